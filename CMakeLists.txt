@@ -1,0 +1,74 @@
+cmake_minimum_required(VERSION 3.25)
+project(Starling VERSION 0.1.0 LANGUAGES CXX)
+
+option(STARLING_TESTS "Build the tests" ON)
+option(STARLING_WARNINGS_AS_ERRORS "Treat compiler warnings as errors" OFF)
+set(STARLING_SANITIZE "" CACHE STRING
+  "Build only the parts without LibTorch, and their tests, with these sanitizers")
+
+if(NOT CMAKE_BUILD_TYPE AND NOT CMAKE_CONFIGURATION_TYPES)
+  set(CMAKE_BUILD_TYPE Release CACHE STRING "Build type" FORCE)
+endif()
+if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU" AND CMAKE_CXX_COMPILER_VERSION VERSION_LESS 13)
+  message(FATAL_ERROR "Starling needs GCC 13 or later, but this is ${CMAKE_CXX_COMPILER_VERSION}. "
+    "tools/starling installs a compiler for you, without root.")
+endif()
+set(CMAKE_CXX_STANDARD 20)
+set(CMAKE_CXX_STANDARD_REQUIRED ON)
+set(CMAKE_CXX_EXTENSIONS OFF)
+set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+
+# Fields left out of a designated initializer take their defaults, which is what those are for.
+add_compile_options(-Wall -Wextra -Wpedantic -Wno-missing-field-initializers)
+if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU")
+  # GCC raises this falsely when a std::optional is moved; clang-tidy covers the real cases.
+  add_compile_options(-Wno-maybe-uninitialized)
+endif()
+# Only the CPU kernels gain from -O3, and they ask for it.
+string(REPLACE "-O3" "-O2" CMAKE_CXX_FLAGS_RELEASE "${CMAKE_CXX_FLAGS_RELEASE}")
+# Virtual times and random draws must not depend on whether the CPU fuses multiply and add.
+add_compile_options(-ffp-contract=off)
+if(STARLING_WARNINGS_AS_ERRORS)
+  add_compile_options(-Werror)
+endif()
+if(STARLING_SANITIZE)
+  # Asio recycles coroutine frames, which would hide a use after free.
+  add_compile_definitions(_GLIBCXX_ASSERTIONS BOOST_ASIO_DISABLE_AWAITABLE_FRAME_RECYCLING)
+  add_compile_options(-fsanitize=${STARLING_SANITIZE} -fno-sanitize-recover=all -O1 -g1)
+  add_link_options(-fsanitize=${STARLING_SANITIZE})
+endif()
+
+find_package(Threads REQUIRED)
+find_package(ZLIB REQUIRED)
+find_package(OpenSSL REQUIRED COMPONENTS Crypto)
+find_package(CURL REQUIRED)
+find_package(spdlog REQUIRED)
+find_package(yaml-cpp 0.8 REQUIRED)
+find_package(nlohmann_json REQUIRED)
+find_package(CLI11 REQUIRED)
+find_package(indicators REQUIRED)
+if(NOT STARLING_SANITIZE)
+  find_package(Torch REQUIRED)
+endif()
+# Only Boost's headers are used, and header-only packages of it ship no CMake config.
+find_path(Boost_INCLUDE_DIR boost/asio/any_completion_handler.hpp REQUIRED)
+add_library(Boost::headers INTERFACE IMPORTED)
+target_include_directories(Boost::headers INTERFACE ${Boost_INCLUDE_DIR})
+
+# A target sees only its own folder and those of the targets it links to, so an include that points
+# the wrong way does not compile.
+function(starling_layer target folder)
+  set(view ${PROJECT_BINARY_DIR}/include/${folder})
+  file(MAKE_DIRECTORY ${view})
+  file(CREATE_LINK ${PROJECT_SOURCE_DIR}/${folder} ${view}/${folder} SYMBOLIC)
+  target_include_directories(${target} PUBLIC ${view})
+endfunction()
+
+add_subdirectory(sim)
+add_subdirectory(models)
+add_subdirectory(devices)
+add_subdirectory(experiments)
+if(NOT STARLING_SANITIZE)
+  add_subdirectory(tools)
+endif()

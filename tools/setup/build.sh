@@ -1,0 +1,59 @@
+# shellcheck shell=bash
+# Configures and builds with the pinned environment. Source it.
+
+# shellcheck source=tools/setup/environment.sh
+source "$(dirname "${BASH_SOURCE[0]}")/environment.sh"
+
+# Runs a command without the caller's compiler settings, which belong to another toolchain.
+in_toolchain() {
+  env -u CFLAGS -u CXXFLAGS -u CPPFLAGS -u LDFLAGS -u CPATH -u CPLUS_INCLUDE_PATH -u LIBRARY_PATH \
+    -u LD_LIBRARY_PATH -u CMAKE_PREFIX_PATH -u CONDA_PREFIX PATH="$TOOLCHAIN/bin:$PATH" \
+    CCACHE_DIR="$STARLING_CACHE/ccache" CCACHE_BASEDIR="$STARLING_ROOT" "$@"
+}
+
+configure() {
+  local flavour=$1 options=()
+  case $flavour in
+    release) ;;
+    address) options=("-DSTARLING_SANITIZE=address,undefined") ;;
+    thread) options=(-DSTARLING_SANITIZE=thread) ;;
+    *) die "unknown build flavour $flavour" ;;
+  esac
+  in_toolchain cmake --fresh --log-level=ERROR -S "$STARLING_ROOT" -B "$BUILD" -G Ninja \
+    -DCMAKE_BUILD_TYPE=Release -DSTARLING_WARNINGS_AS_ERRORS=ON \
+    -DCMAKE_CXX_COMPILER="$TOOLCHAIN/bin/x86_64-conda-linux-gnu-g++" \
+    -DCMAKE_CXX_COMPILER_LAUNCHER="$TOOLCHAIN/bin/ccache" \
+    -DCMAKE_PREFIX_PATH="$TOOLCHAIN" -DCMAKE_BUILD_RPATH="$TOOLCHAIN/lib" \
+    -DCMAKE_EXE_LINKER_FLAGS=-Wl,--disable-new-dtags "${options[@]}" >&2 ||
+    die "CMake could not configure $BUILD"
+}
+
+# A compiler process takes up to about 1.5 GiB, so many cores with little memory need a limit.
+build_jobs() {
+  local cores by_memory
+  cores=$(env -u OMP_NUM_THREADS nproc)
+  by_memory=$(awk '/^MemAvailable/ {print int($2 / 1500000) + 1}' /proc/meminfo)
+  echo "${STARLING_JOBS:-$((by_memory < cores ? by_memory : cores))}"
+}
+
+# build FLAVOUR [TARGET...]: brings the targets up to date and sets BUILD and TOOLCHAIN.
+build() {
+  local flavour=$1
+  shift
+  use_environment build
+  TOOLCHAIN=$ENVIRONMENT
+  BUILD=$STARLING_ROOT/build/$flavour
+  mkdir -p "$BUILD"
+  {
+    flock 8
+    local stamp="$TOOLCHAIN $STARLING_ROOT"
+    if [[ ! -e $BUILD/.configured || $(<"$BUILD/.configured") != "$stamp" ]]; then
+      configure "$flavour"
+      echo "$stamp" >"$BUILD/.configured"
+    fi
+    if (($# > 0)) && [[ $(in_toolchain ninja -C "$BUILD" -n "$@") != *"no work to do"* ]]; then
+      say "building in $BUILD"
+      in_toolchain ninja -C "$BUILD" -j "$(build_jobs)" "$@" >&2 || die "the build failed"
+    fi
+  } 8>"$BUILD/.lock"
+}
