@@ -1,0 +1,35 @@
+add_library(starling_sim STATIC
+  codes.cpp
+  log.cpp
+  random.cpp
+  contacts/contacts.cpp
+  contacts/interval_table.cpp
+  contacts/mobility.cpp
+  contacts/proximity.cpp
+  contacts/sequence.cpp
+  contacts/topology.cpp
+  contacts/trace.cpp
+  contacts/walkers.cpp
+  engine/event_queue.cpp
+  engine/scheduler.cpp
+  graph/graph.cpp
+  graph/op_run.cpp
+  graph/pool_executor.cpp
+  graph/serial_executor.cpp
+  network/fair_share.cpp
+  network/flows.cpp
+  network/network.cpp
+  network/wire.cpp
+  settings/node.cpp
+  settings/parameter.cpp
+  settings/registry.cpp
+  settings/settings.cpp
+  text/files.cpp
+  text/strings.cpp
+  text/table_reader.cpp
+  text/timestamp.cpp
+  text/units.cpp)
+starling_layer(starling_sim sim)
+target_link_libraries(starling_sim
+  PUBLIC Boost::headers Threads::Threads
+  PRIVATE spdlog::spdlog ZLIB::ZLIB OpenSSL::Crypto)

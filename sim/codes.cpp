@@ -1,0 +1,96 @@
+#include "sim/codes.h"
+
+#include <stdexcept>
+#include <utility>
+
+#include "sim/text/strings.h"
+
+namespace starling {
+namespace {
+
+template <class Code>
+CodeTable::Row row(Code code, const char* name) {
+  return {.code = static_cast<std::uint16_t>(code), .name = name};
+}
+
+}  // namespace
+
+CodeTable& op_codes() {
+  using enum OpCode;
+  static CodeTable table("op", {
+                                   row(kInitialize, "initialize"),
+                                   row(kShard, "shard"),
+                                   row(kTrain, "train"),
+                                   row(kGradient, "gradient"),
+                                   row(kApply, "apply"),
+                                   row(kExtract, "extract"),
+                                   row(kFill, "fill"),
+                                   row(kTransmit, "transmit"),
+                                   row(kCombine, "combine"),
+                                   row(kEvaluate, "evaluate"),
+                               });
+  return table;
+}
+
+CodeTable& codec_codes() {
+  using enum Codec;
+  static CodeTable table("codec", {
+                                      row(kFloat16, "float16"),
+                                      row(kFloat32, "float32"),
+                                      row(kFloat64, "float64"),
+                                      row(kUniform, "uniform"),
+                                      row(kUniform64, "uniform64"),
+                                  });
+  return table;
+}
+
+CodeTable& message_codes() {
+  using enum MessageKind;
+  static CodeTable table("message", {
+                                        row(kGreeting, "greeting"),
+                                        row(kRefusal, "refusal"),
+                                        row(kGradientRequest, "gradient_request"),
+                                        row(kGradient, "gradient"),
+                                        row(kSwapOffer, "swap_offer"),
+                                        row(kSwapAnswer, "swap_answer"),
+                                        row(kGlobalModel, "global_model"),
+                                        row(kUpdate, "update"),
+                                    });
+  return table;
+}
+
+CodeTable::CodeTable(std::string family, const std::vector<Row>& rows)
+    : family_(std::move(family)) {
+  for (const Row& row : rows) add(row);
+}
+
+void CodeTable::add(Row row) {
+  for (const Row& taken : rows_) {
+    if (taken.code == row.code || taken.name == row.name) {
+      throw std::invalid_argument(text("{} code {} ({}) clashes with code {} ({})", family_,
+                                       row.code, row.name, taken.code, taken.name));
+    }
+  }
+  rows_.push_back(std::move(row));
+}
+
+const std::string& CodeTable::name(std::uint16_t code) const {
+  for (const Row& row : rows_) {
+    if (row.code != code) continue;
+    if (!row.retired) return row.name;
+    throw std::runtime_error(text("{} code {} ({}) is retired", family_, code, row.name));
+  }
+  throw std::runtime_error(text("unknown {} code {}", family_, code));
+}
+
+const std::string& name_of(OpCode code) {
+  return op_codes().name(static_cast<std::uint16_t>(code));
+}
+const std::string& name_of(Codec code) {
+  return codec_codes().name(static_cast<std::uint16_t>(code));
+}
+const std::string& name_of(MessageKind code) {
+  return message_codes().name(static_cast<std::uint16_t>(code));
+}
+
+}  // namespace starling

@@ -1,0 +1,77 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+// Every number that names an op, a codec or a message. A number keeps its meaning for ever: to
+// remove one, mark its row in codes.cpp as retired. Extensions number theirs from kFirstUserCode.
+
+namespace starling {
+
+inline constexpr std::uint16_t kFirstUserCode = 0x8000;
+
+enum class OpCode : std::uint16_t {
+  kInitialize = 1,
+  kShard = 2,
+  kTrain = 3,
+  kGradient = 4,
+  kApply = 5,
+  kExtract = 6,
+  kFill = 7,
+  kTransmit = 8,
+  kCombine = 9,
+  kEvaluate = 10,
+};
+
+enum class Codec : std::uint16_t {
+  kFloat16 = 1,
+  kFloat32 = 2,
+  kFloat64 = 3,
+  kUniform = 4,    ///< Evenly spaced levels with a float32 scale.
+  kUniform64 = 5,  ///< The same with a float64 scale.
+};
+
+enum class MessageKind : std::uint16_t {
+  kGreeting = 1,
+  kRefusal = 2,
+  kGradientRequest = 3,
+  kGradient = 4,
+  kSwapOffer = 5,
+  kSwapAnswer = 6,
+  kGlobalModel = 7,
+  kUpdate = 8,
+};
+
+/// The names of one family of codes.
+class CodeTable {
+ public:
+  struct Row {
+    std::uint16_t code = 0;
+    std::string name;
+    bool retired = false;
+  };
+
+  CodeTable(std::string family, const std::vector<Row>& rows);
+
+  /// Refuses a code or name that is taken, even by a retired row.
+  void add(Row row);
+  /// Throws an error that names the code if it is unknown or retired.
+  const std::string& name(std::uint16_t code) const;
+  const std::vector<Row>& rows() const { return rows_; }
+
+ private:
+  std::string family_;
+  std::vector<Row> rows_;
+};
+
+/// Extensions add their rows before the first run starts.
+CodeTable& op_codes();
+CodeTable& codec_codes();
+CodeTable& message_codes();
+
+const std::string& name_of(OpCode code);
+const std::string& name_of(Codec code);
+const std::string& name_of(MessageKind code);
+
+}  // namespace starling

@@ -1,0 +1,70 @@
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <map>
+#include <memory>
+#include <optional>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "sim/settings/registry.h"
+#include "sim/time.h"
+
+namespace starling {
+
+/// Two devices are in range during [start, end].
+struct Encounter {
+  DeviceId a = kNobody;
+  DeviceId b = kNobody;
+  Time start = 0;
+  Time end = 0;
+
+  bool operator==(const Encounter&) const = default;
+};
+
+using Edge = std::pair<DeviceId, DeviceId>;
+
+/// Who can talk to whom in one run: either timed encounters, or permanent links used in rounds.
+struct ContactSchedule {
+  /// The next encounter in order of start; empty after the last.
+  std::function<std::optional<Encounter>()> next;
+  Time end = kNever;        ///< When the last encounter is over.
+  std::int64_t count = 0;   ///< How many there will be, if that is known.
+  std::function<std::vector<Edge>(std::int64_t round)> links;
+};
+
+/// What a run tells its contacts. It holds nothing about strategies but whether there is a server.
+struct ContactContext {
+  std::uint64_t seed = 0;
+  int devices = 0;
+  Time stop = kNever;
+  bool has_server = false;
+};
+
+/// A config's `contacts`, read and checked. Runs that differ only in their context share one.
+class ContactPlan {
+ public:
+  virtual ~ContactPlan() = default;
+
+  /// How many devices it names, if it names them.
+  virtual std::optional<int> devices() const { return std::nullopt; }
+  /// The SHA-256 of each file that it read, by path.
+  virtual std::map<std::string, std::string> inputs() const { return {}; }
+  /// The plan must outlive the schedule. Throws an InputError if the context does not suit it.
+  virtual ContactSchedule open(const ContactContext& context) const = 0;
+};
+
+using ContactMaker = std::function<std::shared_ptr<const ContactPlan>(const Settings&)>;
+using ContactRegistry = Registry<ContactMaker>;
+
+/// The registry with every built-in kind.
+ContactRegistry builtin_contacts();
+
+void add_trace_contacts(ContactRegistry& registry);
+void add_sequence_contacts(ContactRegistry& registry);
+void add_topology_contacts(ContactRegistry& registry);
+void add_mobility_contacts(ContactRegistry& registry);
+
+}  // namespace starling

@@ -1,0 +1,114 @@
+#include <cmath>
+#include <utility>
+
+#include "sim/contacts/contacts.h"
+#include "sim/contacts/proximity.h"
+#include "sim/contacts/walkers.h"
+
+namespace starling {
+namespace {
+
+constexpr Range kLength{.min = 0.01, .max = 1e8};
+
+Point read_area(const Settings& settings) {
+  const Node& area = settings.node("area");
+  if (!area.is_list() || area.items.size() != 2) {
+    settings.fail("area", "must be a width and a height, such as [1km, 500m]");
+  }
+  const Parameter side{.type = Type::kDistance, .range = kLength};
+  return {read_number(side, area.items[0], settings.path("area.0")),
+          read_number(side, area.items[1], settings.path("area.1"))};
+}
+
+PowerLaw read_power_law(const Settings& settings, const std::string& name, double unit) {
+  const PowerLaw law{settings.number(name + "_exponent"), settings.number("min_" + name) / unit,
+                     settings.number("max_" + name) / unit};
+  if (law.high > 0 && law.low > law.high) settings.fail("min_" + name, "is above max_" + name);
+  return law;
+}
+
+class Mobility final : public ContactPlan {
+ public:
+  using MakeWalker = std::function<Walker(RandomKey, Point area, double speed)>;
+
+  Mobility(Settings settings, MakeWalker make_walker)
+      : settings_(std::move(settings)),
+        area_(read_area(settings_)),
+        make_walker_(std::move(make_walker)) {}
+
+  ContactSchedule open(const ContactContext& context) const override {
+    const Time end = settings_.has("duration") ? settings_.time("duration") : context.stop;
+    if (end == kNever) {
+      settings_.fail("duration", "or stop.time must be given, or the devices would walk for ever");
+    }
+    const double speed = settings_.number("speed");
+    std::vector<Walker> walkers;
+    walkers.reserve(context.devices);
+    for (DeviceId device = 0; device < context.devices; ++device) {
+      walkers.push_back(make_walker_(random_key(context.seed, "movement", device), area_, speed));
+    }
+    const Proximity::Limits limits{.range = settings_.number("range"),
+                                   .top_speed = speed,
+                                   .spacing = std::sqrt(area_.x * area_.y / context.devices),
+                                   .end = end};
+    const auto proximity = std::make_shared<Proximity>(std::move(walkers), limits,
+                                                       random_key(context.seed, "contact ties"));
+    return {.next = [proximity] { return proximity->next(); }, .end = end};
+  }
+
+ private:
+  Settings settings_;
+  Point area_;
+  MakeWalker make_walker_;
+};
+
+std::shared_ptr<const ContactPlan> make_levy_walk(const Settings& settings) {
+  const PowerLaw flights = read_power_law(settings, "flight", 1);
+  const PowerLaw pauses = read_power_law(settings, "pause", kSecond);
+  return std::make_shared<Mobility>(settings, [=](RandomKey key, Point area, double speed) {
+    return levy_walker(key, area, speed, flights, pauses);
+  });
+}
+
+std::shared_ptr<const ContactPlan> make_random_waypoint(const Settings& settings) {
+  const Time pause = settings.time("pause");
+  return std::make_shared<Mobility>(settings, [=](RandomKey key, Point area, double speed) {
+    return waypoint_walker(key, area, speed, pause);
+  });
+}
+
+}  // namespace
+
+void add_mobility_contacts(ContactRegistry& registry) {
+  using enum Type;
+  constexpr Range kExponent{.min = 0.01, .max = 10};
+  const Schema common{
+      {"area", kStructure, kRequired, "Width and height, such as [1km, 1km]."},
+      {"range", kDistance, kRequired, "Devices this close, such as 30m, are in contact.", kLength},
+      {"speed", kSpeed, "1.4m/s", "How fast devices move.", {.min = 0.001, .max = 1e5}},
+      {"duration", kTime, kUnset, "How long they move; stop.time if not given.", kPositive}};
+  registry.add(
+      {.name = "levy-walk",
+       .summary = "Straight flights in random directions, with pauses between. Lengths and pauses "
+                  "follow truncated power laws, with density proportional to x^-(1 + exponent). "
+                  "Devices start anywhere and bounce off the walls.",
+       .source = "Rhee, Shin, Hong, Lee and Chong, On the Levy-walk nature of human mobility, "
+                 "INFOCOM 2008",
+       .parameters =
+           common + Schema{{"flight_exponent", kNumber, "1", "Lower gives more long flights.",
+                            kExponent},
+                           {"min_flight", kDistance, "10m", "The shortest flight.", kLength},
+                           {"max_flight", kDistance, "1km", "The longest flight.", kLength},
+                           {"pause_exponent", kNumber, "1", "Lower gives more long pauses.",
+                            kExponent},
+                           {"min_pause", kTime, "10s", "The shortest pause.", kPositive},
+                           {"max_pause", kTime, "10min", "The longest pause; 0 for no pauses."}}},
+      make_levy_walk);
+  registry.add({.name = "random-waypoint",
+                .summary = "Each device starts anywhere, walks straight to a uniformly drawn point, "
+                           "pauses, and goes on.",
+                .parameters = common + Schema{{"pause", kTime, "0", "The wait at each point."}}},
+               make_random_waypoint);
+}
+
+}  // namespace starling

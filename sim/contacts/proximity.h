@@ -1,0 +1,64 @@
+#pragma once
+
+#include <cstdint>
+#include <deque>
+#include <functional>
+#include <map>
+#include <optional>
+#include <vector>
+
+#include "sim/contacts/contacts.h"
+#include "sim/random.h"
+
+namespace starling {
+
+/// In metres.
+struct Point {
+  double x = 0;
+  double y = 0;
+};
+
+/// A straight move at one speed, or a pause.
+struct Leg {
+  Time start = 0;
+  Time end = 0;
+  Point from;
+  Point to;
+
+  Point at(Time time) const;
+};
+
+/// Gives a device's legs for ever. Each starts when and where the last one ended, and takes time.
+using Walker = std::function<Leg()>;
+
+/// Turns movement into encounters, at exact crossing times. It works through time in windows and
+/// compares only devices in neighbouring cells of a grid, so cost follows the number of contacts.
+class Proximity {
+ public:
+  struct Limits {
+    double range = 0;
+    double top_speed = 0;
+    double spacing = 0;  ///< The usual distance between devices. It affects only the cost.
+    Time end = 0;        ///< Encounters are cut here.
+  };
+
+  Proximity(std::vector<Walker> walkers, const Limits& limits, RandomKey tie_key);
+
+  std::optional<Encounter> next();
+
+ private:
+  const Leg& leg_at(DeviceId device, Time time);
+  void scan_window();
+  void follow_pair(DeviceId a, DeviceId b, Time window_end);
+
+  std::vector<Walker> walkers_;
+  Limits limits_;
+  RandomKey tie_key_;
+  Time window_;
+  Time scanned_until_ = 0;
+  std::vector<std::deque<Leg>> legs_;
+  std::map<Edge, Time> ongoing_;  ///< The ends of encounters that outlast the scanned time.
+  std::vector<Encounter> found_;  ///< Latest first.
+};
+
+}  // namespace starling

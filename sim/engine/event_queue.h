@@ -1,0 +1,67 @@
+#pragma once
+
+#include <compare>
+#include <cstdint>
+#include <functional>
+#include <map>
+
+#include "sim/errors.h"
+#include "sim/random.h"
+#include "sim/time.h"
+
+namespace starling {
+
+/// The order of events within one instant.
+enum class Phase : std::uint8_t {
+  kArrival,       ///< A message that lands as its contact ends still counts.
+  kDevice,        ///< Strategies run.
+  kSharing,       ///< Capacity is shared once all of the instant's transfers have begun.
+  kContactEnd,    ///< A device that leaves one contact is free for the next.
+  kDeadline,      ///< A wait times out only if nothing came in time.
+  kContactResume, ///< Contacts that waited go before new ones.
+  kContactStart,
+  kObservation,   ///< Evaluation sees all that the instant did.
+};
+
+/// An event's place in the total order; it also cancels the event.
+struct EventKey {
+  Time time = kNever;
+  Phase phase = Phase::kDevice;
+  std::uint64_t rank = 0;
+  std::uint64_t sequence = 0;
+
+  auto operator<=>(const EventKey&) const = default;
+};
+
+/// Virtual time. Ties between devices go by a seeded permutation that changes with the instant, so
+/// no device wins every contention; one device's events keep the order they were made in.
+class EventQueue {
+ public:
+  explicit EventQueue(std::uint64_t seed) : tie_key_(random_key(seed, "ties")) {}
+
+  Time now() const { return current_.time; }
+  /// The device whose event is running, and the time.
+  const Origin& current() const { return current_; }
+  bool empty() const { return events_.empty(); }
+
+  /// An event at kNever is dropped.
+  EventKey at(Time time, Phase phase, DeviceId device, std::function<void()> action);
+  /// Does nothing if the event has run or was cancelled.
+  void cancel(const EventKey& key) { events_.erase(key); }
+  /// Runs the next event; false if there is none.
+  bool step();
+  void clear() { events_.clear(); }
+
+ private:
+  struct Event {
+    DeviceId device;
+    std::function<void()> action;
+  };
+
+  RandomKey tie_key_;
+  Origin current_;
+  std::uint64_t sequence_ = 0;
+  std::map<EventKey, Event> events_;
+};
+
+}  // namespace starling

@@ -1,0 +1,72 @@
+#pragma once
+
+#include <any>
+#include <cstdint>
+#include <map>
+#include <memory>
+#include <utility>
+#include <vector>
+
+#include "sim/graph/executor.h"
+#include "sim/graph/op.h"
+
+namespace starling {
+
+/// A handle to an immutable value that may not have been computed yet.
+class Value {
+ public:
+  Value() = default;
+
+  explicit operator bool() const { return slot_ != nullptr; }
+  /// Equal ids mean the same value.
+  std::uint64_t id() const { return slot_->id; }
+
+ private:
+  friend class Graph;
+  explicit Value(std::shared_ptr<Slot> slot) : slot_(std::move(slot)) {}
+
+  std::shared_ptr<Slot> slot_;
+};
+
+/// The control plane's side of the value graph. Ops wait here until something needs them, so a
+/// value that nobody reads is not computed, and one with a single reader left is reused in place.
+class Graph {
+ public:
+  /// The most ops that wait. Past it the oldest live ones run whether or not they are needed.
+  static constexpr std::size_t kWindow = std::size_t{1} << 16U;
+
+  /// `origin` says who is acting now. Without an executor this is a dry run: ops only get ids.
+  Graph(Executor* executor, const Origin& origin) : executor_(executor), origin_(&origin) {}
+
+  bool is_dry() const { return executor_ == nullptr; }
+  void set_progress(double progress) { progress_ = progress; }
+
+  /// Returns one handle for each of `output_bytes`, which estimate the memory they will take.
+  std::vector<Value> add(OpCode code, OpArguments arguments, const std::vector<Value>& inputs,
+                         const std::vector<std::int64_t>& output_bytes);
+
+  /// Starts computing the values, without waiting.
+  void request(const std::vector<Value>& values);
+  /// Whether a requested value can be read without waiting.
+  bool is_ready(const Value& value) const { return executor_->is_ready(*value.slot_); }
+  /// Throws the RunError of the earliest op that failed on the way to any of the values.
+  void wait(const std::vector<Value>& values);
+  /// Waits for one value, and returns it.
+  const std::any& read(const Value& value);
+
+ private:
+  void release(std::vector<std::unique_ptr<Op>> ops);
+  std::unique_ptr<Op> take(Op& op);
+  void drop_dead_ops_if_due(std::size_t released);
+  void drop_dead_ops();
+  void shrink_window();
+
+  Executor* executor_;
+  const Origin* origin_;
+  double progress_ = 0;
+  std::uint64_t last_id_ = 0;
+  std::size_t released_since_sweep_ = 0;
+  std::map<std::uint64_t, std::unique_ptr<Op>> window_;
+};
+
+}  // namespace starling

@@ -1,0 +1,49 @@
+#include "sim/graph/op_run.h"
+
+#include <utility>
+
+namespace starling {
+
+OpRun::OpRun(Op& op) : op_(&op), call_{.code = op.code, .arguments = &op.arguments} {
+  call_.inputs.reserve(op.inputs.size());
+  for (const std::shared_ptr<Slot>& input : op.inputs) {
+    // The earliest failure wins, so the report does not depend on which thread was first.
+    if (input->failure && (!failure_ || input->failure->op_id < failure_->op_id)) {
+      failure_ = input->failure;
+    }
+    const bool last_reader = input.use_count() == 1;
+    call_.inputs.push_back({last_reader ? std::move(input->data) : input->data, last_reader});
+  }
+}
+
+void OpRun::compute(const Backend& backend) {
+  if (!failure_) {
+    try {
+      results_ = backend.run(call_);
+      if (results_.size() != op_->outputs.size()) {
+        throw std::logic_error("op " + name_of(op_->code) + " gave the wrong number of outputs");
+      }
+    } catch (const std::exception& error) {
+      const bool diverged = dynamic_cast<const Diverged*>(&error) != nullptr;
+      failure_ = std::make_shared<Failure>(op_->id, RunError(op_->origin, error.what(), diverged));
+    }
+  }
+  call_.inputs.clear();
+}
+
+std::int64_t OpRun::publish() {
+  for (std::size_t i = 0; i < op_->outputs.size(); ++i) {
+    Slot& output = *op_->outputs[i];
+    if (!failure_) output.data = std::move(results_[i]);
+    output.failure = failure_;
+    output.ready = true;
+  }
+  std::int64_t freed = 0;
+  for (std::shared_ptr<Slot>& input : op_->inputs) {
+    if (input.use_count() == 1) freed += input->bytes;
+    input.reset();
+  }
+  return freed;
+}
+
+}  // namespace starling

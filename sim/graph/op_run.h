@@ -1,0 +1,29 @@
+#pragma once
+
+#include <any>
+#include <cstdint>
+#include <memory>
+#include <vector>
+
+#include "sim/graph/op.h"
+
+namespace starling {
+
+/// One op on its way through an executor. The constructor and publish() touch slots, so a threaded
+/// executor holds its lock for them, but not for compute().
+class OpRun {
+ public:
+  explicit OpRun(Op& op);
+
+  void compute(const Backend& backend);
+  /// Fills the outputs and lets go of the inputs. Returns the bytes of the inputs that this freed.
+  std::int64_t publish();
+
+ private:
+  Op* op_;
+  OpCall call_;
+  std::vector<std::any> results_;
+  std::shared_ptr<const Failure> failure_;
+};
+
+}  // namespace starling

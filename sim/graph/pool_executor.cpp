@@ -1,0 +1,178 @@
+#include <algorithm>
+#include <boost/asio/post.hpp>
+#include <boost/asio/thread_pool.hpp>
+#include <chrono>
+#include <condition_variable>
+#include <functional>
+#include <map>
+#include <mutex>
+#include <set>
+#include <utility>
+
+#include "sim/graph/executor.h"
+#include "sim/graph/op_run.h"
+
+namespace starling {
+namespace {
+
+/// submit() blocks above this, or the control plane could queue a whole run.
+constexpr std::size_t kMaxUnfinishedOps = std::size_t{1} << 16U;
+constexpr std::chrono::milliseconds kInterruptPoll{50};
+
+std::int64_t output_bytes(const Op& op) {
+  std::int64_t bytes = 0;
+  for (const auto& output : op.outputs) bytes += output->bytes;
+  return bytes;
+}
+
+/// Workers take the oldest ready op. The oldest unfinished op may always run; any other is charged
+/// for the memory that it adds until all older ops have finished.
+class PoolExecutor final : public Executor {
+ public:
+  PoolExecutor(const Backend& backend, Watch& watch, int threads, std::int64_t look_ahead_bytes)
+      : backend_(&backend), watch_(&watch), budget_(look_ahead_bytes), pool_(threads) {
+    for (int i = 0; i < threads; ++i) boost::asio::post(pool_, [this] { work(); });
+  }
+
+  ~PoolExecutor() override {
+    {
+      const std::scoped_lock lock(mutex_);
+      stopping_ = true;
+    }
+    work_changed_.notify_all();
+    pool_.join();
+  }
+
+  PoolExecutor(const PoolExecutor&) = delete;
+  PoolExecutor& operator=(const PoolExecutor&) = delete;
+
+  void submit(std::vector<std::unique_ptr<Op>> ops) override {
+    std::unique_lock lock(mutex_);
+    wait_until(lock, [this] { return unfinished_.size() < kMaxUnfinishedOps; });
+    for (std::unique_ptr<Op>& op : ops) {
+      for (const auto& input : op->inputs) {
+        if (input->ready) continue;
+        input->waiting.push_back(op.get());
+        ++op->missing_inputs;
+      }
+      if (op->missing_inputs == 0) ready_.insert(op->id);
+      const std::uint64_t id = op->id;
+      unfinished_.emplace(id, std::move(op));
+    }
+    work_changed_.notify_all();
+  }
+
+  bool is_ready(const Slot& slot) override {
+    const std::scoped_lock lock(mutex_);
+    return slot.ready;
+  }
+
+  void wait(const Slot& slot) override {
+    std::unique_lock lock(mutex_);
+    wait_until(lock, [&] { return slot.ready; });
+  }
+
+ private:
+  template <class Condition>
+  void wait_until(std::unique_lock<std::mutex>& lock, Condition condition) {
+    // A worker wakes this thread only when it can go on; waking it for every op costs a core.
+    can_go_on_ = condition;
+    while (!op_finished_.wait_for(lock, kInterruptPoll, condition) && !watch_->interrupt) {
+    }
+    can_go_on_ = nullptr;
+    watch_->throw_if_interrupted();
+  }
+
+  void work() {
+    std::unique_lock lock(mutex_);
+    Op* op = nullptr;
+    while (!stopping_) {
+      if (op == nullptr) op = oldest_ready();
+      if (op == nullptr) {
+        work_changed_.wait(lock);
+        continue;
+      }
+      ready_.erase(op->id);
+      charge(*op, output_bytes(*op));
+      OpRun run(*op);
+      lock.unlock();
+      run.compute(*backend_);
+      lock.lock();
+      charge(*op, -run.publish());
+      op = finish(*op);
+      work_changed_.notify_all();
+      if (can_go_on_ && can_go_on_()) op_finished_.notify_one();
+    }
+  }
+
+  Op* oldest_ready() const {
+    if (ready_.empty()) return nullptr;
+    Op* op = unfinished_.at(*ready_.begin()).get();
+    return may_start(*op) ? op : nullptr;
+  }
+
+  bool may_start(const Op& op) const {
+    return op.id == unfinished_.begin()->first || charged_ + output_bytes(op) <= budget_;
+  }
+
+  void charge(const Op& op, std::int64_t bytes) {
+    charges_[op.id] += bytes;
+    charged_ += bytes;
+  }
+
+  /// Returns an op that should run next because it frees what `op` made: that is still in this
+  /// core's cache, and folding each client's model at once keeps a large round small.
+  Op* finish(Op& op) {
+    Op* successor = nullptr;
+    for (const auto& output : op.outputs) {
+      const bool one_reader = output.use_count() == 2;  // The other owner is `op`.
+      for (Op* reader : std::exchange(output->waiting, {})) {
+        if (--reader->missing_inputs > 0) continue;
+        ready_.insert(reader->id);
+        if (one_reader && successor == nullptr && frees_memory(*reader, op)) successor = reader;
+      }
+    }
+    if (op.id == unfinished_.begin()->first) watch_->progress = op.progress;
+    const std::uint64_t id = op.id;
+    unfinished_.erase(id);
+    while (!charges_.empty() &&
+           (unfinished_.empty() || charges_.begin()->first < unfinished_.begin()->first)) {
+      charged_ -= charges_.begin()->second;
+      charges_.erase(charges_.begin());
+    }
+    return successor != nullptr && may_start(*successor) ? successor : nullptr;
+  }
+
+  static bool frees_memory(const Op& reader, const Op& producer) {
+    std::int64_t freed = 0;
+    for (const auto& input : reader.inputs) {
+      const bool just_made = std::ranges::find(producer.outputs, input) != producer.outputs.end();
+      if (input.use_count() == (just_made ? 2 : 1)) freed += input->bytes;
+    }
+    return freed >= output_bytes(reader);
+  }
+
+  const Backend* backend_;
+  Watch* watch_;
+  std::int64_t budget_;
+
+  std::mutex mutex_;
+  std::condition_variable work_changed_;
+  std::condition_variable op_finished_;
+  std::function<bool()> can_go_on_;
+  std::map<std::uint64_t, std::unique_ptr<Op>> unfinished_;
+  std::set<std::uint64_t> ready_;
+  std::map<std::uint64_t, std::int64_t> charges_;
+  std::int64_t charged_ = 0;
+  bool stopping_ = false;
+  boost::asio::thread_pool pool_;
+};
+
+}  // namespace
+
+std::unique_ptr<Executor> make_pool_executor(const Backend& backend, Watch& watch, int threads,
+                                             std::int64_t look_ahead_bytes) {
+  return std::make_unique<PoolExecutor>(backend, watch, threads, look_ahead_bytes);
+}
+
+}  // namespace starling

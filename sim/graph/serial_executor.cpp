@@ -1,0 +1,39 @@
+#include "sim/graph/executor.h"
+#include "sim/graph/op_run.h"
+
+namespace starling {
+namespace {
+
+class SerialExecutor final : public Executor {
+ public:
+  SerialExecutor(const Backend& backend, Watch& watch) : backend_(&backend), watch_(&watch) {}
+
+  void submit(std::vector<std::unique_ptr<Op>> ops) override {
+    for (std::unique_ptr<Op>& op : ops) {
+      watch_->throw_if_interrupted();
+      OpRun run(*op);
+      run.compute(*backend_);
+      run.publish();
+      watch_->progress = op->progress;
+      op.reset();
+    }
+  }
+
+  bool is_ready(const Slot& slot) override { return slot.ready; }
+
+  void wait(const Slot& slot) override {
+    if (!slot.ready) throw Interrupted();  // Nothing else leaves a submitted op undone.
+  }
+
+ private:
+  const Backend* backend_;
+  Watch* watch_;
+};
+
+}  // namespace
+
+std::unique_ptr<Executor> make_serial_executor(const Backend& backend, Watch& watch) {
+  return std::make_unique<SerialExecutor>(backend, watch);
+}
+
+}  // namespace starling

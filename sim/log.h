@@ -1,0 +1,18 @@
+#pragma once
+
+#include <string>
+
+namespace starling {
+
+/// Logs go to standard error through spdlog, whose headers stay out of every other file.
+void log_info(const std::string& message);
+/// Says each distinct message once, since the runs of a sweep share their inputs.
+void log_warning(const std::string& message);
+void log_error(const std::string& message);
+
+/// Leaves only warnings and errors.
+void quieten_log();
+/// Makes each message first wipe the terminal line, where a progress bar may stand.
+void wipe_line_before_logging(bool wipe);
+
+}  // namespace starling

@@ -1,0 +1,85 @@
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <functional>
+#include <list>
+#include <map>
+#include <vector>
+
+#include "sim/engine/event_queue.h"
+#include "sim/network/flows.h"
+#include "sim/network/traffic.h"
+#include "sim/random.h"
+
+namespace starling {
+
+struct NetworkSettings {
+  double bandwidth = kUnlimited;  ///< Bits a second in each direction of each link.
+  Time latency = 0;
+  double loss = 0;  ///< The chance that a message is lost whole.
+};
+
+/// Links between nodes, and the count of every byte on them. docs/network.md gives the model.
+class Network {
+ public:
+  using LinkId = std::uint64_t;
+
+  Network(EventQueue& events, const NetworkSettings& settings, int nodes, std::uint64_t seed,
+          Flows::CapacityOf capacity_of);
+
+  void on_transfer(std::function<void(const Transfer&)> observer);
+
+  LinkId open(DeviceId a, DeviceId b);
+  /// Queues a message behind those going the same way. `on_arrival` learns whether it came intact;
+  /// it is not called if the link closes first.
+  void send(LinkId link, DeviceId from, const Packet& packet, std::function<void(bool)> on_arrival);
+  /// Cuts what is on the air and drops what has not begun.
+  void close(LinkId link);
+  void close_all();
+
+  /// From the first bit leaving to the last arriving, if nothing else is in the way.
+  Time free_transfer_time(DeviceId from, DeviceId to, std::int64_t bytes) const;
+
+  const Traffic& traffic() const { return traffic_; }
+  const NodeTraffic& traffic(DeviceId node) const { return nodes_[node].traffic; }
+
+ private:
+  struct Message {
+    Packet packet;
+    std::function<void(bool)> on_arrival;
+    Time start = 0;
+    EventKey arrival;
+  };
+
+  struct Direction {
+    DeviceId from = kNobody;
+    DeviceId to = kNobody;
+    std::list<Message> queued;  ///< The first is being sent.
+    Flows::Id flow = 0;
+    std::list<Message> propagating;
+  };
+
+  struct NodeState {
+    NodeTraffic traffic;
+    std::int64_t loss_draws = 0;
+  };
+
+  void start_next(Direction& direction);
+  void finish_sending(Direction& direction);
+  void arrive(Direction& direction);
+  bool draw_loss(DeviceId sender);
+  void record(const Transfer& transfer);
+
+  EventQueue* events_;
+  NetworkSettings settings_;
+  RandomKey loss_key_;
+  Flows flows_;
+  LinkId last_link_ = 0;
+  std::map<LinkId, std::array<Direction, 2>> links_;
+  Traffic traffic_;
+  std::vector<NodeState> nodes_;
+  std::vector<std::function<void(const Transfer&)>> observers_;
+};
+
+}  // namespace starling

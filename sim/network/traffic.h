@@ -1,0 +1,48 @@
+#pragma once
+
+#include <cstdint>
+
+#include "sim/codes.h"
+#include "sim/time.h"
+
+namespace starling {
+
+/// What the network knows of a message.
+struct Packet {
+  MessageKind kind{};
+  std::int64_t bytes = 0;
+  std::int64_t payload_bytes = 0;
+  int size = 0;  ///< Of its first part; 0 if it has none.
+  int bits = 0;
+};
+
+enum class Outcome : std::uint8_t { kDelivered, kLost, kCut };
+
+/// A message that went on the air, and its fate.
+struct Transfer {
+  Time start = 0;  ///< Its first bit left.
+  Time end = 0;    ///< Its last bit arrived, or it was cut.
+  DeviceId from = kNobody;
+  DeviceId to = kNobody;
+  Packet packet;
+  std::int64_t bytes_on_air = 0;
+  Outcome outcome = Outcome::kDelivered;
+};
+
+/// Running totals. A message counts when its fate is known.
+struct Traffic {
+  std::int64_t messages = 0;
+  std::int64_t bytes_sent = 0;
+  std::int64_t bytes_delivered = 0;
+  std::int64_t bytes_wasted = 0;
+  std::int64_t payload_bytes = 0;
+
+  bool operator==(const Traffic&) const = default;
+};
+
+struct NodeTraffic {
+  std::int64_t bytes_sent = 0;
+  std::int64_t bytes_received = 0;
+};
+
+}  // namespace starling

@@ -1,0 +1,163 @@
+#include "sim/network/wire.h"
+
+#include <bit>
+#include <stdexcept>
+
+#include "sim/text/strings.h"
+
+namespace starling {
+namespace {
+
+constexpr std::string_view kMagic = "ST";
+constexpr std::int64_t kHeaderBytes = 12;
+constexpr std::int64_t kFieldBytes = 8;
+constexpr std::int64_t kPartHeaderBytes = 12;
+
+void put(std::string& out, std::uint64_t value, unsigned bytes) {
+  if (bytes < 8 && value >> (8 * bytes) != 0) {
+    throw std::length_error(text("{} does not fit a message's {}-byte field", value, bytes));
+  }
+  for (unsigned i = 0; i < bytes; ++i) out += static_cast<char>(value >> (8 * i));
+}
+
+std::string_view take(std::string_view& in, std::uint64_t bytes) {
+  if (in.size() < bytes) throw std::runtime_error("the message is cut short");
+  const std::string_view taken = in.substr(0, bytes);
+  in.remove_prefix(bytes);
+  return taken;
+}
+
+std::uint64_t get(std::string_view& in, unsigned bytes) {
+  std::uint64_t value = 0;
+  unsigned shift = 0;
+  for (const unsigned char byte : take(in, bytes)) {
+    value |= std::uint64_t{byte} << shift;
+    shift += 8;
+  }
+  return value;
+}
+
+void check(const Encoding& encoding) {
+  const std::string& name = name_of(encoding.codec);
+  const bool valid = encoding.is_quantized()
+                         ? encoding.bits >= 1 && encoding.bits <= 32
+                         : name == "float" + std::to_string(encoding.bits);
+  if (!valid) throw std::runtime_error(text("codec {} cannot have {} bits", name, encoding.bits));
+}
+
+Frame::Part decode_part(std::string_view& in) {
+  Frame::Part part;
+  part.encoding.codec = static_cast<Codec>(get(in, 2));
+  part.encoding.bits = static_cast<int>(get(in, 1));
+  check(part.encoding);
+  part.size = static_cast<int>(get(in, 1));
+  const std::uint64_t count = get(in, 8);
+  if (count / 8 > in.size()) throw std::runtime_error("the message is cut short");
+  part.count = static_cast<std::int64_t>(count);
+  part.payload = take(in, part.encoding.payload_bytes(part.count));
+  return part;
+}
+
+}  // namespace
+
+Encoding Encoding::floating(int bits) {
+  Encoding encoding{.bits = bits};
+  if (bits == 16) encoding.codec = Codec::kFloat16;
+  if (bits == 64) encoding.codec = Codec::kFloat64;
+  check(encoding);
+  return encoding;
+}
+
+Encoding Encoding::uniform(int bits, int full_bits) {
+  const Encoding encoding{full_bits == 64 ? Codec::kUniform64 : Codec::kUniform, bits};
+  check(encoding);
+  return encoding;
+}
+
+std::int64_t Encoding::scale_bytes() const {
+  if (!is_quantized()) return 0;
+  return codec == Codec::kUniform64 ? 8 : 4;
+}
+
+std::int64_t payload_length(const Frame& frame) {
+  std::int64_t length = 0;
+  for (const Frame::Part& part : frame.parts) length += part.encoding.payload_bytes(part.count);
+  return length;
+}
+
+std::int64_t encoded_length(const Frame& frame) {
+  return kHeaderBytes + (kFieldBytes * std::ssize(frame.fields)) +
+         (kPartHeaderBytes * std::ssize(frame.parts)) + payload_length(frame);
+}
+
+std::string encode(const Frame& frame) {
+  name_of(frame.kind);
+  std::string out(kMagic);
+  put(out, kWireVersion, 1);
+  put(out, static_cast<std::uint16_t>(frame.kind), 2);
+  put(out, frame.exchange, 4);
+  put(out, frame.fields.size(), 2);
+  put(out, frame.parts.size(), 1);
+  for (const double field : frame.fields) put(out, std::bit_cast<std::uint64_t>(field), 8);
+  for (const Frame::Part& part : frame.parts) {
+    check(part.encoding);
+    if (std::ssize(part.payload) != part.encoding.payload_bytes(part.count)) {
+      throw std::length_error("a payload's length does not match its count and encoding");
+    }
+    put(out, static_cast<std::uint16_t>(part.encoding.codec), 2);
+    put(out, part.encoding.bits, 1);
+    put(out, part.size, 1);
+    put(out, part.count, 8);
+    out += part.payload;
+  }
+  return out;
+}
+
+Frame decode(std::string_view bytes) {
+  if (take(bytes, kMagic.size()) != kMagic) throw std::runtime_error("not a Starling message");
+  if (const std::uint64_t version = get(bytes, 1); version != kWireVersion) {
+    throw std::runtime_error(text("unknown wire format version {}", version));
+  }
+  Frame frame;
+  frame.kind = static_cast<MessageKind>(get(bytes, 2));
+  name_of(frame.kind);
+  frame.exchange = static_cast<std::uint32_t>(get(bytes, 4));
+  frame.fields.resize(get(bytes, 2));
+  frame.parts.resize(get(bytes, 1));
+  for (double& field : frame.fields) field = std::bit_cast<double>(get(bytes, 8));
+  for (Frame::Part& part : frame.parts) part = decode_part(bytes);
+  if (!bytes.empty()) throw std::runtime_error("the message has bytes after its end");
+  return frame;
+}
+
+std::string pack_bits(std::span<const std::uint32_t> codes, int bits) {
+  const auto width = static_cast<unsigned>(bits);
+  const std::uint64_t mask = (std::uint64_t{1} << width) - 1;
+  std::string out;
+  out.reserve(((codes.size() * width) + 7) / 8);
+  std::uint64_t pending = 0;
+  unsigned held = 0;
+  for (const std::uint32_t code : codes) {
+    pending |= (code & mask) << held;
+    for (held += width; held >= 8; held -= 8, pending >>= 8U) out += static_cast<char>(pending);
+  }
+  if (held > 0) out += static_cast<char>(pending);
+  return out;
+}
+
+std::vector<std::uint32_t> unpack_bits(std::string_view bytes, std::int64_t count, int bits) {
+  const auto width = static_cast<unsigned>(bits);
+  const std::uint64_t mask = (std::uint64_t{1} << width) - 1;
+  std::vector<std::uint32_t> codes(count);
+  std::uint64_t pending = 0;
+  unsigned held = 0;
+  for (std::uint32_t& code : codes) {
+    for (; held < width; held += 8) pending |= get(bytes, 1) << held;
+    code = static_cast<std::uint32_t>(pending & mask);
+    pending >>= width;
+    held -= width;
+  }
+  return codes;
+}
+
+}  // namespace starling

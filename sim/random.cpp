@@ -1,0 +1,75 @@
+#include "sim/random.h"
+
+#include <cmath>
+#include <numbers>
+#include <stdexcept>
+#include <unordered_map>
+
+namespace starling {
+namespace {
+
+constexpr std::uint64_t kGoldenGamma = 0x9e3779b97f4a7c15;
+
+std::uint64_t scramble(std::uint64_t word) {
+  word = (word ^ (word >> 30U)) * 0xbf58476d1ce4e5b9;
+  word = (word ^ (word >> 27U)) * 0x94d049bb133111eb;
+  return word ^ (word >> 31U);
+}
+
+}  // namespace
+
+RandomKey subkey(RandomKey key, std::int64_t index) {
+  return scramble(scramble(key + kGoldenGamma) + static_cast<std::uint64_t>(index));
+}
+
+RandomKey random_key(std::uint64_t seed, std::string_view purpose, std::int64_t device,
+                     std::int64_t counter) {
+  RandomKey key = seed;
+  for (const char letter : purpose) key = subkey(key, static_cast<unsigned char>(letter));
+  return subkey(subkey(key, device), counter);
+}
+
+std::uint64_t Random::bits() {
+  state_ += kGoldenGamma;
+  return scramble(state_);
+}
+
+double Random::uniform() { return static_cast<double>(bits() >> 11U) * 0x1p-53; }
+
+std::int64_t Random::below(std::int64_t bound) {
+  if (bound <= 0) throw std::invalid_argument("cannot draw from an empty range");
+  const auto range = static_cast<std::uint64_t>(bound);
+  const std::uint64_t biased_below = -range % range;
+  std::uint64_t drawn = bits();
+  while (drawn < biased_below) drawn = bits();
+  return static_cast<std::int64_t>(drawn % range);
+}
+
+double Random::normal() {
+  const double radius = std::sqrt(-2 * std::log(1 - uniform()));
+  return radius * std::cos(2 * std::numbers::pi * uniform());
+}
+
+double Random::power_law(double exponent, double low, double high) {
+  const double tail_cut = std::pow(low / high, exponent);
+  return low * std::pow(1 - (uniform() * (1 - tail_cut)), -1 / exponent);
+}
+
+std::vector<int> Random::sample(int population, int count) {
+  // The first steps of a Fisher-Yates shuffle, storing only the places that moved.
+  std::unordered_map<int, int> moved;
+  const auto at = [&](int place) {
+    const auto found = moved.find(place);
+    return found == moved.end() ? place : found->second;
+  };
+  std::vector<int> drawn(count);
+  for (int i = 0; i < count; ++i) {
+    const int place = i + static_cast<int>(below(population - i));
+    drawn[i] = at(place);
+    const int displaced = at(i);
+    moved[place] = displaced;
+  }
+  return drawn;
+}
+
+}  // namespace starling

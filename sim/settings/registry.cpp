@@ -1,0 +1,49 @@
+#include "sim/settings/registry.h"
+
+#include <algorithm>
+
+#include "sim/text/strings.h"
+
+namespace starling {
+
+Names::Names(std::string kind, std::string name_key, Schema shared)
+    : kind_(std::move(kind)), name_key_(std::move(name_key)), shared_(std::move(shared)) {}
+
+const Description* Names::find(std::string_view name) const {
+  const std::string wanted = slug(name);
+  for (const Description& description : descriptions_) {
+    if (slug(description.name) == wanted) return &description;
+  }
+  return nullptr;
+}
+
+void Names::add_description(Description description) {
+  if (find(description.name) != nullptr) {
+    throw std::invalid_argument(text("the {} {} is already registered", kind_, description.name));
+  }
+  descriptions_.push_back(std::move(description));
+}
+
+std::pair<std::size_t, Settings> Names::read(const Node& node, const std::string& path) const {
+  std::vector<std::string> names;
+  for (const Description& description : descriptions_) names.push_back(description.name);
+
+  const Node* name = node.is_map() ? node.find(name_key_) : &node;
+  if (name == nullptr || !name->is_scalar()) {
+    throw InputError((name != nullptr ? *name : node).where,
+                     text("{} must be a name, or a map with '{}' and its parameters; choose from {}",
+                          path, name_key_, joined(names)));
+  }
+  const Description* description = find(name->text);
+  if (description == nullptr) {
+    throw InputError(name->where, text("{}: there is no {} {}; {}", path, kind_, quote(name->text),
+                                       suggest(name->text, names)));
+  }
+  Node given = node.is_map() ? node : Node::map(node.where);
+  given.set(name_key_, Node::string(description->name, name->where));
+  const Schema schema = Schema{{.name = name_key_}} + description->parameters + shared_;
+  return {std::ranges::find(names, description->name) - names.begin(),
+          Settings(given, schema, path)};
+}
+
+}  // namespace starling

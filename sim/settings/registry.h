@@ -1,0 +1,77 @@
+#pragma once
+
+#include <cstddef>
+#include <deque>
+#include <string>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+#include "sim/settings/settings.h"
+
+namespace starling {
+
+/// Something that a config chooses by name.
+struct Description {
+  std::string name;
+  std::string summary;
+  std::string source;  ///< The paper it comes from, if any.
+  Schema parameters;
+};
+
+/// The names of one kind of thing. A name matches in any letter case and in its slug form.
+class Names {
+ public:
+  /// `kind` is singular, for errors. `name_key` holds the name in a config map, where the `shared`
+  /// parameters may also stand, whatever the name.
+  explicit Names(std::string kind, std::string name_key = "name", Schema shared = {});
+
+  const std::string& kind() const { return kind_; }
+  const Schema& shared() const { return shared_; }
+  const std::deque<Description>& descriptions() const { return descriptions_; }
+  const Description* find(std::string_view name) const;
+
+ protected:
+  void add_description(Description description);
+  /// Reads a bare name, or a map of the name and its parameters.
+  std::pair<std::size_t, Settings> read(const Node& node, const std::string& path) const;
+
+ private:
+  std::string kind_;
+  std::string name_key_;
+  Schema shared_;
+  std::deque<Description> descriptions_;
+};
+
+/// A config's choice from a registry, which must outlive it.
+template <class Maker>
+struct Chosen {
+  const Description* description = nullptr;
+  const Maker* maker = nullptr;
+  Settings settings;
+
+  const std::string& name() const { return description->name; }
+};
+
+/// A name-keyed factory. Entries are added explicitly: self-registering objects vanish from static
+/// libraries.
+template <class Maker>
+class Registry : public Names {
+ public:
+  using Names::Names;
+
+  void add(Description description, Maker maker) {
+    add_description(std::move(description));
+    makers_.push_back(std::move(maker));
+  }
+
+  Chosen<Maker> choose(const Node& node, const std::string& path) const {
+    auto [index, settings] = read(node, path);
+    return {&descriptions()[index], &makers_[index], std::move(settings)};
+  }
+
+ private:
+  std::deque<Maker> makers_;
+};
+
+}  // namespace starling

@@ -1,0 +1,116 @@
+#include "sim/text/files.h"
+
+#include <openssl/evp.h>
+#include <unistd.h>
+#include <zlib.h>
+
+#include <array>
+#include <boost/locale/encoding_utf.hpp>
+#include <cerrno>
+#include <filesystem>
+#include <fstream>
+#include <memory>
+#include <system_error>
+
+#include "sim/errors.h"
+#include "sim/text/strings.h"
+
+namespace starling {
+namespace {
+
+std::string from_utf16(std::string_view bytes, bool big_endian, const std::string& source) {
+  std::u16string units(bytes.size() / 2, u'\0');
+  for (std::size_t i = 0; i < units.size(); ++i) {
+    const auto high = static_cast<unsigned char>(bytes[(2 * i) + (big_endian ? 0 : 1)]);
+    const auto low = static_cast<unsigned char>(bytes[(2 * i) + (big_endian ? 1 : 0)]);
+    units[i] = static_cast<char16_t>((high * 256) + low);
+  }
+  const std::string damaged = "this UTF-16 text is damaged or cut short; save it again as UTF-8";
+  if (bytes.size() % 2 != 0) throw InputError({source}, damaged);
+  try {
+    return boost::locale::conv::utf_to_utf<char>(units, boost::locale::conv::stop);
+  } catch (const boost::locale::conv::conversion_error&) {
+    throw InputError({source}, damaged);
+  }
+}
+
+void unify_line_ends(std::string& content) {
+  std::size_t kept = 0;
+  for (std::size_t i = 0; i < content.size(); ++i) {
+    if (content[i] == '\r' && i + 1 < content.size() && content[i + 1] == '\n') continue;
+    content[kept++] = content[i] == '\r' ? '\n' : content[i];
+  }
+  content.resize(kept);
+}
+
+}  // namespace
+
+std::string read_bytes(const std::string& path, std::size_t limit) {
+  std::error_code ignored;
+  if (std::filesystem::is_directory(path, ignored)) {
+    throw InputError({path}, "this is a folder; give a file");
+  }
+  const std::unique_ptr<gzFile_s, int (*)(gzFile)> file(gzopen(path.c_str(), "rb"), gzclose);
+  if (!file) throw InputError({path}, "cannot open it: " + std::generic_category().message(errno));
+  std::string bytes;
+  std::string block(std::size_t{1} << 18U, '\0');
+  for (int count = 0; (count = gzread(file.get(), block.data(), block.size())) > 0;) {
+    if (bytes.size() + count > limit) {
+      throw InputError({path}, "it holds more than the limit of " +
+                                   bytes_text(static_cast<double>(limit)));
+    }
+    bytes.append(block, 0, count);
+  }
+  int status = Z_OK;
+  gzerror(file.get(), &status);
+  if (status == Z_ERRNO) {
+    throw InputError({path}, "cannot read it: " + std::generic_category().message(errno));
+  }
+  if (status != Z_OK) throw InputError({path}, "this gzip file is damaged or cut short");
+  return bytes;
+}
+
+std::string decode_text(std::string bytes, const std::string& source) {
+  // Without a byte-order mark, UTF-16 shows as a zero in every other byte.
+  const auto zero_from = [&](std::size_t i) {
+    return bytes.size() >= 4 && bytes[i] == 0 && bytes[i + 2] == 0 && bytes[1 - i] != 0;
+  };
+  const bool big_endian = bytes.starts_with("\xFE\xFF") || zero_from(0);
+  if (big_endian || bytes.starts_with("\xFF\xFE") || zero_from(1)) {
+    bytes = from_utf16(bytes, big_endian, source);
+  }
+  if (bytes.starts_with("\xEF\xBB\xBF")) bytes.erase(0, 3);
+  if (bytes.find('\0') != std::string::npos) {
+    throw InputError({source}, bytes.starts_with("PK")
+                                   ? "this is a workbook or a zip archive; save it as plain text"
+                                   : "this is not a text file");
+  }
+  unify_line_ends(bytes);
+  return bytes;
+}
+
+void write_whole(const std::string& path, std::string_view content) {
+  const std::string partial = text("{}.{}.partial", path, getpid());
+  std::ofstream file(partial, std::ios::binary);
+  file << content;
+  file.close();
+  if (!file) {
+    const int cause = errno;
+    std::error_code ignored;
+    std::filesystem::remove(partial, ignored);
+    throw std::system_error(cause, std::generic_category(), "cannot write " + path);
+  }
+  std::filesystem::rename(partial, path);
+}
+
+std::string sha256(std::string_view bytes) {
+  std::array<unsigned char, 32> digest{};
+  if (EVP_Digest(bytes.data(), bytes.size(), digest.data(), nullptr, EVP_sha256(), nullptr) != 1) {
+    throw std::runtime_error("OpenSSL could not compute a SHA-256");
+  }
+  std::string hex;
+  for (const unsigned byte : digest) hex += text("{:02x}", byte);
+  return hex;
+}
+
+}  // namespace starling

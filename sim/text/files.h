@@ -1,0 +1,22 @@
+#pragma once
+
+#include <cstddef>
+#include <string>
+#include <string_view>
+
+namespace starling {
+
+/// A file's bytes, unzipped if it is gzip. More than `limit` bytes is an InputError.
+std::string read_bytes(const std::string& path, std::size_t limit);
+
+/// The same as UTF-8 with "\n" line ends, whichever byte-order mark, UTF-16 form or line end
+/// `bytes` has. `source` names the input in errors.
+std::string decode_text(std::string bytes, const std::string& source);
+
+/// Writes beside `path` and renames, so that readers see the whole file or none.
+void write_whole(const std::string& path, std::string_view content);
+
+/// SHA-256 in lower-case hexadecimal.
+std::string sha256(std::string_view bytes);
+
+}  // namespace starling

@@ -1,0 +1,56 @@
+#pragma once
+
+#include <cstddef>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "sim/errors.h"
+
+namespace starling {
+
+/// Stands for any run of spaces and tabs.
+inline constexpr char kBlankSeparator = ' ';
+/// The separators that tables use, in the order to try them.
+inline constexpr std::string_view kSeparators = ";\t,| ";
+
+/// Walks the rows of delimited text, skipping blank rows and comments. Cells lose their quotes
+/// and the blanks around them.
+class TableReader {
+ public:
+  TableReader(std::string_view content, std::string source, char separator);
+
+  /// Moves to the next row; false at the end.
+  bool next();
+  /// Like next(), but stops at comments too and drops their marker: headers often hide in them.
+  bool next_or_comment();
+
+  const std::vector<std::string>& cells() const { return cells_; }
+  Location where() const { return {source_, line_}; }
+  char separator() const { return separator_; }
+
+  /// A cell of this row as a number. A decimal comma is read where a semicolon separates; a file
+  /// that mixes it with points is an error, because one of them may be grouping thousands.
+  std::optional<long double> number(std::size_t column);
+
+ private:
+  bool advance(bool keep_comments);
+  void read_row();
+  void read_quoted(std::string& cell);
+  void skip_blanks();
+  bool at_separator() const;
+  bool at_line_end() const { return position_ >= content_.size() || content_[position_] == '\n'; }
+
+  std::string_view content_;
+  std::string source_;
+  char separator_;
+  std::size_t position_ = 0;
+  int line_ = 0;
+  int next_line_ = 1;
+  std::vector<std::string> cells_;
+  int decimal_point_line_ = 0;
+  int decimal_comma_line_ = 0;
+};
+
+}  // namespace starling
