@@ -1,0 +1,44 @@
+# Everything that the control plane needs. It has no LibTorch in it.
+add_library(starling_models STATIC
+  architecture.cpp
+  batches.cpp
+  codec.cpp
+  initial_weights.cpp
+  layout.cpp
+  ops.cpp
+  optimizer.cpp
+  scores.cpp
+  sub_model.cpp
+  training.cpp
+  data/dataset.cpp
+  data/download.cpp
+  data/fashion_mnist.cpp
+  data/idx.cpp
+  data/mapped_file.cpp
+  data/partition.cpp
+  data/published.cpp
+  data/synthetic.cpp)
+starling_layer(starling_models models)
+target_link_libraries(starling_models PUBLIC starling_sim PRIVATE CURL::libcurl)
+
+if(STARLING_SANITIZE)
+  return()
+endif()
+
+add_library(starling_cpu STATIC cpu/dense_network.cpp cpu/kernels.cpp cpu/kernels_portable.cpp)
+target_link_libraries(starling_cpu PUBLIC starling_models)
+target_compile_options(starling_cpu PRIVATE -O3 -ffp-contract=fast -fno-trapping-math)
+if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
+  target_sources(starling_cpu PRIVATE cpu/kernels_avx2.cpp cpu/kernels_avx512.cpp)
+  set_source_files_properties(cpu/kernels_avx2.cpp PROPERTIES COMPILE_OPTIONS "-mavx2;-mfma")
+  set_source_files_properties(cpu/kernels_avx512.cpp PROPERTIES COMPILE_OPTIONS
+    "-mavx512f;-mavx512vl;-mavx512bw;-mavx512dq;-mfma;-mprefer-vector-width=512")
+endif()
+
+add_library(starling_torch STATIC
+  torch/classifier.cpp
+  torch/compute.cpp
+  torch/runtime.cpp
+  torch/training_kernels.cpp
+  torch/vector_kernels.cpp)
+target_link_libraries(starling_torch PUBLIC starling_models PRIVATE starling_cpu torch)

@@ -1,0 +1,80 @@
+#include "models/data/download.h"
+
+#include <curl/curl.h>
+#include <fcntl.h>
+#include <spawn.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <array>
+#include <chrono>
+#include <cstdio>
+#include <memory>
+#include <stdexcept>
+#include <thread>
+
+namespace starling {
+namespace {
+
+constexpr int kAttempts = 3;
+constexpr curl_off_t kLargestDownload = curl_off_t{4} << 30U;
+
+struct Attempt {
+  std::string error;
+  bool may_pass = false;
+};
+
+Attempt try_download(const std::string& url, const std::string& path) {
+  const std::unique_ptr<CURL, void (*)(CURL*)> curl(curl_easy_init(), curl_easy_cleanup);
+  const std::unique_ptr<FILE, int (*)(FILE*)> file(std::fopen(path.c_str(), "wb"), std::fclose);
+  if (!curl || !file) return {.error = "cannot write " + path};
+  std::array<char, CURL_ERROR_SIZE> detail{};
+  curl_easy_setopt(curl.get(), CURLOPT_URL, url.c_str());
+  curl_easy_setopt(curl.get(), CURLOPT_WRITEDATA, file.get());
+  curl_easy_setopt(curl.get(), CURLOPT_ERRORBUFFER, detail.data());
+  curl_easy_setopt(curl.get(), CURLOPT_FOLLOWLOCATION, 1L);
+  curl_easy_setopt(curl.get(), CURLOPT_FAILONERROR, 1L);
+  curl_easy_setopt(curl.get(), CURLOPT_CONNECTTIMEOUT, 20L);
+  curl_easy_setopt(curl.get(), CURLOPT_LOW_SPEED_LIMIT, 100L);
+  curl_easy_setopt(curl.get(), CURLOPT_LOW_SPEED_TIME, 30L);
+  curl_easy_setopt(curl.get(), CURLOPT_MAXFILESIZE_LARGE, kLargestDownload);
+  const CURLcode result = curl_easy_perform(curl.get());
+  if (result == CURLE_OK) return {};
+  long status = 0;
+  curl_easy_getinfo(curl.get(), CURLINFO_RESPONSE_CODE, &status);
+  return {.error = detail[0] != 0 ? detail.data() : curl_easy_strerror(result),
+          .may_pass = status >= 500 || result == CURLE_PARTIAL_FILE || result == CURLE_RECV_ERROR ||
+                      result == CURLE_GOT_NOTHING || (result == CURLE_OPERATION_TIMEDOUT && status > 0)};
+}
+
+}  // namespace
+
+void download(const std::string& url, const std::string& path) {
+  for (int attempt = 1;; ++attempt) {
+    const Attempt result = try_download(url, path);
+    if (result.error.empty()) return;
+    if (!result.may_pass || attempt == kAttempts) throw std::runtime_error(result.error);
+    std::this_thread::sleep_for(std::chrono::milliseconds(500) * attempt);
+  }
+}
+
+bool unpack_debian_package(const std::string& package, const std::string& folder) {
+  std::array<std::string, 6> words{
+      "sh", "-c", R"(cd "$2" && apt-get download "$1" && dpkg-deb -x ./*.deb .)", "sh", package,
+      folder};
+  std::array<char*, 7> arguments{};
+  for (std::size_t i = 0; i < words.size(); ++i) arguments.at(i) = words.at(i).data();
+
+  posix_spawn_file_actions_t silence{};
+  posix_spawn_file_actions_init(&silence);
+  for (const int stream : {STDIN_FILENO, STDOUT_FILENO, STDERR_FILENO}) {
+    posix_spawn_file_actions_addopen(&silence, stream, "/dev/null", O_RDWR, 0);
+  }
+  pid_t child = 0;
+  const int error = posix_spawn(&child, "/bin/sh", &silence, nullptr, arguments.data(), environ);
+  posix_spawn_file_actions_destroy(&silence);
+  int status = 0;
+  return error == 0 && waitpid(child, &status, 0) == child && status == 0;
+}
+
+}  // namespace starling

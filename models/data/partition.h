@@ -1,0 +1,31 @@
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <string>
+
+#include "models/data/dataset.h"
+#include "sim/time.h"
+
+namespace starling {
+
+/// The devices that share one partition setting are its members.
+struct PartitionContext {
+  const Dataset* data = nullptr;
+  int members = 0;
+  std::uint64_t seed = 0;
+};
+
+/// The training examples of a device, which is the `member`th. It is pure, safe to call from any
+/// thread, and stores little, so that idle devices cost nothing.
+using Partition = std::function<ExampleIds(int member, DeviceId device)>;
+
+using PartitionMaker = std::function<Partition(const Settings&, const PartitionContext&)>;
+using PartitionRegistry = Registry<PartitionMaker>;
+
+PartitionRegistry builtin_partitions();
+
+/// Reads a list of distinct labels of `data`, and sorts it.
+Labels read_labels(const Node& list, const Dataset& data, const std::string& path);
+
+}  // namespace starling

@@ -1,0 +1,22 @@
+#include "models/initial_weights.h"
+
+#include <cmath>
+
+namespace starling {
+
+std::vector<double> initial_weights(const Layout& layout, Init init, RandomKey key) {
+  std::vector<double> weights(layout.count);
+  Random random(key);
+  for (const Block& block : layout.blocks) {
+    if (init == Init::kGlorot && block.is_bias) continue;
+    const double bound = init == Init::kGlorot
+                             ? std::sqrt(6 / static_cast<double>(block.fan_in + block.fan_out))
+                             : 1 / std::sqrt(static_cast<double>(block.fan_in));
+    for (std::int64_t i = 0; i < block.count(); ++i) {
+      weights[block.offset + i] = random.uniform(-bound, bound);
+    }
+  }
+  return weights;
+}
+
+}  // namespace starling

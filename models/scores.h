@@ -1,0 +1,27 @@
+#pragma once
+
+#include <cstdint>
+#include <span>
+#include <vector>
+
+#include "models/data/dataset.h"
+
+namespace starling {
+
+struct Scores {
+  double accuracy = 0;
+  double loss = 0;  ///< Mean cross-entropy, without the l2 term.
+  double f1 = 0;    ///< Each label's F1, weighted by its number of examples.
+};
+
+/// What a model made of some examples.
+struct Predictions {
+  std::vector<std::int64_t> labels;
+  std::vector<double> losses;
+};
+
+/// Scores the examples whose true label is in `goal`. The model may predict any label.
+Scores score(std::span<const Label> truth, const Predictions& predictions, const Labels& goal,
+             int classes);
+
+}  // namespace starling
