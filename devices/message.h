@@ -1,0 +1,37 @@
+#pragma once
+
+#include <optional>
+#include <vector>
+
+#include "models/ops.h"
+#include "sim/network/traffic.h"
+#include "sim/network/wire.h"
+
+namespace starling {
+
+/// The only way that anything passes from one device to another.
+struct Message {
+  struct Part {
+    Weights numbers;
+    Encoding encoding;
+  };
+
+  MessageKind kind{};
+  std::vector<double> fields;
+  std::vector<Part> parts;
+
+  const Weights& part(std::size_t index = 0) const { return parts.at(index).numbers; }
+
+  /// Its lengths on the wire.
+  Packet packet() const;
+  /// What its receiver decodes.
+  Message received() const;
+};
+
+/// The end of one request. The message is empty if it was refused, lost or cut.
+struct Reply {
+  DeviceId from = kNobody;
+  std::optional<Message> message;
+};
+
+}  // namespace starling

@@ -1,0 +1,61 @@
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <memory>
+#include <set>
+#include <unordered_map>
+#include <vector>
+
+#include "devices/meeting_rules.h"
+#include "devices/runtime/population.h"
+#include "devices/runtime/session.h"
+#include "sim/contacts/contacts.h"
+
+namespace starling {
+
+/// Plays a contact schedule: opens a session for each encounter whose devices are free.
+class Meetings {
+ public:
+  Meetings(Services& services, Population& population, ContactSchedule schedule, MeetingRules rules);
+
+  void start();
+
+  std::int64_t occurred() const { return occurred_; }
+  std::int64_t opened() const { return opened_; }
+
+ private:
+  using Number = std::int64_t;
+
+  struct Meeting {
+    Encounter encounter;
+    std::shared_ptr<Session> session;  ///< Null while it waits.
+    EventKey end;
+  };
+
+  EventQueue& events() const { return services_->scheduler->events(); }
+  bool are_free(const Encounter& encounter) const;
+
+  void schedule_next();
+  void start_round();
+  void occur(const Encounter& encounter);
+  void open(Number number);
+  void leave(Number number);
+  void stop_waiting(Number number);
+  void resume_waiting();
+  void decline(const Encounter& encounter, const char* reason);
+
+  Services* services_;
+  Population* population_;
+  ContactSchedule schedule_;
+  MeetingRules rules_;
+  std::int64_t occurred_ = 0;
+  std::int64_t opened_ = 0;
+  std::int64_t round_ = 0;
+  std::vector<int> sessions_of_;
+  std::unordered_map<Number, Meeting> meetings_;
+  std::map<DeviceId, std::set<Number>> waiting_of_;
+  std::set<DeviceId> freed_;
+};
+
+}  // namespace starling
