@@ -1,0 +1,203 @@
+#include "experiments/config/device_table.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "sim/text/strings.h"
+
+namespace starling {
+namespace {
+
+/// The same keys, each free to be a map that spreads values over the group.
+Schema spreadable(Schema schema) {
+  for (Parameter& parameter : schema) {
+    if (parameter.name != "count") parameter.type = Type::kStructure;
+  }
+  return schema;
+}
+
+Node overlaid(const Node& base, const Node& changes) {
+  if (!base.is_map() || !changes.is_map()) return changes;
+  Node result = base;
+  result.where = changes.where;
+  for (const Node& item : changes.items) result.set(item.key, item);
+  return result;
+}
+
+}  // namespace
+
+Schema device_group_schema(int largest_size) {
+  using enum Type;
+  const std::string largest = std::to_string(largest_size);
+  return {
+      {"count", kInteger, kUnset, "Devices in the group; by default, the rest of the trace's.",
+       {.min = 1, .max = kMaxDevices}},
+      {"strategy", kStructure, kUnset, "Replaces the config's strategy."},
+      {"train", kStructure, kUnset, "Keys that replace those of the config's train."},
+      {"partition", kStructure, kUnset, "Replaces data.partition."},
+      {"goal", kStructure, "all",
+       "The labels that it wants and is scored on: all, own, a list, or {own_plus: N}."},
+      {"size", kInteger, largest, "Its model's width level.", {.min = 1, .max = 1.0 * largest_size}},
+      {"power", kInteger, largest, "The largest size that it trains for another; 0 is none.",
+       {.max = 1.0 * largest_size}},
+      {"max_bits", kInteger, "64", "The most bits a number that it accepts.", {.min = 1, .max = 64}},
+      {"step_time", kTime, "0", "The virtual time of one gradient step."},
+      {"uplink", kRate, "unlimited", "Shared by all that it sends.", kPositive, {"unlimited"}},
+      {"downlink", kRate, "unlimited", "Shared by all that it receives.", kPositive, {"unlimited"}}};
+}
+
+DeviceTable::DeviceTable(const Node& given, Surroundings surroundings)
+    : around_(std::move(surroundings)) {
+  const Schema schema = spreadable(device_group_schema(around_.largest_size));
+  std::vector<Settings> groups;
+  if (!given.is_list()) groups.emplace_back(given, schema, "devices");
+  for (std::size_t i = 0; given.is_list() && i < given.items.size(); ++i) {
+    groups.emplace_back(given.items[i], schema, text("devices.{}", i));
+  }
+  const std::vector<int> counts = read_counts(groups, given);
+
+  resolved_ = Node::list();
+  for (std::size_t i = 0; i < groups.size(); ++i) {
+    groups_.push_back(read_group(groups[i]));
+    groups_.back().first = count_;
+    count_ += counts[i];
+    if (count_ > kMaxDevices) {
+      groups[i].fail("count", text("brings the devices past the limit of {}", kMaxDevices));
+    }
+    groups[i].resolve("count", Node::scalar(std::to_string(counts[i])));
+    resolved_.items.push_back(groups[i].resolved());
+  }
+  if (groups.size() == 1) resolved_ = groups.front().resolved();
+  make_partitions();
+}
+
+std::vector<int> DeviceTable::read_counts(const std::vector<Settings>& groups,
+                                          const Node& given) const {
+  if (groups.empty()) throw InputError(given.where, "devices must have at least one group");
+  std::vector<int> counts;
+  std::int64_t left = around_.devices_in_trace.value_or(0);
+  for (const Settings& group : groups) {
+    counts.push_back(group.has("count") ? group.count("count") : 0);
+    left -= counts.back();
+  }
+  for (std::size_t i = 0; i < groups.size(); ++i) {
+    if (counts[i] > 0) continue;
+    if (left <= 0) groups[i].fail("count", "is missing. Give the number of devices");
+    counts[i] = static_cast<int>(std::exchange(left, 0));
+  }
+  return counts;
+}
+
+DeviceTable::Group DeviceTable::read_group(Settings& settings) {
+  Group group;
+  read_choices(settings, group);
+  const Schema schema = device_group_schema(around_.largest_size);
+  const auto read = [&](const std::string& name) {
+    Spread spread(settings.node(name), *std::ranges::find(schema, name, &Parameter::name),
+                  settings.path(name));
+    settings.resolve(name, spread.resolved());
+    return spread;
+  };
+  group.size = read("size");
+  group.power = read("power");
+  group.max_bits = read("max_bits");
+  group.step_time = read("step_time");
+  group.uplink = read("uplink");
+  group.downlink = read("downlink");
+  return group;
+}
+
+void DeviceTable::read_choices(Settings& settings, Group& group) {
+  const auto read = [&](const std::string& name, const Node& fallback, const auto& resolve) {
+    const bool own = settings.has(name);
+    Options options(own ? settings.node(name) : fallback, own ? settings.path(name) : name, name,
+                    resolve);
+    if (own) settings.resolve(name, options.resolved());
+    return options;
+  };
+  const Catalog& catalog = *around_.catalog;
+  if (!settings.has("strategy") && around_.strategy.is_null()) {
+    throw InputError(around_.strategy.where,
+                     "strategy is missing. 'starling list strategies' shows the choices");
+  }
+  group.strategy.options =
+      read("strategy", around_.strategy, [&](const Node& option, const std::string& path) {
+        group.strategy.values.push_back(catalog.strategies.choose(option, path));
+        return group.strategy.values.back().settings.resolved();
+      });
+  group.train.options = read("train", around_.train, [&](const Node& option, const std::string& path) {
+    Settings train(overlaid(around_.train, option), train_schema(), path);
+    group.train.values.push_back(read_train(train, catalog.optimizers));
+    return train.resolved();
+  });
+  group.partition.options =
+      read("partition", around_.partition, [&](const Node& option, const std::string& path) {
+        group.partition.values.push_back(share_partition(
+            catalog.partitions.choose(option, settings.has("partition") ? path : "data." + path)));
+        return partitions_[group.partition.values.back()].chosen.settings.resolved();
+      });
+  group.goal.options = read("goal", {}, [&](const Node& option, const std::string& path) {
+    group.goal.values.emplace_back(option, *around_.data, path);
+    return option;
+  });
+}
+
+std::size_t DeviceTable::share_partition(Chosen<PartitionMaker> chosen) {
+  const std::string wanted = to_flow_yaml(chosen.settings.resolved());
+  for (std::size_t i = 0; i < partitions_.size(); ++i) {
+    if (to_flow_yaml(partitions_[i].chosen.settings.resolved()) == wanted) return i;
+  }
+  partitions_.push_back({.chosen = std::move(chosen)});
+  return partitions_.size() - 1;
+}
+
+void DeviceTable::make_partitions() {
+  place_in_partition_.resize(count_);
+  for (DeviceId id = 0; id < count_; ++id) {
+    place_in_partition_[id] = partitions_[group_of(id).partition.at(member(id))].members++;
+  }
+  for (SharedPartition& partition : partitions_) {
+    partition.examples = (*partition.chosen.maker)(
+        partition.chosen.settings, {around_.data, std::max(partition.members, 1), around_.seed});
+  }
+}
+
+const DeviceTable::Group& DeviceTable::group_of(DeviceId id) const {
+  return *std::prev(std::ranges::upper_bound(groups_, id, {}, &Group::first));
+}
+
+const Chosen<Strategy>& DeviceTable::strategy(DeviceId id) const {
+  return group_of(id).strategy.at(member(id));
+}
+
+const TrainSettings& DeviceTable::train(DeviceId id) const {
+  return group_of(id).train.at(member(id));
+}
+
+NodeCapacity DeviceTable::capacity(DeviceId id) const {
+  return {number(id, &Group::uplink), number(id, &Group::downlink)};
+}
+
+ExampleIds DeviceTable::examples(DeviceId id) const {
+  return partitions_[group_of(id).partition.at(member(id))].examples(place_in_partition_[id], id);
+}
+
+DeviceSetup DeviceTable::setup(DeviceId id) const {
+  Profile profile{.size = size(id),
+                  .power = static_cast<int>(number(id, &Group::power)),
+                  .max_bits = static_cast<int>(number(id, &Group::max_bits)),
+                  .step_time = step_time(id),
+                  .label_counts = std::vector<std::int64_t>(around_.data->classes)};
+  for (const ExampleId example : examples(id)) {
+    ++profile.label_counts[around_.data->train.labels[example]];
+  }
+  Labels goal = group_of(id).goal.at(member(id)).labels(
+      profile.label_counts, random_key(around_.seed, "goal labels", id));
+  return {.id = id,
+          .profile = std::move(profile),
+          .train = train(id),
+          .goal = std::move(goal),
+          .settings = &strategy(id).settings};
+}
+
+}  // namespace starling

@@ -1,0 +1,92 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "devices/device_setup.h"
+#include "experiments/catalog.h"
+#include "experiments/config/goal.h"
+#include "experiments/config/per_device.h"
+#include "sim/network/flows.h"
+
+namespace starling {
+
+/// The keys of one group in `devices`, for a model with `largest_size` sizes.
+Schema device_group_schema(int largest_size);
+
+/// A config's `devices`. It holds the groups, and works out a device only when asked.
+class DeviceTable {
+ public:
+  /// What groups fall back on, and are checked against.
+  struct Surroundings {
+    const Catalog* catalog = nullptr;
+    const Dataset* data = nullptr;
+    int largest_size = 0;
+    std::uint64_t seed = 0;
+    std::optional<int> devices_in_trace;
+    Node strategy;
+    Node train;  ///< As written, since its defaults depend on each group's optimizer.
+    Node partition;
+  };
+
+  DeviceTable(const Node& given, Surroundings surroundings);
+
+  int count() const { return count_; }
+  const Node& resolved() const { return resolved_; }
+
+  const Chosen<Strategy>& strategy(DeviceId id) const;
+  const TrainSettings& train(DeviceId id) const;
+  int size(DeviceId id) const { return static_cast<int>(number(id, &Group::size)); }
+  Time step_time(DeviceId id) const { return static_cast<Time>(number(id, &Group::step_time)); }
+  NodeCapacity capacity(DeviceId id) const;
+  ExampleIds examples(DeviceId id) const;
+  /// All of it but the services.
+  DeviceSetup setup(DeviceId id) const;
+
+ private:
+  /// One value for each option of a group's key.
+  template <class Value>
+  struct Varied {
+    Options options;
+    std::vector<Value> values;
+
+    const Value& at(const Member& member) const { return values[options.pick(member)]; }
+  };
+
+  struct Group {
+    DeviceId first = 0;
+    Varied<Chosen<Strategy>> strategy;
+    Varied<TrainSettings> train;
+    Varied<std::size_t> partition;
+    Varied<Goal> goal;
+    Spread size, power, max_bits, step_time, uplink, downlink;
+  };
+
+  /// Devices with equal partition settings share one split, whatever their groups.
+  struct SharedPartition {
+    Chosen<PartitionMaker> chosen;
+    int members = 0;
+    Partition examples;
+  };
+
+  std::vector<int> read_counts(const std::vector<Settings>& groups, const Node& given) const;
+  Group read_group(Settings& settings);
+  void read_choices(Settings& settings, Group& group);
+  std::size_t share_partition(Chosen<PartitionMaker> chosen);
+  void make_partitions();
+
+  const Group& group_of(DeviceId id) const;
+  Member member(DeviceId id) const { return {around_.seed, id, id - group_of(id).first}; }
+  double number(DeviceId id, Spread Group::* key) const { return (group_of(id).*key).at(member(id)); }
+
+  Surroundings around_;
+  int count_ = 0;
+  Node resolved_;
+  std::vector<Group> groups_;
+  std::vector<SharedPartition> partitions_;
+  std::vector<int> place_in_partition_;
+};
+
+}  // namespace starling

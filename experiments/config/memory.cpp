@@ -1,0 +1,53 @@
+#include "experiments/config/memory.h"
+
+#include <algorithm>
+
+#include "experiments/machine.h"
+#include "sim/text/strings.h"
+
+namespace starling {
+namespace {
+
+constexpr double kMiB = 1 << 20;
+constexpr double kProgram = 160 * kMiB;
+constexpr double kMostLookAhead = 128 * kMiB;
+constexpr double kIdleDevice = 128;
+constexpr double kActiveDevice = 2048;
+/// The copies of a model that one op works with: its inputs, results and temporaries.
+constexpr double kModelsInAnOp = 8;
+
+double model_bytes(const Plan& plan, int size) {
+  return static_cast<double>(plan.problem.architecture.at(size).count) * plan.compute.number_bits / 8;
+}
+
+}  // namespace
+
+MemoryBudget budget_memory(const Plan& plan, int threads, bool dry_run) {
+  double needed = kProgram + static_cast<double>(plan.problem.data->bytes());
+  for (DeviceId id = 0; id < plan.devices->count(); ++id) {
+    if (!plan.is_evaluated(id)) {
+      needed += kIdleDevice;
+      continue;
+    }
+    needed += kActiveDevice;
+    if (dry_run) continue;
+    needed += model_bytes(plan, plan.devices->size(id)) *
+              (1 + plan.devices->train(id).rule.state_vectors());
+  }
+  if (!dry_run) {
+    needed += threads * kModelsInAnOp * model_bytes(plan, plan.problem.architecture.largest_size());
+  }
+
+  const double limit = plan.memory_limit.value_or(machine_memory());
+  if (needed > limit) {
+    throw InputError(plan.resolved.find("devices")->where,
+                     text("the run needs about {} of memory, but {} {}; use fewer devices, a "
+                          "smaller model, or an optimizer with less state",
+                          bytes_text(needed),
+                          plan.memory_limit ? "runtime.memory_limit is" : "this machine has",
+                          bytes_text(limit)));
+  }
+  return {needed, static_cast<std::int64_t>(std::min(kMostLookAhead, (limit - needed) / 2))};
+}
+
+}  // namespace starling

@@ -1,0 +1,17 @@
+#pragma once
+
+#include <cstdint>
+
+#include "experiments/config/plan.h"
+
+namespace starling {
+
+struct MemoryBudget {
+  double needed = 0;             ///< An estimate for the whole process, look-ahead left out.
+  std::int64_t look_ahead = 0;   ///< What threads may hold by working ahead.
+};
+
+/// Throws an InputError if the run does not fit in runtime.memory_limit or in the machine.
+MemoryBudget budget_memory(const Plan& plan, int threads, bool dry_run);
+
+}  // namespace starling

@@ -1,0 +1,75 @@
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "devices/meeting_rules.h"
+#include "experiments/catalog.h"
+#include "experiments/config/device_table.h"
+#include "models/problem.h"
+#include "sim/network/network.h"
+
+namespace starling {
+
+/// One run, read and checked. Nothing in it changes while the run goes on.
+struct Plan {
+  std::string name;
+  Node resolved;            ///< A config that runs as it is, with every default filled in.
+  std::string fingerprint;  ///< A hash of all that decides the results.
+  std::map<std::string, std::string> inputs;
+
+  Problem problem;
+  std::shared_ptr<const DeviceTable> devices;
+  std::vector<std::string> strategy_names;
+  std::vector<DeviceId> clients;  ///< The devices of the federated strategy, if there is one.
+  NodeCapacity server_capacity;
+
+  std::shared_ptr<const ContactPlan> contacts;
+  MeetingRules meeting_rules;
+  NetworkSettings network;
+  int full_bits = 32;
+
+  Time evaluate_every = kNever;
+  std::optional<std::int64_t> evaluate_every_rounds;
+  Time stop_time = kNever;  ///< As given, or else the end of the contacts.
+  std::optional<std::int64_t> stop_rounds;
+  std::optional<double> stop_accuracy;
+
+  ComputeSettings compute;
+  std::optional<int> threads;
+  std::optional<double> memory_limit;
+  bool write_transfers = false;
+  bool write_unevaluated_devices = true;
+
+  bool has_server() const { return !clients.empty(); }
+  DeviceId server_id() const { return devices->count(); }
+  int nodes() const { return devices->count() + (has_server() ? 1 : 0); }
+  /// "server", or the number.
+  std::string node_name(DeviceId id) const;
+  bool is_evaluated(DeviceId id) const;
+  ContactSchedule open_contacts() const;
+};
+
+/// Turns configs into plans. The runs of a sweep share the data and the traces that it has loaded.
+class Planner {
+ public:
+  explicit Planner(const Catalog& catalog) : catalog_(&catalog) {}
+
+  /// Throws an InputError for anything that would stop the run from starting.
+  Plan plan(const Node& config);
+
+ private:
+  void read_problem(Settings& top, Plan& plan);
+  void read_contacts(Settings& top, Plan& plan);
+  void read_devices(Settings& top, Plan& plan) const;
+
+  const Catalog* catalog_;
+  std::map<std::string, std::shared_ptr<const Dataset>> datasets_;
+  std::map<std::string, std::shared_ptr<const ContactPlan>> contacts_;
+};
+
+}  // namespace starling

@@ -1,0 +1,83 @@
+#include "experiments/config/schemas.h"
+
+#include <algorithm>
+
+#include "sim/text/strings.h"
+
+namespace starling {
+
+using enum Type;
+
+const Schema& top_schema() {
+  static const Schema schema{
+      {"name", kText, kUnset, "Names the output folder; by default, the config file's stem."},
+      {"seed", kInteger, "0", "Decides every random draw."},
+      {"data", kStructure, kUnset, "The data set, and its partition; fashion-mnist by default."},
+      {"model", kStructure, kUnset, "The model; 2nn by default."},
+      {"train", kStructure, kUnset, "How gradients are computed and applied."},
+      {"strategy", kStructure, kUnset, "What devices do, unless their group says otherwise."},
+      {"devices", kStructure, kUnset, "One group of devices, or a list of groups."},
+      {"server", kStructure, kUnset, "The node that a federated strategy adds."},
+      {"contacts", kStructure, "star", "Who can talk to whom, and when."},
+      {"network", kStructure, kUnset, "The links."},
+      {"evaluate", kStructure, kUnset, "When models are scored, besides the start and the end."},
+      {"stop", kStructure, kUnset, "When the run ends; by default, with the contacts."},
+      {"runtime", kStructure, kUnset, "How the arithmetic is done."},
+      {"output", kStructure, kUnset, "What is written."},
+      {"sweep", kStructure, kUnset, "Dotted keys with lists of values; each combination is a run."}};
+  return schema;
+}
+
+const std::vector<std::pair<std::string, Schema>>& section_schemas() {
+  const auto rate = [](const char* name, const char* help) {
+    return Parameter{name, kRate, "unlimited", help, kPositive, {"unlimited"}};
+  };
+  static const std::vector<std::pair<std::string, Schema>> schemas{
+      {"network",
+       {rate("bandwidth", "Of each direction of each link."),
+        {"latency", kTime, "0", "From a bit leaving to its arrival."},
+        {"loss", kNumber, "0", "The chance that a message is lost whole.", kShare},
+        {"precision", kChoice, "float32", "Of unquantized numbers on the wire.", {},
+         {"float16", "float32", "float64"}}}},
+      {"server",
+       {rate("uplink", "Shared by all that the server sends."),
+        rate("downlink", "Shared by all that it receives.")}},
+      {"evaluate",
+       {{"every", kTime, kUnset, "Virtual time between evaluations.", kPositive},
+        {"every_rounds", kInteger, kUnset, "Rounds between evaluations.", kCount},
+        {"per_label", kInteger, kUnset, "Use only the first N test examples of each label.",
+         kCount}}},
+      {"stop",
+       {{"time", kTime, kUnset, "Stop at this virtual time.", kPositive},
+        {"rounds", kInteger, kUnset, "Stop after this many rounds.", kCount},
+        {"accuracy", kNumber, kUnset, "Stop at the first evaluation that reaches this.", kShare}}},
+      {"runtime",
+       {{"device", kText, "auto", "auto, cpu, cuda or cuda:N."},
+        {"threads", kInteger, "auto", "Threads that compute; results do not depend on it.",
+         {.min = 1, .max = 1024}, {"auto"}},
+        {"dtype", kChoice, "float32", "Of weights and arithmetic.", {}, {"float32", "float64"}},
+        {"memory_limit", kBytes, kUnset,
+         "A run that needs more is refused; by default, the machine's memory.", kPositive},
+        {"kernels", kChoice, "tuned",
+         "Starling's own CPU kernels for dense networks, or only LibTorch's.", {},
+         {"tuned", "library"}},
+        {"pack_messages", kFlag, "false",
+         "Really encode and decode every payload. Slower, with the same results."}}},
+      {"output",
+       {{"transfers", kFlag, "false", "Write transfers.csv, with a row for each message."},
+        {"devices", kChoice, "all", "Which devices have rows in devices.csv.", {},
+         {"all", "evaluated"}}}}};
+  return schemas;
+}
+
+const Schema& section_schema(const std::string& section) {
+  const auto& all = section_schemas();
+  return std::ranges::find(all, section, &std::pair<std::string, Schema>::first)->second;
+}
+
+bool is_device_name(const std::string& device) {
+  if (device.starts_with("cuda:")) return parse_integer(device.substr(5)) >= 0;
+  return device == "auto" || device == "cpu" || device == "cuda";
+}
+
+}  // namespace starling

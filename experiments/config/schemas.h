@@ -1,0 +1,20 @@
+#pragma once
+
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "sim/settings/parameter.h"
+
+namespace starling {
+
+/// The keys at the top of a config.
+const Schema& top_schema();
+/// The keys of `network`, `server`, `evaluate`, `stop`, `runtime` and `output`.
+const Schema& section_schema(const std::string& section);
+const std::vector<std::pair<std::string, Schema>>& section_schemas();
+
+/// Whether `device` is auto, cpu, cuda or cuda:N.
+bool is_device_name(const std::string& device);
+
+}  // namespace starling

@@ -1,0 +1,35 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "experiments/output/finished_run.h"
+
+namespace starling {
+
+struct Estimate {
+  std::optional<double> mean;
+  /// Half the width of Student's 95% interval for the mean. It needs two samples.
+  std::optional<double> margin;
+};
+
+Estimate estimate(const std::vector<double>& samples);
+
+/// The runs that differ only in their seed. Estimates cover those whose status is ok.
+struct Comparison {
+  std::vector<std::string> values;  ///< Of the swept keys, without `seed`.
+  std::string strategy;
+  int runs = 0;
+  int runs_ok = 0;
+  Estimate accuracy, steps, bytes_sent, bytes_wasted;
+};
+
+std::vector<Comparison> compare(const std::vector<std::string>& swept_keys,
+                                const std::vector<FinishedRun>& runs);
+
+/// The same, aligned for a terminal.
+std::string closing_table(const std::vector<std::string>& swept_keys,
+                          const std::vector<Comparison>& comparisons);
+
+}  // namespace starling

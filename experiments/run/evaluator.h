@@ -1,0 +1,59 @@
+#pragma once
+
+#include <cstdint>
+#include <deque>
+#include <map>
+#include <optional>
+#include <utility>
+#include <vector>
+
+#include "experiments/run/records.h"
+#include "experiments/run/world.h"
+
+namespace starling {
+
+/// Scores the devices without holding up the run: it notes the totals and handles at once, and
+/// records each evaluation, in order, when its values are ready.
+class Evaluator {
+ public:
+  Evaluator(const Plan& plan, World& world, Recorder& recorder)
+      : plan_(&plan), world_(&world), recorder_(&recorder) {}
+
+  /// Evaluates now. This replaces an evaluation of the same instant and round, except the first.
+  void evaluate();
+  /// Waits for the newest evaluation's mean accuracy. Empty if it has none.
+  std::optional<double> read_accuracy();
+  /// Waits for all evaluations and records them.
+  void finish();
+
+  /// The first evaluation that could not be made, and why. Later ones are never recorded, so what
+  /// is kept does not depend on how far the control plane had run ahead.
+  const std::optional<RunError>& failure() const { return failure_; }
+  /// Of that evaluation, or else of the last recorded.
+  const Totals& totals() const { return last_.totals; }
+  const std::optional<Scores>& scores() const { return last_.mean; }
+  std::optional<double> best_accuracy() const { return best_accuracy_; }
+
+ private:
+  struct Pending {
+    Evaluation evaluation;
+    std::vector<std::pair<std::size_t, Value>> scores;  ///< By row of the evaluation's devices.
+  };
+
+  bool is_ready(const Pending& pending) const;
+  void read_scores(Pending& pending);
+  void record_oldest();
+
+  const Plan* plan_;
+  World* world_;
+  Recorder* recorder_;
+  std::deque<Pending> pending_;
+  std::int64_t made_ = 0;
+  /// The last evaluation's handles by model and goal, so that an unchanged model is scored once.
+  std::map<std::pair<std::uint64_t, Labels>, Value> known_;
+  Evaluation last_;
+  std::optional<double> best_accuracy_;
+  std::optional<RunError> failure_;
+};
+
+}  // namespace starling

@@ -1,0 +1,71 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "devices/tally.h"
+#include "models/scores.h"
+#include "sim/network/traffic.h"
+
+namespace starling {
+
+/// A run's running totals at one instant.
+struct Totals {
+  Time time = 0;
+  std::int64_t rounds = 0;
+  std::int64_t contacts = 0;
+  std::int64_t contacts_used = 0;
+  std::int64_t steps = 0;
+  double flops = 0;
+  Traffic traffic;
+};
+
+struct DeviceRecord {
+  DeviceId id = kNobody;
+  std::int64_t steps = 0;
+  double flops = 0;
+  NodeTraffic traffic;
+  std::optional<Scores> scores;
+};
+
+/// The scores are empty in a dry run, or if no device is evaluated.
+struct Evaluation {
+  Totals totals;
+  std::vector<DeviceRecord> devices;
+  std::optional<Scores> mean;
+  std::optional<double> accuracy_min;
+  std::optional<double> accuracy_max;
+};
+
+enum class Status : std::uint8_t { kOk, kDiverged, kFailed };
+
+inline const char* name_of(Status status) {
+  if (status == Status::kOk) return "ok";
+  return status == Status::kDiverged ? "diverged" : "failed";
+}
+
+struct RunResult {
+  Status status = Status::kOk;
+  std::string error;
+  Totals totals;
+  std::optional<Scores> scores;  ///< Of the last evaluation, if the run got there.
+  std::optional<double> best_accuracy;
+};
+
+/// Hears what happens in a run.
+class Recorder {
+ public:
+  virtual ~Recorder() = default;
+
+  /// Transfers come as they end, which may be well ahead of the evaluations.
+  virtual void record(const Transfer& transfer) = 0;
+  virtual void record(const Evaluation& evaluation) = 0;
+  /// At the end of a run that went well.
+  virtual void record(DeviceId device, const Tally& tally) = 0;
+  /// Only the first `count` transfers happened: the run turned out to have failed by then.
+  virtual void keep_transfers(std::int64_t count) = 0;
+};
+
+}  // namespace starling

@@ -1,0 +1,136 @@
+#include "experiments/run/simulate.h"
+
+#include <utility>
+
+#include "experiments/run/evaluator.h"
+#include "experiments/run/world.h"
+#include "sim/text/strings.h"
+
+namespace starling {
+namespace {
+
+constexpr std::int64_t kMaxRoundsInAnInstant = 100'000;
+
+class Simulation {
+ public:
+  Simulation(const Plan& plan, Executor* executor, Watch& watch, Recorder& recorder)
+      : plan_(&plan),
+        watch_(&watch),
+        recorder_(&recorder),
+        world_(plan, executor, [this] { after_round(); }),
+        evaluator_(plan, world_, recorder) {
+    if (!plan.write_transfers) return;
+    world_.network().on_transfer([this](const Transfer& transfer) { recorder_->record(transfer); });
+  }
+
+  RunResult run() {
+    std::optional<RunError> error;
+    try {
+      play();
+    } catch (const RunError& thrown) {
+      error = thrown;
+    }
+    evaluator_.finish();
+    RunResult result{.totals = evaluator_.totals(), .best_accuracy = evaluator_.best_accuracy()};
+    if (evaluator_.failure()) {
+      error = evaluator_.failure();  // It is from before anything that the control plane met.
+    } else if (error) {
+      result.totals = world_.totals();
+    }
+    if (error) {
+      recorder_->keep_transfers(result.totals.traffic.messages);
+      result.status = error->diverged() ? Status::kDiverged : Status::kFailed;
+      result.error = describe(*error);
+      return result;
+    }
+    result.scores = evaluator_.scores();
+    for (DeviceId id = 0; id < plan_->nodes(); ++id) {
+      if (const Device* device = world_.population().find(id)) recorder_->record(id, device->tally());
+    }
+    return result;
+  }
+
+ private:
+  EventQueue& events() { return world_.scheduler().events(); }
+
+  void play() {
+    evaluate();
+    world_.start();
+    events().at(plan_->stop_time, Phase::kObservation, kNobody, [this] { stopped_ = true; });
+    schedule_evaluation();
+    while (!stopped_) {
+      watch_->throw_if_interrupted();
+      world_.graph().set_progress(world_.progress());
+      if (world_.graph().is_dry()) watch_->progress = world_.progress();
+      if (!world_.scheduler().step()) throw stuck();
+    }
+    if (evaluator_.failure()) return;
+    world_.network().close_all();
+    evaluator_.evaluate();
+  }
+
+  void schedule_evaluation() {
+    const Time next = later(events().now(), plan_->evaluate_every);
+    if (next >= plan_->stop_time) return;
+    events().at(next, Phase::kObservation, kNobody, [this] {
+      evaluate();
+      if (!events().empty()) schedule_evaluation();  // Or a stuck run would be evaluated for ever.
+    });
+  }
+
+  void evaluate() {
+    evaluator_.evaluate();
+    if (plan_->stop_accuracy && evaluator_.read_accuracy() >= plan_->stop_accuracy) stopped_ = true;
+    if (evaluator_.failure()) stopped_ = true;
+  }
+
+  void after_round() {
+    const std::int64_t round = world_.rounds();
+    if (round == plan_->stop_rounds) {
+      stopped_ = true;
+    } else if (plan_->evaluate_every_rounds && round % *plan_->evaluate_every_rounds == 0) {
+      evaluate();
+    }
+    if (std::exchange(last_round_end_, events().now()) != events().now()) rounds_this_instant_ = 0;
+    if (!plan_->stop_rounds && ++rounds_this_instant_ > kMaxRoundsInAnInstant) {
+      throw RunError({kNobody, events().now()},
+                     "rounds take no virtual time, so stop.time will never come; give stop.rounds");
+    }
+  }
+
+  RunError stuck() {
+    constexpr std::size_t kMostListed = 10;
+    std::vector<std::string> waits;
+    for (const auto& [device, what] : world_.scheduler().waiting()) {
+      if (waits.size() < kMostListed) waits.push_back(text("{} waits for {}", who(device), what));
+    }
+    return {{kNobody, events().now()}, "nothing more can happen: " + joined(waits, "; ")};
+  }
+
+  std::string who(DeviceId device) const {
+    return device == plan_->server_id() ? "the server" : text("device {}", device);
+  }
+
+  std::string describe(const RunError& error) const {
+    const Origin origin = error.origin();
+    return text("{}at {} s: {}", origin.device == kNobody ? "" : who(origin.device) + " ",
+                seconds_text(origin.time), error.what());
+  }
+
+  const Plan* plan_;
+  Watch* watch_;
+  Recorder* recorder_;
+  World world_;
+  Evaluator evaluator_;
+  bool stopped_ = false;
+  Time last_round_end_ = 0;
+  std::int64_t rounds_this_instant_ = 0;
+};
+
+}  // namespace
+
+RunResult simulate(const Plan& plan, Executor* executor, Watch& watch, Recorder& recorder) {
+  return Simulation(plan, executor, watch, recorder).run();
+}
+
+}  // namespace starling

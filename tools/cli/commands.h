@@ -1,0 +1,22 @@
+#pragma once
+
+#include <string>
+
+#include "experiments/study.h"
+
+// Each command prints its result on standard output and returns the exit status.
+
+namespace starling {
+
+inline constexpr int kExitDone = 0;
+inline constexpr int kExitRunFailed = 1;
+inline constexpr int kExitBadInput = 2;
+inline constexpr int kExitInterrupted = 130;
+
+int run_command(const StudyOptions& options, const Catalog& catalog, const Compute& compute,
+                bool quiet);
+int check_command(const StudyOptions& options, const Catalog& catalog, const Compute& compute);
+int list_command(const std::string& kind, const Catalog& catalog);
+int describe_command(const std::string& name, const Catalog& catalog);
+
+}  // namespace starling

@@ -1,0 +1,54 @@
+#include "tools/cli/progress_bar.h"
+
+#include <algorithm>
+#include <chrono>
+#include <condition_variable>
+#include <cstdint>
+#include <indicators/progress_bar.hpp>
+#include <iostream>
+#include <mutex>
+#include <sstream>
+
+#include "sim/text/strings.h"
+
+namespace starling {
+namespace {
+
+constexpr std::chrono::milliseconds kRedrawEvery{200};
+constexpr const char* kWipeLine = "\r\033[K";
+
+std::string time_left(double elapsed, double done) {
+  if (done <= 0) return "";
+  const auto seconds = static_cast<std::int64_t>(elapsed * (1 - done) / done);
+  if (seconds < 3600) return text("{}:{:02} left", seconds / 60, seconds % 60);
+  return text("{}:{:02}:{:02} left", seconds / 3600, seconds / 60 % 60, seconds % 60);
+}
+
+}  // namespace
+
+ProgressBar::ProgressBar(const Watch& watch, std::size_t runs)
+    : watch_(&watch), runs_(runs), painter_([this](const std::stop_token& stop) { draw(stop); }) {}
+
+void ProgressBar::draw(const std::stop_token& stop) const {
+  namespace option = indicators::option;
+  // Drawn off screen and written in one piece, so that a log line cannot land inside it.
+  std::ostringstream line;
+  indicators::ProgressBar bar(option::BarWidth{30}, option::ShowPercentage{true},
+                              option::MaxProgress{1000}, option::Stream{line});
+  const auto start = std::chrono::steady_clock::now();
+  std::mutex mutex;
+  std::unique_lock lock(mutex);
+  std::condition_variable_any pause;
+  while (!pause.wait_for(lock, stop, kRedrawEvery, [&] { return stop.stop_requested(); })) {
+    const double done = (static_cast<double>(run_) + watch_->progress) / static_cast<double>(runs_);
+    const std::chrono::duration<double> elapsed = std::chrono::steady_clock::now() - start;
+    bar.set_option(option::PostfixText{
+        text("run {} of {}  {}", run_ + 1, runs_, time_left(elapsed.count(), std::min(done, 1.0)))});
+    line.str("");
+    bar.set_progress(static_cast<std::size_t>(std::min(done * 1000, 999.0)));
+    std::cerr << kWipeLine + std::string(trimmed(line.str()));
+  }
+  std::cerr << kWipeLine;
+}
+
+}  // namespace starling
