@@ -91,7 +91,8 @@ const Examples& Device::examples() {
   if (!examples_.value) {
     const auto bytes = examples_.count * static_cast<std::int64_t>(sizeof(ExampleId));
     examples_.value =
-        model_.space->graph->add(OpCode::kShard, OpArguments::of(ShardOp{id_}), {}, {bytes}).front();
+        model_.space->graph->add(OpCode::kShard, OpArguments::of(ShardOp{id_}), {}, {bytes})
+            .front();
   }
   return examples_;
 }

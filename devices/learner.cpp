@@ -3,8 +3,11 @@
 namespace starling {
 
 Schema Learner::parameters() {
-  return {{"exchanges", Type::kInteger, "1",
-           "The most times that the action repeats in one contact.", {.min = 1, .max = 1e6}}};
+  return {{"exchanges",
+           Type::kInteger,
+           "1",
+           "The most times that the action repeats in one contact.",
+           {.min = 1, .max = 1e6}}};
 }
 
 Task<> Learner::repeat(std::function<Task<Verdict>()> exchange) {

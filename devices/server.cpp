@@ -1,7 +1,7 @@
 #include "devices/server.h"
 
-#include "devices/runtime/services.h"
 #include "devices/runtime/server_links.h"
+#include "devices/runtime/services.h"
 
 namespace starling {
 namespace {

@@ -35,7 +35,8 @@ double machine_memory() {
 std::string processor_name() {
   std::ifstream info("/proc/cpuinfo");
   for (std::string line; std::getline(info, line);) {
-    if (line.starts_with("model name")) return std::string(trimmed(line.substr(line.find(':') + 1)));
+    if (line.starts_with("model name"))
+      return std::string(trimmed(line.substr(line.find(':') + 1)));
   }
   return "unknown";
 }

@@ -22,7 +22,8 @@ namespace {
 std::string folder_name(const std::string& name) {
   std::string safe = name.substr(0, 100);
   const auto harmful = [](unsigned char letter) {
-    return letter < ' ' || std::string_view("/\\<>:\"|?*").find(static_cast<char>(letter)) != std::string::npos;
+    return letter < ' ' ||
+           std::string_view("/\\<>:\"|?*").find(static_cast<char>(letter)) != std::string::npos;
   };
   std::ranges::replace_if(safe, harmful, '_');
   if (safe.empty() || safe.front() == '.') safe.insert(0, "_");
@@ -31,8 +32,10 @@ std::string folder_name(const std::string& name) {
 
 std::string cell_text(const Node& value, const Catalog& catalog) {
   if (value.is_null()) return "";
-  if (!value.is_scalar() || (!value.is_string && parse_number(value.text))) return to_flow_yaml(value);
-  const bool names_strategy = value.key.ends_with("strategy") || value.key.ends_with("strategy.name");
+  if (!value.is_scalar() || (!value.is_string && parse_number(value.text)))
+    return to_flow_yaml(value);
+  const bool names_strategy =
+      value.key.ends_with("strategy") || value.key.ends_with("strategy.name");
   const Description* strategy = names_strategy ? catalog.strategies.find(value.text) : nullptr;
   return strategy != nullptr ? strategy->name : value.text;
 }
@@ -45,7 +48,8 @@ void report(const FinishedRun& run, std::size_t index, std::size_t total, double
   } else if (result.status == Status::kFailed) {
     log_error(text("{}, failed: {}", which, result.error));
   } else {
-    const std::string score = result.scores ? text("accuracy {:.4f}, ", result.scores->accuracy) : "";
+    const std::string score =
+        result.scores ? text("accuracy {:.4f}, ", result.scores->accuracy) : "";
     log_info(text("{}: {}{} steps, in {:.1f} s", which, score, result.totals.steps, wall_seconds));
   }
 }
@@ -107,7 +111,8 @@ void Study::check_dry_run(const Plan& plan) const {
   }
 }
 
-std::vector<FinishedRun> Study::run(Watch& watch, const std::function<void(std::size_t)>& on_start) {
+std::vector<FinishedRun> Study::run(Watch& watch,
+                                    const std::function<void(std::size_t)>& on_start) {
   OutputFolder folder(out_, options_.force);
   std::vector<FinishedRun> finished;
   try {
@@ -155,7 +160,8 @@ FinishedRun Study::run_one(std::size_t index, OutputFolder& folder, Watch& watch
   run.result = simulate(plan, executor.get(), watch, tables);
   tables.commit();
 
-  how.wall_seconds = std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
+  how.wall_seconds =
+      std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
   write_whole(folder.claim(own + "/manifest.json"), manifest_json(plan, run, how));
   report(run, index, size(), how.wall_seconds);
   return run;

@@ -7,6 +7,7 @@ add_library(starling_models STATIC
   layout.cpp
   ops.cpp
   optimizer.cpp
+  safetensors.cpp
   scores.cpp
   sub_model.cpp
   training.cpp
@@ -19,7 +20,7 @@ add_library(starling_models STATIC
   data/published.cpp
   data/synthetic.cpp)
 starling_layer(starling_models models)
-target_link_libraries(starling_models PUBLIC starling_sim PRIVATE CURL::libcurl)
+target_link_libraries(starling_models PUBLIC starling_sim PRIVATE CURL::libcurl nlohmann_json::nlohmann_json)
 
 if(STARLING_SANITIZE)
   return()

@@ -28,7 +28,8 @@ std::span<const ExampleId> BatchReader::at(std::int64_t step) {
     Random(subkey(batches_.key, epoch_)).shuffle(shuffled_);
   }
   const std::int64_t start = batch % per_epoch * batches_.size;
-  return std::span(shuffled_).subspan(start, std::min(batches_.size, std::ssize(shuffled_) - start));
+  return std::span(shuffled_).subspan(start,
+                                      std::min(batches_.size, std::ssize(shuffled_) - start));
 }
 
 }  // namespace starling

@@ -44,7 +44,8 @@ double half_of_levels(int bits) { return (std::ldexp(1.0, bits) - 1) / 2; }
 double wire_scale(double largest, const Encoding& encoding) {
   if (encoding.scale_bytes() == 8) return largest;
   const auto narrow = static_cast<float>(largest);
-  return narrow >= largest ? narrow : std::nextafter(narrow, std::numeric_limits<float>::infinity());
+  return narrow >= largest ? narrow
+                           : std::nextafter(narrow, std::numeric_limits<float>::infinity());
 }
 
 std::string encode_payload(std::span<const double> numbers, const Encoding& encoding) {

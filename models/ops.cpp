@@ -78,7 +78,14 @@ void RunningMean::add(const Weights& model, double weight) {
 
 Value evaluate(const Weights& model, std::vector<Labels> label_sets) {
   const EvaluateOp op{model.size, std::move(label_sets)};
-  return model.space->graph->add(OpCode::kEvaluate, OpArguments::of(op), {model.value}, {0}).front();
+  return model.space->graph->add(OpCode::kEvaluate, OpArguments::of(op), {model.value}, {0})
+      .front();
+}
+
+std::vector<double> read_numbers(const Weights& weights) {
+  Graph& graph = *weights.space->graph;
+  const Value copy = graph.add(OpCode::kExport, {}, {weights.value}, {8 * weights.count()}).front();
+  return std::any_cast<const std::vector<double>&>(graph.read(copy));
 }
 
 }  // namespace starling

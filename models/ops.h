@@ -75,4 +75,7 @@ class RunningMean {
 /// A handle to std::vector<Scores>, one for each set of labels.
 Value evaluate(const Weights& model, std::vector<Labels> label_sets);
 
+/// Waits for the numbers and copies them out. This is for observers: it takes no virtual time.
+std::vector<double> read_numbers(const Weights& weights);
+
 }  // namespace starling

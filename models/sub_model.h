@@ -22,6 +22,7 @@ struct SubModel {
 std::vector<std::vector<int>> kept_units(const Architecture& architecture, const SubModel& cut);
 
 /// For each parameter of a model with only `units`, its place among those of `whole`.
-std::vector<std::int64_t> places_in(const Layout& whole, const std::vector<std::vector<int>>& units);
+std::vector<std::int64_t> places_in(const Layout& whole,
+                                    const std::vector<std::vector<int>>& units);
 
 }  // namespace starling

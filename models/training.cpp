@@ -48,7 +48,10 @@ const Schema& train_schema() {
       {"momentum", kNumber, "0", "For sgd.", kBelowOne},
       {"l2", kNumber, "0", "The loss gains l2/2 times the sum of all squared parameters."},
       {"batch_size", kInteger, "32", "Examples in one gradient.", kCount, {"full"}},
-      {"epochs", kInteger, "1", "Passes over its data that a federated client makes in a round.",
+      {"epochs",
+       kInteger,
+       "1",
+       "Passes over its data that a federated client makes in a round.",
        {.min = 1, .max = 1e6}},
       {"clip_norm", kNumber, kUnset, "Longer gradients are scaled down to this norm.", kPositive}};
   return schema;
@@ -68,11 +71,11 @@ TrainSettings read_train(Settings& settings, const OptimizerRegistry& optimizers
                     .where.say(text("{} is for sgd, and has no effect on {}",
                                     settings.path("momentum"), optimizer.name())));
   }
-  return {.rule = rule,
-          .l2 = settings.number("l2"),
-          .batch_size =
-              settings.is("batch_size", "full") ? kFullBatch : settings.integer("batch_size"),
-          .epochs = settings.count("epochs")};
+  return {
+      .rule = rule,
+      .l2 = settings.number("l2"),
+      .batch_size = settings.is("batch_size", "full") ? kFullBatch : settings.integer("batch_size"),
+      .epochs = settings.count("epochs")};
 }
 
 }  // namespace starling

@@ -28,6 +28,7 @@ CodeTable& op_codes() {
                                    row(kTransmit, "transmit"),
                                    row(kCombine, "combine"),
                                    row(kEvaluate, "evaluate"),
+                                   row(kExport, "export"),
                                });
   return table;
 }

@@ -22,6 +22,7 @@ enum class OpCode : std::uint16_t {
   kTransmit = 8,
   kCombine = 9,
   kEvaluate = 10,
+  kExport = 11,
 };
 
 enum class Codec : std::uint16_t {

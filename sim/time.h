@@ -18,7 +18,9 @@ inline constexpr Time kLongestTime = kSecond * 86'400 * 365 * 100;
 constexpr double to_seconds(Time time) { return static_cast<double>(time) / kSecond; }
 
 /// `start + span`, or kNever if that does not fit.
-constexpr Time later(Time start, Time span) { return span > kNever - start ? kNever : start + span; }
+constexpr Time later(Time start, Time span) {
+  return span > kNever - start ? kNever : start + span;
+}
 
 /// `count * span`, or kNever if that does not fit.
 constexpr Time repeated(Time span, std::int64_t count) {

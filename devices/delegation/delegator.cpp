@@ -14,12 +14,18 @@ bool uses(const DelegationPolicy& policy, BitsRule rule) {
 Schema DelegationPolicy::parameters(const char* min_bits) const {
   Schema schema = Learner::parameters();
   if (size == SizeRule::kCommon) {
-    schema.push_back({"lowest_size", Type::kInteger, "1", "The common size is at least this.",
+    schema.push_back({"lowest_size",
+                      Type::kInteger,
+                      "1",
+                      "The common size is at least this.",
                       {.min = 1, .max = 255}});
   }
   if (uses(*this, BitsRule::kBudget)) {
-    schema.push_back({"min_bits", Type::kInteger, min_bits,
-                      "No request is made at fewer bits than this.", {.min = 1, .max = 64}});
+    schema.push_back({"min_bits",
+                      Type::kInteger,
+                      min_bits,
+                      "No request is made at fewer bits than this.",
+                      {.min = 1, .max = 64}});
   }
   return schema;
 }
@@ -38,9 +44,8 @@ Delegator::Delegator(const DeviceSetup& setup, const DelegationPolicy& policy)
     : Learner(setup), policy_(policy), settings_(setup.settings) {}
 
 Task<> Delegator::on_contact(Contact contact) {
-  return repeat([this, contact, decision = decide(contact.peer())] {
-    return exchange(contact, decision);
-  });
+  return repeat(
+      [this, contact, decision = decide(contact.peer())] { return exchange(contact, decision); });
 }
 
 Delegator::Decision Delegator::decide(const Profile& peer) {
@@ -81,7 +86,8 @@ Request Delegator::request_at(int size, int budget) const {
 Time Delegator::time_needed(const Contact& contact, const Request& request) const {
   const Weights shape{.size = request.cut.size, .space = model_.space};
   const Message out = gradient_request(packed(shape, request.model_bits), 0, request.gradient_bits);
-  const Message back{.kind = MessageKind::kGradient, .parts = {packed(shape, request.gradient_bits)}};
+  const Message back{.kind = MessageKind::kGradient,
+                     .parts = {packed(shape, request.gradient_bits)}};
   return later(later(contact.time_to_send(out), contact.peer().step_time),
                contact.time_to_receive(back));
 }

@@ -40,7 +40,8 @@ class FedAvgClient final : public Device {
   using Device::Device;
 
   Task<std::optional<Message>> serve(Contact contact, Message request) override {
-    if (request.kind != MessageKind::kGlobalModel) co_return co_await Device::serve(contact, request);
+    if (request.kind != MessageKind::kGlobalModel)
+      co_return co_await Device::serve(contact, request);
     if (profile().examples() == 0) co_return std::nullopt;
     Optimizer fresh(train_settings().rule);
     const Weights trained =
@@ -54,7 +55,8 @@ class FedAvgClient final : public Device {
 void check_clients(const Settings& settings, const StrategyScope& scope) {
   if (settings.is("clients_per_round", "all")) return;
   if (settings.count("clients_per_round") <= scope.devices) return;
-  settings.fail("clients_per_round", "is more than the " + std::to_string(scope.devices) + " clients");
+  settings.fail("clients_per_round",
+                "is more than the " + std::to_string(scope.devices) + " clients");
 }
 
 }  // namespace
@@ -67,8 +69,12 @@ void add_fedavg(StrategyRegistry& registry) {
                   "weighted by examples.",
        .source = "McMahan et al., Communication-efficient learning of deep networks from "
                  "decentralized data, AISTATS 2017",
-       .parameters = {{"clients_per_round", Type::kInteger, "all",
-                       "Drawn anew each round, without replacement.", kCount, {"all"}},
+       .parameters = {{"clients_per_round",
+                       Type::kInteger,
+                       "all",
+                       "Drawn anew each round, without replacement.",
+                       kCount,
+                       {"all"}},
                       {"deadline", Type::kTime, kUnset,
                        "The round ends after this long, with the uploads that have arrived.",
                        kPositive}}},

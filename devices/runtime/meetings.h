@@ -17,7 +17,8 @@ namespace starling {
 /// Plays a contact schedule: opens a session for each encounter whose devices are free.
 class Meetings {
  public:
-  Meetings(Services& services, Population& population, ContactSchedule schedule, MeetingRules rules);
+  Meetings(Services& services, Population& population, ContactSchedule schedule,
+           MeetingRules rules);
 
   void start();
 

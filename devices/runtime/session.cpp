@@ -116,10 +116,9 @@ Inbox& Session::offer(int from, const Message& message) {
 void Session::answer_offers(int side) {
   const Device& device = *sides_.at(side).device;
   while (const std::optional<Reply> offer = sides_.at(side).swaps.try_pop()) {
-    const Message answer =
-        offer->message
-            ? Message{.kind = MessageKind::kSwapAnswer, .parts = {device.packed(device.model())}}
-            : Message{.kind = MessageKind::kRefusal};
+    const Message answer = offer->message ? Message{.kind = MessageKind::kSwapAnswer,
+                                                    .parts = {device.packed(device.model())}}
+                                          : Message{.kind = MessageKind::kRefusal};
     send(side, answer, [this, side](std::optional<Message> message) {
       sides_.at(1 - side).swaps.push({id(side), unless_refused(std::move(message))});
     });

@@ -86,7 +86,9 @@ void check_goals(const Plan& plan) {
 }
 
 bool takes_time(const Plan& plan) {
-  const auto limits = [](NodeCapacity node) { return std::isfinite(std::min(node.uplink, node.downlink)); };
+  const auto limits = [](NodeCapacity node) {
+    return std::isfinite(std::min(node.uplink, node.downlink));
+  };
   if (plan.network.latency > 0 || std::isfinite(plan.network.bandwidth)) return true;
   if (plan.has_server() && limits(plan.server_capacity)) return true;
   for (DeviceId id = 0; id < plan.devices->count(); ++id) {
@@ -98,9 +100,11 @@ bool takes_time(const Plan& plan) {
 void check_ending(const Plan& plan, bool has_rounds) {
   if (!has_rounds) {
     const char* why = " has no effect: only a server or permanent links make rounds";
-    if (plan.stop_rounds) log_warning(where(plan, "stop", "rounds").say(text("stop.rounds{}", why)));
+    if (plan.stop_rounds)
+      log_warning(where(plan, "stop", "rounds").say(text("stop.rounds{}", why)));
     if (plan.evaluate_every_rounds) {
-      log_warning(where(plan, "evaluate", "every_rounds").say(text("evaluate.every_rounds{}", why)));
+      log_warning(
+          where(plan, "evaluate", "every_rounds").say(text("evaluate.every_rounds{}", why)));
     }
   } else if (!plan.stop_rounds && plan.stop_time == kNever) {
     throw InputError(where(plan, "stop"), "the run would never end; give stop.rounds or stop.time");
@@ -109,15 +113,17 @@ void check_ending(const Plan& plan, bool has_rounds) {
                      "rounds take no virtual time here, so the run would never end; give "
                      "stop.rounds, or a step_time, bandwidth or latency");
   }
-  const bool evaluates = plan.evaluate_every != kNever || (has_rounds && plan.evaluate_every_rounds);
+  const bool evaluates =
+      plan.evaluate_every != kNever || (has_rounds && plan.evaluate_every_rounds);
   if (plan.stop_accuracy && !evaluates) {
     throw InputError(where(plan, "stop", "accuracy"),
                      "stop.accuracy needs evaluate.every or evaluate.every_rounds");
   }
   constexpr std::int64_t kMaxEvaluations = 10'000'000;
   if (plan.stop_time != kNever && plan.stop_time / plan.evaluate_every > kMaxEvaluations) {
-    throw InputError(where(plan, "evaluate", "every"),
-                     text("evaluate.every gives more than the limit of {} evaluations", kMaxEvaluations));
+    throw InputError(
+        where(plan, "evaluate", "every"),
+        text("evaluate.every gives more than the limit of {} evaluations", kMaxEvaluations));
   }
 }
 
@@ -135,7 +141,8 @@ void settle_consistency(Plan& plan) {
     log_warning(contacts.say(plan.strategy_names.front() +
                              " clients always reach their server, so these contacts are not used"));
   } else if (plan.has_server() && !all_clients && !schedule.next) {
-    log_warning(contacts.say("the hub is the server, so devices that are not its clients meet nobody"));
+    log_warning(
+        contacts.say("the hub is the server, so devices that are not its clients meet nobody"));
   }
   check_ending(plan, plan.has_server() || schedule.links);
 }

@@ -29,21 +29,39 @@ Node overlaid(const Node& base, const Node& changes) {
 Schema device_group_schema(int largest_size) {
   using enum Type;
   const std::string largest = std::to_string(largest_size);
-  return {
-      {"count", kInteger, kUnset, "Devices in the group; by default, the rest of the trace's.",
-       {.min = 1, .max = kMaxDevices}},
-      {"strategy", kStructure, kUnset, "Replaces the config's strategy."},
-      {"train", kStructure, kUnset, "Keys that replace those of the config's train."},
-      {"partition", kStructure, kUnset, "Replaces data.partition."},
-      {"goal", kStructure, "all",
-       "The labels that it wants and is scored on: all, own, a list, or {own_plus: N}."},
-      {"size", kInteger, largest, "Its model's width level.", {.min = 1, .max = 1.0 * largest_size}},
-      {"power", kInteger, largest, "The largest size that it trains for another; 0 is none.",
-       {.max = 1.0 * largest_size}},
-      {"max_bits", kInteger, "64", "The most bits a number that it accepts.", {.min = 1, .max = 64}},
-      {"step_time", kTime, "0", "The virtual time of one gradient step."},
-      {"uplink", kRate, "unlimited", "Shared by all that it sends.", kPositive, {"unlimited"}},
-      {"downlink", kRate, "unlimited", "Shared by all that it receives.", kPositive, {"unlimited"}}};
+  return {{"count",
+           kInteger,
+           kUnset,
+           "Devices in the group; by default, the rest of the trace's.",
+           {.min = 1, .max = kMaxDevices}},
+          {"strategy", kStructure, kUnset, "Replaces the config's strategy."},
+          {"train", kStructure, kUnset, "Keys that replace those of the config's train."},
+          {"partition", kStructure, kUnset, "Replaces data.partition."},
+          {"goal", kStructure, "all",
+           "The labels that it wants and is scored on: all, own, a list, or {own_plus: N}."},
+          {"size",
+           kInteger,
+           largest,
+           "Its model's width level.",
+           {.min = 1, .max = 1.0 * largest_size}},
+          {"power",
+           kInteger,
+           largest,
+           "The largest size that it trains for another; 0 is none.",
+           {.max = 1.0 * largest_size}},
+          {"max_bits",
+           kInteger,
+           "64",
+           "The most bits a number that it accepts.",
+           {.min = 1, .max = 64}},
+          {"step_time", kTime, "0", "The virtual time of one gradient step."},
+          {"uplink", kRate, "unlimited", "Shared by all that it sends.", kPositive, {"unlimited"}},
+          {"downlink",
+           kRate,
+           "unlimited",
+           "Shared by all that it receives.",
+           kPositive,
+           {"unlimited"}}};
 }
 
 DeviceTable::DeviceTable(const Node& given, Surroundings surroundings)
@@ -125,11 +143,12 @@ void DeviceTable::read_choices(Settings& settings, Group& group) {
         group.strategy.values.push_back(catalog.strategies.choose(option, path));
         return group.strategy.values.back().settings.resolved();
       });
-  group.train.options = read("train", around_.train, [&](const Node& option, const std::string& path) {
-    Settings train(overlaid(around_.train, option), train_schema(), path);
-    group.train.values.push_back(read_train(train, catalog.optimizers));
-    return train.resolved();
-  });
+  group.train.options =
+      read("train", around_.train, [&](const Node& option, const std::string& path) {
+        Settings train(overlaid(around_.train, option), train_schema(), path);
+        group.train.values.push_back(read_train(train, catalog.optimizers));
+        return train.resolved();
+      });
   group.partition.options =
       read("partition", around_.partition, [&](const Node& option, const std::string& path) {
         group.partition.values.push_back(share_partition(
@@ -191,8 +210,9 @@ DeviceSetup DeviceTable::setup(DeviceId id) const {
   for (const ExampleId example : examples(id)) {
     ++profile.label_counts[around_.data->train.labels[example]];
   }
-  Labels goal = group_of(id).goal.at(member(id)).labels(
-      profile.label_counts, random_key(around_.seed, "goal labels", id));
+  Labels goal = group_of(id)
+                    .goal.at(member(id))
+                    .labels(profile.label_counts, random_key(around_.seed, "goal labels", id));
   return {.id = id,
           .profile = std::move(profile),
           .train = train(id),

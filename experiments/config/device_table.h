@@ -79,7 +79,9 @@ class DeviceTable {
 
   const Group& group_of(DeviceId id) const;
   Member member(DeviceId id) const { return {around_.seed, id, id - group_of(id).first}; }
-  double number(DeviceId id, Spread Group::* key) const { return (group_of(id).*key).at(member(id)); }
+  double number(DeviceId id, Spread Group::* key) const {
+    return (group_of(id).*key).at(member(id));
+  }
 
   Surroundings around_;
   int count_ = 0;

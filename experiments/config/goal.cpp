@@ -14,7 +14,9 @@ Goal::Goal(const Node& given, const Dataset& data, const std::string& path) {
   } else if (given.is_list()) {
     fixed_ = read_labels(given, data, path);
   } else if (given.is_map()) {
-    const Parameter extra{"own_plus", Type::kInteger, kRequired,
+    const Parameter extra{"own_plus",
+                          Type::kInteger,
+                          kRequired,
                           "Give the number of labels to draw besides the device's own.",
                           {.max = 1.0 * data.classes}};
     extra_ = Settings(given, {extra}, path).count("own_plus");

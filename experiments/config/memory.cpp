@@ -17,7 +17,8 @@ constexpr double kActiveDevice = 2048;
 constexpr double kModelsInAnOp = 8;
 
 double model_bytes(const Plan& plan, int size) {
-  return static_cast<double>(plan.problem.architecture.at(size).count) * plan.compute.number_bits / 8;
+  return static_cast<double>(plan.problem.architecture.at(size).count) * plan.compute.number_bits /
+         8;
 }
 
 }  // namespace
@@ -40,12 +41,12 @@ MemoryBudget budget_memory(const Plan& plan, int threads, bool dry_run) {
 
   const double limit = plan.memory_limit.value_or(machine_memory());
   if (needed > limit) {
-    throw InputError(plan.resolved.find("devices")->where,
-                     text("the run needs about {} of memory, but {} {}; use fewer devices, a "
-                          "smaller model, or an optimizer with less state",
-                          bytes_text(needed),
-                          plan.memory_limit ? "runtime.memory_limit is" : "this machine has",
-                          bytes_text(limit)));
+    throw InputError(
+        plan.resolved.find("devices")->where,
+        text("the run needs about {} of memory, but {} {}; use fewer devices, a "
+             "smaller model, or an optimizer with less state",
+             bytes_text(needed), plan.memory_limit ? "runtime.memory_limit is" : "this machine has",
+             bytes_text(limit)));
   }
   return {needed, static_cast<std::int64_t>(std::min(kMostLookAhead, (limit - needed) / 2))};
 }

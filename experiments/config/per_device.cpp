@@ -68,9 +68,11 @@ void Spread::read_distribution(const Node& law, const std::string& path) {
   Parameter first = parameter_;
   first.words.clear();
   Parameter second = first;
-  if (law_ == "normal") second = {.type = first.type == Type::kInteger ? Type::kNumber : first.type};
+  if (law_ == "normal")
+    second = {.type = first.type == Type::kInteger ? Type::kNumber : first.type};
   if (law_ == "lognormal") second = {.type = Type::kNumber, .range = {.max = 10}};
-  values_ = {read_number(first, law.items[0], at + ".0"), read_number(second, law.items[1], at + ".1")};
+  values_ = {read_number(first, law.items[0], at + ".0"),
+             read_number(second, law.items[1], at + ".1")};
   if (law_ == "uniform" && values_[0] > values_[1]) {
     throw InputError(law.where, at + " must give the lower bound first");
   }
@@ -94,7 +96,8 @@ double Spread::at(const Member& member) const {
 double Spread::draw(Random& random) const {
   if (law_ == "normal") return values_[0] + (values_[1] * random.normal());
   if (law_ == "lognormal") return values_[0] * std::exp(values_[1] * random.normal());
-  if (parameter_.type == Type::kInteger) return std::floor(random.uniform(values_[0], values_[1] + 1));
+  if (parameter_.type == Type::kInteger)
+    return std::floor(random.uniform(values_[0], values_[1] + 1));
   return random.uniform(values_[0], values_[1]);
 }
 

@@ -14,7 +14,8 @@ namespace {
 /// `given`, with `name` filled in if it gives none.
 Node named_by_default(Node given, const std::string& name) {
   if (given.is_null()) return Node::string(name, given.where);
-  if (given.is_map() && given.find("name") == nullptr) given.set("name", Node::string(name, given.where));
+  if (given.is_map() && given.find("name") == nullptr)
+    given.set("name", Node::string(name, given.where));
   return given;
 }
 
@@ -60,6 +61,7 @@ void read_runtime(Settings& top, Plan& plan) {
   if (runtime.has("memory_limit")) plan.memory_limit = runtime.number("memory_limit");
   const Settings output = read_section(top, "output");
   plan.write_transfers = output.flag("transfers");
+  plan.write_models = output.flag("models");
   plan.write_unevaluated_devices = output.is("devices", "all");
 }
 
@@ -146,8 +148,10 @@ void Planner::read_contacts(Settings& top, Plan& plan) {
 void Planner::read_problem(Settings& top, Plan& plan) {
   const auto model = catalog_->models.choose(named_by_default(top.node("model"), "2nn"), "model");
   top.resolve("model", model.settings.resolved());
-  auto data = catalog_->datasets.choose(named_by_default(top.node("data"), "fashion-mnist"), "data");
-  const auto partition = catalog_->partitions.choose(data.settings.node("partition"), "data.partition");
+  auto data =
+      catalog_->datasets.choose(named_by_default(top.node("data"), "fashion-mnist"), "data");
+  const auto partition =
+      catalog_->partitions.choose(data.settings.node("partition"), "data.partition");
   data.settings.resolve("partition", partition.settings.resolved());
   top.resolve("data", data.settings.resolved());
 
@@ -180,7 +184,9 @@ void Planner::read_devices(Settings& top, Plan& plan) const {
   Node resolved = plan.devices->resolved();
   resolved.where = top.node("devices").where;
   top.resolve("devices", std::move(resolved));
-  plan.problem.examples_of = [devices = plan.devices](DeviceId id) { return devices->examples(id); };
+  plan.problem.examples_of = [devices = plan.devices](DeviceId id) {
+    return devices->examples(id);
+  };
 }
 
 }  // namespace starling

@@ -43,6 +43,7 @@ struct Plan {
   std::optional<int> threads;
   std::optional<double> memory_limit;
   bool write_transfers = false;
+  bool write_models = false;
   bool write_unevaluated_devices = true;
 
   bool has_server() const { return !clients.empty(); }

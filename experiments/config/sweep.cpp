@@ -24,10 +24,10 @@ Node parse_assignment(const std::string& assignment) {
 Node& list_item(Node& list, const std::string& step, const Node& value) {
   const std::int64_t index = parse_integer(step).value_or(-1);
   if (index < 0 || index >= std::ssize(list.items)) {
-    throw InputError(value.where, text("{} is a list of {}, so a number from 0 to {} must follow "
-                                       "it, not {}",
-                                       list.key, list.items.size(), std::ssize(list.items) - 1,
-                                       quote(step)));
+    throw InputError(value.where,
+                     text("{} is a list of {}, so a number from 0 to {} must follow "
+                          "it, not {}",
+                          list.key, list.items.size(), std::ssize(list.items) - 1, quote(step)));
   }
   return list.items[index];
 }
@@ -115,9 +115,10 @@ void Sweep::assign(const Node& assignment) {
 void Sweep::check_axes() {
   for (const Node& axis : axes_.items) {
     if (!axis.is_list() || axis.items.empty()) {
-      throw InputError(axis.where, text("sweep.{} must be a list of values; a nested key is dotted, "
-                                        "as in 'train.lr: [0.1, 0.01]'",
-                                        axis.key));
+      throw InputError(axis.where,
+                       text("sweep.{} must be a list of values; a nested key is dotted, "
+                            "as in 'train.lr: [0.1, 0.01]'",
+                            axis.key));
     }
     std::set<std::string> seen;
     for (const Node& value : axis.items) {

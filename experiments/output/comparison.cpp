@@ -91,7 +91,9 @@ std::string closing_table(const std::vector<std::string>& swept_keys,
   const std::size_t left_columns = header.size();
   header.insert(header.end(), {"runs ok", "accuracy", "95% +/-", "steps", "sent", "wasted"});
 
-  const auto share = [](std::optional<double> value) { return value ? text("{:.4f}", *value) : "-"; };
+  const auto share = [](std::optional<double> value) {
+    return value ? text("{:.4f}", *value) : "-";
+  };
   const auto bytes = [](std::optional<double> value) { return value ? bytes_text(*value) : "-"; };
   std::vector<std::vector<std::string>> rows{header};
   for (const Comparison& setting : comparisons) {

@@ -32,12 +32,13 @@ std::set<std::string> read_ledger(const fs::path& path) {
 }
 
 void refuse_others_tables(const fs::path& folder, const std::set<std::string>& own) {
-  for (const char* table : {"summary", "accuracy", "communication", "devices", "transfers",
-                            "choices", "comparison"}) {
+  for (const char* table :
+       {"summary", "accuracy", "communication", "devices", "transfers", "choices", "comparison"}) {
     const std::string name = text("{}.csv", table);
     if (own.contains(name) || !fs::exists(folder / name)) continue;
-    throw InputError({folder}, "it holds a " + name + " that Starling did not write; move that "
-                               "file or choose another --out");
+    throw InputError({folder}, "it holds a " + name +
+                                   " that Starling did not write; move that "
+                                   "file or choose another --out");
   }
 }
 
@@ -72,8 +73,9 @@ void OutputFolder::take_over(bool force) {
     return file.ends_with(".csv") && fs::exists(path_ / file);
   };
   if (!force && std::ranges::any_of(own, holds_rows)) {
-    throw InputError({path_}, "it already holds results; choose another --out, or replace them "
-                              "with --force");
+    throw InputError({path_},
+                     "it already holds results; choose another --out, or replace them "
+                     "with --force");
   }
   refuse_others_tables(path_, own);
   remove_own(own);

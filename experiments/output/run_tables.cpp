@@ -1,5 +1,7 @@
 #include "experiments/output/run_tables.h"
 
+#include "models/safetensors.h"
+#include "sim/text/files.h"
 #include "sim/text/strings.h"
 
 namespace starling {
@@ -20,6 +22,8 @@ Row score_cells(const std::optional<Scores>& scores) {
 
 RunTables::RunTables(const Plan& plan, OutputFolder& folder, const std::string& run_folder)
     : plan_(&plan),
+      folder_(&folder),
+      run_folder_(run_folder),
       accuracy_(folder.claim(run_folder + "/accuracy.csv"),
                 {"time_s", "round", "accuracy", "accuracy_min", "accuracy_max", "loss", "f1",
                  "steps", "bytes_sent"}),
@@ -32,9 +36,9 @@ RunTables::RunTables(const Plan& plan, OutputFolder& folder, const std::string& 
       choices_(folder.claim(run_folder + "/choices.csv"),
                {"device", "event", "reason", "size", "bits", "reply_bits", "count"}) {
   if (!plan.write_transfers) return;
-  transfers_.emplace(folder.claim(run_folder + "/transfers.csv"),
-                     Row{"start_s", "end_s", "from", "to", "kind", "size", "bits", "bytes",
-                         "length", "outcome"});
+  transfers_.emplace(
+      folder.claim(run_folder + "/transfers.csv"),
+      Row{"start_s", "end_s", "from", "to", "kind", "size", "bits", "bytes", "length", "outcome"});
 }
 
 void RunTables::record(const Transfer& transfer) {
@@ -68,6 +72,12 @@ void RunTables::record(DeviceId device, const Tally& tally) {
     choices_.write({plan_->node_name(device), choice.event, choice.reason, unless_zero(choice.size),
                     unless_zero(choice.bits), unless_zero(choice.reply_bits), count});
   }
+}
+
+void RunTables::record(DeviceId device, int size, const std::vector<double>& weights) {
+  write_whole(
+      folder_->claim(text("{}/models/{}.safetensors", run_folder_, plan_->node_name(device))),
+      to_safetensors(plan_->problem.architecture.at(size), weights, plan_->compute.number_bits));
 }
 
 void RunTables::keep_transfers(std::int64_t count) {

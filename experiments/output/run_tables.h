@@ -19,12 +19,15 @@ class RunTables final : public Recorder {
   void record(const Transfer& transfer) override;
   void record(const Evaluation& evaluation) override;
   void record(DeviceId device, const Tally& tally) override;
+  void record(DeviceId device, int size, const std::vector<double>& weights) override;
   void keep_transfers(std::int64_t count) override;
 
   void commit();
 
  private:
   const Plan* plan_;
+  OutputFolder* folder_;
+  std::string run_folder_;
   CsvFile accuracy_;
   CsvFile communication_;
   CsvFile devices_;

@@ -18,7 +18,8 @@ std::string column_for(const std::string& key) {
   return key == "devices" || key == "contacts" ? key + "_setting" : key;
 }
 
-NamedCells swept_cells(const std::vector<std::string>& keys, const std::vector<std::string>& values) {
+NamedCells swept_cells(const std::vector<std::string>& keys,
+                       const std::vector<std::string>& values) {
   NamedCells cells;
   for (std::size_t i = 0; i < keys.size(); ++i) cells.emplace_back(column_for(keys[i]), values[i]);
   return cells;
@@ -88,14 +89,16 @@ NamedCells summary_row(const std::vector<std::string>& keys, const FinishedRun& 
 NamedCells comparison_row(std::vector<std::string> keys, const Comparison& setting) {
   std::erase(keys, "seed");
   NamedCells cells = swept_cells(keys, setting.values);
-  append(cells, {{"strategy", setting.strategy}, {"runs", setting.runs}, {"runs_ok", setting.runs_ok}});
+  append(cells,
+         {{"strategy", setting.strategy}, {"runs", setting.runs}, {"runs_ok", setting.runs_ok}});
   const auto add = [&](const std::string& name, const Estimate& estimate) {
     const auto bound = [&](double sign) {
       return estimate.mean && estimate.margin ? Cell(*estimate.mean + (sign * *estimate.margin))
                                               : Cell();
     };
-    append(cells,
-           {{name + "_mean", estimate.mean}, {name + "_low", bound(-1)}, {name + "_high", bound(1)}});
+    append(
+        cells,
+        {{name + "_mean", estimate.mean}, {name + "_low", bound(-1)}, {name + "_high", bound(1)}});
   };
   add("accuracy", setting.accuracy);
   add("bytes_sent", setting.bytes_sent);

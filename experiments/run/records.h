@@ -64,6 +64,7 @@ class Recorder {
   virtual void record(const Evaluation& evaluation) = 0;
   /// At the end of a run that went well.
   virtual void record(DeviceId device, const Tally& tally) = 0;
+  virtual void record(DeviceId device, int size, const std::vector<double>& weights) = 0;
   /// Only the first `count` transfers happened: the run turned out to have failed by then.
   virtual void keep_transfers(std::int64_t count) = 0;
 };

@@ -44,9 +44,7 @@ class Simulation {
       return result;
     }
     result.scores = evaluator_.scores();
-    for (DeviceId id = 0; id < plan_->nodes(); ++id) {
-      if (const Device* device = world_.population().find(id)) recorder_->record(id, device->tally());
-    }
+    record_devices();
     return result;
   }
 
@@ -67,6 +65,18 @@ class Simulation {
     if (evaluator_.failure()) return;
     world_.network().close_all();
     evaluator_.evaluate();
+  }
+
+  void record_devices() {
+    const bool with_models = plan_->write_models && !world_.graph().is_dry();
+    for (DeviceId id = 0; id < plan_->nodes(); ++id) {
+      const Device* device = world_.population().find(id);
+      if (device == nullptr) continue;
+      recorder_->record(id, device->tally());
+      if (with_models && plan_->is_evaluated(id)) {
+        recorder_->record(id, device->model().size, read_numbers(device->model()));
+      }
+    }
   }
 
   void schedule_evaluation() {

@@ -83,8 +83,9 @@ double World::progress() const {
     return static_cast<double>(part) / static_cast<double>(std::max<std::int64_t>(whole, 1));
   };
   // A trace's contacts come in bursts, so their count says more than the time does.
-  const double of_contacts = expected_contacts_ > 0 ? share(meetings_.occurred(), expected_contacts_)
-                                                    : share(scheduler_.now(), plan_->stop_time);
+  const double of_contacts = expected_contacts_ > 0
+                                 ? share(meetings_.occurred(), expected_contacts_)
+                                 : share(scheduler_.now(), plan_->stop_time);
   return std::max(of_contacts, plan_->stop_rounds ? share(rounds_, *plan_->stop_rounds) : 0);
 }
 

@@ -72,7 +72,8 @@ void DenseNetwork<T>::accumulate(const T* weights, std::span<const ExampleId> ch
   T* error = with_room(scratch.error, rows * classes_);
   for (std::int64_t row = 0; row < rows; ++row) {
     const Label label = split_->labels[chunk[row]];
-    softmax(&scratch.activations[depth_][row * classes_], classes_, label, error + (row * classes_));
+    softmax(&scratch.activations[depth_][row * classes_], classes_, label,
+            error + (row * classes_));
     error[(row * classes_) + label] -= 1;
   }
   for (std::size_t layer = depth_; layer-- > 0;) {

@@ -119,9 +119,8 @@ class VectorKernels {
     for (Index column = 0; column < job.columns;) {
       column += with_tile<Isa::kAffineColumns>(job.columns - column, [&](auto columns) {
         for (Index row = 0; row < job.rows;) {
-          row += with_tile<Isa::kAffineRows>(job.rows - row, [&](auto rows) {
-            affine_tile<rows(), columns()>(job, row, column);
-          });
+          row += with_tile<Isa::kAffineRows>(
+              job.rows - row, [&](auto rows) { affine_tile<rows(), columns()>(job, row, column); });
         }
       });
     }

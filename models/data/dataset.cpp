@@ -19,9 +19,9 @@ std::int64_t Dataset::bytes() const {
 }
 
 DatasetRegistry builtin_datasets() {
-  DatasetRegistry registry("data set", "name",
-                           {{"partition", Type::kStructure, "iid",
-                             "Which training examples each device holds."}});
+  DatasetRegistry registry(
+      "data set", "name",
+      {{"partition", Type::kStructure, "iid", "Which training examples each device holds."}});
   add_fashion_mnist(registry);
   add_synthetic(registry);
   return registry;

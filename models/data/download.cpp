@@ -44,7 +44,8 @@ Attempt try_download(const std::string& url, const std::string& path) {
   curl_easy_getinfo(curl.get(), CURLINFO_RESPONSE_CODE, &status);
   return {.error = detail[0] != 0 ? detail.data() : curl_easy_strerror(result),
           .may_pass = status >= 500 || result == CURLE_PARTIAL_FILE || result == CURLE_RECV_ERROR ||
-                      result == CURLE_GOT_NOTHING || (result == CURLE_OPERATION_TIMEDOUT && status > 0)};
+                      result == CURLE_GOT_NOTHING ||
+                      (result == CURLE_OPERATION_TIMEDOUT && status > 0)};
 }
 
 }  // namespace
@@ -60,8 +61,8 @@ void download(const std::string& url, const std::string& path) {
 
 bool unpack_debian_package(const std::string& package, const std::string& folder) {
   std::array<std::string, 6> words{
-      "sh", "-c", R"(cd "$2" && apt-get download "$1" && dpkg-deb -x ./*.deb .)", "sh", package,
-      folder};
+      "sh", "-c",    R"(cd "$2" && apt-get download "$1" && dpkg-deb -x ./*.deb .)",
+      "sh", package, folder};
   std::array<char*, 7> arguments{};
   for (std::size_t i = 0; i < words.size(); ++i) arguments.at(i) = words.at(i).data();
 

@@ -18,8 +18,9 @@ const PublishedSet& published() {
                  "0402a96d92fd2663957122ceb108a494c5af83dab82d92729df917d7dec38c34"}},
       .debian_package = "dataset-fashion-mnist",
       .debian_folder = "/usr/share/datasets/fashion-mnist",
-      .urls = {"https://raw.githubusercontent.com/zalandoresearch/fashion-mnist/master/data/fashion/",
-               "http://fashion-mnist.s3-website.eu-central-1.amazonaws.com/"}};
+      .urls = {
+          "https://raw.githubusercontent.com/zalandoresearch/fashion-mnist/master/data/fashion/",
+          "http://fashion-mnist.s3-website.eu-central-1.amazonaws.com/"}};
   return set;
 }
 

@@ -9,7 +9,8 @@ IdxArray parse_idx(std::string_view bytes, int dimensions, const std::string& so
   constexpr std::string_view kUnsignedBytes("\0\0\x08", 3);
   const std::size_t header = 4 + (4 * static_cast<std::size_t>(dimensions));
   if (bytes.size() < header || !bytes.starts_with(kUnsignedBytes) || bytes[3] != dimensions) {
-    throw InputError({source}, text("this is not an IDX file of bytes in {} dimensions", dimensions));
+    throw InputError({source},
+                     text("this is not an IDX file of bytes in {} dimensions", dimensions));
   }
   const std::span all(reinterpret_cast<const std::uint8_t*>(bytes.data()), bytes.size());
   IdxArray array{.values = all.subspan(header)};

@@ -13,8 +13,8 @@ namespace {
 Partition make_iid(const Settings& settings, const PartitionContext& context) {
   const std::int64_t available = context.data->train.size();
   const std::int64_t members = context.members;
-  const std::int64_t used = settings.has("examples") ? settings.integer("examples") * members
-                                                     : available;
+  const std::int64_t used =
+      settings.has("examples") ? settings.integer("examples") * members : available;
   if (used > available) {
     settings.fail("examples", text("times {} devices is more than the {} training examples; "
                                    "'kind: labels' lets devices share examples",
@@ -40,9 +40,8 @@ Partition make_labels(const Settings& settings, const PartitionContext& context)
   if (given.is_list()) pool = read_labels(given, *data, settings.path("labels"));
   auto held = static_cast<int>(pool.size());
   if (!given.is_list()) {
-    const Parameter count{.type = Type::kInteger,
-                          .range = {.min = 1, .max = 1.0 * data->classes},
-                          .words = {"all"}};
+    const Parameter count{
+        .type = Type::kInteger, .range = {.min = 1, .max = 1.0 * data->classes}, .words = {"all"}};
     const Node value = checked(count, given, settings.path("labels"));
     if (!value.is("all")) held = static_cast<int>(magnitude(count, value));
   }
@@ -90,19 +89,20 @@ Labels read_labels(const Node& list, const Dataset& data, const std::string& pat
 PartitionRegistry builtin_partitions() {
   using enum Type;
   PartitionRegistry registry("partition", "kind");
-  registry.add({.name = "iid",
-                .summary = "Shuffles the training set and deals it out evenly; no example is shared.",
-                .parameters = {{"examples", kInteger, kUnset,
-                                "For each device; if not given, all are dealt out.", kCount}}},
-               make_iid);
-  registry.add({.name = "labels",
-                .summary = "Each device draws its examples from some labels, in equal numbers and "
-                           "independently of other devices.",
-                .parameters = {{"labels", kStructure, "all",
-                                "'all', a list, or a count for each device to draw."},
-                               {"examples", kInteger, kRequired, "Give the examples of each device.",
-                                {.max = 1e9}}}},
-               make_labels);
+  registry.add(
+      {.name = "iid",
+       .summary = "Shuffles the training set and deals it out evenly; no example is shared.",
+       .parameters = {{"examples", kInteger, kUnset,
+                       "For each device; if not given, all are dealt out.", kCount}}},
+      make_iid);
+  registry.add(
+      {.name = "labels",
+       .summary = "Each device draws its examples from some labels, in equal numbers and "
+                  "independently of other devices.",
+       .parameters =
+           {{"labels", kStructure, "all", "'all', a list, or a count for each device to draw."},
+            {"examples", kInteger, kRequired, "Give the examples of each device.", {.max = 1e9}}}},
+      make_labels);
   return registry;
 }
 

@@ -112,9 +112,10 @@ class Search {
 void keep(const SharedBytes& bytes, const fs::path& path) {
   try {
     fs::create_directories(path.parent_path());
-    write_whole(path, bytes.view);
+    write_whole(path, bytes.view, text(".{}", getpid()));
   } catch (const std::exception& error) {
-    log_warning(text("could not cache the data, so the next run will fetch it again: {}", error.what()));
+    log_warning(
+        text("could not cache the data, so the next run will fetch it again: {}", error.what()));
   }
 }
 

@@ -71,13 +71,13 @@ void add_synthetic(DatasetRegistry& registry) {
       {.name = "synthetic",
        .summary = "One Gaussian cloud for each class, with centres about 4 apart. It needs no "
                   "download, and depends on its own seed, not the run's.",
-       .parameters = {{"classes", kInteger, "10", "Labels, all equally common.",
-                       {.min = 2, .max = 10'000}},
-                      {"features", kStructure, "32", "A number, or [channels, height, width]."},
-                      {"examples", kInteger, "10000", "Training examples.", kCount},
-                      {"test_examples", kInteger, "2000", "Test examples.", kCount},
-                      {"noise", kNumber, "1", "Each cloud's standard deviation.", {.max = 1e6}},
-                      {"seed", kInteger, "0", "Picks the centres and the examples."}}},
+       .parameters =
+           {{"classes", kInteger, "10", "Labels, all equally common.", {.min = 2, .max = 10'000}},
+            {"features", kStructure, "32", "A number, or [channels, height, width]."},
+            {"examples", kInteger, "10000", "Training examples.", kCount},
+            {"test_examples", kInteger, "2000", "Test examples.", kCount},
+            {"noise", kNumber, "1", "Each cloud's standard deviation.", {.max = 1e6}},
+            {"seed", kInteger, "0", "Picks the centres and the examples."}}},
       make_synthetic);
 }
 

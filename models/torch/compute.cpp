@@ -38,7 +38,8 @@ class TorchBackend final : public Backend {
   std::vector<std::any> run(OpCall& call) const override {
     use_one_intra_op_thread();
     const auto kernel = kernels_.find(call.code);
-    if (kernel == kernels_.end()) throw std::runtime_error("op " + name_of(call.code) + " has no kernel");
+    if (kernel == kernels_.end())
+      throw std::runtime_error("op " + name_of(call.code) + " has no kernel");
     const c10::NoGradGuard no_graph;
     try {
       return kernel->second(context_, call);

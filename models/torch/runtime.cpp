@@ -42,7 +42,8 @@ std::string resolve_device(const std::string& wanted) {
   if (wanted == "auto") return cards > 0 ? "cuda:0" : "cpu";
   const std::int64_t card = wanted == "cuda" ? 0 : parse_integer(wanted.substr(5)).value_or(cards);
   if (card < cards) return text("cuda:{}", card);
-  if (cards > 0) throw InputError(text("there is no {}; the last card is cuda:{}", wanted, cards - 1));
+  if (cards > 0)
+    throw InputError(text("there is no {}; the last card is cuda:{}", wanted, cards - 1));
   throw InputError(text("cannot use {}: {}. Use 'cpu' or 'auto'", wanted,
                         cuda.isBuilt() ? "LibTorch finds no CUDA card or driver"
                                        : "this build's LibTorch has no CUDA"));

@@ -26,7 +26,8 @@ class Learner {
   void step(at::Tensor gradient) {
     ++steps_;
     if (rule_.clip_norm > 0) {  // As torch.nn.utils.clip_grad_norm_.
-      gradient = gradient.mul(gradient.norm().add_(1e-6).reciprocal_().mul_(rule_.clip_norm).clamp_max_(1));
+      gradient = gradient.mul(
+          gradient.norm().add_(1e-6).reciprocal_().mul_(rule_.clip_norm).clamp_max_(1));
     }
     switch (rule_.kind) {
       case UpdateRule::Kind::kSgd:
@@ -89,7 +90,8 @@ Outputs train(const KernelContext& context, OpCall& call) {
   for (std::int64_t step = 0; step < gradients.batches.count; ++step) {
     const std::span<const ExampleId> batch = batches.at(step);
     if (updates.rule.is_plain_sgd() &&
-        context.train->try_descend(gradients.objective, learner.weights(), batch, updates.rule.lr)) {
+        context.train->try_descend(gradients.objective, learner.weights(), batch,
+                                   updates.rule.lr)) {
       continue;
     }
     learner.step(context.train->gradient(gradients.objective, learner.weights(), batch));

@@ -87,6 +87,9 @@ void add_vector_kernels(KernelTable& table) {
   table[OpCode::kFill] = fill;
   table[OpCode::kCombine] = combine;
   table[OpCode::kTransmit] = transmit;
+  table[OpCode::kExport] = [](const KernelContext&, OpCall& call) {
+    return Outputs{Runtime::to_host(input(call, 0))};
+  };
 }
 
 }  // namespace starling

@@ -30,8 +30,8 @@ using Edge = std::pair<DeviceId, DeviceId>;
 struct ContactSchedule {
   /// The next encounter in order of start; empty after the last.
   std::function<std::optional<Encounter>()> next;
-  Time end = kNever;        ///< When the last encounter is over.
-  std::int64_t count = 0;   ///< How many there will be, if that is known.
+  Time end = kNever;       ///< When the last encounter is over.
+  std::int64_t count = 0;  ///< How many there will be, if that is known.
   std::function<std::vector<Edge>(std::int64_t round)> links;
 };
 

@@ -39,15 +39,17 @@ struct Layout {
   std::size_t width = 0;
 
   bool has(Role role) const { return column.at(role) != kAbsent; }
-  bool complete() const { return has(kA) && has(kB) && has(kStart) && (has(kEnd) || has(kDuration)); }
+  bool complete() const {
+    return has(kA) && has(kB) && has(kStart) && (has(kEnd) || has(kDuration));
+  }
 };
 
 Layout layout_of(const std::vector<std::string>& header) {
   Layout layout{.width = header.size()};
   for (int column = 0; column < std::ssize(header); ++column) {
     std::vector<std::string> words = split(slug(header[column]), '-');
-    const auto unit = words.size() > 1 ? parse_quantity("1" + words.back(), Dimension::kTime)
-                                       : std::nullopt;
+    const auto unit =
+        words.size() > 1 ? parse_quantity("1" + words.back(), Dimension::kTime) : std::nullopt;
     if (unit) words.pop_back();
     const std::string name = joined(words, "");
     for (std::size_t role = 0; role < kRoles; ++role) {
@@ -138,7 +140,9 @@ class RowReader {
 
  private:
   const std::string& cell(Role role) const { return reader_.cells()[layout_.column.at(role)]; }
-  [[noreturn]] void fail(const std::string& cause) const { throw InputError(reader_.where(), cause); }
+  [[noreturn]] void fail(const std::string& cause) const {
+    throw InputError(reader_.where(), cause);
+  }
 
   void check_width() const {
     const std::vector<std::string>& cells = reader_.cells();
@@ -157,9 +161,9 @@ class RowReader {
     if (name.empty()) fail("a device id is empty");
     // "7", "07" and "7.0" are one device; pandas and spreadsheets write all three.
     const std::size_t mark = name.find_first_of(".,");
-    const bool whole = mark == std::string::npos ||
-                       (mark + 1 < name.size() && mark + 4 != name.size() &&
-                        name.find_first_not_of('0', mark + 1) == std::string::npos);
+    const bool whole =
+        mark == std::string::npos || (mark + 1 < name.size() && mark + 4 != name.size() &&
+                                      name.find_first_not_of('0', mark + 1) == std::string::npos);
     if (const auto id = parse_integer(std::string_view(name).substr(0, mark)); id && whole) {
       name = std::to_string(*id);
     }
@@ -182,7 +186,8 @@ class RowReader {
   Time instant(Role role) {
     if (const auto time = amount(role)) return in_one_style(*time, "a number");
     if (const auto stamp = parse_timestamp(cell(role))) {
-      return in_one_style(stamp->since_1970, stamp->has_zone ? "a date with a time zone" : "a date");
+      return in_one_style(stamp->since_1970,
+                          stamp->has_zone ? "a date with a time zone" : "a date");
     }
     fail(text("{} is not a time; write a plain number, or a date such as 2012-04-11T07:59:09",
               quote(cell(role))));

@@ -95,20 +95,20 @@ void add_mobility_contacts(ContactRegistry& registry) {
        .source = "Rhee, Shin, Hong, Lee and Chong, On the Levy-walk nature of human mobility, "
                  "INFOCOM 2008",
        .parameters =
-           common + Schema{{"flight_exponent", kNumber, "1", "Lower gives more long flights.",
-                            kExponent},
-                           {"min_flight", kDistance, "10m", "The shortest flight.", kLength},
-                           {"max_flight", kDistance, "1km", "The longest flight.", kLength},
-                           {"pause_exponent", kNumber, "1", "Lower gives more long pauses.",
-                            kExponent},
-                           {"min_pause", kTime, "10s", "The shortest pause.", kPositive},
-                           {"max_pause", kTime, "10min", "The longest pause; 0 for no pauses."}}},
+           common +
+           Schema{{"flight_exponent", kNumber, "1", "Lower gives more long flights.", kExponent},
+                  {"min_flight", kDistance, "10m", "The shortest flight.", kLength},
+                  {"max_flight", kDistance, "1km", "The longest flight.", kLength},
+                  {"pause_exponent", kNumber, "1", "Lower gives more long pauses.", kExponent},
+                  {"min_pause", kTime, "10s", "The shortest pause.", kPositive},
+                  {"max_pause", kTime, "10min", "The longest pause; 0 for no pauses."}}},
       make_levy_walk);
-  registry.add({.name = "random-waypoint",
-                .summary = "Each device starts anywhere, walks straight to a uniformly drawn point, "
-                           "pauses, and goes on.",
-                .parameters = common + Schema{{"pause", kTime, "0", "The wait at each point."}}},
-               make_random_waypoint);
+  registry.add(
+      {.name = "random-waypoint",
+       .summary = "Each device starts anywhere, walks straight to a uniformly drawn point, "
+                  "pauses, and goes on.",
+       .parameters = common + Schema{{"pause", kTime, "0", "The wait at each point."}}},
+      make_random_waypoint);
 }
 
 }  // namespace starling

@@ -59,9 +59,10 @@ Proximity::Proximity(std::vector<Walker> walkers, const Limits& limits, RandomKe
     : walkers_(std::move(walkers)),
       limits_(limits),
       tie_key_(tie_key),
-      window_(std::llround(
-          std::clamp(std::max(limits.range, limits.spacing) / (2 * limits.top_speed), 1e-6, 3600.0) *
-          kSecond)),
+      window_(
+          std::llround(std::clamp(std::max(limits.range, limits.spacing) / (2 * limits.top_speed),
+                                  1e-6, 3600.0) *
+                       kSecond)),
       legs_(walkers_.size()) {}
 
 std::optional<Encounter> Proximity::next() {

@@ -38,7 +38,9 @@ void add_topology_contacts(ContactRegistry& registry) {
   registry.add({.name = "star",
                 .summary = "A permanent link from every device to a hub: the server if there is "
                            "one, otherwise a device, which meets each of the others once a round.",
-                .parameters = {{"hub", Type::kInteger, kUnset,
+                .parameters = {{"hub",
+                                Type::kInteger,
+                                kUnset,
                                 "The device in the middle when there is no server; 0 if not given.",
                                 {.max = kMaxDevices}}}},
                [](const Settings& settings) { return std::make_shared<Star>(settings); });

@@ -33,9 +33,10 @@ IntervalFormat read_format(const Settings& settings) {
 
 void refuse_pickle(std::string_view bytes, const std::string& path) {
   if (bytes.size() < 2 || bytes[0] != '\x80' || bytes[1] < 2 || bytes[1] > 5) return;
-  throw InputError({path}, text("this is a Python pickle. Turn it into CSV with: python -c \"import "
-                                "pandas; pandas.read_pickle('{}').to_csv('trace.csv')\"",
-                                path));
+  throw InputError({path},
+                   text("this is a Python pickle. Turn it into CSV with: python -c \"import "
+                        "pandas; pandas.read_pickle('{}').to_csv('trace.csv')\"",
+                        path));
 }
 
 /// Joins each pair's overlapping or touching rows, which must be sorted by start.
@@ -129,9 +130,10 @@ class Trace final : public ContactPlan {
     const auto empty =
         std::ranges::count_if(rows_, [](const Encounter& row) { return row.start == row.end; });
     if (empty == 0) return;
-    log_warning(text("{}: {} contacts have no length. They are counted, but carry nothing unless "
-                     "contacts.min_duration is set",
-                     path(), empty));
+    log_warning(
+        text("{}: {} contacts have no length. They are counted, but carry nothing unless "
+             "contacts.min_duration is set",
+             path(), empty));
   }
 
   /// Numbers first, by value; then other names, by their bytes.
@@ -152,9 +154,8 @@ class Trace final : public ContactPlan {
                                   "devices.count, or drop some with contacts.max_id",
                                   present_.size(), devices));
     }
-    const bool keep = std::ranges::all_of(present_, [&](int index) {
-      return numbers_[index] >= 0 && numbers_[index] < devices;
-    });
+    const bool keep = std::ranges::all_of(
+        present_, [&](int index) { return numbers_[index] >= 0 && numbers_[index] < devices; });
     std::vector<DeviceId> ids(names_.size(), kNobody);
     for (DeviceId rank = 0; rank < std::ssize(present_); ++rank) {
       const int index = present_[rank];
@@ -184,7 +185,11 @@ void add_trace_contacts(ContactRegistry& registry) {
             {"format", kChoice, "csv", "The file's layout.", {}, {"csv"}},
             {"columns", kStructure, kUnset,
              "For a file without a header: a list from a, b, start, end, duration and skip."},
-            {"time_unit", kChoice, "s", "The unit of its times, unless its header gives one.", {},
+            {"time_unit",
+             kChoice,
+             "s",
+             "The unit of its times, unless its header gives one.",
+             {},
              {"ns", "us", "ms", "s", "min", "h", "d"}},
             {"min_duration", kTime, "0", "Shorter contacts are lengthened to this."},
             {"max_id", kInteger, kUnset, "Drops the contacts of devices with higher ids."},

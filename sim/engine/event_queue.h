@@ -13,14 +13,14 @@ namespace starling {
 
 /// The order of events within one instant.
 enum class Phase : std::uint8_t {
-  kArrival,       ///< A message that lands as its contact ends still counts.
-  kDevice,        ///< Strategies run.
-  kSharing,       ///< Capacity is shared once all of the instant's transfers have begun.
-  kContactEnd,    ///< A device that leaves one contact is free for the next.
-  kDeadline,      ///< A wait times out only if nothing came in time.
-  kContactResume, ///< Contacts that waited go before new ones.
+  kArrival,        ///< A message that lands as its contact ends still counts.
+  kDevice,         ///< Strategies run.
+  kSharing,        ///< Capacity is shared once all of the instant's transfers have begun.
+  kContactEnd,     ///< A device that leaves one contact is free for the next.
+  kDeadline,       ///< A wait times out only if nothing came in time.
+  kContactResume,  ///< Contacts that waited go before new ones.
   kContactStart,
-  kObservation,   ///< Evaluation sees all that the instant did.
+  kObservation,  ///< Evaluation sees all that the instant did.
 };
 
 /// An event's place in the total order; it also cancels the event.

@@ -58,7 +58,8 @@ Task<> Scheduler::park(Ticket& ticket, const char* what, Time until, Phase phase
   const DeviceId device = events_.current().device;
   const auto keep = [this, mine, device, what, until, phase](auto handler) {
     const EventKey wake_up = events_.at(until, phase, device, [this, mine] { resume(mine); });
-    coroutines_->parked.emplace(mine, Coroutines::Parked{device, what, wake_up, std::move(handler)});
+    coroutines_->parked.emplace(mine,
+                                Coroutines::Parked{device, what, wake_up, std::move(handler)});
   };
   return asio::async_initiate<const asio::use_awaitable_t<>&, void()>(keep, asio::use_awaitable);
 }

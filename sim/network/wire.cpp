@@ -39,9 +39,8 @@ std::uint64_t get(std::string_view& in, unsigned bytes) {
 
 void check(const Encoding& encoding) {
   const std::string& name = name_of(encoding.codec);
-  const bool valid = encoding.is_quantized()
-                         ? encoding.bits >= 1 && encoding.bits <= 32
-                         : name == "float" + std::to_string(encoding.bits);
+  const bool valid = encoding.is_quantized() ? encoding.bits >= 1 && encoding.bits <= 32
+                                             : name == "float" + std::to_string(encoding.bits);
   if (!valid) throw std::runtime_error(text("codec {} cannot have {} bits", name, encoding.bits));
 }
 

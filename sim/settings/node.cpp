@@ -17,7 +17,8 @@ bool is_letter(char letter) {
 bool is_plain_word(const std::string& word) {
   constexpr std::array kSpecial{"true", "false", "yes", "no", "on", "off", "y", "n", "null"};
   const auto harmless = [](char letter) {
-    return is_letter(letter) || std::string_view("0123456789_./-").find(letter) != std::string::npos;
+    return is_letter(letter) ||
+           std::string_view("0123456789_./-").find(letter) != std::string::npos;
   };
   if (word.empty() || !std::ranges::all_of(word, harmless)) return false;
   if (std::ranges::find(kSpecial, lower_case(word)) != kSpecial.end()) return false;

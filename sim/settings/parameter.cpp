@@ -125,10 +125,9 @@ Node checked(const Parameter& parameter, const Node& value, const std::string& p
   const std::optional<Node> result =
       value.is_scalar() ? checked_scalar(parameter, value) : std::nullopt;
   if (!result) {
-    throw InputError(value.where,
-                     text("{} is {}, but must be {}", path,
-                          quote(value.is_scalar() ? value.text : to_flow_yaml(value)),
-                          accepted_values(parameter)));
+    throw InputError(value.where, text("{} is {}, but must be {}", path,
+                                       quote(value.is_scalar() ? value.text : to_flow_yaml(value)),
+                                       accepted_values(parameter)));
   }
   if (parameter.type == Type::kTime && parse(Type::kTime, result->text) > kLongestTime) {
     throw InputError(value.where, path + " is past the limit of 100 years");

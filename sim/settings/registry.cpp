@@ -30,9 +30,10 @@ std::pair<std::size_t, Settings> Names::read(const Node& node, const std::string
 
   const Node* name = node.is_map() ? node.find(name_key_) : &node;
   if (name == nullptr || !name->is_scalar()) {
-    throw InputError((name != nullptr ? *name : node).where,
-                     text("{} must be a name, or a map with '{}' and its parameters; choose from {}",
-                          path, name_key_, joined(names)));
+    throw InputError(
+        (name != nullptr ? *name : node).where,
+        text("{} must be a name, or a map with '{}' and its parameters; choose from {}", path,
+             name_key_, joined(names)));
   }
   const Description* description = find(name->text);
   if (description == nullptr) {

@@ -10,10 +10,10 @@ namespace {
 /// What other tools call our keys. Edit distance would not find these.
 std::string usual_meaning(const std::string& key, const std::vector<std::string>& valid) {
   const std::vector<std::pair<std::string, std::string>> synonyms{
-      {"learning_rate", "lr"},    {"weight_decay", "l2"}, {"local_epochs", "epochs"},
-      {"dataset", "data"},        {"clients", "devices"}, {"algorithm", "strategy"},
-      {"num_rounds", "rounds"},   {"file", "path"},       {"type", "kind"},
-      {"name", "kind"},           {"kind", "name"}};
+      {"learning_rate", "lr"},  {"weight_decay", "l2"}, {"local_epochs", "epochs"},
+      {"dataset", "data"},      {"clients", "devices"}, {"algorithm", "strategy"},
+      {"num_rounds", "rounds"}, {"file", "path"},       {"type", "kind"},
+      {"name", "kind"},         {"kind", "name"}};
   for (const auto& [theirs, ours] : synonyms) {
     if (std::ranges::find(valid, ours) != valid.end() &&
         suggest(key, {theirs}).starts_with("did you mean")) {

@@ -1,9 +1,9 @@
 #pragma once
 
 #include <cstdint>
-#include <utility>
 #include <string>
 #include <string_view>
+#include <utility>
 
 #include "sim/settings/node.h"
 #include "sim/settings/parameter.h"

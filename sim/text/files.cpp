@@ -1,7 +1,7 @@
 #include "sim/text/files.h"
 
 #include <openssl/evp.h>
-#include <unistd.h>
+
 #include <zlib.h>
 
 #include <array>
@@ -56,8 +56,8 @@ std::string read_bytes(const std::string& path, std::size_t limit) {
   std::string block(std::size_t{1} << 18U, '\0');
   for (int count = 0; (count = gzread(file.get(), block.data(), block.size())) > 0;) {
     if (bytes.size() + count > limit) {
-      throw InputError({path}, "it holds more than the limit of " +
-                                   bytes_text(static_cast<double>(limit)));
+      throw InputError({path},
+                       "it holds more than the limit of " + bytes_text(static_cast<double>(limit)));
     }
     bytes.append(block, 0, count);
   }
@@ -89,8 +89,8 @@ std::string decode_text(std::string bytes, const std::string& source) {
   return bytes;
 }
 
-void write_whole(const std::string& path, std::string_view content) {
-  const std::string partial = text("{}.{}.partial", path, getpid());
+void write_whole(const std::string& path, std::string_view content, const std::string& tag) {
+  const std::string partial = path + tag + ".partial";
   std::ofstream file(partial, std::ios::binary);
   file << content;
   file.close();

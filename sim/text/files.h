@@ -14,7 +14,8 @@ std::string read_bytes(const std::string& path, std::size_t limit);
 std::string decode_text(std::string bytes, const std::string& source);
 
 /// Writes beside `path` and renames, so that readers see the whole file or none.
-void write_whole(const std::string& path, std::string_view content);
+/// Writers that may race for one path each give a `tag` of their own.
+void write_whole(const std::string& path, std::string_view content, const std::string& tag = "");
 
 /// SHA-256 in lower-case hexadecimal.
 std::string sha256(std::string_view bytes);

@@ -18,17 +18,17 @@ using enum Dimension;
 
 // Letter case matters: "MBps" or "mbps" would be a guess between bits and bytes.
 constexpr auto kUnits = std::to_array<Unit>({
-    {kTime, "ns", 1},          {kTime, "us", 1e3L},       {kTime, "ms", 1e6L},
-    {kTime, "s", 1e9L},        {kTime, "min", 60e9L},     {kTime, "h", 3600e9L},
-    {kTime, "d", 86400e9L},    {kRate, "bps", 1},         {kRate, "kbps", 1e3L},
-    {kRate, "Kbps", 1e3L},     {kRate, "Mbps", 1e6L},     {kRate, "Gbps", 1e9L},
-    {kRate, "bit/s", 1},       {kRate, "kbit/s", 1e3L},   {kRate, "Mbit/s", 1e6L},
-    {kRate, "Gbit/s", 1e9L},   {kRate, "B/s", 8},         {kRate, "kB/s", 8e3L},
-    {kRate, "MB/s", 8e6L},     {kRate, "GB/s", 8e9L},     {kBytes, "B", 1},
-    {kBytes, "kB", 1e3L},      {kBytes, "MB", 1e6L},      {kBytes, "GB", 1e9L},
-    {kBytes, "TB", 1e12L},     {kBytes, "KiB", 0x1p10L},  {kBytes, "MiB", 0x1p20L},
-    {kBytes, "GiB", 0x1p30L},  {kBytes, "TiB", 0x1p40L},  {kDistance, "cm", 0.01L},
-    {kDistance, "m", 1},       {kDistance, "km", 1e3L},   {kSpeed, "m/s", 1},
+    {kTime, "ns", 1},           {kTime, "us", 1e3L},      {kTime, "ms", 1e6L},
+    {kTime, "s", 1e9L},         {kTime, "min", 60e9L},    {kTime, "h", 3600e9L},
+    {kTime, "d", 86400e9L},     {kRate, "bps", 1},        {kRate, "kbps", 1e3L},
+    {kRate, "Kbps", 1e3L},      {kRate, "Mbps", 1e6L},    {kRate, "Gbps", 1e9L},
+    {kRate, "bit/s", 1},        {kRate, "kbit/s", 1e3L},  {kRate, "Mbit/s", 1e6L},
+    {kRate, "Gbit/s", 1e9L},    {kRate, "B/s", 8},        {kRate, "kB/s", 8e3L},
+    {kRate, "MB/s", 8e6L},      {kRate, "GB/s", 8e9L},    {kBytes, "B", 1},
+    {kBytes, "kB", 1e3L},       {kBytes, "MB", 1e6L},     {kBytes, "GB", 1e9L},
+    {kBytes, "TB", 1e12L},      {kBytes, "KiB", 0x1p10L}, {kBytes, "MiB", 0x1p20L},
+    {kBytes, "GiB", 0x1p30L},   {kBytes, "TiB", 0x1p40L}, {kDistance, "cm", 0.01L},
+    {kDistance, "m", 1},        {kDistance, "km", 1e3L},  {kSpeed, "m/s", 1},
     {kSpeed, "km/h", 1 / 3.6L},
 });
 

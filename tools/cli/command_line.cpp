@@ -29,14 +29,16 @@ void add_config_options(CLI::App& command, StudyOptions& options) {
 
 int dispatch(int argc, const char* const* argv, const Catalog& catalog, const Compute& compute) {
   CLI::App app("Starling simulates federated, gossip and opportunistic learning.", "starling");
-  app.set_version_flag("--version", text("starling {} ({})", starling_version(), compute.description));
+  app.set_version_flag("--version",
+                       text("starling {} ({})", starling_version(), compute.description));
   app.require_subcommand(0, 1);
 
   StudyOptions options;
   bool quiet = false;
   CLI::App* run = app.add_subcommand("run", "Run an experiment or a sweep");
   add_config_options(*run, options);
-  run->add_option("--out", options.out, "Where results go (default: results/<name>)")->type_name("DIR");
+  run->add_option("--out", options.out, "Where results go (default: results/<name>)")
+      ->type_name("DIR");
   run->add_flag("--force", options.force, "Replace the results that are there");
   run->add_flag("--quiet", quiet, "Log only warnings and errors, and show no progress");
 
@@ -45,7 +47,8 @@ int dispatch(int argc, const char* const* argv, const Catalog& catalog, const Co
 
   std::string name;
   CLI::App* list = app.add_subcommand("list", "List the names that a config can use");
-  list->add_option("kind", name, "strategies, models, optimizers, codecs, datasets, partitions or contacts")
+  list->add_option("kind", name,
+                   "strategies, models, optimizers, codecs, datasets, partitions or contacts")
       ->required();
   CLI::App* describe = app.add_subcommand("describe", "Explain a name, or a section of the config");
   describe->add_option("name", name, "Such as DROppCL, levy-walk, network or config")->required();

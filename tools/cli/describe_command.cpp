@@ -71,7 +71,8 @@ int list_command(const std::string& kind, const Catalog& catalog) {
     kinds.push_back(word);
     if (word != kind) continue;
     std::size_t widest = 0;
-    for (const Description& entry : names->descriptions()) widest = std::max(widest, entry.name.size());
+    for (const Description& entry : names->descriptions())
+      widest = std::max(widest, entry.name.size());
     for (const Description& entry : names->descriptions()) {
       const std::string lead = entry.name + std::string(widest + 2 - entry.name.size(), ' ');
       std::cout << (isatty(STDOUT_FILENO) != 0 ? wrapped(lead, entry.summary) : entry.name + '\n');
@@ -94,7 +95,8 @@ int describe_command(const std::string& name, const Catalog& catalog) {
     known.push_back(section.name);
     if (section.name == slug(name)) pages.push_back(page(section, "config keys", {}));
   }
-  if (pages.empty()) throw InputError(text("nothing is called {}; {}", quote(name), suggest(name, known)));
+  if (pages.empty())
+    throw InputError(text("nothing is called {}; {}", quote(name), suggest(name, known)));
   std::cout << joined(pages, "\n");
   return kExitDone;
 }

@@ -42,8 +42,8 @@ void ProgressBar::draw(const std::stop_token& stop) const {
   while (!pause.wait_for(lock, stop, kRedrawEvery, [&] { return stop.stop_requested(); })) {
     const double done = (static_cast<double>(run_) + watch_->progress) / static_cast<double>(runs_);
     const std::chrono::duration<double> elapsed = std::chrono::steady_clock::now() - start;
-    bar.set_option(option::PostfixText{
-        text("run {} of {}  {}", run_ + 1, runs_, time_left(elapsed.count(), std::min(done, 1.0)))});
+    bar.set_option(option::PostfixText{text("run {} of {}  {}", run_ + 1, runs_,
+                                            time_left(elapsed.count(), std::min(done, 1.0)))});
     line.str("");
     bar.set_progress(static_cast<std::size_t>(std::min(done * 1000, 999.0)));
     std::cerr << kWipeLine + std::string(trimmed(line.str()));

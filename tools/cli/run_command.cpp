@@ -22,7 +22,7 @@ Watch& process_watch() {
 /// The first Ctrl-C or SIGTERM stops in good order; a second one ends the process at once.
 void stop_on_signals() {
   process_watch();
-  struct sigaction action {};
+  struct sigaction action{};
   action.sa_handler = [](int /*signal*/) { process_watch().interrupt = true; };
   action.sa_flags = static_cast<int>(SA_RESETHAND | SA_RESTART);
   for (const int signal : {SIGINT, SIGTERM}) sigaction(signal, &action, nullptr);

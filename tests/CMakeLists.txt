@@ -1,0 +1,66 @@
+find_package(GTest REQUIRED)
+include(GoogleTest)
+
+# Tests spend their time in the product, and compile twice as fast unoptimized.
+add_compile_options(-O0)
+
+add_library(test_basics STATIC support/assertions.cpp support/scratch.cpp support/table.cpp)
+starling_layer(test_basics tests)
+target_link_libraries(test_basics PUBLIC starling_sim GTest::gtest_main PRIVATE ZLIB::ZLIB)
+target_compile_definitions(test_basics PRIVATE STARLING_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
+
+function(starling_tests name)
+  cmake_parse_arguments(PARSE_ARGV 1 ARG "" "" "SOURCES;LINK")
+  add_executable(${name} ${ARG_SOURCES})
+  target_link_libraries(${name} PRIVATE test_basics ${ARG_LINK})
+  gtest_discover_tests(${name} DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60 NO_PRETTY_VALUES
+    PROPERTIES TIMEOUT 600)
+endfunction()
+
+starling_tests(executor_tests SOURCES sim/executor_test.cpp)
+if(STARLING_SANITIZE STREQUAL "thread")
+  return()
+endif()
+
+add_library(test_experiments STATIC support/experiment.cpp)
+target_link_libraries(test_experiments PUBLIC test_basics starling_experiments)
+
+starling_tests(control_tests LINK test_experiments SOURCES
+  devices/random_worlds_test.cpp
+  devices/timing_test.cpp
+  experiments/config_test.cpp
+  experiments/output_test.cpp
+  models/codec_test.cpp
+  models/published_test.cpp
+  models/safetensors_test.cpp
+  models/shapes_test.cpp
+  sim/codes_test.cpp
+  sim/engine_test.cpp
+  sim/mobility_test.cpp
+  sim/network_test.cpp
+  sim/random_test.cpp
+  sim/trace_test.cpp
+  sim/wire_test.cpp)
+if(STARLING_SANITIZE)
+  return()
+endif()
+
+add_library(test_learning STATIC support/oracle.cpp support/real_runs.cpp support/script.cpp)
+target_link_libraries(test_learning PUBLIC test_experiments starling_torch)
+set_source_files_properties(support/oracle.cpp PROPERTIES COMPILE_OPTIONS -O2)
+
+starling_tests(learning_tests LINK test_learning starling_cpu torch SOURCES
+  devices/delegation_values_test.cpp
+  devices/federated_values_test.cpp
+  experiments/promises_test.cpp
+  experiments/workloads_test.cpp
+  models/kernels_test.cpp
+  models/libtorch_test.cpp)
+
+starling_tests(program_tests LINK test_experiments SOURCES
+  support/process.cpp
+  tools/command_line_test.cpp
+  tools/setup_test.cpp)
+set_source_files_properties(support/process.cpp PROPERTIES COMPILE_DEFINITIONS
+  STARLING_PROGRAM="$<TARGET_FILE:starling>")
+add_dependencies(program_tests starling)

@@ -1,0 +1,84 @@
+#include <filesystem>
+
+#include "experiments/output/comparison.h"
+#include "experiments/output/csv.h"
+#include "experiments/output/output_folder.h"
+#include "sim/text/strings.h"
+#include "tests/support/assertions.h"
+#include "tests/support/experiment.h"
+
+namespace starling {
+namespace {
+
+using Words = std::vector<std::string>;
+
+const std::string kSweep = R"(
+data: {name: synthetic, examples: 100, test_examples: 10}
+devices: {count: 3, size: {uniform: [1, 10]}}
+contacts: sequence
+output: {transfers: true}
+sweep:
+  strategy: [gossip, {name: DROppCL, min_bits: 4}]
+  seed: [0, 1]
+)";
+
+TEST(Output, TablesHaveThePublishedColumnsAfterTheRunAndItsSweptKeys) {
+  const std::map<std::string, std::string> published{
+      {"summary",
+       "status devices time_s rounds contacts contacts_used steps messages bytes_sent "
+       "bytes_delivered bytes_wasted payload_bytes accuracy best_accuracy loss"},
+      {"accuracy", "time_s round accuracy accuracy_min accuracy_max loss f1 bytes_sent"},
+      {"communication", "time_s messages bytes_sent bytes_delivered bytes_wasted"},
+      {"devices", "time_s device accuracy loss f1 steps bytes_sent bytes_received"},
+      {"transfers", "start_s end_s from to kind size bits bytes outcome"}};
+  const Results results = Experiment(kSweep).dry_run();
+  for (const auto& [name, columns] : published) {
+    const Words header = results.table(name).header();
+    EXPECT_EQ(Words(header.begin(), header.begin() + 3), (Words{"run", "strategy", "seed"}));
+    for (const std::string& column : split(columns, ' ')) {
+      EXPECT_EQ(std::ranges::count(header, column), 1) << name << ' ' << column;
+    }
+  }
+  EXPECT_EQ(results.table("comparison").cells("strategy"),
+            (Words{"gossip", "{name: DROppCL, min_bits: 4}"}));
+}
+
+TEST(Output, AResolvedConfigRunsAsItIs) {
+  const Results first = Experiment(kSweep).dry_run({"strategy=DROppCL", "seed=3"});
+  const Results again = Experiment(first.file("config.yaml")).dry_run();
+  EXPECT_EQ(again.numbers(), first.numbers());
+  EXPECT_EQ(again.file("config.yaml"), first.file("config.yaml"));
+}
+
+TEST(Output, TextStaysText) {
+  EXPECT_EQ(csv_cells({"=1+1", "-5", "a,\"b\"", 0.1, std::optional<int>()}),
+            R"('=1+1,-5,"a,""b""",0.1,)");
+}
+
+TEST(Output, IntervalsAreStudents) {
+  const Estimate three = estimate({1, 2, 6});
+  EXPECT_EQ(three.mean, 3);
+  EXPECT_NEAR(three.margin.value_or(0), 4.302653 * std::sqrt(7.0 / 3), 1e-5);
+  EXPECT_FALSE(estimate({1}).margin);
+}
+
+TEST(OutputFolder, ResultsGoOnlyWithForceAndOtherFilesNever) {
+  const Scratch scratch;
+  {
+    OutputFolder folder(scratch.path(), false);
+    CsvFile(folder.claim("runs/a/accuracy.csv"), {"x"}).commit();
+    EXPECT_TRUE(refuses([&] { OutputFolder(scratch.path(), true); }, {"another Starling process"}));
+  }
+  scratch.write("runs/notes.txt", "mine");
+  EXPECT_TRUE(refuses([&] { OutputFolder(scratch.path(), false); }, {"--force"}));
+  EXPECT_EQ(contents(scratch.path("runs/a/accuracy.csv")), "x\r\n");
+  EXPECT_NO_THROW(OutputFolder(scratch.path(), true));
+  EXPECT_FALSE(std::filesystem::exists(scratch.path("runs/a")));
+  EXPECT_EQ(contents(scratch.path("runs/notes.txt")), "mine");
+
+  scratch.write("summary.csv", "mine too");
+  EXPECT_TRUE(refuses([&] { OutputFolder(scratch.path(), true); }, {"Starling did not write"}));
+}
+
+}  // namespace
+}  // namespace starling

@@ -1,0 +1,68 @@
+#include <gtest/gtest.h>
+
+#include "tests/support/experiment.h"
+
+// Whole studies on Fashion-MNIST. docs/validation.md says where the expected figures come from.
+namespace starling {
+namespace {
+
+void expect_repeatable(const Experiment& experiment, const Assignments& assignments,
+                       const Results& on_two) {
+  EXPECT_TRUE(experiment.run(assignments, 1).numbers() == on_two.numbers());
+  EXPECT_TRUE(experiment.run(assignments, 7).numbers() == on_two.numbers());
+  EXPECT_EQ(experiment.dry_run(assignments).files.at("communication.csv"),
+            on_two.files.at("communication.csv"));
+}
+
+TEST(Workloads, FedAvgReachesTheAccuracyOfOtherSimulators) {
+  const auto experiment = Experiment::from_file(source_path("configs/fedavg.yaml"));
+  const Results results = experiment->run({}, 2);
+  EXPECT_GE(results.total("accuracy"), 0.795);
+  EXPECT_LE(results.total("accuracy"), 0.83);
+  EXPECT_EQ(results.total("steps"), 12'000);
+  EXPECT_EQ(results.total("payload_bytes"), 318'736'000);
+  expect_repeatable(*experiment, {}, results);
+}
+
+struct Reference {
+  const char* strategy;
+  double steps;
+  double accuracy;
+};
+using Hyccups = testing::TestWithParam<Reference>;
+
+TEST_P(Hyccups, MatchesTheOriginalSimulator) {
+  STARLING_NEED_SAMPLES();
+  const auto experiment = Experiment::from_file(source_path("configs/droppcl-trace.yaml"));
+  const Assignments chosen{std::string("strategy=") + GetParam().strategy,
+                           "contacts={kind: trace, merge: false, when_busy: skip, hold: contact}",
+                           "contacts.path=" + sample_path("traces/hyccups_v4.csv"),
+                           "evaluate.every=null"};
+  const Results results = experiment->run(chosen, 2);
+  EXPECT_EQ(results.total("contacts"), 5472);
+  EXPECT_EQ(results.total("contacts_used"), 3655);
+  EXPECT_NEAR(results.total("steps"), GetParam().steps, 0.01 * GetParam().steps);
+  EXPECT_NEAR(results.total("accuracy"), GetParam().accuracy, 0.04);
+  if (chosen[0] == "strategy=DROppCL") expect_repeatable(*experiment, chosen, results);
+}
+
+INSTANTIATE_TEST_SUITE_P(, Hyccups,
+                         testing::Values(Reference{"baseline", 1858, 0.387},
+                                         Reference{"quantize", 1873, 0.414},
+                                         Reference{"dropout", 4012, 0.462},
+                                         Reference{"DROppCL", 5091, 0.504}),
+                         [](const auto& test) { return test.param.strategy; });
+
+TEST(Examples, EveryShippedConfigRuns) {
+  int configs = 0;
+  for (const auto& entry : std::filesystem::recursive_directory_iterator(source_path("configs"))) {
+    if (entry.path().extension() != ".yaml") continue;
+    ++configs;
+    const Table summary = Experiment::from_file(entry.path())->dry_run().table("summary");
+    EXPECT_EQ(summary.where("status", "ok").size(), summary.size()) << entry.path();
+  }
+  EXPECT_GE(configs, 3);
+}
+
+}  // namespace
+}  // namespace starling

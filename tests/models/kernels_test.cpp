@@ -1,0 +1,94 @@
+#include "models/cpu/dense_network.h"
+#include "models/optimizer.h"
+#include "sim/text/strings.h"
+#include "tests/support/assertions.h"
+#include "tests/support/bench.h"
+
+namespace starling {
+namespace {
+
+const std::string kConfig = R"(
+data: {name: synthetic, features: 37, examples: 300, test_examples: 150, partition: {kind: iid, examples: 10}}
+strategy: local
+devices: {count: 2}
+contacts: sequence
+runtime: {device: cpu, dtype: float64, kernels: library}
+)";
+
+/// A model's name and size, and the examples in a batch.
+using Job = std::tuple<std::string, int, int>;
+using TunedStep = testing::TestWithParam<Job>;
+
+template <class T>
+void expect_tuned_equals(const Plan& plan, int size, const std::vector<double>& start,
+                         const std::vector<double>& autograd, double tolerance) {
+  const ExampleIds batch = plan.devices->examples(0);
+  for (const CpuKernels<T>& kernels : supported_kernels<T>()) {
+    SCOPED_TRACE(kernels.name);
+    const DenseNetwork<T> network(plan.problem.architecture.at(size), plan.problem.data->train,
+                                  kernels);
+    std::vector<T> weights(start.begin(), start.end());
+    std::vector<T> gradient(weights.size(), std::numeric_limits<T>::quiet_NaN());
+    network.gradient(weights.data(), batch, 0.1, gradient.data());
+    EXPECT_LT(largest_difference({gradient.begin(), gradient.end()}, autograd), tolerance);
+    if (batch.size() > network.kChunk) continue;
+    network.descend(weights.data(), batch, 0.5, 0.1);
+    std::vector<double> implied(start.size());
+    for (std::size_t i = 0; i < start.size(); ++i) implied[i] = (start[i] - weights[i]) / 0.5;
+    EXPECT_LT(largest_difference(implied, autograd), tolerance);
+  }
+}
+
+TEST_P(TunedStep, EqualsAutogradOnEveryInstructionSet) {
+  const auto& [model, size, examples] = GetParam();
+  Bench bench(kConfig, {"model=" + model, text("data.partition.examples={}", examples)});
+  const Weights start = bench.initial(size);
+  const std::vector<double> autograd = read_numbers(gradient(start, bench.examples(0), {}, 0.1));
+  expect_tuned_equals<double>(bench.plan(), size, read_numbers(start), autograd, 1e-14);
+  expect_tuned_equals<float>(bench.plan(), size, read_numbers(start), autograd, 1e-5);
+}
+
+INSTANTIATE_TEST_SUITE_P(, TunedStep,
+                         testing::Values(Job{"logistic", 1, 1}, Job{"logistic", 1, 150},
+                                         Job{"2nn", 1, 7}, Job{"2nn", 3, 121}, Job{"2nn", 7, 1},
+                                         Job{"2nn", 10, 10}));
+
+TEST(TunedKernels, TrainAndScoreAsTheLibraryDoes) {
+  Experiment experiment(kConfig);
+  for (const char* train : {"train={batch_size: 4, lr: 0.1}", "train={optimizer: adam, l2: 0.1}"}) {
+    const Assignments library{train, "strategy={name: gossip, exchanges: 9}"};
+    Assignments tuned = library;
+    tuned.emplace_back("runtime.kernels=tuned");
+    EXPECT_LT(largest_difference(experiment.trained("0", tuned), experiment.trained("0", library)),
+              1e-12);
+    for (const char* score : {"accuracy", "loss", "f1"}) {
+      EXPECT_NEAR(experiment.run(tuned).total(score), experiment.run(library).total(score), 1e-12);
+    }
+  }
+}
+
+TEST(FastPath, EqualsDecodingWhatWasEncoded) {
+  std::vector encodings{Encoding::floating(16), Encoding::floating(32), Encoding::floating(64)};
+  for (int bits = 1; bits <= 32; ++bits) {
+    encodings.insert(encodings.end(), {Encoding::uniform(bits, 32), Encoding::uniform(bits, 64)});
+  }
+  for (const char* dtype : {"runtime.dtype=float32", "runtime.dtype=float64"}) {
+    for (const char* kernels : {"runtime.kernels=tuned", "runtime.kernels=library"}) {
+      Bench fast(kConfig, {dtype, kernels});
+      Bench packed(kConfig, {dtype, kernels, "runtime.pack_messages=true"});
+      for (const Encoding& encoding : encodings) {
+        for (const double scale : {1.0, 0.0, 1e-6}) {
+          const auto received = [&](Bench& bench) {  // Dead units give exact zeros, which are ties.
+            const Weights numbers = gradient(bench.initial(2), bench.examples(0), {}, 0);
+            return read_numbers(transmit(combine({{scale, numbers}}), encoding));
+          };
+          ASSERT_EQ(largest_difference(received(fast), received(packed)), 0)
+              << dtype << ' ' << kernels << ' ' << name_of(encoding.codec) << ' ' << encoding.bits;
+        }
+      }
+    }
+  }
+}
+
+}  // namespace
+}  // namespace starling

@@ -1,0 +1,48 @@
+#include "sim/codes.h"
+
+#include <map>
+
+#include "tests/support/assertions.h"
+
+namespace starling {
+namespace {
+
+using Codes = std::map<int, std::string>;
+
+Codes codes_in(const CodeTable& table) {
+  Codes codes;
+  for (const CodeTable::Row& row : table.rows()) {
+    if (row.code < kFirstUserCode) codes[row.code] = row.name;
+  }
+  return codes;
+}
+
+// Stored files and other programs depend on these numbers. Add rows; never edit one.
+TEST(Codes, NeverChange) {
+  // clang-format off
+  EXPECT_EQ(codes_in(op_codes()), (Codes{
+      {1, "initialize"}, {2, "shard"}, {3, "train"}, {4, "gradient"}, {5, "apply"}, {6, "extract"},
+      {7, "fill"}, {8, "transmit"}, {9, "combine"}, {10, "evaluate"}, {11, "export"}}));
+  EXPECT_EQ(codes_in(codec_codes()), (Codes{
+      {1, "float16"}, {2, "float32"}, {3, "float64"}, {4, "uniform"}, {5, "uniform64"}}));
+  EXPECT_EQ(codes_in(message_codes()), (Codes{
+      {1, "greeting"}, {2, "refusal"}, {3, "gradient_request"}, {4, "gradient"}, {5, "swap_offer"},
+      {6, "swap_answer"}, {7, "global_model"}, {8, "update"}}));
+  // clang-format on
+}
+
+TEST(Codes, AnUnknownOneIsNamed) {
+  EXPECT_TRUE(throws([] { name_of(OpCode{999}); }, {"unknown op code 999"}));
+  EXPECT_TRUE(throws([] { name_of(Codec{998}); }, {"unknown codec code 998"}));
+  EXPECT_TRUE(throws([] { name_of(MessageKind{0}); }, {"unknown message code 0"}));
+}
+
+TEST(Codes, ARetiredOneIsNamedAndNeverReused) {
+  CodeTable table("op", {{7, "old", true}});
+  EXPECT_TRUE(throws([&] { table.name(7); }, {"op code 7 (old) is retired"}));
+  EXPECT_TRUE(throws([&] { table.add({7, "new"}); }, {"clashes"}));
+  EXPECT_TRUE(throws([&] { table.add({8, "old"}); }, {"clashes"}));
+}
+
+}  // namespace
+}  // namespace starling

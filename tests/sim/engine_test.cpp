@@ -1,0 +1,92 @@
+#include <array>
+
+#include "sim/engine/channel.h"
+#include "sim/engine/scheduler.h"
+#include "tests/support/assertions.h"
+
+namespace starling {
+namespace {
+
+void run_out(auto& engine) {
+  while (engine.step()) {
+  }
+}
+
+TEST(EventQueue, OrdersByTimeThenPhaseThenAge) {
+  EventQueue events(0);
+  std::string order;
+  events.at(2, Phase::kArrival, 0, [&] { order += 'e'; });
+  events.at(1, Phase::kContactStart, 0, [&] { order += 'd'; });
+  events.at(1, Phase::kContactEnd, 0, [&] { order += 'c'; });
+  events.at(1, Phase::kDevice, 0, [&] { order += 'a'; });
+  events.at(1, Phase::kDevice, 0, [&] { order += 'b'; });
+  events.cancel(events.at(1, Phase::kDevice, 0, [&] { order += 'x'; }));
+  run_out(events);
+  EXPECT_EQ(order, "abcde");
+  EXPECT_TRUE(throws([&] { events.at(1, Phase::kDevice, 0, [] {}); }, {"past"}));
+}
+
+TEST(EventQueue, NoDeviceWinsEveryTie) {
+  EventQueue events(0);
+  std::array<int, 3> wins{};
+  Time last = -1;
+  for (Time time = 0; time < 3000; ++time) {
+    for (const DeviceId device : {0, 1, 2}) {
+      events.at(time, Phase::kDevice, device, [&, device, time] {
+        if (std::exchange(last, time) != time) ++wins.at(device);
+      });
+    }
+  }
+  run_out(events);
+  for (const int count : wins) EXPECT_NEAR(count, 1000, 100);
+}
+
+TEST(Scheduler, AWaitEndsWithAnItemOrItsDeadline) {
+  Scheduler scheduler(0);
+  Channel<int> channel(scheduler, "a number");
+  std::vector<std::pair<Time, int>> seen;
+  scheduler.spawn(0, [&]() -> Task<> {
+    for (const Time deadline : {5, 10, 20}) {
+      const std::optional<int> item = co_await channel.pop(deadline);
+      seen.emplace_back(scheduler.now(), item.value_or(-1));
+    }
+  });
+  scheduler.spawn(1, [&]() -> Task<> {
+    co_await scheduler.sleep_until(10);
+    channel.push(7);
+  });
+  run_out(scheduler);
+  EXPECT_EQ(seen, (decltype(seen){{5, -1}, {10, 7}, {20, -1}}));
+}
+
+TEST(Scheduler, AnExceptionComesOutWithItsDeviceAndTime) {
+  Scheduler scheduler(0);
+  scheduler.spawn(3, [&]() -> Task<> {
+    co_await scheduler.sleep_until(42);
+    throw std::runtime_error("broken");
+  });
+  try {
+    run_out(scheduler);
+    FAIL() << "the exception was swallowed";
+  } catch (const RunError& error) {
+    EXPECT_EQ(error.origin().device, 3);
+    EXPECT_EQ(error.origin().time, 42);
+    EXPECT_STREQ(error.what(), "broken");
+  }
+}
+
+TEST(Scheduler, ListsAndFreesWhoeverStillWaits) {
+  Scheduler scheduler(0);
+  Channel<int> channel(scheduler, "a number");
+  const auto held = std::make_shared<int>();
+  scheduler.spawn(4, [&, held]() -> Task<> { co_await channel.pop(); });
+  run_out(scheduler);
+  ASSERT_EQ(scheduler.waiting().size(), 1);
+  EXPECT_EQ(scheduler.waiting()[0].first, 4);
+  EXPECT_STREQ(scheduler.waiting()[0].second, "a number");
+  scheduler.shut_down();
+  EXPECT_EQ(held.use_count(), 1);
+}
+
+}  // namespace
+}  // namespace starling

@@ -1,0 +1,178 @@
+#include <atomic>
+#include <barrier>
+#include <thread>
+
+#include "sim/graph/graph.h"
+#include "sim/random.h"
+#include "tests/support/assertions.h"
+
+namespace starling {
+namespace {
+
+struct Mix {
+  std::uint64_t salt = 0;
+  bool fails = false;
+  int sleep_ms = 0;
+};
+
+/// Hashes its inputs, and overwrites the first if it may, as real kernels do.
+class MixingBackend final : public Backend {
+ public:
+  using Number = std::shared_ptr<std::uint64_t>;
+
+  std::vector<std::any> run(OpCall& call) const override {
+    const auto mix = call.arguments->as<Mix>();
+    ++ops;
+    std::this_thread::sleep_for(std::chrono::milliseconds(mix.sleep_ms));
+    if (mix.fails) throw Diverged("op " + std::to_string(mix.salt));
+    std::uint64_t result = mix.salt;
+    for (const OpCall::Input& input : call.inputs) {
+      result = subkey(result, static_cast<std::int64_t>(*std::any_cast<Number>(input.data)));
+    }
+    const bool in_place = !call.inputs.empty() && call.inputs[0].owned;
+    const Number out = in_place ? std::any_cast<Number>(call.inputs[0].data) : allocate();
+    *out = result;
+    return {out};
+  }
+
+  mutable std::atomic<int> ops = 0;
+  mutable std::atomic<int> allocations = 0;
+  mutable std::atomic<int> most_alive = 0;
+
+ private:
+  Number allocate() const {
+    ++allocations;
+    const int now = ++alive_;
+    for (int most = most_alive; most < now && !most_alive.compare_exchange_weak(most, now);) {
+    }
+    return {new std::uint64_t, [this](const std::uint64_t* number) {
+              --alive_;
+              delete number;
+            }};
+  }
+
+  mutable std::atomic<int> alive_ = 0;
+};
+
+/// The parameter is the number of threads; 0 is the serial executor.
+class Executors : public testing::TestWithParam<int> {
+ protected:
+  static constexpr std::int64_t kValueBytes = 100;
+  static constexpr int kValuesAhead = 8;
+
+  Value add(const Mix& mix, const std::vector<Value>& inputs = {}) {
+    return graph_.add(OpCode::kCombine, OpArguments::of(mix), inputs, {kValueBytes}).front();
+  }
+  std::uint64_t read(const Value& value) {
+    return *std::any_cast<MixingBackend::Number>(graph_.read(value));
+  }
+
+  MixingBackend backend_;
+  Watch watch_;
+  Origin origin_;
+  std::unique_ptr<Executor> executor_ =
+      GetParam() == 0 ? make_serial_executor(backend_, watch_)
+                      : make_pool_executor(backend_, watch_, GetParam(), kValuesAhead* kValueBytes);
+  Graph graph_{executor_.get(), origin_};
+};
+
+TEST_P(Executors, RandomGraphsGiveTheValuesOfPlainArithmetic) {
+  for (RandomKey seed = 0; seed < 20; ++seed) {
+    Random random(seed);
+    std::vector<std::pair<Value, std::uint64_t>> live(8, {add({1}), 1});
+    for (int step = 0; step < 1000; ++step) {
+      const std::uint64_t salt = random.bits();
+      std::uint64_t expected = salt;
+      std::vector<Value> inputs;
+      for (std::int64_t i = random.below(4); i > 0; --i) {
+        const auto& [value, number] = live[random.below(8)];
+        inputs.push_back(value);
+        expected = subkey(expected, static_cast<std::int64_t>(number));
+      }
+      live[random.below(8)] = {add({salt}, inputs), expected};
+      if (random.below(10) == 0) graph_.request({live[random.below(8)].first});
+    }
+    for (const auto& [value, number] : live) ASSERT_EQ(read(value), number) << "seed " << seed;
+  }
+}
+
+TEST_P(Executors, AValueThatNobodyReadsIsNotComputed) {
+  const Value first = add({1});
+  const Value unread = add({2}, {first});
+  read(add({3}, {first}));
+  EXPECT_EQ(backend_.ops, 2);
+}
+
+TEST_P(Executors, OnlyTheLastReaderWorksInPlace) {
+  const Value kept = add({1});
+  Value chain = kept;
+  for (int i = 0; i < 100; ++i) chain = add({2}, {chain});
+  read(chain);
+  EXPECT_EQ(read(kept), 1);
+  EXPECT_EQ(backend_.allocations, 2);
+}
+
+TEST_P(Executors, WorkingAheadOfASlowOpStaysWithinTheBudget) {
+  Value sum = add({.sleep_ms = 100});
+  for (std::uint64_t i = 0; i < 500; ++i) sum = add({0}, {sum, add({i})});
+  read(sum);
+  EXPECT_LE(backend_.most_alive, kValuesAhead + 3);
+}
+
+TEST_P(Executors, AChainLongerThanTheWindowIsComputed) {
+  Value chain = add({1});
+  std::uint64_t expected = 1;
+  for (std::size_t i = 0; i < Graph::kWindow + 10; ++i) {
+    chain = add({2}, {chain});
+    expected = subkey(2, static_cast<std::int64_t>(expected));
+  }
+  EXPECT_EQ(read(chain), expected);
+}
+
+TEST_P(Executors, TheEarliestFailureIsReportedAndNotTheFirstNoticed) {
+  origin_ = {.device = 5, .time = 10};
+  const Value slow = add({.salt = 1, .fails = true, .sleep_ms = 50});
+  origin_ = {.device = 6, .time = 20};
+  const Value quick = add({.salt = 2, .fails = true});
+  try {
+    read(add({}, {quick, slow}));
+    FAIL() << "the failures were lost";
+  } catch (const RunError& error) {
+    EXPECT_STREQ(error.what(), "op 1");
+    EXPECT_EQ(error.origin().device, 5);
+    EXPECT_TRUE(error.diverged());
+  }
+}
+
+TEST_P(Executors, AnInterruptEndsAWait) {
+  watch_.interrupt = true;
+  EXPECT_THROW(read(add({})), Interrupted);
+}
+
+TEST_P(Executors, AnUnknownOpIsRefusedByCode) {
+  EXPECT_TRUE(throws([&] { graph_.add(OpCode{777}, {}, {}, {0}); }, {"unknown op code 777"}));
+}
+
+INSTANTIATE_TEST_SUITE_P(Threads, Executors, testing::Values(0, 2, 7));
+
+TEST(PoolExecutor, RunsIndependentOpsAtOnce) {
+  struct Rendezvous final : Backend {
+    std::vector<std::any> run(OpCall& /*call*/) const override {
+      all_three.arrive_and_wait();
+      return {std::this_thread::get_id()};
+    }
+    mutable std::barrier<> all_three{3};
+  } const backend;
+  Watch watch;
+  const Origin origin;
+  const auto executor = make_pool_executor(backend, watch, 3, 1000);
+  Graph graph(executor.get(), origin);
+  std::vector<Value> values(3);
+  for (Value& value : values) value = graph.add(OpCode::kCombine, {}, {}, {1}).front();
+  graph.wait(values);
+  EXPECT_NE(std::any_cast<std::thread::id>(graph.read(values[0])),
+            std::any_cast<std::thread::id>(graph.read(values[1])));
+}
+
+}  // namespace
+}  // namespace starling

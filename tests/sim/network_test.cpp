@@ -1,0 +1,170 @@
+#include "sim/network/network.h"
+
+#include <gtest/gtest.h>
+
+#include <map>
+
+#include "sim/network/fair_share.h"
+
+namespace starling {
+namespace {
+
+/// A network of ten nodes that keeps its transfers. At 8,000 bit/s a byte takes a millisecond.
+struct Rig {
+  explicit Rig(const NetworkSettings& settings, std::map<DeviceId, NodeCapacity> limits = {})
+      : network(events, settings, 10, 0,
+                [limits = std::move(limits)](DeviceId id) mutable { return limits[id]; }) {
+    network.on_transfer([this](const Transfer& transfer) { transfers.push_back(transfer); });
+  }
+
+  void send(Network::LinkId link, DeviceId from, std::int64_t bytes) {
+    network.send(link, from, {.kind = MessageKind::kUpdate, .bytes = bytes}, [](bool) {});
+  }
+  void at(Time time, std::function<void()> action) {
+    events.at(time, Phase::kContactEnd, kNobody, std::move(action));
+  }
+  /// Runs to the end, and gives each transfer's end in milliseconds.
+  std::vector<double> ends() {
+    while (events.step()) {
+    }
+    std::vector<double> ends;
+    ends.reserve(transfers.size());
+    for (const Transfer& transfer : transfers) {
+      ends.push_back(static_cast<double>(transfer.end) / kMillisecond);
+    }
+    return ends;
+  }
+
+  EventQueue events{0};
+  Network network;
+  std::vector<Transfer> transfers;
+};
+
+using Times = std::vector<double>;
+
+TEST(Network, AMessageTakesItsBitsOverTheBandwidthPlusTheLatency) {
+  Rig rig({.bandwidth = 2e6, .latency = 10 * kMillisecond});
+  rig.send(rig.network.open(0, 1), 0, 796'864);
+  EXPECT_EQ(rig.ends(), Times{3197.456});
+  EXPECT_EQ(rig.network.free_transfer_time(0, 1, 796'864), 3'197'456'000);
+}
+
+TEST(Network, EachDirectionCarriesOneMessageAtATimeInOrder) {
+  Rig rig({.bandwidth = 8000, .latency = 5 * kMillisecond});
+  const auto link = rig.network.open(0, 1);
+  rig.send(link, 0, 100);
+  rig.send(link, 0, 10);
+  rig.send(link, 1, 50);
+  EXPECT_EQ(rig.ends(), (Times{55, 105, 115}));
+  EXPECT_EQ(rig.transfers[2].start, 100 * kMillisecond);
+}
+
+TEST(Network, AServersUplinkIsSharedAndWhatOneFreesGoesToTheOthers) {
+  Rig rig({}, {{0, {.uplink = 8000}}});
+  rig.send(rig.network.open(0, 1), 0, 100);
+  rig.send(rig.network.open(0, 2), 0, 200);
+  rig.send(rig.network.open(0, 3), 0, 400);
+  EXPECT_EQ(rig.ends(), (Times{300, 500, 700}));
+}
+
+TEST(Network, ASlowClientLeavesItsShareToAFastOne) {
+  Rig rig({}, {{0, {.downlink = 8000}}, {1, {.uplink = 2000}}});
+  rig.send(rig.network.open(0, 1), 1, 100);
+  rig.send(rig.network.open(0, 2), 2, 150);
+  EXPECT_EQ(rig.ends(), (Times{200, 400}));
+}
+
+TEST(Network, ALateFlowSlowsAnEarlyOne) {
+  Rig rig({}, {{0, {.uplink = 8000}}});
+  rig.send(rig.network.open(0, 1), 0, 100);
+  rig.at(60 * kMillisecond, [&] { rig.send(rig.network.open(0, 2), 0, 100); });
+  EXPECT_EQ(rig.ends(), (Times{140, 200}));
+}
+
+TEST(Network, ACutWastesWhatHadBeenSent) {
+  Rig rig({.bandwidth = 8000, .latency = 30 * kMillisecond});
+  const auto link = rig.network.open(0, 1);
+  for (const std::int64_t bytes : {50, 100, 100}) rig.send(link, 0, bytes);
+  rig.at(70 * kMillisecond, [&] { rig.network.close(link); });
+  EXPECT_EQ(rig.ends(), (Times{70, 70}));
+  EXPECT_EQ(rig.network.traffic(), (Traffic{.messages = 2, .bytes_sent = 70, .bytes_wasted = 70}));
+}
+
+TEST(Network, AMessageThatLandsAsItsContactEndsIsDelivered) {
+  Rig rig({.bandwidth = 8000});
+  const auto link = rig.network.open(0, 1);
+  rig.at(100 * kMillisecond, [&] { rig.network.close(link); });
+  rig.send(link, 0, 100);
+  rig.ends();
+  EXPECT_EQ(rig.network.traffic().bytes_delivered, 100);
+}
+
+TEST(Network, LosesTheGivenShareOfMessages) {
+  Rig rig({.loss = 0.25});
+  const auto link = rig.network.open(0, 1);
+  for (int i = 0; i < 10'000; ++i) rig.send(link, 0, 1);
+  rig.ends();
+  EXPECT_NEAR(static_cast<double>(rig.network.traffic().bytes_wasted), 2500, 170);
+}
+
+TEST(Network, ConservesBytesAndKeepsToCapacityUnderRandomLoad) {
+  for (RandomKey seed = 0; seed < 30; ++seed) {
+    SCOPED_TRACE(seed);
+    Random random(seed);
+    Rig rig({.bandwidth = 16'000, .latency = random.below(kSecond / 10), .loss = 0.1},
+            {{0, {8000, 8000}}, {1, {.uplink = 3000}}, {2, {.downlink = 5000}}});
+    for (int i = 0; i < 60; ++i) {
+      rig.at(random.below(5 * kSecond), [&] {
+        const std::vector<DeviceId> pair = random.sample(4, 2);
+        const auto link = rig.network.open(pair[0], pair[1]);
+        for (int k = 0; k < 3; ++k) rig.send(link, pair[random.below(2)], 1 + random.below(400));
+        rig.at(rig.events.now() + random.below(kSecond), [&, link] { rig.network.close(link); });
+      });
+    }
+    const double last_ms = rig.ends().back();
+    const Traffic& traffic = rig.network.traffic();
+    NodeTraffic nodes;
+    for (DeviceId id = 0; id < 4; ++id) {
+      nodes.bytes_sent += rig.network.traffic(id).bytes_sent;
+      nodes.bytes_received += rig.network.traffic(id).bytes_received;
+    }
+    EXPECT_GT(traffic.bytes_wasted, 0);
+    EXPECT_EQ(traffic.bytes_sent, traffic.bytes_delivered + traffic.bytes_wasted);
+    EXPECT_EQ(nodes.bytes_sent, traffic.bytes_sent);
+    EXPECT_EQ(nodes.bytes_received, traffic.bytes_delivered);
+    EXPECT_LE(rig.network.traffic(1).bytes_sent, last_ms * 3 / 8);
+  }
+}
+
+// Rates are max-min fair exactly if each flow is the fastest on some full resource that it uses.
+TEST(FairShare, EveryFlowHasABottleneck) {
+  for (RandomKey seed = 0; seed < 200; ++seed) {
+    Random random(seed);
+    std::vector<double> capacities(6);
+    for (double& capacity : capacities) capacity = random.uniform(1, 10);
+    std::vector<std::vector<int>> routes(1 + random.below(12));
+    for (auto& route : routes) route = random.sample(6, 2);
+    constexpr double kCeiling = 3;
+    const std::vector<double> rates = max_min_rates(routes, capacities, kCeiling);
+    std::vector<double> load(6);
+    std::vector<double> fastest(6);
+    for (std::size_t flow = 0; flow < routes.size(); ++flow) {
+      for (const int resource : routes[flow]) {
+        load[resource] += rates[flow];
+        fastest[resource] = std::max(fastest[resource], rates[flow]);
+      }
+    }
+    for (std::size_t flow = 0; flow < routes.size(); ++flow) {
+      bool limited = rates[flow] == kCeiling;
+      for (const int resource : routes[flow]) {
+        ASSERT_LE(load[resource], capacities[resource] + 1e-9) << "seed " << seed;
+        limited = limited || (load[resource] > capacities[resource] - 1e-9 &&
+                              rates[flow] > fastest[resource] - 1e-9);
+      }
+      ASSERT_TRUE(limited && rates[flow] <= kCeiling) << "seed " << seed;
+    }
+  }
+}
+
+}  // namespace
+}  // namespace starling

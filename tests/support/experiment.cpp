@@ -1,0 +1,65 @@
+#include "tests/support/experiment.h"
+
+#include "experiments/config/sweep.h"
+#include "experiments/config/yaml_reader.h"
+#include "experiments/study.h"
+#include "sim/log.h"
+
+namespace starling {
+
+Results Results::in_folder(const std::string& folder) {
+  Results results;
+  for (const auto& entry : std::filesystem::recursive_directory_iterator(folder)) {
+    if (!entry.is_regular_file()) continue;
+    results.files[entry.path().lexically_relative(folder)] = contents(entry.path());
+  }
+  return results;
+}
+
+const std::string& Results::file(const std::string& ending) const {
+  const auto matches = [&](const auto& file) { return file.first.ends_with(ending); };
+  if (std::ranges::count_if(files, matches) != 1) {
+    throw std::runtime_error("there is not exactly one " + ending + "\n" + files.at("summary.csv"));
+  }
+  return std::ranges::find_if(files, matches)->second;
+}
+
+std::map<std::string, std::string> Results::numbers() const {
+  auto kept = files;
+  std::erase_if(kept, [](const auto& file) {
+    return !file.first.ends_with(".csv") && !file.first.ends_with(".safetensors");
+  });
+  return kept;
+}
+
+std::unique_ptr<Experiment> Experiment::from_file(const std::string& path) {
+  auto experiment = std::make_unique<Experiment>("");
+  experiment->config_ = path;
+  return experiment;
+}
+
+Plan Experiment::plan(const Assignments& assignments) {
+  return Planner(catalog).plan(Sweep(read_yaml_file(config_), assignments).config(0));
+}
+
+Results Experiment::dry_run(const Assignments& assignments) const {
+  return run_with({}, assignments, 1);
+}
+
+Results Experiment::run_with(const Compute& compute, const Assignments& assignments,
+                             int threads) const {
+  quieten_log();
+  const Scratch out;
+  Study study({.config_path = config_,
+               .assignments = assignments,
+               .out = out.path(),
+               .threads = threads,
+               .device = "cpu",
+               .dry_run = !compute.make_backend},
+              catalog, compute);
+  Watch watch;
+  study.run(watch, [](std::size_t) {});
+  return Results::in_folder(out.path());
+}
+
+}  // namespace starling

@@ -1,0 +1,55 @@
+#pragma once
+
+#include <map>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "experiments/catalog.h"
+#include "experiments/config/plan.h"
+#include "tests/support/scratch.h"
+#include "tests/support/table.h"
+
+namespace starling {
+
+using Assignments = std::vector<std::string>;
+
+/// Every file of an output folder, by its path there.
+struct Results {
+  std::map<std::string, std::string> files;
+
+  static Results in_folder(const std::string& folder);
+
+  Table table(const std::string& name) const { return Table(files.at(name + ".csv")); }
+  /// From the last row of summary.csv.
+  double total(const std::string& column) const { return table("summary").number(column); }
+  /// The one file whose path ends with `ending`.
+  const std::string& file(const std::string& ending) const;
+  /// Without manifests and resolved configs, which record the threads and the wall time.
+  std::map<std::string, std::string> numbers() const;
+};
+
+/// A config in a folder of its own, run as `starling run` would, with `--set` assignments.
+class Experiment {
+ public:
+  explicit Experiment(const std::string& yaml) : config_(folder.write("test.yaml", yaml)) {}
+  static std::unique_ptr<Experiment> from_file(const std::string& path);
+
+  /// Of the first run.
+  Plan plan(const Assignments& assignments = {});
+  Results dry_run(const Assignments& assignments = {}) const;
+  /// Only tests that link LibTorch can call these two.
+  Results run(const Assignments& assignments = {}, int threads = 1) const;
+  /// A device's last weights.
+  std::vector<double> trained(const std::string& device, Assignments assignments = {});
+
+  Scratch folder;
+  Catalog catalog;
+
+ private:
+  Results run_with(const Compute& compute, const Assignments& assignments, int threads) const;
+
+  std::string config_;
+};
+
+}  // namespace starling
