@@ -28,6 +28,7 @@ endif()
 
 add_library(starling_cpu STATIC cpu/dense_network.cpp cpu/kernels.cpp cpu/kernels_portable.cpp)
 target_link_libraries(starling_cpu PUBLIC starling_models)
+set_target_properties(starling_cpu PROPERTIES UNITY_BUILD OFF)
 target_compile_options(starling_cpu PRIVATE -O3 -ffp-contract=fast -fno-trapping-math)
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
   target_sources(starling_cpu PRIVATE cpu/kernels_avx2.cpp cpu/kernels_avx512.cpp)

@@ -3,6 +3,8 @@ include(GoogleTest)
 
 # Tests spend their time in the product, and compile twice as fast unoptimized.
 add_compile_options(-O0)
+# Test files reuse names such as kConfig, so they cannot be compiled in groups.
+set(CMAKE_UNITY_BUILD OFF)
 
 add_library(test_basics STATIC support/assertions.cpp support/scratch.cpp support/table.cpp)
 starling_layer(test_basics tests)
@@ -13,6 +15,8 @@ function(starling_tests name)
   cmake_parse_arguments(PARSE_ARGV 1 ARG "" "" "SOURCES;LINK")
   add_executable(${name} ${ARG_SOURCES})
   target_link_libraries(${name} PRIVATE test_basics ${ARG_LINK})
+  target_precompile_headers(${name} PRIVATE <gtest/gtest.h> <algorithm> <filesystem> <format>
+    <boost/asio/awaitable.hpp>)
   gtest_discover_tests(${name} DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60 NO_PRETTY_VALUES
     PROPERTIES TIMEOUT 600)
 endfunction()

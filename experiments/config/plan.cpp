@@ -81,14 +81,6 @@ std::string fingerprint_of(const Plan& plan) {
   return sha256(described);
 }
 
-Node in_schema_order(const Settings& top) {
-  Node ordered = Node::map(top.resolved().where);
-  for (const Parameter& key : top_schema()) {
-    if (top.has(key.name)) ordered.set(key.name, top.node(key.name));
-  }
-  return ordered;
-}
-
 }  // namespace
 
 std::string Plan::node_name(DeviceId id) const {
@@ -125,7 +117,7 @@ Plan Planner::plan(const Node& config) {
   read_problem(top, plan);
   read_devices(top, plan);
   top.resolve("train", train.resolved());
-  plan.resolved = in_schema_order(top);
+  plan.resolved = top.resolved();
   settle_consistency(plan);
   plan.fingerprint = fingerprint_of(plan);
   return plan;

@@ -20,7 +20,9 @@ void Evaluator::evaluate() {
       const std::pair key(device.model().value.id(), device.goal());
       Value& scores = known[key];
       if (const auto before = known_.find(key); before != known_.end()) scores = before->second;
-      if (!scores) scores = starling::evaluate(device.model(), {device.goal()});
+      world_->graph().set_subject(id);
+if (!scores) scores = starling::evaluate(device.model(), {device.goal()});
+world_->graph().set_subject({});
       next.scores.emplace_back(next.evaluation.devices.size(), scores);
       handles.push_back(scores);
     } else if (!plan_->write_unevaluated_devices) {

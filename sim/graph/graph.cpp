@@ -21,7 +21,7 @@ std::vector<Value> Graph::add(OpCode code, OpArguments arguments, const std::vec
   auto op = std::make_unique<Op>(Op{.id = ++last_id_,
                                     .code = code,
                                     .arguments = std::move(arguments),
-                                    .origin = *origin_,
+                                    .origin = {subject_.value_or(origin_->device), origin_->time},
                                     .progress = progress_});
   for (const Value& input : inputs) op->inputs.push_back(input.slot_);
   for (const Value& output : outputs) {

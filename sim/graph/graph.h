@@ -9,6 +9,7 @@
 
 #include "sim/graph/executor.h"
 #include "sim/graph/op.h"
+#include <optional>
 
 namespace starling {
 
@@ -40,6 +41,8 @@ class Graph {
 
   bool is_dry() const { return executor_ == nullptr; }
   void set_progress(double progress) { progress_ = progress; }
+  /// Until it is reset, failures of new ops name this device, whoever is acting.
+  void set_subject(std::optional<DeviceId> device) { subject_ = device; }
 
   /// Returns one handle for each of `output_bytes`, which estimate the memory they will take.
   std::vector<Value> add(OpCode code, OpArguments arguments, const std::vector<Value>& inputs,
@@ -64,6 +67,7 @@ class Graph {
   Executor* executor_;
   const Origin* origin_;
   double progress_ = 0;
+  std::optional<DeviceId> subject_;
   std::uint64_t last_id_ = 0;
   std::size_t released_since_sweep_ = 0;
   std::map<std::uint64_t, std::unique_ptr<Op>> window_;

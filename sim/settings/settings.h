@@ -40,7 +40,7 @@ class Settings {
   /// Every value in its standard spelling.
   const Node& resolved() const { return values_; }
   /// Records the resolved form of a structure.
-  void resolve(std::string name, Node value) { values_.set(std::move(name), std::move(value)); }
+  void resolve(std::string name, Node value);
 
  private:
   const Parameter& parameter(std::string_view name) const;

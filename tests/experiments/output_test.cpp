@@ -6,6 +6,8 @@
 #include "sim/text/strings.h"
 #include "tests/support/assertions.h"
 #include "tests/support/experiment.h"
+#include <algorithm>
+#include <cmath>
 
 namespace starling {
 namespace {

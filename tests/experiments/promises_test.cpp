@@ -146,7 +146,7 @@ TEST(Promises, ANewStrategyGetsThreadsDryRunsAndTablesForFree) {
   const Assignments chosen{"strategy=stubborn-one"};
   const Results serial = experiment.run(chosen, 1);
   EXPECT_EQ(serial.table("summary").cell("strategy"), "Stubborn one");
-  EXPECT_LT(serial.total("loss"), serial.table("accuracy").numbers("loss").front());
+  EXPECT_GT(serial.total("accuracy"), serial.table("accuracy").numbers("accuracy").front());
   EXPECT_TRUE(experiment.run(chosen, 3).numbers() == serial.numbers());
   EXPECT_EQ(experiment.dry_run(chosen).files.at("transfers.csv"), serial.files.at("transfers.csv"));
 }

@@ -5,6 +5,8 @@
 #include "models/sub_model.h"
 #include "tests/support/assertions.h"
 #include "tests/support/experiment.h"
+#include <algorithm>
+#include <cmath>
 
 namespace starling {
 namespace {

@@ -7,6 +7,7 @@
 #include "experiments/config/yaml_reader.h"
 #include "sim/contacts/contacts.h"
 #include "sim/text/strings.h"
+#include <cmath>
 
 namespace starling {
 

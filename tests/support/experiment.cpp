@@ -4,6 +4,7 @@
 #include "experiments/config/yaml_reader.h"
 #include "experiments/study.h"
 #include "sim/log.h"
+#include <algorithm>
 
 namespace starling {
 

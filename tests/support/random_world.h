@@ -31,7 +31,7 @@ data:
   test_examples: 12
   partition: {kind: labels, labels: 2, examples: 7}
 evaluate: {every: 20s}
-stop: {time: 1min}
+stop: {time: 1min, rounds: 30}
 output: {transfers: true, models: true}
 )";
   config += text("train: {{optimizer: {}, batch_size: {}, l2: 0.01}}\n", pick({"sgd", "adam"}),

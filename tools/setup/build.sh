@@ -8,7 +8,8 @@ source "$(dirname "${BASH_SOURCE[0]}")/environment.sh"
 in_toolchain() {
   env -u CFLAGS -u CXXFLAGS -u CPPFLAGS -u LDFLAGS -u CPATH -u CPLUS_INCLUDE_PATH -u LIBRARY_PATH \
     -u LD_LIBRARY_PATH -u CMAKE_PREFIX_PATH -u CONDA_PREFIX PATH="$TOOLCHAIN/bin:$PATH" \
-    CCACHE_DIR="$STARLING_CACHE/ccache" CCACHE_BASEDIR="$STARLING_ROOT" "$@"
+    CCACHE_DIR="$STARLING_CACHE/ccache" CCACHE_BASEDIR="$STARLING_ROOT" \
+    CCACHE_SLOPPINESS=pch_defines,time_macros "$@"
 }
 
 configure() {
