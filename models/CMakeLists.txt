@@ -1,13 +1,17 @@
 # Everything that the control plane needs. It has no LibTorch in it.
 add_library(starling_models STATIC
+  aggregation.cpp
   architecture.cpp
   batches.cpp
   codec.cpp
+  compression.cpp
   initial_weights.cpp
+  layer_stack.cpp
   layout.cpp
   ops.cpp
   optimizer.cpp
   safetensors.cpp
+  schedule.cpp
   scores.cpp
   sub_model.cpp
   training.cpp
@@ -26,10 +30,14 @@ if(STARLING_SANITIZE)
   return()
 endif()
 
-add_library(starling_cpu STATIC cpu/dense_network.cpp cpu/kernels.cpp cpu/kernels_portable.cpp)
+add_library(starling_cpu STATIC
+  cpu/convolutions.cpp
+  cpu/tuned_network.cpp
+  cpu/kernels.cpp
+  cpu/kernels_portable.cpp)
 target_link_libraries(starling_cpu PUBLIC starling_models)
 set_target_properties(starling_cpu PROPERTIES UNITY_BUILD OFF)
-target_compile_options(starling_cpu PRIVATE -O3 -ffp-contract=fast -fno-trapping-math)
+target_compile_options(starling_cpu PRIVATE -O3 -ffp-contract=fast -fno-trapping-math -fno-math-errno)
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
   target_sources(starling_cpu PRIVATE cpu/kernels_avx2.cpp cpu/kernels_avx512.cpp)
   set_source_files_properties(cpu/kernels_avx2.cpp PROPERTIES COMPILE_OPTIONS "-mavx2;-mfma")
@@ -40,7 +48,17 @@ endif()
 add_library(starling_torch STATIC
   torch/classifier.cpp
   torch/compute.cpp
+  torch/evaluation_kernels.cpp
+  torch/forward.cpp
+  torch/kernels.cpp
+  torch/message_kernels.cpp
+  torch/residence.cpp
   torch/runtime.cpp
+  torch/scripted_model.cpp
+  torch/stepper.cpp
+  torch/sub_model_kernels.cpp
   torch/training_kernels.cpp
+  torch/value_bytes.cpp
   torch/vector_kernels.cpp)
+set_target_properties(starling_torch PROPERTIES UNITY_BUILD_BATCH_SIZE 7)
 target_link_libraries(starling_torch PUBLIC starling_models PRIVATE starling_cpu torch)

@@ -26,5 +26,6 @@ using ModelMaker = std::function<Architecture(const Settings&, Shape input, int 
 using ModelRegistry = Registry<ModelMaker>;
 
 ModelRegistry builtin_models();
+void add_layer_stack(ModelRegistry& registry);
 
 }  // namespace starling

@@ -5,6 +5,8 @@
 #include <vector>
 
 #include "sim/network/wire.h"
+#include "models/layout.h"
+#include "sim/random.h"
 
 // Quantizing to b bits: with M the largest magnitude, each number becomes the nearest of 2^b evenly
 // spaced levels from -M to M, and ties go up. With h = (2^b - 1) / 2, level k is at (k + 1/2) M / h
@@ -18,7 +20,18 @@ double half_of_levels(int bits);
 double wire_scale(double largest, const Encoding& encoding);
 
 /// The payload that carries `numbers`, which must be finite if they are to be quantized.
-std::string encode_payload(std::span<const double> numbers, const Encoding& encoding);
+std::string encode_payload(std::span<const double> numbers, const Encoding& encoding, RandomKey key = 0);
+
 std::vector<double> decode_payload(const Frame::Part& part);
+
+/// A stretch of a model's numbers that travels as one part of a frame.
+struct Segment {
+  std::int64_t offset = 0;
+  std::int64_t count = 0;
+  Encoding encoding;
+};
+
+/// Running statistics are never compressed: a variance rounded below zero would ruin the model.
+std::vector<Segment> segments(const Layout& layout, Encoding encoding);
 
 }  // namespace starling

@@ -1,6 +1,7 @@
 #include "models/initial_weights.h"
 
 #include <cmath>
+#include <algorithm>
 
 namespace starling {
 
@@ -8,7 +9,8 @@ std::vector<double> initial_weights(const Layout& layout, Init init, RandomKey k
   std::vector<double> weights(layout.count);
   Random random(key);
   for (const Block& block : layout.blocks) {
-    if (init == Init::kGlorot && block.is_bias) continue;
+    if (block.constant) std::fill_n(&weights[block.offset], block.count(), *block.constant);
+    if (block.constant || (init == Init::kGlorot && block.is_bias)) continue;
     const double bound = init == Init::kGlorot
                              ? std::sqrt(6 / static_cast<double>(block.fan_in + block.fan_out))
                              : 1 / std::sqrt(static_cast<double>(block.fan_in));

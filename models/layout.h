@@ -1,6 +1,8 @@
 #pragma once
 
 #include <cstdint>
+#include <memory>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -14,15 +16,16 @@ struct Shape {
 
   std::int64_t positions() const { return std::int64_t{height} * width; }
   std::int64_t numbers() const { return channels * positions(); }
+  bool operator==(const Shape&) const = default;
 };
 
 /// An axis that every sub-model keeps whole.
 inline constexpr int kWholeAxis = -1;
 
-/// One tensor within a model's flat vector of parameters. For sub-models it is rows × columns ×
+/// One tensor within a model's flat vector of numbers. For sub-models it is rows × columns ×
 /// inner, where the rows and columns may each follow the units of a hidden layer.
 struct Block {
-  std::string name;  ///< As in the torch.nn.Sequential of the same layers.
+  std::string name;  ///< As in the same torch.nn model.
   std::vector<std::int64_t> shape;
   std::int64_t offset = 0;
   int rows = 1;
@@ -33,54 +36,117 @@ struct Block {
   bool is_bias = false;
   std::int64_t fan_in = 0;
   std::int64_t fan_out = 0;
+  std::optional<double> constant;  ///< Its initial value, if that is not drawn.
 
   std::int64_t count() const { return inner * rows * columns; }
 };
 
-struct Layer {
-  enum class Kind : std::uint8_t { kDense, kConvolution, kRelu, kMaxPool, kFlatten };
-
-  Kind kind{};
-  int block = 0;  ///< Its weight; its bias is the next block.
-  int kernel = 0;
+/// The footprint of a convolution or a pooling.
+struct Window {
+  int height = 0;
+  int width = 0;
+  int stride = 1;
   int padding = 0;
 };
 
-/// A model at one size.
+struct Layer {
+  enum class Kind : std::uint8_t {
+    kDense, kConvolution, kRelu, kTanh, kMaxPool,
+    kAveragePool,  ///< Over all positions.
+    kFlatten, kDropout, kBatchNorm, kGroupNorm,
+    kLstm,  ///< Along the height. Its blocks are input weight, hidden weight, and their biases.
+    kLastStep,
+    kFork,    ///< Sets a copy aside.
+    kSwitch,  ///< Swaps with that copy.
+    kJoin,    ///< Adds it.
+  };
+
+  Kind kind{};
+  int block = 0;  ///< Its weight; its bias is the next block.
+  bool has_bias = true;
+  Window window;
+  int statistics = 0;  ///< A batch norm's mean; its variance is the next block.
+  int groups = 0;
+  double rate = 0;  ///< Of dropout.
+  Shape input, output;
+};
+
+/// A user's own model, which only the data plane can run.
+class ScriptedModel;
+
+/// A model at one size. Its vector holds the parameters, then any running statistics.
 struct Layout {
   Shape input;
   std::vector<Layer> layers;
   std::vector<Block> blocks;
   std::vector<int> hidden_units;  ///< Units or channels of each hidden layer.
-  std::int64_t count = 0;         ///< Of parameters.
+  std::int64_t count = 0;
+  std::int64_t trainable = 0;
+
   /// Two for each multiply-add in the matrix products and convolutions, for one example.
   std::int64_t forward_flops = 0;
   std::int64_t gradient_flops = 0;  ///< The forward pass included.
   std::int64_t activations = 0;     ///< Numbers that all layers give for one example.
 
-  /// Whether it is only dense layers with a ReLU between each two.
-  bool is_dense() const;
+  std::vector<std::string> counters;  ///< Integer tensors that PyTorch expects, but never reads.
+  std::shared_ptr<const ScriptedModel> script;
+
+  bool has(Layer::Kind kind) const;
+  bool has_statistics() const { return trainable < count; }
 };
 
 /// Stacks layers. A shape that does not work out is a std::invalid_argument.
 class LayoutBuilder {
  public:
+  static constexpr std::int64_t kMostNumbers = 1'000'000'000;
+
   explicit LayoutBuilder(Shape input) : layout_{.input = input}, shape_(input) {}
 
+  const Shape& shape() const { return shape_; }
+  /// Names the next layer's tensors. Otherwise they are numbered, as in torch.nn.Sequential.
+  LayoutBuilder& named(std::string name);
+
   LayoutBuilder& dense(int units);
-  LayoutBuilder& convolution(int channels, int kernel, int padding);
-  LayoutBuilder& relu();
-  LayoutBuilder& max_pool(int kernel);
+  LayoutBuilder& convolution(int channels, int kernel, int padding) { return convolution(channels, {kernel, kernel, 1, padding}); }
+  LayoutBuilder& convolution(int channels, Window window, bool has_bias = true);
+  LayoutBuilder& relu() { return add({.kind = Layer::Kind::kRelu}, shape_); }
+  LayoutBuilder& tanh() { return add({.kind = Layer::Kind::kTanh}, shape_); }
+  LayoutBuilder& dropout(double rate) { return add({.kind = Layer::Kind::kDropout, .rate = rate}, shape_); }
+  LayoutBuilder& max_pool(int kernel) { return max_pool({kernel, kernel, kernel}); }
+  LayoutBuilder& max_pool(Window window);
+  LayoutBuilder& average_pool() { return add({.kind = Layer::Kind::kAveragePool}, {shape_.channels}); }
+  LayoutBuilder& flatten();
+  LayoutBuilder& batch_norm();
+  LayoutBuilder& group_norm(int groups);
+  /// The `level`th layer of one torch.nn.LSTM.
+  LayoutBuilder& lstm(int units, int level);
+  LayoutBuilder& last_step() { return add({.kind = Layer::Kind::kLastStep}, {shape_.channels}); }
+
+  // A residual block is fork, its layers, switch_path, its shortcut's layers, join.
+  LayoutBuilder& fork();
+  LayoutBuilder& switch_path();
+  LayoutBuilder& join() { return add({.kind = Layer::Kind::kJoin}, shape_); }
+
   /// Ends the model with a dense layer of one logit a class.
   Layout classifier(int classes);
 
  private:
-  void add_weighted(Layer layer, std::vector<std::int64_t> shape, Shape output, bool hidden);
-  void add_dense(int units, bool hidden);
+  LayoutBuilder& add(Layer layer, Shape output);
+  LayoutBuilder& add_weighted(Layer layer, std::vector<std::int64_t> shape, Shape output, bool hidden);
+  LayoutBuilder& add_dense(int units, bool hidden);
+  LayoutBuilder& add_norm(Layer layer);
+  void add_block(Block block);
+  Block per_channel(const std::string& name, double constant) const;
+  Shape slide(int channels, const Window& window, const char* what) const;
+  std::string prefix() const { return name_.empty() ? std::to_string(layout_.layers.size()) : name_; }
 
   Layout layout_;
   Shape shape_;
+  Shape set_aside_;
+  std::string name_;
+  bool spatial_ = false;
   int feeding_layer_ = kWholeAxis;
+  std::vector<Block> statistics_;
 };
 
 }  // namespace starling

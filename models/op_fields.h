@@ -19,33 +19,43 @@ struct InitializeOp {
   int size = 0;
 };
 
-/// () -> examples
+/// () -> examples: the device's own or, if `labels` has any, a draw of `count` with those labels
 struct ShardOp {
   DeviceId device = kNobody;
+  Labels labels;
+  std::int64_t count = 0;
 };
 
-/// What a gradient is of.
-struct Objective {
-  int size = 0;
+/// What a gradient is of: the mean cross-entropy, changed by these.
+struct Loss {
   double l2 = 0;
+  bool flip_labels = false;    ///< Of n classes, label y counts as n - 1 - y.
+  int activation_bits = 0;     ///< ReLU outputs are rounded to this many; 0 is off.
+  double activation_gain = 1;  ///< ReLU outputs are multiplied by this.
 };
 
 /// (weights, examples) -> gradient
 struct GradientOp {
-  Objective objective;
+  int size = 0;
+  Loss loss;
   Batches batches;
+  std::int64_t examples = 0;
 };
 
 /// (weights, gradient, [state]) -> weights, [state]
 struct ApplyOp {
-  UpdateRule rule;
+int size = 0;
+UpdateRule rule;
   std::int64_t steps_before = 0;
 };
 
-/// (weights, examples, [state]) -> weights, [state]
+/// (weights, examples, [offset], [state]) -> weights, [state]
 struct TrainOp {
   GradientOp gradients;
   ApplyOp updates;
+  bool has_offset = false;  ///< It is added to every gradient.
+  OpCode hook{};            ///< If set, an op (weights, gradient) -> gradient that runs before each update.
+  std::vector<std::uint64_t> hook_arguments;
 };
 
 /// (weights) -> the sub-model's weights
@@ -62,18 +72,51 @@ struct FillOp {
 
 /// (numbers) -> the numbers that a receiver decodes
 struct TransmitOp {
-  Encoding encoding;
+int size = 0;
+Encoding encoding;
+RandomKey key = 0;
 };
 
 /// (x0, x1, ...) -> the sum of each times its coefficient
 struct CombineOp {
+int size = 0;
   std::vector<double> coefficients;
 };
 
-/// (weights) -> std::vector<Scores> on the test examples, one for each set of labels
+/// (x0, x1, ...) -> their robust average
+struct AggregationRule {
+  enum class Kind : std::uint8_t { kMean, kTrimmedMean, kKrum };
+  Kind kind = Kind::kMean;
+  double share = 0;  ///< To trim at each end, or taken to be faulty.
+};
+
+/// (numbers) -> the same plus Gaussian noise
+struct NoiseOp {
+  int size = 0;
+  double deviation = 0;
+  RandomKey key = 0;
+};
+
+/// (weights) -> std::vector<Scores> on the test examples, one for each set of labels; then, if
+/// there are validation examples, one on those with the first set's labels
 struct EvaluateOp {
   int size = 0;
   std::vector<Labels> label_sets;
+  int user = -1;  ///< If set, only this user's test examples count.
 };
+
+/// (weights, examples) -> std::vector<double> of their mean cross-entropy
+struct LossOp {
+  int size = 0;
+};
+
+// These take a SubModel, or nothing:
+//   grow:       (a sub-model's weights) -> a whole model with the same outputs
+//   grow_state: (its optimizer's state) -> the whole model's, with zeros for the new units
+//   coverage:   () -> ones at the sub-model's places, and zeros between
+//   divide:     (a, b) -> a / b, or 0 where b is
+//   distance:   (a, b) -> std::vector<double> of their squared distance
+//   join:       (examples, examples) -> all of them
+//   export:     (numbers) -> std::vector<double>
 
 }  // namespace starling

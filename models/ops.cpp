@@ -1,6 +1,7 @@
 #include "models/ops.h"
 
 #include "sim/text/strings.h"
+#include <algorithm>
 
 namespace starling {
 namespace {
@@ -18,10 +19,10 @@ Weights weights_op(const ModelSpace& space, int size, OpCode code, OpArguments a
           &space};
 }
 
-Weights gradient(const Weights& model, const Examples& examples, const Batches& batch, double l2) {
+Weights gradient(const Weights& model, const Examples& examples, const Batches& batch, const Loss& loss) {
   if (examples.count == 0) throw std::invalid_argument("a gradient needs at least one example");
   return weights_op(*model.space, model.size, OpCode::kGradient,
-                    OpArguments::of(GradientOp{{model.size, l2}, batch}),
+                    OpArguments::of(GradientOp{model.size, loss, batch, examples.count}),
                     {model.value, examples.value});
 }
 
@@ -39,18 +40,32 @@ Weights embed(const Weights& part, const SubModel& cut) {
                     {part.value});
 }
 
-Weights transmit(const Weights& numbers, const Encoding& encoding) {
+Weights overwrite(const Weights& rest, const Weights& part, const SubModel& cut) {
+  require_size(rest, cut.whole_size);
+  require_size(part, cut.size);
+  if (cut.is_whole()) return part;
+  return weights_op(*part.space, cut.whole_size, OpCode::kFill, OpArguments::of(FillOp{cut, 1}), {part.value, rest.value});
+}
+
+Weights coverage(const ModelSpace& space, const SubModel& cut) {
+  return weights_op(space, cut.whole_size, OpCode::kCoverage, OpArguments::of(cut), {});
+}
+
+Weights grow(const Weights& model, int size) {
+  return weights_op(*model.space, size, OpCode::kGrow, OpArguments::of(SubModel{size, model.size, 0, true}), {model.value});
+}
+
+Weights transmit(const Weights& numbers, const Encoding& encoding, RandomKey key) {
   const ModelSpace& space = *numbers.space;
-  const bool lossless = !encoding.is_quantized() && encoding.bits >= space.number_bits;
+  const bool lossless = encoding.is_floating() && encoding.bits >= std::max(space.number_bits, 32);
   if (lossless && !space.pack_messages) return numbers;
-  return weights_op(space, numbers.size, OpCode::kTransmit, OpArguments::of(TransmitOp{encoding}),
-                    {numbers.value});
+  return weights_op(space, numbers.size, OpCode::kTransmit, OpArguments::of(TransmitOp{numbers.size, encoding, key}), {numbers.value});
 }
 
 Weights combine(const std::vector<Term>& terms) {
   if (terms.empty()) throw std::invalid_argument("there is nothing to combine");
   const Weights& first = terms.front().weights;
-  CombineOp op;
+  CombineOp op{.size = first.size};
   std::vector<Value> inputs;
   for (const Term& term : terms) {
     require_size(term.weights, first.size);
@@ -69,17 +84,36 @@ Weights mean(const std::vector<Weights>& models) {
   return combine(terms);
 }
 
-void RunningMean::add(const Weights& model, double weight) {
-  if (weight <= 0) return;
-  total_weight_ += weight;
-  const double share = weight / total_weight_;
-  mean_ = mean_ ? combine({{1 - share, *mean_}, {share, model}}) : model;
+Weights divide(const Weights& a, const Weights& b) {
+  require_size(b, a.size);
+  return weights_op(*a.space, a.size, OpCode::kDivide, {}, {a.value, b.value});
 }
 
-Value evaluate(const Weights& model, std::vector<Labels> label_sets) {
-  const EvaluateOp op{model.size, std::move(label_sets)};
-  return model.space->graph->add(OpCode::kEvaluate, OpArguments::of(op), {model.value}, {0})
-      .front();
+Weights add_noise(const Weights& numbers, double deviation, RandomKey key) {
+  return weights_op(*numbers.space, numbers.size, OpCode::kNoise, OpArguments::of(NoiseOp{numbers.size, deviation, key}), {numbers.value});
+}
+
+Examples shard(const ModelSpace& space, const ShardOp& which, std::int64_t count) {
+  return {space.graph->add(OpCode::kShard, OpArguments::of(which), {}, {4 * count}).front(), count};
+}
+
+Examples join(const ModelSpace& space, const Examples& a, const Examples& b) {
+  const std::int64_t count = a.count + b.count;
+  return {space.graph->add(OpCode::kJoin, {}, {a.value, b.value}, {4 * count}).front(), count};
+}
+
+Value evaluate(const Weights& model, std::vector<Labels> label_sets, int user) {
+  const EvaluateOp op{model.size, std::move(label_sets), user};
+  return model.space->graph->add(OpCode::kEvaluate, OpArguments::of(op), {model.value}, {0}).front();
+}
+
+Value mean_loss(const Weights& model, const Examples& examples) {
+  return model.space->graph->add(OpCode::kLoss, OpArguments::of(LossOp{model.size}), {model.value, examples.value}, {0}).front();
+}
+
+Value squared_distance(const Weights& a, const Weights& b) {
+  require_size(b, a.size);
+  return a.space->graph->add(OpCode::kDistance, {}, {a.value, b.value}, {0}).front();
 }
 
 std::vector<double> read_numbers(const Weights& weights) {

@@ -18,6 +18,8 @@ struct ModelSpace {
   const Architecture* architecture = nullptr;
   int number_bits = 32;
   bool pack_messages = false;  ///< Encode even those messages that cannot change by it.
+int terms_in_a_fold = 2;  ///< A mean is summed this many at a time.
+std::int64_t example_bytes = 0;  ///< On the wire, with its label.
 
   std::int64_t bytes(int size) const { return architecture->at(size).count * number_bits / 8; }
 };
@@ -41,15 +43,21 @@ struct Examples {
 Weights weights_op(const ModelSpace& space, int size, OpCode code, OpArguments arguments,
                    const std::vector<Value>& inputs);
 
-Weights gradient(const Weights& model, const Examples& examples, const Batches& batch, double l2);
+Weights gradient(const Weights& model, const Examples& examples, const Batches& batch, const Loss& loss);
 
 /// The weights of a sub-model.
 Weights extract(const Weights& model, const SubModel& cut);
 /// A sub-model's numbers in their places in the whole, with zeros between.
 Weights embed(const Weights& part, const SubModel& cut);
+/// The same, with `rest` between.
+Weights overwrite(const Weights& rest, const Weights& part, const SubModel& cut);
+/// Ones in a sub-model's places, and zeros between.
+Weights coverage(const ModelSpace& space, const SubModel& cut);
+/// A model of a larger size that gives the same outputs.
+Weights grow(const Weights& model, int size);
 
 /// What the receiver has after `numbers` travel in `encoding`.
-Weights transmit(const Weights& numbers, const Encoding& encoding);
+Weights transmit(const Weights& numbers, const Encoding& encoding, RandomKey key = 0);
 
 struct Term {
   double coefficient = 0;
@@ -60,20 +68,21 @@ struct Term {
 Weights combine(const std::vector<Term>& terms);
 Weights mean(const std::vector<Weights>& models);
 
-/// A weighted mean that takes its models one by one, so that they need not all be in memory.
-class RunningMean {
- public:
-  void add(const Weights& model, double weight = 1);
-  /// Empty if nothing with any weight was added.
-  const std::optional<Weights>& value() const { return mean_; }
+inline Weights operator+(const Weights& a, const Weights& b) { return combine({{1, a}, {1, b}}); }
+inline Weights operator-(const Weights& a, const Weights& b) { return combine({{1, a}, {-1, b}}); }
+inline Weights operator*(double factor, const Weights& a) { return factor == 1 ? a : combine({{factor, a}}); }
+/// Each of `a` over its match in `b`; 0 where that is 0.
+Weights divide(const Weights& a, const Weights& b);
+Weights add_noise(const Weights& numbers, double deviation, RandomKey key);
 
- private:
-  std::optional<Weights> mean_;
-  double total_weight_ = 0;
-};
+Examples shard(const ModelSpace& space, const ShardOp& which, std::int64_t count);
+Examples join(const ModelSpace& space, const Examples& a, const Examples& b);
 
-/// A handle to std::vector<Scores>, one for each set of labels.
-Value evaluate(const Weights& model, std::vector<Labels> label_sets);
+/// A handle to std::vector<Scores>; see EvaluateOp.
+Value evaluate(const Weights& model, std::vector<Labels> label_sets, int user = -1);
+// Handles to a std::vector<double> of one number.
+Value mean_loss(const Weights& model, const Examples& examples);
+Value squared_distance(const Weights& a, const Weights& b);
 
 /// Waits for the numbers and copies them out. This is for observers: it takes no virtual time.
 std::vector<double> read_numbers(const Weights& weights);

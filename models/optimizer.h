@@ -12,6 +12,13 @@ enum class Fill : std::uint8_t {
   kMomentum,  ///< Its own first moment, which a step then leaves unchanged.
 };
 
+/// What a strategy changes about each gradient in the training loop.
+struct Correction {
+  std::optional<Weights> offset;  ///< Added to it.
+  OpCode hook{};                  ///< An op (weights, gradient) -> gradient, run on it next.
+  OpArguments hook_arguments;
+};
+
 /// An update rule and a handle to its state.
 class Optimizer {
  public:
@@ -20,14 +27,16 @@ class Optimizer {
   /// One step, whose change is multiplied by `gain`.
   Weights apply(const Weights& model, const Weights& gradient, double gain = 1);
   /// One step for each batch, in a single op.
-  Weights train(const Weights& model, const Examples& examples, const Batches& batches, double l2,
-                double gain = 1);
+  Weights train(const Weights& model, const Examples& examples, const Batches& batches, const Loss& loss, double gain = 1, const Correction& correction = {});
   /// Widens a sub-model's gradient.
   Weights widen(const Weights& gradient, const SubModel& cut, Fill fill) const;
 
- private:
-  ApplyOp next_steps(std::int64_t steps, double gain);
-  Weights update(const Weights& model, OpCode code, OpArguments arguments, const Value& source);
+ /// Follows a model that grew, with zeros for the new units.
+void grow(const Weights& grown, int old_size);
+
+private:
+  ApplyOp next_steps(int size, std::int64_t steps, double gain);
+  Weights update(const Weights& model, OpCode code, OpArguments arguments, std::vector<Value> inputs);
 
   UpdateRule rule_;
   Value state_;

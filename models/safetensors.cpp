@@ -67,14 +67,8 @@ std::vector<double> numbers_of(const Tensor& tensor, const Block& block,
     throw InputError({source}, text("the tensor {} does not hold {} floating-point numbers",
                                     block.name, block.count()));
   }
-  Frame::Part part{Encoding::floating(bits->second), 0, block.count(), std::string(tensor.data)};
-  if (tensor.type == "BF16") {  // The upper half of a float32.
-    part = {Encoding::floating(32), 0, block.count(), std::string(2 * tensor.data.size(), '\0')};
-    for (std::size_t i = 0; i < tensor.data.size(); i += 2) {
-      part.payload.replace((2 * i) + 2, 2, tensor.data.substr(i, 2));
-    }
-  }
-  std::vector<double> numbers = decode_payload(part);
+  const Encoding encoding = tensor.type == "BF16" ? Encoding{Codec::kBfloat16, 16} : Encoding::floating(bits->second);
+  std::vector<double> numbers = decode_payload({encoding, 0, block.count(), std::string(tensor.data)});
   if (!std::ranges::all_of(numbers, [](double number) { return std::isfinite(number); })) {
     throw InputError({source}, text("the tensor {} holds NaN or infinity", block.name));
   }
@@ -82,7 +76,8 @@ std::vector<double> numbers_of(const Tensor& tensor, const Block& block,
 }
 
 bool matches(const Layout& layout, const Tensors& tensors) {
-  return layout.blocks.size() == tensors.size() &&
+  const auto counters = std::ranges::count_if(layout.counters, [&](const std::string& name) { return tensors.contains(name); });
+return layout.blocks.size() + counters == tensors.size() &&
          std::ranges::all_of(layout.blocks, [&](const Block& block) {
            return tensors.contains(block.name) && tensors.at(block.name).shape == block.shape;
          });
@@ -110,17 +105,21 @@ bool matches(const Layout& layout, const Tensors& tensors) {
 std::string to_safetensors(const Layout& layout, std::span<const double> weights, int number_bits) {
   const int width = number_bits / 8;
   Json header{{"__metadata__", {{"format", "pt"}}}};
-  for (const Block& block : layout.blocks) {
-    header[block.name] = {
+  std::int64_t start = 0;
+for (const std::string& name : layout.counters) {
+  header[name] = {{"dtype", "I64"}, {"shape", Json::array()}, {"data_offsets", {start, start + 8}}};
+  start += 8;
+}
+for (const Block& block : layout.blocks) { header[block.name] = {
         {"dtype", text("F{}", number_bits)},
         {"shape", block.shape},
-        {"data_offsets", {block.offset * width, (block.offset + block.count()) * width}}};
+        {"data_offsets", {start + (block.offset * width), start + ((block.offset + block.count()) * width)}}};
   }
   std::string described = header.dump();
   described.append(-described.size() % kLengthBytes, ' ');  // Aligns the numbers.
   const auto length =
       std::bit_cast<std::array<char, kLengthBytes>>(std::uint64_t{described.size()});
-  return std::string(length.begin(), length.end()) + described +
+  return std::string(length.begin(), length.end()) + described + std::string(start, '\0') +
          encode_payload(weights, Encoding::floating(number_bits));
 }
 

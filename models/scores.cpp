@@ -29,7 +29,7 @@ Scores score(std::span<const Label> truth, const Predictions& predictions, const
     sums.accuracy += tally.correct;
     sums.f1 += tally.examples * 2 * tally.correct / (tally.examples + tally.predicted);
   }
-  return {sums.accuracy / examples, sums.loss / examples, sums.f1 / examples};
+  return {sums.accuracy / examples, sums.loss / examples, sums.f1 / examples, examples};
 }
 
 }  // namespace starling

@@ -12,6 +12,7 @@ struct Scores {
   double accuracy = 0;
   double loss = 0;  ///< Mean cross-entropy, without the l2 term.
   double f1 = 0;    ///< Each label's F1, weighted by its number of examples.
+  double examples = 0;  ///< With none, the other three are NaN.
 };
 
 /// What a model made of some examples.

@@ -5,25 +5,42 @@
 
 #include "models/batches.h"
 #include "sim/settings/registry.h"
+#include "models/schedule.h"
 
 namespace starling {
 
-/// How gradients change weights. Each kind follows the torch.optim class of its name.
+/// How gradients change weights. Each kind but the servers' follows its torch.optim class.
 struct UpdateRule {
-  enum class Kind : std::uint8_t { kSgd, kAdam };
+  enum class Kind : std::uint8_t { kSgd, kAdam, kAdadelta, kServerAdam, kServerYogi };
+  enum class Precision : std::uint8_t {
+    kFull,
+    kHalf,   ///< Weights and state are rounded to float16 after each step.
+    kMixed,  ///< Gradients are float16, under a loss scale that adapts.
+  };
 
   Kind kind = Kind::kSgd;
   double lr = 0;
   double momentum = 0;  ///< SGD's, or Adam's first beta.
+  bool nesterov = false;
   double square_decay = 0;
   double epsilon = 0;
-  double clip_norm = 0;  ///< 0 is off.
+  double weight_decay = 0;  ///< Decoupled from the gradient.
+  double clip_norm = 0;     ///< 0 is off.
+  Schedule schedule;
+  Precision precision = Precision::kFull;
+  double first_scale = 0;
+  double growth_interval = 0;
+  /// A gradient's entry for a running statistic is the statistic minus the batch's. This much of
+  /// it is applied, whatever the kind.
+  double statistics_rate = 0.1;
 
   /// How many model-sized vectors its state holds.
   int state_vectors() const;
   /// What turns the first of them into the first moment in gradient units; 0 if it keeps none.
   double moment_scale() const;
   bool is_plain_sgd() const { return kind == Kind::kSgd && momentum == 0 && clip_norm == 0; }
+  /// For SGD from a fresh state: how many plain steps move as far as these, on a constant gradient.
+  double effective_steps(std::int64_t steps) const;
 };
 
 /// A config's `train`.
@@ -42,6 +59,6 @@ OptimizerRegistry builtin_optimizers();
 
 const Schema& train_schema();
 /// Reads settings checked against train_schema(), and resolves the rest of their defaults.
-TrainSettings read_train(Settings& settings, const OptimizerRegistry& optimizers);
+TrainSettings read_train(Settings& settings, const OptimizerRegistry& optimizers, const ScheduleRegistry& schedules);
 
 }  // namespace starling

@@ -12,6 +12,7 @@ add_library(starling_sim STATIC
   contacts/walkers.cpp
   engine/event_queue.cpp
   engine/scheduler.cpp
+  graph/batching_executor.cpp
   graph/graph.cpp
   graph/op_run.cpp
   graph/pool_executor.cpp

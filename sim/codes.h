@@ -23,6 +23,15 @@ enum class OpCode : std::uint16_t {
   kCombine = 9,
   kEvaluate = 10,
   kExport = 11,
+  kGrow = 12,
+  kGrowState = 13,
+  kCoverage = 14,
+  kDivide = 15,
+  kAggregate = 16,
+  kDistance = 17,
+  kLoss = 18,
+  kJoin = 19,
+  kNoise = 20,
 };
 
 enum class Codec : std::uint16_t {
@@ -31,6 +40,12 @@ enum class Codec : std::uint16_t {
   kFloat64 = 3,
   kUniform = 4,    ///< Evenly spaced levels with a float32 scale.
   kUniform64 = 5,  ///< The same with a float64 scale.
+  kBfloat16 = 6,
+  kQsgd = 7,
+  kTopK = 8,
+  kRandomK = 9,
+  kSign = 10,
+  kExamples = 11,
 };
 
 enum class MessageKind : std::uint16_t {
@@ -42,6 +57,12 @@ enum class MessageKind : std::uint16_t {
   kSwapAnswer = 6,
   kGlobalModel = 7,
   kUpdate = 8,
+  kStepRequest = 9,
+  kExamplesRequest = 10,
+  kExamples = 11,
+  kModelRequest = 12,
+  kAcknowledgement = 13,
+  kModel = 14,
 };
 
 /// The names of one family of codes.

@@ -34,10 +34,16 @@ class Diverged : public std::runtime_error {
   using std::runtime_error::runtime_error;
 };
 
-/// The user asked the program to stop.
-class Interrupted : public std::runtime_error {
+/// A run is given up for a reason outside it. No strategy or op is to blame.
+class Abandoned : public std::runtime_error {
  public:
-  Interrupted() : std::runtime_error("interrupted") {}
+  using std::runtime_error::runtime_error;
+};
+
+/// The user asked the program to stop.
+class Interrupted : public Abandoned {
+ public:
+  Interrupted() : Abandoned("interrupted") {}
 };
 
 /// Who did something, and when.

@@ -57,7 +57,8 @@ class Simulation {
     events().at(plan_->stop_time, Phase::kObservation, kNobody, [this] { stopped_ = true; });
     schedule_evaluation();
     while (!stopped_) {
-      watch_->throw_if_interrupted();
+      world_.graph().poll();
+if (world_.graph().is_dry() && watch_->interrupt) throw Interrupted();
       world_.graph().set_progress(world_.progress());
       if (world_.graph().is_dry()) watch_->progress = world_.progress();
       if (!world_.scheduler().step()) throw stuck();

@@ -27,6 +27,55 @@ struct Affine {
   T* out;
 };
 
+/// Convolutions work on this many examples at once, with a number's examples side by side in
+/// memory. Whole vectors are then busy however few channels there are.
+inline constexpr std::int64_t kGroup = 16;
+
+/// Images whose lines are `line` numbers apart. The ith starts at data + offsets[i].
+template <class T>
+struct Planes {
+  T* data;
+  const std::int64_t* offsets;
+  std::int64_t line;
+};
+
+/// c[i] = bias[i] + Σ_k a(i, k) b[k], over `lines` lines of `width` numbers. With no bias, it adds
+/// to c, whose planes may overlap.
+template <class T>
+struct Stencil {
+  std::int64_t rows, depth, lines, width;
+  const T* a;
+  std::int64_t a_row_stride, a_depth_stride;
+  Planes<const T> b;
+  Planes<T> c;
+  const T* bias;
+};
+
+/// out(i, j) = beta out(i, j) + alpha <a[i], b[j]>, over `lines` lines of `width` numbers.
+template <class T>
+struct Correlation {
+  std::int64_t rows, columns, lines, width;
+  Planes<const T> a, b;
+  T* out;
+  T alpha, beta;
+};
+
+/// ReLU and max pooling of one plane into `lines` × `columns` groups.
+template <class T>
+struct Pooling {
+  std::int64_t lines, columns, kernel;
+  T* in;
+  std::int64_t in_line;
+  T* out;
+  std::int64_t out_line;
+};
+
+/// m += (1 - beta1)(g - m);  v += (1 - beta2)(g² - v);  w = decay w - step m / (root_gain √v + ε)
+template <class T>
+struct AdamStep {
+  T beta1_rest, beta2_rest, epsilon, step, root_gain, decay;
+};
+
 /// The inner loops of the CPU fast path, for one instruction set. Libraries pack both matrices of a
 /// product first, which costs more than the product itself at a batch of 10; these do not.
 template <class T>
@@ -34,6 +83,15 @@ struct CpuKernels {
   const char* name;
   void (*affine)(const Affine<T>&);
   void (*product)(const Product<T>&);
+void (*stencil)(const Stencil<T>&);
+void (*correlation)(const Correlation<T>&);
+void (*pool)(const Pooling<T>&);
+/// Replaces `in` by its error, given that of `out`, which is laid out as `out` is.
+void (*unpool)(const Pooling<T>&, const T* error);
+void (*adam)(const AdamStep<T>&, std::int64_t count, const T* gradient, T* weights, T* mean, T* square);
+void (*momentum)(T lr, T decay, std::int64_t count, const T* gradient, T* weights, T* buffer);
+/// out = a x + b y, where `out` may be either.
+void (*mix)(T a, const T* x, T b, const T* y, std::int64_t count, T* out);
   void (*scale_pixels)(const std::uint8_t* pixels, std::int64_t count, T* out);
   /// Infinite or NaN if any number is.
   T (*largest_magnitude)(const T* numbers, std::int64_t count);

@@ -8,7 +8,8 @@ struct Avx2 {
   static constexpr int kBytes = 32;
   static constexpr int kAffineRows = 5;
   static constexpr int kAffineColumns = 2;
-  static constexpr int kProductRows = 6;
+  static constexpr int kStencilRows = 6;
+static constexpr int kProductRows = 6;
   static constexpr int kProductVectors = 2;
 };
 

@@ -4,11 +4,10 @@
 #include <type_traits>
 
 #include "models/cpu/kernels.h"
+#include "models/cpu/convolution_kernels.h"
 
 namespace starling {
 
-// This code calls no shared inline function, not even std::min or std::array's: the linker could
-// pick the copy that was compiled for a wider instruction set than the CPU has.
 // NOLINTBEGIN(modernize-avoid-c-arrays)
 
 /// CpuKernels over the compiler's vector types. `Isa` is local to the file that uses it, and gives
@@ -17,55 +16,17 @@ template <class T, class Isa>
 class VectorKernels {
  public:
   static CpuKernels<T> table() {
-    return {Isa::kName, affine, product, scale_pixels, largest_magnitude, quantize};
+    using Images = ConvolutionKernels<T, Isa>;
+return {Isa::kName, affine, product, Images::stencil, Images::correlation, Images::pool, Images::unpool, adam, momentum, mix, scale_pixels, largest_magnitude, quantize};
   }
 
  private:
-  using Index = std::int64_t;
-  using Bits = std::conditional_t<sizeof(T) == 4, std::int32_t, std::int64_t>;
-  template <class Element, int Bytes>
-  struct VectorOf {
-    using Type [[gnu::vector_size(Bytes)]] = Element;
-  };
-  using Vector = VectorOf<T, Isa::kBytes>::Type;
-  using Mask = VectorOf<Bits, Isa::kBytes>::Type;
-  static constexpr Index kLanes = Isa::kBytes / sizeof(T);
-
-  static Vector load(const T* from) {
-    Vector vector;
-    __builtin_memcpy(&vector, from, sizeof vector);
-    return vector;
-  }
-
-  static void store(T* to, Vector vector) { __builtin_memcpy(to, &vector, sizeof vector); }
-
-  /// A row's ragged end is handled as its last whole vector, of which only these lanes are new.
-  static Mask last_lanes(Index count) {
-    Mask lane{};
-    for (int i = 0; i < kLanes; ++i) lane[i] = i;
-    return lane >= static_cast<Bits>(kLanes - count);
-  }
-
-  template <int Bytes>
-  static T sum_lanes(VectorOf<T, Bytes>::Type vector) {
-    if constexpr (Bytes == 2 * sizeof(T)) {
-      return vector[0] + vector[1];
-    } else {
-      typename VectorOf<T, Bytes / 2>::Type halves[2];
-      __builtin_memcpy(halves, &vector, Bytes);
-      return sum_lanes<Bytes / 2>(halves[0] + halves[1]);
-    }
-  }
-
-  /// Calls `body` with the largest tile size up to Most that `left` can fill, and returns it.
-  template <int Most, class Body>
-  static int with_tile(Index left, const Body& body) {
-    if constexpr (Most > 1) {
-      if (left < Most) return with_tile<Most - 1>(left, body);
-    }
-    body(std::integral_constant<int, Most>());
-    return Most;
-  }
+  using V = Vectors<T, Isa>;
+  using Index = V::Index;
+  using Bits = V::Bits;
+  using Vector = V::Vector;
+  using Mask = V::Mask;
+  static constexpr Index kLanes = V::kLanes;
 
   template <int Rows, int Columns>
   [[gnu::noinline]] static void affine_tile(const Affine<T>& job, Index row, Index column) {
@@ -76,16 +37,16 @@ class VectorKernels {
     const auto add = [&](Index k, const auto& keep) {
       Vector weights[Columns];
 #pragma GCC unroll 8
-      for (int j = 0; j < Columns; ++j) weights[j] = keep(load(weight + (j * depth) + k));
+      for (int j = 0; j < Columns; ++j) weights[j] = keep(V::load(weight + (j * depth) + k));
 #pragma GCC unroll 8
       for (int i = 0; i < Rows; ++i) {
-        const Vector inputs = load(x + (i * depth) + k);
+        const Vector inputs = V::load(x + (i * depth) + k);
 #pragma GCC unroll 8
         for (int j = 0; j < Columns; ++j) sums[i][j] += inputs * weights[j];
       }
     };
     if (const Index ragged = depth % kLanes; ragged != 0) {
-      const Mask fresh = last_lanes(ragged);
+      const Mask fresh = V::last_lanes(ragged);
       add(depth - kLanes, [&](Vector all) { return fresh ? all : Vector{}; });
     }
     for (Index k = 0; k + kLanes <= depth; k += kLanes) add(k, [](Vector all) { return all; });
@@ -94,7 +55,7 @@ class VectorKernels {
     for (int i = 0; i < Rows; ++i) {
 #pragma GCC unroll 8
       for (int j = 0; j < Columns; ++j) {
-        out[(i * job.columns) + j] = sum_lanes<Isa::kBytes>(sums[i][j]) + job.bias[column + j];
+        out[(i * job.columns) + j] = V::template sum_lanes<Isa::kBytes>(sums[i][j]) + job.bias[column + j];
       }
     }
   }
@@ -117,30 +78,30 @@ class VectorKernels {
       return;
     }
     for (Index column = 0; column < job.columns;) {
-      column += with_tile<Isa::kAffineColumns>(job.columns - column, [&](auto columns) {
+      column += V::template with_tile<Isa::kAffineColumns>(job.columns - column, [&](auto columns) {
         for (Index row = 0; row < job.rows;) {
-          row += with_tile<Isa::kAffineRows>(
+          row += V::template with_tile<Isa::kAffineRows>(
               job.rows - row, [&](auto rows) { affine_tile<rows(), columns()>(job, row, column); });
         }
       });
     }
   }
 
-  template <int Rows, int Vectors, bool Ragged>
+  template <int Rows, int Width, bool Ragged>
   [[gnu::noinline]] static void product_tile(const Product<T>& job, Index row, Index column) {
     const Index columns = job.columns;
     const Index row_stride = job.a_row_stride;
     const T* a = job.a + (row * row_stride);
     const T* b = job.b + column;
-    Vector sums[Rows][Vectors] = {};
+    Vector sums[Rows][Width] = {};
     for (Index k = job.depth; k > 0; --k, a += job.a_depth_stride, b += columns) {
-      Vector strip[Vectors];
+      Vector strip[Width];
 #pragma GCC unroll 8
-      for (int j = 0; j < Vectors; ++j) strip[j] = load(b + (j * kLanes));
+      for (int j = 0; j < Width; ++j) strip[j] = V::load(b + (j * kLanes));
 #pragma GCC unroll 8
       for (int i = 0; i < Rows; ++i) {
 #pragma GCC unroll 8
-        for (int j = 0; j < Vectors; ++j) sums[i][j] += a[i * row_stride] * strip[j];
+        for (int j = 0; j < Width; ++j) sums[i][j] += a[i * row_stride] * strip[j];
       }
     }
     T* c = job.c + (row * columns) + column;
@@ -149,12 +110,12 @@ class VectorKernels {
 #pragma GCC unroll 8
     for (int i = 0; i < Rows; ++i) {
 #pragma GCC unroll 8
-      for (int j = 0; j < Vectors; ++j) {
+      for (int j = 0; j < Width; ++j) {
         T* place = c + (i * columns) + (j * kLanes);
         Vector result = alpha * sums[i][j];
-        if (beta != 0) result += beta * load(place);
-        if constexpr (Ragged) result = last_lanes(columns % kLanes) ? result : load(place);
-        store(place, result);
+        if (beta != 0) result += beta * V::load(place);
+        if constexpr (Ragged) result = V::last_lanes(columns % kLanes) ? result : V::load(place);
+        V::store(place, result);
       }
     }
   }
@@ -179,11 +140,11 @@ class VectorKernels {
       return;
     }
     for (Index row = 0; row < job.rows;) {
-      row += with_tile<Isa::kProductRows>(job.rows - row, [&](auto rows) {
+      row += V::template with_tile<Isa::kProductRows>(job.rows - row, [&](auto rows) {
         constexpr int kRows = rows();
         Index column = 0;
         while (column + kLanes <= job.columns) {
-          column += kLanes * with_tile<Isa::kProductVectors>(
+          column += kLanes * V::template with_tile<Isa::kProductVectors>(
                                  (job.columns - column) / kLanes, [&](auto vectors) {
                                    product_tile<kRows, vectors(), false>(job, row, column);
                                  });
@@ -193,7 +154,33 @@ class VectorKernels {
     }
   }
 
-  static void scale_pixels(const std::uint8_t* pixels, Index count, T* out) {
+  static T root(T x) {
+  if constexpr (sizeof(T) == 4) { return __builtin_sqrtf(x); } else { return __builtin_sqrt(x); }
+}
+
+static void adam(const AdamStep<T>& constants, Index count, const T* __restrict gradient, T* __restrict weights, T* __restrict mean, T* __restrict square) {
+  const AdamStep<T> c = constants;
+  for (Index i = 0; i < count; ++i) {
+    mean[i] += c.beta1_rest * (gradient[i] - mean[i]);
+    square[i] += c.beta2_rest * ((gradient[i] * gradient[i]) - square[i]);
+    weights[i] = (c.decay * weights[i]) - (c.step * mean[i] / ((c.root_gain * root(square[i])) + c.epsilon));
+  }
+}
+
+static void momentum(T lr, T decay, Index count, const T* __restrict gradient, T* __restrict weights, T* __restrict buffer) {
+  for (Index i = 0; i < count; ++i) {
+    buffer[i] = (decay * buffer[i]) + gradient[i];
+    weights[i] -= lr * buffer[i];
+  }
+}
+
+static void mix(T a, const T* x, T b, const T* y, Index count, T* out) {
+  // One loop whichever is overwritten, since that depends on timing and the bits must not.
+#pragma GCC ivdep
+  for (Index i = 0; i < count; ++i) out[i] = (a * x[i]) + (b * y[i]);
+}
+
+static void scale_pixels(const std::uint8_t* pixels, Index count, T* out) {
     for (Index i = 0; i < count; ++i) out[i] = static_cast<T>(pixels[i]) / 255;
   }
 

@@ -9,6 +9,18 @@ void Split::index_labels(int classes) {
   }
 }
 
+ExampleIds Split::usable() const {
+  std::vector<bool> listed(labels.size());
+  for (const ExampleIds& examples : by_label) {
+    for (const ExampleId example : examples) listed[example] = true;
+  }
+  ExampleIds all;
+  for (ExampleId example = 0; example < size(); ++example) {
+    if (listed[example]) all.push_back(example);
+  }
+  return all;
+}
+
 std::int64_t Dataset::bytes() const {
   std::size_t total = 0;
   for (const Split* split : {&train, &test}) {

@@ -18,17 +18,34 @@ using Labels = std::vector<Label>;
 using ExampleId = std::int32_t;
 using ExampleIds = std::vector<ExampleId>;
 
+/// Feature i becomes (x - mean[k]) / deviation[k], where k = i / run, modulo their number.
+struct Normalization {
+  std::vector<double> mean;
+  std::vector<double> deviation;
+  std::int64_t run = 1;
+};
+
+/// Random changes to each training image, drawn anew at every step.
+struct Augmentation {
+  int crop = 0;  ///< It is shifted by up to this many pixels each way, over zeros.
+  bool flip = false;
+};
+
 /// The training or the test examples. Features are one row an example, in one of two forms.
 struct Split {
   std::span<const std::uint8_t> pixels;  ///< To be divided by 255.
   std::span<const float> numbers;
   std::shared_ptr<const void> storage;  ///< Owns what the spans show.
   Labels labels;
-  std::vector<ExampleIds> by_label;
+  std::vector<ExampleIds> by_label;  ///< Without any that are held out.
+std::vector<ExampleIds> by_user;  ///< The same; empty if the data has no users.
+Normalization normalization;
 
   std::int64_t size() const { return std::ssize(labels); }
   /// Fills by_label from labels.
   void index_labels(int classes);
+/// All that by_label holds, in order.
+ExampleIds usable() const;
 };
 
 struct Dataset {
@@ -36,6 +53,10 @@ struct Dataset {
   int classes = 0;
   Split train;
   Split test;
+std::vector<ExampleIds> validation;  ///< By label: training examples that no device holds.
+Augmentation augmentation;
+std::vector<std::string> users;
+bool is_table = false;  ///< Its columns have units of their own, as an image's pixels do not.
   std::map<std::string, std::string> inputs;  ///< The SHA-256 of each file, by name.
 
   std::int64_t bytes() const;

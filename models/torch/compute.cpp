@@ -1,79 +1,133 @@
 #include "models/torch/compute.h"
 
+#include <ATen/ATen.h>
 #include <ATen/Parallel.h>
-#include <c10/core/GradMode.h>
+#include <c10/core/DeviceGuard.h>
 #include <torch/version.h>
-
-#include <cmath>
+#include <malloc.h>
 #include <mutex>
-
 #include "models/cpu/kernels.h"
 #include "models/torch/kernels.h"
+#include "models/torch/residence.h"
+#include "models/torch/scripted_model.h"
+#include "models/torch/value_bytes.h"
 #include "sim/text/strings.h"
 
 namespace starling {
 namespace {
 
-/// Sums split over threads would round differently with their number. The setting is per thread.
-void use_one_intra_op_thread() {
+void prepare_thread() {
   thread_local bool done = false;
   if (done) return;
   static std::once_flag process_wide;
-  std::call_once(process_wide, [] { at::set_num_threads(1); });
+  std::call_once(process_wide, [] {
+    // Sums split over threads would round differently with their number.
+    at::set_num_threads(1);
+    // Otherwise every model-sized buffer is given back to the kernel and faulted in again.
+    mallopt(M_MMAP_THRESHOLD, 32 << 20);  // NOLINT(concurrency-mt-unsafe)
+    mallopt(M_TRIM_THRESHOLD, 128 << 20);  // NOLINT(concurrency-mt-unsafe)
+  });
   at::init_num_threads();
   done = true;
 }
 
-class TorchBackend final : public Backend {
+/// The state of a dead unit decays through numbers below 1e-38, on which many CPUs crawl.
+struct FlushDenormals {
+  FlushDenormals() { at::Context::setFlushDenormal(true); }
+  ~FlushDenormals() { at::Context::setFlushDenormal(false); }
+  FlushDenormals(const FlushDenormals&) = delete;
+  FlushDenormals& operator=(const FlushDenormals&) = delete;
+};
+
+template <class Body>
+auto with_advice(const Body& body) {
+  try {
+    return body();
+  } catch (const c10::OutOfMemoryError&) {
+    throw std::runtime_error("the card ran out of memory. Try --set runtime.memory=pinned, and --resume to go on from the last checkpoint; or use a smaller train.batch_size or runtime.dtype");
+  }
+}
+
+class TorchBackend final : public Backend, Batching {
  public:
   TorchBackend(const Problem& problem, const ComputeSettings& settings)
-      : runtime_(settings),
-        train_(runtime_, problem.architecture, problem.data->train),
-        test_(runtime_, problem.architecture, problem.data->test),
-        context_{&problem, &runtime_, &train_, &test_} {
-    add_training_kernels(kernels_);
-    add_vector_kernels(kernels_);
+      : runtime_(settings), train_(runtime_, problem, problem.data->train), test_(runtime_, problem, problem.data->test), residence_(runtime_, settings), divergence_(runtime_), context_{&problem, &runtime_, &train_, &test_, &divergence_} {}
+
+  std::vector<std::any> run(OpCall& call) const override { return std::move(run_kernel({&call, 1}).front()); }
+  std::string save(const std::any& value) const override { return value_to_bytes(value); }
+  std::any load(std::string_view bytes) const override {
+    std::any value = value_from_bytes(bytes);
+    auto* tensor = std::any_cast<at::Tensor>(&value);
+    if (tensor != nullptr && residence_.keeps_on_device()) *tensor = tensor->to(runtime_.device());
+    return value;
+  }
+  Batching* batching() override { return runtime_.is_batched() ? this : nullptr; }
+
+ private:
+  Kind kind_of(const Op& op) const override {
+    const auto kernel = kernel_table().find(op.code);
+    return kernel != kernel_table().end() && kernel->second.kind ? kernel->second.kind(context_, op.arguments) : Kind{};
+  }
+  std::vector<Outputs> run_together(std::span<OpCall> calls) override {
+    residence_.join_fetches();
+    return run_kernel(calls);
+  }
+  void fetch_ahead(std::any& value) override {
+    if (auto* tensor = std::any_cast<at::Tensor>(&value)) with_advice([&] { residence_.fetch(*tensor); });
+  }
+  void park(std::any& value) override {
+    if (auto* tensor = std::any_cast<at::Tensor>(&value)) residence_.park(*tensor);
+  }
+  std::map<std::uint64_t, std::string> settle() override {
+    residence_.wait_for_device();
+    return divergence_.settle();
   }
 
-  std::vector<std::any> run(OpCall& call) const override {
-    use_one_intra_op_thread();
-    const auto kernel = kernels_.find(call.code);
-    if (kernel == kernels_.end())
-      throw std::runtime_error("op " + name_of(call.code) + " has no kernel");
+  std::vector<Outputs> run_kernel(std::span<OpCall> calls) const {
+    prepare_thread();
+    const OpCode code = calls.front().code;
+    const auto kernel = kernel_table().find(code);
+    if (kernel == kernel_table().end()) throw std::runtime_error("op " + name_of(code) + " has no kernel");
     const c10::NoGradGuard no_graph;
+    const c10::DeviceGuard on_device(runtime_.device());
+    const FlushDenormals flushing;
     try {
-      return kernel->second(context_, call);
+      return with_advice([&] { return kernel->second.run(context_, Calls(calls)); });
     } catch (const c10::Error& error) {
       // LibTorch refuses a rate or a scale that the tensors' type cannot hold.
       const std::string cause = error.what_without_backtrace();
       if (cause.find("without overflow") != std::string::npos) throw Diverged(cause);
-      throw std::runtime_error(text("op {} failed: {}", name_of(call.code), cause));
+      throw std::runtime_error(text("op {} failed: {}", name_of(code), cause));
     }
   }
 
- private:
   Runtime runtime_;
   Classifier train_;
   Classifier test_;
+  Residence residence_;
+  DivergenceWatch divergence_;
   KernelContext context_;
-  KernelTable kernels_;
 };
 
 }  // namespace
 
-void KernelContext::require_finite(const at::Tensor& tensor, const char* what) const {
-  if (std::isfinite(runtime->largest_magnitude(tensor))) return;
-  throw Diverged(text("its {} became infinite or NaN", what));
-}
-
 Compute torch_compute() {
   return {.resolve_device = resolve_device,
-          .make_backend =
-              [](const Problem& problem, const ComputeSettings& settings) {
-                use_one_intra_op_thread();
-                return std::make_unique<TorchBackend>(problem, settings);
+          .make_backend = [](const Problem& problem, const ComputeSettings& settings) {
+                prepare_thread();
+                return with_advice([&] { return std::make_unique<TorchBackend>(problem, settings); });
               },
-          .description = text("LibTorch {}, {} kernels", TORCH_VERSION, cpu_kernels<float>().name)};
+          .description = text("LibTorch {}, {} kernels", TORCH_VERSION, cpu_kernels<float>().name),
+          .cards = describe_cards};
+}
+
+void add_torch_models(ModelRegistry& registry) {
+  registry.add({.name = "torchscript", .summary = "Your own module, saved with torch.jit.script(model).save(path). It takes a batch of images, or of flat rows, and gives one logit a class. It has one size, and starts from its saved weights.",
+    .parameters = {{"path", Type::kPath, kRequired, "Give the saved module. Loading one runs its code, so it must be a file that you trust."}}},
+    [](const Settings& settings, Shape input, int classes) {
+      prepare_thread();
+      return Architecture({ScriptedModel::load(settings, input, classes)});
+    });
 }
 
 }  // namespace starling

@@ -1,11 +1,9 @@
 #pragma once
 
 #include <ATen/core/Tensor.h>
-
 #include <span>
 #include <string>
 #include <vector>
-
 #include "models/problem.h"
 
 namespace starling {
@@ -16,32 +14,45 @@ class Runtime {
   explicit Runtime(const ComputeSettings& settings);
 
   const at::TensorOptions& options() const { return options_; }
+  at::Device device() const { return options_.device(); }
+  /// For sums and optimizers: at least float32.
+  at::ScalarType arithmetic() const { return options_.dtype() == at::kDouble ? at::kDouble : at::kFloat; }
+  /// Of stored labels and indices.
+  at::ScalarType integer() const { return integer_; }
   /// Whether the hand-written CPU kernels may work on tensors' memory.
   bool is_tuned() const { return tuned_; }
+  bool is_batched() const { return batched_; }
   bool packs_messages() const { return packs_messages_; }
 
   /// Host memory as a tensor on the device. On the CPU nothing is copied, so it must stay.
   template <class T>
-  at::Tensor view(std::span<const T> values) const {
-    return borrow(values.data(), std::ssize(values), c10::CppTypeToScalarType<T>::value);
-  }
-  /// A copy on the device, in the runtime's type.
-  at::Tensor from_host(std::span<const double> values) const;
+  at::Tensor view(std::span<const T> values) const { return on_host(values).to(device()); }
+  /// A copy on the device, made without waiting for the device.
+  template <class T>
+  at::Tensor upload(const std::vector<T>& values, at::ScalarType type) const { return send(on_host<T>(values), type); }
+  at::Tensor from_host(const std::vector<double>& values) const { return upload(values, options_.dtype().toScalarType()); }
   static std::vector<double> to_host(const at::Tensor& tensor);
 
-  /// Infinite or NaN if any number is.
-  double largest_magnitude(const at::Tensor& tensor) const;
+  /// For each of `keys`, a row of `count` numbers in [0, 1). They depend on nothing but the key and
+  /// the stream, so they are the same on every device and in every batch.
+  at::Tensor uniform(const at::Tensor& keys, std::int64_t stream, std::int64_t count) const;
 
  private:
-  at::Tensor borrow(const void* values, std::int64_t count, at::ScalarType type) const;
+  template <class T>
+  static at::Tensor on_host(std::span<const T> values) { return borrow(values.data(), std::ssize(values), c10::CppTypeToScalarType<T>::value); }
+  static at::Tensor borrow(const void* values, std::int64_t count, at::ScalarType type);
+  at::Tensor send(const at::Tensor& host, at::ScalarType type) const;
 
   at::TensorOptions options_;
+  at::ScalarType integer_;
+  bool batched_;
   bool tuned_;
   bool packs_messages_;
 };
 
-/// See Compute::resolve_device.
+/// See Compute.
 std::string resolve_device(const std::string& wanted);
+std::vector<std::string> describe_cards();
 
 /// Calls `body` with a pointer to a CPU tensor's floats or doubles.
 template <class Body>

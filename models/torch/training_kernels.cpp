@@ -1,152 +1,163 @@
-#include <ATen/ops/zeros.h>
-
-#include <algorithm>
-#include <cmath>
-#include <set>
-
+#include <ATen/ATen.h>
 #include "models/torch/kernels.h"
+#include "models/sub_model.h"
+#include "models/torch/scripted_model.h"
+#include "models/torch/stepper.h"
 
 namespace starling {
 namespace {
 
-/// Takes optimizer steps, in place, for an op whose inputs are (weights, something, [state]).
-class Learner {
+std::vector<Outputs> initialize_kernel(const KernelContext& context, const Calls& calls) {
+  const int size = calls.arguments<InitializeOp>().size;
+  const Problem& problem = *context.problem;
+  const Layout& layout = context.layout(size);
+  std::vector<double> weights;
+  if (problem.stored) {
+    const SubModel leading{problem.stored->size, size, 0, true};
+    for (const std::int64_t place : places_in(context.layout(leading.whole_size), kept_units(problem.architecture, leading))) weights.push_back(problem.stored->numbers[place]);
+  } else {
+    weights = layout.script ? layout.script->stored_weights() : initial_weights(layout, problem.init, random_key(problem.seed, "weights", size));
+  }
+  return {{context.runtime->from_host(weights)}};
+}
+
+std::vector<Outputs> shard_kernel(const KernelContext& context, const Calls& calls) {
+  const auto op = calls.arguments<ShardOp>();
+  if (op.labels.empty()) return {{std::make_shared<const ExampleIds>(context.problem->examples_of(op.device))}};
+  ExampleIds pool;
+  for (const Label label : op.labels) std::ranges::copy(context.problem->data->train.by_label[label], std::back_inserter(pool));
+  Random(random_key(context.problem->seed, "sample", op.device)).shuffle(pool);
+  pool.resize(std::min<std::size_t>(pool.size(), op.count));
+  if (pool.empty()) throw std::runtime_error("no training example has one of its goal labels");
+  return {{std::make_shared<const ExampleIds>(std::move(pool))}};
+}
+
+std::vector<Outputs> join_kernel(const KernelContext& /*context*/, const Calls& calls) {
+  ExampleIds all = *calls.input<SharedExamples>(0);
+  std::ranges::copy(*calls.input<SharedExamples>(1), std::back_inserter(all));
+  return {{std::make_shared<const ExampleIds>(std::move(all))}};
+}
+
+/// The batches of every member of a gradient or train op, step by step.
+class Syllabus {
  public:
-  Learner(const OpCall& call, const ApplyOp& op)
-      : rule_(op.rule), steps_(op.steps_before), weights_(writable_input(call, 0)) {
-    if (call.inputs.size() > 2) {
-      state_ = writable_input(call, 2);
-    } else if (rule_.state_vectors() > 0) {
-      state_ = at::zeros({rule_.state_vectors(), weights_.numel()}, weights_.options());
-    }
+  void add(const GradientOp& op, const ExampleIds& examples) {
+    lesson_.size = op.size;
+    lesson_.loss = op.loss;
+    readers_.emplace_back(examples, op.batches);
+    streams_.push_back(op.batches);
   }
 
-  const at::Tensor& weights() const { return weights_; }
-
-  void step(at::Tensor gradient) {
-    ++steps_;
-    if (rule_.clip_norm > 0) {  // As torch.nn.utils.clip_grad_norm_.
-      gradient = gradient.mul(
-          gradient.norm().add_(1e-6).reciprocal_().mul_(rule_.clip_norm).clamp_max_(1));
-    }
-    switch (rule_.kind) {
-      case UpdateRule::Kind::kSgd:
-        sgd(gradient);
-        break;
-      case UpdateRule::Kind::kAdam:
-        adam(gradient);
-        break;
-    }
-  }
-
-  Outputs finish(const KernelContext& context) const {
-    context.require_finite(weights_, "weights");
-    return state_.defined() ? Outputs{weights_, state_} : Outputs{weights_};
+  Lesson& at(std::int64_t step) {
+    lesson_.batches.clear();
+    lesson_.keys.clear();
+    for (BatchReader& reader : readers_) lesson_.batches.push_back(reader.at(step));
+    // Negative, since the key's other children shuffle the epochs.
+    for (const Batches& stream : streams_) lesson_.keys.push_back(static_cast<std::int64_t>(subkey(stream.key, -1 - stream.first - step)));
+    return lesson_;
   }
 
  private:
-  /// v = μ v + g;  w -= lr v
-  void sgd(const at::Tensor& gradient) {
-    weights_.add_(state_.defined() ? state_[0].mul_(rule_.momentum).add_(gradient) : gradient,
-                  -rule_.lr);
-  }
-
-  /// m and v are running means of g and g²;  w -= lr m̂ / (√v̂ + ε), where hats undo their bias.
-  void adam(const at::Tensor& gradient) {
-    const auto steps = static_cast<double>(steps_);
-    const at::Tensor mean = state_[0].lerp_(gradient, 1 - rule_.momentum);
-    const at::Tensor square =
-        state_[1].mul_(rule_.square_decay).addcmul_(gradient, gradient, 1 - rule_.square_decay);
-    const at::Tensor denominator =
-        square.sqrt().div_(std::sqrt(1 - std::pow(rule_.square_decay, steps))).add_(rule_.epsilon);
-    weights_.addcdiv_(mean, denominator, -rule_.lr / (1 - std::pow(rule_.momentum, steps)));
-  }
-
-  UpdateRule rule_;
-  std::int64_t steps_;
-  at::Tensor weights_;
-  at::Tensor state_;
+  Lesson lesson_;
+  std::vector<BatchReader> readers_;
+  std::vector<Batches> streams_;
 };
 
-Outputs initialize(const KernelContext& context, OpCall& call) {
-  const int size = call.arguments->as<InitializeOp>().size;
-  const Problem& problem = *context.problem;
-  return {context.runtime->from_host(initial_weights(problem.architecture.at(size), problem.init,
-                                                     random_key(problem.seed, "weights", size)))};
+Stepper stepper_for(const KernelContext& context, const Calls& calls, const ApplyOp& op, std::size_t state_index) {
+  return {*context.runtime, context.layout(op.size), op, calls.writable_rows(0), calls.inputs() > state_index ? calls.writable_rows(state_index) : at::Tensor()};
 }
 
-using SharedExamples = std::shared_ptr<const ExampleIds>;
+std::vector<Outputs> finish_steps(const KernelContext& context, const Calls& calls, const Stepper& stepper) {
+  context.divergence->require_finite(calls, stepper.weights(), "its weights became infinite or NaN");
+  return calls.results({stepper.weights(), stepper.state()});
+}
 
-Outputs shard(const KernelContext& context, OpCall& call) {
-  const DeviceId device = call.arguments->as<ShardOp>().device;
-  return {std::make_shared<const ExampleIds>(context.problem->examples_of(device))};
+at::Tensor through_hook(const KernelContext& context, const TrainOp& op, const OpCall& owner, const at::Tensor& weights, const at::Tensor& gradient) {
+  const OpArguments arguments(op.hook_arguments);
+  OpCall call{op.hook, &arguments, {{weights[0]}, {gradient[0]}}, owner.op_id};
+  name_of(op.hook);
+  return std::any_cast<at::Tensor>(kernel_table().at(op.hook).run(context, Calls({&call, 1})).front().front()).view(gradient.sizes());
 }
 
 /// The one training loop.
-Outputs train(const KernelContext& context, OpCall& call) {
-  const auto [gradients, updates] = call.arguments->as<TrainOp>();
-  Learner learner(call, updates);
-  BatchReader batches(*input<SharedExamples>(call, 1), gradients.batches);
-  for (std::int64_t step = 0; step < gradients.batches.count; ++step) {
-    const std::span<const ExampleId> batch = batches.at(step);
-    if (updates.rule.is_plain_sgd() &&
-        context.train->try_descend(gradients.objective, learner.weights(), batch,
-                                   updates.rule.lr)) {
+std::vector<Outputs> train_kernel(const KernelContext& context, const Calls& calls) {
+  const auto op = calls.arguments<TrainOp>();
+  Syllabus syllabus;
+  for (std::size_t member = 0; member < calls.size(); ++member) syllabus.add(calls.arguments<TrainOp>(member).gradients, *calls.input<SharedExamples>(1, member));
+  Stepper stepper = stepper_for(context, calls, op.updates, op.has_offset ? 3 : 2);
+  const std::int64_t trainable = context.layout(op.updates.size).trainable;
+  const at::Tensor offset = op.has_offset ? calls.rows(2).slice(1, 0, trainable) : at::Tensor();
+  const bool is_plain = op.updates.rule.is_plain_sgd() && !op.has_offset && op.hook == OpCode{};
+
+  for (std::int64_t step = 0; step < op.gradients.batches.count; ++step) {
+    Lesson& lesson = syllabus.at(step);
+    if (is_plain && context.train->try_descend(lesson, stepper.weights(), stepper.lr())) {
+      stepper.count_step();
       continue;
     }
-    learner.step(context.train->gradient(gradients.objective, learner.weights(), batch));
+    lesson.loss_scale = stepper.loss_scale();
+    at::Tensor gradient = context.train->gradient(lesson, stepper.weights());
+    if (op.has_offset) gradient.slice(1, 0, trainable).add_(offset);
+    if (op.hook != OpCode{}) gradient = through_hook(context, op, calls[0], stepper.weights(), gradient);
+    stepper.step(gradient);
   }
-  return learner.finish(context);
+  return finish_steps(context, calls, stepper);
 }
 
-Outputs gradient(const KernelContext& context, OpCall& call) {
-  const auto op = call.arguments->as<GradientOp>();
-  BatchReader batches(*input<SharedExamples>(call, 1), op.batches);
-  const at::Tensor result = context.train->gradient(op.objective, input(call, 0), batches.at(0));
-  context.require_finite(result, "gradient");
-  return {result};
+std::vector<Outputs> gradient_kernel(const KernelContext& context, const Calls& calls) {
+  Syllabus syllabus;
+  for (std::size_t member = 0; member < calls.size(); ++member) syllabus.add(calls.arguments<GradientOp>(member), *calls.input<SharedExamples>(1, member));
+  const at::Tensor result = context.train->gradient(syllabus.at(0), calls.rows(0));
+  context.divergence->require_finite(calls, result, "its gradient became infinite or NaN");
+  return calls.results({result});
 }
 
-Outputs apply(const KernelContext& context, OpCall& call) {
-  Learner learner(call, call.arguments->as<ApplyOp>());
-  learner.step(input(call, 1));
-  return learner.finish(context);
+std::vector<Outputs> apply_kernel(const KernelContext& context, const Calls& calls) {
+  Stepper stepper = stepper_for(context, calls, calls.arguments<ApplyOp>(), 2);
+  stepper.step(calls.rows(1));
+  return finish_steps(context, calls, stepper);
 }
 
-Outputs evaluate(const KernelContext& context, OpCall& call) {
-  const auto op = call.arguments->as<EvaluateOp>();
-  const Dataset& data = *context.problem->data;
-  std::set<Label> wanted;
-  for (const Labels& labels : op.label_sets) wanted.insert(labels.begin(), labels.end());
-  ExampleIds examples;
-  for (const Label label : wanted) {
-    const ExampleIds& all = data.test.by_label[label];
-    const auto count = std::min<std::int64_t>(
-        std::ssize(all), context.problem->test_examples_per_label.value_or(std::ssize(all)));
-    examples.insert(examples.end(), all.begin(), all.begin() + count);
-  }
-  std::ranges::sort(examples);
-  Labels truth;
-  for (const ExampleId example : examples) truth.push_back(data.test.labels[example]);
+// These leave only what decides the shapes and the scalars that a batch's members must share.
 
-  const Predictions predictions = context.test->predict(op.size, input(call, 0), examples);
-  std::vector<Scores> scores;
-  for (const Labels& labels : op.label_sets) {
-    scores.push_back(score(truth, predictions, labels, data.classes));
-    if (!std::isfinite(scores.back().loss)) throw Diverged("its test loss is not finite");
-  }
-  return {scores};
+void generalize(ApplyOp& op) {
+  const bool counts_steps = op.rule.kind == UpdateRule::Kind::kAdam && op.rule.precision != UpdateRule::Precision::kMixed;
+  if (!counts_steps && op.rule.schedule.is_constant()) op.steps_before = 0;
+}
+
+/// Returns the numbers that one member works with.
+std::int64_t generalize(const KernelContext& context, GradientOp& op) {
+  const Layout& layout = context.layout(op.size);
+  op.batches.key = 0;
+  op.batches.first %= op.batches.per_epoch(op.examples);
+  if (layout.script) return std::numeric_limits<std::int64_t>::max();
+  const std::int64_t batch = op.batches.size == kFullBatch ? op.examples : std::min(op.examples, op.batches.size);
+  const auto chunk = static_cast<std::int64_t>(Classifier::chunk_length(layout, op.loss));
+  return (4 * layout.count) + (std::min(batch, chunk) * (layout.activations + layout.input.numbers()));
 }
 
 }  // namespace
 
-void add_training_kernels(KernelTable& table) {
-  table[OpCode::kInitialize] = initialize;
-  table[OpCode::kShard] = shard;
-  table[OpCode::kTrain] = train;
-  table[OpCode::kGradient] = gradient;
-  table[OpCode::kApply] = apply;
-  table[OpCode::kEvaluate] = evaluate;
+void add_training_kernels(std::map<OpCode, Kernel>& table) {
+  table[OpCode::kInitialize] = {initialize_kernel};
+  table[OpCode::kShard] = {shard_kernel};
+  table[OpCode::kJoin] = {join_kernel};
+  table[OpCode::kTrain] = {train_kernel, [](const KernelContext& context, const OpArguments& arguments) {
+    auto op = arguments.as<TrainOp>();
+    generalize(op.updates);
+    const std::int64_t numbers = generalize(context, op.gradients);
+    return op.hook == OpCode{} ? kind_holding(op, numbers) : Batching::Kind{};
+  }};
+  table[OpCode::kGradient] = {gradient_kernel, [](const KernelContext& context, const OpArguments& arguments) {
+    auto op = arguments.as<GradientOp>();
+    const std::int64_t numbers = generalize(context, op);
+    return kind_holding(op, numbers);
+  }};
+  table[OpCode::kApply] = {apply_kernel, [](const KernelContext& context, const OpArguments& arguments) {
+    auto op = arguments.as<ApplyOp>();
+    generalize(op);
+    return kind_holding(op, 4 * context.layout(op.size).count);
+  }};
 }
 
 }  // namespace starling

@@ -1,95 +1,83 @@
-#include <ATen/ops/zeros.h>
-
-#include <cmath>
-
-#include "models/codec.h"
-#include "models/cpu/kernels.h"
+#include <ATen/ATen.h>
 #include "models/torch/kernels.h"
+#include <cmath>
+#include <numbers>
+#include "models/cpu/kernels.h"
 
 namespace starling {
 namespace {
 
-std::vector<std::int64_t> places_of(const KernelContext& context, const SubModel& cut) {
-  const Architecture& architecture = context.problem->architecture;
-  return places_in(architecture.at(cut.whole_size), kept_units(architecture, cut));
+constexpr std::size_t kMostTermsAddedInTurn = 4;
+
+/// One op's inputs as the rows of a matrix.
+at::Tensor inputs_as_rows(const KernelContext& context, const Calls& calls) {
+  std::vector<at::Tensor> all;
+  for (std::size_t index = 0; index < calls.inputs(); ++index) all.push_back(calls.input(index));
+  return at::stack(all).to(context.runtime->arithmetic());
 }
 
-Outputs extract(const KernelContext& context, OpCall& call) {
-  const std::vector<std::int64_t> places = places_of(context, call.arguments->as<ExtractOp>().cut);
-  return {input(call, 0).index_select(0, context.runtime->view<std::int64_t>(places))};
-}
-
-Outputs fill(const KernelContext& context, OpCall& call) {
-  const auto op = call.arguments->as<FillOp>();
-  const std::vector<std::int64_t> places = places_of(context, op.cut);
-  const std::int64_t count = context.problem->architecture.at(op.cut.whole_size).count;
-  const at::Tensor whole = call.inputs.size() > 1
-                               ? input(call, 1).view(-1).narrow(0, 0, count).mul(op.scale)
-                               : at::zeros({count}, context.runtime->options());
-  return {whole.scatter_(0, context.runtime->view<std::int64_t>(places), input(call, 0))};
-}
-
-Outputs combine(const KernelContext& /*context*/, OpCall& call) {
-  const std::vector<double> coefficients = call.arguments->as<CombineOp>().coefficients;
-  const at::Tensor sum = call.inputs[0].owned ? input(call, 0).mul_(coefficients[0])
-                                              : input(call, 0).mul(coefficients[0]);
-  for (std::size_t i = 1; i < coefficients.size(); ++i) sum.add_(input(call, i), coefficients[i]);
-  return {sum};
-}
-
-at::Tensor through_real_message(const Runtime& runtime, const at::Tensor& numbers,
-                                const Encoding& encoding) {
-  const Frame sent{.kind = MessageKind::kUpdate,
-                   .parts = {{.encoding = encoding,
-                              .count = numbers.numel(),
-                              .payload = encode_payload(Runtime::to_host(numbers), encoding)}}};
-  return runtime.from_host(decode_payload(decode(encode(sent)).parts.front()));
-}
-
-at::Tensor quantized(const Runtime& runtime, const OpCall& call, int bits, double scale) {
-  if (scale == 0) return writable_input(call, 0).zero_();
-  const double half = half_of_levels(bits);
-  if (!runtime.is_tuned()) {
-    const at::Tensor levels = input(call, 0).to(at::kDouble).mul(half).div_(scale).floor_();
-    return levels.add_(0.5).mul_(scale / half).to(runtime.options());
-  }
-  at::Tensor result = writable_input(call, 0);
-  with_numbers(result, [&]<class T>(T* numbers) {
-    cpu_kernels<T>().quantize(numbers, result.numel(), half, scale);
-  });
-  return result;
-}
-
-Outputs transmit(const KernelContext& context, OpCall& call) {
-  const Encoding encoding = call.arguments->as<TransmitOp>().encoding;
+std::vector<Outputs> combine_kernel(const KernelContext& context, const Calls& calls) {
+  const std::vector<double> coefficients = calls.arguments<CombineOp>().coefficients;
   const Runtime& runtime = *context.runtime;
-  const double scale = wire_scale(runtime.largest_magnitude(input(call, 0)), encoding);
-  if (!std::isfinite(scale) && encoding.bits < 64) throw Diverged("its message is not finite");
-  at::Tensor received;
-  if (runtime.packs_messages()) {
-    received = through_real_message(runtime, input(call, 0), encoding);
-  } else if (encoding.is_quantized()) {
-    received = quantized(runtime, call, encoding.bits, scale);
-  } else {
-    received = writable_input(call, 0);
-    if (encoding.bits < 64) received = received.to(at::kFloat);
-    if (encoding.bits < 32) received = received.to(at::kHalf);
-    received = received.to(runtime.options());
+  if (runtime.is_batched() && coefficients.size() > kMostTermsAddedInTurn) {
+    return calls.results({runtime.upload(coefficients, runtime.arithmetic()).unsqueeze(0).mm(inputs_as_rows(context, calls)).to(runtime.options())});
   }
-  if (encoding.codec == Codec::kFloat16) context.require_finite(received, "float16 message");
-  return {received};
+  if (runtime.is_tuned() && coefficients.size() == 2) {  // The commonest, in one pass.
+    const at::Tensor sum = calls.may_overwrite(0) || calls.may_overwrite(1) ? calls.input(calls.may_overwrite(0) ? 0 : 1) : at::empty_like(calls.input(0));
+    with_numbers(sum, [&]<class T>(T* out) { cpu_kernels<T>().mix(T(coefficients[0]), calls.input(0).data_ptr<T>(), T(coefficients[1]), calls.input(1).data_ptr<T>(), sum.numel(), out); });
+    return {{sum}};
+  }
+  const at::Tensor first = calls.rows(0).to(runtime.arithmetic());
+  const at::Tensor sum = calls.may_overwrite(0) ? first.mul_(coefficients[0]) : first.mul(coefficients[0]);
+  for (std::size_t i = 1; i < coefficients.size(); ++i) sum.add_(calls.rows(i), coefficients[i]);
+  return calls.results({sum.to(runtime.options())});
+}
+
+std::vector<Outputs> aggregate_kernel(const KernelContext& context, const Calls& calls) {
+  const auto rule = calls.arguments<AggregationRule>();
+  const at::Tensor all = inputs_as_rows(context, calls);
+  const std::int64_t count = all.size(0);
+  // The slack keeps a share such as 0.29 of 100 from rounding down to 28.
+  const auto suspect = static_cast<std::int64_t>((rule.share * static_cast<double>(count)) + 1e-9);
+  at::Tensor result;
+  if (rule.kind == AggregationRule::Kind::kKrum) {
+    std::vector<at::Tensor> distances;
+    for (const at::Tensor& row : all.unbind()) distances.push_back((all - row).square_().sum(1));
+    // The nearest to each is itself, at no distance.
+    const at::Tensor nearest = std::get<0>(at::stack(distances).sort(1)).narrow(1, 1, std::max<std::int64_t>(count - suspect - 2, 1));
+    result = all.index_select(0, nearest.sum(1).argmin().view(1));
+  } else {
+    const std::int64_t trimmed = std::min(suspect, (count - 1) / 2);
+    result = std::get<0>(all.sort(0)).narrow(0, trimmed, count - (2 * trimmed)).mean(0, /*keepdim=*/true);
+  }
+  return calls.results({result.to(context.runtime->options())});
+}
+
+std::vector<Outputs> divide_kernel(const KernelContext& /*context*/, const Calls& calls) {
+  return calls.results({calls.rows(0).div(calls.rows(1)).masked_fill_(calls.rows(1).eq(0), 0)});
+}
+
+std::vector<Outputs> noise_kernel(const KernelContext& context, const Calls& calls) {
+  const auto op = calls.arguments<NoiseOp>();
+  const Runtime& runtime = *context.runtime;
+  const at::Tensor key = runtime.upload(std::vector{static_cast<std::int64_t>(op.key)}, at::kLong);
+  const std::int64_t count = context.layout(op.size).trainable;
+  const at::Tensor radius = runtime.uniform(key, 0, count).neg_().log1p_().mul_(-2).sqrt_();  // Box and Muller.
+  const at::Tensor noisy = calls.writable_rows(0);
+  noisy.slice(1, 0, count).add_(radius * runtime.uniform(key, 1, count).mul_(2 * std::numbers::pi).cos_(), op.deviation);
+  return calls.results({noisy});
 }
 
 }  // namespace
 
-void add_vector_kernels(KernelTable& table) {
-  table[OpCode::kExtract] = extract;
-  table[OpCode::kFill] = fill;
-  table[OpCode::kCombine] = combine;
-  table[OpCode::kTransmit] = transmit;
-  table[OpCode::kExport] = [](const KernelContext&, OpCall& call) {
-    return Outputs{Runtime::to_host(input(call, 0))};
-  };
+void add_vector_kernels(std::map<OpCode, Kernel>& table) {
+  table[OpCode::kCombine] = {combine_kernel, [](const KernelContext& context, const OpArguments& arguments) {
+    const auto op = arguments.as<CombineOp>();
+    return op.coefficients.size() > kMostTermsAddedInTurn ? Batching::Kind{} : kind_holding(op, 3 * context.layout(op.size).count);
+  }};
+  table[OpCode::kAggregate] = {aggregate_kernel};
+  table[OpCode::kDivide] = {divide_kernel};
+  table[OpCode::kNoise] = {noise_kernel};
 }
 
 }  // namespace starling

@@ -7,7 +7,8 @@ namespace starling {
 EventKey EventQueue::at(Time time, Phase phase, DeviceId device, std::function<void()> action) {
   if (time < now()) throw std::logic_error("an event was scheduled in the past");
   if (time == kNever) return {};
-  const EventKey key{time, phase, subkey(subkey(tie_key_, time), device), ++sequence_};
+  const std::uint64_t rank = phase == Phase::kTurn ? 0 : subkey(subkey(tie_key_, time), device);
+const EventKey key{time, phase, rank, ++sequence_};
   events_.emplace(key, Event{device, std::move(action)});
   return key;
 }

@@ -49,6 +49,11 @@ Task<> Scheduler::sleep_until(Time time) {
   co_await park(unused, "time to pass", time, Phase::kDevice);
 }
 
+Task<> Scheduler::take_turn() {
+ Ticket unused = 0;
+ co_await park(unused, "its turn", now(), Phase::kTurn);
+}
+
 Task<> Scheduler::wait(Ticket& ticket, const char* what, Time deadline) {
   return park(ticket, what, std::max(deadline, now()), Phase::kDeadline);
 }
@@ -85,7 +90,7 @@ bool Scheduler::step() {
     return true;
   } catch (const RunError&) {
     throw;
-  } catch (const Interrupted&) {
+  } catch (const Abandoned&) {
     throw;
   } catch (const std::exception& error) {
     throw RunError(events_.current(), error.what());

@@ -14,9 +14,15 @@ struct Watch {
   std::atomic<double> progress = 0;  ///< From 0 to 1.
   std::atomic<bool> interrupt = false;
 
-  void throw_if_interrupted() const {
-    if (interrupt.load(std::memory_order_relaxed)) throw Interrupted();
-  }
+  };
+
+/// Sees an executor's values at moments when no op is running.
+class Keeper {
+ public:
+  virtual ~Keeper() = default;
+  virtual bool is_due() = 0;
+  /// Every submitted op has finished but these.
+  virtual void keep(std::vector<std::uint64_t> unfinished) = 0;
 };
 
 /// The data plane. Every executor gives the same values, since ops are pure.
@@ -29,6 +35,28 @@ class Executor {
   virtual void submit(std::vector<std::unique_ptr<Op>> ops) = 0;
   virtual bool is_ready(const Slot& slot) = 0;
   virtual void wait(const Slot& slot) = 0;
+  /// Hears that the control plane used a value's data.
+  virtual void note_read(const Slot& /*slot*/) {}
+  /// Gives the keeper its turn if that is due, then throws if the run is interrupted.
+  virtual void poll() = 0;
+
+  void set_keeper(Keeper* keeper) { keeper_ = keeper; }
+
+ protected:
+  /// poll() for an executor that runs ops on the caller's thread, and has `left` to go.
+  void poll_between_ops(const Watch& watch, std::span<const std::unique_ptr<Op>> left) {
+    const bool interrupted = watch.interrupt;
+    if (wants_cut(interrupted)) keeper_->keep(ids_of(left));
+    if (interrupted) throw Interrupted();
+  }
+  bool wants_cut(bool interrupted) const { return keeper_ != nullptr && (interrupted || keeper_->is_due()); }
+  static std::vector<std::uint64_t> ids_of(std::span<const std::unique_ptr<Op>> ops) {
+    std::vector<std::uint64_t> ids;
+    for (const auto& op : ops) ids.push_back(op->id);
+    return ids;
+  }
+
+  Keeper* keeper_ = nullptr;
 };
 
 /// The reference: runs each op on the caller's thread, in id order.
@@ -38,5 +66,9 @@ std::unique_ptr<Executor> make_serial_executor(const Backend& backend, Watch& wa
 /// `look_ahead_bytes` more than the serial executor would.
 std::unique_ptr<Executor> make_pool_executor(const Backend& backend, Watch& watch, int threads,
                                              std::int64_t look_ahead_bytes);
+
+/// Runs ops of one kind together, on the caller's thread. The batches follow from the order in which
+/// ops are submitted, and never from timing.
+std::unique_ptr<Executor> make_batching_executor(Batching& backend, Watch& watch);
 
 }  // namespace starling

@@ -44,7 +44,10 @@ class Graph {
   /// Until it is reset, failures of new ops name this device, whoever is acting.
   void set_subject(std::optional<DeviceId> device) { subject_ = device; }
 
-  /// Returns one handle for each of `output_bytes`, which estimate the memory they will take.
+  /// See Executor::poll.
+void poll() { if (!is_dry()) executor_->poll(); }
+
+/// Returns one handle for each of `output_bytes`, which estimate the memory they will take.
   std::vector<Value> add(OpCode code, OpArguments arguments, const std::vector<Value>& inputs,
                          const std::vector<std::int64_t>& output_bytes);
 

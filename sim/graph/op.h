@@ -8,6 +8,8 @@
 #include "sim/codes.h"
 #include "sim/errors.h"
 #include "sim/graph/op_arguments.h"
+#include <map>
+#include <span>
 
 namespace starling {
 
@@ -56,6 +58,27 @@ struct OpCall {
   OpCode code{};
   const OpArguments* arguments = nullptr;
   std::vector<Input> inputs;
+std::uint64_t op_id = 0;
+};
+
+/// What a back end offers to run many ops as one. Only one thread calls it.
+class Batching {
+ public:
+  /// Independent ops of one code, number of inputs and key may run together, `most` at a time.
+  struct Kind {
+    OpArguments key;
+    std::size_t most = 1;
+  };
+
+  virtual ~Batching() = default;
+  virtual Kind kind_of(const Op& op) const = 0;
+  virtual std::vector<std::vector<std::any>> run_together(std::span<OpCall> calls) = 0;
+  /// Starts bringing in a value that the next batch will read.
+  virtual void fetch_ahead(std::any& value) = 0;
+  /// Says that a value will be idle for a while.
+  virtual void park(std::any& value) = 0;
+  /// Waits for all that was started, and gives the ops that turned out to diverge, with the cause.
+  virtual std::map<std::uint64_t, std::string> settle() = 0;
 };
 
 /// Computes ops. Copies of a std::any must be cheap, and an output may share memory only with an
@@ -65,6 +88,12 @@ class Backend {
   virtual ~Backend() = default;
   /// Called from many threads at once.
   virtual std::vector<std::any> run(OpCall& call) const = 0;
+
+  /// A value as bytes, and back, for checkpoints.
+  virtual std::string save(const std::any& /*value*/) const { throw std::logic_error("this back end cannot save values"); }
+  virtual std::any load(std::string_view /*bytes*/) const { throw std::logic_error("this back end cannot load values"); }
+  /// Null if it runs ops only one by one.
+  virtual Batching* batching() { return nullptr; }
 };
 
 }  // namespace starling

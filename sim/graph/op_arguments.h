@@ -15,6 +15,7 @@ namespace starling {
 class OpArguments {
  public:
   OpArguments() = default;
+explicit OpArguments(std::vector<std::uint64_t> words) : words_(std::move(words)) {}
 
   template <class Fields>
   static OpArguments of(const Fields& fields) {
@@ -32,7 +33,8 @@ class OpArguments {
     return fields;
   }
 
-  bool operator==(const OpArguments&) const = default;
+  const std::vector<std::uint64_t>& words() const { return words_; }
+auto operator<=>(const OpArguments&) const = default;
 
  private:
   template <class T>

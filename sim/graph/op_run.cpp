@@ -4,7 +4,7 @@
 
 namespace starling {
 
-OpRun::OpRun(Op& op) : op_(&op), call_{.code = op.code, .arguments = &op.arguments} {
+OpRun::OpRun(Op& op) : op_(&op), call_{.code = op.code, .arguments = &op.arguments, .op_id = op.id} {
   call_.inputs.reserve(op.inputs.size());
   for (const std::shared_ptr<Slot>& input : op.inputs) {
     // The earliest failure wins, so the report does not depend on which thread was first.
@@ -17,18 +17,39 @@ OpRun::OpRun(Op& op) : op_(&op), call_{.code = op.code, .arguments = &op.argumen
 }
 
 void OpRun::compute(const Backend& backend) {
-  if (!failure_) {
-    try {
-      results_ = backend.run(call_);
-      if (results_.size() != op_->outputs.size()) {
-        throw std::logic_error("op " + name_of(op_->code) + " gave the wrong number of outputs");
-      }
-    } catch (const std::exception& error) {
-      const bool diverged = dynamic_cast<const Diverged*>(&error) != nullptr;
-      failure_ = std::make_shared<Failure>(op_->id, RunError(op_->origin, error.what(), diverged));
-    }
+  try {
+    if (!failure_) accept(backend.run(call_));
+  } catch (const std::exception& error) {
+    fail(error);
   }
   call_.inputs.clear();
+}
+
+void OpRun::compute_together(std::span<OpRun> runs, Batching& backend) {
+  std::vector<OpRun*> sound;
+  std::vector<OpCall> calls;
+  for (OpRun& run : runs) {
+    if (run.failure_) continue;
+    sound.push_back(&run);
+    calls.push_back(std::move(run.call_));
+  }
+  if (sound.empty()) return;
+  try {
+    std::vector<std::vector<std::any>> results = backend.run_together(calls);
+    for (std::size_t i = 0; i < sound.size(); ++i) sound[i]->accept(std::move(results.at(i)));
+  } catch (const std::exception& error) {
+    for (OpRun* run : sound) run->fail(error);
+  }
+}
+
+void OpRun::accept(std::vector<std::any> results) {
+  if (results.size() != op_->outputs.size()) throw std::logic_error("op " + name_of(op_->code) + " gave the wrong number of outputs");
+  results_ = std::move(results);
+}
+
+void OpRun::fail(const std::exception& error) {
+  const bool diverged = dynamic_cast<const Diverged*>(&error) != nullptr;
+  failure_ = std::make_shared<Failure>(op_->id, RunError(op_->origin, error.what(), diverged));
 }
 
 std::int64_t OpRun::publish() {

@@ -48,7 +48,7 @@ class PoolExecutor final : public Executor {
 
   void submit(std::vector<std::unique_ptr<Op>> ops) override {
     std::unique_lock lock(mutex_);
-    wait_until(lock, [this] { return unfinished_.size() < kMaxUnfinishedOps; });
+    wait_until(lock, [this] { return unfinished_.size() < kMaxUnfinishedOps; }, ops);
     for (std::unique_ptr<Op>& op : ops) {
       for (const auto& input : op->inputs) {
         if (input->ready) continue;
@@ -72,15 +72,36 @@ class PoolExecutor final : public Executor {
     wait_until(lock, [&] { return slot.ready; });
   }
 
+ void poll() override {
+    if (!watch_->interrupt && !wants_cut(false)) return;
+    std::unique_lock lock(mutex_);
+    offer_cut(lock, {});
+  }
+
  private:
   template <class Condition>
-  void wait_until(std::unique_lock<std::mutex>& lock, Condition condition) {
-    // A worker wakes this thread only when it can go on; waking it for every op costs a core.
-    can_go_on_ = condition;
-    while (!op_finished_.wait_for(lock, kInterruptPoll, condition) && !watch_->interrupt) {
+  void wait_until(std::unique_lock<std::mutex>& lock, Condition condition, std::span<const std::unique_ptr<Op>> incoming = {}) {
+    while (!condition()) {
+      // A worker wakes this thread only when it can go on; waking it for every op costs a core.
+      can_go_on_ = condition;
+      op_finished_.wait_for(lock, kInterruptPoll, condition);
+      can_go_on_ = nullptr;
+      offer_cut(lock, incoming);
     }
-    can_go_on_ = nullptr;
-    watch_->throw_if_interrupted();
+  }
+
+  void offer_cut(std::unique_lock<std::mutex>& lock, std::span<const std::unique_ptr<Op>> incoming) {
+    const bool interrupted = watch_->interrupt;
+    if (wants_cut(interrupted)) {
+      paused_ = true;
+      op_finished_.wait(lock, [this] { return running_ == 0; });
+      std::vector<std::uint64_t> ids = ids_of(incoming);
+      for (const auto& [id, op] : unfinished_) ids.push_back(id);
+      keeper_->keep(std::move(ids));
+      paused_ = interrupted;
+      work_changed_.notify_all();
+    }
+    if (interrupted) throw Interrupted();
   }
 
   void work() {
@@ -95,13 +116,15 @@ class PoolExecutor final : public Executor {
       ready_.erase(op->id);
       charge(*op, output_bytes(*op));
       OpRun run(*op);
-      lock.unlock();
-      run.compute(*backend_);
-      lock.lock();
+++running_;
+lock.unlock();
+run.compute(*backend_);
+lock.lock();
+--running_;
       charge(*op, -run.publish());
       op = finish(*op);
       work_changed_.notify_all();
-      if (can_go_on_ && can_go_on_()) op_finished_.notify_one();
+      if (paused_ || (can_go_on_ && can_go_on_())) op_finished_.notify_one();
     }
   }
 
@@ -112,6 +135,7 @@ class PoolExecutor final : public Executor {
   }
 
   bool may_start(const Op& op) const {
+if (paused_) return false;
     return op.id == unfinished_.begin()->first || charged_ + output_bytes(op) <= budget_;
   }
 
@@ -164,7 +188,9 @@ class PoolExecutor final : public Executor {
   std::set<std::uint64_t> ready_;
   std::map<std::uint64_t, std::int64_t> charges_;
   std::int64_t charged_ = 0;
-  bool stopping_ = false;
+  int running_ = 0;
+bool paused_ = false;
+bool stopping_ = false;
   boost::asio::thread_pool pool_;
 };
 

@@ -9,8 +9,9 @@ class SerialExecutor final : public Executor {
   SerialExecutor(const Backend& backend, Watch& watch) : backend_(&backend), watch_(&watch) {}
 
   void submit(std::vector<std::unique_ptr<Op>> ops) override {
-    for (std::unique_ptr<Op>& op : ops) {
-      watch_->throw_if_interrupted();
+    for (std::size_t next = 0; next < ops.size(); ++next) {
+poll_between_ops(*watch_, std::span(ops).subspan(next));
+std::unique_ptr<Op>& op = ops[next];
       OpRun run(*op);
       run.compute(*backend_);
       run.publish();
@@ -19,7 +20,9 @@ class SerialExecutor final : public Executor {
     }
   }
 
-  bool is_ready(const Slot& slot) override { return slot.ready; }
+  void poll() override { poll_between_ops(*watch_, {}); }
+
+bool is_ready(const Slot& slot) override { return slot.ready; }
 
   void wait(const Slot& slot) override {
     if (!slot.ready) throw Interrupted();  // Nothing else leaves a submitted op undone.

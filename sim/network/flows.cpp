@@ -22,7 +22,7 @@ double Flows::free_rate(DeviceId from, DeviceId to) const {
   return std::min({bandwidth_, capacity_of_(from).uplink, capacity_of_(to).downlink});
 }
 
-Flows::Id Flows::start(DeviceId from, DeviceId to, std::int64_t bytes,
+Flows::Id Flows::start(DeviceId from, std::span<const DeviceId> receivers, std::int64_t bytes,
                        std::function<void()> on_sent) {
   const Id id = ++last_id_;
   Flow& flow = flows_[id] = {.from = from,
@@ -31,7 +31,7 @@ Flows::Id Flows::start(DeviceId from, DeviceId to, std::int64_t bytes,
                              .since = events_->now(),
                              .on_sent = std::move(on_sent)};
   join(id, flow, PortId{2} * from, capacity_of_(from).uplink);
-  join(id, flow, (PortId{2} * to) + 1, capacity_of_(to).downlink);
+  for (const DeviceId to : receivers) join(id, flow, (PortId{2} * to) + 1, capacity_of_(to).downlink);
   if (flow.ports.empty()) set_rate(id, flow, bandwidth_);
   return id;
 }

@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "sim/engine/event_queue.h"
+#include <span>
 
 namespace starling {
 
@@ -35,7 +36,7 @@ class Flows {
   double free_rate(DeviceId from, DeviceId to) const;
 
   /// `on_sent` runs when the last bit has left.
-  Id start(DeviceId from, DeviceId to, std::int64_t bytes, std::function<void()> on_sent);
+  Id start(DeviceId from, std::span<const DeviceId> receivers, std::int64_t bytes, std::function<void()> on_sent);
   /// Ends a flow early, and returns the whole bytes that it had sent.
   std::int64_t abort(Id id);
 

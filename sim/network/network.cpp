@@ -32,7 +32,7 @@ void Network::send(LinkId link, DeviceId from, const Packet& packet,
 void Network::start_next(Direction& direction) {
   Message& message = direction.queued.front();
   message.start = events_->now();
-  direction.flow = flows_.start(direction.from, direction.to, message.packet.bytes,
+  direction.flow = flows_.start(direction.from, {&direction.to, 1}, message.packet.bytes,
                                 [this, &direction] { finish_sending(direction); });
 }
 
@@ -79,6 +79,40 @@ void Network::close(LinkId link) {
 
 void Network::close_all() {
   while (!links_.empty()) close(links_.begin()->first);
+  while (!broadcasts_.empty()) end_broadcast(broadcasts_.begin()->first, false);
+}
+
+void Network::broadcast(Broadcast broadcast) {
+  const LinkId id = ++last_link_;
+  OnAir& air = broadcasts_[id] = {.broadcast = std::move(broadcast), .start = events_->now()};
+  const DeviceId from = air.broadcast.from;
+  air.cut = events_->at(air.broadcast.until, Phase::kContactEnd, from, [=, this] { end_broadcast(id, false); });
+  air.flow = flows_.start(from, air.broadcast.audience, air.broadcast.packet.bytes, [=, this, &air] {
+    air.flow = 0;
+    air.arrival = events_->at(later(events_->now(), settings_.latency), Phase::kArrival, from, [=, this] { end_broadcast(id, true); });
+  });
+}
+
+void Network::cut_broadcasts(DeviceId from) {
+  for (auto next = broadcasts_.begin(); next != broadcasts_.end();) {
+    const auto& [id, air] = *next++;
+    if (air.broadcast.from == from) end_broadcast(id, false);
+  }
+}
+
+void Network::end_broadcast(LinkId id, bool arrived) {
+  const OnAir air = std::move(broadcasts_.extract(id).mapped());
+  const Broadcast& sent = air.broadcast;
+  events_->cancel(air.arrival);
+  events_->cancel(air.cut);
+  const std::int64_t bytes = air.flow == 0 ? sent.packet.bytes : flows_.abort(air.flow);
+  Transfer transfer{air.start, events_->now(), sent.from, kNobody, sent.packet, bytes, Outcome::kCut};
+  for (const DeviceId listener : sent.audience) {
+    if (arrived && sent.still_listens(listener) && !draw_loss(sent.from)) transfer.heard_by.push_back(listener);
+  }
+  if (arrived) transfer.outcome = transfer.heard_by.empty() ? Outcome::kLost : Outcome::kDelivered;
+  if (bytes > 0) record(transfer);
+  sent.on_end(transfer.heard_by);
 }
 
 Time Network::free_transfer_time(DeviceId from, DeviceId to, std::int64_t bytes) const {
@@ -92,7 +126,8 @@ void Network::record(const Transfer& transfer) {
   if (transfer.outcome == Outcome::kDelivered) {
     traffic_.bytes_delivered += transfer.packet.bytes;
     traffic_.payload_bytes += transfer.packet.payload_bytes;
-    nodes_[transfer.to].traffic.bytes_received += transfer.packet.bytes;
+    if (transfer.to != kNobody) nodes_[transfer.to].traffic.bytes_received += transfer.packet.bytes;
+for (const DeviceId id : transfer.heard_by) nodes_[id].traffic.bytes_received += transfer.packet.bytes;
   } else {
     traffic_.bytes_wasted += transfer.bytes_on_air;
   }

@@ -38,6 +38,18 @@ class Network {
   void close(LinkId link);
   void close_all();
 
+  struct Broadcast {
+    DeviceId from = kNobody;
+    std::vector<DeviceId> audience;
+    Time until = kNever;  ///< The last of the audience leaves then, which cuts it.
+    Packet packet;
+    std::function<bool(DeviceId)> still_listens;  ///< Asked of each when the last bit arrives.
+    std::function<void(const std::vector<DeviceId>& heard_by)> on_end;
+  };
+  /// Sends one message to several nodes at once, at a rate that suits them all.
+  void broadcast(Broadcast broadcast);
+  void cut_broadcasts(DeviceId from);
+
   /// From the first bit leaving to the last arriving, if nothing else is in the way.
   Time free_transfer_time(DeviceId from, DeviceId to, std::int64_t bytes) const;
 
@@ -60,7 +72,14 @@ class Network {
     std::list<Message> propagating;
   };
 
-  struct NodeState {
+  struct OnAir {
+  Broadcast broadcast;
+  Time start = 0;
+  Flows::Id flow = 0;  ///< 0 once the last bit has left.
+  EventKey arrival;
+  EventKey cut;
+};
+struct NodeState {
     NodeTraffic traffic;
     std::int64_t loss_draws = 0;
   };
@@ -68,7 +87,8 @@ class Network {
   void start_next(Direction& direction);
   void finish_sending(Direction& direction);
   void arrive(Direction& direction);
-  bool draw_loss(DeviceId sender);
+  void end_broadcast(LinkId id, bool arrived);
+bool draw_loss(DeviceId sender);
   void record(const Transfer& transfer);
 
   EventQueue* events_;
@@ -77,7 +97,8 @@ class Network {
   Flows flows_;
   LinkId last_link_ = 0;
   std::map<LinkId, std::array<Direction, 2>> links_;
-  Traffic traffic_;
+  std::map<LinkId, OnAir> broadcasts_;
+Traffic traffic_;
   std::vector<NodeState> nodes_;
   std::vector<std::function<void(const Transfer&)>> observers_;
 };

@@ -4,6 +4,7 @@
 
 #include "sim/codes.h"
 #include "sim/time.h"
+#include <vector>
 
 namespace starling {
 
@@ -27,6 +28,7 @@ struct Transfer {
   Packet packet;
   std::int64_t bytes_on_air = 0;
   Outcome outcome = Outcome::kDelivered;
+std::vector<DeviceId> heard_by;  ///< Those who got a broadcast, whose `to` is kNobody.
 };
 
 /// Running totals. A message counts when its fate is known.

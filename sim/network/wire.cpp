@@ -4,6 +4,7 @@
 #include <stdexcept>
 
 #include "sim/text/strings.h"
+#include <algorithm>
 
 namespace starling {
 namespace {
@@ -12,6 +13,7 @@ constexpr std::string_view kMagic = "ST";
 constexpr std::int64_t kHeaderBytes = 12;
 constexpr std::int64_t kFieldBytes = 8;
 constexpr std::int64_t kPartHeaderBytes = 12;
+constexpr std::uint64_t kMostNumbers = std::uint64_t{1} << 32U;
 
 void put(std::string& out, std::uint64_t value, unsigned bytes) {
   if (bytes < 8 && value >> (8 * bytes) != 0) {
@@ -39,8 +41,12 @@ std::uint64_t get(std::string_view& in, unsigned bytes) {
 
 void check(const Encoding& encoding) {
   const std::string& name = name_of(encoding.codec);
-  const bool valid = encoding.is_quantized() ? encoding.bits >= 1 && encoding.bits <= 32
-                                             : name == "float" + std::to_string(encoding.bits);
+  bool valid = name.ends_with("float" + std::to_string(encoding.bits));
+  if (encoding.is_uniform()) valid = encoding.bits >= 1 && encoding.bits <= 32;
+  if (encoding.codec == Codec::kQsgd) valid = encoding.bits >= 2 && encoding.bits <= 32;
+  if (encoding.is_sparse()) valid = encoding.bits == 16 || encoding.bits == 32 || encoding.bits == 64;
+  if (encoding.codec == Codec::kSign) valid = encoding.bits == 1;
+  if (encoding.codec == Codec::kExamples) valid = encoding.bits == 8;
   if (!valid) throw std::runtime_error(text("codec {} cannot have {} bits", name, encoding.bits));
 }
 
@@ -51,7 +57,11 @@ Frame::Part decode_part(std::string_view& in) {
   check(part.encoding);
   part.size = static_cast<int>(get(in, 1));
   const std::uint64_t count = get(in, 8);
-  if (count / 8 > in.size()) throw std::runtime_error("the message is cut short");
+  const std::uint64_t detail = part.encoding.has_detail() ? get(in, 8) : 0;
+  if (count > kMostNumbers || detail > kMostNumbers || (part.encoding.has_detail() && detail == 0)) {
+    throw std::runtime_error("the message is cut short, or a part's header is damaged");
+  }
+  part.encoding.detail = static_cast<std::int64_t>(detail);
   part.count = static_cast<std::int64_t>(count);
   part.payload = take(in, part.encoding.payload_bytes(part.count));
   return part;
@@ -74,8 +84,18 @@ Encoding Encoding::uniform(int bits, int full_bits) {
 }
 
 std::int64_t Encoding::scale_bytes() const {
-  if (!is_quantized()) return 0;
-  return codec == Codec::kUniform64 ? 8 : 4;
+  if (codec == Codec::kUniform64) return 8;
+  return codec == Codec::kUniform || codec == Codec::kQsgd || codec == Codec::kSign ? 4 : 0;
+}
+
+std::int64_t Encoding::payload_bytes(std::int64_t count) const {
+  if (is_sparse()) return (detail * bits / 8) + (((detail * index_bits(count)) + 7) / 8);
+  const std::int64_t scales = codec == Codec::kQsgd ? (count + detail - 1) / detail : 1;
+  return (scales * scale_bytes()) + (((count * bits) + 7) / 8);
+}
+
+int index_bits(std::int64_t count) {
+  return std::bit_width(static_cast<std::uint64_t>(std::max<std::int64_t>(count - 1, 1)));
 }
 
 std::int64_t payload_length(const Frame& frame) {
@@ -86,7 +106,7 @@ std::int64_t payload_length(const Frame& frame) {
 
 std::int64_t encoded_length(const Frame& frame) {
   return kHeaderBytes + (kFieldBytes * std::ssize(frame.fields)) +
-         (kPartHeaderBytes * std::ssize(frame.parts)) + payload_length(frame);
+         (kPartHeaderBytes * std::ssize(frame.parts)) + (8 * std::ranges::count_if(frame.parts, &Encoding::has_detail, &Frame::Part::encoding)) + payload_length(frame);
 }
 
 std::string encode(const Frame& frame) {
@@ -107,6 +127,7 @@ std::string encode(const Frame& frame) {
     put(out, part.encoding.bits, 1);
     put(out, part.size, 1);
     put(out, part.count, 8);
+if (part.encoding.has_detail()) put(out, part.encoding.detail, 8);
     out += part.payload;
   }
   return out;

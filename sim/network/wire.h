@@ -18,21 +18,27 @@ inline constexpr std::uint8_t kWireVersion = 1;
 struct Encoding {
   Codec codec = Codec::kFloat32;
   int bits = 32;  ///< Per number.
+  std::int64_t detail = 0;  ///< Numbers that a sparse codec keeps, or that share one QSGD norm.
+  bool per_tensor = false;  ///< Not on the wire: each tensor then travels as a part of its own.
 
   /// Unquantized, at 16, 32 or 64 bits.
   static Encoding floating(int bits);
   /// Quantized to 1 to 32 bits, on a network whose unquantized numbers have `full_bits`.
   static Encoding uniform(int bits, int full_bits);
 
-  bool is_quantized() const { return codec == Codec::kUniform || codec == Codec::kUniform64; }
+  bool is_floating() const { return codec <= Codec::kFloat64 || codec == Codec::kBfloat16; }
+  bool is_uniform() const { return codec == Codec::kUniform || codec == Codec::kUniform64; }
+  bool is_sparse() const { return codec == Codec::kTopK || codec == Codec::kRandomK; }
+  bool has_detail() const { return is_sparse() || codec == Codec::kQsgd; }
   std::int64_t scale_bytes() const;
-  /// The scale, if any, and the packed numbers.
-  std::int64_t payload_bytes(std::int64_t count) const {
-    return scale_bytes() + (((count * bits) + 7) / 8);
-  }
+  /// The scales and indices, if any, and the packed numbers.
+  std::int64_t payload_bytes(std::int64_t count) const;
 
   bool operator==(const Encoding&) const = default;
 };
+
+/// The bits of an index into `count` numbers.
+int index_bits(std::int64_t count);
 
 /// A message as it is on the wire.
 struct Frame {

@@ -42,7 +42,7 @@ std::pair<std::size_t, Settings> Names::read(const Node& node, const std::string
   }
   Node given = node.is_map() ? node : Node::map(node.where);
   given.set(name_key_, Node::string(description->name, name->where));
-  const Schema schema = Schema{{.name = name_key_}} + description->parameters + shared_;
+  const Schema schema = Schema{{.name = name_key_}} + parameters_of(*description);
   return {std::ranges::find(names, description->name) - names.begin(),
           Settings(given, schema, path)};
 }

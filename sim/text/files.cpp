@@ -14,6 +14,7 @@
 
 #include "sim/errors.h"
 #include "sim/text/strings.h"
+#include <functional>
 
 namespace starling {
 namespace {
@@ -43,31 +44,63 @@ void unify_line_ends(std::string& content) {
   content.resize(kept);
 }
 
+constexpr std::size_t kBlockBytes = std::size_t{1} << 18U;
+
+[[noreturn]] void refuse_size(const std::string& path, std::size_t limit) {
+  throw InputError({path}, "it holds more than the limit of " + bytes_text(static_cast<double>(limit)));
+}
+
+/// zlib's gzread can take a file that is cut short for one that is still being written.
+void gunzip(std::string& zipped, const std::string& path, const std::function<void(std::string_view)>& take) {
+  z_stream stream{};
+  if (inflateInit2(&stream, MAX_WBITS + 16) != Z_OK) throw std::bad_alloc();
+  const std::unique_ptr<z_stream, int (*)(z_stream*)> owner(&stream, inflateEnd);
+  std::string block(kBlockBytes, '\0');
+  for (std::size_t read = 0;;) {
+    const std::size_t offered = std::min(zipped.size() - read, kBlockBytes);
+    stream.next_in = reinterpret_cast<Bytef*>(&zipped[read]);
+    stream.avail_in = offered;
+    stream.next_out = reinterpret_cast<Bytef*>(block.data());
+    stream.avail_out = block.size();
+    const int status = inflate(&stream, Z_NO_FLUSH);
+    if (status != Z_OK && status != Z_STREAM_END) throw InputError({path}, "this gzip file is damaged or cut short");
+    read += offered - stream.avail_in;
+    take(std::string_view(block).substr(0, block.size() - stream.avail_out));
+    if (status != Z_STREAM_END) continue;
+    if (zipped.find_first_not_of('\0', read) == std::string::npos) return;
+    inflateReset(&stream);
+  }
+}
+
 }  // namespace
 
 std::string read_bytes(const std::string& path, std::size_t limit) {
   std::error_code ignored;
-  if (std::filesystem::is_directory(path, ignored)) {
-    throw InputError({path}, "this is a folder; give a file");
-  }
-  const std::unique_ptr<gzFile_s, int (*)(gzFile)> file(gzopen(path.c_str(), "rb"), gzclose);
+  if (std::filesystem::is_directory(path, ignored)) throw InputError({path}, "this is a folder; give a file");
+  std::ifstream file(path, std::ios::binary);
   if (!file) throw InputError({path}, "cannot open it: " + std::generic_category().message(errno));
   std::string bytes;
-  std::string block(std::size_t{1} << 18U, '\0');
-  for (int count = 0; (count = gzread(file.get(), block.data(), block.size())) > 0;) {
-    if (bytes.size() + count > limit) {
-      throw InputError({path},
-                       "it holds more than the limit of " + bytes_text(static_cast<double>(limit)));
-    }
-    bytes.append(block, 0, count);
+  if (const auto size = std::filesystem::file_size(path, ignored); !ignored) {
+    if (size > limit) refuse_size(path, limit);
+    bytes.reserve(size);
   }
-  int status = Z_OK;
-  gzerror(file.get(), &status);
-  if (status == Z_ERRNO) {
-    throw InputError({path}, "cannot read it: " + std::generic_category().message(errno));
+  std::string block(kBlockBytes, '\0');
+  while (file.read(block.data(), std::ssize(block)).gcount() > 0) {
+    if (bytes.size() + file.gcount() > limit) refuse_size(path, limit);
+    bytes.append(block, 0, file.gcount());
   }
-  if (status != Z_OK) throw InputError({path}, "this gzip file is damaged or cut short");
-  return bytes;
+  if (file.bad()) throw InputError({path}, "cannot read it: " + std::generic_category().message(errno));
+  if (!bytes.starts_with("\x1f\x8b")) return bytes;
+
+  // Measured first, so that a small file which unzips to a huge one never takes the memory.
+  std::size_t length = 0;
+  gunzip(bytes, path, [&](std::string_view piece) {
+    if ((length += piece.size()) > limit) refuse_size(path, limit);
+  });
+  std::string unzipped;
+  unzipped.reserve(length);
+  gunzip(bytes, path, [&](std::string_view piece) { unzipped += piece; });
+  return unzipped;
 }
 
 std::string decode_text(std::string bytes, const std::string& source) {

@@ -29,7 +29,7 @@ constexpr auto kUnits = std::to_array<Unit>({
     {kBytes, "TB", 1e12L},      {kBytes, "KiB", 0x1p10L}, {kBytes, "MiB", 0x1p20L},
     {kBytes, "GiB", 0x1p30L},   {kBytes, "TiB", 0x1p40L}, {kDistance, "cm", 0.01L},
     {kDistance, "m", 1},        {kDistance, "km", 1e3L},  {kSpeed, "m/s", 1},
-    {kSpeed, "km/h", 1 / 3.6L},
+    {kSpeed, "km/h", 1 / 3.6L},{kEnergy, "nJ", 1e-9L}, {kEnergy, "uJ", 1e-6L}, {kEnergy, "mJ", 1e-3L}, {kEnergy, "J", 1}, {kEnergy, "kJ", 1e3L}, {kEnergy, "mWh", 3.6L}, {kEnergy, "Wh", 3600}, {kPower, "mW", 1e-3L}, {kPower, "W", 1}, {kCompute, "FLOP/s", 1}, {kCompute, "MFLOP/s", 1e6L}, {kCompute, "GFLOP/s", 1e9L}, {kCompute, "TFLOP/s", 1e12L},
 });
 
 }  // namespace
@@ -48,7 +48,7 @@ std::string describe(Dimension dimension) {
   constexpr std::array kExamples{
       "a time with its unit, such as 10min", "a data rate with its unit, such as 2Mbps",
       "an amount of memory with its unit, such as 4GiB", "a distance with its unit, such as 50m",
-      "a speed with its unit, such as 1.4m/s"};
+      "a speed with its unit, such as 1.4m/s", "an energy with its unit, such as 15Wh", "a power with its unit, such as 2W", "a rate of arithmetic with its unit, such as 5GFLOP/s"};
   std::vector<std::string> symbols;
   for (const Unit& unit : kUnits) {
     if (unit.dimension == dimension) symbols.emplace_back(unit.symbol);

@@ -1,4 +1,4 @@
-#include "models/cpu/dense_network.h"
+#include "models/cpu/tuned_network.h"
 #include "models/optimizer.h"
 #include "sim/text/strings.h"
 #include "tests/support/assertions.h"
@@ -25,7 +25,7 @@ void expect_tuned_equals(const Plan& plan, int size, const std::vector<double>& 
   const ExampleIds batch = plan.devices->examples(0);
   for (const CpuKernels<T>& kernels : supported_kernels<T>()) {
     SCOPED_TRACE(kernels.name);
-    const DenseNetwork<T> network(plan.problem.architecture.at(size), plan.problem.data->train,
+    const TunedNetwork<T> network(plan.problem.architecture.at(size), plan.problem.data->train,
                                   kernels);
     std::vector<T> weights(start.begin(), start.end());
     std::vector<T> gradient(weights.size(), std::numeric_limits<T>::quiet_NaN());

@@ -1,0 +1,23 @@
+#pragma once
+
+#include <functional>
+#include "sim/network/wire.h"
+#include "sim/settings/registry.h"
+
+namespace starling {
+
+/// A codec as a config chose it for one direction.
+struct Compression {
+  Encoding base;
+  double share = 0;  ///< Of the numbers, for a sparse codec to keep.
+  bool error_feedback = false;
+
+  /// For `count` numbers, on a network whose unquantized ones have `full_bits`.
+  Encoding encoding(std::int64_t count, int full_bits) const;
+};
+
+using CodecRegistry = Registry<std::function<Compression(const Settings&)>>;
+
+CodecRegistry builtin_codecs();
+
+}  // namespace starling

@@ -1,0 +1,154 @@
+#include "models/cpu/tuned_network.h"
+
+#include <algorithm>
+#include <cmath>
+
+namespace starling {
+namespace {
+
+template <class Buffer>
+auto* with_room(Buffer& buffer, std::int64_t count) {
+  if (std::ssize(buffer) < count) buffer.resize(count);
+  return buffer.data();
+}
+
+/// Writes the softmax of `logits`, and returns the cross-entropy for `label`.
+template <class T>
+double softmax(const T* logits, std::int64_t classes, Label label, T* out) {
+  const T top = *std::max_element(logits, logits + classes);
+  T total = 0;
+  for (std::int64_t c = 0; c < classes; ++c) total += out[c] = std::exp(logits[c] - top);
+  for (std::int64_t c = 0; c < classes; ++c) out[c] /= total;
+  return std::log(total) + (top - logits[label]);
+}
+
+}  // namespace
+
+template <class T>
+bool TunedNetwork<T>::can_run(const Layout& layout) {
+  auto rest = std::span(layout.layers).subspan(Convolutions<T>::layers_covered(layout));
+  if (!rest.empty() && rest.front().kind == Layer::Kind::kFlatten) rest = rest.subspan(1);
+  for (std::size_t i = 0; i < rest.size(); ++i) {
+    if (rest[i].kind != (i % 2 == 0 ? Layer::Kind::kDense : Layer::Kind::kRelu)) return false;
+  }
+  return !rest.empty();
+}
+
+template <class T>
+TunedNetwork<T>::TunedNetwork(const Layout& layout, const Split& split, const CpuKernels<T>& kernels)
+    : layout_(&layout), split_(&split), kernels_(&kernels), convolutions_(layout, kernels), depth_((layout.blocks.size() / 2) - convolutions_.stages()), classes_(layout.blocks.back().rows), activations_(depth_ + 1) {}
+
+template <class T>
+void TunedNetwork<T>::read_inputs(std::span<const ExampleId> chunk, T* rows) const {
+  const std::int64_t features = layout_->input.numbers();
+  const Normalization& normal = split_->normalization;
+  for (const ExampleId example : chunk) {
+    if (split_->pixels.empty()) {
+      std::copy_n(&split_->numbers[example * features], features, rows);
+    } else {
+      kernels_->scale_pixels(&split_->pixels[example * features], features, rows);
+    }
+    for (std::int64_t run = 0; !normal.mean.empty() && run < features / normal.run; ++run) {
+      const auto mean = static_cast<T>(normal.mean[run % std::ssize(normal.mean)]);
+      const auto deviation = static_cast<T>(normal.deviation[run % std::ssize(normal.mean)]);
+      for (T& number : std::span(rows + (run * normal.run), normal.run)) number = (number - mean) / deviation;
+    }
+    rows += features;
+  }
+}
+
+template <class T>
+void TunedNetwork<T>::forward(const T* weights, std::span<const ExampleId> chunk) {
+  const std::int64_t rows = std::ssize(chunk);
+  T* input = with_room(activations_[0], rows * dense_block(0).fan_in);
+  if (convolutions_.stages() > 0) {
+    read_inputs(chunk, with_room(images_, rows * layout_->input.numbers()));
+    convolutions_.forward(weights, images_.data(), rows, input);
+  } else {
+    read_inputs(chunk, input);
+  }
+  for (std::size_t layer = 0; layer < depth_; ++layer) {
+    const Block& weight = dense_block(layer);
+const std::int64_t bias = weight.offset + weight.count();
+    const std::int64_t outputs = rows * weight.rows;
+    T* output = with_room(activations_[layer + 1], outputs);
+    kernels_->affine({rows, weight.rows, weight.fan_in, input, weights + weight.offset,
+                      weights + bias, output});
+    if (layer + 1 < depth_) {
+      for (std::int64_t i = 0; i < outputs; ++i) output[i] = std::max<T>(output[i], 0);
+    }
+    input = output;
+  }
+  
+}
+
+template <class T>
+void TunedNetwork<T>::accumulate(const T* weights, std::span<const ExampleId> chunk, T alpha,
+                                 T beta, T* target) {
+  forward(weights, chunk);
+  const std::int64_t rows = std::ssize(chunk);
+  T* error = with_room(error_, rows * classes_);
+  for (std::int64_t row = 0; row < rows; ++row) {
+    const Label label = split_->labels[chunk[row]];
+    softmax(&activations_[depth_][row * classes_], classes_, label,
+            error + (row * classes_));
+    error[(row * classes_) + label] -= 1;
+  }
+  for (std::size_t layer = depth_; layer-- > 0;) {
+    const Block& weight = dense_block(layer);
+const std::int64_t bias = weight.offset + weight.count();
+    const std::int64_t in = weight.fan_in;
+    const std::int64_t out = weight.rows;
+    const T* input = activations_[layer].data();
+    error = error_.data();
+    if (layer > 0 || convolutions_.stages() > 0) {  // Before this layer's weights may be overwritten.
+      T* earlier = with_room(earlier_error_, rows * in);
+      kernels_->product({rows, in, out, error, out, 1, weights + weight.offset, earlier, 1, 0});
+      for (std::int64_t i = 0; i < rows * in; ++i) earlier[i] = input[i] > 0 ? earlier[i] : 0;
+    }
+    kernels_->product({out, in, rows, error, 1, out, input, target + weight.offset, alpha, beta});
+    const T one = 1;
+    kernels_->product({1, out, rows, &one, 0, 0, error, target + bias, alpha, beta});
+    error_.swap(earlier_error_); }
+if (convolutions_.stages() > 0) convolutions_.backward(weights, error_.data(), rows, alpha, beta, target);
+}
+
+template <class T>
+void TunedNetwork<T>::gradient(const T* weights, std::span<const ExampleId> batch, double l2,
+                               T* out) {
+  const T share = 1 / static_cast<T>(batch.size());
+  if (l2 != 0) std::copy_n(weights, layout_->count, out);
+  for (std::size_t start = 0; start < batch.size(); start += this->chunk()) {
+    accumulate(weights, batch.subspan(start, std::min(this->chunk(), batch.size() - start)), share,
+               start == 0 ? static_cast<T>(l2) : 1, out);
+  }
+}
+
+template <class T>
+void TunedNetwork<T>::descend(T* weights, std::span<const ExampleId> batch, double lr,
+                              double l2) {
+  accumulate(weights, batch, static_cast<T>(-lr / static_cast<double>(batch.size())),
+             static_cast<T>(1 - (lr * l2)), weights);
+}
+
+template <class T>
+Predictions TunedNetwork<T>::predict(const T* weights, std::span<const ExampleId> examples) {
+  Predictions predictions;
+  for (std::size_t start = 0; start < examples.size(); start += this->chunk()) {
+    const auto chunk = examples.subspan(start, std::min(this->chunk(), examples.size() - start));
+    forward(weights, chunk);
+    T* unused = with_room(error_, classes_);
+    const T* logits = activations_[depth_].data();
+    for (const ExampleId example : chunk) {
+      predictions.labels.push_back(std::max_element(logits, logits + classes_) - logits);
+      predictions.losses.push_back(softmax(logits, classes_, split_->labels[example], unused));
+      logits += classes_;
+    }
+  }
+  return predictions;
+}
+
+template class TunedNetwork<float>;
+template class TunedNetwork<double>;
+
+}  // namespace starling

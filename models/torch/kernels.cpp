@@ -1,0 +1,90 @@
+#include "models/torch/kernels.h"
+
+#include <ATen/ATen.h>
+#include <cmath>
+#include "models/cpu/kernels.h"
+#include "models/torch/extension.h"
+#include "sim/text/strings.h"
+
+namespace starling {
+
+at::Tensor Calls::rows(std::size_t index) const {
+  if (size() == 1) return input(index).unsqueeze(0);
+  std::vector<at::Tensor> all;
+  for (std::size_t member = 0; member < size(); ++member) all.push_back(input(index, member));
+  return at::stack(all);
+}
+
+at::Tensor Calls::writable_rows(std::size_t index) const { return may_overwrite(index) ? rows(index) : rows(index).clone(); }
+
+std::vector<Outputs> Calls::results(const std::vector<at::Tensor>& matrices) const {
+  std::vector<Outputs> outputs(size());
+  for (const at::Tensor& matrix : matrices) {
+    if (!matrix.defined()) continue;
+    if (size() == 1) {
+      outputs.front().emplace_back(matrix.view(-1).variable_data());
+      continue;
+    }
+    // Copies, since one row that lived long would keep the whole matrix in memory.
+    std::vector<at::Tensor> copies;
+    for (Outputs& output : outputs) output.emplace_back(copies.emplace_back(at::empty({matrix.size(1)}, matrix.options())));
+    at::_foreach_copy_(copies, matrix.unbind());
+  }
+  return outputs;
+}
+
+void DivergenceWatch::require_finite(const Calls& calls, const at::Tensor& rows, const char* cause) {
+  if (runtime_->is_batched()) {
+    flags_.push_back(rows.isfinite().all(1));
+    for (std::size_t member = 0; member < calls.size(); ++member) flagged_ops_.emplace_back(calls[member].op_id, cause);
+    return;
+  }
+  const bool finite = runtime_->is_tuned() ? with_numbers(rows, [&]<class T>(T* numbers) { return std::isfinite(cpu_kernels<T>().largest_magnitude(numbers, rows.numel())); }) : rows.isfinite().all().item<bool>();
+  if (!finite) throw Diverged(cause);
+}
+
+void DivergenceWatch::report(const OpCall& call, const char* cause) {
+  if (!runtime_->is_batched()) throw Diverged(cause);
+  found_.emplace(call.op_id, cause);
+}
+
+std::map<std::uint64_t, std::string> DivergenceWatch::settle() {
+  const auto ops = std::exchange(flagged_ops_, {});
+  if (!ops.empty()) {
+    const std::vector<double> finite = Runtime::to_host(at::cat(std::exchange(flags_, {})));
+    for (std::size_t i = 0; i < ops.size(); ++i) {
+      if (finite[i] == 0) found_.emplace(ops[i]);
+    }
+  }
+  return std::exchange(found_, {});
+}
+
+std::map<OpCode, Kernel>& kernel_table() {
+  static std::map<OpCode, Kernel> table = [] {
+    std::map<OpCode, Kernel> built_in;
+    add_training_kernels(built_in);
+    add_evaluation_kernels(built_in);
+    add_vector_kernels(built_in);
+    add_sub_model_kernels(built_in);
+    add_message_kernels(built_in);
+    return built_in;
+  }();
+  return table;
+}
+
+OpCode register_op(std::uint16_t number, const std::string& name, TensorOp op) {
+  if (number >= kFirstUserCode) throw std::invalid_argument(text("the number of op {} must be below {}", name, kFirstUserCode));
+  const auto code = static_cast<std::uint16_t>(kFirstUserCode + number);
+  op_codes().add({code, name});
+  kernel_table()[OpCode{code}].run = [op = std::move(op)](const KernelContext& context, const Calls& calls) {
+    std::vector<at::Tensor> inputs;
+    for (std::size_t index = 0; index < calls.inputs(); ++index) inputs.push_back(calls.input(index));
+    // A copy, since the result may be one of the inputs and will later be overwritten.
+    const at::Tensor result = op(inputs, *calls[0].arguments).reshape({1, -1}).to(context.runtime->options(), false, /*copy=*/true);
+    context.divergence->require_finite(calls, result, "its own op gave infinity or NaN");
+    return calls.results({result});
+  };
+  return OpCode{code};
+}
+
+}  // namespace starling

@@ -1,0 +1,43 @@
+#pragma once
+
+#include <ATen/core/Tensor.h>
+#include <functional>
+#include <memory>
+#include <mutex>
+#include "models/architecture.h"
+#include "sim/random.h"
+
+namespace starling {
+
+/// A TorchScript module as a function of flat weights. Each call borrows a copy of the module and
+/// overwrites all its floating-point tensors, so nothing leaks from one device to the next.
+class ScriptedModel {
+ public:
+  /// Throws an InputError unless the file holds a classifier of this input.
+  static Layout load(const Settings& settings, Shape input, int classes);
+
+  ScriptedModel();
+  ~ScriptedModel();
+
+  const std::vector<double>& stored_weights() const { return weights_; }
+  at::Tensor logits(const at::Tensor& weights, const at::Tensor& input) const;
+  /// The gradient of `loss(logits)`, with running statistics as UpdateRule wants them.
+  at::Tensor gradient(const at::Tensor& weights, const at::Tensor& input, RandomKey key, const std::function<at::Tensor(const at::Tensor&)>& loss) const;
+
+ private:
+  struct Copy;
+
+  std::unique_ptr<Copy> new_copy() const;
+  std::shared_ptr<Copy> borrow(const at::Tensor& weights, bool training) const;
+  at::Tensor call(Copy& copy, const at::Tensor& input, RandomKey key) const;
+  void probe(Layout& layout, int classes);
+
+  std::string file_;
+  std::vector<double> weights_;
+  std::vector<std::int64_t> input_shape_;
+  bool is_random_ = false;
+  mutable std::mutex mutex_;
+  mutable std::vector<std::unique_ptr<Copy>> idle_;
+};
+
+}  // namespace starling
