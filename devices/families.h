@@ -2,13 +2,27 @@
 
 #include "devices/strategy.h"
 
-// The built-in strategies, as builtin_strategies() adds them.
-
 namespace starling {
 
+// The built-in strategies, as builtin_strategies() adds them.
+
 void add_basic_strategies(StrategyRegistry& registry);
-void add_fedavg(StrategyRegistry& registry);
-void add_gossip(StrategyRegistry& registry);
+void add_opportunistic_strategies(StrategyRegistry& registry);
+void add_hetero_strategies(StrategyRegistry& registry);
+void add_quantization_strategies(StrategyRegistry& registry);
 void add_droppcl_strategies(StrategyRegistry& registry);
+void add_gossip(StrategyRegistry& registry);
+void add_broadcast_gossip(StrategyRegistry& registry);
+void add_mobile_federated(StrategyRegistry& registry);
+void add_fedavg(StrategyRegistry& registry);
+void add_federated_baselines(StrategyRegistry& registry);
+void add_fedprox(StrategyRegistry& registry);
+void add_scaffold(StrategyRegistry& registry);
+void add_fednova(StrategyRegistry& registry);
+void add_server_optimizers(StrategyRegistry& registry);
+void add_asynchronous_federated(StrategyRegistry& registry);
+void add_mixed_widths(StrategyRegistry& registry);
+void add_decentralized(StrategyRegistry& registry);
+void add_choco_sgd(StrategyRegistry& registry);
 
 }  // namespace starling

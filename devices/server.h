@@ -7,6 +7,7 @@
 
 #include "devices/device.h"
 #include "sim/engine/channel.h"
+#include <set>
 
 namespace starling {
 
@@ -17,15 +18,16 @@ class Server : public Device {
  public:
   explicit Server(const DeviceSetup& setup);
 
-  /// Runs from time 0 until the run stops.
-  virtual Task<> run() = 0;
-
- protected:
+  protected:
   int client_count() const;
-  /// `count` clients, drawn without replacement.
-  std::vector<DeviceId> draw_clients(int count);
-
-  /// Sends a request. Its reply will come from next_reply().
+  /// `count` clients that are online and have no open request, drawn without replacement. There may
+/// be fewer. If no request is open either, it waits until there is one.
+Task<std::vector<DeviceId>> draw_clients(int count);
+const Profile& profile_of(DeviceId client) const;
+const std::optional<Compression>& codec() const override { return choices().downlink; }
+int open_requests() const { return static_cast<int>(asked_.size()); }
+std::int64_t round() const { return round_; }
+/// Sends a request, one at a time to each client. Its reply will come from next_reply().
   void ask(DeviceId client, const Message& request);
   /// The next request to end. Empty when none is open, or when the deadline has passed.
   Task<std::optional<Reply>> next_reply(Time deadline = kNever);
@@ -37,7 +39,8 @@ class Server : public Device {
 
  private:
   std::shared_ptr<Inbox> inbox_;
-  std::int64_t open_requests_ = 0;
+  std::set<DeviceId> asked_;
+std::int64_t round_ = 0;
 };
 
 }  // namespace starling

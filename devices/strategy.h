@@ -18,6 +18,13 @@ struct StrategyScope {
   const Architecture* architecture = nullptr;
 };
 
+/// What drives a strategy's devices.
+enum class Pace : std::uint8_t {
+  kContacts,  ///< on_contact(), or their server's requests.
+  kRounds,    ///< on_round(), all together, on permanent links.
+  kFree,      ///< run(), on permanent links.
+};
+
 /// How to make the devices of one name, and what the rest of the program must know about them.
 struct Strategy {
   std::function<std::unique_ptr<Device>(const DeviceSetup&)> make_device;
@@ -25,10 +32,24 @@ struct Strategy {
   std::function<std::unique_ptr<Server>(const DeviceSetup&)> make_server;
   /// Refuses parameters that do not suit the run, before anything runs.
   std::function<void(const Settings&, const StrategyScope&)> check;
-  bool is_evaluated = true;
-  bool uses_epochs = false;
-  bool needs_equal_sizes = false;  ///< It has nothing to say to a device of another size.
-  bool reads_values = false;       ///< It reacts to computed values, so it cannot run dry.
+  /// Whether it reacts to computed values with these parameters, and so cannot run dry.
+std::function<bool(const Settings&)> reads_values;
+
+Pace pace = Pace::kContacts;
+bool is_evaluated = true;
+bool uses_epochs = false;
+bool asks_for_gradients = false;  ///< The replies travel in its `downlink` codec.
+bool broadcasts = false;
+int kept_vectors = 0;  ///< Model-sized ones that each device keeps besides its model and optimizer.
+bool grows = false;  ///< Its model may reach the largest size.
+bool pools_data = false;  ///< Its server holds all of the clients' examples.
+
+// What `check` makes sure of.
+bool needs_equal_sizes = false;  ///< It has nothing to say to a device of another size.
+bool needs_sub_models = false;   ///< If federated, its server has the model's largest size.
+bool needs_sgd = false;
+bool needs_steady_links = false;  ///< Every message must arrive.
+bool needs_fixed_graph = false;
 };
 
 using StrategyRegistry = Registry<Strategy>;
@@ -38,6 +59,9 @@ template <class Kind, class... Extra>
 auto make(Extra... extra) {
   return [=](const DeviceSetup& setup) { return std::make_unique<Kind>(setup, extra...); };
 }
+
+/// Declares `aggregator`, for a strategy that uses SharedChoices::aggregator.
+Schema aggregator_parameter();
 
 StrategyRegistry builtin_strategies();
 

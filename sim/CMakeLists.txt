@@ -2,6 +2,7 @@ add_library(starling_sim STATIC
   codes.cpp
   log.cpp
   random.cpp
+  churn/presence.cpp
   contacts/contacts.cpp
   contacts/interval_table.cpp
   contacts/mobility.cpp

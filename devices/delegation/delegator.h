@@ -1,23 +1,28 @@
 #pragma once
 
-#include <cstdint>
-#include <optional>
-#include <string_view>
-
 #include "devices/delegation/power_history.h"
 #include "devices/learner.h"
 #include "devices/strategy.h"
 
 namespace starling {
 
+inline constexpr const char* kOpportunisticPaper = "Lee, Zheng, Hua, Vikalo and Julien, Opportunistic federated learning, PerCom 2021";
+inline constexpr const char* kReductionPaper = "Lee, Zheng, Hua, Yu and Julien, Dynamic model reduction for decentralized learning in heterogeneous mobile networks, MASS 2023";
+
 /// Whom to ask, and what size to send. Sizes above the learner's own mean its own.
 enum class SizeRule : std::uint8_t {
+  kAny,     ///< Its own size, to anyone.
   kOwn,     ///< Its own size, to peers with the power for that.
+  kFixed,   ///< `sub_size`, to anyone.
+  kPower,   ///< The peer's power, if that is at least `min_size`.
+  kAuto,    ///< The same, but after 30 peers only if it is above the common size, or all it needs.
   kCommon,  ///< The common size of recent peers, to those with the power for that.
 };
 
 /// The bits of one of the two messages.
 enum class BitsRule : std::uint8_t {
+  kFull,           ///< Unquantized.
+  kFixed,          ///< `bits`.
   kFullIfAllowed,  ///< Unquantized, and only if the bit budget reaches that.
   kBudget,         ///< The most that fit and the peer allows, if that is at least `min_bits`.
 };
@@ -28,13 +33,12 @@ struct DelegationPolicy {
   BitsRule model_bits{};
   BitsRule gradient_bits{};
   Fill fill = Fill::kMomentum;
+  bool then_own_step = false;
+  bool rounds_activations = false;  ///< To the model's bits.
 
   /// The parameters that these rules use.
-  Schema parameters(const char* min_bits = "2") const;
+  Schema parameters() const;
 };
-
-/// The factory's entry for a policy.
-Strategy delegating(const DelegationPolicy& policy);
 
 /// What a learner asks of a peer in one delegated step.
 struct Request {
@@ -60,20 +64,37 @@ class Delegator : public Learner {
 
   /// Once for each contact.
   virtual Decision decide(const Profile& peer);
+  /// Uses the peer's gradient of the request's sub-model.
+  virtual void learn(const Weights& gradient, const Request& request, const Profile& peer);
+  /// What multiplies the change of an own step.
+  virtual double own_gain() { return 1; }
   /// One exchange that is known to fit.
   virtual Task<Verdict> delegate(Contact contact, Request request);
+  virtual Message to_message(const Request& request, const Message::Part& model) const;
 
-  /// The peer's gradient of the request's sub-model, as it arrives.
-  Task<std::optional<Weights>> fetch_gradient(Contact contact, Request request);
+  Time time_needed(const Contact& contact, const Request& request) const;
+  const Settings& settings() const { return *settings_; }
 
  private:
   Task<Verdict> exchange(Contact contact, Decision decision);
   Request request_at(int size, int budget) const;
-  Time time_needed(const Contact& contact, const Request& request) const;
 
   DelegationPolicy policy_;
   const Settings* settings_;
   PowerHistory history_;
 };
+
+/// The factory's entry for a policy, without its maker.
+Strategy delegation_traits(const DelegationPolicy& policy);
+
+/// Adds a row of a table. `description` declares only parameters beyond the policy's.
+template <class Kind = Delegator>
+void add_delegator(StrategyRegistry& registry, Description description, const DelegationPolicy& policy, const std::function<void(Strategy&)>& amend = {}) {
+  description.parameters = policy.parameters() + description.parameters;
+  Strategy strategy = delegation_traits(policy);
+  strategy.make_device = make<Kind>(policy);
+  if (amend) amend(strategy);
+  registry.add(std::move(description), std::move(strategy));
+}
 
 }  // namespace starling

@@ -1,88 +1,54 @@
+#include "devices/federated/fedavg.h"
+
+#include <cmath>
 #include "devices/families.h"
-#include "devices/server.h"
 
 namespace starling {
-namespace {
 
-/// w ← Σ n_k w_k / Σ n_k over the clients k that answer, where n_k counts k's examples.
-class FedAvgServer final : public Server {
- public:
-  explicit FedAvgServer(const DeviceSetup& setup)
-      : Server(setup),
-        per_round_(setup.settings->is("clients_per_round", "all")
-                       ? client_count()
-                       : setup.settings->count("clients_per_round")),
-        patience_(setup.settings->has("deadline") ? setup.settings->time("deadline") : kNever) {}
-
-  Task<> run() override {
-    while (true) {
-      const Time deadline = later(now(), patience_);
-      for (const DeviceId client : draw_clients(per_round_)) {
-        ask(client, {.kind = MessageKind::kGlobalModel, .parts = {packed(model_)}});
-      }
-      RunningMean mean;
-      while (const std::optional<Reply> reply = co_await next_reply(deadline)) {
-        if (reply->message) mean.add(reply->message->part(), reply->message->fields.at(0));
-      }
-      hang_up();
-      model_ = mean.value().value_or(model_);
-      co_await finish_round();
-    }
-  }
-
- private:
-  int per_round_;
-  Time patience_;
-};
-
-class FedAvgClient final : public Device {
- public:
-  using Device::Device;
-
-  Task<std::optional<Message>> serve(Contact contact, Message request) override {
-    if (request.kind != MessageKind::kGlobalModel)
-      co_return co_await Device::serve(contact, request);
-    if (profile().examples() == 0) co_return std::nullopt;
-    Optimizer fresh(train_settings().rule);
-    const Weights trained =
-        co_await train(request.part(), fresh, train_settings().epochs * steps_per_epoch());
-    const Message update{
-        MessageKind::kUpdate, {static_cast<double>(profile().examples())}, {packed(trained)}};
-    co_return update;
-  }
-};
-
-void check_clients(const Settings& settings, const StrategyScope& scope) {
-  if (settings.is("clients_per_round", "all")) return;
-  if (settings.count("clients_per_round") <= scope.devices) return;
-  settings.fail("clients_per_round",
-                "is more than the " + std::to_string(scope.devices) + " clients");
+Schema FedAvgServer::parameters() {
+  using enum Type;
+  return Schema{{"clients_per_round", kInteger, "all", "Drawn anew each round from those online, without replacement.", kCount, {"all"}},
+    {"over_selection", kNumber, "0", "This share more are asked, and the round ends when clients_per_round have answered.", {.max = 100}},
+    {"deadline", kTime, kUnset, "The round ends after this long, with the uploads that have arrived.", kPositive},
+    {"partial_work", kFlag, "false", "Clients take only the steps that let them upload by the deadline, on a link taken to be free."},
+    {"period", kTime, "0", "Rounds start no more often than this."}} + aggregator_parameter();
 }
 
-}  // namespace
+Task<> FedAvgServer::run() {
+  const int wanted = settings().is("clients_per_round", "all") ? client_count() : settings().count("clients_per_round");
+  const auto extra = static_cast<int>(std::ceil((wanted * settings().number("over_selection")) - 1e-9));
+  while (true) {
+    const std::vector<DeviceId> clients = co_await draw_clients(wanted + extra);
+    const Time deadline = settings().has("deadline") ? later(now(), settings().time("deadline")) : kNever;
+    Time end = later(now(), settings().time("period"));
+    {
+      const std::vector<Message::Part> parts = announce();
+      for (const DeviceId client : clients) ask(client, Assignment::message(round(), settings().flag("partial_work") ? deadline : kNever, tailor(client, parts)));
+    }
+    int answers = 0;
+    while (answers < wanted) {
+      const std::optional<Reply> reply = co_await next_reply(deadline);
+      if (!reply) break;
+      if (!reply->message) continue;
+      receive({reply->from, *reply->message});
+      ++answers;
+    }
+    hang_up();
+    // A real server cannot tell a client that dropped out from a slow one.
+    if (deadline != kNever && answers < std::min<int>(wanted, static_cast<int>(clients.size()))) end = std::max(end, deadline);
+    if (end > now()) co_await pause(end - now());
+    if (const std::optional<Weights> change = changes_.take()) advance(*change);
+    co_await finish_round();
+  }
+}
+
+void check_client_count(const Settings& settings, const char* key, const StrategyScope& scope) {
+  if (settings.is(key, "all") || settings.count(key) <= scope.devices) return;
+  settings.fail(key, "is more than the " + std::to_string(scope.devices) + " clients");
+}
 
 void add_fedavg(StrategyRegistry& registry) {
-  registry.add(
-      {.name = "fedavg",
-       .summary = "In each round the server sends its model to some clients. Each trains it for "
-                  "train.epochs with a fresh optimizer and uploads it. The server keeps the mean, "
-                  "weighted by examples.",
-       .source = "McMahan et al., Communication-efficient learning of deep networks from "
-                 "decentralized data, AISTATS 2017",
-       .parameters = {{"clients_per_round",
-                       Type::kInteger,
-                       "all",
-                       "Drawn anew each round, without replacement.",
-                       kCount,
-                       {"all"}},
-                      {"deadline", Type::kTime, kUnset,
-                       "The round ends after this long, with the uploads that have arrived.",
-                       kPositive}}},
-      {.make_device = make<FedAvgClient>(),
-       .make_server = make<FedAvgServer>(),
-       .check = check_clients,
-       .is_evaluated = false,
-       .uses_epochs = true});
+  registry.add({"fedavg", "In each round the server sends its model to some clients. Each trains it for train.epochs with a fresh optimizer and uploads the change. The server adds their mean, weighted by examples.", "McMahan et al., Communication-efficient learning of deep networks from decentralized data, AISTATS 2017", FedAvgServer::parameters()}, synchronous());
 }
 
 }  // namespace starling

@@ -1,30 +1,28 @@
 #include <algorithm>
-
 #include "devices/families.h"
 #include "devices/learner.h"
 
 namespace starling {
 namespace {
 
+/// x ← (x + y) / 2 after a step on each side (Ormándi, Hegedűs and Jelasity, 2013).
 class Gossip final : public Learner {
  public:
   using Learner::Learner;
 
-  Task<> on_contact(Contact contact) override {
-    return repeat([this, contact] { return exchange(contact); });
-  }
+  Task<> on_contact(Contact contact) override { return repeat([this, contact] { return exchange(contact); }); }
 
  private:
-  Message offer() const { return {.kind = MessageKind::kSwapOffer, .parts = {packed(model_)}}; }
-
   Task<Verdict> exchange(Contact contact) {
     if (contact.peer().size != size()) co_return declined("size");
-    const Time mine = later(time_for(1), contact.time_to_send(offer()));
-    const Time theirs = later(contact.peer().step_time, contact.time_to_receive(offer()));
+    Message offer{.kind = MessageKind::kSwapOffer, .parts = {outline(size())}};
+    const Time mine = later(time_for(1), contact.time_to_send(offer));
+    const Time theirs = later(contact.peer().step_time_for(layout()), contact.time_to_receive(offer));
     if (!contact.fits(std::max(mine, theirs))) co_return declined("time");
 
     co_await own_step();
-    const std::optional<Message> reply = co_await contact.swap(offer());
+    offer.parts = {packed(model_)};
+    const std::optional<Message> reply = co_await contact.swap(std::move(offer));
     if (!reply || reply->part().size != size()) co_return kBrokenOff;
     model_ = mean({model_, reply->part()});
     co_return kCompleted;
@@ -34,11 +32,8 @@ class Gossip final : public Learner {
 }  // namespace
 
 void add_gossip(StrategyRegistry& registry) {
-  registry.add({.name = "gossip",
-                .summary = "Takes one step on its own data, swaps models with the peer, and keeps "
-                           "the mean of the two.",
-                .parameters = Learner::parameters()},
-               {.make_device = make<Gossip>(), .needs_equal_sizes = true});
+  registry.add({"gossip", "Takes one step on its own data, swaps models with the peer, and keeps the mean of the two.", "Ormandi, Hegedus and Jelasity, Gossip learning with linear models on fully distributed data, 2013", Learner::parameters()},
+    {.make_device = make<Gossip>(), .needs_equal_sizes = true});
 }
 
 }  // namespace starling

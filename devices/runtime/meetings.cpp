@@ -1,6 +1,8 @@
 #include "devices/runtime/meetings.h"
 
 #include <utility>
+#include "devices/runtime/airwaves.h"
+#include <algorithm>
 
 namespace starling {
 
@@ -14,7 +16,27 @@ Meetings::Meetings(Services& services, Population& population, ContactSchedule s
 
 void Meetings::start() {
   if (schedule_.next) schedule_next();
-  if (schedule_.links) events().at(0, Phase::kContactStart, kNobody, [this] { start_round(); });
+  if (schedule_.links) schedule_round();
+}
+
+void Meetings::schedule_round() {
+  events().at(events().now(), Phase::kContactStart, kNobody, [this] { start_round(); });
+}
+
+void Meetings::on_presence(DeviceId id, bool online) {
+  if (online) {
+    free_up(id);
+    if (std::exchange(stalled_, false)) schedule_round();
+    return;
+  }
+  // A timed contact that has not opened may wait for the device to come back. A round cannot.
+  if (sessions_of_[id] == 0 && !(schedule_.links && waiting_of_.contains(id))) return;
+  std::vector<Number> ended;
+  for (const auto& [number, meeting] : meetings_) {
+    if ((meeting.encounter.a == id || meeting.encounter.b == id) && (meeting.session || schedule_.links)) ended.push_back(number);
+  }
+  std::ranges::sort(ended);
+  for (const Number number : ended) leave(number);
 }
 
 void Meetings::schedule_next() {
@@ -30,15 +52,21 @@ void Meetings::schedule_next() {
 void Meetings::start_round() {
   std::vector<Edge> edges = schedule_.links(round_);
   Random(random_key(services_->seed, "link order", 0, round_++)).shuffle(edges);
+  if (services_->airwaves != nullptr) services_->airwaves->forget_all();
   for (const auto& [a, b] : edges) occur({a, b, events().now(), kNever});
-  if (!edges.empty()) return;
+  if (!meetings_.empty()) return;
+  stalled_ = !edges.empty();
+  if (stalled_) return;
   services_->finish_round();
-  events().at(events().now(), Phase::kContactStart, kNobody, [this] { start_round(); });
+  schedule_round();
+}
+
+bool Meetings::are_online(const Encounter& encounter) const {
+  return services_->presence->is_online(encounter.a) && services_->presence->is_online(encounter.b);
 }
 
 bool Meetings::are_free(const Encounter& encounter) const {
-  return rules_.when_busy == MeetingRules::WhenBusy::kParallel ||
-         (sessions_of_[encounter.a] == 0 && sessions_of_[encounter.b] == 0);
+  return are_online(encounter) && (rules_.when_busy == MeetingRules::WhenBusy::kParallel || (sessions_of_[encounter.a] == 0 && sessions_of_[encounter.b] == 0));
 }
 
 void Meetings::occur(const Encounter& encounter) {
@@ -47,9 +75,9 @@ void Meetings::occur(const Encounter& encounter) {
     decline(encounter, "time");
     return;
   }
-  const bool free = are_free(encounter);
-  if (!free && rules_.when_busy == MeetingRules::WhenBusy::kSkip) {
-    decline(encounter, "busy");
+  if (services_->airwaves != nullptr) services_->airwaves->note(encounter);
+const bool free = are_free(encounter);
+if ((!free && rules_.when_busy == MeetingRules::WhenBusy::kSkip) || (schedule_.links && !are_online(encounter))) { decline(encounter, are_online(encounter) ? "busy" : "offline");
     return;
   }
   meetings_[number] = {
@@ -69,9 +97,7 @@ void Meetings::open(Number number) {
   ++opened_;
   ++sessions_of_[encounter.a];
   ++sessions_of_[encounter.b];
-  Device& first = population_->at(encounter.a);
-  Device& second = population_->at(encounter.b);
-  meeting.session = std::make_shared<Session>(*services_, first, second, encounter.end, [=, this] {
+  meeting.session = std::make_shared<Session>(*services_, population_->share(encounter.a), population_->share(encounter.b), encounter.end, [=, this] {
     if (permanent || !rules_.hold_whole_contact) leave(number);
   });
   if (permanent) {
@@ -85,24 +111,26 @@ void Meetings::leave(Number number) {
   const Meeting meeting = meetings_.at(number);
   if (!meeting.session) {
     stop_waiting(number);
-    decline(meeting.encounter, "busy");
+    decline(meeting.encounter, are_online(meeting.encounter) ? "busy" : "offline");
   } else {
     meeting.session->close();
     for (const DeviceId device : {meeting.encounter.a, meeting.encounter.b}) {
       --sessions_of_[device];
-      if (!waiting_of_.contains(device)) continue;
-      if (freed_.empty()) {
-        events().at(events().now(), Phase::kContactResume, kNobody, [this] { resume_waiting(); });
-      }
-      freed_.insert(device);
-    }
-  }
-  events().cancel(meeting.end);
+      free_up(device);
+}
+}
+events().cancel(meeting.end);
   meetings_.erase(number);
   if (schedule_.links && meetings_.empty()) {
     services_->finish_round();
-    events().at(events().now(), Phase::kContactStart, kNobody, [this] { start_round(); });
-  }
+    schedule_round();
+}
+}
+
+void Meetings::free_up(DeviceId device) {
+  if (!waiting_of_.contains(device)) return;
+  if (freed_.empty()) events().at(events().now(), Phase::kContactResume, kNobody, [this] { resume_waiting(); });
+  freed_.insert(device);
 }
 
 void Meetings::stop_waiting(Number number) {
@@ -119,14 +147,16 @@ void Meetings::resume_waiting() {
   std::set<std::pair<Number, DeviceId>> candidates;
   const auto consider_after = [&](Number number, DeviceId device) {
     const auto waiting = waiting_of_.find(device);
-    if (waiting == waiting_of_.end() || sessions_of_[device] > 0) return;
+    const bool is_busy = sessions_of_[device] > 0 && rules_.when_busy != MeetingRules::WhenBusy::kParallel;
+if (waiting == waiting_of_.end() || is_busy) return;
     const auto next = waiting->second.upper_bound(number);
     if (next != waiting->second.end()) candidates.emplace(*next, device);
   };
   for (const DeviceId device : std::exchange(freed_, {})) consider_after(-1, device);
   while (!candidates.empty()) {
     const auto [number, device] = candidates.extract(candidates.begin()).value();
-    if (are_free(meetings_.at(number).encounter)) {
+    const Meeting& meeting = meetings_.at(number);
+if (!meeting.session && are_free(meeting.encounter)) {
       stop_waiting(number);
       open(number);
     }

@@ -21,6 +21,7 @@ class Meetings {
            MeetingRules rules);
 
   void start();
+void on_presence(DeviceId id, bool online);
 
   std::int64_t occurred() const { return occurred_; }
   std::int64_t opened() const { return opened_; }
@@ -35,7 +36,10 @@ class Meetings {
   };
 
   EventQueue& events() const { return services_->scheduler->events(); }
-  bool are_free(const Encounter& encounter) const;
+  bool are_online(const Encounter& encounter) const;
+void free_up(DeviceId device);
+void schedule_round();
+bool are_free(const Encounter& encounter) const;
 
   void schedule_next();
   void start_round();
@@ -53,6 +57,7 @@ class Meetings {
   std::int64_t occurred_ = 0;
   std::int64_t opened_ = 0;
   std::int64_t round_ = 0;
+bool stalled_ = false;  ///< No link of this round has both ends online.
   std::vector<int> sessions_of_;
   std::unordered_map<Number, Meeting> meetings_;
   std::map<DeviceId, std::set<Number>> waiting_of_;

@@ -2,31 +2,39 @@
 
 #include <functional>
 #include <memory>
-#include <utility>
 #include <vector>
-
 #include "devices/device.h"
 
 namespace starling {
 
-/// A run's devices. Each is made when it is first needed, so idle ones cost a pointer.
+/// A run's devices. Each is made when it is first needed, so idle ones cost a pointer. Tasks share
+/// their device, since a crash replaces it while they wait.
 class Population {
  public:
-  using Maker = std::function<std::unique_ptr<Device>(DeviceId)>;
+  using Maker = std::function<std::unique_ptr<Device>(DeviceId, int life)>;
 
   Population(int count, Maker make) : devices_(count), make_(std::move(make)) {}
 
   int size() const { return static_cast<int>(devices_.size()); }
   /// Null if it has not been needed yet.
   const Device* find(DeviceId id) const { return devices_.at(id).get(); }
+  Device& at(DeviceId id) { return *share(id); }
 
-  Device& at(DeviceId id) {
-    if (!devices_.at(id)) devices_[id] = make_(id);
-    return *devices_[id];
+  const std::shared_ptr<Device>& share(DeviceId id) {
+    if (!devices_.at(id)) devices_[id] = make_(id, 0);
+    return devices_[id];
+  }
+
+  /// It starts again from its initial weights, and keeps only its data.
+  void crash(DeviceId id) {
+    const std::shared_ptr<Device> old = share(id);
+    old->note({"crashed"});
+    devices_[id] = make_(id, old->life() + 1);
+    old->hand_over(*devices_[id]);
   }
 
  private:
-  std::vector<std::unique_ptr<Device>> devices_;
+  std::vector<std::shared_ptr<Device>> devices_;
   Maker make_;
 };
 

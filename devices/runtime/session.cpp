@@ -14,14 +14,14 @@ std::optional<Message> unless_refused(std::optional<Message> message) {
 
 }  // namespace
 
-Session::Session(Services& services, Device& first, Device& second, Time end,
+Session::Session(Services& services, std::shared_ptr<Device> first, std::shared_ptr<Device> second, Time end,
                  std::function<void()> on_idle)
     : services_(&services),
-      sides_{Side{.device = &first, .swaps = Inbox(*services.scheduler, kSwapWait)},
-             Side{.device = &second, .swaps = Inbox(*services.scheduler, kSwapWait)}},
+      sides_{Side{.device = std::move(first), .swaps = Inbox(*services.scheduler, kSwapWait)},
+             Side{.device = std::move(second), .swaps = Inbox(*services.scheduler, kSwapWait)}},
       end_(end),
       on_idle_(std::move(on_idle)),
-      link_(services.network->open(first.id(), second.id())) {}
+      link_(services.network->open(id(0), id(1))) {}
 
 void Session::greet() {
   for (const int from : {0, 1}) {
@@ -29,7 +29,7 @@ void Session::greet() {
                            .fields = sides_.at(from).device->profile().to_fields()};
     send(from, greeting, [this, to = 1 - from](const std::optional<Message>& message) {
       if (message) {
-        start(to, Profile::from_fields(message->fields));
+        start(to, Profile::from_fields(message->fields, sides_.at(to).device->profile().label_counts.size()));
       } else {
         sides_.at(to).device->note({"declined", "no_greeting"});
         finish(to);
@@ -114,7 +114,7 @@ Inbox& Session::offer(int from, const Message& message) {
 }
 
 void Session::answer_offers(int side) {
-  const Device& device = *sides_.at(side).device;
+  Device& device = *sides_.at(side).device;
   while (const std::optional<Reply> offer = sides_.at(side).swaps.try_pop()) {
     const Message answer = offer->message ? Message{.kind = MessageKind::kSwapAnswer,
                                                     .parts = {device.packed(device.model())}}
@@ -140,7 +140,7 @@ void Session::spawn(int side, std::function<Task<>()> task) {
   ++activities_;
   services_->scheduler->spawn(id(side),
                               [self = shared_from_this(), task = std::move(task)]() -> Task<> {
-                                co_await task();
+                                co_await unless_halted(task());
                                 self->release();
                               });
 }

@@ -16,7 +16,7 @@ namespace starling {
 class Session : public std::enable_shared_from_this<Session> {
  public:
   /// `on_idle` runs once, when neither side has anything left to do here. The link is then closed.
-  Session(Services& services, Device& first, Device& second, Time end,
+  Session(Services& services, std::shared_ptr<Device> first, std::shared_ptr<Device> second, Time end,
           std::function<void()> on_idle);
 
   /// Sends the greetings, which start each side's on_contact.
@@ -42,7 +42,7 @@ class Session : public std::enable_shared_from_this<Session> {
   using Delivery = std::function<void(std::optional<Message>)>;
 
   struct Side {
-    Device* device;
+    std::shared_ptr<Device> device;
     Inbox swaps;
     std::optional<Profile> peer;
     bool done = false;  ///< Its on_contact has ended, or will never start.

@@ -33,6 +33,7 @@ struct ContactSchedule {
   Time end = kNever;       ///< When the last encounter is over.
   std::int64_t count = 0;  ///< How many there will be, if that is known.
   std::function<std::vector<Edge>(std::int64_t round)> links;
+bool links_change = false;
 };
 
 /// What a run tells its contacts. It holds nothing about strategies but whether there is a server.

@@ -1,0 +1,49 @@
+#include "devices/decentralized/round_learner.h"
+#include "devices/families.h"
+
+namespace starling {
+namespace {
+
+/// Neighbours know only a public copy x̂_i of each model.  q_i = Q(x_i - x̂_i);  x̂_i ← x̂_i + q_i;
+/// x_i ← x_i + γ Σ_j W_ij (x̂_j - x̂_i). It keeps that sum, and not each neighbour's copy. All copies
+/// start at the shared initial weights.
+class ChocoSgd final : public RoundLearner {
+ public:
+  using RoundLearner::RoundLearner;
+
+ private:
+  void share() override {
+    Message::Part part = packed(model_ - public_);
+    if (!part.decoded) part.decoded = transmit(part.numbers, part.encoding, part.key);
+    sent_ = *part.decoded;
+    public_ = public_ + sent_;
+    send_to_all(part);
+  }
+
+  void mix(const Received& received) override {
+    std::vector<Term> terms{{1, pull_}, {0, std::exchange(sent_, {})}};
+    for (const auto& [from, message] : received) {
+      terms.push_back({metropolis_weight(message), message.part()});
+      terms[1].coefficient -= terms.back().coefficient;
+    }
+    pull_ = combine(terms);
+    model_ = combine({{1, model_}, {settings().number("gamma"), pull_}});
+  }
+
+  Weights public_ = model_;
+  Weights pull_ = 0 * model_;
+  Weights sent_;
+};
+
+}  // namespace
+
+void add_choco_sgd(StrategyRegistry& registry) {
+  Strategy strategy = in_rounds<ChocoSgd>();
+  strategy.needs_steady_links = true;
+  strategy.needs_fixed_graph = true;
+  strategy.kept_vectors = 2;
+  registry.add({"choco-sgd", "d-psgd with compression: devices send only a compressed change to a public copy of their model, and mix those copies.", "Koloskova, Stich and Jaggi, Decentralized stochastic optimization and gossip algorithms with compressed communication, ICML 2019",
+    RoundLearner::parameters() + Schema{{"gamma", Type::kNumber, "0.1", "The step towards consensus; harder compression needs a smaller one.", kShare}, {"uplink", Type::kStructure, "top-k", "The codec Q."}}}, strategy);
+}
+
+}  // namespace starling

@@ -1,0 +1,92 @@
+#include "devices/federated/fedavg.h"
+#include "devices/families.h"
+#include <cmath>
+
+namespace starling {
+namespace {
+
+/// Keeps some clients training at all times. An update's staleness t is how often the model changed
+/// while it was being made, and its weight is s(t) = (1 + t)^-exponent. Each change is a round.
+class AsynchronousServer : public Server {
+ public:
+  explicit AsynchronousServer(const DeviceSetup& setup) : Server(setup), settings_(setup.settings) {}
+
+  Task<> run() final {
+    const int concurrency = settings_->is("concurrency", "all") ? client_count() : settings_->count("concurrency");
+    int failures = 0;
+    while (true) {
+      const std::vector<DeviceId> idle = co_await draw_clients(concurrency - open_requests());
+      for (const DeviceId client : idle) {
+        sent_[client] = {round(), model_};
+        ask(client, Assignment::message(round(), kNever, {packed(model_)}));
+      }
+      const std::optional<Reply> reply = co_await next_reply();
+      const auto [version, start] = std::move(sent_.extract(reply->from).mapped());
+      failures = reply->message ? 0 : failures + 1;
+      // As in a synchronous round, one in which nobody answers still counts.
+      bool ends_round = failures > 0 && failures % client_count() == 0;
+      if (reply->message) {
+        const std::int64_t staleness = round() - version;
+        note({.event = "applied", .staleness = staleness});
+        ends_round = absorb(start, reply->message->part(), std::pow(1 + staleness, -settings_->number("staleness_exponent")));
+      }
+      if (ends_round) co_await finish_round();
+    }
+  }
+
+ protected:
+  /// Returns whether the model changed.
+  virtual bool absorb(const Weights& start, const Weights& change, double weight) = 0;
+
+  const Settings* settings_;
+
+ private:
+  std::map<DeviceId, std::pair<std::int64_t, Weights>> sent_;
+};
+
+/// x ← (1 - a) x + a y, where y is the client's model and a = alpha s(t).
+class FedAsyncServer final : public AsynchronousServer {
+ public:
+  using AsynchronousServer::AsynchronousServer;
+
+ private:
+  bool absorb(const Weights& start, const Weights& change, double weight) override {
+    const double share = settings_->number("alpha") * weight;
+    model_ = combine({{1 - share, model_}, {share, start}, {share, change}});
+    return true;
+  }
+};
+
+/// x ← x + server_lr Σ s(t_k) Δ_k / K, once K updates have come.
+class FedBuffServer final : public AsynchronousServer {
+ public:
+  using AsynchronousServer::AsynchronousServer;
+
+ private:
+  bool absorb(const Weights& /*start*/, const Weights& change, double weight) override {
+    buffer_.add(weight * change);
+    if (buffer_.count() < settings_->count("buffer")) return false;
+    model_ = combine({{1, model_}, {settings_->number("server_lr"), *buffer_.take()}});
+    return true;
+  }
+
+  Aggregator buffer_{choices().aggregator};
+};
+
+template <class ServerKind>
+Strategy asynchronous() {
+  return {.make_device = make<Client>(), .make_server = make<ServerKind>(), .check = [](const Settings& settings, const StrategyScope& scope) { check_client_count(settings, "concurrency", scope); }, .is_evaluated = false, .uses_epochs = true};
+}
+
+}  // namespace
+
+void add_asynchronous_federated(StrategyRegistry& registry) {
+  using enum Type;
+  const Schema common{{"concurrency", kInteger, "all", "Clients that train at once.", kCount, {"all"}}, {"staleness_exponent", kNumber, "0.5", "An update that missed t changes weighs (1 + t)^-this."}};
+  registry.add({"fedasync", "The server mixes each client's model into its own as it arrives, less so the staler it is. Each is a round.", "Xie, Koyejo and Gupta, Asynchronous federated optimization, 2019",
+    common + Schema{{"alpha", kNumber, "0.6", "The share of a fresh model.", kShare}}}, asynchronous<FedAsyncServer>());
+  registry.add({"fedbuff", "The server gathers changes as they arrive, weighted by staleness, and adds their mean when it has enough. That is a round.", "Nguyen et al., Federated learning with buffered asynchronous aggregation, AISTATS 2022",
+    common + aggregator_parameter() + Schema{{"buffer", kInteger, "10", "The changes that it waits for.", kCount}, {"server_lr", kNumber, "1", "Multiplies their mean.", kPositive}}}, asynchronous<FedBuffServer>());
+}
+
+}  // namespace starling

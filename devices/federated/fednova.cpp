@@ -1,0 +1,35 @@
+#include "devices/federated/fedavg.h"
+#include "devices/families.h"
+
+namespace starling {
+namespace {
+
+/// x ← x + (Σ p_k a_k) Σ p_k Δ_k / a_k, with p_k the share of examples and a_k the effective steps.
+class FedNovaServer final : public FedAvgServer {
+ public:
+  using FedAvgServer::FedAvgServer;
+
+ private:
+  void receive(const Update& update) override {
+    changes_.add((1 / update.effective_steps()) * update.change(), update.examples());
+    examples_ += update.examples();
+    weighted_steps_ += update.examples() * update.effective_steps();
+  }
+
+  void advance(const Weights& change) override {
+    model_ = combine({{1, model_}, {std::exchange(weighted_steps_, 0) / std::exchange(examples_, 0), change}});
+  }
+
+  double examples_ = 0;
+  double weighted_steps_ = 0;
+};
+
+}  // namespace
+
+void add_fednova(StrategyRegistry& registry) {
+  Strategy strategy = synchronous<FedNovaServer>();
+  strategy.needs_sgd = true;
+  registry.add({"fednova", "fedavg, with each change divided by its client's steps, so that those who take more do not weigh more.", "Wang, Liu, Liang, Joshi and Poor, Tackling the objective inconsistency problem in heterogeneous federated optimization, NeurIPS 2020", FedAvgServer::parameters()}, strategy);
+}
+
+}  // namespace starling

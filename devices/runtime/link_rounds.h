@@ -1,0 +1,54 @@
+#pragma once
+
+#include <map>
+#include "devices/runtime/population.h"
+#include "devices/runtime/services.h"
+#include "sim/contacts/contacts.h"
+
+namespace starling {
+
+/// Drives the strategies that work on a graph of permanent links as a whole, in rounds or freely.
+class LinkRounds {
+ public:
+  LinkRounds(Services& services, Population& population) : services_(&services), population_(&population) {}
+
+  void start(ContactSchedule schedule, bool in_rounds);
+  void on_presence(DeviceId id, bool online);
+  /// Starts a device that runs freely.
+  void launch(DeviceId id);
+
+  const std::vector<DeviceId>& neighbours(DeviceId id) const { return neighbours_.at(id); }
+  void send(DeviceId from, DeviceId to, const Message& message);
+  void count_iteration();
+
+  std::int64_t occurred() const { return occurred_; }
+  std::int64_t opened() const { return opened_; }
+
+ private:
+  struct Link {
+    Network::LinkId id = 0;
+    int messages = 0;
+  };
+
+  void next_graph();
+  void schedule_round();
+  void start_round();
+  Task<> take_part(std::shared_ptr<Device> device);
+void settle(int activities);
+
+  Services* services_;
+  Population* population_;
+  ContactSchedule schedule_;
+  
+  bool stalled_ = false;  ///< Everyone is offline.
+  std::int64_t round_ = 0;
+  std::int64_t iterations_ = 0;
+  std::int64_t occurred_ = 0;
+  std::int64_t opened_ = 0;
+  std::int64_t activities_ = 0;
+  std::vector<std::vector<DeviceId>> neighbours_;
+  std::vector<std::shared_ptr<Device>> taking_part_;
+  std::map<Edge, Link> links_;
+};
+
+}  // namespace starling

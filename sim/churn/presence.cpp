@@ -1,0 +1,46 @@
+#include "sim/churn/presence.h"
+
+#include <utility>
+
+namespace starling {
+
+Presence::Presence(Scheduler& scheduler, int devices, Availability availability, std::function<void(DeviceId, bool)> on_change)
+    : scheduler_(&scheduler), availability_(std::move(availability)), on_change_(std::move(on_change)), states_(devices) {
+  for (DeviceId id = 0; availability_ && id < devices; ++id) {
+    const std::optional<Period> first = availability_(id);
+    if (!first || first->start > 0) {
+      states_[id] = State::kOffline;
+      ++offline_;
+    }
+    play(id, first);
+  }
+}
+
+void Presence::schedule(DeviceId id, Time time, std::function<void()> action) {
+  scheduler_->events().at(time, Phase::kPresence, id, [this, id, action = std::move(action)] {
+    if (!is_retired(id)) action();
+  });
+}
+
+void Presence::play(DeviceId id, const std::optional<Period>& period) {
+  if (!period) return;
+  schedule(id, std::max<Time>(period->start, 0), [this, id] { change(id, State::kOnline); });
+  schedule(id, period->end, [this, id] {
+    change(id, State::kOffline);
+    play(id, availability_(id));
+  });
+}
+
+void Presence::retire(DeviceId id) {
+  schedule(id, scheduler_->now(), [this, id] { change(id, State::kRetired); });
+}
+
+void Presence::change(DeviceId id, State state) {
+  const bool online = state == State::kOnline;
+  if ((std::exchange(states_[id], state) == State::kOnline) == online) return;
+  offline_ += online ? -1 : 1;
+  on_change_(id, online);
+  if (online) scheduler_->wake(waiter_);
+}
+
+}  // namespace starling

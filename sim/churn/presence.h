@@ -1,0 +1,48 @@
+#pragma once
+
+#include <functional>
+#include <optional>
+#include <vector>
+#include "sim/engine/scheduler.h"
+
+namespace starling {
+
+struct Period {
+  Time start = 0;
+  Time end = 0;
+};
+
+/// Gives each device's periods online, one a call, in order and apart; then nothing.
+using Availability = std::function<std::optional<Period>(DeviceId)>;
+
+/// Who is online. A server always is.
+class Presence {
+ public:
+  /// Without an `availability`, all stay online until they retire.
+  Presence(Scheduler& scheduler, int devices, Availability availability, std::function<void(DeviceId, bool online)> on_change);
+
+  bool is_online(DeviceId id) const { return id >= std::ssize(states_) || states_[id] == State::kOnline; }
+  bool is_retired(DeviceId id) const { return id < std::ssize(states_) && states_[id] == State::kRetired; }
+  int offline_count() const { return offline_; }
+
+  /// Takes it offline for good, later in this instant.
+  void retire(DeviceId id);
+  /// Waits until any device comes online. Only one task may.
+  Task<> wait_for_return() { return scheduler_->wait(waiter_, "a client to come online"); }
+
+ private:
+  enum class State : std::uint8_t { kOnline, kOffline, kRetired };
+
+  void schedule(DeviceId id, Time time, std::function<void()> action);
+  void play(DeviceId id, const std::optional<Period>& period);
+  void change(DeviceId id, State state);
+
+  Scheduler* scheduler_;
+  Availability availability_;
+  std::function<void(DeviceId, bool)> on_change_;
+  std::vector<State> states_;
+  int offline_ = 0;
+  Scheduler::Ticket waiter_ = 0;
+};
+
+}  // namespace starling
