@@ -27,6 +27,8 @@ add_compile_options(-Wall -Wextra -Wpedantic -Wno-missing-field-initializers)
 if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU")
   # GCC raises this falsely when a std::optional is moved; clang-tidy covers the real cases.
   add_compile_options(-Wno-maybe-uninitialized)
+  # And this for Asio coroutine frames, once their allocator is inlined.
+  add_compile_options(-Wno-mismatched-new-delete)
 endif()
 # Only the CPU kernels gain from -O3, and they ask for it.
 string(REPLACE "-O3" "-O2" CMAKE_CXX_FLAGS_RELEASE "${CMAKE_CXX_FLAGS_RELEASE}")
@@ -54,10 +56,7 @@ find_package(indicators REQUIRED)
 if(NOT STARLING_SANITIZE)
   find_package(Torch REQUIRED)
 endif()
-# Only Boost's headers are used, and header-only packages of it ship no CMake config.
-find_path(Boost_INCLUDE_DIR boost/asio/any_completion_handler.hpp REQUIRED)
-add_library(Boost::headers INTERFACE IMPORTED)
-target_include_directories(Boost::headers INTERFACE ${Boost_INCLUDE_DIR})
+include(tools/cmake/libraries.cmake)
 
 # A target sees only its own folder and those of the targets it links to, so an include that points
 # the wrong way does not compile.

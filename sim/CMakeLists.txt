@@ -2,15 +2,21 @@ add_library(starling_sim STATIC
   codes.cpp
   log.cpp
   random.cpp
+  churn/availability.cpp
   churn/presence.cpp
+  contacts/connection_events.cpp
   contacts/contacts.cpp
+  contacts/device_names.cpp
+  contacts/edge_list.cpp
   contacts/interval_table.cpp
   contacts/mobility.cpp
   contacts/proximity.cpp
+  contacts/random_pairs.cpp
   contacts/sequence.cpp
   contacts/topology.cpp
   contacts/trace.cpp
   contacts/walkers.cpp
+  contacts/waypoints.cpp
   engine/event_queue.cpp
   engine/scheduler.cpp
   graph/batching_executor.cpp
@@ -27,6 +33,8 @@ add_library(starling_sim STATIC
   settings/registry.cpp
   settings/settings.cpp
   text/files.cpp
+  text/headed_table.cpp
+  text/input_file.cpp
   text/strings.cpp
   text/table_reader.cpp
   text/timestamp.cpp

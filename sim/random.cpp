@@ -50,6 +50,18 @@ double Random::normal() {
   return radius * std::cos(2 * std::numbers::pi * uniform());
 }
 
+/// Marsaglia and Tsang (2000), at shape + 1, brought down by a power of a uniform draw.
+double Random::log_gamma(double shape) {
+  const double d = shape + (2.0 / 3);
+  while (true) {
+    const double x = normal();
+    const double root = 1 + (x / std::sqrt(9 * d));
+    const double v = root * root * root;
+    if (v <= 0 || std::log1p(-uniform()) >= (x * x / 2) + d - (d * v) + (d * std::log(v))) continue;
+    return std::log(d * v) + (std::log1p(-uniform()) / shape);
+  }
+}
+
 double Random::power_law(double exponent, double low, double high) {
   const double tail_cut = std::pow(low / high, exponent);
   return low * std::pow(1 - (uniform() * (1 - tail_cut)), -1 / exponent);

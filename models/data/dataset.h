@@ -58,6 +58,7 @@ Augmentation augmentation;
 std::vector<std::string> users;
 bool is_table = false;  ///< Its columns have units of their own, as an image's pixels do not.
   std::map<std::string, std::string> inputs;  ///< The SHA-256 of each file, by name.
+std::string digest;  ///< The same hashes in the order of reading, which no move of the files changes.
 
   std::int64_t bytes() const;
 };
@@ -69,5 +70,12 @@ DatasetRegistry builtin_datasets();
 
 void add_fashion_mnist(DatasetRegistry& registry);
 void add_synthetic(DatasetRegistry& registry);
+void add_image_sets(DatasetRegistry& registry);
+void add_npz(DatasetRegistry& registry);
+void add_leaf(DatasetRegistry& registry);
+void add_csv_data(DatasetRegistry& registry);
+
+/// Applies `validation`, `normalize` and `augment`, which every data set has.
+void prepare(Dataset& data, const Settings& settings);
 
 }  // namespace starling

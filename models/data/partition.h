@@ -14,6 +14,9 @@ struct PartitionContext {
   const Dataset* data = nullptr;
   int members = 0;
   std::uint64_t seed = 0;
+int devices = 0;  ///< In the whole run.
+int districts = 0;  ///< Of its contacts, if they have any.
+std::map<std::string, std::string>* inputs = nullptr;  ///< Takes the SHA-256 of any file that is read.
 };
 
 /// The training examples of a device, which is the `member`th. It is pure, safe to call from any
@@ -24,6 +27,8 @@ using PartitionMaker = std::function<Partition(const Settings&, const PartitionC
 using PartitionRegistry = Registry<PartitionMaker>;
 
 PartitionRegistry builtin_partitions();
+void add_dealt_partitions(PartitionRegistry& registry);
+void add_label_partitions(PartitionRegistry& registry);
 
 /// Reads a list of distinct labels of `data`, and sorts it.
 Labels read_labels(const Node& list, const Dataset& data, const std::string& path);

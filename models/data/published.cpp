@@ -56,11 +56,12 @@ class Search {
 
   std::optional<SharedBytes> at_publishers(const PublishedSet::File& file, const fs::path& cache) {
     for (const std::string& folder : set_->urls) {
-      const std::string url = folder + file.name + ".gz";
-      const fs::path path = scratch(cache) / "download.gz";
+      const std::string url = folder + published_name(file);
+const fs::path path = scratch(cache) / "download.gz";
       log_info("downloading " + url);
       try {
-        download(url, path);
+        fs::remove(path);  // An earlier download may still be mapped.
+download(url, path);
         if (auto bytes = verified(file, path, url)) return bytes;
       } catch (const std::runtime_error& error) {
         faults_.push_back(url + ": " + error.what());
@@ -71,17 +72,19 @@ class Search {
 
   [[noreturn]] void give_up(const PublishedSet::File& missing, const std::string& folder) const {
     std::vector<std::string> names;
-    for (const PublishedSet::File& file : set_->files) names.push_back(file.name + ".gz");
+    for (const PublishedSet::File& file : set_->files) names.push_back(published_name(file));
     std::string message = text("could not get {} of {}", missing.name, set_->name);
     for (const std::string& fault : faults_) message += "\n  " + fault;
     throw InputError(text("{}\nPut these files in {}: {}", message, folder, joined(names)));
   }
 
  private:
-  std::optional<SharedBytes> verified(const PublishedSet::File& file, const fs::path& path,
+std::string published_name(const PublishedSet::File& file) const { return set_->is_zipped_anew ? file.name + ".gz" : file.name; }
+
+std::optional<SharedBytes> verified(const PublishedSet::File& file, const fs::path& path,
                                       const std::string& shown_as) {
     try {
-      const SharedBytes bytes = path.extension() == ".gz"
+      const SharedBytes bytes = set_->is_zipped_anew && path.extension() == ".gz"
                                     ? SharedBytes::of(read_bytes(path, kLargestFile))
                                     : map_file(path);
       if (sha256(bytes.view) == file.sha256) return bytes;

@@ -25,35 +25,43 @@ constexpr int kRowsSearchedForHeader = 30;
 /// Header names without case, spaces or punctuation. The first is the one that `columns` uses.
 constexpr std::array<std::string_view, kRoles> kHeaderNames{
     "a client1 node1 device1 id1 user1 host1 peer1 clienta nodea devicea ida usera source src from "
-    "i u observer",
+    "i u observer userid deviceid",
     "b client2 node2 device2 id2 user2 host2 peer2 clientb nodeb deviceb idb userb target "
-    "destination dst to j v seen",
+    "destination dst to j v seen seenuserid",
     "start timestart starttime tstart begin begintime timebegin first up onset",
     "end timeend endtime tend stop stoptime finish last down terminus",
     "duration dur length contactduration"};
 
-struct Layout {
+struct Columns {
   std::array<int, kRoles> column{kAbsent, kAbsent, kAbsent, kAbsent, kAbsent};
   std::array<Time, kRoles> unit{};  ///< Where the header gives one, as in "start (ms)".
   std::string repeated;             ///< A header that names a role for the second time.
   std::size_t width = 0;
 
   bool has(Role role) const { return column.at(role) != kAbsent; }
-  bool complete() const {
-    return has(kA) && has(kB) && has(kStart) && (has(kEnd) || has(kDuration));
-  }
+  bool suit(const IntervalFormat& format) const {
+  return has(kA) && has(kB) != format.one_device && has(kStart) && (has(kEnd) || has(kDuration) || format.sighting_interval);
+}
 };
 
-Layout layout_of(const std::vector<std::string>& header) {
-  Layout layout{.width = header.size()};
-  for (int column = 0; column < std::ssize(header); ++column) {
+bool names_role(const std::string& name, std::size_t role, const IntervalFormat& format) {
+  std::string names(kHeaderNames.at(role));
+  if (role == kStart && format.sighting_interval) names += " t time timestamp";
+  if (role == kA && format.one_device) names += " device user client node id";
+  return std::ranges::count(split(names, ' '), name) > 0;
+}
+
+Columns layout_of(const std::vector<std::string>& header, const IntervalFormat& format) {
+  Columns layout{.width = header.size()};
+for (int column = 0; column < std::ssize(header); ++column) {
     std::vector<std::string> words = split(slug(header[column]), '-');
     const auto unit =
         words.size() > 1 ? parse_quantity("1" + words.back(), Dimension::kTime) : std::nullopt;
     if (unit) words.pop_back();
+if (column == 0 && words.size() > 1 && words.front() == "format") words.erase(words.begin());  // CRAWDAD's habit.
     const std::string name = joined(words, "");
     for (std::size_t role = 0; role < kRoles; ++role) {
-      if (std::ranges::count(split(kHeaderNames.at(role), ' '), name) == 0) continue;
+      if (!names_role(name, role, format)) continue;
       if (layout.column.at(role) != kAbsent) layout.repeated = header[column];
       layout.column.at(role) = column;
       layout.unit.at(role) = static_cast<Time>(unit.value_or(0));
@@ -64,16 +72,16 @@ Layout layout_of(const std::vector<std::string>& header) {
 
 struct Table {
   TableReader reader;  ///< Its next row is the first of the data.
-  Layout layout;
+  Columns layout;
 };
 
-std::optional<Table> find_header(std::string_view content, const std::string& source) {
+std::optional<Table> find_header(std::string_view content, const std::string& source, const IntervalFormat& format) {
   for (const char separator : kSeparators) {
     TableReader reader(content, source, separator);
     try {
       for (int row = 0; row < kRowsSearchedForHeader && reader.next_or_comment(); ++row) {
-        Layout layout = layout_of(reader.cells());
-        if (layout.complete()) return Table{reader, std::move(layout)};
+        Columns layout = layout_of(reader.cells(), format);
+if (layout.suit(format)) return Table{reader, std::move(layout)};
       }
     } catch (const InputError&) {
       continue;  // The quotes do not pair up under this separator.
@@ -92,7 +100,7 @@ bool has_digit_first(const std::string& cell) {
 }
 
 /// For a file whose columns the config lists. A title or a header may stand above the data.
-Table find_first_row(std::string_view content, const std::string& source, const Layout& layout) {
+Table find_first_row(std::string_view content, const std::string& source, const Columns& layout) {
   for (const char separator : kSeparators) {
     TableReader reader(content, source, separator);
     for (int row = 0; row < kRowsSearchedForHeader; ++row) {
@@ -108,15 +116,14 @@ Table find_first_row(std::string_view content, const std::string& source, const 
       }
     }
   }
-  throw InputError({source}, text("no row near the top has the {} columns that contacts.columns "
-                                  "lists, with a time in the start column",
+  throw InputError({source}, text("no row near the top has the {} columns that are " "expected, with a time in the start column",
                                   layout.width));
 }
 
 class RowReader {
  public:
-  RowReader(Table table, Time time_unit)
-      : reader_(std::move(table.reader)), layout_(std::move(table.layout)), time_unit_(time_unit) {}
+  RowReader(Table table, const IntervalFormat& format)
+      : reader_(std::move(table.reader)), layout_(std::move(table.layout)), format_(&format) {}
 
   RawTrace read_all() && {
     std::int64_t self_contacts = 0;
@@ -124,7 +131,8 @@ class RowReader {
     while (reader_.next()) {
       check_width();
       const Time start = instant(kStart);
-      const Encounter row{device(kA), device(kB), start, end_after(start)};
+      if (format_->sighting_interval && (parse_number(cell(kA)).value_or(0) < 0 || parse_number(cell(kB)).value_or(0) < 0)) continue;  // Nobody was seen.
+const Encounter row{device(kA), format_->one_device ? kNobody : device(kB), start - format_->sighting_interval.value_or(0), format_->sighting_interval ? start : end_after(start)};
       if (row.a != row.b) {
         trace_.rows.push_back(row);
       } else if (self_contacts++ == 0) {
@@ -157,27 +165,16 @@ class RowReader {
   }
 
   DeviceId device(Role role) {
-    std::string name = cell(role);
-    if (name.empty()) fail("a device id is empty");
-    // "7", "07" and "7.0" are one device; pandas and spreadsheets write all three.
-    const std::size_t mark = name.find_first_of(".,");
-    const bool whole =
-        mark == std::string::npos || (mark + 1 < name.size() && mark + 4 != name.size() &&
-                                      name.find_first_not_of('0', mark + 1) == std::string::npos);
-    if (const auto id = parse_integer(std::string_view(name).substr(0, mark)); id && whole) {
-      name = std::to_string(*id);
-    }
-    const auto [place, is_new] = index_of_.emplace(name, trace_.names.size());
-    if (is_new) trace_.names.push_back(std::move(name));
-    return place->second;
-  }
+    if (cell(role).empty()) fail("a device id is empty");
+return trace_.names.index_of(cell(role));
+}
 
-  std::optional<Time> amount(Role role) {
+std::optional<Time> amount(Role role) {
     const auto number = reader_.number(layout_.column.at(role));
     if (!number) return std::nullopt;
-    const Time unit = layout_.unit.at(role) != 0 ? layout_.unit.at(role) : time_unit_;
+    const Time unit = layout_.unit.at(role) != 0 ? layout_.unit.at(role) : format_->time_unit;
     if (std::abs(*number * unit) > kLongestTime) {
-      fail(text("the time {} is over 100 years; if it is not in seconds, set contacts.time_unit",
+      fail(text("the time {} is over 100 years; if it is not in seconds, set time_unit",
                 quote(cell(role))));
     }
     return std::llround(*number * unit);
@@ -217,19 +214,23 @@ class RowReader {
   }
 
   TableReader reader_;
-  Layout layout_;
-  Time time_unit_;
+  Columns layout_;
+  const IntervalFormat* format_;
   std::string_view time_style_;
-  std::unordered_map<std::string, DeviceId> index_of_;
+  
   RawTrace trace_;
 };
 
 Table find_table(std::string_view content, const std::string& source,
-                 const std::vector<std::string>& columns) {
-  if (trimmed(content).empty()) throw InputError({source}, "the file is empty");
-  if (!columns.empty()) return find_first_row(content, source, layout_of(columns));
-  std::optional<Table> table = find_header(content, source);
-  if (!table) {
+                 const IntervalFormat& format) {
+if (trimmed(content).empty()) throw InputError({source}, "the file is empty");
+if (!format.columns.empty()) return find_first_row(content, source, layout_of(format.columns, format));
+std::optional<Table> table = find_header(content, source, format);
+if (!table && !format.usual_columns.empty()) return find_first_row(content, source, layout_of(format.usual_columns, format));
+if (!table && format.one_device) {
+  throw InputError({source, 1}, "found no header that names a device, a start, and an end or a duration. Add one, or list the columns in the config, as in 'columns: [a, start, end]'");
+}
+if (!table) {
     throw InputError({source, 1},
                      "found no header that names two devices (client1 and client2, or a and b), a "
                      "start, and an end or a duration. Add one, or list the columns in the config, "
@@ -238,7 +239,7 @@ Table find_table(std::string_view content, const std::string& source,
   if (!table->layout.repeated.empty()) {
     throw InputError(table->reader.where(),
                      text("the column {} means the same as an earlier one; rename one of them, or "
-                          "set contacts.columns",
+                          "set columns in the config",
                           quote(table->layout.repeated)));
   }
   return *table;
@@ -246,16 +247,26 @@ Table find_table(std::string_view content, const std::string& source,
 
 }  // namespace
 
-bool are_complete_columns(const std::vector<std::string>& columns) {
-  const Layout layout = layout_of(columns);
-  return layout.complete() && layout.repeated.empty();
+Schema interval_parameters() {
+  return {{"columns", Type::kStructure, kUnset, "For a file without a header: a list from a, b, start, end, duration and skip."},
+    {"time_unit", Type::kChoice, "s", "The unit of its times, unless its header gives one.", {}, {"ns", "us", "ms", "s", "min", "h", "d"}}};
 }
 
-RawTrace read_interval_table(std::string_view content, const std::string& source,
-                             const IntervalFormat& format) {
-  RawTrace trace =
-      RowReader(find_table(content, source, format.columns), format.time_unit).read_all();
-  if (trace.rows.empty()) throw InputError({source}, "it holds no contacts");
+IntervalFormat read_interval_format(const Settings& settings, IntervalFormat format) {
+  format.time_unit = static_cast<Time>(*parse_quantity("1" + settings.text("time_unit"), Dimension::kTime));
+  if (!settings.has("columns")) return format;
+  const Parameter role{.type = Type::kChoice, .words = {"a", "b", "start", "end", "duration", "skip"}};
+  for (const Node& column : settings.node("columns").items) format.columns.push_back(checked(role, column, settings.path("columns")).text);
+  const Columns layout = layout_of(format.columns, format);
+  if (!settings.node("columns").is_list() || !layout.suit(format) || !layout.repeated.empty()) {
+    settings.fail("columns", text("must list a, {}start{}, once each", format.one_device ? "" : "b, ", format.sighting_interval ? "" : ", and end or duration"));
+  }
+  return format;
+}
+
+RawTrace read_interval_table(std::string_view content, const std::string& source, const IntervalFormat& format) {
+  RawTrace trace = RowReader(find_table(content, source, format), format).read_all();
+if (trace.rows.empty()) throw InputError({source}, "it holds no contacts");
   return trace;
 }
 

@@ -2,9 +2,17 @@
 
 #include "sim/contacts/contacts.h"
 #include "sim/text/strings.h"
+#include <algorithm>
+#include <cmath>
+#include <set>
+#include "sim/contacts/edge_list.h"
+#include "sim/random.h"
+#include "sim/text/input_file.h"
 
 namespace starling {
 namespace {
+
+Edge ordered(DeviceId a, DeviceId b) { return std::minmax(a, b); }
 
 class Star final : public ContactPlan {
  public:
@@ -32,6 +40,136 @@ class Star final : public ContactPlan {
   Settings settings_;
 };
 
+class EdgeFile final : public ContactPlan {
+ public:
+  explicit EdgeFile(Settings settings) : settings_(std::move(settings)) {
+    const InputFile file(settings_, "path");
+    hash_ = file.sha256;
+    list_ = read_edge_list(file.content, file.path);
+  }
+
+  std::optional<int> devices() const override { return list_.devices; }
+  std::map<std::string, std::string> inputs() const override { return {{settings_.text("path"), hash_}}; }
+  std::map<std::string, DeviceId> ids(int devices) const override { return list_.names.by_name(list_.names.assign_ids(devices)); }
+
+  ContactSchedule open(const ContactContext& context) const override {
+    if (list_.devices > context.devices) settings_.fail("path", text("has {} devices, but the config has only {}", list_.devices, context.devices));
+    const std::vector<DeviceId> ids = list_.names.assign_ids(context.devices);
+    std::vector<Edge> edges;
+    for (const auto& [a, b] : list_.edges) edges.emplace_back(std::minmax(ids[a], ids[b]));
+    std::ranges::sort(edges);
+    return {.links = [edges](std::int64_t /*round*/) { return edges; }};
+  }
+
+ private:
+  Settings settings_;
+  std::string hash_;
+  EdgeList list_;
+};
+
+using Edges = std::vector<Edge>;
+using GraphMaker = Edges (*)(const Settings&, int devices, Random&);
+
+class GeneratedGraph final : public ContactPlan {
+ public:
+  GeneratedGraph(Settings settings, GraphMaker make) : settings_(std::move(settings)), make_(make) {}
+
+  ContactSchedule open(const ContactContext& context) const override {
+    const auto draw = [this, context](std::int64_t round) {
+      Random random(random_key(context.seed, "graph", 0, round));
+      Edges edges = make_(settings_, context.devices, random);
+      for (Edge& edge : edges) edge = ordered(edge.first, edge.second);
+      std::ranges::sort(edges);
+      return edges;
+    };
+    const Edges first = draw(0);
+    if (settings_.has("fresh") && settings_.flag("fresh")) return {.links = draw, .links_change = true};
+    return {.links = [first](std::int64_t /*round*/) { return first; }};
+  }
+
+ private:
+  Settings settings_;
+  GraphMaker make_;
+};
+
+void limit_edges(const Settings& settings, double edges) {
+  if (edges > 2e7) settings.fail("kind", "gives more than the limit of 20 million links");
+}
+
+/// Each device is linked to the next `reach`, round a circle.
+Edges lattice(const Settings& settings, int devices, int reach) {
+  limit_edges(settings, 1.0 * devices * reach);
+  Edges edges;
+  for (int step = 1; step <= reach && 2 * step <= devices; ++step) {
+    for (DeviceId id = 0; id < (2 * step == devices ? step : devices); ++id) edges.push_back(ordered(id, (id + step) % devices));
+  }
+  return edges;
+}
+
+int read_degree(const Settings& settings, int devices) {
+  if (settings.count("degree") >= devices) settings.fail("degree", text("must be below the number of devices, {}", devices));
+  return settings.count("degree");
+}
+
+Edges line_graph(const Settings& /*settings*/, int devices, Random& /*random*/) {
+  Edges edges;
+  for (DeviceId id = 1; id < devices; ++id) edges.emplace_back(id - 1, id);
+  return edges;
+}
+
+/// A lattice, scrambled by swapping the ends of two links ten times for each link.
+Edges regular_graph(const Settings& settings, int devices, Random& random) {
+  const int degree = read_degree(settings, devices);
+  if (degree % 2 == 1 && devices % 2 == 1) settings.fail("degree", "and the number of devices cannot both be odd");
+  Edges edges = lattice(settings, devices, degree / 2);
+  for (DeviceId id = 0; degree % 2 == 1 && id < devices / 2; ++id) edges.emplace_back(id, id + (devices / 2));
+  std::set<Edge> present(edges.begin(), edges.end());
+  for (std::size_t swap = 0; swap < 10 * edges.size(); ++swap) {
+    Edge& one = edges[random.below(std::ssize(edges))];
+    Edge& other = edges[random.below(std::ssize(edges))];
+    const auto [c, d] = random.below(2) == 0 ? other : Edge(other.second, other.first);
+    const Edge first = ordered(one.first, c);
+    const Edge second = ordered(one.second, d);
+    if (one.first == c || one.second == d || &one == &other || present.contains(first) || present.contains(second)) continue;
+    present.erase(std::exchange(one, first));
+    present.erase(std::exchange(other, second));
+    present.insert({first, second});
+  }
+  return edges;
+}
+
+/// Jumps from link to link by geometric gaps, so the cost follows the links (Batagelj and Brandes).
+Edges erdos_renyi_graph(const Settings& settings, int devices, Random& random) {
+  const double chance = settings.number("probability");
+  limit_edges(settings, chance * devices * devices / 2);
+  Edges edges;
+  double b = -1;
+  for (DeviceId a = 1; a < devices;) {
+    b += 1 + (chance < 1 ? std::floor(std::log1p(-random.uniform()) / std::log1p(-chance)) : 0);
+    for (; b >= a && a < devices; ++a) b -= a;
+    if (a < devices) edges.emplace_back(static_cast<DeviceId>(b), a);
+  }
+  return edges;
+}
+
+Edges small_world_graph(const Settings& settings, int devices, Random& random) {
+  const int degree = read_degree(settings, devices);
+  if (degree % 2 == 1) settings.fail("degree", "must be even");
+  Edges edges = lattice(settings, devices, degree / 2);
+  std::set<Edge> present(edges.begin(), edges.end());
+  const double chance = settings.number("rewire");
+  for (Edge& edge : edges) {
+    constexpr int kTries = 100;  // A device may already be linked to nearly everyone.
+    for (int tries = random.uniform() < chance ? kTries : 0; tries > 0; --tries) {
+      const Edge moved = ordered(edge.first, static_cast<DeviceId>(random.below(devices)));
+      if (moved.first == moved.second || !present.insert(moved).second) continue;
+      present.erase(std::exchange(edge, moved));
+      break;
+    }
+  }
+  return edges;
+}
+
 }  // namespace
 
 void add_topology_contacts(ContactRegistry& registry) {
@@ -44,6 +182,19 @@ void add_topology_contacts(ContactRegistry& registry) {
                                 "The device in the middle when there is no server; 0 if not given.",
                                 {.max = kMaxDevices}}}},
                [](const Settings& settings) { return std::make_shared<Star>(settings); });
+using enum Type;
+const auto add = [&](Description description, GraphMaker make) {
+  registry.add(std::move(description), [make](const Settings& settings) { return std::make_shared<GeneratedGraph>(settings, make); });
+};
+const Parameter fresh{"fresh", kFlag, "false", "Draws a new graph for every round."};
+const Parameter degree{"degree", kInteger, "4", "The links of each device.", {.min = 1, .max = kMaxDevices}};
+add({"ring", "Permanent links round a circle, in id order."}, [](const Settings& settings, int devices, Random&) { return lattice(settings, devices, 1); });
+add({"line", "Permanent links from each device to the next."}, line_graph);
+add({"complete", "A permanent link between every two devices."}, [](const Settings& settings, int devices, Random&) { return lattice(settings, devices, devices / 2); });
+add({"regular", "Random permanent links, equally many for each device.", "", {degree, fresh}}, regular_graph);
+add({"erdos-renyi", "Each pair has a permanent link by chance. The graph may be in pieces.", "", {{"probability", kNumber, kRequired, "Give the chance of each link.", {.max = 1, .open_min = true}}, fresh}}, erdos_renyi_graph);
+add({"small-world", "Permanent links to the nearest devices round a circle, some of which are moved to random ones.", "Watts and Strogatz, Collective dynamics of small-world networks, Nature 1998", {degree, {"rewire", kNumber, "0.1", "The chance that a link is moved.", kShare}, fresh}}, small_world_graph);
+registry.add({"edge-list", "Permanent links from a file with two devices a row. A first line with one number gives the count of devices.", "", {{"path", kPath, kRequired, "Give the file."}}}, [](const Settings& settings) { return std::make_shared<EdgeFile>(settings); });
 }
 
 }  // namespace starling

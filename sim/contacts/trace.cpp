@@ -1,43 +1,14 @@
 #include <algorithm>
-#include <tuple>
 #include <unordered_map>
-#include <utility>
-
 #include "sim/contacts/contacts.h"
 #include "sim/contacts/interval_table.h"
+#include "sim/contacts/waypoints.h"
 #include "sim/log.h"
-#include "sim/text/files.h"
+#include "sim/text/input_file.h"
 #include "sim/text/strings.h"
-#include "sim/text/units.h"
 
 namespace starling {
 namespace {
-
-constexpr std::size_t kMaxTraceBytes = std::size_t{4} << 30U;
-
-IntervalFormat read_format(const Settings& settings) {
-  IntervalFormat format;
-  format.time_unit = static_cast<Time>(
-      parse_quantity("1" + settings.text("time_unit"), Dimension::kTime).value_or(0));
-  if (!settings.has("columns")) return format;
-  const Parameter role{.type = Type::kChoice,
-                       .words = {"a", "b", "start", "end", "duration", "skip"}};
-  for (const Node& column : settings.node("columns").items) {
-    format.columns.push_back(checked(role, column, settings.path("columns")).text);
-  }
-  if (!settings.node("columns").is_list() || !are_complete_columns(format.columns)) {
-    settings.fail("columns", "must list a, b, start, and end or duration, once each");
-  }
-  return format;
-}
-
-void refuse_pickle(std::string_view bytes, const std::string& path) {
-  if (bytes.size() < 2 || bytes[0] != '\x80' || bytes[1] < 2 || bytes[1] > 5) return;
-  throw InputError({path},
-                   text("this is a Python pickle. Turn it into CSV with: python -c \"import "
-                        "pandas; pandas.read_pickle('{}').to_csv('trace.csv')\"",
-                        path));
-}
 
 /// Joins each pair's overlapping or touching rows, which must be sorted by start.
 void merge_overlaps(std::vector<Encounter>& rows) {
@@ -57,145 +28,151 @@ void merge_overlaps(std::vector<Encounter>& rows) {
   rows.resize(kept);
 }
 
-class Trace final : public ContactPlan {
+
+/// Rows in order of start, with the options that all formats share applied.
+class Timetable {
  public:
-  explicit Trace(Settings settings) : settings_(std::move(settings)) {
-    read();
-    if (settings_.has("max_id")) drop_outsiders(settings_.integer("max_id"));
+  /// `length` is the least that one play of it lasts.
+  Timetable(const Settings& settings, std::vector<Encounter> rows, Time origin, Time length)
+      : rows_(std::move(rows)), length_(length), plays_(settings.integer("repeat")) {
     std::ranges::stable_sort(rows_, {}, &Encounter::start);
-    const Time first = rows_.front().start;
-    const Time last = std::ranges::max(rows_, {}, &Encounter::end).end;
-    if (last > later(std::max<Time>(first, 0), kLongestTime) + std::min<Time>(first, 0)) {
-      settings_.fail("path", "spans more than the limit of 100 years");
-    }
+    const Time shortest = settings.time("min_duration");
     for (Encounter& row : rows_) {
-      row.start -= first;
-      row.end = std::max(row.end - first, row.start + settings_.time("min_duration"));
+      if (row.end > later(std::max<Time>(origin, 0), kLongestTime) + std::min<Time>(origin, 0)) settings.fail("path", "spans more than the limit of 100 years");
+      row.start -= origin;
+      row.end = std::max(row.end - origin, row.start + shortest);
       length_ = std::max(length_, row.end);
     }
-    if (settings_.flag("merge")) merge_overlaps(rows_);
-    if (repeated(length_, settings_.integer("repeat")) > kLongestTime) {
-      settings_.fail("repeat", "makes the trace longer than the limit of 100 years");
+    if (settings.flag("merge")) merge_overlaps(rows_);
+    if (repeated(length_, plays_) > kLongestTime) settings.fail("repeat", "makes the trace longer than the limit of 100 years");
+    const auto empty = std::ranges::count_if(rows_, [](const Encounter& row) { return row.start == row.end; });
+    if (empty > 0) {
+      log_warning(text("{}: {} contacts have no length. They are counted, but carry nothing unless contacts.min_duration is set", settings.text("path"), empty));
     }
-    warn_of_empty_contacts();
-    sort_devices();
   }
 
-  std::optional<int> devices() const override { return static_cast<int>(present_.size()); }
-
-  std::map<std::string, std::string> inputs() const override { return {{path(), hash_}}; }
-
-  ContactSchedule open(const ContactContext& context) const override {
-    const std::int64_t count = std::ssize(rows_) * settings_.integer("repeat");
-    const auto next = [this, count, ids = device_ids(context.devices),
-                       index = std::int64_t{0}]() mutable -> std::optional<Encounter> {
-      if (index == count) return std::nullopt;
-      const Time shift = length_ * (index / std::ssize(rows_));
-      const Encounter& row = rows_[index++ % std::ssize(rows_)];
+  static ContactSchedule play(const std::shared_ptr<const Timetable>& table, std::vector<DeviceId> ids) {
+    const std::int64_t rows = std::ssize(table->rows_);
+    const auto next = [table, rows, ids = std::move(ids), index = std::int64_t{0}]() mutable -> std::optional<Encounter> {
+      if (index == rows * table->plays_) return std::nullopt;
+      const Time shift = table->length_ * (index / rows);
+      const Encounter& row = table->rows_[index++ % rows];
       return Encounter{ids[row.a], ids[row.b], row.start + shift, row.end + shift};
     };
-    return {.next = next, .end = length_ * settings_.integer("repeat"), .count = count};
+    return {.next = next, .end = table->length_ * table->plays_, .count = rows * table->plays_};
   }
 
  private:
-  const std::string& path() const { return settings_.text("path"); }
+  std::vector<Encounter> rows_;
+  Time length_;
+  std::int64_t plays_;
+};
 
-  void read() {
-    const IntervalFormat format = read_format(settings_);
-    std::string bytes;
-    try {
-      bytes = read_bytes(path(), kMaxTraceBytes);
-    } catch (const InputError& error) {
-      settings_.fail("path", text("is {}", error.what()));
+class Trace final : public ContactPlan {
+ public:
+  explicit Trace(Settings settings) : settings_(std::move(settings)) {
+    const bool has_waypoints = settings_.is("format", "bonnmotion") || settings_.is("format", "ns2");
+    refuse_unless(has_waypoints, "range");
+    refuse_unless(settings_.is("format", "sightings"), "interval");
+    refuse_unless(!has_waypoints && !settings_.is("format", "one"), "columns");
+    if (has_waypoints && !settings_.is("time_unit", "s")) refuse_unless(false, "time_unit");
+    if (has_waypoints) {
+      read_waypoints();
+    } else {
+      read_rows();
     }
-    refuse_pickle(bytes, path());
-    hash_ = sha256(bytes);
-    RawTrace trace = read_interval_table(decode_text(std::move(bytes), path()), path(), format);
+  }
+
+  std::optional<int> devices() const override { return static_cast<int>(present_.size()); }
+  std::map<std::string, std::string> inputs() const override { return {{settings_.text("path"), hash_}}; }
+  std::map<std::string, DeviceId> ids(int devices) const override { return names_.by_name(device_ids(devices)); }
+  std::optional<Time> origin() const override { return origin_; }
+
+  ContactSchedule open(const ContactContext& context) const override {
+    if (table_) return Timetable::play(table_, device_ids(context.devices));
+    const bool follows_the_run = context.stop != kNever && settings_.integer("repeat") == 1;
+    const Time end = follows_the_run ? context.stop : last_waypoint(movements_);
+    const double range = settings_.has("range") ? settings_.number("range") : 50;
+    return Timetable::play(std::make_shared<Timetable>(settings_, encounters_within(movements_, range, end), 0, end), device_ids(context.devices));
+  }
+
+ private:
+  void refuse_unless(bool applies, const char* key) const {
+    if (!applies && settings_.has(key)) settings_.fail(key, "does not apply to the format " + settings_.text("format"));
+  }
+
+  void read_waypoints() {
+    const InputFile file(settings_, "path");
+    hash_ = file.sha256;
+    movements_ = (settings_.is("format", "ns2") ? read_ns2 : read_bonnmotion)(file.content, file.path);
+    if (settings_.has("max_id") && settings_.integer("max_id") < std::ssize(movements_)) movements_.resize(settings_.integer("max_id") + 1);
+    for (std::size_t id = 0; id < movements_.size(); ++id) present_.push_back(names_.index_of(std::to_string(id)));
+  }
+
+  RawTrace parse() {
+    IntervalFormat format;
+    if (settings_.is("format", "haggle")) format.usual_columns = {"a", "b", "start", "end"};
+    if (settings_.is("format", "sightings")) {
+      format.usual_columns = {"start", "a", "b"};
+      format.sighting_interval = settings_.has("interval") ? settings_.time("interval") : 20 * kSecond;
+    }
+    format = read_interval_format(settings_, format);
+    const InputFile file(settings_, "path");
+    hash_ = file.sha256;
+    return settings_.is("format", "one") ? read_connection_events(file.content, file.path, format.time_unit) : read_interval_table(file.content, file.path, format);
+  }
+
+  void read_rows() {
+    RawTrace trace = parse();
     names_ = std::move(trace.names);
-    rows_ = std::move(trace.rows);
-    for (const std::string& name : names_) numbers_.push_back(parse_integer(name));
-  }
-
-  void drop_outsiders(std::int64_t max_id) {
-    if (std::ranges::count(numbers_, std::optional<std::int64_t>()) > 0) {
-      settings_.fail("max_id", "needs a trace whose ids are all integers");
-    }
-    std::erase_if(rows_, [&](const Encounter& row) {
-      return numbers_[row.a] > max_id || numbers_[row.b] > max_id;
-    });
-    if (rows_.empty()) settings_.fail("max_id", "leaves no contacts");
-  }
-
-  void warn_of_empty_contacts() const {
-    const auto empty =
-        std::ranges::count_if(rows_, [](const Encounter& row) { return row.start == row.end; });
-    if (empty == 0) return;
-    log_warning(
-        text("{}: {} contacts have no length. They are counted, but carry nothing unless "
-             "contacts.min_duration is set",
-             path(), empty));
-  }
-
-  /// Numbers first, by value; then other names, by their bytes.
-  void sort_devices() {
+    if (settings_.has("max_id")) drop_outsiders(trace.rows, settings_.integer("max_id"));
     std::vector<bool> seen(names_.size());
-    for (const Encounter& row : rows_) seen[row.a] = seen[row.b] = true;
-    for (int index = 0; index < std::ssize(seen); ++index) {
+    for (const Encounter& row : trace.rows) seen[row.a] = seen[row.b] = true;
+    for (int index = 0; index < names_.size(); ++index) {
       if (seen[index]) present_.push_back(index);
     }
-    std::ranges::sort(present_, {}, [this](int index) {
-      return std::tuple(!numbers_[index], numbers_[index], std::string_view(names_[index]));
-    });
+    origin_ = std::ranges::min(trace.rows, {}, &Encounter::start).start;
+    table_ = std::make_shared<Timetable>(settings_, std::move(trace.rows), origin_, 0);
+  }
+
+  void drop_outsiders(std::vector<Encounter>& rows, std::int64_t max_id) const {
+    for (int index = 0; index < names_.size(); ++index) {
+      if (!names_.number(index)) settings_.fail("max_id", "needs a trace whose ids are all integers");
+    }
+    std::erase_if(rows, [&](const Encounter& row) { return names_.number(row.a) > max_id || names_.number(row.b) > max_id; });
+    if (rows.empty()) settings_.fail("max_id", "leaves no contacts");
   }
 
   std::vector<DeviceId> device_ids(int devices) const {
     if (std::ssize(present_) > devices) {
-      settings_.fail("path", text("names {} devices, but the config has only {}; raise "
-                                  "devices.count, or drop some with contacts.max_id",
-                                  present_.size(), devices));
+      settings_.fail("path", text("names {} devices, but the config has only {}; raise devices.count, or drop some with contacts.max_id", present_.size(), devices));
     }
-    const bool keep = std::ranges::all_of(
-        present_, [&](int index) { return numbers_[index] >= 0 && numbers_[index] < devices; });
-    std::vector<DeviceId> ids(names_.size(), kNobody);
-    for (DeviceId rank = 0; rank < std::ssize(present_); ++rank) {
-      const int index = present_[rank];
-      ids[index] = keep ? static_cast<DeviceId>(numbers_[index].value_or(0)) : rank;
-    }
-    return ids;
+    return names_.assign_ids(present_, devices);
   }
 
   Settings settings_;
   std::string hash_;
-  std::vector<std::string> names_;
-  std::vector<std::optional<std::int64_t>> numbers_;
+  DeviceNames names_;
   std::vector<int> present_;
-  std::vector<Encounter> rows_;
-  Time length_ = 0;
+  Time origin_ = 0;
+  std::shared_ptr<const Timetable> table_;
+  Movements movements_;
 };
 
 }  // namespace
 
 void add_trace_contacts(ContactRegistry& registry) {
   using enum Type;
-  registry.add(
-      {.name = "trace",
-       .summary = "Contacts from a file, one interval a row. The first starts at time 0.",
-       .parameters =
-           {{"path", kPath, kRequired, "The trace file, plain or gzipped."},
-            {"format", kChoice, "csv", "The file's layout.", {}, {"csv"}},
-            {"columns", kStructure, kUnset,
-             "For a file without a header: a list from a, b, start, end, duration and skip."},
-            {"time_unit",
-             kChoice,
-             "s",
-             "The unit of its times, unless its header gives one.",
-             {},
-             {"ns", "us", "ms", "s", "min", "h", "d"}},
-            {"min_duration", kTime, "0", "Shorter contacts are lengthened to this."},
-            {"max_id", kInteger, kUnset, "Drops the contacts of devices with higher ids."},
-            {"merge", kFlag, "true", "Joins a pair's overlapping or touching contacts."},
-            {"repeat", kInteger, "1", "How many times the trace is played.", kCount}}},
-      [](const Settings& settings) { return std::make_shared<Trace>(settings); });
+  registry.add({.name = "trace", .summary = "Contacts from a file. The first starts at time 0; waypoints keep their own times.",
+    .parameters = Schema{{"path", kPath, kRequired, "The trace file, plain or gzipped."},
+      {"format", kChoice, "csv", "The file's layout; see docs/contacts.md.", {}, {"csv", "one", "haggle", "sightings", "bonnmotion", "ns2"}}} + interval_parameters() +
+      Schema{{"interval", kTime, kUnset, "For sightings: how long before its time each one began; 20s if not given."},
+      {"range", kDistance, kUnset, "For waypoints: devices this close are in contact; 50m if not given.", {.min = 0.01, .max = 1e8}},
+      {"min_duration", kTime, "0", "Shorter contacts are lengthened to this."},
+      {"max_id", kInteger, kUnset, "Drops the contacts of devices with higher ids."},
+      {"merge", kFlag, "true", "Joins a pair's overlapping or touching contacts."},
+      {"repeat", kInteger, "1", "How many times the trace is played.", kCount}}},
+    [](const Settings& settings) { return std::make_shared<Trace>(settings); });
 }
 
 }  // namespace starling

@@ -90,17 +90,21 @@ std::string read_bytes(const std::string& path, std::size_t limit) {
     bytes.append(block, 0, file.gcount());
   }
   if (file.bad()) throw InputError({path}, "cannot read it: " + std::generic_category().message(errno));
-  if (!bytes.starts_with("\x1f\x8b")) return bytes;
+  return unzipped(std::move(bytes), path, limit);
+}
+
+std::string unzipped(std::string bytes, const std::string& path, std::size_t limit) {
+if (!bytes.starts_with("\x1f\x8b")) return bytes;
 
   // Measured first, so that a small file which unzips to a huge one never takes the memory.
   std::size_t length = 0;
   gunzip(bytes, path, [&](std::string_view piece) {
     if ((length += piece.size()) > limit) refuse_size(path, limit);
   });
-  std::string unzipped;
-  unzipped.reserve(length);
-  gunzip(bytes, path, [&](std::string_view piece) { unzipped += piece; });
-  return unzipped;
+  std::string whole;
+whole.reserve(length);
+gunzip(bytes, path, [&](std::string_view piece) { whole += piece; });
+return whole;
 }
 
 std::string decode_text(std::string bytes, const std::string& source) {

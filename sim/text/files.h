@@ -9,7 +9,10 @@ namespace starling {
 /// A file's bytes, unzipped if it is gzip. More than `limit` bytes is an InputError.
 std::string read_bytes(const std::string& path, std::size_t limit);
 
-/// The same as UTF-8 with "\n" line ends, whichever byte-order mark, UTF-16 form or line end
+/// The same for bytes that are in memory. `path` names them in errors.
+std::string unzipped(std::string bytes, const std::string& path, std::size_t limit);
+
+/// Text as UTF-8 with "\n" line ends, whichever byte-order mark, UTF-16 form or line end
 /// `bytes` has. `source` names the input in errors.
 std::string decode_text(std::string bytes, const std::string& source);
 

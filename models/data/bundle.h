@@ -1,0 +1,44 @@
+#pragma once
+
+#include <functional>
+#include <map>
+#include <string>
+#include <vector>
+#include <memory>
+
+namespace starling {
+
+/// Named files in a folder, a zip archive or a tar archive; or one plain file. Any may be gzipped.
+class Bundle {
+ public:
+  static constexpr std::size_t kMostBytes = std::size_t{16} << 30U;
+
+  explicit Bundle(const std::string& path);
+  /// `source` names the bytes in errors.
+  Bundle(std::string bytes, std::string source);
+
+  const std::string& source() const { return source_; }
+  bool is_archive() const { return is_archive_; }
+  /// In order. Hidden files are left out.
+  std::vector<std::string> names() const;
+  /// Those whose lower-case name, without its folder, holds all of `parts`.
+  std::vector<std::string> matching(const std::vector<std::string>& parts) const;
+  /// How errors name a member.
+  std::string place_of(const std::string& name) const { return name.empty() ? source_ : source_ + "/" + name; }
+  std::string read(const std::string& name);
+
+  /// The SHA-256 of each member that was read, in that order.
+  const std::vector<std::pair<std::string, std::string>>& hashes() const { return hashes_; }
+
+ private:
+  void open_bytes(std::string bytes);
+  void open_zip(const std::shared_ptr<const std::string>& bytes);
+  void open_tar(const std::shared_ptr<const std::string>& bytes);
+
+  std::string source_;
+  bool is_archive_ = false;
+  std::map<std::string, std::function<std::string()>> members_;
+  std::vector<std::pair<std::string, std::string>> hashes_;
+};
+
+}  // namespace starling

@@ -1,0 +1,18 @@
+#pragma once
+
+#include "models/data/raw_examples.h"
+
+namespace starling {
+
+// Each is an ExampleReader.
+
+void read_idx_files(Bundle& bundle, const Settings& settings, RawData& data, RawExamples& into);
+void read_cifar_files(Bundle& bundle, const Settings& settings, RawData& data, RawExamples& into);
+void read_npz_arrays(Bundle& bundle, const Settings& settings, RawData& data, RawExamples& into);
+void read_leaf_files(Bundle& bundle, const Settings& settings, RawData& data, RawExamples& into);
+void read_csv_tables(Bundle& bundle, const Settings& settings, RawData& data, RawExamples& into);
+
+/// One of SVHN's cropped-digit files.
+void read_svhn_file(const std::string& path, RawData& data, RawExamples& into);
+
+}  // namespace starling

@@ -1,0 +1,51 @@
+#include "sim/contacts/device_names.h"
+
+#include <algorithm>
+#include <numeric>
+#include "sim/text/strings.h"
+
+namespace starling {
+
+std::string DeviceNames::canonical(std::string name) {
+    const std::size_t mark = name.find_first_of(".,");
+    const bool whole =
+        mark == std::string::npos || (mark + 1 < name.size() && mark + 4 != name.size() &&
+                                      name.find_first_not_of('0', mark + 1) == std::string::npos);
+    if (const auto id = parse_integer(std::string_view(name).substr(0, mark)); id && whole) {
+      name = std::to_string(*id);
+    }
+return name;
+}
+
+int DeviceNames::index_of(std::string name) {
+  const auto [place, is_new] = indices_.try_emplace(canonical(std::move(name)), size());
+  if (is_new) {
+    names_.push_back(place->first);
+    numbers_.push_back(parse_integer(place->first));
+  }
+  return place->second;
+}
+
+std::vector<DeviceId> DeviceNames::assign_ids(std::vector<int> present, int devices) const {
+  std::ranges::sort(present, {}, [this](int index) { return std::tuple(!numbers_[index], numbers_[index], std::string_view(names_[index])); });
+  const bool keep = std::ranges::all_of(present, [&](int index) { return numbers_[index] >= 0 && numbers_[index] < devices; });
+  std::vector<DeviceId> ids(names_.size(), kNobody);
+  for (DeviceId rank = 0; rank < std::ssize(present); ++rank) ids[present[rank]] = keep ? static_cast<DeviceId>(*numbers_[present[rank]]) : rank;
+  return ids;
+}
+
+std::vector<DeviceId> DeviceNames::assign_ids(int devices) const {
+  std::vector<int> all(names_.size());
+  std::iota(all.begin(), all.end(), 0);
+  return assign_ids(std::move(all), devices);
+}
+
+std::map<std::string, DeviceId> DeviceNames::by_name(const std::vector<DeviceId>& ids) const {
+  std::map<std::string, DeviceId> named;
+  for (int index = 0; index < size(); ++index) {
+    if (ids[index] != kNobody) named[names_[index]] = ids[index];
+  }
+  return named;
+}
+
+}  // namespace starling

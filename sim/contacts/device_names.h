@@ -1,0 +1,35 @@
+#pragma once
+
+#include <map>
+#include <optional>
+#include <string>
+#include <unordered_map>
+#include <vector>
+#include "sim/time.h"
+
+namespace starling {
+
+/// The devices that a file names, indexed in the order that they appear.
+class DeviceNames {
+ public:
+  /// "7", "07" and "7.0" are one device; pandas and spreadsheets write all three.
+  static std::string canonical(std::string name);
+
+  int index_of(std::string name);
+  int size() const { return static_cast<int>(names_.size()); }
+  const std::string& name(int index) const { return names_[index]; }
+  const std::optional<std::int64_t>& number(int index) const { return numbers_[index]; }
+
+  /// The id of each index in `present`. Integers are kept if all are below `devices`. Otherwise ids
+  /// count up from 0: numbers first, by value, then other names, by their bytes.
+  std::vector<DeviceId> assign_ids(std::vector<int> present, int devices) const;
+  std::vector<DeviceId> assign_ids(int devices) const;
+  std::map<std::string, DeviceId> by_name(const std::vector<DeviceId>& ids) const;
+
+ private:
+  std::vector<std::string> names_;
+  std::vector<std::optional<std::int64_t>> numbers_;
+  std::unordered_map<std::string, int> indices_;
+};
+
+}  // namespace starling
