@@ -1,7 +1,8 @@
-cmake_minimum_required(VERSION 3.25)
+cmake_minimum_required(VERSION 3.26)
 project(Starling VERSION 0.1.0 LANGUAGES CXX)
 
 option(STARLING_TESTS "Build the tests" ON)
+option(STARLING_MPI "Use MPI if it is found" ON)
 option(STARLING_WARNINGS_AS_ERRORS "Treat compiler warnings as errors" OFF)
 set(STARLING_SANITIZE "" CACHE STRING
   "Build only the parts without LibTorch, and their tests, with these sanitizers")
@@ -53,10 +54,14 @@ find_package(yaml-cpp 0.8 REQUIRED)
 find_package(nlohmann_json REQUIRED)
 find_package(CLI11 REQUIRED)
 find_package(indicators REQUIRED)
-if(NOT STARLING_SANITIZE)
-  find_package(Torch REQUIRED)
-endif()
 include(tools/cmake/libraries.cmake)
+if(NOT STARLING_SANITIZE)
+  starling_find_torch()
+  if(STARLING_MPI)
+    set(MPI_CXX_SKIP_MPICXX ON)
+    find_package(MPI COMPONENTS CXX)
+  endif()
+endif()
 
 # A target sees only its own folder and those of the targets it links to, so an include that points
 # the wrong way does not compile.
@@ -64,7 +69,7 @@ function(starling_layer target folder)
   set(view ${PROJECT_BINARY_DIR}/include/${folder})
   file(MAKE_DIRECTORY ${view})
   file(CREATE_LINK ${PROJECT_SOURCE_DIR}/${folder} ${view}/${folder} SYMBOLIC)
-  target_include_directories(${target} PUBLIC ${view})
+  target_include_directories(${target} PUBLIC $<BUILD_INTERFACE:${view}>)
 endfunction()
 
 add_subdirectory(sim)

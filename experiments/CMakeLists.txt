@@ -1,7 +1,11 @@
 add_library(starling_experiments STATIC
-  catalog.cpp
+  contact_survey.cpp
+  load_plugin.cpp
   machine.cpp
+  reference.cpp
+  resume.cpp
   study.cpp
+  version.cpp
   config/consistency.cpp
   config/device_table.cpp
   config/goal.cpp
@@ -9,20 +13,50 @@ add_library(starling_experiments STATIC
   config/per_device.cpp
   config/plan.cpp
   config/schemas.cpp
+  config/sections.cpp
   config/sweep.cpp
   config/yaml_reader.cpp
+  import/swarm_config.cpp
+  import/swarm_source.cpp
+  import/swarm_strategies.cpp
   output/comparison.cpp
   output/csv.cpp
   output/manifest.cpp
   output/output_folder.cpp
   output/run_tables.cpp
+  output/stored_study.cpp
   output/study_tables.cpp
+  report/charts.cpp
+  report/figures.cpp
+  report/report.cpp
+  report/svg.cpp
+  run/checkpoint.cpp
   run/evaluator.cpp
+  run/job.cpp
+  run/profile.cpp
   run/simulate.cpp
   run/world.cpp)
 starling_layer(starling_experiments experiments)
 target_link_libraries(starling_experiments
   PUBLIC starling_devices
-  PRIVATE yaml-cpp::yaml-cpp nlohmann_json::nlohmann_json)
-set_source_files_properties(output/manifest.cpp PROPERTIES COMPILE_DEFINITIONS
-  "STARLING_VERSION=\"${PROJECT_VERSION}\";STARLING_COMPILER=\"${CMAKE_CXX_COMPILER_ID} ${CMAKE_CXX_COMPILER_VERSION}\"")
+  PRIVATE yaml-cpp::yaml-cpp $<BUILD_LOCAL_INTERFACE:nlohmann_json::nlohmann_json> ZLIB::ZLIB ${CMAKE_DL_LIBS})
+
+set(generated ${PROJECT_BINARY_DIR}/include/experiments)
+file(GLOB_RECURSE product_sources ../sim/* ../models/* ../devices/* *)
+add_custom_command(OUTPUT ${generated}/starling_build.h
+  COMMAND ${CMAKE_COMMAND} -DROOT=${PROJECT_SOURCE_DIR} -DOUTPUT=${generated}/starling_build.h
+    -DVERSION=${PROJECT_VERSION}
+    "-DTOOLS=${CMAKE_CXX_COMPILER_ID} ${CMAKE_CXX_COMPILER_VERSION}, LibTorch ${Torch_VERSION}"
+    -P ${PROJECT_SOURCE_DIR}/tools/cmake/build_id.cmake
+  DEPENDS ${product_sources} VERBATIM)
+target_sources(starling_experiments PRIVATE ${generated}/starling_build.h)
+# That header changes with every edit, so its reader is compiled on its own.
+set_source_files_properties(version.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
+
+file(READ report/page.css style)
+file(READ report/page.js script)
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS report/page.css report/page.js)
+file(CONFIGURE OUTPUT ${generated}/report_assets.h @ONLY CONTENT [[#pragma once
+inline constexpr const char* kReportStyle = R"css(@style@)css";
+inline constexpr const char* kReportScript = R"js(@script@)js";
+]])

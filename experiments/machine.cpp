@@ -22,6 +22,11 @@ int machine_cores() {
   return std::max(cores, 1);
 }
 
+int cores_for_one_of(int processes) {
+  const int cores = machine_cores();
+  return std::clamp(static_cast<int>(sysconf(_SC_NPROCESSORS_ONLN)) / processes, 1, cores);
+}
+
 double machine_memory() {
   double bytes =
       static_cast<double>(sysconf(_SC_PHYS_PAGES)) * static_cast<double>(sysconf(_SC_PAGE_SIZE));

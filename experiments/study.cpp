@@ -1,16 +1,15 @@
 #include "experiments/study.h"
 
 #include <algorithm>
-#include <chrono>
-#include <map>
-#include <utility>
-
+#include <thread>
+#include "experiments/config/memory.h"
 #include "experiments/config/yaml_reader.h"
+#include "experiments/import/swarm_config.h"
 #include "experiments/machine.h"
-#include "experiments/output/manifest.h"
-#include "experiments/output/run_tables.h"
 #include "experiments/output/study_tables.h"
-#include "experiments/run/simulate.h"
+#include "experiments/report/report.h"
+#include "experiments/resume.h"
+#include "experiments/run/job.h"
 #include "sim/log.h"
 #include "sim/text/files.h"
 #include "sim/text/strings.h"
@@ -40,131 +39,186 @@ std::string cell_text(const Node& value, const Catalog& catalog) {
   return strategy != nullptr ? strategy->name : value.text;
 }
 
-void report(const FinishedRun& run, std::size_t index, std::size_t total, double wall_seconds) {
-  const RunResult& result = run.result;
-  const std::string which = text("run {} of {}, {}", index + 1, total, run.id);
+
+void log_result(const std::string& which, const RunResult& result, double wall_seconds) {
   if (result.status == Status::kDiverged) {
     log_warning(text("{}, diverged: {}. A lower train.lr may help", which, result.error));
   } else if (result.status == Status::kFailed) {
     log_error(text("{}, failed: {}", which, result.error));
   } else {
-    const std::string score =
-        result.scores ? text("accuracy {:.4f}, ", result.scores->accuracy) : "";
+    const std::string score = result.scores ? text("accuracy {:.4f}, ", result.scores->accuracy) : "";
     log_info(text("{}: {}{} steps, in {:.1f} s", which, score, result.totals.steps, wall_seconds));
   }
 }
 
 }  // namespace
 
-Study::Study(StudyOptions options, const Catalog& catalog, Compute compute)
-    : options_(std::move(options)),
-      catalog_(&catalog),
-      compute_(std::move(compute)),
-      sweep_(read_yaml_file(options_.config_path), options_.assignments),
-      planner_(catalog) {
+Node read_config(const std::string& path, const Catalog& catalog) {
+  Node config = read_yaml_file(path);
+  if (!is_swarm_config(config)) return config;
+  Imported imported = import_swarm_config(config, catalog);
+  for (const std::string& note : imported.notes) log_warning(note);
+  return std::move(imported.config);
+}
+
+void write_results(OutputFolder& folder, const StoredStudy& study, bool with_report) {
+  const std::vector<Comparison> comparisons = compare(study);
+  write_study_tables(folder, study, comparisons);
+  if (with_report && !study.runs.empty()) write_report(folder, study, comparisons);
+}
+
+Study::Study(StudyOptions options, const Catalog& catalog, Compute compute, std::shared_ptr<Team> team)
+    : options_(std::move(options)), catalog_(&catalog), compute_(std::move(compute)), team_(std::move(team)), sweep_(read_config(options_.config_path, catalog), options_.assignments), planner_(catalog) {
+  const Stopwatch clock;
+  const auto [shard, shards] = options_.shard.value_or(StudyOptions::Shard());
   std::map<std::string, int> uses;
   for (std::size_t index = 0; index < sweep_.size(); ++index) {
     const Plan checked = plan(index);
     if (options_.dry_run) check_dry_run(checked);
-    const MemoryBudget memory = budget_memory(checked, threads_for(checked), options_.dry_run);
-    memory_needed_ = std::max(memory_needed_, memory.needed);
-    if (index == 0) out_ = options_.out.value_or("results/" + folder_name(checked.name));
+    if (index == 0) index_ = {checked.name, sweep_.keys(), checked.target_accuracy};
+    threads_ = std::max(threads_, options_.threads.value_or(checked.threads.value_or(cores_for_one_of(team_->local_size()))));
+    uses_gpu_ = uses_gpu_ || (!options_.dry_run && checked.compute.device != "cpu");
+    memory_needed_ = std::max(memory_needed_, budget_memory(checked, threads_, options_.dry_run).needed);
+    contents_.push_back(contents_of(checked, options_.dry_run));
 
-    const std::string id =
-        text("{}-{}", slug(checked.strategy_names.front()), checked.fingerprint.substr(0, 10));
+    const std::string id = text("{}-{}", slug(checked.strategy_names.front()), checked.fingerprint.substr(0, 10));
     const int use = ++uses[id];  // Runs may differ only in what cannot change their results.
-    ids_.push_back(use == 1 ? id : text("{}-{}", id, use));
+    StudyIndex::Run& run = index_.runs.emplace_back(slug(use == 1 ? id : text("{}-{}", id, use)));
+    for (const Node& value : sweep_.values(index)) run.swept_values.push_back(cell_text(value, catalog));
+    if (index % shards == shard % shards) own_.push_back(index);
   }
+  out_ = options_.out.value_or("results/" + folder_name(index_.name) + (options_.shard ? text("/shard-{}-of-{}", shard, shards) : ""));
+  const double memory = plan(0).memory_limit.value_or(machine_memory()) / team_->local_size();
+  watches_.resize(uses_gpu_ ? 1 : static_cast<std::size_t>(std::clamp(memory / (1.5 * memory_needed_), 1.0, 1.0 * threads_)));
+  if (options_.profile != nullptr) options_.profile->add("checking and loading", clock.seconds());
 }
 
 Plan Study::plan(std::size_t index) {
+  const std::scoped_lock lock(planning_);
   try {
     Plan plan = planner_.plan(sweep_.config(index));
-    if (options_.dry_run) return plan;
-    try {
-      plan.compute.device = compute_.resolve_device(options_.device.value_or(plan.compute.device));
-    } catch (const InputError& error) {
-      const Location& in_config = plan.resolved.find("runtime")->find("device")->where;
-      throw InputError(options_.device ? Location{"--device"} : in_config, error.what());
-    }
+    if (!options_.dry_run) place_on_device(plan);
     return plan;
   } catch (const InputError& error) {
-    if (index == 0) throw;
+    if (sweep_.size() == 1) throw;
     Node swept = Node::map();
     swept.items = sweep_.values(index);
     throw InputError(text("{}\n  in the sweep's run with {}", error.what(), to_flow_yaml(swept)));
   }
 }
 
-int Study::threads_for(const Plan& plan) const {
-  return options_.threads.value_or(plan.threads.value_or(machine_cores()));
-}
-
-void Study::check_dry_run(const Plan& plan) const {
-  if (plan.stop_accuracy) {
-    throw InputError(plan.resolved.find("stop")->find("accuracy")->where,
-                     "a dry run has no accuracy to stop at; add --set stop.accuracy=null");
-  }
-  for (const std::string& name : plan.strategy_names) {
-    if (!catalog_->strategies.choose(Node::string(name), "strategy").maker->reads_values) continue;
-    throw InputError({"--dry-run"}, name + " reacts to what it learns, so it cannot run dry");
-  }
-}
-
-std::vector<FinishedRun> Study::run(Watch& watch,
-                                    const std::function<void(std::size_t)>& on_start) {
-  OutputFolder folder(out_, options_.force);
-  std::vector<FinishedRun> finished;
+void Study::place_on_device(Plan& plan) const {
+  const std::string wanted = options_.device.value_or(plan.compute.device);
   try {
-    for (std::size_t index = 0; index < size(); ++index) {
-      watch.progress = 0;
-      on_start(index);
-      finished.push_back(run_one(index, folder, watch));
-    }
-  } catch (const Interrupted&) {
-    write_study_tables(folder, swept_keys(), finished);
-    throw;
+    plan.compute.device = compute_.resolve_device(wanted, team_->local_rank());
+  } catch (const InputError& error) {
+    throw InputError(options_.device ? Location{"--device"} : plan.resolved.find("runtime")->find("device")->where, error.what());
   }
-  write_study_tables(folder, swept_keys(), finished);
-  return finished;
+  plan.compute.batched = plan.batch.value_or(plan.compute.device != "cpu");
 }
 
-FinishedRun Study::run_one(std::size_t index, OutputFolder& folder, Watch& watch) {
-  const auto start = std::chrono::steady_clock::now();
-  const Plan plan = this->plan(index);
-  FinishedRun run{.id = ids_[index],
-                  .strategy = joined(plan.strategy_names, " + "),
-                  .seed = plan.problem.seed,
-                  .devices = plan.devices->count()};
-  for (const Node& value : sweep_.values(index)) {
-    run.swept_values.push_back(cell_text(value, *catalog_));
+void Study::check_dry_run(const Plan& plan) {
+  if (plan.stop_accuracy) throw InputError(plan.resolved.find("stop")->find("accuracy")->where, "a dry run has no accuracy to stop at; add --set stop.accuracy=null");
+  for (DeviceId id = 0; id < plan.devices->count(); ++id) {
+    const Chosen<Strategy>& strategy = plan.devices->strategy(id);
+    if (!strategy.maker->reads_values || !strategy.maker->reads_values(strategy.settings)) continue;
+    throw InputError({"--dry-run"}, strategy.name() + " reacts to what it learns, so it cannot run dry");
   }
-  Circumstances how{.backend = compute_.description,
-                    .device = options_.dry_run ? "none" : plan.compute.device,
-                    .threads = threads_for(plan),
-                    .dry_run = options_.dry_run,
-                    .started = std::chrono::system_clock::now()};
-  const std::string own = run_folder(run.id);
-  write_whole(folder.claim(own + "/config.yaml"), to_yaml(plan.resolved));
+}
 
-  std::unique_ptr<Backend> backend;
-  std::unique_ptr<Executor> executor;
-  if (!options_.dry_run) {
-    backend = compute_.make_backend(plan.problem, plan.compute);
-    executor = how.threads == 1
-                   ? make_serial_executor(*backend, watch)
-                   : make_pool_executor(*backend, watch, how.threads,
-                                        budget_memory(plan, how.threads, false).look_ahead);
+void Study::interrupt() {
+  for (Watch& watch : watches_) watch.interrupt = true;
+}
+
+std::pair<double, std::size_t> Study::progress() const {
+  auto done = static_cast<double>(done_);
+  for (const Watch& watch : watches_) done += watch.progress;
+  return {done, to_do_};
+}
+
+std::vector<std::size_t> Study::prepare_folder(OutputFolder& folder) {
+  if (options_.resume) check_same_study(out_, index_, plan(0));
+  std::vector<std::size_t> runs;
+  for (const std::size_t index : own_) {
+    if (!is_done(out_ + "/" + run_folder(index_.runs[index].id), contents_[index], options_.dry_run)) runs.push_back(index);
   }
-  RunTables tables(plan, folder, own);
-  run.result = simulate(plan, executor.get(), watch, tables);
-  tables.commit();
+  if (runs.size() < own_.size()) log_info(text("{} of {} runs are already done", own_.size() - runs.size(), own_.size()));
+  write_whole(folder.claim("study.json"), index_.to_json());
+  for (const std::size_t index : runs) folder.claim(run_folder(index_.runs[index].id) + "/" + OutputFolder::kLedger);
+  return runs;
+}
 
-  how.wall_seconds =
-      std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
-  write_whole(folder.claim(own + "/manifest.json"), manifest_json(plan, run, how));
-  report(run, index, size(), how.wall_seconds);
-  return run;
+std::optional<StoredStudy> Study::run() {
+  using enum OutputFolder::IfUsed;
+  std::optional<OutputFolder> folder;
+  std::vector<std::size_t> runs;
+  std::exception_ptr failure;
+  // The team must begin and end whatever goes wrong here, or its other processes would wait for ever.
+  const auto attempt = [&](const auto& step) {
+    try {
+      if (!failure) step();
+    } catch (...) {
+      failure = std::current_exception();
+    }
+  };
+  const auto if_used = options_.force ? kReplace : kRefuse;
+  if (team_->leads()) attempt([&] { runs = prepare_folder(folder.emplace(out_, options_.resume ? kKeep : if_used)); });
+  const bool has_begun = !failure;
+  to_do_ = team_->begin(std::move(runs));
+  attempt([&] { work_through(to_do_); });
+  team_->end();
+
+  std::optional<StoredStudy> study;
+  if (folder && has_begun) {
+    const std::exception_ptr earlier = std::exchange(failure, nullptr);
+    const Stopwatch clock;
+    attempt([&] { write_results(*folder, study.emplace(StoredStudy::gather(index_, {out_})), options_.report); });
+    if (options_.profile != nullptr) options_.profile->add("writing tables and report", clock.seconds());
+    if (earlier) failure = earlier;
+  }
+  if (failure) std::rethrow_exception(failure);
+  return study;
+}
+
+void Study::work_through(std::size_t runs) {
+  const auto workers = static_cast<int>(std::min(watches_.size(), (runs + team_->size() - 1) / team_->size()));
+  std::counting_semaphore<> cores(threads_);
+  std::vector<std::exception_ptr> failures(workers);
+  const auto guarded = [&](int worker) {
+    try {
+      work(watches_[worker], workers, cores);
+    } catch (const Interrupted&) {
+      return;
+    } catch (...) {
+      failures[worker] = std::current_exception();
+      interrupt();
+    }
+  };
+  {
+    std::vector<std::jthread> others;
+    for (int worker = 1; worker < workers; ++worker) others.emplace_back(guarded, worker);
+    if (workers > 0) guarded(0);
+  }
+  for (const std::exception_ptr& failure : failures) {
+    if (failure) std::rethrow_exception(failure);
+  }
+  if (watches_.front().interrupt) throw Interrupted();
+}
+
+void Study::work(Watch& watch, int workers, std::counting_semaphore<>& cores) {
+  while (!watch.interrupt) {
+    const std::optional<Team::Turn> turn = team_->next();
+    if (!turn) return;
+    // The last runs get spare threads, which take up the cores that the others leave.
+    const int share = (threads_ + workers - 1) / workers;
+    const bool is_late = turn->left < static_cast<std::size_t>(workers) * team_->size();
+    const std::string& id = index_.runs[turn->run].id;
+    const Stopwatch clock;
+    const RunResult result = run_job({plan(turn->run), id, out_ + "/" + run_folder(id), options_.dry_run ? nullptr : &compute_, is_late ? std::min(threads_, 4 * share) : share, &cores, options_.profile}, watch);
+    log_result(text("run {} of {}, {}", turn->run + 1, index_.runs.size(), id), result, clock.seconds());
+    watch.progress = 0;
+    done_ += team_->size();
+  }
 }
 
 }  // namespace starling

@@ -1,22 +1,23 @@
 #pragma once
 
-#include <cstddef>
-#include <functional>
-#include <optional>
-#include <string>
-#include <vector>
-
-#include "experiments/config/memory.h"
+#include <atomic>
+#include <deque>
 #include "experiments/config/plan.h"
 #include "experiments/config/sweep.h"
-#include "experiments/output/finished_run.h"
 #include "experiments/output/output_folder.h"
-#include "sim/graph/executor.h"
+#include "experiments/output/stored_study.h"
+#include "experiments/run/profile.h"
+#include "experiments/team.h"
 
 namespace starling {
 
 /// What the command line says about a study.
 struct StudyOptions {
+  struct Shard {
+    std::size_t index = 0;
+    std::size_t count = 1;
+  };
+
   std::string config_path;
   std::vector<std::string> assignments;
   std::optional<std::string> out;
@@ -24,38 +25,65 @@ struct StudyOptions {
   std::optional<std::string> device;
   bool dry_run = false;
   bool force = false;
+  bool resume = false;
+  bool report = true;
+  std::optional<Shard> shard;  ///< Takes the runs whose number is `index`, modulo `count`.
+  TimeProfile* profile = nullptr;
 };
+
+/// A config file's tree. One of the swarm simulator's is converted first.
+Node read_config(const std::string& path, const Catalog& catalog);
 
 /// All the runs of one config file.
 class Study {
  public:
   /// Checks every run and its input files; an InputError from here means that nothing ran.
-  Study(StudyOptions options, const Catalog& catalog, Compute compute);
+  Study(StudyOptions options, const Catalog& catalog, Compute compute, std::shared_ptr<Team> team = std::make_shared<Team>());
 
-  std::size_t size() const { return ids_.size(); }
-  std::vector<std::string> swept_keys() const { return sweep_.keys(); }
+  /// Of this shard.
+  std::size_t size() const { return own_.size(); }
   /// For the run that needs the most.
   double memory_needed() const { return memory_needed_; }
   const std::string& out() const { return out_; }
+  Plan plan(std::size_t index);
 
-  /// Runs them in order and writes the results. If `watch` interrupts, those of the finished runs
-  /// are written before Interrupted is thrown. `on_start` gets each run's index.
-  std::vector<FinishedRun> run(Watch& watch, const std::function<void(std::size_t)>& on_start);
+  /// Runs those that are not done, as many at once as there are cores, and writes the results. If
+  /// it is interrupted, those of the finished runs are written before Interrupted is thrown. Only
+  /// the team's leader gets a result.
+  std::optional<StoredStudy> run();
+
+  // Any thread may call these while it runs, and a signal handler may call interrupt().
+  void interrupt();
+  /// In runs, of how many there are to do.
+  std::pair<double, std::size_t> progress() const;
 
  private:
-  Plan plan(std::size_t index);
-  int threads_for(const Plan& plan) const;
-  void check_dry_run(const Plan& plan) const;
-  FinishedRun run_one(std::size_t index, OutputFolder& folder, Watch& watch);
+  static void check_dry_run(const Plan& plan);
+  void place_on_device(Plan& plan) const;
+  std::vector<std::size_t> prepare_folder(OutputFolder& folder);
+  void work_through(std::size_t runs);
+  void work(Watch& watch, int workers, std::counting_semaphore<>& cores);
 
   StudyOptions options_;
   const Catalog* catalog_;
   Compute compute_;
+  std::shared_ptr<Team> team_;
   Sweep sweep_;
+  std::mutex planning_;
   Planner planner_;
-  std::vector<std::string> ids_;
+  StudyIndex index_;
+  std::vector<std::size_t> own_;
+  std::vector<std::string> contents_;
   std::string out_;
   double memory_needed_ = 0;
+  int threads_ = 1;
+  bool uses_gpu_ = false;
+  std::deque<Watch> watches_;  ///< One for each run that may go at once.
+  std::atomic<std::size_t> to_do_ = 0;
+  std::atomic<std::size_t> done_ = 0;
 };
+
+/// Writes a study's tables, and its report if asked.
+void write_results(OutputFolder& folder, const StoredStudy& study, bool with_report);
 
 }  // namespace starling

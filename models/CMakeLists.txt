@@ -36,7 +36,7 @@ add_library(starling_models STATIC
   data/synthetic.cpp)
 starling_layer(starling_models models)
 target_link_libraries(starling_models PUBLIC starling_sim 
-  PRIVATE CURL::libcurl nlohmann_json::nlohmann_json Starling::zip Starling::matio)
+  PRIVATE CURL::libcurl $<BUILD_LOCAL_INTERFACE:nlohmann_json::nlohmann_json> Starling::zip Starling::matio)
 
 if(STARLING_SANITIZE)
   return()

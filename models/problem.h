@@ -49,7 +49,8 @@ struct ComputeSettings {
 /// The data plane's way in. Only its implementation needs LibTorch.
 struct Compute {
   /// The device that `wanted` stands for, such as "cpu". One that is absent is an InputError.
-  std::function<std::string(const std::string& wanted)> resolve_device;
+  /// Processes of one machine that leave the card open each take the next, by their `rank`.
+std::function<std::string(const std::string& wanted, int rank)> resolve_device;
   /// The problem must outlive the back end.
   std::function<std::unique_ptr<Backend>(const Problem&, const ComputeSettings&)> make_backend;
   std::string description;

@@ -1,13 +1,29 @@
 add_library(starling_cli STATIC
+  starling.cpp
   cli/command_line.cpp
+  cli/completion.cpp
   cli/describe_command.cpp
+  cli/inspect_commands.cpp
+  cli/mpi_team.cpp
   cli/progress_bar.cpp
   cli/run_command.cpp)
 starling_layer(starling_cli tools)
 target_link_libraries(starling_cli
-  PUBLIC starling_experiments
-  PRIVATE CLI11::CLI11 indicators::indicators)
+  PUBLIC starling_experiments starling_torch
+  PRIVATE $<BUILD_LOCAL_INTERFACE:CLI11::CLI11> $<BUILD_LOCAL_INTERFACE:indicators::indicators>)
+# CLI11 is slow to compile and runs once.
+set_source_files_properties(cli/command_line.cpp PROPERTIES COMPILE_OPTIONS -O0)
+if(MPI_CXX_FOUND)
+  target_link_libraries(starling_cli PRIVATE MPI::MPI_CXX)
+  target_compile_definitions(starling_cli PRIVATE STARLING_MPI)
+endif()
 
 add_executable(starling cli/main.cpp)
-target_link_libraries(starling PRIVATE starling_cli starling_torch)
-set_target_properties(starling PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
+# A plugin may call any part of the libraries, so the program holds and exports them whole.
+target_link_libraries(starling PRIVATE starling_cli)
+set_target_properties(starling PROPERTIES
+  RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}
+  ENABLE_EXPORTS ON
+  LINK_LIBRARY_OVERRIDE "WHOLE_ARCHIVE,starling_sim,starling_models,starling_devices,starling_experiments,starling_torch")
+
+include(cmake/install.cmake)

@@ -71,6 +71,7 @@ bool Meetings::are_free(const Encounter& encounter) const {
 
 void Meetings::occur(const Encounter& encounter) {
   const Number number = occurred_++;
+if (!schedule_.links) times_.add(encounter.start);
   if (encounter.start == encounter.end) {
     decline(encounter, "time");
     return;

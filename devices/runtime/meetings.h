@@ -11,6 +11,7 @@
 #include "devices/runtime/population.h"
 #include "devices/runtime/session.h"
 #include "sim/contacts/contacts.h"
+#include "sim/contacts/contact_times.h"
 
 namespace starling {
 
@@ -25,6 +26,7 @@ void on_presence(DeviceId id, bool online);
 
   std::int64_t occurred() const { return occurred_; }
   std::int64_t opened() const { return opened_; }
+const ContactTimes& times() const { return times_; }
 
  private:
   using Number = std::int64_t;
@@ -56,6 +58,7 @@ bool are_free(const Encounter& encounter) const;
   MeetingRules rules_;
   std::int64_t occurred_ = 0;
   std::int64_t opened_ = 0;
+ContactTimes times_;
   std::int64_t round_ = 0;
 bool stalled_ = false;  ///< No link of this round has both ends online.
   std::vector<int> sessions_of_;

@@ -55,13 +55,31 @@ Schema device_group_schema(int largest_size) {
            "The most bits a number that it accepts.",
            {.min = 1, .max = 64}},
           {"step_time", kTime, "0", "The virtual time of one gradient step."},
-          {"uplink", kRate, "unlimited", "Shared by all that it sends.", kPositive, {"unlimited"}},
+          {"speed", kCompute, "unlimited", "A step also takes its FLOPs over this.", kPositive, {"unlimited"}},
+{"uplink", kRate, "unlimited", "Shared by all that it sends.", kPositive, {"unlimited"}},
           {"downlink",
            kRate,
            "unlimited",
            "Shared by all that it receives.",
            kPositive,
-           {"unlimited"}}};
+           {"unlimited"}},
+{"compute_watts", kPower, "0", "What it draws while it computes."},
+{"send_energy", kEnergy, "0", "For each byte that it sends."},
+{"receive_energy", kEnergy, "0", "For each byte that it receives."},
+{"battery", kEnergy, "unlimited", "Once this is spent, it is offline for good.", kPositive, {"unlimited"}}};
+}
+
+SharedChoices read_shared_choices(Settings& settings, const Catalog& catalog) {
+  const auto read = [&](const char* key, const auto& registry) {
+    const auto chosen = registry.choose(settings.node(key), settings.path(key));
+    settings.resolve(key, chosen.settings.resolved());
+    return (*chosen.maker)(chosen.settings);
+  };
+  SharedChoices choices;
+  if (settings.has("uplink")) choices.uplink = read("uplink", catalog.codecs);
+  if (settings.has("downlink")) choices.downlink = read("downlink", catalog.codecs);
+  if (settings.has("aggregator")) choices.aggregator = read("aggregator", catalog.aggregators);
+  return choices;
 }
 
 DeviceTable::DeviceTable(const Node& given, Surroundings surroundings)
@@ -76,7 +94,7 @@ DeviceTable::DeviceTable(const Node& given, Surroundings surroundings)
 
   resolved_ = Node::list();
   for (std::size_t i = 0; i < groups.size(); ++i) {
-    groups_.push_back(read_group(groups[i]));
+    groups_.push_back(read_group(groups[i], counts[i]));
     groups_.back().first = count_;
     count_ += counts[i];
     if (count_ > kMaxDevices) {
@@ -106,7 +124,7 @@ std::vector<int> DeviceTable::read_counts(const std::vector<Settings>& groups,
   return counts;
 }
 
-DeviceTable::Group DeviceTable::read_group(Settings& settings) {
+DeviceTable::Group DeviceTable::read_group(Settings& settings, int count) {
   Group group;
   read_choices(settings, group);
   const Schema schema = device_group_schema(around_.largest_size);
@@ -114,6 +132,7 @@ DeviceTable::Group DeviceTable::read_group(Settings& settings) {
     Spread spread(settings.node(name), *std::ranges::find(schema, name, &Parameter::name),
                   settings.path(name));
     settings.resolve(name, spread.resolved());
+spread.check_file(count_, count, inputs_);
     return spread;
   };
   group.size = read("size");
@@ -122,6 +141,14 @@ DeviceTable::Group DeviceTable::read_group(Settings& settings) {
   group.step_time = read("step_time");
   group.uplink = read("uplink");
   group.downlink = read("downlink");
+group.speed = read("speed");
+group.compute_watts = read("compute_watts");
+group.send_energy = read("send_energy");
+group.receive_energy = read("receive_energy");
+group.battery = read("battery");
+const bool spends = !settings.is("compute_watts", "0") || !settings.is("send_energy", "0") || !settings.is("receive_energy", "0");
+if (!spends && !settings.is("battery", "unlimited")) settings.fail("battery", "needs compute_watts, send_energy or receive_energy to drain it");
+counts_energy_ = counts_energy_ || spends;
   return group;
 }
 
@@ -141,12 +168,13 @@ void DeviceTable::read_choices(Settings& settings, Group& group) {
   group.strategy.options =
       read("strategy", around_.strategy, [&](const Node& option, const std::string& path) {
         group.strategy.values.push_back(catalog.strategies.choose(option, path));
+group.choices.push_back(read_shared_choices(group.strategy.values.back().settings, catalog));
         return group.strategy.values.back().settings.resolved();
       });
   group.train.options =
       read("train", around_.train, [&](const Node& option, const std::string& path) {
         Settings train(overlaid(around_.train, option), train_schema(), path);
-        group.train.values.push_back(read_train(train, catalog.optimizers));
+        group.train.values.push_back(read_train(train, catalog.optimizers, catalog.schedules));
         return train.resolved();
       });
   group.partition.options =
@@ -177,7 +205,7 @@ void DeviceTable::make_partitions() {
   }
   for (SharedPartition& partition : partitions_) {
     partition.examples = (*partition.chosen.maker)(
-        partition.chosen.settings, {around_.data, std::max(partition.members, 1), around_.seed});
+        partition.chosen.settings, {around_.data, std::max(partition.members, 1), around_.seed, count_, around_.districts, &inputs_});
   }
 }
 
@@ -197,6 +225,15 @@ NodeCapacity DeviceTable::capacity(DeviceId id) const {
   return {number(id, &Group::uplink), number(id, &Group::downlink)};
 }
 
+EnergyRates DeviceTable::energy(DeviceId id) const {
+  return {number(id, &Group::compute_watts), number(id, &Group::send_energy), number(id, &Group::receive_energy), number(id, &Group::battery)};
+}
+
+int DeviceTable::user(DeviceId id) const {
+  const bool has_own_tests = !around_.data->test.by_user.empty() && partitions_[group_of(id).partition.at(member(id))].chosen.name() == "natural";
+  return has_own_tests ? place_in_partition_[id] : -1;
+}
+
 ExampleIds DeviceTable::examples(DeviceId id) const {
   return partitions_[group_of(id).partition.at(member(id))].examples(place_in_partition_[id], id);
 }
@@ -206,18 +243,19 @@ DeviceSetup DeviceTable::setup(DeviceId id) const {
                   .power = static_cast<int>(number(id, &Group::power)),
                   .max_bits = static_cast<int>(number(id, &Group::max_bits)),
                   .step_time = step_time(id),
-                  .label_counts = std::vector<std::int64_t>(around_.data->classes)};
+                  .label_counts = std::vector<std::int64_t>(around_.data->classes), .speed = speed(id)};
   for (const ExampleId example : examples(id)) {
     ++profile.label_counts[around_.data->train.labels[example]];
   }
-  Labels goal = group_of(id)
+  profile.batch = train(id).batch_size == kFullBatch ? profile.examples() : std::min(train(id).batch_size, profile.examples());
+Labels goal = group_of(id)
                     .goal.at(member(id))
                     .labels(profile.label_counts, random_key(around_.seed, "goal labels", id));
   return {.id = id,
           .profile = std::move(profile),
           .train = train(id),
           .goal = std::move(goal),
-          .settings = &strategy(id).settings};
+          .settings = &strategy(id).settings, .choices = &choices(id)};
 }
 
 }  // namespace starling

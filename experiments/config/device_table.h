@@ -10,11 +10,15 @@
 #include "experiments/config/goal.h"
 #include "experiments/config/per_device.h"
 #include "sim/network/flows.h"
+#include "devices/runtime/energy_meter.h"
 
 namespace starling {
 
 /// The keys of one group in `devices`, for a model with `largest_size` sizes.
 Schema device_group_schema(int largest_size);
+
+/// Reads a strategy's `uplink`, `downlink` and `aggregator`, and resolves them in `settings`.
+SharedChoices read_shared_choices(Settings& settings, const Catalog& catalog);
 
 /// A config's `devices`. It holds the groups, and works out a device only when asked.
 class DeviceTable {
@@ -26,6 +30,7 @@ class DeviceTable {
     int largest_size = 0;
     std::uint64_t seed = 0;
     std::optional<int> devices_in_trace;
+int districts = 0;
     Node strategy;
     Node train;  ///< As written, since its defaults depend on each group's optimizer.
     Node partition;
@@ -41,6 +46,14 @@ class DeviceTable {
   int size(DeviceId id) const { return static_cast<int>(number(id, &Group::size)); }
   Time step_time(DeviceId id) const { return static_cast<Time>(number(id, &Group::step_time)); }
   NodeCapacity capacity(DeviceId id) const;
+const SharedChoices& choices(DeviceId id) const { return group_of(id).choices[group_of(id).strategy.options.pick(member(id))]; }
+double speed(DeviceId id) const { return number(id, &Group::speed); }
+EnergyRates energy(DeviceId id) const;
+bool counts_energy() const { return counts_energy_; }
+/// The data's user that it is, or -1.
+int user(DeviceId id) const;
+/// The SHA-256 of each file that it read, by path.
+const std::map<std::string, std::string>& inputs() const { return inputs_; }
   ExampleIds examples(DeviceId id) const;
   /// All of it but the services.
   DeviceSetup setup(DeviceId id) const;
@@ -61,7 +74,9 @@ class DeviceTable {
     Varied<TrainSettings> train;
     Varied<std::size_t> partition;
     Varied<Goal> goal;
-    Spread size, power, max_bits, step_time, uplink, downlink;
+    std::vector<SharedChoices> choices;  ///< One for each strategy.
+Spread size, power, max_bits, step_time, speed, uplink, downlink;
+Spread compute_watts, send_energy, receive_energy, battery;
   };
 
   /// Devices with equal partition settings share one split, whatever their groups.
@@ -72,7 +87,7 @@ class DeviceTable {
   };
 
   std::vector<int> read_counts(const std::vector<Settings>& groups, const Node& given) const;
-  Group read_group(Settings& settings);
+  Group read_group(Settings& settings, int count);
   void read_choices(Settings& settings, Group& group);
   std::size_t share_partition(Chosen<PartitionMaker> chosen);
   void make_partitions();
@@ -86,6 +101,8 @@ class DeviceTable {
   Surroundings around_;
   int count_ = 0;
   Node resolved_;
+bool counts_energy_ = false;
+std::map<std::string, std::string> inputs_;
   std::vector<Group> groups_;
   std::vector<SharedPartition> partitions_;
   std::vector<int> place_in_partition_;

@@ -8,6 +8,7 @@
 
 #include "sim/random.h"
 #include "sim/settings/parameter.h"
+#include <map>
 
 namespace starling {
 
@@ -37,17 +38,21 @@ class Options {
 };
 
 /// A group's number: Options, or `{uniform: [low, high]}`, `{normal: [mean, deviation]}` or
-/// `{lognormal: [median, sigma]}`. Draws outside the parameter's range are made again.
+/// `{lognormal: [median, sigma]}`, or `{file: PATH, column: NAME, unit: UNIT}`.
+/// Draws outside the parameter's range are made again.
 class Spread {
  public:
   Spread() = default;
   Spread(const Node& given, const Parameter& parameter, const std::string& path);
 
   double at(const Member& member) const;
+/// Refuses a file that lacks one of the group's devices, and enters its hash in `inputs`.
+void check_file(DeviceId first, int count, std::map<std::string, std::string>& inputs) const;
   const Node& resolved() const { return resolved_; }
 
  private:
   void read_distribution(const Node& law, const std::string& path);
+void read_file(const Node& given, const std::string& path);
   double draw(Random& random) const;
 
   Parameter parameter_;
@@ -55,6 +60,9 @@ class Spread {
   Options options_;
   std::string law_;
   std::vector<double> values_;  ///< The options, or the distribution's two parameters.
+  std::map<std::int64_t, double> rows_;  ///< A file's values, by device or else by row.
+  bool rows_have_ids_ = false;
+  std::string file_hash_;
 };
 
 }  // namespace starling

@@ -7,6 +7,7 @@
 #include "experiments/config/schemas.h"
 #include "sim/text/files.h"
 #include "sim/text/strings.h"
+#include "experiments/config/sections.h"
 
 namespace starling {
 namespace {
@@ -19,76 +20,24 @@ Node named_by_default(Node given, const std::string& name) {
   return given;
 }
 
-Settings read_section(Settings& top, const std::string& name) {
-  Settings section(top.node(name), section_schema(name), name);
-  Node resolved = section.resolved();
-  top.resolve(name, std::move(resolved));
-  return section;
-}
-
-/// The number in "float32".
-int bits_of(const std::string& type) { return std::stoi(type.substr(5)); }
-
-void read_network(Settings& top, Plan& plan) {
-  const Settings network = read_section(top, "network");
-  plan.network = {network.number("bandwidth"), network.time("latency"), network.number("loss")};
-  plan.full_bits = bits_of(network.text("precision"));
-  const Settings server = read_section(top, "server");
-  plan.server_capacity = {server.number("uplink"), server.number("downlink")};
-}
-
-void read_schedule(Settings& top, Plan& plan) {
-  const Settings evaluate = read_section(top, "evaluate");
-  if (evaluate.has("every")) plan.evaluate_every = evaluate.time("every");
-  if (evaluate.has("every_rounds")) plan.evaluate_every_rounds = evaluate.integer("every_rounds");
-  if (evaluate.has("per_label")) plan.problem.test_examples_per_label = evaluate.count("per_label");
-  const Settings stop = read_section(top, "stop");
-  if (stop.has("time")) plan.stop_time = stop.time("time");
-  if (stop.has("rounds")) plan.stop_rounds = stop.integer("rounds");
-  if (stop.has("accuracy")) plan.stop_accuracy = stop.number("accuracy");
-}
-
-void read_runtime(Settings& top, Plan& plan) {
-  const Settings runtime = read_section(top, "runtime");
-  if (!is_device_name(runtime.text("device"))) {
-    runtime.fail("device", "must be auto, cpu, cuda or cuda:N");
-  }
-  plan.compute = {.device = runtime.text("device"),
-                  .number_bits = bits_of(runtime.text("dtype")),
-                  .tuned_kernels = runtime.is("kernels", "tuned"),
-                  .pack_messages = runtime.flag("pack_messages")};
-  if (!runtime.is("threads", "auto")) plan.threads = runtime.count("threads");
-  if (runtime.has("memory_limit")) plan.memory_limit = runtime.number("memory_limit");
-  const Settings output = read_section(top, "output");
-  plan.write_transfers = output.flag("transfers");
-  plan.write_models = output.flag("models");
-  plan.write_unevaluated_devices = output.is("devices", "all");
-}
-
 /// Files count by their content, so that a run has the same fingerprint in any folder.
 void replace_paths_by_hashes(Node& node, const std::map<std::string, std::string>& inputs) {
   if (const auto input = inputs.find(node.text); input != inputs.end()) node.text = input->second;
   for (Node& item : node.items) replace_paths_by_hashes(item, inputs);
 }
 
-std::string fingerprint_of(const Plan& plan) {
+std::string fingerprint_of(const Plan& plan, const std::string& plugins) {
   Node decisive = plan.resolved;
   for (const char* key : {"name", "runtime", "output"}) decisive.erase(key);
-  decisive.find("data")->erase("path");
+  for (const char* key : {"path", "test_path"}) decisive.find("data")->erase(key);
   replace_paths_by_hashes(decisive, plan.inputs);
-  std::string described = text("{} {}", to_flow_yaml(decisive), plan.compute.number_bits);
-  for (const auto& [name, hash] : plan.problem.data->inputs) described += " " + hash;
-  return sha256(described);
+  return sha256(text("{} {} {}", to_flow_yaml(decisive), plan.resolved.find("runtime")->find("dtype")->text, plan.problem.data->digest + plugins));
 }
 
 }  // namespace
 
 std::string Plan::node_name(DeviceId id) const {
   return id == server_id() ? "server" : std::to_string(id);
-}
-
-bool Plan::is_evaluated(DeviceId id) const {
-  return id == server_id() || devices->strategy(id).maker->is_evaluated;
 }
 
 ContactSchedule Plan::open_contacts() const {
@@ -107,19 +56,27 @@ Plan Planner::plan(const Node& config) {
   read_schedule(top, plan);
   read_runtime(top, plan);
   if (top.has("strategy")) {
-    top.resolve("strategy",
-                catalog_->strategies.choose(top.node("strategy"), "strategy").settings.resolved());
-  }
-  Settings train(top.node("train"), train_schema(), "train");
-  read_train(train, catalog_->optimizers);
+  Settings strategy = catalog_->strategies.choose(top.node("strategy"), "strategy").settings;
+  read_shared_choices(strategy, *catalog_);
+  top.resolve("strategy", strategy.resolved());
+}
+Settings train(top.node("train"), train_schema(), "train");
+  read_train(train, catalog_->optimizers, catalog_->schedules);
 
-  read_contacts(top, plan);
-  read_problem(top, plan);
-  read_devices(top, plan);
+  try {
+read_contacts(top, plan);
+read_problem(top, plan);
+} catch (const std::bad_alloc&) {
+throw InputError({config.where.source}, "its input files do not fit in memory");
+}
+read_devices(top, plan);
+read_faults(top, plan);
+read_label_groups(top, plan);
+fit_runtime_to_data(top, plan);
   top.resolve("train", train.resolved());
   plan.resolved = top.resolved();
   settle_consistency(plan);
-  plan.fingerprint = fingerprint_of(plan);
+  plan.fingerprint = fingerprint_of(plan, catalog_->plugins);
   return plan;
 }
 
@@ -131,54 +88,82 @@ void Planner::read_contacts(Settings& top, Plan& plan) {
   plan.contacts = contacts;
   plan.inputs.merge(contacts->inputs());
 
-  using enum MeetingRules::WhenBusy;
+  if (top.has("availability")) {
+  const auto churn = catalog_->availability.choose(top.node("availability"), "availability");
+  top.resolve("availability", churn.settings.resolved());
+  plan.availability = (*churn.maker)(churn.settings);
+  plan.crash_chance = churn.settings.number("crash");
+  plan.inputs.merge(plan.availability.inputs);
+}
+
+using enum MeetingRules::WhenBusy;
   plan.meeting_rules.hold_whole_contact = chosen.settings.is("hold", "contact");
   if (chosen.settings.is("when_busy", "skip")) plan.meeting_rules.when_busy = kSkip;
   if (chosen.settings.is("when_busy", "parallel")) plan.meeting_rules.when_busy = kParallel;
 }
 
-void Planner::read_problem(Settings& top, Plan& plan) {
-  const auto model = catalog_->models.choose(named_by_default(top.node("model"), "2nn"), "model");
-  top.resolve("model", model.settings.resolved());
-  auto data =
-      catalog_->datasets.choose(named_by_default(top.node("data"), "fashion-mnist"), "data");
-  const auto partition =
-      catalog_->partitions.choose(data.settings.node("partition"), "data.partition");
+void Planner::read_data(Settings& top, Plan& plan) {
+  Node given = top.node("data");
+  if (const Node* format = given.find("format")) {
+    if (given.find("name") != nullptr) throw InputError(format->where, "data takes a name or a format, not both");
+    given.find("format")->key = "name";
+  }
+  auto data = catalog_->datasets.choose(named_by_default(given, "fashion-mnist"), "data");
+  const auto partition = catalog_->partitions.choose(data.settings.node("partition"), "data.partition");
   data.settings.resolve("partition", partition.settings.resolved());
   top.resolve("data", data.settings.resolved());
 
   Node unpartitioned = data.settings.resolved();
   unpartitioned.erase("partition");
   auto& dataset = datasets_[to_flow_yaml(unpartitioned)];
-  if (!dataset) dataset = std::make_shared<const Dataset>((*data.maker)(data.settings));
+  if (!dataset) {
+    Dataset loaded = (*data.maker)(data.settings);
+    prepare(loaded, data.settings);
+    dataset = std::make_shared<const Dataset>(std::move(loaded));
+  }
   plan.problem.data = dataset;
   plan.inputs.insert(dataset->inputs.begin(), dataset->inputs.end());
+}
 
+void Planner::read_problem(Settings& top, Plan& plan) {
+  auto model = catalog_->models.choose(named_by_default(top.node("model"), "2nn"), "model");
+  read_data(top, plan);
+  const Dataset& data = *plan.problem.data;
+  const std::string key = text("{} {} {} {} {}", to_flow_yaml(model.settings.resolved()), data.shape.channels, data.shape.height, data.shape.width, data.classes);
   try {
-    plan.problem.architecture = (*model.maker)(model.settings, dataset->shape, dataset->classes);
+    if (!architectures_.contains(key)) architectures_[key] = (*model.maker)(model.settings, data.shape, data.classes);
   } catch (const std::invalid_argument& error) {
     top.fail("model", text("does not suit this data: {}", error.what()));
   }
-  plan.problem.init = model.settings.is("init", "glorot") ? Init::kGlorot : Init::kTorch;
+  plan.problem.architecture = architectures_.at(key);
+  read_start(model.settings, *catalog_, plan);
+  top.resolve("model", model.settings.resolved());
 }
 
 void Planner::read_devices(Settings& top, Plan& plan) const {
-  plan.devices = std::make_shared<const DeviceTable>(
+const bool is_natural = top.node("data").find("partition")->find("kind")->is("natural") && !plan.problem.data->users.empty();
+plan.devices = std::make_shared<const DeviceTable>(
       top.node("devices"),
       DeviceTable::Surroundings{.catalog = catalog_,
                                 .data = plan.problem.data.get(),
                                 .largest_size = plan.problem.architecture.largest_size(),
                                 .seed = plan.problem.seed,
-                                .devices_in_trace = plan.contacts->devices(),
+                                .devices_in_trace = is_natural ? static_cast<int>(plan.problem.data->users.size()) : plan.contacts->devices(), .districts = plan.contacts->districts(),
                                 .strategy = top.node("strategy"),
                                 .train = top.node("train"),
                                 .partition = *top.node("data").find("partition")});
   Node resolved = plan.devices->resolved();
   resolved.where = top.node("devices").where;
   top.resolve("devices", std::move(resolved));
-  plan.problem.examples_of = [devices = plan.devices](DeviceId id) {
-    return devices->examples(id);
-  };
+  plan.inputs.insert(plan.devices->inputs().begin(), plan.devices->inputs().end());
+plan.problem.examples_of = [devices = plan.devices](DeviceId id) {
+  if (id < devices->count()) return devices->examples(id);
+  ExampleIds pooled;
+  for (DeviceId each = 0; each < id; ++each) {
+    if (devices->strategy(each).maker->pools_data) std::ranges::copy(devices->examples(each), std::back_inserter(pooled));
+  }
+  return pooled;
+};
 }
 
 }  // namespace starling

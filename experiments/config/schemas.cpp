@@ -19,13 +19,15 @@ const Schema& top_schema() {
       {"devices", kStructure, kUnset, "One group of devices, or a list of groups."},
       {"server", kStructure, kUnset, "The node that a federated strategy adds."},
       {"contacts", kStructure, "star", "Who can talk to whom, and when."},
-      {"network", kStructure, kUnset, "The links."},
+      {"availability", kStructure, kUnset, "When devices are online; by default, always."},
+{"faults", kStructure, kUnset, "Devices that send or learn the wrong thing."},
+{"network", kStructure, kUnset, "The links."},
       {"evaluate", kStructure, kUnset, "When models are scored, besides the start and the end."},
       {"stop", kStructure, kUnset, "When the run ends; by default, with the contacts."},
       {"runtime", kStructure, kUnset, "How the arithmetic is done."},
       {"output", kStructure, kUnset, "What is written."},
       {"sweep", kStructure, kUnset,
-       "Dotted keys with lists of values; each combination is a run."}};
+       "Dotted keys with lists of values; each combination is a run. 'together' lists maps of keys that vary as one, and 'exclude' lists combinations to leave out."}};
   return schema;
 }
 
@@ -47,11 +49,16 @@ const std::vector<std::pair<std::string, Schema>>& section_schemas() {
       {"server",
        {rate("uplink", "Shared by all that the server sends."),
         rate("downlink", "Shared by all that it receives.")}},
-      {"evaluate",
+      {"faults", {{"share", kNumber, "0", "Of the devices, drawn by the seed. They are not evaluated.", kShare},
+{"kind", kChoice, "flip-labels", "They learn label n - 1 - y for y, negate all that they send, or add Gaussian noise to it.", {}, {"flip-labels", "flip-signs", "noise"}},
+{"scale", kNumber, "1", "Multiplies what is negated, or is the noise's deviation."}}},
+{"evaluate",
        {{"every", kTime, kUnset, "Virtual time between evaluations.", kPositive},
         {"every_rounds", kInteger, kUnset, "Rounds between evaluations.", kCount},
         {"per_label", kInteger, kUnset, "Use only the first N test examples of each label.",
-         kCount}}},
+         kCount},
+{"groups", kStructure, kUnset, "Names with lists of labels, such as {shoes: [5, 7, 9]}, to score apart in groups.csv."},
+{"consensus", kFlag, kUnset, "Measure the models' mean squared distance from their mean; by default, on permanent links."}}},
       {"stop",
        {{"time", kTime, kUnset, "Stop at this virtual time.", kPositive},
         {"rounds", kInteger, kUnset, "Stop after this many rounds.", kCount},
@@ -64,13 +71,16 @@ const std::vector<std::pair<std::string, Schema>>& section_schemas() {
          "Threads that compute; results do not depend on it.",
          {.min = 1, .max = 1024},
          {"auto"}},
-        {"dtype", kChoice, "float32", "Of weights and arithmetic.", {}, {"float32", "float64"}},
+        {"dtype", kChoice, "float32", "Of weights and arithmetic.", {}, {"float32", "float64", "float16", "bfloat16"}},
+{"int_type", kChoice, "auto", "Of labels and example indices on the device; auto is the narrowest that fits.", {}, {"auto", "int8", "int16", "int32", "int64"}},
+{"batch", kChoice, "auto", "Run independent steps of one shape as one; auto does on a GPU.", {}, {"auto", "true", "false"}},
+{"memory", kChoice, "auto", "Where a GPU run keeps idle models; auto goes by the card's free memory.", {}, {"auto", "device", "pinned", "host"}},
         {"memory_limit", kBytes, kUnset,
          "A run that needs more is refused; by default, the machine's memory.", kPositive},
         {"kernels",
          kChoice,
          "tuned",
-         "Starling's own CPU kernels for dense networks, or only LibTorch's.",
+         "Starling's own CPU kernels where they apply, or only LibTorch's.",
          {},
          {"tuned", "library"}},
         {"pack_messages", kFlag, "false",
@@ -78,12 +88,10 @@ const std::vector<std::pair<std::string, Schema>>& section_schemas() {
       {"output",
        {{"transfers", kFlag, "false", "Write transfers.csv, with a row for each message."},
         {"models", kFlag, "false", "Save each evaluated device's last model as safetensors."},
-        {"devices",
-         kChoice,
-         "all",
-         "Which devices have rows in devices.csv.",
-         {},
-         {"all", "evaluated"}}}}};
+        {"devices", kChoice, "auto", "Which devices have rows in devices.csv; auto is all, up to 10,000 devices.", {}, {"auto", "all", "evaluated"}},
+{"partition", kFlag, "false", "Write each run's partition.csv, which the partition 'file' reads."},
+{"target_accuracy", kNumber, kUnset, "comparison.csv gives the time and bytes to reach this; by default, stop.accuracy, or the highest that every run reaches.", kShare},
+{"checkpoint_every", kTime, "5min", "Wall time between checkpoints."}}}};
   return schemas;
 }
 

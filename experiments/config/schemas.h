@@ -10,7 +10,7 @@ namespace starling {
 
 /// The keys at the top of a config.
 const Schema& top_schema();
-/// The keys of `network`, `server`, `evaluate`, `stop`, `runtime` and `output`.
+/// The keys of `network`, `server`, `faults`, `evaluate`, `stop`, `runtime` and `output`.
 const Schema& section_schema(const std::string& section);
 const std::vector<std::pair<std::string, Schema>>& section_schemas();
 

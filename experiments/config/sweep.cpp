@@ -6,6 +6,7 @@
 
 #include "experiments/config/yaml_reader.h"
 #include "sim/text/strings.h"
+#include <map>
 
 namespace starling {
 namespace {
@@ -37,10 +38,16 @@ void open_as_map(Node& node, const Location& where) {
   Node map = Node::map(node.is_null() ? where : node.where);
   map.key = node.key;
   if (node.is_scalar()) {
-    const bool named_by_kind = node.key == "contacts" || node.key == "partition";
+    const bool named_by_kind = node.key == "contacts" || node.key == "availability" || node.key == "partition";
     map.set(named_by_kind ? "kind" : "name", node);
   }
   node = std::move(map);
+}
+
+/// A bare name also stands for any map of that name.
+bool is_instance_of(const Node& value, const Node& wanted) {
+  const Node* name = value.find(value.find("kind") != nullptr ? "kind" : "name");
+  return to_flow_yaml(value) == to_flow_yaml(wanted) || (name != nullptr && wanted.is(name->text));
 }
 
 }  // namespace
@@ -97,67 +104,109 @@ Sweep::Sweep(Node config, const std::vector<std::string>& assignments)
   if (!axes_.is_map() && !axes_.is_null()) {
     throw InputError(axes_.where, "sweep must map dotted keys to lists, as in 'seed: [0, 1, 2]'");
   }
-  for (const Node& assignment : others) assign(assignment);
-  check_axes();
+  if (const Node* exclusions = axes_.find("exclude")) exclusions_ = *exclusions;
+axes_.erase("exclude");
+read_axes();
+for (const Node& assignment : others) assign(assignment);
+for (const std::vector<Node>& axis : entries_) {
+  for (const Node& entry : axis) {
+    for (const Node& value : entry.items) {
+      if (std::ranges::count(keys_, value.key) == 0) keys_.push_back(value.key);
+    }
+  }
+}
+list_runs();
+}
+
+void Sweep::read_axes() {
+  std::map<std::string, std::string> axis_of;
+  for (const Node& axis : axes_.items) {
+    const bool together = axis.key.starts_with("together");
+    if (!axis.is_list() || axis.items.empty()) {
+      throw InputError(axis.where, text("sweep.{} must be a list of values; a nested key is dotted, as in 'train.lr: [0.1, 0.01]'", axis.key));
+    }
+    std::set<std::string> seen;
+    std::vector<Node>& entries = entries_.emplace_back();
+    for (const Node& value : axis.items) {
+      if (!seen.insert(to_flow_yaml(value)).second) throw InputError(value.where, text("sweep.{} lists {} twice", axis.key, to_flow_yaml(value)));
+      if (together && !value.is_map()) throw InputError(value.where, text("sweep.{} must list maps, such as {{strategy: gossip, contacts: ring}}", axis.key));
+      Node& entry = entries.emplace_back(together ? value : Node::map());
+      if (!together) entry.set(axis.key, value);
+      for (const Node& item : entry.items) {
+        if (axis_of.emplace(item.key, axis.key).first->second != axis.key) throw InputError(item.where, item.key + " is swept twice");
+      }
+    }
+  }
 }
 
 void Sweep::assign(const Node& assignment) {
-  axes_.erase(assignment.key);
-  const bool inside = std::ranges::any_of(
-      axes_.items, [&](const Node& axis) { return assignment.key.starts_with(axis.key + "."); });
+  bool inside = false;
+  for (std::vector<Node>& entries : entries_) {
+    std::set<std::string> seen;
+    for (Node& entry : entries) {
+      entry.erase(assignment.key);
+      for (const Node& value : entry.items) inside = inside || assignment.key.starts_with(value.key + ".");
+    }
+    std::erase_if(entries, [&](const Node& entry) { return !seen.insert(to_flow_yaml(entry)).second; });
+  }
   if (inside) {
     inside_swept_values_.push_back(assignment);
   } else {
     set_dotted(base_, assignment.key, assignment);
   }
+  std::erase_if(exclusions_.items, [&](const Node& exclusion) { return exclusion.find(assignment.key) != nullptr; });
 }
 
-void Sweep::check_axes() {
-  for (const Node& axis : axes_.items) {
-    if (!axis.is_list() || axis.items.empty()) {
-      throw InputError(axis.where,
-                       text("sweep.{} must be a list of values; a nested key is dotted, "
-                            "as in 'train.lr: [0.1, 0.01]'",
-                            axis.key));
-    }
-    std::set<std::string> seen;
-    for (const Node& value : axis.items) {
-      if (seen.insert(to_flow_yaml(value)).second) continue;
-      throw InputError(value.where, text("sweep.{} lists {} twice", axis.key, to_flow_yaml(value)));
-    }
-    runs_ *= axis.items.size();
-    if (runs_ > kMaxRuns) {
-      throw InputError(axis.where, text("the sweep is past the limit of {} runs", kMaxRuns));
-    }
+void Sweep::list_runs() {
+  std::size_t combinations = 1;
+  for (const std::vector<Node>& entries : entries_) {
+    combinations *= entries.size();
+    if (combinations > kMaxRuns) throw InputError(axes_.where, text("the sweep is past the limit of {} runs", kMaxRuns));
   }
+  if (!exclusions_.is_null() && (!exclusions_.is_list() || !std::ranges::all_of(exclusions_.items, &Node::is_map))) {
+    throw InputError(exclusions_.where, "sweep.exclude must list maps, such as {strategy: local, train.lr: 0.1}");
+  }
+  std::vector<bool> is_used(exclusions_.items.size());
+  for (std::size_t combination = 0; combination < combinations; ++combination) {
+    Node values = Node::map();
+    values.items = assignments(combination);
+    const auto matches = [&](const Node& wanted) { return values.find(wanted.key) != nullptr && is_instance_of(*values.find(wanted.key), wanted); };
+    bool is_excluded = false;
+    for (std::size_t i = 0; i < is_used.size(); ++i) {
+      if (std::ranges::all_of(exclusions_.items[i].items, matches)) is_used[i] = is_excluded = true;
+    }
+    if (!is_excluded) runs_.push_back(combination);
+  }
+  for (std::size_t i = 0; i < is_used.size(); ++i) {
+    if (!is_used[i]) throw InputError(exclusions_.items[i].where, "this exclusion matches no run of the sweep");
+  }
+  if (runs_.empty()) throw InputError(exclusions_.where, "sweep.exclude leaves no run");
 }
 
-std::vector<std::string> Sweep::keys() const {
-  std::vector<std::string> keys;
-  keys.reserve(axes_.items.size());
-  for (const Node& axis : axes_.items) keys.push_back(axis.key);
-  return keys;
+std::vector<Node> Sweep::assignments(std::size_t combination) const {
+  std::vector<Node> all;
+  for (std::size_t i = entries_.size(); i-- > 0; combination /= entries_[i].size()) {
+    const Node& entry = entries_[i][combination % entries_[i].size()];
+    all.insert(all.begin(), entry.items.begin(), entry.items.end());
+  }
+  return all;
 }
 
 std::vector<Node> Sweep::values(std::size_t run) const {
-  std::vector<Node> values(axes_.items.size());
-  for (std::size_t i = values.size(); i-- > 0;) {
-    const Node& axis = axes_.items[i];
-    values[i] = axis.items[run % axis.items.size()];
-    values[i].key = axis.key;
-    run /= axis.items.size();
-  }
+  Node given = Node::map();
+  given.items = assignments(runs_.at(run));
+  std::vector<Node> values;
+  for (const std::string& key : keys_) values.push_back(given.find(key) != nullptr ? *given.find(key) : Node{.key = key});
   return values;
 }
 
 Node Sweep::config(std::size_t run) const {
-  std::vector<Node> assignments = values(run);
-  assignments.insert(assignments.end(), inside_swept_values_.begin(), inside_swept_values_.end());
+  std::vector<Node> changes = assignments(runs_.at(run));
+  changes.insert(changes.end(), inside_swept_values_.begin(), inside_swept_values_.end());
   // Outer keys first, or `strategy` would wipe out `strategy.exchanges`.
-  std::ranges::stable_sort(assignments, {},
-                           [](const Node& value) { return std::ranges::count(value.key, '.'); });
+  std::ranges::stable_sort(changes, {}, [](const Node& value) { return std::ranges::count(value.key, '.'); });
   Node config = base_;
-  for (const Node& value : assignments) set_dotted(config, value.key, value);
+  for (const Node& value : changes) set_dotted(config, value.key, value);
   return config;
 }
 

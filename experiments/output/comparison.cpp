@@ -10,27 +10,48 @@
 namespace starling {
 namespace {
 
-Comparison summarize(std::vector<std::string> values, const std::vector<const FinishedRun*>& runs) {
-  std::vector<double> accuracy;
-  std::vector<double> steps;
-  std::vector<double> sent;
-  std::vector<double> wasted;
-  for (const FinishedRun* run : runs) {
-    const RunResult& result = run->result;
-    if (result.status != Status::kOk) continue;
-    if (result.scores) accuracy.push_back(result.scores->accuracy);
-    steps.push_back(static_cast<double>(result.totals.steps));
-    sent.push_back(static_cast<double>(result.totals.traffic.bytes_sent));
-    wasted.push_back(static_cast<double>(result.totals.traffic.bytes_wasted));
+void summarize(Comparison& setting) {
+  const auto of = [&](const char* column) {
+    std::vector<double> samples;
+    for (const StoredRun* run : setting.ok) {
+      if (const std::optional<double> value = run->number(column)) samples.push_back(*value);
+    }
+    return estimate(samples);
+  };
+  setting.accuracy = of("accuracy");
+  setting.validation_accuracy = of("val_accuracy");
+  setting.steps = of("steps");
+  setting.bytes_sent = of("bytes_sent");
+  setting.bytes_wasted = of("bytes_wasted");
+  if (!setting.target) return;
+
+  std::vector<double> times;
+  std::vector<double> rounds;
+  std::vector<double> bytes;
+  for (const StoredRun* run : setting.ok) {
+    for (CsvRows rows = run->table("accuracy"); rows.next();) {
+      if (rows.number("accuracy") < setting.target) continue;
+      times.push_back(rows.number("time_s").value());
+      rounds.push_back(rows.number("round").value());
+      bytes.push_back(rows.number("bytes_sent").value());
+      break;
+    }
   }
-  return {.values = std::move(values),
-          .strategy = runs.front()->strategy,
-          .runs = static_cast<int>(runs.size()),
-          .runs_ok = static_cast<int>(steps.size()),
-          .accuracy = estimate(accuracy),
-          .steps = estimate(steps),
-          .bytes_sent = estimate(sent),
-          .bytes_wasted = estimate(wasted)};
+  setting.runs_reaching = static_cast<int>(times.size());
+  setting.time_to_target = estimate(times);
+  setting.rounds_to_target = estimate(rounds);
+  setting.bytes_to_target = estimate(bytes);
+}
+
+/// As given, or else the highest whole percentage that every run reaches.
+std::optional<double> target_of(const StoredStudy& study) {
+  if (study.index.target_accuracy) return study.index.target_accuracy;
+  std::optional<double> target;
+  for (const StoredRun& run : study.runs) {
+    const std::optional<double> best = run.number("best_accuracy");
+    if (run.is_ok() && best) target = std::min({target.value_or(1), std::floor(*best * 100) / 100, *best});
+  }
+  return target;
 }
 
 std::string aligned(const std::vector<std::vector<std::string>>& rows, std::size_t left_columns) {
@@ -63,22 +84,22 @@ Estimate estimate(const std::vector<double>& samples) {
   return {mean, t * std::sqrt(squares / (count - 1) / count)};
 }
 
-std::vector<Comparison> compare(const std::vector<std::string>& swept_keys,
-                                const std::vector<FinishedRun>& runs) {
-  std::vector<std::vector<std::string>> order;
-  std::map<std::vector<std::string>, std::vector<const FinishedRun*>> groups;
-  for (const FinishedRun& run : runs) {
+std::vector<Comparison> compare(const StoredStudy& study) {
+  std::vector<Comparison> settings;
+  std::map<std::vector<std::string>, std::size_t> place_of;
+  const std::optional<double> target = target_of(study);
+  for (const StoredRun& run : study.runs) {
     std::vector<std::string> values;
-    for (std::size_t i = 0; i < swept_keys.size(); ++i) {
-      if (swept_keys[i] != "seed") values.push_back(run.swept_values[i]);
+    for (std::size_t i = 0; i < run.swept_values.size(); ++i) {
+      if (study.index.swept_keys[i] != "seed") values.push_back(run.swept_values[i]);
     }
-    if (!groups.contains(values)) order.push_back(values);
-    groups[values].push_back(&run);
+    const auto [place, is_new] = place_of.emplace(values, settings.size());
+    if (is_new) settings.push_back({.values = values, .strategy = run.cell("strategy"), .target = target});
+    ++settings[place->second].runs;
+    if (run.is_ok()) settings[place->second].ok.push_back(&run);
   }
-  std::vector<Comparison> comparisons;
-  comparisons.reserve(order.size());
-  for (const auto& values : order) comparisons.push_back(summarize(values, groups[values]));
-  return comparisons;
+  for (Comparison& setting : settings) summarize(setting);
+  return settings;
 }
 
 std::string closing_table(const std::vector<std::string>& swept_keys,
@@ -99,7 +120,7 @@ std::string closing_table(const std::vector<std::string>& swept_keys,
   for (const Comparison& setting : comparisons) {
     std::vector<std::string>& row = rows.emplace_back(setting.values);
     if (add_strategy) row.insert(row.begin(), setting.strategy);
-    row.insert(row.end(), {text("{}/{}", setting.runs_ok, setting.runs),
+    row.insert(row.end(), {text("{}/{}", setting.ok.size(), setting.runs),
                            share(setting.accuracy.mean), share(setting.accuracy.margin),
                            setting.steps.mean ? text("{:.0f}", *setting.steps.mean) : "-",
                            bytes(setting.bytes_sent.mean), bytes(setting.bytes_wasted.mean)});

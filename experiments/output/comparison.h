@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "experiments/output/finished_run.h"
+#include "experiments/output/stored_study.h"
 
 namespace starling {
 
@@ -21,15 +21,18 @@ struct Comparison {
   std::vector<std::string> values;  ///< Of the swept keys, without `seed`.
   std::string strategy;
   int runs = 0;
-  int runs_ok = 0;
-  Estimate accuracy, steps, bytes_sent, bytes_wasted;
+  std::vector<const StoredRun*> ok;
+  Estimate accuracy, validation_accuracy, steps, bytes_sent, bytes_wasted;
+
+  std::optional<double> target;
+  int runs_reaching = 0;
+  Estimate time_to_target, rounds_to_target, bytes_to_target;  ///< Over the runs that reach it.
 };
 
-std::vector<Comparison> compare(const std::vector<std::string>& swept_keys,
-                                const std::vector<FinishedRun>& runs);
+/// The study must outlive the result.
+std::vector<Comparison> compare(const StoredStudy& study);
 
 /// The same, aligned for a terminal.
-std::string closing_table(const std::vector<std::string>& swept_keys,
-                          const std::vector<Comparison>& comparisons);
+std::string closing_table(const std::vector<std::string>& swept_keys, const std::vector<Comparison>& comparisons);
 
 }  // namespace starling

@@ -6,6 +6,9 @@
 #include <utility>
 
 #include "sim/text/strings.h"
+#include <algorithm>
+#include <charconv>
+#include "sim/errors.h"
 
 namespace starling {
 
@@ -63,6 +66,56 @@ void CsvFile::keep_rows(std::int64_t count) {
 void CsvFile::commit() {
   close();
   std::filesystem::rename(partial_path_, path_);
+}
+
+void write_table(const std::string& path, const std::vector<NamedCells>& rows) {
+  Row header;
+  for (const auto& [name, cell] : rows.front()) header.emplace_back(name);
+  CsvFile file(path, header);
+  for (const NamedCells& named : rows) {
+    Row row;
+    for (const auto& [name, cell] : named) row.push_back(cell);
+    file.write(row);
+  }
+  file.commit();
+}
+
+CsvRows::CsvRows(const std::string& path) : path_(path), stream_(path, std::ios::binary) {
+  if (next()) header_ = cells_;
+}
+
+bool CsvRows::next() {
+  std::string row;
+  for (std::string line; row.empty() || std::ranges::count(row, '"') % 2 == 1; ++line_) {
+    if (!std::getline(stream_, line)) return false;
+    row += line + '\n';
+  }
+  cells_.assign(1, "");
+  bool quoted = false;
+  for (std::size_t i = 0; i < row.size(); ++i) {
+    if (row[i] == '"') {
+      quoted = !quoted;
+      if (quoted && i > 0 && row[i - 1] == '"') cells_.back() += '"';
+    } else if (row[i] == ',' && !quoted) {
+      cells_.emplace_back();
+    } else if (quoted || (row[i] != '\r' && row[i] != '\n')) {
+      cells_.back() += row[i];
+    }
+  }
+  if (!header_.empty() && cells_.size() != header_.size()) throw InputError({path_, line_}, "this row does not match its header; the file has been changed");
+  return true;
+}
+
+std::string_view CsvRows::cell(std::string_view column) const {
+  const auto found = std::ranges::find(header_, column);
+  return found == header_.end() ? std::string_view() : cells_[found - header_.begin()];
+}
+
+std::optional<double> CsvRows::number(std::string_view column) const {
+  const std::string_view digits = cell(column);
+  double value = 0;
+  const auto [stop, error] = std::from_chars(std::to_address(digits.begin()), std::to_address(digits.end()), value);
+  return error == std::errc() ? std::optional(value) : std::nullopt;
 }
 
 }  // namespace starling

@@ -60,4 +60,28 @@ class CsvFile {
   std::ofstream stream_;
 };
 
+using NamedCells = std::vector<std::pair<std::string, Cell>>;
+
+/// A whole file. Its header is the first row's names.
+void write_table(const std::string& path, const std::vector<NamedCells>& rows);
+
+/// Walks the rows of a CSV that Starling wrote. A file that is not there has none.
+class CsvRows {
+ public:
+  explicit CsvRows(const std::string& path);
+
+  bool next();
+  const std::vector<std::string>& header() const { return header_; }
+  /// Empty for a column that it lacks, as a file from an earlier release may.
+  std::string_view cell(std::string_view column) const;
+  std::optional<double> number(std::string_view column) const;
+
+ private:
+  std::string path_;
+  std::ifstream stream_;
+  int line_ = 0;
+  std::vector<std::string> header_;
+  std::vector<std::string> cells_;
+};
+
 }  // namespace starling

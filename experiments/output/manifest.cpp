@@ -1,34 +1,70 @@
 #include "experiments/output/manifest.h"
 
+#include <filesystem>
 #include <nlohmann/json.hpp>
-
 #include "experiments/machine.h"
+#include "experiments/version.h"
 #include "sim/network/wire.h"
+#include "sim/text/files.h"
 #include "sim/text/strings.h"
 
 namespace starling {
+namespace {
 
-const char* starling_version() { return STARLING_VERSION; }
+using ResultJson = nlohmann::ordered_json;
 
-std::string manifest_json(const Plan& plan, const FinishedRun& run, const Circumstances& how) {
-  using Json = nlohmann::ordered_json;
-  const Json manifest{
-      {"format_version", kResultsFormat},
-      {"wire_version", kWireVersion},
-      {"run", run.id},
-      {"fingerprint", plan.fingerprint},
-      {"status", name_of(run.result.status)},
-      {"error", run.result.error},
-      {"dry_run", how.dry_run},
-      {"build",
-       {{"starling", starling_version()},
-        {"compiler", STARLING_COMPILER},
-        {"backend", how.backend}}},
-      {"hardware", {{"cpu", processor_name()}, {"device", how.device}, {"threads", how.threads}}},
-      {"inputs_sha256", plan.inputs},
-      {"started", text("{:%FT%TZ}", std::chrono::floor<std::chrono::seconds>(how.started))},
-      {"wall_seconds", how.wall_seconds}};
-  return manifest.dump(2, ' ', false, Json::error_handler_t::replace) + '\n';
+std::string json_text(const ResultJson& json) { return json.dump(2, ' ', false, ResultJson::error_handler_t::replace) + '\n'; }
+
+template <class Read>
+auto read_json(const std::string& path, const Read& read) -> std::optional<decltype(read(ResultJson()))> {
+  if (!std::filesystem::exists(path)) return std::nullopt;
+  try {
+    const ResultJson json = ResultJson::parse(read_bytes(path, std::size_t{1} << 28U));
+    if (json.at("format_version").get<int>() > kResultsFormat) throw InputError({path}, "it is from a later release of Starling, whose format this one does not know");
+    return read(json);
+  } catch (const ResultJson::exception&) {
+    throw InputError({path}, "it is damaged; remove it, and --resume makes it again");
+  }
+}
+
+}  // namespace
+
+std::string contents_of(const Plan& plan, bool dry_run) {
+  std::vector<std::string> words{dry_run ? "traffic" : "scores"};
+  for (const auto& [word, is_written] : {std::pair{"transfers", plan.write_transfers}, {"models", plan.write_models}, {"partition", plan.write_partition}, {"all devices", plan.write_unevaluated_devices}}) {
+    if (is_written) words.emplace_back(word);
+  }
+  return joined(words);
+}
+
+std::string manifest_json(const Plan& plan, const std::string& id, const RunResult& result, const Circumstances& how) {
+  return json_text({{"format_version", kResultsFormat}, {"wire_version", kWireVersion}, {"run", id}, {"fingerprint", plan.fingerprint}, {"status", name_of(result.status)}, {"error", result.error}, {"dry_run", how.dry_run}, {"contents", contents_of(plan, how.dry_run)},
+    {"build", {{"starling", starling_version()}, {"id", starling_build()}, {"backend", how.backend}}},
+    {"hardware", {{"cpu", processor_name()}, {"device", how.device}, {"threads", how.threads}}},
+    {"inputs_sha256", plan.inputs}, {"started", text("{:%FT%TZ}", std::chrono::floor<std::chrono::seconds>(how.started))}, {"wall_seconds", how.wall_seconds}, {"resumed", how.resumed}});
+}
+
+std::optional<StoredManifest> read_manifest(const std::string& run_folder) {
+  return read_json(run_folder + "/manifest.json", [](const ResultJson& json) { return StoredManifest{json.at("status"), json.at("contents"), json.at("build").at("id"), json.at("dry_run")}; });
+}
+
+std::string StudyIndex::to_json() const {
+  ResultJson json{{"format_version", kResultsFormat}, {"name", name}, {"swept_keys", swept_keys}};
+  if (target_accuracy) json["target_accuracy"] = *target_accuracy;
+  for (const Run& run : runs) json["runs"].push_back({{"id", run.id}, {"swept_values", run.swept_values}});
+  return json_text(json);
+}
+
+std::optional<StudyIndex> StudyIndex::read(const std::string& folder) {
+  return read_json(folder + "/study.json", [&](const ResultJson& json) {
+    StudyIndex index{.name = json.at("name"), .swept_keys = json.at("swept_keys")};
+    if (json.contains("target_accuracy")) index.target_accuracy = json["target_accuracy"].get<double>();
+    for (const ResultJson& run : json.at("runs")) {
+      const Run& added = index.runs.emplace_back(run.at("id"), run.at("swept_values"));
+      if (added.id != slug(added.id) || added.swept_values.size() != index.swept_keys.size()) throw InputError({folder + "/study.json"}, "it lists a run that Starling could not have made");
+    }
+    return index;
+  });
 }
 
 }  // namespace starling

@@ -1,17 +1,14 @@
 #pragma once
 
 #include <chrono>
-#include <string>
-
+#include <optional>
 #include "experiments/config/plan.h"
-#include "experiments/output/finished_run.h"
+#include "experiments/run/records.h"
 
 namespace starling {
 
 /// The version of the files in an output folder. Adding a column or a key does not change it.
 inline constexpr int kResultsFormat = 1;
-
-const char* starling_version();
 
 /// How a run was made: all that depends on the machine or on wall time.
 struct Circumstances {
@@ -21,8 +18,41 @@ struct Circumstances {
   bool dry_run = false;
   std::chrono::system_clock::time_point started;
   double wall_seconds = 0;
+  bool resumed = false;
 };
 
-std::string manifest_json(const Plan& plan, const FinishedRun& run, const Circumstances& how);
+/// It is the last file that a run writes, so it also says that the others are whole.
+std::string manifest_json(const Plan& plan, const std::string& id, const RunResult& result, const Circumstances& how);
+
+/// Which files a run writes, and whether it trains, in a form to compare.
+std::string contents_of(const Plan& plan, bool dry_run);
+
+/// What a later process needs from a manifest.
+struct StoredManifest {
+  std::string status;
+  std::string contents;
+  std::string build;
+  bool dry_run = false;
+};
+
+/// Empty if the run did not finish. One that cannot be read is an InputError.
+std::optional<StoredManifest> read_manifest(const std::string& run_folder);
+
+/// A study's study.json.
+struct StudyIndex {
+  struct Run {
+    std::string id;
+    std::vector<std::string> swept_values;
+    bool operator==(const Run&) const = default;
+  };
+
+  std::string name;
+  std::vector<std::string> swept_keys;
+  std::optional<double> target_accuracy;
+  std::vector<Run> runs;  ///< The whole sweep's, also in a shard's folder.
+
+  std::string to_json() const;
+  static std::optional<StudyIndex> read(const std::string& folder);
+};
 
 }  // namespace starling

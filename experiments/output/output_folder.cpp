@@ -18,7 +18,7 @@ namespace {
 
 namespace fs = std::filesystem;
 
-constexpr const char* kLedger = ".starling-files";
+
 
 std::set<std::string> read_ledger(const fs::path& path) {
   std::set<std::string> files;
@@ -31,20 +31,33 @@ std::set<std::string> read_ledger(const fs::path& path) {
   return files;
 }
 
+[[noreturn]] void refuse_others_file(const fs::path& folder, const std::string& name) {
+  throw InputError({folder}, "it holds a " + name + " that Starling did not write; move that file or choose another --out");
+}
+
 void refuse_others_tables(const fs::path& folder, const std::set<std::string>& own) {
-  for (const char* table :
-       {"summary", "accuracy", "communication", "devices", "transfers", "choices", "comparison"}) {
-    const std::string name = text("{}.csv", table);
-    if (own.contains(name) || !fs::exists(folder / name)) continue;
-    throw InputError({folder}, "it holds a " + name +
-                                   " that Starling did not write; move that "
-                                   "file or choose another --out");
+  for (const std::string name : {"summary.csv", "accuracy.csv", "communication.csv", "devices.csv", "transfers.csv", "choices.csv", "groups.csv", "comparison.csv", "report.html", "study.json"}) {
+    if (!own.contains(name) && fs::exists(folder / name)) refuse_others_file(folder, name);
+  }
+}
+
+/// A ledger may list the ledgers of folders within.
+void remove_listed(const fs::path& folder) {
+  std::error_code not_empty;
+  for (const std::string& file : read_ledger(folder / OutputFolder::kLedger)) {
+    const fs::path inner = fs::path(file).parent_path();
+    if (!inner.empty() && file.ends_with(OutputFolder::kLedger) && !fs::is_symlink(folder / inner)) remove_listed(folder / inner);
+    fs::remove(folder / file);
+    fs::remove(folder / (file + ".partial"));
+    for (fs::path up = inner; !up.empty(); up = up.parent_path()) {
+      if (!fs::is_symlink(folder / up)) fs::remove(folder / up, not_empty);
+    }
   }
 }
 
 }  // namespace
 
-OutputFolder::OutputFolder(fs::path path, bool force) : path_(std::move(path)) {
+OutputFolder::OutputFolder(fs::path path, IfUsed if_used) : path_(std::move(path)) {
   std::error_code error;
   fs::create_directories(path_, error);
   if (error) throw InputError({path_}, "cannot make this folder: " + error.message());
@@ -54,7 +67,7 @@ OutputFolder::OutputFolder(fs::path path, bool force) : path_(std::move(path)) {
     throw InputError({path_}, "cannot write here: " + std::generic_category().message(errno));
   }
   try {
-    take_over(force);
+    take_over(if_used);
   } catch (...) {
     close(ledger_);
     throw;
@@ -63,44 +76,32 @@ OutputFolder::OutputFolder(fs::path path, bool force) : path_(std::move(path)) {
 
 OutputFolder::~OutputFolder() { close(ledger_); }
 
-void OutputFolder::take_over(bool force) {
+void OutputFolder::take_over(IfUsed if_used) {
   // Some network file systems have no locks, which is no reason to refuse.
   if (flock(ledger_, LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK) {
     throw InputError({path_}, "another Starling process is writing here; choose another --out");
   }
-  const std::set<std::string> own = read_ledger(path_ / kLedger);
-  const auto holds_rows = [&](const std::string& file) {
-    return file.ends_with(".csv") && fs::exists(path_ / file);
-  };
-  if (!force && std::ranges::any_of(own, holds_rows)) {
-    throw InputError({path_},
-                     "it already holds results; choose another --out, or replace them "
-                     "with --force");
-  }
-  refuse_others_tables(path_, own);
-  remove_own(own);
-  fs::resize_file(path_ / kLedger, 0);
+  own_ = read_ledger(path_ / kLedger);
+const auto holds_work = [&](const std::string& file) { return (file.ends_with(".csv") || file.ends_with(kLedger)) && fs::exists(path_ / file); };
+if (if_used == IfUsed::kRefuse && std::ranges::any_of(own_, holds_work)) {
+  throw InputError({path_}, "it already holds results; choose another --out, go on with --resume, or replace them with --force");
 }
-
-void OutputFolder::remove_own(const std::set<std::string>& files) const {
-  std::error_code not_empty;
-  for (const std::string& file : files) {
-    fs::remove(path_ / file);
-    fs::remove(path_ / (file + ".partial"));
-    for (fs::path folder = fs::path(file).parent_path(); !folder.empty();
-         folder = folder.parent_path()) {
-      if (!fs::is_symlink(path_ / folder)) fs::remove(path_ / folder, not_empty);
-    }
-  }
+refuse_others_tables(path_, own_);
+if (if_used == IfUsed::kKeep) return;
+remove_listed(path_);
+fs::resize_file(path_ / kLedger, 0);
+own_.clear();
 }
 
 std::string OutputFolder::claim(const std::string& relative_path) {
-  const std::string line = relative_path + '\n';
-  if (write(ledger_, line.data(), line.size()) != std::ssize(line)) {
-    throw std::system_error(errno, std::generic_category(), "cannot write in " + path_.string());
+  if (!own_.contains(relative_path)) {
+    if (!relative_path.ends_with(kLedger) && fs::exists(path_ / relative_path)) refuse_others_file(path_, relative_path);
+    const std::string line = '\n' + relative_path + '\n';  // An earlier line may have been cut short.
+    if (write(ledger_, line.data(), line.size()) != std::ssize(line)) throw std::system_error(errno, std::generic_category(), "cannot write in " + path_.string());
+    own_.insert(relative_path);
   }
-  const fs::path whole = path_ / relative_path;
-  fs::create_directories(whole.parent_path());
+const fs::path whole = path_ / relative_path;
+  if (!relative_path.ends_with(kLedger)) fs::create_directories(whole.parent_path());
   return whole;
 }
 

@@ -14,79 +14,98 @@ const char* name_of(Outcome outcome) {
   return outcome == Outcome::kLost ? "lost" : "cut";
 }
 
+template <class Whole>
+Cell part_of(const std::optional<Whole>& whole, double Whole::* part) { return whole ? Cell((*whole).*part) : Cell(); }
+
+using Account = EnergyMeter::Account;
+
 }  // namespace
 
-Row score_cells(const std::optional<Scores>& scores) {
-  return scores ? Row{scores->accuracy, scores->loss, scores->f1} : Row(3);
-}
-
-RunTables::RunTables(const Plan& plan, OutputFolder& folder, const std::string& run_folder)
-    : plan_(&plan),
-      folder_(&folder),
-      run_folder_(run_folder),
-      accuracy_(folder.claim(run_folder + "/accuracy.csv"),
-                {"time_s", "round", "accuracy", "accuracy_min", "accuracy_max", "loss", "f1",
-                 "steps", "bytes_sent"}),
-      communication_(folder.claim(run_folder + "/communication.csv"),
-                     {"time_s", "round", "messages", "bytes_sent", "bytes_delivered",
-                      "bytes_wasted", "payload_bytes"}),
-      devices_(folder.claim(run_folder + "/devices.csv"),
-               {"time_s", "round", "device", "accuracy", "loss", "f1", "steps", "flops",
-                "bytes_sent", "bytes_received"}),
-      choices_(folder.claim(run_folder + "/choices.csv"),
-               {"device", "event", "reason", "size", "bits", "reply_bits", "count"}) {
-  if (!plan.write_transfers) return;
-  transfers_.emplace(
-      folder.claim(run_folder + "/transfers.csv"),
-      Row{"start_s", "end_s", "from", "to", "kind", "size", "bits", "bytes", "length", "outcome"});
+RunTables::RunTables(const Plan& plan, OutputFolder& folder)
+    : plan_(&plan), folder_(&folder),
+      accuracy_(folder.claim("accuracy.csv"), {"time_s", "round", "accuracy", "accuracy_min", "accuracy_max", "loss", "f1", "val_accuracy", "consensus_distance", "staleness", "steps", "bytes_sent"}),
+      communication_(folder.claim("communication.csv"), {"time_s", "round", "messages", "bytes_sent", "bytes_delivered", "bytes_wasted", "payload_bytes"}),
+      devices_(folder.claim("devices.csv"), {"time_s", "round", "device", "accuracy", "loss", "f1", "val_accuracy", "steps", "flops", "bytes_sent", "bytes_received", "online", "compute_j", "radio_j", "battery_j"}),
+      choices_(folder.claim("choices.csv"), {"device", "event", "reason", "size", "bits", "reply_bits", "staleness", "count"}) {
+  if (!plan.label_groups.empty()) groups_.emplace(folder.claim("groups.csv"), Row{"time_s", "round", "group", "accuracy", "loss", "f1"});
+  if (plan.write_transfers) transfers_.emplace(folder.claim("transfers.csv"), Row{"start_s", "end_s", "from", "to", "kind", "size", "bits", "bytes", "length", "outcome"});
 }
 
 void RunTables::record(const Transfer& transfer) {
   if (!transfers_) return;
   const Packet& packet = transfer.packet;
-  transfers_->write({seconds_text(transfer.start), seconds_text(transfer.end),
-                     plan_->node_name(transfer.from), plan_->node_name(transfer.to),
-                     name_of(packet.kind), unless_zero(packet.size), unless_zero(packet.bits),
-                     transfer.bytes_on_air, packet.bytes, name_of(transfer.outcome)});
+  transfers_->write({seconds_text(transfer.start), seconds_text(transfer.end), plan_->node_name(transfer.from), transfer.to == kNobody ? "all" : plan_->node_name(transfer.to), name_of(packet.kind), unless_zero(packet.size), unless_zero(packet.bits), transfer.bytes_on_air, packet.bytes, name_of(transfer.outcome)});
 }
 
 void RunTables::record(const Evaluation& evaluation) {
   const Totals& totals = evaluation.totals;
   const Traffic& traffic = totals.traffic;
   const Cell time = seconds_text(totals.time);
-  const Row mean = score_cells(evaluation.mean);
-  accuracy_.write({time, totals.rounds, mean[0], evaluation.accuracy_min, evaluation.accuracy_max,
-                   mean[1], mean[2], totals.steps, traffic.bytes_sent});
-  communication_.write({time, totals.rounds, traffic.messages, traffic.bytes_sent,
-                        traffic.bytes_delivered, traffic.bytes_wasted, traffic.payload_bytes});
+  accuracy_.write({time, totals.rounds, part_of(evaluation.mean, &Scores::accuracy), evaluation.accuracy_min, evaluation.accuracy_max, part_of(evaluation.mean, &Scores::loss), part_of(evaluation.mean, &Scores::f1), evaluation.validation_accuracy, evaluation.consensus_distance, totals.staleness, totals.steps, traffic.bytes_sent});
+  communication_.write({time, totals.rounds, traffic.messages, traffic.bytes_sent, traffic.bytes_delivered, traffic.bytes_wasted, traffic.payload_bytes});
   for (const DeviceRecord& device : evaluation.devices) {
-    const Row scores = score_cells(device.scores);
-    devices_.write({time, totals.rounds, plan_->node_name(device.id), scores[0], scores[1],
-                    scores[2], device.steps, text("{:.0f}", device.flops),
-                    device.traffic.bytes_sent, device.traffic.bytes_received});
+    devices_.write({time, totals.rounds, plan_->node_name(device.id), part_of(device.scores, &Scores::accuracy), part_of(device.scores, &Scores::loss), part_of(device.scores, &Scores::f1), device.validation_accuracy, device.steps, text("{:.0f}", device.flops), device.traffic.bytes_sent, device.traffic.bytes_received, device.online ? 1 : 0, part_of(device.energy, &Account::computing), part_of(device.energy, &Account::radio), device.battery});
+  }
+  for (std::size_t i = 0; i < evaluation.groups.size(); ++i) {
+    const std::optional<Scores>& scores = evaluation.groups[i];
+    groups_->write({time, totals.rounds, plan_->label_groups[i].first, part_of(scores, &Scores::accuracy), part_of(scores, &Scores::loss), part_of(scores, &Scores::f1)});
   }
 }
 
 void RunTables::record(DeviceId device, const Tally& tally) {
   for (const auto& [choice, count] : tally.choices) {
-    choices_.write({plan_->node_name(device), choice.event, choice.reason, unless_zero(choice.size),
-                    unless_zero(choice.bits), unless_zero(choice.reply_bits), count});
+    choices_.write({plan_->node_name(device), choice.event, choice.reason, unless_zero(choice.size), unless_zero(choice.bits), unless_zero(choice.reply_bits), choice.staleness < 0 ? Cell() : Cell(choice.staleness), count});
   }
 }
 
 void RunTables::record(DeviceId device, int size, const std::vector<double>& weights) {
-  write_whole(
-      folder_->claim(text("{}/models/{}.safetensors", run_folder_, plan_->node_name(device))),
-      to_safetensors(plan_->problem.architecture.at(size), weights, plan_->compute.number_bits));
+  write_whole(folder_->claim(text("models/{}.safetensors", plan_->node_name(device))), to_safetensors(plan_->problem.architecture.at(size), weights, std::max(plan_->compute.number_bits(), 32)));
+}
+
+void RunTables::record(const ContactTimes& times) {
+  if (times.counts.empty()) return;
+  CsvFile file(folder_->claim("contact_times.csv"), {"start_s", "end_s", "contacts"});
+  Time start = 0;
+  for (const std::int64_t count : times.counts) {
+    file.write({seconds_text(start), seconds_text(later(start, times.bin)), count});
+    start = later(start, times.bin);
+  }
+  file.commit();
 }
 
 void RunTables::keep_transfers(std::int64_t count) {
   if (transfers_) transfers_->keep_rows(count);
 }
 
-void RunTables::commit() {
+void RunTables::write_partition() {
+  constexpr int kDevicesInTheReport = 100;
+  CsvFile labels(folder_->claim("labels.csv"), {"device", "label", "examples"});
+  for (DeviceId id = 0; id < std::min(plan_->devices->count(), kDevicesInTheReport); ++id) {
+    const std::vector<std::int64_t> counts = plan_->devices->setup(id).profile.label_counts;
+    for (std::size_t label = 0; label < counts.size(); ++label) {
+      if (counts[label] > 0) labels.write({id, label, counts[label]});
+    }
+  }
+  labels.commit();
+  if (!plan_->write_partition) return;
+  CsvFile partition(folder_->claim("partition.csv"), {"device", "example"});
+  for (DeviceId id = 0; id < plan_->devices->count(); ++id) {
+    for (const ExampleId example : plan_->devices->examples(id)) partition.write({id, example});
+  }
+  partition.commit();
+}
+
+void RunTables::commit(const RunResult& result) {
   for (CsvFile* file : {&accuracy_, &communication_, &devices_, &choices_}) file->commit();
   if (transfers_) transfers_->commit();
+  if (groups_) groups_->commit();
+  write_partition();
+  const Totals& totals = result.totals;
+  const Traffic& traffic = totals.traffic;
+  write_table(folder_->claim("summary.csv"), {{{"strategy", joined(plan_->strategy_names, " + ")}, {"seed", plan_->problem.seed}, {"status", name_of(result.status)}, {"devices", plan_->devices->count()}, {"time_s", seconds_text(totals.time)}, {"rounds", totals.rounds}, {"contacts", totals.contacts}, {"contacts_used", totals.contacts_used}, {"steps", totals.steps}, {"flops", text("{:.0f}", totals.flops)},
+    {"messages", traffic.messages}, {"bytes_sent", traffic.bytes_sent}, {"bytes_delivered", traffic.bytes_delivered}, {"bytes_wasted", traffic.bytes_wasted}, {"payload_bytes", traffic.payload_bytes},
+    {"accuracy", part_of(result.scores, &Scores::accuracy)}, {"best_accuracy", result.best_accuracy}, {"loss", part_of(result.scores, &Scores::loss)}, {"f1", part_of(result.scores, &Scores::f1)}, {"val_accuracy", result.validation_accuracy}, {"staleness", totals.staleness},
+    {"compute_j", part_of(totals.energy, &Account::computing)}, {"radio_j", part_of(totals.energy, &Account::radio)}, {"error", result.error}}});
 }
 
 }  // namespace starling

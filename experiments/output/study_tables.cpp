@@ -11,7 +11,7 @@
 namespace starling {
 namespace {
 
-using NamedCells = std::vector<std::pair<std::string, Cell>>;
+
 
 /// A swept `devices` or `contacts` must not hide the counts of the same name.
 std::string column_for(const std::string& key) {
@@ -34,55 +34,16 @@ void append(NamedCells& cells, const NamedCells& more) {
   }
 }
 
-NamedCells leading_cells(const std::vector<std::string>& keys, const FinishedRun& run) {
-  NamedCells cells{{"run", run.id}};
+NamedCells leading_cells(const std::vector<std::string>& keys, const StoredRun& run) { NamedCells cells{{"run", run.id}};
   append(cells, swept_cells(keys, run.swept_values));
   return cells;
 }
 
-Row names(const NamedCells& cells) {
-  Row row;
-  for (const auto& [name, cell] : cells) row.emplace_back(name);
-  return row;
-}
-
-Row values(const NamedCells& cells) {
-  Row row;
-  for (const auto& [name, cell] : cells) row.push_back(cell);
-  return row;
-}
-
-void write_table(const std::string& path, const std::vector<NamedCells>& rows) {
-  CsvFile file(path, names(rows.front()));
-  for (const NamedCells& row : rows) file.write(values(row));
-  file.commit();
-}
-
-NamedCells summary_row(const std::vector<std::string>& keys, const FinishedRun& run) {
-  const RunResult& result = run.result;
-  const Traffic& traffic = result.totals.traffic;
-  const Row scores = score_cells(result.scores);
+NamedCells summary_row(const std::vector<std::string>& keys, const StoredRun& run, const StoredRun& widest) {
   NamedCells cells = leading_cells(keys, run);
-  append(cells, {{"strategy", run.strategy},
-                 {"seed", run.seed},
-                 {"status", name_of(result.status)},
-                 {"devices", run.devices},
-                 {"time_s", seconds_text(result.totals.time)},
-                 {"rounds", result.totals.rounds},
-                 {"contacts", result.totals.contacts},
-                 {"contacts_used", result.totals.contacts_used},
-                 {"steps", result.totals.steps},
-                 {"flops", text("{:.0f}", result.totals.flops)},
-                 {"messages", traffic.messages},
-                 {"bytes_sent", traffic.bytes_sent},
-                 {"bytes_delivered", traffic.bytes_delivered},
-                 {"bytes_wasted", traffic.bytes_wasted},
-                 {"payload_bytes", traffic.payload_bytes},
-                 {"accuracy", scores[0]},
-                 {"best_accuracy", result.best_accuracy},
-                 {"loss", scores[1]},
-                 {"f1", scores[2]},
-                 {"error", result.error}});
+  for (const auto& [column, unused] : widest.summary) {
+    append(cells, {{column, run.cell(column)}});
+  }
   return cells;
 }
 
@@ -90,7 +51,7 @@ NamedCells comparison_row(std::vector<std::string> keys, const Comparison& setti
   std::erase(keys, "seed");
   NamedCells cells = swept_cells(keys, setting.values);
   append(cells,
-         {{"strategy", setting.strategy}, {"runs", setting.runs}, {"runs_ok", setting.runs_ok}});
+         {{"strategy", setting.strategy}, {"runs", setting.runs}, {"runs_ok", setting.ok.size()}});
   const auto add = [&](const std::string& name, const Estimate& estimate) {
     const auto bound = [&](double sign) {
       return estimate.mean && estimate.margin ? Cell(*estimate.mean + (sign * *estimate.margin))
@@ -102,44 +63,51 @@ NamedCells comparison_row(std::vector<std::string> keys, const Comparison& setti
   };
   add("accuracy", setting.accuracy);
   add("bytes_sent", setting.bytes_sent);
+add("val_accuracy", setting.validation_accuracy);
+append(cells, {{"target_accuracy", setting.target}, {"runs_reaching", setting.target ? Cell(setting.runs_reaching) : Cell()}});
+add("time_to_target_s", setting.time_to_target);
+add("rounds_to_target", setting.rounds_to_target);
+add("bytes_to_target", setting.bytes_to_target);
   return cells;
 }
 
-void join_tables(OutputFolder& folder, const std::string& name,
-                 const std::vector<std::string>& keys, const std::vector<FinishedRun>& runs) {
-  std::optional<CsvFile> joined_file;
-  for (const FinishedRun& run : runs) {
-    std::ifstream own(folder.path() / run_folder(run.id) / name, std::ios::binary);
-    std::string line;
-    const auto next_line = [&] { return std::getline(own, line, '\r') && own.ignore(); };
-    if (!next_line()) continue;  // This run was not asked for the table.
-    const NamedCells leading = leading_cells(keys, run);
-    if (!joined_file) {
-      Row header = names(leading);
-      for (const std::string& column : split(line, ',')) header.emplace_back(column);
-      joined_file.emplace(folder.claim(name), header);
-    }
-    const std::string prefix = csv_cells(values(leading)) + ',';
-    while (next_line()) joined_file->write_line(prefix + line);
+void join_tables(OutputFolder& folder, const std::string& name, const StoredStudy& study) {
+  std::vector<std::string> columns;
+  for (const StoredRun& run : study.runs) {
+    const CsvRows own = run.table(name);
+    if (own.header().size() > columns.size()) columns = own.header();
   }
-  if (joined_file) joined_file->commit();
+  if (columns.empty()) {  // No run was asked for this table.
+    if (std::filesystem::exists(folder.path() / (name + ".csv"))) std::filesystem::remove(folder.claim(name + ".csv"));
+    return;
+  }
+  Row header;
+  for (const auto& [column, cell] : leading_cells(study.index.swept_keys, study.runs.front())) header.emplace_back(column);
+  header.insert(header.end(), columns.begin(), columns.end());
+  CsvFile joined_file(folder.claim(name + ".csv"), header);
+  for (const StoredRun& run : study.runs) {
+    Row row;
+    for (const auto& [column, cell] : leading_cells(study.index.swept_keys, run)) row.push_back(cell);
+    const std::size_t leading = row.size();
+    for (CsvRows own = run.table(name); own.next(); row.resize(leading)) {
+      for (const std::string& column : columns) row.emplace_back(own.cell(column));
+      joined_file.write(row);
+    }
+  }
+  joined_file.commit();
 }
 
 }  // namespace
 
-void write_study_tables(OutputFolder& folder, const std::vector<std::string>& swept_keys,
-                        const std::vector<FinishedRun>& runs) {
-  if (runs.empty()) return;
-  for (const char* table : {"accuracy", "communication", "devices", "choices", "transfers"}) {
-    join_tables(folder, text("{}.csv", table), swept_keys, runs);
-  }
+void write_study_tables(OutputFolder& folder, const StoredStudy& study, const std::vector<Comparison>& comparisons) {
+  if (study.runs.empty()) return;
+  for (const char* table : {"accuracy", "communication", "devices", "choices", "groups", "transfers"}) join_tables(folder, table, study);
   std::vector<NamedCells> rows;
-  for (const Comparison& setting : compare(swept_keys, runs)) {
-    rows.push_back(comparison_row(swept_keys, setting));
-  }
+  for (const Comparison& setting : comparisons) rows.push_back(comparison_row(study.index.swept_keys, setting));
   write_table(folder.claim("comparison.csv"), rows);
   rows.clear();
-  for (const FinishedRun& run : runs) rows.push_back(summary_row(swept_keys, run));
+  const auto widest = std::ranges::max_element(study.runs, {}, [](const StoredRun& run) { return run.summary.size(); });
+  for (const StoredRun& run : study.runs) rows.push_back(summary_row(study.index.swept_keys, run, *widest));
   write_table(folder.claim("summary.csv"), rows);
 }
 

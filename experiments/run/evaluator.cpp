@@ -8,38 +8,74 @@ namespace {
 /// The control plane waits once this many rows of devices.csv are held in memory.
 constexpr std::size_t kMaxPendingRows = 100'000;
 
+/// Over the devices that had examples. Long doubles, so that the mean of equal scores is that score.
+class MeanScores {
+ public:
+  void add(const Scores& scores) {
+    if (scores.examples == 0) return;
+    ++count_;
+    accuracy_ += scores.accuracy;
+    loss_ += scores.loss;
+    f1_ += scores.f1;
+  }
+
+  std::optional<Scores> value() const {
+    const auto mean = [this](long double sum) { return static_cast<double>(sum / count_); };
+    return count_ == 0 ? std::nullopt : std::optional<Scores>({mean(accuracy_), mean(loss_), mean(f1_)});
+  }
+
+ private:
+  int count_ = 0;
+  long double accuracy_ = 0, loss_ = 0, f1_ = 0;
+};
+
 }  // namespace
+
+void Evaluator::ask_for_scores(Pending& pending) {
+  decltype(known_) known;
+  std::vector<DeviceRecord>& rows = pending.evaluation.devices;
+  for (const DeviceId id : plan_->evaluated) {
+    for (DeviceId other = rows.empty() ? 0 : rows.back().id + 1; plan_->write_unevaluated_devices && other < id; ++other) rows.push_back(world_->record_of(other));
+    const Device& device = world_->population().at(id);
+    const int user = id == plan_->server_id() ? -1 : plan_->devices->user(id);
+    const std::tuple key(device.model().value.id(), device.goal(), user);
+    Value& scores = known[key];
+    if (const auto before = known_.find(key); before != known_.end()) scores = before->second;
+    if (!scores) {
+      std::vector<Labels> label_sets{device.goal()};
+      for (const auto& [name, labels] : plan_->label_groups) label_sets.push_back(labels);
+      world_->graph().set_subject(id);
+      scores = starling::evaluate(device.model(), std::move(label_sets), user);
+      world_->graph().set_subject({});
+    }
+    pending.scores.emplace_back(rows.size(), scores);
+    rows.push_back(world_->record_of(id));
+  }
+  for (DeviceId other = rows.empty() ? 0 : rows.back().id + 1; plan_->write_unevaluated_devices && other < plan_->nodes(); ++other) rows.push_back(world_->record_of(other));
+  known_ = std::move(known);
+}
+
+void Evaluator::ask_for_distances(Pending& pending) {
+  Aggregator all;
+  for (const DeviceId id : plan_->evaluated) all.add(world_->population().at(id).model());
+  const Weights centre = *all.take();
+  for (const DeviceId id : plan_->evaluated) pending.distances.push_back(squared_distance(world_->population().at(id).model(), centre));
+}
+
+std::vector<Value> Evaluator::handles_of(const Pending& pending) {
+  std::vector<Value> handles = pending.distances;
+  for (const auto& [row, handle] : pending.scores) handles.push_back(handle);
+  return handles;
+}
 
 void Evaluator::evaluate() {
   Pending next{.evaluation = {.totals = world_->totals()}};
-  decltype(known_) known;
-  std::vector<Value> handles;
-  for (DeviceId id = 0; id < plan_->nodes(); ++id) {
-    if (plan_->is_evaluated(id)) {
-      const Device& device = world_->population().at(id);
-      const std::pair key(device.model().value.id(), device.goal());
-      Value& scores = known[key];
-      if (const auto before = known_.find(key); before != known_.end()) scores = before->second;
-      world_->graph().set_subject(id);
-if (!scores) scores = starling::evaluate(device.model(), {device.goal()});
-world_->graph().set_subject({});
-      next.scores.emplace_back(next.evaluation.devices.size(), scores);
-      handles.push_back(scores);
-    } else if (!plan_->write_unevaluated_devices) {
-      continue;
-    }
-    DeviceRecord& row = next.evaluation.devices.emplace_back(
-        DeviceRecord{.id = id, .traffic = world_->network().traffic(id)});
-    if (const Device* device = world_->population().find(id)) {
-      row.steps = device->tally().steps;
-      row.flops = device->tally().flops;
-    }
-  }
-  known_ = std::move(known);
+  ask_for_scores(next);
   if (world_->graph().is_dry()) next.scores.clear();
-  world_->graph().request(handles);
+  if (!next.scores.empty() && *plan_->measure_consensus) ask_for_distances(next);
+  world_->graph().request(handles_of(next));
 
-  const Totals& totals = next.evaluation.totals;
+const Totals& totals = next.evaluation.totals;
   if (made_++ > 1 && !pending_.empty() && pending_.back().evaluation.totals.time == totals.time &&
       pending_.back().evaluation.totals.rounds == totals.rounds) {
     pending_.pop_back();
@@ -70,36 +106,34 @@ void Evaluator::finish() {
 }
 
 bool Evaluator::is_ready(const Pending& pending) const {
-  return std::ranges::all_of(pending.scores, [this](const auto& scored) {
-    return world_->graph().is_ready(scored.second);
-  });
+  const auto is_done = [this](const Value& value) { return world_->graph().is_ready(value); };
+return std::ranges::all_of(pending.scores, is_done, &std::pair<std::size_t, Value>::second) && std::ranges::all_of(pending.distances, is_done);
 }
 
 void Evaluator::read_scores(Pending& pending) {
   if (pending.scores.empty()) return;
-  std::vector<Value> handles;
-  handles.reserve(pending.scores.size());
-  for (const auto& [row, handle] : pending.scores) handles.push_back(handle);
-  world_->graph().wait(handles);
-
+  Graph& graph = world_->graph();
+  graph.wait(handles_of(pending));
   Evaluation& evaluation = pending.evaluation;
-  // Long doubles, so that the mean of many equal scores is that score.
-  long double accuracy = 0;
-  long double loss = 0;
-  long double f1 = 0;
+  const std::size_t groups = plan_->label_groups.size();
+  std::vector<MeanScores> means(groups + 2);  // The goal, the groups, and validation.
   for (const auto& [row, handle] : pending.scores) {
-    const Scores scores =
-        std::any_cast<const std::vector<Scores>&>(world_->graph().read(handle)).front();
-    evaluation.devices[row].scores = scores;
-    accuracy += scores.accuracy;
-    loss += scores.loss;
-    f1 += scores.f1;
-    evaluation.accuracy_min = std::min(evaluation.accuracy_min.value_or(1), scores.accuracy);
-    evaluation.accuracy_max = std::max(evaluation.accuracy_max.value_or(0), scores.accuracy);
+    const auto& scores = std::any_cast<const std::vector<Scores>&>(graph.read(handle));
+    for (std::size_t i = 0; i < scores.size(); ++i) means[i].add(scores[i]);
+    evaluation.devices[row].scores = scores.front();
+    if (scores.size() == means.size() && scores.back().examples > 0) evaluation.devices[row].validation_accuracy = scores.back().accuracy;
+    evaluation.accuracy_min = std::min(evaluation.accuracy_min.value_or(1), scores.front().accuracy);
+    evaluation.accuracy_max = std::max(evaluation.accuracy_max.value_or(0), scores.front().accuracy);
   }
-  const auto mean = [&](long double sum) { return static_cast<double>(sum / handles.size()); };
-  evaluation.mean = {mean(accuracy), mean(loss), mean(f1)};
+  evaluation.mean = means.front().value();
+  for (std::size_t group = 1; group <= groups; ++group) evaluation.groups.push_back(means[group].value());
+  if (const std::optional<Scores> held_out = means.back().value()) evaluation.validation_accuracy = held_out->accuracy;
+  for (const Value& handle : pending.distances) {
+    const double squared = std::any_cast<const std::vector<double>&>(graph.read(handle)).front();
+    evaluation.consensus_distance = evaluation.consensus_distance.value_or(0) + (squared / static_cast<double>(pending.distances.size()));
+  }
   pending.scores.clear();
+  pending.distances.clear();
 }
 
 void Evaluator::record_oldest() {

@@ -59,7 +59,7 @@ void read_svhn_file(const std::string& path, RawData& data, RawExamples& into) {
   static std::mutex mutex;
   const std::scoped_lock lock(mutex);
   matio_complaint().clear();
-  Mat_LogInitFunc("starling", [](int /*level*/, char* message) { matio_complaint() = message; });
+  Mat_LogInitFunc("starling", [](int /*level*/, auto* message) { matio_complaint() = message; });
   const double most_bytes = check_mat_framing(path);
   const std::unique_ptr<mat_t, int (*)(mat_t*)> file(Mat_Open(path.c_str(), MAT_ACC_RDONLY), Mat_Close);
   if (!file) throw InputError({path}, "cannot open this MATLAB file: " + matio_complaint());

@@ -46,13 +46,13 @@ at::Tensor Runtime::uniform(const at::Tensor& keys, std::int64_t stream, std::in
   return high(z, 40).to(arithmetic()).mul_(0x1p-24);
 }
 
-std::string resolve_device(const std::string& wanted) {
+std::string resolve_device(const std::string& wanted, int rank) {
   if (wanted == "cpu") return wanted;
   const at::CUDAHooksInterface& cuda = at::detail::getCUDAHooks();
   const int cards = cuda.hasCUDA() ? cuda.deviceCount() : 0;
-  if (wanted == "auto") return cards > 0 ? "cuda:0" : "cpu";
-  const std::int64_t card = wanted == "cuda" ? 0 : parse_integer(wanted.substr(5)).value_or(cards);
-  if (card < cards) return text("cuda:{}", card);
+  if (wanted == "auto" && cards == 0) return "cpu";
+const std::int64_t card = wanted.starts_with("cuda:") ? parse_integer(wanted.substr(5)).value_or(cards) : rank % std::max(cards, 1);
+if (card < cards) return text("cuda:{}", card);
   if (cards > 0)
     throw InputError(text("there is no {}; the last card is cuda:{}", wanted, cards - 1));
   throw InputError(text("cannot use {}: {}. Use 'cpu' or 'auto'", wanted,

@@ -51,7 +51,7 @@ class Runtime {
 };
 
 /// See Compute.
-std::string resolve_device(const std::string& wanted);
+std::string resolve_device(const std::string& wanted, int rank = 0);
 std::vector<std::string> describe_cards();
 
 /// Calls `body` with a pointer to a CPU tensor's floats or doubles.

@@ -36,7 +36,7 @@ class Executor {
   virtual bool is_ready(const Slot& slot) = 0;
   virtual void wait(const Slot& slot) = 0;
   /// Hears that the control plane used a value's data.
-  virtual void note_read(const Slot& /*slot*/) {}
+  virtual void note_read(Slot& /*slot*/) {}
   /// Gives the keeper its turn if that is due, then throws if the run is interrupted.
   virtual void poll() = 0;
 

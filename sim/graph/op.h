@@ -26,6 +26,7 @@ struct Slot {
   std::uint64_t id = 0;
   std::int64_t bytes = 0;
   Op* unreleased_producer = nullptr;  ///< The control plane's; null once an executor has the op.
+  bool journaled = false;  ///< The control plane's: it was read, and checkpoints keep it.
 
   // The executor's.
   bool ready = false;
@@ -53,6 +54,7 @@ struct OpCall {
   struct Input {
     std::any data;
     bool owned = false;  ///< Nobody else will read it, so the kernel may overwrite it.
+std::uint64_t id = 0;  ///< Of the value, which is just below that of the op that made it.
   };
 
   OpCode code{};

@@ -12,7 +12,7 @@ OpRun::OpRun(Op& op) : op_(&op), call_{.code = op.code, .arguments = &op.argumen
       failure_ = input->failure;
     }
     const bool last_reader = input.use_count() == 1;
-    call_.inputs.push_back({last_reader ? std::move(input->data) : input->data, last_reader});
+    call_.inputs.push_back({last_reader ? std::move(input->data) : input->data, last_reader, input->id});
   }
 }
 

@@ -95,10 +95,10 @@ TEST_F(Timing, ABusyDeviceWaitsSkipsOrWorksInParallel) {
 TEST_F(Timing, AServersCapacityIsABottleneck) {
   const Assignments round{"strategy=fedavg", "contacts=star", "stop.rounds=1",
                           "devices={count: 4, step_time: 1s}"};
-  EXPECT_EQ(experiment_.dry_run(round).total("time_s"), 3.056);
+  EXPECT_EQ(experiment_.dry_run(round).total("time_s"), 3.08);
   Assignments limited = round;
   limited.emplace_back("server={uplink: 8kbps, downlink: 16kbps}");
-  EXPECT_EQ(experiment_.dry_run(limited).total("time_s"), 7.16);  // 4 x 1.024 + 1 + 2 x 1.032
+  EXPECT_EQ(experiment_.dry_run(limited).total("time_s"), 7.24);  // 4 x 1.040 + 1 + 2 x 1.040
 }
 
 TEST_F(Timing, ADeadlineCutsAStragglersUpload) {
@@ -107,7 +107,7 @@ TEST_F(Timing, ADeadlineCutsAStragglersUpload) {
        "devices={count: 5, step_time: {cycle: [1s, 1s, 1s, 1s, 2.5s]}}"});
   EXPECT_EQ(results.total("time_s"), 8);
   EXPECT_EQ(results.table("transfers").where("outcome", "cut").numbers("bytes"),
-            (Numbers{476, 476}));
+            (Numbers{460, 460}));
 }
 
 TEST_F(Timing, TenClientsInThreeRoundsCarryTheirParametersEachWay) {

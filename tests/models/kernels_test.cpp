@@ -25,13 +25,13 @@ void expect_tuned_equals(const Plan& plan, int size, const std::vector<double>& 
   const ExampleIds batch = plan.devices->examples(0);
   for (const CpuKernels<T>& kernels : supported_kernels<T>()) {
     SCOPED_TRACE(kernels.name);
-    const TunedNetwork<T> network(plan.problem.architecture.at(size), plan.problem.data->train,
+    TunedNetwork<T> network(plan.problem.architecture.at(size), plan.problem.data->train,
                                   kernels);
     std::vector<T> weights(start.begin(), start.end());
     std::vector<T> gradient(weights.size(), std::numeric_limits<T>::quiet_NaN());
     network.gradient(weights.data(), batch, 0.1, gradient.data());
     EXPECT_LT(largest_difference({gradient.begin(), gradient.end()}, autograd), tolerance);
-    if (batch.size() > network.kChunk) continue;
+    if (batch.size() > network.chunk()) continue;
     network.descend(weights.data(), batch, 0.5, 0.1);
     std::vector<double> implied(start.size());
     for (std::size_t i = 0; i < start.size(); ++i) implied[i] = (start[i] - weights[i]) / 0.5;
@@ -43,7 +43,7 @@ TEST_P(TunedStep, EqualsAutogradOnEveryInstructionSet) {
   const auto& [model, size, examples] = GetParam();
   Bench bench(kConfig, {"model=" + model, text("data.partition.examples={}", examples)});
   const Weights start = bench.initial(size);
-  const std::vector<double> autograd = read_numbers(gradient(start, bench.examples(0), {}, 0.1));
+  const std::vector<double> autograd = read_numbers(gradient(start, bench.examples(0), {}, {0.1}));
   expect_tuned_equals<double>(bench.plan(), size, read_numbers(start), autograd, 1e-14);
   expect_tuned_equals<float>(bench.plan(), size, read_numbers(start), autograd, 1e-5);
 }
@@ -79,7 +79,7 @@ TEST(FastPath, EqualsDecodingWhatWasEncoded) {
       for (const Encoding& encoding : encodings) {
         for (const double scale : {1.0, 0.0, 1e-6}) {
           const auto received = [&](Bench& bench) {  // Dead units give exact zeros, which are ties.
-            const Weights numbers = gradient(bench.initial(2), bench.examples(0), {}, 0);
+            const Weights numbers = gradient(bench.initial(2), bench.examples(0), {}, {0});
             return read_numbers(transmit(combine({{scale, numbers}}), encoding));
           };
           ASSERT_EQ(largest_difference(received(fast), received(packed)), 0)

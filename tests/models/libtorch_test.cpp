@@ -29,7 +29,7 @@ double apart(const std::string& train, const Options& options, double clip_norm 
   const at::Tensor parameter = at::tensor(read_numbers(model)).requires_grad_();
   Theirs theirs({parameter}, options);
   for (int step = 0; step < 20; ++step) {
-    const Weights slope = gradient(model, bench.examples(step % 2), {}, 0.01);
+    const Weights slope = gradient(model, bench.examples(step % 2), {}, {0.01});
     parameter.mutable_grad() = at::tensor(read_numbers(slope));
     if (clip_norm > 0) torch::nn::utils::clip_grad_norm_(parameter, clip_norm);
     theirs.step();

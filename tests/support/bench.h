@@ -29,7 +29,7 @@ class Bench {
   std::unique_ptr<Executor> executor_ = make_serial_executor(*backend_, watch_);
   Origin origin_;
   Graph graph_{executor_.get(), origin_};
-  ModelSpace space_{&graph_, &plan_.problem.architecture, plan_.compute.number_bits,
+  ModelSpace space_{&graph_, &plan_.problem.architecture, plan_.compute.number_bits(),
                     plan_.compute.pack_messages};
 };
 

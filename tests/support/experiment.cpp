@@ -56,10 +56,9 @@ Results Experiment::run_with(const Compute& compute, const Assignments& assignme
                .out = out.path(),
                .threads = threads,
                .device = "cpu",
-               .dry_run = !compute.make_backend},
+               .dry_run = !compute.make_backend, .report = false},
               catalog, compute);
-  Watch watch;
-  study.run(watch, [](std::size_t) {});
+  study.run();
   return Results::in_folder(out.path());
 }
 

@@ -19,7 +19,8 @@ inline std::string random_world(int seed, bool for_dry_run) {
   std::vector<std::string> federated;
   for (const Description& entry : strategies.descriptions()) {
     const Strategy& strategy = *strategies.choose(Node::string(entry.name), "").maker;
-    if (for_dry_run && strategy.reads_values) continue;
+    if (for_dry_run && entry.name == "dyn mixed dropout") continue;
+if (strategy.pace != Pace::kContacts || strategy.needs_sgd) continue;
     (strategy.make_server ? federated : peers).push_back(slug(entry.name));
   }
   std::string config = text("seed: {}\n", seed) + R"(

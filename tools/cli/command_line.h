@@ -6,7 +6,6 @@
 namespace starling {
 
 /// The whole program, given what configs may name and what computes. Returns the exit status.
-int run_command_line(int argc, const char* const* argv, const Catalog& catalog,
-                     const Compute& compute);
+int run_command_line(int argc, const char* const* argv, Catalog catalog, const Compute& compute);
 
 }  // namespace starling

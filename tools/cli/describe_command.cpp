@@ -3,9 +3,9 @@
 #include <algorithm>
 #include <iostream>
 
-#include "experiments/config/schemas.h"
 #include "sim/text/strings.h"
 #include "tools/cli/commands.h"
+#include "experiments/reference.h"
 
 namespace starling {
 namespace {
@@ -39,28 +39,14 @@ std::string parameter_text(const Parameter& parameter) {
   return heading + '\n' + wrapped("      ", parameter.help + takes);
 }
 
-std::string page(const Description& description, const std::string& kind, const Schema& shared) {
+std::string page(const Description& description, const std::string& kind, const Schema& parameters) {
   std::string out = text("{} ({})\n", description.name, kind);
   if (!description.summary.empty()) out += '\n' + wrapped("", description.summary);
-  const Schema parameters = description.parameters + shared;
+  
   if (!parameters.empty()) out += "\nParameters:\n";
   for (const Parameter& parameter : parameters) out += parameter_text(parameter);
   if (!description.source.empty()) out += '\n' + wrapped("Source: ", description.source);
   return out;
-}
-
-std::vector<Description> config_sections() {
-  constexpr int kSizesOfDefaultModel = 10;
-  std::vector<Description> sections{
-      {.name = "config", .parameters = top_schema()},
-      {.name = "train", .parameters = train_schema()},
-      {.name = "devices",
-       .summary = "Sizes are given here for 2nn; other models have other ranges.",
-       .parameters = device_group_schema(kSizesOfDefaultModel)}};
-  for (const auto& [name, schema] : section_schemas()) {
-    sections.push_back({.name = name, .parameters = schema});
-  }
-  return sections;
 }
 
 }  // namespace
@@ -88,12 +74,12 @@ int describe_command(const std::string& name, const Catalog& catalog) {
   for (const auto& [word, names] : catalog.kinds()) {
     for (const Description& entry : names->descriptions()) known.push_back(entry.name);
     if (const Description* found = names->find(name)) {
-      pages.push_back(page(*found, names->kind(), names->shared()));
+      pages.push_back(page(*found, names->kind(), names->parameters_of(*found)));
     }
   }
   for (const Description& section : config_sections()) {
     known.push_back(section.name);
-    if (section.name == slug(name)) pages.push_back(page(section, "config keys", {}));
+    if (section.name == slug(name)) pages.push_back(page(section, "config keys", section.parameters));
   }
   if (pages.empty())
     throw InputError(text("nothing is called {}; {}", quote(name), suggest(name, known)));

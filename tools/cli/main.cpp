@@ -1,6 +1,3 @@
-#include "models/torch/compute.h"
-#include "tools/cli/command_line.h"
+#include "tools/starling.h"
 
-int main(int argc, char** argv) {
-  return starling::run_command_line(argc, argv, starling::Catalog(), starling::torch_compute());
-}
+int main(int argc, char** argv) { return starling::starling_main(argc, argv); }

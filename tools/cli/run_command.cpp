@@ -1,69 +1,90 @@
 #include <unistd.h>
-
 #include <algorithm>
 #include <csignal>
 #include <iostream>
-#include <optional>
-
 #include "experiments/output/comparison.h"
 #include "sim/log.h"
 #include "sim/text/strings.h"
 #include "tools/cli/commands.h"
+#include "tools/cli/mpi_team.h"
 #include "tools/cli/progress_bar.h"
 
 namespace starling {
 namespace {
 
-Watch& process_watch() {
-  static Watch watch;
-  return watch;
-}
-
-/// The first Ctrl-C or SIGTERM stops in good order; a second one ends the process at once.
-void stop_on_signals() {
-  process_watch();
-  struct sigaction action{};
-  action.sa_handler = [](int /*signal*/) { process_watch().interrupt = true; };
-  action.sa_flags = static_cast<int>(SA_RESETHAND | SA_RESTART);
-  for (const int signal : {SIGINT, SIGTERM}) sigaction(signal, &action, nullptr);
-}
-
-std::vector<FinishedRun> run_with_progress(Study& study, bool quiet) {
-  std::optional<ProgressBar> bar;
-  if (!quiet && isatty(STDERR_FILENO) != 0) {
-    wipe_line_before_logging(true);
-    bar.emplace(process_watch(), study.size());
+/// While it lives, the first Ctrl-C or SIGTERM stops the study in good order. A second one ends the
+/// process at once.
+class StopOnSignals {
+ public:
+  explicit StopOnSignals(Study& study) {
+    running = &study;
+    struct sigaction action{};
+    action.sa_handler = [](int /*signal*/) {
+      if (Study* study = running) study->interrupt();
+    };
+    action.sa_flags = static_cast<int>(SA_RESETHAND | SA_RESTART);
+    for (const int signal : {SIGINT, SIGTERM}) sigaction(signal, &action, nullptr);
+    std::signal(SIGXFSZ, SIG_IGN);  // A limit on file size then reads as a full disk does.
   }
-  return study.run(process_watch(), [&](std::size_t index) {
-    if (bar) bar->start_run(index);
-  });
+  ~StopOnSignals() { running = nullptr; }
+  StopOnSignals(const StopOnSignals&) = delete;
+  StopOnSignals& operator=(const StopOnSignals&) = delete;
+
+ private:
+  static inline std::atomic<Study*> running = nullptr;
+};
+
+std::optional<StoredStudy> run_with_progress(Study& study, bool shows_progress) {
+  const StopOnSignals stopper(study);
+  std::optional<ProgressBar> bar;
+  if (shows_progress && isatty(STDERR_FILENO) != 0) {
+    wipe_line_before_logging(true);
+    bar.emplace(study);
+  }
+  return study.run();
 }
 
 }  // namespace
 
-int run_command(const StudyOptions& options, const Catalog& catalog, const Compute& compute,
-                bool quiet) {
+int run_command(StudyOptions options, const Catalog& catalog, const Compute& compute, bool quiet, bool profile) {
   if (quiet) quieten_log();
-  Study study(options, catalog, compute);
-  stop_on_signals();
-  std::vector<FinishedRun> runs;
+  TimeProfile times;
+  if (profile) options.profile = &times;
+  const std::shared_ptr<Team> team = join_team();
+  Study study(options, catalog, compute, team);
+  std::optional<StoredStudy> results;
   try {
-    runs = run_with_progress(study, quiet);
+    results = run_with_progress(study, !quiet && team->leads());
   } catch (const Interrupted&) {
-    log_warning("interrupted; the runs that had finished are in " + study.out());
+    log_warning("interrupted; the runs that had finished are in " + study.out() + ", and --resume does the rest");
     return kExitInterrupted;
   }
+  if (profile) std::cerr << times.table();
+  if (!results) return kExitDone;
   log_info("results are in " + study.out());
-  std::cout << closing_table(study.swept_keys(), compare(study.swept_keys(), runs));
-  const auto failed = [](const FinishedRun& run) { return run.result.status == Status::kFailed; };
-  return std::ranges::any_of(runs, failed) ? kExitRunFailed : kExitDone;
+  std::cout << closing_table(results->index.swept_keys, compare(*results));
+  if (results->runs.size() < study.size()) {
+    log_error(text("{} runs did not finish; --resume does them", study.size() - results->runs.size()));
+    return kExitRunFailed;
+  }
+  const auto failed = [](const StoredRun& run) { return run.cell("status") == "failed"; };
+  return std::ranges::any_of(results->runs, failed) ? kExitRunFailed : kExitDone;
 }
 
-int check_command(const StudyOptions& options, const Catalog& catalog, const Compute& compute) {
-  const Study study(options, catalog, compute);
-  std::cout << text("{} is valid: {} {}, needing about {} of memory\n", options.config_path,
-                    study.size(), study.size() == 1 ? "run" : "runs",
-                    bytes_text(study.memory_needed()));
+int report_command(const std::vector<std::string>& folders, const StudyOptions& options, std::optional<double> target) {
+  StoredStudy study = StoredStudy::merge(folders);
+  if (study.runs.empty()) throw InputError({folders.front()}, "no run has finished here");
+  if (target) study.index.target_accuracy = target;
+  const std::string out = options.out.value_or(folders.front());
+  // Tables can be made again from the runs, but another study's are not this one's to replace.
+  std::error_code missing;
+  const bool is_a_source = std::ranges::any_of(folders, [&](const std::string& folder) { return std::filesystem::equivalent(folder, out, missing); });
+  const auto if_used = options.force ? OutputFolder::IfUsed::kReplace : OutputFolder::IfUsed::kRefuse;
+  OutputFolder folder(out, is_a_source ? OutputFolder::IfUsed::kKeep : if_used);
+  write_results(folder, study, true);
+  if (study.runs.size() < study.index.runs.size()) log_warning(text("only {} of the sweep's {} runs were found", study.runs.size(), study.index.runs.size()));
+  log_info("results are in " + out);
+  std::cout << closing_table(study.index.swept_keys, compare(study));
   return kExitDone;
 }
 

@@ -1,0 +1,21 @@
+#pragma once
+
+#include "experiments/config/plan.h"
+
+namespace starling {
+
+// Each reads some sections of a config into the plan, and resolves them in `top`.
+
+void read_network(Settings& top, Plan& plan);
+void read_schedule(Settings& top, Plan& plan);
+void read_runtime(Settings& top, Plan& plan);
+
+// These need the plan's data, model and devices.
+void read_faults(Settings& top, Plan& plan);
+void read_label_groups(const Settings& top, Plan& plan);
+void fit_runtime_to_data(const Settings& top, Plan& plan);
+
+/// A model's `init` and `pretrain`.
+void read_start(Settings& model, const Catalog& catalog, Plan& plan);
+
+}  // namespace starling

@@ -1,0 +1,66 @@
+#include "experiments/output/stored_study.h"
+
+#include <algorithm>
+#include <filesystem>
+#include <set>
+#include "sim/text/strings.h"
+
+namespace starling {
+
+std::string StoredRun::cell(std::string_view column) const {
+  const auto found = std::ranges::find(summary, column, [](const auto& named) { return std::string_view(named.first); });
+  return found == summary.end() ? "" : found->second;
+}
+
+std::optional<double> StoredRun::number(std::string_view column) const {
+  const std::optional<long double> value = parse_number(cell(column));
+  return value ? std::optional(static_cast<double>(*value)) : std::nullopt;
+}
+
+StoredStudy StoredStudy::gather(StudyIndex index, const std::vector<std::string>& folders) {
+  StoredStudy study{std::move(index)};
+  for (const StudyIndex::Run& listed : study.index.runs) {
+    for (const std::string& folder : folders) {
+      StoredRun run{listed.id, listed.swept_values, folder + "/" + run_folder(listed.id)};
+      if (!read_manifest(run.folder)) continue;
+      CsvRows summary = run.table("summary");
+      if (!summary.next()) throw InputError({run.folder}, "its summary.csv is missing or empty; remove the folder, and --resume makes it again");
+      for (const std::string& column : summary.header()) run.summary.emplace_back(column, summary.cell(column));
+      study.runs.push_back(std::move(run));
+      break;
+    }
+  }
+  return study;
+}
+
+StoredStudy StoredStudy::merge(const std::vector<std::string>& folders) {
+  std::vector<std::string> places;
+  std::optional<StudyIndex> merged;
+  std::set<std::string> listed;
+  for (const std::string& folder : folders) {
+    std::set<std::string> candidates{folder};
+    std::error_code missing;
+    for (const auto& entry : std::filesystem::directory_iterator(folder, missing)) {
+      if (entry.path().filename().string().starts_with("shard-")) candidates.insert(entry.path());
+    }
+    const std::size_t before = places.size();
+    for (const std::string& place : candidates) {
+      std::optional<StudyIndex> index = StudyIndex::read(place);
+      if (!index) continue;
+      if (!merged) merged = StudyIndex{index->name, index->swept_keys, index->target_accuracy};
+      if (index->swept_keys != merged->swept_keys) throw InputError({place}, text("it sweeps [{}], but {} sweeps [{}]", joined(index->swept_keys), places.front(), joined(merged->swept_keys)));
+      for (const StudyIndex::Run& run : index->runs) {
+        if (listed.contains(run.id)) continue;
+        const auto twin = places.empty() ? merged->runs.end() : std::ranges::find(merged->runs, run.swept_values, &StudyIndex::Run::swept_values);
+        if (twin != merged->runs.end()) throw InputError({place}, text("its run {} has the swept values of {}, but another config or other inputs", run.id, twin->id));
+        listed.insert(run.id);
+        merged->runs.push_back(run);
+      }
+      places.push_back(place);
+    }
+    if (places.size() == before) throw InputError({folder}, "it has no study.json, so it does not hold Starling's results");
+  }
+  return gather(*merged, places);
+}
+
+}  // namespace starling

@@ -1,0 +1,35 @@
+#pragma once
+
+#include <map>
+#include "experiments/output/csv.h"
+#include "experiments/output/manifest.h"
+
+namespace starling {
+
+/// A finished run, as its folder has it.
+struct StoredRun {
+  std::string id;
+  std::vector<std::string> swept_values;
+  std::string folder;
+  std::vector<std::pair<std::string, std::string>> summary;
+
+  std::string cell(std::string_view column) const;
+  std::optional<double> number(std::string_view column) const;
+  bool is_ok() const { return cell("status") == "ok"; }
+  CsvRows table(const std::string& name) const { return CsvRows(folder + "/" + name + ".csv"); }
+};
+
+/// The tables and the report are made from this alone, so it does not matter who made each run.
+struct StoredStudy {
+  StudyIndex index;
+  std::vector<StoredRun> runs;  ///< Those of the index that have finished, in its order.
+
+  /// Looks for each run in the folders, in turn.
+  static StoredStudy gather(StudyIndex index, const std::vector<std::string>& folders);
+  /// The same for folders, or folders of shards, that each have an index with the same swept keys.
+  static StoredStudy merge(const std::vector<std::string>& folders);
+};
+
+inline std::string run_folder(const std::string& id) { return "runs/" + id; }
+
+}  // namespace starling

@@ -1,0 +1,23 @@
+#pragma once
+
+#include "experiments/config/plan.h"
+#include "experiments/run/profile.h"
+#include "experiments/run/records.h"
+
+namespace starling {
+
+/// One run, and what it may use.
+struct Job {
+  Plan plan;
+  std::string id;
+  std::string folder;
+  const Compute* compute = nullptr;  ///< Null for a dry run.
+  int threads = 1;
+  std::counting_semaphore<>* cores = nullptr;
+  TimeProfile* profile = nullptr;
+};
+
+/// Runs it from its checkpoint, if its folder has one, and writes all its files.
+RunResult run_job(const Job& job, Watch& watch);
+
+}  // namespace starling

@@ -1,0 +1,56 @@
+#include "experiments/run/profile.h"
+
+#include <algorithm>
+#include "sim/text/strings.h"
+
+namespace starling {
+
+void TimeProfile::add(const std::string& activity, double seconds, std::int64_t count) {
+  const std::scoped_lock lock(mutex_);
+  activities_[activity].first += seconds;
+  activities_[activity].second += count;
+}
+
+void TimeProfile::add_run(double wall, double work, double critical_path) {
+  const std::scoped_lock lock(mutex_);
+  wall_ += wall;
+  work_ += work;
+  critical_path_ += critical_path;
+}
+
+std::string TimeProfile::table() const {
+  const std::scoped_lock lock(mutex_);
+  std::vector<std::pair<std::string, std::pair<double, std::int64_t>>> rows(activities_.begin(), activities_.end());
+  std::ranges::sort(rows, std::greater(), [](const auto& row) { return row.second.first; });
+  std::string out = text("{:<28}{:>10}{:>12}\n", "activity", "seconds", "times");
+  for (const auto& [activity, spent] : rows) out += text("{:<28}{:>10.3f}{:>12}\n", activity, spent.first, spent.second);
+  out += text("simulating: {:.3f} s of wall time\n", wall_);
+  if (critical_path_ > 0) out += text("ops: {:.3f} s, on a critical path of {:.3f} s, so a run could use {:.1f} cores\n", work_, critical_path_, work_ / critical_path_);
+  return out;
+}
+
+std::vector<std::any> MeteredBackend::run(OpCall& call) const {
+  cores_->acquire();
+  const std::unique_ptr<std::counting_semaphore<>, void (*)(std::counting_semaphore<>*)> core(cores_, [](auto* cores) { cores->release(); });
+  if (profile_ == nullptr) return inner_->run(call);
+  const Stopwatch watch;
+  std::vector<std::any> outputs = inner_->run(call);
+  const double seconds = watch.seconds();
+  profile_->add("op " + name_of(call.code), seconds);
+
+  const std::scoped_lock lock(mutex_);
+  double before = 0;
+  for (const OpCall::Input& input : call.inputs) {
+    const auto maker = chain_until_.upper_bound(input.id);
+    if (maker != chain_until_.end()) before = std::max(before, maker->second);
+  }
+  critical_path_ = std::max(critical_path_, chain_until_[call.op_id] = before + seconds);
+  work_ += seconds;
+  return outputs;
+}
+
+void MeteredBackend::report(double wall_seconds) const {
+  if (profile_ != nullptr) profile_->add_run(wall_seconds, work_, critical_path_);
+}
+
+}  // namespace starling

@@ -1,0 +1,132 @@
+#include "sim/graph/resuming_executor.h"
+
+#include <algorithm>
+#include <deque>
+#include "sim/random.h"
+#include <utility>
+
+namespace starling {
+namespace {
+
+class ResumingExecutor final : public Executor, Keeper {
+ public:
+  ResumingExecutor(std::unique_ptr<Executor> inner, const Backend& backend, const Watch& watch, SnapshotStore& store, std::optional<Snapshot> snapshot)
+      : backend_(&backend), watch_(&watch), store_(&store), replaying_(std::move(snapshot)), inner_(std::move(inner)) {
+    inner_->set_keeper(this);
+    if (replaying_) std::ranges::sort(replaying_->cut.unfinished);
+  }
+
+  void submit(std::vector<std::unique_ptr<Op>> ops) override {
+    for (const auto& op : ops) take_note_of(*op);
+    if (!replaying_) {
+      inner_->submit(std::move(ops));
+      return;
+    }
+    for (std::unique_ptr<Op>& op : ops) {
+      if (std::ranges::binary_search(replaying_->cut.unfinished, op->id)) {
+        held_.push_back(std::move(op));
+      } else {
+        skip(*std::exchange(op, nullptr));
+      }
+    }
+    if (submitted_ >= replaying_->cut.submitted) end_replay();
+  }
+
+  bool is_ready(const Slot& slot) override { return inner_->is_ready(slot); }
+
+  void wait(const Slot& slot) override {
+    if (replaying_ && !slot.ready) throw StaleSnapshot("the run waits for a value that it had not waited for");
+    inner_->wait(slot);
+  }
+
+  void note_read(Slot& slot) override {
+    if (!slot.data.has_value()) throw StaleSnapshot("the run reads a value that was not saved");
+    if (std::exchange(slot.journaled, true)) return;
+    // Saving all models at the end reads far more than is worth keeping.
+    constexpr std::int64_t kMostBytes = 64 << 20;
+    large_reads_ += slot.bytes;
+    can_save_ = can_save_ && large_reads_ <= kMostBytes;
+    if (!can_save_) return;
+    journal_ += backend_->save(slot.data);
+    journal_ends_.emplace_back(slot.id, journal_.size());
+  }
+
+  void poll() override {
+    if (!replaying_) inner_->poll();
+    if (replaying_ && watch_->interrupt) throw Interrupted();
+  }
+
+ private:
+  void take_note_of(const Op& op) {
+    ++submitted_;
+    const auto mix = [this](std::uint64_t word) { digest_ = subkey(digest_, static_cast<std::int64_t>(word)); };
+    mix(op.id);
+    mix(static_cast<std::uint64_t>(op.code));
+    for (const std::uint64_t word : op.arguments.words()) mix(word);
+    for (const auto& input : op.inputs) mix(input->id);
+    outputs_.insert(outputs_.end(), op.outputs.begin(), op.outputs.end());
+    if (outputs_.size() < 2 * outputs_alive_) return;
+    std::erase_if(outputs_, [](const auto& output) { return output.expired(); });
+    outputs_alive_ = outputs_.size() + 512;
+  }
+
+  void skip(const Op& op) {
+    for (const auto& output : op.outputs) {
+      const auto saved = replaying_->values.find(output->id);
+      if (saved != replaying_->values.end()) output->data = backend_->load(saved->second);
+      output->ready = true;
+    }
+  }
+
+  void end_replay() {
+    if (submitted_ != replaying_->cut.submitted || digest_ != replaying_->cut.digest) throw StaleSnapshot("the run makes other ops than it did");
+    for (const auto& op : held_) {
+      if (std::ranges::any_of(op->inputs, [](const auto& input) { return input->ready && !input->data.has_value(); })) throw StaleSnapshot("an op needs a value that was not saved");
+    }
+    replaying_.reset();
+    inner_->submit(std::exchange(held_, {}));
+  }
+
+  bool is_due() override { return can_save_ && store_->is_due(); }
+
+  void keep(std::vector<std::uint64_t> unfinished) override {
+    std::vector<std::shared_ptr<Slot>> alive;
+    for (const auto& output : outputs_) {
+      auto slot = output.lock();
+      if (slot && slot->failure) can_save_ = false;  // The last snapshot leads to the same failure.
+      if (slot && slot->data.has_value() && !slot->journaled) alive.push_back(std::move(slot));
+    }
+    if (!can_save_ || submitted_ == 0) return;
+    store_->save({submitted_, digest_, std::move(unfinished)}, [&](const SnapshotStore::Sink& sink) {
+      std::size_t start = 0;
+      for (const auto& [id, end] : journal_ends_) {
+        sink(id, std::string_view(journal_).substr(start, end - start));
+        start = end;
+      }
+      for (const auto& slot : alive) sink(slot->id, backend_->save(slot->data));
+    });
+  }
+
+  const Backend* backend_;
+  const Watch* watch_;
+  SnapshotStore* store_;
+  std::optional<Snapshot> replaying_;
+  std::vector<std::unique_ptr<Op>> held_;
+  std::uint64_t submitted_ = 0;
+  std::uint64_t digest_ = 0;
+  std::vector<std::weak_ptr<Slot>> outputs_;
+  std::size_t outputs_alive_ = 0;
+  std::string journal_;
+  std::deque<std::pair<std::uint64_t, std::size_t>> journal_ends_;
+  std::int64_t large_reads_ = 0;
+  bool can_save_ = true;
+  std::unique_ptr<Executor> inner_;
+};
+
+}  // namespace
+
+std::unique_ptr<Executor> make_resuming_executor(std::unique_ptr<Executor> inner, const Backend& backend, const Watch& watch, SnapshotStore& store, std::optional<Snapshot> snapshot) {
+  return std::make_unique<ResumingExecutor>(std::move(inner), backend, watch, store, std::move(snapshot));
+}
+
+}  // namespace starling

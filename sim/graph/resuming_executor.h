@@ -1,0 +1,44 @@
+#pragma once
+
+#include <functional>
+#include <unordered_map>
+#include "sim/graph/executor.h"
+#include <optional>
+
+namespace starling {
+
+/// How far the data plane had come.
+struct Cut {
+  std::uint64_t submitted = 0;
+  std::uint64_t digest = 0;  ///< Of those ops' codes, arguments and inputs.
+  std::vector<std::uint64_t> unfinished;
+};
+
+/// A cut, with every value that was still held then, and all that the control plane had read.
+struct Snapshot {
+  Cut cut;
+  std::unordered_map<std::uint64_t, std::string_view> values;
+  std::shared_ptr<const void> storage;
+};
+
+/// The replay does not make the ops that the snapshot was taken of.
+class StaleSnapshot : public Abandoned {
+ public:
+  using Abandoned::Abandoned;
+};
+
+/// Where snapshots go.
+class SnapshotStore {
+ public:
+  using Sink = std::function<void(std::uint64_t id, std::string_view bytes)>;
+
+  virtual ~SnapshotStore() = default;
+  virtual bool is_due() = 0;
+  virtual void save(const Cut& cut, const std::function<void(const Sink&)>& list_values) = 0;
+};
+
+/// Makes `inner` resumable. The control plane is deterministic, so a resumed run plays it again from
+/// time 0. Ops that had finished at `snapshot` are then skipped, and take their values from it.
+std::unique_ptr<Executor> make_resuming_executor(std::unique_ptr<Executor> inner, const Backend& backend, const Watch& watch, SnapshotStore& store, std::optional<Snapshot> snapshot);
+
+}  // namespace starling

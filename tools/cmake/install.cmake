@@ -1,0 +1,41 @@
+include(CMakePackageConfigHelpers)
+include(GNUInstallDirs)
+
+set(headers ${CMAKE_INSTALL_INCLUDEDIR}/starling)
+set(package ${CMAKE_INSTALL_LIBDIR}/cmake/Starling)
+
+# Starling::starling is for a program with its own main, and Starling::plugin for a --plugin.
+add_library(starling_plugin INTERFACE)
+target_link_libraries(starling_plugin INTERFACE Boost::headers torch)
+target_compile_features(starling_plugin INTERFACE cxx_std_20)
+target_include_directories(starling_plugin INTERFACE $<INSTALL_INTERFACE:${headers}>)
+add_library(starling_whole INTERFACE)
+target_link_libraries(starling_whole INTERFACE starling_cli starling_plugin)
+set_target_properties(starling_plugin PROPERTIES EXPORT_NAME plugin)
+set_target_properties(starling_whole PROPERTIES EXPORT_NAME starling)
+
+# The program finds libraries beside itself, as in a conda environment, then where they were built.
+set_target_properties(starling PROPERTIES
+  INSTALL_RPATH "$ORIGIN/../${CMAKE_INSTALL_LIBDIR};${CMAKE_BUILD_RPATH}" INSTALL_RPATH_USE_LINK_PATH ON)
+install(TARGETS starling)
+install(TARGETS starling_sim starling_models starling_cpu starling_torch starling_devices
+  starling_experiments starling_cli starling_plugin starling_whole EXPORT Starling)
+install(EXPORT Starling NAMESPACE Starling:: FILE StarlingTargets.cmake DESTINATION ${package})
+foreach(folder sim models devices experiments)
+  install(DIRECTORY ${PROJECT_SOURCE_DIR}/${folder} DESTINATION ${headers} FILES_MATCHING PATTERN *.h)
+endforeach()
+install(FILES starling.h DESTINATION ${headers}/tools)
+install(FILES ${PROJECT_BINARY_DIR}/include/experiments/starling_build.h DESTINATION ${headers})
+
+configure_file(cmake/StarlingConfig.cmake.in StarlingConfig.cmake @ONLY)
+write_basic_package_version_file(StarlingConfigVersion.cmake COMPATIBILITY AnyNewerVersion)
+install(FILES ${CMAKE_CURRENT_BINARY_DIR}/StarlingConfig.cmake
+  ${CMAKE_CURRENT_BINARY_DIR}/StarlingConfigVersion.cmake cmake/libraries.cmake DESTINATION ${package})
+install(DIRECTORY ${PROJECT_SOURCE_DIR}/configs ${PROJECT_SOURCE_DIR}/docs
+  DESTINATION ${CMAKE_INSTALL_DATADIR}/starling)
+install(FILES ${PROJECT_SOURCE_DIR}/README.md ${PROJECT_SOURCE_DIR}/LICENSE setup/build.txt
+  DESTINATION ${CMAKE_INSTALL_DATADIR}/starling)
+
+set(CPACK_GENERATOR TGZ)
+set(CPACK_PACKAGE_NAME starling)
+include(CPack)
