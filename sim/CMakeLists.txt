@@ -23,6 +23,7 @@ add_library(starling_sim STATIC
   graph/graph.cpp
   graph/op_run.cpp
   graph/pool_executor.cpp
+  graph/resuming_executor.cpp
   graph/serial_executor.cpp
   network/fair_share.cpp
   network/flows.cpp

@@ -15,7 +15,7 @@ in_toolchain() {
 configure() {
   local flavour=$1 options=()
   case $flavour in
-    release) ;;
+    release | cuda) ;;
     address) options=("-DSTARLING_SANITIZE=address,undefined") ;;
     thread) options=(-DSTARLING_SANITIZE=thread) ;;
     *) die "unknown build flavour $flavour" ;;
@@ -37,11 +37,27 @@ build_jobs() {
   echo "${STARLING_JOBS:-$((by_memory < cores ? by_memory : cores))}"
 }
 
+# STARLING_CUDA=1 or 0 decides. Otherwise it takes an NVIDIA driver new enough for CUDA 13.
+wants_cuda() {
+  if [[ -n ${STARLING_CUDA:-} ]]; then
+    [[ $STARLING_CUDA == 1 ]]
+    return
+  fi
+  local version report=${STARLING_DRIVER_REPORT:-/proc/driver/nvidia/version}
+  [[ -r $report ]] || return 1
+  version=$(grep -oE -m1 '[0-9]{3}\.[0-9]+' "$report" | head -n 1)
+  ((${version%%.*} + 0 >= 580)) && return
+  say "the NVIDIA driver $version is too old for the pinned CUDA 13, so this build is for the CPU;" \
+    "see docs/gpu.md, or set STARLING_CUDA=0"
+  return 1
+}
+
 # build FLAVOUR [TARGET...]: brings the targets up to date and sets BUILD and TOOLCHAIN.
 build() {
   local flavour=$1
   shift
-  use_environment build
+  if [[ $flavour == release ]] && wants_cuda; then flavour=cuda; fi
+  if [[ $flavour == cuda ]]; then use_environment cuda; else use_environment build; fi
   TOOLCHAIN=$ENVIRONMENT
   BUILD=$STARLING_ROOT/build/$flavour
   mkdir -p "$BUILD"

@@ -48,17 +48,28 @@ find_installer() {
   mv "$partial" "$INSTALLER"
 }
 
+packages_of() {
+  local folder=$STARLING_ROOT/tools/setup
+  if [[ $1 == cuda ]]; then
+    awk -F= '!seen[$1]++' "$folder/cuda.txt" "$folder/build.txt"
+  else
+    cat "$folder/$1.txt"
+  fi
+}
+
 install_environment() {
-  local list=$1 prefix=$2 packages
+  local name=$1 prefix=$2 packages
   find_installer
-  mapfile -t packages < <(grep -v '^#' "$list")
-  say "installing $(basename "$list" .txt) tools into $prefix (once; a few minutes)"
+  mapfile -t packages < <(packages_of "$name" | grep -v '^#')
+  say "installing $name tools into $prefix (once; a few minutes)"
   rm -rf "$prefix"
+  # A cluster's login node has no driver, and must still be able to install for its GPU nodes.
+  if [[ $name == cuda ]]; then local -x CONDA_OVERRIDE_CUDA=13.0; fi
   if ! MAMBA_ROOT_PREFIX=${MAMBA_ROOT_PREFIX:-$STARLING_CACHE/mamba} "$INSTALLER" create --yes \
     --prefix "$prefix" --override-channels --channel conda-forge "${packages[@]}" \
     >"$prefix.log" 2>&1 </dev/null; then
     tail -n 20 "$prefix.log" >&2
-    die "could not install the packages in $list; the whole log is $prefix.log"
+    die "could not install the packages in tools/setup/$name.txt; the whole log is $prefix.log"
   fi
   touch "$prefix/.complete"
 }
@@ -66,8 +77,8 @@ install_environment() {
 # Sets ENVIRONMENT to the folder of the named environment, installing it if needed. The folder's
 # name holds a hash of the list, so checkouts with different pins do not disturb each other.
 use_environment() {
-  local list=$STARLING_ROOT/tools/setup/$1.txt hash
-  hash=$(sha256sum <"$list")
+  local hash
+  hash=$(packages_of "$1" | sha256sum)
   ENVIRONMENT=$STARLING_CACHE/envs/$1-${hash:0:8}
   [[ -e $ENVIRONMENT/.complete ]] && return
   [[ $(uname -sm) == "Linux x86_64" ]] ||
@@ -75,6 +86,6 @@ use_environment() {
   mkdir -p "$STARLING_CACHE/envs"
   {
     flock 9
-    [[ -e $ENVIRONMENT/.complete ]] || install_environment "$list" "$ENVIRONMENT"
+    [[ -e $ENVIRONMENT/.complete ]] || install_environment "$1" "$ENVIRONMENT"
   } 9>"$STARLING_CACHE/envs/.lock"
 }
