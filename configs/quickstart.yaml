@@ -1,4 +1,4 @@
-# Thirty people walk around a campus for two hours. Each phone holds pictures of only three of the
+# Thirty people walk around a campus for an hour. Each phone holds pictures of only three of the
 # ten kinds of clothing but wants to recognise them all, and most are too weak to train the whole
 # network. Which way of learning from passers-by works best, and what does it cost in traffic?
 data:
@@ -12,8 +12,8 @@ devices:
   step_time: 200ms
 contacts: {kind: levy-walk, area: [300m, 300m], range: 30m}
 network: {bandwidth: 500kbps, latency: 10ms}
-evaluate: {every: 15min, per_label: 100}
-stop: {time: 2h}
+evaluate: {every: 10min, per_label: 100}
+stop: {time: 1h}
 sweep:
   strategy: [local, gossip, baseline, DROppCL]
-  seed: [0, 1, 2]
+  seed: [0, 1]

@@ -1,0 +1,22 @@
+# A learner starts small, so that most peers can help, and grows as it goes.
+data:
+  name: fashion-mnist
+  partition: {kind: labels, labels: all, examples: 50}
+model: {name: 2nn, init: glorot}
+train: {optimizer: adam, lr: 0.001, l2: 0.001, batch_size: full}
+devices:
+  - count: 1
+    size: 4
+    partition: {kind: labels, labels: [0, 1], examples: 50}
+  - count: 30
+    strategy: passive
+    power: {cycle: [10, 8, 6, 4, 2]}
+    max_bits: {cycle: [64, 32, 16, 8, 4, 2]}
+contacts: {kind: sequence, learner: 0, duration: 1min, repeat: 6}
+network: {precision: float64}
+evaluate: {every: 10min, per_label: 100}
+sweep:
+  strategy:
+    - hetero
+    - {name: dropin, grow_at: [60, 90, 120]}
+    - {name: dropinnout, grow_at: [60, 90, 120]}
