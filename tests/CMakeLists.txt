@@ -21,6 +21,14 @@ function(starling_tests name)
     PROPERTIES TIMEOUT 600)
 endfunction()
 
+if(STARLING_SANITIZE MATCHES "fuzzer")
+  add_executable(fuzz_parsers fuzz/fuzz_parsers.cpp fuzz/parsers.cpp)
+  starling_layer(fuzz_parsers tests)
+  target_link_libraries(fuzz_parsers PRIVATE starling_experiments)
+  target_link_options(fuzz_parsers PRIVATE -fsanitize=fuzzer)
+  return()
+endif()
+
 starling_tests(executor_tests SOURCES sim/executor_test.cpp)
 if(STARLING_SANITIZE STREQUAL "thread")
   return()
@@ -30,11 +38,16 @@ add_library(test_experiments STATIC support/experiment.cpp)
 target_link_libraries(test_experiments PUBLIC test_basics starling_experiments)
 
 starling_tests(control_tests LINK test_experiments SOURCES
+  devices/churn_test.cpp
   devices/random_worlds_test.cpp
   devices/timing_test.cpp
   experiments/config_test.cpp
   experiments/output_test.cpp
+  fuzz/mutation_test.cpp
+  fuzz/parsers.cpp
   models/codec_test.cpp
+  models/compression_test.cpp
+  models/partition_test.cpp
   models/published_test.cpp
   models/safetensors_test.cpp
   models/shapes_test.cpp
@@ -43,6 +56,7 @@ starling_tests(control_tests LINK test_experiments SOURCES
   sim/mobility_test.cpp
   sim/network_test.cpp
   sim/random_test.cpp
+  sim/trace_formats_test.cpp
   sim/trace_test.cpp
   sim/wire_test.cpp)
 if(STARLING_SANITIZE)
@@ -54,12 +68,19 @@ target_link_libraries(test_learning PUBLIC test_experiments starling_torch)
 set_source_files_properties(support/oracle.cpp PROPERTIES COMPILE_OPTIONS -O2)
 
 starling_tests(learning_tests LINK test_learning starling_cpu torch SOURCES
+  devices/algorithm_values_test.cpp
+  devices/decentralized_values_test.cpp
   devices/delegation_values_test.cpp
   devices/federated_values_test.cpp
+  devices/opportunistic_values_test.cpp
   experiments/promises_test.cpp
+  experiments/resume_test.cpp
   experiments/workloads_test.cpp
   models/kernels_test.cpp
-  models/libtorch_test.cpp)
+  models/libtorch_test.cpp
+  models/ops_test.cpp
+  models/stand_in_test.cpp
+  support/stand_in_device.cpp)
 
 starling_tests(program_tests LINK test_experiments SOURCES
   support/process.cpp
@@ -68,3 +89,14 @@ starling_tests(program_tests LINK test_experiments SOURCES
 set_source_files_properties(support/process.cpp PROPERTIES COMPILE_DEFINITIONS
   STARLING_PROGRAM="$<TARGET_FILE:starling>")
 add_dependencies(program_tests starling)
+
+# These check the program against NumPy, SciPy, PyTorch, MPI and a browser.
+set(STARLING_PYTHON "" CACHE FILEPATH "A Python with the packages of tools/setup/python.txt")
+if(STARLING_PYTHON)
+  foreach(name cluster data import install models report tools)
+    add_test(NAME python.${name} COMMAND ${STARLING_PYTHON} -B -m pytest -q -rs -p no:cacheprovider
+      ${CMAKE_CURRENT_SOURCE_DIR}/python/test_${name}.py)
+    set_tests_properties(python.${name} PROPERTIES TIMEOUT 900 ENVIRONMENT
+      "STARLING_PROGRAM=$<TARGET_FILE:starling>;CXX=${CMAKE_CXX_COMPILER};CMAKE_PREFIX_PATH=${CMAKE_PREFIX_PATH}")
+  endforeach()
+endif()

@@ -154,7 +154,12 @@ void Sweep::assign(const Node& assignment) {
   } else {
     set_dotted(base_, assignment.key, assignment);
   }
-  std::erase_if(exclusions_.items, [&](const Node& exclusion) { return exclusion.find(assignment.key) != nullptr; });
+  // An exclusion that names this key now holds whatever the other keys are, or never.
+std::erase_if(exclusions_.items, [&](const Node& exclusion) {
+  const Node* wanted = exclusion.find(assignment.key);
+  return wanted != nullptr && (exclusion.items.size() == 1 || !is_instance_of(assignment, *wanted));
+});
+for (Node& exclusion : exclusions_.items) exclusion.erase(assignment.key);
 }
 
 void Sweep::list_runs() {

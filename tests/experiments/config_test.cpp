@@ -127,6 +127,27 @@ TEST(Sweep, EveryCombinationIsARun) {
   EXPECT_TRUE(refuses([&] { Sweep(config, {"sweep.s=[a, a]"}); }, {"twice"}));
 }
 
+TEST(Sweep, KeysVaryTogetherAndCombinationsAreExcluded) {
+  const Node config = parse_yaml("sweep: {together: [{s: {name: a, x: 1}, t.u: 5}, {s: b}], seed: [0, 1], exclude: [{s: a, seed: 0}]}", {});
+  const Sweep sweep(config, {});
+  ASSERT_EQ(sweep.size(), 3);
+  EXPECT_EQ(sweep.keys(), (std::vector<std::string>{"s", "t.u", "seed"}));
+  EXPECT_EQ(to_flow_yaml(sweep.config(0)), "{s: {name: a, x: 1}, seed: 1, t: {u: 5}}");
+  EXPECT_EQ(to_flow_yaml(sweep.config(1)), "{s: b, seed: 0}");
+  EXPECT_EQ(Sweep(config, {"seed=1"}).size(), 2);
+  EXPECT_EQ(Sweep(config, {"seed=0"}).size(), 1);
+  EXPECT_TRUE(refuses([&] { Sweep(config, {"sweep.exclude=[{s: c}]"}); }, {"matches no run"}));
+}
+
+TEST(Config, AStrategyThatCannotWorkIsRefusedWithTheReason) {
+  const std::vector<std::pair<Assignments, std::string>> cases{
+    {{"strategy=DROppCL", "model=logistic"}, "several sizes"}, {{"strategy=Q. Net", "model=logistic"}, "ReLU"}, {{"strategy=d-psgd"}, "permanent links"},
+    {{"strategy=scaffold", "train.optimizer=adam"}, "sgd"}, {{"strategy=push-sum", "network.loss=0.1"}, "network.loss"},
+    {{"strategy={name: gossip, downlink: sign}"}, "no downlink"}, {{"strategy={name: dropout, uplink: {name: sign, error_feedback: true}}"}, "error_feedback"},
+    {{"strategy=choco-sgd", "contacts={kind: regular, degree: 2, fresh: true}"}, "same graph"}, {{"model=lenet"}, "does not suit this data"}};
+  for (const auto& [assignments, reason] : cases) EXPECT_TRUE(refuses(planning("", assignments), {reason})) << reason;
+}
+
 TEST(Config, ARunThatCannotFitIsRefusedAtOnce) {
   const Experiment experiment(kBase);
   EXPECT_TRUE(

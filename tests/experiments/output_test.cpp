@@ -67,19 +67,19 @@ TEST(Output, IntervalsAreStudents) {
 TEST(OutputFolder, ResultsGoOnlyWithForceAndOtherFilesNever) {
   const Scratch scratch;
   {
-    OutputFolder folder(scratch.path(), false);
+    OutputFolder folder(scratch.path(), OutputFolder::IfUsed::kRefuse);
     CsvFile(folder.claim("runs/a/accuracy.csv"), {"x"}).commit();
-    EXPECT_TRUE(refuses([&] { OutputFolder(scratch.path(), true); }, {"another Starling process"}));
+    EXPECT_TRUE(refuses([&] { OutputFolder(scratch.path(), OutputFolder::IfUsed::kReplace); }, {"another Starling process"}));
   }
   scratch.write("runs/notes.txt", "mine");
-  EXPECT_TRUE(refuses([&] { OutputFolder(scratch.path(), false); }, {"--force"}));
+  EXPECT_TRUE(refuses([&] { OutputFolder(scratch.path(), OutputFolder::IfUsed::kRefuse); }, {"--force"}));
   EXPECT_EQ(contents(scratch.path("runs/a/accuracy.csv")), "x\r\n");
-  EXPECT_NO_THROW(OutputFolder(scratch.path(), true));
+  EXPECT_NO_THROW(OutputFolder(scratch.path(), OutputFolder::IfUsed::kReplace));
   EXPECT_FALSE(std::filesystem::exists(scratch.path("runs/a")));
   EXPECT_EQ(contents(scratch.path("runs/notes.txt")), "mine");
 
   scratch.write("summary.csv", "mine too");
-  EXPECT_TRUE(refuses([&] { OutputFolder(scratch.path(), true); }, {"Starling did not write"}));
+  EXPECT_TRUE(refuses([&] { OutputFolder(scratch.path(), OutputFolder::IfUsed::kReplace); }, {"Starling did not write"}));
 }
 
 }  // namespace

@@ -53,12 +53,28 @@ INSTANTIATE_TEST_SUITE_P(, Hyccups,
                                          Reference{"DROppCL", 5091, 0.504}),
                          [](const auto& test) { return test.param.strategy; });
 
+TEST(Workloads, HalfPrecisionTrainsWithinTwoPointsOfFloat32) {
+  const Table summary = Experiment(R"(
+data: {name: fashion-mnist, partition: {kind: iid, examples: 12800}}
+strategy: central
+devices: {count: 1}
+train: {batch_size: 64, schedule: {name: linear, length: 2}}
+stop: {rounds: 2}
+sweep: {train.optimizer: [adam, adamfp16, adamwfp16, ampadam, ampadamw]})").run({}, 2).table("summary");
+  const std::vector<double> accuracy = summary.numbers("accuracy");
+  EXPECT_GT(accuracy.front(), 0.8);
+  for (const double half : accuracy) EXPECT_NEAR(half, accuracy.front(), 0.02);
+}
+
 TEST(Examples, EveryShippedConfigRuns) {
   int configs = 0;
   for (const auto& entry : std::filesystem::recursive_directory_iterator(source_path("configs"))) {
     if (entry.path().extension() != ".yaml") continue;
     ++configs;
-    const Table summary = Experiment::from_file(entry.path())->dry_run().table("summary");
+    const auto experiment = Experiment::from_file(entry.path());
+const bool reads_values = entry.path().stem() == "hetero-sizes";
+const Assignments brief{"seed=0", entry.path().stem() == "crowd" ? "stop.time=1min" : "evaluate.per_label=5"};
+const Table summary = (reads_values ? experiment->run(brief, 2) : experiment->dry_run(brief)).table("summary");
     EXPECT_EQ(summary.where("status", "ok").size(), summary.size()) << entry.path();
   }
   EXPECT_GE(configs, 3);

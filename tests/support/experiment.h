@@ -46,8 +46,11 @@ class Experiment {
   Scratch folder;
   Catalog catalog;
 
- private:
-  Results run_with(const Compute& compute, const Assignments& assignments, int threads) const;
+ Results run_with(const Compute& compute, const Assignments& assignments, int threads = 1) const;
+const std::string& path() const { return config_; }
+
+private:
+
 
   std::string config_;
 };

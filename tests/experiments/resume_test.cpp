@@ -1,0 +1,138 @@
+#include <gtest/gtest.h>
+
+#include "tests/support/assertions.h"
+#include "tests/support/experiment.h"
+#include "tests/support/script.h"
+#include "experiments/study.h"
+#include "models/torch/compute.h"
+#include "sim/log.h"
+#include "sim/text/strings.h"
+#include "devices/device.h"
+
+namespace starling {
+namespace {
+
+namespace fs = std::filesystem;
+
+const std::string kConfig = std::string(kTinyWorld) + R"(
+strategy: dyn mixed dropout
+devices: {count: 3, size: 2, power: {cycle: [2, 1]}, step_time: 1s}
+contacts: {kind: random-pairs, every: 10s}
+evaluate: {every: 20s}
+stop: {time: 50s}
+output: {models: true, transfers: true}
+)";
+
+/// Counts ops, and interrupts the study after one of them.
+class Interrupter final : public Backend {
+ public:
+  Interrupter(std::unique_ptr<Backend> inner, std::function<void()> after_op) : inner_(std::move(inner)), after_op_(std::move(after_op)) {}
+
+  std::vector<std::any> run(OpCall& call) const override {
+    std::vector<std::any> outputs = inner_->run(call);
+    after_op_();
+    return outputs;
+  }
+  std::string save(const std::any& value) const override { return inner_->save(value); }
+  std::any load(std::string_view bytes) const override { return inner_->load(bytes); }
+
+ private:
+  std::unique_ptr<Backend> inner_;
+  std::function<void()> after_op_;
+};
+
+class Resume : public testing::Test {
+ protected:
+  /// Returns the ops that ran.
+  int run(const Assignments& assignments, int threads = 1, int stop_after = -1) {
+    quieten_log();
+    std::atomic<int> ops = 0;
+    std::optional<Study> study;
+    Compute compute = torch_compute();
+    compute.make_backend = [&](const Problem& problem, const ComputeSettings& settings) {
+      return std::make_unique<Interrupter>(torch_compute().make_backend(problem, settings), [&] { if (++ops == stop_after) study->interrupt(); });
+    };
+    study.emplace(StudyOptions{.config_path = experiment_.path(), .assignments = assignments, .out = out_, .threads = threads, .device = "cpu", .resume = true, .report = false}, experiment_.catalog, compute);
+    try {
+      study->run();
+    } catch (const Interrupted&) {
+      EXPECT_GE(stop_after, 0);
+    }
+    return ops;
+  }
+
+  std::string checkpoint() const { return fs::directory_iterator(out_ + "/runs")->path() / "checkpoint"; }
+  auto numbers() const { return Results::in_folder(out_).numbers(); }
+
+  Experiment experiment_{kConfig};
+  std::string out_ = experiment_.folder.path("out");
+};
+
+TEST_F(Resume, FromEveryCutGivesTheSameBytesAndRepeatsNoOp) {
+  for (const Assignments& world : {Assignments{}, Assignments{"strategy=scaffold", "contacts=star", "train.optimizer=sgd", "stop={rounds: 2}"}}) {
+    fs::remove_all(out_);
+    const int all = run(world);
+    const auto expected = numbers();
+    for (int cut = 1; cut <= all; ++cut) {
+      fs::remove_all(out_);
+      const int before = run(world, 1 + (cut % 3), cut);
+      EXPECT_EQ(before + run(world, 1 + (cut % 2)), all) << cut;
+      ASSERT_TRUE(numbers() == expected) << cut;
+    }
+    EXPECT_FALSE(fs::exists(checkpoint()));
+  }
+}
+
+TEST_F(Resume, ManyTimesOverGivesTheSameBytes) {
+  while (run({}, 2, 3) > 0) {}
+  EXPECT_TRUE(numbers() == experiment_.run().numbers());
+}
+
+TEST_F(Resume, ACheckpointThatCannotBeTrustedIsNotUsed) {
+  const int all = run({});
+  const auto expected = numbers();
+  const std::vector<std::function<void(std::string&)>> damages{[](std::string& bytes) { bytes[bytes.size() / 2] ^= 1; }, [](std::string& bytes) { bytes.resize(bytes.size() - 9); }, [](std::string& bytes) { bytes.clear(); }, [](std::string& bytes) { bytes[8] = 99; }};
+  for (const auto& damage : damages) {
+    fs::remove_all(out_);
+    run({}, 1, 20);
+    std::string bytes = contents(checkpoint());
+    damage(bytes);
+    experiment_.folder.write(checkpoint(), bytes);
+    EXPECT_EQ(run({}), all);
+    EXPECT_TRUE(numbers() == expected);
+  }
+  fs::remove_all(out_);
+  run({"runtime.kernels=library"}, 1, 20);
+  EXPECT_EQ(run({}), all);
+}
+
+TEST_F(Resume, AStrategyThatPlaysDifferentlyIsNoticed) {
+  static double gain = 1;
+  struct Fickle final : Device {
+    using Device::Device;
+    Task<> on_contact(Contact /*contact*/) override { return own_step(gain); }
+  };
+  experiment_.catalog.strategies.add({"fickle"}, {.make_device = make<Fickle>()});
+  run({"strategy=fickle"}, 1, 8);
+  gain = 2;
+  run({"strategy=fickle"});
+  EXPECT_TRUE(numbers() == experiment_.run({"strategy=fickle"}).numbers());
+}
+
+TEST_F(Resume, RunsOnlyWhatIsNewAndExplainsAChange) {
+  run({"sweep.seed=[0, 1]"});
+  const int added = run({"sweep.seed=[0, 2, 1]"});
+  EXPECT_TRUE(numbers() == experiment_.run({"sweep.seed=[0, 2, 1]"}).numbers());
+  EXPECT_TRUE(refuses([&] { run({"train.lr=0.5"}); }, {"train.lr was 0.01, and is now 0.5", "--force"}));
+  fs::remove_all(out_);
+  EXPECT_EQ(added, run({"seed=2"}));
+
+  fs::remove_all(out_);
+  const Assignments traced{text("contacts={{kind: trace, path: {}}}", experiment_.folder.write("t.csv", "a,b,start,end\n0,1,0,9\n"))};
+  run(traced);
+  experiment_.folder.write("t.csv", "a,b,start,end\n0,1,0,8\n");
+  EXPECT_TRUE(refuses([&] { run(traced); }, {"input file has changed", "t.csv"}));
+}
+
+}  // namespace
+}  // namespace starling

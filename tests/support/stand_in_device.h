@@ -1,0 +1,27 @@
+#pragma once
+
+#include <cstdint>
+#include "models/problem.h"
+
+namespace starling {
+
+/// A LibTorch device that is not the CPU, though it computes there. As CUDA does, it refuses an op
+/// whose tensors are on different devices, and it counts what would cost time on a real card.
+struct StandIn {
+  std::int64_t launches = 0;
+  std::int64_t copies = 0;  ///< To or from the host.
+  std::int64_t synchronisations = 0;
+  std::int64_t second_stream_copies = 0;
+  std::int64_t bytes = 0;  ///< Held now.
+  std::int64_t peak_bytes = 0;
+  std::int64_t capacity = std::int64_t{64} << 30U;
+
+  /// Registers the device the first time.
+  static StandIn& counters();
+  /// As torch_compute(), but every device name means this one.
+  static Compute compute();
+  /// Whether adding a CPU vector to one of its own fails.
+  static bool refuses_mixing();
+};
+
+}  // namespace starling
