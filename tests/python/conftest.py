@@ -1,0 +1,56 @@
+import csv
+import os
+import subprocess
+from pathlib import Path
+
+import pytest
+import yaml
+
+ROOT = Path(__file__).resolve().parents[2]
+PROGRAM = os.environ["STARLING_PROGRAM"]
+
+
+def rows(path):
+    with Path(path).open(newline="") as file:
+        return list(csv.DictReader(file))
+
+
+def tables(folder):
+    return {path.name: path.read_bytes() for path in Path(folder).glob("*.csv")}
+
+
+def sample(name):
+    if "STARLING_SAMPLES" not in os.environ:
+        pytest.skip("STARLING_SAMPLES does not name the sample files")
+    return Path(os.environ["STARLING_SAMPLES"]) / name
+
+
+class Starling:
+    """The program, in a folder of its own."""
+
+    def __init__(self, folder):
+        self.folder = folder
+
+    def __call__(self, *arguments, status=0, launcher=(), **options):
+        command = [*launcher, PROGRAM, *map(str, arguments)]
+        done = subprocess.run(command, cwd=self.folder, capture_output=True, text=True, check=False, **options)
+        assert done.returncode == status, done.stderr
+        return done
+
+    def config(self, **keys):
+        (self.folder / "test.yaml").write_text(yaml.safe_dump(keys, sort_keys=False))
+        return "test.yaml"
+
+    def run(self, **keys):
+        """Gives the last row of the summary."""
+        self("run", self.config(**keys), "--out", "out", "--force", "--no-report")
+        return rows(self.folder / "out/summary.csv")[-1]
+
+    def saved(self, name):
+        (path,) = self.folder.glob(f"out/runs/*/models/{name}.safetensors")
+        return path
+
+
+@pytest.fixture
+def starling(tmp_path):
+    return Starling(tmp_path)
