@@ -1,16 +1,26 @@
 #include "devices/device.h"
 
+#include <algorithm>
 #include "devices/runtime/airwaves.h"
 #include "devices/runtime/energy_meter.h"
 #include "devices/runtime/link_rounds.h"
 #include "devices/runtime/links.h"
 #include "devices/runtime/services.h"
-#include <algorithm>
 
 namespace starling {
 
 Device::Device(const DeviceSetup& setup)
-    : model_(setup.services->initial_model(setup.profile.size)), optimizer_(setup.train.rule), id_(setup.id), life_(setup.life), profile_(setup.profile), train_(setup.train), goal_(setup.goal), services_(setup.services), choices_(setup.choices), fault_(setup.fault), examples_{.count = setup.profile.examples()} {}
+    : model_(setup.services->initial_model(setup.profile.size)),
+      optimizer_(setup.train.rule),
+      id_(setup.id),
+      life_(setup.life),
+      profile_(setup.profile),
+      train_(setup.train),
+      goal_(setup.goal),
+      services_(setup.services),
+      choices_(setup.choices),
+      fault_(setup.fault),
+      examples_{.count = setup.profile.examples()} {}
 
 Task<> Device::on_contact(Contact /*contact*/) { co_return; }
 Task<> Device::on_round() { co_return; }
@@ -20,7 +30,9 @@ Task<std::optional<Message>> Device::serve(Contact contact, Message request) {
   const bool wants_gradient = request.kind == MessageKind::kGradientRequest;
   if (examples_.count == 0) co_return std::nullopt;
   if (request.kind == MessageKind::kExamplesRequest) {
-    const Message copy{.kind = MessageKind::kExamples, .examples = shard(*model_.space, {id_}, profile_.examples()), .example_bytes = model_.space->example_bytes};
+    const Message copy{.kind = MessageKind::kExamples,
+                       .examples = shard(*model_.space, {id_}, profile_.examples()),
+                       .example_bytes = model_.space->example_bytes};
     co_return copy;
   }
   if (!wants_gradient && request.kind != MessageKind::kStepRequest) co_return std::nullopt;
@@ -33,13 +45,16 @@ Task<std::optional<Message>> Device::serve(Contact contact, Message request) {
   const Loss loss{.l2 = asked.l2, .activation_bits = asked.activation_bits};
   Weights result = co_await compute_gradient(request.part(), loss);
   if (!wants_gradient) result = Optimizer({.lr = lr}).apply(request.part(), result);
-  const Message reply{.kind = wants_gradient ? MessageKind::kGradient : MessageKind::kUpdate, .parts = {packed_as(result, asked.reply)}};
+  const Message reply{.kind = wants_gradient ? MessageKind::kGradient : MessageKind::kUpdate,
+                      .parts = {packed_as(result, asked.reply)}};
   co_return reply;
 }
 
 Encoding Device::encoding_for(const std::optional<Compression>& codec, int size, int bits) const {
   const Encoding plain = encoding_at(bits, full_bits());
-  return codec && plain.is_floating() ? codec->encoding(architecture().at(size).trainable, full_bits()) : plain;
+  return codec && plain.is_floating()
+             ? codec->encoding(architecture().at(size).trainable, full_bits())
+             : plain;
 }
 
 Message::Part Device::packed(const Weights& numbers, int bits, int stream) {
@@ -55,7 +70,8 @@ Message::Part Device::packed(const Weights& numbers, int bits, int stream) {
 Message::Part Device::packed_as(const Weights& numbers, const Encoding& encoding) {
   Message::Part part{numbers, encoding, encoding.has_detail() ? draw_key("codec") : 0};
   if (fault_.kind == Fault::Kind::kFlipSigns) part.numbers = -fault_.scale * numbers;
-  if (fault_.kind == Fault::Kind::kNoise) part.numbers = add_noise(numbers, fault_.scale, draw_key("noise"));
+  if (fault_.kind == Fault::Kind::kNoise)
+    part.numbers = add_noise(numbers, fault_.scale, draw_key("noise"));
   return part;
 }
 
@@ -70,17 +86,25 @@ Time Device::now() const { return services_->scheduler->now(); }
 
 int Device::full_bits() const { return services_->full_bits; }
 
-RandomKey Device::draw_key(std::string_view purpose) { return random_key(services_->seed, purpose, id_, keys_drawn_[purpose]++); }
+RandomKey Device::draw_key(std::string_view purpose) {
+  return random_key(services_->seed, purpose, id_, keys_drawn_[purpose]++);
+}
 
-Batches Device::next_batches(std::int64_t steps) const { return {random_key(services_->seed, "batches", id_), train_.batch_size, batches_taken_, steps}; }
+Batches Device::next_batches(std::int64_t steps) const {
+  return {random_key(services_->seed, "batches", id_), train_.batch_size, batches_taken_, steps};
+}
 
 Time Device::time_for(std::int64_t steps, int size) const {
   if (examples_.count == 0 || steps == 0) return 0;
   const Batches batches{.size = train_.batch_size, .first = batches_taken_, .count = steps};
-  return later(std::max<Time>(busy_until_ - now(), 0), profile_.computing_time(architecture().at(size), steps, batches.examples_seen(examples_.count)));
+  return later(std::max<Time>(busy_until_ - now(), 0),
+               profile_.computing_time(architecture().at(size), steps,
+                                       batches.examples_seen(examples_.count)));
 }
 
-std::int64_t Device::steps_per_epoch() const { return Batches{.size = train_.batch_size}.per_epoch(examples_.count); }
+std::int64_t Device::steps_per_epoch() const {
+  return Batches{.size = train_.batch_size}.per_epoch(examples_.count);
+}
 
 Loss Device::own_loss(Loss loss) const {
   loss.flip_labels = fault_.kind == Fault::Kind::kFlipLabels;
@@ -101,17 +125,21 @@ Task<> Device::own_steps(std::int64_t steps, double gain) {
   } else if (steps == 1) {
     model_ = optimizer_.apply(model_, gradient(start, data, batches, loss), gain);
   } else {
-    model_ = combine({{1, model_}, {1, optimizer_.train(start, data, batches, loss, gain)}, {-1, start}});
+    model_ = combine(
+        {{1, model_}, {1, optimizer_.train(start, data, batches, loss, gain)}, {-1, start}});
   }
   count_steps(steps);
 }
 
-Task<Weights> Device::train(Weights model, Optimizer& optimizer, std::int64_t steps, Tweaks tweaks) {  // NOLINT(cppcoreguidelines-avoid-reference-coroutine-parameters): the caller awaits it.
+Task<Weights> Device::train(Weights model, Optimizer& optimizer, std::int64_t steps,
+                            Tweaks tweaks) {  // NOLINT(cppcoreguidelines-avoid-reference-coroutine-parameters):
+                                              // the caller awaits it.
   if (examples_.count == 0 || steps == 0) co_return model;
   const Batches batches = co_await work(model.size, steps);
   count_steps(steps);
   const Loss loss{.l2 = train_.l2 + tweaks.extra_l2, .activation_gain = tweaks.activation_gain};
-  co_return optimizer.train(model, examples(), batches, own_loss(loss), tweaks.gain, tweaks.correction);
+  co_return optimizer.train(model, examples(), batches, own_loss(loss), tweaks.gain,
+                            tweaks.correction);
 }
 
 Task<Weights> Device::compute_gradient(Weights model, Loss loss) {
@@ -119,7 +147,9 @@ Task<Weights> Device::compute_gradient(Weights model, Loss loss) {
   co_return gradient(model, examples(), batch, own_loss(loss));
 }
 
-Task<> Device::pause(Time span) const { return services_->scheduler->sleep_until(later(now(), span)); }
+Task<> Device::pause(Time span) const {
+  return services_->scheduler->sleep_until(later(now(), span));
+}
 
 const Examples& Device::examples() {
   if (!examples_.value) examples_ = shard(*model_.space, {id_}, examples_.count);
@@ -137,9 +167,13 @@ void Device::grow_to(int size) {
   optimizer_.grow(model_, old_size);
 }
 
-Task<> Device::broadcast(Message message) const { return services_->airwaves->broadcast(id_, std::move(message)); }
+Task<> Device::broadcast(Message message) const {
+  return services_->airwaves->broadcast(id_, std::move(message));
+}
 
-const std::vector<DeviceId>& Device::neighbours() const { return services_->rounds->neighbours(id_); }
+const std::vector<DeviceId>& Device::neighbours() const {
+  return services_->rounds->neighbours(id_);
+}
 
 std::vector<DeviceId> Device::draw_neighbours(int count) {
   const auto all = static_cast<int>(neighbours().size());
@@ -148,10 +182,13 @@ std::vector<DeviceId> Device::draw_neighbours(int count) {
   return drawn;
 }
 
-void Device::send(DeviceId neighbour, const Message& message) const { services_->rounds->send(id_, neighbour, message); }
+void Device::send(DeviceId neighbour, const Message& message) const {
+  services_->rounds->send(id_, neighbour, message);
+}
 
 Task<std::optional<Message>> Device::ask_neighbour(DeviceId neighbour, Message request) const {
-  if (std::ranges::count(neighbours(), neighbour) == 0) throw std::invalid_argument("it asked a device that is not its neighbour");
+  if (std::ranges::count(neighbours(), neighbour) == 0)
+    throw std::invalid_argument("it asked a device that is not its neighbour");
   const auto inbox = std::make_shared<Inbox>(*services_->scheduler, "a neighbour's reply");
   services_->links->request(id_, neighbour, request, inbox);
   const std::optional<Reply> reply = co_await inbox->pop();
@@ -182,7 +219,8 @@ Task<Batches> Device::work(int size, std::int64_t steps) {
   if (crashed_ || services_->presence->is_retired(id_)) throw Halted();
   if (energy != nullptr) energy->charge_computing(id_, spent, /*exhausts=*/spent < needed);
   if (spent < needed) throw Halted();
-  tally_.flops += static_cast<double>(seen) * static_cast<double>(architecture().at(size).gradient_flops);
+  tally_.flops +=
+      static_cast<double>(seen) * static_cast<double>(architecture().at(size).gradient_flops);
   co_return batches;
 }
 

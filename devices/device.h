@@ -72,7 +72,9 @@ class Device {
   RandomKey draw_key(std::string_view purpose);
 
   /// A part as long as packed() would make of a model of `size`, to work out times with.
-  Message::Part outline(int size, int bits = 64) const { return {{.size = size, .space = model_.space}, encoding_for(codec(), size, bits)}; }
+  Message::Part outline(int size, int bits = 64) const {
+    return {{.size = size, .space = model_.space}, encoding_for(codec(), size, bits)};
+  }
   Encoding encoding_for(const std::optional<Compression>& codec, int size, int bits) const;
   /// The codec of what it sends.
   virtual const std::optional<Compression>& codec() const { return choices_->uplink; }

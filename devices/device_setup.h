@@ -1,10 +1,10 @@
 #pragma once
 
 #include "devices/profile.h"
-#include "models/training.h"
-#include "sim/settings/settings.h"
 #include "models/compression.h"
 #include "models/op_fields.h"
+#include "models/training.h"
+#include "sim/settings/settings.h"
 
 namespace starling {
 
@@ -32,9 +32,9 @@ struct DeviceSetup {
   Labels goal;
   const Settings* settings = nullptr;  ///< Its strategy's parameters.
   Services* services = nullptr;
-const SharedChoices* choices = nullptr;
-Fault fault;
-int life = 0;  ///< How often it has crashed before.
+  const SharedChoices* choices = nullptr;
+  Fault fault;
+  int life = 0;  ///< How often it has crashed before.
 };
 
 }  // namespace starling

@@ -14,15 +14,15 @@ struct Message {
   struct Part {
     Weights numbers;
     Encoding encoding;
-RandomKey key = 0;  ///< For a codec that draws.
-std::optional<Weights> decoded;  ///< If the sender has already worked it out.
+    RandomKey key = 0;               ///< For a codec that draws.
+    std::optional<Weights> decoded;  ///< If the sender has already worked it out.
   };
 
   MessageKind kind{};
   std::vector<double> fields;
   std::vector<Part> parts;
-Examples examples;  ///< Raw data, which only an upper bound sends.
-std::int64_t example_bytes = 0;
+  Examples examples;  ///< Raw data, which only an upper bound sends.
+  std::int64_t example_bytes = 0;
 
   const Weights& part(std::size_t index = 0) const { return parts.at(index).numbers; }
 

@@ -3,9 +3,9 @@
 #include <cstdint>
 #include <vector>
 
-#include "sim/time.h"
 #include "models/layout.h"
 #include "sim/network/flows.h"
+#include "sim/time.h"
 
 namespace starling {
 

@@ -6,7 +6,9 @@
 namespace starling {
 namespace {
 
-std::shared_ptr<Inbox> new_inbox(const Services& services) { return std::make_shared<Inbox>(*services.scheduler, "a client's reply"); }
+std::shared_ptr<Inbox> new_inbox(const Services& services) {
+  return std::make_shared<Inbox>(*services.scheduler, "a client's reply");
+}
 
 }  // namespace
 
@@ -14,16 +16,22 @@ Server::Server(const DeviceSetup& setup) : Device(setup), inbox_(new_inbox(servi
 
 int Server::client_count() const { return static_cast<int>(services().clients->size()); }
 
-const Profile& Server::profile_of(DeviceId client) const { return services().links->profile_of(client); }
+const Profile& Server::profile_of(DeviceId client) const {
+  return services().links->profile_of(client);
+}
 
 Task<std::vector<DeviceId>> Server::draw_clients(int count) {
   Presence& presence = *services().presence;
   const RandomKey key = draw_key("clients");
   while (true) {
     // Enough of one shuffle that `count` are left without those that cannot be asked.
-    std::vector<DeviceId> drawn = Random(key).sample(client_count(), std::min(client_count(), count + open_requests() + presence.offline_count()));
+    std::vector<DeviceId> drawn = Random(key).sample(
+        client_count(),
+        std::min(client_count(), count + open_requests() + presence.offline_count()));
     for (DeviceId& client : drawn) client = (*services().clients)[client];
-    std::erase_if(drawn, [&](DeviceId client) { return asked_.contains(client) || !presence.is_online(client); });
+    std::erase_if(drawn, [&](DeviceId client) {
+      return asked_.contains(client) || !presence.is_online(client);
+    });
     drawn.resize(std::min<std::size_t>(drawn.size(), count));
     if (!drawn.empty() || !asked_.empty()) co_return drawn;
     co_await presence.wait_for_return();
@@ -31,7 +39,8 @@ Task<std::vector<DeviceId>> Server::draw_clients(int count) {
 }
 
 void Server::ask(DeviceId client, const Message& request) {
-  if (!asked_.insert(client).second) throw std::invalid_argument("a client was asked again before it replied");
+  if (!asked_.insert(client).second)
+    throw std::invalid_argument("a client was asked again before it replied");
   services().links->request(id(), client, request, inbox_);
 }
 

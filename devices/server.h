@@ -5,9 +5,9 @@
 #include <optional>
 #include <vector>
 
+#include <set>
 #include "devices/device.h"
 #include "sim/engine/channel.h"
-#include <set>
 
 namespace starling {
 
@@ -18,16 +18,16 @@ class Server : public Device {
  public:
   explicit Server(const DeviceSetup& setup);
 
-  protected:
+ protected:
   int client_count() const;
   /// `count` clients that are online and have no open request, drawn without replacement. There may
-/// be fewer. If no request is open either, it waits until there is one.
-Task<std::vector<DeviceId>> draw_clients(int count);
-const Profile& profile_of(DeviceId client) const;
-const std::optional<Compression>& codec() const override { return choices().downlink; }
-int open_requests() const { return static_cast<int>(asked_.size()); }
-std::int64_t round() const { return round_; }
-/// Sends a request, one at a time to each client. Its reply will come from next_reply().
+  /// be fewer. If no request is open either, it waits until there is one.
+  Task<std::vector<DeviceId>> draw_clients(int count);
+  const Profile& profile_of(DeviceId client) const;
+  const std::optional<Compression>& codec() const override { return choices().downlink; }
+  int open_requests() const { return static_cast<int>(asked_.size()); }
+  std::int64_t round() const { return round_; }
+  /// Sends a request, one at a time to each client. Its reply will come from next_reply().
   void ask(DeviceId client, const Message& request);
   /// The next request to end. Empty when none is open, or when the deadline has passed.
   Task<std::optional<Reply>> next_reply(Time deadline = kNever);
@@ -40,7 +40,7 @@ std::int64_t round() const { return round_; }
  private:
   std::shared_ptr<Inbox> inbox_;
   std::set<DeviceId> asked_;
-std::int64_t round_ = 0;
+  std::int64_t round_ = 0;
 };
 
 }  // namespace starling

@@ -5,32 +5,36 @@
 namespace starling {
 
 Schema aggregator_parameter() {
-  return {{"aggregator", Type::kStructure, "mean", "How it averages: see 'starling list aggregators'."}};
+  return {{"aggregator", Type::kStructure, "mean",
+           "How it averages: see 'starling list aggregators'."}};
 }
 
 StrategyRegistry builtin_strategies() {
-  StrategyRegistry registry("strategy", "name",
-    {{"uplink", Type::kStructure, kUnset, "A codec for what a device would send at full precision: see 'starling list codecs'."},
-     {"downlink", Type::kStructure, kUnset, "The same for what its server sends, or for the gradients that it asks for."}});
-add_basic_strategies(registry);
-add_opportunistic_strategies(registry);
-add_hetero_strategies(registry);
-add_quantization_strategies(registry);
-add_droppcl_strategies(registry);
-add_gossip(registry);
-add_broadcast_gossip(registry);
-add_mobile_federated(registry);
-add_fedavg(registry);
-add_federated_baselines(registry);
-add_fedprox(registry);
-add_scaffold(registry);
-add_fednova(registry);
-add_server_optimizers(registry);
-add_asynchronous_federated(registry);
-add_mixed_widths(registry);
-add_decentralized(registry);
-add_choco_sgd(registry);
-return registry;
+  StrategyRegistry registry(
+      "strategy", "name",
+      {{"uplink", Type::kStructure, kUnset,
+        "A codec for what a device would send at full precision: see 'starling list codecs'."},
+       {"downlink", Type::kStructure, kUnset,
+        "The same for what its server sends, or for the gradients that it asks for."}});
+  add_basic_strategies(registry);
+  add_opportunistic_strategies(registry);
+  add_hetero_strategies(registry);
+  add_quantization_strategies(registry);
+  add_droppcl_strategies(registry);
+  add_gossip(registry);
+  add_broadcast_gossip(registry);
+  add_mobile_federated(registry);
+  add_fedavg(registry);
+  add_federated_baselines(registry);
+  add_fedprox(registry);
+  add_scaffold(registry);
+  add_fednova(registry);
+  add_server_optimizers(registry);
+  add_asynchronous_federated(registry);
+  add_mixed_widths(registry);
+  add_decentralized(registry);
+  add_choco_sgd(registry);
+  return registry;
 }
 
 }  // namespace starling

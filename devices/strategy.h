@@ -33,23 +33,24 @@ struct Strategy {
   /// Refuses parameters that do not suit the run, before anything runs.
   std::function<void(const Settings&, const StrategyScope&)> check;
   /// Whether it reacts to computed values with these parameters, and so cannot run dry.
-std::function<bool(const Settings&)> reads_values;
+  std::function<bool(const Settings&)> reads_values;
 
-Pace pace = Pace::kContacts;
-bool is_evaluated = true;
-bool uses_epochs = false;
-bool asks_for_gradients = false;  ///< The replies travel in its `downlink` codec.
-bool broadcasts = false;
-int kept_vectors = 0;  ///< Model-sized ones that each device keeps besides its model and optimizer.
-bool grows = false;  ///< Its model may reach the largest size.
-bool pools_data = false;  ///< Its server holds all of the clients' examples.
+  Pace pace = Pace::kContacts;
+  bool is_evaluated = true;
+  bool uses_epochs = false;
+  bool asks_for_gradients = false;  ///< The replies travel in its `downlink` codec.
+  bool broadcasts = false;
+  int kept_vectors =
+      0;               ///< Model-sized ones that each device keeps besides its model and optimizer.
+  bool grows = false;  ///< Its model may reach the largest size.
+  bool pools_data = false;  ///< Its server holds all of the clients' examples.
 
-// What `check` makes sure of.
-bool needs_equal_sizes = false;  ///< It has nothing to say to a device of another size.
-bool needs_sub_models = false;   ///< If federated, its server has the model's largest size.
-bool needs_sgd = false;
-bool needs_steady_links = false;  ///< Every message must arrive.
-bool needs_fixed_graph = false;
+  // What `check` makes sure of.
+  bool needs_equal_sizes = false;  ///< It has nothing to say to a device of another size.
+  bool needs_sub_models = false;   ///< If federated, its server has the model's largest size.
+  bool needs_sgd = false;
+  bool needs_steady_links = false;  ///< Every message must arrive.
+  bool needs_fixed_graph = false;
 };
 
 using StrategyRegistry = Registry<Strategy>;

@@ -14,7 +14,7 @@ struct Choice {
   int size = 0;
   int bits = 0;
   int reply_bits = 0;
-std::int64_t staleness = -1;  ///< Of an update that a server "applied".
+  std::int64_t staleness = -1;  ///< Of an update that a server "applied".
 
   auto operator<=>(const Choice&) const = default;
 };

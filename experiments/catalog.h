@@ -22,11 +22,15 @@ struct Catalog {
   PartitionRegistry partitions = builtin_partitions();
   ContactRegistry contacts = builtin_contacts();
   AvailabilityRegistry availability = builtin_availability();
-std::string plugins;  ///< Their hashes. They are inputs, so a changed one gives runs other ids.
+  std::string plugins;  ///< Their hashes. They are inputs, so a changed one gives runs other ids.
 
   /// Each registry under the word that `starling list` takes.
   std::vector<std::pair<std::string, const Names*>> kinds() const {
-    return {{"strategies", &strategies}, {"models", &models}, {"optimizers", &optimizers}, {"schedules", &schedules}, {"codecs", &codecs}, {"aggregators", &aggregators}, {"datasets", &datasets}, {"partitions", &partitions}, {"contacts", &contacts}, {"availability", &availability}};
+    return {{"strategies", &strategies}, {"models", &models},
+            {"optimizers", &optimizers}, {"schedules", &schedules},
+            {"codecs", &codecs},         {"aggregators", &aggregators},
+            {"datasets", &datasets},     {"partitions", &partitions},
+            {"contacts", &contacts},     {"availability", &availability}};
   }
 };
 

@@ -16,14 +16,16 @@ std::optional<int> counted_devices(const Node& devices) {
   for (const Node& group : devices.is_list() ? devices.items : std::vector{devices}) {
     const Node* count = group.find("count");
     if (count == nullptr) return std::nullopt;
-    total += read_number({.type = Type::kInteger, .range = {.min = 1, .max = kMaxDevices - total}}, *count, "devices.count");
+    total += read_number({.type = Type::kInteger, .range = {.min = 1, .max = kMaxDevices - total}},
+                         *count, "devices.count");
   }
   return static_cast<int>(total);
 }
 
 }  // namespace
 
-ContactSurvey survey_contacts(const Node& config, const Catalog& catalog, const std::optional<std::string>& csv_path) {
+ContactSurvey survey_contacts(const Node& config, const Catalog& catalog,
+                              const std::optional<std::string>& csv_path) {
   const Settings top(config, top_schema(), "");
   const Settings stop(top.node("stop"), section_schema("stop"), "stop");
   const auto chosen = catalog.contacts.choose(top.node("contacts"), "contacts");
@@ -32,11 +34,14 @@ ContactSurvey survey_contacts(const Node& config, const Catalog& catalog, const 
   if (!devices) devices = plan->devices();
   if (!devices) devices = Planner(catalog).plan(config).devices->count();
   const Time end = stop.has("time") ? stop.time("time") : kNever;
-  const ContactSchedule schedule = plan->open({static_cast<std::uint64_t>(top.integer("seed")), *devices, end});
+  const ContactSchedule schedule =
+      plan->open({static_cast<std::uint64_t>(top.integer("seed")), *devices, end});
 
   ContactSurvey survey{.devices = *devices, .are_permanent = !schedule.next};
   std::optional<CsvFile> file;
-  if (csv_path) file.emplace(*csv_path, schedule.next ? Row{"client1", "client2", "time_start", "time_end"} : Row{"source", "target"});
+  if (csv_path)
+    file.emplace(*csv_path, schedule.next ? Row{"client1", "client2", "time_start", "time_end"}
+                                          : Row{"source", "target"});
   std::vector<bool> has_met(*devices);
   std::unordered_set<std::int64_t> pairs;
   const auto count = [&](DeviceId a, DeviceId b) {
@@ -53,7 +58,8 @@ ContactSurvey survey_contacts(const Node& config, const Catalog& catalog, const 
     if (next->start > end) break;
     count(next->a, next->b);
     const Time until = std::min(next->end, end);
-    survey.link_seconds += static_cast<long double>(lengths.emplace_back(until - next->start)) / kSecond;
+    survey.link_seconds +=
+        static_cast<long double>(lengths.emplace_back(until - next->start)) / kSecond;
     survey.span = std::max(survey.span, until);
     if (file) file->write({next->a, next->b, seconds_text(next->start), seconds_text(until)});
   }

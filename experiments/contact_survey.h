@@ -20,6 +20,7 @@ struct ContactSurvey {
 
 /// Needs only the config's `contacts` and, where those do, its seed, devices and stop.time. With
 /// `csv_path` it also writes them, in a form that `trace` or `edge-list` reads.
-ContactSurvey survey_contacts(const Node& config, const Catalog& catalog, const std::optional<std::string>& csv_path);
+ContactSurvey survey_contacts(const Node& config, const Catalog& catalog,
+                              const std::optional<std::string>& csv_path);
 
 }  // namespace starling

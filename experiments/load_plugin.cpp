@@ -2,9 +2,9 @@
 
 #include <dlfcn.h>
 #include <filesystem>
+#include "experiments/version.h"
 #include "sim/text/files.h"
 #include "sim/text/strings.h"
-#include "experiments/version.h"
 
 namespace starling {
 
@@ -12,12 +12,20 @@ void load_plugin(const std::string& path, Catalog& catalog) {
   // Lazily, so that a mismatch shows as one and not as a missing symbol. It is never unloaded.
   void* library = dlopen(std::filesystem::absolute(path).c_str(), RTLD_LAZY | RTLD_LOCAL);
   if (library == nullptr) {
-    throw InputError({path}, text("cannot load this plugin: {}. It must be built against this Starling, {}", dlerror(), starling_build()));  // NOLINT(concurrency-mt-unsafe): no thread runs yet.
+    throw InputError(
+        {path},
+        text("cannot load this plugin: {}. It must be built against this Starling, {}", dlerror(),
+             starling_build()));  // NOLINT(concurrency-mt-unsafe): no thread runs yet.
   }
   const auto build = reinterpret_cast<const char* (*)()>(dlsym(library, "starling_plugin_build"));
-  const auto extend = reinterpret_cast<void (*)(Catalog&)>(dlsym(library, "starling_plugin_extend"));
-  if (build == nullptr || extend == nullptr) throw InputError({path}, "this library has no STARLING_PLUGIN(...)");
-  if (std::string_view(build()) != starling_build()) throw InputError({path}, text("this plugin was built against Starling {}, but this is {}; build it again", build(), starling_build()));
+  const auto extend =
+      reinterpret_cast<void (*)(Catalog&)>(dlsym(library, "starling_plugin_extend"));
+  if (build == nullptr || extend == nullptr)
+    throw InputError({path}, "this library has no STARLING_PLUGIN(...)");
+  if (std::string_view(build()) != starling_build())
+    throw InputError(
+        {path}, text("this plugin was built against Starling {}, but this is {}; build it again",
+                     build(), starling_build()));
   try {
     extend(catalog);
   } catch (const std::invalid_argument& error) {

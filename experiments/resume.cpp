@@ -12,7 +12,8 @@
 namespace starling {
 namespace {
 
-void list_changes(const Node* was, const Node* now, const std::string& path, std::vector<std::string>& changes) {
+void list_changes(const Node* was, const Node* now, const std::string& path,
+                  std::vector<std::string>& changes) {
   if (was != nullptr && now != nullptr && was->is_map() && now->is_map()) {
     std::set<std::string> keys;
     for (const Node* map : {was, now}) {
@@ -24,8 +25,11 @@ void list_changes(const Node* was, const Node* now, const std::string& path, std
     }
     return;
   }
-  const auto shown = [](const Node* value) { return value != nullptr ? to_flow_yaml(*value) : "not set"; };
-  if (shown(was) != shown(now)) changes.push_back(text("{} was {}, and is now {}", path, shown(was), shown(now)));
+  const auto shown = [](const Node* value) {
+    return value != nullptr ? to_flow_yaml(*value) : "not set";
+  };
+  if (shown(was) != shown(now))
+    changes.push_back(text("{} was {}, and is now {}", path, shown(was), shown(now)));
 }
 
 }  // namespace
@@ -44,7 +48,10 @@ void check_same_study(const std::string& folder, const StudyIndex& index, const 
   }
   if (left_out.empty()) return;
   if (is_continued) {
-    log_warning(text("{} earlier runs are not in this sweep, or had other inputs. They stay in {}/runs, but are left out of the tables", left_out.size(), folder));
+    log_warning(
+        text("{} earlier runs are not in this sweep, or had other inputs. They stay in {}/runs, "
+             "but are left out of the tables",
+             left_out.size(), folder));
     return;
   }
   const Node before = read_yaml_file(left_out.front());
@@ -52,19 +59,27 @@ void check_same_study(const std::string& folder, const StudyIndex& index, const 
   list_changes(&before, &first.resolved, "", changes);
   std::vector<std::string> files;
   for (const auto& [path, hash] : first.inputs) files.push_back(path);
-  if (changes.empty()) changes.push_back("the content of an input file has changed, one of: " + joined(files));
-  throw InputError({folder}, text("cannot resume, since its runs are of another config:\n  {}\nChoose another --out, or replace them with --force", joined(changes, "\n  ")));
+  if (changes.empty())
+    changes.push_back("the content of an input file has changed, one of: " + joined(files));
+  throw InputError({folder}, text("cannot resume, since its runs are of another config:\n  "
+                                  "{}\nChoose another --out, or replace them with --force",
+                                  joined(changes, "\n  ")));
 }
 
 bool is_done(const std::string& run_folder, const std::string& contents, bool dry_run) {
   const std::optional<StoredManifest> manifest = read_manifest(run_folder);
   if (!manifest || manifest->status == "failed") return false;
-  if (dry_run && !manifest->dry_run) throw InputError({run_folder}, "a dry run would replace these real results; choose another --out");
+  if (dry_run && !manifest->dry_run)
+    throw InputError({run_folder},
+                     "a dry run would replace these real results; choose another --out");
   if (manifest->contents != contents) {
-    log_warning(text("runs that were stored with '{}' are made again with '{}'", manifest->contents, contents));
+    log_warning(text("runs that were stored with '{}' are made again with '{}'", manifest->contents,
+                     contents));
     return false;
   }
-  if (manifest->build != starling_build()) log_warning(text("finished runs are kept, though they are from another build ({})", manifest->build));
+  if (manifest->build != starling_build())
+    log_warning(
+        text("finished runs are kept, though they are from another build ({})", manifest->build));
   return true;
 }
 

@@ -39,14 +39,14 @@ std::string cell_text(const Node& value, const Catalog& catalog) {
   return strategy != nullptr ? strategy->name : value.text;
 }
 
-
 void log_result(const std::string& which, const RunResult& result, double wall_seconds) {
   if (result.status == Status::kDiverged) {
     log_warning(text("{}, diverged: {}. A lower train.lr may help", which, result.error));
   } else if (result.status == Status::kFailed) {
     log_error(text("{}, failed: {}", which, result.error));
   } else {
-    const std::string score = result.scores ? text("accuracy {:.4f}, ", result.scores->accuracy) : "";
+    const std::string score =
+        result.scores ? text("accuracy {:.4f}, ", result.scores->accuracy) : "";
     log_info(text("{}: {}{} steps, in {:.1f} s", which, score, result.totals.steps, wall_seconds));
   }
 }
@@ -67,8 +67,14 @@ void write_results(OutputFolder& folder, const StoredStudy& study, bool with_rep
   if (with_report && !study.runs.empty()) write_report(folder, study, comparisons);
 }
 
-Study::Study(StudyOptions options, const Catalog& catalog, Compute compute, std::shared_ptr<Team> team)
-    : options_(std::move(options)), catalog_(&catalog), compute_(std::move(compute)), team_(std::move(team)), sweep_(read_config(options_.config_path, catalog), options_.assignments), planner_(catalog) {
+Study::Study(StudyOptions options, const Catalog& catalog, Compute compute,
+             std::shared_ptr<Team> team)
+    : options_(std::move(options)),
+      catalog_(&catalog),
+      compute_(std::move(compute)),
+      team_(std::move(team)),
+      sweep_(read_config(options_.config_path, catalog), options_.assignments),
+      planner_(catalog) {
   const Stopwatch clock;
   const auto [shard, shards] = options_.shard.value_or(StudyOptions::Shard());
   std::map<std::string, int> uses;
@@ -76,20 +82,28 @@ Study::Study(StudyOptions options, const Catalog& catalog, Compute compute, std:
     const Plan checked = plan(index);
     if (options_.dry_run) check_dry_run(checked);
     if (index == 0) index_ = {checked.name, sweep_.keys(), checked.target_accuracy};
-    threads_ = std::max(threads_, options_.threads.value_or(checked.threads.value_or(cores_for_one_of(team_->local_size()))));
+    threads_ = std::max(
+        threads_,
+        options_.threads.value_or(checked.threads.value_or(cores_for_one_of(team_->local_size()))));
     uses_gpu_ = uses_gpu_ || (!options_.dry_run && checked.compute.device != "cpu");
-    memory_needed_ = std::max(memory_needed_, budget_memory(checked, threads_, options_.dry_run).needed);
+    memory_needed_ =
+        std::max(memory_needed_, budget_memory(checked, threads_, options_.dry_run).needed);
     contents_.push_back(contents_of(checked, options_.dry_run));
 
-    const std::string id = text("{}-{}", slug(checked.strategy_names.front()), checked.fingerprint.substr(0, 10));
+    const std::string id =
+        text("{}-{}", slug(checked.strategy_names.front()), checked.fingerprint.substr(0, 10));
     const int use = ++uses[id];  // Runs may differ only in what cannot change their results.
     StudyIndex::Run& run = index_.runs.emplace_back(slug(use == 1 ? id : text("{}-{}", id, use)));
-    for (const Node& value : sweep_.values(index)) run.swept_values.push_back(cell_text(value, catalog));
+    for (const Node& value : sweep_.values(index))
+      run.swept_values.push_back(cell_text(value, catalog));
     if (index % shards == shard % shards) own_.push_back(index);
   }
-  out_ = options_.out.value_or("results/" + folder_name(index_.name) + (options_.shard ? text("/shard-{}-of-{}", shard, shards) : ""));
+  out_ = options_.out.value_or("results/" + folder_name(index_.name) +
+                               (options_.shard ? text("/shard-{}-of-{}", shard, shards) : ""));
   const double memory = plan(0).memory_limit.value_or(machine_memory()) / team_->local_size();
-  watches_.resize(uses_gpu_ ? 1 : static_cast<std::size_t>(std::clamp(memory / (1.5 * memory_needed_), 1.0, 1.0 * threads_)));
+  watches_.resize(uses_gpu_ ? 1
+                            : static_cast<std::size_t>(std::clamp(memory / (1.5 * memory_needed_),
+                                                                  1.0, 1.0 * threads_)));
   if (options_.profile != nullptr) options_.profile->add("checking and loading", clock.seconds());
 }
 
@@ -112,17 +126,22 @@ void Study::place_on_device(Plan& plan) const {
   try {
     plan.compute.device = compute_.resolve_device(wanted, team_->local_rank());
   } catch (const InputError& error) {
-    throw InputError(options_.device ? Location{"--device"} : plan.resolved.find("runtime")->find("device")->where, error.what());
+    throw InputError(options_.device ? Location{"--device"}
+                                     : plan.resolved.find("runtime")->find("device")->where,
+                     error.what());
   }
   plan.compute.batched = plan.batch.value_or(plan.compute.device != "cpu");
 }
 
 void Study::check_dry_run(const Plan& plan) {
-  if (plan.stop_accuracy) throw InputError(plan.resolved.find("stop")->find("accuracy")->where, "a dry run has no accuracy to stop at; add --set stop.accuracy=null");
+  if (plan.stop_accuracy)
+    throw InputError(plan.resolved.find("stop")->find("accuracy")->where,
+                     "a dry run has no accuracy to stop at; add --set stop.accuracy=null");
   for (DeviceId id = 0; id < plan.devices->count(); ++id) {
     const Chosen<Strategy>& strategy = plan.devices->strategy(id);
     if (!strategy.maker->reads_values || !strategy.maker->reads_values(strategy.settings)) continue;
-    throw InputError({"--dry-run"}, strategy.name() + " reacts to what it learns, so it cannot run dry");
+    throw InputError({"--dry-run"},
+                     strategy.name() + " reacts to what it learns, so it cannot run dry");
   }
 }
 
@@ -140,11 +159,15 @@ std::vector<std::size_t> Study::prepare_folder(OutputFolder& folder) {
   if (options_.resume) check_same_study(out_, index_, plan(0));
   std::vector<std::size_t> runs;
   for (const std::size_t index : own_) {
-    if (!is_done(out_ + "/" + run_folder(index_.runs[index].id), contents_[index], options_.dry_run)) runs.push_back(index);
+    if (!is_done(out_ + "/" + run_folder(index_.runs[index].id), contents_[index],
+                 options_.dry_run))
+      runs.push_back(index);
   }
-  if (runs.size() < own_.size()) log_info(text("{} of {} runs are already done", own_.size() - runs.size(), own_.size()));
+  if (runs.size() < own_.size())
+    log_info(text("{} of {} runs are already done", own_.size() - runs.size(), own_.size()));
   write_whole(folder.claim("study.json"), index_.to_json());
-  for (const std::size_t index : runs) folder.claim(run_folder(index_.runs[index].id) + "/" + OutputFolder::kLedger);
+  for (const std::size_t index : runs)
+    folder.claim(run_folder(index_.runs[index].id) + "/" + OutputFolder::kLedger);
   return runs;
 }
 
@@ -153,7 +176,8 @@ std::optional<StoredStudy> Study::run() {
   std::optional<OutputFolder> folder;
   std::vector<std::size_t> runs;
   std::exception_ptr failure;
-  // The team must begin and end whatever goes wrong here, or its other processes would wait for ever.
+  // The team must begin and end whatever goes wrong here, or its other processes would wait for
+  // ever.
   const auto attempt = [&](const auto& step) {
     try {
       if (!failure) step();
@@ -162,7 +186,9 @@ std::optional<StoredStudy> Study::run() {
     }
   };
   const auto if_used = options_.force ? kReplace : kRefuse;
-  if (team_->leads()) attempt([&] { runs = prepare_folder(folder.emplace(out_, options_.resume ? kKeep : if_used)); });
+  if (team_->leads())
+    attempt(
+        [&] { runs = prepare_folder(folder.emplace(out_, options_.resume ? kKeep : if_used)); });
   const bool has_begun = !failure;
   to_do_ = team_->begin(std::move(runs));
   attempt([&] { work_through(to_do_); });
@@ -172,8 +198,11 @@ std::optional<StoredStudy> Study::run() {
   if (folder && has_begun) {
     const std::exception_ptr earlier = std::exchange(failure, nullptr);
     const Stopwatch clock;
-    attempt([&] { write_results(*folder, study.emplace(StoredStudy::gather(index_, {out_})), options_.report); });
-    if (options_.profile != nullptr) options_.profile->add("writing tables and report", clock.seconds());
+    attempt([&] {
+      write_results(*folder, study.emplace(StoredStudy::gather(index_, {out_})), options_.report);
+    });
+    if (options_.profile != nullptr)
+      options_.profile->add("writing tables and report", clock.seconds());
     if (earlier) failure = earlier;
   }
   if (failure) std::rethrow_exception(failure);
@@ -181,7 +210,8 @@ std::optional<StoredStudy> Study::run() {
 }
 
 void Study::work_through(std::size_t runs) {
-  const auto workers = static_cast<int>(std::min(watches_.size(), (runs + team_->size() - 1) / team_->size()));
+  const auto workers =
+      static_cast<int>(std::min(watches_.size(), (runs + team_->size() - 1) / team_->size()));
   std::counting_semaphore<> cores(threads_);
   std::vector<std::exception_ptr> failures(workers);
   const auto guarded = [&](int worker) {
@@ -214,8 +244,12 @@ void Study::work(Watch& watch, int workers, std::counting_semaphore<>& cores) {
     const bool is_late = turn->left < static_cast<std::size_t>(workers) * team_->size();
     const std::string& id = index_.runs[turn->run].id;
     const Stopwatch clock;
-    const RunResult result = run_job({plan(turn->run), id, out_ + "/" + run_folder(id), options_.dry_run ? nullptr : &compute_, is_late ? std::min(threads_, 4 * share) : share, &cores, options_.profile}, watch);
-    log_result(text("run {} of {}, {}", turn->run + 1, index_.runs.size(), id), result, clock.seconds());
+    const RunResult result = run_job(
+        {plan(turn->run), id, out_ + "/" + run_folder(id), options_.dry_run ? nullptr : &compute_,
+         is_late ? std::min(threads_, 4 * share) : share, &cores, options_.profile},
+        watch);
+    log_result(text("run {} of {}, {}", turn->run + 1, index_.runs.size(), id), result,
+               clock.seconds());
     watch.progress = 0;
     done_ += team_->size();
   }

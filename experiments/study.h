@@ -38,7 +38,8 @@ Node read_config(const std::string& path, const Catalog& catalog);
 class Study {
  public:
   /// Checks every run and its input files; an InputError from here means that nothing ran.
-  Study(StudyOptions options, const Catalog& catalog, Compute compute, std::shared_ptr<Team> team = std::make_shared<Team>());
+  Study(StudyOptions options, const Catalog& catalog, Compute compute,
+        std::shared_ptr<Team> team = std::make_shared<Team>());
 
   /// Of this shard.
   std::size_t size() const { return own_.size(); }

@@ -1,6 +1,5 @@
 #pragma once
 
-
 namespace starling {
 
 const char* starling_version();

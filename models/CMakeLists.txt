@@ -58,6 +58,7 @@ if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
 endif()
 
 add_library(starling_torch STATIC
+  torch/buffer_pool.cpp
   torch/classifier.cpp
   torch/compute.cpp
   torch/evaluation_kernels.cpp
@@ -72,5 +73,5 @@ add_library(starling_torch STATIC
   torch/training_kernels.cpp
   torch/value_bytes.cpp
   torch/vector_kernels.cpp)
-set_target_properties(starling_torch PROPERTIES UNITY_BUILD_BATCH_SIZE 7)
+set_target_properties(starling_torch PROPERTIES UNITY_BUILD_BATCH_SIZE 8)
 target_link_libraries(starling_torch PUBLIC starling_models PRIVATE starling_cpu torch)

@@ -48,9 +48,13 @@ Architecture mcmahan_cnn(const Settings& /*settings*/, Shape input, int classes)
 
 Architecture resnet18(const Settings& settings, Shape input, int classes) {
   LayoutBuilder model(input);
-  const auto normed = [&](const std::string& convolution, const std::string& norm, int channels, int kernel, int stride) {
-    model.named(convolution).convolution(channels, {kernel, kernel, stride, kernel / 2}, false).named(norm);
-    return settings.is("norm", "batch") ? &model.batch_norm() : &model.group_norm(settings.count("groups"));
+  const auto normed = [&](const std::string& convolution, const std::string& norm, int channels,
+                          int kernel, int stride) {
+    model.named(convolution)
+        .convolution(channels, {kernel, kernel, stride, kernel / 2}, false)
+        .named(norm);
+    return settings.is("norm", "batch") ? &model.batch_norm()
+                                        : &model.group_norm(settings.count("groups"));
   };
   if (settings.is("stem", "imagenet")) {
     normed("conv1", "bn1", 64, 7, 2)->relu().max_pool({3, 3, 2, 1});
@@ -73,9 +77,12 @@ Architecture resnet18(const Settings& settings, Shape input, int classes) {
 
 Architecture deep_conv_lstm(const Settings& settings, Shape input, int classes) {
   LayoutBuilder model(input);
-  for (int layer = 1; layer <= 4; ++layer) model.named(text("conv{}", layer)).convolution(64, {5, 1}).relu();
-  for (const int level : {0, 1}) model.dropout(settings.number("dropout")).named("lstm").lstm(128, level);
-  return Architecture({model.last_step().dropout(settings.number("dropout")).named("fc").classifier(classes)});
+  for (int layer = 1; layer <= 4; ++layer)
+    model.named(text("conv{}", layer)).convolution(64, {5, 1}).relu();
+  for (const int level : {0, 1})
+    model.dropout(settings.number("dropout")).named("lstm").lstm(128, level);
+  return Architecture(
+      {model.last_step().dropout(settings.number("dropout")).named("fc").classifier(classes)});
 }
 
 }  // namespace
@@ -83,8 +90,16 @@ Architecture deep_conv_lstm(const Settings& settings, Shape input, int classes) 
 ModelRegistry builtin_models() {
   using enum Type;
   ModelRegistry registry("model", "name",
-    {{"init", kPath, "torch", "Initial weights: PyTorch's default, Glorot uniform with zero biases, or a safetensors file.", {}, {"torch", "glorot"}},
-     {"pretrain", kStructure, kUnset, "Trains the initial weights first: {examples: 3600, epochs: 50, lr: 0.01, batch_size: 50}."}});
+                         {{"init",
+                           kPath,
+                           "torch",
+                           "Initial weights: PyTorch's default, Glorot uniform with zero biases, "
+                           "or a safetensors file.",
+                           {},
+                           {"torch", "glorot"}},
+                          {"pretrain", kStructure, kUnset,
+                           "Trains the initial weights first: {examples: 3600, epochs: 50, lr: "
+                           "0.01, batch_size: 50}."}});
   registry.add({.name = "2nn",
                 .summary = "Two hidden ReLU layers of 20 x size units, at sizes 1 to 10. At size "
                            "10 it has 199,210 parameters on 28x28 images.",
@@ -94,14 +109,45 @@ ModelRegistry builtin_models() {
   registry.add({.name = "logistic",
                 .summary = "One dense layer, at one size: 7,850 parameters on 28x28 images."},
                logistic);
-  registry.add({.name = "cnn", .summary = "Four 3x3 convolutions, with 2x2 pooling after each pair, and a hidden dense layer. Sizes 1 to 3 have channels 32-32-32-32, 32-32-48-48 and 32-32-64-64, and 256, 512 and 512 units. It takes any image shape."}, four_convolutions);
-  registry.add({.name = "lenet", .summary = "5x5 convolutions of 6 and 16 channels, each with ReLU and 2x2 pooling, then dense layers of 120 and 84 units: 44,426 parameters on 28x28 images.", .source = "LeCun et al., Gradient-based learning applied to document recognition, 1998"}, lenet);
-  registry.add({.name = "mcmahan-cnn", .summary = "Padded 5x5 convolutions of 32 and 64 channels, each with ReLU and 2x2 pooling, then 512 dense units: 1,663,370 parameters on 28x28 images.", .source = registry.find("2nn")->source}, mcmahan_cnn);
-  registry.add({.name = "resnet18", .summary = "ResNet-18, with torchvision's tensor names.", .source = "He, Zhang, Ren and Sun, Deep residual learning for image recognition, CVPR 2016",
-    .parameters = {{"norm", kChoice, "batch", "BatchNorm or GroupNorm.", {}, {"batch", "group"}}, {"groups", kInteger, "2", "For GroupNorm.", {.min = 1, .max = 64}},
-      {"stem", kChoice, "small", "One 3x3 convolution, as is usual for CIFAR, or a strided 7x7 one and pooling.", {}, {"small", "imagenet"}}}}, resnet18);
-  registry.add({.name = "deepconvlstm", .summary = "For windows of sensor readings: four convolutions of 64 channels over 5 time steps, two LSTM layers of 128 units, and a classifier on the last step.", .source = "Ordonez and Roggen, Deep convolutional and LSTM recurrent neural networks for multimodal wearable activity recognition, Sensors 2016",
-    .parameters = {{"dropout", kNumber, "0.5", "On the inputs of the LSTM layers and the classifier.", kBelowOne}}}, deep_conv_lstm);
+  registry.add({.name = "cnn",
+                .summary = "Four 3x3 convolutions, with 2x2 pooling after each pair, and a hidden "
+                           "dense layer. Sizes 1 to 3 have channels 32-32-32-32, 32-32-48-48 and "
+                           "32-32-64-64, and 256, 512 and 512 units. It takes any image shape."},
+               four_convolutions);
+  registry.add(
+      {.name = "lenet",
+       .summary = "5x5 convolutions of 6 and 16 channels, each with ReLU and 2x2 pooling, then "
+                  "dense layers of 120 and 84 units: 44,426 parameters on 28x28 images.",
+       .source = "LeCun et al., Gradient-based learning applied to document recognition, 1998"},
+      lenet);
+  registry.add({.name = "mcmahan-cnn",
+                .summary = "Padded 5x5 convolutions of 32 and 64 channels, each with ReLU and 2x2 "
+                           "pooling, then 512 dense units: 1,663,370 parameters on 28x28 images.",
+                .source = registry.find("2nn")->source},
+               mcmahan_cnn);
+  registry.add(
+      {.name = "resnet18",
+       .summary = "ResNet-18, with torchvision's tensor names.",
+       .source = "He, Zhang, Ren and Sun, Deep residual learning for image recognition, CVPR 2016",
+       .parameters =
+           {{"norm", kChoice, "batch", "BatchNorm or GroupNorm.", {}, {"batch", "group"}},
+            {"groups", kInteger, "2", "For GroupNorm.", {.min = 1, .max = 64}},
+            {"stem",
+             kChoice,
+             "small",
+             "One 3x3 convolution, as is usual for CIFAR, or a strided 7x7 one and pooling.",
+             {},
+             {"small", "imagenet"}}}},
+      resnet18);
+  registry.add(
+      {.name = "deepconvlstm",
+       .summary = "For windows of sensor readings: four convolutions of 64 channels over 5 time "
+                  "steps, two LSTM layers of 128 units, and a classifier on the last step.",
+       .source = "Ordonez and Roggen, Deep convolutional and LSTM recurrent neural networks for "
+                 "multimodal wearable activity recognition, Sensors 2016",
+       .parameters = {{"dropout", kNumber, "0.5",
+                       "On the inputs of the LSTM layers and the classifier.", kBelowOne}}},
+      deep_conv_lstm);
   add_layer_stack(registry);
   return registry;
 }

@@ -64,13 +64,17 @@ std::vector<double> decode_floats(const Frame::Part& part, std::int64_t count) {
   const int bytes = part.encoding.bits / 8;
   for (std::int64_t i = 0; i < count; ++i) {
     const char* at = &part.payload[i * bytes];
-    numbers[i] = part.encoding.codec == Codec::kBfloat16 ? std::bit_cast<float>(static_cast<std::uint32_t>(load<std::uint16_t>(at)) << 16U) : read_float(at, bytes);
+    numbers[i] =
+        part.encoding.codec == Codec::kBfloat16
+            ? std::bit_cast<float>(static_cast<std::uint32_t>(load<std::uint16_t>(at)) << 16U)
+            : read_float(at, bytes);
   }
   return numbers;
 }
 
 std::vector<std::uint32_t> codes_after(const Frame::Part& part, std::int64_t skipped_bytes) {
-  return unpack_bits(std::string_view(part.payload).substr(skipped_bytes), part.count, part.encoding.bits);
+  return unpack_bits(std::string_view(part.payload).substr(skipped_bytes), part.count,
+                     part.encoding.bits);
 }
 
 std::string encode_uniform(Numbers numbers, const Encoding& encoding) {
@@ -106,11 +110,14 @@ std::string encode_qsgd(Numbers numbers, const Encoding& encoding, Random random
   const double levels = qsgd_levels(encoding);
   while (!numbers.empty()) {
     const Numbers bucket = numbers.first(std::min<std::size_t>(numbers.size(), encoding.detail));
-    const double norm = wire_scale(std::sqrt(std::inner_product(bucket.begin(), bucket.end(), bucket.begin(), 0.0)), encoding);
+    const double norm = wire_scale(
+        std::sqrt(std::inner_product(bucket.begin(), bucket.end(), bucket.begin(), 0.0)), encoding);
     append_float(norms, norm, 4);
     for (const double number : bucket) {
-      const double level = norm > 0 ? std::floor((std::abs(number) / norm * levels) + random.uniform()) : 0;
-      codes.push_back(static_cast<std::uint32_t>((2 * std::min(level, levels)) + (number < 0 ? 1 : 0)));
+      const double level =
+          norm > 0 ? std::floor((std::abs(number) / norm * levels) + random.uniform()) : 0;
+      codes.push_back(
+          static_cast<std::uint32_t>((2 * std::min(level, levels)) + (number < 0 ? 1 : 0)));
     }
     numbers = numbers.subspan(bucket.size());
   }
@@ -119,11 +126,13 @@ std::string encode_qsgd(Numbers numbers, const Encoding& encoding, Random random
 
 std::vector<double> decode_qsgd(const Frame::Part& part) {
   const std::int64_t bucket = part.encoding.detail;
-  const std::vector<std::uint32_t> codes = codes_after(part, 4 * ((part.count + bucket - 1) / bucket));
+  const std::vector<std::uint32_t> codes =
+      codes_after(part, 4 * ((part.count + bucket - 1) / bucket));
   const double levels = qsgd_levels(part.encoding);
   std::vector<double> numbers(part.count);
   for (std::int64_t i = 0; i < part.count; ++i) {
-    const double magnitude = read_float(&part.payload[4 * (i / bucket)], 4) * (codes[i] >> 1U) / levels;
+    const double magnitude =
+        read_float(&part.payload[4 * (i / bucket)], 4) * (codes[i] >> 1U) / levels;
     numbers[i] = codes[i] % 2 == 1 ? -magnitude : magnitude;
   }
   return numbers;
@@ -133,9 +142,11 @@ std::string encode_sparse(Numbers numbers, const Encoding& encoding, Random rand
   std::vector<std::uint32_t> kept(numbers.size());
   std::iota(kept.begin(), kept.end(), 0);
   if (encoding.codec == Codec::kTopK) {
-    std::ranges::nth_element(kept, kept.begin() + encoding.detail, {}, [&](std::uint32_t i) { return std::pair(-std::abs(numbers[i]), i); });
+    std::ranges::nth_element(kept, kept.begin() + encoding.detail, {},
+                             [&](std::uint32_t i) { return std::pair(-std::abs(numbers[i]), i); });
   } else {
-    for (std::int64_t i = 0; i < encoding.detail; ++i) std::swap(kept[i], kept[i + random.below(std::ssize(kept) - i)]);
+    for (std::int64_t i = 0; i < encoding.detail; ++i)
+      std::swap(kept[i], kept[i + random.below(std::ssize(kept) - i)]);
   }
   kept.resize(encoding.detail);
   std::ranges::sort(kept);
@@ -147,7 +158,9 @@ std::string encode_sparse(Numbers numbers, const Encoding& encoding, Random rand
 std::vector<double> decode_sparse(const Frame::Part& part) {
   const std::int64_t kept = part.encoding.detail;
   const std::vector<double> values = decode_floats(part, kept);
-  const std::vector<std::uint32_t> indices = unpack_bits(std::string_view(part.payload).substr(kept * part.encoding.bits / 8), kept, index_bits(part.count));
+  const std::vector<std::uint32_t> indices =
+      unpack_bits(std::string_view(part.payload).substr(kept * part.encoding.bits / 8), kept,
+                  index_bits(part.count));
   std::vector<double> numbers(part.count);
   for (std::int64_t i = 0; i < kept; ++i) numbers.at(indices[i]) = values[i];
   return numbers;
@@ -168,7 +181,8 @@ std::string encode_signs(Numbers numbers) {
 std::vector<double> decode_signs(const Frame::Part& part) {
   const double scale = read_float(part.payload.data(), 4);
   std::vector<double> numbers;
-  for (const std::uint32_t code : codes_after(part, 4)) numbers.push_back(code == 1 ? -scale : scale);
+  for (const std::uint32_t code : codes_after(part, 4))
+    numbers.push_back(code == 1 ? -scale : scale);
   return numbers;
 }
 
@@ -183,7 +197,8 @@ double wire_scale(double largest, const Encoding& encoding) {
                            : std::nextafter(narrow, std::numeric_limits<float>::infinity());
 }
 
-std::string encode_payload(std::span<const double> numbers, const Encoding& encoding, RandomKey key) {
+std::string encode_payload(std::span<const double> numbers, const Encoding& encoding,
+                           RandomKey key) {
   if (encoding.is_uniform()) return encode_uniform(numbers, encoding);
   if (encoding.is_sparse()) return encode_sparse(numbers, encoding, Random(key));
   if (encoding.codec == Codec::kQsgd) return encode_qsgd(numbers, encoding, Random(key));
@@ -202,12 +217,14 @@ std::vector<Segment> segments(const Layout& layout, Encoding encoding) {
   std::vector<Segment> pieces;
   if (std::exchange(encoding.per_tensor, false)) {
     for (const Block& block : layout.blocks) {
-      if (block.offset < layout.trainable) pieces.push_back({block.offset, block.count(), encoding});
+      if (block.offset < layout.trainable)
+        pieces.push_back({block.offset, block.count(), encoding});
     }
   } else {
     pieces.push_back({0, layout.trainable, encoding});
   }
-  if (layout.has_statistics()) pieces.push_back({layout.trainable, layout.count - layout.trainable, Encoding::floating(32)});
+  if (layout.has_statistics())
+    pieces.push_back({layout.trainable, layout.count - layout.trainable, Encoding::floating(32)});
   return pieces;
 }
 

@@ -4,8 +4,8 @@
 #include <string>
 #include <vector>
 
-#include "sim/network/wire.h"
 #include "models/layout.h"
+#include "sim/network/wire.h"
 #include "sim/random.h"
 
 // Quantizing to b bits: with M the largest magnitude, each number becomes the nearest of 2^b evenly
@@ -20,7 +20,8 @@ double half_of_levels(int bits);
 double wire_scale(double largest, const Encoding& encoding);
 
 /// The payload that carries `numbers`, which must be finite if they are to be quantized.
-std::string encode_payload(std::span<const double> numbers, const Encoding& encoding, RandomKey key = 0);
+std::string encode_payload(std::span<const double> numbers, const Encoding& encoding,
+                           RandomKey key = 0);
 
 std::vector<double> decode_payload(const Frame::Part& part);
 

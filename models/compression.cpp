@@ -17,25 +17,57 @@ Encoding Compression::encoding(std::int64_t count, int full_bits) const {
 
 CodecRegistry builtin_codecs() {
   using enum Type;
-  CodecRegistry registry("codec", "name", {{"error_feedback", kFlag, "false", "What a message loses is added to the sender's next one: p = x + e is encoded, and e becomes p - decoded(p) (Karimireddy et al., ICML 2019)."}});
-  const auto add = [&](Codec codec, const char* summary, const char* source, Schema parameters, int bits = 0) {
-    registry.add({name_of(codec), summary, source, std::move(parameters)}, [=](const Settings& settings) {
-      return Compression{.base = {codec, settings.has("bits") ? settings.count("bits") : bits, settings.has("bucket") ? settings.integer("bucket") : 0, settings.has("scale") && settings.is("scale", "tensor")},
-        .share = settings.has("share") ? settings.number("share") : 0, .error_feedback = settings.flag("error_feedback")};
-    });
+  CodecRegistry registry(
+      "codec", "name",
+      {{"error_feedback", kFlag, "false",
+        "What a message loses is added to the sender's next one: p = x + e is encoded, and e "
+        "becomes p - decoded(p) (Karimireddy et al., ICML 2019)."}});
+  const auto add = [&](Codec codec, const char* summary, const char* source, Schema parameters,
+                       int bits = 0) {
+    registry.add(
+        {name_of(codec), summary, source, std::move(parameters)}, [=](const Settings& settings) {
+          return Compression{.base = {codec, settings.has("bits") ? settings.count("bits") : bits,
+                                      settings.has("bucket") ? settings.integer("bucket") : 0,
+                                      settings.has("scale") && settings.is("scale", "tensor")},
+                             .share = settings.has("share") ? settings.number("share") : 0,
+                             .error_feedback = settings.flag("error_feedback")};
+        });
   };
-  const Parameter share{"share", kNumber, "0.01", "Of the numbers, to keep; at least one is.", {.max = 1, .open_min = true}};
+  const Parameter share{"share",
+                        kNumber,
+                        "0.01",
+                        "Of the numbers, to keep; at least one is.",
+                        {.max = 1, .open_min = true}};
   add(Codec::kFloat16, "IEEE 754 half precision.", "", {}, 16);
   add(Codec::kBfloat16, "The range of float32, with 8 significant bits.", "", {}, 16);
   add(Codec::kFloat32, "IEEE 754 single precision.", "", {}, 32);
   add(Codec::kFloat64, "IEEE 754 double precision.", "", {}, 64);
-  add(Codec::kUniform, "With M the largest magnitude, each number becomes the nearest of 2^bits evenly spaced values from -M to M. The payload is M and the packed codes.", "",
-    {{"bits", kInteger, "8", "For each number.", {.min = 1, .max = 32}}, {"scale", kChoice, "message", "One M for the message, or for each tensor.", {}, {"message", "tensor"}}});
-  add(Codec::kQsgd, "Each number becomes sign(x) |v| l / s, where |v| is its bucket's norm, s = 2^(bits-1) - 1, and l is s |x| / |v| rounded up or down at random, without bias. Codes have a fixed length.", "Alistarh, Grubic, Li, Tomioka and Vojnovic, QSGD, NeurIPS 2017",
-    {{"bits", kInteger, "8", "For each number, its sign included.", {.min = 2, .max = 32}}, {"bucket", kInteger, "512", "Numbers that share a norm.", kCount}});
-  add(Codec::kTopK, "Keeps the numbers of largest magnitude, at network.precision, each with an index of ceil(log2 n) bits.", "Aji and Heafield, Sparse communication for distributed gradient descent, EMNLP 2017", {share});
-  add(Codec::kRandomK, "Keeps a uniform draw of the numbers, unscaled, each with an index.", "Stich, Cordonnier and Jaggi, Sparsified SGD with memory, NeurIPS 2018", {share});
-  add(Codec::kSign, "One bit a number, decoded as plus or minus their mean magnitude.", "Karimireddy, Rebjock, Stich and Jaggi, Error feedback fixes SignSGD, ICML 2019", {}, 1);
+  add(Codec::kUniform,
+      "With M the largest magnitude, each number becomes the nearest of 2^bits evenly spaced "
+      "values from -M to M. The payload is M and the packed codes.",
+      "",
+      {{"bits", kInteger, "8", "For each number.", {.min = 1, .max = 32}},
+       {"scale",
+        kChoice,
+        "message",
+        "One M for the message, or for each tensor.",
+        {},
+        {"message", "tensor"}}});
+  add(Codec::kQsgd,
+      "Each number becomes sign(x) |v| l / s, where |v| is its bucket's norm, s = 2^(bits-1) - 1, "
+      "and l is s |x| / |v| rounded up or down at random, without bias. Codes have a fixed length.",
+      "Alistarh, Grubic, Li, Tomioka and Vojnovic, QSGD, NeurIPS 2017",
+      {{"bits", kInteger, "8", "For each number, its sign included.", {.min = 2, .max = 32}},
+       {"bucket", kInteger, "512", "Numbers that share a norm.", kCount}});
+  add(Codec::kTopK,
+      "Keeps the numbers of largest magnitude, at network.precision, each with an index of "
+      "ceil(log2 n) bits.",
+      "Aji and Heafield, Sparse communication for distributed gradient descent, EMNLP 2017",
+      {share});
+  add(Codec::kRandomK, "Keeps a uniform draw of the numbers, unscaled, each with an index.",
+      "Stich, Cordonnier and Jaggi, Sparsified SGD with memory, NeurIPS 2018", {share});
+  add(Codec::kSign, "One bit a number, decoded as plus or minus their mean magnitude.",
+      "Karimireddy, Rebjock, Stich and Jaggi, Error feedback fixes SignSGD, ICML 2019", {}, 1);
   return registry;
 }
 

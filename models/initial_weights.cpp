@@ -1,7 +1,7 @@
 #include "models/initial_weights.h"
 
-#include <cmath>
 #include <algorithm>
+#include <cmath>
 
 namespace starling {
 

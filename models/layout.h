@@ -51,9 +51,16 @@ struct Window {
 
 struct Layer {
   enum class Kind : std::uint8_t {
-    kDense, kConvolution, kRelu, kTanh, kMaxPool,
+    kDense,
+    kConvolution,
+    kRelu,
+    kTanh,
+    kMaxPool,
     kAveragePool,  ///< Over all positions.
-    kFlatten, kDropout, kBatchNorm, kGroupNorm,
+    kFlatten,
+    kDropout,
+    kBatchNorm,
+    kGroupNorm,
     kLstm,  ///< Along the height. Its blocks are input weight, hidden weight, and their biases.
     kLastStep,
     kFork,    ///< Sets a copy aside.
@@ -107,14 +114,20 @@ class LayoutBuilder {
   LayoutBuilder& named(std::string name);
 
   LayoutBuilder& dense(int units);
-  LayoutBuilder& convolution(int channels, int kernel, int padding) { return convolution(channels, {kernel, kernel, 1, padding}); }
+  LayoutBuilder& convolution(int channels, int kernel, int padding) {
+    return convolution(channels, {kernel, kernel, 1, padding});
+  }
   LayoutBuilder& convolution(int channels, Window window, bool has_bias = true);
   LayoutBuilder& relu() { return add({.kind = Layer::Kind::kRelu}, shape_); }
   LayoutBuilder& tanh() { return add({.kind = Layer::Kind::kTanh}, shape_); }
-  LayoutBuilder& dropout(double rate) { return add({.kind = Layer::Kind::kDropout, .rate = rate}, shape_); }
+  LayoutBuilder& dropout(double rate) {
+    return add({.kind = Layer::Kind::kDropout, .rate = rate}, shape_);
+  }
   LayoutBuilder& max_pool(int kernel) { return max_pool({kernel, kernel, kernel}); }
   LayoutBuilder& max_pool(Window window);
-  LayoutBuilder& average_pool() { return add({.kind = Layer::Kind::kAveragePool}, {shape_.channels}); }
+  LayoutBuilder& average_pool() {
+    return add({.kind = Layer::Kind::kAveragePool}, {shape_.channels});
+  }
   LayoutBuilder& flatten();
   LayoutBuilder& batch_norm();
   LayoutBuilder& group_norm(int groups);
@@ -132,13 +145,16 @@ class LayoutBuilder {
 
  private:
   LayoutBuilder& add(Layer layer, Shape output);
-  LayoutBuilder& add_weighted(Layer layer, std::vector<std::int64_t> shape, Shape output, bool hidden);
+  LayoutBuilder& add_weighted(Layer layer, std::vector<std::int64_t> shape, Shape output,
+                              bool hidden);
   LayoutBuilder& add_dense(int units, bool hidden);
   LayoutBuilder& add_norm(Layer layer);
   void add_block(Block block);
   Block per_channel(const std::string& name, double constant) const;
   Shape slide(int channels, const Window& window, const char* what) const;
-  std::string prefix() const { return name_.empty() ? std::to_string(layout_.layers.size()) : name_; }
+  std::string prefix() const {
+    return name_.empty() ? std::to_string(layout_.layers.size()) : name_;
+  }
 
   Layout layout_;
   Shape shape_;

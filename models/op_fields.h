@@ -44,8 +44,8 @@ struct GradientOp {
 
 /// (weights, gradient, [state]) -> weights, [state]
 struct ApplyOp {
-int size = 0;
-UpdateRule rule;
+  int size = 0;
+  UpdateRule rule;
   std::int64_t steps_before = 0;
 };
 
@@ -54,7 +54,7 @@ struct TrainOp {
   GradientOp gradients;
   ApplyOp updates;
   bool has_offset = false;  ///< It is added to every gradient.
-  OpCode hook{};            ///< If set, an op (weights, gradient) -> gradient that runs before each update.
+  OpCode hook{};  ///< If set, an op (weights, gradient) -> gradient that runs before each update.
   std::vector<std::uint64_t> hook_arguments;
 };
 
@@ -72,14 +72,14 @@ struct FillOp {
 
 /// (numbers) -> the numbers that a receiver decodes
 struct TransmitOp {
-int size = 0;
-Encoding encoding;
-RandomKey key = 0;
+  int size = 0;
+  Encoding encoding;
+  RandomKey key = 0;
 };
 
 /// (x0, x1, ...) -> the sum of each times its coefficient
 struct CombineOp {
-int size = 0;
+  int size = 0;
   std::vector<double> coefficients;
 };
 

@@ -1,7 +1,7 @@
 #include "models/ops.h"
 
-#include "sim/text/strings.h"
 #include <algorithm>
+#include "sim/text/strings.h"
 
 namespace starling {
 namespace {
@@ -19,7 +19,8 @@ Weights weights_op(const ModelSpace& space, int size, OpCode code, OpArguments a
           &space};
 }
 
-Weights gradient(const Weights& model, const Examples& examples, const Batches& batch, const Loss& loss) {
+Weights gradient(const Weights& model, const Examples& examples, const Batches& batch,
+                 const Loss& loss) {
   if (examples.count == 0) throw std::invalid_argument("a gradient needs at least one example");
   return weights_op(*model.space, model.size, OpCode::kGradient,
                     OpArguments::of(GradientOp{model.size, loss, batch, examples.count}),
@@ -44,7 +45,8 @@ Weights overwrite(const Weights& rest, const Weights& part, const SubModel& cut)
   require_size(rest, cut.whole_size);
   require_size(part, cut.size);
   if (cut.is_whole()) return part;
-  return weights_op(*part.space, cut.whole_size, OpCode::kFill, OpArguments::of(FillOp{cut, 1}), {part.value, rest.value});
+  return weights_op(*part.space, cut.whole_size, OpCode::kFill, OpArguments::of(FillOp{cut, 1}),
+                    {part.value, rest.value});
 }
 
 Weights coverage(const ModelSpace& space, const SubModel& cut) {
@@ -52,14 +54,16 @@ Weights coverage(const ModelSpace& space, const SubModel& cut) {
 }
 
 Weights grow(const Weights& model, int size) {
-  return weights_op(*model.space, size, OpCode::kGrow, OpArguments::of(SubModel{size, model.size, 0, true}), {model.value});
+  return weights_op(*model.space, size, OpCode::kGrow,
+                    OpArguments::of(SubModel{size, model.size, 0, true}), {model.value});
 }
 
 Weights transmit(const Weights& numbers, const Encoding& encoding, RandomKey key) {
   const ModelSpace& space = *numbers.space;
   const bool lossless = encoding.is_floating() && encoding.bits >= std::max(space.number_bits, 32);
   if (lossless && !space.pack_messages) return numbers;
-  return weights_op(space, numbers.size, OpCode::kTransmit, OpArguments::of(TransmitOp{numbers.size, encoding, key}), {numbers.value});
+  return weights_op(space, numbers.size, OpCode::kTransmit,
+                    OpArguments::of(TransmitOp{numbers.size, encoding, key}), {numbers.value});
 }
 
 Weights combine(const std::vector<Term>& terms) {
@@ -90,7 +94,8 @@ Weights divide(const Weights& a, const Weights& b) {
 }
 
 Weights add_noise(const Weights& numbers, double deviation, RandomKey key) {
-  return weights_op(*numbers.space, numbers.size, OpCode::kNoise, OpArguments::of(NoiseOp{numbers.size, deviation, key}), {numbers.value});
+  return weights_op(*numbers.space, numbers.size, OpCode::kNoise,
+                    OpArguments::of(NoiseOp{numbers.size, deviation, key}), {numbers.value});
 }
 
 Examples shard(const ModelSpace& space, const ShardOp& which, std::int64_t count) {
@@ -104,11 +109,14 @@ Examples join(const ModelSpace& space, const Examples& a, const Examples& b) {
 
 Value evaluate(const Weights& model, std::vector<Labels> label_sets, int user) {
   const EvaluateOp op{model.size, std::move(label_sets), user};
-  return model.space->graph->add(OpCode::kEvaluate, OpArguments::of(op), {model.value}, {0}).front();
+  return model.space->graph->add(OpCode::kEvaluate, OpArguments::of(op), {model.value}, {0})
+      .front();
 }
 
 Value mean_loss(const Weights& model, const Examples& examples) {
-  return model.space->graph->add(OpCode::kLoss, OpArguments::of(LossOp{model.size}), {model.value, examples.value}, {0}).front();
+  return model.space->graph
+      ->add(OpCode::kLoss, OpArguments::of(LossOp{model.size}), {model.value, examples.value}, {0})
+      .front();
 }
 
 Value squared_distance(const Weights& a, const Weights& b) {

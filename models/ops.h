@@ -17,9 +17,9 @@ struct ModelSpace {
   Graph* graph = nullptr;
   const Architecture* architecture = nullptr;
   int number_bits = 32;
-  bool pack_messages = false;  ///< Encode even those messages that cannot change by it.
-int terms_in_a_fold = 2;  ///< A mean is summed this many at a time.
-std::int64_t example_bytes = 0;  ///< On the wire, with its label.
+  bool pack_messages = false;      ///< Encode even those messages that cannot change by it.
+  int terms_in_a_fold = 2;         ///< A mean is summed this many at a time.
+  std::int64_t example_bytes = 0;  ///< On the wire, with its label.
 
   std::int64_t bytes(int size) const { return architecture->at(size).count * number_bits / 8; }
 };
@@ -43,7 +43,8 @@ struct Examples {
 Weights weights_op(const ModelSpace& space, int size, OpCode code, OpArguments arguments,
                    const std::vector<Value>& inputs);
 
-Weights gradient(const Weights& model, const Examples& examples, const Batches& batch, const Loss& loss);
+Weights gradient(const Weights& model, const Examples& examples, const Batches& batch,
+                 const Loss& loss);
 
 /// The weights of a sub-model.
 Weights extract(const Weights& model, const SubModel& cut);
@@ -70,7 +71,9 @@ Weights mean(const std::vector<Weights>& models);
 
 inline Weights operator+(const Weights& a, const Weights& b) { return combine({{1, a}, {1, b}}); }
 inline Weights operator-(const Weights& a, const Weights& b) { return combine({{1, a}, {-1, b}}); }
-inline Weights operator*(double factor, const Weights& a) { return factor == 1 ? a : combine({{factor, a}}); }
+inline Weights operator*(double factor, const Weights& a) {
+  return factor == 1 ? a : combine({{factor, a}});
+}
 /// Each of `a` over its match in `b`; 0 where that is 0.
 Weights divide(const Weights& a, const Weights& b);
 Weights add_noise(const Weights& numbers, double deviation, RandomKey key);

@@ -9,16 +9,21 @@ Weights Optimizer::apply(const Weights& model, const Weights& gradient, double g
   if (gradient.size != model.size) {
     throw std::invalid_argument("a gradient must have its model's size; widen it first");
   }
-  return update(model, OpCode::kApply, OpArguments::of(next_steps(model.size, 1, gain)), {model.value, gradient.value});
+  return update(model, OpCode::kApply, OpArguments::of(next_steps(model.size, 1, gain)),
+                {model.value, gradient.value});
 }
 
 Weights Optimizer::train(const Weights& model, const Examples& examples, const Batches& batches,
                          const Loss& loss, double gain, const Correction& correction) {
   if (examples.count == 0 || batches.count == 0) return model;
-  const TrainOp op{{model.size, loss, batches, examples.count}, next_steps(model.size, batches.count, gain), correction.offset.has_value(), correction.hook, correction.hook_arguments.words()};
-std::vector<Value> inputs{model.value, examples.value};
-if (correction.offset) inputs.push_back(correction.offset->value);
-return update(model, OpCode::kTrain, OpArguments::of(op), std::move(inputs));
+  const TrainOp op{{model.size, loss, batches, examples.count},
+                   next_steps(model.size, batches.count, gain),
+                   correction.offset.has_value(),
+                   correction.hook,
+                   correction.hook_arguments.words()};
+  std::vector<Value> inputs{model.value, examples.value};
+  if (correction.offset) inputs.push_back(correction.offset->value);
+  return update(model, OpCode::kTrain, OpArguments::of(op), std::move(inputs));
 }
 
 Weights Optimizer::widen(const Weights& gradient, const SubModel& cut, Fill fill) const {
@@ -33,10 +38,14 @@ Weights Optimizer::widen(const Weights& gradient, const SubModel& cut, Fill fill
 void Optimizer::grow(const Weights& grown, int old_size) {
   if (!state_) return;
   const OpArguments cut = OpArguments::of(SubModel{grown.size, old_size, 0, true});
-  state_ = grown.space->graph->add(OpCode::kGrowState, cut, {state_}, {grown.space->bytes(grown.size) * rule_.state_vectors()}).front();
+  state_ = grown.space->graph
+               ->add(OpCode::kGrowState, cut, {state_},
+                     {grown.space->bytes(grown.size) * rule_.state_vectors()})
+               .front();
 }
 
-ApplyOp Optimizer::next_steps(int size, std::int64_t steps, double gain) { ApplyOp op{size, rule_, std::exchange(steps_, steps_ + steps)};
+ApplyOp Optimizer::next_steps(int size, std::int64_t steps, double gain) {
+  ApplyOp op{size, rule_, std::exchange(steps_, steps_ + steps)};
   op.rule.lr *= gain;  // Every rule's change is proportional to lr, and no state depends on it.
   return op;
 }

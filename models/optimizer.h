@@ -27,16 +27,18 @@ class Optimizer {
   /// One step, whose change is multiplied by `gain`.
   Weights apply(const Weights& model, const Weights& gradient, double gain = 1);
   /// One step for each batch, in a single op.
-  Weights train(const Weights& model, const Examples& examples, const Batches& batches, const Loss& loss, double gain = 1, const Correction& correction = {});
+  Weights train(const Weights& model, const Examples& examples, const Batches& batches,
+                const Loss& loss, double gain = 1, const Correction& correction = {});
   /// Widens a sub-model's gradient.
   Weights widen(const Weights& gradient, const SubModel& cut, Fill fill) const;
 
- /// Follows a model that grew, with zeros for the new units.
-void grow(const Weights& grown, int old_size);
+  /// Follows a model that grew, with zeros for the new units.
+  void grow(const Weights& grown, int old_size);
 
-private:
+ private:
   ApplyOp next_steps(int size, std::int64_t steps, double gain);
-  Weights update(const Weights& model, OpCode code, OpArguments arguments, std::vector<Value> inputs);
+  Weights update(const Weights& model, OpCode code, OpArguments arguments,
+                 std::vector<Value> inputs);
 
   UpdateRule rule_;
   Value state_;

@@ -9,8 +9,8 @@
 #include "models/architecture.h"
 #include "models/data/dataset.h"
 #include "models/initial_weights.h"
-#include "sim/graph/op.h"
 #include "models/safetensors.h"
+#include "sim/graph/op.h"
 
 namespace starling {
 
@@ -19,7 +19,7 @@ struct Problem {
   std::shared_ptr<const Dataset> data;
   Architecture architecture;
   Init init = Init::kTorch;
-std::shared_ptr<const StoredWeights> stored;  ///< If set, used in place of `init`.
+  std::shared_ptr<const StoredWeights> stored;  ///< If set, used in place of `init`.
   std::uint64_t seed = 0;
   std::function<ExampleIds(DeviceId)> examples_of;
   std::optional<int> test_examples_per_label;
@@ -50,12 +50,12 @@ struct ComputeSettings {
 struct Compute {
   /// The device that `wanted` stands for, such as "cpu". One that is absent is an InputError.
   /// Processes of one machine that leave the card open each take the next, by their `rank`.
-std::function<std::string(const std::string& wanted, int rank)> resolve_device;
+  std::function<std::string(const std::string& wanted, int rank)> resolve_device;
   /// The problem must outlive the back end.
   std::function<std::unique_ptr<Backend>(const Problem&, const ComputeSettings&)> make_backend;
   std::string description;
-/// Lines about the cards that were found.
-std::function<std::vector<std::string>()> cards;
+  /// Lines about the cards that were found.
+  std::function<std::vector<std::string>()> cards;
 };
 
 }  // namespace starling

@@ -67,8 +67,10 @@ std::vector<double> numbers_of(const Tensor& tensor, const Block& block,
     throw InputError({source}, text("the tensor {} does not hold {} floating-point numbers",
                                     block.name, block.count()));
   }
-  const Encoding encoding = tensor.type == "BF16" ? Encoding{Codec::kBfloat16, 16} : Encoding::floating(bits->second);
-  std::vector<double> numbers = decode_payload({encoding, 0, block.count(), std::string(tensor.data)});
+  const Encoding encoding =
+      tensor.type == "BF16" ? Encoding{Codec::kBfloat16, 16} : Encoding::floating(bits->second);
+  std::vector<double> numbers =
+      decode_payload({encoding, 0, block.count(), std::string(tensor.data)});
   if (!std::ranges::all_of(numbers, [](double number) { return std::isfinite(number); })) {
     throw InputError({source}, text("the tensor {} holds NaN or infinity", block.name));
   }
@@ -76,8 +78,9 @@ std::vector<double> numbers_of(const Tensor& tensor, const Block& block,
 }
 
 bool matches(const Layout& layout, const Tensors& tensors) {
-  const auto counters = std::ranges::count_if(layout.counters, [&](const std::string& name) { return tensors.contains(name); });
-return layout.blocks.size() + counters == tensors.size() &&
+  const auto counters = std::ranges::count_if(
+      layout.counters, [&](const std::string& name) { return tensors.contains(name); });
+  return layout.blocks.size() + counters == tensors.size() &&
          std::ranges::all_of(layout.blocks, [&](const Block& block) {
            return tensors.contains(block.name) && tensors.at(block.name).shape == block.shape;
          });
@@ -106,14 +109,17 @@ std::string to_safetensors(const Layout& layout, std::span<const double> weights
   const int width = number_bits / 8;
   Json header{{"__metadata__", {{"format", "pt"}}}};
   std::int64_t start = 0;
-for (const std::string& name : layout.counters) {
-  header[name] = {{"dtype", "I64"}, {"shape", Json::array()}, {"data_offsets", {start, start + 8}}};
-  start += 8;
-}
-for (const Block& block : layout.blocks) { header[block.name] = {
+  for (const std::string& name : layout.counters) {
+    header[name] = {
+        {"dtype", "I64"}, {"shape", Json::array()}, {"data_offsets", {start, start + 8}}};
+    start += 8;
+  }
+  for (const Block& block : layout.blocks) {
+    header[block.name] = {
         {"dtype", text("F{}", number_bits)},
         {"shape", block.shape},
-        {"data_offsets", {start + (block.offset * width), start + ((block.offset + block.count()) * width)}}};
+        {"data_offsets",
+         {start + (block.offset * width), start + ((block.offset + block.count()) * width)}}};
   }
   std::string described = header.dump();
   described.append(-described.size() % kLengthBytes, ' ');  // Aligns the numbers.

@@ -10,8 +10,8 @@ namespace starling {
 
 struct Scores {
   double accuracy = 0;
-  double loss = 0;  ///< Mean cross-entropy, without the l2 term.
-  double f1 = 0;    ///< Each label's F1, weighted by its number of examples.
+  double loss = 0;      ///< Mean cross-entropy, without the l2 term.
+  double f1 = 0;        ///< Each label's F1, weighted by its number of examples.
   double examples = 0;  ///< With none, the other three are NaN.
 };
 

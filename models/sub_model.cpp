@@ -12,13 +12,15 @@ std::vector<std::vector<int>> kept_units(const Architecture& architecture, const
   std::vector<std::vector<int>> units(available.size());
   for (std::size_t layer = 0; layer < units.size(); ++layer) {
     units[layer] = random.sample(available[layer], wanted[layer]);
-    for (int i = 0; cut.consecutive && i < wanted[layer]; ++i) units[layer][i] = static_cast<int>((cut.key + i) % available[layer]);
-std::ranges::sort(units[layer]);
+    for (int i = 0; cut.consecutive && i < wanted[layer]; ++i)
+      units[layer][i] = static_cast<int>((cut.key + i) % available[layer]);
+    std::ranges::sort(units[layer]);
   }
   return units;
 }
 
-std::vector<std::int64_t> places_in(const Layout& whole, const std::vector<std::vector<int>>& units) {
+std::vector<std::int64_t> places_in(const Layout& whole,
+                                    const std::vector<std::vector<int>>& units) {
   std::vector<std::int64_t> places;
   places.reserve(whole.count);
   for_each_run(whole, units, [&](std::int64_t first, std::int64_t length) {

@@ -14,8 +14,8 @@ struct SubModel {
   int whole_size = 0;
   int size = 0;
   RandomKey key = 0;
-/// False draws the units uniformly. True takes a run of them, from the `key`th, wrapping round.
-bool consecutive = false;
+  /// False draws the units uniformly. True takes a run of them, from the `key`th, wrapping round.
+  bool consecutive = false;
 
   bool is_whole() const { return size == whole_size; }
 };
@@ -29,7 +29,8 @@ std::vector<std::int64_t> places_in(const Layout& whole,
 
 /// The same places as runs: calls `visit(first, length)` for each, in order.
 template <class Visit>
-void for_each_run(const Layout& whole, const std::vector<std::vector<int>>& units, const Visit& visit) {
+void for_each_run(const Layout& whole, const std::vector<std::vector<int>>& units,
+                  const Visit& visit) {
   for (const Block& block : whole.blocks) {
     const std::int64_t row_length = block.inner * block.columns;
     const auto visit_row = [&](std::int64_t row) {
@@ -38,7 +39,8 @@ void for_each_run(const Layout& whole, const std::vector<std::vector<int>>& unit
         visit(first, row_length);
         return;
       }
-      for (const int column : units[block.column_layer]) visit(first + (column * block.inner), block.inner);
+      for (const int column : units[block.column_layer])
+        visit(first + (column * block.inner), block.inner);
     };
     if (block.row_layer != kWholeAxis) {
       for (const int row : units[block.row_layer]) visit_row(row);

@@ -4,8 +4,8 @@
 #include <functional>
 
 #include "models/batches.h"
-#include "sim/settings/registry.h"
 #include "models/schedule.h"
+#include "sim/settings/registry.h"
 
 namespace starling {
 
@@ -59,6 +59,7 @@ OptimizerRegistry builtin_optimizers();
 
 const Schema& train_schema();
 /// Reads settings checked against train_schema(), and resolves the rest of their defaults.
-TrainSettings read_train(Settings& settings, const OptimizerRegistry& optimizers, const ScheduleRegistry& schedules);
+TrainSettings read_train(Settings& settings, const OptimizerRegistry& optimizers,
+                         const ScheduleRegistry& schedules);
 
 }  // namespace starling

@@ -29,15 +29,15 @@ CodeTable& op_codes() {
                                    row(kCombine, "combine"),
                                    row(kEvaluate, "evaluate"),
                                    row(kExport, "export"),
-row(kGrow, "grow"),
-row(kGrowState, "grow_state"),
-row(kCoverage, "coverage"),
-row(kDivide, "divide"),
-row(kAggregate, "aggregate"),
-row(kDistance, "distance"),
-row(kLoss, "loss"),
-row(kJoin, "join"),
-row(kNoise, "noise"),
+                                   row(kGrow, "grow"),
+                                   row(kGrowState, "grow_state"),
+                                   row(kCoverage, "coverage"),
+                                   row(kDivide, "divide"),
+                                   row(kAggregate, "aggregate"),
+                                   row(kDistance, "distance"),
+                                   row(kLoss, "loss"),
+                                   row(kJoin, "join"),
+                                   row(kNoise, "noise"),
                                });
   return table;
 }
@@ -50,12 +50,12 @@ CodeTable& codec_codes() {
                                       row(kFloat64, "float64"),
                                       row(kUniform, "uniform"),
                                       row(kUniform64, "uniform64"),
-row(kBfloat16, "bfloat16"),
-row(kQsgd, "qsgd"),
-row(kTopK, "top-k"),
-row(kRandomK, "random-k"),
-row(kSign, "sign"),
-row(kExamples, "examples"),
+                                      row(kBfloat16, "bfloat16"),
+                                      row(kQsgd, "qsgd"),
+                                      row(kTopK, "top-k"),
+                                      row(kRandomK, "random-k"),
+                                      row(kSign, "sign"),
+                                      row(kExamples, "examples"),
                                   });
   return table;
 }
@@ -71,12 +71,12 @@ CodeTable& message_codes() {
                                         row(kSwapAnswer, "swap_answer"),
                                         row(kGlobalModel, "global_model"),
                                         row(kUpdate, "update"),
-row(kStepRequest, "step_request"),
-row(kExamplesRequest, "examples_request"),
-row(kExamples, "examples"),
-row(kModelRequest, "model_request"),
-row(kAcknowledgement, "acknowledgement"),
-row(kModel, "model"),
+                                        row(kStepRequest, "step_request"),
+                                        row(kExamplesRequest, "examples_request"),
+                                        row(kExamples, "examples"),
+                                        row(kModelRequest, "model_request"),
+                                        row(kAcknowledgement, "acknowledgement"),
+                                        row(kModel, "model"),
                                     });
   return table;
 }

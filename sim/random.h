@@ -30,8 +30,8 @@ class Random {
   /// In [0, bound), without bias.
   std::int64_t below(std::int64_t bound);
   double normal();
-/// The logarithm of a gamma draw, which for a tiny `shape` would itself underflow.
-double log_gamma(double shape);
+  /// The logarithm of a gamma draw, which for a tiny `shape` would itself underflow.
+  double log_gamma(double shape);
   /// Density proportional to x^-(1 + exponent) on [low, high].
   double power_law(double exponent, double low, double high);
   /// `count` distinct numbers of [0, population), in random order, in O(count) time.

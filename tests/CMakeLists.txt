@@ -91,12 +91,11 @@ set_source_files_properties(support/process.cpp PROPERTIES COMPILE_DEFINITIONS
 add_dependencies(program_tests starling)
 
 # These check the program against NumPy, SciPy, PyTorch, MPI and a browser.
-set(STARLING_PYTHON "" CACHE FILEPATH "A Python with the packages of tools/setup/python.txt")
-if(STARLING_PYTHON)
-  foreach(name cluster data import install models report tools)
-    add_test(NAME python.${name} COMMAND ${STARLING_PYTHON} -B -m pytest -q -rs -p no:cacheprovider
-      ${CMAKE_CURRENT_SOURCE_DIR}/python/test_${name}.py)
-    set_tests_properties(python.${name} PROPERTIES TIMEOUT 900 ENVIRONMENT
-      "STARLING_PROGRAM=$<TARGET_FILE:starling>;CXX=${CMAKE_CXX_COMPILER};CMAKE_PREFIX_PATH=${CMAKE_PREFIX_PATH}")
-  endforeach()
-endif()
+# STARLING_PYTHON names a Python with the packages of tools/setup/python.txt; tools/test sets it.
+foreach(name cluster data import install models report tools)
+  add_test(NAME python.${name} COMMAND sh -c
+    [[test -n "$STARLING_PYTHON" || exit 77; exec "$STARLING_PYTHON" -B -m pytest -q -rs -p no:cacheprovider "$0"]]
+    ${CMAKE_CURRENT_SOURCE_DIR}/python/test_${name}.py)
+  set_tests_properties(python.${name} PROPERTIES TIMEOUT 900 SKIP_RETURN_CODE 77 ENVIRONMENT
+    "STARLING_PROGRAM=$<TARGET_FILE:starling>;CXX=${CMAKE_CXX_COMPILER};CMAKE_PREFIX_PATH=${CMAKE_PREFIX_PATH}")
+endforeach()

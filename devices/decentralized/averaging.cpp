@@ -14,7 +14,8 @@ class DecentralizedSgd final : public RoundLearner {
 
   void mix(const Received& received) override {
     Aggregator mixture(choices().aggregator);
-    for (const auto& [from, message] : received) mixture.add(message.part(), metropolis_weight(message));
+    for (const auto& [from, message] : received)
+      mixture.add(message.part(), metropolis_weight(message));
     mixture.add(model_, 1 - mixture.total_weight());
     model_ = *mixture.take();
   }
@@ -30,7 +31,8 @@ class PushSum final : public RoundLearner {
   double step_gain() const override { return 1 / weight_; }
 
   void share() override {
-    const std::vector<DeviceId> targets = draw_neighbours(settings().is("fanout", "all") ? kMaxDevices : settings().count("fanout"));
+    const std::vector<DeviceId> targets =
+        draw_neighbours(settings().is("fanout", "all") ? kMaxDevices : settings().count("fanout"));
     weight_ /= static_cast<double>(targets.size() + 1);
     const Message message{MessageKind::kModel, {weight_}, {packed(model_)}};
     for (const DeviceId target : targets) send(target, message);
@@ -102,14 +104,43 @@ class AsynchronousSgd final : public Device {
 
 void add_decentralized(StrategyRegistry& registry) {
   using enum Type;
-  registry.add({"d-psgd", "In each round every device steps on its own data, then averages with all its neighbours, by Metropolis weights.", "Lian et al., Can decentralized algorithms outperform centralized algorithms?, NeurIPS 2017", RoundLearner::parameters() + aggregator_parameter()}, in_rounds<DecentralizedSgd>());
-  registry.add({"ad-psgd", "Each device, at its own pace, computes a gradient, averages with a random neighbour, and applies the gradient. As many of these as there are devices make a round.", "Lian, Zhang, Zhang and Liu, Asynchronous decentralized parallel stochastic gradient descent, ICML 2018"}, {.make_device = make<AsynchronousSgd>(), .pace = Pace::kFree, .needs_equal_sizes = true});
+  registry.add(
+      {"d-psgd",
+       "In each round every device steps on its own data, then averages with all its neighbours, "
+       "by Metropolis weights.",
+       "Lian et al., Can decentralized algorithms outperform centralized algorithms?, NeurIPS 2017",
+       RoundLearner::parameters() + aggregator_parameter()},
+      in_rounds<DecentralizedSgd>());
+  registry.add(
+      {"ad-psgd",
+       "Each device, at its own pace, computes a gradient, averages with a random neighbour, and "
+       "applies the gradient. As many of these as there are devices make a round.",
+       "Lian, Zhang, Zhang and Liu, Asynchronous decentralized parallel stochastic gradient "
+       "descent, ICML 2018"},
+      {.make_device = make<AsynchronousSgd>(), .pace = Pace::kFree, .needs_equal_sizes = true});
   Strategy push_sum = in_rounds<PushSum>();
   push_sum.needs_steady_links = true;
-  registry.add({"push-sum", "Stochastic gradient push: in each round every device steps, then pushes equal shares of its model and its weight to neighbours.", "Assran, Loizou, Ballas and Rabbat, Stochastic gradient push for distributed deep learning, ICML 2019",
-    RoundLearner::parameters() + Schema{{"fanout", kInteger, "all", "Neighbours to draw each round. With few, weights get small and steps large.", kCount, {"all"}}}}, push_sum);
-  registry.add({"epidemic", "In each round every device steps, sends its model to some random neighbours, and keeps the mean of its own and those that it got.", "de Vos et al., Epidemic learning, NeurIPS 2023",
-    RoundLearner::parameters() + aggregator_parameter() + Schema{{"fanout", kInteger, "2", "Neighbours to draw each round.", kCount}}}, in_rounds<Epidemic>());
+  registry.add(
+      {"push-sum",
+       "Stochastic gradient push: in each round every device steps, then pushes equal shares of "
+       "its model and its weight to neighbours.",
+       "Assran, Loizou, Ballas and Rabbat, Stochastic gradient push for distributed deep learning, "
+       "ICML 2019",
+       RoundLearner::parameters() +
+           Schema{{"fanout",
+                   kInteger,
+                   "all",
+                   "Neighbours to draw each round. With few, weights get small and steps large.",
+                   kCount,
+                   {"all"}}}},
+      push_sum);
+  registry.add({"epidemic",
+                "In each round every device steps, sends its model to some random neighbours, and "
+                "keeps the mean of its own and those that it got.",
+                "de Vos et al., Epidemic learning, NeurIPS 2023",
+                RoundLearner::parameters() + aggregator_parameter() +
+                    Schema{{"fanout", kInteger, "2", "Neighbours to draw each round.", kCount}}},
+               in_rounds<Epidemic>());
 }
 
 }  // namespace starling

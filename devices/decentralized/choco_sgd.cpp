@@ -42,8 +42,17 @@ void add_choco_sgd(StrategyRegistry& registry) {
   strategy.needs_steady_links = true;
   strategy.needs_fixed_graph = true;
   strategy.kept_vectors = 2;
-  registry.add({"choco-sgd", "d-psgd with compression: devices send only a compressed change to a public copy of their model, and mix those copies.", "Koloskova, Stich and Jaggi, Decentralized stochastic optimization and gossip algorithms with compressed communication, ICML 2019",
-    RoundLearner::parameters() + Schema{{"gamma", Type::kNumber, "0.1", "The step towards consensus; harder compression needs a smaller one.", kShare}, {"uplink", Type::kStructure, "top-k", "The codec Q."}}}, strategy);
+  registry.add(
+      {"choco-sgd",
+       "d-psgd with compression: devices send only a compressed change to a public copy of their "
+       "model, and mix those copies.",
+       "Koloskova, Stich and Jaggi, Decentralized stochastic optimization and gossip algorithms "
+       "with compressed communication, ICML 2019",
+       RoundLearner::parameters() +
+           Schema{{"gamma", Type::kNumber, "0.1",
+                   "The step towards consensus; harder compression needs a smaller one.", kShare},
+                  {"uplink", Type::kStructure, "top-k", "The codec Q."}}},
+      strategy);
 }
 
 }  // namespace starling

@@ -9,7 +9,13 @@ namespace starling {
 /// A device that in each round takes some steps, sends to neighbours, and mixes in what it got.
 class RoundLearner : public Device {
  public:
-  static Schema parameters() { return {{"steps", Type::kInteger, "1", "On its own data in each round; 0 only mixes.", {.max = 1e6}}}; }
+  static Schema parameters() {
+    return {{"steps",
+             Type::kInteger,
+             "1",
+             "On its own data in each round; 0 only mixes.",
+             {.max = 1e6}}};
+  }
 
   explicit RoundLearner(const DeviceSetup& setup) : Device(setup), settings_(setup.settings) {}
 
@@ -31,10 +37,13 @@ class RoundLearner : public Device {
 
   /// With its degree, from which the receiver works out the link's weight.
   void send_to_all(const Message::Part& part) const {
-    for (const DeviceId neighbour : neighbours()) send(neighbour, {MessageKind::kModel, {degree()}, {part}});
+    for (const DeviceId neighbour : neighbours())
+      send(neighbour, {MessageKind::kModel, {degree()}, {part}});
   }
   /// 1 / (1 + the larger degree): symmetric, so mixing keeps the mean (Xiao and Boyd, 2004).
-  double metropolis_weight(const Message& message) const { return 1 / (1 + std::max(degree(), message.fields.at(0))); }
+  double metropolis_weight(const Message& message) const {
+    return 1 / (1 + std::max(degree(), message.fields.at(0)));
+  }
 
  private:
   double degree() const { return static_cast<double>(neighbours().size()); }
@@ -44,6 +53,8 @@ class RoundLearner : public Device {
 };
 
 template <class Kind>
-Strategy in_rounds() { return {.make_device = make<Kind>(), .pace = Pace::kRounds, .needs_equal_sizes = true}; }
+Strategy in_rounds() {
+  return {.make_device = make<Kind>(), .pace = Pace::kRounds, .needs_equal_sizes = true};
+}
 
 }  // namespace starling

@@ -6,8 +6,11 @@
 
 namespace starling {
 
-inline constexpr const char* kOpportunisticPaper = "Lee, Zheng, Hua, Vikalo and Julien, Opportunistic federated learning, PerCom 2021";
-inline constexpr const char* kReductionPaper = "Lee, Zheng, Hua, Yu and Julien, Dynamic model reduction for decentralized learning in heterogeneous mobile networks, MASS 2023";
+inline constexpr const char* kOpportunisticPaper =
+    "Lee, Zheng, Hua, Vikalo and Julien, Opportunistic federated learning, PerCom 2021";
+inline constexpr const char* kReductionPaper =
+    "Lee, Zheng, Hua, Yu and Julien, Dynamic model reduction for decentralized learning in "
+    "heterogeneous mobile networks, MASS 2023";
 
 /// Whom to ask, and what size to send. Sizes above the learner's own mean its own.
 enum class SizeRule : std::uint8_t {
@@ -89,7 +92,9 @@ Strategy delegation_traits(const DelegationPolicy& policy);
 
 /// Adds a row of a table. `description` declares only parameters beyond the policy's.
 template <class Kind = Delegator>
-void add_delegator(StrategyRegistry& registry, Description description, const DelegationPolicy& policy, const std::function<void(Strategy&)>& amend = {}) {
+void add_delegator(StrategyRegistry& registry, Description description,
+                   const DelegationPolicy& policy,
+                   const std::function<void(Strategy&)>& amend = {}) {
   description.parameters = policy.parameters() + description.parameters;
   Strategy strategy = delegation_traits(policy);
   strategy.make_device = make<Kind>(policy);

@@ -1,7 +1,7 @@
-#include "devices/delegation/delegator.h"
-#include "devices/families.h"
 #include <cmath>
 #include <deque>
+#include "devices/delegation/delegator.h"
+#include "devices/families.h"
 #include "models/architecture.h"
 #include "sim/text/strings.h"
 
@@ -14,7 +14,9 @@ class ScaledDropout final : public Delegator {
 
  private:
   void learn(const Weights& gradient, const Request& request, const Profile& peer) override {
-    const double gain = request.cut.is_whole() ? 1 : settings().number("gain") * std::pow(1.0 * size() / request.cut.size, 2);
+    const double gain = request.cut.is_whole() ? 1
+                                               : settings().number("gain") *
+                                                     std::pow(1.0 * size() / request.cut.size, 2);
     Delegator::learn(gain * gradient, request, peer);
   }
 };
@@ -25,7 +27,8 @@ class OptimizerForEachSize final : public Delegator {
 
  private:
   void learn(const Weights& gradient, const Request& request, const Profile& /*peer*/) override {
-    Optimizer& optimizer = optimizers_.try_emplace(request.cut.size, train_settings().rule).first->second;
+    Optimizer& optimizer =
+        optimizers_.try_emplace(request.cut.size, train_settings().rule).first->second;
     model_ = optimizer.apply(model_, embed(gradient, request.cut));
   }
 
@@ -52,7 +55,8 @@ class RisingFloor final : public Delegator {
 
   Decision decide(const Profile& peer) override {
     const int lowest = settings().count("min_size");
-    if (peer.power < std::floor(lowest + ((size() - lowest) * std::exp(-8 * pace_)))) return {.declined_for = "power"};
+    if (peer.power < std::floor(lowest + ((size() - lowest) * std::exp(-8 * pace_))))
+      return {.declined_for = "power"};
     return Delegator::decide(peer);
   }
 
@@ -68,7 +72,9 @@ class RisingFloor final : public Delegator {
     return std::max(0.0, -products / squares);
   }
 
-  Examples validation_ = shard(*model_.space, {id(), goal(), settings().integer("validation_examples")}, settings().integer("validation_examples"));
+  Examples validation_ =
+      shard(*model_.space, {id(), goal(), settings().integer("validation_examples")},
+            settings().integer("validation_examples"));
   std::deque<double> losses_;
   std::optional<double> first_fall_;
   double pace_ = 1;
@@ -76,9 +82,12 @@ class RisingFloor final : public Delegator {
 
 std::vector<int> read_grow_at(const Settings& settings) {
   if (!settings.has("grow_at")) return {200, 450};
-  if (!settings.node("grow_at").is_list()) settings.fail("grow_at", "must be a list of contact counts, such as [200, 450]");
+  if (!settings.node("grow_at").is_list())
+    settings.fail("grow_at", "must be a list of contact counts, such as [200, 450]");
   std::vector<int> counts;
-  for (const Node& count : settings.node("grow_at").items) counts.push_back(static_cast<int>(read_number({.type = Type::kInteger, .range = kCount}, count, settings.path("grow_at"))));
+  for (const Node& count : settings.node("grow_at").items)
+    counts.push_back(static_cast<int>(
+        read_number({.type = Type::kInteger, .range = kCount}, count, settings.path("grow_at"))));
   return counts;
 }
 
@@ -105,7 +114,8 @@ class Grower final : public Delegator {
   }
 
   void learn(const Weights& reply, const Request& request, const Profile& /*peer*/) override {
-    model_ = request.cut.is_whole() ? optimizer_.apply(model_, reply) : overwrite(model_, reply, request.cut);
+    model_ = request.cut.is_whole() ? optimizer_.apply(model_, reply)
+                                    : overwrite(model_, reply, request.cut);
   }
 
   std::vector<int> grow_at_ = read_grow_at(settings());
@@ -118,7 +128,8 @@ void must_grow(Strategy& strategy) {
   strategy.check = [others = strategy.check](const Settings& settings, const StrategyScope& scope) {
     others(settings, scope);
     read_grow_at(settings);
-    if (scope.architecture->at(1).has(Layer::Kind::kGroupNorm)) settings.fail("name", "cannot grow a model with group_norm without changing its outputs");
+    if (scope.architecture->at(1).has(Layer::Kind::kGroupNorm))
+      settings.fail("name", "cannot grow a model with group_norm without changing its outputs");
   };
 }
 
@@ -126,23 +137,76 @@ void must_grow(Strategy& strategy) {
 
 void add_hetero_strategies(StrategyRegistry& registry) {
   using enum SizeRule;
-  const auto about = [](const char* name, const char* summary, Schema parameters = {}) { return Description{name, summary, kReductionPaper, std::move(parameters)}; };
+  const auto about = [](const char* name, const char* summary, Schema parameters = {}) {
+    return Description{name, summary, kReductionPaper, std::move(parameters)};
+  };
   const DelegationPolicy zeros{.size = kPower, .fill = Fill::kZero};
-  add_delegator(registry, about("hetero", "Asks for a gradient of its whole model, of peers with the power for it."), {kOwn});
-  add_delegator(registry, about("no dropout", "Asks every peer for a gradient of its whole model, whatever its power: an upper bound."), {kAny});
-  add_delegator(registry, about("mixed dropout", "Asks for a gradient of a sub-model as large as the peer's power, and fills the gaps with zeros."), zeros);
+  add_delegator(
+      registry,
+      about("hetero", "Asks for a gradient of its whole model, of peers with the power for it."),
+      {kOwn});
+  add_delegator(
+      registry,
+      about(
+          "no dropout",
+          "Asks every peer for a gradient of its whole model, whatever its power: an upper bound."),
+      {kAny});
+  add_delegator(registry,
+                about("mixed dropout",
+                      "Asks for a gradient of a sub-model as large as the peer's power, and fills "
+                      "the gaps with zeros."),
+                zeros);
   add_delegator(registry, about("mixed dropout 2", "The same as mixed dropout."), zeros);
-  add_delegator(registry, about("momentum dropout", "mixed dropout, but it fills the gaps with its optimizer's first moment."), {kPower});
-  add_delegator(registry, about("auto m. dropout", "momentum dropout, but after 30 peers it asks only those above the common size or up to its own."), {kAuto});
-  add_delegator(registry, about("dropout only", "Asks every peer for a gradient of a sub-model of one size, with momentum fill."), {kFixed});
-  add_delegator<ScaledDropout>(registry, about("mixed scaled dropout", "mixed dropout, with a true sub-model's gradient multiplied by gain x (own size / power)^2.", {{"gain", Type::kNumber, "10", "See above.", kPositive}}), zeros);
-  add_delegator<OptimizerForEachSize>(registry, about("mixed multiopt dropout", "mixed dropout, with one optimizer state for each size that it sends."), zeros);
-  add_delegator<RisingFloor>(registry, about("dyn mixed dropout", "mixed dropout, but the least power that it asks of rises as its validation loss stops falling.", {{"validation_examples", Type::kInteger, "200", "Drawn from the training data of its goal labels.", kCount}}), zeros,
-    [](Strategy& strategy) { strategy.reads_values = [](const Settings&) { return true; }; });
+  add_delegator(registry,
+                about("momentum dropout",
+                      "mixed dropout, but it fills the gaps with its optimizer's first moment."),
+                {kPower});
+  add_delegator(registry,
+                about("auto m. dropout",
+                      "momentum dropout, but after 30 peers it asks only those above the common "
+                      "size or up to its own."),
+                {kAuto});
+  add_delegator(
+      registry,
+      about("dropout only",
+            "Asks every peer for a gradient of a sub-model of one size, with momentum fill."),
+      {kFixed});
+  add_delegator<ScaledDropout>(registry,
+                               about("mixed scaled dropout",
+                                     "mixed dropout, with a true sub-model's gradient multiplied "
+                                     "by gain x (own size / power)^2.",
+                                     {{"gain", Type::kNumber, "10", "See above.", kPositive}}),
+                               zeros);
+  add_delegator<OptimizerForEachSize>(
+      registry,
+      about("mixed multiopt dropout",
+            "mixed dropout, with one optimizer state for each size that it sends."),
+      zeros);
+  add_delegator<RisingFloor>(registry,
+                             about("dyn mixed dropout",
+                                   "mixed dropout, but the least power that it asks of rises as "
+                                   "its validation loss stops falling.",
+                                   {{"validation_examples", Type::kInteger, "200",
+                                     "Drawn from the training data of its goal labels.", kCount}}),
+                             zeros, [](Strategy& strategy) {
+                               strategy.reads_values = [](const Settings&) { return true; };
+                             });
 
-  const Schema growth{{"grow_at", Type::kStructure, kUnset, "The contacts at whose start the model grows one size; by default, [200, 450]."}};
-  add_delegator<Grower>(registry, about("dropin", "hetero, with a model that grows. Growth keeps its outputs and its optimizer's state.", growth), {kOwn}, must_grow);
-  add_delegator<Grower>(registry, about("dropinnout", "dropin, but a weaker peer takes one plain SGD step at train.lr on a sub-model, whose weights then replace its own.", growth), {kPower}, must_grow);
+  const Schema growth{
+      {"grow_at", Type::kStructure, kUnset,
+       "The contacts at whose start the model grows one size; by default, [200, 450]."}};
+  add_delegator<Grower>(
+      registry,
+      about("dropin",
+            "hetero, with a model that grows. Growth keeps its outputs and its optimizer's state.",
+            growth),
+      {kOwn}, must_grow);
+  add_delegator<Grower>(registry,
+                        about("dropinnout",
+                              "dropin, but a weaker peer takes one plain SGD step at train.lr on a "
+                              "sub-model, whose weights then replace its own.",
+                              growth),
+                        {kPower}, must_grow);
 }
 
 }  // namespace starling

@@ -1,8 +1,8 @@
-#include "devices/delegation/delegator.h"
-#include "devices/families.h"
 #include <algorithm>
 #include <set>
+#include "devices/delegation/delegator.h"
 #include "devices/delegation/similarity.h"
+#include "devices/families.h"
 
 namespace starling {
 namespace {
@@ -14,10 +14,14 @@ class Gated : public Delegator {
 
  protected:
   Decision decide(const Profile& peer) override {
-    const bool is_near = peer.examples() == 0 || jensen_shannon(shares_of(peer.label_counts), goal_) <= settings().number("threshold");
+    const bool is_near =
+        peer.examples() == 0 ||
+        jensen_shannon(shares_of(peer.label_counts), goal_) <= settings().number("threshold");
     return is_near ? Delegator::decide(peer) : Decision{.declined_for = "dissimilar"};
   }
-  double affinity_of(const Profile& device) const { return affinity(labels_held(device.label_counts), goal_); }
+  double affinity_of(const Profile& device) const {
+    return affinity(labels_held(device.label_counts), goal_);
+  }
 
  private:
   LabelShares goal_ = uniform_on(goal(), profile().label_counts.size());
@@ -53,7 +57,8 @@ class GradientReplay final : public Weighted {
   void learn(const Weights& gradient, const Request& /*request*/, const Profile& peer) override {
     if (start_) {
       const double distance = std::sqrt(read_number(squared_distance(model_, *start_)));
-      damping_ = std::min(damping_, 1 / (1 + std::exp(settings().number("kappa") * (distance - settings().number("offset")))));
+      damping_ = std::min(damping_, 1 / (1 + std::exp(settings().number("kappa") *
+                                                      (distance - settings().number("offset")))));
     }
     remember(Optimizer(train_settings().rule).apply(model_, gradient, damping_) - model_, peer);
     std::vector<Term> terms{{1, model_}};
@@ -74,7 +79,8 @@ class GradientReplay final : public Weighted {
       is_covered = true;
     }
     if (is_covered) return;
-    std::erase_if(cache_, [&](const Entry& entry) { return std::ranges::includes(labels, entry.labels); });
+    std::erase_if(cache_,
+                  [&](const Entry& entry) { return std::ranges::includes(labels, entry.labels); });
     cache_.push_back({labels, change, affinity_of(peer)});
   }
 
@@ -86,21 +92,32 @@ class GradientReplay final : public Weighted {
 /// Copies each suitable peer's examples once, and trains on all that it holds.
 class DataCollector final : public Learner {
  public:
-  explicit DataCollector(const DeviceSetup& setup) : Learner(setup), threshold_(setup.settings->number("threshold")) {}
+  explicit DataCollector(const DeviceSetup& setup)
+      : Learner(setup), threshold_(setup.settings->number("threshold")) {}
 
-  Task<> on_contact(Contact contact) override { return repeat([this, contact] { return exchange(contact); }); }
+  Task<> on_contact(Contact contact) override {
+    return repeat([this, contact] { return exchange(contact); });
+  }
 
  private:
   Task<Verdict> exchange(Contact contact) {
     const Profile& peer = contact.peer();
     if (peer.examples() == 0) co_return declined("no_data");
-    if (jensen_shannon(shares_of(peer.label_counts), uniform_on(goal(), peer.label_counts.size())) > threshold_) co_return declined("dissimilar");
+    if (jensen_shannon(shares_of(peer.label_counts), uniform_on(goal(), peer.label_counts.size())) >
+        threshold_)
+      co_return declined("dissimilar");
     const bool is_new = !copied_from_.contains(contact.peer_id());
     const Message request{.kind = MessageKind::kExamplesRequest};
-    const Message expected{.kind = MessageKind::kExamples, .examples = {.count = peer.examples()}, .example_bytes = model_.space->example_bytes};
+    const Message expected{.kind = MessageKind::kExamples,
+                           .examples = {.count = peer.examples()},
+                           .example_bytes = model_.space->example_bytes};
     const std::int64_t held = examples().count + (is_new ? peer.examples() : 0);
-    const Time epoch = profile().computing_time(layout(), Batches{.size = train_settings().batch_size}.per_epoch(held), held);
-    if (!contact.fits(later(epoch, is_new ? later(contact.time_to_send(request), contact.time_to_receive(expected)) : 0))) co_return declined("time");
+    const Time epoch = profile().computing_time(
+        layout(), Batches{.size = train_settings().batch_size}.per_epoch(held), held);
+    if (!contact.fits(later(
+            epoch,
+            is_new ? later(contact.time_to_send(request), contact.time_to_receive(expected)) : 0)))
+      co_return declined("time");
     if (is_new) {
       const std::optional<Message> reply = co_await contact.ask(request);
       if (!reply) co_return kBrokenOff;
@@ -119,18 +136,60 @@ class DataCollector final : public Learner {
 void add_opportunistic_strategies(StrategyRegistry& registry) {
   using enum Type;
   const DelegationPolicy greedy{.size = SizeRule::kAny, .then_own_step = true};
-  const auto gate = [](const char* threshold) { return Schema{{"threshold", kNumber, threshold, "The largest Jensen-Shannon divergence, from 0 to ln 2, of a peer's labels from its goal."}}; };
-  const Schema weighted = gate("0.5") + Schema{{"apply_rate", kNumber, "3", "Multiplies each change, as does its labels' affinity, exp(-8 JS)."}};
+  const auto gate = [](const char* threshold) {
+    return Schema{{"threshold", kNumber, threshold,
+                   "The largest Jensen-Shannon divergence, from 0 to ln 2, of a peer's labels from "
+                   "its goal."}};
+  };
+  const Schema weighted =
+      gate("0.5") + Schema{{"apply_rate", kNumber, "3",
+                            "Multiplies each change, as does its labels' affinity, exp(-8 JS)."}};
   const char* paper = kOpportunisticPaper;
-  add_delegator(registry, {"greedy", "Asks every peer for a gradient of its whole model, then takes a step on its own data.", paper}, greedy);
-  add_delegator<Gated>(registry, {"opportunistic", "greedy, with only those peers whose labels are near its goal.", paper, gate("0.5")}, greedy);
-  add_delegator<Gated>(registry, {"opportunistic (low thres.)", "opportunistic, with a lower threshold.", paper, gate("0.4")}, greedy);
-  add_delegator<Weighted>(registry, {"opportunistic-weighted", "opportunistic, with each change weighted by how near its labels are to the goal.", paper, weighted}, greedy);
-  add_delegator<GradientReplay>(registry, {"gradient replay", "opportunistic-weighted, but it caches a change for each set of labels that it meets, and applies them all, with decaying weights, at each step.", paper,
-    weighted + Schema{{"decay", kNumber, "0.998", "Multiplies the cached weights at each step; those at 0.005 or less are dropped.", kShare},
-      {"kappa", kNumber, kUnset, "If set, the rate is scaled by the least sigmoid(-kappa (d - offset)) so far, where d is the distance from the initial weights."}, {"offset", kNumber, "0.96", "See kappa."}}}, greedy,
-    [](Strategy& strategy) { strategy.reads_values = [](const Settings& settings) { return settings.has("kappa"); }; });
-  registry.add({"federated (opportunistic)", "An upper bound, and the only strategy that moves data. It copies the examples of each peer that is near its goal once, and at each such contact trains for an epoch on all that it holds.", paper, Learner::parameters() + gate("0.5")}, {.make_device = make<DataCollector>()});
+  add_delegator(
+      registry,
+      {"greedy",
+       "Asks every peer for a gradient of its whole model, then takes a step on its own data.",
+       paper},
+      greedy);
+  add_delegator<Gated>(
+      registry,
+      {"opportunistic", "greedy, with only those peers whose labels are near its goal.", paper,
+       gate("0.5")},
+      greedy);
+  add_delegator<Gated>(
+      registry,
+      {"opportunistic (low thres.)", "opportunistic, with a lower threshold.", paper, gate("0.4")},
+      greedy);
+  add_delegator<Weighted>(
+      registry,
+      {"opportunistic-weighted",
+       "opportunistic, with each change weighted by how near its labels are to the goal.", paper,
+       weighted},
+      greedy);
+  add_delegator<GradientReplay>(
+      registry,
+      {"gradient replay",
+       "opportunistic-weighted, but it caches a change for each set of labels that it meets, and "
+       "applies them all, with decaying weights, at each step.",
+       paper,
+       weighted +
+           Schema{
+               {"decay", kNumber, "0.998",
+                "Multiplies the cached weights at each step; those at 0.005 or less are dropped.",
+                kShare},
+               {"kappa", kNumber, kUnset,
+                "If set, the rate is scaled by the least sigmoid(-kappa (d - offset)) so far, "
+                "where d is the distance from the initial weights."},
+               {"offset", kNumber, "0.96", "See kappa."}}},
+      greedy, [](Strategy& strategy) {
+        strategy.reads_values = [](const Settings& settings) { return settings.has("kappa"); };
+      });
+  registry.add({"federated (opportunistic)",
+                "An upper bound, and the only strategy that moves data. It copies the examples of "
+                "each peer that is near its goal once, and at each such contact trains for an "
+                "epoch on all that it holds.",
+                paper, Learner::parameters() + gate("0.5")},
+               {.make_device = make<DataCollector>()});
 }
 
 }  // namespace starling

@@ -13,7 +13,8 @@ using LabelShares = std::vector<double>;
 inline LabelShares shares_of(const std::vector<std::int64_t>& counts) {
   const double total = std::accumulate(counts.begin(), counts.end(), 0.0);
   LabelShares shares;
-  for (const std::int64_t count : counts) shares.push_back(total > 0 ? static_cast<double>(count) / total : 0);
+  for (const std::int64_t count : counts)
+    shares.push_back(total > 0 ? static_cast<double>(count) / total : 0);
   return shares;
 }
 
@@ -35,11 +36,14 @@ inline Labels labels_held(const std::vector<std::int64_t>& counts) {
 inline double jensen_shannon(const LabelShares& p, const LabelShares& q) {
   double sum = 0;
   for (std::size_t i = 0; i < p.size(); ++i) {
-    for (const double share : {p[i], q[i]}) sum += share > 0 ? share * std::log(2 * share / (p[i] + q[i])) : 0;
+    for (const double share : {p[i], q[i]})
+      sum += share > 0 ? share * std::log(2 * share / (p[i] + q[i])) : 0;
   }
   return sum / 2;
 }
 
-inline double affinity(const Labels& labels, const LabelShares& goal) { return std::exp(-8 * jensen_shannon(uniform_on(labels, goal.size()), goal)); }
+inline double affinity(const Labels& labels, const LabelShares& goal) {
+  return std::exp(-8 * jensen_shannon(uniform_on(labels, goal.size()), goal));
+}
 
 }  // namespace starling

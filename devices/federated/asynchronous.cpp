@@ -1,6 +1,6 @@
-#include "devices/federated/fedavg.h"
-#include "devices/families.h"
 #include <cmath>
+#include "devices/families.h"
+#include "devices/federated/fedavg.h"
 
 namespace starling {
 namespace {
@@ -9,10 +9,12 @@ namespace {
 /// while it was being made, and its weight is s(t) = (1 + t)^-exponent. Each change is a round.
 class AsynchronousServer : public Server {
  public:
-  explicit AsynchronousServer(const DeviceSetup& setup) : Server(setup), settings_(setup.settings) {}
+  explicit AsynchronousServer(const DeviceSetup& setup)
+      : Server(setup), settings_(setup.settings) {}
 
   Task<> run() final {
-    const int concurrency = settings_->is("concurrency", "all") ? client_count() : settings_->count("concurrency");
+    const int concurrency =
+        settings_->is("concurrency", "all") ? client_count() : settings_->count("concurrency");
     int failures = 0;
     while (true) {
       const std::vector<DeviceId> idle = co_await draw_clients(concurrency - open_requests());
@@ -28,7 +30,8 @@ class AsynchronousServer : public Server {
       if (reply->message) {
         const std::int64_t staleness = round() - version;
         note({.event = "applied", .staleness = staleness});
-        ends_round = absorb(start, reply->message->part(), std::pow(1 + staleness, -settings_->number("staleness_exponent")));
+        ends_round = absorb(start, reply->message->part(),
+                            std::pow(1 + staleness, -settings_->number("staleness_exponent")));
       }
       if (ends_round) co_await finish_round();
     }
@@ -75,18 +78,39 @@ class FedBuffServer final : public AsynchronousServer {
 
 template <class ServerKind>
 Strategy asynchronous() {
-  return {.make_device = make<Client>(), .make_server = make<ServerKind>(), .check = [](const Settings& settings, const StrategyScope& scope) { check_client_count(settings, "concurrency", scope); }, .is_evaluated = false, .uses_epochs = true};
+  return {.make_device = make<Client>(),
+          .make_server = make<ServerKind>(),
+          .check =
+              [](const Settings& settings, const StrategyScope& scope) {
+                check_client_count(settings, "concurrency", scope);
+              },
+          .is_evaluated = false,
+          .uses_epochs = true};
 }
 
 }  // namespace
 
 void add_asynchronous_federated(StrategyRegistry& registry) {
   using enum Type;
-  const Schema common{{"concurrency", kInteger, "all", "Clients that train at once.", kCount, {"all"}}, {"staleness_exponent", kNumber, "0.5", "An update that missed t changes weighs (1 + t)^-this."}};
-  registry.add({"fedasync", "The server mixes each client's model into its own as it arrives, less so the staler it is. Each is a round.", "Xie, Koyejo and Gupta, Asynchronous federated optimization, 2019",
-    common + Schema{{"alpha", kNumber, "0.6", "The share of a fresh model.", kShare}}}, asynchronous<FedAsyncServer>());
-  registry.add({"fedbuff", "The server gathers changes as they arrive, weighted by staleness, and adds their mean when it has enough. That is a round.", "Nguyen et al., Federated learning with buffered asynchronous aggregation, AISTATS 2022",
-    common + aggregator_parameter() + Schema{{"buffer", kInteger, "10", "The changes that it waits for.", kCount}, {"server_lr", kNumber, "1", "Multiplies their mean.", kPositive}}}, asynchronous<FedBuffServer>());
+  const Schema common{
+      {"concurrency", kInteger, "all", "Clients that train at once.", kCount, {"all"}},
+      {"staleness_exponent", kNumber, "0.5",
+       "An update that missed t changes weighs (1 + t)^-this."}};
+  registry.add({"fedasync",
+                "The server mixes each client's model into its own as it arrives, less so the "
+                "staler it is. Each is a round.",
+                "Xie, Koyejo and Gupta, Asynchronous federated optimization, 2019",
+                common + Schema{{"alpha", kNumber, "0.6", "The share of a fresh model.", kShare}}},
+               asynchronous<FedAsyncServer>());
+  registry.add(
+      {"fedbuff",
+       "The server gathers changes as they arrive, weighted by staleness, and adds their mean when "
+       "it has enough. That is a round.",
+       "Nguyen et al., Federated learning with buffered asynchronous aggregation, AISTATS 2022",
+       common + aggregator_parameter() +
+           Schema{{"buffer", kInteger, "10", "The changes that it waits for.", kCount},
+                  {"server_lr", kNumber, "1", "Multiplies their mean.", kPositive}}},
+      asynchronous<FedBuffServer>());
 }
 
 }  // namespace starling

@@ -1,5 +1,5 @@
-#include "devices/federated/fedavg.h"
 #include "devices/families.h"
+#include "devices/federated/fedavg.h"
 
 namespace starling {
 namespace {
@@ -30,7 +30,8 @@ class Central final : public Server {
     Optimizer optimizer(rule);
     while (true) {
       const Tweaks scheduled{.gain = schedule.at(round())};
-      model_ = co_await train(model_, optimizer, train_settings().epochs * steps_per_epoch(), scheduled);
+      model_ =
+          co_await train(model_, optimizer, train_settings().epochs * steps_per_epoch(), scheduled);
       co_await finish_round();
     }
   }
@@ -41,9 +42,17 @@ class Central final : public Server {
 void add_federated_baselines(StrategyRegistry& registry) {
   Strategy one_step = synchronous<EqualWeights, OneStepClient>();
   one_step.uses_epochs = false;
-  registry.add({"federated", "fedavg with every device, one step each, and equal weights.", "", FedAvgServer::parameters()}, one_step);
-  registry.add({"central", "The ceiling: the server holds all the devices' examples, and in each round trains for train.epochs at the first device's speed. Nothing is sent."},
-    {.make_device = make<Device>(), .make_server = make<Central>(), .is_evaluated = false, .uses_epochs = true, .pools_data = true});
+  registry.add({"federated", "fedavg with every device, one step each, and equal weights.", "",
+                FedAvgServer::parameters()},
+               one_step);
+  registry.add({"central",
+                "The ceiling: the server holds all the devices' examples, and in each round trains "
+                "for train.epochs at the first device's speed. Nothing is sent."},
+               {.make_device = make<Device>(),
+                .make_server = make<Central>(),
+                .is_evaluated = false,
+                .uses_epochs = true,
+                .pools_data = true});
 }
 
 }  // namespace starling

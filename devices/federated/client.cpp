@@ -6,7 +6,9 @@
 namespace starling {
 
 Message Assignment::message(std::int64_t round, Time finish_by, std::vector<Message::Part> parts) {
-  return {MessageKind::kGlobalModel, {static_cast<double>(round), finish_by == kNever ? -1 : static_cast<double>(finish_by)}, std::move(parts)};
+  return {MessageKind::kGlobalModel,
+          {static_cast<double>(round), finish_by == kNever ? -1 : static_cast<double>(finish_by)},
+          std::move(parts)};
 }
 
 Task<std::optional<Message>> Client::serve(Contact contact, Message request) {
@@ -21,18 +23,25 @@ Task<std::optional<Message>> Client::serve(Contact contact, Message request) {
   const Tweaks changes = tweaks(assignment);
   const Weights trained = co_await train(assignment.model(), fresh, assignment.steps, changes);
 
-  Message update{MessageKind::kUpdate, {static_cast<double>(profile().examples()), rule.effective_steps(assignment.steps)}};
-  for (const Weights& part : upload(assignment, trained - assignment.model())) update.parts.push_back(packed(part, 64, static_cast<int>(update.parts.size())));
+  Message update{
+      MessageKind::kUpdate,
+      {static_cast<double>(profile().examples()), rule.effective_steps(assignment.steps)}};
+  for (const Weights& part : upload(assignment, trained - assignment.model()))
+    update.parts.push_back(packed(part, 64, static_cast<int>(update.parts.size())));
   co_return update;
 }
 
 std::int64_t Client::steps_in_time(const Contact& contact, const Message& request) const {
   if (request.fields.at(1) < 0) return steps_wanted();
   const int size = request.part().size;
-  const Message update{MessageKind::kUpdate, {0, 0}, std::vector(request.parts.size(), outline(size))};
+  const Message update{
+      MessageKind::kUpdate, {0, 0}, std::vector(request.parts.size(), outline(size))};
   const Time left = static_cast<Time>(request.fields.at(1)) - now() - contact.time_to_send(update);
   const auto counts = std::views::iota(std::int64_t{1}, steps_wanted() + 1);
-  return static_cast<std::int64_t>(std::ranges::partition_point(counts, [&](std::int64_t steps) { return time_for(steps, size) <= left; }) - counts.begin());
+  return static_cast<std::int64_t>(
+      std::ranges::partition_point(
+          counts, [&](std::int64_t steps) { return time_for(steps, size) <= left; }) -
+      counts.begin());
 }
 
 }  // namespace starling

@@ -37,11 +37,15 @@ class Client : public Device {
   virtual std::int64_t steps_wanted() const { return train_settings().epochs * steps_per_epoch(); }
   virtual Tweaks tweaks(const Assignment& /*assignment*/) { return {}; }
   /// What it uploads, given the change that it made.
-  virtual std::vector<Weights> upload(const Assignment& /*assignment*/, const Weights& change) { return {change}; }
+  virtual std::vector<Weights> upload(const Assignment& /*assignment*/, const Weights& change) {
+    return {change};
+  }
 
   const Settings& settings() const { return *settings_; }
   /// With the schedule's factor for the round.
-  double lr(const Assignment& assignment) const { return train_settings().rule.lr * train_settings().rule.schedule.at(assignment.round()); }
+  double lr(const Assignment& assignment) const {
+    return train_settings().rule.lr * train_settings().rule.schedule.at(assignment.round());
+  }
 
  private:
   std::int64_t steps_in_time(const Contact& contact, const Message& request) const;

@@ -7,23 +7,44 @@ namespace starling {
 
 Schema FedAvgServer::parameters() {
   using enum Type;
-  return Schema{{"clients_per_round", kInteger, "all", "Drawn anew each round from those online, without replacement.", kCount, {"all"}},
-    {"over_selection", kNumber, "0", "This share more are asked, and the round ends when clients_per_round have answered.", {.max = 100}},
-    {"deadline", kTime, kUnset, "The round ends after this long, with the uploads that have arrived.", kPositive},
-    {"partial_work", kFlag, "false", "Clients take only the steps that let them upload by the deadline, on a link taken to be free."},
-    {"period", kTime, "0", "Rounds start no more often than this."}} + aggregator_parameter();
+  return Schema{
+             {"clients_per_round",
+              kInteger,
+              "all",
+              "Drawn anew each round from those online, without replacement.",
+              kCount,
+              {"all"}},
+             {"over_selection",
+              kNumber,
+              "0",
+              "This share more are asked, and the round ends when clients_per_round have answered.",
+              {.max = 100}},
+             {"deadline", kTime, kUnset,
+              "The round ends after this long, with the uploads that have arrived.", kPositive},
+             {"partial_work", kFlag, "false",
+              "Clients take only the steps that let them upload by the deadline, on a link taken "
+              "to be free."},
+             {"period", kTime, "0", "Rounds start no more often than this."}} +
+         aggregator_parameter();
 }
 
 Task<> FedAvgServer::run() {
-  const int wanted = settings().is("clients_per_round", "all") ? client_count() : settings().count("clients_per_round");
-  const auto extra = static_cast<int>(std::ceil((wanted * settings().number("over_selection")) - 1e-9));
+  const int wanted = settings().is("clients_per_round", "all")
+                         ? client_count()
+                         : settings().count("clients_per_round");
+  const auto extra =
+      static_cast<int>(std::ceil((wanted * settings().number("over_selection")) - 1e-9));
   while (true) {
     const std::vector<DeviceId> clients = co_await draw_clients(wanted + extra);
-    const Time deadline = settings().has("deadline") ? later(now(), settings().time("deadline")) : kNever;
+    const Time deadline =
+        settings().has("deadline") ? later(now(), settings().time("deadline")) : kNever;
     Time end = later(now(), settings().time("period"));
     {
       const std::vector<Message::Part> parts = announce();
-      for (const DeviceId client : clients) ask(client, Assignment::message(round(), settings().flag("partial_work") ? deadline : kNever, tailor(client, parts)));
+      for (const DeviceId client : clients)
+        ask(client,
+            Assignment::message(round(), settings().flag("partial_work") ? deadline : kNever,
+                                tailor(client, parts)));
     }
     int answers = 0;
     while (answers < wanted) {
@@ -35,7 +56,8 @@ Task<> FedAvgServer::run() {
     }
     hang_up();
     // A real server cannot tell a client that dropped out from a slow one.
-    if (deadline != kNever && answers < std::min<int>(wanted, static_cast<int>(clients.size()))) end = std::max(end, deadline);
+    if (deadline != kNever && answers < std::min<int>(wanted, static_cast<int>(clients.size())))
+      end = std::max(end, deadline);
     if (end > now()) co_await pause(end - now());
     if (const std::optional<Weights> change = changes_.take()) advance(*change);
     co_await finish_round();
@@ -48,7 +70,14 @@ void check_client_count(const Settings& settings, const char* key, const Strateg
 }
 
 void add_fedavg(StrategyRegistry& registry) {
-  registry.add({"fedavg", "In each round the server sends its model to some clients. Each trains it for train.epochs with a fresh optimizer and uploads the change. The server adds their mean, weighted by examples.", "McMahan et al., Communication-efficient learning of deep networks from decentralized data, AISTATS 2017", FedAvgServer::parameters()}, synchronous());
+  registry.add({"fedavg",
+                "In each round the server sends its model to some clients. Each trains it for "
+                "train.epochs with a fresh optimizer and uploads the change. The server adds their "
+                "mean, weighted by examples.",
+                "McMahan et al., Communication-efficient learning of deep networks from "
+                "decentralized data, AISTATS 2017",
+                FedAvgServer::parameters()},
+               synchronous());
 }
 
 }  // namespace starling

@@ -20,7 +20,9 @@ class FedAvgServer : public Server {
   /// What all of a round's clients get.
   virtual std::vector<Message::Part> announce() { return {packed(model_)}; }
   /// What one of them gets, if it is not that.
-  virtual std::vector<Message::Part> tailor(DeviceId /*client*/, std::vector<Message::Part> parts) { return parts; }
+  virtual std::vector<Message::Part> tailor(DeviceId /*client*/, std::vector<Message::Part> parts) {
+    return parts;
+  }
   virtual void receive(const Update& update) { changes_.add(update.change(), update.examples()); }
   /// Ends a round in which some update came.
   virtual void advance(const Weights& change) { model_ = model_ + change; }
@@ -39,12 +41,16 @@ void check_client_count(const Settings& settings, const char* key, const Strateg
 /// The factory's entry for a synchronous strategy.
 template <class ServerKind = FedAvgServer, class ClientKind = Client>
 Strategy synchronous() {
-  return {.make_device = make<ClientKind>(), .make_server = make<ServerKind>(),
-          .check = [](const Settings& settings, const StrategyScope& scope) {
-            check_client_count(settings, "clients_per_round", scope);
-            if (settings.flag("partial_work") && !settings.has("deadline")) settings.fail("partial_work", "needs a deadline");
-          },
-          .is_evaluated = false, .uses_epochs = true};
+  return {.make_device = make<ClientKind>(),
+          .make_server = make<ServerKind>(),
+          .check =
+              [](const Settings& settings, const StrategyScope& scope) {
+                check_client_count(settings, "clients_per_round", scope);
+                if (settings.flag("partial_work") && !settings.has("deadline"))
+                  settings.fail("partial_work", "needs a deadline");
+              },
+          .is_evaluated = false,
+          .uses_epochs = true};
 }
 
 }  // namespace starling

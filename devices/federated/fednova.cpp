@@ -1,5 +1,5 @@
-#include "devices/federated/fedavg.h"
 #include "devices/families.h"
+#include "devices/federated/fedavg.h"
 
 namespace starling {
 namespace {
@@ -17,7 +17,8 @@ class FedNovaServer final : public FedAvgServer {
   }
 
   void advance(const Weights& change) override {
-    model_ = combine({{1, model_}, {std::exchange(weighted_steps_, 0) / std::exchange(examples_, 0), change}});
+    model_ = combine(
+        {{1, model_}, {std::exchange(weighted_steps_, 0) / std::exchange(examples_, 0), change}});
   }
 
   double examples_ = 0;
@@ -29,7 +30,13 @@ class FedNovaServer final : public FedAvgServer {
 void add_fednova(StrategyRegistry& registry) {
   Strategy strategy = synchronous<FedNovaServer>();
   strategy.needs_sgd = true;
-  registry.add({"fednova", "fedavg, with each change divided by its client's steps, so that those who take more do not weigh more.", "Wang, Liu, Liang, Joshi and Poor, Tackling the objective inconsistency problem in heterogeneous federated optimization, NeurIPS 2020", FedAvgServer::parameters()}, strategy);
+  registry.add({"fednova",
+                "fedavg, with each change divided by its client's steps, so that those who take "
+                "more do not weigh more.",
+                "Wang, Liu, Liang, Joshi and Poor, Tackling the objective inconsistency problem in "
+                "heterogeneous federated optimization, NeurIPS 2020",
+                FedAvgServer::parameters()},
+               strategy);
 }
 
 }  // namespace starling

@@ -1,5 +1,5 @@
-#include "devices/federated/fedavg.h"
 #include "devices/families.h"
+#include "devices/federated/fedavg.h"
 
 namespace starling {
 namespace {
@@ -19,8 +19,12 @@ class ProximalClient final : public Client {
 }  // namespace
 
 void add_fedprox(StrategyRegistry& registry) {
-  registry.add({"fedprox", "fedavg, with each client's loss pulled towards the server's model.", "Li et al., Federated optimization in heterogeneous networks, MLSys 2020",
-    FedAvgServer::parameters() + Schema{{"mu", Type::kNumber, "0.01", "The loss gains mu/2 times the squared distance."}}}, synchronous<FedAvgServer, ProximalClient>());
+  registry.add(
+      {"fedprox", "fedavg, with each client's loss pulled towards the server's model.",
+       "Li et al., Federated optimization in heterogeneous networks, MLSys 2020",
+       FedAvgServer::parameters() + Schema{{"mu", Type::kNumber, "0.01",
+                                            "The loss gains mu/2 times the squared distance."}}},
+      synchronous<FedAvgServer, ProximalClient>());
 }
 
 }  // namespace starling

@@ -1,5 +1,5 @@
-#include "devices/federated/fedavg.h"
 #include "devices/families.h"
+#include "devices/federated/fedavg.h"
 #include "models/architecture.h"
 
 namespace starling {
@@ -20,7 +20,8 @@ class MixedWidthServer final : public FedAvgServer {
     return {};
   }
 
-  std::vector<Message::Part> tailor(DeviceId client, std::vector<Message::Part> /*parts*/) override {
+  std::vector<Message::Part> tailor(DeviceId client,
+                                    std::vector<Message::Part> /*parts*/) override {
     SubModel& cut = cuts_[client] = {size(), profile_of(client).size, 0, Choice != Units::kRandom};
     if (Choice == Units::kRolling) cut.key = round();
     if (Choice == Units::kRandom) cut.key = draw_key("sub-model");
@@ -33,7 +34,9 @@ class MixedWidthServer final : public FedAvgServer {
     coverages_.add(coverage(*model_.space, cut), update.examples());
   }
 
-  void advance(const Weights& change) override { model_ = model_ + divide(change, *coverages_.take()); }
+  void advance(const Weights& change) override {
+    model_ = model_ + divide(change, *coverages_.take());
+  }
 
   std::map<DeviceId, SubModel> cuts_;
   Aggregator coverages_;
@@ -45,15 +48,20 @@ class NarrowClient final : public Client {
 
  private:
   Tweaks tweaks(const Assignment& /*assignment*/) override {
-    return {.activation_gain = settings().flag("scaler") ? 1.0 * architecture().largest_size() / size() : 1};
+    return {.activation_gain =
+                settings().flag("scaler") ? 1.0 * architecture().largest_size() / size() : 1};
   }
 };
 
 template <Units Choice>
 void add_mixed_width(StrategyRegistry& registry, Description description) {
-  description.parameters = FedAvgServer::parameters() + Schema{{"scaler", Type::kFlag, "false", "HeteroFL's Scaler: while it trains, a client multiplies its ReLU outputs by the largest size over its own."}};
+  description.parameters = FedAvgServer::parameters() +
+                           Schema{{"scaler", Type::kFlag, "false",
+                                   "HeteroFL's Scaler: while it trains, a client multiplies its "
+                                   "ReLU outputs by the largest size over its own."}};
   // A robust rule would take the zeros of a narrow client for votes.
-  std::erase_if(description.parameters, [](const Parameter& parameter) { return parameter.name == "aggregator"; });
+  std::erase_if(description.parameters,
+                [](const Parameter& parameter) { return parameter.name == "aggregator"; });
   Strategy strategy = synchronous<MixedWidthServer<Choice>, NarrowClient>();
   strategy.needs_sub_models = true;
   registry.add(std::move(description), strategy);
@@ -62,9 +70,20 @@ void add_mixed_width(StrategyRegistry& registry, Description description) {
 }  // namespace
 
 void add_mixed_widths(StrategyRegistry& registry) {
-  add_mixed_width<Units::kLeading>(registry, {"heterofl", "fedavg for clients of different sizes. Each trains the first units of every hidden layer of the server's model, which has the largest size. The paper's static batch norm and masked loss are left out.", "Diao, Ding and Tarokh, HeteroFL, ICLR 2021"});
-  add_mixed_width<Units::kRolling>(registry, {"fedrolex", "heterofl, but the clients' run of units moves on by one each round.", "Alam, Liu, Yan and Zhang, FedRolex, NeurIPS 2022"});
-  add_mixed_width<Units::kRandom>(registry, {"federated-dropout", "heterofl, but each client's units are drawn at random each round.", "Caldas, Konecny, McMahan and Talwalkar, Expanding the reach of federated learning by reducing client resource requirements, 2018"});
+  add_mixed_width<Units::kLeading>(
+      registry, {"heterofl",
+                 "fedavg for clients of different sizes. Each trains the first units of every "
+                 "hidden layer of the server's model, which has the largest size. The paper's "
+                 "static batch norm and masked loss are left out.",
+                 "Diao, Ding and Tarokh, HeteroFL, ICLR 2021"});
+  add_mixed_width<Units::kRolling>(
+      registry, {"fedrolex", "heterofl, but the clients' run of units moves on by one each round.",
+                 "Alam, Liu, Yan and Zhang, FedRolex, NeurIPS 2022"});
+  add_mixed_width<Units::kRandom>(
+      registry,
+      {"federated-dropout", "heterofl, but each client's units are drawn at random each round.",
+       "Caldas, Konecny, McMahan and Talwalkar, Expanding the reach of federated learning by "
+       "reducing client resource requirements, 2018"});
 }
 
 }  // namespace starling

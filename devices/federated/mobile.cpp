@@ -9,7 +9,9 @@ class MobileClient final : public Learner {
  public:
   using Learner::Learner;
 
-  Task<> on_contact(Contact contact) override { return repeat([this, contact] { return exchange(contact); }); }
+  Task<> on_contact(Contact contact) override {
+    return repeat([this, contact] { return exchange(contact); });
+  }
 
  private:
   Task<Verdict> exchange(Contact contact) {
@@ -18,7 +20,8 @@ class MobileClient final : public Learner {
     const Message request{.kind = MessageKind::kModelRequest};
     Message upload{.kind = MessageKind::kUpdate, .parts = {outline(size())}};
     const Time fetching = later(contact.time_to_send(request), contact.time_to_receive(upload));
-    if (!contact.fits(later(later(fetching, time_for(1)), contact.time_to_send(upload)))) co_return declined("time");
+    if (!contact.fits(later(later(fetching, time_for(1)), contact.time_to_send(upload))))
+      co_return declined("time");
 
     // A greeting does not say who is a server, so all others refuse this.
     const std::optional<Message> reply = co_await contact.ask(request);
@@ -34,7 +37,9 @@ class MobileClient final : public Learner {
 class MobileServer final : public Device {
  public:
   explicit MobileServer(const DeviceSetup& setup)
-      : Device(setup), updates_(setup.settings->has("updates") ? setup.settings->count("updates") : services().devices_by_strategy["fl-client"]) {}
+      : Device(setup),
+        updates_(setup.settings->has("updates") ? setup.settings->count("updates")
+                                                : services().devices_by_strategy["fl-client"]) {}
 
   Task<std::optional<Message>> serve(Contact contact, Message request) override {
     Message reply{.kind = MessageKind::kAcknowledgement};
@@ -57,9 +62,21 @@ class MobileServer final : public Device {
 }  // namespace
 
 void add_mobile_federated(StrategyRegistry& registry) {
-  registry.add({"fl-client", "On meeting an fl-server, fetches its model, takes one step on its own data, and uploads the result. It is not evaluated.", "", Learner::parameters()}, {.make_device = make<MobileClient>(), .is_evaluated = false});
-  registry.add({"fl-server", "An ordinary device, which may move. Once enough models have come from fl-clients, it replaces its own with their mean.", "",
-    aggregator_parameter() + Schema{{"updates", Type::kInteger, kUnset, "The models that it waits for; by default, as many as there are fl-clients.", kCount}}}, {.make_device = make<MobileServer>()});
+  registry.add({"fl-client",
+                "On meeting an fl-server, fetches its model, takes one step on its own data, and "
+                "uploads the result. It is not evaluated.",
+                "", Learner::parameters()},
+               {.make_device = make<MobileClient>(), .is_evaluated = false});
+  registry.add(
+      {"fl-server",
+       "An ordinary device, which may move. Once enough models have come from fl-clients, it "
+       "replaces its own with their mean.",
+       "",
+       aggregator_parameter() +
+           Schema{{"updates", Type::kInteger, kUnset,
+                   "The models that it waits for; by default, as many as there are fl-clients.",
+                   kCount}}},
+      {.make_device = make<MobileServer>()});
 }
 
 }  // namespace starling

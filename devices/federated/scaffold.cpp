@@ -1,5 +1,5 @@
-#include "devices/federated/fedavg.h"
 #include "devices/families.h"
+#include "devices/federated/fedavg.h"
 
 namespace starling {
 namespace {
@@ -17,8 +17,11 @@ class ScaffoldClient final : public Client {
   }
 
   std::vector<Weights> upload(const Assignment& assignment, const Weights& change) override {
-    const double distance = lr(assignment) * train_settings().rule.effective_steps(assignment.steps);
-    const Weights step = distance > 0 ? combine({{-1, assignment.request.part(1)}, {-1 / distance, change}}) : 0 * change;
+    const double distance =
+        lr(assignment) * train_settings().rule.effective_steps(assignment.steps);
+    const Weights step = distance > 0
+                             ? combine({{-1, assignment.request.part(1)}, {-1 / distance, change}})
+                             : 0 * change;
     control_ = control_ ? *control_ + step : step;
     return {change, step};
   }
@@ -32,7 +35,9 @@ class ScaffoldServer final : public FedAvgServer {
   using FedAvgServer::FedAvgServer;
 
  private:
-  std::vector<Message::Part> announce() override { return {packed(model_), packed(control_, 64, 1)}; }
+  std::vector<Message::Part> announce() override {
+    return {packed(model_), packed(control_, 64, 1)};
+  }
 
   void receive(const Update& update) override {
     FedAvgServer::receive(update);
@@ -55,8 +60,14 @@ void add_scaffold(StrategyRegistry& registry) {
   Strategy strategy = synchronous<ScaffoldServer, ScaffoldClient>();
   strategy.needs_sgd = true;
   strategy.kept_vectors = 1;
-  registry.add({"scaffold", "fedavg, with control variates that correct each client's drift. They travel with the model, and double the traffic.", "Karimireddy et al., SCAFFOLD: stochastic controlled averaging for federated learning, ICML 2020",
-    FedAvgServer::parameters() + Schema{{"server_lr", Type::kNumber, "1", "Multiplies the mean change.", kPositive}}}, strategy);
+  registry.add({"scaffold",
+                "fedavg, with control variates that correct each client's drift. They travel with "
+                "the model, and double the traffic.",
+                "Karimireddy et al., SCAFFOLD: stochastic controlled averaging for federated "
+                "learning, ICML 2020",
+                FedAvgServer::parameters() + Schema{{"server_lr", Type::kNumber, "1",
+                                                     "Multiplies the mean change.", kPositive}}},
+               strategy);
 }
 
 }  // namespace starling

@@ -1,5 +1,5 @@
-#include "devices/federated/fedavg.h"
 #include "devices/families.h"
+#include "devices/federated/fedavg.h"
 
 namespace starling {
 namespace {
@@ -15,7 +15,12 @@ class OptimizingServer final : public FedAvgServer {
   void advance(const Weights& change) override { model_ = own_.apply(model_, -1 * change); }
   double number(const char* key) const { return settings().has(key) ? settings().number(key) : 0; }
 
-  Optimizer own_{{.kind = Rule, .lr = number("server_lr"), .momentum = number(Rule == UpdateRule::Kind::kSgd ? "momentum" : "beta1"), .square_decay = number("beta2"), .epsilon = number("tau"), .statistics_rate = 1}};
+  Optimizer own_{{.kind = Rule,
+                  .lr = number("server_lr"),
+                  .momentum = number(Rule == UpdateRule::Kind::kSgd ? "momentum" : "beta1"),
+                  .square_decay = number("beta2"),
+                  .epsilon = number("tau"),
+                  .statistics_rate = 1}};
 };
 
 }  // namespace
@@ -23,14 +28,28 @@ class OptimizingServer final : public FedAvgServer {
 void add_server_optimizers(StrategyRegistry& registry) {
   using enum Type;
   using enum UpdateRule::Kind;
-  const auto rate = [](const char* fallback) { return FedAvgServer::parameters() + Schema{{"server_lr", kNumber, fallback, "The server's learning rate.", kPositive}}; };
-  registry.add({"fedavgm", "fedavg, with momentum on the server.", "Hsu, Qi and Brown, Measuring the effects of non-identical data distribution for federated visual classification, 2019",
-    rate("1") + Schema{{"momentum", kNumber, "0.9", "The server's.", kBelowOne}}}, synchronous<OptimizingServer<kSgd>>());
+  const auto rate = [](const char* fallback) {
+    return FedAvgServer::parameters() +
+           Schema{{"server_lr", kNumber, fallback, "The server's learning rate.", kPositive}};
+  };
+  registry.add({"fedavgm", "fedavg, with momentum on the server.",
+                "Hsu, Qi and Brown, Measuring the effects of non-identical data distribution for "
+                "federated visual classification, 2019",
+                rate("1") + Schema{{"momentum", kNumber, "0.9", "The server's.", kBelowOne}}},
+               synchronous<OptimizingServer<kSgd>>());
 
   const char* reddi = "Reddi et al., Adaptive federated optimization, ICLR 2021";
-  const Schema adaptive = rate("0.01") + Schema{{"beta1", kNumber, "0.9", "Decay of the changes' mean.", kBelowOne}, {"beta2", kNumber, "0.99", "Decay of their mean square, which starts at tau^2.", kBelowOne}, {"tau", kNumber, "0.001", "Added to the denominator.", kPositive}};
-  registry.add({"fedadam", "fedavg, with Adam on the server, without bias correction.", reddi, adaptive}, synchronous<OptimizingServer<kServerAdam>>());
-  registry.add({"fedyogi", "fedadam, with Yogi's additive update of the mean square.", reddi, adaptive}, synchronous<OptimizingServer<kServerYogi>>());
+  const Schema adaptive =
+      rate("0.01") + Schema{{"beta1", kNumber, "0.9", "Decay of the changes' mean.", kBelowOne},
+                            {"beta2", kNumber, "0.99",
+                             "Decay of their mean square, which starts at tau^2.", kBelowOne},
+                            {"tau", kNumber, "0.001", "Added to the denominator.", kPositive}};
+  registry.add(
+      {"fedadam", "fedavg, with Adam on the server, without bias correction.", reddi, adaptive},
+      synchronous<OptimizingServer<kServerAdam>>());
+  registry.add(
+      {"fedyogi", "fedadam, with Yogi's additive update of the mean square.", reddi, adaptive},
+      synchronous<OptimizingServer<kServerYogi>>());
 }
 
 }  // namespace starling

@@ -6,9 +6,12 @@ namespace {
 
 class BroadcastGossip final : public Learner {
  public:
-  explicit BroadcastGossip(const DeviceSetup& setup) : Learner(setup), updates_(setup.settings->count("updates")) {}
+  explicit BroadcastGossip(const DeviceSetup& setup)
+      : Learner(setup), updates_(setup.settings->count("updates")) {}
 
-  Task<> on_contact(Contact contact) override { return repeat([this, contact] { return exchange(contact); }); }
+  Task<> on_contact(Contact contact) override {
+    return repeat([this, contact] { return exchange(contact); });
+  }
 
   void on_message(DeviceId /*from*/, const Message& message) override {
     if (message.part().size == size()) heard_.add(message.part());
@@ -18,7 +21,8 @@ class BroadcastGossip final : public Learner {
  private:
   Task<Verdict> exchange(Contact contact) {
     Message message{.kind = MessageKind::kModel, .parts = {outline(size())}};
-    if (!contact.fits(later(time_for(1), contact.time_to_send(message)))) co_return declined("time");
+    if (!contact.fits(later(time_for(1), contact.time_to_send(message))))
+      co_return declined("time");
     co_await own_step();
     message.parts = {packed(model_)};
     co_await broadcast(std::move(message));
@@ -32,8 +36,14 @@ class BroadcastGossip final : public Learner {
 }  // namespace
 
 void add_broadcast_gossip(StrategyRegistry& registry) {
-  registry.add({"b-gossip", "At each contact, takes one step on its own data and broadcasts its model to all in range. Once it has heard enough models, it replaces its own with their mean.", "",
-    Learner::parameters() + aggregator_parameter() + Schema{{"updates", Type::kInteger, "10", "The models that it waits for.", kCount}}}, {.make_device = make<BroadcastGossip>(), .broadcasts = true, .needs_equal_sizes = true});
+  registry.add(
+      {"b-gossip",
+       "At each contact, takes one step on its own data and broadcasts its model to all in range. "
+       "Once it has heard enough models, it replaces its own with their mean.",
+       "",
+       Learner::parameters() + aggregator_parameter() +
+           Schema{{"updates", Type::kInteger, "10", "The models that it waits for.", kCount}}},
+      {.make_device = make<BroadcastGossip>(), .broadcasts = true, .needs_equal_sizes = true});
 }
 
 }  // namespace starling

@@ -10,14 +10,17 @@ class Gossip final : public Learner {
  public:
   using Learner::Learner;
 
-  Task<> on_contact(Contact contact) override { return repeat([this, contact] { return exchange(contact); }); }
+  Task<> on_contact(Contact contact) override {
+    return repeat([this, contact] { return exchange(contact); });
+  }
 
  private:
   Task<Verdict> exchange(Contact contact) {
     if (contact.peer().size != size()) co_return declined("size");
     Message offer{.kind = MessageKind::kSwapOffer, .parts = {outline(size())}};
     const Time mine = later(time_for(1), contact.time_to_send(offer));
-    const Time theirs = later(contact.peer().step_time_for(layout()), contact.time_to_receive(offer));
+    const Time theirs =
+        later(contact.peer().step_time_for(layout()), contact.time_to_receive(offer));
     if (!contact.fits(std::max(mine, theirs))) co_return declined("time");
 
     co_await own_step();
@@ -32,8 +35,13 @@ class Gossip final : public Learner {
 }  // namespace
 
 void add_gossip(StrategyRegistry& registry) {
-  registry.add({"gossip", "Takes one step on its own data, swaps models with the peer, and keeps the mean of the two.", "Ormandi, Hegedus and Jelasity, Gossip learning with linear models on fully distributed data, 2013", Learner::parameters()},
-    {.make_device = make<Gossip>(), .needs_equal_sizes = true});
+  registry.add(
+      {"gossip",
+       "Takes one step on its own data, swaps models with the peer, and keeps the mean of the two.",
+       "Ormandi, Hegedus and Jelasity, Gossip learning with linear models on fully distributed "
+       "data, 2013",
+       Learner::parameters()},
+      {.make_device = make<Gossip>(), .needs_equal_sizes = true});
 }
 
 }  // namespace starling

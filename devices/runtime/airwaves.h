@@ -11,11 +11,14 @@ namespace starling {
 /// Knows who is in range of whom, busy or not, and carries broadcasts to them.
 class Airwaves {
  public:
-  Airwaves(Services& services, Population& population) : services_(&services), population_(&population) {}
+  Airwaves(Services& services, Population& population)
+      : services_(&services), population_(&population) {}
 
   void note(const Encounter& encounter) {
-    for (const auto& [one, other] : {Edge(encounter.a, encounter.b), Edge(encounter.b, encounter.a)}) {
-      std::erase_if(in_range_[one], [&](const auto& peer) { return peer.second < encounter.start; });
+    for (const auto& [one, other] :
+         {Edge(encounter.a, encounter.b), Edge(encounter.b, encounter.a)}) {
+      std::erase_if(in_range_[one],
+                    [&](const auto& peer) { return peer.second < encounter.start; });
       in_range_[one][other] = std::max(in_range_[one][other], encounter.end);
     }
   }
@@ -24,17 +27,21 @@ class Airwaves {
   Task<> broadcast(DeviceId from, Message message) {
     const auto listens = [this, from](DeviceId id) {
       const std::map<DeviceId, Time>& peers = in_range_[from];
-      return peers.contains(id) && peers.at(id) >= services_->scheduler->now() && services_->presence->is_online(id);
+      return peers.contains(id) && peers.at(id) >= services_->scheduler->now() &&
+             services_->presence->is_online(id);
     };
-    Network::Broadcast sent{.from = from, .until = 0, .packet = message.packet(), .still_listens = listens};
+    Network::Broadcast sent{
+        .from = from, .until = 0, .packet = message.packet(), .still_listens = listens};
     for (const auto& [peer, end] : in_range_[from]) {
       if (!listens(peer)) continue;
       sent.audience.push_back(peer);
       sent.until = std::max(sent.until, end);
     }
     if (sent.audience.empty() || !services_->presence->is_online(from)) co_return;
-    const auto ended = std::make_shared<Channel<bool>>(*services_->scheduler, "its broadcast to end");
-    sent.on_end = [this, from, ended, decoded = message.received()](const std::vector<DeviceId>& heard_by) {
+    const auto ended =
+        std::make_shared<Channel<bool>>(*services_->scheduler, "its broadcast to end");
+    sent.on_end = [this, from, ended,
+                   decoded = message.received()](const std::vector<DeviceId>& heard_by) {
       for (const DeviceId id : heard_by) population_->at(id).on_message(from, decoded);
       ended->close();
     };

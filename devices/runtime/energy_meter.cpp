@@ -4,11 +4,14 @@
 
 namespace starling {
 
-EnergyMeter::EnergyMeter(Presence& presence, Network& network, std::function<EnergyRates(DeviceId)> rates_of) : presence_(&presence), rates_of_(std::move(rates_of)) {
+EnergyMeter::EnergyMeter(Presence& presence, Network& network,
+                         std::function<EnergyRates(DeviceId)> rates_of)
+    : presence_(&presence), rates_of_(std::move(rates_of)) {
   network.on_transfer([this](const Transfer& transfer) {
     const auto bytes = static_cast<double>(transfer.bytes_on_air);
     charge(transfer.from, &Account::radio, bytes * rates_of_(transfer.from).joules_a_byte_sent);
-    for (const DeviceId id : transfer.to == kNobody ? transfer.heard_by : std::vector{transfer.to}) charge(id, &Account::radio, bytes * rates_of_(id).joules_a_byte_received);
+    for (const DeviceId id : transfer.to == kNobody ? transfer.heard_by : std::vector{transfer.to})
+      charge(id, &Account::radio, bytes * rates_of_(id).joules_a_byte_received);
   });
 }
 
@@ -23,7 +26,8 @@ Time EnergyMeter::endurance(DeviceId id) const {
 }
 
 void EnergyMeter::charge_computing(DeviceId id, Time span, bool exhausts) {
-  charge(id, &Account::computing, exhausts ? left(id) : to_seconds(span) * rates_of_(id).computing_watts);
+  charge(id, &Account::computing,
+         exhausts ? left(id) : to_seconds(span) * rates_of_(id).computing_watts);
 }
 
 void EnergyMeter::charge(DeviceId id, double Account::* purpose, double joules) {

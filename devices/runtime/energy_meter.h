@@ -25,7 +25,9 @@ class EnergyMeter {
 
   EnergyMeter(Presence& presence, Network& network, std::function<EnergyRates(DeviceId)> rates_of);
 
-  Account account(DeviceId id) const { return accounts_.contains(id) ? accounts_.at(id) : Account(); }
+  Account account(DeviceId id) const {
+    return accounts_.contains(id) ? accounts_.at(id) : Account();
+  }
   double left(DeviceId id) const;
   /// How long it can still compute.
   Time endurance(DeviceId id) const;

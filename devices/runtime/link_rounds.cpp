@@ -6,7 +6,7 @@ namespace starling {
 
 void LinkRounds::start(ContactSchedule schedule, bool in_rounds) {
   schedule_ = std::move(schedule);
-  
+
   if (in_rounds) {
     schedule_round();
     return;
@@ -16,7 +16,8 @@ void LinkRounds::start(ContactSchedule schedule, bool in_rounds) {
 }
 
 void LinkRounds::launch(DeviceId id) {
-  services_->scheduler->spawn(id, [device = population_->share(id)] { return unless_halted(device->run()); });
+  services_->scheduler->spawn(
+      id, [device = population_->share(id)] { return unless_halted(device->run()); });
 }
 
 void LinkRounds::count_iteration() {
@@ -35,7 +36,8 @@ void LinkRounds::next_graph() {
 }
 
 void LinkRounds::schedule_round() {
-  services_->scheduler->events().at(services_->scheduler->now(), Phase::kContactStart, kNobody, [this] { start_round(); });
+  services_->scheduler->events().at(services_->scheduler->now(), Phase::kContactStart, kNobody,
+                                    [this] { start_round(); });
 }
 
 void LinkRounds::start_round() {
@@ -57,7 +59,8 @@ Task<> LinkRounds::take_part(std::shared_ptr<Device> device) {
 }
 
 void LinkRounds::send(DeviceId from, DeviceId to, const Message& message) {
-  if (activities_ == 0 || std::ranges::count(neighbours(from), to) == 0) throw std::invalid_argument("it can send only to a neighbour, during a round");
+  if (activities_ == 0 || std::ranges::count(neighbours(from), to) == 0)
+    throw std::invalid_argument("it can send only to a neighbour, during a round");
   if (!services_->presence->is_online(from) || !services_->presence->is_online(to)) return;
   Link& link = links_[std::minmax(from, to)];
   if (link.id == 0) {
@@ -66,11 +69,14 @@ void LinkRounds::send(DeviceId from, DeviceId to, const Message& message) {
   }
   ++link.messages;
   ++activities_;
-  services_->network->send(link.id, from, message.packet(), [this, from, to, &link, decoded = message.received()](bool intact) {
-    --link.messages;
-    if (intact && std::ranges::binary_search(taking_part_, to, {}, &Device::id)) population_->at(to).on_message(from, decoded);
-    settle(1);
-  });
+  services_->network->send(
+      link.id, from, message.packet(),
+      [this, from, to, &link, decoded = message.received()](bool intact) {
+        --link.messages;
+        if (intact && std::ranges::binary_search(taking_part_, to, {}, &Device::id))
+          population_->at(to).on_message(from, decoded);
+        settle(1);
+      });
 }
 
 void LinkRounds::on_presence(DeviceId id, bool online) {

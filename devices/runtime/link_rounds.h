@@ -10,7 +10,8 @@ namespace starling {
 /// Drives the strategies that work on a graph of permanent links as a whole, in rounds or freely.
 class LinkRounds {
  public:
-  LinkRounds(Services& services, Population& population) : services_(&services), population_(&population) {}
+  LinkRounds(Services& services, Population& population)
+      : services_(&services), population_(&population) {}
 
   void start(ContactSchedule schedule, bool in_rounds);
   void on_presence(DeviceId id, bool online);
@@ -34,12 +35,12 @@ class LinkRounds {
   void schedule_round();
   void start_round();
   Task<> take_part(std::shared_ptr<Device> device);
-void settle(int activities);
+  void settle(int activities);
 
   Services* services_;
   Population* population_;
   ContactSchedule schedule_;
-  
+
   bool stalled_ = false;  ///< Everyone is offline.
   std::int64_t round_ = 0;
   std::int64_t iterations_ = 0;

@@ -13,14 +13,16 @@ namespace starling {
 /// their own pace. Each exists only while it is in use.
 class Links {
  public:
-  Links(Services& services, Population& population) : services_(&services), population_(&population) {}
+  Links(Services& services, Population& population)
+      : services_(&services), population_(&population) {}
 
   /// How many have carried something.
   std::int64_t used() const { return std::ssize(used_); }
   const Profile& profile_of(DeviceId id) const { return population_->at(id).profile(); }
 
   /// Exactly one Reply comes to `inbox`.
-  void request(DeviceId from, DeviceId to, const Message& message, const std::shared_ptr<Inbox>& inbox) {
+  void request(DeviceId from, DeviceId to, const Message& message,
+               const std::shared_ptr<Inbox>& inbox) {
     if (!services_->presence->is_online(from) || !services_->presence->is_online(to)) {
       inbox->push({to, std::nullopt});
       return;
@@ -28,7 +30,9 @@ class Links {
     const Edge edge = std::minmax(from, to);
     std::shared_ptr<Session>& session = sessions_[edge];
     if (!session) {
-      session = std::make_shared<Session>(*services_, population_->share(edge.first), population_->share(edge.second), kNever, [this, edge] { sessions_.erase(edge); });
+      session = std::make_shared<Session>(*services_, population_->share(edge.first),
+                                          population_->share(edge.second), kNever,
+                                          [this, edge] { sessions_.erase(edge); });
     }
     used_.insert(edge);
     session->request(from == edge.first ? 0 : 1, message, inbox);

@@ -1,8 +1,8 @@
 #include "devices/runtime/meetings.h"
 
+#include <algorithm>
 #include <utility>
 #include "devices/runtime/airwaves.h"
-#include <algorithm>
 
 namespace starling {
 
@@ -33,7 +33,9 @@ void Meetings::on_presence(DeviceId id, bool online) {
   if (sessions_of_[id] == 0 && !(schedule_.links && waiting_of_.contains(id))) return;
   std::vector<Number> ended;
   for (const auto& [number, meeting] : meetings_) {
-    if ((meeting.encounter.a == id || meeting.encounter.b == id) && (meeting.session || schedule_.links)) ended.push_back(number);
+    if ((meeting.encounter.a == id || meeting.encounter.b == id) &&
+        (meeting.session || schedule_.links))
+      ended.push_back(number);
   }
   std::ranges::sort(ended);
   for (const Number number : ended) leave(number);
@@ -66,19 +68,23 @@ bool Meetings::are_online(const Encounter& encounter) const {
 }
 
 bool Meetings::are_free(const Encounter& encounter) const {
-  return are_online(encounter) && (rules_.when_busy == MeetingRules::WhenBusy::kParallel || (sessions_of_[encounter.a] == 0 && sessions_of_[encounter.b] == 0));
+  return are_online(encounter) &&
+         (rules_.when_busy == MeetingRules::WhenBusy::kParallel ||
+          (sessions_of_[encounter.a] == 0 && sessions_of_[encounter.b] == 0));
 }
 
 void Meetings::occur(const Encounter& encounter) {
   const Number number = occurred_++;
-if (!schedule_.links) times_.add(encounter.start);
+  if (!schedule_.links) times_.add(encounter.start);
   if (encounter.start == encounter.end) {
     decline(encounter, "time");
     return;
   }
   if (services_->airwaves != nullptr) services_->airwaves->note(encounter);
-const bool free = are_free(encounter);
-if ((!free && rules_.when_busy == MeetingRules::WhenBusy::kSkip) || (schedule_.links && !are_online(encounter))) { decline(encounter, are_online(encounter) ? "busy" : "offline");
+  const bool free = are_free(encounter);
+  if ((!free && rules_.when_busy == MeetingRules::WhenBusy::kSkip) ||
+      (schedule_.links && !are_online(encounter))) {
+    decline(encounter, are_online(encounter) ? "busy" : "offline");
     return;
   }
   meetings_[number] = {
@@ -98,9 +104,11 @@ void Meetings::open(Number number) {
   ++opened_;
   ++sessions_of_[encounter.a];
   ++sessions_of_[encounter.b];
-  meeting.session = std::make_shared<Session>(*services_, population_->share(encounter.a), population_->share(encounter.b), encounter.end, [=, this] {
-    if (permanent || !rules_.hold_whole_contact) leave(number);
-  });
+  meeting.session =
+      std::make_shared<Session>(*services_, population_->share(encounter.a),
+                                population_->share(encounter.b), encounter.end, [=, this] {
+                                  if (permanent || !rules_.hold_whole_contact) leave(number);
+                                });
   if (permanent) {
     meeting.session->start_without_greeting();
   } else {
@@ -118,19 +126,20 @@ void Meetings::leave(Number number) {
     for (const DeviceId device : {meeting.encounter.a, meeting.encounter.b}) {
       --sessions_of_[device];
       free_up(device);
-}
-}
-events().cancel(meeting.end);
+    }
+  }
+  events().cancel(meeting.end);
   meetings_.erase(number);
   if (schedule_.links && meetings_.empty()) {
     services_->finish_round();
     schedule_round();
-}
+  }
 }
 
 void Meetings::free_up(DeviceId device) {
   if (!waiting_of_.contains(device)) return;
-  if (freed_.empty()) events().at(events().now(), Phase::kContactResume, kNobody, [this] { resume_waiting(); });
+  if (freed_.empty())
+    events().at(events().now(), Phase::kContactResume, kNobody, [this] { resume_waiting(); });
   freed_.insert(device);
 }
 
@@ -148,8 +157,9 @@ void Meetings::resume_waiting() {
   std::set<std::pair<Number, DeviceId>> candidates;
   const auto consider_after = [&](Number number, DeviceId device) {
     const auto waiting = waiting_of_.find(device);
-    const bool is_busy = sessions_of_[device] > 0 && rules_.when_busy != MeetingRules::WhenBusy::kParallel;
-if (waiting == waiting_of_.end() || is_busy) return;
+    const bool is_busy =
+        sessions_of_[device] > 0 && rules_.when_busy != MeetingRules::WhenBusy::kParallel;
+    if (waiting == waiting_of_.end() || is_busy) return;
     const auto next = waiting->second.upper_bound(number);
     if (next != waiting->second.end()) candidates.emplace(*next, device);
   };
@@ -157,7 +167,7 @@ if (waiting == waiting_of_.end() || is_busy) return;
   while (!candidates.empty()) {
     const auto [number, device] = candidates.extract(candidates.begin()).value();
     const Meeting& meeting = meetings_.at(number);
-if (!meeting.session && are_free(meeting.encounter)) {
+    if (!meeting.session && are_free(meeting.encounter)) {
       stop_waiting(number);
       open(number);
     }

@@ -10,8 +10,8 @@
 #include "devices/meeting_rules.h"
 #include "devices/runtime/population.h"
 #include "devices/runtime/session.h"
-#include "sim/contacts/contacts.h"
 #include "sim/contacts/contact_times.h"
+#include "sim/contacts/contacts.h"
 
 namespace starling {
 
@@ -22,11 +22,11 @@ class Meetings {
            MeetingRules rules);
 
   void start();
-void on_presence(DeviceId id, bool online);
+  void on_presence(DeviceId id, bool online);
 
   std::int64_t occurred() const { return occurred_; }
   std::int64_t opened() const { return opened_; }
-const ContactTimes& times() const { return times_; }
+  const ContactTimes& times() const { return times_; }
 
  private:
   using Number = std::int64_t;
@@ -39,9 +39,9 @@ const ContactTimes& times() const { return times_; }
 
   EventQueue& events() const { return services_->scheduler->events(); }
   bool are_online(const Encounter& encounter) const;
-void free_up(DeviceId device);
-void schedule_round();
-bool are_free(const Encounter& encounter) const;
+  void free_up(DeviceId device);
+  void schedule_round();
+  bool are_free(const Encounter& encounter) const;
 
   void schedule_next();
   void start_round();
@@ -58,9 +58,9 @@ bool are_free(const Encounter& encounter) const;
   MeetingRules rules_;
   std::int64_t occurred_ = 0;
   std::int64_t opened_ = 0;
-ContactTimes times_;
+  ContactTimes times_;
   std::int64_t round_ = 0;
-bool stalled_ = false;  ///< No link of this round has both ends online.
+  bool stalled_ = false;  ///< No link of this round has both ends online.
   std::vector<int> sessions_of_;
   std::unordered_map<Number, Meeting> meetings_;
   std::map<DeviceId, std::set<Number>> waiting_of_;

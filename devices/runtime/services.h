@@ -58,7 +58,8 @@ struct Services {
     const auto& [which, train] = *pretraining;
     Batches batches{random_key(seed, "pretraining"), train.batch_size};
     batches.count = train.epochs * batches.per_epoch(which.count);
-    return model = Optimizer(train.rule).train(model, shard(space, which, which.count), batches, {train.l2});
+    return model = Optimizer(train.rule)
+                       .train(model, shard(space, which, which.count), batches, {train.l2});
   }
 };
 

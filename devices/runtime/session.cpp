@@ -14,8 +14,8 @@ std::optional<Message> unless_refused(std::optional<Message> message) {
 
 }  // namespace
 
-Session::Session(Services& services, std::shared_ptr<Device> first, std::shared_ptr<Device> second, Time end,
-                 std::function<void()> on_idle)
+Session::Session(Services& services, std::shared_ptr<Device> first, std::shared_ptr<Device> second,
+                 Time end, std::function<void()> on_idle)
     : services_(&services),
       sides_{Side{.device = std::move(first), .swaps = Inbox(*services.scheduler, kSwapWait)},
              Side{.device = std::move(second), .swaps = Inbox(*services.scheduler, kSwapWait)}},
@@ -29,7 +29,8 @@ void Session::greet() {
                            .fields = sides_.at(from).device->profile().to_fields()};
     send(from, greeting, [this, to = 1 - from](const std::optional<Message>& message) {
       if (message) {
-        start(to, Profile::from_fields(message->fields, sides_.at(to).device->profile().label_counts.size()));
+        start(to, Profile::from_fields(message->fields,
+                                       sides_.at(to).device->profile().label_counts.size()));
       } else {
         sides_.at(to).device->note({"declined", "no_greeting"});
         finish(to);

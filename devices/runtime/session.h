@@ -16,8 +16,8 @@ namespace starling {
 class Session : public std::enable_shared_from_this<Session> {
  public:
   /// `on_idle` runs once, when neither side has anything left to do here. The link is then closed.
-  Session(Services& services, std::shared_ptr<Device> first, std::shared_ptr<Device> second, Time end,
-          std::function<void()> on_idle);
+  Session(Services& services, std::shared_ptr<Device> first, std::shared_ptr<Device> second,
+          Time end, std::function<void()> on_idle);
 
   /// Sends the greetings, which start each side's on_contact.
   void greet();

@@ -15,14 +15,16 @@ at::Tensor nudge(const std::vector<at::Tensor>& inputs, const OpArguments& argum
 
 class Cautious final : public Device {
  public:
-  Cautious(const DeviceSetup& setup, OpCode nudge) : Device(setup), nudge_(nudge), limit_(setup.settings->number("limit")) {}
+  Cautious(const DeviceSetup& setup, OpCode nudge)
+      : Device(setup), nudge_(nudge), limit_(setup.settings->number("limit")) {}
 
   Task<> on_contact(Contact contact) override {
     co_await own_step();
     const Message offer{.parts = {packed(model_)}};
     const std::optional<Message> theirs = co_await contact.swap(offer);
     if (!theirs || theirs->part().size != size()) co_return;
-    model_ = weights_op(*model_.space, size(), nudge_, OpArguments::of(limit_), {model_.value, theirs->part().value});
+    model_ = weights_op(*model_.space, size(), nudge_, OpArguments::of(limit_),
+                        {model_.value, theirs->part().value});
   }
 
  private:
@@ -33,8 +35,11 @@ class Cautious final : public Device {
 }  // namespace
 
 void add_cautious(Catalog& catalog) {
-  catalog.strategies.add({.name = "cautious", .summary = "Gossip that limits how far a swap moves each weight.", .parameters = {{"limit", Type::kNumber, "0.001", "The most that it moves.", kPositive}}},
-    {.make_device = make<Cautious>(register_op(1, "nudge", nudge))});
+  catalog.strategies.add(
+      {.name = "cautious",
+       .summary = "Gossip that limits how far a swap moves each weight.",
+       .parameters = {{"limit", Type::kNumber, "0.001", "The most that it moves.", kPositive}}},
+      {.make_device = make<Cautious>(register_op(1, "nudge", nudge))});
 }
 
 STARLING_PLUGIN(add_cautious)

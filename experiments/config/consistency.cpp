@@ -17,9 +17,9 @@ struct Cohort {
   int devices = 0;
   std::set<int> sizes;
   bool sets_epochs = false;
-const SharedChoices* choices = nullptr;
-bool only_sgd = true;
-bool scales_loss = false;
+  const SharedChoices* choices = nullptr;
+  bool only_sgd = true;
+  bool scales_loss = false;
 };
 
 Location where(const Plan& plan, const std::string& section, const std::string& key = "") {
@@ -39,11 +39,11 @@ std::vector<Cohort> find_cohorts(Plan& plan) {
     }
     Cohort& cohort = cohorts[cohort_of[strategy]];
     ++cohort.devices;
-++plan.devices_by_strategy[strategy->name()];
-const UpdateRule& rule = plan.devices->train(id).rule;
-cohort.choices = &plan.devices->choices(id);
-cohort.only_sgd = cohort.only_sgd && rule.kind == UpdateRule::Kind::kSgd;
-cohort.scales_loss = cohort.scales_loss || rule.precision == UpdateRule::Precision::kMixed;
+    ++plan.devices_by_strategy[strategy->name()];
+    const UpdateRule& rule = plan.devices->train(id).rule;
+    cohort.choices = &plan.devices->choices(id);
+    cohort.only_sgd = cohort.only_sgd && rule.kind == UpdateRule::Kind::kSgd;
+    cohort.scales_loss = cohort.scales_loss || rule.precision == UpdateRule::Precision::kMixed;
     cohort.sizes.insert(plan.devices->size(id));
     cohort.sets_epochs = cohort.sets_epochs || plan.devices->train(id).epochs > 1;
     if (strategy->maker->make_server) plan.clients.push_back(id);
@@ -55,24 +55,40 @@ void check_needs(const Plan& plan, const Cohort& cohort) {
   const Strategy& strategy = *cohort.strategy->maker;
   const Settings& settings = cohort.strategy->settings;
   const auto refuse = [&](bool condition, const std::string& reason) {
-    if (condition) throw InputError(settings.resolved().where, cohort.strategy->name() + " " + reason);
+    if (condition)
+      throw InputError(settings.resolved().where, cohort.strategy->name() + " " + reason);
   };
   const int largest = plan.problem.architecture.largest_size();
-  refuse(strategy.needs_sub_models && largest == 1, "needs a model with several sizes, such as 2nn, cnn, or layers with 'sizes'");
+  refuse(strategy.needs_sub_models && largest == 1,
+         "needs a model with several sizes, such as 2nn, cnn, or layers with 'sizes'");
   refuse(strategy.needs_sgd && !cohort.only_sgd, "is defined only for train.optimizer: sgd");
-  refuse(cohort.scales_loss && plan.compute.number_bits() < 32, "has an optimizer with float32 master weights, so runtime.dtype must be float32 or float64");
-  refuse(strategy.needs_steady_links && (plan.network.loss > 0 || plan.availability.open), "is wrong if a message does not arrive, so it needs network.loss: 0 and no availability");
-  for (DeviceId id = 0; strategy.needs_steady_links && plan.devices->counts_energy() && id < plan.devices->count(); ++id) {
-    refuse(std::isfinite(plan.devices->energy(id).battery_joules), "is wrong if a message does not arrive, so no battery may run out");
+  refuse(
+      cohort.scales_loss && plan.compute.number_bits() < 32,
+      "has an optimizer with float32 master weights, so runtime.dtype must be float32 or float64");
+  refuse(strategy.needs_steady_links && (plan.network.loss > 0 || plan.availability.open),
+         "is wrong if a message does not arrive, so it needs network.loss: 0 and no availability");
+  for (DeviceId id = 0;
+       strategy.needs_steady_links && plan.devices->counts_energy() && id < plan.devices->count();
+       ++id) {
+    refuse(std::isfinite(plan.devices->energy(id).battery_joules),
+           "is wrong if a message does not arrive, so no battery may run out");
   }
-  const int wanted = strategy.make_server && strategy.needs_sub_models ? largest : *cohort.sizes.rbegin();
-  refuse(plan.problem.stored && plan.problem.stored->size < wanted, text("needs weights of size {}, but model.init has a smaller size", wanted));
+  const int wanted =
+      strategy.make_server && strategy.needs_sub_models ? largest : *cohort.sizes.rbegin();
+  refuse(plan.problem.stored && plan.problem.stored->size < wanted,
+         text("needs weights of size {}, but model.init has a smaller size", wanted));
 
   const auto& [uplink, downlink, aggregator] = *cohort.choices;
-  const auto feeds_back = [](const std::optional<Compression>& codec) { return codec && codec->error_feedback; };
-  refuse(strategy.needs_sub_models && (feeds_back(uplink) || feeds_back(downlink)), "sends other units each time, so error_feedback has nothing to add to");
-  refuse(feeds_back(downlink) && !strategy.make_server, "has no server, and a peer keeps no error for those who ask it; put error_feedback on the uplink");
-  refuse(downlink && !strategy.make_server && !strategy.asks_for_gradients, "has no server and asks for no gradients, so it has no downlink; use uplink");
+  const auto feeds_back = [](const std::optional<Compression>& codec) {
+    return codec && codec->error_feedback;
+  };
+  refuse(strategy.needs_sub_models && (feeds_back(uplink) || feeds_back(downlink)),
+         "sends other units each time, so error_feedback has nothing to add to");
+  refuse(feeds_back(downlink) && !strategy.make_server,
+         "has no server, and a peer keeps no error for those who ask it; put error_feedback on the "
+         "uplink");
+  refuse(downlink && !strategy.make_server && !strategy.asks_for_gradients,
+         "has no server and asks for no gradients, so it has no downlink; use uplink");
 }
 
 void check_pace(Plan& plan, const std::vector<Cohort>& cohorts, const ContactSchedule& schedule) {
@@ -82,13 +98,23 @@ void check_pace(Plan& plan, const std::vector<Cohort>& cohorts, const ContactSch
     if (strategy.pace == Pace::kContacts) continue;
     plan.pace = strategy.pace;
     const std::string& name = cohort.strategy->name();
-    const auto differs = [&](const Cohort& other) { return other.strategy->name() != name || other.sizes != std::set{*cohort.sizes.begin()}; };
-    if (std::ranges::any_of(cohorts, differs)) throw InputError(where(plan, "devices"), name + " works on the whole graph, so all devices must use it, at one size");
-    if (!schedule.links) throw InputError(where(plan, "contacts"), name + " needs permanent links, such as ring, regular or edge-list");
-    if (strategy.needs_fixed_graph && schedule.links_change) throw InputError(where(plan, "contacts", "fresh"), name + " needs the same graph in every round");
+    const auto differs = [&](const Cohort& other) {
+      return other.strategy->name() != name || other.sizes != std::set{*cohort.sizes.begin()};
+    };
+    if (std::ranges::any_of(cohorts, differs))
+      throw InputError(where(plan, "devices"),
+                       name + " works on the whole graph, so all devices must use it, at one size");
+    if (!schedule.links)
+      throw InputError(where(plan, "contacts"),
+                       name + " needs permanent links, such as ring, regular or edge-list");
+    if (strategy.needs_fixed_graph && schedule.links_change)
+      throw InputError(where(plan, "contacts", "fresh"),
+                       name + " needs the same graph in every round");
   }
-  if (plan.devices_by_strategy.contains("fl-client") != plan.devices_by_strategy.contains("fl-server")) {
-    log_warning(where(plan, "devices").say("fl-client and fl-server do nothing without each other"));
+  if (plan.devices_by_strategy.contains("fl-client") !=
+      plan.devices_by_strategy.contains("fl-server")) {
+    log_warning(
+        where(plan, "devices").say("fl-client and fl-server do nothing without each other"));
   }
 }
 
@@ -100,7 +126,7 @@ void check_strategies(Plan& plan, const std::vector<Cohort>& cohorts) {
     const Location& place = cohort.strategy->settings.resolved().where;
     if (std::ranges::count(plan.strategy_names, name) == 0) plan.strategy_names.push_back(name);
     check_needs(plan, cohort);
-if (strategy.check) {
+    if (strategy.check) {
       strategy.check(cohort.strategy->settings, {cohort.devices, &plan.problem.architecture});
     }
     if (cohort.sets_epochs && strategy.is_evaluated && !strategy.uses_epochs) {
@@ -110,7 +136,9 @@ if (strategy.check) {
       log_warning(place.say(name + " devices decline peers whose size is not their own"));
     }
     if (!strategy.make_server) continue;
-    if (cohort.sizes.size() > 1 && !strategy.needs_sub_models) { throw InputError(where(plan, "devices", "size"), name + " needs clients of one size; heterofl takes several");
+    if (cohort.sizes.size() > 1 && !strategy.needs_sub_models) {
+      throw InputError(where(plan, "devices", "size"),
+                       name + " needs clients of one size; heterofl takes several");
     }
     if (federated != nullptr) {
       throw InputError(place, text("a run has one server, but its devices use both {} and {}",
@@ -128,22 +156,29 @@ void choose_evaluated(Plan& plan, const ContactSchedule& schedule) {
     if (!plan.devices->strategy(id).maker->is_evaluated || plan.faulty.contains(id)) continue;
     const Labels goal = plan.devices->setup(id).goal;
     if (const int user = plan.devices->user(id); user >= 0) {
-      if (std::ranges::none_of(test.by_user[user], [&](ExampleId example) { return std::ranges::binary_search(goal, test.labels[example]); })) {
+      if (std::ranges::none_of(test.by_user[user], [&](ExampleId example) {
+            return std::ranges::binary_search(goal, test.labels[example]);
+          })) {
         log_warning("some users have no test examples of their goal, and are not evaluated");
         continue;
       }
-    } else if (std::ranges::all_of(goal, [&](Label label) { return test.by_label[label].empty(); })) {
-      throw InputError(where(plan, "devices", "goal"), text("device {} has no goal label with test examples to be scored on", id));
+    } else if (std::ranges::all_of(goal,
+                                   [&](Label label) { return test.by_label[label].empty(); })) {
+      throw InputError(where(plan, "devices", "goal"),
+                       text("device {} has no goal label with test examples to be scored on", id));
     }
     plan.evaluated.push_back(id);
     sizes.insert(plan.devices->size(id));
     grows = grows || plan.devices->strategy(id).maker->grows;
   }
   const bool comparable = sizes.size() == 1 && !grows && !plan.has_server();
-  if (plan.measure_consensus == true && !comparable) throw InputError(where(plan, "evaluate", "consensus"), "evaluate.consensus needs devices of one size, and no server");
+  if (plan.measure_consensus == true && !comparable)
+    throw InputError(where(plan, "evaluate", "consensus"),
+                     "evaluate.consensus needs devices of one size, and no server");
   if (!plan.measure_consensus) plan.measure_consensus = comparable && schedule.links;
   if (plan.has_server()) plan.evaluated.push_back(plan.server_id());
-  if (plan.evaluated.empty()) log_warning("no device is evaluated, so the accuracy columns will be empty");
+  if (plan.evaluated.empty())
+    log_warning("no device is evaluated, so the accuracy columns will be empty");
 }
 
 bool takes_time(const Plan& plan) {
@@ -152,11 +187,14 @@ bool takes_time(const Plan& plan) {
   };
   if (plan.network.latency > 0 || std::isfinite(plan.network.bandwidth)) return true;
   if (plan.has_server()) {
-  const Settings& strategy = plan.devices->strategy(plan.clients.front()).settings;
-  if (limits(plan.server_capacity) || (strategy.has("period") && strategy.time("period") > 0)) return true;
-}
+    const Settings& strategy = plan.devices->strategy(plan.clients.front()).settings;
+    if (limits(plan.server_capacity) || (strategy.has("period") && strategy.time("period") > 0))
+      return true;
+  }
   for (DeviceId id = 0; id < plan.devices->count(); ++id) {
-    if (plan.devices->step_time(id) > 0 || std::isfinite(plan.devices->speed(id)) || limits(plan.devices->capacity(id))) return true;
+    if (plan.devices->step_time(id) > 0 || std::isfinite(plan.devices->speed(id)) ||
+        limits(plan.devices->capacity(id)))
+      return true;
   }
   return false;
 }
@@ -195,11 +233,12 @@ void check_ending(const Plan& plan, bool has_rounds) {
 
 void settle_consistency(Plan& plan) {
   const std::vector<Cohort> cohorts = find_cohorts(plan);
-check_strategies(plan, cohorts);
-const ContactSchedule schedule = plan.open_contacts();
-if (plan.availability.open) plan.availability.open(plan.problem.seed, plan.devices->count(), *plan.contacts);
-check_pace(plan, cohorts, schedule);
-choose_evaluated(plan, schedule);
+  check_strategies(plan, cohorts);
+  const ContactSchedule schedule = plan.open_contacts();
+  if (plan.availability.open)
+    plan.availability.open(plan.problem.seed, plan.devices->count(), *plan.contacts);
+  check_pace(plan, cohorts, schedule);
+  choose_evaluated(plan, schedule);
   if (plan.stop_time == kNever) plan.stop_time = schedule.end;
   const Location contacts = where(plan, "contacts");
   const bool all_clients = std::ssize(plan.clients) == plan.devices->count();
@@ -207,8 +246,10 @@ choose_evaluated(plan, schedule);
     log_warning(contacts.say(plan.strategy_names.front() +
                              " clients always reach their server, so these contacts are not used"));
   } else if (plan.has_server() && !all_clients && schedule.links) {
-throw InputError(contacts, "both a server and permanent links would make rounds; give all devices the federated strategy, or none");
-} else if (plan.has_server() && !all_clients && !schedule.next) {
+    throw InputError(contacts,
+                     "both a server and permanent links would make rounds; give all devices the "
+                     "federated strategy, or none");
+  } else if (plan.has_server() && !all_clients && !schedule.next) {
     log_warning(
         contacts.say("the hub is the server, so devices that are not its clients meet nobody"));
   }

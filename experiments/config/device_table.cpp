@@ -29,44 +29,50 @@ Node overlaid(const Node& base, const Node& changes) {
 Schema device_group_schema(int largest_size) {
   using enum Type;
   const std::string largest = std::to_string(largest_size);
-  return {{"count",
-           kInteger,
-           kUnset,
-           "Devices in the group; by default, the rest of the trace's.",
-           {.min = 1, .max = kMaxDevices}},
-          {"strategy", kStructure, kUnset, "Replaces the config's strategy."},
-          {"train", kStructure, kUnset, "Keys that replace those of the config's train."},
-          {"partition", kStructure, kUnset, "Replaces data.partition."},
-          {"goal", kStructure, "all",
-           "The labels that it wants and is scored on: all, own, a list, or {own_plus: N}."},
-          {"size",
-           kInteger,
-           largest,
-           "Its model's width level.",
-           {.min = 1, .max = 1.0 * largest_size}},
-          {"power",
-           kInteger,
-           largest,
-           "The largest size that it trains for another; 0 is none.",
-           {.max = 1.0 * largest_size}},
-          {"max_bits",
-           kInteger,
-           "64",
-           "The most bits a number that it accepts.",
-           {.min = 1, .max = 64}},
-          {"step_time", kTime, "0", "The virtual time of one gradient step."},
-          {"speed", kCompute, "unlimited", "A step also takes its FLOPs over this.", kPositive, {"unlimited"}},
-{"uplink", kRate, "unlimited", "Shared by all that it sends.", kPositive, {"unlimited"}},
-          {"downlink",
-           kRate,
-           "unlimited",
-           "Shared by all that it receives.",
-           kPositive,
-           {"unlimited"}},
-{"compute_watts", kPower, "0", "What it draws while it computes."},
-{"send_energy", kEnergy, "0", "For each byte that it sends."},
-{"receive_energy", kEnergy, "0", "For each byte that it receives."},
-{"battery", kEnergy, "unlimited", "Once this is spent, it is offline for good.", kPositive, {"unlimited"}}};
+  return {
+      {"count",
+       kInteger,
+       kUnset,
+       "Devices in the group; by default, the rest of the trace's.",
+       {.min = 1, .max = kMaxDevices}},
+      {"strategy", kStructure, kUnset, "Replaces the config's strategy."},
+      {"train", kStructure, kUnset, "Keys that replace those of the config's train."},
+      {"partition", kStructure, kUnset, "Replaces data.partition."},
+      {"goal", kStructure, "all",
+       "The labels that it wants and is scored on: all, own, a list, or {own_plus: N}."},
+      {"size",
+       kInteger,
+       largest,
+       "Its model's width level.",
+       {.min = 1, .max = 1.0 * largest_size}},
+      {"power",
+       kInteger,
+       largest,
+       "The largest size that it trains for another; 0 is none.",
+       {.max = 1.0 * largest_size}},
+      {"max_bits",
+       kInteger,
+       "64",
+       "The most bits a number that it accepts.",
+       {.min = 1, .max = 64}},
+      {"step_time", kTime, "0", "The virtual time of one gradient step."},
+      {"speed",
+       kCompute,
+       "unlimited",
+       "A step also takes its FLOPs over this.",
+       kPositive,
+       {"unlimited"}},
+      {"uplink", kRate, "unlimited", "Shared by all that it sends.", kPositive, {"unlimited"}},
+      {"downlink", kRate, "unlimited", "Shared by all that it receives.", kPositive, {"unlimited"}},
+      {"compute_watts", kPower, "0", "What it draws while it computes."},
+      {"send_energy", kEnergy, "0", "For each byte that it sends."},
+      {"receive_energy", kEnergy, "0", "For each byte that it receives."},
+      {"battery",
+       kEnergy,
+       "unlimited",
+       "Once this is spent, it is offline for good.",
+       kPositive,
+       {"unlimited"}}};
 }
 
 SharedChoices read_shared_choices(Settings& settings, const Catalog& catalog) {
@@ -132,7 +138,7 @@ DeviceTable::Group DeviceTable::read_group(Settings& settings, int count) {
     Spread spread(settings.node(name), *std::ranges::find(schema, name, &Parameter::name),
                   settings.path(name));
     settings.resolve(name, spread.resolved());
-spread.check_file(count_, count, inputs_);
+    spread.check_file(count_, count, inputs_);
     return spread;
   };
   group.size = read("size");
@@ -141,14 +147,16 @@ spread.check_file(count_, count, inputs_);
   group.step_time = read("step_time");
   group.uplink = read("uplink");
   group.downlink = read("downlink");
-group.speed = read("speed");
-group.compute_watts = read("compute_watts");
-group.send_energy = read("send_energy");
-group.receive_energy = read("receive_energy");
-group.battery = read("battery");
-const bool spends = !settings.is("compute_watts", "0") || !settings.is("send_energy", "0") || !settings.is("receive_energy", "0");
-if (!spends && !settings.is("battery", "unlimited")) settings.fail("battery", "needs compute_watts, send_energy or receive_energy to drain it");
-counts_energy_ = counts_energy_ || spends;
+  group.speed = read("speed");
+  group.compute_watts = read("compute_watts");
+  group.send_energy = read("send_energy");
+  group.receive_energy = read("receive_energy");
+  group.battery = read("battery");
+  const bool spends = !settings.is("compute_watts", "0") || !settings.is("send_energy", "0") ||
+                      !settings.is("receive_energy", "0");
+  if (!spends && !settings.is("battery", "unlimited"))
+    settings.fail("battery", "needs compute_watts, send_energy or receive_energy to drain it");
+  counts_energy_ = counts_energy_ || spends;
   return group;
 }
 
@@ -168,7 +176,8 @@ void DeviceTable::read_choices(Settings& settings, Group& group) {
   group.strategy.options =
       read("strategy", around_.strategy, [&](const Node& option, const std::string& path) {
         group.strategy.values.push_back(catalog.strategies.choose(option, path));
-group.choices.push_back(read_shared_choices(group.strategy.values.back().settings, catalog));
+        group.choices.push_back(
+            read_shared_choices(group.strategy.values.back().settings, catalog));
         return group.strategy.values.back().settings.resolved();
       });
   group.train.options =
@@ -205,7 +214,8 @@ void DeviceTable::make_partitions() {
   }
   for (SharedPartition& partition : partitions_) {
     partition.examples = (*partition.chosen.maker)(
-        partition.chosen.settings, {around_.data, std::max(partition.members, 1), around_.seed, count_, around_.districts, &inputs_});
+        partition.chosen.settings, {around_.data, std::max(partition.members, 1), around_.seed,
+                                    count_, around_.districts, &inputs_});
   }
 }
 
@@ -226,11 +236,14 @@ NodeCapacity DeviceTable::capacity(DeviceId id) const {
 }
 
 EnergyRates DeviceTable::energy(DeviceId id) const {
-  return {number(id, &Group::compute_watts), number(id, &Group::send_energy), number(id, &Group::receive_energy), number(id, &Group::battery)};
+  return {number(id, &Group::compute_watts), number(id, &Group::send_energy),
+          number(id, &Group::receive_energy), number(id, &Group::battery)};
 }
 
 int DeviceTable::user(DeviceId id) const {
-  const bool has_own_tests = !around_.data->test.by_user.empty() && partitions_[group_of(id).partition.at(member(id))].chosen.name() == "natural";
+  const bool has_own_tests =
+      !around_.data->test.by_user.empty() &&
+      partitions_[group_of(id).partition.at(member(id))].chosen.name() == "natural";
   return has_own_tests ? place_in_partition_[id] : -1;
 }
 
@@ -243,19 +256,23 @@ DeviceSetup DeviceTable::setup(DeviceId id) const {
                   .power = static_cast<int>(number(id, &Group::power)),
                   .max_bits = static_cast<int>(number(id, &Group::max_bits)),
                   .step_time = step_time(id),
-                  .label_counts = std::vector<std::int64_t>(around_.data->classes), .speed = speed(id)};
+                  .label_counts = std::vector<std::int64_t>(around_.data->classes),
+                  .speed = speed(id)};
   for (const ExampleId example : examples(id)) {
     ++profile.label_counts[around_.data->train.labels[example]];
   }
-  profile.batch = train(id).batch_size == kFullBatch ? profile.examples() : std::min(train(id).batch_size, profile.examples());
-Labels goal = group_of(id)
+  profile.batch = train(id).batch_size == kFullBatch
+                      ? profile.examples()
+                      : std::min(train(id).batch_size, profile.examples());
+  Labels goal = group_of(id)
                     .goal.at(member(id))
                     .labels(profile.label_counts, random_key(around_.seed, "goal labels", id));
   return {.id = id,
           .profile = std::move(profile),
           .train = train(id),
           .goal = std::move(goal),
-          .settings = &strategy(id).settings, .choices = &choices(id)};
+          .settings = &strategy(id).settings,
+          .choices = &choices(id)};
 }
 
 }  // namespace starling

@@ -6,11 +6,11 @@
 #include <vector>
 
 #include "devices/device_setup.h"
+#include "devices/runtime/energy_meter.h"
 #include "experiments/catalog.h"
 #include "experiments/config/goal.h"
 #include "experiments/config/per_device.h"
 #include "sim/network/flows.h"
-#include "devices/runtime/energy_meter.h"
 
 namespace starling {
 
@@ -30,7 +30,7 @@ class DeviceTable {
     int largest_size = 0;
     std::uint64_t seed = 0;
     std::optional<int> devices_in_trace;
-int districts = 0;
+    int districts = 0;
     Node strategy;
     Node train;  ///< As written, since its defaults depend on each group's optimizer.
     Node partition;
@@ -46,14 +46,16 @@ int districts = 0;
   int size(DeviceId id) const { return static_cast<int>(number(id, &Group::size)); }
   Time step_time(DeviceId id) const { return static_cast<Time>(number(id, &Group::step_time)); }
   NodeCapacity capacity(DeviceId id) const;
-const SharedChoices& choices(DeviceId id) const { return group_of(id).choices[group_of(id).strategy.options.pick(member(id))]; }
-double speed(DeviceId id) const { return number(id, &Group::speed); }
-EnergyRates energy(DeviceId id) const;
-bool counts_energy() const { return counts_energy_; }
-/// The data's user that it is, or -1.
-int user(DeviceId id) const;
-/// The SHA-256 of each file that it read, by path.
-const std::map<std::string, std::string>& inputs() const { return inputs_; }
+  const SharedChoices& choices(DeviceId id) const {
+    return group_of(id).choices[group_of(id).strategy.options.pick(member(id))];
+  }
+  double speed(DeviceId id) const { return number(id, &Group::speed); }
+  EnergyRates energy(DeviceId id) const;
+  bool counts_energy() const { return counts_energy_; }
+  /// The data's user that it is, or -1.
+  int user(DeviceId id) const;
+  /// The SHA-256 of each file that it read, by path.
+  const std::map<std::string, std::string>& inputs() const { return inputs_; }
   ExampleIds examples(DeviceId id) const;
   /// All of it but the services.
   DeviceSetup setup(DeviceId id) const;
@@ -75,8 +77,8 @@ const std::map<std::string, std::string>& inputs() const { return inputs_; }
     Varied<std::size_t> partition;
     Varied<Goal> goal;
     std::vector<SharedChoices> choices;  ///< One for each strategy.
-Spread size, power, max_bits, step_time, speed, uplink, downlink;
-Spread compute_watts, send_energy, receive_energy, battery;
+    Spread size, power, max_bits, step_time, speed, uplink, downlink;
+    Spread compute_watts, send_energy, receive_energy, battery;
   };
 
   /// Devices with equal partition settings share one split, whatever their groups.
@@ -101,8 +103,8 @@ Spread compute_watts, send_energy, receive_energy, battery;
   Surroundings around_;
   int count_ = 0;
   Node resolved_;
-bool counts_energy_ = false;
-std::map<std::string, std::string> inputs_;
+  bool counts_energy_ = false;
+  std::map<std::string, std::string> inputs_;
   std::vector<Group> groups_;
   std::vector<SharedPartition> partitions_;
   std::vector<int> place_in_partition_;

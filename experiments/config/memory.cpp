@@ -17,27 +17,28 @@ constexpr double kActiveDevice = 2048;
 constexpr double kModelsInAnOp = 8;
 
 double model_bytes(const Plan& plan, int size) {
-  return static_cast<double>(plan.problem.architecture.at(size).count) * plan.compute.number_bits() /
-         8;
+  return static_cast<double>(plan.problem.architecture.at(size).count) *
+         plan.compute.number_bits() / 8;
 }
 
 }  // namespace
 
 MemoryBudget budget_memory(const Plan& plan, int threads, bool dry_run) {
   const double largest = model_bytes(plan, plan.problem.architecture.largest_size());
-double resident = 0;
-double needed = kProgram + static_cast<double>(plan.problem.data->bytes());
-for (DeviceId id = 0; id < plan.devices->count(); ++id) {
-  const Strategy& strategy = *plan.devices->strategy(id).maker;
-  const std::optional<Compression>& uplink = plan.devices->choices(id).uplink;
-  int vectors = strategy.kept_vectors + (uplink && uplink->error_feedback ? 1 : 0);
-  if (strategy.is_evaluated) vectors += 1 + plan.devices->train(id).rule.state_vectors();
-  needed += strategy.is_evaluated ? kActiveDevice : kIdleDevice;
-  if (vectors > 0 && !dry_run) resident += vectors * (strategy.grows ? largest : model_bytes(plan, plan.devices->size(id)));
-}
-if (!dry_run) needed += resident + (threads * kModelsInAnOp * largest);
+  double resident = 0;
+  double needed = kProgram + static_cast<double>(plan.problem.data->bytes());
+  for (DeviceId id = 0; id < plan.devices->count(); ++id) {
+    const Strategy& strategy = *plan.devices->strategy(id).maker;
+    const std::optional<Compression>& uplink = plan.devices->choices(id).uplink;
+    int vectors = strategy.kept_vectors + (uplink && uplink->error_feedback ? 1 : 0);
+    if (strategy.is_evaluated) vectors += 1 + plan.devices->train(id).rule.state_vectors();
+    needed += strategy.is_evaluated ? kActiveDevice : kIdleDevice;
+    if (vectors > 0 && !dry_run)
+      resident += vectors * (strategy.grows ? largest : model_bytes(plan, plan.devices->size(id)));
+  }
+  if (!dry_run) needed += resident + (threads * kModelsInAnOp * largest);
 
-const double limit = plan.memory_limit.value_or(machine_memory());
+  const double limit = plan.memory_limit.value_or(machine_memory());
   if (needed > limit) {
     throw InputError(
         plan.resolved.find("devices")->where,
@@ -46,7 +47,9 @@ const double limit = plan.memory_limit.value_or(machine_memory());
              bytes_text(needed), plan.memory_limit ? "runtime.memory_limit is" : "this machine has",
              bytes_text(limit)));
   }
-  return {needed, resident, static_cast<std::int64_t>(std::min(std::max(kMostLookAhead, 2 * threads * largest), (limit - needed) / 2))};
+  return {needed, resident,
+          static_cast<std::int64_t>(
+              std::min(std::max(kMostLookAhead, 2 * threads * largest), (limit - needed) / 2))};
 }
 
 }  // namespace starling

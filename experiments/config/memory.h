@@ -8,8 +8,8 @@ namespace starling {
 
 struct MemoryBudget {
   double needed = 0;            ///< An estimate for the whole process, look-ahead left out.
-  double resident = 0;  ///< The part of that which is the devices' state.
-std::int64_t look_ahead = 0;  ///< What threads may hold by working ahead.
+  double resident = 0;          ///< The part of that which is the devices' state.
+  std::int64_t look_ahead = 0;  ///< What threads may hold by working ahead.
 };
 
 /// Throws an InputError if the run does not fit in runtime.memory_limit or in the machine.

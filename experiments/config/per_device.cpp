@@ -4,9 +4,9 @@
 #include <cmath>
 #include <utility>
 
-#include "sim/text/strings.h"
 #include "sim/text/headed_table.h"
 #include "sim/text/input_file.h"
+#include "sim/text/strings.h"
 
 namespace starling {
 
@@ -38,10 +38,10 @@ std::size_t Options::pick(const Member& member) const {
 Spread::Spread(const Node& given, const Parameter& parameter, const std::string& path)
     : parameter_(parameter), resolved_(given) {
   if (given.find("file") != nullptr) {
-read_file(given, path);
-return;
-}
-if (given.is_map() && given.find("cycle") == nullptr && given.find("choice") == nullptr) {
+    read_file(given, path);
+    return;
+  }
+  if (given.is_map() && given.find("cycle") == nullptr && given.find("choice") == nullptr) {
     if (given.items.size() != 1) {
       throw InputError(given.where, path + " must have one key, such as cycle or uniform");
     }
@@ -85,29 +85,40 @@ void Spread::read_distribution(const Node& law, const std::string& path) {
 }
 
 void Spread::read_file(const Node& given, const std::string& path) {
-  const Settings settings(given, {{"file", Type::kPath, kRequired}, {"column", Type::kText, parameter_.name}, {"unit", Type::kText, kUnset}}, path);
+  const Settings settings(given,
+                          {{"file", Type::kPath, kRequired},
+                           {"column", Type::kText, parameter_.name},
+                           {"unit", Type::kText, kUnset}},
+                          path);
   resolved_ = settings.resolved();
   const InputFile file(settings, "file");
   file_hash_ = file.sha256;
   HeadedTable table(file.content, file.path, {settings.text("column")});
   const std::size_t column = *table.find(settings.text("column"));
   std::optional<std::size_t> ids;
-  for (const char* name : {"id", "client", "device_id", "device"}) ids = table.find(name) ? table.find(name) : ids;
+  for (const char* name : {"id", "client", "device_id", "device"})
+    ids = table.find(name) ? table.find(name) : ids;
   rows_have_ids_ = ids.has_value();
   while (table.next()) {
     const std::optional<long double> number = table.number(column);
-    const Node value = Node::scalar(number ? text("{}{}", static_cast<double>(*number), settings.text("unit")) : table.cell(column), table.where());
+    const Node value =
+        Node::scalar(number ? text("{}{}", static_cast<double>(*number), settings.text("unit"))
+                            : table.cell(column),
+                     table.where());
     const std::int64_t row = ids ? table.index(*ids, kMaxDevices) : std::ssize(rows_);
-    if (!rows_.emplace(row, read_number(parameter_, value, settings.text("column"))).second) throw InputError(table.where(), text("device {} has a second row", row));
+    if (!rows_.emplace(row, read_number(parameter_, value, settings.text("column"))).second)
+      throw InputError(table.where(), text("device {} has a second row", row));
   }
 }
 
-void Spread::check_file(DeviceId first, int count, std::map<std::string, std::string>& inputs) const {
+void Spread::check_file(DeviceId first, int count,
+                        std::map<std::string, std::string>& inputs) const {
   if (file_hash_.empty()) return;
   const std::string& path = resolved_.find("file")->text;
   inputs[path] = file_hash_;
   for (int place = 0; place < count; ++place) {
-    if (!rows_.contains(rows_have_ids_ ? first + place : place)) throw InputError({path}, text("it has no row for device {}", first + place));
+    if (!rows_.contains(rows_have_ids_ ? first + place : place))
+      throw InputError({path}, text("it has no row for device {}", first + place));
   }
 }
 

@@ -6,9 +6,9 @@
 #include <string>
 #include <vector>
 
+#include <map>
 #include "sim/random.h"
 #include "sim/settings/parameter.h"
-#include <map>
 
 namespace starling {
 
@@ -46,20 +46,20 @@ class Spread {
   Spread(const Node& given, const Parameter& parameter, const std::string& path);
 
   double at(const Member& member) const;
-/// Refuses a file that lacks one of the group's devices, and enters its hash in `inputs`.
-void check_file(DeviceId first, int count, std::map<std::string, std::string>& inputs) const;
+  /// Refuses a file that lacks one of the group's devices, and enters its hash in `inputs`.
+  void check_file(DeviceId first, int count, std::map<std::string, std::string>& inputs) const;
   const Node& resolved() const { return resolved_; }
 
  private:
   void read_distribution(const Node& law, const std::string& path);
-void read_file(const Node& given, const std::string& path);
+  void read_file(const Node& given, const std::string& path);
   double draw(Random& random) const;
 
   Parameter parameter_;
   Node resolved_;
   Options options_;
   std::string law_;
-  std::vector<double> values_;  ///< The options, or the distribution's two parameters.
+  std::vector<double> values_;           ///< The options, or the distribution's two parameters.
   std::map<std::int64_t, double> rows_;  ///< A file's values, by device or else by row.
   bool rows_have_ids_ = false;
   std::string file_hash_;

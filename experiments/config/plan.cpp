@@ -5,9 +5,9 @@
 
 #include "experiments/config/consistency.h"
 #include "experiments/config/schemas.h"
+#include "experiments/config/sections.h"
 #include "sim/text/files.h"
 #include "sim/text/strings.h"
-#include "experiments/config/sections.h"
 
 namespace starling {
 namespace {
@@ -31,7 +31,9 @@ std::string fingerprint_of(const Plan& plan, const std::string& plugins) {
   for (const char* key : {"name", "runtime", "output"}) decisive.erase(key);
   for (const char* key : {"path", "test_path"}) decisive.find("data")->erase(key);
   replace_paths_by_hashes(decisive, plan.inputs);
-  return sha256(text("{} {} {}", to_flow_yaml(decisive), plan.resolved.find("runtime")->find("dtype")->text, plan.problem.data->digest + plugins));
+  return sha256(text("{} {} {}", to_flow_yaml(decisive),
+                     plan.resolved.find("runtime")->find("dtype")->text,
+                     plan.problem.data->digest + plugins));
 }
 
 }  // namespace
@@ -56,23 +58,23 @@ Plan Planner::plan(const Node& config) {
   read_schedule(top, plan);
   read_runtime(top, plan);
   if (top.has("strategy")) {
-  Settings strategy = catalog_->strategies.choose(top.node("strategy"), "strategy").settings;
-  read_shared_choices(strategy, *catalog_);
-  top.resolve("strategy", strategy.resolved());
-}
-Settings train(top.node("train"), train_schema(), "train");
+    Settings strategy = catalog_->strategies.choose(top.node("strategy"), "strategy").settings;
+    read_shared_choices(strategy, *catalog_);
+    top.resolve("strategy", strategy.resolved());
+  }
+  Settings train(top.node("train"), train_schema(), "train");
   read_train(train, catalog_->optimizers, catalog_->schedules);
 
   try {
-read_contacts(top, plan);
-read_problem(top, plan);
-} catch (const std::bad_alloc&) {
-throw InputError({config.where.source}, "its input files do not fit in memory");
-}
-read_devices(top, plan);
-read_faults(top, plan);
-read_label_groups(top, plan);
-fit_runtime_to_data(top, plan);
+    read_contacts(top, plan);
+    read_problem(top, plan);
+  } catch (const std::bad_alloc&) {
+    throw InputError({config.where.source}, "its input files do not fit in memory");
+  }
+  read_devices(top, plan);
+  read_faults(top, plan);
+  read_label_groups(top, plan);
+  fit_runtime_to_data(top, plan);
   top.resolve("train", train.resolved());
   plan.resolved = top.resolved();
   settle_consistency(plan);
@@ -89,14 +91,14 @@ void Planner::read_contacts(Settings& top, Plan& plan) {
   plan.inputs.merge(contacts->inputs());
 
   if (top.has("availability")) {
-  const auto churn = catalog_->availability.choose(top.node("availability"), "availability");
-  top.resolve("availability", churn.settings.resolved());
-  plan.availability = (*churn.maker)(churn.settings);
-  plan.crash_chance = churn.settings.number("crash");
-  plan.inputs.merge(plan.availability.inputs);
-}
+    const auto churn = catalog_->availability.choose(top.node("availability"), "availability");
+    top.resolve("availability", churn.settings.resolved());
+    plan.availability = (*churn.maker)(churn.settings);
+    plan.crash_chance = churn.settings.number("crash");
+    plan.inputs.merge(plan.availability.inputs);
+  }
 
-using enum MeetingRules::WhenBusy;
+  using enum MeetingRules::WhenBusy;
   plan.meeting_rules.hold_whole_contact = chosen.settings.is("hold", "contact");
   if (chosen.settings.is("when_busy", "skip")) plan.meeting_rules.when_busy = kSkip;
   if (chosen.settings.is("when_busy", "parallel")) plan.meeting_rules.when_busy = kParallel;
@@ -105,11 +107,13 @@ using enum MeetingRules::WhenBusy;
 void Planner::read_data(Settings& top, Plan& plan) {
   Node given = top.node("data");
   if (const Node* format = given.find("format")) {
-    if (given.find("name") != nullptr) throw InputError(format->where, "data takes a name or a format, not both");
+    if (given.find("name") != nullptr)
+      throw InputError(format->where, "data takes a name or a format, not both");
     given.find("format")->key = "name";
   }
   auto data = catalog_->datasets.choose(named_by_default(given, "fashion-mnist"), "data");
-  const auto partition = catalog_->partitions.choose(data.settings.node("partition"), "data.partition");
+  const auto partition =
+      catalog_->partitions.choose(data.settings.node("partition"), "data.partition");
   data.settings.resolve("partition", partition.settings.resolved());
   top.resolve("data", data.settings.resolved());
 
@@ -129,9 +133,12 @@ void Planner::read_problem(Settings& top, Plan& plan) {
   auto model = catalog_->models.choose(named_by_default(top.node("model"), "2nn"), "model");
   read_data(top, plan);
   const Dataset& data = *plan.problem.data;
-  const std::string key = text("{} {} {} {} {}", to_flow_yaml(model.settings.resolved()), data.shape.channels, data.shape.height, data.shape.width, data.classes);
+  const std::string key =
+      text("{} {} {} {} {}", to_flow_yaml(model.settings.resolved()), data.shape.channels,
+           data.shape.height, data.shape.width, data.classes);
   try {
-    if (!architectures_.contains(key)) architectures_[key] = (*model.maker)(model.settings, data.shape, data.classes);
+    if (!architectures_.contains(key))
+      architectures_[key] = (*model.maker)(model.settings, data.shape, data.classes);
   } catch (const std::invalid_argument& error) {
     top.fail("model", text("does not suit this data: {}", error.what()));
   }
@@ -141,29 +148,34 @@ void Planner::read_problem(Settings& top, Plan& plan) {
 }
 
 void Planner::read_devices(Settings& top, Plan& plan) const {
-const bool is_natural = top.node("data").find("partition")->find("kind")->is("natural") && !plan.problem.data->users.empty();
-plan.devices = std::make_shared<const DeviceTable>(
+  const bool is_natural = top.node("data").find("partition")->find("kind")->is("natural") &&
+                          !plan.problem.data->users.empty();
+  plan.devices = std::make_shared<const DeviceTable>(
       top.node("devices"),
-      DeviceTable::Surroundings{.catalog = catalog_,
-                                .data = plan.problem.data.get(),
-                                .largest_size = plan.problem.architecture.largest_size(),
-                                .seed = plan.problem.seed,
-                                .devices_in_trace = is_natural ? static_cast<int>(plan.problem.data->users.size()) : plan.contacts->devices(), .districts = plan.contacts->districts(),
-                                .strategy = top.node("strategy"),
-                                .train = top.node("train"),
-                                .partition = *top.node("data").find("partition")});
+      DeviceTable::Surroundings{
+          .catalog = catalog_,
+          .data = plan.problem.data.get(),
+          .largest_size = plan.problem.architecture.largest_size(),
+          .seed = plan.problem.seed,
+          .devices_in_trace = is_natural ? static_cast<int>(plan.problem.data->users.size())
+                                         : plan.contacts->devices(),
+          .districts = plan.contacts->districts(),
+          .strategy = top.node("strategy"),
+          .train = top.node("train"),
+          .partition = *top.node("data").find("partition")});
   Node resolved = plan.devices->resolved();
   resolved.where = top.node("devices").where;
   top.resolve("devices", std::move(resolved));
   plan.inputs.insert(plan.devices->inputs().begin(), plan.devices->inputs().end());
-plan.problem.examples_of = [devices = plan.devices](DeviceId id) {
-  if (id < devices->count()) return devices->examples(id);
-  ExampleIds pooled;
-  for (DeviceId each = 0; each < id; ++each) {
-    if (devices->strategy(each).maker->pools_data) std::ranges::copy(devices->examples(each), std::back_inserter(pooled));
-  }
-  return pooled;
-};
+  plan.problem.examples_of = [devices = plan.devices](DeviceId id) {
+    if (id < devices->count()) return devices->examples(id);
+    ExampleIds pooled;
+    for (DeviceId each = 0; each < id; ++each) {
+      if (devices->strategy(each).maker->pools_data)
+        std::ranges::copy(devices->examples(each), std::back_inserter(pooled));
+    }
+    return pooled;
+  };
 }
 
 }  // namespace starling

@@ -7,14 +7,14 @@
 #include <string>
 #include <vector>
 
+#include <algorithm>
+#include <set>
 #include "devices/meeting_rules.h"
+#include "devices/runtime/services.h"
 #include "experiments/catalog.h"
 #include "experiments/config/device_table.h"
 #include "models/problem.h"
 #include "sim/network/network.h"
-#include <algorithm>
-#include <set>
-#include "devices/runtime/services.h"
 
 namespace starling {
 
@@ -30,39 +30,39 @@ struct Plan {
   std::vector<std::string> strategy_names;
   std::vector<DeviceId> clients;  ///< The devices of the federated strategy, if there is one.
   NodeCapacity server_capacity;
-std::map<std::string, int> devices_by_strategy;
-Pace pace = Pace::kContacts;
-bool has_broadcasts = false;
-std::optional<Pretraining> pretraining;
-Fault fault;
-std::set<DeviceId> faulty;
-std::vector<DeviceId> evaluated;  ///< In order.
+  std::map<std::string, int> devices_by_strategy;
+  Pace pace = Pace::kContacts;
+  bool has_broadcasts = false;
+  std::optional<Pretraining> pretraining;
+  Fault fault;
+  std::set<DeviceId> faulty;
+  std::vector<DeviceId> evaluated;  ///< In order.
 
   std::shared_ptr<const ContactPlan> contacts;
   MeetingRules meeting_rules;
-AvailabilityPlan availability;
-double crash_chance = 0;
+  AvailabilityPlan availability;
+  double crash_chance = 0;
   NetworkSettings network;
   int full_bits = 32;
 
   Time evaluate_every = kNever;
   std::optional<std::int64_t> evaluate_every_rounds;
-std::vector<std::pair<std::string, Labels>> label_groups;
-std::optional<bool> measure_consensus;
+  std::vector<std::pair<std::string, Labels>> label_groups;
+  std::optional<bool> measure_consensus;
   Time stop_time = kNever;  ///< As given, or else the end of the contacts.
   std::optional<std::int64_t> stop_rounds;
   std::optional<double> stop_accuracy;
 
   ComputeSettings compute;
-std::optional<bool> batch;
+  std::optional<bool> batch;
   std::optional<int> threads;
   std::optional<double> memory_limit;
   bool write_transfers = false;
   bool write_models = false;
   bool write_unevaluated_devices = true;
-bool write_partition = false;
-std::optional<double> target_accuracy;
-Time checkpoint_every = 0;
+  bool write_partition = false;
+  std::optional<double> target_accuracy;
+  Time checkpoint_every = 0;
 
   bool has_server() const { return !clients.empty(); }
   DeviceId server_id() const { return devices->count(); }
@@ -85,12 +85,12 @@ class Planner {
   void read_problem(Settings& top, Plan& plan);
   void read_contacts(Settings& top, Plan& plan);
   void read_data(Settings& top, Plan& plan);
-void read_devices(Settings& top, Plan& plan) const;
+  void read_devices(Settings& top, Plan& plan) const;
 
   const Catalog* catalog_;
   std::map<std::string, std::shared_ptr<const Dataset>> datasets_;
   std::map<std::string, std::shared_ptr<const ContactPlan>> contacts_;
-std::map<std::string, Architecture> architectures_;
+  std::map<std::string, Architecture> architectures_;
 };
 
 }  // namespace starling

@@ -27,16 +27,23 @@ void read_output(Settings& top, Plan& plan) {
   plan.write_models = output.flag("models");
   plan.write_partition = output.flag("partition");
   plan.checkpoint_every = output.time("checkpoint_every");
-  plan.target_accuracy = output.has("target_accuracy") ? output.number("target_accuracy") : plan.stop_accuracy;
+  plan.target_accuracy =
+      output.has("target_accuracy") ? output.number("target_accuracy") : plan.stop_accuracy;
 }
 
 void read_pretraining(Settings& model, const Catalog& catalog, Plan& plan) {
   const Dataset& data = *plan.problem.data;
-  const Parameter examples{"examples", Type::kInteger, kRequired, "Give how many to draw from the training set.", {.min = 1, .max = static_cast<double>(data.train.usable().size())}};
-  Settings settings(model.node("pretrain"), Schema{examples} + train_schema(), model.path("pretrain"));
+  const Parameter examples{"examples",
+                           Type::kInteger,
+                           kRequired,
+                           "Give how many to draw from the training set.",
+                           {.min = 1, .max = static_cast<double>(data.train.usable().size())}};
+  Settings settings(model.node("pretrain"), Schema{examples} + train_schema(),
+                    model.path("pretrain"));
   Labels all(data.classes);
   std::iota(all.begin(), all.end(), 0);
-  plan.pretraining = {{kNobody, all, settings.integer("examples")}, read_train(settings, catalog.optimizers, catalog.schedules)};
+  plan.pretraining = {{kNobody, all, settings.integer("examples")},
+                      read_train(settings, catalog.optimizers, catalog.schedules)};
   model.resolve("pretrain", settings.resolved());
 }
 
@@ -64,11 +71,20 @@ void read_schedule(Settings& top, Plan& plan) {
 
 void read_runtime(Settings& top, Plan& plan) {
   const Settings runtime = read_section(top, "runtime");
-  if (!is_device_name(runtime.text("device"))) runtime.fail("device", "must be auto, cpu, cuda or cuda:N");
-  plan.compute = {.device = runtime.text("device"), .number = choice_of<ComputeSettings::Number>(runtime, "dtype", {"float32", "float64", "float16", "bfloat16"}),
-    .memory = choice_of<ComputeSettings::Memory>(runtime, "memory", {"auto", "device", "pinned", "host"}), .batched = runtime.flag("batch"), .tuned_kernels = runtime.is("kernels", "tuned"), .pack_messages = runtime.flag("pack_messages")};
+  if (!is_device_name(runtime.text("device")))
+    runtime.fail("device", "must be auto, cpu, cuda or cuda:N");
+  plan.compute = {.device = runtime.text("device"),
+                  .number = choice_of<ComputeSettings::Number>(
+                      runtime, "dtype", {"float32", "float64", "float16", "bfloat16"}),
+                  .memory = choice_of<ComputeSettings::Memory>(
+                      runtime, "memory", {"auto", "device", "pinned", "host"}),
+                  .batched = runtime.flag("batch"),
+                  .tuned_kernels = runtime.is("kernels", "tuned"),
+                  .pack_messages = runtime.flag("pack_messages")};
   if (!runtime.is("batch", "auto")) plan.batch = runtime.flag("batch");
-  if (runtime.is("batch", "false") && (runtime.is("memory", "pinned") || runtime.is("memory", "host"))) runtime.fail("memory", "moves values between batches, so runtime.batch cannot be false");
+  if (runtime.is("batch", "false") &&
+      (runtime.is("memory", "pinned") || runtime.is("memory", "host")))
+    runtime.fail("memory", "moves values between batches, so runtime.batch cannot be false");
   if (!runtime.is("threads", "auto")) plan.threads = runtime.count("threads");
   if (runtime.has("memory_limit")) plan.memory_limit = runtime.number("memory_limit");
   read_output(top, plan);
@@ -76,35 +92,50 @@ void read_runtime(Settings& top, Plan& plan) {
 
 void read_faults(Settings& top, Plan& plan) {
   const Settings faults = read_section(top, "faults");
-  plan.fault = {choice_of<Fault::Kind>(faults, "kind", {"", "flip-labels", "flip-signs", "noise"}), faults.number("scale")};
+  plan.fault = {choice_of<Fault::Kind>(faults, "kind", {"", "flip-labels", "flip-signs", "noise"}),
+                faults.number("scale")};
   const int devices = plan.devices->count();
   const auto count = static_cast<int>(std::lround(faults.number("share") * devices));
-  if (count == 0 && faults.number("share") > 0) faults.fail("share", text("of {} devices is nobody", devices));
-  for (const DeviceId id : Random(random_key(plan.problem.seed, "faults")).sample(devices, count)) plan.faulty.insert(id);
+  if (count == 0 && faults.number("share") > 0)
+    faults.fail("share", text("of {} devices is nobody", devices));
+  for (const DeviceId id : Random(random_key(plan.problem.seed, "faults")).sample(devices, count))
+    plan.faulty.insert(id);
 }
 
 void read_label_groups(const Settings& top, Plan& plan) {
   const Node* groups = top.node("evaluate").find("groups");
   if (groups == nullptr) return;
-  if (!groups->is_map()) throw InputError(groups->where, "evaluate.groups must give names to lists of labels, such as {shoes: [5, 7, 9]}");
+  if (!groups->is_map())
+    throw InputError(
+        groups->where,
+        "evaluate.groups must give names to lists of labels, such as {shoes: [5, 7, 9]}");
   for (const Node& group : groups->items) {
-    if (group.key.find_first_of("\r\n") != std::string::npos) throw InputError(group.where, "a group's name must be on one line");
-    plan.label_groups.emplace_back(group.key, read_labels(group, *plan.problem.data, "evaluate.groups." + group.key));
+    if (group.key.find_first_of("\r\n") != std::string::npos)
+      throw InputError(group.where, "a group's name must be on one line");
+    plan.label_groups.emplace_back(
+        group.key, read_labels(group, *plan.problem.data, "evaluate.groups." + group.key));
   }
 }
 
 void fit_runtime_to_data(const Settings& top, Plan& plan) {
   const Dataset& data = *plan.problem.data;
-  const std::int64_t largest = std::max<std::int64_t>({data.classes, data.train.size(), data.test.size()}) - 1;
+  const std::int64_t largest =
+      std::max<std::int64_t>({data.classes, data.train.size(), data.test.size()}) - 1;
   int needed = 8;
   while (largest >= std::int64_t{1} << static_cast<unsigned>(needed - 1)) needed *= 2;
   const Node& type = *top.node("runtime").find("int_type");
-  plan.compute.integer_bits = type.is("auto") ? needed : std::stoi(type.text.substr(std::string_view("int").size()));
+  plan.compute.integer_bits =
+      type.is("auto") ? needed : std::stoi(type.text.substr(std::string_view("int").size()));
   if (plan.compute.integer_bits < needed) {
-    throw InputError(type.where, text("runtime.int_type is {}, but labels and example indices go up to {}; use int{} or auto", type.text, largest, needed));
+    throw InputError(
+        type.where,
+        text(
+            "runtime.int_type is {}, but labels and example indices go up to {}; use int{} or auto",
+            type.text, largest, needed));
   }
   const std::string devices = top.node("output").find("devices")->text;
-  plan.write_unevaluated_devices = devices == "all" || (devices == "auto" && plan.devices->count() <= 10'000);
+  plan.write_unevaluated_devices =
+      devices == "all" || (devices == "auto" && plan.devices->count() <= 10'000);
 }
 
 void read_start(Settings& model, const Catalog& catalog, Plan& plan) {
@@ -120,7 +151,8 @@ void read_start(Settings& model, const Catalog& catalog, Plan& plan) {
   if (model.has("path")) read_file("path");
   plan.problem.init = model.is("init", "glorot") ? Init::kGlorot : Init::kTorch;
   if (!model.is("init", "glorot") && !model.is("init", "torch")) {
-    plan.problem.stored = std::make_shared<StoredWeights>(from_safetensors(read_file("init"), plan.problem.architecture, model.text("init")));
+    plan.problem.stored = std::make_shared<StoredWeights>(
+        from_safetensors(read_file("init"), plan.problem.architecture, model.text("init")));
   }
   if (model.has("pretrain")) read_pretraining(model, catalog, plan);
 }

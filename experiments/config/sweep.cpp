@@ -4,9 +4,9 @@
 #include <set>
 #include <utility>
 
+#include <map>
 #include "experiments/config/yaml_reader.h"
 #include "sim/text/strings.h"
-#include <map>
 
 namespace starling {
 namespace {
@@ -38,7 +38,8 @@ void open_as_map(Node& node, const Location& where) {
   Node map = Node::map(node.is_null() ? where : node.where);
   map.key = node.key;
   if (node.is_scalar()) {
-    const bool named_by_kind = node.key == "contacts" || node.key == "availability" || node.key == "partition";
+    const bool named_by_kind =
+        node.key == "contacts" || node.key == "availability" || node.key == "partition";
     map.set(named_by_kind ? "kind" : "name", node);
   }
   node = std::move(map);
@@ -105,17 +106,17 @@ Sweep::Sweep(Node config, const std::vector<std::string>& assignments)
     throw InputError(axes_.where, "sweep must map dotted keys to lists, as in 'seed: [0, 1, 2]'");
   }
   if (const Node* exclusions = axes_.find("exclude")) exclusions_ = *exclusions;
-axes_.erase("exclude");
-read_axes();
-for (const Node& assignment : others) assign(assignment);
-for (const std::vector<Node>& axis : entries_) {
-  for (const Node& entry : axis) {
-    for (const Node& value : entry.items) {
-      if (std::ranges::count(keys_, value.key) == 0) keys_.push_back(value.key);
+  axes_.erase("exclude");
+  read_axes();
+  for (const Node& assignment : others) assign(assignment);
+  for (const std::vector<Node>& axis : entries_) {
+    for (const Node& entry : axis) {
+      for (const Node& value : entry.items) {
+        if (std::ranges::count(keys_, value.key) == 0) keys_.push_back(value.key);
+      }
     }
   }
-}
-list_runs();
+  list_runs();
 }
 
 void Sweep::read_axes() {
@@ -123,17 +124,26 @@ void Sweep::read_axes() {
   for (const Node& axis : axes_.items) {
     const bool together = axis.key.starts_with("together");
     if (!axis.is_list() || axis.items.empty()) {
-      throw InputError(axis.where, text("sweep.{} must be a list of values; a nested key is dotted, as in 'train.lr: [0.1, 0.01]'", axis.key));
+      throw InputError(axis.where, text("sweep.{} must be a list of values; a nested key is "
+                                        "dotted, as in 'train.lr: [0.1, 0.01]'",
+                                        axis.key));
     }
     std::set<std::string> seen;
     std::vector<Node>& entries = entries_.emplace_back();
     for (const Node& value : axis.items) {
-      if (!seen.insert(to_flow_yaml(value)).second) throw InputError(value.where, text("sweep.{} lists {} twice", axis.key, to_flow_yaml(value)));
-      if (together && !value.is_map()) throw InputError(value.where, text("sweep.{} must list maps, such as {{strategy: gossip, contacts: ring}}", axis.key));
+      if (!seen.insert(to_flow_yaml(value)).second)
+        throw InputError(value.where,
+                         text("sweep.{} lists {} twice", axis.key, to_flow_yaml(value)));
+      if (together && !value.is_map())
+        throw InputError(
+            value.where,
+            text("sweep.{} must list maps, such as {{strategy: gossip, contacts: ring}}",
+                 axis.key));
       Node& entry = entries.emplace_back(together ? value : Node::map());
       if (!together) entry.set(axis.key, value);
       for (const Node& item : entry.items) {
-        if (axis_of.emplace(item.key, axis.key).first->second != axis.key) throw InputError(item.where, item.key + " is swept twice");
+        if (axis_of.emplace(item.key, axis.key).first->second != axis.key)
+          throw InputError(item.where, item.key + " is swept twice");
       }
     }
   }
@@ -145,9 +155,11 @@ void Sweep::assign(const Node& assignment) {
     std::set<std::string> seen;
     for (Node& entry : entries) {
       entry.erase(assignment.key);
-      for (const Node& value : entry.items) inside = inside || assignment.key.starts_with(value.key + ".");
+      for (const Node& value : entry.items)
+        inside = inside || assignment.key.starts_with(value.key + ".");
     }
-    std::erase_if(entries, [&](const Node& entry) { return !seen.insert(to_flow_yaml(entry)).second; });
+    std::erase_if(entries,
+                  [&](const Node& entry) { return !seen.insert(to_flow_yaml(entry)).second; });
   }
   if (inside) {
     inside_swept_values_.push_back(assignment);
@@ -155,27 +167,33 @@ void Sweep::assign(const Node& assignment) {
     set_dotted(base_, assignment.key, assignment);
   }
   // An exclusion that names this key now holds whatever the other keys are, or never.
-std::erase_if(exclusions_.items, [&](const Node& exclusion) {
-  const Node* wanted = exclusion.find(assignment.key);
-  return wanted != nullptr && (exclusion.items.size() == 1 || !is_instance_of(assignment, *wanted));
-});
-for (Node& exclusion : exclusions_.items) exclusion.erase(assignment.key);
+  std::erase_if(exclusions_.items, [&](const Node& exclusion) {
+    const Node* wanted = exclusion.find(assignment.key);
+    return wanted != nullptr &&
+           (exclusion.items.size() == 1 || !is_instance_of(assignment, *wanted));
+  });
+  for (Node& exclusion : exclusions_.items) exclusion.erase(assignment.key);
 }
 
 void Sweep::list_runs() {
   std::size_t combinations = 1;
   for (const std::vector<Node>& entries : entries_) {
     combinations *= entries.size();
-    if (combinations > kMaxRuns) throw InputError(axes_.where, text("the sweep is past the limit of {} runs", kMaxRuns));
+    if (combinations > kMaxRuns)
+      throw InputError(axes_.where, text("the sweep is past the limit of {} runs", kMaxRuns));
   }
-  if (!exclusions_.is_null() && (!exclusions_.is_list() || !std::ranges::all_of(exclusions_.items, &Node::is_map))) {
-    throw InputError(exclusions_.where, "sweep.exclude must list maps, such as {strategy: local, train.lr: 0.1}");
+  if (!exclusions_.is_null() &&
+      (!exclusions_.is_list() || !std::ranges::all_of(exclusions_.items, &Node::is_map))) {
+    throw InputError(exclusions_.where,
+                     "sweep.exclude must list maps, such as {strategy: local, train.lr: 0.1}");
   }
   std::vector<bool> is_used(exclusions_.items.size());
   for (std::size_t combination = 0; combination < combinations; ++combination) {
     Node values = Node::map();
     values.items = assignments(combination);
-    const auto matches = [&](const Node& wanted) { return values.find(wanted.key) != nullptr && is_instance_of(*values.find(wanted.key), wanted); };
+    const auto matches = [&](const Node& wanted) {
+      return values.find(wanted.key) != nullptr && is_instance_of(*values.find(wanted.key), wanted);
+    };
     bool is_excluded = false;
     for (std::size_t i = 0; i < is_used.size(); ++i) {
       if (std::ranges::all_of(exclusions_.items[i].items, matches)) is_used[i] = is_excluded = true;
@@ -183,7 +201,8 @@ void Sweep::list_runs() {
     if (!is_excluded) runs_.push_back(combination);
   }
   for (std::size_t i = 0; i < is_used.size(); ++i) {
-    if (!is_used[i]) throw InputError(exclusions_.items[i].where, "this exclusion matches no run of the sweep");
+    if (!is_used[i])
+      throw InputError(exclusions_.items[i].where, "this exclusion matches no run of the sweep");
   }
   if (runs_.empty()) throw InputError(exclusions_.where, "sweep.exclude leaves no run");
 }
@@ -201,7 +220,8 @@ std::vector<Node> Sweep::values(std::size_t run) const {
   Node given = Node::map();
   given.items = assignments(runs_.at(run));
   std::vector<Node> values;
-  for (const std::string& key : keys_) values.push_back(given.find(key) != nullptr ? *given.find(key) : Node{.key = key});
+  for (const std::string& key : keys_)
+    values.push_back(given.find(key) != nullptr ? *given.find(key) : Node{.key = key});
   return values;
 }
 
@@ -209,7 +229,8 @@ Node Sweep::config(std::size_t run) const {
   std::vector<Node> changes = assignments(runs_.at(run));
   changes.insert(changes.end(), inside_swept_values_.begin(), inside_swept_values_.end());
   // Outer keys first, or `strategy` would wipe out `strategy.exchanges`.
-  std::ranges::stable_sort(changes, {}, [](const Node& value) { return std::ranges::count(value.key, '.'); });
+  std::ranges::stable_sort(changes, {},
+                           [](const Node& value) { return std::ranges::count(value.key, '.'); });
   Node config = base_;
   for (const Node& value : changes) set_dotted(config, value.key, value);
   return config;

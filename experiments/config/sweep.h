@@ -23,23 +23,23 @@ class Sweep {
   std::size_t size() const { return runs_.size(); }
   const std::vector<std::string>& keys() const { return keys_; }
   /// The run's value for each key; null for one that its `together` entry leaves out. The last key
-/// varies fastest.
+  /// varies fastest.
   std::vector<Node> values(std::size_t run) const;
   Node config(std::size_t run) const;
 
  private:
   void assign(const Node& assignment);
   void read_axes();
-void list_runs();
-std::vector<Node> assignments(std::size_t combination) const;
+  void list_runs();
+  std::vector<Node> assignments(std::size_t combination) const;
 
   Node base_;
   Node axes_;
-Node exclusions_;
-std::vector<std::vector<Node>> entries_;  ///< For each axis, maps of the keys that it sets.
-std::vector<std::string> keys_;
+  Node exclusions_;
+  std::vector<std::vector<Node>> entries_;  ///< For each axis, maps of the keys that it sets.
+  std::vector<std::string> keys_;
   std::vector<Node> inside_swept_values_;  ///< Assignments to apply after the sweep's own.
-  std::vector<std::size_t> runs_;  ///< The combinations that are not excluded.
+  std::vector<std::size_t> runs_;          ///< The combinations that are not excluded.
 };
 
 }  // namespace starling

@@ -24,29 +24,43 @@ class SwarmImporter {
     }
     add_evaluation();
     add("sweep", "{together: [" + joined(import_strategies(source_, catalog, setting_)) + "]}");
-    return {parse_yaml(yaml_, {source_.root().where.source + ", once converted"}), source_.all_notes()};
+    return {parse_yaml(yaml_, {source_.root().where.source + ", once converted"}),
+            source_.all_notes()};
   }
 
  private:
   void add(const char* key, const std::string& value) { yaml_ += text("{}: {}\n", key, value); }
 
   void add_model_and_data() {
-    add("name", to_flow_yaml(Node::string(std::filesystem::path(source_.root().where.source).stem())));
+    add("name",
+        to_flow_yaml(Node::string(std::filesystem::path(source_.root().where.source).stem())));
     const Node& data = source_.require("dataset");
     std::string model = data.is("mnist") || data.is("fashion-mnist") ? "2nn" : "cnn";
     if (data.is("opportunity-uci")) {
       model = "deepconvlstm";
-      add("data", "{format: csv, path: opportunity, label: 250, features: [2-114], missing: previous, window: 24, stride: 12, normalize: true}");
-      source_.note(data, "the pickled OPPORTUNITY data cannot be read; point data.path at a folder of its .dat files, and check data.features");
+      add("data",
+          "{format: csv, path: opportunity, label: 250, features: [2-114], missing: previous, "
+          "window: 24, stride: 12, normalize: true}");
+      source_.note(data,
+                   "the pickled OPPORTUNITY data cannot be read; point data.path at a folder of "
+                   "its .dat files, and check data.features");
     } else {
       add("data", "{name: " + (data.is("cifar") ? "cifar-10" : to_flow_yaml(data)) + "}");
     }
     if (source_.peek("pretrain-setup") != nullptr) {
-      model += text(", pretrain: {{examples: {}, epochs: {}, lr: {}, batch_size: {}}}", source_.flow("pretrain-setup/data-size"), source_.flow("pretrain-setup/epochs"), source_.flow("pretrain-setup/learning-rate"), source_.flow("pretrain-setup/batch-size"));
+      model += text(", pretrain: {{examples: {}, epochs: {}, lr: {}, batch_size: {}}}",
+                    source_.flow("pretrain-setup/data-size"), source_.flow("pretrain-setup/epochs"),
+                    source_.flow("pretrain-setup/learning-rate"),
+                    source_.flow("pretrain-setup/batch-size"));
     }
     add("model", "{init: glorot, name: " + model + "}");
     if (const Node* weights = source_.take("pretrained-model")) {
-      source_.note(*weights, text("the pickled weights {} cannot be read, so the run {}. docs/importing.md has the Python that makes them a file for model.init", quote(weights->text), source_.peek("pretrain-setup") != nullptr ? "pre-trains its own" : "starts from fresh ones"));
+      source_.note(*weights,
+                   text("the pickled weights {} cannot be read, so the run {}. docs/importing.md "
+                        "has the Python that makes them a file for model.init",
+                        quote(weights->text),
+                        source_.peek("pretrain-setup") != nullptr ? "pre-trains its own"
+                                                                  : "starts from fresh ones"));
     }
   }
 
@@ -54,7 +68,8 @@ class SwarmImporter {
     std::vector<std::string> pairs;
     if (setting_.is_controlled) pairs.emplace_back("every: 1min");
     const std::optional<double> inner = source_.number("hyperparams/test-data-per-label");
-    if (const std::optional<double> outer = source_.number("test-data-per-label"); outer || inner) pairs.push_back(text("per_label: {}", outer ? *outer : *inner));
+    if (const std::optional<double> outer = source_.number("test-data-per-label"); outer || inner)
+      pairs.push_back(text("per_label: {}", outer ? *outer : *inner));
     source_.take("hyperparams/evaluation-metrics");  // All of them are always written.
     if (const Node* sets = source_.take("hyperparams/split-test-labels")) {
       Node groups = Node::map();
@@ -70,36 +85,55 @@ class SwarmImporter {
     if (law == nullptr) return "";
     std::vector<double> values;
     if (law->is("manual")) {
-      for (const Node& value : source_.require(listed).items) values.push_back(read_number({.type = Type::kInteger}, value, listed));
+      for (const Node& value : source_.require(listed).items)
+        values.push_back(read_number({.type = Type::kInteger}, value, listed));
     } else {
-      if (!law->is("uniform")) source_.note(*law, text("the distribution {} became a uniform one; list the values in {}, repeating the likelier", quote(law->text), key));
+      if (!law->is("uniform"))
+        source_.note(*law, text("the distribution {} became a uniform one; list the values in {}, "
+                                "repeating the likelier",
+                                quote(law->text), key));
       const int highest = std::min(source_.count("hyperparams/" + trait + "-upper-bound"), 255);
-      for (int value = source_.count("hyperparams/" + trait + "-lower-bound"); value <= highest; ++value) values.push_back(value);
+      for (int value = source_.count("hyperparams/" + trait + "-lower-bound"); value <= highest;
+           ++value)
+        values.push_back(value);
     }
     std::vector<std::string> words;
-    for (const double value : values) words.push_back(text("{}", trait == "duration" ? std::exp2(value) : value));
+    for (const double value : values)
+      words.push_back(text("{}", trait == "duration" ? std::exp2(value) : value));
     return text(", {}: {{{}: [{}]}}", key, law->is("manual") ? "cycle" : "choice", joined(words));
   }
 
   void add_sequence() {
     const Node& lengths = source_.require("intervals");
     const Node& label_sets = source_.require("label-sets");
-    if (lengths.items.size() != label_sets.items.size()) throw InputError(lengths.where, "intervals and label-sets must be equally long");
+    if (lengths.items.size() != label_sets.items.size())
+      throw InputError(lengths.where, "intervals and label-sets must be equally long");
     double peers = 0;
     std::vector<std::string> phases;
     for (const Node& length : lengths.items) {
       peers += read_number({.type = Type::kInteger, .range = kCount}, length, "intervals");
-      phases.push_back(text("{{peers: {}, labels: {}}}", to_flow_yaml(length), to_flow_yaml(label_sets.items[phases.size()])));
+      phases.push_back(text("{{peers: {}, labels: {}}}", to_flow_yaml(length),
+                            to_flow_yaml(label_sets.items[phases.size()])));
     }
     const double repeats = source_.number("repeat").value_or(1);
     const Node* same = source_.take("same-repeat");
     const bool meets_the_same = same != nullptr && lower_case(same->text) == "true";
     setting_.examples = source_.count("number-of-data-points");
     setting_.exchanges = std::max(setting_.examples / source_.count("hyperparams/batch-size"), 1);
-    const std::string learner = text("{{count: 1, goal: {}, partition: {{kind: labels, labels: {}, examples: {}}}}}", source_.flow("goal-set"), source_.flow("local-set"), setting_.examples);
-    const std::string partition = text("{{kind: phases, phases: [{}], examples: {}, noise: {}, noise_labels: {}}}", joined(phases), setting_.examples, source_.number("noise-percentage").value_or(0) / 100, source_.number("noise-label-set-size").value_or(2));
-    add("devices", text("[{}, {{count: {:.0f}, strategy: passive, partition: {}{}{}}}]", learner, peers * (meets_the_same ? 1 : repeats), partition, peer_trait("power", "hetero", "device-power-interval"), peer_trait("max_bits", "duration", "hyperparams/device-duration-interval")));
-    add("contacts", text("{{kind: sequence, duration: 1min, repeat: {:.0f}}}", meets_the_same ? repeats : 1));
+    const std::string learner =
+        text("{{count: 1, goal: {}, partition: {{kind: labels, labels: {}, examples: {}}}}}",
+             source_.flow("goal-set"), source_.flow("local-set"), setting_.examples);
+    const std::string partition = text(
+        "{{kind: phases, phases: [{}], examples: {}, noise: {}, noise_labels: {}}}", joined(phases),
+        setting_.examples, source_.number("noise-percentage").value_or(0) / 100,
+        source_.number("noise-label-set-size").value_or(2));
+    add("devices",
+        text("[{}, {{count: {:.0f}, strategy: passive, partition: {}{}{}}}]", learner,
+             peers * (meets_the_same ? 1 : repeats), partition,
+             peer_trait("power", "hetero", "device-power-interval"),
+             peer_trait("max_bits", "duration", "hyperparams/device-duration-interval")));
+    add("contacts",
+        text("{{kind: sequence, duration: 1min, repeat: {:.0f}}}", meets_the_same ? repeats : 1));
     add("network", "{precision: float64}");
   }
 
@@ -108,7 +142,8 @@ class SwarmImporter {
     namespace fs = std::filesystem;
     const fs::path wanted = fs::path(named.text).replace_extension(".csv");
     const fs::path folder = fs::absolute(source_.root().where.source).parent_path();
-    for (const fs::path& place : {folder / wanted, folder.parent_path() / wanted, folder / wanted.filename()}) {
+    for (const fs::path& place :
+         {folder / wanted, folder.parent_path() / wanted, folder / wanted.filename()}) {
       std::error_code unusable;
       if (fs::is_regular_file(place, unusable)) return place.lexically_normal();
     }
@@ -119,33 +154,63 @@ class SwarmImporter {
     const Node& named = source_.require("enc-exp-config/encounter-data-file");
     const std::string rules = text("when_busy: skip, hold: {}", hold);
     if (const std::optional<std::string> path = find_trace(named)) {
-      add("contacts", text("{{kind: trace, path: {}, merge: false, max_id: {}, {}}}", to_flow_yaml(Node::string(*path)), devices - 1, rules));
+      add("contacts", text("{{kind: trace, path: {}, merge: false, max_id: {}, {}}}",
+                           to_flow_yaml(Node::string(*path)), devices - 1, rules));
       return;
     }
     const bool has_districts = source_.peek("district-9") != nullptr;
-    add("contacts", text("{{kind: levy-walk, area: [500m, 500m], range: 15m, duration: 2h, {}{}}}", has_districts ? "districts: 9, " : "", rules));
-    const std::string remedy = named.text.ends_with(".csv") ? "Put it beside this config" : text("Convert it with: python -c \"import pandas; pandas.read_pickle('{}').to_csv('{}')\"", named.text, std::filesystem::path(named.text).replace_extension(".csv").string());
-    source_.note(named, text("no CSV of the trace {} was found, so GENERATED CONTACTS STAND IN for it. {}, and import again", quote(named.text), remedy));
+    add("contacts", text("{{kind: levy-walk, area: [500m, 500m], range: 15m, duration: 2h, {}{}}}",
+                         has_districts ? "districts: 9, " : "", rules));
+    const std::string remedy =
+        named.text.ends_with(".csv")
+            ? "Put it beside this config"
+            : text(
+                  "Convert it with: python -c \"import pandas; "
+                  "pandas.read_pickle('{}').to_csv('{}')\"",
+                  named.text, std::filesystem::path(named.text).replace_extension(".csv").string());
+    source_.note(named, text("no CSV of the trace {} was found, so GENERATED CONTACTS STAND IN for "
+                             "it. {}, and import again",
+                             quote(named.text), remedy));
   }
 
   void add_swarm() {
     const int devices = source_.count("client-num");
     const bool has_sizes = source_.peek("enc-exp-config/client-sizes") != nullptr;
-    const int labels = source_.peek("local-set-size") != nullptr ? source_.count("local-set-size") : 10;
-    setting_.examples = static_cast<int>(std::min(1e9, 1.0 * labels * source_.count("local-data-size")));  // That is for each label.
-    setting_.exchanges = static_cast<int>(std::min(1e9, source_.number(has_sizes && source_.peek("enc-exp-config/max-rounds") == nullptr ? "hyperparams/max-iteration" : "enc-exp-config/max-rounds").value_or(1)));
+    const int labels =
+        source_.peek("local-set-size") != nullptr ? source_.count("local-set-size") : 10;
+    setting_.examples = static_cast<int>(
+        std::min(1e9, 1.0 * labels * source_.count("local-data-size")));  // That is for each label.
+    setting_.exchanges = static_cast<int>(
+        std::min(1e9, source_
+                          .number(has_sizes && source_.peek("enc-exp-config/max-rounds") == nullptr
+                                      ? "hyperparams/max-iteration"
+                                      : "enc-exp-config/max-rounds")
+                          .value_or(1)));
 
     const Node* districts = source_.take("district-9");
-    std::string group = text("count: {}, partition: {{kind: {}, labels: {}, examples: {}}}", devices, districts != nullptr ? "districts" : "labels", districts != nullptr ? to_flow_yaml(*districts) : std::to_string(labels), setting_.examples);
-    if (const std::optional<double> goal = source_.number("goal-set-size")) group += text(", goal: {{own_plus: {}}}", std::max(*goal - labels, 0.0));
-    if (has_sizes) group += text(", size: {{cycle: {}}}, power: {{cycle: {}}}", source_.flow("enc-exp-config/client-sizes/model-sizes"), source_.flow("enc-exp-config/client-sizes/device-powers"));
-    group += text(", step_time: {}s", source_.number(has_sizes ? "hyperparams/computation-time" : "enc-exp-config/train-time-per-step").value_or(0));
+    std::string group =
+        text("count: {}, partition: {{kind: {}, labels: {}, examples: {}}}", devices,
+             districts != nullptr ? "districts" : "labels",
+             districts != nullptr ? to_flow_yaml(*districts) : std::to_string(labels),
+             setting_.examples);
+    if (const std::optional<double> goal = source_.number("goal-set-size"))
+      group += text(", goal: {{own_plus: {}}}", std::max(*goal - labels, 0.0));
+    if (has_sizes)
+      group += text(", size: {{cycle: {}}}, power: {{cycle: {}}}",
+                    source_.flow("enc-exp-config/client-sizes/model-sizes"),
+                    source_.flow("enc-exp-config/client-sizes/device-powers"));
+    group += text(", step_time: {}s", source_
+                                          .number(has_sizes ? "hyperparams/computation-time"
+                                                            : "enc-exp-config/train-time-per-step")
+                                          .value_or(0));
     add("devices", "{" + group + "}");
     add_contacts(devices, has_sizes ? "contact" : "exchange");
 
     std::string network = "precision: float64";
-    if (const std::optional<double> rate = source_.number("hyperparams/communication-rate")) network += text(", bandwidth: {:.0f}bps", *rate);
-    if (const std::optional<double> time = source_.number("enc-exp-config/communication-time")) network += text(", latency: {}s", *time);
+    if (const std::optional<double> rate = source_.number("hyperparams/communication-rate"))
+      network += text(", bandwidth: {:.0f}bps", *rate);
+    if (const std::optional<double> time = source_.number("enc-exp-config/communication-time"))
+      network += text(", latency: {}s", *time);
     add("network", "{" + network + "}");
   }
 
@@ -156,10 +221,14 @@ class SwarmImporter {
 
 }  // namespace
 
-bool is_swarm_config(const Node& config) { return config.find("strategies") != nullptr && config.find("hyperparams") != nullptr; }
+bool is_swarm_config(const Node& config) {
+  return config.find("strategies") != nullptr && config.find("hyperparams") != nullptr;
+}
 
 Imported import_swarm_config(const Node& original, const Catalog& catalog) {
-  if (!is_swarm_config(original)) throw InputError({original.where.source}, "this is not a swarm config, which has 'strategies' and 'hyperparams'");
+  if (!is_swarm_config(original))
+    throw InputError({original.where.source},
+                     "this is not a swarm config, which has 'strategies' and 'hyperparams'");
   return SwarmImporter(original).convert(catalog);
 }
 

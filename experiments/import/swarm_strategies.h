@@ -12,7 +12,9 @@ struct SwarmSetting {
   bool is_controlled = false;
 };
 
-/// The entries of `sweep.together` as YAML: one for each strategy that is on, or for each of its variants.
-std::vector<std::string> import_strategies(SwarmSource& source, const Catalog& catalog, const SwarmSetting& setting);
+/// The entries of `sweep.together` as YAML: one for each strategy that is on, or for each of its
+/// variants.
+std::vector<std::string> import_strategies(SwarmSource& source, const Catalog& catalog,
+                                           const SwarmSetting& setting);
 
 }  // namespace starling

@@ -49,7 +49,8 @@ std::optional<double> target_of(const StoredStudy& study) {
   std::optional<double> target;
   for (const StoredRun& run : study.runs) {
     const std::optional<double> best = run.number("best_accuracy");
-    if (run.is_ok() && best) target = std::min({target.value_or(1), std::floor(*best * 100) / 100, *best});
+    if (run.is_ok() && best)
+      target = std::min({target.value_or(1), std::floor(*best * 100) / 100, *best});
   }
   return target;
 }
@@ -94,7 +95,8 @@ std::vector<Comparison> compare(const StoredStudy& study) {
       if (study.index.swept_keys[i] != "seed") values.push_back(run.swept_values[i]);
     }
     const auto [place, is_new] = place_of.emplace(values, settings.size());
-    if (is_new) settings.push_back({.values = values, .strategy = run.cell("strategy"), .target = target});
+    if (is_new)
+      settings.push_back({.values = values, .strategy = run.cell("strategy"), .target = target});
     ++settings[place->second].runs;
     if (run.is_ok()) settings[place->second].ok.push_back(&run);
   }

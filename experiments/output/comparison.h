@@ -33,6 +33,7 @@ struct Comparison {
 std::vector<Comparison> compare(const StoredStudy& study);
 
 /// The same, aligned for a terminal.
-std::string closing_table(const std::vector<std::string>& swept_keys, const std::vector<Comparison>& comparisons);
+std::string closing_table(const std::vector<std::string>& swept_keys,
+                          const std::vector<Comparison>& comparisons);
 
 }  // namespace starling

@@ -5,10 +5,10 @@
 #include <system_error>
 #include <utility>
 
-#include "sim/text/strings.h"
 #include <algorithm>
 #include <charconv>
 #include "sim/errors.h"
+#include "sim/text/strings.h"
 
 namespace starling {
 
@@ -102,7 +102,9 @@ bool CsvRows::next() {
       cells_.back() += row[i];
     }
   }
-  if (!header_.empty() && cells_.size() != header_.size()) throw InputError({path_, line_}, "this row does not match its header; the file has been changed");
+  if (!header_.empty() && cells_.size() != header_.size())
+    throw InputError({path_, line_},
+                     "this row does not match its header; the file has been changed");
   return true;
 }
 
@@ -114,7 +116,8 @@ std::string_view CsvRows::cell(std::string_view column) const {
 std::optional<double> CsvRows::number(std::string_view column) const {
   const std::string_view digits = cell(column);
   double value = 0;
-  const auto [stop, error] = std::from_chars(std::to_address(digits.begin()), std::to_address(digits.end()), value);
+  const auto [stop, error] =
+      std::from_chars(std::to_address(digits.begin()), std::to_address(digits.end()), value);
   return error == std::errc() ? std::optional(value) : std::nullopt;
 }
 

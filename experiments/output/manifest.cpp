@@ -13,14 +13,19 @@ namespace {
 
 using ResultJson = nlohmann::ordered_json;
 
-std::string json_text(const ResultJson& json) { return json.dump(2, ' ', false, ResultJson::error_handler_t::replace) + '\n'; }
+std::string json_text(const ResultJson& json) {
+  return json.dump(2, ' ', false, ResultJson::error_handler_t::replace) + '\n';
+}
 
 template <class Read>
-auto read_json(const std::string& path, const Read& read) -> std::optional<decltype(read(ResultJson()))> {
+auto read_json(const std::string& path, const Read& read)
+    -> std::optional<decltype(read(ResultJson()))> {
   if (!std::filesystem::exists(path)) return std::nullopt;
   try {
     const ResultJson json = ResultJson::parse(read_bytes(path, std::size_t{1} << 28U));
-    if (json.at("format_version").get<int>() > kResultsFormat) throw InputError({path}, "it is from a later release of Starling, whose format this one does not know");
+    if (json.at("format_version").get<int>() > kResultsFormat)
+      throw InputError(
+          {path}, "it is from a later release of Starling, whose format this one does not know");
     return read(json);
   } catch (const ResultJson::exception&) {
     throw InputError({path}, "it is damaged; remove it, and --resume makes it again");
@@ -31,37 +36,60 @@ auto read_json(const std::string& path, const Read& read) -> std::optional<declt
 
 std::string contents_of(const Plan& plan, bool dry_run) {
   std::vector<std::string> words{dry_run ? "traffic" : "scores"};
-  for (const auto& [word, is_written] : {std::pair{"transfers", plan.write_transfers}, {"models", plan.write_models}, {"partition", plan.write_partition}, {"all devices", plan.write_unevaluated_devices}}) {
+  for (const auto& [word, is_written] : {std::pair{"transfers", plan.write_transfers},
+                                         {"models", plan.write_models},
+                                         {"partition", plan.write_partition},
+                                         {"all devices", plan.write_unevaluated_devices}}) {
     if (is_written) words.emplace_back(word);
   }
   return joined(words);
 }
 
-std::string manifest_json(const Plan& plan, const std::string& id, const RunResult& result, const Circumstances& how) {
-  return json_text({{"format_version", kResultsFormat}, {"wire_version", kWireVersion}, {"run", id}, {"fingerprint", plan.fingerprint}, {"status", name_of(result.status)}, {"error", result.error}, {"dry_run", how.dry_run}, {"contents", contents_of(plan, how.dry_run)},
-    {"build", {{"starling", starling_version()}, {"id", starling_build()}, {"backend", how.backend}}},
-    {"hardware", {{"cpu", processor_name()}, {"device", how.device}, {"threads", how.threads}}},
-    {"inputs_sha256", plan.inputs}, {"started", text("{:%FT%TZ}", std::chrono::floor<std::chrono::seconds>(how.started))}, {"wall_seconds", how.wall_seconds}, {"resumed", how.resumed}});
+std::string manifest_json(const Plan& plan, const std::string& id, const RunResult& result,
+                          const Circumstances& how) {
+  return json_text(
+      {{"format_version", kResultsFormat},
+       {"wire_version", kWireVersion},
+       {"run", id},
+       {"fingerprint", plan.fingerprint},
+       {"status", name_of(result.status)},
+       {"error", result.error},
+       {"dry_run", how.dry_run},
+       {"contents", contents_of(plan, how.dry_run)},
+       {"build",
+        {{"starling", starling_version()}, {"id", starling_build()}, {"backend", how.backend}}},
+       {"hardware", {{"cpu", processor_name()}, {"device", how.device}, {"threads", how.threads}}},
+       {"inputs_sha256", plan.inputs},
+       {"started", text("{:%FT%TZ}", std::chrono::floor<std::chrono::seconds>(how.started))},
+       {"wall_seconds", how.wall_seconds},
+       {"resumed", how.resumed}});
 }
 
 std::optional<StoredManifest> read_manifest(const std::string& run_folder) {
-  return read_json(run_folder + "/manifest.json", [](const ResultJson& json) { return StoredManifest{json.at("status"), json.at("contents"), json.at("build").at("id"), json.at("dry_run")}; });
+  return read_json(run_folder + "/manifest.json", [](const ResultJson& json) {
+    return StoredManifest{json.at("status"), json.at("contents"), json.at("build").at("id"),
+                          json.at("dry_run")};
+  });
 }
 
 std::string StudyIndex::to_json() const {
   ResultJson json{{"format_version", kResultsFormat}, {"name", name}, {"swept_keys", swept_keys}};
   if (target_accuracy) json["target_accuracy"] = *target_accuracy;
-  for (const Run& run : runs) json["runs"].push_back({{"id", run.id}, {"swept_values", run.swept_values}});
+  for (const Run& run : runs)
+    json["runs"].push_back({{"id", run.id}, {"swept_values", run.swept_values}});
   return json_text(json);
 }
 
 std::optional<StudyIndex> StudyIndex::read(const std::string& folder) {
   return read_json(folder + "/study.json", [&](const ResultJson& json) {
     StudyIndex index{.name = json.at("name"), .swept_keys = json.at("swept_keys")};
-    if (json.contains("target_accuracy")) index.target_accuracy = json["target_accuracy"].get<double>();
+    if (json.contains("target_accuracy"))
+      index.target_accuracy = json["target_accuracy"].get<double>();
     for (const ResultJson& run : json.at("runs")) {
       const Run& added = index.runs.emplace_back(run.at("id"), run.at("swept_values"));
-      if (added.id != slug(added.id) || added.swept_values.size() != index.swept_keys.size()) throw InputError({folder + "/study.json"}, "it lists a run that Starling could not have made");
+      if (added.id != slug(added.id) || added.swept_values.size() != index.swept_keys.size())
+        throw InputError({folder + "/study.json"},
+                         "it lists a run that Starling could not have made");
     }
     return index;
   });

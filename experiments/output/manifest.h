@@ -22,7 +22,8 @@ struct Circumstances {
 };
 
 /// It is the last file that a run writes, so it also says that the others are whole.
-std::string manifest_json(const Plan& plan, const std::string& id, const RunResult& result, const Circumstances& how);
+std::string manifest_json(const Plan& plan, const std::string& id, const RunResult& result,
+                          const Circumstances& how);
 
 /// Which files a run writes, and whether it trains, in a form to compare.
 std::string contents_of(const Plan& plan, bool dry_run);

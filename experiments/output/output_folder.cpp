@@ -18,8 +18,6 @@ namespace {
 
 namespace fs = std::filesystem;
 
-
-
 std::set<std::string> read_ledger(const fs::path& path) {
   std::set<std::string> files;
   std::ifstream ledger(path);
@@ -32,11 +30,15 @@ std::set<std::string> read_ledger(const fs::path& path) {
 }
 
 [[noreturn]] void refuse_others_file(const fs::path& folder, const std::string& name) {
-  throw InputError({folder}, "it holds a " + name + " that Starling did not write; move that file or choose another --out");
+  throw InputError({folder},
+                   "it holds a " + name +
+                       " that Starling did not write; move that file or choose another --out");
 }
 
 void refuse_others_tables(const fs::path& folder, const std::set<std::string>& own) {
-  for (const std::string name : {"summary.csv", "accuracy.csv", "communication.csv", "devices.csv", "transfers.csv", "choices.csv", "groups.csv", "comparison.csv", "report.html", "study.json"}) {
+  for (const std::string name :
+       {"summary.csv", "accuracy.csv", "communication.csv", "devices.csv", "transfers.csv",
+        "choices.csv", "groups.csv", "comparison.csv", "report.html", "study.json"}) {
     if (!own.contains(name) && fs::exists(folder / name)) refuse_others_file(folder, name);
   }
 }
@@ -46,7 +48,8 @@ void remove_listed(const fs::path& folder) {
   std::error_code not_empty;
   for (const std::string& file : read_ledger(folder / OutputFolder::kLedger)) {
     const fs::path inner = fs::path(file).parent_path();
-    if (!inner.empty() && file.ends_with(OutputFolder::kLedger) && !fs::is_symlink(folder / inner)) remove_listed(folder / inner);
+    if (!inner.empty() && file.ends_with(OutputFolder::kLedger) && !fs::is_symlink(folder / inner))
+      remove_listed(folder / inner);
     fs::remove(folder / file);
     fs::remove(folder / (file + ".partial"));
     for (fs::path up = inner; !up.empty(); up = up.parent_path()) {
@@ -82,25 +85,32 @@ void OutputFolder::take_over(IfUsed if_used) {
     throw InputError({path_}, "another Starling process is writing here; choose another --out");
   }
   own_ = read_ledger(path_ / kLedger);
-const auto holds_work = [&](const std::string& file) { return (file.ends_with(".csv") || file.ends_with(kLedger)) && fs::exists(path_ / file); };
-if (if_used == IfUsed::kRefuse && std::ranges::any_of(own_, holds_work)) {
-  throw InputError({path_}, "it already holds results; choose another --out, go on with --resume, or replace them with --force");
-}
-refuse_others_tables(path_, own_);
-if (if_used == IfUsed::kKeep) return;
-remove_listed(path_);
-fs::resize_file(path_ / kLedger, 0);
-own_.clear();
+  const auto holds_work = [&](const std::string& file) {
+    return (file.ends_with(".csv") || file.ends_with(kLedger)) && fs::exists(path_ / file);
+  };
+  if (if_used == IfUsed::kRefuse && std::ranges::any_of(own_, holds_work)) {
+    throw InputError({path_},
+                     "it already holds results; choose another --out, go on with --resume, or "
+                     "replace them with --force");
+  }
+  refuse_others_tables(path_, own_);
+  if (if_used == IfUsed::kKeep) return;
+  remove_listed(path_);
+  fs::resize_file(path_ / kLedger, 0);
+  own_.clear();
 }
 
 std::string OutputFolder::claim(const std::string& relative_path) {
   if (!own_.contains(relative_path)) {
-    if (!relative_path.ends_with(kLedger) && fs::exists(path_ / relative_path)) refuse_others_file(path_, relative_path);
-    const std::string line = '\n' + relative_path + '\n';  // An earlier line may have been cut short.
-    if (write(ledger_, line.data(), line.size()) != std::ssize(line)) throw std::system_error(errno, std::generic_category(), "cannot write in " + path_.string());
+    if (!relative_path.ends_with(kLedger) && fs::exists(path_ / relative_path))
+      refuse_others_file(path_, relative_path);
+    const std::string line =
+        '\n' + relative_path + '\n';  // An earlier line may have been cut short.
+    if (write(ledger_, line.data(), line.size()) != std::ssize(line))
+      throw std::system_error(errno, std::generic_category(), "cannot write in " + path_.string());
     own_.insert(relative_path);
   }
-const fs::path whole = path_ / relative_path;
+  const fs::path whole = path_ / relative_path;
   if (!relative_path.ends_with(kLedger)) fs::create_directories(whole.parent_path());
   return whole;
 }

@@ -6,16 +6,17 @@
 
 namespace starling {
 
-/// The folder of a study's or a run's results. A ledger in it lists each file before Starling writes it, so
-/// that `--force` removes only those, and a lock on the ledger keeps a second process out.
+/// The folder of a study's or a run's results. A ledger in it lists each file before Starling
+/// writes it, so that `--force` removes only those, and a lock on the ledger keeps a second process
+/// out.
 class OutputFolder {
  public:
   static constexpr const char* kLedger = ".starling-files";
-enum class IfUsed : std::uint8_t { kRefuse, kReplace, kKeep };
+  enum class IfUsed : std::uint8_t { kRefuse, kReplace, kKeep };
 
-/// Throws an InputError, and changes nothing, if it would have to overwrite results that it may not,
-/// or anything that Starling did not write.
-OutputFolder(std::filesystem::path path, IfUsed if_used);
+  /// Throws an InputError, and changes nothing, if it would have to overwrite results that it may
+  /// not, or anything that Starling did not write.
+  OutputFolder(std::filesystem::path path, IfUsed if_used);
   ~OutputFolder();
   OutputFolder(const OutputFolder&) = delete;
   OutputFolder& operator=(const OutputFolder&) = delete;
@@ -29,7 +30,7 @@ OutputFolder(std::filesystem::path path, IfUsed if_used);
 
   std::filesystem::path path_;
   int ledger_ = -1;
-std::set<std::string> own_;
+  std::set<std::string> own_;
 };
 
 }  // namespace starling

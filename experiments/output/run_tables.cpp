@@ -15,51 +15,88 @@ const char* name_of(Outcome outcome) {
 }
 
 template <class Whole>
-Cell part_of(const std::optional<Whole>& whole, double Whole::* part) { return whole ? Cell((*whole).*part) : Cell(); }
+Cell part_of(const std::optional<Whole>& whole, double Whole::* part) {
+  return whole ? Cell((*whole).*part) : Cell();
+}
 
 using Account = EnergyMeter::Account;
 
 }  // namespace
 
 RunTables::RunTables(const Plan& plan, OutputFolder& folder)
-    : plan_(&plan), folder_(&folder),
-      accuracy_(folder.claim("accuracy.csv"), {"time_s", "round", "accuracy", "accuracy_min", "accuracy_max", "loss", "f1", "val_accuracy", "consensus_distance", "staleness", "steps", "bytes_sent"}),
-      communication_(folder.claim("communication.csv"), {"time_s", "round", "messages", "bytes_sent", "bytes_delivered", "bytes_wasted", "payload_bytes"}),
-      devices_(folder.claim("devices.csv"), {"time_s", "round", "device", "accuracy", "loss", "f1", "val_accuracy", "steps", "flops", "bytes_sent", "bytes_received", "online", "compute_j", "radio_j", "battery_j"}),
-      choices_(folder.claim("choices.csv"), {"device", "event", "reason", "size", "bits", "reply_bits", "staleness", "count"}) {
-  if (!plan.label_groups.empty()) groups_.emplace(folder.claim("groups.csv"), Row{"time_s", "round", "group", "accuracy", "loss", "f1"});
-  if (plan.write_transfers) transfers_.emplace(folder.claim("transfers.csv"), Row{"start_s", "end_s", "from", "to", "kind", "size", "bits", "bytes", "length", "outcome"});
+    : plan_(&plan),
+      folder_(&folder),
+      accuracy_(folder.claim("accuracy.csv"),
+                {"time_s", "round", "accuracy", "accuracy_min", "accuracy_max", "loss", "f1",
+                 "val_accuracy", "consensus_distance", "staleness", "steps", "bytes_sent"}),
+      communication_(folder.claim("communication.csv"),
+                     {"time_s", "round", "messages", "bytes_sent", "bytes_delivered",
+                      "bytes_wasted", "payload_bytes"}),
+      devices_(
+          folder.claim("devices.csv"),
+          {"time_s", "round", "device", "accuracy", "loss", "f1", "val_accuracy", "steps", "flops",
+           "bytes_sent", "bytes_received", "online", "compute_j", "radio_j", "battery_j"}),
+      choices_(folder.claim("choices.csv"),
+               {"device", "event", "reason", "size", "bits", "reply_bits", "staleness", "count"}) {
+  if (!plan.label_groups.empty())
+    groups_.emplace(folder.claim("groups.csv"),
+                    Row{"time_s", "round", "group", "accuracy", "loss", "f1"});
+  if (plan.write_transfers)
+    transfers_.emplace(folder.claim("transfers.csv"),
+                       Row{"start_s", "end_s", "from", "to", "kind", "size", "bits", "bytes",
+                           "length", "outcome"});
 }
 
 void RunTables::record(const Transfer& transfer) {
   if (!transfers_) return;
   const Packet& packet = transfer.packet;
-  transfers_->write({seconds_text(transfer.start), seconds_text(transfer.end), plan_->node_name(transfer.from), transfer.to == kNobody ? "all" : plan_->node_name(transfer.to), name_of(packet.kind), unless_zero(packet.size), unless_zero(packet.bits), transfer.bytes_on_air, packet.bytes, name_of(transfer.outcome)});
+  transfers_->write({seconds_text(transfer.start), seconds_text(transfer.end),
+                     plan_->node_name(transfer.from),
+                     transfer.to == kNobody ? "all" : plan_->node_name(transfer.to),
+                     name_of(packet.kind), unless_zero(packet.size), unless_zero(packet.bits),
+                     transfer.bytes_on_air, packet.bytes, name_of(transfer.outcome)});
 }
 
 void RunTables::record(const Evaluation& evaluation) {
   const Totals& totals = evaluation.totals;
   const Traffic& traffic = totals.traffic;
   const Cell time = seconds_text(totals.time);
-  accuracy_.write({time, totals.rounds, part_of(evaluation.mean, &Scores::accuracy), evaluation.accuracy_min, evaluation.accuracy_max, part_of(evaluation.mean, &Scores::loss), part_of(evaluation.mean, &Scores::f1), evaluation.validation_accuracy, evaluation.consensus_distance, totals.staleness, totals.steps, traffic.bytes_sent});
-  communication_.write({time, totals.rounds, traffic.messages, traffic.bytes_sent, traffic.bytes_delivered, traffic.bytes_wasted, traffic.payload_bytes});
+  accuracy_.write({time, totals.rounds, part_of(evaluation.mean, &Scores::accuracy),
+                   evaluation.accuracy_min, evaluation.accuracy_max,
+                   part_of(evaluation.mean, &Scores::loss), part_of(evaluation.mean, &Scores::f1),
+                   evaluation.validation_accuracy, evaluation.consensus_distance, totals.staleness,
+                   totals.steps, traffic.bytes_sent});
+  communication_.write({time, totals.rounds, traffic.messages, traffic.bytes_sent,
+                        traffic.bytes_delivered, traffic.bytes_wasted, traffic.payload_bytes});
   for (const DeviceRecord& device : evaluation.devices) {
-    devices_.write({time, totals.rounds, plan_->node_name(device.id), part_of(device.scores, &Scores::accuracy), part_of(device.scores, &Scores::loss), part_of(device.scores, &Scores::f1), device.validation_accuracy, device.steps, text("{:.0f}", device.flops), device.traffic.bytes_sent, device.traffic.bytes_received, device.online ? 1 : 0, part_of(device.energy, &Account::computing), part_of(device.energy, &Account::radio), device.battery});
+    devices_.write({time, totals.rounds, plan_->node_name(device.id),
+                    part_of(device.scores, &Scores::accuracy),
+                    part_of(device.scores, &Scores::loss), part_of(device.scores, &Scores::f1),
+                    device.validation_accuracy, device.steps, text("{:.0f}", device.flops),
+                    device.traffic.bytes_sent, device.traffic.bytes_received, device.online ? 1 : 0,
+                    part_of(device.energy, &Account::computing),
+                    part_of(device.energy, &Account::radio), device.battery});
   }
   for (std::size_t i = 0; i < evaluation.groups.size(); ++i) {
     const std::optional<Scores>& scores = evaluation.groups[i];
-    groups_->write({time, totals.rounds, plan_->label_groups[i].first, part_of(scores, &Scores::accuracy), part_of(scores, &Scores::loss), part_of(scores, &Scores::f1)});
+    groups_->write({time, totals.rounds, plan_->label_groups[i].first,
+                    part_of(scores, &Scores::accuracy), part_of(scores, &Scores::loss),
+                    part_of(scores, &Scores::f1)});
   }
 }
 
 void RunTables::record(DeviceId device, const Tally& tally) {
   for (const auto& [choice, count] : tally.choices) {
-    choices_.write({plan_->node_name(device), choice.event, choice.reason, unless_zero(choice.size), unless_zero(choice.bits), unless_zero(choice.reply_bits), choice.staleness < 0 ? Cell() : Cell(choice.staleness), count});
+    choices_.write({plan_->node_name(device), choice.event, choice.reason, unless_zero(choice.size),
+                    unless_zero(choice.bits), unless_zero(choice.reply_bits),
+                    choice.staleness < 0 ? Cell() : Cell(choice.staleness), count});
   }
 }
 
 void RunTables::record(DeviceId device, int size, const std::vector<double>& weights) {
-  write_whole(folder_->claim(text("models/{}.safetensors", plan_->node_name(device))), to_safetensors(plan_->problem.architecture.at(size), weights, std::max(plan_->compute.number_bits(), 32)));
+  write_whole(folder_->claim(text("models/{}.safetensors", plan_->node_name(device))),
+              to_safetensors(plan_->problem.architecture.at(size), weights,
+                             std::max(plan_->compute.number_bits(), 32)));
 }
 
 void RunTables::record(const ContactTimes& times) {
@@ -102,10 +139,31 @@ void RunTables::commit(const RunResult& result) {
   write_partition();
   const Totals& totals = result.totals;
   const Traffic& traffic = totals.traffic;
-  write_table(folder_->claim("summary.csv"), {{{"strategy", joined(plan_->strategy_names, " + ")}, {"seed", plan_->problem.seed}, {"status", name_of(result.status)}, {"devices", plan_->devices->count()}, {"time_s", seconds_text(totals.time)}, {"rounds", totals.rounds}, {"contacts", totals.contacts}, {"contacts_used", totals.contacts_used}, {"steps", totals.steps}, {"flops", text("{:.0f}", totals.flops)},
-    {"messages", traffic.messages}, {"bytes_sent", traffic.bytes_sent}, {"bytes_delivered", traffic.bytes_delivered}, {"bytes_wasted", traffic.bytes_wasted}, {"payload_bytes", traffic.payload_bytes},
-    {"accuracy", part_of(result.scores, &Scores::accuracy)}, {"best_accuracy", result.best_accuracy}, {"loss", part_of(result.scores, &Scores::loss)}, {"f1", part_of(result.scores, &Scores::f1)}, {"val_accuracy", result.validation_accuracy}, {"staleness", totals.staleness},
-    {"compute_j", part_of(totals.energy, &Account::computing)}, {"radio_j", part_of(totals.energy, &Account::radio)}, {"error", result.error}}});
+  write_table(folder_->claim("summary.csv"),
+              {{{"strategy", joined(plan_->strategy_names, " + ")},
+                {"seed", plan_->problem.seed},
+                {"status", name_of(result.status)},
+                {"devices", plan_->devices->count()},
+                {"time_s", seconds_text(totals.time)},
+                {"rounds", totals.rounds},
+                {"contacts", totals.contacts},
+                {"contacts_used", totals.contacts_used},
+                {"steps", totals.steps},
+                {"flops", text("{:.0f}", totals.flops)},
+                {"messages", traffic.messages},
+                {"bytes_sent", traffic.bytes_sent},
+                {"bytes_delivered", traffic.bytes_delivered},
+                {"bytes_wasted", traffic.bytes_wasted},
+                {"payload_bytes", traffic.payload_bytes},
+                {"accuracy", part_of(result.scores, &Scores::accuracy)},
+                {"best_accuracy", result.best_accuracy},
+                {"loss", part_of(result.scores, &Scores::loss)},
+                {"f1", part_of(result.scores, &Scores::f1)},
+                {"val_accuracy", result.validation_accuracy},
+                {"staleness", totals.staleness},
+                {"compute_j", part_of(totals.energy, &Account::computing)},
+                {"radio_j", part_of(totals.energy, &Account::radio)},
+                {"error", result.error}}});
 }
 
 }  // namespace starling

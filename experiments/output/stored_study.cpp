@@ -8,7 +8,8 @@
 namespace starling {
 
 std::string StoredRun::cell(std::string_view column) const {
-  const auto found = std::ranges::find(summary, column, [](const auto& named) { return std::string_view(named.first); });
+  const auto found = std::ranges::find(
+      summary, column, [](const auto& named) { return std::string_view(named.first); });
   return found == summary.end() ? "" : found->second;
 }
 
@@ -24,8 +25,12 @@ StoredStudy StoredStudy::gather(StudyIndex index, const std::vector<std::string>
       StoredRun run{listed.id, listed.swept_values, folder + "/" + run_folder(listed.id)};
       if (!read_manifest(run.folder)) continue;
       CsvRows summary = run.table("summary");
-      if (!summary.next()) throw InputError({run.folder}, "its summary.csv is missing or empty; remove the folder, and --resume makes it again");
-      for (const std::string& column : summary.header()) run.summary.emplace_back(column, summary.cell(column));
+      if (!summary.next())
+        throw InputError(
+            {run.folder},
+            "its summary.csv is missing or empty; remove the folder, and --resume makes it again");
+      for (const std::string& column : summary.header())
+        run.summary.emplace_back(column, summary.cell(column));
       study.runs.push_back(std::move(run));
       break;
     }
@@ -48,17 +53,27 @@ StoredStudy StoredStudy::merge(const std::vector<std::string>& folders) {
       std::optional<StudyIndex> index = StudyIndex::read(place);
       if (!index) continue;
       if (!merged) merged = StudyIndex{index->name, index->swept_keys, index->target_accuracy};
-      if (index->swept_keys != merged->swept_keys) throw InputError({place}, text("it sweeps [{}], but {} sweeps [{}]", joined(index->swept_keys), places.front(), joined(merged->swept_keys)));
+      if (index->swept_keys != merged->swept_keys)
+        throw InputError({place},
+                         text("it sweeps [{}], but {} sweeps [{}]", joined(index->swept_keys),
+                              places.front(), joined(merged->swept_keys)));
       for (const StudyIndex::Run& run : index->runs) {
         if (listed.contains(run.id)) continue;
-        const auto twin = places.empty() ? merged->runs.end() : std::ranges::find(merged->runs, run.swept_values, &StudyIndex::Run::swept_values);
-        if (twin != merged->runs.end()) throw InputError({place}, text("its run {} has the swept values of {}, but another config or other inputs", run.id, twin->id));
+        const auto twin = places.empty() ? merged->runs.end()
+                                         : std::ranges::find(merged->runs, run.swept_values,
+                                                             &StudyIndex::Run::swept_values);
+        if (twin != merged->runs.end())
+          throw InputError(
+              {place},
+              text("its run {} has the swept values of {}, but another config or other inputs",
+                   run.id, twin->id));
         listed.insert(run.id);
         merged->runs.push_back(run);
       }
       places.push_back(place);
     }
-    if (places.size() == before) throw InputError({folder}, "it has no study.json, so it does not hold Starling's results");
+    if (places.size() == before)
+      throw InputError({folder}, "it has no study.json, so it does not hold Starling's results");
   }
   return gather(*merged, places);
 }

@@ -11,8 +11,6 @@
 namespace starling {
 namespace {
 
-
-
 /// A swept `devices` or `contacts` must not hide the counts of the same name.
 std::string column_for(const std::string& key) {
   return key == "devices" || key == "contacts" ? key + "_setting" : key;
@@ -34,12 +32,14 @@ void append(NamedCells& cells, const NamedCells& more) {
   }
 }
 
-NamedCells leading_cells(const std::vector<std::string>& keys, const StoredRun& run) { NamedCells cells{{"run", run.id}};
+NamedCells leading_cells(const std::vector<std::string>& keys, const StoredRun& run) {
+  NamedCells cells{{"run", run.id}};
   append(cells, swept_cells(keys, run.swept_values));
   return cells;
 }
 
-NamedCells summary_row(const std::vector<std::string>& keys, const StoredRun& run, const StoredRun& widest) {
+NamedCells summary_row(const std::vector<std::string>& keys, const StoredRun& run,
+                       const StoredRun& widest) {
   NamedCells cells = leading_cells(keys, run);
   for (const auto& [column, unused] : widest.summary) {
     append(cells, {{column, run.cell(column)}});
@@ -63,11 +63,12 @@ NamedCells comparison_row(std::vector<std::string> keys, const Comparison& setti
   };
   add("accuracy", setting.accuracy);
   add("bytes_sent", setting.bytes_sent);
-add("val_accuracy", setting.validation_accuracy);
-append(cells, {{"target_accuracy", setting.target}, {"runs_reaching", setting.target ? Cell(setting.runs_reaching) : Cell()}});
-add("time_to_target_s", setting.time_to_target);
-add("rounds_to_target", setting.rounds_to_target);
-add("bytes_to_target", setting.bytes_to_target);
+  add("val_accuracy", setting.validation_accuracy);
+  append(cells, {{"target_accuracy", setting.target},
+                 {"runs_reaching", setting.target ? Cell(setting.runs_reaching) : Cell()}});
+  add("time_to_target_s", setting.time_to_target);
+  add("rounds_to_target", setting.rounds_to_target);
+  add("bytes_to_target", setting.bytes_to_target);
   return cells;
 }
 
@@ -78,16 +79,19 @@ void join_tables(OutputFolder& folder, const std::string& name, const StoredStud
     if (own.header().size() > columns.size()) columns = own.header();
   }
   if (columns.empty()) {  // No run was asked for this table.
-    if (std::filesystem::exists(folder.path() / (name + ".csv"))) std::filesystem::remove(folder.claim(name + ".csv"));
+    if (std::filesystem::exists(folder.path() / (name + ".csv")))
+      std::filesystem::remove(folder.claim(name + ".csv"));
     return;
   }
   Row header;
-  for (const auto& [column, cell] : leading_cells(study.index.swept_keys, study.runs.front())) header.emplace_back(column);
+  for (const auto& [column, cell] : leading_cells(study.index.swept_keys, study.runs.front()))
+    header.emplace_back(column);
   header.insert(header.end(), columns.begin(), columns.end());
   CsvFile joined_file(folder.claim(name + ".csv"), header);
   for (const StoredRun& run : study.runs) {
     Row row;
-    for (const auto& [column, cell] : leading_cells(study.index.swept_keys, run)) row.push_back(cell);
+    for (const auto& [column, cell] : leading_cells(study.index.swept_keys, run))
+      row.push_back(cell);
     const std::size_t leading = row.size();
     for (CsvRows own = run.table(name); own.next(); row.resize(leading)) {
       for (const std::string& column : columns) row.emplace_back(own.cell(column));
@@ -99,15 +103,21 @@ void join_tables(OutputFolder& folder, const std::string& name, const StoredStud
 
 }  // namespace
 
-void write_study_tables(OutputFolder& folder, const StoredStudy& study, const std::vector<Comparison>& comparisons) {
+void write_study_tables(OutputFolder& folder, const StoredStudy& study,
+                        const std::vector<Comparison>& comparisons) {
   if (study.runs.empty()) return;
-  for (const char* table : {"accuracy", "communication", "devices", "choices", "groups", "transfers"}) join_tables(folder, table, study);
+  for (const char* table :
+       {"accuracy", "communication", "devices", "choices", "groups", "transfers"})
+    join_tables(folder, table, study);
   std::vector<NamedCells> rows;
-  for (const Comparison& setting : comparisons) rows.push_back(comparison_row(study.index.swept_keys, setting));
+  for (const Comparison& setting : comparisons)
+    rows.push_back(comparison_row(study.index.swept_keys, setting));
   write_table(folder.claim("comparison.csv"), rows);
   rows.clear();
-  const auto widest = std::ranges::max_element(study.runs, {}, [](const StoredRun& run) { return run.summary.size(); });
-  for (const StoredRun& run : study.runs) rows.push_back(summary_row(study.index.swept_keys, run, *widest));
+  const auto widest = std::ranges::max_element(
+      study.runs, {}, [](const StoredRun& run) { return run.summary.size(); });
+  for (const StoredRun& run : study.runs)
+    rows.push_back(summary_row(study.index.swept_keys, run, *widest));
   write_table(folder.claim("summary.csv"), rows);
 }
 

@@ -7,6 +7,7 @@ namespace starling {
 
 /// Writes the CSVs at the top of the folder: the summary, the comparison, and the runs' own tables
 /// joined, with the run and its swept values in front of each row.
-void write_study_tables(OutputFolder& folder, const StoredStudy& study, const std::vector<Comparison>& comparisons);
+void write_study_tables(OutputFolder& folder, const StoredStudy& study,
+                        const std::vector<Comparison>& comparisons);
 
 }  // namespace starling

@@ -2,9 +2,9 @@
 
 #include <algorithm>
 #include <cmath>
+#include <ranges>
 #include <set>
 #include "sim/text/strings.h"
-#include <ranges>
 
 namespace starling {
 namespace {
@@ -13,7 +13,8 @@ constexpr double kPlotHeight = 290;
 constexpr double kRowHeight = 24;
 
 std::string tie_to(const Series& series, bool may_hide) {
-  return text(R"(data-series="{}"{})", series.index, may_hide && !series.shown ? R"( display="none")" : "");
+  return text(R"(data-series="{}"{})", series.index,
+              may_hide && !series.shown ? R"( display="none")" : "");
 }
 
 /// False if there are no points.
@@ -40,13 +41,18 @@ bool fit_axes(const std::vector<Curve>& curves, Axis& x, Axis& y) {
   return true;
 }
 
-void draw_dot(Canvas& canvas, const Axis& x, const Axis& y, const Curve& curve, const CurvePoint& point, double radius, double opacity) {
-  canvas.add(text(R"(<circle cx="{:.1f}" cy="{:.1f}" r="{}" fill-opacity="{}"><title>{}: {:.4f} at {}</title></circle>)", canvas.x(x.share(point.x)), canvas.y(y.share(point.y)), radius, opacity, escaped(curve.series.name), point.y, x.label(point.x)));
+void draw_dot(Canvas& canvas, const Axis& x, const Axis& y, const Curve& curve,
+              const CurvePoint& point, double radius, double opacity) {
+  canvas.add(text(
+      R"(<circle cx="{:.1f}" cy="{:.1f}" r="{}" fill-opacity="{}"><title>{}: {:.4f} at {}</title></circle>)",
+      canvas.x(x.share(point.x)), canvas.y(y.share(point.y)), radius, opacity,
+      escaped(curve.series.name), point.y, x.label(point.x)));
 }
 
 void add_key(Canvas& canvas, const std::vector<Curve>& curves) {
   for (const Curve& curve : curves) {
-    if (curve.series.shown) canvas.add_to_key(curve.series.name, curve.series.index, tie_to(curve.series, false));
+    if (curve.series.shown)
+      canvas.add_to_key(curve.series.name, curve.series.index, tie_to(curve.series, false));
   }
 }
 
@@ -55,8 +61,10 @@ template <class Item>
 Canvas with_rows(const std::string& title, const Axis& x, const std::vector<Item>& items) {
   constexpr std::size_t kLetters = 36;
   std::size_t longest = 0;
-  for (const Item& item : items) longest = std::max(longest, std::min(item.series.name.size(), kLetters));
-  Canvas canvas(title, 20 + (6.8 * static_cast<double>(longest)), kRowHeight * static_cast<double>(items.size()));
+  for (const Item& item : items)
+    longest = std::max(longest, std::min(item.series.name.size(), kLetters));
+  Canvas canvas(title, 20 + (6.8 * static_cast<double>(longest)),
+                kRowHeight * static_cast<double>(items.size()));
   canvas.draw_x_axis(x);
   double top = canvas.y(1);
   for (const Item& item : items) {
@@ -68,12 +76,15 @@ Canvas with_rows(const std::string& title, const Axis& x, const std::vector<Item
 
 }  // namespace
 
-std::string curve_chart(const std::string& title, Axis x, Axis y, const std::vector<Curve>& curves) {
+std::string curve_chart(const std::string& title, Axis x, Axis y,
+                        const std::vector<Curve>& curves) {
   if (!fit_axes(curves, x, y)) return "";
   Canvas canvas(title, 62, kPlotHeight);
   canvas.draw_y_axis(y);
   canvas.draw_x_axis(x);
-  const auto at = [&](double along, double up) { return text("{:.1f},{:.1f} ", canvas.x(x.share(along)), canvas.y(y.share(up))); };
+  const auto at = [&](double along, double up) {
+    return text("{:.1f},{:.1f} ", canvas.x(x.share(along)), canvas.y(y.share(up)));
+  };
   for (const Curve& curve : curves) {
     std::string line;
     std::string band;
@@ -84,34 +95,46 @@ std::string curve_chart(const std::string& title, Axis x, Axis y, const std::vec
     // Dashes as well as colours, for print in grey.
     constexpr std::array kDashes{"none", "7 3", "2 3", "9 3 2 3", "4 4"};
     const char* colour = colour_of(curve.series.index);
-    canvas.add(text(R"(<g {} fill="{}"><polygon points="{}" fill-opacity="0.16" pointer-events="none"/>)", tie_to(curve.series, true), colour, band));
-    canvas.add(text(R"(<polyline points="{}" fill="none" stroke="{}" stroke-width="2" stroke-dasharray="{}"><title>{}</title></polyline>)", line, colour, kDashes.at(curve.series.index % kDashes.size()), escaped(curve.series.name)));
-    for (const CurvePoint& point : curve.series.shown ? curve.points : std::vector<CurvePoint>()) draw_dot(canvas, x, y, curve, point, 3, curve.points.size() < 15 ? 1 : 0);
+    canvas.add(
+        text(R"(<g {} fill="{}"><polygon points="{}" fill-opacity="0.16" pointer-events="none"/>)",
+             tie_to(curve.series, true), colour, band));
+    canvas.add(text(
+        R"(<polyline points="{}" fill="none" stroke="{}" stroke-width="2" stroke-dasharray="{}"><title>{}</title></polyline>)",
+        line, colour, kDashes.at(curve.series.index % kDashes.size()), escaped(curve.series.name)));
+    for (const CurvePoint& point : curve.series.shown ? curve.points : std::vector<CurvePoint>())
+      draw_dot(canvas, x, y, curve, point, 3, curve.points.size() < 15 ? 1 : 0);
     canvas.add("</g>");
   }
   add_key(canvas, curves);
   return canvas.finish();
 }
 
-std::string frontier_chart(const std::string& title, Axis x, Axis y, const std::vector<Curve>& curves) {
+std::string frontier_chart(const std::string& title, Axis x, Axis y,
+                           const std::vector<Curve>& curves) {
   if (!fit_axes(curves, x, y)) return "";
   Canvas canvas(title, 62, kPlotHeight);
   canvas.draw_y_axis(y);
   canvas.draw_x_axis(x);
   std::vector<CurvePoint> points;
   for (const Curve& curve : curves) points.push_back(curve.points.front());
-  std::ranges::sort(points, {}, [](const CurvePoint& point) { return std::pair(point.x, -point.y); });
+  std::ranges::sort(points, {},
+                    [](const CurvePoint& point) { return std::pair(point.x, -point.y); });
   std::string steps;
   double best = -1;
   for (const CurvePoint& point : points) {
     if (point.y <= best) continue;
-    steps += text("{}{:.1f}{}{:.1f}", best < 0 ? "M" : "H", canvas.x(x.share(point.x)), best < 0 ? " " : "V", canvas.y(y.share(point.y)));
+    steps += text("{}{:.1f}{}{:.1f}", best < 0 ? "M" : "H", canvas.x(x.share(point.x)),
+                  best < 0 ? " " : "V", canvas.y(y.share(point.y)));
     best = point.y;
   }
-  canvas.add(text(R"(<path d="{}H{}" fill="none" stroke="#666" stroke-dasharray="3 3"/>)", steps, canvas.x(1)));
+  canvas.add(text(R"(<path d="{}H{}" fill="none" stroke="#666" stroke-dasharray="3 3"/>)", steps,
+                  canvas.x(1)));
   for (const Curve& curve : std::views::reverse(curves)) {
     const CurvePoint& point = curve.points.front();
-    canvas.add(text(R"(<g {0} fill="{1}" class="stays"><path d="M{2:.1f} {3:.1f}V{4:.1f}" stroke="{1}"/>)", tie_to(curve.series, false), curve.series.shown ? colour_of(curve.series.index) : "#ccc", canvas.x(x.share(point.x)), canvas.y(y.share(point.low)), canvas.y(y.share(point.high))));
+    canvas.add(text(
+        R"(<g {0} fill="{1}" class="stays"><path d="M{2:.1f} {3:.1f}V{4:.1f}" stroke="{1}"/>)",
+        tie_to(curve.series, false), curve.series.shown ? colour_of(curve.series.index) : "#ccc",
+        canvas.x(x.share(point.x)), canvas.y(y.share(point.low)), canvas.y(y.share(point.high))));
     draw_dot(canvas, x, y, curve, point, curve.series.shown ? 5 : 3, 1);
     canvas.add("</g>");
   }
@@ -140,7 +163,8 @@ std::string bar_chart(const std::string& title, Axis x, const std::vector<Bar>& 
       const auto colour = static_cast<std::size_t>(std::distance(kinds.begin(), kinds.find(kind)));
       const double left = canvas.x(x.share(done));
       done += amount;
-      canvas.box(left, top + 4, canvas.x(x.share(done)) - left, kRowHeight - 8, colour_of(colour), text("{}: {}, {}", bar.series.name, kind, x.label(amount)));
+      canvas.box(left, top + 4, canvas.x(x.share(done)) - left, kRowHeight - 8, colour_of(colour),
+                 text("{}: {}, {}", bar.series.name, kind, x.label(amount)));
     }
     canvas.add("</g>");
     top += kRowHeight;
@@ -157,15 +181,21 @@ std::string range_chart(const std::string& title, Axis x, const std::vector<Rang
   Canvas canvas = with_rows(title, x, ranges);
   double top = canvas.y(1);
   for (const auto& [series, q] : ranges) {
-    canvas.add(text(R"(<g {} class="stays"><path d="M{:.1f} {}H{:.1f}" stroke="#333"/>)", tie_to(series, false), canvas.x(q[0]), top + 12, canvas.x(q[4])));
-    canvas.box(canvas.x(q[1]), top + 4, canvas.x(q[3]) - canvas.x(q[1]), kRowHeight - 8, colour_of(series.index), text("{}: from {:.3f} to {:.3f}, median {:.3f}", series.name, q[0], q[4], q[2]), 0.7);
-    canvas.add(text(R"(<path d="M{:.1f} {}v20" stroke="#000" stroke-width="2"/></g>)", canvas.x(q[2]), top + 2));
+    canvas.add(text(R"(<g {} class="stays"><path d="M{:.1f} {}H{:.1f}" stroke="#333"/>)",
+                    tie_to(series, false), canvas.x(q[0]), top + 12, canvas.x(q[4])));
+    canvas.box(canvas.x(q[1]), top + 4, canvas.x(q[3]) - canvas.x(q[1]), kRowHeight - 8,
+               colour_of(series.index),
+               text("{}: from {:.3f} to {:.3f}, median {:.3f}", series.name, q[0], q[4], q[2]),
+               0.7);
+    canvas.add(text(R"(<path d="M{:.1f} {}v20" stroke="#000" stroke-width="2"/></g>)",
+                    canvas.x(q[2]), top + 2));
     top += kRowHeight;
   }
   return canvas.finish();
 }
 
-std::string grid_chart(const std::string& title, Axis x, Axis y, const std::map<std::pair<int, int>, double>& counts) {
+std::string grid_chart(const std::string& title, Axis x, Axis y,
+                       const std::map<std::pair<int, int>, double>& counts) {
   if (counts.empty()) return "";
   x.low = y.low = x.high = y.high = -0.5;
   double most = 0;
@@ -181,12 +211,16 @@ std::string grid_chart(const std::string& title, Axis x, Axis y, const std::map<
   for (const auto& [place, count] : counts) {
     const double left = canvas.x(x.share(place.first - 0.5));
     const double top = canvas.y(y.share(place.second + 0.5));
-    canvas.box(left, top, canvas.x(x.share(place.first + 0.5)) - left, canvas.y(y.share(place.second - 0.5)) - top, colour_of(0), text("{} {}, {} {}: {}", x.title, place.first, y.title, place.second, count), 0.08 + (0.92 * count / most));
+    canvas.box(left, top, canvas.x(x.share(place.first + 0.5)) - left,
+               canvas.y(y.share(place.second - 0.5)) - top, colour_of(0),
+               text("{} {}, {} {}: {}", x.title, place.first, y.title, place.second, count),
+               0.08 + (0.92 * count / most));
   }
   return canvas.finish();
 }
 
-std::string histogram(const std::string& title, Axis x, Axis y, const std::vector<CurvePoint>& points, double width) {
+std::string histogram(const std::string& title, Axis x, Axis y,
+                      const std::vector<CurvePoint>& points, double width) {
   if (points.empty()) return "";
   x.high = points.back().x + width;
   y.high = 1.05 * std::ranges::max(points, {}, &CurvePoint::y).y;
@@ -196,7 +230,8 @@ std::string histogram(const std::string& title, Axis x, Axis y, const std::vecto
   canvas.draw_x_axis(x);
   for (const CurvePoint& point : points) {
     const double top = canvas.y(y.share(point.y));
-    canvas.box(canvas.x(x.share(point.x)), top, canvas.x(x.share(width)) - canvas.x(0), canvas.y(0) - top, colour_of(0), text("{} from {}", point.y, x.label(point.x)));
+    canvas.box(canvas.x(x.share(point.x)), top, canvas.x(x.share(width)) - canvas.x(0),
+               canvas.y(0) - top, colour_of(0), text("{} from {}", point.y, x.label(point.x)));
   }
   return canvas.finish();
 }

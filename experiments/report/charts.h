@@ -32,16 +32,20 @@ struct Range5 {
   std::array<double, 5> quantiles;  ///< Least, quartiles and most.
 };
 
-// Each gives a whole SVG, or nothing if there is nothing to draw. Axes take their ranges from the data.
+// Each gives a whole SVG, or nothing if there is nothing to draw. Axes take their ranges from the
+// data.
 
 std::string curve_chart(const std::string& title, Axis x, Axis y, const std::vector<Curve>& curves);
 /// Each curve is one point. A line joins those that no other beats in both directions.
-std::string frontier_chart(const std::string& title, Axis x, Axis y, const std::vector<Curve>& curves);
+std::string frontier_chart(const std::string& title, Axis x, Axis y,
+                           const std::vector<Curve>& curves);
 std::string bar_chart(const std::string& title, Axis x, const std::vector<Bar>& bars);
 std::string range_chart(const std::string& title, Axis x, const std::vector<Range5>& ranges);
 /// Counts by column and row, both numbered from 0.
-std::string grid_chart(const std::string& title, Axis x, Axis y, const std::map<std::pair<int, int>, double>& counts);
+std::string grid_chart(const std::string& title, Axis x, Axis y,
+                       const std::map<std::pair<int, int>, double>& counts);
 /// `points` are the bins' starts with their counts.
-std::string histogram(const std::string& title, Axis x, Axis y, const std::vector<CurvePoint>& points, double width);
+std::string histogram(const std::string& title, Axis x, Axis y,
+                      const std::vector<CurvePoint>& points, double width);
 
 }  // namespace starling

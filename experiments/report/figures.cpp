@@ -24,7 +24,8 @@ Readings read_accuracy(const Comparison& setting) {
   for (const StoredRun* run : setting.ok) {
     std::vector<Reading>& own = seeds.emplace_back();
     for (CsvRows rows = run->table("accuracy"); rows.next() && rows.number("accuracy");) {
-      own.push_back({rows.number("time_s").value(), rows.number("round").value(), rows.number("bytes_sent").value(), *rows.number("accuracy")});
+      own.push_back({rows.number("time_s").value(), rows.number("round").value(),
+                     rows.number("bytes_sent").value(), *rows.number("accuracy")});
     }
   }
   return seeds;
@@ -71,13 +72,23 @@ void add_accuracy_figures(const std::vector<Plotted>& plotted, std::vector<Figur
   }
   const Axis accuracy{"accuracy"};
   const Axis bytes{.title = "bytes sent", .unit = Axis::Unit::kBytes};
-  const std::string bands = "Lines are means over seeds, and bands run from the worst seed to the best.";
+  const std::string bands =
+      "Lines are means over seeds, and bands run from the worst seed to the best.";
   std::string title = takes_time ? "Accuracy against time" : "Accuracy against rounds";
-  figures.push_back({"accuracy-time", title, bands, takes_time ? curve_chart(title, {"virtual time", Axis::Unit::kSeconds}, accuracy, by_time) : curve_chart(title, {.title = "round", .whole = true}, accuracy, by_round)});
+  figures.push_back(
+      {"accuracy-time", title, bands,
+       takes_time ? curve_chart(title, {"virtual time", Axis::Unit::kSeconds}, accuracy, by_time)
+                  : curve_chart(title, {.title = "round", .whole = true}, accuracy, by_round)});
   title = "Accuracy against traffic";
-  figures.push_back({"accuracy-bytes", title, bands, curve_chart(title, bytes, accuracy, by_bytes)});
+  figures.push_back(
+      {"accuracy-bytes", title, bands, curve_chart(title, bytes, accuracy, by_bytes)});
   title = "Accuracy and traffic at the end";
-  figures.push_back({"frontier", title, "No setting is both above and to the left of the dashed frontier. One that sends nothing is drawn at the left edge.", frontier_chart(title, {.title = bytes.title, .unit = bytes.unit, .logarithmic = true}, accuracy, ends)});
+  figures.push_back(
+      {"frontier", title,
+       "No setting is both above and to the left of the dashed frontier. One that sends nothing is "
+       "drawn at the left edge.",
+       frontier_chart(title, {.title = bytes.title, .unit = bytes.unit, .logarithmic = true},
+                      accuracy, ends)});
 }
 
 std::vector<Range5> spreads(std::span<const Plotted> plotted) {
@@ -87,14 +98,16 @@ std::vector<Range5> spreads(std::span<const Plotted> plotted) {
     for (const StoredRun* run : setting->ok) {
       std::map<std::string, double> last;
       for (CsvRows rows = run->table("devices"); rows.next();) {
-        if (const std::optional<double> accuracy = rows.number("accuracy")) last[std::string(rows.cell("device"))] = *accuracy;
+        if (const std::optional<double> accuracy = rows.number("accuracy"))
+          last[std::string(rows.cell("device"))] = *accuracy;
       }
       for (const auto& [device, accuracy] : last) all.push_back(accuracy);
     }
     if (all.size() <= setting->ok.size()) continue;
     std::ranges::sort(all);
     Range5& range = ranges.emplace_back(series);
-    for (std::size_t i = 0; i < 5; ++i) range.quantiles.at(i) = all[((i * (all.size() - 1)) + 2) / 4];
+    for (std::size_t i = 0; i < 5; ++i)
+      range.quantiles.at(i) = all[((i * (all.size() - 1)) + 2) / 4];
   }
   return ranges;
 }
@@ -102,23 +115,27 @@ std::vector<Range5> spreads(std::span<const Plotted> plotted) {
 using Parts = std::map<std::string, double>;
 
 /// Means over seeds.
-std::vector<Bar> bars_of(std::span<const Plotted> plotted, const std::function<Parts(const StoredRun&)>& parts_of) {
+std::vector<Bar> bars_of(std::span<const Plotted> plotted,
+                         const std::function<Parts(const StoredRun&)>& parts_of) {
   std::vector<Bar> bars;
   for (const auto& [series, setting] : plotted) {
     Bar& bar = bars.emplace_back(series);
     for (const StoredRun* run : setting->ok) {
-      for (const auto& [kind, amount] : parts_of(*run)) bar.parts[kind] += amount / static_cast<double>(setting->ok.size());
+      for (const auto& [kind, amount] : parts_of(*run))
+        bar.parts[kind] += amount / static_cast<double>(setting->ok.size());
     }
   }
   return bars;
 }
 
 /// `kind_of` names the part that a row of choices.csv counts towards, if any.
-std::vector<Bar> choice_bars(std::span<const Plotted> plotted, const std::function<std::string(const CsvRows&)>& kind_of) {
+std::vector<Bar> choice_bars(std::span<const Plotted> plotted,
+                             const std::function<std::string(const CsvRows&)>& kind_of) {
   return bars_of(plotted, [&](const StoredRun& run) {
     Parts parts;
     for (CsvRows rows = run.table("choices"); rows.next();) {
-      if (const std::string kind = kind_of(rows); !kind.empty()) parts[kind] += rows.number("count").value();
+      if (const std::string kind = kind_of(rows); !kind.empty())
+        parts[kind] += rows.number("count").value();
     }
     return parts;
   });
@@ -126,14 +143,21 @@ std::vector<Bar> choice_bars(std::span<const Plotted> plotted, const std::functi
 
 Parts bytes_of(const StoredRun& run) {
   const double payload = run.number("payload_bytes").value();
-  return {{"delivered parameters", payload}, {"headers, greetings and data", run.number("bytes_delivered").value() - payload}, {"lost or cut", run.number("bytes_wasted").value()}};
+  return {{"delivered parameters", payload},
+          {"headers, greetings and data", run.number("bytes_delivered").value() - payload},
+          {"lost or cut", run.number("bytes_wasted").value()}};
 }
 
 void add_world_figures(const StoredRun& run, std::vector<Figure>& figures) {
   std::map<std::pair<int, int>, double> counts;
-  for (CsvRows rows = run.table("labels"); rows.next();) counts[{static_cast<int>(rows.number("device").value()), static_cast<int>(rows.number("label").value())}] = rows.number("examples").value();
+  for (CsvRows rows = run.table("labels"); rows.next();)
+    counts[{static_cast<int>(rows.number("device").value()),
+            static_cast<int>(rows.number("label").value())}] = rows.number("examples").value();
   std::string title = "Who holds which labels";
-  figures.push_back({"partition", title, text("Darker is more examples. Up to 100 devices of the first run, {}.", run.id), grid_chart(title, {"device"}, {"label"}, counts)});
+  figures.push_back(
+      {"partition", title,
+       text("Darker is more examples. Up to 100 devices of the first run, {}.", run.id),
+       grid_chart(title, {"device"}, {"label"}, counts)});
 
   std::vector<CurvePoint> bins;
   double width = 0;
@@ -142,12 +166,15 @@ void add_world_figures(const StoredRun& run, std::vector<Figure>& figures) {
     width = rows.number("end_s").value() - bins.back().x;
   }
   title = "Contacts over time";
-  figures.push_back({"contacts", title, text("Those that start in each {} s of the same run.", width), histogram(title, {"virtual time", Axis::Unit::kSeconds}, {"contacts"}, bins, width)});
+  figures.push_back(
+      {"contacts", title, text("Those that start in each {} s of the same run.", width),
+       histogram(title, {"virtual time", Axis::Unit::kSeconds}, {"contacts"}, bins, width)});
 }
 
 }  // namespace
 
-std::vector<Plotted> choose_series(const StoredStudy& study, const std::vector<Comparison>& comparisons) {
+std::vector<Plotted> choose_series(const StoredStudy& study,
+                                   const std::vector<Comparison>& comparisons) {
   std::vector<std::string> keys = study.index.swept_keys;
   std::erase(keys, "seed");
   std::vector<Plotted> plotted;
@@ -155,16 +182,25 @@ std::vector<Plotted> choose_series(const StoredStudy& study, const std::vector<C
     std::vector<std::string> words;
     for (std::size_t i = 0; i < keys.size(); ++i) {
       // A key that only goes along with the strategy would make every name long.
-      const auto tells_apart = [&](const Comparison& other) { return other.strategy == setting.strategy && other.values[i] != setting.values[i]; };
+      const auto tells_apart = [&](const Comparison& other) {
+        return other.strategy == setting.strategy && other.values[i] != setting.values[i];
+      };
       if (!std::ranges::any_of(comparisons, tells_apart)) continue;
-      words.push_back(keys[i] == "strategy" ? setting.values[i] : keys[i].substr(keys[i].rfind('.') + 1) + " " + setting.values[i]);
+      words.push_back(keys[i] == "strategy"
+                          ? setting.values[i]
+                          : keys[i].substr(keys[i].rfind('.') + 1) + " " + setting.values[i]);
     }
-    const bool is_named = std::ranges::any_of(words, [&](const std::string& word) { return word.find(setting.strategy) != std::string::npos; });
+    const bool is_named = std::ranges::any_of(words, [&](const std::string& word) {
+      return word.find(setting.strategy) != std::string::npos;
+    });
     if (!is_named) words.insert(words.begin(), setting.strategy);
     plotted.push_back({{joined(words)}, &setting});
   }
-  if (plotted.size() > kMostShown) std::ranges::stable_sort(plotted, std::greater(), [](const Plotted& one) { return one.setting->accuracy.mean; });
-  for (std::size_t i = 0; i < plotted.size(); ++i) plotted[i].series = {plotted[i].series.name, i, i < kMostShown};
+  if (plotted.size() > kMostShown)
+    std::ranges::stable_sort(plotted, std::greater(),
+                             [](const Plotted& one) { return one.setting->accuracy.mean; });
+  for (std::size_t i = 0; i < plotted.size(); ++i)
+    plotted[i].series = {plotted[i].series.name, i, i < kMostShown};
   return plotted;
 }
 
@@ -172,17 +208,32 @@ std::vector<Figure> make_figures(const StoredStudy& study, const std::vector<Plo
   std::vector<Figure> figures;
   add_accuracy_figures(plotted, figures);
   const auto rows = std::span(plotted).first(std::min(plotted.size(), kMostRows));
-  const std::string which = rows.size() < plotted.size() ? text(" The {} most accurate settings.", rows.size()) : "";
+  const std::string which =
+      rows.size() < plotted.size() ? text(" The {} most accurate settings.", rows.size()) : "";
   std::string title = "The spread over devices";
-  figures.push_back({"devices", title, "Least, quartiles and most at the end, over all seeds." + which, range_chart(title, {"accuracy"}, spreads(rows))});
-  const auto add_bars = [&](const char* file, const char* heading, const Axis& axis, const std::vector<Bar>& bars) { figures.push_back({file, heading, "Means over seeds." + which, bar_chart(heading, axis, bars)}); };
-  add_bars("bytes", "Where the bytes went", {"bytes sent", Axis::Unit::kBytes}, bars_of(rows, bytes_of));
-  add_bars("declined", "Contacts used, and why others were declined", {"contacts, counted on each side"}, choice_bars(rows, [](const CsvRows& row) {
-    if (row.cell("event") == "declined") return text("declined: {}", row.cell("reason"));
-    return std::string(row.cell("event") == "used" ? "used" : "");
-  }));
-  add_bars("sizes", "Sizes sent", {"requests"}, choice_bars(rows, [](const CsvRows& row) { return row.cell("event") == "sent" ? text("size {:>2}", row.cell("size")) : ""; }));
-  add_bars("bits", "Bits of the model and the gradient", {"requests"}, choice_bars(rows, [](const CsvRows& row) { return row.cell("event") == "sent" ? text("{:>2} and {}", row.cell("bits"), row.cell("reply_bits")) : ""; }));
+  figures.push_back({"devices", title,
+                     "Least, quartiles and most at the end, over all seeds." + which,
+                     range_chart(title, {"accuracy"}, spreads(rows))});
+  const auto add_bars = [&](const char* file, const char* heading, const Axis& axis,
+                            const std::vector<Bar>& bars) {
+    figures.push_back({file, heading, "Means over seeds." + which, bar_chart(heading, axis, bars)});
+  };
+  add_bars("bytes", "Where the bytes went", {"bytes sent", Axis::Unit::kBytes},
+           bars_of(rows, bytes_of));
+  add_bars("declined", "Contacts used, and why others were declined",
+           {"contacts, counted on each side"}, choice_bars(rows, [](const CsvRows& row) {
+             if (row.cell("event") == "declined") return text("declined: {}", row.cell("reason"));
+             return std::string(row.cell("event") == "used" ? "used" : "");
+           }));
+  add_bars("sizes", "Sizes sent", {"requests"}, choice_bars(rows, [](const CsvRows& row) {
+             return row.cell("event") == "sent" ? text("size {:>2}", row.cell("size")) : "";
+           }));
+  add_bars("bits", "Bits of the model and the gradient", {"requests"},
+           choice_bars(rows, [](const CsvRows& row) {
+             return row.cell("event") == "sent"
+                        ? text("{:>2} and {}", row.cell("bits"), row.cell("reply_bits"))
+                        : "";
+           }));
   add_world_figures(study.runs.front(), figures);
   return figures;
 }

@@ -19,7 +19,8 @@ struct Plotted {
 };
 
 /// In the sweep's order. Of more than 8 it is by accuracy, and only the best 8 are shown at first.
-std::vector<Plotted> choose_series(const StoredStudy& study, const std::vector<Comparison>& comparisons);
+std::vector<Plotted> choose_series(const StoredStudy& study,
+                                   const std::vector<Comparison>& comparisons);
 
 /// Every figure; one that the study has no data for has no SVG.
 std::vector<Figure> make_figures(const StoredStudy& study, const std::vector<Plotted>& plotted);

@@ -6,6 +6,7 @@
 namespace starling {
 
 /// Writes report.html, which needs no other file, and each of its figures in figures/.
-void write_report(OutputFolder& folder, const StoredStudy& study, const std::vector<Comparison>& comparisons);
+void write_report(OutputFolder& folder, const StoredStudy& study,
+                  const std::vector<Comparison>& comparisons);
 
 }  // namespace starling

@@ -1,9 +1,9 @@
 #pragma once
 
+#include <cstdint>
 #include <string>
 #include <string_view>
 #include <vector>
-#include <cstdint>
 
 namespace starling {
 
@@ -22,7 +22,7 @@ struct Axis {
   double low = 0;
   double high = 1;
   bool logarithmic = false;
-bool whole = false;  ///< Its ticks are whole numbers.
+  bool whole = false;  ///< Its ticks are whole numbers.
 
   /// From 0 to 1.
   double share(double value) const;
@@ -46,7 +46,8 @@ class Canvas {
   void add(const std::string& element) { body_ += element + '\n'; }
   void write(double x, double y, std::string_view words, const char* anchor = "start");
   /// With words that show when the pointer is on it.
-  void box(double x, double y, double width, double height, std::string_view fill, std::string_view hint, double opacity = 1);
+  void box(double x, double y, double width, double height, std::string_view fill,
+           std::string_view hint, double opacity = 1);
   /// Adds to the key below the plot. `series` ties it to the page's switches.
   void add_to_key(std::string_view name, std::size_t colour, const std::string& attributes = "");
 

@@ -14,7 +14,11 @@ namespace {
 
 constexpr std::string_view kCheckpointMagic = "STARLING";
 
-std::uint64_t checksum(std::uint64_t so_far, std::string_view bytes) { return bytes.empty() ? so_far : crc32_z(so_far, reinterpret_cast<const Bytef*>(bytes.data()), bytes.size()); }
+std::uint64_t checksum(std::uint64_t so_far, std::string_view bytes) {
+  return bytes.empty()
+             ? so_far
+             : crc32_z(so_far, reinterpret_cast<const Bytef*>(bytes.data()), bytes.size());
+}
 
 std::string_view take_bytes(std::string_view& rest, std::uint64_t count) {
   if (count > rest.size()) throw std::runtime_error("it is damaged or cut short");
@@ -31,14 +35,20 @@ std::uint64_t take_word(std::string_view& rest) {
 
 Snapshot parse_checkpoint(const SharedBytes& file, const std::string& maker) {
   std::string_view rest = file.view;
-  if (take_bytes(rest, kCheckpointMagic.size()) != kCheckpointMagic) throw std::runtime_error("it is not a checkpoint");
-  if (const std::uint64_t format = take_word(rest); format != kCheckpointFormat) throw std::runtime_error(text("it has format {}, which this build does not know", format));
+  if (take_bytes(rest, kCheckpointMagic.size()) != kCheckpointMagic)
+    throw std::runtime_error("it is not a checkpoint");
+  if (const std::uint64_t format = take_word(rest); format != kCheckpointFormat)
+    throw std::runtime_error(text("it has format {}, which this build does not know", format));
   std::string_view last_word = file.view.substr(file.view.size() - 8);
-  if (take_word(last_word) != checksum(0, file.view.substr(0, file.view.size() - 8))) throw std::runtime_error("it is damaged or cut short");
-  if (take_bytes(rest, take_word(rest)) != maker) throw std::runtime_error("it is from another build, device or runtime setting, whose numbers may differ");
+  if (take_word(last_word) != checksum(0, file.view.substr(0, file.view.size() - 8)))
+    throw std::runtime_error("it is damaged or cut short");
+  if (take_bytes(rest, take_word(rest)) != maker)
+    throw std::runtime_error(
+        "it is from another build, device or runtime setting, whose numbers may differ");
 
   Snapshot snapshot{.cut = {take_word(rest), take_word(rest)}, .storage = file.owner};
-  for (std::uint64_t left = take_word(rest); left > 0; --left) snapshot.cut.unfinished.push_back(take_word(rest));
+  for (std::uint64_t left = take_word(rest); left > 0; --left)
+    snapshot.cut.unfinished.push_back(take_word(rest));
   while (rest.size() > 8) {
     const std::uint64_t id = take_word(rest);
     snapshot.values[id] = take_bytes(rest, take_word(rest));
@@ -48,7 +58,8 @@ Snapshot parse_checkpoint(const SharedBytes& file, const std::string& maker) {
 
 }  // namespace
 
-Checkpoint::Checkpoint(std::string path, std::string maker, Time interval) : path_(std::move(path)), maker_(std::move(maker)), interval_(interval) {}
+Checkpoint::Checkpoint(std::string path, std::string maker, Time interval)
+    : path_(std::move(path)), maker_(std::move(maker)), interval_(interval) {}
 
 std::optional<Snapshot> Checkpoint::load() const {
   if (!std::filesystem::exists(path_)) return std::nullopt;
@@ -72,7 +83,9 @@ void Checkpoint::save(const Cut& cut, const std::function<void(const Sink&)>& li
     if (worked) return;
     const std::string cause = std::generic_category().message(errno);
     std::remove(partial.c_str());
-    throw Abandoned(text("cannot write {}: {}. Once that is mended, --resume goes on from the last checkpoint", path_, cause));
+    throw Abandoned(
+        text("cannot write {}: {}. Once that is mended, --resume goes on from the last checkpoint",
+             path_, cause));
   };
   require(file != nullptr);
   std::uint64_t sum = 0;
@@ -80,13 +93,16 @@ void Checkpoint::save(const Cut& cut, const std::function<void(const Sink&)>& li
     sum = checksum(sum, bytes);
     require(std::fwrite(bytes.data(), 1, bytes.size(), file.get()) == bytes.size());
   };
-  const auto put_word = [&](std::uint64_t word) { put({reinterpret_cast<const char*>(&word), sizeof word}); };
+  const auto put_word = [&](std::uint64_t word) {
+    put({reinterpret_cast<const char*>(&word), sizeof word});
+  };
 
   put(kCheckpointMagic);
   put_word(kCheckpointFormat);
   put_word(maker_.size());
   put(maker_);
-  for (const std::uint64_t word : {cut.submitted, cut.digest, cut.unfinished.size()}) put_word(word);
+  for (const std::uint64_t word : {cut.submitted, cut.digest, cut.unfinished.size()})
+    put_word(word);
   for (const std::uint64_t id : cut.unfinished) put_word(id);
   list_values([&](std::uint64_t id, std::string_view bytes) {
     put_word(id);
@@ -94,7 +110,8 @@ void Checkpoint::save(const Cut& cut, const std::function<void(const Sink&)>& li
     put(bytes);
   });
   put_word(sum);
-  require(std::fflush(file.get()) == 0 && fsync(fileno(file.get())) == 0 && std::rename(partial.c_str(), path_.c_str()) == 0);
+  require(std::fflush(file.get()) == 0 && fsync(fileno(file.get())) == 0 &&
+          std::rename(partial.c_str(), path_.c_str()) == 0);
   last_ = std::chrono::steady_clock::now();
 }
 

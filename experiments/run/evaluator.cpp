@@ -8,7 +8,8 @@ namespace {
 /// The control plane waits once this many rows of devices.csv are held in memory.
 constexpr std::size_t kMaxPendingRows = 100'000;
 
-/// Over the devices that had examples. Long doubles, so that the mean of equal scores is that score.
+/// Over the devices that had examples. Long doubles, so that the mean of equal scores is that
+/// score.
 class MeanScores {
  public:
   void add(const Scores& scores) {
@@ -21,7 +22,8 @@ class MeanScores {
 
   std::optional<Scores> value() const {
     const auto mean = [this](long double sum) { return static_cast<double>(sum / count_); };
-    return count_ == 0 ? std::nullopt : std::optional<Scores>({mean(accuracy_), mean(loss_), mean(f1_)});
+    return count_ == 0 ? std::nullopt
+                       : std::optional<Scores>({mean(accuracy_), mean(loss_), mean(f1_)});
   }
 
  private:
@@ -35,7 +37,9 @@ void Evaluator::ask_for_scores(Pending& pending) {
   decltype(known_) known;
   std::vector<DeviceRecord>& rows = pending.evaluation.devices;
   for (const DeviceId id : plan_->evaluated) {
-    for (DeviceId other = rows.empty() ? 0 : rows.back().id + 1; plan_->write_unevaluated_devices && other < id; ++other) rows.push_back(world_->record_of(other));
+    for (DeviceId other = rows.empty() ? 0 : rows.back().id + 1;
+         plan_->write_unevaluated_devices && other < id; ++other)
+      rows.push_back(world_->record_of(other));
     const Device& device = world_->population().at(id);
     const int user = id == plan_->server_id() ? -1 : plan_->devices->user(id);
     const std::tuple key(device.model().value.id(), device.goal(), user);
@@ -51,7 +55,9 @@ void Evaluator::ask_for_scores(Pending& pending) {
     pending.scores.emplace_back(rows.size(), scores);
     rows.push_back(world_->record_of(id));
   }
-  for (DeviceId other = rows.empty() ? 0 : rows.back().id + 1; plan_->write_unevaluated_devices && other < plan_->nodes(); ++other) rows.push_back(world_->record_of(other));
+  for (DeviceId other = rows.empty() ? 0 : rows.back().id + 1;
+       plan_->write_unevaluated_devices && other < plan_->nodes(); ++other)
+    rows.push_back(world_->record_of(other));
   known_ = std::move(known);
 }
 
@@ -59,7 +65,8 @@ void Evaluator::ask_for_distances(Pending& pending) {
   Aggregator all;
   for (const DeviceId id : plan_->evaluated) all.add(world_->population().at(id).model());
   const Weights centre = *all.take();
-  for (const DeviceId id : plan_->evaluated) pending.distances.push_back(squared_distance(world_->population().at(id).model(), centre));
+  for (const DeviceId id : plan_->evaluated)
+    pending.distances.push_back(squared_distance(world_->population().at(id).model(), centre));
 }
 
 std::vector<Value> Evaluator::handles_of(const Pending& pending) {
@@ -75,7 +82,7 @@ void Evaluator::evaluate() {
   if (!next.scores.empty() && *plan_->measure_consensus) ask_for_distances(next);
   world_->graph().request(handles_of(next));
 
-const Totals& totals = next.evaluation.totals;
+  const Totals& totals = next.evaluation.totals;
   if (made_++ > 1 && !pending_.empty() && pending_.back().evaluation.totals.time == totals.time &&
       pending_.back().evaluation.totals.rounds == totals.rounds) {
     pending_.pop_back();
@@ -107,7 +114,8 @@ void Evaluator::finish() {
 
 bool Evaluator::is_ready(const Pending& pending) const {
   const auto is_done = [this](const Value& value) { return world_->graph().is_ready(value); };
-return std::ranges::all_of(pending.scores, is_done, &std::pair<std::size_t, Value>::second) && std::ranges::all_of(pending.distances, is_done);
+  return std::ranges::all_of(pending.scores, is_done, &std::pair<std::size_t, Value>::second) &&
+         std::ranges::all_of(pending.distances, is_done);
 }
 
 void Evaluator::read_scores(Pending& pending) {
@@ -121,16 +129,22 @@ void Evaluator::read_scores(Pending& pending) {
     const auto& scores = std::any_cast<const std::vector<Scores>&>(graph.read(handle));
     for (std::size_t i = 0; i < scores.size(); ++i) means[i].add(scores[i]);
     evaluation.devices[row].scores = scores.front();
-    if (scores.size() == means.size() && scores.back().examples > 0) evaluation.devices[row].validation_accuracy = scores.back().accuracy;
-    evaluation.accuracy_min = std::min(evaluation.accuracy_min.value_or(1), scores.front().accuracy);
-    evaluation.accuracy_max = std::max(evaluation.accuracy_max.value_or(0), scores.front().accuracy);
+    if (scores.size() == means.size() && scores.back().examples > 0)
+      evaluation.devices[row].validation_accuracy = scores.back().accuracy;
+    evaluation.accuracy_min =
+        std::min(evaluation.accuracy_min.value_or(1), scores.front().accuracy);
+    evaluation.accuracy_max =
+        std::max(evaluation.accuracy_max.value_or(0), scores.front().accuracy);
   }
   evaluation.mean = means.front().value();
-  for (std::size_t group = 1; group <= groups; ++group) evaluation.groups.push_back(means[group].value());
-  if (const std::optional<Scores> held_out = means.back().value()) evaluation.validation_accuracy = held_out->accuracy;
+  for (std::size_t group = 1; group <= groups; ++group)
+    evaluation.groups.push_back(means[group].value());
+  if (const std::optional<Scores> held_out = means.back().value())
+    evaluation.validation_accuracy = held_out->accuracy;
   for (const Value& handle : pending.distances) {
     const double squared = std::any_cast<const std::vector<double>&>(graph.read(handle)).front();
-    evaluation.consensus_distance = evaluation.consensus_distance.value_or(0) + (squared / static_cast<double>(pending.distances.size()));
+    evaluation.consensus_distance = evaluation.consensus_distance.value_or(0) +
+                                    (squared / static_cast<double>(pending.distances.size()));
   }
   pending.scores.clear();
   pending.distances.clear();

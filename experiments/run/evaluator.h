@@ -33,19 +33,19 @@ class Evaluator {
   const Totals& totals() const { return last_.totals; }
   const std::optional<Scores>& scores() const { return last_.mean; }
   std::optional<double> best_accuracy() const { return best_accuracy_; }
-std::optional<double> validation_accuracy() const { return last_.validation_accuracy; }
+  std::optional<double> validation_accuracy() const { return last_.validation_accuracy; }
 
  private:
   struct Pending {
     Evaluation evaluation;
     std::vector<std::pair<std::size_t, Value>> scores;  ///< By row of the evaluation's devices.
-std::vector<Value> distances;  ///< Of each model from their mean.
+    std::vector<Value> distances;                       ///< Of each model from their mean.
   };
 
   void ask_for_scores(Pending& pending);
-void ask_for_distances(Pending& pending);
-static std::vector<Value> handles_of(const Pending& pending);
-bool is_ready(const Pending& pending) const;
+  void ask_for_distances(Pending& pending);
+  static std::vector<Value> handles_of(const Pending& pending);
+  bool is_ready(const Pending& pending) const;
   void read_scores(Pending& pending);
   void record_oldest();
 

@@ -17,7 +17,10 @@ namespace {
 
 std::string maker_of(const Job& job) {
   const ComputeSettings& compute = job.plan.compute;
-  return text("{}; {}; {}; {} {}; batched {}, tuned {}, packed {}", job.plan.fingerprint, starling_build(), job.compute->description, processor_name(), split(compute.device, ':').front(), compute.batched, compute.tuned_kernels, compute.pack_messages);
+  return text("{}; {}; {}; {} {}; batched {}, tuned {}, packed {}", job.plan.fingerprint,
+              starling_build(), job.compute->description, processor_name(),
+              split(compute.device, ':').front(), compute.batched, compute.tuned_kernels,
+              compute.pack_messages);
 }
 
 RunResult simulate_into(OutputFolder& folder, const Plan& plan, Executor* executor, Watch& watch) {
@@ -27,7 +30,8 @@ RunResult simulate_into(OutputFolder& folder, const Plan& plan, Executor* execut
   return result;
 }
 
-RunResult train_into(OutputFolder& folder, const Job& job, Watch& watch, Checkpoint& checkpoint, std::optional<Snapshot> snapshot) {
+RunResult train_into(OutputFolder& folder, const Job& job, Watch& watch, Checkpoint& checkpoint,
+                     std::optional<Snapshot> snapshot) {
   const MemoryBudget memory = budget_memory(job.plan, job.threads, false);
   ComputeSettings settings = job.plan.compute;
   settings.resident_bytes = memory.resident;
@@ -38,9 +42,12 @@ RunResult train_into(OutputFolder& folder, const Job& job, Watch& watch, Checkpo
   if (Batching* batching = backend->batching()) {
     executor = make_batching_executor(*batching, watch);
   } else {
-    executor = job.threads == 1 ? make_serial_executor(metered, watch) : make_pool_executor(metered, watch, job.threads, memory.look_ahead);
+    executor = job.threads == 1
+                   ? make_serial_executor(metered, watch)
+                   : make_pool_executor(metered, watch, job.threads, memory.look_ahead);
   }
-  executor = make_resuming_executor(std::move(executor), *backend, watch, checkpoint, std::move(snapshot));
+  executor =
+      make_resuming_executor(std::move(executor), *backend, watch, checkpoint, std::move(snapshot));
   RunResult result = simulate_into(folder, job.plan, executor.get(), watch);
   executor.reset();
   metered.report(clock.seconds());
@@ -51,9 +58,14 @@ RunResult train_into(OutputFolder& folder, const Job& job, Watch& watch, Checkpo
 
 RunResult run_job(const Job& job, Watch& watch) {
   const Stopwatch clock;
-  Circumstances how{.device = "none", .threads = job.threads, .dry_run = job.compute == nullptr, .started = std::chrono::system_clock::now()};
-  const bool has_checkpoint = job.compute != nullptr && std::filesystem::exists(job.folder + "/checkpoint");
-  OutputFolder folder(job.folder, has_checkpoint ? OutputFolder::IfUsed::kKeep : OutputFolder::IfUsed::kReplace);
+  Circumstances how{.device = "none",
+                    .threads = job.threads,
+                    .dry_run = job.compute == nullptr,
+                    .started = std::chrono::system_clock::now()};
+  const bool has_checkpoint =
+      job.compute != nullptr && std::filesystem::exists(job.folder + "/checkpoint");
+  OutputFolder folder(
+      job.folder, has_checkpoint ? OutputFolder::IfUsed::kKeep : OutputFolder::IfUsed::kReplace);
   std::filesystem::remove(folder.claim("manifest.json"));
   write_whole(folder.claim("config.yaml"), to_yaml(job.plan.resolved));
 
@@ -70,7 +82,8 @@ RunResult run_job(const Job& job, Watch& watch) {
       how.resumed = snapshot.has_value();
       result = train_into(folder, job, watch, checkpoint, std::move(snapshot));
     } catch (const StaleSnapshot& stale) {
-      log_warning(text("{}/checkpoint: {}. The run starts again from the beginning", job.folder, stale.what()));
+      log_warning(text("{}/checkpoint: {}. The run starts again from the beginning", job.folder,
+                       stale.what()));
       how.resumed = false;
       result = train_into(folder, job, watch, checkpoint, std::nullopt);
     }

@@ -20,18 +20,23 @@ void TimeProfile::add_run(double wall, double work, double critical_path) {
 
 std::string TimeProfile::table() const {
   const std::scoped_lock lock(mutex_);
-  std::vector<std::pair<std::string, std::pair<double, std::int64_t>>> rows(activities_.begin(), activities_.end());
+  std::vector<std::pair<std::string, std::pair<double, std::int64_t>>> rows(activities_.begin(),
+                                                                            activities_.end());
   std::ranges::sort(rows, std::greater(), [](const auto& row) { return row.second.first; });
   std::string out = text("{:<28}{:>10}{:>12}\n", "activity", "seconds", "times");
-  for (const auto& [activity, spent] : rows) out += text("{:<28}{:>10.3f}{:>12}\n", activity, spent.first, spent.second);
+  for (const auto& [activity, spent] : rows)
+    out += text("{:<28}{:>10.3f}{:>12}\n", activity, spent.first, spent.second);
   out += text("simulating: {:.3f} s of wall time\n", wall_);
-  if (critical_path_ > 0) out += text("ops: {:.3f} s, on a critical path of {:.3f} s, so a run could use {:.1f} cores\n", work_, critical_path_, work_ / critical_path_);
+  if (critical_path_ > 0)
+    out += text("ops: {:.3f} s, on a critical path of {:.3f} s, so a run could use {:.1f} cores\n",
+                work_, critical_path_, work_ / critical_path_);
   return out;
 }
 
 std::vector<std::any> MeteredBackend::run(OpCall& call) const {
   cores_->acquire();
-  const std::unique_ptr<std::counting_semaphore<>, void (*)(std::counting_semaphore<>*)> core(cores_, [](auto* cores) { cores->release(); });
+  const std::unique_ptr<std::counting_semaphore<>, void (*)(std::counting_semaphore<>*)> core(
+      cores_, [](auto* cores) { cores->release(); });
   if (profile_ == nullptr) return inner_->run(call);
   const Stopwatch watch;
   std::vector<std::any> outputs = inner_->run(call);

@@ -25,7 +25,9 @@ class TimeProfile {
 
 class Stopwatch {
  public:
-  double seconds() const { return std::chrono::duration<double>(std::chrono::steady_clock::now() - start_).count(); }
+  double seconds() const {
+    return std::chrono::duration<double>(std::chrono::steady_clock::now() - start_).count();
+  }
 
  private:
   std::chrono::steady_clock::time_point start_ = std::chrono::steady_clock::now();
@@ -34,7 +36,8 @@ class Stopwatch {
 /// A back end that takes one of the process's `cores` for each op, and may time it.
 class MeteredBackend final : public Backend {
  public:
-  MeteredBackend(const Backend& inner, std::counting_semaphore<>& cores, TimeProfile* profile) : inner_(&inner), cores_(&cores), profile_(profile) {}
+  MeteredBackend(const Backend& inner, std::counting_semaphore<>& cores, TimeProfile* profile)
+      : inner_(&inner), cores_(&cores), profile_(profile) {}
 
   std::vector<std::any> run(OpCall& call) const override;
   void report(double wall_seconds) const;

@@ -5,11 +5,11 @@
 #include <string>
 #include <vector>
 
+#include "devices/runtime/energy_meter.h"
 #include "devices/tally.h"
 #include "models/scores.h"
-#include "sim/network/traffic.h"
-#include "devices/runtime/energy_meter.h"
 #include "sim/contacts/contact_times.h"
+#include "sim/network/traffic.h"
 
 namespace starling {
 
@@ -22,8 +22,8 @@ struct Totals {
   std::int64_t steps = 0;
   double flops = 0;
   Traffic traffic;
-std::optional<EnergyMeter::Account> energy;
-std::optional<double> staleness;  ///< The mean, over the updates that a server has applied.
+  std::optional<EnergyMeter::Account> energy;
+  std::optional<double> staleness;  ///< The mean, over the updates that a server has applied.
 };
 
 struct DeviceRecord {
@@ -32,10 +32,10 @@ struct DeviceRecord {
   double flops = 0;
   NodeTraffic traffic;
   std::optional<Scores> scores;
-std::optional<double> validation_accuracy;
-std::optional<EnergyMeter::Account> energy;
-std::optional<double> battery;
-bool online = true;
+  std::optional<double> validation_accuracy;
+  std::optional<EnergyMeter::Account> energy;
+  std::optional<double> battery;
+  bool online = true;
 };
 
 /// The scores are empty in a dry run, or if no device is evaluated.
@@ -45,9 +45,9 @@ struct Evaluation {
   std::optional<Scores> mean;
   std::optional<double> accuracy_min;
   std::optional<double> accuracy_max;
-std::optional<double> validation_accuracy;
-std::optional<double> consensus_distance;
-std::vector<std::optional<Scores>> groups;  ///< The mean for each of the plan's label groups.
+  std::optional<double> validation_accuracy;
+  std::optional<double> consensus_distance;
+  std::vector<std::optional<Scores>> groups;  ///< The mean for each of the plan's label groups.
 };
 
 enum class Status : std::uint8_t { kOk, kDiverged, kFailed };
@@ -63,7 +63,7 @@ struct RunResult {
   Totals totals;
   std::optional<Scores> scores;  ///< Of the last evaluation, if the run got there.
   std::optional<double> best_accuracy;
-std::optional<double> validation_accuracy;
+  std::optional<double> validation_accuracy;
 };
 
 /// Hears what happens in a run.
@@ -78,7 +78,7 @@ class Recorder {
   virtual void record(DeviceId device, const Tally& tally) = 0;
   virtual void record(DeviceId device, int size, const std::vector<double>& weights) = 0;
   virtual void record(const ContactTimes& times) = 0;
-/// Only the first `count` transfers happened: the run turned out to have failed by then.
+  /// Only the first `count` transfers happened: the run turned out to have failed by then.
   virtual void keep_transfers(std::int64_t count) = 0;
 };
 

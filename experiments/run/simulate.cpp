@@ -4,8 +4,8 @@
 
 #include "experiments/run/evaluator.h"
 #include "experiments/run/world.h"
-#include "sim/text/strings.h"
 #include "sim/log.h"
+#include "sim/text/strings.h"
 
 namespace starling {
 namespace {
@@ -45,8 +45,8 @@ class Simulation {
       return result;
     }
     result.scores = evaluator_.scores();
-result.validation_accuracy = evaluator_.validation_accuracy();
-recorder_->record(world_.contact_times());
+    result.validation_accuracy = evaluator_.validation_accuracy();
+    recorder_->record(world_.contact_times());
     record_devices();
     return result;
   }
@@ -61,13 +61,13 @@ recorder_->record(world_.contact_times());
     schedule_evaluation();
     while (!stopped_) {
       world_.graph().poll();
-if (world_.graph().is_dry() && watch_->interrupt) throw Interrupted();
+      if (world_.graph().is_dry() && watch_->interrupt) throw Interrupted();
       world_.graph().set_progress(world_.progress());
       if (world_.graph().is_dry()) watch_->progress = world_.progress();
       if (world_.scheduler().step()) continue;
-if (world_.presence().offline_count() == 0) throw stuck();
-log_warning("a run ends early, since the devices that it needs are offline for good");
-break;
+      if (world_.presence().offline_count() == 0) throw stuck();
+      log_warning("a run ends early, since the devices that it needs are offline for good");
+      break;
     }
     if (evaluator_.failure()) return;
     world_.network().close_all();

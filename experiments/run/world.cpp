@@ -12,30 +12,63 @@ ModelSpace model_space(const Plan& plan, Graph& graph) {
   const Dataset& data = *plan.problem.data;
   constexpr int kTermsInABatchedFold = 128;
   constexpr std::int64_t kLabelBytes = 2;
-  return {&graph, &plan.problem.architecture, plan.compute.number_bits(), plan.compute.pack_messages, plan.compute.batched ? kTermsInABatchedFold : 2, (data.shape.numbers() * (data.train.pixels.empty() ? 4 : 1)) + kLabelBytes};
+  return {&graph,
+          &plan.problem.architecture,
+          plan.compute.number_bits(),
+          plan.compute.pack_messages,
+          plan.compute.batched ? kTermsInABatchedFold : 2,
+          (data.shape.numbers() * (data.train.pixels.empty() ? 4 : 1)) + kLabelBytes};
 }
 
 }  // namespace
 
 World::World(const Plan& plan, Executor* executor, std::function<void()> on_round)
-    : plan_(&plan), scheduler_(plan.problem.seed),
-      network_(scheduler_.events(), plan.network, plan.nodes(), plan.problem.seed, [&plan](DeviceId id) { return id == plan.server_id() ? plan.server_capacity : plan.devices->capacity(id); }),
+    : plan_(&plan),
+      scheduler_(plan.problem.seed),
+      network_(scheduler_.events(), plan.network, plan.nodes(), plan.problem.seed,
+               [&plan](DeviceId id) {
+                 return id == plan.server_id() ? plan.server_capacity : plan.devices->capacity(id);
+               }),
       graph_(executor, scheduler_.events().current()),
-      presence_(scheduler_, plan.devices->count(), plan.availability.open ? plan.availability.open(plan.problem.seed, plan.devices->count(), *plan.contacts) : Availability(), [this](DeviceId id, bool online) { on_presence(id, online); }),
-      services_{.scheduler = &scheduler_, .network = &network_, .presence = &presence_, .links = &links_, .rounds = &link_rounds_, .airwaves = plan.has_broadcasts ? &airwaves_ : nullptr, .clients = &plan.clients,
-                .space = model_space(plan, graph_), .seed = plan.problem.seed, .full_bits = plan.full_bits, .pretraining = plan.pretraining,
-                .finish_round = [this, on_round = std::move(on_round)] { ++rounds_; on_round(); }, .devices_by_strategy = plan.devices_by_strategy},
+      presence_(
+          scheduler_, plan.devices->count(),
+          plan.availability.open
+              ? plan.availability.open(plan.problem.seed, plan.devices->count(), *plan.contacts)
+              : Availability(),
+          [this](DeviceId id, bool online) { on_presence(id, online); }),
+      services_{.scheduler = &scheduler_,
+                .network = &network_,
+                .presence = &presence_,
+                .links = &links_,
+                .rounds = &link_rounds_,
+                .airwaves = plan.has_broadcasts ? &airwaves_ : nullptr,
+                .clients = &plan.clients,
+                .space = model_space(plan, graph_),
+                .seed = plan.problem.seed,
+                .full_bits = plan.full_bits,
+                .pretraining = plan.pretraining,
+                .finish_round =
+                    [this, on_round = std::move(on_round)] {
+                      ++rounds_;
+                      on_round();
+                    },
+                .devices_by_strategy = plan.devices_by_strategy},
       population_(plan.nodes(), [this](DeviceId id, int life) { return make_device(id, life); }),
-      links_(services_, population_), link_rounds_(services_, population_), airwaves_(services_, population_),
+      links_(services_, population_),
+      link_rounds_(services_, population_),
+      airwaves_(services_, population_),
       meetings_(services_, population_, contacts_to_play(), plan.meeting_rules) {
   if (!plan.devices->counts_energy()) return;
-  services_.energy = &energy_.emplace(presence_, network_, [&plan](DeviceId id) { return id == plan.server_id() ? EnergyRates() : plan.devices->energy(id); });
+  services_.energy = &energy_.emplace(presence_, network_, [&plan](DeviceId id) {
+    return id == plan.server_id() ? EnergyRates() : plan.devices->energy(id);
+  });
 }
 
 World::~World() { scheduler_.shut_down(); }
 
 ContactSchedule World::contacts_to_play() {
-  if (std::ssize(plan_->clients) == plan_->devices->count() || plan_->pace != Pace::kContacts) return {};
+  if (std::ssize(plan_->clients) == plan_->devices->count() || plan_->pace != Pace::kContacts)
+    return {};
   ContactSchedule schedule = plan_->open_contacts();
   if (schedule.end <= plan_->stop_time) expected_contacts_ = schedule.count;
   return schedule;
@@ -61,13 +94,16 @@ std::unique_ptr<Device> World::make_server() {
   std::iota(setup.goal.begin(), setup.goal.end(), 0);
   if (strategy.needs_sub_models) setup.profile.size = plan_->problem.architecture.largest_size();
   setup.profile.label_counts.assign(data.classes, 0);
-  for (const ExampleId example : strategy.pools_data ? plan_->problem.examples_of(setup.id) : ExampleIds()) ++setup.profile.label_counts[data.train.labels[example]];
+  for (const ExampleId example :
+       strategy.pools_data ? plan_->problem.examples_of(setup.id) : ExampleIds())
+    ++setup.profile.label_counts[data.train.labels[example]];
   return strategy.make_server(setup);
 }
 
 void World::start() {
   meetings_.start();
-  if (plan_->pace != Pace::kContacts) link_rounds_.start(plan_->open_contacts(), plan_->pace == Pace::kRounds);
+  if (plan_->pace != Pace::kContacts)
+    link_rounds_.start(plan_->open_contacts(), plan_->pace == Pace::kRounds);
   if (plan_->has_server()) link_rounds_.launch(plan_->server_id());
 }
 
@@ -81,14 +117,20 @@ void World::on_presence(DeviceId id, bool online) {
   if (online) return;
   if (presence_.is_retired(id)) {
     population_.at(id).note({"exhausted"});
-  } else if (Random(random_key(plan_->problem.seed, "crash", id, scheduler_.now())).uniform() < plan_->crash_chance) {
+  } else if (Random(random_key(plan_->problem.seed, "crash", id, scheduler_.now())).uniform() <
+             plan_->crash_chance) {
     population_.crash(id);
     if (plan_->pace == Pace::kFree) link_rounds_.launch(id);
   }
 }
 
 Totals World::totals() const {
-  Totals totals{.time = scheduler_.now(), .rounds = rounds_, .contacts = meetings_.occurred() + link_rounds_.occurred() + std::ssize(plan_->clients), .contacts_used = meetings_.opened() + link_rounds_.opened() + links_.used(), .traffic = network_.traffic()};
+  Totals totals{
+      .time = scheduler_.now(),
+      .rounds = rounds_,
+      .contacts = meetings_.occurred() + link_rounds_.occurred() + std::ssize(plan_->clients),
+      .contacts_used = meetings_.opened() + link_rounds_.opened() + links_.used(),
+      .traffic = network_.traffic()};
   if (energy_) totals.energy.emplace();
   for (const DeviceId id : born_) {
     const Tally& tally = population_.find(id)->tally();

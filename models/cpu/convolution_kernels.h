@@ -20,9 +20,10 @@ class ConvolutionKernels {
     for (Index line = 0; line < job.lines; ++line) {
       V::template in_even_tiles<Isa::kStencilRows>(job.rows, [&](auto rows, Index row) {
         constexpr int kRows = rows();
-        V::template in_even_tiles<Isa::kProductVectors>(job.width / kLanes, [&](auto width, Index first) {
-          stencil_tile<kRows, width()>(job, row, line, first * kLanes);
-        });
+        V::template in_even_tiles<Isa::kProductVectors>(
+            job.width / kLanes, [&](auto width, Index first) {
+              stencil_tile<kRows, width()>(job, row, line, first * kLanes);
+            });
       });
     }
   }
@@ -63,7 +64,8 @@ class ConvolutionKernels {
     const Pooling<T> job = pooling;
     for (Index line = 0; line < job.lines; ++line) {
       for (Index at = 0; at < job.columns * kGroup; at += kLanes) {
-        T* corner = job.in + (line * job.kernel * job.in_line) + (at / kGroup * kGroup * job.kernel) + (at % kGroup);
+        T* corner = job.in + (line * job.kernel * job.in_line) +
+                    (at / kGroup * kGroup * job.kernel) + (at % kGroup);
         body((line * job.out_line) + at, [&](const auto& visit) {
           for (Index y = 0; y < job.kernel; ++y) {
             for (Index x = 0; x < job.kernel; ++x) visit(corner + (y * job.in_line) + (x * kGroup));
@@ -74,7 +76,8 @@ class ConvolutionKernels {
   }
 
   template <int Rows, int Width>
-  [[gnu::noinline]] static void stencil_tile(const Stencil<T>& job, Index row, Index line, Index first) {
+  [[gnu::noinline]] static void stencil_tile(const Stencil<T>& job, Index row, Index line,
+                                             Index first) {
     const Index row_stride = job.a_row_stride;
     const T* a = job.a + (row * row_stride);
     const T* b = job.b.data + (line * job.b.line) + first;
@@ -82,27 +85,28 @@ class ConvolutionKernels {
     for (Index k = 0; k < job.depth; ++k, a += job.a_depth_stride) {
       Vector strip[Width];
 #pragma GCC unroll 8
-for (int j = 0; j < Width; ++j) strip[j] = V::load(b + job.b.offsets[k] + (j * kLanes));
+      for (int j = 0; j < Width; ++j) strip[j] = V::load(b + job.b.offsets[k] + (j * kLanes));
 #pragma GCC unroll 8
-for (int i = 0; i < Rows; ++i) {
+      for (int i = 0; i < Rows; ++i) {
 #pragma GCC unroll 8
-for (int j = 0; j < Width; ++j) sums[i][j] += a[i * row_stride] * strip[j];
+        for (int j = 0; j < Width; ++j) sums[i][j] += a[i * row_stride] * strip[j];
       }
     }
     T* c = job.c.data + (line * job.c.line) + first;
     const T* bias = job.bias;
 #pragma GCC unroll 8
-for (int i = 0; i < Rows; ++i) {
+    for (int i = 0; i < Rows; ++i) {
       T* place = c + job.c.offsets[row + i];
 #pragma GCC unroll 8
-for (int j = 0; j < Width; ++j, place += kLanes) {
+      for (int j = 0; j < Width; ++j, place += kLanes) {
         V::store(place, bias != nullptr ? sums[i][j] + bias[row + i] : sums[i][j] + V::load(place));
       }
     }
   }
 
   template <int Rows, int Columns>
-  [[gnu::noinline]] static void correlation_tile(const Correlation<T>& job, Index row, Index column) {
+  [[gnu::noinline]] static void correlation_tile(const Correlation<T>& job, Index row,
+                                                 Index column) {
     Vector sums[Rows][Columns] = {};
     for (Index line = 0; line < job.lines; ++line) {
       const T* a = job.a.data + (line * job.a.line);
@@ -110,21 +114,22 @@ for (int j = 0; j < Width; ++j, place += kLanes) {
       for (Index at = 0; at < job.width; at += kLanes) {
         Vector left[Rows];
 #pragma GCC unroll 8
-for (int i = 0; i < Rows; ++i) left[i] = V::load(a + job.a.offsets[row + i] + at);
+        for (int i = 0; i < Rows; ++i) left[i] = V::load(a + job.a.offsets[row + i] + at);
 #pragma GCC unroll 8
-for (int j = 0; j < Columns; ++j) {
+        for (int j = 0; j < Columns; ++j) {
           const Vector right = V::load(b + job.b.offsets[column + j] + at);
 #pragma GCC unroll 8
-for (int i = 0; i < Rows; ++i) sums[i][j] += left[i] * right;
+          for (int i = 0; i < Rows; ++i) sums[i][j] += left[i] * right;
         }
       }
     }
 #pragma GCC unroll 8
-for (int i = 0; i < Rows; ++i) {
+    for (int i = 0; i < Rows; ++i) {
 #pragma GCC unroll 8
-for (int j = 0; j < Columns; ++j) {
+      for (int j = 0; j < Columns; ++j) {
         T& out = job.out[((row + i) * job.columns) + column + j];
-        out = (job.alpha * V::template sum_lanes<Isa::kBytes>(sums[i][j])) + (job.beta != 0 ? job.beta * out : 0);
+        out = (job.alpha * V::template sum_lanes<Isa::kBytes>(sums[i][j])) +
+              (job.beta != 0 ? job.beta * out : 0);
       }
     }
   }

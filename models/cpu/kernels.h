@@ -27,6 +27,8 @@ struct Affine {
   T* out;
 };
 
+inline constexpr std::int64_t kPackedStrip = 64;
+
 /// Convolutions work on this many examples at once, with a number's examples side by side in
 /// memory. Whole vectors are then busy however few channels there are.
 inline constexpr std::int64_t kGroup = 16;
@@ -77,21 +79,26 @@ struct AdamStep {
 };
 
 /// The inner loops of the CPU fast path, for one instruction set. Libraries pack both matrices of a
-/// product first, which costs more than the product itself at a batch of 10; these do not.
+/// product first, which costs more than the product itself at a batch of 10; these seldom do.
 template <class T>
 struct CpuKernels {
   const char* name;
   void (*affine)(const Affine<T>&);
+  /// For many rows it pays to lay the weight out for packed_affine, in (columns + kPackedStrip) ×
+  /// depth numbers. There must be at least kPackedStrip columns.
+  void (*pack)(const Affine<T>&, T* packed);
+  void (*packed_affine)(const Affine<T>&);
   void (*product)(const Product<T>&);
-void (*stencil)(const Stencil<T>&);
-void (*correlation)(const Correlation<T>&);
-void (*pool)(const Pooling<T>&);
-/// Replaces `in` by its error, given that of `out`, which is laid out as `out` is.
-void (*unpool)(const Pooling<T>&, const T* error);
-void (*adam)(const AdamStep<T>&, std::int64_t count, const T* gradient, T* weights, T* mean, T* square);
-void (*momentum)(T lr, T decay, std::int64_t count, const T* gradient, T* weights, T* buffer);
-/// out = a x + b y, where `out` may be either.
-void (*mix)(T a, const T* x, T b, const T* y, std::int64_t count, T* out);
+  void (*stencil)(const Stencil<T>&);
+  void (*correlation)(const Correlation<T>&);
+  void (*pool)(const Pooling<T>&);
+  /// Replaces `in` by its error, given that of `out`, which is laid out as `out` is.
+  void (*unpool)(const Pooling<T>&, const T* error);
+  void (*adam)(const AdamStep<T>&, std::int64_t count, const T* gradient, T* weights, T* mean,
+               T* square);
+  void (*momentum)(T lr, T decay, std::int64_t count, const T* gradient, T* weights, T* buffer);
+  /// out = a x + b y, where `out` may be either.
+  void (*mix)(T a, const T* x, T b, const T* y, std::int64_t count, T* out);
   void (*scale_pixels)(const std::uint8_t* pixels, std::int64_t count, T* out);
   /// Infinite or NaN if any number is.
   T (*largest_magnitude)(const T* numbers, std::int64_t count);

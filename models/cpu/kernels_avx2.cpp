@@ -9,7 +9,7 @@ struct Avx2 {
   static constexpr int kAffineRows = 5;
   static constexpr int kAffineColumns = 2;
   static constexpr int kStencilRows = 6;
-static constexpr int kProductRows = 6;
+  static constexpr int kProductRows = 6;
   static constexpr int kProductVectors = 2;
 };
 

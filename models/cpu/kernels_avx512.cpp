@@ -9,7 +9,7 @@ struct Avx512 {
   static constexpr int kAffineRows = 5;
   static constexpr int kAffineColumns = 4;
   static constexpr int kStencilRows = 6;
-static constexpr int kProductRows = 5;
+  static constexpr int kProductRows = 5;
   static constexpr int kProductVectors = 4;
 };
 

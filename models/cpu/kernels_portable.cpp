@@ -9,7 +9,7 @@ struct Portable {
   static constexpr int kAffineRows = 3;
   static constexpr int kAffineColumns = 3;
   static constexpr int kStencilRows = 4;
-static constexpr int kProductRows = 4;
+  static constexpr int kProductRows = 4;
   static constexpr int kProductVectors = 2;
 };
 

@@ -35,8 +35,17 @@ bool TunedNetwork<T>::can_run(const Layout& layout) {
 }
 
 template <class T>
-TunedNetwork<T>::TunedNetwork(const Layout& layout, const Split& split, const CpuKernels<T>& kernels)
-    : layout_(&layout), split_(&split), kernels_(&kernels), convolutions_(layout, kernels), depth_((layout.blocks.size() / 2) - convolutions_.stages()), classes_(layout.blocks.back().rows), activations_(depth_ + 1) {}
+TunedNetwork<T>::TunedNetwork(const Layout& layout, const Split& split,
+                              const CpuKernels<T>& kernels)
+    : layout_(&layout),
+      split_(&split),
+      kernels_(&kernels),
+      convolutions_(layout, kernels),
+      depth_((layout.blocks.size() / 2) - convolutions_.stages()),
+      classes_(layout.blocks.back().rows),
+      packed_(depth_),
+      is_packed_(depth_),
+      activations_(depth_ + 1) {}
 
 template <class T>
 void TunedNetwork<T>::read_inputs(std::span<const ExampleId> chunk, T* rows) const {
@@ -51,9 +60,23 @@ void TunedNetwork<T>::read_inputs(std::span<const ExampleId> chunk, T* rows) con
     for (std::int64_t run = 0; !normal.mean.empty() && run < features / normal.run; ++run) {
       const auto mean = static_cast<T>(normal.mean[run % std::ssize(normal.mean)]);
       const auto deviation = static_cast<T>(normal.deviation[run % std::ssize(normal.mean)]);
-      for (T& number : std::span(rows + (run * normal.run), normal.run)) number = (number - mean) / deviation;
+      for (T& number : std::span(rows + (run * normal.run), normal.run))
+        number = (number - mean) / deviation;
     }
     rows += features;
+  }
+}
+
+template <class T>
+void TunedNetwork<T>::pack_for(const T* weights, std::size_t examples) {
+  constexpr std::size_t kFewestExamples = 100;
+  for (std::size_t layer = 0; layer < depth_; ++layer) {
+    const Block& weight = dense_block(layer);
+    is_packed_[layer] = examples >= kFewestExamples && weight.rows >= kPackedStrip;
+    if (!is_packed_[layer]) continue;
+    kernels_->pack(
+        {.columns = weight.rows, .depth = weight.fan_in, .weight = weights + weight.offset},
+        with_room(packed_[layer], (weight.rows + kPackedStrip) * weight.fan_in));
   }
 }
 
@@ -69,17 +92,17 @@ void TunedNetwork<T>::forward(const T* weights, std::span<const ExampleId> chunk
   }
   for (std::size_t layer = 0; layer < depth_; ++layer) {
     const Block& weight = dense_block(layer);
-const std::int64_t bias = weight.offset + weight.count();
+    const std::int64_t bias = weight.offset + weight.count();
     const std::int64_t outputs = rows * weight.rows;
     T* output = with_room(activations_[layer + 1], outputs);
-    kernels_->affine({rows, weight.rows, weight.fan_in, input, weights + weight.offset,
-                      weights + bias, output});
+    const T* matrix = is_packed_[layer] ? packed_[layer].data() : weights + weight.offset;
+    (is_packed_[layer] ? kernels_->packed_affine : kernels_->affine)(
+        {rows, weight.rows, weight.fan_in, input, matrix, weights + bias, output});
     if (layer + 1 < depth_) {
       for (std::int64_t i = 0; i < outputs; ++i) output[i] = std::max<T>(output[i], 0);
     }
     input = output;
   }
-  
 }
 
 template <class T>
@@ -90,18 +113,18 @@ void TunedNetwork<T>::accumulate(const T* weights, std::span<const ExampleId> ch
   T* error = with_room(error_, rows * classes_);
   for (std::int64_t row = 0; row < rows; ++row) {
     const Label label = split_->labels[chunk[row]];
-    softmax(&activations_[depth_][row * classes_], classes_, label,
-            error + (row * classes_));
+    softmax(&activations_[depth_][row * classes_], classes_, label, error + (row * classes_));
     error[(row * classes_) + label] -= 1;
   }
   for (std::size_t layer = depth_; layer-- > 0;) {
     const Block& weight = dense_block(layer);
-const std::int64_t bias = weight.offset + weight.count();
+    const std::int64_t bias = weight.offset + weight.count();
     const std::int64_t in = weight.fan_in;
     const std::int64_t out = weight.rows;
     const T* input = activations_[layer].data();
     error = error_.data();
-    if (layer > 0 || convolutions_.stages() > 0) {  // Before this layer's weights may be overwritten.
+    if (layer > 0 ||
+        convolutions_.stages() > 0) {  // Before this layer's weights may be overwritten.
       T* earlier = with_room(earlier_error_, rows * in);
       kernels_->product({rows, in, out, error, out, 1, weights + weight.offset, earlier, 1, 0});
       for (std::int64_t i = 0; i < rows * in; ++i) earlier[i] = input[i] > 0 ? earlier[i] : 0;
@@ -109,13 +132,16 @@ const std::int64_t bias = weight.offset + weight.count();
     kernels_->product({out, in, rows, error, 1, out, input, target + weight.offset, alpha, beta});
     const T one = 1;
     kernels_->product({1, out, rows, &one, 0, 0, error, target + bias, alpha, beta});
-    error_.swap(earlier_error_); }
-if (convolutions_.stages() > 0) convolutions_.backward(weights, error_.data(), rows, alpha, beta, target);
+    error_.swap(earlier_error_);
+  }
+  if (convolutions_.stages() > 0)
+    convolutions_.backward(weights, error_.data(), rows, alpha, beta, target);
 }
 
 template <class T>
 void TunedNetwork<T>::gradient(const T* weights, std::span<const ExampleId> batch, double l2,
                                T* out) {
+  pack_for(weights, batch.size());
   const T share = 1 / static_cast<T>(batch.size());
   if (l2 != 0) std::copy_n(weights, layout_->count, out);
   for (std::size_t start = 0; start < batch.size(); start += this->chunk()) {
@@ -125,14 +151,15 @@ void TunedNetwork<T>::gradient(const T* weights, std::span<const ExampleId> batc
 }
 
 template <class T>
-void TunedNetwork<T>::descend(T* weights, std::span<const ExampleId> batch, double lr,
-                              double l2) {
+void TunedNetwork<T>::descend(T* weights, std::span<const ExampleId> batch, double lr, double l2) {
+  pack_for(weights, batch.size());
   accumulate(weights, batch, static_cast<T>(-lr / static_cast<double>(batch.size())),
              static_cast<T>(1 - (lr * l2)), weights);
 }
 
 template <class T>
 Predictions TunedNetwork<T>::predict(const T* weights, std::span<const ExampleId> examples) {
+  pack_for(weights, examples.size());
   Predictions predictions;
   for (std::size_t start = 0; start < examples.size(); start += this->chunk()) {
     const auto chunk = examples.subspan(start, std::min(this->chunk(), examples.size() - start));

@@ -5,11 +5,11 @@
 #include <span>
 #include <vector>
 
+#include "models/cpu/convolutions.h"
 #include "models/cpu/kernels.h"
 #include "models/data/dataset.h"
 #include "models/layout.h"
 #include "models/scores.h"
-#include "models/cpu/convolutions.h"
 
 namespace starling {
 
@@ -21,13 +21,13 @@ class TunedNetwork {
  public:
   static bool can_run(const Layout& layout);
 
-TunedNetwork(const Layout& layout, const Split& split,
+  TunedNetwork(const Layout& layout, const Split& split,
                const CpuKernels<T>& kernels = cpu_kernels<T>());
 
   /// Larger batches go through in pieces of this size, which stay in cache.
-std::size_t chunk() const { return convolutions_.stages() > 0 ? kGroup : 120; }
+  std::size_t chunk() const { return convolutions_.stages() > 0 ? kGroup : 120; }
 
-/// Of the mean cross-entropy plus l2/2 times the squared weights.
+  /// Of the mean cross-entropy plus l2/2 times the squared weights.
   void gradient(const T* weights, std::span<const ExampleId> batch, double l2, T* out);
   /// A plain SGD step on at most chunk() examples, written straight into the weights.
   void descend(T* weights, std::span<const ExampleId> batch, double lr, double l2);
@@ -36,23 +36,28 @@ std::size_t chunk() const { return convolutions_.stages() > 0 ? kGroup : 120; }
  private:
   using Buffer = AlignedVector<T>;
 
-void forward(const T* weights, std::span<const ExampleId> chunk);
-void read_inputs(std::span<const ExampleId> chunk, T* rows) const;
-const Block& dense_block(std::size_t layer) const { return layout_->blocks[2 * (convolutions_.stages() + layer)]; }
-/// target = beta target + alpha (the chunk's summed gradient). `target` may be `weights`.
-  void accumulate(const T* weights, std::span<const ExampleId> chunk, T alpha, T beta,
-                  T* target);
+  /// Lays the weights out for forward(), if this many examples make that worth while.
+  void pack_for(const T* weights, std::size_t examples);
+  void forward(const T* weights, std::span<const ExampleId> chunk);
+  void read_inputs(std::span<const ExampleId> chunk, T* rows) const;
+  const Block& dense_block(std::size_t layer) const {
+    return layout_->blocks[2 * (convolutions_.stages() + layer)];
+  }
+  /// target = beta target + alpha (the chunk's summed gradient). `target` may be `weights`.
+  void accumulate(const T* weights, std::span<const ExampleId> chunk, T alpha, T beta, T* target);
 
   const Layout* layout_;
   const Split* split_;
   const CpuKernels<T>* kernels_;
   Convolutions<T> convolutions_;
-std::size_t depth_;
+  std::size_t depth_;
   std::int64_t classes_;
-Buffer images_;
-std::vector<Buffer> activations_;  ///< The dense layers' input, then each one's output.
-Buffer error_;
-Buffer earlier_error_;
+  Buffer images_;
+  std::vector<Buffer> packed_;  ///< For each dense layer.
+  std::vector<bool> is_packed_;
+  std::vector<Buffer> activations_;  ///< The dense layers' input, then each one's output.
+  Buffer error_;
+  Buffer earlier_error_;
 };
 
 }  // namespace starling

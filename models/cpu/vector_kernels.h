@@ -3,8 +3,8 @@
 #include <cstdint>
 #include <type_traits>
 
-#include "models/cpu/kernels.h"
 #include "models/cpu/convolution_kernels.h"
+#include "models/cpu/kernels.h"
 
 namespace starling {
 
@@ -17,7 +17,21 @@ class VectorKernels {
  public:
   static CpuKernels<T> table() {
     using Images = ConvolutionKernels<T, Isa>;
-return {Isa::kName, affine, product, Images::stencil, Images::correlation, Images::pool, Images::unpool, adam, momentum, mix, scale_pixels, largest_magnitude, quantize};
+    return {Isa::kName,
+            affine,
+            pack,
+            packed_affine,
+            product,
+            Images::stencil,
+            Images::correlation,
+            Images::pool,
+            Images::unpool,
+            adam,
+            momentum,
+            mix,
+            scale_pixels,
+            largest_magnitude,
+            quantize};
   }
 
  private:
@@ -55,7 +69,8 @@ return {Isa::kName, affine, product, Images::stencil, Images::correlation, Image
     for (int i = 0; i < Rows; ++i) {
 #pragma GCC unroll 8
       for (int j = 0; j < Columns; ++j) {
-        out[(i * job.columns) + j] = V::template sum_lanes<Isa::kBytes>(sums[i][j]) + job.bias[column + j];
+        out[(i * job.columns) + j] =
+            V::template sum_lanes<Isa::kBytes>(sums[i][j]) + job.bias[column + j];
       }
     }
   }
@@ -88,13 +103,14 @@ return {Isa::kName, affine, product, Images::stencil, Images::correlation, Image
   }
 
   template <int Rows, int Width, bool Ragged>
-  [[gnu::noinline]] static void product_tile(const Product<T>& job, Index row, Index column) {
+  [[gnu::noinline]] static void product_tile(const Product<T>& job, Index row, Index column,
+                                             const T* b, Index b_stride) {
     const Index columns = job.columns;
     const Index row_stride = job.a_row_stride;
     const T* a = job.a + (row * row_stride);
-    const T* b = job.b + column;
+
     Vector sums[Rows][Width] = {};
-    for (Index k = job.depth; k > 0; --k, a += job.a_depth_stride, b += columns) {
+    for (Index k = job.depth; k > 0; --k, a += job.a_depth_stride, b += b_stride) {
       Vector strip[Width];
 #pragma GCC unroll 8
       for (int j = 0; j < Width; ++j) strip[j] = V::load(b + (j * kLanes));
@@ -139,49 +155,104 @@ return {Isa::kName, affine, product, Images::stencil, Images::correlation, Image
       narrow_product(job);
       return;
     }
-    for (Index row = 0; row < job.rows;) {
-      row += V::template with_tile<Isa::kProductRows>(job.rows - row, [&](auto rows) {
-        constexpr int kRows = rows();
-        Index column = 0;
-        while (column + kLanes <= job.columns) {
-          column += kLanes * V::template with_tile<Isa::kProductVectors>(
-                                 (job.columns - column) / kLanes, [&](auto vectors) {
-                                   product_tile<kRows, vectors(), false>(job, row, column);
-                                 });
-        }
-        if (column < job.columns) product_tile<kRows, 1, true>(job, row, job.columns - kLanes);
+    // A shallow product is bound by reading and writing c, which is fastest along its rows. A deep
+    // one is bound by reading b, and a strip of that fits in the nearest cache.
+    constexpr Index kDeep = 32;
+    const Index band = job.depth > kDeep ? job.rows : Isa::kProductRows;
+    for (Index first = 0; first < job.rows; first += band) {
+      const Index last = first + band < job.rows ? first + band : job.rows;
+      Index column = 0;
+      while (column + kLanes <= job.columns) {
+        column += kLanes * V::template with_tile<Isa::kProductVectors>(
+                               (job.columns - column) / kLanes, [&](auto width) {
+                                 product_strip<width(), false>(job, first, last, column,
+                                                               job.b + column, job.columns);
+                               });
+      }
+      if (column < job.columns)
+        product_strip<1, true>(job, first, last, job.columns - kLanes, job.b + job.columns - kLanes,
+                               job.columns);
+    }
+  }
+
+  template <int Width, bool Ragged>
+  static void product_strip(const Product<T>& job, Index row, Index last_row, Index column,
+                            const T* b, Index b_stride) {
+    while (row < last_row)
+      row += V::template with_tile<Isa::kProductRows>(last_row - row, [&](auto rows) {
+        product_tile<rows(), Width, Ragged>(job, row, column, b, b_stride);
       });
+  }
+
+  /// Calls `body(vectors, first column, place in the packed weight)`. The last strip may overlap
+  /// the one before.
+  template <class Body>
+  static void for_each_strip(const Affine<T>& job, const Body& body) {
+    for (Index done = 0; done < job.columns;) {
+      done += kLanes * V::template with_tile<Isa::kProductVectors>(
+                           (job.columns - done + kLanes - 1) / kLanes, [&](auto width) {
+                             const Index last_start = job.columns - (width() * kLanes);
+                             body(width, done < last_start ? done : last_start, done * job.depth);
+                           });
+    }
+  }
+
+  static void pack(const Affine<T>& job, T* packed) {
+    for_each_strip(job, [&](auto width, Index column, Index place) {
+      for (Index k = 0; k < job.depth; ++k) {
+        for (Index j = 0; j < width() * kLanes; ++j)
+          packed[place++] = job.weight[((column + j) * job.depth) + k];
+      }
+    });
+  }
+
+  static void packed_affine(const Affine<T>& job) {
+    const Product<T> product{job.rows, job.columns, job.depth, job.x, job.depth,
+                             1,        nullptr,     job.out,   1,     0};
+    for_each_strip(job, [&](auto width, Index column, Index place) {
+      product_strip<width(), false>(product, 0, job.rows, column, job.weight + place,
+                                    width() * kLanes);
+    });
+    for (Index i = 0; i < job.rows; ++i) {
+      for (Index j = 0; j < job.columns; ++j) job.out[(i * job.columns) + j] += job.bias[j];
     }
   }
 
   static T root(T x) {
-  if constexpr (sizeof(T) == 4) { return __builtin_sqrtf(x); } else { return __builtin_sqrt(x); }
-}
-
-static void adam(const AdamStep<T>& constants, Index count, const T* __restrict gradient, T* __restrict weights, T* __restrict mean, T* __restrict square) {
-  const AdamStep<T> c = constants;
-  for (Index i = 0; i < count; ++i) {
-    mean[i] += c.beta1_rest * (gradient[i] - mean[i]);
-    square[i] += c.beta2_rest * ((gradient[i] * gradient[i]) - square[i]);
-    weights[i] = (c.decay * weights[i]) - (c.step * mean[i] / ((c.root_gain * root(square[i])) + c.epsilon));
+    if constexpr (sizeof(T) == 4) {
+      return __builtin_sqrtf(x);
+    } else {
+      return __builtin_sqrt(x);
+    }
   }
-}
 
-static void momentum(T lr, T decay, Index count, const T* __restrict gradient, T* __restrict weights, T* __restrict buffer) {
-  for (Index i = 0; i < count; ++i) {
-    buffer[i] = (decay * buffer[i]) + gradient[i];
-    weights[i] -= lr * buffer[i];
+  static void adam(const AdamStep<T>& constants, Index count, const T* __restrict gradient,
+                   T* __restrict weights, T* __restrict mean, T* __restrict square) {
+    const AdamStep<T> c = constants;
+    for (Index i = 0; i < count; ++i) {
+      mean[i] += c.beta1_rest * (gradient[i] - mean[i]);
+      square[i] += c.beta2_rest * ((gradient[i] * gradient[i]) - square[i]);
+      weights[i] = (c.decay * weights[i]) -
+                   (c.step * mean[i] / ((c.root_gain * root(square[i])) + c.epsilon));
+    }
   }
-}
 
-static void mix(T a, const T* x, T b, const T* y, Index count, T* out) {
-  // One loop whichever is overwritten, since that depends on timing and the bits must not.
+  static void momentum(T lr, T decay, Index count, const T* __restrict gradient,
+                       T* __restrict weights, T* __restrict buffer) {
+    for (Index i = 0; i < count; ++i) {
+      buffer[i] = (decay * buffer[i]) + gradient[i];
+      weights[i] -= lr * buffer[i];
+    }
+  }
+
+  static void mix(T a, const T* x, T b, const T* y, Index count, T* out) {
+    // One loop whichever is overwritten, since that depends on timing and the bits must not.
 #pragma GCC ivdep
-  for (Index i = 0; i < count; ++i) out[i] = (a * x[i]) + (b * y[i]);
-}
+    for (Index i = 0; i < count; ++i) out[i] = (a * x[i]) + (b * y[i]);
+  }
 
-static void scale_pixels(const std::uint8_t* pixels, Index count, T* out) {
-    for (Index i = 0; i < count; ++i) out[i] = static_cast<T>(pixels[i]) / 255;
+  static void scale_pixels(const std::uint8_t* pixels, Index count, T* out) {
+    for (Index i = 0; i < count; ++i) out[i] = static_cast<T>(pixels[i]) * (T{1} / 255);
   }
 
   static T largest_magnitude(const T* numbers, Index count) {

@@ -58,15 +58,15 @@ struct Vectors {
     return Most;
   }
 
-
-/// Covers `count` with tiles of nearly equal size up to Most, calling `body(size, first)`.
-template <int Most, class Body>
-static void in_even_tiles(Index count, const Body& body) {
-  for (Index first = 0; first < count;) {
-    const Index tiles = (count - first + Most - 1) / Most;
-    first += with_tile<Most>((count - first + tiles - 1) / tiles, [&](auto size) { body(size, first); });
+  /// Covers `count` with tiles of nearly equal size up to Most, calling `body(size, first)`.
+  template <int Most, class Body>
+  static void in_even_tiles(Index count, const Body& body) {
+    for (Index first = 0; first < count;) {
+      const Index tiles = (count - first + Most - 1) / Most;
+      first += with_tile<Most>((count - first + tiles - 1) / tiles,
+                               [&](auto size) { body(size, first); });
+    }
   }
-}
 };
 
 // NOLINTEND(modernize-avoid-c-arrays)

@@ -17,19 +17,26 @@ Bundle::Bundle(const std::string& path) : source_(path) {
     open_bytes(read_bytes(path, kMostBytes));
     return;
   }
-  for (fs::recursive_directory_iterator entry(path, error), end; !error && entry != end; entry.increment(error)) {
-    if (entry->is_regular_file()) members_[entry->path().lexically_relative(path)] = [file = entry->path()] { return read_bytes(file, kMostBytes); };
+  for (fs::recursive_directory_iterator entry(path, error), end; !error && entry != end;
+       entry.increment(error)) {
+    if (entry->is_regular_file())
+      members_[entry->path().lexically_relative(path)] = [file = entry->path()] {
+        return read_bytes(file, kMostBytes);
+      };
   }
   if (error) throw InputError({path}, "cannot list this folder: " + error.message());
 }
 
-Bundle::Bundle(std::string bytes, std::string source) : source_(std::move(source)) { open_bytes(unzipped(std::move(bytes), source_, kMostBytes)); }
+Bundle::Bundle(std::string bytes, std::string source) : source_(std::move(source)) {
+  open_bytes(unzipped(std::move(bytes), source_, kMostBytes));
+}
 
 void Bundle::open_bytes(std::string bytes) {
   constexpr std::size_t kTarMagicAt = 257;
   const auto shared = std::make_shared<std::string>(std::move(bytes));
   const bool is_zip = shared->starts_with("PK\3\4") || shared->starts_with("PK\5\6");
-  is_archive_ = is_zip || (shared->size() > kTarMagicAt && shared->compare(kTarMagicAt, 5, "ustar") == 0);
+  is_archive_ =
+      is_zip || (shared->size() > kTarMagicAt && shared->compare(kTarMagicAt, 5, "ustar") == 0);
   if (is_zip) {
     open_zip(shared);
   } else if (is_archive_) {
@@ -52,12 +59,17 @@ void Bundle::open_zip(const std::shared_ptr<const std::string>& bytes) {
     if (name == nullptr || std::string_view(name).ends_with('/')) continue;
     members_[name] = [archive, index, place = place_of(name)] {
       // It grows as it is read, since the length in the header may be a lie.
-      const std::unique_ptr<zip_file_t, int (*)(zip_file_t*)> file(zip_fopen_index(archive.get(), index, 0), zip_fclose);
+      const std::unique_ptr<zip_file_t, int (*)(zip_file_t*)> file(
+          zip_fopen_index(archive.get(), index, 0), zip_fclose);
       std::string content;
       std::string block(std::size_t{1} << 18U, '\0');
       zip_int64_t count = -1;
-      while (file && content.size() <= kMostBytes && (count = zip_fread(file.get(), block.data(), block.size())) > 0) content.append(block, 0, count);
-      if (count != 0) throw InputError({place}, "this member is damaged, cut short, encrypted, or past the limit of 16 GiB");
+      while (file && content.size() <= kMostBytes &&
+             (count = zip_fread(file.get(), block.data(), block.size())) > 0)
+        content.append(block, 0, count);
+      if (count != 0)
+        throw InputError(
+            {place}, "this member is damaged, cut short, encrypted, or past the limit of 16 GiB");
       return unzipped(std::move(content), place, kMostBytes);
     };
   }
@@ -72,10 +84,14 @@ void Bundle::open_tar(const std::shared_ptr<const std::string>& bytes) {
     const std::string name(header.substr(0, std::min<std::size_t>(header.find('\0'), 100)));
     const std::string_view octal = trimmed(header.substr(124, 12));
     std::size_t length = 0;
-    if (std::from_chars(std::to_address(octal.begin()), std::to_address(octal.end()), length, 8).ec != std::errc()) throw InputError({source_}, "this tar archive is damaged");
+    if (std::from_chars(std::to_address(octal.begin()), std::to_address(octal.end()), length, 8)
+            .ec != std::errc())
+      throw InputError({source_}, "this tar archive is damaged");
     at += kBlock;
     if (header[156] == '0' || header[156] == '\0') {
-      members_[name] = [bytes, at, length, place = place_of(name)] { return unzipped(bytes->substr(at, length), place, kMostBytes); };
+      members_[name] = [bytes, at, length, place = place_of(name)] {
+        return unzipped(bytes->substr(at, length), place, kMostBytes);
+      };
     }
     at += (length + kBlock - 1) / kBlock * kBlock;
   }
@@ -87,9 +103,12 @@ std::vector<std::string> Bundle::matching(const std::vector<std::string>& parts)
   std::vector<std::string> found;
   for (const auto& [name, read] : members_) {
     const std::string own = lower_case(name.substr(name.rfind('/') + 1));
-    const bool is_unzipped_beside = name.ends_with(".gz") && members_.contains(name.substr(0, name.size() - 3));
+    const bool is_unzipped_beside =
+        name.ends_with(".gz") && members_.contains(name.substr(0, name.size() - 3));
     if (own.starts_with('.') || is_unzipped_beside) continue;
-    if (std::ranges::all_of(parts, [&](const std::string& part) { return own.find(part) != std::string::npos; })) found.push_back(name);
+    if (std::ranges::all_of(
+            parts, [&](const std::string& part) { return own.find(part) != std::string::npos; }))
+      found.push_back(name);
   }
   return found;
 }

@@ -2,9 +2,9 @@
 
 #include <functional>
 #include <map>
+#include <memory>
 #include <string>
 #include <vector>
-#include <memory>
 
 namespace starling {
 
@@ -24,7 +24,9 @@ class Bundle {
   /// Those whose lower-case name, without its folder, holds all of `parts`.
   std::vector<std::string> matching(const std::vector<std::string>& parts) const;
   /// How errors name a member.
-  std::string place_of(const std::string& name) const { return name.empty() ? source_ : source_ + "/" + name; }
+  std::string place_of(const std::string& name) const {
+    return name.empty() ? source_ : source_ + "/" + name;
+  }
   std::string read(const std::string& name);
 
   /// The SHA-256 of each member that was read, in that order.

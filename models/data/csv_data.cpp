@@ -13,9 +13,16 @@ namespace {
 /// One file of a table data set.
 class TableExamples {
  public:
-  TableExamples(std::string_view content, const std::string& source, const Settings& settings, RawData& data)
-      : settings_(&settings), data_(&data), table_(parse_integer(settings.text("label")) ? HeadedTable(content, source) : HeadedTable(content, source, {settings.text("label")})),
-        label_(column(settings.node("label"))), user_(settings.has("device") ? std::optional(column(settings.node("device"))) : std::nullopt) {
+  TableExamples(std::string_view content, const std::string& source, const Settings& settings,
+                RawData& data)
+      : settings_(&settings),
+        data_(&data),
+        table_(parse_integer(settings.text("label"))
+                   ? HeadedTable(content, source)
+                   : HeadedTable(content, source, {settings.text("label")})),
+        label_(column(settings.node("label"))),
+        user_(settings.has("device") ? std::optional(column(settings.node("device")))
+                                     : std::nullopt) {
     choose_features(source);
   }
 
@@ -29,12 +36,16 @@ class TableExamples {
     std::map<int, std::vector<float>> streams;
     while (table_.next()) {
       int user = -1;
-      if (user_ || own_user) user = data_->users.index_of(user_ ? required(*user_, "device") : *own_user);
+      if (user_ || own_user)
+        user = data_->users.index_of(user_ ? required(*user_, "device") : *own_user);
       std::vector<float>& stream = streams[user];
-      for (const std::size_t feature : features_) stream.push_back(value(feature, std::ssize(stream) < width ? 0 : stream[stream.size() - width]));
+      for (const std::size_t feature : features_)
+        stream.push_back(
+            value(feature, std::ssize(stream) < width ? 0 : stream[stream.size() - width]));
       const std::int64_t spare = (std::ssize(stream) / width) - window;
       if (spare < 0 || spare % stride != 0) continue;
-      if (static_cast<double>(into.numbers.size()) > 4e9) throw InputError(table_.where(), "the examples are past the limit of 4 billion numbers");
+      if (static_cast<double>(into.numbers.size()) > 4e9)
+        throw InputError(table_.where(), "the examples are past the limit of 4 billion numbers");
       into.numbers.insert(into.numbers.end(), stream.end() - into.shape.numbers(), stream.end());
       into.labels.push_back(label());
       if (user >= 0) into.users.push_back(user);
@@ -48,7 +59,8 @@ class TableExamples {
     const std::int64_t number = parse_integer(given.text).value_or(0);
     if (number >= 1 && number <= std::ssize(table_.header())) return number - 1;
     if (const auto found = table_.find(given.text)) return *found;
-    throw InputError(given.where, text("{} has no column {}; {}", table_.where().source, quote(given.text), suggest(given.text, table_.header())));
+    throw InputError(given.where, text("{} has no column {}; {}", table_.where().source,
+                                       quote(given.text), suggest(given.text, table_.header())));
   }
 
   std::vector<std::size_t> columns(const char* key) const {
@@ -56,9 +68,12 @@ class TableExamples {
     std::vector<std::size_t> found;
     for (const Node& item : given.is_scalar() ? std::vector{given} : given.items) {
       const std::vector<std::string> ends = split(item.text, '-');
-      const bool is_range = ends.size() == 2 && parse_integer(ends[0]) && parse_integer(ends[1]) && !table_.find(item.text);
+      const bool is_range = ends.size() == 2 && parse_integer(ends[0]) && parse_integer(ends[1]) &&
+                            !table_.find(item.text);
       const std::size_t last = column(is_range ? Node::scalar(ends[1], item.where) : item);
-      for (std::size_t at = is_range ? column(Node::scalar(ends[0], item.where)) : last; at <= last; ++at) found.push_back(at);
+      for (std::size_t at = is_range ? column(Node::scalar(ends[0], item.where)) : last; at <= last;
+           ++at)
+        found.push_back(at);
     }
     return found;
   }
@@ -68,22 +83,28 @@ class TableExamples {
     const bool has_header = std::ranges::count(header, "") < std::ssize(header);
     features_ = columns("features");
     for (std::size_t at = 0; !settings_->has("features") && at < header.size(); ++at) {
-      const bool is_row_number = has_header && (header[at].empty() || header[at] == "Unnamed: 0");  // As pandas writes it.
+      const bool is_row_number =
+          has_header && (header[at].empty() || header[at] == "Unnamed: 0");  // As pandas writes it.
       if (!is_row_number) features_.push_back(at);
     }
     const std::vector<std::size_t> ignored = columns("ignore");
-    std::erase_if(features_, [&](std::size_t at) { return at == label_ || at == user_ || std::ranges::count(ignored, at) > 0; });
+    std::erase_if(features_, [&](std::size_t at) {
+      return at == label_ || at == user_ || std::ranges::count(ignored, at) > 0;
+    });
     if (features_.empty()) throw InputError({source}, "it has no column left for features");
 
     // Later files may have the same columns in another order.
     if (data_->columns.empty()) {
       for (const std::size_t at : features_) data_->columns.push_back(header[at]);
     } else if (features_.size() != data_->columns.size()) {
-      throw InputError({source}, text("it has {} feature columns, but the first file has {}", features_.size(), data_->columns.size()));
+      throw InputError({source}, text("it has {} feature columns, but the first file has {}",
+                                      features_.size(), data_->columns.size()));
     } else if (has_header && !data_->columns.front().empty()) {
       for (std::size_t i = 0; i < features_.size(); ++i) {
         const std::optional<std::size_t> found = table_.find(data_->columns[i]);
-        if (!found) throw InputError({source}, "it lacks the first file's column " + quote(data_->columns[i]));
+        if (!found)
+          throw InputError({source},
+                           "it lacks the first file's column " + quote(data_->columns[i]));
         features_[i] = *found;
       }
     }
@@ -95,25 +116,38 @@ class TableExamples {
   }
 
   const std::string& required(std::size_t at, const char* what) const {
-    if (is_missing(table_.cell(at))) throw InputError(table_.where(), text("this row has no {}", what));
+    if (is_missing(table_.cell(at)))
+      throw InputError(table_.where(), text("this row has no {}", what));
     return table_.cell(at);
   }
 
   int label() {
     const std::string& cell = required(label_, "label");
     const std::optional<long double> number = table_.number(label_);
-    if (number) return data_->label(static_cast<double>(*number), text("{}:{}", table_.where().source, table_.where().line));
+    if (number)
+      return data_->label(static_cast<double>(*number),
+                          text("{}:{}", table_.where().source, table_.where().line));
     const auto [known, is_new] = spellings_.emplace(lower_case(cell), cell);
-    if (known->second != cell) throw InputError(table_.where(), text("the labels {} and {} differ only in letter case; spell them alike, or apart", quote(known->second), quote(cell)));
+    if (known->second != cell)
+      throw InputError(
+          table_.where(),
+          text("the labels {} and {} differ only in letter case; spell them alike, or apart",
+               quote(known->second), quote(cell)));
     return data_->labels.index_of(cell);
   }
 
   float value(std::size_t at, float previous) {
     const std::optional<long double> number = table_.number(at);
-    if (number && std::abs(*number) <= std::numeric_limits<float>::max()) return static_cast<float>(*number);
+    if (number && std::abs(*number) <= std::numeric_limits<float>::max())
+      return static_cast<float>(*number);
     const bool missing = is_missing(table_.cell(at));
-    if (missing && !settings_->is("missing", "refuse")) return settings_->is("missing", "zero") ? 0 : previous;
-    throw InputError(table_.where(), text("column {} {} holds {}, which is not a number; {}", at + 1, quote(table_.header()[at]), quote(table_.cell(at)), missing ? "set data.missing to zero or previous" : "if it is no feature, list it in data.ignore"));
+    if (missing && !settings_->is("missing", "refuse"))
+      return settings_->is("missing", "zero") ? 0 : previous;
+    throw InputError(table_.where(),
+                     text("column {} {} holds {}, which is not a number; {}", at + 1,
+                          quote(table_.header()[at]), quote(table_.cell(at)),
+                          missing ? "set data.missing to zero or previous"
+                                  : "if it is no feature, list it in data.ignore"));
   }
 
   const Settings* settings_;
@@ -128,23 +162,47 @@ class TableExamples {
 }  // namespace
 
 void read_csv_tables(Bundle& bundle, const Settings& settings, RawData& data, RawExamples& into) {
-  if (settings.has("stride") && !settings.has("window")) settings.fail("stride", "needs data.window");
-  if (!bundle.matching({"[content_types]"}).empty()) throw InputError({bundle.source()}, "this is a workbook; save it as CSV");
+  if (settings.has("stride") && !settings.has("window"))
+    settings.fail("stride", "needs data.window");
+  if (!bundle.matching({"[content_types]"}).empty())
+    throw InputError({bundle.source()}, "this is a workbook; save it as CSV");
   data.is_table = true;
   for (const std::string& name : bundle.names()) {
     const std::string content = decode_text(bundle.read(name), bundle.place_of(name));
-    TableExamples(content, bundle.place_of(name), settings, data).read(name.empty() ? std::nullopt : std::optional(name.substr(0, name.find('.'))), into);
+    TableExamples(content, bundle.place_of(name), settings, data)
+        .read(name.empty() ? std::nullopt : std::optional(name.substr(0, name.find('.'))), into);
   }
 }
 
 void add_csv_data(DatasetRegistry& registry) {
   using enum Type;
-  registry.add({"csv", "A table with a row an example, or a stream of rows to cut into windows. Columns are given by name, or by number from 1. In a folder, each file is a user's unless there is a device column.", "",
-    own_file_parameters() + Schema{{"label", kText, "label", "Its column. A window takes its last row's."}, {"device", kText, kUnset, "The column that says whose row it is."},
-      {"features", kStructure, kUnset, "A list of columns and ranges such as 2-114; by default, all the others."}, {"ignore", kStructure, kUnset, "A list of columns to leave out."},
-      {"missing", kChoice, "refuse", "For an empty or NaN feature; previous is that user's last value, or at first 0.", {}, {"refuse", "zero", "previous"}},
-      {"window", kInteger, kUnset, "Each example is this many rows of one user.", {.min = 1, .max = 1e5}}, {"stride", kInteger, kUnset, "Rows from one window to the next; by default, the window.", kCount}}},
-    [](const Settings& settings) { return read_own_files(settings, read_csv_tables); });
+  registry.add(
+      {"csv",
+       "A table with a row an example, or a stream of rows to cut into windows. Columns are given "
+       "by name, or by number from 1. In a folder, each file is a user's unless there is a device "
+       "column.",
+       "",
+       own_file_parameters() +
+           Schema{
+               {"label", kText, "label", "Its column. A window takes its last row's."},
+               {"device", kText, kUnset, "The column that says whose row it is."},
+               {"features", kStructure, kUnset,
+                "A list of columns and ranges such as 2-114; by default, all the others."},
+               {"ignore", kStructure, kUnset, "A list of columns to leave out."},
+               {"missing",
+                kChoice,
+                "refuse",
+                "For an empty or NaN feature; previous is that user's last value, or at first 0.",
+                {},
+                {"refuse", "zero", "previous"}},
+               {"window",
+                kInteger,
+                kUnset,
+                "Each example is this many rows of one user.",
+                {.min = 1, .max = 1e5}},
+               {"stride", kInteger, kUnset,
+                "Rows from one window to the next; by default, the window.", kCount}}},
+      [](const Settings& settings) { return read_own_files(settings, read_csv_tables); });
 }
 
 }  // namespace starling

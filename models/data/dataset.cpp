@@ -34,15 +34,22 @@ DatasetRegistry builtin_datasets() {
   DatasetRegistry registry(
       "data set", "name",
       {{"partition", Type::kStructure, "iid", "Which training examples each device holds."},
-{"validation", Type::kNumber, "0", "This share of each label's training examples is held out, the same for every seed, and scored in val_accuracy.", kBelowOne},
-{"normalize", Type::kStructure, "false", "true gives each channel, or each column of a table, mean 0 and deviation 1 over the training data. Or give {mean: [...], std: [...]}."},
-{"augment", Type::kStructure, "false", "For images: {crop: 4, flip: true} shifts each by up to 4 pixels and mirrors half, anew at every step. true means that."}});
+       {"validation", Type::kNumber, "0",
+        "This share of each label's training examples is held out, the same for every seed, and "
+        "scored in val_accuracy.",
+        kBelowOne},
+       {"normalize", Type::kStructure, "false",
+        "true gives each channel, or each column of a table, mean 0 and deviation 1 over the "
+        "training data. Or give {mean: [...], std: [...]}."},
+       {"augment", Type::kStructure, "false",
+        "For images: {crop: 4, flip: true} shifts each by up to 4 pixels and mirrors half, anew at "
+        "every step. true means that."}});
   add_fashion_mnist(registry);
   add_image_sets(registry);
-add_synthetic(registry);
-add_npz(registry);
-add_leaf(registry);
-add_csv_data(registry);
+  add_synthetic(registry);
+  add_npz(registry);
+  add_leaf(registry);
+  add_csv_data(registry);
   return registry;
 }
 

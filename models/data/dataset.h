@@ -38,14 +38,14 @@ struct Split {
   std::shared_ptr<const void> storage;  ///< Owns what the spans show.
   Labels labels;
   std::vector<ExampleIds> by_label;  ///< Without any that are held out.
-std::vector<ExampleIds> by_user;  ///< The same; empty if the data has no users.
-Normalization normalization;
+  std::vector<ExampleIds> by_user;   ///< The same; empty if the data has no users.
+  Normalization normalization;
 
   std::int64_t size() const { return std::ssize(labels); }
   /// Fills by_label from labels.
   void index_labels(int classes);
-/// All that by_label holds, in order.
-ExampleIds usable() const;
+  /// All that by_label holds, in order.
+  ExampleIds usable() const;
 };
 
 struct Dataset {
@@ -53,12 +53,13 @@ struct Dataset {
   int classes = 0;
   Split train;
   Split test;
-std::vector<ExampleIds> validation;  ///< By label: training examples that no device holds.
-Augmentation augmentation;
-std::vector<std::string> users;
-bool is_table = false;  ///< Its columns have units of their own, as an image's pixels do not.
+  std::vector<ExampleIds> validation;  ///< By label: training examples that no device holds.
+  Augmentation augmentation;
+  std::vector<std::string> users;
+  bool is_table = false;  ///< Its columns have units of their own, as an image's pixels do not.
   std::map<std::string, std::string> inputs;  ///< The SHA-256 of each file, by name.
-std::string digest;  ///< The same hashes in the order of reading, which no move of the files changes.
+  std::string
+      digest;  ///< The same hashes in the order of reading, which no move of the files changes.
 
   std::int64_t bytes() const;
 };

@@ -1,13 +1,13 @@
 #include <algorithm>
 #include <cmath>
 #include <numeric>
+#include <utility>
 #include "models/data/partition.h"
 #include "sim/log.h"
 #include "sim/random.h"
 #include "sim/text/headed_table.h"
 #include "sim/text/input_file.h"
 #include "sim/text/strings.h"
-#include <utility>
 
 namespace starling {
 namespace {
@@ -33,13 +33,14 @@ Partition make_iid(const Settings& settings, const PartitionContext& context) {
   };
 }
 
-
 Partition from_hands(std::vector<ExampleIds> hands) {
-  return [all = std::make_shared<const std::vector<ExampleIds>>(std::move(hands))](int member, DeviceId /*device*/) { return all->at(member); };
+  return [all = std::make_shared<const std::vector<ExampleIds>>(std::move(hands))](
+             int member, DeviceId /*device*/) { return all->at(member); };
 }
 
 /// Cuts `count` by Dirichlet shares among the members that are `open`.
-std::vector<std::int64_t> dirichlet_counts(std::int64_t count, double alpha, const std::vector<bool>& open, Random& random) {
+std::vector<std::int64_t> dirichlet_counts(std::int64_t count, double alpha,
+                                           const std::vector<bool>& open, Random& random) {
   std::vector<double> shares(open.size(), -std::numeric_limits<double>::infinity());
   for (std::size_t i = 0; i < open.size(); ++i) {
     if (open[i]) shares[i] = random.log_gamma(alpha);
@@ -57,21 +58,26 @@ std::vector<std::int64_t> dirichlet_counts(std::int64_t count, double alpha, con
 }
 
 /// Deals each pile by its own shares, and draws again until everyone has `min_examples`.
-Partition deal_by_dirichlet(std::vector<ExampleIds> piles, bool balances, const Settings& settings, const PartitionContext& context) {
+Partition deal_by_dirichlet(std::vector<ExampleIds> piles, bool balances, const Settings& settings,
+                            const PartitionContext& context) {
   const std::int64_t members = context.members;
   const std::int64_t least = settings.integer("min_examples");
   std::int64_t total = 0;
   for (const ExampleIds& pile : piles) total += std::ssize(pile);
-  if (least * members > total) settings.fail("min_examples", text("times {} devices is more than the {} training examples", members, total));
+  if (least * members > total)
+    settings.fail("min_examples",
+                  text("times {} devices is more than the {} training examples", members, total));
   const double alpha = settings.number("alpha");
   Random random(random_key(context.seed, "dirichlet partition"));
-  const std::int64_t attempts = std::clamp<std::int64_t>(10'000'000 / (members * std::ssize(piles)), 1, 10'000);
+  const std::int64_t attempts =
+      std::clamp<std::int64_t>(10'000'000 / (members * std::ssize(piles)), 1, 10'000);
   for (std::int64_t attempt = 0; attempt < attempts; ++attempt) {
     std::vector<std::vector<std::int64_t>> counts;
     std::vector<std::int64_t> held(members);
     std::vector<bool> open(members, true);
     for (const ExampleIds& pile : piles) {
-      counts.push_back(pile.empty() ? std::vector<std::int64_t>(members) : dirichlet_counts(std::ssize(pile), alpha, open, random));
+      counts.push_back(pile.empty() ? std::vector<std::int64_t>(members)
+                                    : dirichlet_counts(std::ssize(pile), alpha, open, random));
       for (std::int64_t i = 0; i < members; ++i) {
         held[i] += counts.back()[i];
         open[i] = !balances || held[i] * members < total;
@@ -82,11 +88,14 @@ Partition deal_by_dirichlet(std::vector<ExampleIds> piles, bool balances, const 
     for (std::size_t pile = 0; pile < piles.size(); ++pile) {
       random.shuffle(piles[pile]);
       auto next = piles[pile].begin();
-      for (std::int64_t i = 0; i < members; next += counts[pile][i++]) hands[i].insert(hands[i].end(), next, next + counts[pile][i]);
+      for (std::int64_t i = 0; i < members; next += counts[pile][i++])
+        hands[i].insert(hands[i].end(), next, next + counts[pile][i]);
     }
     return from_hands(std::move(hands));
   }
-  settings.fail("min_examples", text("was not reached by all {} devices in {} draws; lower it, raise alpha, or use fewer devices", members, attempts));
+  settings.fail("min_examples", text("was not reached by all {} devices in {} draws; lower it, "
+                                     "raise alpha, or use fewer devices",
+                                     members, attempts));
 }
 
 Partition make_shards(const Settings& settings, const PartitionContext& context) {
@@ -97,12 +106,16 @@ Partition make_shards(const Settings& settings, const PartitionContext& context)
     sorted.insert(sorted.end(), examples.begin(), examples.end());
   }
   const std::int64_t shards = settings.integer("per_device") * context.members;
-  if (shards > std::ssize(sorted)) settings.fail("per_device", text("times {} devices is more than the {} training examples", context.members, sorted.size()));
+  if (shards > std::ssize(sorted))
+    settings.fail("per_device", text("times {} devices is more than the {} training examples",
+                                     context.members, sorted.size()));
   std::vector<ExampleIds> hands(context.members);
   std::int64_t dealt = 0;
-  for (const std::int64_t shard : random.sample(static_cast<int>(shards), static_cast<int>(shards))) {
+  for (const std::int64_t shard :
+       random.sample(static_cast<int>(shards), static_cast<int>(shards))) {
     ExampleIds& hand = hands[dealt++ % context.members];
-    hand.insert(hand.end(), sorted.begin() + (std::ssize(sorted) * shard / shards), sorted.begin() + (std::ssize(sorted) * (shard + 1) / shards));
+    hand.insert(hand.end(), sorted.begin() + (std::ssize(sorted) * shard / shards),
+                sorted.begin() + (std::ssize(sorted) * (shard + 1) / shards));
   }
   return from_hands(std::move(hands));
 }
@@ -110,8 +123,12 @@ Partition make_shards(const Settings& settings, const PartitionContext& context)
 Partition make_natural(const Settings& settings, const PartitionContext& context) {
   const std::vector<ExampleIds>& users = context.data->train.by_user;
   if (users.empty()) settings.fail("kind", "is natural, but this data has no users");
-  if (context.members > std::ssize(users)) settings.fail("kind", text("is natural for {} devices, but the data has only {} users", context.members, users.size()));
-  if (context.members < std::ssize(users)) log_warning(text("only the first {} of the data's {} users get a device", context.members, users.size()));
+  if (context.members > std::ssize(users))
+    settings.fail("kind", text("is natural for {} devices, but the data has only {} users",
+                               context.members, users.size()));
+  if (context.members < std::ssize(users))
+    log_warning(text("only the first {} of the data's {} users get a device", context.members,
+                     users.size()));
   return [&users](int member, DeviceId /*device*/) { return users[member]; };
 }
 
@@ -125,11 +142,15 @@ Partition make_from_file(const Settings& settings, const PartitionContext& conte
   const auto hands = std::make_shared<std::map<std::int64_t, ExampleIds>>();
   while (table.next()) {
     const auto id = static_cast<ExampleId>(table.index(example, context.data->train.size()));
-    if (!std::ranges::binary_search(usable, id)) throw InputError(table.where(), text("example {} is held out by data.validation", id));
+    if (!std::ranges::binary_search(usable, id))
+      throw InputError(table.where(), text("example {} is held out by data.validation", id));
     (*hands)[table.index(device, context.devices)].push_back(id);
   }
-  if (std::ssize(*hands) < context.members) log_warning(file.path + ": some devices have no row, and so no examples");
-  return [hands](int /*member*/, DeviceId id) { return hands->contains(id) ? hands->at(id) : ExampleIds(); };
+  if (std::ssize(*hands) < context.members)
+    log_warning(file.path + ": some devices have no row, and so no examples");
+  return [hands](int /*member*/, DeviceId id) {
+    return hands->contains(id) ? hands->at(id) : ExampleIds();
+  };
 }
 
 }  // namespace
@@ -137,15 +158,53 @@ Partition make_from_file(const Settings& settings, const PartitionContext& conte
 void add_dealt_partitions(PartitionRegistry& registry) {
   using enum Type;
   const char* niid = "Li, Diao, Chen and He, Federated learning on non-IID data silos, ICDE 2022";
-  const Schema skew{{"alpha", kNumber, "0.5", "Lower is more uneven.", {.min = 1e-9, .max = 1e9}}, {"min_examples", kInteger, "0", "The split is drawn again until every device has this many.", {.max = 1e9}}};
-  registry.add({"iid", "Shuffles the training set and deals it out evenly; no example is shared.", "", {{"examples", kInteger, kUnset, "For each device; if not given, all are dealt out.", kCount}}}, make_iid);
-  registry.add({"dirichlet", "Label skew: each label's examples are dealt out by shares drawn from a Dirichlet distribution.", niid, skew + Schema{{"balance", kFlag, "true", "A device that already holds an even share of the data gets no more labels."}}},
-    [](const Settings& settings, const PartitionContext& context) { return deal_by_dirichlet(context.data->train.by_label, settings.flag("balance"), settings, context); });
-  registry.add({"quantity", "Quantity skew: the shuffled training set is dealt out by shares drawn from a Dirichlet distribution.", niid, skew},
-    [](const Settings& settings, const PartitionContext& context) { return deal_by_dirichlet({context.data->train.usable()}, false, settings, context); });
-  registry.add({"shards", "Sorts the training set by label, cuts it into equal shards, and deals those out.", "McMahan et al., Communication-efficient learning of deep networks from decentralized data, AISTATS 2017", {{"per_device", kInteger, "2", "Shards.", kCount}}}, make_shards);
-  registry.add({"natural", "One device for each of the data's users, in sorted order. Each is scored on its own test examples, and a server on all."}, make_natural);
-  registry.add({"file", "A table with the columns device and example, both counted from 0, as output.partition writes.", "", {{"path", kPath, kRequired, "Give the file."}}}, make_from_file);
+  const Schema skew{{"alpha", kNumber, "0.5", "Lower is more uneven.", {.min = 1e-9, .max = 1e9}},
+                    {"min_examples",
+                     kInteger,
+                     "0",
+                     "The split is drawn again until every device has this many.",
+                     {.max = 1e9}}};
+  registry.add({"iid",
+                "Shuffles the training set and deals it out evenly; no example is shared.",
+                "",
+                {{"examples", kInteger, kUnset, "For each device; if not given, all are dealt out.",
+                  kCount}}},
+               make_iid);
+  registry.add(
+      {"dirichlet",
+       "Label skew: each label's examples are dealt out by shares drawn from a Dirichlet "
+       "distribution.",
+       niid,
+       skew +
+           Schema{{"balance", kFlag, "true",
+                   "A device that already holds an even share of the data gets no more labels."}}},
+      [](const Settings& settings, const PartitionContext& context) {
+        return deal_by_dirichlet(context.data->train.by_label, settings.flag("balance"), settings,
+                                 context);
+      });
+  registry.add({"quantity",
+                "Quantity skew: the shuffled training set is dealt out by shares drawn from a "
+                "Dirichlet distribution.",
+                niid, skew},
+               [](const Settings& settings, const PartitionContext& context) {
+                 return deal_by_dirichlet({context.data->train.usable()}, false, settings, context);
+               });
+  registry.add({"shards",
+                "Sorts the training set by label, cuts it into equal shards, and deals those out.",
+                "McMahan et al., Communication-efficient learning of deep networks from "
+                "decentralized data, AISTATS 2017",
+                {{"per_device", kInteger, "2", "Shards.", kCount}}},
+               make_shards);
+  registry.add({"natural",
+                "One device for each of the data's users, in sorted order. Each is scored on its "
+                "own test examples, and a server on all."},
+               make_natural);
+  registry.add({"file",
+                "A table with the columns device and example, both counted from 0, as "
+                "output.partition writes.",
+                "",
+                {{"path", kPath, kRequired, "Give the file."}}},
+               make_from_file);
 }
 
 }  // namespace starling

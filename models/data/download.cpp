@@ -27,11 +27,13 @@ struct Attempt {
 };
 
 /// Logs every few seconds.
-int show_progress(void* last_shown, curl_off_t total, curl_off_t received, curl_off_t /*to_send*/, curl_off_t /*sent*/) {
+int show_progress(void* last_shown, curl_off_t total, curl_off_t received, curl_off_t /*to_send*/,
+                  curl_off_t /*sent*/) {
   auto& last = *static_cast<std::chrono::steady_clock::time_point*>(last_shown);
   if (std::chrono::steady_clock::now() - last < std::chrono::seconds(3) || received == 0) return 0;
   last = std::chrono::steady_clock::now();
-  log_info(text("  {}{}", bytes_text(static_cast<double>(received)), total > 0 ? " of " + bytes_text(static_cast<double>(total)) : ""));
+  log_info(text("  {}{}", bytes_text(static_cast<double>(received)),
+                total > 0 ? " of " + bytes_text(static_cast<double>(total)) : ""));
   return 0;
 }
 
@@ -50,10 +52,10 @@ Attempt try_download(const std::string& url, const std::string& path) {
   curl_easy_setopt(curl.get(), CURLOPT_LOW_SPEED_TIME, 30L);
   curl_easy_setopt(curl.get(), CURLOPT_MAXFILESIZE_LARGE, kLargestDownload);
   auto last_shown = std::chrono::steady_clock::now();
-curl_easy_setopt(curl.get(), CURLOPT_XFERINFOFUNCTION, show_progress);
-curl_easy_setopt(curl.get(), CURLOPT_XFERINFODATA, &last_shown);
-curl_easy_setopt(curl.get(), CURLOPT_NOPROGRESS, 0L);
-const CURLcode result = curl_easy_perform(curl.get());
+  curl_easy_setopt(curl.get(), CURLOPT_XFERINFOFUNCTION, show_progress);
+  curl_easy_setopt(curl.get(), CURLOPT_XFERINFODATA, &last_shown);
+  curl_easy_setopt(curl.get(), CURLOPT_NOPROGRESS, 0L);
+  const CURLcode result = curl_easy_perform(curl.get());
   if (result == CURLE_OK) return {};
   long status = 0;
   curl_easy_getinfo(curl.get(), CURLINFO_RESPONSE_CODE, &status);

@@ -41,8 +41,10 @@ Dataset load(const Settings& settings) {
   };
   data.train = split(0);
   data.test = split(2);
-  for (const PublishedSet::File& file : set.files) { data.inputs[file.name] = file.sha256;
-data.digest += file.sha256; }
+  for (const PublishedSet::File& file : set.files) {
+    data.inputs[file.name] = file.sha256;
+    data.digest += file.sha256;
+  }
   return data;
 }
 

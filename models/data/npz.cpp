@@ -9,10 +9,13 @@ namespace starling {
 namespace {
 
 /// The member called by one of `words`, with `part` (such as "train") before or after it.
-std::optional<std::string> find_array(const Bundle& bundle, const std::vector<std::string>& words, const std::string& part) {
+std::optional<std::string> find_array(const Bundle& bundle, const std::vector<std::string>& words,
+                                      const std::string& part) {
   for (const std::string& word : words) {
     for (const std::string& name : bundle.names()) {
-      const auto is = [&](const std::string& wanted) { return slug(name) == slug(wanted + " npy"); };
+      const auto is = [&](const std::string& wanted) {
+        return slug(name) == slug(wanted + " npy");
+      };
       if (is(word + " " + part) || is(part + " " + word)) return name;
     }
   }
@@ -24,52 +27,82 @@ std::array<std::size_t, 3> image_axes(const NpyArray& x, const Settings& setting
   const std::vector<std::int64_t>& shape = x.shape();
   if (shape.size() == 2) return {1, 0, 0};
   if (shape.size() == 3) return {0, 1, 2};
-  if (shape.size() != 4) throw InputError({x.source()}, text("it has {} axes, but examples need from 2 to 4", shape.size()));
+  if (shape.size() != 4)
+    throw InputError({x.source()},
+                     text("it has {} axes, but examples need from 2 to 4", shape.size()));
   constexpr int kMostChannels = 4;
-  if (!settings.has("channels") && (shape[1] <= kMostChannels) == (shape[3] <= kMostChannels)) throw InputError({x.source()}, "cannot tell which axis has the channels; set data.channels to first or last");
-  const bool first = settings.has("channels") ? settings.is("channels", "first") : shape[1] <= kMostChannels;
+  if (!settings.has("channels") && (shape[1] <= kMostChannels) == (shape[3] <= kMostChannels))
+    throw InputError({x.source()},
+                     "cannot tell which axis has the channels; set data.channels to first or last");
+  const bool first =
+      settings.has("channels") ? settings.is("channels", "first") : shape[1] <= kMostChannels;
   return first ? std::array<std::size_t, 3>{1, 2, 3} : std::array<std::size_t, 3>{3, 1, 2};
 }
 
 void read_features(const NpyArray& x, const Settings& settings, RawExamples& into) {
   if (x.holds_text()) throw InputError({x.source()}, "it holds text, not numbers");
   const std::array<std::size_t, 3> axes = image_axes(x, settings);
-  const auto side = [&](int i) { return axes.at(i) == 0 ? 1 : static_cast<int>(x.shape()[axes.at(i)]); };
+  const auto side = [&](int i) {
+    return axes.at(i) == 0 ? 1 : static_cast<int>(x.shape()[axes.at(i)]);
+  };
   into.shape = {side(0), side(1), side(2)};
   std::vector<std::int64_t> places;
   for (std::int64_t i = 0; i < into.shape.numbers(); ++i) {
-    places.push_back((i / into.shape.positions() * x.strides()[axes[0]]) + (i / side(2) % side(1) * x.strides()[axes[1]]) + (i % side(2) * x.strides()[axes[2]]));
+    places.push_back((i / into.shape.positions() * x.strides()[axes[0]]) +
+                     (i / side(2) % side(1) * x.strides()[axes[1]]) +
+                     (i % side(2) * x.strides()[axes[2]]));
   }
   const bool are_pixels = x.holds_bytes() && (x.shape().size() > 2 || settings.has("shape"));
   for (std::int64_t example = 0; example < x.shape()[0]; ++example) {
     for (const std::int64_t place : places) {
       const double number = x.number((example * x.strides()[0]) + place);
-      if (!(std::abs(number) <= std::numeric_limits<float>::max())) throw InputError({x.source()}, text("example {} holds {}", example, number));
-      if (are_pixels) { into.pixels.push_back(static_cast<std::uint8_t>(number)); } else { into.numbers.push_back(static_cast<float>(number)); }
+      if (!(std::abs(number) <= std::numeric_limits<float>::max()))
+        throw InputError({x.source()}, text("example {} holds {}", example, number));
+      if (are_pixels) {
+        into.pixels.push_back(static_cast<std::uint8_t>(number));
+      } else {
+        into.numbers.push_back(static_cast<float>(number));
+      }
     }
   }
 }
 
 std::vector<int> read_names(const NpyArray& array, std::int64_t examples, DeviceNames& names) {
-  if (array.shape()[0] != examples || std::ranges::count_if(array.shape(), [](std::int64_t side) { return side > 1; }) > (examples > 1 ? 1 : 0)) {
-    throw InputError({array.source()}, text("it must have one value for each of the {} examples; for one-hot labels, save y.argmax(1)", examples));
+  if (array.shape()[0] != examples || std::ranges::count_if(array.shape(), [](std::int64_t side) {
+                                        return side > 1;
+                                      }) > (examples > 1 ? 1 : 0)) {
+    throw InputError({array.source()}, text("it must have one value for each of the {} examples; "
+                                            "for one-hot labels, save y.argmax(1)",
+                                            examples));
   }
   std::vector<int> indices;
   for (std::int64_t i = 0; i < examples; ++i) {
-    if (!array.holds_text() && !(std::abs(array.number(i)) < 1e15 && array.number(i) == std::floor(array.number(i)))) throw InputError({array.source()}, text("{} is not a whole number; Starling only classifies", array.number(i)));
-    indices.push_back(names.index_of(array.holds_text() ? array.string(i) : std::to_string(static_cast<std::int64_t>(array.number(i)))));
+    if (!array.holds_text() &&
+        !(std::abs(array.number(i)) < 1e15 && array.number(i) == std::floor(array.number(i))))
+      throw InputError({array.source()},
+                       text("{} is not a whole number; Starling only classifies", array.number(i)));
+    indices.push_back(names.index_of(
+        array.holds_text() ? array.string(i)
+                           : std::to_string(static_cast<std::int64_t>(array.number(i)))));
   }
   return indices;
 }
 
-bool read_npz_part(Bundle& bundle, const Settings& settings, const std::string& part, RawData& data, RawExamples& into) {
-  const auto find = [&](const char* key, const std::vector<std::string>& usual) { return find_array(bundle, settings.has(key) ? std::vector{settings.text(key)} : usual, part); };
-  const auto load = [&](const std::string& name) { return NpyArray(bundle.read(name), bundle.place_of(name)); };
+bool read_npz_part(Bundle& bundle, const Settings& settings, const std::string& part, RawData& data,
+                   RawExamples& into) {
+  const auto find = [&](const char* key, const std::vector<std::string>& usual) {
+    return find_array(bundle, settings.has(key) ? std::vector{settings.text(key)} : usual, part);
+  };
+  const auto load = [&](const std::string& name) {
+    return NpyArray(bundle.read(name), bundle.place_of(name));
+  };
   const auto x = find("x", {"x", "images", "data", "features"});
   const auto y = find("y", {"y", "labels", "label", "targets", "target"});
   const auto users = find("users", {"users", "user", "devices", "device"});
   if (!x && !y) return false;
-  if (!x || !y || (settings.has("users") && !users)) throw InputError({bundle.source()}, text("beside {} an array is missing; it has {}", x ? *x : *y, joined(bundle.names())));
+  if (!x || !y || (settings.has("users") && !users))
+    throw InputError({bundle.source()}, text("beside {} an array is missing; it has {}",
+                                             x ? *x : *y, joined(bundle.names())));
   const NpyArray features = load(*x);
   read_features(features, settings, into);
   data.is_table = features.shape().size() == 2;
@@ -82,18 +115,33 @@ bool read_npz_part(Bundle& bundle, const Settings& settings, const std::string& 
 
 void read_npz_arrays(Bundle& bundle, const Settings& settings, RawData& data, RawExamples& into) {
   const bool is_train = &into == &data.train;
-  if (!read_npz_part(bundle, settings, is_train ? "train" : "test", data, into) && !read_npz_part(bundle, settings, "", data, into)) {
-    throw InputError({bundle.source()}, "found no arrays x and y, or x_train and y_train. Save them with numpy.savez, or name them in data.x and data.y. It has: " + joined(bundle.names()));
+  if (!read_npz_part(bundle, settings, is_train ? "train" : "test", data, into) &&
+      !read_npz_part(bundle, settings, "", data, into)) {
+    throw InputError({bundle.source()},
+                     "found no arrays x and y, or x_train and y_train. Save them with numpy.savez, "
+                     "or name them in data.x and data.y. It has: " +
+                         joined(bundle.names()));
   }
   if (is_train) read_npz_part(bundle, settings, "test", data, data.test);
 }
 
 void add_npz(DatasetRegistry& registry) {
   using enum Type;
-  registry.add({"npz", "NumPy arrays x and y, or x_train, y_train, x_test and y_test; and, if there is one, users. Images of uint8 are divided by 255.", "",
-    own_file_parameters() + Schema{{"x", kText, kUnset, "Another name for x."}, {"y", kText, kUnset, "Another name for y."}, {"users", kText, kUnset, "Another name for users."},
-      {"channels", kChoice, kUnset, "Where 4-axis images have theirs, if the shape does not show it.", {}, {"first", "last"}}}},
-    [](const Settings& settings) { return read_own_files(settings, read_npz_arrays); });
+  registry.add({"npz",
+                "NumPy arrays x and y, or x_train, y_train, x_test and y_test; and, if there is "
+                "one, users. Images of uint8 are divided by 255.",
+                "",
+                own_file_parameters() +
+                    Schema{{"x", kText, kUnset, "Another name for x."},
+                           {"y", kText, kUnset, "Another name for y."},
+                           {"users", kText, kUnset, "Another name for users."},
+                           {"channels",
+                            kChoice,
+                            kUnset,
+                            "Where 4-axis images have theirs, if the shape does not show it.",
+                            {},
+                            {"first", "last"}}}},
+               [](const Settings& settings) { return read_own_files(settings, read_npz_arrays); });
 }
 
 }  // namespace starling

@@ -22,10 +22,10 @@ Labels read_labels(const Node& list, const Dataset& data, const std::string& pat
 }
 
 PartitionRegistry builtin_partitions() {
-PartitionRegistry registry("partition", "kind");
-add_dealt_partitions(registry);
-add_label_partitions(registry);
-return registry;
+  PartitionRegistry registry("partition", "kind");
+  add_dealt_partitions(registry);
+  add_label_partitions(registry);
+  return registry;
 }
 
 }  // namespace starling

@@ -14,9 +14,10 @@ struct PartitionContext {
   const Dataset* data = nullptr;
   int members = 0;
   std::uint64_t seed = 0;
-int devices = 0;  ///< In the whole run.
-int districts = 0;  ///< Of its contacts, if they have any.
-std::map<std::string, std::string>* inputs = nullptr;  ///< Takes the SHA-256 of any file that is read.
+  int devices = 0;    ///< In the whole run.
+  int districts = 0;  ///< Of its contacts, if they have any.
+  std::map<std::string, std::string>* inputs =
+      nullptr;  ///< Takes the SHA-256 of any file that is read.
 };
 
 /// The training examples of a device, which is the `member`th. It is pure, safe to call from any

@@ -57,11 +57,11 @@ class Search {
   std::optional<SharedBytes> at_publishers(const PublishedSet::File& file, const fs::path& cache) {
     for (const std::string& folder : set_->urls) {
       const std::string url = folder + published_name(file);
-const fs::path path = scratch(cache) / "download.gz";
+      const fs::path path = scratch(cache) / "download.gz";
       log_info("downloading " + url);
       try {
         fs::remove(path);  // An earlier download may still be mapped.
-download(url, path);
+        download(url, path);
         if (auto bytes = verified(file, path, url)) return bytes;
       } catch (const std::runtime_error& error) {
         faults_.push_back(url + ": " + error.what());
@@ -79,9 +79,11 @@ download(url, path);
   }
 
  private:
-std::string published_name(const PublishedSet::File& file) const { return set_->is_zipped_anew ? file.name + ".gz" : file.name; }
+  std::string published_name(const PublishedSet::File& file) const {
+    return set_->is_zipped_anew ? file.name + ".gz" : file.name;
+  }
 
-std::optional<SharedBytes> verified(const PublishedSet::File& file, const fs::path& path,
+  std::optional<SharedBytes> verified(const PublishedSet::File& file, const fs::path& path,
                                       const std::string& shown_as) {
     try {
       const SharedBytes bytes = set_->is_zipped_anew && path.extension() == ".gz"

@@ -19,7 +19,7 @@ struct PublishedSet {
   std::string debian_package;
   std::string debian_folder;
   std::vector<std::string> urls;  ///< Folders, each ending in a slash.
-bool is_zipped_anew = true;  ///< False if the files are named, hashed and kept just as published.
+  bool is_zipped_anew = true;  ///< False if the files are named, hashed and kept just as published.
 };
 
 /// $STARLING_CACHE, or else "starling" in the user's cache folder.

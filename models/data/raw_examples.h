@@ -23,7 +23,7 @@ struct RawData {
   DeviceNames users;
   std::optional<int> classes;
   bool is_table = false;
-std::vector<std::string> columns;  ///< Of a table's features, as its first file names them.
+  std::vector<std::string> columns;  ///< Of a table's features, as its first file names them.
   /// For windows of a stream: this many neighbours share rows. Test examples then come from the
   /// end of each user's stream, after such a gap.
   std::optional<int> overlap;
@@ -33,7 +33,8 @@ std::vector<std::string> columns;  ///< Of a table's features, as its first file
 };
 
 /// Reads one bundle into `into`, which is a split of `data`. It may fill data.test too.
-using ExampleReader = std::function<void(Bundle& bundle, const Settings& settings, RawData& data, RawExamples& into)>;
+using ExampleReader =
+    std::function<void(Bundle& bundle, const Settings& settings, RawData& data, RawExamples& into)>;
 
 /// `path`, `test_path`, `test_share` and `shape`.
 Schema own_file_parameters();

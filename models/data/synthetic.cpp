@@ -41,7 +41,7 @@ Split draw_split(const std::vector<std::vector<double>>& centres, int examples, 
 Dataset make_synthetic(const Settings& settings) {
   Dataset data{.shape = read_shape(settings), .classes = settings.count("classes")};
   data.is_table = data.shape.positions() == 1;
-const auto features = static_cast<double>(data.shape.numbers());
+  const auto features = static_cast<double>(data.shape.numbers());
   if (features * (settings.number("examples") + settings.number("test_examples")) > kMostNumbers) {
     settings.fail("examples", "times the features is past the limit of a billion numbers");
   }

@@ -2,10 +2,10 @@
 
 #include <mutex>
 #include <span>
+#include <thread>
 #include "models/op_fields.h"
 #include "models/scores.h"
 #include "models/torch/forward.h"
-#include <thread>
 
 namespace starling {
 
@@ -27,7 +27,8 @@ class Classifier {
   at::Tensor gradient(const Lesson& lesson, const at::Tensor& weights) const;
   /// Takes a plain SGD step without forming the gradient. False if that cannot be done here.
   bool try_descend(const Lesson& lesson, const at::Tensor& weights, double lr) const;
-  std::vector<Predictions> predict(int size, const at::Tensor& weights, std::span<const ExampleId> examples) const;
+  std::vector<Predictions> predict(int size, const at::Tensor& weights,
+                                   std::span<const ExampleId> examples) const;
 
   /// How many of a batch's examples go through the model at a time.
   static std::size_t chunk_length(const Layout& layout, const Loss& loss);
@@ -43,9 +44,11 @@ class Classifier {
   /// Calls `body(network, numbers)` with a TunedNetwork that no other thread is using.
   template <class Body>
   auto with_tuned(int size, const at::Tensor& weights, const Body& body) const;
-  Batch gather(const std::vector<std::span<const ExampleId>>& batches, std::size_t first, std::size_t count, const TrainingPass* training) const;
+  Batch gather(const std::vector<std::span<const ExampleId>>& batches, std::size_t first,
+               std::size_t count, const TrainingPass* training) const;
   at::Tensor augment(const at::Tensor& images, const TrainingPass& training) const;
-  at::Tensor chunk_gradient(const Lesson& lesson, const at::Tensor& weights, const Batch& batch, TrainingPass& pass) const;
+  at::Tensor chunk_gradient(const Lesson& lesson, const at::Tensor& weights, const Batch& batch,
+                            TrainingPass& pass) const;
 
   const Runtime* runtime_;
   const Problem* problem_;

@@ -4,9 +4,10 @@
 #include <ATen/Parallel.h>
 #include <c10/core/DeviceGuard.h>
 #include <torch/version.h>
-#include <malloc.h>
+
 #include <mutex>
 #include "models/cpu/kernels.h"
+#include "models/torch/buffer_pool.h"
 #include "models/torch/kernels.h"
 #include "models/torch/residence.h"
 #include "models/torch/scripted_model.h"
@@ -23,9 +24,7 @@ void prepare_thread() {
   std::call_once(process_wide, [] {
     // Sums split over threads would round differently with their number.
     at::set_num_threads(1);
-    // Otherwise every model-sized buffer is given back to the kernel and faulted in again.
-    mallopt(M_MMAP_THRESHOLD, 32 << 20);  // NOLINT(concurrency-mt-unsafe)
-    mallopt(M_TRIM_THRESHOLD, 128 << 20);  // NOLINT(concurrency-mt-unsafe)
+    pool_cpu_buffers();
   });
   at::init_num_threads();
   done = true;
@@ -44,16 +43,25 @@ auto with_advice(const Body& body) {
   try {
     return body();
   } catch (const c10::OutOfMemoryError&) {
-    throw std::runtime_error("the card ran out of memory. Try --set runtime.memory=pinned, and --resume to go on from the last checkpoint; or use a smaller train.batch_size or runtime.dtype");
+    throw std::runtime_error(
+        "the card ran out of memory. Try --set runtime.memory=pinned, and --resume to go on from "
+        "the last checkpoint; or use a smaller train.batch_size or runtime.dtype");
   }
 }
 
 class TorchBackend final : public Backend, Batching {
  public:
   TorchBackend(const Problem& problem, const ComputeSettings& settings)
-      : runtime_(settings), train_(runtime_, problem, problem.data->train), test_(runtime_, problem, problem.data->test), residence_(runtime_, settings), divergence_(runtime_), context_{&problem, &runtime_, &train_, &test_, &divergence_} {}
+      : runtime_(settings),
+        train_(runtime_, problem, problem.data->train),
+        test_(runtime_, problem, problem.data->test),
+        residence_(runtime_, settings),
+        divergence_(runtime_),
+        context_{&problem, &runtime_, &train_, &test_, &divergence_} {}
 
-  std::vector<std::any> run(OpCall& call) const override { return std::move(run_kernel({&call, 1}).front()); }
+  std::vector<std::any> run(OpCall& call) const override {
+    return std::move(run_kernel({&call, 1}).front());
+  }
   std::string save(const std::any& value) const override { return value_to_bytes(value); }
   std::any load(std::string_view bytes) const override {
     std::any value = value_from_bytes(bytes);
@@ -66,14 +74,17 @@ class TorchBackend final : public Backend, Batching {
  private:
   Kind kind_of(const Op& op) const override {
     const auto kernel = kernel_table().find(op.code);
-    return kernel != kernel_table().end() && kernel->second.kind ? kernel->second.kind(context_, op.arguments) : Kind{};
+    return kernel != kernel_table().end() && kernel->second.kind
+               ? kernel->second.kind(context_, op.arguments)
+               : Kind{};
   }
   std::vector<Outputs> run_together(std::span<OpCall> calls) override {
     residence_.join_fetches();
     return run_kernel(calls);
   }
   void fetch_ahead(std::any& value) override {
-    if (auto* tensor = std::any_cast<at::Tensor>(&value)) with_advice([&] { residence_.fetch(*tensor); });
+    if (auto* tensor = std::any_cast<at::Tensor>(&value))
+      with_advice([&] { residence_.fetch(*tensor); });
   }
   void park(std::any& value) override {
     if (auto* tensor = std::any_cast<at::Tensor>(&value)) residence_.park(*tensor);
@@ -87,7 +98,8 @@ class TorchBackend final : public Backend, Batching {
     prepare_thread();
     const OpCode code = calls.front().code;
     const auto kernel = kernel_table().find(code);
-    if (kernel == kernel_table().end()) throw std::runtime_error("op " + name_of(code) + " has no kernel");
+    if (kernel == kernel_table().end())
+      throw std::runtime_error("op " + name_of(code) + " has no kernel");
     const c10::NoGradGuard no_graph;
     const c10::DeviceGuard on_device(runtime_.device());
     const FlushDenormals flushing;
@@ -112,22 +124,29 @@ class TorchBackend final : public Backend, Batching {
 }  // namespace
 
 Compute torch_compute() {
-  return {.resolve_device = resolve_device,
-          .make_backend = [](const Problem& problem, const ComputeSettings& settings) {
-                prepare_thread();
-                return with_advice([&] { return std::make_unique<TorchBackend>(problem, settings); });
-              },
-          .description = text("LibTorch {}, {} kernels", TORCH_VERSION, cpu_kernels<float>().name),
-          .cards = describe_cards};
+  return {
+      .resolve_device = resolve_device,
+      .make_backend =
+          [](const Problem& problem, const ComputeSettings& settings) {
+            prepare_thread();
+            return with_advice([&] { return std::make_unique<TorchBackend>(problem, settings); });
+          },
+      .description = text("LibTorch {}, {} kernels", TORCH_VERSION, cpu_kernels<float>().name),
+      .cards = describe_cards};
 }
 
 void add_torch_models(ModelRegistry& registry) {
-  registry.add({.name = "torchscript", .summary = "Your own module, saved with torch.jit.script(model).save(path). It takes a batch of images, or of flat rows, and gives one logit a class. It has one size, and starts from its saved weights.",
-    .parameters = {{"path", Type::kPath, kRequired, "Give the saved module. Loading one runs its code, so it must be a file that you trust."}}},
-    [](const Settings& settings, Shape input, int classes) {
-      prepare_thread();
-      return Architecture({ScriptedModel::load(settings, input, classes)});
-    });
+  registry.add({.name = "torchscript",
+                .summary = "Your own module, saved with torch.jit.script(model).save(path). It "
+                           "takes a batch of images, or of flat rows, and gives one logit a class. "
+                           "It has one size, and starts from its saved weights.",
+                .parameters = {{"path", Type::kPath, kRequired,
+                                "Give the saved module. Loading one runs its code, so it must be a "
+                                "file that you trust."}}},
+               [](const Settings& settings, Shape input, int classes) {
+                 prepare_thread();
+                 return Architecture({ScriptedModel::load(settings, input, classes)});
+               });
 }
 
 }  // namespace starling

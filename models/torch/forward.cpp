@@ -10,7 +10,8 @@ namespace {
 /// norms and pooling treat each model as a group of channels.
 class ForwardPass {
  public:
-  ForwardPass(const Runtime& runtime, const Layout& layout, const at::Tensor& weights, TrainingPass* training)
+  ForwardPass(const Runtime& runtime, const Layout& layout, const at::Tensor& weights,
+              TrainingPass* training)
       : runtime_(&runtime), training_(training), models_(weights.size(0)) {
     std::vector<std::int64_t> counts;
     for (const Block& block : layout.blocks) counts.push_back(block.count());
@@ -21,23 +22,43 @@ class ForwardPass {
     using enum Layer::Kind;
     const Window& window = layer.window;
     switch (layer.kind) {
-      case kDense: return affine(by_model(x), layer.block, layer.block + 1).transpose(0, 1).reshape({x.size(0), -1, 1, 1});
+      case kDense:
+        return affine(by_model(x), layer.block, layer.block + 1)
+            .transpose(0, 1)
+            .reshape({x.size(0), -1, 1, 1});
       case kConvolution:
-        return at::conv2d(x, blocks_[layer.block].reshape({-1, layer.input.channels, window.height, window.width}),
-          layer.has_bias ? std::optional(flat(layer.block + 1)) : std::nullopt, window.stride, window.padding, 1, models_);
-      case kRelu: return activate(x);
-      case kTanh: return x.tanh();
-      case kMaxPool: return at::max_pool2d(x, window.height, window.stride, window.padding);
-      case kAveragePool: return x.mean({2, 3}, /*keepdim=*/true);
-      case kFlatten: return x;
-      case kDropout: return drop(x, layer.rate);
-      case kBatchNorm: return batch_norm(layer, x);
-      case kGroupNorm: return at::group_norm(x.contiguous(), models_ * layer.groups, flat(layer.block), flat(layer.block + 1));
-      case kLstm: return lstm(layer, x);
-      case kLastStep: return x.narrow(2, x.size(2) - 1, 1);
-      case kFork: return set_aside_ = x;
-      case kSwitch: return std::exchange(set_aside_, x);
-      case kJoin: return x + set_aside_;
+        return at::conv2d(
+            x,
+            blocks_[layer.block].reshape({-1, layer.input.channels, window.height, window.width}),
+            layer.has_bias ? std::optional(flat(layer.block + 1)) : std::nullopt, window.stride,
+            window.padding, 1, models_);
+      case kRelu:
+        return activate(x);
+      case kTanh:
+        return x.tanh();
+      case kMaxPool:
+        return at::max_pool2d(x, window.height, window.stride, window.padding);
+      case kAveragePool:
+        return x.mean({2, 3}, /*keepdim=*/true);
+      case kFlatten:
+        return x;
+      case kDropout:
+        return drop(x, layer.rate);
+      case kBatchNorm:
+        return batch_norm(layer, x);
+      case kGroupNorm:
+        return at::group_norm(x.contiguous(), models_ * layer.groups, flat(layer.block),
+                              flat(layer.block + 1));
+      case kLstm:
+        return lstm(layer, x);
+      case kLastStep:
+        return x.narrow(2, x.size(2) - 1, 1);
+      case kFork:
+        return set_aside_ = x;
+      case kSwitch:
+        return std::exchange(set_aside_, x);
+      case kJoin:
+        return x + set_aside_;
     }
     throw std::logic_error("a layer of an unknown kind");
   }
@@ -45,10 +66,13 @@ class ForwardPass {
  private:
   at::Tensor flat(int block) const { return blocks_[block].reshape(-1); }
   /// As [models, examples, numbers].
-  at::Tensor by_model(const at::Tensor& x) const { return x.reshape({x.size(0), models_, -1}).transpose(0, 1); }
+  at::Tensor by_model(const at::Tensor& x) const {
+    return x.reshape({x.size(0), models_, -1}).transpose(0, 1);
+  }
 
   at::Tensor affine(const at::Tensor& rows, int weight, int bias) const {
-    return at::baddbmm(blocks_[bias].unsqueeze(1), rows, blocks_[weight].unflatten(1, {-1, rows.size(2)}).transpose(1, 2));
+    return at::baddbmm(blocks_[bias].unsqueeze(1), rows,
+                       blocks_[weight].unflatten(1, {-1, rows.size(2)}).transpose(1, 2));
   }
 
   at::Tensor activate(const at::Tensor& sums) const {
@@ -56,17 +80,20 @@ class ForwardPass {
     if (training_ == nullptr) return x;
     if (training_->loss.activation_gain != 1) x = x * training_->loss.activation_gain;
     if (training_->loss.activation_bits == 0) return x;
-    const at::Tensor values = x.detach().reshape({x.size(0), models_, -1}).to(runtime_->arithmetic());
+    const at::Tensor values =
+        x.detach().reshape({x.size(0), models_, -1}).to(runtime_->arithmetic());
     const at::Tensor top = values.amax({0, 2}, /*keepdim=*/true).clamp_min(1e-30);
     const double gaps = std::ldexp(1.0, training_->loss.activation_bits) - 1;
     const at::Tensor rounded = (values / top * gaps + 0.5).floor() * top / gaps;
-    return x + (rounded - values).reshape(x.sizes()).to(x.dtype());  // Gradients pass straight through.
+    return x +
+           (rounded - values).reshape(x.sizes()).to(x.dtype());  // Gradients pass straight through.
   }
 
   at::Tensor drop(const at::Tensor& x, double rate) {
     if (training_ == nullptr || rate == 0) return x;
     const auto stream = static_cast<std::int64_t>(subkey(training_->stream, ++masks_));
-    const at::Tensor kept = runtime_->uniform(training_->keys, stream, x.numel() / models_).ge(rate);
+    const at::Tensor kept =
+        runtime_->uniform(training_->keys, stream, x.numel() / models_).ge(rate);
     return x * kept.view({models_, x.size(0), -1}).transpose(0, 1).reshape(x.sizes()) / (1 - rate);
   }
 
@@ -77,7 +104,9 @@ class ForwardPass {
     const at::Tensor variance = flat(layer.statistics + 1).detach();
     const at::Tensor new_mean = mean.clone();
     const at::Tensor new_variance = variance.clamp_min(0);
-    at::Tensor y = at::batch_norm(x, flat(layer.block), flat(layer.block + 1), new_mean, new_variance, learns, /*momentum=*/1, /*eps=*/1e-5, /*cudnn_enabled=*/true);
+    at::Tensor y =
+        at::batch_norm(x, flat(layer.block), flat(layer.block + 1), new_mean, new_variance, learns,
+                       /*momentum=*/1, /*eps=*/1e-5, /*cudnn_enabled=*/true);
     if (training_ == nullptr) return y;
     training_->statistics_gaps.push_back((mean - new_mean).view({models_, -1}));
     training_->statistics_gaps.push_back((variance - new_variance).view({models_, -1}));
@@ -87,12 +116,16 @@ class ForwardPass {
   at::Tensor lstm(const Layer& layer, const at::Tensor& x) const {
     const std::int64_t examples = x.size(0);
     const std::int64_t steps = x.size(2);
-    const at::Tensor rows = x.unflatten(1, {models_, -1}).permute({1, 3, 0, 2, 4}).reshape({models_, steps * examples, -1});
+    const at::Tensor rows = x.unflatten(1, {models_, -1})
+                                .permute({1, 3, 0, 2, 4})
+                                .reshape({models_, steps * examples, -1});
     at::Tensor hidden = at::zeros({models_, examples, layer.output.channels}, x.options());
     at::Tensor cell = hidden;
     std::vector<at::Tensor> outputs;
-    for (const at::Tensor& from_input : affine(rows, layer.block, layer.block + 2).chunk(steps, 1)) {
-      const std::vector<at::Tensor> gates = (from_input + affine(hidden, layer.block + 1, layer.block + 3)).chunk(4, 2);
+    for (const at::Tensor& from_input :
+         affine(rows, layer.block, layer.block + 2).chunk(steps, 1)) {
+      const std::vector<at::Tensor> gates =
+          (from_input + affine(hidden, layer.block + 1, layer.block + 3)).chunk(4, 2);
       cell = (gates[1].sigmoid() * cell) + (gates[0].sigmoid() * gates[2].tanh());
       hidden = outputs.emplace_back(gates[3].sigmoid() * cell.tanh());
     }
@@ -109,7 +142,8 @@ class ForwardPass {
 
 }  // namespace
 
-at::Tensor forward(const Runtime& runtime, const Layout& layout, const at::Tensor& weights, const at::Tensor& input, TrainingPass* training) {
+at::Tensor forward(const Runtime& runtime, const Layout& layout, const at::Tensor& weights,
+                   const at::Tensor& input, TrainingPass* training) {
   ForwardPass pass(runtime, layout, weights, training);
   at::Tensor x = input.flatten(1, 2);
   for (const Layer& layer : layout.layers) x = pass.through(layer, std::move(x));

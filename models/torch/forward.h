@@ -17,6 +17,7 @@ struct TrainingPass {
 /// The logits [examples, models, classes] of several models of one layout at once, from weights
 /// [models, count] and inputs [examples, models, channels, height, width]. It is a function of its
 /// arguments, so it has no state to leak and does not touch LibTorch's global generator.
-at::Tensor forward(const Runtime& runtime, const Layout& layout, const at::Tensor& weights, const at::Tensor& input, TrainingPass* training);
+at::Tensor forward(const Runtime& runtime, const Layout& layout, const at::Tensor& weights,
+                   const at::Tensor& input, TrainingPass* training);
 
 }  // namespace starling

@@ -15,7 +15,9 @@ at::Tensor Calls::rows(std::size_t index) const {
   return at::stack(all);
 }
 
-at::Tensor Calls::writable_rows(std::size_t index) const { return may_overwrite(index) ? rows(index) : rows(index).clone(); }
+at::Tensor Calls::writable_rows(std::size_t index) const {
+  return may_overwrite(index) ? rows(index) : rows(index).clone();
+}
 
 std::vector<Outputs> Calls::results(const std::vector<at::Tensor>& matrices) const {
   std::vector<Outputs> outputs(size());
@@ -27,19 +29,28 @@ std::vector<Outputs> Calls::results(const std::vector<at::Tensor>& matrices) con
     }
     // Copies, since one row that lived long would keep the whole matrix in memory.
     std::vector<at::Tensor> copies;
-    for (Outputs& output : outputs) output.emplace_back(copies.emplace_back(at::empty({matrix.size(1)}, matrix.options())));
+    for (Outputs& output : outputs)
+      output.emplace_back(copies.emplace_back(at::empty({matrix.size(1)}, matrix.options())));
     at::_foreach_copy_(copies, matrix.unbind());
   }
   return outputs;
 }
 
-void DivergenceWatch::require_finite(const Calls& calls, const at::Tensor& rows, const char* cause) {
+void DivergenceWatch::require_finite(const Calls& calls, const at::Tensor& rows,
+                                     const char* cause) {
   if (runtime_->is_batched()) {
     flags_.push_back(rows.isfinite().all(1));
-    for (std::size_t member = 0; member < calls.size(); ++member) flagged_ops_.emplace_back(calls[member].op_id, cause);
+    for (std::size_t member = 0; member < calls.size(); ++member)
+      flagged_ops_.emplace_back(calls[member].op_id, cause);
     return;
   }
-  const bool finite = runtime_->is_tuned() ? with_numbers(rows, [&]<class T>(T* numbers) { return std::isfinite(cpu_kernels<T>().largest_magnitude(numbers, rows.numel())); }) : rows.isfinite().all().item<bool>();
+  const bool finite = runtime_->is_tuned()
+                          ? with_numbers(rows,
+                                         [&]<class T>(T* numbers) {
+                                           return std::isfinite(cpu_kernels<T>().largest_magnitude(
+                                               numbers, rows.numel()));
+                                         })
+                          : rows.isfinite().all().item<bool>();
   if (!finite) throw Diverged(cause);
 }
 
@@ -73,14 +84,19 @@ std::map<OpCode, Kernel>& kernel_table() {
 }
 
 OpCode register_op(std::uint16_t number, const std::string& name, TensorOp op) {
-  if (number >= kFirstUserCode) throw std::invalid_argument(text("the number of op {} must be below {}", name, kFirstUserCode));
+  if (number >= kFirstUserCode)
+    throw std::invalid_argument(text("the number of op {} must be below {}", name, kFirstUserCode));
   const auto code = static_cast<std::uint16_t>(kFirstUserCode + number);
   op_codes().add({code, name});
-  kernel_table()[OpCode{code}].run = [op = std::move(op)](const KernelContext& context, const Calls& calls) {
+  kernel_table()[OpCode{code}].run = [op = std::move(op)](const KernelContext& context,
+                                                          const Calls& calls) {
     std::vector<at::Tensor> inputs;
-    for (std::size_t index = 0; index < calls.inputs(); ++index) inputs.push_back(calls.input(index));
+    for (std::size_t index = 0; index < calls.inputs(); ++index)
+      inputs.push_back(calls.input(index));
     // A copy, since the result may be one of the inputs and will later be overwritten.
-    const at::Tensor result = op(inputs, *calls[0].arguments).reshape({1, -1}).to(context.runtime->options(), false, /*copy=*/true);
+    const at::Tensor result = op(inputs, *calls[0].arguments)
+                                  .reshape({1, -1})
+                                  .to(context.runtime->options(), false, /*copy=*/true);
     context.divergence->require_finite(calls, result, "its own op gave infinity or NaN");
     return calls.results({result});
   };

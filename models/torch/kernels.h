@@ -18,15 +18,21 @@ class Calls {
   std::size_t inputs() const { return calls_.front().inputs.size(); }
   OpCall& operator[](std::size_t member) const { return calls_[member]; }
   template <class Fields>
-  Fields arguments(std::size_t member = 0) const { return calls_[member].arguments->as<Fields>(); }
+  Fields arguments(std::size_t member = 0) const {
+    return calls_[member].arguments->as<Fields>();
+  }
   template <class T = at::Tensor>
-  const T& input(std::size_t index, std::size_t member = 0) const { return std::any_cast<const T&>(calls_[member].inputs.at(index).data); }
+  const T& input(std::size_t index, std::size_t member = 0) const {
+    return std::any_cast<const T&>(calls_[member].inputs.at(index).data);
+  }
 
   /// An input of every member, to read.
   at::Tensor rows(std::size_t index) const;
   /// The same to overwrite: a copy, unless nobody else will read it.
   at::Tensor writable_rows(std::size_t index) const;
-  bool may_overwrite(std::size_t index) const { return size() > 1 || calls_.front().inputs.at(index).owned; }
+  bool may_overwrite(std::size_t index) const {
+    return size() > 1 || calls_.front().inputs.at(index).owned;
+  }
   /// Gives each member its row of every defined matrix.
   std::vector<Outputs> results(const std::vector<at::Tensor>& matrices) const;
 
@@ -80,7 +86,8 @@ void add_message_kernels(std::map<OpCode, Kernel>& table);
 template <class Fields>
 Batching::Kind kind_holding(const Fields& key, std::int64_t numbers_a_member) {
   constexpr std::int64_t kNumbers = std::int64_t{1} << 27U;
-  return {OpArguments::of(key), static_cast<std::size_t>(std::clamp<std::int64_t>(kNumbers / numbers_a_member, 1, 1024))};
+  return {OpArguments::of(key),
+          static_cast<std::size_t>(std::clamp<std::int64_t>(kNumbers / numbers_a_member, 1, 1024))};
 }
 
 using SharedExamples = std::shared_ptr<const ExampleIds>;

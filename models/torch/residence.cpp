@@ -9,18 +9,24 @@
 
 namespace starling {
 
-Residence::Residence(const Runtime& runtime, const ComputeSettings& settings) : device_(runtime.device()), mode_(settings.memory) {
+Residence::Residence(const Runtime& runtime, const ComputeSettings& settings)
+    : device_(runtime.device()), mode_(settings.memory) {
   using enum ComputeSettings::Memory;
   if (device_.is_cpu() || !runtime.is_batched()) mode_ = kDevice;
   if (mode_ == kDevice) return;
   at::globalContext().lazyInitDevice(device_.type());
   if (mode_ == kAuto) {
-    constexpr double kWorkingBytes = 3.0 * (1U << 30U);  // A window of values, and a batch's temporaries.
-    const auto free = static_cast<double>(c10::getDeviceAllocator(device_.type())->getMemoryInfo(device_.index()).first);
+    constexpr double kWorkingBytes =
+        3.0 * (1U << 30U);  // A window of values, and a batch's temporaries.
+    const auto free = static_cast<double>(
+        c10::getDeviceAllocator(device_.type())->getMemoryInfo(device_.index()).first);
     mode_ = settings.resident_bytes + kWorkingBytes < free ? kDevice : kPinned;
-    if (mode_ == kPinned) log_info(text("the card has {} free, so idle models stay in pinned host memory", bytes_text(free)));
+    if (mode_ == kPinned)
+      log_info(text("the card has {} free, so idle models stay in pinned host memory",
+                    bytes_text(free)));
   }
-  if (mode_ == kPinned) copies_ = c10::impl::VirtualGuardImpl(device_.type()).getStreamFromGlobalPool(device_, false);
+  if (mode_ == kPinned)
+    copies_ = c10::impl::VirtualGuardImpl(device_.type()).getStreamFromGlobalPool(device_, false);
 }
 
 void Residence::fetch(at::Tensor& tensor) {
@@ -30,7 +36,8 @@ void Residence::fetch(at::Tensor& tensor) {
   const c10::OptionalStreamGuard guard(copies_);
   tensor = tensor.to(device_, tensor.scalar_type(), /*non_blocking=*/copies_.has_value());
   if (!copies_) return;
-  streams.recordDataPtrOnStream(tensor.storage().data_ptr(), work);  // Or its memory could be reused too early.
+  streams.recordDataPtrOnStream(tensor.storage().data_ptr(),
+                                work);  // Or its memory could be reused too early.
   fetching_ = true;
 }
 
@@ -44,7 +51,8 @@ void Residence::join_fetches() {
 void Residence::park(at::Tensor& tensor) const {
   if (keeps_on_device() || tensor.is_cpu()) return;
   const bool pinned = copies_.has_value();
-  tensor = at::empty(tensor.sizes(), at::TensorOptions(tensor.dtype()).pinned_memory(pinned)).copy_(tensor, /*non_blocking=*/pinned);
+  tensor = at::empty(tensor.sizes(), at::TensorOptions(tensor.dtype()).pinned_memory(pinned))
+               .copy_(tensor, /*non_blocking=*/pinned);
 }
 
 void Residence::wait_for_device() const {

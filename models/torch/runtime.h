@@ -16,7 +16,9 @@ class Runtime {
   const at::TensorOptions& options() const { return options_; }
   at::Device device() const { return options_.device(); }
   /// For sums and optimizers: at least float32.
-  at::ScalarType arithmetic() const { return options_.dtype() == at::kDouble ? at::kDouble : at::kFloat; }
+  at::ScalarType arithmetic() const {
+    return options_.dtype() == at::kDouble ? at::kDouble : at::kFloat;
+  }
   /// Of stored labels and indices.
   at::ScalarType integer() const { return integer_; }
   /// Whether the hand-written CPU kernels may work on tensors' memory.
@@ -26,11 +28,17 @@ class Runtime {
 
   /// Host memory as a tensor on the device. On the CPU nothing is copied, so it must stay.
   template <class T>
-  at::Tensor view(std::span<const T> values) const { return on_host(values).to(device()); }
+  at::Tensor view(std::span<const T> values) const {
+    return on_host(values).to(device());
+  }
   /// A copy on the device, made without waiting for the device.
   template <class T>
-  at::Tensor upload(const std::vector<T>& values, at::ScalarType type) const { return send(on_host<T>(values), type); }
-  at::Tensor from_host(const std::vector<double>& values) const { return upload(values, options_.dtype().toScalarType()); }
+  at::Tensor upload(const std::vector<T>& values, at::ScalarType type) const {
+    return send(on_host<T>(values), type);
+  }
+  at::Tensor from_host(const std::vector<double>& values) const {
+    return upload(values, options_.dtype().toScalarType());
+  }
   static std::vector<double> to_host(const at::Tensor& tensor);
 
   /// For each of `keys`, a row of `count` numbers in [0, 1). They depend on nothing but the key and
@@ -39,7 +47,9 @@ class Runtime {
 
  private:
   template <class T>
-  static at::Tensor on_host(std::span<const T> values) { return borrow(values.data(), std::ssize(values), c10::CppTypeToScalarType<T>::value); }
+  static at::Tensor on_host(std::span<const T> values) {
+    return borrow(values.data(), std::ssize(values), c10::CppTypeToScalarType<T>::value);
+  }
   static at::Tensor borrow(const void* values, std::int64_t count, at::ScalarType type);
   at::Tensor send(const at::Tensor& host, at::ScalarType type) const;
 

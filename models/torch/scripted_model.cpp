@@ -16,8 +16,11 @@ namespace {
 
 bool draws_numbers(const torch::jit::Block& block) {
   for (const torch::jit::Node* node : block.nodes()) {
-    if (node->isNondeterministic() || node->kind() == c10::aten::lstm || node->kind() == c10::aten::gru) return true;
-    if (std::string_view(node->kind().toUnqualString()).find("dropout") != std::string_view::npos) return true;
+    if (node->isNondeterministic() || node->kind() == c10::aten::lstm ||
+        node->kind() == c10::aten::gru)
+      return true;
+    if (std::string_view(node->kind().toUnqualString()).find("dropout") != std::string_view::npos)
+      return true;
     for (const torch::jit::Block* inner : node->blocks()) {
       if (draws_numbers(*inner)) return true;
     }
@@ -35,17 +38,25 @@ std::int64_t count_flops(const std::function<void()>& body) {
   static thread_local std::int64_t flops = 0;
   flops = 0;
   const auto on_end = [](const at::RecordFunction& op, at::ObserverContext* context) {
-    if (context != nullptr) flops += 2 * op.outputs().at(0).toTensor().numel() * dynamic_cast<Depth&>(*context).numbers;
+    if (context != nullptr)
+      flops += 2 * op.outputs().at(0).toTensor().numel() * dynamic_cast<Depth&>(*context).numbers;
   };
   const auto on_start = [](const at::RecordFunction& op) -> std::unique_ptr<at::ObserverContext> {
     const std::string_view name = op.name();
     auto depth = std::make_unique<Depth>();
-    if (name == "aten::mm" || name == "aten::bmm") depth->numbers = op.inputs()[0].toTensor().size(-1);
-    if (name == "aten::addmm" || name == "aten::baddbmm") depth->numbers = op.inputs()[1].toTensor().size(-1);
-    if (name == "aten::_convolution") depth->numbers = op.inputs()[1].toTensor().numel() / op.inputs()[1].toTensor().size(0);
+    if (name == "aten::mm" || name == "aten::bmm")
+      depth->numbers = op.inputs()[0].toTensor().size(-1);
+    if (name == "aten::addmm" || name == "aten::baddbmm")
+      depth->numbers = op.inputs()[1].toTensor().size(-1);
+    if (name == "aten::_convolution")
+      depth->numbers = op.inputs()[1].toTensor().numel() / op.inputs()[1].toTensor().size(0);
     return depth->numbers > 0 ? std::move(depth) : nullptr;
   };
-  const at::CallbackHandle handle = at::addThreadLocalCallback(at::RecordFunctionCallback(on_start, on_end).needsInputs(true).needsOutputs(true).scopes({at::RecordScope::FUNCTION}));
+  const at::CallbackHandle handle =
+      at::addThreadLocalCallback(at::RecordFunctionCallback(on_start, on_end)
+                                     .needsInputs(true)
+                                     .needsOutputs(true)
+                                     .scopes({at::RecordScope::FUNCTION}));
   const std::shared_ptr<void> remover(nullptr, [&](void*) { at::removeCallback(handle); });
   body();
   return flops;
@@ -54,7 +65,10 @@ std::int64_t count_flops(const std::function<void()>& body) {
 /// The cause in one of LibTorch's long messages.
 std::string last_line(const std::exception& error) {
   const auto* torch_error = dynamic_cast<const c10::Error*>(&error);
-  return split(trimmed(torch_error != nullptr ? torch_error->what_without_backtrace() : error.what()), '\n').back();
+  return split(
+             trimmed(torch_error != nullptr ? torch_error->what_without_backtrace() : error.what()),
+             '\n')
+      .back();
 }
 
 }  // namespace
@@ -75,7 +89,8 @@ std::unique_ptr<ScriptedModel::Copy> ScriptedModel::new_copy() const {
   auto copy = std::make_unique<Copy>(torch::jit::load(stream, at::kCPU));
   const auto add = [&](const auto& named) {
     if (named.name.ends_with("num_batches_tracked")) copy->counters.push_back(named.name);
-    const bool is_tied = std::ranges::any_of(copy->tensors, [&](const at::Tensor& known) { return known.is_same(named.value); });
+    const bool is_tied = std::ranges::any_of(
+        copy->tensors, [&](const at::Tensor& known) { return known.is_same(named.value); });
     if (is_tied || !named.value.is_floating_point()) return;
     copy->names.push_back(named.name);
     copy->tensors.push_back(named.value);
@@ -89,7 +104,8 @@ std::unique_ptr<ScriptedModel::Copy> ScriptedModel::new_copy() const {
   return copy;
 }
 
-std::shared_ptr<ScriptedModel::Copy> ScriptedModel::borrow(const at::Tensor& weights, bool training) const {
+std::shared_ptr<ScriptedModel::Copy> ScriptedModel::borrow(const at::Tensor& weights,
+                                                           bool training) const {
   std::unique_ptr<Copy> copy;
   {
     const std::scoped_lock lock(mutex_);
@@ -101,14 +117,15 @@ std::shared_ptr<ScriptedModel::Copy> ScriptedModel::borrow(const at::Tensor& wei
   if (copy->tensors.front().device() != weights.device()) copy->module.to(weights.device());
   std::int64_t offset = 0;
   for (const at::Tensor& tensor : copy->tensors) {
-    tensor.set_data(weights.view(-1).narrow(0, offset, tensor.numel()).view(tensor.sizes()).clone());
+    tensor.set_data(
+        weights.view(-1).narrow(0, offset, tensor.numel()).view(tensor.sizes()).clone());
     offset += tensor.numel();
   }
   copy->module.train(training);
   return {copy.release(), [this](Copy* used) {
-    const std::scoped_lock lock(mutex_);
-    idle_.emplace_back(used);
-  }};
+            const std::scoped_lock lock(mutex_);
+            idle_.emplace_back(used);
+          }};
 }
 
 at::Tensor ScriptedModel::call(Copy& copy, const at::Tensor& input, RandomKey key) const {
@@ -121,7 +138,8 @@ at::Tensor ScriptedModel::call(Copy& copy, const at::Tensor& input, RandomKey ke
   static std::mutex turn;
   const std::scoped_lock lock(turn);
   at::Generator generator = at::globalContext().defaultGenerator(input.device());
-  const std::shared_ptr<void> restorer(nullptr, [&, state = generator.get_state()](void*) { generator.set_state(state); });
+  const std::shared_ptr<void> restorer(
+      nullptr, [&, state = generator.get_state()](void*) { generator.set_state(state); });
   generator.set_current_seed(key);
   return run();
 }
@@ -130,18 +148,24 @@ at::Tensor ScriptedModel::logits(const at::Tensor& weights, const at::Tensor& in
   return call(*borrow(weights, false), input, 0).unsqueeze(1);
 }
 
-at::Tensor ScriptedModel::gradient(const at::Tensor& weights, const at::Tensor& input, RandomKey key, const std::function<at::Tensor(const at::Tensor&)>& loss) const {
+at::Tensor ScriptedModel::gradient(const at::Tensor& weights, const at::Tensor& input,
+                                   RandomKey key,
+                                   const std::function<at::Tensor(const at::Tensor&)>& loss) const {
   const std::shared_ptr<Copy> copy = borrow(weights, true);
-  std::vector<at::Tensor> parts(copy->tensors.begin(), copy->tensors.begin() + static_cast<std::ptrdiff_t>(copy->trained));
+  std::vector<at::Tensor> parts(copy->tensors.begin(),
+                                copy->tensors.begin() + static_cast<std::ptrdiff_t>(copy->trained));
   {
     const c10::AutoGradMode recording(true);
-    parts = torch::autograd::grad({loss(call(*copy, input, key).unsqueeze(1))}, parts, {}, false, false, /*allow_unused=*/true);
+    parts = torch::autograd::grad({loss(call(*copy, input, key).unsqueeze(1))}, parts, {}, false,
+                                  false, /*allow_unused=*/true);
   }
   parts.resize(copy->tensors.size());
   std::int64_t offset = 0;
   for (std::size_t i = 0; i < parts.size(); ++i) {
     const at::Tensor now = copy->tensors[i].reshape(-1);
-    parts[i] = parts[i].defined() ? parts[i].reshape(-1) : (weights.view(-1).narrow(0, offset, now.numel()) - now) / UpdateRule().statistics_rate;
+    parts[i] = parts[i].defined() ? parts[i].reshape(-1)
+                                  : (weights.view(-1).narrow(0, offset, now.numel()) - now) /
+                                        UpdateRule().statistics_rate;
     offset += now.numel();
   }
   return at::cat(parts).unsqueeze(0);
@@ -152,13 +176,20 @@ void ScriptedModel::probe(Layout& layout, int classes) {
   const at::Tensor weights = at::tensor(weights_).to(at::kFloat);
   constexpr std::int64_t kExamples = 3;
   std::string faults;
-  for (const std::vector<std::int64_t>& tried : {std::vector<std::int64_t>{-1, shape.channels, shape.height, shape.width}, {-1, shape.numbers()}}) {
+  for (const std::vector<std::int64_t>& tried :
+       {std::vector<std::int64_t>{-1, shape.channels, shape.height, shape.width},
+        {-1, shape.numbers()}}) {
     input_shape_ = tried;
     at::Tensor output;
     try {
-      layout.forward_flops = count_flops([&] { output = logits(weights, at::zeros({kExamples, shape.numbers()})).squeeze(1); }) / kExamples;
+      layout.forward_flops =
+          count_flops([&] {
+            output = logits(weights, at::zeros({kExamples, shape.numbers()})).squeeze(1);
+          }) /
+          kExamples;
       if (output.sizes() == at::IntArrayRef{kExamples, classes}) return;
-      faults += text("\n  for {}, 3 examples give {}", c10::str(at::IntArrayRef(tried)), c10::str(output.sizes()));
+      faults += text("\n  for {}, 3 examples give {}", c10::str(at::IntArrayRef(tried)),
+                     c10::str(output.sizes()));
     } catch (const std::exception& error) {
       faults += text("\n  for {}: {}", c10::str(at::IntArrayRef(tried)), last_line(error));
     }
@@ -167,25 +198,32 @@ void ScriptedModel::probe(Layout& layout, int classes) {
 }
 
 Layout ScriptedModel::load(const Settings& settings, Shape input, int classes) {
-  if (settings.is("init", "glorot")) settings.fail("init", "cannot be glorot: the file has the initial weights");
+  if (settings.is("init", "glorot"))
+    settings.fail("init", "cannot be glorot: the file has the initial weights");
   const std::string& path = settings.text("path");
   const auto model = std::make_shared<ScriptedModel>();
   model->file_ = read_bytes(path, std::size_t{2} << 30U);
   std::unique_ptr<Copy> copy;
   try {
     copy = model->new_copy();
-    const std::shared_ptr<torch::jit::Graph> graph = copy->module.get_method("forward").graph()->copy();
+    const std::shared_ptr<torch::jit::Graph> graph =
+        copy->module.get_method("forward").graph()->copy();
     torch::jit::Inline(*graph);
     model->is_random_ = draws_numbers(*graph->block());
   } catch (const std::exception& error) {
-    throw InputError({path}, text("this is not a TorchScript module ({}). Save one with torch.jit.script(model).save('model.pt')", last_line(error)));
+    throw InputError({path}, text("this is not a TorchScript module ({}). Save one with "
+                                  "torch.jit.script(model).save('model.pt')",
+                                  last_line(error)));
   }
   if (copy->trained == 0) throw InputError({path}, "this module has no parameters to train");
 
   const c10::NoGradGuard no_graph;
   Layout layout{.input = input, .counters = copy->counters, .script = model};
   for (const at::Tensor& tensor : copy->tensors) {
-    layout.blocks.push_back({.name = copy->names[layout.blocks.size()], .shape = tensor.sizes().vec(), .offset = layout.count, .inner = tensor.numel()});
+    layout.blocks.push_back({.name = copy->names[layout.blocks.size()],
+                             .shape = tensor.sizes().vec(),
+                             .offset = layout.count,
+                             .inner = tensor.numel()});
     layout.count += tensor.numel();
     if (layout.blocks.size() == copy->trained) layout.trainable = layout.count;
     std::ranges::copy(Runtime::to_host(tensor), std::back_inserter(model->weights_));

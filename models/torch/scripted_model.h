@@ -22,7 +22,8 @@ class ScriptedModel {
   const std::vector<double>& stored_weights() const { return weights_; }
   at::Tensor logits(const at::Tensor& weights, const at::Tensor& input) const;
   /// The gradient of `loss(logits)`, with running statistics as UpdateRule wants them.
-  at::Tensor gradient(const at::Tensor& weights, const at::Tensor& input, RandomKey key, const std::function<at::Tensor(const at::Tensor&)>& loss) const;
+  at::Tensor gradient(const at::Tensor& weights, const at::Tensor& input, RandomKey key,
+                      const std::function<at::Tensor(const at::Tensor&)>& loss) const;
 
  private:
   struct Copy;

@@ -1,48 +1,63 @@
 #include <ATen/ATen.h>
-#include "models/torch/kernels.h"
 #include "models/sub_model.h"
+#include "models/torch/kernels.h"
 
 namespace starling {
 namespace {
 
-std::vector<std::vector<int>> units_of(const KernelContext& context, const SubModel& cut) { return kept_units(context.problem->architecture, cut); }
+std::vector<std::vector<int>> units_of(const KernelContext& context, const SubModel& cut) {
+  return kept_units(context.problem->architecture, cut);
+}
 
 /// A row of places for each cut.
 at::Tensor places_of(const KernelContext& context, const std::vector<SubModel>& cuts) {
   std::vector<std::int64_t> places;
-  for (const SubModel& cut : cuts) std::ranges::copy(places_in(context.layout(cut.whole_size), units_of(context, cut)), std::back_inserter(places));
+  for (const SubModel& cut : cuts)
+    std::ranges::copy(places_in(context.layout(cut.whole_size), units_of(context, cut)),
+                      std::back_inserter(places));
   return context.runtime->upload(places, at::kInt).to(at::kLong).view({std::ssize(cuts), -1});
 }
 
 template <class Fields>
 std::vector<SubModel> cuts_of(const Calls& calls) {
   std::vector<SubModel> cuts;
-  for (std::size_t member = 0; member < calls.size(); ++member) cuts.push_back(calls.arguments<Fields>(member).cut);
+  for (std::size_t member = 0; member < calls.size(); ++member)
+    cuts.push_back(calls.arguments<Fields>(member).cut);
   return cuts;
 }
 
-/// Calls `move(place in the whole, place in the part, length)` on CPU tensors, with no index tensor.
+/// Calls `move(place in the whole, place in the part, length)` on CPU tensors, with no index
+/// tensor.
 template <class Move>
-void move_runs(const KernelContext& context, const SubModel& cut, const at::Tensor& whole, const at::Tensor& part, const Move& move) {
+void move_runs(const KernelContext& context, const SubModel& cut, const at::Tensor& whole,
+               const at::Tensor& part, const Move& move) {
   with_numbers(whole, [&]<class T>(T* all) {
     T* next = part.data_ptr<T>();
-    for_each_run(context.layout(cut.whole_size), units_of(context, cut), [&](std::int64_t first, std::int64_t length) {
-      move(all + first, next, length);
-      next += length;
-    });
+    for_each_run(context.layout(cut.whole_size), units_of(context, cut),
+                 [&](std::int64_t first, std::int64_t length) {
+                   move(all + first, next, length);
+                   next += length;
+                 });
   });
 }
 
 template <class T>
 void copy_run(const T* from, std::int64_t length, T* to) {
-  if (length == 1) { *to = *from; } else { std::copy_n(from, length, to); }
+  if (length == 1) {
+    *to = *from;
+  } else {
+    std::copy_n(from, length, to);
+  }
 }
 
 std::vector<Outputs> extract_kernel(const KernelContext& context, const Calls& calls) {
   const std::vector<SubModel> cuts = cuts_of<ExtractOp>(calls);
-  if (!context.runtime->is_tuned()) return calls.results({calls.rows(0).gather(1, places_of(context, cuts))});
-  const at::Tensor part = at::empty({context.layout(cuts.front().size).count}, context.runtime->options());
-  move_runs(context, cuts.front(), calls.input(0), part, [](auto* whole, auto* piece, std::int64_t length) { copy_run(whole, length, piece); });
+  if (!context.runtime->is_tuned())
+    return calls.results({calls.rows(0).gather(1, places_of(context, cuts))});
+  const at::Tensor part =
+      at::empty({context.layout(cuts.front().size).count}, context.runtime->options());
+  move_runs(context, cuts.front(), calls.input(0), part,
+            [](auto* whole, auto* piece, std::int64_t length) { copy_run(whole, length, piece); });
   return {{part}};
 }
 
@@ -50,27 +65,38 @@ std::vector<Outputs> fill_kernel(const KernelContext& context, const Calls& call
   const auto op = calls.arguments<FillOp>();
   const std::int64_t count = context.layout(op.cut.whole_size).count;
   const at::TensorOptions& options = context.runtime->options();
-  const at::Tensor whole = calls.inputs() > 1 ? calls.rows(1).narrow(1, 0, count).mul(op.scale).to(options) : at::zeros({static_cast<std::int64_t>(calls.size()), count}, options);
-  if (!context.runtime->is_tuned()) return calls.results({whole.scatter_(1, places_of(context, cuts_of<FillOp>(calls)), calls.rows(0))});
-  move_runs(context, op.cut, whole, calls.input(0), [](auto* all, auto* piece, std::int64_t length) { copy_run(piece, length, all); });
+  const at::Tensor whole =
+      calls.inputs() > 1 ? calls.rows(1).narrow(1, 0, count).mul(op.scale).to(options)
+                         : at::zeros({static_cast<std::int64_t>(calls.size()), count}, options);
+  if (!context.runtime->is_tuned())
+    return calls.results(
+        {whole.scatter_(1, places_of(context, cuts_of<FillOp>(calls)), calls.rows(0))});
+  move_runs(context, op.cut, whole, calls.input(0),
+            [](auto* all, auto* piece, std::int64_t length) { copy_run(piece, length, all); });
   return calls.results({whole});
 }
 
 std::vector<Outputs> coverage_kernel(const KernelContext& context, const Calls& calls) {
   const auto cut = calls.arguments<SubModel>();
-  return calls.results({at::zeros({1, context.layout(cut.whole_size).count}, context.runtime->options()).scatter_(1, places_of(context, {cut}), 1)});
+  return calls.results(
+      {at::zeros({1, context.layout(cut.whole_size).count}, context.runtime->options())
+           .scatter_(1, places_of(context, {cut}), 1)});
 }
 
 /// New units start as they would in a new model, but no old unit or output listens to them yet.
 std::vector<Outputs> grow_kernel(const KernelContext& context, const Calls& calls) {
   const auto cut = calls.arguments<SubModel>();
   const Layout& grown = context.layout(cut.whole_size);
-  std::vector<double> weights = initial_weights(grown, context.problem->init, random_key(context.problem->seed, "grown weights", cut.whole_size));
+  std::vector<double> weights =
+      initial_weights(grown, context.problem->init,
+                      random_key(context.problem->seed, "grown weights", cut.whole_size));
   for (std::size_t i = 0; i < grown.blocks.size(); ++i) {
     const Block& block = grown.blocks[i];
-    std::fill_n(&weights[block.offset], block.inner * block.columns * context.layout(cut.size).blocks[i].rows, 0);
+    std::fill_n(&weights[block.offset],
+                block.inner * block.columns * context.layout(cut.size).blocks[i].rows, 0);
   }
-  return calls.results({context.runtime->from_host(weights).unsqueeze(0).scatter_(1, places_of(context, {cut}), calls.rows(0))});
+  return calls.results({context.runtime->from_host(weights).unsqueeze(0).scatter_(
+      1, places_of(context, {cut}), calls.rows(0))});
 }
 
 std::vector<Outputs> grow_state_kernel(const KernelContext& context, const Calls& calls) {
@@ -78,8 +104,10 @@ std::vector<Outputs> grow_state_kernel(const KernelContext& context, const Calls
   const at::Tensor& state = calls.input(0);
   const std::int64_t count = context.layout(cut.size).count;
   const std::int64_t vectors = state.numel() / count;
-  const at::Tensor grown = at::zeros({vectors, context.layout(cut.whole_size).count}, state.options());
-  grown.scatter_(1, places_of(context, {cut}).expand({vectors, -1}), state.slice(0, 0, vectors * count).view({vectors, count}));
+  const at::Tensor grown =
+      at::zeros({vectors, context.layout(cut.whole_size).count}, state.options());
+  grown.scatter_(1, places_of(context, {cut}).expand({vectors, -1}),
+                 state.slice(0, 0, vectors * count).view({vectors, count}));
   return {{at::cat({grown.view(-1), state.slice(0, vectors * count)})}};
 }
 

@@ -15,10 +15,15 @@ AvailabilityPlan on_off(const Settings& settings) {
   const double mean_on = settings.number("mean_on");
   const double mean_off = settings.number("mean_off");
   return {[=](std::uint64_t seed, int devices, const ContactPlan&) -> Availability {
-    return [=, last_end = std::vector<Time>(devices, -1)](DeviceId id) mutable -> std::optional<Period> {
+    return [=, last_end =
+                   std::vector<Time>(devices, -1)](DeviceId id) mutable -> std::optional<Period> {
       Random random(random_key(seed, "availability", id, last_end[id]));
-      const auto draw = [&](double mean) { return static_cast<Time>(std::clamp(-mean * std::log1p(-random.uniform()), 1.0, 1.0 * kLongestTime)); };
-      const bool starts_online = last_end[id] < 0 && random.uniform() < mean_on / (mean_on + mean_off);
+      const auto draw = [&](double mean) {
+        return static_cast<Time>(
+            std::clamp(-mean * std::log1p(-random.uniform()), 1.0, 1.0 * kLongestTime));
+      };
+      const bool starts_online =
+          last_end[id] < 0 && random.uniform() < mean_on / (mean_on + mean_off);
       const Time start = starts_online ? 0 : later(std::max<Time>(last_end[id], 0), draw(mean_off));
       last_end[id] = later(start, draw(mean_on));
       return Period{start, last_end[id]};
@@ -26,42 +31,58 @@ AvailabilityPlan on_off(const Settings& settings) {
   }};
 }
 
-std::vector<DeviceId> ids_for(const Settings& settings, const DeviceNames& names, int devices, const ContactPlan& contacts) {
+std::vector<DeviceId> ids_for(const Settings& settings, const DeviceNames& names, int devices,
+                              const ContactPlan& contacts) {
   const std::map<std::string, DeviceId> known = contacts.ids(devices);
   if (known.empty()) {
-    if (names.size() > devices) settings.fail("path", text("names {} devices, but the config has only {}", names.size(), devices));
+    if (names.size() > devices)
+      settings.fail("path",
+                    text("names {} devices, but the config has only {}", names.size(), devices));
     return names.assign_ids(devices);
   }
-  const bool ids_are_kept = std::ranges::all_of(known, [](const auto& device) { return device.first == std::to_string(device.second); });
+  const bool ids_are_kept = std::ranges::all_of(
+      known, [](const auto& device) { return device.first == std::to_string(device.second); });
   std::vector<DeviceId> ids;
   for (int index = 0; index < names.size(); ++index) {
-    const std::int64_t number = ids_are_kept && names.number(index) < devices ? names.number(index).value_or(-1) : -1;
-    ids.push_back(known.contains(names.name(index)) ? known.at(names.name(index)) : static_cast<DeviceId>(std::max<std::int64_t>(number, kNobody)));
-    if (ids.back() == kNobody) log_warning(settings.text("path") + ": some of its devices are not in the contacts' file, and are left out");
+    const std::int64_t number =
+        ids_are_kept && names.number(index) < devices ? names.number(index).value_or(-1) : -1;
+    ids.push_back(known.contains(names.name(index))
+                      ? known.at(names.name(index))
+                      : static_cast<DeviceId>(std::max<std::int64_t>(number, kNobody)));
+    if (ids.back() == kNobody)
+      log_warning(settings.text("path") +
+                  ": some of its devices are not in the contacts' file, and are left out");
   }
   return ids;
 }
 
 AvailabilityPlan from_trace(const Settings& settings) {
   const InputFile file(settings, "path");
-  const auto trace = std::make_shared<RawTrace>(read_interval_table(file.content, file.path, read_interval_format(settings, {.one_device = true})));
+  const auto trace = std::make_shared<RawTrace>(read_interval_table(
+      file.content, file.path, read_interval_format(settings, {.one_device = true})));
   std::ranges::stable_sort(trace->rows, {}, &Encounter::start);
-  const auto open = [settings, trace](std::uint64_t /*seed*/, int devices, const ContactPlan& contacts) -> Availability {
+  const auto open = [settings, trace](std::uint64_t /*seed*/, int devices,
+                                      const ContactPlan& contacts) -> Availability {
     const std::vector<DeviceId> ids = ids_for(settings, trace->names, devices, contacts);
     const Time origin = contacts.origin().value_or(trace->rows.front().start);
     std::vector<std::vector<Period>> periods(devices);
     for (const Encounter& row : trace->rows) {
       if (ids[row.a] == kNobody || row.end <= std::max(origin, row.start)) continue;
-      if (static_cast<long double>(row.end) - origin > kLongestTime) settings.fail("path", "goes on for more than the limit of 100 years");
+      if (static_cast<long double>(row.end) - origin > kLongestTime)
+        settings.fail("path", "goes on for more than the limit of 100 years");
       std::vector<Period>& own = periods[ids[row.a]];
       const Period period{std::max(row.start, origin) - origin, row.end - origin};
       if (own.empty() || own.back().end < period.start) own.push_back(period);
       own.back().end = std::max(own.back().end, period.end);
     }
     const auto absent = std::ranges::count_if(periods, [](const auto& own) { return own.empty(); });
-    if (absent > 0) log_warning(text("{}: {} devices have no period after time 0, and are never online", settings.text("path"), absent));
-    return [periods = std::move(periods), given = std::vector<std::size_t>(devices)](DeviceId id) mutable {
-      return given[id] < periods[id].size() ? std::optional(periods[id][given[id]++]) : std::nullopt;
+    if (absent > 0)
+      log_warning(text("{}: {} devices have no period after time 0, and are never online",
+                       settings.text("path"), absent));
+    return [periods = std::move(periods),
+            given = std::vector<std::size_t>(devices)](DeviceId id) mutable {
+      return given[id] < periods[id].size() ? std::optional(periods[id][given[id]++])
+                                            : std::nullopt;
     };
   };
   return {open, {{file.path, file.sha256}}};
@@ -71,11 +92,24 @@ AvailabilityPlan from_trace(const Settings& settings) {
 
 AvailabilityRegistry builtin_availability() {
   using enum Type;
-  AvailabilityRegistry registry("kind of availability", "kind", {{"crash", kNumber, "0", "The chance that going offline is a crash, which loses the model and all else but the data.", kShare}});
-  registry.add({"on-off", "Each device is online and offline in turn, for exponentially distributed times.", "",
-    {{"mean_on", kTime, kRequired, "Give the mean time online, such as 1h.", kPositive}, {"mean_off", kTime, kRequired, "Give the mean time offline, such as 10min.", kPositive}}}, on_off);
-  registry.add({"trace", "A file gives a device, a start and an end for each period online. With a contact trace it shares that file's names and clock; otherwise the first period starts at time 0.", "",
-    Schema{{"path", kPath, kRequired, "Give the file."}} + interval_parameters()}, from_trace);
+  AvailabilityRegistry registry("kind of availability", "kind",
+                                {{"crash", kNumber, "0",
+                                  "The chance that going offline is a crash, which loses the model "
+                                  "and all else but the data.",
+                                  kShare}});
+  registry.add(
+      {"on-off",
+       "Each device is online and offline in turn, for exponentially distributed times.",
+       "",
+       {{"mean_on", kTime, kRequired, "Give the mean time online, such as 1h.", kPositive},
+        {"mean_off", kTime, kRequired, "Give the mean time offline, such as 10min.", kPositive}}},
+      on_off);
+  registry.add(
+      {"trace",
+       "A file gives a device, a start and an end for each period online. With a contact trace it "
+       "shares that file's names and clock; otherwise the first period starts at time 0.",
+       "", Schema{{"path", kPath, kRequired, "Give the file."}} + interval_parameters()},
+      from_trace);
   return registry;
 }
 

@@ -4,8 +4,12 @@
 
 namespace starling {
 
-Presence::Presence(Scheduler& scheduler, int devices, Availability availability, std::function<void(DeviceId, bool)> on_change)
-    : scheduler_(&scheduler), availability_(std::move(availability)), on_change_(std::move(on_change)), states_(devices) {
+Presence::Presence(Scheduler& scheduler, int devices, Availability availability,
+                   std::function<void(DeviceId, bool)> on_change)
+    : scheduler_(&scheduler),
+      availability_(std::move(availability)),
+      on_change_(std::move(on_change)),
+      states_(devices) {
   for (DeviceId id = 0; availability_ && id < devices; ++id) {
     const std::optional<Period> first = availability_(id);
     if (!first || first->start > 0) {

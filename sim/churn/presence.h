@@ -19,10 +19,15 @@ using Availability = std::function<std::optional<Period>(DeviceId)>;
 class Presence {
  public:
   /// Without an `availability`, all stay online until they retire.
-  Presence(Scheduler& scheduler, int devices, Availability availability, std::function<void(DeviceId, bool online)> on_change);
+  Presence(Scheduler& scheduler, int devices, Availability availability,
+           std::function<void(DeviceId, bool online)> on_change);
 
-  bool is_online(DeviceId id) const { return id >= std::ssize(states_) || states_[id] == State::kOnline; }
-  bool is_retired(DeviceId id) const { return id < std::ssize(states_) && states_[id] == State::kRetired; }
+  bool is_online(DeviceId id) const {
+    return id >= std::ssize(states_) || states_[id] == State::kOnline;
+  }
+  bool is_retired(DeviceId id) const {
+    return id < std::ssize(states_) && states_[id] == State::kRetired;
+  }
   int offline_count() const { return offline_; }
 
   /// Takes it offline for good, later in this instant.

@@ -33,7 +33,8 @@ char separator_of_events(std::string_view content, const std::string& source) {
 
 }  // namespace
 
-RawTrace read_connection_events(std::string_view content, const std::string& source, Time time_unit) {
+RawTrace read_connection_events(std::string_view content, const std::string& source,
+                                Time time_unit) {
   RawTrace trace;
   std::vector<ConnectionEvent> events;
   Time last = -kLongestTime;
@@ -43,12 +44,15 @@ RawTrace read_connection_events(std::string_view content, const std::string& sou
     const bool connects = cells.size() > 1 && lower_case(cells[1]) == "conn";
     const std::optional<long double> amount = reader.number(0);
     if (!amount && !connects && events.empty()) continue;  // A title.
-    if (!amount || std::abs(*amount * time_unit) > kLongestTime) throw InputError(reader.where(), quote(cells[0]) + " is not a time within 100 years");
+    if (!amount || std::abs(*amount * time_unit) > kLongestTime)
+      throw InputError(reader.where(), quote(cells[0]) + " is not a time within 100 years");
     const Time time = std::llround(*amount * time_unit);
     last = std::max(last, time);
     if (!connects && cells.size() > 2) continue;
     const std::string state = cells.size() > 4 ? lower_case(cells[4]) : "";
-    if ((state != "up" && state != "down") || cells[2].empty() || cells[3].empty()) throw InputError(reader.where(), "an event must read 'time CONN a b up' or 'time CONN a b down'");
+    if ((state != "up" && state != "down") || cells[2].empty() || cells[3].empty())
+      throw InputError(reader.where(),
+                       "an event must read 'time CONN a b up' or 'time CONN a b down'");
     const DeviceId a = trace.names.index_of(host_number(cells[2]));
     const DeviceId b = trace.names.index_of(host_number(cells[3]));
     if (a == b) log_warning(source + ": a device meets itself; skipped such events");
@@ -64,7 +68,8 @@ RawTrace read_connection_events(std::string_view content, const std::string& sou
       trace.rows.push_back({pair.first, pair.second, time, last});
       continue;
     }
-    std::vector<std::size_t>& rows = open[open[pair].empty() ? Edge(pair.second, pair.first) : pair];
+    std::vector<std::size_t>& rows =
+        open[open[pair].empty() ? Edge(pair.second, pair.first) : pair];
     if (rows.empty()) {
       log_warning(source + ": a connection goes down that was not up; skipped such events");
       continue;

@@ -19,13 +19,14 @@ ContactRegistry builtin_contacts() {
   add_topology_contacts(registry);
   add_sequence_contacts(registry);
   add_mobility_contacts(registry);
-add_random_pairs(registry);
+  add_random_pairs(registry);
   return registry;
 }
 
 Time generated_until(const Settings& settings, const ContactContext& context) {
   const Time end = settings.has("duration") ? settings.time("duration") : context.stop;
-  if (end == kNever) settings.fail("duration", "or stop.time must be given, or the devices would meet for ever");
+  if (end == kNever)
+    settings.fail("duration", "or stop.time must be given, or the devices would meet for ever");
   return end;
 }
 

@@ -33,7 +33,7 @@ struct ContactSchedule {
   Time end = kNever;       ///< When the last encounter is over.
   std::int64_t count = 0;  ///< How many there will be, if that is known.
   std::function<std::vector<Edge>(std::int64_t round)> links;
-bool links_change = false;
+  bool links_change = false;
 };
 
 /// What a run tells its contacts. It holds nothing about strategies but whether there is a server.
@@ -51,12 +51,12 @@ class ContactPlan {
 
   /// How many devices it names, if it names them.
   virtual std::optional<int> devices() const { return std::nullopt; }
-/// The id that each name in its file has in a run of this many devices.
-virtual std::map<std::string, DeviceId> ids(int /*devices*/) const { return {}; }
-/// The time in its file that is time 0.
-virtual std::optional<Time> origin() const { return std::nullopt; }
-/// How many home districts it has, if any.
-virtual int districts() const { return 0; }
+  /// The id that each name in its file has in a run of this many devices.
+  virtual std::map<std::string, DeviceId> ids(int /*devices*/) const { return {}; }
+  /// The time in its file that is time 0.
+  virtual std::optional<Time> origin() const { return std::nullopt; }
+  /// How many home districts it has, if any.
+  virtual int districts() const { return 0; }
   /// The SHA-256 of each file that it read, by path.
   virtual std::map<std::string, std::string> inputs() const { return {}; }
   /// The plan must outlive the schedule. Throws an InputError if the context does not suit it.
@@ -76,7 +76,9 @@ void add_mobility_contacts(ContactRegistry& registry);
 void add_random_pairs(ContactRegistry& registry);
 
 /// The ids are dealt to the districts in equal blocks.
-inline int district_of(DeviceId id, int devices, int districts) { return static_cast<int>(std::int64_t{id} * districts / devices); }
+inline int district_of(DeviceId id, int devices, int districts) {
+  return static_cast<int>(std::int64_t{id} * districts / devices);
+}
 
 /// For generated contacts: their `duration`, or else the run's stop.time.
 Time generated_until(const Settings& settings, const ContactContext& context);

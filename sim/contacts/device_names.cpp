@@ -7,14 +7,14 @@
 namespace starling {
 
 std::string DeviceNames::canonical(std::string name) {
-    const std::size_t mark = name.find_first_of(".,");
-    const bool whole =
-        mark == std::string::npos || (mark + 1 < name.size() && mark + 4 != name.size() &&
-                                      name.find_first_not_of('0', mark + 1) == std::string::npos);
-    if (const auto id = parse_integer(std::string_view(name).substr(0, mark)); id && whole) {
-      name = std::to_string(*id);
-    }
-return name;
+  const std::size_t mark = name.find_first_of(".,");
+  const bool whole =
+      mark == std::string::npos || (mark + 1 < name.size() && mark + 4 != name.size() &&
+                                    name.find_first_not_of('0', mark + 1) == std::string::npos);
+  if (const auto id = parse_integer(std::string_view(name).substr(0, mark)); id && whole) {
+    name = std::to_string(*id);
+  }
+  return name;
 }
 
 int DeviceNames::index_of(std::string name) {
@@ -27,10 +27,14 @@ int DeviceNames::index_of(std::string name) {
 }
 
 std::vector<DeviceId> DeviceNames::assign_ids(std::vector<int> present, int devices) const {
-  std::ranges::sort(present, {}, [this](int index) { return std::tuple(!numbers_[index], numbers_[index], std::string_view(names_[index])); });
-  const bool keep = std::ranges::all_of(present, [&](int index) { return numbers_[index] >= 0 && numbers_[index] < devices; });
+  std::ranges::sort(present, {}, [this](int index) {
+    return std::tuple(!numbers_[index], numbers_[index], std::string_view(names_[index]));
+  });
+  const bool keep = std::ranges::all_of(
+      present, [&](int index) { return numbers_[index] >= 0 && numbers_[index] < devices; });
   std::vector<DeviceId> ids(names_.size(), kNobody);
-  for (DeviceId rank = 0; rank < std::ssize(present); ++rank) ids[present[rank]] = keep ? static_cast<DeviceId>(*numbers_[present[rank]]) : rank;
+  for (DeviceId rank = 0; rank < std::ssize(present); ++rank)
+    ids[present[rank]] = keep ? static_cast<DeviceId>(*numbers_[present[rank]]) : rank;
   return ids;
 }
 

@@ -40,8 +40,9 @@ struct Columns {
 
   bool has(Role role) const { return column.at(role) != kAbsent; }
   bool suit(const IntervalFormat& format) const {
-  return has(kA) && has(kB) != format.one_device && has(kStart) && (has(kEnd) || has(kDuration) || format.sighting_interval);
-}
+    return has(kA) && has(kB) != format.one_device && has(kStart) &&
+           (has(kEnd) || has(kDuration) || format.sighting_interval);
+  }
 };
 
 bool names_role(const std::string& name, std::size_t role, const IntervalFormat& format) {
@@ -53,12 +54,13 @@ bool names_role(const std::string& name, std::size_t role, const IntervalFormat&
 
 Columns layout_of(const std::vector<std::string>& header, const IntervalFormat& format) {
   Columns layout{.width = header.size()};
-for (int column = 0; column < std::ssize(header); ++column) {
+  for (int column = 0; column < std::ssize(header); ++column) {
     std::vector<std::string> words = split(slug(header[column]), '-');
     const auto unit =
         words.size() > 1 ? parse_quantity("1" + words.back(), Dimension::kTime) : std::nullopt;
     if (unit) words.pop_back();
-if (column == 0 && words.size() > 1 && words.front() == "format") words.erase(words.begin());  // CRAWDAD's habit.
+    if (column == 0 && words.size() > 1 && words.front() == "format")
+      words.erase(words.begin());  // CRAWDAD's habit.
     const std::string name = joined(words, "");
     for (std::size_t role = 0; role < kRoles; ++role) {
       if (!names_role(name, role, format)) continue;
@@ -75,13 +77,14 @@ struct Table {
   Columns layout;
 };
 
-std::optional<Table> find_header(std::string_view content, const std::string& source, const IntervalFormat& format) {
+std::optional<Table> find_header(std::string_view content, const std::string& source,
+                                 const IntervalFormat& format) {
   for (const char separator : kSeparators) {
     TableReader reader(content, source, separator);
     try {
       for (int row = 0; row < kRowsSearchedForHeader && reader.next_or_comment(); ++row) {
         Columns layout = layout_of(reader.cells(), format);
-if (layout.suit(format)) return Table{reader, std::move(layout)};
+        if (layout.suit(format)) return Table{reader, std::move(layout)};
       }
     } catch (const InputError&) {
       continue;  // The quotes do not pair up under this separator.
@@ -116,7 +119,8 @@ Table find_first_row(std::string_view content, const std::string& source, const 
       }
     }
   }
-  throw InputError({source}, text("no row near the top has the {} columns that are " "expected, with a time in the start column",
+  throw InputError({source}, text("no row near the top has the {} columns that are "
+                                  "expected, with a time in the start column",
                                   layout.width));
 }
 
@@ -131,8 +135,12 @@ class RowReader {
     while (reader_.next()) {
       check_width();
       const Time start = instant(kStart);
-      if (format_->sighting_interval && (parse_number(cell(kA)).value_or(0) < 0 || parse_number(cell(kB)).value_or(0) < 0)) continue;  // Nobody was seen.
-const Encounter row{device(kA), format_->one_device ? kNobody : device(kB), start - format_->sighting_interval.value_or(0), format_->sighting_interval ? start : end_after(start)};
+      if (format_->sighting_interval &&
+          (parse_number(cell(kA)).value_or(0) < 0 || parse_number(cell(kB)).value_or(0) < 0))
+        continue;  // Nobody was seen.
+      const Encounter row{device(kA), format_->one_device ? kNobody : device(kB),
+                          start - format_->sighting_interval.value_or(0),
+                          format_->sighting_interval ? start : end_after(start)};
       if (row.a != row.b) {
         trace_.rows.push_back(row);
       } else if (self_contacts++ == 0) {
@@ -166,10 +174,10 @@ const Encounter row{device(kA), format_->one_device ? kNobody : device(kB), star
 
   DeviceId device(Role role) {
     if (cell(role).empty()) fail("a device id is empty");
-return trace_.names.index_of(cell(role));
-}
+    return trace_.names.index_of(cell(role));
+  }
 
-std::optional<Time> amount(Role role) {
+  std::optional<Time> amount(Role role) {
     const auto number = reader_.number(layout_.column.at(role));
     if (!number) return std::nullopt;
     const Time unit = layout_.unit.at(role) != 0 ? layout_.unit.at(role) : format_->time_unit;
@@ -217,20 +225,24 @@ std::optional<Time> amount(Role role) {
   Columns layout_;
   const IntervalFormat* format_;
   std::string_view time_style_;
-  
+
   RawTrace trace_;
 };
 
 Table find_table(std::string_view content, const std::string& source,
                  const IntervalFormat& format) {
-if (trimmed(content).empty()) throw InputError({source}, "the file is empty");
-if (!format.columns.empty()) return find_first_row(content, source, layout_of(format.columns, format));
-std::optional<Table> table = find_header(content, source, format);
-if (!table && !format.usual_columns.empty()) return find_first_row(content, source, layout_of(format.usual_columns, format));
-if (!table && format.one_device) {
-  throw InputError({source, 1}, "found no header that names a device, a start, and an end or a duration. Add one, or list the columns in the config, as in 'columns: [a, start, end]'");
-}
-if (!table) {
+  if (trimmed(content).empty()) throw InputError({source}, "the file is empty");
+  if (!format.columns.empty())
+    return find_first_row(content, source, layout_of(format.columns, format));
+  std::optional<Table> table = find_header(content, source, format);
+  if (!table && !format.usual_columns.empty())
+    return find_first_row(content, source, layout_of(format.usual_columns, format));
+  if (!table && format.one_device) {
+    throw InputError({source, 1},
+                     "found no header that names a device, a start, and an end or a duration. Add "
+                     "one, or list the columns in the config, as in 'columns: [a, start, end]'");
+  }
+  if (!table) {
     throw InputError({source, 1},
                      "found no header that names two devices (client1 and client2, or a and b), a "
                      "start, and an end or a duration. Add one, or list the columns in the config, "
@@ -248,25 +260,37 @@ if (!table) {
 }  // namespace
 
 Schema interval_parameters() {
-  return {{"columns", Type::kStructure, kUnset, "For a file without a header: a list from a, b, start, end, duration and skip."},
-    {"time_unit", Type::kChoice, "s", "The unit of its times, unless its header gives one.", {}, {"ns", "us", "ms", "s", "min", "h", "d"}}};
+  return {{"columns", Type::kStructure, kUnset,
+           "For a file without a header: a list from a, b, start, end, duration and skip."},
+          {"time_unit",
+           Type::kChoice,
+           "s",
+           "The unit of its times, unless its header gives one.",
+           {},
+           {"ns", "us", "ms", "s", "min", "h", "d"}}};
 }
 
 IntervalFormat read_interval_format(const Settings& settings, IntervalFormat format) {
-  format.time_unit = static_cast<Time>(*parse_quantity("1" + settings.text("time_unit"), Dimension::kTime));
+  format.time_unit =
+      static_cast<Time>(*parse_quantity("1" + settings.text("time_unit"), Dimension::kTime));
   if (!settings.has("columns")) return format;
-  const Parameter role{.type = Type::kChoice, .words = {"a", "b", "start", "end", "duration", "skip"}};
-  for (const Node& column : settings.node("columns").items) format.columns.push_back(checked(role, column, settings.path("columns")).text);
+  const Parameter role{.type = Type::kChoice,
+                       .words = {"a", "b", "start", "end", "duration", "skip"}};
+  for (const Node& column : settings.node("columns").items)
+    format.columns.push_back(checked(role, column, settings.path("columns")).text);
   const Columns layout = layout_of(format.columns, format);
   if (!settings.node("columns").is_list() || !layout.suit(format) || !layout.repeated.empty()) {
-    settings.fail("columns", text("must list a, {}start{}, once each", format.one_device ? "" : "b, ", format.sighting_interval ? "" : ", and end or duration"));
+    settings.fail("columns",
+                  text("must list a, {}start{}, once each", format.one_device ? "" : "b, ",
+                       format.sighting_interval ? "" : ", and end or duration"));
   }
   return format;
 }
 
-RawTrace read_interval_table(std::string_view content, const std::string& source, const IntervalFormat& format) {
+RawTrace read_interval_table(std::string_view content, const std::string& source,
+                             const IntervalFormat& format) {
   RawTrace trace = RowReader(find_table(content, source, format), format).read_all();
-if (trace.rows.empty()) throw InputError({source}, "it holds no contacts");
+  if (trace.rows.empty()) throw InputError({source}, "it holds no contacts");
   return trace;
 }
 

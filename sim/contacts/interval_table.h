@@ -18,9 +18,10 @@ struct RawTrace {
 struct IntervalFormat {
   std::vector<std::string> columns;  ///< Empty: find them in a header.
   Time time_unit = kSecond;
-std::vector<std::string> usual_columns;  ///< If set, these stand in for a missing header.
-std::optional<Time> sighting_interval;  ///< If set, a row has one time t, and means [t - this, t].
-bool one_device = false;  ///< Rows are one device's periods; `b` is kNobody.
+  std::vector<std::string> usual_columns;  ///< If set, these stand in for a missing header.
+  std::optional<Time>
+      sighting_interval;    ///< If set, a row has one time t, and means [t - this, t].
+  bool one_device = false;  ///< Rows are one device's periods; `b` is kNobody.
 };
 
 /// Reads delimited text with one contact a row. `source` names it in errors.
@@ -32,6 +33,7 @@ IntervalFormat read_interval_format(const Settings& settings, IntervalFormat for
 Schema interval_parameters();
 
 /// The ONE simulator's "time CONN a b up|down" events.
-RawTrace read_connection_events(std::string_view content, const std::string& source, Time time_unit);
+RawTrace read_connection_events(std::string_view content, const std::string& source,
+                                Time time_unit);
 
 }  // namespace starling

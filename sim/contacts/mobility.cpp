@@ -29,22 +29,26 @@ PowerLaw read_power_law(const Settings& settings, const std::string& name, doubl
 
 class Mobility final : public ContactPlan {
  public:
-  using MakeWalker = std::function<Walker(RandomKey, Point area, double speed, const std::optional<Home>&)>;
+  using MakeWalker =
+      std::function<Walker(RandomKey, Point area, double speed, const std::optional<Home>&)>;
 
   Mobility(Settings settings, MakeWalker make_walker)
       : settings_(std::move(settings)),
         area_(read_area(settings_)),
         make_walker_(std::move(make_walker)) {}
 
-  int districts() const override { return settings_.has("districts") ? settings_.count("districts") : 0; }
+  int districts() const override {
+    return settings_.has("districts") ? settings_.count("districts") : 0;
+  }
 
-ContactSchedule open(const ContactContext& context) const override {
-const Time end = generated_until(settings_, context);
-const double speed = settings_.number("speed");
+  ContactSchedule open(const ContactContext& context) const override {
+    const Time end = generated_until(settings_, context);
+    const double speed = settings_.number("speed");
     std::vector<Walker> walkers;
     walkers.reserve(context.devices);
     for (DeviceId device = 0; device < context.devices; ++device) {
-      walkers.push_back(make_walker_(random_key(context.seed, "movement", device), area_, speed, home_of(device, context.devices)));
+      walkers.push_back(make_walker_(random_key(context.seed, "movement", device), area_, speed,
+                                     home_of(device, context.devices)));
     }
     const Proximity::Limits limits{.range = settings_.number("range"),
                                    .top_speed = speed,
@@ -56,31 +60,36 @@ const double speed = settings_.number("speed");
   }
 
  private:
-std::optional<Home> home_of(DeviceId device, int devices) const {
-  if (districts() == 0) return std::nullopt;
-  const auto side = static_cast<int>(std::lround(std::sqrt(districts())));
-  if (side * side != districts()) settings_.fail("districts", "must be a square number, such as 4 or 9");
-  const auto [row, column] = std::div(district_of(device, devices, districts()), side);
-  const Point size{area_.x / side, area_.y / side};
-  return Home{{size.x * column, size.y * row}, size, settings_.number("return_home")};
-}
+  std::optional<Home> home_of(DeviceId device, int devices) const {
+    if (districts() == 0) return std::nullopt;
+    const auto side = static_cast<int>(std::lround(std::sqrt(districts())));
+    if (side * side != districts())
+      settings_.fail("districts", "must be a square number, such as 4 or 9");
+    const auto [row, column] = std::div(district_of(device, devices, districts()), side);
+    const Point size{area_.x / side, area_.y / side};
+    return Home{{size.x * column, size.y * row}, size, settings_.number("return_home")};
+  }
 
-Settings settings_;
-Point area_;
+  Settings settings_;
+  Point area_;
   MakeWalker make_walker_;
 };
 
 std::shared_ptr<const ContactPlan> make_levy_walk(const Settings& settings) {
   const PowerLaw flights = read_power_law(settings, "flight", 1);
   const PowerLaw pauses = read_power_law(settings, "pause", kSecond);
-  return std::make_shared<Mobility>(settings, [=](RandomKey key, Point area, double speed, const std::optional<Home>& home) { return levy_walker(key, area, speed, flights, pauses, home);
-  });
+  return std::make_shared<Mobility>(
+      settings, [=](RandomKey key, Point area, double speed, const std::optional<Home>& home) {
+        return levy_walker(key, area, speed, flights, pauses, home);
+      });
 }
 
 std::shared_ptr<const ContactPlan> make_random_waypoint(const Settings& settings) {
   const Time pause = settings.time("pause");
-  return std::make_shared<Mobility>(settings, [=](RandomKey key, Point area, double speed, const std::optional<Home>&) { return waypoint_walker(key, area, speed, pause);
-  });
+  return std::make_shared<Mobility>(
+      settings, [=](RandomKey key, Point area, double speed, const std::optional<Home>&) {
+        return waypoint_walker(key, area, speed, pause);
+      });
 }
 
 }  // namespace
@@ -102,13 +111,22 @@ void add_mobility_contacts(ContactRegistry& registry) {
                  "INFOCOM 2008",
        .parameters =
            common +
-           Schema{{"flight_exponent", kNumber, "1", "Lower gives more long flights.", kExponent},
-                  {"min_flight", kDistance, "10m", "The shortest flight.", kLength},
-                  {"max_flight", kDistance, "1km", "The longest flight.", kLength},
-                  {"pause_exponent", kNumber, "1", "Lower gives more long pauses.", kExponent},
-                  {"min_pause", kTime, "10s", "The shortest pause.", kPositive},
-                  {"max_pause", kTime, "10min", "The longest pause; 0 for no pauses."}, {"districts", kInteger, kUnset, "Cuts the area into a square grid of this many home districts, and deals the ids to them in equal blocks. The partition 'districts' gives each its own labels.", {.min = 1, .max = 1e6}},
-{"return_home", kNumber, "0.2", "With districts, the chance that a flight goes to a point in the device's own.", kShare}}},
+           Schema{
+               {"flight_exponent", kNumber, "1", "Lower gives more long flights.", kExponent},
+               {"min_flight", kDistance, "10m", "The shortest flight.", kLength},
+               {"max_flight", kDistance, "1km", "The longest flight.", kLength},
+               {"pause_exponent", kNumber, "1", "Lower gives more long pauses.", kExponent},
+               {"min_pause", kTime, "10s", "The shortest pause.", kPositive},
+               {"max_pause", kTime, "10min", "The longest pause; 0 for no pauses."},
+               {"districts",
+                kInteger,
+                kUnset,
+                "Cuts the area into a square grid of this many home districts, and deals the ids "
+                "to them in equal blocks. The partition 'districts' gives each its own labels.",
+                {.min = 1, .max = 1e6}},
+               {"return_home", kNumber, "0.2",
+                "With districts, the chance that a flight goes to a point in the device's own.",
+                kShare}}},
       make_levy_walk);
   registry.add(
       {.name = "random-waypoint",

@@ -14,13 +14,17 @@ class RandomPairs final : public ContactPlan {
     const Time every = settings_.time("every");
     const Time length = settings_.has("length") ? settings_.time("length") : every;
     const int pairs = settings_.is("pairs", "all") ? context.devices / 2 : settings_.count("pairs");
-    if (pairs > context.devices / 2) settings_.fail("pairs", text("is more than {} devices can make", context.devices));
-    const auto next = [=, slot = std::int64_t{-1}, waiting = std::vector<DeviceId>()]() mutable -> std::optional<Encounter> {
+    if (pairs > context.devices / 2)
+      settings_.fail("pairs", text("is more than {} devices can make", context.devices));
+    const auto next = [=, slot = std::int64_t{-1},
+                       waiting = std::vector<DeviceId>()]() mutable -> std::optional<Encounter> {
       if (waiting.empty()) {
         if (pairs == 0 || repeated(every, slot + 1) >= end) return std::nullopt;
-        waiting = Random(random_key(context.seed, "pairs", 0, ++slot)).sample(context.devices, 2 * pairs);
+        waiting =
+            Random(random_key(context.seed, "pairs", 0, ++slot)).sample(context.devices, 2 * pairs);
       }
-      const Encounter encounter{waiting.back(), waiting[waiting.size() - 2], slot * every, std::min((slot * every) + length, end)};
+      const Encounter encounter{waiting.back(), waiting[waiting.size() - 2], slot * every,
+                                std::min((slot * every) + length, end)};
       waiting.resize(waiting.size() - 2);
       return encounter;
     };
@@ -35,10 +39,16 @@ class RandomPairs final : public ContactPlan {
 
 void add_random_pairs(ContactRegistry& registry) {
   using enum Type;
-  registry.add({"random-pairs", "At regular times, devices are paired at random. None is in two pairs at one time.", "",
-    {{"every", kTime, "1min", "The time between pairings.", kPositive}, {"length", kTime, kUnset, "Of each contact; by default, until the next pairing.", kPositive},
-     {"pairs", kInteger, "all", "At each time.", kCount, {"all"}}, {"duration", kTime, kUnset, "How long this goes on; stop.time if not given.", kPositive}}},
-    [](const Settings& settings) { return std::make_shared<RandomPairs>(settings); });
+  registry.add(
+      {"random-pairs",
+       "At regular times, devices are paired at random. None is in two pairs at one time.",
+       "",
+       {{"every", kTime, "1min", "The time between pairings.", kPositive},
+        {"length", kTime, kUnset, "Of each contact; by default, until the next pairing.",
+         kPositive},
+        {"pairs", kInteger, "all", "At each time.", kCount, {"all"}},
+        {"duration", kTime, kUnset, "How long this goes on; stop.time if not given.", kPositive}}},
+      [](const Settings& settings) { return std::make_shared<RandomPairs>(settings); });
 }
 
 }  // namespace starling

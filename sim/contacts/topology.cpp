@@ -1,13 +1,13 @@
 #include <utility>
 
-#include "sim/contacts/contacts.h"
-#include "sim/text/strings.h"
 #include <algorithm>
 #include <cmath>
 #include <set>
+#include "sim/contacts/contacts.h"
 #include "sim/contacts/edge_list.h"
 #include "sim/random.h"
 #include "sim/text/input_file.h"
+#include "sim/text/strings.h"
 
 namespace starling {
 namespace {
@@ -49,11 +49,17 @@ class EdgeFile final : public ContactPlan {
   }
 
   std::optional<int> devices() const override { return list_.devices; }
-  std::map<std::string, std::string> inputs() const override { return {{settings_.text("path"), hash_}}; }
-  std::map<std::string, DeviceId> ids(int devices) const override { return list_.names.by_name(list_.names.assign_ids(devices)); }
+  std::map<std::string, std::string> inputs() const override {
+    return {{settings_.text("path"), hash_}};
+  }
+  std::map<std::string, DeviceId> ids(int devices) const override {
+    return list_.names.by_name(list_.names.assign_ids(devices));
+  }
 
   ContactSchedule open(const ContactContext& context) const override {
-    if (list_.devices > context.devices) settings_.fail("path", text("has {} devices, but the config has only {}", list_.devices, context.devices));
+    if (list_.devices > context.devices)
+      settings_.fail("path", text("has {} devices, but the config has only {}", list_.devices,
+                                  context.devices));
     const std::vector<DeviceId> ids = list_.names.assign_ids(context.devices);
     std::vector<Edge> edges;
     for (const auto& [a, b] : list_.edges) edges.emplace_back(std::minmax(ids[a], ids[b]));
@@ -72,7 +78,8 @@ using GraphMaker = Edges (*)(const Settings&, int devices, Random&);
 
 class GeneratedGraph final : public ContactPlan {
  public:
-  GeneratedGraph(Settings settings, GraphMaker make) : settings_(std::move(settings)), make_(make) {}
+  GeneratedGraph(Settings settings, GraphMaker make)
+      : settings_(std::move(settings)), make_(make) {}
 
   ContactSchedule open(const ContactContext& context) const override {
     const auto draw = [this, context](std::int64_t round) {
@@ -83,7 +90,8 @@ class GeneratedGraph final : public ContactPlan {
       return edges;
     };
     const Edges first = draw(0);
-    if (settings_.has("fresh") && settings_.flag("fresh")) return {.links = draw, .links_change = true};
+    if (settings_.has("fresh") && settings_.flag("fresh"))
+      return {.links = draw, .links_change = true};
     return {.links = [first](std::int64_t /*round*/) { return first; }};
   }
 
@@ -101,13 +109,15 @@ Edges lattice(const Settings& settings, int devices, int reach) {
   limit_edges(settings, 1.0 * devices * reach);
   Edges edges;
   for (int step = 1; step <= reach && 2 * step <= devices; ++step) {
-    for (DeviceId id = 0; id < (2 * step == devices ? step : devices); ++id) edges.push_back(ordered(id, (id + step) % devices));
+    for (DeviceId id = 0; id < (2 * step == devices ? step : devices); ++id)
+      edges.push_back(ordered(id, (id + step) % devices));
   }
   return edges;
 }
 
 int read_degree(const Settings& settings, int devices) {
-  if (settings.count("degree") >= devices) settings.fail("degree", text("must be below the number of devices, {}", devices));
+  if (settings.count("degree") >= devices)
+    settings.fail("degree", text("must be below the number of devices, {}", devices));
   return settings.count("degree");
 }
 
@@ -120,9 +130,11 @@ Edges line_graph(const Settings& /*settings*/, int devices, Random& /*random*/) 
 /// A lattice, scrambled by swapping the ends of two links ten times for each link.
 Edges regular_graph(const Settings& settings, int devices, Random& random) {
   const int degree = read_degree(settings, devices);
-  if (degree % 2 == 1 && devices % 2 == 1) settings.fail("degree", "and the number of devices cannot both be odd");
+  if (degree % 2 == 1 && devices % 2 == 1)
+    settings.fail("degree", "and the number of devices cannot both be odd");
   Edges edges = lattice(settings, devices, degree / 2);
-  for (DeviceId id = 0; degree % 2 == 1 && id < devices / 2; ++id) edges.emplace_back(id, id + (devices / 2));
+  for (DeviceId id = 0; degree % 2 == 1 && id < devices / 2; ++id)
+    edges.emplace_back(id, id + (devices / 2));
   std::set<Edge> present(edges.begin(), edges.end());
   for (std::size_t swap = 0; swap < 10 * edges.size(); ++swap) {
     Edge& one = edges[random.below(std::ssize(edges))];
@@ -130,7 +142,9 @@ Edges regular_graph(const Settings& settings, int devices, Random& random) {
     const auto [c, d] = random.below(2) == 0 ? other : Edge(other.second, other.first);
     const Edge first = ordered(one.first, c);
     const Edge second = ordered(one.second, d);
-    if (one.first == c || one.second == d || &one == &other || present.contains(first) || present.contains(second)) continue;
+    if (one.first == c || one.second == d || &one == &other || present.contains(first) ||
+        present.contains(second))
+      continue;
     present.erase(std::exchange(one, first));
     present.erase(std::exchange(other, second));
     present.insert({first, second});
@@ -182,19 +196,46 @@ void add_topology_contacts(ContactRegistry& registry) {
                                 "The device in the middle when there is no server; 0 if not given.",
                                 {.max = kMaxDevices}}}},
                [](const Settings& settings) { return std::make_shared<Star>(settings); });
-using enum Type;
-const auto add = [&](Description description, GraphMaker make) {
-  registry.add(std::move(description), [make](const Settings& settings) { return std::make_shared<GeneratedGraph>(settings, make); });
-};
-const Parameter fresh{"fresh", kFlag, "false", "Draws a new graph for every round."};
-const Parameter degree{"degree", kInteger, "4", "The links of each device.", {.min = 1, .max = kMaxDevices}};
-add({"ring", "Permanent links round a circle, in id order."}, [](const Settings& settings, int devices, Random&) { return lattice(settings, devices, 1); });
-add({"line", "Permanent links from each device to the next."}, line_graph);
-add({"complete", "A permanent link between every two devices."}, [](const Settings& settings, int devices, Random&) { return lattice(settings, devices, devices / 2); });
-add({"regular", "Random permanent links, equally many for each device.", "", {degree, fresh}}, regular_graph);
-add({"erdos-renyi", "Each pair has a permanent link by chance. The graph may be in pieces.", "", {{"probability", kNumber, kRequired, "Give the chance of each link.", {.max = 1, .open_min = true}}, fresh}}, erdos_renyi_graph);
-add({"small-world", "Permanent links to the nearest devices round a circle, some of which are moved to random ones.", "Watts and Strogatz, Collective dynamics of small-world networks, Nature 1998", {degree, {"rewire", kNumber, "0.1", "The chance that a link is moved.", kShare}, fresh}}, small_world_graph);
-registry.add({"edge-list", "Permanent links from a file with two devices a row. A first line with one number gives the count of devices.", "", {{"path", kPath, kRequired, "Give the file."}}}, [](const Settings& settings) { return std::make_shared<EdgeFile>(settings); });
+  using enum Type;
+  const auto add = [&](Description description, GraphMaker make) {
+    registry.add(std::move(description), [make](const Settings& settings) {
+      return std::make_shared<GeneratedGraph>(settings, make);
+    });
+  };
+  const Parameter fresh{"fresh", kFlag, "false", "Draws a new graph for every round."};
+  const Parameter degree{
+      "degree", kInteger, "4", "The links of each device.", {.min = 1, .max = kMaxDevices}};
+  add({"ring", "Permanent links round a circle, in id order."},
+      [](const Settings& settings, int devices, Random&) { return lattice(settings, devices, 1); });
+  add({"line", "Permanent links from each device to the next."}, line_graph);
+  add({"complete", "A permanent link between every two devices."},
+      [](const Settings& settings, int devices, Random&) {
+        return lattice(settings, devices, devices / 2);
+      });
+  add({"regular", "Random permanent links, equally many for each device.", "", {degree, fresh}},
+      regular_graph);
+  add({"erdos-renyi",
+       "Each pair has a permanent link by chance. The graph may be in pieces.",
+       "",
+       {{"probability",
+         kNumber,
+         kRequired,
+         "Give the chance of each link.",
+         {.max = 1, .open_min = true}},
+        fresh}},
+      erdos_renyi_graph);
+  add({"small-world",
+       "Permanent links to the nearest devices round a circle, some of which are moved to random "
+       "ones.",
+       "Watts and Strogatz, Collective dynamics of small-world networks, Nature 1998",
+       {degree, {"rewire", kNumber, "0.1", "The chance that a link is moved.", kShare}, fresh}},
+      small_world_graph);
+  registry.add({"edge-list",
+                "Permanent links from a file with two devices a row. A first line with one number "
+                "gives the count of devices.",
+                "",
+                {{"path", kPath, kRequired, "Give the file."}}},
+               [](const Settings& settings) { return std::make_shared<EdgeFile>(settings); });
 }
 
 }  // namespace starling

@@ -28,7 +28,6 @@ void merge_overlaps(std::vector<Encounter>& rows) {
   rows.resize(kept);
 }
 
-
 /// Rows in order of start, with the options that all formats share applied.
 class Timetable {
  public:
@@ -38,22 +37,30 @@ class Timetable {
     std::ranges::stable_sort(rows_, {}, &Encounter::start);
     const Time shortest = settings.time("min_duration");
     for (Encounter& row : rows_) {
-      if (row.end > later(std::max<Time>(origin, 0), kLongestTime) + std::min<Time>(origin, 0)) settings.fail("path", "spans more than the limit of 100 years");
+      if (row.end > later(std::max<Time>(origin, 0), kLongestTime) + std::min<Time>(origin, 0))
+        settings.fail("path", "spans more than the limit of 100 years");
       row.start -= origin;
       row.end = std::max(row.end - origin, row.start + shortest);
       length_ = std::max(length_, row.end);
     }
     if (settings.flag("merge")) merge_overlaps(rows_);
-    if (repeated(length_, plays_) > kLongestTime) settings.fail("repeat", "makes the trace longer than the limit of 100 years");
-    const auto empty = std::ranges::count_if(rows_, [](const Encounter& row) { return row.start == row.end; });
+    if (repeated(length_, plays_) > kLongestTime)
+      settings.fail("repeat", "makes the trace longer than the limit of 100 years");
+    const auto empty =
+        std::ranges::count_if(rows_, [](const Encounter& row) { return row.start == row.end; });
     if (empty > 0) {
-      log_warning(text("{}: {} contacts have no length. They are counted, but carry nothing unless contacts.min_duration is set", settings.text("path"), empty));
+      log_warning(
+          text("{}: {} contacts have no length. They are counted, but carry nothing unless "
+               "contacts.min_duration is set",
+               settings.text("path"), empty));
     }
   }
 
-  static ContactSchedule play(const std::shared_ptr<const Timetable>& table, std::vector<DeviceId> ids) {
+  static ContactSchedule play(const std::shared_ptr<const Timetable>& table,
+                              std::vector<DeviceId> ids) {
     const std::int64_t rows = std::ssize(table->rows_);
-    const auto next = [table, rows, ids = std::move(ids), index = std::int64_t{0}]() mutable -> std::optional<Encounter> {
+    const auto next = [table, rows, ids = std::move(ids),
+                       index = std::int64_t{0}]() mutable -> std::optional<Encounter> {
       if (index == rows * table->plays_) return std::nullopt;
       const Time shift = table->length_ * (index / rows);
       const Encounter& row = table->rows_[index++ % rows];
@@ -71,7 +78,8 @@ class Timetable {
 class Trace final : public ContactPlan {
  public:
   explicit Trace(Settings settings) : settings_(std::move(settings)) {
-    const bool has_waypoints = settings_.is("format", "bonnmotion") || settings_.is("format", "ns2");
+    const bool has_waypoints =
+        settings_.is("format", "bonnmotion") || settings_.is("format", "ns2");
     refuse_unless(has_waypoints, "range");
     refuse_unless(settings_.is("format", "sightings"), "interval");
     refuse_unless(!has_waypoints && !settings_.is("format", "one"), "columns");
@@ -84,8 +92,12 @@ class Trace final : public ContactPlan {
   }
 
   std::optional<int> devices() const override { return static_cast<int>(present_.size()); }
-  std::map<std::string, std::string> inputs() const override { return {{settings_.text("path"), hash_}}; }
-  std::map<std::string, DeviceId> ids(int devices) const override { return names_.by_name(device_ids(devices)); }
+  std::map<std::string, std::string> inputs() const override {
+    return {{settings_.text("path"), hash_}};
+  }
+  std::map<std::string, DeviceId> ids(int devices) const override {
+    return names_.by_name(device_ids(devices));
+  }
   std::optional<Time> origin() const override { return origin_; }
 
   ContactSchedule open(const ContactContext& context) const override {
@@ -93,20 +105,26 @@ class Trace final : public ContactPlan {
     const bool follows_the_run = context.stop != kNever && settings_.integer("repeat") == 1;
     const Time end = follows_the_run ? context.stop : last_waypoint(movements_);
     const double range = settings_.has("range") ? settings_.number("range") : 50;
-    return Timetable::play(std::make_shared<Timetable>(settings_, encounters_within(movements_, range, end), 0, end), device_ids(context.devices));
+    return Timetable::play(
+        std::make_shared<Timetable>(settings_, encounters_within(movements_, range, end), 0, end),
+        device_ids(context.devices));
   }
 
  private:
   void refuse_unless(bool applies, const char* key) const {
-    if (!applies && settings_.has(key)) settings_.fail(key, "does not apply to the format " + settings_.text("format"));
+    if (!applies && settings_.has(key))
+      settings_.fail(key, "does not apply to the format " + settings_.text("format"));
   }
 
   void read_waypoints() {
     const InputFile file(settings_, "path");
     hash_ = file.sha256;
-    movements_ = (settings_.is("format", "ns2") ? read_ns2 : read_bonnmotion)(file.content, file.path);
-    if (settings_.has("max_id") && settings_.integer("max_id") < std::ssize(movements_)) movements_.resize(settings_.integer("max_id") + 1);
-    for (std::size_t id = 0; id < movements_.size(); ++id) present_.push_back(names_.index_of(std::to_string(id)));
+    movements_ =
+        (settings_.is("format", "ns2") ? read_ns2 : read_bonnmotion)(file.content, file.path);
+    if (settings_.has("max_id") && settings_.integer("max_id") < std::ssize(movements_))
+      movements_.resize(settings_.integer("max_id") + 1);
+    for (std::size_t id = 0; id < movements_.size(); ++id)
+      present_.push_back(names_.index_of(std::to_string(id)));
   }
 
   RawTrace parse() {
@@ -114,12 +132,15 @@ class Trace final : public ContactPlan {
     if (settings_.is("format", "haggle")) format.usual_columns = {"a", "b", "start", "end"};
     if (settings_.is("format", "sightings")) {
       format.usual_columns = {"start", "a", "b"};
-      format.sighting_interval = settings_.has("interval") ? settings_.time("interval") : 20 * kSecond;
+      format.sighting_interval =
+          settings_.has("interval") ? settings_.time("interval") : 20 * kSecond;
     }
     format = read_interval_format(settings_, format);
     const InputFile file(settings_, "path");
     hash_ = file.sha256;
-    return settings_.is("format", "one") ? read_connection_events(file.content, file.path, format.time_unit) : read_interval_table(file.content, file.path, format);
+    return settings_.is("format", "one")
+               ? read_connection_events(file.content, file.path, format.time_unit)
+               : read_interval_table(file.content, file.path, format);
   }
 
   void read_rows() {
@@ -137,15 +158,20 @@ class Trace final : public ContactPlan {
 
   void drop_outsiders(std::vector<Encounter>& rows, std::int64_t max_id) const {
     for (int index = 0; index < names_.size(); ++index) {
-      if (!names_.number(index)) settings_.fail("max_id", "needs a trace whose ids are all integers");
+      if (!names_.number(index))
+        settings_.fail("max_id", "needs a trace whose ids are all integers");
     }
-    std::erase_if(rows, [&](const Encounter& row) { return names_.number(row.a) > max_id || names_.number(row.b) > max_id; });
+    std::erase_if(rows, [&](const Encounter& row) {
+      return names_.number(row.a) > max_id || names_.number(row.b) > max_id;
+    });
     if (rows.empty()) settings_.fail("max_id", "leaves no contacts");
   }
 
   std::vector<DeviceId> device_ids(int devices) const {
     if (std::ssize(present_) > devices) {
-      settings_.fail("path", text("names {} devices, but the config has only {}; raise devices.count, or drop some with contacts.max_id", present_.size(), devices));
+      settings_.fail("path", text("names {} devices, but the config has only {}; raise "
+                                  "devices.count, or drop some with contacts.max_id",
+                                  present_.size(), devices));
     }
     return names_.assign_ids(present_, devices);
   }
@@ -163,16 +189,31 @@ class Trace final : public ContactPlan {
 
 void add_trace_contacts(ContactRegistry& registry) {
   using enum Type;
-  registry.add({.name = "trace", .summary = "Contacts from a file. The first starts at time 0; waypoints keep their own times.",
-    .parameters = Schema{{"path", kPath, kRequired, "The trace file, plain or gzipped."},
-      {"format", kChoice, "csv", "The file's layout; see docs/contacts.md.", {}, {"csv", "one", "haggle", "sightings", "bonnmotion", "ns2"}}} + interval_parameters() +
-      Schema{{"interval", kTime, kUnset, "For sightings: how long before its time each one began; 20s if not given."},
-      {"range", kDistance, kUnset, "For waypoints: devices this close are in contact; 50m if not given.", {.min = 0.01, .max = 1e8}},
-      {"min_duration", kTime, "0", "Shorter contacts are lengthened to this."},
-      {"max_id", kInteger, kUnset, "Drops the contacts of devices with higher ids."},
-      {"merge", kFlag, "true", "Joins a pair's overlapping or touching contacts."},
-      {"repeat", kInteger, "1", "How many times the trace is played.", kCount}}},
-    [](const Settings& settings) { return std::make_shared<Trace>(settings); });
+  registry.add(
+      {.name = "trace",
+       .summary =
+           "Contacts from a file. The first starts at time 0; waypoints keep their own times.",
+       .parameters =
+           Schema{{"path", kPath, kRequired, "The trace file, plain or gzipped."},
+                  {"format",
+                   kChoice,
+                   "csv",
+                   "The file's layout; see docs/contacts.md.",
+                   {},
+                   {"csv", "one", "haggle", "sightings", "bonnmotion", "ns2"}}} +
+           interval_parameters() +
+           Schema{{"interval", kTime, kUnset,
+                   "For sightings: how long before its time each one began; 20s if not given."},
+                  {"range",
+                   kDistance,
+                   kUnset,
+                   "For waypoints: devices this close are in contact; 50m if not given.",
+                   {.min = 0.01, .max = 1e8}},
+                  {"min_duration", kTime, "0", "Shorter contacts are lengthened to this."},
+                  {"max_id", kInteger, kUnset, "Drops the contacts of devices with higher ids."},
+                  {"merge", kFlag, "true", "Joins a pair's overlapping or touching contacts."},
+                  {"repeat", kInteger, "1", "How many times the trace is played.", kCount}}},
+      [](const Settings& settings) { return std::make_shared<Trace>(settings); });
 }
 
 }  // namespace starling

@@ -15,7 +15,10 @@ class Path {
   Path(RandomKey key, const Home& haunt) : random(key), haunt_(haunt), here_(anywhere()) {}
 
   Point here() const { return here_; }
-  Point anywhere() { return {haunt_.corner.x + random.uniform(0, haunt_.size.x), haunt_.corner.y + random.uniform(0, haunt_.size.y)}; }
+  Point anywhere() {
+    return {haunt_.corner.x + random.uniform(0, haunt_.size.x),
+            haunt_.corner.y + random.uniform(0, haunt_.size.y)};
+  }
 
   Leg move(Point to, double speed) {
     return extend(to, std::hypot(to.x - here_.x, to.y - here_.y) / speed);
@@ -34,7 +37,7 @@ class Path {
   }
 
   Home haunt_;
-Point here_;
+  Point here_;
   Time now_ = 0;
 };
 
@@ -46,7 +49,14 @@ double room(double position, double heading, double size) {
 
 class LevyWalker {
  public:
-  LevyWalker(RandomKey key, Point area, double speed, PowerLaw flights, PowerLaw pauses, const Home& home) : path_(key, home), return_chance_(home.return_chance), area_(area), speed_(speed), flights_(flights), pauses_(pauses) {
+  LevyWalker(RandomKey key, Point area, double speed, PowerLaw flights, PowerLaw pauses,
+             const Home& home)
+      : path_(key, home),
+        return_chance_(home.return_chance),
+        area_(area),
+        speed_(speed),
+        flights_(flights),
+        pauses_(pauses) {
     take_off();
   }
 
@@ -63,14 +73,14 @@ class LevyWalker {
     const double angle = path_.random.uniform(0, 2 * std::numbers::pi);
     heading_ = {std::cos(angle), std::sin(angle)};
     metres_left_ = draw(flights_);
-goes_home_ = return_chance_ > 0 && path_.random.uniform() < return_chance_;
+    goes_home_ = return_chance_ > 0 && path_.random.uniform() < return_chance_;
   }
 
   Leg fly_to_next_wall() {
-if (std::exchange(goes_home_, false)) {
-  metres_left_ = 0;
-  return path_.move(path_.anywhere(), speed_);
-}
+    if (std::exchange(goes_home_, false)) {
+      metres_left_ = 0;
+      return path_.move(path_.anywhere(), speed_);
+    }
     const Point from = path_.here();
     const Point walls{room(from.x, heading_.x, area_.x), room(from.y, heading_.y, area_.y)};
     const double metres = std::min({metres_left_, walls.x, walls.y});
@@ -83,19 +93,21 @@ if (std::exchange(goes_home_, false)) {
   }
 
   Path path_;
-double return_chance_;
+  double return_chance_;
   Point area_;
   double speed_;
   PowerLaw flights_;
   PowerLaw pauses_;
   Point heading_;
   double metres_left_ = 0;
-bool goes_home_ = false;
+  bool goes_home_ = false;
 };
 
 }  // namespace
 
-Walker levy_walker(RandomKey key, Point area, double speed, PowerLaw flights, PowerLaw pauses, const std::optional<Home>& home) { return LevyWalker(key, area, speed, flights, pauses, home.value_or(Home{.size = area}));
+Walker levy_walker(RandomKey key, Point area, double speed, PowerLaw flights, PowerLaw pauses,
+                   const std::optional<Home>& home) {
+  return LevyWalker(key, area, speed, flights, pauses, home.value_or(Home{.size = area}));
 }
 
 Walker waypoint_walker(RandomKey key, Point area, double speed, Time pause) {

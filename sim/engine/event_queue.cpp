@@ -8,7 +8,7 @@ EventKey EventQueue::at(Time time, Phase phase, DeviceId device, std::function<v
   if (time < now()) throw std::logic_error("an event was scheduled in the past");
   if (time == kNever) return {};
   const std::uint64_t rank = phase == Phase::kTurn ? 0 : subkey(subkey(tie_key_, time), device);
-const EventKey key{time, phase, rank, ++sequence_};
+  const EventKey key{time, phase, rank, ++sequence_};
   events_.emplace(key, Event{device, std::move(action)});
   return key;
 }

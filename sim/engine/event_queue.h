@@ -17,12 +17,12 @@ enum class Phase : std::uint8_t {
   kDevice,         ///< Strategies run.
   kSharing,        ///< Capacity is shared once all of the instant's transfers have begun.
   kContactEnd,     ///< A device that leaves one contact is free for the next.
-kPresence,  ///< Devices go offline and come back.
+  kPresence,       ///< Devices go offline and come back.
   kDeadline,       ///< A wait times out only if nothing came in time.
   kContactResume,  ///< Contacts that waited go before new ones.
   kContactStart,
-  kTurn,  ///< Those who let the others go first resume, in the order that they came.
-kObservation,  ///< Evaluation sees all that the instant did.
+  kTurn,         ///< Those who let the others go first resume, in the order that they came.
+  kObservation,  ///< Evaluation sees all that the instant did.
 };
 
 /// An event's place in the total order; it also cancels the event.

@@ -50,8 +50,8 @@ Task<> Scheduler::sleep_until(Time time) {
 }
 
 Task<> Scheduler::take_turn() {
- Ticket unused = 0;
- co_await park(unused, "its turn", now(), Phase::kTurn);
+  Ticket unused = 0;
+  co_await park(unused, "its turn", now(), Phase::kTurn);
 }
 
 Task<> Scheduler::wait(Ticket& ticket, const char* what, Time deadline) {

@@ -30,8 +30,8 @@ class Scheduler {
   void spawn(DeviceId device, std::function<Task<>()> start);
 
   Task<> sleep_until(Time time);
-/// Lets all others finish this instant, so that a loop which takes no time cannot starve them.
-Task<> take_turn();
+  /// Lets all others finish this instant, so that a loop which takes no time cannot starve them.
+  Task<> take_turn();
   /// Stores a ticket and waits until it is woken or `deadline` has passed. `what` is a literal.
   Task<> wait(Ticket& ticket, const char* what, Time deadline = kNever);
   /// Does nothing if the ticket's wait is over.

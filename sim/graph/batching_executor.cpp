@@ -56,7 +56,8 @@ class BatchingExecutor final : public Executor {
     for (const auto& op : window) {
       Lineage lineage{op->id, op->origin, {}, {op->outputs.begin(), op->outputs.end()}};
       for (const auto& input : op->inputs) {
-        if (const auto maker = maker_of.find(input->id); maker != maker_of.end()) lineage.parents.push_back(maker->second);
+        if (const auto maker = maker_of.find(input->id); maker != maker_of.end())
+          lineage.parents.push_back(maker->second);
       }
       for (const auto& output : op->outputs) maker_of[output->id] = lineages.size();
       lineages.push_back(std::move(lineage));
@@ -68,9 +69,11 @@ class BatchingExecutor final : public Executor {
     std::map<std::tuple<int, OpCode, std::size_t, OpArguments>, std::vector<Batch>> by_kind;
     std::vector<int> depths(window.size());
     for (std::size_t i = 0; i < window.size(); ++i) {
-      for (const std::size_t parent : lineages[i].parents) depths[i] = std::max(depths[i], depths[parent] + 1);
+      for (const std::size_t parent : lineages[i].parents)
+        depths[i] = std::max(depths[i], depths[parent] + 1);
       const Batching::Kind kind = backend_->kind_of(*window[i]);
-      std::vector<Batch>& batches = by_kind[{depths[i], window[i]->code, window[i]->inputs.size(), kind.key}];
+      std::vector<Batch>& batches =
+          by_kind[{depths[i], window[i]->code, window[i]->inputs.size(), kind.key}];
       if (batches.empty() || batches.back().size() >= kind.most) batches.emplace_back();
       batches.back().push_back(std::move(window[i]));
     }
@@ -110,12 +113,14 @@ class BatchingExecutor final : public Executor {
     }
   }
 
-  static void mark_diverged(const std::vector<Lineage>& lineages, const std::map<std::uint64_t, std::string>& causes) {
+  static void mark_diverged(const std::vector<Lineage>& lineages,
+                            const std::map<std::uint64_t, std::string>& causes) {
     if (causes.empty()) return;
     std::vector<std::shared_ptr<const Failure>> failures;
     for (const Lineage& op : lineages) {
       std::shared_ptr<const Failure> first;
-      if (causes.contains(op.id)) first = std::make_shared<Failure>(op.id, RunError(op.origin, causes.at(op.id), true));
+      if (causes.contains(op.id))
+        first = std::make_shared<Failure>(op.id, RunError(op.origin, causes.at(op.id), true));
       const auto consider = [&](const std::shared_ptr<const Failure>& other) {
         if (other && (!first || other->op_id < first->op_id)) first = other;
       };

@@ -13,8 +13,7 @@ namespace starling {
 struct Watch {
   std::atomic<double> progress = 0;  ///< From 0 to 1.
   std::atomic<bool> interrupt = false;
-
-  };
+};
 
 /// Sees an executor's values at moments when no op is running.
 class Keeper {
@@ -49,7 +48,9 @@ class Executor {
     if (wants_cut(interrupted)) keeper_->keep(ids_of(left));
     if (interrupted) throw Interrupted();
   }
-  bool wants_cut(bool interrupted) const { return keeper_ != nullptr && (interrupted || keeper_->is_due()); }
+  bool wants_cut(bool interrupted) const {
+    return keeper_ != nullptr && (interrupted || keeper_->is_due());
+  }
   static std::vector<std::uint64_t> ids_of(std::span<const std::unique_ptr<Op>> ops) {
     std::vector<std::uint64_t> ids;
     for (const auto& op : ops) ids.push_back(op->id);
@@ -67,8 +68,8 @@ std::unique_ptr<Executor> make_serial_executor(const Backend& backend, Watch& wa
 std::unique_ptr<Executor> make_pool_executor(const Backend& backend, Watch& watch, int threads,
                                              std::int64_t look_ahead_bytes);
 
-/// Runs ops of one kind together, on the caller's thread. The batches follow from the order in which
-/// ops are submitted, and never from timing.
+/// Runs ops of one kind together, on the caller's thread. The batches follow from the order in
+/// which ops are submitted, and never from timing.
 std::unique_ptr<Executor> make_batching_executor(Batching& backend, Watch& watch);
 
 }  // namespace starling

@@ -64,8 +64,8 @@ void Graph::wait(const std::vector<Value>& values) {
 
 const std::any& Graph::read(const Value& value) {
   wait({value});
-executor_->note_read(*value.slot_);
-return value.slot_->data;
+  executor_->note_read(*value.slot_);
+  return value.slot_->data;
 }
 
 void Graph::release(std::vector<std::unique_ptr<Op>> ops) {

@@ -7,9 +7,9 @@
 #include <utility>
 #include <vector>
 
+#include <optional>
 #include "sim/graph/executor.h"
 #include "sim/graph/op.h"
-#include <optional>
 
 namespace starling {
 
@@ -45,9 +45,11 @@ class Graph {
   void set_subject(std::optional<DeviceId> device) { subject_ = device; }
 
   /// See Executor::poll.
-void poll() { if (!is_dry()) executor_->poll(); }
+  void poll() {
+    if (!is_dry()) executor_->poll();
+  }
 
-/// Returns one handle for each of `output_bytes`, which estimate the memory they will take.
+  /// Returns one handle for each of `output_bytes`, which estimate the memory they will take.
   std::vector<Value> add(OpCode code, OpArguments arguments, const std::vector<Value>& inputs,
                          const std::vector<std::int64_t>& output_bytes);
 

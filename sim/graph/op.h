@@ -5,11 +5,11 @@
 #include <memory>
 #include <vector>
 
+#include <map>
+#include <span>
 #include "sim/codes.h"
 #include "sim/errors.h"
 #include "sim/graph/op_arguments.h"
-#include <map>
-#include <span>
 
 namespace starling {
 
@@ -53,14 +53,14 @@ struct Op {
 struct OpCall {
   struct Input {
     std::any data;
-    bool owned = false;  ///< Nobody else will read it, so the kernel may overwrite it.
-std::uint64_t id = 0;  ///< Of the value, which is just below that of the op that made it.
+    bool owned = false;    ///< Nobody else will read it, so the kernel may overwrite it.
+    std::uint64_t id = 0;  ///< Of the value, which is just below that of the op that made it.
   };
 
   OpCode code{};
   const OpArguments* arguments = nullptr;
   std::vector<Input> inputs;
-std::uint64_t op_id = 0;
+  std::uint64_t op_id = 0;
 };
 
 /// What a back end offers to run many ops as one. Only one thread calls it.
@@ -92,8 +92,12 @@ class Backend {
   virtual std::vector<std::any> run(OpCall& call) const = 0;
 
   /// A value as bytes, and back, for checkpoints.
-  virtual std::string save(const std::any& /*value*/) const { throw std::logic_error("this back end cannot save values"); }
-  virtual std::any load(std::string_view /*bytes*/) const { throw std::logic_error("this back end cannot load values"); }
+  virtual std::string save(const std::any& /*value*/) const {
+    throw std::logic_error("this back end cannot save values");
+  }
+  virtual std::any load(std::string_view /*bytes*/) const {
+    throw std::logic_error("this back end cannot load values");
+  }
   /// Null if it runs ops only one by one.
   virtual Batching* batching() { return nullptr; }
 };

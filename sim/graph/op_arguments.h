@@ -15,7 +15,7 @@ namespace starling {
 class OpArguments {
  public:
   OpArguments() = default;
-explicit OpArguments(std::vector<std::uint64_t> words) : words_(std::move(words)) {}
+  explicit OpArguments(std::vector<std::uint64_t> words) : words_(std::move(words)) {}
 
   template <class Fields>
   static OpArguments of(const Fields& fields) {
@@ -34,7 +34,7 @@ explicit OpArguments(std::vector<std::uint64_t> words) : words_(std::move(words)
   }
 
   const std::vector<std::uint64_t>& words() const { return words_; }
-auto operator<=>(const OpArguments&) const = default;
+  auto operator<=>(const OpArguments&) const = default;
 
  private:
   template <class T>

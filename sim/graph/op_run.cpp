@@ -4,7 +4,8 @@
 
 namespace starling {
 
-OpRun::OpRun(Op& op) : op_(&op), call_{.code = op.code, .arguments = &op.arguments, .op_id = op.id} {
+OpRun::OpRun(Op& op)
+    : op_(&op), call_{.code = op.code, .arguments = &op.arguments, .op_id = op.id} {
   call_.inputs.reserve(op.inputs.size());
   for (const std::shared_ptr<Slot>& input : op.inputs) {
     // The earliest failure wins, so the report does not depend on which thread was first.
@@ -12,7 +13,8 @@ OpRun::OpRun(Op& op) : op_(&op), call_{.code = op.code, .arguments = &op.argumen
       failure_ = input->failure;
     }
     const bool last_reader = input.use_count() == 1;
-    call_.inputs.push_back({last_reader ? std::move(input->data) : input->data, last_reader, input->id});
+    call_.inputs.push_back(
+        {last_reader ? std::move(input->data) : input->data, last_reader, input->id});
   }
 }
 
@@ -43,7 +45,8 @@ void OpRun::compute_together(std::span<OpRun> runs, Batching& backend) {
 }
 
 void OpRun::accept(std::vector<std::any> results) {
-  if (results.size() != op_->outputs.size()) throw std::logic_error("op " + name_of(op_->code) + " gave the wrong number of outputs");
+  if (results.size() != op_->outputs.size())
+    throw std::logic_error("op " + name_of(op_->code) + " gave the wrong number of outputs");
   results_ = std::move(results);
 }
 

@@ -16,15 +16,14 @@ class OpRun {
   explicit OpRun(Op& op);
 
   void compute(const Backend& backend);
-/// The same for ops of one kind.
-static void compute_together(std::span<OpRun> runs, Batching& backend);
+  /// The same for ops of one kind.
+  static void compute_together(std::span<OpRun> runs, Batching& backend);
   /// Fills the outputs and lets go of the inputs. Returns the bytes of the inputs that this freed.
   std::int64_t publish();
 
  private:
-void accept(std::vector<std::any> results);
-void fail(const std::exception& error);
-
+  void accept(std::vector<std::any> results);
+  void fail(const std::exception& error);
 
   Op* op_;
   OpCall call_;

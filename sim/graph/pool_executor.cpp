@@ -72,7 +72,7 @@ class PoolExecutor final : public Executor {
     wait_until(lock, [&] { return slot.ready; });
   }
 
- void poll() override {
+  void poll() override {
     if (!watch_->interrupt && !wants_cut(false)) return;
     std::unique_lock lock(mutex_);
     offer_cut(lock, {});
@@ -80,7 +80,8 @@ class PoolExecutor final : public Executor {
 
  private:
   template <class Condition>
-  void wait_until(std::unique_lock<std::mutex>& lock, Condition condition, std::span<const std::unique_ptr<Op>> incoming = {}) {
+  void wait_until(std::unique_lock<std::mutex>& lock, Condition condition,
+                  std::span<const std::unique_ptr<Op>> incoming = {}) {
     while (!condition()) {
       // A worker wakes this thread only when it can go on; waking it for every op costs a core.
       can_go_on_ = condition;
@@ -90,7 +91,8 @@ class PoolExecutor final : public Executor {
     }
   }
 
-  void offer_cut(std::unique_lock<std::mutex>& lock, std::span<const std::unique_ptr<Op>> incoming) {
+  void offer_cut(std::unique_lock<std::mutex>& lock,
+                 std::span<const std::unique_ptr<Op>> incoming) {
     const bool interrupted = watch_->interrupt;
     if (wants_cut(interrupted)) {
       paused_ = true;
@@ -116,11 +118,11 @@ class PoolExecutor final : public Executor {
       ready_.erase(op->id);
       charge(*op, output_bytes(*op));
       OpRun run(*op);
-++running_;
-lock.unlock();
-run.compute(*backend_);
-lock.lock();
---running_;
+      ++running_;
+      lock.unlock();
+      run.compute(*backend_);
+      lock.lock();
+      --running_;
       charge(*op, -run.publish());
       op = finish(*op);
       work_changed_.notify_all();
@@ -135,7 +137,7 @@ lock.lock();
   }
 
   bool may_start(const Op& op) const {
-if (paused_) return false;
+    if (paused_) return false;
     return op.id == unfinished_.begin()->first || charged_ + output_bytes(op) <= budget_;
   }
 
@@ -189,8 +191,8 @@ if (paused_) return false;
   std::map<std::uint64_t, std::int64_t> charges_;
   std::int64_t charged_ = 0;
   int running_ = 0;
-bool paused_ = false;
-bool stopping_ = false;
+  bool paused_ = false;
+  bool stopping_ = false;
   boost::asio::thread_pool pool_;
 };
 

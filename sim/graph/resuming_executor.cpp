@@ -2,16 +2,21 @@
 
 #include <algorithm>
 #include <deque>
-#include "sim/random.h"
 #include <utility>
+#include "sim/random.h"
 
 namespace starling {
 namespace {
 
 class ResumingExecutor final : public Executor, Keeper {
  public:
-  ResumingExecutor(std::unique_ptr<Executor> inner, const Backend& backend, const Watch& watch, SnapshotStore& store, std::optional<Snapshot> snapshot)
-      : backend_(&backend), watch_(&watch), store_(&store), replaying_(std::move(snapshot)), inner_(std::move(inner)) {
+  ResumingExecutor(std::unique_ptr<Executor> inner, const Backend& backend, const Watch& watch,
+                   SnapshotStore& store, std::optional<Snapshot> snapshot)
+      : backend_(&backend),
+        watch_(&watch),
+        store_(&store),
+        replaying_(std::move(snapshot)),
+        inner_(std::move(inner)) {
     inner_->set_keeper(this);
     if (replaying_) std::ranges::sort(replaying_->cut.unfinished);
   }
@@ -35,7 +40,8 @@ class ResumingExecutor final : public Executor, Keeper {
   bool is_ready(const Slot& slot) override { return inner_->is_ready(slot); }
 
   void wait(const Slot& slot) override {
-    if (replaying_ && !slot.ready) throw StaleSnapshot("the run waits for a value that it had not waited for");
+    if (replaying_ && !slot.ready)
+      throw StaleSnapshot("the run waits for a value that it had not waited for");
     inner_->wait(slot);
   }
 
@@ -59,7 +65,9 @@ class ResumingExecutor final : public Executor, Keeper {
  private:
   void take_note_of(const Op& op) {
     ++submitted_;
-    const auto mix = [this](std::uint64_t word) { digest_ = subkey(digest_, static_cast<std::int64_t>(word)); };
+    const auto mix = [this](std::uint64_t word) {
+      digest_ = subkey(digest_, static_cast<std::int64_t>(word));
+    };
     mix(op.id);
     mix(static_cast<std::uint64_t>(op.code));
     for (const std::uint64_t word : op.arguments.words()) mix(word);
@@ -79,9 +87,13 @@ class ResumingExecutor final : public Executor, Keeper {
   }
 
   void end_replay() {
-    if (submitted_ != replaying_->cut.submitted || digest_ != replaying_->cut.digest) throw StaleSnapshot("the run makes other ops than it did");
+    if (submitted_ != replaying_->cut.submitted || digest_ != replaying_->cut.digest)
+      throw StaleSnapshot("the run makes other ops than it did");
     for (const auto& op : held_) {
-      if (std::ranges::any_of(op->inputs, [](const auto& input) { return input->ready && !input->data.has_value(); })) throw StaleSnapshot("an op needs a value that was not saved");
+      if (std::ranges::any_of(op->inputs, [](const auto& input) {
+            return input->ready && !input->data.has_value();
+          }))
+        throw StaleSnapshot("an op needs a value that was not saved");
     }
     replaying_.reset();
     inner_->submit(std::exchange(held_, {}));
@@ -97,14 +109,15 @@ class ResumingExecutor final : public Executor, Keeper {
       if (slot && slot->data.has_value() && !slot->journaled) alive.push_back(std::move(slot));
     }
     if (!can_save_ || submitted_ == 0) return;
-    store_->save({submitted_, digest_, std::move(unfinished)}, [&](const SnapshotStore::Sink& sink) {
-      std::size_t start = 0;
-      for (const auto& [id, end] : journal_ends_) {
-        sink(id, std::string_view(journal_).substr(start, end - start));
-        start = end;
-      }
-      for (const auto& slot : alive) sink(slot->id, backend_->save(slot->data));
-    });
+    store_->save({submitted_, digest_, std::move(unfinished)},
+                 [&](const SnapshotStore::Sink& sink) {
+                   std::size_t start = 0;
+                   for (const auto& [id, end] : journal_ends_) {
+                     sink(id, std::string_view(journal_).substr(start, end - start));
+                     start = end;
+                   }
+                   for (const auto& slot : alive) sink(slot->id, backend_->save(slot->data));
+                 });
   }
 
   const Backend* backend_;
@@ -125,8 +138,12 @@ class ResumingExecutor final : public Executor, Keeper {
 
 }  // namespace
 
-std::unique_ptr<Executor> make_resuming_executor(std::unique_ptr<Executor> inner, const Backend& backend, const Watch& watch, SnapshotStore& store, std::optional<Snapshot> snapshot) {
-  return std::make_unique<ResumingExecutor>(std::move(inner), backend, watch, store, std::move(snapshot));
+std::unique_ptr<Executor> make_resuming_executor(std::unique_ptr<Executor> inner,
+                                                 const Backend& backend, const Watch& watch,
+                                                 SnapshotStore& store,
+                                                 std::optional<Snapshot> snapshot) {
+  return std::make_unique<ResumingExecutor>(std::move(inner), backend, watch, store,
+                                            std::move(snapshot));
 }
 
 }  // namespace starling

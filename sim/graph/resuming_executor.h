@@ -1,9 +1,9 @@
 #pragma once
 
 #include <functional>
+#include <optional>
 #include <unordered_map>
 #include "sim/graph/executor.h"
-#include <optional>
 
 namespace starling {
 
@@ -37,8 +37,12 @@ class SnapshotStore {
   virtual void save(const Cut& cut, const std::function<void(const Sink&)>& list_values) = 0;
 };
 
-/// Makes `inner` resumable. The control plane is deterministic, so a resumed run plays it again from
-/// time 0. Ops that had finished at `snapshot` are then skipped, and take their values from it.
-std::unique_ptr<Executor> make_resuming_executor(std::unique_ptr<Executor> inner, const Backend& backend, const Watch& watch, SnapshotStore& store, std::optional<Snapshot> snapshot);
+/// Makes `inner` resumable. The control plane is deterministic, so a resumed run plays it again
+/// from time 0. Ops that had finished at `snapshot` are then skipped, and take their values from
+/// it.
+std::unique_ptr<Executor> make_resuming_executor(std::unique_ptr<Executor> inner,
+                                                 const Backend& backend, const Watch& watch,
+                                                 SnapshotStore& store,
+                                                 std::optional<Snapshot> snapshot);
 
 }  // namespace starling

@@ -10,8 +10,8 @@ class SerialExecutor final : public Executor {
 
   void submit(std::vector<std::unique_ptr<Op>> ops) override {
     for (std::size_t next = 0; next < ops.size(); ++next) {
-poll_between_ops(*watch_, std::span(ops).subspan(next));
-std::unique_ptr<Op>& op = ops[next];
+      poll_between_ops(*watch_, std::span(ops).subspan(next));
+      std::unique_ptr<Op>& op = ops[next];
       OpRun run(*op);
       run.compute(*backend_);
       run.publish();
@@ -22,7 +22,7 @@ std::unique_ptr<Op>& op = ops[next];
 
   void poll() override { poll_between_ops(*watch_, {}); }
 
-bool is_ready(const Slot& slot) override { return slot.ready; }
+  bool is_ready(const Slot& slot) override { return slot.ready; }
 
   void wait(const Slot& slot) override {
     if (!slot.ready) throw Interrupted();  // Nothing else leaves a submitted op undone.

@@ -31,7 +31,8 @@ Flows::Id Flows::start(DeviceId from, std::span<const DeviceId> receivers, std::
                              .since = events_->now(),
                              .on_sent = std::move(on_sent)};
   join(id, flow, PortId{2} * from, capacity_of_(from).uplink);
-  for (const DeviceId to : receivers) join(id, flow, (PortId{2} * to) + 1, capacity_of_(to).downlink);
+  for (const DeviceId to : receivers)
+    join(id, flow, (PortId{2} * to) + 1, capacity_of_(to).downlink);
   if (flow.ports.empty()) set_rate(id, flow, bandwidth_);
   return id;
 }

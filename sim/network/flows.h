@@ -7,8 +7,8 @@
 #include <unordered_map>
 #include <vector>
 
-#include "sim/engine/event_queue.h"
 #include <span>
+#include "sim/engine/event_queue.h"
 
 namespace starling {
 
@@ -36,7 +36,8 @@ class Flows {
   double free_rate(DeviceId from, DeviceId to) const;
 
   /// `on_sent` runs when the last bit has left.
-  Id start(DeviceId from, std::span<const DeviceId> receivers, std::int64_t bytes, std::function<void()> on_sent);
+  Id start(DeviceId from, std::span<const DeviceId> receivers, std::int64_t bytes,
+           std::function<void()> on_sent);
   /// Ends a flow early, and returns the whole bytes that it had sent.
   std::int64_t abort(Id id);
 

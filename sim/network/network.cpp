@@ -86,11 +86,14 @@ void Network::broadcast(Broadcast broadcast) {
   const LinkId id = ++last_link_;
   OnAir& air = broadcasts_[id] = {.broadcast = std::move(broadcast), .start = events_->now()};
   const DeviceId from = air.broadcast.from;
-  air.cut = events_->at(air.broadcast.until, Phase::kContactEnd, from, [=, this] { end_broadcast(id, false); });
-  air.flow = flows_.start(from, air.broadcast.audience, air.broadcast.packet.bytes, [=, this, &air] {
-    air.flow = 0;
-    air.arrival = events_->at(later(events_->now(), settings_.latency), Phase::kArrival, from, [=, this] { end_broadcast(id, true); });
-  });
+  air.cut = events_->at(air.broadcast.until, Phase::kContactEnd, from,
+                        [=, this] { end_broadcast(id, false); });
+  air.flow =
+      flows_.start(from, air.broadcast.audience, air.broadcast.packet.bytes, [=, this, &air] {
+        air.flow = 0;
+        air.arrival = events_->at(later(events_->now(), settings_.latency), Phase::kArrival, from,
+                                  [=, this] { end_broadcast(id, true); });
+      });
 }
 
 void Network::cut_broadcasts(DeviceId from) {
@@ -106,9 +109,11 @@ void Network::end_broadcast(LinkId id, bool arrived) {
   events_->cancel(air.arrival);
   events_->cancel(air.cut);
   const std::int64_t bytes = air.flow == 0 ? sent.packet.bytes : flows_.abort(air.flow);
-  Transfer transfer{air.start, events_->now(), sent.from, kNobody, sent.packet, bytes, Outcome::kCut};
+  Transfer transfer{air.start,   events_->now(), sent.from,    kNobody,
+                    sent.packet, bytes,          Outcome::kCut};
   for (const DeviceId listener : sent.audience) {
-    if (arrived && sent.still_listens(listener) && !draw_loss(sent.from)) transfer.heard_by.push_back(listener);
+    if (arrived && sent.still_listens(listener) && !draw_loss(sent.from))
+      transfer.heard_by.push_back(listener);
   }
   if (arrived) transfer.outcome = transfer.heard_by.empty() ? Outcome::kLost : Outcome::kDelivered;
   if (bytes > 0) record(transfer);
@@ -127,7 +132,8 @@ void Network::record(const Transfer& transfer) {
     traffic_.bytes_delivered += transfer.packet.bytes;
     traffic_.payload_bytes += transfer.packet.payload_bytes;
     if (transfer.to != kNobody) nodes_[transfer.to].traffic.bytes_received += transfer.packet.bytes;
-for (const DeviceId id : transfer.heard_by) nodes_[id].traffic.bytes_received += transfer.packet.bytes;
+    for (const DeviceId id : transfer.heard_by)
+      nodes_[id].traffic.bytes_received += transfer.packet.bytes;
   } else {
     traffic_.bytes_wasted += transfer.bytes_on_air;
   }

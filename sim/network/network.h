@@ -73,13 +73,13 @@ class Network {
   };
 
   struct OnAir {
-  Broadcast broadcast;
-  Time start = 0;
-  Flows::Id flow = 0;  ///< 0 once the last bit has left.
-  EventKey arrival;
-  EventKey cut;
-};
-struct NodeState {
+    Broadcast broadcast;
+    Time start = 0;
+    Flows::Id flow = 0;  ///< 0 once the last bit has left.
+    EventKey arrival;
+    EventKey cut;
+  };
+  struct NodeState {
     NodeTraffic traffic;
     std::int64_t loss_draws = 0;
   };
@@ -88,7 +88,7 @@ struct NodeState {
   void finish_sending(Direction& direction);
   void arrive(Direction& direction);
   void end_broadcast(LinkId id, bool arrived);
-bool draw_loss(DeviceId sender);
+  bool draw_loss(DeviceId sender);
   void record(const Transfer& transfer);
 
   EventQueue* events_;
@@ -98,7 +98,7 @@ bool draw_loss(DeviceId sender);
   LinkId last_link_ = 0;
   std::map<LinkId, std::array<Direction, 2>> links_;
   std::map<LinkId, OnAir> broadcasts_;
-Traffic traffic_;
+  Traffic traffic_;
   std::vector<NodeState> nodes_;
   std::vector<std::function<void(const Transfer&)>> observers_;
 };

@@ -2,9 +2,9 @@
 
 #include <cstdint>
 
+#include <vector>
 #include "sim/codes.h"
 #include "sim/time.h"
-#include <vector>
 
 namespace starling {
 
@@ -28,7 +28,7 @@ struct Transfer {
   Packet packet;
   std::int64_t bytes_on_air = 0;
   Outcome outcome = Outcome::kDelivered;
-std::vector<DeviceId> heard_by;  ///< Those who got a broadcast, whose `to` is kNobody.
+  std::vector<DeviceId> heard_by;  ///< Those who got a broadcast, whose `to` is kNobody.
 };
 
 /// Running totals. A message counts when its fate is known.

@@ -3,8 +3,8 @@
 #include <bit>
 #include <stdexcept>
 
-#include "sim/text/strings.h"
 #include <algorithm>
+#include "sim/text/strings.h"
 
 namespace starling {
 namespace {
@@ -44,7 +44,8 @@ void check(const Encoding& encoding) {
   bool valid = name.ends_with("float" + std::to_string(encoding.bits));
   if (encoding.is_uniform()) valid = encoding.bits >= 1 && encoding.bits <= 32;
   if (encoding.codec == Codec::kQsgd) valid = encoding.bits >= 2 && encoding.bits <= 32;
-  if (encoding.is_sparse()) valid = encoding.bits == 16 || encoding.bits == 32 || encoding.bits == 64;
+  if (encoding.is_sparse())
+    valid = encoding.bits == 16 || encoding.bits == 32 || encoding.bits == 64;
   if (encoding.codec == Codec::kSign) valid = encoding.bits == 1;
   if (encoding.codec == Codec::kExamples) valid = encoding.bits == 8;
   if (!valid) throw std::runtime_error(text("codec {} cannot have {} bits", name, encoding.bits));
@@ -58,7 +59,8 @@ Frame::Part decode_part(std::string_view& in) {
   part.size = static_cast<int>(get(in, 1));
   const std::uint64_t count = get(in, 8);
   const std::uint64_t detail = part.encoding.has_detail() ? get(in, 8) : 0;
-  if (count > kMostNumbers || detail > kMostNumbers || (part.encoding.has_detail() && detail == 0)) {
+  if (count > kMostNumbers || detail > kMostNumbers ||
+      (part.encoding.has_detail() && detail == 0)) {
     throw std::runtime_error("the message is cut short, or a part's header is damaged");
   }
   part.encoding.detail = static_cast<std::int64_t>(detail);
@@ -106,7 +108,9 @@ std::int64_t payload_length(const Frame& frame) {
 
 std::int64_t encoded_length(const Frame& frame) {
   return kHeaderBytes + (kFieldBytes * std::ssize(frame.fields)) +
-         (kPartHeaderBytes * std::ssize(frame.parts)) + (8 * std::ranges::count_if(frame.parts, &Encoding::has_detail, &Frame::Part::encoding)) + payload_length(frame);
+         (kPartHeaderBytes * std::ssize(frame.parts)) +
+         (8 * std::ranges::count_if(frame.parts, &Encoding::has_detail, &Frame::Part::encoding)) +
+         payload_length(frame);
 }
 
 std::string encode(const Frame& frame) {
@@ -127,7 +131,7 @@ std::string encode(const Frame& frame) {
     put(out, part.encoding.bits, 1);
     put(out, part.size, 1);
     put(out, part.count, 8);
-if (part.encoding.has_detail()) put(out, part.encoding.detail, 8);
+    if (part.encoding.has_detail()) put(out, part.encoding.detail, 8);
     out += part.payload;
   }
   return out;

@@ -23,9 +23,12 @@ std::optional<Dimension> dimension_of(Type type) {
       return Dimension::kDistance;
     case Type::kSpeed:
       return Dimension::kSpeed;
-case Type::kEnergy: return Dimension::kEnergy;
-case Type::kPower: return Dimension::kPower;
-case Type::kCompute: return Dimension::kCompute;
+    case Type::kEnergy:
+      return Dimension::kEnergy;
+    case Type::kPower:
+      return Dimension::kPower;
+    case Type::kCompute:
+      return Dimension::kCompute;
     default:
       return std::nullopt;
   }

@@ -18,9 +18,9 @@ enum class Type : std::uint8_t {
   kBytes,
   kDistance,
   kSpeed,
-kEnergy,
-kPower,
-kCompute,
+  kEnergy,
+  kPower,
+  kCompute,
   kText,
   kPath,
   kChoice,     ///< One of `words`.

@@ -27,12 +27,14 @@ class Names {
   explicit Names(std::string kind, std::string name_key = "name", Schema shared = {});
 
   const std::string& kind() const { return kind_; }
-const std::string& name_key() const { return name_key_; }
-  
+  const std::string& name_key() const { return name_key_; }
+
   const std::deque<Description>& descriptions() const { return descriptions_; }
   const Description* find(std::string_view name) const;
-/// Its own and the shared ones, of which it may declare its own versions.
-Schema parameters_of(const Description& description) const { return description.parameters + shared_ + description.parameters; }
+  /// Its own and the shared ones, of which it may declare its own versions.
+  Schema parameters_of(const Description& description) const {
+    return description.parameters + shared_ + description.parameters;
+  }
 
  protected:
   void add_description(Description description);

@@ -89,7 +89,8 @@ const Parameter& Settings::parameter(std::string_view name) const {
 void Settings::resolve(std::string name, Node value) {
   values_.set(std::move(name), std::move(value));
   // In the schema's order whether it was given or not, since a run's id is a hash of this.
-  std::ranges::stable_sort(values_.items, {}, [this](const Node& item) { return &parameter(item.key); });
+  std::ranges::stable_sort(values_.items, {},
+                           [this](const Node& item) { return &parameter(item.key); });
 }
 
 }  // namespace starling

@@ -12,9 +12,9 @@
 #include <memory>
 #include <system_error>
 
+#include <functional>
 #include "sim/errors.h"
 #include "sim/text/strings.h"
-#include <functional>
 
 namespace starling {
 namespace {
@@ -47,11 +47,13 @@ void unify_line_ends(std::string& content) {
 constexpr std::size_t kBlockBytes = std::size_t{1} << 18U;
 
 [[noreturn]] void refuse_size(const std::string& path, std::size_t limit) {
-  throw InputError({path}, "it holds more than the limit of " + bytes_text(static_cast<double>(limit)));
+  throw InputError({path},
+                   "it holds more than the limit of " + bytes_text(static_cast<double>(limit)));
 }
 
 /// zlib's gzread can take a file that is cut short for one that is still being written.
-void gunzip(std::string& zipped, const std::string& path, const std::function<void(std::string_view)>& take) {
+void gunzip(std::string& zipped, const std::string& path,
+            const std::function<void(std::string_view)>& take) {
   z_stream stream{};
   if (inflateInit2(&stream, MAX_WBITS + 16) != Z_OK) throw std::bad_alloc();
   const std::unique_ptr<z_stream, int (*)(z_stream*)> owner(&stream, inflateEnd);
@@ -63,7 +65,8 @@ void gunzip(std::string& zipped, const std::string& path, const std::function<vo
     stream.next_out = reinterpret_cast<Bytef*>(block.data());
     stream.avail_out = block.size();
     const int status = inflate(&stream, Z_NO_FLUSH);
-    if (status != Z_OK && status != Z_STREAM_END) throw InputError({path}, "this gzip file is damaged or cut short");
+    if (status != Z_OK && status != Z_STREAM_END)
+      throw InputError({path}, "this gzip file is damaged or cut short");
     read += offered - stream.avail_in;
     take(std::string_view(block).substr(0, block.size() - stream.avail_out));
     if (status != Z_STREAM_END) continue;
@@ -76,7 +79,8 @@ void gunzip(std::string& zipped, const std::string& path, const std::function<vo
 
 std::string read_bytes(const std::string& path, std::size_t limit) {
   std::error_code ignored;
-  if (std::filesystem::is_directory(path, ignored)) throw InputError({path}, "this is a folder; give a file");
+  if (std::filesystem::is_directory(path, ignored))
+    throw InputError({path}, "this is a folder; give a file");
   std::ifstream file(path, std::ios::binary);
   if (!file) throw InputError({path}, "cannot open it: " + std::generic_category().message(errno));
   std::string bytes;
@@ -89,12 +93,13 @@ std::string read_bytes(const std::string& path, std::size_t limit) {
     if (bytes.size() + file.gcount() > limit) refuse_size(path, limit);
     bytes.append(block, 0, file.gcount());
   }
-  if (file.bad()) throw InputError({path}, "cannot read it: " + std::generic_category().message(errno));
+  if (file.bad())
+    throw InputError({path}, "cannot read it: " + std::generic_category().message(errno));
   return unzipped(std::move(bytes), path, limit);
 }
 
 std::string unzipped(std::string bytes, const std::string& path, std::size_t limit) {
-if (!bytes.starts_with("\x1f\x8b")) return bytes;
+  if (!bytes.starts_with("\x1f\x8b")) return bytes;
 
   // Measured first, so that a small file which unzips to a huge one never takes the memory.
   std::size_t length = 0;
@@ -102,9 +107,9 @@ if (!bytes.starts_with("\x1f\x8b")) return bytes;
     if ((length += piece.size()) > limit) refuse_size(path, limit);
   });
   std::string whole;
-whole.reserve(length);
-gunzip(bytes, path, [&](std::string_view piece) { whole += piece; });
-return whole;
+  whole.reserve(length);
+  gunzip(bytes, path, [&](std::string_view piece) { whole += piece; });
+  return whole;
 }
 
 std::string decode_text(std::string bytes, const std::string& source) {

@@ -9,7 +9,8 @@ namespace starling {
 class HeadedTable {
  public:
   /// The header is the first row that has all of `columns`, in any letter case or punctuation.
-  HeadedTable(std::string_view content, const std::string& source, const std::vector<std::string>& columns);
+  HeadedTable(std::string_view content, const std::string& source,
+              const std::vector<std::string>& columns);
   /// For a table that may have no header. Its first row is the first that is mostly numbers.
   HeadedTable(std::string_view content, const std::string& source);
 

@@ -14,9 +14,9 @@ enum class Dimension : std::uint8_t {
   kBytes,     ///< Bytes.
   kDistance,  ///< Metres.
   kSpeed,     ///< Metres a second.
-  kEnergy,  ///< Joules.
-  kPower,  ///< Watts.
-  kCompute,  ///< Floating-point operations a second.
+  kEnergy,    ///< Joules.
+  kPower,     ///< Watts.
+  kCompute,   ///< Floating-point operations a second.
 };
 
 /// Reads "0.24s" or "2 Mbps". Only zero may go without a unit.

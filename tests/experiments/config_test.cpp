@@ -128,7 +128,10 @@ TEST(Sweep, EveryCombinationIsARun) {
 }
 
 TEST(Sweep, KeysVaryTogetherAndCombinationsAreExcluded) {
-  const Node config = parse_yaml("sweep: {together: [{s: {name: a, x: 1}, t.u: 5}, {s: b}], seed: [0, 1], exclude: [{s: a, seed: 0}]}", {});
+  const Node config = parse_yaml(
+      "sweep: {together: [{s: {name: a, x: 1}, t.u: 5}, {s: b}], seed: [0, 1], exclude: [{s: a, "
+      "seed: 0}]}",
+      {});
   const Sweep sweep(config, {});
   ASSERT_EQ(sweep.size(), 3);
   EXPECT_EQ(sweep.keys(), (std::vector<std::string>{"s", "t.u", "seed"}));
@@ -141,11 +144,17 @@ TEST(Sweep, KeysVaryTogetherAndCombinationsAreExcluded) {
 
 TEST(Config, AStrategyThatCannotWorkIsRefusedWithTheReason) {
   const std::vector<std::pair<Assignments, std::string>> cases{
-    {{"strategy=DROppCL", "model=logistic"}, "several sizes"}, {{"strategy=Q. Net", "model=logistic"}, "ReLU"}, {{"strategy=d-psgd"}, "permanent links"},
-    {{"strategy=scaffold", "train.optimizer=adam"}, "sgd"}, {{"strategy=push-sum", "network.loss=0.1"}, "network.loss"},
-    {{"strategy={name: gossip, downlink: sign}"}, "no downlink"}, {{"strategy={name: dropout, uplink: {name: sign, error_feedback: true}}"}, "error_feedback"},
-    {{"strategy=choco-sgd", "contacts={kind: regular, degree: 2, fresh: true}"}, "same graph"}, {{"model=lenet"}, "does not suit this data"}};
-  for (const auto& [assignments, reason] : cases) EXPECT_TRUE(refuses(planning("", assignments), {reason})) << reason;
+      {{"strategy=DROppCL", "model=logistic"}, "several sizes"},
+      {{"strategy=Q. Net", "model=logistic"}, "ReLU"},
+      {{"strategy=d-psgd"}, "permanent links"},
+      {{"strategy=scaffold", "train.optimizer=adam"}, "sgd"},
+      {{"strategy=push-sum", "network.loss=0.1"}, "network.loss"},
+      {{"strategy={name: gossip, downlink: sign}"}, "no downlink"},
+      {{"strategy={name: dropout, uplink: {name: sign, error_feedback: true}}"}, "error_feedback"},
+      {{"strategy=choco-sgd", "contacts={kind: regular, degree: 2, fresh: true}"}, "same graph"},
+      {{"model=lenet"}, "does not suit this data"}};
+  for (const auto& [assignments, reason] : cases)
+    EXPECT_TRUE(refuses(planning("", assignments), {reason})) << reason;
 }
 
 TEST(Config, ARunThatCannotFitIsRefusedAtOnce) {

@@ -1,13 +1,13 @@
 #include <filesystem>
 
+#include <algorithm>
+#include <cmath>
 #include "experiments/output/comparison.h"
 #include "experiments/output/csv.h"
 #include "experiments/output/output_folder.h"
 #include "sim/text/strings.h"
 #include "tests/support/assertions.h"
 #include "tests/support/experiment.h"
-#include <algorithm>
-#include <cmath>
 
 namespace starling {
 namespace {
@@ -69,17 +69,20 @@ TEST(OutputFolder, ResultsGoOnlyWithForceAndOtherFilesNever) {
   {
     OutputFolder folder(scratch.path(), OutputFolder::IfUsed::kRefuse);
     CsvFile(folder.claim("runs/a/accuracy.csv"), {"x"}).commit();
-    EXPECT_TRUE(refuses([&] { OutputFolder(scratch.path(), OutputFolder::IfUsed::kReplace); }, {"another Starling process"}));
+    EXPECT_TRUE(refuses([&] { OutputFolder(scratch.path(), OutputFolder::IfUsed::kReplace); },
+                        {"another Starling process"}));
   }
   scratch.write("runs/notes.txt", "mine");
-  EXPECT_TRUE(refuses([&] { OutputFolder(scratch.path(), OutputFolder::IfUsed::kRefuse); }, {"--force"}));
+  EXPECT_TRUE(
+      refuses([&] { OutputFolder(scratch.path(), OutputFolder::IfUsed::kRefuse); }, {"--force"}));
   EXPECT_EQ(contents(scratch.path("runs/a/accuracy.csv")), "x\r\n");
   EXPECT_NO_THROW(OutputFolder(scratch.path(), OutputFolder::IfUsed::kReplace));
   EXPECT_FALSE(std::filesystem::exists(scratch.path("runs/a")));
   EXPECT_EQ(contents(scratch.path("runs/notes.txt")), "mine");
 
   scratch.write("summary.csv", "mine too");
-  EXPECT_TRUE(refuses([&] { OutputFolder(scratch.path(), OutputFolder::IfUsed::kReplace); }, {"Starling did not write"}));
+  EXPECT_TRUE(refuses([&] { OutputFolder(scratch.path(), OutputFolder::IfUsed::kReplace); },
+                      {"Starling did not write"}));
 }
 
 }  // namespace

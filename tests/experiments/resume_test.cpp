@@ -1,13 +1,13 @@
 #include <gtest/gtest.h>
 
-#include "tests/support/assertions.h"
-#include "tests/support/experiment.h"
-#include "tests/support/script.h"
+#include "devices/device.h"
 #include "experiments/study.h"
 #include "models/torch/compute.h"
 #include "sim/log.h"
 #include "sim/text/strings.h"
-#include "devices/device.h"
+#include "tests/support/assertions.h"
+#include "tests/support/experiment.h"
+#include "tests/support/script.h"
 
 namespace starling {
 namespace {
@@ -26,7 +26,8 @@ output: {models: true, transfers: true}
 /// Counts ops, and interrupts the study after one of them.
 class Interrupter final : public Backend {
  public:
-  Interrupter(std::unique_ptr<Backend> inner, std::function<void()> after_op) : inner_(std::move(inner)), after_op_(std::move(after_op)) {}
+  Interrupter(std::unique_ptr<Backend> inner, std::function<void()> after_op)
+      : inner_(std::move(inner)), after_op_(std::move(after_op)) {}
 
   std::vector<std::any> run(OpCall& call) const override {
     std::vector<std::any> outputs = inner_->run(call);
@@ -50,9 +51,18 @@ class Resume : public testing::Test {
     std::optional<Study> study;
     Compute compute = torch_compute();
     compute.make_backend = [&](const Problem& problem, const ComputeSettings& settings) {
-      return std::make_unique<Interrupter>(torch_compute().make_backend(problem, settings), [&] { if (++ops == stop_after) study->interrupt(); });
+      return std::make_unique<Interrupter>(torch_compute().make_backend(problem, settings), [&] {
+        if (++ops == stop_after) study->interrupt();
+      });
     };
-    study.emplace(StudyOptions{.config_path = experiment_.path(), .assignments = assignments, .out = out_, .threads = threads, .device = "cpu", .resume = true, .report = false}, experiment_.catalog, compute);
+    study.emplace(StudyOptions{.config_path = experiment_.path(),
+                               .assignments = assignments,
+                               .out = out_,
+                               .threads = threads,
+                               .device = "cpu",
+                               .resume = true,
+                               .report = false},
+                  experiment_.catalog, compute);
     try {
       study->run();
     } catch (const Interrupted&) {
@@ -61,7 +71,9 @@ class Resume : public testing::Test {
     return ops;
   }
 
-  std::string checkpoint() const { return fs::directory_iterator(out_ + "/runs")->path() / "checkpoint"; }
+  std::string checkpoint() const {
+    return fs::directory_iterator(out_ + "/runs")->path() / "checkpoint";
+  }
   auto numbers() const { return Results::in_folder(out_).numbers(); }
 
   Experiment experiment_{kConfig};
@@ -69,7 +81,9 @@ class Resume : public testing::Test {
 };
 
 TEST_F(Resume, FromEveryCutGivesTheSameBytesAndRepeatsNoOp) {
-  for (const Assignments& world : {Assignments{}, Assignments{"strategy=scaffold", "contacts=star", "train.optimizer=sgd", "stop={rounds: 2}"}}) {
+  for (const Assignments& world :
+       {Assignments{}, Assignments{"strategy=scaffold", "contacts=star", "train.optimizer=sgd",
+                                   "stop={rounds: 2}"}}) {
     fs::remove_all(out_);
     const int all = run(world);
     const auto expected = numbers();
@@ -84,14 +98,18 @@ TEST_F(Resume, FromEveryCutGivesTheSameBytesAndRepeatsNoOp) {
 }
 
 TEST_F(Resume, ManyTimesOverGivesTheSameBytes) {
-  while (run({}, 2, 3) > 0) {}
+  while (run({}, 2, 3) > 0) {
+  }
   EXPECT_TRUE(numbers() == experiment_.run().numbers());
 }
 
 TEST_F(Resume, ACheckpointThatCannotBeTrustedIsNotUsed) {
   const int all = run({});
   const auto expected = numbers();
-  const std::vector<std::function<void(std::string&)>> damages{[](std::string& bytes) { bytes[bytes.size() / 2] ^= 1; }, [](std::string& bytes) { bytes.resize(bytes.size() - 9); }, [](std::string& bytes) { bytes.clear(); }, [](std::string& bytes) { bytes[8] = 99; }};
+  const std::vector<std::function<void(std::string&)>> damages{
+      [](std::string& bytes) { bytes[bytes.size() / 2] ^= 1; },
+      [](std::string& bytes) { bytes.resize(bytes.size() - 9); },
+      [](std::string& bytes) { bytes.clear(); }, [](std::string& bytes) { bytes[8] = 99; }};
   for (const auto& damage : damages) {
     fs::remove_all(out_);
     run({}, 1, 20);
@@ -123,12 +141,14 @@ TEST_F(Resume, RunsOnlyWhatIsNewAndExplainsAChange) {
   run({"sweep.seed=[0, 1]"});
   const int added = run({"sweep.seed=[0, 2, 1]"});
   EXPECT_TRUE(numbers() == experiment_.run({"sweep.seed=[0, 2, 1]"}).numbers());
-  EXPECT_TRUE(refuses([&] { run({"train.lr=0.5"}); }, {"train.lr was 0.01, and is now 0.5", "--force"}));
+  EXPECT_TRUE(
+      refuses([&] { run({"train.lr=0.5"}); }, {"train.lr was 0.01, and is now 0.5", "--force"}));
   fs::remove_all(out_);
   EXPECT_EQ(added, run({"seed=2"}));
 
   fs::remove_all(out_);
-  const Assignments traced{text("contacts={{kind: trace, path: {}}}", experiment_.folder.write("t.csv", "a,b,start,end\n0,1,0,9\n"))};
+  const Assignments traced{text("contacts={{kind: trace, path: {}}}",
+                                experiment_.folder.write("t.csv", "a,b,start,end\n0,1,0,9\n"))};
   run(traced);
   experiment_.folder.write("t.csv", "a,b,start,end\n0,1,0,8\n");
   EXPECT_TRUE(refuses([&] { run(traced); }, {"input file has changed", "t.csv"}));

@@ -60,7 +60,9 @@ strategy: central
 devices: {count: 1}
 train: {batch_size: 64, schedule: {name: linear, length: 2}}
 stop: {rounds: 2}
-sweep: {train.optimizer: [adam, adamfp16, adamwfp16, ampadam, ampadamw]})").run({}, 2).table("summary");
+sweep: {train.optimizer: [adam, adamfp16, adamwfp16, ampadam, ampadamw]})")
+                            .run({}, 2)
+                            .table("summary");
   const std::vector<double> accuracy = summary.numbers("accuracy");
   EXPECT_GT(accuracy.front(), 0.8);
   for (const double half : accuracy) EXPECT_NEAR(half, accuracy.front(), 0.02);
@@ -72,9 +74,11 @@ TEST(Examples, EveryShippedConfigRuns) {
     if (entry.path().extension() != ".yaml") continue;
     ++configs;
     const auto experiment = Experiment::from_file(entry.path());
-const bool reads_values = entry.path().stem() == "hetero-sizes";
-const Assignments brief{"seed=0", entry.path().stem() == "crowd" ? "stop.time=1min" : "evaluate.per_label=5"};
-const Table summary = (reads_values ? experiment->run(brief, 2) : experiment->dry_run(brief)).table("summary");
+    const bool reads_values = entry.path().stem() == "hetero-sizes";
+    const Assignments brief{
+        "seed=0", entry.path().stem() == "crowd" ? "stop.time=1min" : "evaluate.per_label=5"};
+    const Table summary =
+        (reads_values ? experiment->run(brief, 2) : experiment->dry_run(brief)).table("summary");
     EXPECT_EQ(summary.where("status", "ok").size(), summary.size()) << entry.path();
   }
   EXPECT_GE(configs, 3);

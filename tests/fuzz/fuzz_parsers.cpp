@@ -12,7 +12,9 @@
 extern "C" int LLVMFuzzerInitialize(int* count, char*** arguments) {
   starling::quieten_log();
   char index = 0;
-  for (const auto& [name, parser] : starling::parsers()) starling::write_whole(std::string((*arguments)[*count - 1]) + "/" + name, index++ + parser.sample);
+  for (const auto& [name, parser] : starling::parsers())
+    starling::write_whole(std::string((*arguments)[*count - 1]) + "/" + name,
+                          index++ + parser.sample);
   return 0;
 }
 

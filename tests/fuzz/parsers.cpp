@@ -33,7 +33,8 @@ std::function<void(Bytes)> as_table(const IntervalFormat& format) {
 }
 
 std::function<void(Bytes)> as_data(const std::string& yaml, const ExampleReader& read) {
-  return [settings = catalog().datasets.choose(parse_yaml(yaml, {}), "data").settings, read](Bytes bytes) {
+  return [settings = catalog().datasets.choose(parse_yaml(yaml, {}), "data").settings,
+          read](Bytes bytes) {
     Bundle bundle(bytes, "f");
     RawData raw;
     read(bundle, settings, raw, raw.train);
@@ -46,14 +47,17 @@ std::string tar_of(const std::map<std::string, std::string>& files) {
   std::string tar;
   for (const auto& [name, content] : files) {
     std::string header(512, '\0');
-    header.replace(0, name.size(), name).replace(124, 11, std::format("{:011o}", content.size())).replace(257, 5, "ustar");
+    header.replace(0, name.size(), name)
+        .replace(124, 11, std::format("{:011o}", content.size()))
+        .replace(257, 5, "ustar");
     tar += header + content + std::string(-content.size() % 512, '\0');
   }
   return tar + std::string(512, '\0');
 }
 
 std::string npy_of(const std::string& type, const std::string& shape, const std::string& data) {
-  const std::string header = "{'descr': '" + type + "', 'fortran_order': False, 'shape': (" + shape + "), }\n";
+  const std::string header =
+      "{'descr': '" + type + "', 'fortran_order': False, 'shape': (" + shape + "), }\n";
   return std::string("\x93NUMPY\1\0", 8) + static_cast<char>(header.size()) + '\0' + header + data;
 }
 
@@ -80,24 +84,63 @@ const std::map<std::string, Parser>& parsers() {
   const std::string images = "\0\0\x08\x03\0\0\0\2\0\0\0\1\0\0\0\2abcd"s;
   const std::string labels = "\0\0\x08\x01\0\0\0\2\0\1"s;
   static const std::map<std::string, Parser> all{
-    {"intervals", {"title\nstart (ms);end;a;b\n1,5;2;\"x\";y\n3;4;y;7\n", as_table({})}},
-    {"sightings", {"2012-04-11T07:59:09Z 1 2\n2012-04-11T08:59:09+02:00 2 -1\n", as_table({.usual_columns = {"start", "a", "b"}, .sighting_interval = kSecond})}},
-    {"availability", {"user,start,duration\n1,2,3\n", as_table({.one_device = true})}},
-    {"one", {"0 CONN p1 2 up\n1 C M1 1 2\n2.5 CONN 1 2 down\n", as_text([](Bytes text) { read_connection_events(text, "f", kSecond); })}},
-    {"bonnmotion", {"0 1 2 3 4 5\n0 7 8\n", as_text([](Bytes text) { read_bonnmotion(text, "f"); })}},
-    {"ns2", {"$node_(0) set X_ 1\n$node_(0) set Y_ 2\n$ns_ at 1 \"$node_(0) setdest 30 4 5\"\n$ns_ at 2 \"$node_(0) setdest 1 1 1\"\n", as_text([](Bytes text) { read_ns2(text, "f"); })}},
-    {"edges", {"3\n0 1\n1 2\n", as_text([](Bytes text) { read_edge_list(text, "f"); })}},
-    {"table", {"device,example\n0,1\n1,2\n", as_text([](Bytes text) { for (HeadedTable table(text, "f", {"example"}); table.next();) table.index(*table.find("example"), 9); })}},
-    {"csv", {"x,label,user\n1,a,u\n2,b,u\n3,a,u\n,b,u\n5,a,u\n", as_data("{name: csv, path: f, device: user, missing: previous, normalize: true}", read_csv_tables)}},
-    {"stream", {"1 2 0\n3 4 1\n5 NaN 0\n7 8 1\n9 1 0\n2 3 1\n", as_data("{name: csv, path: f, label: 3, missing: zero, window: 2, stride: 1}", read_csv_tables)}},
-    {"leaf", {R"({"users": ["a"], "num_samples": [3], "user_data": {"a": {"x": [[1, 2], [3, 4], [5, 6]], "y": [0, 1.0, 0]}}})", as_data("{name: leaf, path: f}", read_leaf_files)}},
-    {"npy", {tar_of({{"x.npy", npy_of("|u1", "4, 1, 2", "abcdefgh")}, {"y.npy", npy_of("|S1", "4,", "aaab")}}), as_data("{name: npz, path: f}", read_npz_arrays)}},
-    {"idx", {tar_of({{"train-images-idx3", images}, {"train-labels-idx1", labels}, {"t10k-images-idx3", images}, {"t10k-labels-idx1", labels}}), as_data("{name: idx, path: f}", read_idx_files)}},
-    {"cifar", {tar_of({{"data_batch_1.bin", std::string(3073, '\1')}, {"test_batch.bin", std::string(3073, '\2')}}), as_data("{name: cifar-10}", read_cifar_files)}},
-    {"safetensors", {to_safetensors(model.at(1), std::vector<double>(14), 32), [](Bytes bytes) { from_safetensors(bytes, model, "f"); }}},
-    {"wire", {encode({MessageKind::kUpdate, 1, {2}, {{{Codec::kQsgd, 4, 2}, 1, 2, "abcde"}}}), parse_frame}},
-    {"config", {"a: &x {b: [1, 2]}\nc: {<<: *x}\nsweep: {together: [{a.b.0: 3}], d: [1, 2], exclude: [{d: 1}]}\n", as_text(parse_config)}},
-    {"swarm", {R"({"dataset": "mnist", "intervals": [2], "label-sets": [[1]], "local-set": [0], "goal-set": [0], "number-of-data-points": 4, "strategies": {"greedy": true}, "hyperparams": {"orig-lr": 1, "batch-size": 2}})", as_text([](Bytes text) { import_swarm_config(parse_yaml(text, {"f", 1}), catalog()); })}},
+      {"intervals", {"title\nstart (ms);end;a;b\n1,5;2;\"x\";y\n3;4;y;7\n", as_table({})}},
+      {"sightings",
+       {"2012-04-11T07:59:09Z 1 2\n2012-04-11T08:59:09+02:00 2 -1\n",
+        as_table({.usual_columns = {"start", "a", "b"}, .sighting_interval = kSecond})}},
+      {"availability", {"user,start,duration\n1,2,3\n", as_table({.one_device = true})}},
+      {"one", {"0 CONN p1 2 up\n1 C M1 1 2\n2.5 CONN 1 2 down\n", as_text([](Bytes text) {
+                 read_connection_events(text, "f", kSecond);
+               })}},
+      {"bonnmotion",
+       {"0 1 2 3 4 5\n0 7 8\n", as_text([](Bytes text) { read_bonnmotion(text, "f"); })}},
+      {"ns2",
+       {"$node_(0) set X_ 1\n$node_(0) set Y_ 2\n$ns_ at 1 \"$node_(0) setdest 30 4 5\"\n$ns_ at 2 "
+        "\"$node_(0) setdest 1 1 1\"\n",
+        as_text([](Bytes text) { read_ns2(text, "f"); })}},
+      {"edges", {"3\n0 1\n1 2\n", as_text([](Bytes text) { read_edge_list(text, "f"); })}},
+      {"table", {"device,example\n0,1\n1,2\n", as_text([](Bytes text) {
+                   for (HeadedTable table(text, "f", {"example"}); table.next();)
+                     table.index(*table.find("example"), 9);
+                 })}},
+      {"csv",
+       {"x,label,user\n1,a,u\n2,b,u\n3,a,u\n,b,u\n5,a,u\n",
+        as_data("{name: csv, path: f, device: user, missing: previous, normalize: true}",
+                read_csv_tables)}},
+      {"stream",
+       {"1 2 0\n3 4 1\n5 NaN 0\n7 8 1\n9 1 0\n2 3 1\n",
+        as_data("{name: csv, path: f, label: 3, missing: zero, window: 2, stride: 1}",
+                read_csv_tables)}},
+      {"leaf",
+       {R"({"users": ["a"], "num_samples": [3], "user_data": {"a": {"x": [[1, 2], [3, 4], [5, 6]], "y": [0, 1.0, 0]}}})",
+        as_data("{name: leaf, path: f}", read_leaf_files)}},
+      {"npy",
+       {tar_of({{"x.npy", npy_of("|u1", "4, 1, 2", "abcdefgh")},
+                {"y.npy", npy_of("|S1", "4,", "aaab")}}),
+        as_data("{name: npz, path: f}", read_npz_arrays)}},
+      {"idx",
+       {tar_of({{"train-images-idx3", images},
+                {"train-labels-idx1", labels},
+                {"t10k-images-idx3", images},
+                {"t10k-labels-idx1", labels}}),
+        as_data("{name: idx, path: f}", read_idx_files)}},
+      {"cifar",
+       {tar_of({{"data_batch_1.bin", std::string(3073, '\1')},
+                {"test_batch.bin", std::string(3073, '\2')}}),
+        as_data("{name: cifar-10}", read_cifar_files)}},
+      {"safetensors",
+       {to_safetensors(model.at(1), std::vector<double>(14), 32),
+        [](Bytes bytes) { from_safetensors(bytes, model, "f"); }}},
+      {"wire",
+       {encode({MessageKind::kUpdate, 1, {2}, {{{Codec::kQsgd, 4, 2}, 1, 2, "abcde"}}}),
+        parse_frame}},
+      {"config",
+       {"a: &x {b: [1, 2]}\nc: {<<: *x}\nsweep: {together: [{a.b.0: 3}], d: [1, 2], exclude: [{d: "
+        "1}]}\n",
+        as_text(parse_config)}},
+      {"swarm",
+       {R"({"dataset": "mnist", "intervals": [2], "label-sets": [[1]], "local-set": [0], "goal-set": [0], "number-of-data-points": 4, "strategies": {"greedy": true}, "hyperparams": {"orig-lr": 1, "batch-size": 2}})",
+        as_text([](Bytes text) { import_swarm_config(parse_yaml(text, {"f", 1}), catalog()); })}},
   };
   return all;
 }

@@ -1,17 +1,20 @@
 #include <gtest/gtest.h>
 
-#include "tests/support/assertions.h"
+#include <cmath>
 #include "models/codec.h"
 #include "models/schedule.h"
-#include <cmath>
+#include "tests/support/assertions.h"
 
 namespace starling {
 namespace {
 
 using Numbers = std::vector<double>;
 
-Numbers received(const Numbers& numbers, const Encoding& encoding, std::int64_t bytes, RandomKey key = 0) {
-  const Frame frame{.kind = MessageKind::kUpdate, .parts = {{encoding, 1, std::ssize(numbers), encode_payload(numbers, encoding, key)}}};
+Numbers received(const Numbers& numbers, const Encoding& encoding, std::int64_t bytes,
+                 RandomKey key = 0) {
+  const Frame frame{
+      .kind = MessageKind::kUpdate,
+      .parts = {{encoding, 1, std::ssize(numbers), encode_payload(numbers, encoding, key)}}};
   EXPECT_EQ(payload_length(frame), bytes);
   EXPECT_EQ(encode(frame).size(), encoded_length(frame));
   return decode_payload(decode(encode(frame)).parts.front());
@@ -23,7 +26,8 @@ TEST(Codecs, GiveTheirValuesInTheirBytes) {
   EXPECT_EQ(received(kFive, {Codec::kTopK, 32, 2}, 8 + 1), (Numbers{0, -3, 1, 0, 0}));
   EXPECT_EQ(received(kFive, {Codec::kTopK, 64, 5}, 40 + 2), kFive);
   EXPECT_EQ(received(kFive, {Codec::kSign, 1}, 4 + 1), (Numbers{1.1F, -1.1F, 1.1F, 1.1F, -1.1F}));
-  EXPECT_EQ(received({1.00390625, 1.01171875, -0x1p100}, {Codec::kBfloat16, 16}, 6), (Numbers{1, 1.015625, -0x1p100}));
+  EXPECT_EQ(received({1.00390625, 1.01171875, -0x1p100}, {Codec::kBfloat16, 16}, 6),
+            (Numbers{1, 1.015625, -0x1p100}));
 }
 
 TEST(Codecs, QsgdIsUnbiasedAndRandomKIsUniform) {
@@ -54,7 +58,9 @@ TEST(Codecs, RunningStatisticsTravelApartAndUncompressed) {
 
 TEST(Schedules, FollowTheirFormulas) {
   using enum Schedule::Kind;
-  const auto first_five = [](const Schedule& schedule) { return Numbers{schedule.at(0), schedule.at(1), schedule.at(2), schedule.at(3), schedule.at(4)}; };
+  const auto first_five = [](const Schedule& schedule) {
+    return Numbers{schedule.at(0), schedule.at(1), schedule.at(2), schedule.at(3), schedule.at(4)};
+  };
   EXPECT_LT(largest_difference(first_five({kCosine, 3, 0.2}), {1, 0.8, 0.4, 0.2, 0.2}), 1e-15);
   EXPECT_EQ(first_five({kLinear, 2, 0, 2}), (Numbers{0.5, 1, 1, 0.5, 0}));
   EXPECT_EQ(Schedule({kInverseRoot, 2}).at(6), 0.5);

@@ -25,8 +25,7 @@ void expect_tuned_equals(const Plan& plan, int size, const std::vector<double>& 
   const ExampleIds batch = plan.devices->examples(0);
   for (const CpuKernels<T>& kernels : supported_kernels<T>()) {
     SCOPED_TRACE(kernels.name);
-    TunedNetwork<T> network(plan.problem.architecture.at(size), plan.problem.data->train,
-                                  kernels);
+    TunedNetwork<T> network(plan.problem.architecture.at(size), plan.problem.data->train, kernels);
     std::vector<T> weights(start.begin(), start.end());
     std::vector<T> gradient(weights.size(), std::numeric_limits<T>::quiet_NaN());
     network.gradient(weights.data(), batch, 0.1, gradient.data());
@@ -41,7 +40,9 @@ void expect_tuned_equals(const Plan& plan, int size, const std::vector<double>& 
 
 TEST_P(TunedStep, EqualsAutogradOnEveryInstructionSet) {
   const auto& [model, size, examples] = GetParam();
-  Bench bench(kConfig, {"model=" + model, model == "cnn" || model == "lenet" ? "data.features=[2, 17, 18]" : "seed=0", text("data.partition.examples={}", examples)});
+  Bench bench(kConfig, {"model=" + model,
+                        model == "cnn" || model == "lenet" ? "data.features=[2, 17, 18]" : "seed=0",
+                        text("data.partition.examples={}", examples)});
   const Weights start = bench.initial(size);
   const std::vector<double> autograd = read_numbers(gradient(start, bench.examples(0), {}, {0.1}));
   expect_tuned_equals<double>(bench.plan(), size, read_numbers(start), autograd, 1e-14);
@@ -50,8 +51,9 @@ TEST_P(TunedStep, EqualsAutogradOnEveryInstructionSet) {
 
 INSTANTIATE_TEST_SUITE_P(, TunedStep,
                          testing::Values(Job{"logistic", 1, 1}, Job{"logistic", 1, 150},
-                                         Job{"2nn", 1, 7}, Job{"2nn", 3, 121}, Job{"2nn", 7, 1},
-                                         Job{"2nn", 10, 10}, Job{"lenet", 1, 37}, Job{"cnn", 2, 5}));
+                                         Job{"2nn", 1, 7}, Job{"2nn", 3, 121}, Job{"2nn", 7, 133},
+                                         Job{"2nn", 7, 1}, Job{"2nn", 10, 10}, Job{"lenet", 1, 37},
+                                         Job{"cnn", 2, 5}));
 
 TEST(TunedKernels, TrainAndScoreAsTheLibraryDoes) {
   Experiment experiment(kConfig);
@@ -68,7 +70,8 @@ TEST(TunedKernels, TrainAndScoreAsTheLibraryDoes) {
 }
 
 TEST(FastPath, EqualsDecodingWhatWasEncoded) {
-  std::vector encodings{Encoding::floating(16), Encoding::floating(32), Encoding::floating(64), Encoding{Codec::kBfloat16, 16}, Encoding{Codec::kUniform, 3, 0, true}};
+  std::vector encodings{Encoding::floating(16), Encoding::floating(32), Encoding::floating(64),
+                        Encoding{Codec::kBfloat16, 16}, Encoding{Codec::kUniform, 3, 0, true}};
   for (int bits = 1; bits <= 32; ++bits) {
     encodings.insert(encodings.end(), {Encoding::uniform(bits, 32), Encoding::uniform(bits, 64)});
   }

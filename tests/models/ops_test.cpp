@@ -1,13 +1,13 @@
 #include <gtest/gtest.h>
 
-#include "tests/support/assertions.h"
-#include "tests/support/bench.h"
-#include "tests/support/oracle.h"
+#include <cmath>
 #include "models/aggregation.h"
 #include "models/optimizer.h"
 #include "models/torch/extension.h"
 #include "sim/text/strings.h"
-#include <cmath>
+#include "tests/support/assertions.h"
+#include "tests/support/bench.h"
+#include "tests/support/oracle.h"
 
 namespace starling {
 namespace {
@@ -32,14 +32,20 @@ TEST(SubModels, HaveTheGradientOfTheWholeWithTheOtherUnitsSilenced) {
       // Zeros in all of a unit's weights silence it.
       const Weights of_whole = gradient(embed(part, cut), bench.examples(0), {}, {0.1});
       EXPECT_LT(largest_difference(read_numbers(extract(of_whole, cut)), of_part), 1e-14) << model;
-      EXPECT_LT(largest_difference(read_numbers(embed(extract(of_whole, cut), cut)), read_numbers(of_whole)), 1e-14) << model;
+      EXPECT_LT(largest_difference(read_numbers(embed(extract(of_whole, cut), cut)),
+                                   read_numbers(of_whole)),
+                1e-14)
+          << model;
     }
   }
 }
 
 TEST(SubModels, AGrownConvolutionalModelHasTheSameLoss) {
   Bench bench(kConfig, {"model=cnn"});
-  const auto loss = [&](const Weights& model) { return std::any_cast<Vector>(model.space->graph->read(mean_loss(model, bench.examples(0)))).front(); };
+  const auto loss = [&](const Weights& model) {
+    return std::any_cast<Vector>(model.space->graph->read(mean_loss(model, bench.examples(0))))
+        .front();
+  };
   EXPECT_NEAR(loss(grow(bench.initial(1), 3)), loss(bench.initial(1)), 1e-14);
 }
 
@@ -48,7 +54,8 @@ TEST(Aggregators, FollowTheirDefinitions) {
   const Weights ones = coverage(*bench.initial(1).space, {1, 1});
   const auto of_values = [&](const AggregationRule& rule) {
     Aggregator aggregator(rule);
-    for (const double value : {100, 1, 8, 2, 4, -50}) aggregator.add(value * ones, value == 100 ? 5 : 1);
+    for (const double value : {100, 1, 8, 2, 4, -50})
+      aggregator.add(value * ones, value == 100 ? 5 : 1);
     return read_numbers(*aggregator.take()).back();
   };
   using enum AggregationRule::Kind;
@@ -60,10 +67,20 @@ TEST(Aggregators, FollowTheirDefinitions) {
 }
 
 TEST(Hooks, ChangeEveryGradientInTheTrainingLoop) {
-  static const OpCode kScaled = register_op(1, "scaled", [](const std::vector<at::Tensor>& inputs, const OpArguments& arguments) { return inputs[1].mul(arguments.as<double>()); });
+  static const OpCode kScaled = register_op(
+      1, "scaled", [](const std::vector<at::Tensor>& inputs, const OpArguments& arguments) {
+        return inputs[1].mul(arguments.as<double>());
+      });
   Bench bench(kConfig, {});
-  const auto trained = [&](double lr, const Correction& correction) { return read_numbers(Optimizer({.lr = lr}).train(bench.initial(1), bench.examples(0), {.count = 3}, {}, 1, correction)); };
-  EXPECT_LT(largest_difference(trained(0.1, {.hook = kScaled, .hook_arguments = OpArguments::of(3.0)}), trained(0.3, {})), 1e-14);
+  const auto trained = [&](double lr, const Correction& correction) {
+    return read_numbers(
+        Optimizer({.lr = lr})
+            .train(bench.initial(1), bench.examples(0), {.count = 3}, {}, 1, correction));
+  };
+  EXPECT_LT(
+      largest_difference(trained(0.1, {.hook = kScaled, .hook_arguments = OpArguments::of(3.0)}),
+                         trained(0.3, {})),
+      1e-14);
 }
 
 double to_half(double number) {
@@ -72,13 +89,16 @@ double to_half(double number) {
 }
 
 /// Gives the product and `reference` the same 12 gradients, of which the fifth is huge.
-double apart(const std::string& optimizer, const std::function<void(Vector& weights, const Vector& gradient)>& reference, double fifth) {
+double apart(const std::string& optimizer,
+             const std::function<void(Vector& weights, const Vector& gradient)>& reference,
+             double fifth) {
   Bench bench(kConfig, {"model=logistic", "train={lr: 0.01, optimizer: " + optimizer + "}"});
   Optimizer ours(bench.plan().devices->train(0).rule);
   Weights model = bench.initial(1);
   Vector weights = read_numbers(model);
   for (int step = 0; step < 12; ++step) {
-    const Weights slope = (step == 4 ? fifth : 1) * gradient(model, bench.examples(step % 4), {}, {});
+    const Weights slope =
+        (step == 4 ? fifth : 1) * gradient(model, bench.examples(step % 4), {}, {});
     reference(weights, read_numbers(slope));
     model = ours.apply(model, slope);
   }
@@ -87,25 +107,31 @@ double apart(const std::string& optimizer, const std::function<void(Vector& weig
 
 TEST(HalfPrecision, AdamKeepsWeightsAndStateInFloat16) {
   for (const double decay : {0.0, 0.01}) {
-    const auto reference = [=, m = Vector(2210), root = Vector(2210), t = 0](Vector& w, const Vector& g) mutable {
+    const auto reference = [=, m = Vector(2210), root = Vector(2210), t = 0](
+                               Vector& w, const Vector& g) mutable {
       ++t;
       for (std::size_t i = 0; i < w.size(); ++i) {
         const double mean = m[i] + ((1 - 0.9) * (g[i] - m[i]));
-        const double new_root = std::sqrt((0.999 * root[i] * root[i]) + ((1 - 0.999) * g[i] * g[i]));
-        w[i] = to_half((w[i] * (1 - (0.01 * decay))) - (0.01 * mean / (1 - std::pow(0.9, t)) / ((new_root / std::sqrt(1 - std::pow(0.999, t))) + 1e-4)));
+        const double new_root =
+            std::sqrt((0.999 * root[i] * root[i]) + ((1 - 0.999) * g[i] * g[i]));
+        w[i] = to_half((w[i] * (1 - (0.01 * decay))) -
+                       (0.01 * mean / (1 - std::pow(0.9, t)) /
+                        ((new_root / std::sqrt(1 - std::pow(0.999, t))) + 1e-4)));
         m[i] = to_half(mean);
         root[i] = to_half(new_root);
       }
     };
     EXPECT_EQ(apart(decay > 0 ? "adamwfp16" : "adamfp16", reference, 100), 0);
   }
-  EXPECT_TRUE(throws([] { apart("adamfp16", [](Vector&, const Vector&) {}, 1e9); }, {"infinite or NaN"}));
+  EXPECT_TRUE(
+      throws([] { apart("adamfp16", [](Vector&, const Vector&) {}, 1e9); }, {"infinite or NaN"}));
 }
 
 TEST(HalfPrecision, MixedAdamSkipsAnOverflowAndAdaptsItsScale) {
   for (const double decay : {0.0, 0.01}) {
     int skipped = 0;
-    const auto reference = [=, &skipped, adam = oracle::Adam{0.01}, scale = 0x1p15, clean = 0](Vector& w, Vector g) mutable {
+    const auto reference = [=, &skipped, adam = oracle::Adam{0.01}, scale = 0x1p15, clean = 0](
+                               Vector& w, Vector g) mutable {
       for (double& number : g) number = to_half(number * scale) / scale;
       if (std::ranges::any_of(g, [](double number) { return std::isinf(number); })) {
         scale /= 2;
@@ -116,7 +142,10 @@ TEST(HalfPrecision, MixedAdamSkipsAnOverflowAndAdaptsItsScale) {
       w = oracle::mix(1 - (0.01 * decay), w, 1, adam.step(g));
       if (++clean % 2 == 0) scale *= 2;
     };
-    EXPECT_LT(apart(text("{{name: {}, loss_scale: 32768, growth_interval: 2}}", decay > 0 ? "ampadamw" : "ampadam"), reference, 1e9), 1e-12);
+    EXPECT_LT(apart(text("{{name: {}, loss_scale: 32768, growth_interval: 2}}",
+                         decay > 0 ? "ampadamw" : "ampadam"),
+                    reference, 1e9),
+              1e-12);
     EXPECT_GE(skipped, 2);  // The huge one, and one after the scale has grown too far.
   }
 }

@@ -1,12 +1,12 @@
 #include <set>
 
+#include <algorithm>
+#include <cmath>
 #include "models/batches.h"
 #include "models/scores.h"
 #include "models/sub_model.h"
 #include "tests/support/assertions.h"
 #include "tests/support/experiment.h"
-#include <algorithm>
-#include <cmath>
 
 namespace starling {
 namespace {

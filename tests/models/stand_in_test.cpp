@@ -1,9 +1,9 @@
 #include <gtest/gtest.h>
 
+#include "sim/text/strings.h"
 #include "tests/support/assertions.h"
 #include "tests/support/experiment.h"
 #include "tests/support/stand_in_device.h"
-#include "sim/text/strings.h"
 
 namespace starling {
 namespace {
@@ -29,12 +29,16 @@ void expect_agreement(const Assignments& assignments, double tolerance = 1e-9) {
   Assignments batched = assignments;
   batched.emplace_back("runtime.batch=true");
   const Architecture architecture = experiment.plan(assignments).problem.architecture;
-  for (const Results& other : {experiment.run(batched), experiment.run_with(StandIn::compute(), assignments)}) {
+  for (const Results& other :
+       {experiment.run(batched), experiment.run_with(StandIn::compute(), assignments)}) {
     ASSERT_EQ(other.table("summary").cell("error"), "");
     EXPECT_EQ(other.files.at("communication.csv"), serial.files.at("communication.csv"));
     for (const auto& [name, bytes] : serial.files) {
       if (!name.ends_with(".safetensors")) continue;
-      EXPECT_LE(largest_difference(from_safetensors(other.files.at(name), architecture, name).numbers, from_safetensors(bytes, architecture, name).numbers), tolerance);
+      EXPECT_LE(
+          largest_difference(from_safetensors(other.files.at(name), architecture, name).numbers,
+                             from_safetensors(bytes, architecture, name).numbers),
+          tolerance);
       EXPECT_NEAR(other.total("loss"), serial.total("loss"), tolerance);
     }
   }
@@ -46,9 +50,12 @@ TEST(StandIn, RunsEveryStrategyAsTheCpuDoes) {
   const Catalog catalog;
   for (const Description& strategy : catalog.strategies.descriptions()) {
     Assignments chosen{"strategy=" + strategy.name};
-    if (strategy.name.starts_with("dropin")) chosen.insert(chosen.end(), {"strategy.grow_at=[2]", "devices.size=2", "train.momentum=0.5"});
-    if (strategy.name.starts_with("fl-")) chosen.emplace_back("devices={count: 4, strategy: {cycle: [fl-client, fl-server]}}");
-    if (strategy.name == "heterofl" || strategy.name == "fedrolex") chosen.insert(chosen.end(), {"devices.size={cycle: [1, 2]}", "strategy.scaler=true"});
+    if (strategy.name.starts_with("dropin"))
+      chosen.insert(chosen.end(), {"strategy.grow_at=[2]", "devices.size=2", "train.momentum=0.5"});
+    if (strategy.name.starts_with("fl-"))
+      chosen.emplace_back("devices={count: 4, strategy: {cycle: [fl-client, fl-server]}}");
+    if (strategy.name == "heterofl" || strategy.name == "fedrolex")
+      chosen.insert(chosen.end(), {"devices.size={cycle: [1, 2]}", "strategy.scaler=true"});
     expect_agreement(chosen);
   }
 }
@@ -57,22 +64,36 @@ TEST(StandIn, RunsEveryOptimizerCodecAndAggregator) {
   const Catalog catalog;
   for (const Description& optimizer : catalog.optimizers.descriptions()) {
     // Products in float16 round differently when they are batched.
-    expect_agreement({"train.optimizer=" + optimizer.name, "train.clip_norm=0.5"}, optimizer.name.starts_with("amp") ? 1e-3 : 1e-9);
+    expect_agreement({"train.optimizer=" + optimizer.name, "train.clip_norm=0.5"},
+                     optimizer.name.starts_with("amp") ? 1e-3 : 1e-9);
   }
-  for (const Description& codec : catalog.codecs.descriptions()) expect_agreement({text("strategy.uplink={{name: {}, error_feedback: true}}", codec.name)});
-  for (const Description& rule : catalog.aggregators.descriptions()) expect_agreement({"strategy.aggregator=" + rule.name, "faults={share: 0.25, kind: noise}"});
+  for (const Description& codec : catalog.codecs.descriptions())
+    expect_agreement({text("strategy.uplink={{name: {}, error_feedback: true}}", codec.name)});
+  for (const Description& rule : catalog.aggregators.descriptions())
+    expect_agreement({"strategy.aggregator=" + rule.name, "faults={share: 0.25, kind: noise}"});
 }
 
 using StandInModel = testing::TestWithParam<const char*>;
 
 TEST_P(StandInModel, RunsAsOnTheCpu) {
-  const bool is_large = std::string_view(GetParam()).starts_with("{name: resnet") || std::string_view(GetParam()) == "deepconvlstm";
-  expect_agreement({text("model={}", GetParam()), is_large ? "data.features=[1, 18, 2]" : "data.features=[2, 16, 16]", "data.augment=true", "data.normalize=true", "data.validation=0.01", "devices={count: 2}", "stop.rounds=1", "train.lr=0.001"});
+  const bool is_large = std::string_view(GetParam()).starts_with("{name: resnet") ||
+                        std::string_view(GetParam()) == "deepconvlstm";
+  expect_agreement({text("model={}", GetParam()),
+                    is_large ? "data.features=[1, 18, 2]" : "data.features=[2, 16, 16]",
+                    "data.augment=true", "data.normalize=true", "data.validation=0.01",
+                    "devices={count: 2}", "stop.rounds=1", "train.lr=0.001"});
 }
 
-INSTANTIATE_TEST_SUITE_P(, StandInModel, testing::Values("logistic", "2nn", "cnn", "lenet", "mcmahan-cnn", "{name: resnet18}", "{name: resnet18, norm: group, stem: imagenet}", "deepconvlstm", "{name: layers, layers: [{conv: 3, stride: 2}, batch_norm, tanh, dropout, {dense: 4}, batch_norm]}"));
+INSTANTIATE_TEST_SUITE_P(, StandInModel,
+                         testing::Values("logistic", "2nn", "cnn", "lenet", "mcmahan-cnn",
+                                         "{name: resnet18}",
+                                         "{name: resnet18, norm: group, stem: imagenet}",
+                                         "deepconvlstm",
+                                         "{name: layers, layers: [{conv: 3, stride: 2}, "
+                                         "batch_norm, tanh, dropout, {dense: 4}, batch_norm]}"));
 
-StandIn cost_of(const Assignments& assignments, std::int64_t capacity = StandIn().capacity, Results* results = nullptr) {
+StandIn cost_of(const Assignments& assignments, std::int64_t capacity = StandIn().capacity,
+                Results* results = nullptr) {
   StandIn::counters() = {.bytes = StandIn::counters().bytes, .capacity = capacity};
   Results made = Experiment(kConfig).run_with(StandIn::compute(), assignments);
   if (results != nullptr) *results = std::move(made);
@@ -81,7 +102,8 @@ StandIn cost_of(const Assignments& assignments, std::int64_t capacity = StandIn(
 
 TEST(StandIn, AHundredClientsCostAtMostTwiceTheLaunchesOfOne) {
   const auto round_of = [](int clients, int epochs) {
-    const Assignments round{"model=2nn", text("devices={{count: {}}}", clients), text("train.epochs={}", epochs)};
+    const Assignments round{"model=2nn", text("devices={{count: {}}}", clients),
+                            text("train.epochs={}", epochs)};
     Assignments shorter = round;
     shorter.emplace_back("stop.rounds=1");
     const StandIn one = cost_of(shorter);
@@ -94,13 +116,21 @@ TEST(StandIn, AHundredClientsCostAtMostTwiceTheLaunchesOfOne) {
 }
 
 TEST(StandIn, MoreStepsNeedNoMoreSynchronisations) {
-  for (const char* setting : {"strategy=fedavg", "train.optimizer=ampadam", "strategy=gossip", "strategy=DROppCL"}) {
-    EXPECT_EQ(cost_of({setting, "train.epochs=5", "stop.rounds=6"}).synchronisations, cost_of({setting}).synchronisations) << setting;
+  for (const char* setting :
+       {"strategy=fedavg", "train.optimizer=ampadam", "strategy=gossip", "strategy=DROppCL"}) {
+    EXPECT_EQ(cost_of({setting, "train.epochs=5", "stop.rounds=6"}).synchronisations,
+              cost_of({setting}).synchronisations)
+        << setting;
   }
 }
 
 TEST(StandIn, MemoryStrategiesMoveValuesAndChangeNoResult) {
-  const auto with = [](const std::string& memory, Results* results, std::int64_t capacity = StandIn().capacity) { return cost_of({"strategy=gossip", "evaluate.every_rounds=1", "train.optimizer=adam", "runtime.memory=" + memory}, capacity, results); };
+  const auto with = [](const std::string& memory, Results* results,
+                       std::int64_t capacity = StandIn().capacity) {
+    return cost_of({"strategy=gossip", "evaluate.every_rounds=1", "train.optimizer=adam",
+                    "runtime.memory=" + memory},
+                   capacity, results);
+  };
   Results resident;
   Results moved;
   const StandIn on_device = with("device", &resident);
@@ -119,19 +149,23 @@ TEST(StandIn, MemoryStrategiesMoveValuesAndChangeNoResult) {
 TEST(StandIn, RunningOutOfMemoryGivesAdvice) {
   Results results;
   cost_of({"model=2nn", "devices={count: 50}"}, 8 << 20, &results);
-  EXPECT_TRUE(says(results.table("summary").cell("error"), {"out of memory", "runtime.memory=pinned", "--resume"}));
+  EXPECT_TRUE(says(results.table("summary").cell("error"),
+                   {"out of memory", "runtime.memory=pinned", "--resume"}));
 }
 
 TEST(StandIn, DivergenceIsFoundWithoutAWaitForEachStep) {
-  const Assignments wild{"strategy=gossip", "train.lr=1e200", "devices.step_time=1s", "stop.rounds=4"};
+  const Assignments wild{"strategy=gossip", "train.lr=1e200", "devices.step_time=1s",
+                         "stop.rounds=4"};
   const Table summary = Experiment(kConfig).run_with(StandIn::compute(), wild).table("summary");
   EXPECT_EQ(summary.cell("status"), "diverged");
   EXPECT_EQ(summary.cell("error"), Experiment(kConfig).run(wild).table("summary").cell("error"));
 }
 
 TEST(StandIn, NarrowTypesRunAndTooNarrowOnesAreRefused) {
-  for (const char* type : {"runtime.dtype=float16", "runtime.dtype=bfloat16"}) expect_agreement({type, "runtime.int_type=int16", "train.momentum=0.5"}, 0.05);
-  EXPECT_TRUE(refuses([] { Experiment(kConfig).plan({"runtime.int_type=int8"}); }, {"1199", "int16"}));
+  for (const char* type : {"runtime.dtype=float16", "runtime.dtype=bfloat16"})
+    expect_agreement({type, "runtime.int_type=int16", "train.momentum=0.5"}, 0.05);
+  EXPECT_TRUE(
+      refuses([] { Experiment(kConfig).plan({"runtime.int_type=int8"}); }, {"1199", "int16"}));
 }
 
 }  // namespace

@@ -33,7 +33,9 @@ class Starling:
 
     def __call__(self, *arguments, status=0, launcher=(), **options):
         command = [*launcher, PROGRAM, *map(str, arguments)]
-        done = subprocess.run(command, cwd=self.folder, capture_output=True, text=True, check=False, **options)
+        done = subprocess.run(
+            command, cwd=self.folder, capture_output=True, text=True, check=False, **options
+        )
         assert done.returncode == status, done.stderr
         return done
 

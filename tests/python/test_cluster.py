@@ -19,10 +19,17 @@ SWEEP = {
     "contacts": "random-pairs",
     "evaluate": {"every": "5min"},
     "stop": {"time": "20min"},
-    "sweep": {"strategy": ["gossip", "DROppCL", "fedavg"], "train.optimizer": ["sgd", "adam"], "seed": [0, 1, 2, 3]},
+    "sweep": {
+        "strategy": ["gossip", "DROppCL", "fedavg"],
+        "train.optimizer": ["sgd", "adam"],
+        "seed": [0, 1, 2, 3],
+    },
     "network": {"latency": "20s"},
 }
-MPIRUN = ["mpirun", "--allow-run-as-root", "--oversubscribe", "--bind-to", "none", "--mca", "pml", "ob1", "--mca", "btl", "self,sm", "--prtemca", "oob_tcp_if_include", "lo", "-n", "3"]
+# mpirun listens on every interface and refuses to be held to loopback, so it gets a network of
+# its own that has nothing else.
+LOOPBACK_ONLY = ["unshare", "--map-root-user", "--net", "sh", "-c", 'ip link set lo up && exec "$@"', "sh"]
+MPIRUN = [*LOOPBACK_ONLY, "mpirun", "--allow-run-as-root", "--oversubscribe", "--bind-to", "none", "--mca", "pml", "ob1", "--mca", "btl", "self,sm", "-n", "3"]
 
 
 @pytest.fixture
@@ -36,6 +43,8 @@ def expected(starling, tmp_path):
 def mpirun(starling):
     if shutil.which("mpirun") is None or "not in this build" in starling("info").stdout:
         pytest.skip("there is no MPI")
+    if subprocess.run([*LOOPBACK_ONLY, "true"], check=False).returncode != 0:
+        pytest.skip("a network namespace cannot be made here")
     return MPIRUN
 
 
@@ -51,7 +60,12 @@ def test_shards_merge(starling, tmp_path, expected):
         starling("run", "test.yaml", "--shard", f"{shard}/4", "--no-report")
     starling("report", "results/test")
     assert tables(tmp_path / "results/test") == expected
-    assert "only 12 of" in starling("report", "results/test/shard-3-of-4", "results/test/shard-1-of-4", "--out", "half").stderr
+    assert (
+        "only 12 of"
+        in starling(
+            "report", "results/test/shard-3-of-4", "results/test/shard-1-of-4", "--out", "half"
+        ).stderr
+    )
 
 
 def test_mpi_ranks(starling, tmp_path, expected, mpirun):
@@ -64,7 +78,21 @@ def test_mpi_ranks(starling, tmp_path, expected, mpirun):
 
 def test_a_rank_dies(starling, tmp_path, expected, mpirun):
     note_and_run = ["sh", "-c", 'echo $$ > rank$OMPI_COMM_WORLD_RANK; exec "$@"', "sh"]
-    with subprocess.Popen([*mpirun, *note_and_run, PROGRAM, "run", "test.yaml", "--out", "ranks", "--quiet", "--set", "output.checkpoint_every=0"], cwd=tmp_path) as job:
+    with subprocess.Popen(
+        [
+            *mpirun,
+            *note_and_run,
+            PROGRAM,
+            "run",
+            "test.yaml",
+            "--out",
+            "ranks",
+            "--quiet",
+            "--set",
+            "output.checkpoint_every=0",
+        ],
+        cwd=tmp_path,
+    ) as job:
         wait_until(lambda: list(tmp_path.glob("ranks/runs/*/checkpoint")))
         os.kill(int((tmp_path / "rank2").read_text()), signal.SIGKILL)
         assert job.wait() != 0
@@ -76,13 +104,27 @@ def test_fifty_kills(starling, tmp_path, expected):
     chance = random.Random(0)
     kills = 0
     while kills < 50:
-        command = [PROGRAM, "run", "test.yaml", "--out", "out", "--resume", "--quiet", "--set", "output.checkpoint_every=2ms"]
+        command = [
+            PROGRAM,
+            "run",
+            "test.yaml",
+            "--out",
+            "out",
+            "--resume",
+            "--quiet",
+            "--set",
+            "output.checkpoint_every=2ms",
+        ]
         index = tmp_path / "out/study.json"
         before = index.stat().st_mtime_ns if index.exists() else 0
-        with subprocess.Popen(command, cwd=tmp_path, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE) as process:
+        with subprocess.Popen(
+            command, cwd=tmp_path, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE
+        ) as process:
             wait_until(lambda: index.exists() and index.stat().st_mtime_ns != before)  # noqa: B023
             time.sleep(chance.uniform(0, 0.03))
-            process.send_signal(chance.choice([signal.SIGKILL] * 3 + [signal.SIGTERM, signal.SIGINT]))
+            process.send_signal(
+                chance.choice([signal.SIGKILL] * 3 + [signal.SIGTERM, signal.SIGINT])
+            )
             assert b"starts again" not in process.communicate()[1]
         assert process.returncode in (0, 130, -signal.SIGKILL)
         kills += process.returncode == -signal.SIGKILL
@@ -91,7 +133,10 @@ def test_fifty_kills(starling, tmp_path, expected):
             shutil.rmtree(tmp_path / "out")
     starling("run", "test.yaml", "--out", "out", "--resume")
     assert tables(tmp_path / "out") == expected
-    assert any(json.loads(path.read_text())["resumed"] for path in tmp_path.glob("out/runs/*/manifest.json"))
+    assert any(
+        json.loads(path.read_text())["resumed"]
+        for path in tmp_path.glob("out/runs/*/manifest.json")
+    )
 
 
 def test_a_disk_that_fills(starling, tmp_path, expected):
@@ -99,7 +144,12 @@ def test_a_disk_that_fills(starling, tmp_path, expected):
         resource.setrlimit(resource.RLIMIT_FSIZE, (30_000, 30_000))
 
     options = ("run", "test.yaml", "--out", "out", "--resume")
-    assert "cannot write" in starling(*options, "--set", "output.checkpoint_every=0", status=1, preexec_fn=limit_files).stderr
+    assert (
+        "cannot write"
+        in starling(
+            *options, "--set", "output.checkpoint_every=0", status=1, preexec_fn=limit_files
+        ).stderr
+    )
     starling(*options)
     assert tables(tmp_path / "out") == expected
     assert not list(Path(tmp_path).rglob("*.partial"))
@@ -107,17 +157,40 @@ def test_a_disk_that_fills(starling, tmp_path, expected):
 
 def test_one_thread_means_one_core(starling, tmp_path, expected):
     before, start = resource.getrusage(resource.RUSAGE_CHILDREN), time.monotonic()
-    starling("run", "test.yaml", "--out", "one", "--threads", 1, env={**os.environ, "OMP_NUM_THREADS": "6"})
+    starling(
+        "run",
+        "test.yaml",
+        "--out",
+        "one",
+        "--threads",
+        1,
+        env={**os.environ, "OMP_NUM_THREADS": "6"},
+    )
     after = resource.getrusage(resource.RUSAGE_CHILDREN)
-    assert after.ru_utime + after.ru_stime - before.ru_utime - before.ru_stime < 1.1 * (time.monotonic() - start)
+    assert after.ru_utime + after.ru_stime - before.ru_utime - before.ru_stime < 1.1 * (
+        time.monotonic() - start
+    )
     assert tables(tmp_path / "one") == expected
 
 
 def test_memory_follows_the_round_and_not_the_population(starling, tmp_path):
     def peak(clients, rounds):
-        data = {"name": "synthetic", "features": 784, "examples": 1000, "test_examples": 10, "partition": {"kind": "labels", "examples": 10}}
-        config = starling.config(data=data, strategy={"name": "fedavg", "clients_per_round": 10}, devices={"count": clients}, stop={"rounds": rounds})
-        process = subprocess.Popen([PROGRAM, "run", config, "--force", "--quiet", "--threads", "1"], cwd=tmp_path)
+        data = {
+            "name": "synthetic",
+            "features": 784,
+            "examples": 1000,
+            "test_examples": 10,
+            "partition": {"kind": "labels", "examples": 10},
+        }
+        config = starling.config(
+            data=data,
+            strategy={"name": "fedavg", "clients_per_round": 10},
+            devices={"count": clients},
+            stop={"rounds": rounds},
+        )
+        process = subprocess.Popen(
+            [PROGRAM, "run", config, "--force", "--quiet", "--threads", "1"], cwd=tmp_path
+        )
         _, status, usage = os.wait4(process.pid, 0)
         assert status == 0
         return usage.ru_maxrss

@@ -17,7 +17,14 @@ from conftest import rows, sample
 from safetensors.numpy import load_file
 
 RANDOM = np.random.default_rng(0)
-ONE_ROUND = {"model": "logistic", "strategy": "fedavg", "devices": {"count": 2}, "stop": {"rounds": 1}, "output": {"models": True}, "runtime": {"dtype": "float64"}}
+ONE_ROUND = {
+    "model": "logistic",
+    "strategy": "fedavg",
+    "devices": {"count": 2},
+    "stop": {"rounds": 1},
+    "output": {"models": True},
+    "runtime": {"dtype": "float64"},
+}
 
 
 def images(*shape):
@@ -54,7 +61,14 @@ def test_idx_and_emnist(starling, tmp_path):
     expect(starling, {"name": "emnist", "split": "letters", "path": "gzip.zip"}, x / 255, y)
 
 
-@pytest.mark.parametrize(("data", "files", "columns"), [({"name": "cifar-10"}, ["data_batch_1", "data_batch_2", "test_batch"], [0]), ({"name": "cifar-100"}, ["train", "test"], [0, 1]), ({"name": "cifar-100", "labels": "coarse"}, ["train", "test"], [1, 0])])
+@pytest.mark.parametrize(
+    ("data", "files", "columns"),
+    [
+        ({"name": "cifar-10"}, ["data_batch_1", "data_batch_2", "test_batch"], [0]),
+        ({"name": "cifar-100"}, ["train", "test"], [0, 1]),
+        ({"name": "cifar-100", "labels": "coarse"}, ["train", "test"], [1, 0]),
+    ],
+)
 def test_cifar(starling, tmp_path, data, files, columns):
     x, y = images(8, 3, 32, 32), images(8, 2) % 10
     records = np.hstack([y[:, : len(columns)], x.reshape(8, -1)]).tobytes()
@@ -68,7 +82,10 @@ def test_cifar(starling, tmp_path, data, files, columns):
 
 def write_svhn(folder, x, y, compressed):
     for part in ("train", "test"):
-        arrays = {"X": x.transpose(2, 3, 1, 0), "y": np.where(y == 0, 10, y).astype(np.uint8)[:, None]}
+        arrays = {
+            "X": x.transpose(2, 3, 1, 0),
+            "y": np.where(y == 0, 10, y).astype(np.uint8)[:, None],
+        }
         scipy.io.savemat(folder / f"{part}_32x32.mat", arrays, do_compression=compressed)
 
 
@@ -82,7 +99,12 @@ def test_svhn_with_normalized_channels(starling, tmp_path, compressed):
 
 def test_npz_in_any_order_type_and_layout(starling, tmp_path):
     x, y = images(9, 3, 5, 6), np.arange(9) % 3
-    forms = [(x, y), (x.transpose(0, 2, 3, 1), y[:, None] + 0.0), (np.asfortranarray(x), np.array(["ant", "bee", "émeu"])[y]), ((x / 255).astype(">f4"), y.astype(">i2"))]
+    forms = [
+        (x, y),
+        (x.transpose(0, 2, 3, 1), y[:, None] + 0.0),
+        (np.asfortranarray(x), np.array(["ant", "bee", "émeu"])[y]),
+        ((x / 255).astype(">f4"), y.astype(">i2")),
+    ]
     for save, (features, labels) in zip([np.savez, np.savez_compressed] * 2, forms, strict=True):
         save(tmp_path / "a.npz", X_train=features, y_train=labels, X_test=features, y_test=labels)
         expect(starling, {"format": "npz", "path": "a.npz"}, x / 255, y)
@@ -91,27 +113,46 @@ def test_npz_in_any_order_type_and_layout(starling, tmp_path):
 def test_natural_users_are_scored_on_their_own_test_data(starling, tmp_path):
     x, y = RANDOM.normal(size=(2, 3, 4, 5)).astype(np.float32), RANDOM.integers(0, 3, (2, 3, 4))
     for split, part in enumerate(("train", "test")):
-        users = {f"u{user}": {"x": x[split, user].tolist(), "y": (y[split, user] + 0.0).tolist()} for user in (2, 0, 1)}
+        users = {
+            f"u{user}": {"x": x[split, user].tolist(), "y": (y[split, user] + 0.0).tolist()}
+            for user in (2, 0, 1)
+        }
         (tmp_path / "leaf" / part).mkdir(parents=True)
-        (tmp_path / "leaf" / part / "all.json").write_text(json.dumps({"users": list(users), "user_data": users}))
+        (tmp_path / "leaf" / part / "all.json").write_text(
+            json.dumps({"users": list(users), "user_data": users})
+        )
     data = {"format": "leaf", "path": "leaf", "partition": "natural"}
     starling.run(**{**ONE_ROUND, "data": data, "strategy": "local", "devices": {"step_time": 0}})
     for row in rows(tmp_path / "out/devices.csv")[-3:]:
         user = int(row["device"])
-        assert float(row["loss"]) == pytest.approx(loss(starling.saved(user), x[1, user], y[1, user]))
+        assert float(row["loss"]) == pytest.approx(
+            loss(starling.saved(user), x[1, user], y[1, user])
+        )
 
 
 def test_the_leaf_sample(starling):
-    data = {"format": "leaf", "path": str(sample("leaf/synthetic_1_1_test.json.gz")), "partition": "natural"}
-    said = starling("check", starling.config(data=data, strategy="fedavg", stop={"rounds": 1})).stdout
+    data = {
+        "format": "leaf",
+        "path": str(sample("leaf/synthetic_1_1_test.json.gz")),
+        "partition": "natural",
+    }
+    said = starling(
+        "check", starling.config(data=data, strategy="fedavg", stop={"rounds": 1})
+    ).stdout
     assert "30 devices" in said and "1084 examples" in said
 
 
 def test_tables_however_they_were_saved(starling, tmp_path):
     x, y = RANDOM.normal(size=(12, 2)).round(3), np.arange(12) % 2
-    frame = pd.DataFrame({"height (m)": x[:, 0], "Label": np.array(["no", "yes, sir"])[y], "age": x[:, 1]})
+    frame = pd.DataFrame(
+        {"height (m)": x[:, 0], "Label": np.array(["no", "yes, sir"])[y], "age": x[:, 1]}
+    )
     frame[["age", "Label", "height (m)"]].to_csv(tmp_path / "test.csv", index=False)
-    for options in ({}, {"sep": ";", "decimal": ",", "lineterminator": "\r\n", "encoding": "utf-8-sig"}, {"sep": "\t", "encoding": "utf-16", "index": False}):
+    for options in (
+        {},
+        {"sep": ";", "decimal": ",", "lineterminator": "\r\n", "encoding": "utf-8-sig"},
+        {"sep": "\t", "encoding": "utf-16", "index": False},
+    ):
         frame.to_csv(tmp_path / "train.csv", **options)
         expect(starling, {"format": "csv", "path": "train.csv", "test_path": "test.csv"}, x, y)
 
@@ -120,9 +161,22 @@ def test_windows_stay_within_a_device_and_tests_share_no_row_with_training(starl
     x, y = RANDOM.normal(size=(20, 2, 3)).round(3), RANDOM.integers(0, 2, (20, 2))
     table = np.dstack([x, np.tile([7, 9], (20, 1)), 406516 * y]).reshape(40, 5)
     np.savetxt(tmp_path / "stream.dat", table)
-    data = {"format": "csv", "path": "stream.dat", "label": 5, "device": 4, "features": ["1-3"], "window": 4, "stride": 2}
+    data = {
+        "format": "csv",
+        "path": "stream.dat",
+        "label": 5,
+        "device": 4,
+        "features": ["1-3"],
+        "window": 4,
+        "stride": 2,
+    }
     ends = [(end, user) for end in (18, 20) for user in (0, 1)]
-    expect(starling, data, np.array([x[end - 4 : end, user] for end, user in ends]), np.array([y[end - 1, user] for end, user in ends]))
+    expect(
+        starling,
+        data,
+        np.array([x[end - 4 : end, user] for end, user in ends]),
+        np.array([y[end - 1, user] for end, user in ends]),
+    )
     assert "(12 training, 4 test)" in starling("check", "test.yaml").stdout
 
 
@@ -132,14 +186,21 @@ def cap_memory():
 
 def test_cut_files_and_lying_headers_are_refused_in_little_memory(starling, tmp_path):
     def refused(data, cause):
-        assert cause in starling("check", starling.config(data=data, **ONE_ROUND), status=2, preexec_fn=cap_memory).stderr
+        assert (
+            cause
+            in starling(
+                "check", starling.config(data=data, **ONE_ROUND), status=2, preexec_fn=cap_memory
+            ).stderr
+        )
 
     for name in ("train-images-idx3", "train-labels-idx1"):
         (tmp_path / name).write_bytes(b"\0\0\x08\x03" + b"\x7f\xff\xff\xff" * 3)
     refused({"format": "idx", "path": "."}, "header claims")
 
     with zipfile.ZipFile(tmp_path / "a.npz", "w") as archive, io.BytesIO() as header:
-        np.lib.format.write_array_header_1_0(header, {"descr": "<f8", "fortran_order": False, "shape": (10**9, 99)})
+        np.lib.format.write_array_header_1_0(
+            header, {"descr": "<f8", "fortran_order": False, "shape": (10**9, 99)}
+        )
         for name in ("x.npy", "y.npy"):
             archive.writestr(name, header.getvalue() + bytes(64))
     refused({"format": "npz", "path": "a.npz"}, "header claims")

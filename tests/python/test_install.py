@@ -15,18 +15,47 @@ def test_the_archive_and_the_example(starling, tmp_path):
         subprocess.run(list(map(str, command)), cwd=tmp_path, check=True)
 
     call("cpack", "--config", Path(PROGRAM).parent / "CPackConfig.cmake", "-B", tmp_path)
-    shutil.unpack_archive(next(tmp_path.glob("starling-*.tar.gz")), tmp_path / "unpacked", filter="data")
+    shutil.unpack_archive(
+        next(tmp_path.glob("starling-*.tar.gz")), tmp_path / "unpacked", filter="data"
+    )
     (prefix,) = (tmp_path / "unpacked").iterdir()
     installed = prefix / "bin/starling"
-    call(installed, "run", prefix / "share/starling/configs/quickstart.yaml", "--set", "stop.time=1min", "--quiet")
+    call(
+        installed,
+        "run",
+        prefix / "share/starling/configs/quickstart.yaml",
+        "--set",
+        "stop.time=1min",
+        "--quiet",
+    )
     assert len(rows(tmp_path / "results/quickstart/comparison.csv")) == 4
 
     libraries = os.environ["CMAKE_PREFIX_PATH"]
-    call("cmake", "-S", EXAMPLE, "-B", "example", "-G", "Ninja", f"-DCMAKE_PREFIX_PATH={prefix};{libraries}", f"-DCMAKE_BUILD_RPATH={libraries}/lib")
+    call(
+        "cmake",
+        "-S",
+        EXAMPLE,
+        "-B",
+        "example",
+        "-G",
+        "Ninja",
+        f"-DCMAKE_PREFIX_PATH={prefix};{libraries}",
+        f"-DCMAKE_BUILD_RPATH={libraries}/lib",
+    )
     call("cmake", "--build", "example")
     config = EXAMPLE / "cautious.yaml"
     call("example/my_starling", "run", config, "--out", "linked")
-    call(installed, "run", config, "--out", "loaded", "--plugin", "example/libcautious.so", "--threads", 3)
+    call(
+        installed,
+        "run",
+        config,
+        "--out",
+        "loaded",
+        "--plugin",
+        "example/libcautious.so",
+        "--threads",
+        3,
+    )
     linked, loaded = (rows(tmp_path / name / "summary.csv") for name in ("linked", "loaded"))
     assert [row["loss"] for row in linked] == [row["loss"] for row in loaded]
     gossip, tight, loose = (float(row["loss"]) for row in linked)

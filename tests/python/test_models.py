@@ -15,9 +15,14 @@ pytestmark = pytest.mark.filterwarnings("ignore:.*torch.jit")
 class Residual(nn.Module):
     def __init__(self, before, after, norm):
         super().__init__()
-        self.conv1, self.bn1 = nn.Conv2d(before, after, 3, after // before, 1, bias=False), norm(after)
+        self.conv1, self.bn1 = (
+            nn.Conv2d(before, after, 3, after // before, 1, bias=False),
+            norm(after),
+        )
         self.conv2, self.bn2 = nn.Conv2d(after, after, 3, 1, 1, bias=False), norm(after)
-        shortcut = [nn.Conv2d(before, after, 1, 2, bias=False), norm(after)] if after > before else []
+        shortcut = (
+            [nn.Conv2d(before, after, 1, 2, bias=False), norm(after)] if after > before else []
+        )
         self.downsample = nn.Sequential(*shortcut)
 
     def forward(self, x):
@@ -28,7 +33,10 @@ def resnet(norm):
     model = nn.Sequential()
     model.conv1, model.bn1, model.relu = nn.Conv2d(2, 64, 3, 1, 1, bias=False), norm(64), nn.ReLU()
     for stage, width in enumerate((64, 128, 256, 512), 1):
-        model.add_module(f"layer{stage}", nn.Sequential(Residual(max(width // 2, 64), width, norm), Residual(width, width, norm)))
+        model.add_module(
+            f"layer{stage}",
+            nn.Sequential(Residual(max(width // 2, 64), width, norm), Residual(width, width, norm)),
+        )
     model.pool, model.flat, model.fc = nn.AdaptiveAvgPool2d(1), nn.Flatten(), nn.Linear(512, 3)
     return model
 
@@ -36,7 +44,9 @@ def resnet(norm):
 class DeepConvLstm(nn.Module):
     def __init__(self):
         super().__init__()
-        self.conv1, self.conv2, self.conv3, self.conv4 = (nn.Conv2d(width, 64, (5, 1)) for width in (2, 64, 64, 64))
+        self.conv1, self.conv2, self.conv3, self.conv4 = (
+            nn.Conv2d(width, 64, (5, 1)) for width in (2, 64, 64, 64)
+        )
         self.lstm, self.fc = nn.LSTM(64 * 16, 128, 2), nn.Linear(128, 3)
 
     def forward(self, x):
@@ -48,7 +58,11 @@ class DeepConvLstm(nn.Module):
 def convolutions(*stages, dense):
     layers = []
     for before, after, kernel, padding, pools in stages:
-        layers += [nn.Conv2d(before, after, kernel, padding=padding), nn.ReLU(), *[nn.MaxPool2d(2)] * pools]
+        layers += [
+            nn.Conv2d(before, after, kernel, padding=padding),
+            nn.ReLU(),
+            *[nn.MaxPool2d(2)] * pools,
+        ]
     layers.append(nn.Flatten())
     for before, after in zip(dense, [*dense[1:], 3], strict=True):
         layers += [nn.Linear(before, after), nn.ReLU()]
@@ -56,21 +70,65 @@ def convolutions(*stages, dense):
 
 
 def stack():
-    return nn.Sequential(nn.Conv2d(2, 4, 3, 2, 1), nn.BatchNorm2d(4), nn.Tanh(), nn.Flatten(), nn.Linear(320, 5), nn.BatchNorm1d(5), nn.Linear(5, 3))
+    return nn.Sequential(
+        nn.Conv2d(2, 4, 3, 2, 1),
+        nn.BatchNorm2d(4),
+        nn.Tanh(),
+        nn.Flatten(),
+        nn.Linear(320, 5),
+        nn.BatchNorm1d(5),
+        nn.Linear(5, 3),
+    )
 
 
-STACK = {"name": "layers", "layers": [{"conv": 4, "stride": 2, "padding": 1}, "batch_norm", "tanh", {"dense": 5}, "batch_norm"]}
+STACK = {
+    "name": "layers",
+    "layers": [
+        {"conv": 4, "stride": 2, "padding": 1},
+        "batch_norm",
+        "tanh",
+        {"dense": 5},
+        "batch_norm",
+    ],
+}
 MODELS = {
-    "lenet": ({"name": "lenet"}, lambda: convolutions((2, 6, 5, 0, 1), (6, 16, 5, 0, 1), dense=[32, 120, 84])),
-    "mcmahan": ({"name": "mcmahan-cnn"}, lambda: convolutions((2, 32, 5, 2, 1), (32, 64, 5, 2, 1), dense=[1280, 512])),
-    "cnn": ({"name": "cnn"}, lambda: convolutions((2, 32, 3, 1, 0), (32, 32, 3, 0, 1), (32, 64, 3, 1, 0), (64, 64, 3, 0, 1), dense=[384, 512])),
+    "lenet": (
+        {"name": "lenet"},
+        lambda: convolutions((2, 6, 5, 0, 1), (6, 16, 5, 0, 1), dense=[32, 120, 84]),
+    ),
+    "mcmahan": (
+        {"name": "mcmahan-cnn"},
+        lambda: convolutions((2, 32, 5, 2, 1), (32, 64, 5, 2, 1), dense=[1280, 512]),
+    ),
+    "cnn": (
+        {"name": "cnn"},
+        lambda: convolutions(
+            (2, 32, 3, 1, 0),
+            (32, 32, 3, 0, 1),
+            (32, 64, 3, 1, 0),
+            (64, 64, 3, 0, 1),
+            dense=[384, 512],
+        ),
+    ),
     "resnet": ({"name": "resnet18"}, lambda: resnet(nn.BatchNorm2d)),
-    "resnet-group": ({"name": "resnet18", "norm": "group"}, lambda: resnet(lambda width: nn.GroupNorm(2, width))),
+    "resnet-group": (
+        {"name": "resnet18", "norm": "group"},
+        lambda: resnet(lambda width: nn.GroupNorm(2, width)),
+    ),
     "deepconvlstm": ({"name": "deepconvlstm", "dropout": 0}, DeepConvLstm),
     "layers": (STACK, stack),
     "torchscript": ({"name": "torchscript", "path": "model.pt"}, stack),
 }
-EXACT = {"data": {"format": "npz", "path": "a.npz"}, "strategy": "fedavg", "devices": {"count": 1}, "train": {"lr": 0.1, "batch_size": "full"}, "stop": {"rounds": 1}, "network": {"precision": "float64"}, "runtime": {"dtype": "float64"}, "output": {"models": True}}
+EXACT = {
+    "data": {"format": "npz", "path": "a.npz"},
+    "strategy": "fedavg",
+    "devices": {"count": 1},
+    "train": {"lr": 0.1, "batch_size": "full"},
+    "stop": {"rounds": 1},
+    "network": {"precision": "float64"},
+    "runtime": {"dtype": "float64"},
+    "output": {"models": True},
+}
 
 
 def write_data(folder, count=6):
@@ -87,11 +145,15 @@ def test_one_step_and_its_loss_match_pytorch(starling, tmp_path, name):
     save_file(model.state_dict(), tmp_path / "start.safetensors")
     if name == "torchscript":
         torch.jit.script(model).save(tmp_path / "model.pt")
-    summary = starling.run(model=config if name == "torchscript" else {**config, "init": "start.safetensors"}, **EXACT)
+    summary = starling.run(
+        model=config if name == "torchscript" else {**config, "init": "start.safetensors"}, **EXACT
+    )
 
     nn.functional.cross_entropy(model(x), y).backward()
     torch.optim.SGD(model.parameters(), 0.1).step()
-    assert float(summary["loss"]) == pytest.approx(nn.functional.cross_entropy(model.eval()(x), y).item(), rel=1e-9)
+    assert float(summary["loss"]) == pytest.approx(
+        nn.functional.cross_entropy(model.eval()(x), y).item(), rel=1e-9
+    )
     saved = load_file(starling.saved("server"))
     for key, tensor in model.state_dict().items():
         assert saved[key].dtype == tensor.dtype
@@ -103,9 +165,22 @@ def test_one_step_and_its_loss_match_pytorch(starling, tmp_path, name):
 
 def test_dropout_and_augmentation_do_not_depend_on_threads(starling, tmp_path):
     write_data(tmp_path, 40)
-    torch.jit.script(nn.Sequential(nn.Linear(640, 9), nn.Dropout(0.5), nn.Linear(9, 3))).save(tmp_path / "model.pt")
-    for model in ({"name": "layers", "layers": [{"dense": 9}, {"dropout": 0.5}]}, {"name": "torchscript", "path": "model.pt"}):
-        config = starling.config(**{**EXACT, "data": {**EXACT["data"], "augment": True}, "model": model, "devices": {"count": 8}, "stop": {"rounds": 5}})
+    torch.jit.script(nn.Sequential(nn.Linear(640, 9), nn.Dropout(0.5), nn.Linear(9, 3))).save(
+        tmp_path / "model.pt"
+    )
+    for model in (
+        {"name": "layers", "layers": [{"dense": 9}, {"dropout": 0.5}]},
+        {"name": "torchscript", "path": "model.pt"},
+    ):
+        config = starling.config(
+            **{
+                **EXACT,
+                "data": {**EXACT["data"], "augment": True},
+                "model": model,
+                "devices": {"count": 8},
+                "stop": {"rounds": 5},
+            }
+        )
         for threads in (1, 4):
             starling("run", config, "--threads", threads, "--out", threads, "--force")
         assert tables(tmp_path / "1") == tables(tmp_path / "4")
@@ -119,9 +194,19 @@ def test_dropout_and_augmentation_are_what_they_say(starling, tmp_path):
 
     def mean_input(layers, augment):
         first = str(len(layers))
-        save_file({f"{first}.weight": torch.zeros(2, 25), f"{first}.bias": torch.zeros(2)}, tmp_path / "zero.safetensors")
+        save_file(
+            {f"{first}.weight": torch.zeros(2, 25), f"{first}.bias": torch.zeros(2)},
+            tmp_path / "zero.safetensors",
+        )
         model = {"name": "layers", "layers": layers, "init": "zero.safetensors"}
-        starling.run(**{**EXACT, "data": {**EXACT["data"], "augment": augment}, "model": model, "train": {"lr": 2, "batch_size": "full"}})
+        starling.run(
+            **{
+                **EXACT,
+                "data": {**EXACT["data"], "augment": augment},
+                "model": model,
+                "train": {"lr": 2, "batch_size": "full"},
+            }
+        )
         return load_file(starling.saved("server"))[f"{first}.weight"][0].view(5, 5).numpy()
 
     assert mean_input([{"dropout": 0.75}], False)[2, 0] == pytest.approx(1, abs=0.1)
@@ -135,7 +220,14 @@ def test_batch_norm_statistics_are_averaged_by_examples(starling, tmp_path):
     x, y = np.repeat([0.0, 40, 40, 40], 4).reshape(4, 1, 2, 2), np.arange(4) % 2
     np.savez(tmp_path / "a.npz", x_train=x, y_train=y, x_test=x, y_test=y, users_train=[0, 1, 1, 1])
     data = {**EXACT["data"], "partition": "natural", "channels": "first"}
-    starling.run(**{**EXACT, "data": data, "model": {"name": "layers", "layers": ["batch_norm"]}, "devices": {"count": 2}})
+    starling.run(
+        **{
+            **EXACT,
+            "data": data,
+            "model": {"name": "layers", "layers": ["batch_norm"]},
+            "devices": {"count": 2},
+        }
+    )
     saved = load_file(starling.saved("server"))
     assert saved["0.running_mean"].item() == pytest.approx(3)  # Of 0 and 4.
     assert saved["0.num_batches_tracked"].dtype == torch.int64
@@ -144,15 +236,25 @@ def test_batch_norm_statistics_are_averaged_by_examples(starling, tmp_path):
 @pytest.mark.parametrize("norm", [[], ["batch_norm"]])
 def test_devices_with_a_lone_example_or_a_short_batch_train(starling, tmp_path, norm):
     write_data(tmp_path, 120)
-    devices = [{"count": 1, "partition": {"kind": "labels", "examples": count}} for count in (1, 5, 33)]
+    devices = [
+        {"count": 1, "partition": {"kind": "labels", "examples": count}} for count in (1, 5, 33)
+    ]
     model = {"name": "layers", "layers": [{"dense": 4}, *norm, "relu"]}
-    summary = starling.run(**{**EXACT, "model": model, "devices": devices, "train": {"batch_size": 32}})
+    summary = starling.run(
+        **{**EXACT, "model": model, "devices": devices, "train": {"batch_size": 32}}
+    )
     assert (summary["status"], summary["steps"]) == ("ok", "4")
 
 
 def test_pretraining_and_validation(starling, tmp_path):
     data = {"name": "synthetic", "validation": 0.2}
-    summary = starling.run(data=data, model={"name": "logistic", "pretrain": {"examples": 2000, "epochs": 3, "lr": 0.1}}, strategy="local", devices={"count": 2}, contacts="sequence")
+    summary = starling.run(
+        data=data,
+        model={"name": "logistic", "pretrain": {"examples": 2000, "epochs": 3, "lr": 0.1}},
+        strategy="local",
+        devices={"count": 2},
+        contacts="sequence",
+    )
     start = rows(tmp_path / "out/accuracy.csv")[0]
     assert (start["steps"], summary["steps"]) == ("0", "2")
     assert float(start["accuracy"]) > 0.7
@@ -161,7 +263,14 @@ def test_pretraining_and_validation(starling, tmp_path):
 
 def test_a_crash_goes_back_to_the_initial_weights(starling, tmp_path):
     (tmp_path / "online.csv").write_text("device,start,end\n0,0,30\n1,0,99\n")
-    starling.run(data={"name": "synthetic"}, strategy="local", devices={"count": 2}, contacts="sequence", evaluate={"every": "20s"}, availability={"kind": "trace", "path": "online.csv", "crash": 1})
+    starling.run(
+        data={"name": "synthetic"},
+        strategy="local",
+        devices={"count": 2},
+        contacts="sequence",
+        evaluate={"every": "20s"},
+        availability={"kind": "trace", "path": "online.csv", "crash": 1},
+    )
     first = [row for row in rows(tmp_path / "out/devices.csv") if row["device"] == "0"]
     assert first[1]["loss"] != first[0]["loss"] == first[2]["loss"]
     assert first[2]["steps"] == "1"

@@ -10,7 +10,13 @@ from xml.etree import ElementTree
 import pytest
 from conftest import rows
 
-STUDY = {"data": {"name": "synthetic", "examples": 200, "test_examples": 50}, "devices": {"count": 4, "size": 2, "power": {"cycle": [1, 2]}}, "contacts": "random-pairs", "evaluate": {"every": "2min"}, "stop": {"time": "6min"}}
+STUDY = {
+    "data": {"name": "synthetic", "examples": 200, "test_examples": 50},
+    "devices": {"count": 4, "size": 2, "power": {"cycle": [1, 2]}},
+    "contacts": "random-pairs",
+    "evaluate": {"every": "2min"},
+    "stop": {"time": "6min"},
+}
 PROBE = """<script>
 const all = (selector) => [...document.querySelectorAll(selector)];
 const line = document.querySelector('#accuracy-time [data-series="1"]');
@@ -30,25 +36,65 @@ document.body.textContent = JSON.stringify(seen);
 def in_browser(folder):
     browser = shutil.which("chromium") or pytest.skip("chromium is not installed")
     (folder / "probe.html").write_text((folder / "out/report.html").read_text() + PROBE)
-    offline = ["--host-resolver-rules=MAP * ~NOTFOUND", "--no-proxy-server", "--disable-background-networking"]
-    command = [browser, "--headless", "--no-sandbox", *offline, f"--user-data-dir={folder}/profile", "--dump-dom", (folder / "probe.html").as_uri()]
+    offline = [
+        "--host-resolver-rules=MAP * ~NOTFOUND",
+        "--no-proxy-server",
+        "--disable-background-networking",
+    ]
+    command = [
+        browser,
+        "--headless",
+        "--no-sandbox",
+        *offline,
+        f"--user-data-dir={folder}/profile",
+        "--dump-dom",
+        (folder / "probe.html").as_uri(),
+    ]
     page = subprocess.run(command, capture_output=True, text=True, check=True, timeout=120).stdout
     return json.loads(html.unescape(re.search("<body>(.*)</body>", page, re.DOTALL)[1]))
 
 
 def test_it_draws_toggles_and_sorts_and_names_stay_text(starling, tmp_path):
     name = "<script>document.title = 1</script> & co"
-    starling("run", starling.config(name=name, **STUDY, sweep={"strategy": ["local", "gossip", "DROppCL"], "seed": [0, 1]}), "--out", "out")
+    starling(
+        "run",
+        starling.config(
+            name=name, **STUDY, sweep={"strategy": ["local", "gossip", "DROppCL"], "seed": [0, 1]}
+        ),
+        "--out",
+        "out",
+    )
     for figure in tmp_path.glob("out/figures/*.svg"):
         assert ElementTree.parse(figure).getroot().tag.endswith("svg")
         assert not re.search(r"\b(nan|inf)\b", figure.read_text())
     seen = in_browser(tmp_path)
-    means = sorted((float(row["accuracy_mean"]) for row in rows(tmp_path / "out/comparison.csv")), reverse=True)
-    assert seen == {"figures": 10, "title": name, "boxes": 3, "drawn": True, "dimmed": "0.2", "hidden": "none", "accuracy": means, "requests": 0}
+    means = sorted(
+        (float(row["accuracy_mean"]) for row in rows(tmp_path / "out/comparison.csv")), reverse=True
+    )
+    assert seen == {
+        "figures": 10,
+        "title": name,
+        "boxes": 3,
+        "drawn": True,
+        "dimmed": "0.2",
+        "hidden": "none",
+        "accuracy": means,
+        "requests": 0,
+    }
 
 
 def test_five_hundred_runs(starling, tmp_path):
-    starling("run", starling.config(**STUDY, strategy="gossip", sweep={"train.lr": [rate / 1000 for rate in range(1, 251)], "seed": [0, 1]}), "--out", "out", "--quiet")
+    starling(
+        "run",
+        starling.config(
+            **STUDY,
+            strategy="gossip",
+            sweep={"train.lr": [rate / 1000 for rate in range(1, 251)], "seed": [0, 1]},
+        ),
+        "--out",
+        "out",
+        "--quiet",
+    )
     seen = in_browser(tmp_path)
     assert (seen["boxes"], len(seen["accuracy"])) == (8, 250)
     assert (tmp_path / "out/report.html").stat().st_size < 2_000_000

@@ -1,56 +1,82 @@
 #include <gtest/gtest.h>
 
+#include <set>
+#include "experiments/contact_survey.h"
 #include "tests/support/assertions.h"
 #include "tests/support/contact_lists.h"
 #include "tests/support/scratch.h"
-#include "experiments/contact_survey.h"
-#include <set>
 
 namespace starling {
 namespace {
 
 Encounters in_format(const std::string& options, const std::string& content, Time stop = kNever) {
   const Scratch folder;
-  return encounters(text("{{kind: trace, path: {}, format: {}}}", folder.write("trace", content), options), {.stop = stop});
+  return encounters(
+      text("{{kind: trace, path: {}, format: {}}}", folder.write("trace", content), options),
+      {.stop = stop});
 }
 
 TEST(TraceFormats, TheOneNeedsNoOrderAndAnUpLastsToTheEnd) {
-  EXPECT_EQ(in_format("one", "# c\n9 C M1 1 2 100\n1.0 CONN p2 p10 up\n2 CONN p10 p2 up\n3 CONN 2 10 down\n4 CONN p10 p2 down\n5 CONN c1 p2 up\n"), (Encounters{meeting(1, 2, 0, 3), meeting(0, 1, 4, 8)}));
-  EXPECT_TRUE(refuses([] { in_format("one", "1 CONN 1 2 up\n2 CONN 1 2 dow"); }, {"trace:2", "down"}));
+  EXPECT_EQ(in_format("one",
+                      "# c\n9 C M1 1 2 100\n1.0 CONN p2 p10 up\n2 CONN p10 p2 up\n3 CONN 2 10 "
+                      "down\n4 CONN p10 p2 down\n5 CONN c1 p2 up\n"),
+            (Encounters{meeting(1, 2, 0, 3), meeting(0, 1, 4, 8)}));
+  EXPECT_TRUE(
+      refuses([] { in_format("one", "1 CONN 1 2 up\n2 CONN 1 2 dow"); }, {"trace:2", "down"}));
 }
 
 TEST(TraceFormats, HaggleAndSightings) {
-  EXPECT_EQ(in_format("haggle", "1\t2\t10\t20\t1\t0\n2\t1\t15\t30\t1\t0\n"), Encounters{meeting(0, 1, 0, 20)});
+  EXPECT_EQ(in_format("haggle", "1\t2\t10\t20\t1\t0\n2\t1\t15\t30\t1\t0\n"),
+            Encounters{meeting(0, 1, 0, 20)});
   const Encounters expected{meeting(0, 1, 0, 40), meeting(1, 2, 60, 80)};
   EXPECT_EQ(in_format("sightings", "140 5 6 MED\n160 6 5 MED\n200 6 7 ADM\n"), expected);
-  EXPECT_EQ(in_format("sightings", "# timestamp,user_a,user_b,rssi\n0,5,-1,0\n140,5,6,-70\n160,6,5,-71\n170,7,-2,-90\n200,6,7,-60\n"), expected);
+  EXPECT_EQ(in_format("sightings",
+                      "# "
+                      "timestamp,user_a,user_b,rssi\n0,5,-1,0\n140,5,6,-70\n160,6,5,-71\n170,7,-2,-"
+                      "90\n200,6,7,-60\n"),
+            expected);
   EXPECT_EQ(in_format("sightings", "a;b;time\n5;6;140\n6;5;160\n6;7;200\n"), expected);
 }
 
 TEST(TraceFormats, WaypointsCrossAtExactTimes) {
   const Encounters expected{meeting(0, 1, 45, 55)};
   EXPECT_EQ(in_format("bonnmotion, range: 10m", "0 100 0\n0 0 0 100 200 0\n"), expected);
-  const std::string placed = "$node_(0) set X_ 100\n$node_(0) set Y_ 0\n$node_(1) set X_ 0\n$node_(1) set Y_ 0\n$ns_ at 0 \"$node_(1) setdest 200 0 2\"\n";
+  const std::string placed =
+      "$node_(0) set X_ 100\n$node_(0) set Y_ 0\n$node_(1) set X_ 0\n$node_(1) set Y_ 0\n$ns_ at 0 "
+      "\"$node_(1) setdest 200 0 2\"\n";
   EXPECT_EQ(in_format("ns2, range: 10m", placed), expected);
-  EXPECT_EQ(in_format("ns2, range: 10m", placed + "$ns_ at 50 \"$node_(1) setdest 0 0 1\"\n"), Encounters{meeting(0, 1, 45, 60)});
+  EXPECT_EQ(in_format("ns2, range: 10m", placed + "$ns_ at 50 \"$node_(1) setdest 0 0 1\"\n"),
+            Encounters{meeting(0, 1, 45, 60)});
   EXPECT_TRUE(refuses([] { in_format("bonnmotion", "0 1 2 3 4"); }, {"trace:1", "cut short"}));
 }
 
 TEST(TraceFormats, PublicSamplesHaveTheirKnownTotals) {
   STARLING_NEED_SAMPLES();
   const std::vector<std::tuple<std::string, std::string, int, int, double>> samples{
-    {"traces/hyccups_v4.csv", "format: csv", 43, 2772, 1'394'282}, {"traces/cli_10_test.csv", "format: csv", 10, 90, 90'000},
-    {"traces/upb-hyccups2012.txt", "columns: [a, b, start, duration], time_unit: ms", 43, 2879, 100'064'937},
-    {"traces/LH10.dat", "format: sightings", 75, 14'037, 648'480}, {"traces/detailed_list_of_contacts_Hospital.dat_.gz", "format: sightings", 75, 14'037, 648'480},
-    {"traces/traceContatoCenario1.txt", "format: one", 5, 18, 18}, {"movement/rwp_10.movements.gz", "format: bonnmotion, range: 50m", 10, 27, 2046.2}, {"movement/rwp_10.ns_movements", "format: ns2, range: 50m", 10, 27, 2046.2}};
+      {"traces/hyccups_v4.csv", "format: csv", 43, 2772, 1'394'282},
+      {"traces/cli_10_test.csv", "format: csv", 10, 90, 90'000},
+      {"traces/upb-hyccups2012.txt", "columns: [a, b, start, duration], time_unit: ms", 43, 2879,
+       100'064'937},
+      {"traces/LH10.dat", "format: sightings", 75, 14'037, 648'480},
+      {"traces/detailed_list_of_contacts_Hospital.dat_.gz", "format: sightings", 75, 14'037,
+       648'480},
+      {"traces/traceContatoCenario1.txt", "format: one", 5, 18, 18},
+      {"movement/rwp_10.movements.gz", "format: bonnmotion, range: 50m", 10, 27, 2046.2},
+      {"movement/rwp_10.ns_movements", "format: ns2, range: 50m", 10, 27, 2046.2}};
   for (const auto& [file, options, devices, contacts, seconds] : samples) {
-    const std::string yaml = text("contacts: {{kind: trace, path: {}, {}}}\n{}", sample_path(file), options, file.starts_with("movement") ? "stop: {time: 600s}" : "");
+    const std::string yaml =
+        text("contacts: {{kind: trace, path: {}, {}}}\n{}", sample_path(file), options,
+             file.starts_with("movement") ? "stop: {time: 600s}" : "");
     const ContactSurvey survey = survey_contacts(parse_yaml(yaml, {}), Catalog(), {});
     EXPECT_EQ(survey.devices, devices) << file;
     EXPECT_EQ(survey.contacts, contacts) << file;
     EXPECT_NEAR(static_cast<double>(survey.link_seconds), seconds, 0.5) << file;
   }
-  EXPECT_EQ(contact_plan(text("{{kind: edge-list, path: {}}}", sample_path("graphs/6_star.edges")))->open({.devices = 6}).links(0).size(), 5);
+  EXPECT_EQ(contact_plan(text("{{kind: edge-list, path: {}}}", sample_path("graphs/6_star.edges")))
+                ->open({.devices = 6})
+                .links(0)
+                .size(),
+            5);
 }
 
 std::vector<Edge> graph(const std::string& yaml, int devices, std::int64_t round = 0) {
@@ -65,18 +91,21 @@ TEST(Topologies, HaveTheirShapes) {
   EXPECT_EQ(graph("ring", 4), (std::vector<Edge>{{0, 1}, {0, 3}, {1, 2}, {2, 3}}));
   EXPECT_EQ(graph("ring", 2).size(), 1);
   EXPECT_EQ(graph("line", 5).size(), 4);
-  for (const int devices : {1, 6, 7}) EXPECT_EQ(graph("complete", devices).size(), devices * (devices - 1) / 2);
+  for (const int devices : {1, 6, 7})
+    EXPECT_EQ(graph("complete", devices).size(), devices * (devices - 1) / 2);
   EXPECT_EQ(graph("{kind: erdos-renyi, probability: 1}", 6).size(), 15);
   EXPECT_NEAR(graph("{kind: erdos-renyi, probability: 0.1}", 200).size(), 1990, 150);
   std::vector<int> degrees(20);
   for (const auto& [a, b] : graph("{kind: regular, degree: 5}", 20)) {
-++degrees[a];
-++degrees[b];
-}
+    ++degrees[a];
+    ++degrees[b];
+  }
   EXPECT_EQ(degrees, std::vector(20, 5));
   const std::vector<Edge> world = graph("{kind: small-world, rewire: 0.25}", 500);
   EXPECT_EQ(world.size(), 1000);
-  EXPECT_NEAR(std::ranges::count_if(world, [](Edge edge) { return (edge.second - edge.first + 2) % 500 > 4; }), 250, 50);
+  EXPECT_NEAR(std::ranges::count_if(
+                  world, [](Edge edge) { return (edge.second - edge.first + 2) % 500 > 4; }),
+              250, 50);
   EXPECT_EQ(graph("regular", 20, 1), graph("regular", 20));
   EXPECT_NE(graph("{kind: regular, fresh: true}", 20, 1), graph("regular", 20));
   EXPECT_TRUE(refuses([] { graph("{kind: regular, degree: 3}", 5); }, {"odd"}));
@@ -84,18 +113,28 @@ TEST(Topologies, HaveTheirShapes) {
 
 TEST(Topologies, EdgeListsReadInTheUsualForms) {
   const Scratch folder;
-  for (const char* form : {"3\n0 1\n1 0\n1 2\n", "source,target,weight\n0,1,0.5\n2,1,1\n", "My graph\n1 2 {}\n2 3 {}\n", "ann;bob\nbob;cy\n"}) {
-    EXPECT_EQ(graph(text("{{kind: edge-list, path: {}}}", folder.write("edges", form)), 3), (std::vector<Edge>{{0, 1}, {1, 2}})) << form;
+  for (const char* form : {"3\n0 1\n1 0\n1 2\n", "source,target,weight\n0,1,0.5\n2,1,1\n",
+                           "My graph\n1 2 {}\n2 3 {}\n", "ann;bob\nbob;cy\n"}) {
+    EXPECT_EQ(graph(text("{{kind: edge-list, path: {}}}", folder.write("edges", form)), 3),
+              (std::vector<Edge>{{0, 1}, {1, 2}}))
+        << form;
   }
 }
 
 TEST(Mobility, RandomPairsAreDisjointAndDistrictsKeepNeighboursTogether) {
-  const Encounters pairs = encounters("{kind: random-pairs, every: 10s, length: 4s, duration: 25s}", {.devices = 7});
+  const Encounters pairs =
+      encounters("{kind: random-pairs, every: 10s, length: 4s, duration: 25s}", {.devices = 7});
   ASSERT_EQ(pairs.size(), 9);
-  EXPECT_EQ((std::set{pairs[6].a, pairs[6].b, pairs[7].a, pairs[7].b, pairs[8].a, pairs[8].b}).size(), 6);
+  EXPECT_EQ(
+      (std::set{pairs[6].a, pairs[6].b, pairs[7].a, pairs[7].b, pairs[8].a, pairs[8].b}).size(), 6);
   EXPECT_EQ(pairs[8].end, 24 * kSecond);
-  const Encounters walks = encounters("{kind: levy-walk, area: [1km, 1km], range: 30m, duration: 5h, districts: 4, return_home: 0.5}", {.devices = 40});
-  EXPECT_GT(std::ranges::count_if(walks, [](const Encounter& met) { return met.a / 10 == met.b / 10; }), 0.8 * static_cast<double>(walks.size()));
+  const Encounters walks = encounters(
+      "{kind: levy-walk, area: [1km, 1km], range: 30m, duration: 5h, districts: 4, return_home: "
+      "0.5}",
+      {.devices = 40});
+  EXPECT_GT(
+      std::ranges::count_if(walks, [](const Encounter& met) { return met.a / 10 == met.b / 10; }),
+      0.8 * static_cast<double>(walks.size()));
 }
 
 }  // namespace

@@ -3,10 +3,10 @@
 #include <gtest/gtest.h>
 #include <functional>
 #include <map>
+#include <set>
 #include "tests/support/assertions.h"
 #include "tests/support/experiment.h"
 #include "tests/support/script.h"
-#include <set>
 
 namespace starling {
 
@@ -15,7 +15,9 @@ using Expectations = std::map<std::string, std::function<oracle::Vector(const Pl
 
 /// Each strategy must give its own weights, and no two but `twins` may have the same, so that one
 /// which behaved like any other would fail.
-inline void expect_weights(const std::string& world, const std::string& device, const Expectations& expectations, const std::set<std::string>& twins = {}) {
+inline void expect_weights(const std::string& world, const std::string& device,
+                           const Expectations& expectations,
+                           const std::set<std::string>& twins = {}) {
   Experiment experiment(world);
   std::map<std::string, oracle::Vector> earlier;
   for (const auto& [strategy, expect] : expectations) {
@@ -23,7 +25,8 @@ inline void expect_weights(const std::string& world, const std::string& device, 
     const oracle::Vector weights = expect(experiment.plan(chosen));
     EXPECT_LT(largest_difference(experiment.trained(device, chosen), weights), kExact) << strategy;
     if (twins.contains(strategy)) continue;
-    for (const auto& [other, theirs] : earlier) EXPECT_GT(largest_difference(weights, theirs), 1000 * kExact) << strategy << " and " << other;
+    for (const auto& [other, theirs] : earlier)
+      EXPECT_GT(largest_difference(weights, theirs), 1000 * kExact) << strategy << " and " << other;
     earlier[strategy] = weights;
   }
 }

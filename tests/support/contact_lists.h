@@ -4,10 +4,10 @@
 #include <string>
 #include <vector>
 
+#include <cmath>
 #include "experiments/config/yaml_reader.h"
 #include "sim/contacts/contacts.h"
 #include "sim/text/strings.h"
-#include <cmath>
 
 namespace starling {
 

@@ -1,10 +1,10 @@
 #include "tests/support/experiment.h"
 
+#include <algorithm>
 #include "experiments/config/sweep.h"
 #include "experiments/config/yaml_reader.h"
 #include "experiments/study.h"
 #include "sim/log.h"
-#include <algorithm>
 
 namespace starling {
 
@@ -56,7 +56,8 @@ Results Experiment::run_with(const Compute& compute, const Assignments& assignme
                .out = out.path(),
                .threads = threads,
                .device = "cpu",
-               .dry_run = !compute.make_backend, .report = false},
+               .dry_run = !compute.make_backend,
+               .report = false},
               catalog, compute);
   study.run();
   return Results::in_folder(out.path());

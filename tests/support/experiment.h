@@ -46,12 +46,10 @@ class Experiment {
   Scratch folder;
   Catalog catalog;
 
- Results run_with(const Compute& compute, const Assignments& assignments, int threads = 1) const;
-const std::string& path() const { return config_; }
+  Results run_with(const Compute& compute, const Assignments& assignments, int threads = 1) const;
+  const std::string& path() const { return config_; }
 
-private:
-
-
+ private:
   std::string config_;
 };
 

@@ -20,7 +20,7 @@ inline std::string random_world(int seed, bool for_dry_run) {
   for (const Description& entry : strategies.descriptions()) {
     const Strategy& strategy = *strategies.choose(Node::string(entry.name), "").maker;
     if (for_dry_run && entry.name == "dyn mixed dropout") continue;
-if (strategy.pace != Pace::kContacts || strategy.needs_sgd) continue;
+    if (strategy.pace != Pace::kContacts || strategy.needs_sgd) continue;
     (strategy.make_server ? federated : peers).push_back(slug(entry.name));
   }
   std::string config = text("seed: {}\n", seed) + R"(
@@ -39,14 +39,19 @@ output: {transfers: true, models: true}
                  pick({"3", "full"}));
   config += text("network: {{bandwidth: 100kbps, latency: {}, loss: {}, precision: {}}}\n",
                  pick({"0", "50ms"}), pick({"0", "0.2"}), pick({"float16", "float32", "float64"}));
-  config += text(
-      "contacts: {{kind: {}, when_busy: {}, hold: {}}}\n",
-      pick({"star", "random-pairs, every: 5s", "sequence, duration: 4s, repeat: 3", "levy-walk, area: [40m, 40m], range: 12m",
-            "random-waypoint, area: [60m, 60m], range: 15m, speed: 4m/s"}),
-      pick({"wait", "skip", "parallel"}), pick({"exchange", "contact"}));
-  if (random.below(3) == 0) config += "availability: {kind: on-off, mean_on: 9s, mean_off: 3s, crash: 0.3}\n";
-if (random.below(5) == 0) return config + text("strategy: {}\ndevices: {{count: 6, size: 1, step_time: {{uniform: [0, 1s]}}, compute_watts: 1W, battery: 9J}}\n", pick({"gossip", "b-gossip", "fedbuff"}));
-config += "devices:\n";
+  config += text("contacts: {{kind: {}, when_busy: {}, hold: {}}}\n",
+                 pick({"star", "random-pairs, every: 5s", "sequence, duration: 4s, repeat: 3",
+                       "levy-walk, area: [40m, 40m], range: 12m",
+                       "random-waypoint, area: [60m, 60m], range: 15m, speed: 4m/s"}),
+                 pick({"wait", "skip", "parallel"}), pick({"exchange", "contact"}));
+  if (random.below(3) == 0)
+    config += "availability: {kind: on-off, mean_on: 9s, mean_off: 3s, crash: 0.3}\n";
+  if (random.below(5) == 0)
+    return config + text(
+                        "strategy: {}\ndevices: {{count: 6, size: 1, step_time: {{uniform: [0, "
+                        "1s]}}, compute_watts: 1W, battery: 9J}}\n",
+                        pick({"gossip", "b-gossip", "fedbuff"}));
+  config += "devices:\n";
   for (int group = 0; group < 3; ++group) {
     const bool is_federated = group == 0 && random.below(4) == 0;
     config += text(

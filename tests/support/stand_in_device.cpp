@@ -7,8 +7,8 @@
 #include <ATen/ops/as_strided_native.h>
 #include <ATen/ops/view_native.h>
 #include <c10/core/CachingDeviceAllocator.h>
-#include <torch/library.h>
 #include <malloc.h>
+#include <torch/library.h>
 #include <set>
 #include "models/torch/compute.h"
 
@@ -27,14 +27,20 @@ struct CardMemory final : c10::DeviceAllocator {
     std::free(memory);
   }
   c10::DataPtr allocate(std::size_t bytes) override {
-    TORCH_CHECK_WITH(OutOfMemoryError, counts.bytes + static_cast<std::int64_t>(bytes) <= counts.capacity, "the stand-in is full");
+    TORCH_CHECK_WITH(OutOfMemoryError,
+                     counts.bytes + static_cast<std::int64_t>(bytes) <= counts.capacity,
+                     "the stand-in is full");
     void* memory = std::aligned_alloc(64, (bytes + 64) / 64 * 64);
     counts.bytes += static_cast<std::int64_t>(malloc_usable_size(memory));
     counts.peak_bytes = std::max(counts.peak_bytes, counts.bytes);
     return {memory, memory, release, kDevice};
   }
-  void copy_data(void* to, const void* from, std::size_t bytes) const override { default_copy_data(to, from, bytes); }
-  std::pair<std::size_t, std::size_t> getMemoryInfo(c10::DeviceIndex) override { return {counts.capacity - counts.bytes, counts.capacity}; }
+  void copy_data(void* to, const void* from, std::size_t bytes) const override {
+    default_copy_data(to, from, bytes);
+  }
+  std::pair<std::size_t, std::size_t> getMemoryInfo(c10::DeviceIndex) override {
+    return {counts.capacity - counts.bytes, counts.capacity};
+  }
   bool initialized() override { return true; }
   void emptyCache(c10::MempoolId_t) override {}
   void recordStream(const c10::DataPtr&, c10::Stream) override {}
@@ -49,11 +55,15 @@ struct PinnedMemory final : c10::Allocator {
     void* memory = std::aligned_alloc(64, (bytes + 64) / 64 * 64);
     return {memory, memory, release, at::kCPU};
   }
-  void copy_data(void* to, const void* from, std::size_t bytes) const override { default_copy_data(to, from, bytes); }
+  void copy_data(void* to, const void* from, std::size_t bytes) const override {
+    default_copy_data(to, from, bytes);
+  }
 } pinned_memory;
 
 struct Guard final : c10::impl::DeviceGuardImplInterface {
-  static c10::Stream stream(c10::StreamId id) { return c10::Stream(c10::Stream::UNSAFE, kDevice, id); }
+  static c10::Stream stream(c10::StreamId id) {
+    return c10::Stream(c10::Stream::UNSAFE, kDevice, id);
+  }
   c10::DeviceType type() const override { return kType; }
   c10::Device exchangeDevice(c10::Device) const override { return kDevice; }
   c10::Device getDevice() const override { return kDevice; }
@@ -63,8 +73,11 @@ struct Guard final : c10::impl::DeviceGuardImplInterface {
   c10::Stream getStream(c10::Device) const override { return stream(current_stream); }
   c10::Stream getDefaultStream(c10::Device) const override { return stream(0); }
   c10::Stream getStreamFromGlobalPool(c10::Device, bool) const override { return stream(1); }
-  c10::Stream exchangeStream(c10::Stream next) const override { return stream(std::exchange(current_stream, next.id())); }
-  void record(void**, const c10::Stream&, const c10::DeviceIndex, const c10::EventFlag) const override {}
+  c10::Stream exchangeStream(c10::Stream next) const override {
+    return stream(std::exchange(current_stream, next.id()));
+  }
+  void record(void**, const c10::Stream&, const c10::DeviceIndex,
+              const c10::EventFlag) const override {}
   void block(void*, const c10::Stream&) const override {}
   void synchronizeStream(const c10::Stream&) const override { ++counts.synchronisations; }
 } guard;
@@ -74,21 +87,32 @@ struct Hooks final : at::PrivateUse1HooksInterface {
   bool isAvailable() const override { return true; }
   bool hasPrimaryContext(c10::DeviceIndex) const override { return true; }
   c10::Allocator* getPinnedMemoryAllocator() const override { return &pinned_memory; }
-  const at::Generator& getDefaultGenerator(c10::DeviceIndex) const override { return at::detail::getDefaultCPUGenerator(); }
+  const at::Generator& getDefaultGenerator(c10::DeviceIndex) const override {
+    return at::detail::getDefaultCPUGenerator();
+  }
 } hooks;
 
 /// The same memory, as a CPU tensor.
 at::Tensor host_view(const at::Tensor& tensor) {
   if (!tensor.defined() || tensor.is_cpu()) return tensor;
-  return at::from_blob(tensor.data_ptr(), tensor.sizes(), tensor.strides(), at::TensorOptions(tensor.dtype()));
+  return at::from_blob(tensor.data_ptr(), tensor.sizes(), tensor.strides(),
+                       at::TensorOptions(tensor.dtype()));
 }
 
-at::Tensor empty_strided(c10::IntArrayRef sizes, c10::IntArrayRef strides, std::optional<at::ScalarType> type, std::optional<at::Layout> = {}, std::optional<at::Device> = {}, std::optional<bool> = {}) {
-  return at::detail::empty_strided_generic(sizes, strides, &card_memory, c10::DispatchKeySet(c10::DispatchKey::PrivateUse1), c10::dtype_or_default(type));
+at::Tensor empty_strided(c10::IntArrayRef sizes, c10::IntArrayRef strides,
+                         std::optional<at::ScalarType> type, std::optional<at::Layout> = {},
+                         std::optional<at::Device> = {}, std::optional<bool> = {}) {
+  return at::detail::empty_strided_generic(sizes, strides, &card_memory,
+                                           c10::DispatchKeySet(c10::DispatchKey::PrivateUse1),
+                                           c10::dtype_or_default(type));
 }
 
-at::Tensor empty(c10::IntArrayRef sizes, std::optional<at::ScalarType> type, std::optional<at::Layout>, std::optional<at::Device>, std::optional<bool>, std::optional<at::MemoryFormat> format) {
-  return at::detail::empty_generic(sizes, &card_memory, c10::DispatchKeySet(c10::DispatchKey::PrivateUse1), c10::dtype_or_default(type), format);
+at::Tensor empty(c10::IntArrayRef sizes, std::optional<at::ScalarType> type,
+                 std::optional<at::Layout>, std::optional<at::Device>, std::optional<bool>,
+                 std::optional<at::MemoryFormat> format) {
+  return at::detail::empty_generic(sizes, &card_memory,
+                                   c10::DispatchKeySet(c10::DispatchKey::PrivateUse1),
+                                   c10::dtype_or_default(type), format);
 }
 
 at::Tensor adopt(const at::Tensor& result) {
@@ -98,10 +122,12 @@ at::Tensor adopt(const at::Tensor& result) {
   return adopted;
 }
 
-const at::Tensor& resize(const at::Tensor& tensor, c10::IntArrayRef sizes, std::optional<at::MemoryFormat> = {}) {
+const at::Tensor& resize_empty(const at::Tensor& tensor, c10::IntArrayRef sizes,
+                               std::optional<at::MemoryFormat> = {}) {
   if (tensor.sizes() == sizes) return tensor;
   TORCH_CHECK(tensor.numel() == 0, "the stand-in resizes only empty tensors");
-  tensor.unsafeGetTensorImpl()->set_storage_keep_dtype(empty(sizes, tensor.scalar_type(), {}, {}, {}, {}).storage());
+  tensor.unsafeGetTensorImpl()->set_storage_keep_dtype(
+      empty(sizes, tensor.scalar_type(), {}, {}, {}, {}).storage());
   tensor.unsafeGetTensorImpl()->set_sizes_contiguous(sizes);
   return tensor;
 }
@@ -112,7 +138,8 @@ at::Tensor copy_from(const at::Tensor& from, const at::Tensor& to, bool non_bloc
   } else {
     ++counts.copies;
     if (current_stream != 0) ++counts.second_stream_copies;
-    const bool is_pinned = (from.is_cpu() ? from : to).storage().data_ptr().get_deleter() == PinnedMemory::release;
+    const bool is_pinned =
+        (from.is_cpu() ? from : to).storage().data_ptr().get_deleter() == PinnedMemory::release;
     if (!non_blocking || !is_pinned) ++counts.synchronisations;
   }
   host_view(to).copy_(host_view(from));
@@ -122,7 +149,9 @@ at::Tensor copy_from(const at::Tensor& from, const at::Tensor& to, bool non_bloc
 c10::IValue on_host(const c10::IValue& argument, const std::string& op) {
   const auto checked = [&](const at::Tensor& tensor) {
     TORCH_CHECK(!tensor.defined() || !tensor.is_cpu() || tensor.dim() == 0, op, " mixes devices");
-    return tensor.defined() && tensor.numel() == 0 ? at::empty(tensor.sizes(), at::TensorOptions(tensor.dtype())) : host_view(tensor);
+    return tensor.defined() && tensor.numel() == 0
+               ? at::empty(tensor.sizes(), at::TensorOptions(tensor.dtype()))
+               : host_view(tensor);
   };
   if (argument.isTensor()) return checked(argument.toTensor());
   if (argument.isDevice()) return c10::Device(at::kCPU);
@@ -133,7 +162,8 @@ c10::IValue on_host(const c10::IValue& argument, const std::string& op) {
 }
 
 void launch(const c10::OperatorHandle& op, torch::jit::Stack* stack) {
-  static const std::set<std::string> waits{"aten::_local_scalar_dense", "aten::nonzero", "aten::equal", "aten::masked_select"};
+  static const std::set<std::string> waits{"aten::_local_scalar_dense", "aten::nonzero",
+                                           "aten::equal", "aten::masked_select"};
   const c10::FunctionSchema& schema = op.schema();
   ++(waits.contains(schema.name()) ? counts.synchronisations : counts.launches);
   const std::vector<c10::IValue> given = torch::jit::pop(*stack, schema.arguments().size());
@@ -143,40 +173,48 @@ void launch(const c10::OperatorHandle& op, torch::jit::Stack* stack) {
   op.redispatchBoxed(c10::DispatchKeySet(c10::DispatchKey::CPU), &results);
 
   for (const c10::IValue& result : results) {
-    const auto argument = std::ranges::find_if(viewed, [&](const c10::IValue& view) { return result.isTensor() && view.isTensor() && view.toTensor().defined() && view.is(result); });
+    const auto argument = std::ranges::find_if(viewed, [&](const c10::IValue& view) {
+      return result.isTensor() && view.isTensor() && view.toTensor().defined() && view.is(result);
+    });
     if (argument == viewed.end()) {
       stack->push_back(result.isTensor() ? adopt(result.toTensor()) : result);
       continue;
     }
     const at::Tensor& out = given[argument - viewed.begin()].toTensor();
-    if (out.numel() == 0) host_view(resize(out, result.toTensor().sizes())).copy_(result.toTensor());
+    if (out.numel() == 0)
+      host_view(resize_empty(out, result.toTensor().sizes())).copy_(result.toTensor());
     stack->emplace_back(out);
   }
 }
 
 void register_stand_in() {
   c10::impl::DeviceGuardImplRegistrar(kType, &guard);
+  c10::register_privateuse1_backend("standin");
   c10::SetAllocator(kType, &card_memory);
   at::RegisterPrivateUse1HooksInterface(&hooks);
-  static torch::Library any(torch::Library::IMPL, "_", c10::DispatchKey::PrivateUse1, __FILE__, __LINE__);
+  static torch::Library any(torch::Library::IMPL, "_", c10::DispatchKey::PrivateUse1, __FILE__,
+                            __LINE__);
   any.fallback(torch::CppFunction::makeFromBoxedFunction<&launch>());
-  static torch::Library aten(torch::Library::IMPL, "aten", c10::DispatchKey::PrivateUse1, __FILE__, __LINE__);
+  static torch::Library aten(torch::Library::IMPL, "aten", c10::DispatchKey::PrivateUse1, __FILE__,
+                             __LINE__);
   aten.impl("empty.memory_format", empty);
   aten.impl("empty_strided", empty_strided);
-  aten.impl("resize_", resize);
+  aten.impl("resize_", resize_empty);
   aten.impl("_copy_from", copy_from);
   aten.impl("as_strided", at::native::as_strided_tensorimpl);
   aten.impl("view", at::native::view);
   aten.impl("_reshape_alias", at::native::_reshape_alias);
   // CUDA has kernels of its own for these, where other devices would get a loop or nothing.
-  for (const char* op : {"_foreach_copy_", "convolution", "convolution_backward", "native_group_norm"}) aten.impl(op, torch::CppFunction::makeFromBoxedFunction<&launch>());
+  for (const char* op :
+       {"_foreach_copy_", "convolution", "convolution_backward", "native_group_norm"})
+    aten.impl(op, torch::CppFunction::makeFromBoxedFunction<&launch>());
 }
 
 }  // namespace
 
 StandIn& StandIn::counters() {
   static std::once_flag once;
-std::call_once(once, register_stand_in);
+  std::call_once(once, register_stand_in);
   return counts;
 }
 

@@ -1,10 +1,10 @@
 #include <csignal>
 #include <thread>
 
+#include <algorithm>
 #include "tests/support/assertions.h"
 #include "tests/support/experiment.h"
 #include "tests/support/process.h"
-#include <algorithm>
 
 namespace starling {
 namespace {
@@ -77,8 +77,11 @@ TEST_F(CommandLine, AnInterruptKeepsTheRunsThatFinished) {
   Process run(here_.path(), starling_with({"run", "studies/tiny.yaml", "--out", "out", "--set",
                                            "sweep.contacts.repeat=[1, 100000000]"}));
   std::error_code missing;
-while (!std::ranges::any_of(fs::directory_iterator(here_.path("out/runs"), missing), [](const auto& folder) { return fs::exists(folder.path() / "manifest.json"); })) std::this_thread::sleep_for(std::chrono::milliseconds(10));
-run.signal(SIGINT);
+  while (!std::ranges::any_of(
+      fs::directory_iterator(here_.path("out/runs"), missing),
+      [](const auto& folder) { return fs::exists(folder.path() / "manifest.json"); }))
+    std::this_thread::sleep_for(std::chrono::milliseconds(10));
+  run.signal(SIGINT);
   EXPECT_EQ(run.wait().status, 130);
   EXPECT_EQ(Results::in_folder(here_.path("out")).table("summary").size(), 1);
 }

@@ -10,7 +10,22 @@ from pathlib import Path
 CONFIGS = Path(__file__).resolve().parents[2] / "configs"
 
 # Steps and accuracy (three seeds) of UT-MPC/swarm at f87fe31, in the order of swarm-table.yaml.
-SWARM = [(180, 0.193), (360, 0.772), (36, 0.722), (180, 0.789), (144, 0.732), (144, 0.733), (150, 0.751), (180, 0.740), (30, 0.719), (180, 0.784), (150, 0.786), (96, 0.744), (24, 0.703), (6, 0.590)]
+SWARM = [
+    (180, 0.193),
+    (360, 0.772),
+    (36, 0.722),
+    (180, 0.789),
+    (144, 0.732),
+    (144, 0.733),
+    (150, 0.751),
+    (180, 0.740),
+    (30, 0.719),
+    (180, 0.784),
+    (150, 0.786),
+    (96, 0.744),
+    (24, 0.703),
+    (6, 0.590),
+]
 # Best accuracy in percent, and its deviation, in Flower's reproduction of NIID-Bench.
 NIID = [(88.09, 0.29), (88.15, 0.42), (88.44, 0.25), (88.22, 0.12)]
 
@@ -18,13 +33,21 @@ Settings = dict[str, list[dict[str, str]]]
 
 
 def swarm_table(settings: Settings) -> list[bool]:
-    print("| `strategy` | `l2` | Steps | Original | Accuracy | Original | Within the band |\n" + "|---" * 7 + "|")
+    print(
+        "| `strategy` | `l2` | Steps | Original | Accuracy | Original | Within the band |\n"
+        + "|---" * 7
+        + "|"
+    )
     verdicts = []
     for (name, runs), (steps, accuracy) in zip(settings.items(), SWARM, strict=True):
         ours = statistics.mean(float(run["accuracy"]) for run in runs)
         band = 0.08 if steps == 6 else 0.04
-        verdicts.append(all(int(run["steps"]) == steps for run in runs) and abs(ours - accuracy) <= band)
-        print(f"| `{name}` | {runs[0]['train.l2']} | {runs[0]['steps']} | {steps} | {ours:.3f} | {accuracy:.3f} | {'yes' if verdicts[-1] else 'NO'} |")
+        verdicts.append(
+            all(int(run["steps"]) == steps for run in runs) and abs(ours - accuracy) <= band
+        )
+        print(
+            f"| `{name}` | {runs[0]['train.l2']} | {runs[0]['steps']} | {steps} | {ours:.3f} | {accuracy:.3f} | {'yes' if verdicts[-1] else 'NO'} |"
+        )
     return verdicts
 
 
@@ -34,7 +57,9 @@ def niid_table(settings: Settings) -> list[bool]:
     for (name, runs), (accuracy, deviation) in zip(settings.items(), NIID, strict=True):
         ours = 100 * float(runs[0]["best_accuracy"])
         verdicts.append(abs(ours - accuracy) <= 1)
-        print(f"| `{name}` | {ours:.2f} | {accuracy} ± {deviation} | {'yes' if verdicts[-1] else 'NO'} |")
+        print(
+            f"| `{name}` | {ours:.2f} | {accuracy} ± {deviation} | {'yes' if verdicts[-1] else 'NO'} |"
+        )
     return verdicts
 
 

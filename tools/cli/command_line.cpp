@@ -28,18 +28,31 @@ struct Arguments {
 };
 
 void add_plugin_option(CLI::App& command, Arguments& given) {
-  command.add_option("--plugin", given.plugins, "Load a library that adds strategies; repeatable")->type_name("LIB")->allow_extra_args(false);
+  command.add_option("--plugin", given.plugins, "Load a library that adds strategies; repeatable")
+      ->type_name("LIB")
+      ->allow_extra_args(false);
 }
 
 void add_config_options(CLI::App& command, Arguments& given) {
-  command.add_option("config", given.study.config_path, "A YAML config")->required()->type_name("FILE");
-  command.add_option("--set", given.study.assignments, "Replace the value at a dotted key; repeatable")->type_name("KEY=VALUE")->allow_extra_args(false);
+  command.add_option("config", given.study.config_path, "A YAML config")
+      ->required()
+      ->type_name("FILE");
+  command
+      .add_option("--set", given.study.assignments, "Replace the value at a dotted key; repeatable")
+      ->type_name("KEY=VALUE")
+      ->allow_extra_args(false);
   add_plugin_option(command, given);
 }
 
 void add_compute_options(CLI::App& command, StudyOptions& options) {
-  command.add_option("--threads", options.threads, "Threads that compute (default: all cores)")->check(CLI::Range(1, 1024).description(""))->type_name("N");
-  command.add_option("--device", options.device, "Where to compute")->type_name("auto|cpu|cuda[:N]")->check([](const std::string& device) { return is_device_name(device) ? "" : "must be auto, cpu, cuda or cuda:N"; });
+  command.add_option("--threads", options.threads, "Threads that compute (default: all cores)")
+      ->check(CLI::Range(1, 1024).description(""))
+      ->type_name("N");
+  command.add_option("--device", options.device, "Where to compute")
+      ->type_name("auto|cpu|cuda[:N]")
+      ->check([](const std::string& device) {
+        return is_device_name(device) ? "" : "must be auto, cpu, cuda or cuda:N";
+      });
   command.add_flag("--dry-run", options.dry_run, "Work out traffic and steps without training");
 }
 
@@ -47,7 +60,8 @@ StudyOptions::Shard parse_shard(const std::string& written) {
   const std::vector<std::string> parts = split(written, '/');
   const std::int64_t index = parse_integer(parts.front()).value_or(-1);
   const std::int64_t count = parse_integer(parts.back()).value_or(0);
-  if (parts.size() != 2 || count < 1 || index < 0 || index > count) throw CLI::ValidationError("--shard", "must be I/N, with I from 0 to N - 1, or from 1 to N");
+  if (parts.size() != 2 || count < 1 || index < 0 || index > count)
+    throw CLI::ValidationError("--shard", "must be I/N, with I from 0 to N - 1, or from 1 to N");
   return {static_cast<std::size_t>(index), static_cast<std::size_t>(count)};
 }
 
@@ -56,11 +70,18 @@ void declare_commands(CLI::App& app, Arguments& given) {
   CLI::App* run = app.add_subcommand("run", "Run an experiment or a sweep");
   add_config_options(*run, given);
   add_compute_options(*run, options);
-  run->add_option("--out", options.out, "Where results go (default: results/<name>)")->type_name("DIR");
-  CLI::Option* force = run->add_flag("--force", options.force, "Replace the results that are there");
-  run->add_flag("--resume", options.resume, "Keep finished runs, and go on from checkpoints")->excludes(force);
-  run->add_option_function<std::string>("--shard", [&](const std::string& shard) { options.shard = parse_shard(shard); }, "Take every Nth run; 'report' merges the shards")->type_name("I/N");
-  run->add_flag_callback("--no-report", [&] { options.report = false; }, "Write no report.html or figures");
+  run->add_option("--out", options.out, "Where results go (default: results/<name>)")
+      ->type_name("DIR");
+  CLI::Option* force =
+      run->add_flag("--force", options.force, "Replace the results that are there");
+  run->add_flag("--resume", options.resume, "Keep finished runs, and go on from checkpoints")
+      ->excludes(force);
+  run->add_option_function<std::string>(
+         "--shard", [&](const std::string& shard) { options.shard = parse_shard(shard); },
+         "Take every Nth run; 'report' merges the shards")
+      ->type_name("I/N");
+  run->add_flag_callback(
+      "--no-report", [&] { options.report = false; }, "Write no report.html or figures");
   run->add_flag("--quiet", given.quiet, "Log only warnings and errors, and show no progress");
   run->add_flag("--profile", given.profile, "Say where the wall time went");
 
@@ -74,28 +95,43 @@ void declare_commands(CLI::App& app, Arguments& given) {
   contacts->add_option("--out", options.out, "Also write the contacts as CSV")->type_name("FILE");
   contacts->add_flag("--force", options.force, "Replace that file");
 
-  CLI::App* report = app.add_subcommand("report", "Rebuild the tables and the report from finished runs, merging shards");
+  CLI::App* report = app.add_subcommand(
+      "report", "Rebuild the tables and the report from finished runs, merging shards");
   report->add_option("folders", given.folders, "Output folders")->required()->type_name("DIR");
-  report->add_option("--out", options.out, "Where they go (default: the first folder)")->type_name("DIR");
+  report->add_option("--out", options.out, "Where they go (default: the first folder)")
+      ->type_name("DIR");
   report->add_flag("--force", options.force, "Replace other results that are there");
-  report->add_option("--target", given.target, "The accuracy to give time and bytes for")->check(CLI::Range(0.0, 1.0).description(""))->type_name("0..1");
+  report->add_option("--target", given.target, "The accuracy to give time and bytes for")
+      ->check(CLI::Range(0.0, 1.0).description(""))
+      ->type_name("0..1");
 
-  app.add_subcommand("import", "Print the YAML equivalent of a UT-MPC swarm config")->add_option("file", given.name, "Its JSON file")->required();
+  app.add_subcommand("import", "Print the YAML equivalent of a UT-MPC swarm config")
+      ->add_option("file", given.name, "Its JSON file")
+      ->required();
   CLI::App* list = app.add_subcommand("list", "List the names that a config can use");
-  list->add_option("kind", given.name, "strategies, models, optimizers, schedules, codecs, aggregators, datasets, partitions, contacts or availability")->required();
+  list->add_option("kind", given.name,
+                   "strategies, models, optimizers, schedules, codecs, aggregators, datasets, "
+                   "partitions, contacts or availability")
+      ->required();
   CLI::App* describe = app.add_subcommand("describe", "Explain a name, or a section of the config");
   describe->add_option("name", given.name, "Such as DROppCL, levy-walk, network or config");
   describe->add_flag("--all", given.all, "Everything, as Markdown");
-  for (CLI::App* command : {list, describe, app.add_subcommand("schema", "Print a JSON Schema of the config, for editors")}) add_plugin_option(*command, given);
+  for (CLI::App* command :
+       {list, describe,
+        app.add_subcommand("schema", "Print a JSON Schema of the config, for editors")})
+    add_plugin_option(*command, given);
   app.add_subcommand("info", "Say which build this is, and what hardware it finds");
-  app.add_subcommand("completion", "Print a completion script for a shell to source")->add_option("shell", given.name)->check(CLI::IsMember({"bash", "zsh"}));
+  app.add_subcommand("completion", "Print a completion script for a shell to source")
+      ->add_option("shell", given.name)
+      ->check(CLI::IsMember({"bash", "zsh"}));
 }
 
 std::map<std::string, std::vector<std::string>> flags_by_command(const CLI::App& app) {
   std::map<std::string, std::vector<std::string>> flags;
   for (const CLI::App* command : app.get_subcommands({})) {
     for (const CLI::Option* option : command->get_options()) {
-      for (const std::string& name : option->get_lnames()) flags[command->get_name()].push_back("--" + name);
+      for (const std::string& name : option->get_lnames())
+        flags[command->get_name()].push_back("--" + name);
     }
   }
   return flags;
@@ -108,7 +144,8 @@ int print(const std::string& output) {
 
 int dispatch(int argc, const char* const* argv, Catalog& catalog, const Compute& compute) {
   CLI::App app("Starling simulates federated, gossip and opportunistic learning.", "starling");
-  app.set_version_flag("--version", text("starling {} ({})", starling_version(), compute.description));
+  app.set_version_flag("--version",
+                       text("starling {} ({})", starling_version(), compute.description));
   app.require_subcommand(0, 1);
   Arguments given;
   declare_commands(app, given);
@@ -119,25 +156,29 @@ int dispatch(int argc, const char* const* argv, Catalog& catalog, const Compute&
   }
   for (const std::string& plugin : given.plugins) load_plugin(plugin, catalog);
 
-  const std::string command = app.get_subcommands().empty() ? "" : app.get_subcommands().front()->get_name();
-  if (command == "run") return run_command(given.study, catalog, compute, given.quiet, given.profile);
+  const std::string command =
+      app.get_subcommands().empty() ? "" : app.get_subcommands().front()->get_name();
+  if (command == "run")
+    return run_command(given.study, catalog, compute, given.quiet, given.profile);
   if (command == "check") return check_command(given.study, catalog, compute);
   if (command == "contacts") return contacts_command(given.study, catalog, given.json);
   if (command == "report") return report_command(given.folders, given.study, given.target);
   if (command == "import") return import_command(given.name, catalog);
   if (command == "list") return list_command(given.name, catalog);
-  if (command == "describe") return given.all ? print(markdown_reference(catalog)) : describe_command(given.name.empty() ? "config" : given.name, catalog);
+  if (command == "describe")
+    return given.all ? print(markdown_reference(catalog))
+                     : describe_command(given.name.empty() ? "config" : given.name, catalog);
   if (command == "schema") return print(json_schema(catalog));
   if (command == "info") return info_command(compute);
-  if (command == "completion") return print(completion_script(given.name, flags_by_command(app), catalog));
+  if (command == "completion")
+    return print(completion_script(given.name, flags_by_command(app), catalog));
   std::cerr << app.help();
   return kExitBadInput;
 }
 
 }  // namespace
 
-int run_command_line(int argc, const char* const* argv, Catalog catalog,
-                     const Compute& compute) {
+int run_command_line(int argc, const char* const* argv, Catalog catalog, const Compute& compute) {
   try {
     return dispatch(argc, argv, catalog, compute);
   } catch (const InputError& error) {

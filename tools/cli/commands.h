@@ -13,9 +13,11 @@ inline constexpr int kExitRunFailed = 1;
 inline constexpr int kExitBadInput = 2;
 inline constexpr int kExitInterrupted = 130;
 
-int run_command(StudyOptions options, const Catalog& catalog, const Compute& compute, bool quiet, bool profile);
+int run_command(StudyOptions options, const Catalog& catalog, const Compute& compute, bool quiet,
+                bool profile);
 int check_command(const StudyOptions& options, const Catalog& catalog, const Compute& compute);
-int report_command(const std::vector<std::string>& folders, const StudyOptions& options, std::optional<double> target);
+int report_command(const std::vector<std::string>& folders, const StudyOptions& options,
+                   std::optional<double> target);
 int contacts_command(const StudyOptions& options, const Catalog& catalog, bool as_json);
 int import_command(const std::string& path, const Catalog& catalog);
 int list_command(const std::string& kind, const Catalog& catalog);

@@ -6,11 +6,14 @@
 
 namespace starling {
 
-std::string completion_script(const std::string& shell, const std::map<std::string, std::vector<std::string>>& flags, const Catalog& catalog) {
+std::string completion_script(const std::string& shell,
+                              const std::map<std::string, std::vector<std::string>>& flags,
+                              const Catalog& catalog) {
   std::map<std::string, std::vector<std::string>> words{{"completion", {"bash", "zsh"}}};
   for (const auto& [kind, names] : catalog.kinds()) {
     words["list"].push_back(kind);
-    for (const Description& entry : names->descriptions()) words["describe"].push_back(slug(entry.name));
+    for (const Description& entry : names->descriptions())
+      words["describe"].push_back(slug(entry.name));
   }
   for (const Description& section : config_sections()) words["describe"].push_back(section.name);
 
@@ -18,7 +21,8 @@ std::string completion_script(const std::string& shell, const std::map<std::stri
   std::string cases;
   for (const auto& [command, own] : flags) {
     commands.push_back(command);
-    cases += text("    {}) flags='{}' words='{}' ;;\n", command, joined(own, " "), joined(words[command], " "));
+    cases += text("    {}) flags='{}' words='{}' ;;\n", command, joined(own, " "),
+                  joined(words[command], " "));
   }
   return text(R"sh({}_starling() {{
   local flags='' words='' word=${{COMP_WORDS[COMP_CWORD]}}
@@ -30,7 +34,9 @@ std::string completion_script(const std::string& shell, const std::map<std::stri
   COMPREPLY=($(compgen -W "$words" -- "$word"))
 }}
 complete -o default -F _starling starling tools/starling
-)sh", shell == "zsh" ? "autoload -U +X bashcompinit && bashcompinit\n" : "", cases, joined(commands, " "));
+)sh",
+              shell == "zsh" ? "autoload -U +X bashcompinit && bashcompinit\n" : "", cases,
+              joined(commands, " "));
 }
 
 }  // namespace starling

@@ -3,9 +3,9 @@
 #include <algorithm>
 #include <iostream>
 
+#include "experiments/reference.h"
 #include "sim/text/strings.h"
 #include "tools/cli/commands.h"
-#include "experiments/reference.h"
 
 namespace starling {
 namespace {
@@ -39,10 +39,11 @@ std::string parameter_text(const Parameter& parameter) {
   return heading + '\n' + wrapped("      ", parameter.help + takes);
 }
 
-std::string page(const Description& description, const std::string& kind, const Schema& parameters) {
+std::string page(const Description& description, const std::string& kind,
+                 const Schema& parameters) {
   std::string out = text("{} ({})\n", description.name, kind);
   if (!description.summary.empty()) out += '\n' + wrapped("", description.summary);
-  
+
   if (!parameters.empty()) out += "\nParameters:\n";
   for (const Parameter& parameter : parameters) out += parameter_text(parameter);
   if (!description.source.empty()) out += '\n' + wrapped("Source: ", description.source);
@@ -79,7 +80,8 @@ int describe_command(const std::string& name, const Catalog& catalog) {
   }
   for (const Description& section : config_sections()) {
     known.push_back(section.name);
-    if (section.name == slug(name)) pages.push_back(page(section, "config keys", section.parameters));
+    if (section.name == slug(name))
+      pages.push_back(page(section, "config keys", section.parameters));
   }
   if (pages.empty())
     throw InputError(text("nothing is called {}; {}", quote(name), suggest(name, known)));

@@ -14,25 +14,48 @@ namespace starling {
 
 int check_command(const StudyOptions& options, const Catalog& catalog, const Compute& compute) {
   Study study(options, catalog, compute);
-  std::cout << text("{} is valid: {} {}, needing about {} of memory\n", options.config_path, study.size(), study.size() == 1 ? "run" : "runs", bytes_text(study.memory_needed()));
+  std::cout << text("{} is valid: {} {}, needing about {} of memory\n", options.config_path,
+                    study.size(), study.size() == 1 ? "run" : "runs",
+                    bytes_text(study.memory_needed()));
   const Plan first = study.plan(0);
   const Dataset& data = *first.problem.data;
   const Architecture& model = first.problem.architecture;
-  std::cout << text("{}: {} devices; a model of {} parameters; {} examples ({} training, {} test) of {}x{}x{} in {} classes{}\n", study.size() == 1 ? "it has" : "the first has", first.devices->count(), model.at(model.largest_size()).trainable,
-    data.train.size() + data.test.size(), data.train.size(), data.test.size(), data.shape.channels, data.shape.height, data.shape.width, data.classes, data.users.empty() ? "" : text(", from {} users", data.users.size()));
+  std::cout << text(
+      "{}: {} devices; a model of {} parameters; {} examples ({} training, {} test) of {}x{}x{} in "
+      "{} classes{}\n",
+      study.size() == 1 ? "it has" : "the first has", first.devices->count(),
+      model.at(model.largest_size()).trainable, data.train.size() + data.test.size(),
+      data.train.size(), data.test.size(), data.shape.channels, data.shape.height, data.shape.width,
+      data.classes, data.users.empty() ? "" : text(", from {} users", data.users.size()));
   return kExitDone;
 }
 
 int contacts_command(const StudyOptions& options, const Catalog& catalog, bool as_json) {
-  if (options.out && !options.force && std::filesystem::exists(*options.out)) throw InputError({*options.out}, "this file exists; choose another --out, or replace it with --force");
+  if (options.out && !options.force && std::filesystem::exists(*options.out))
+    throw InputError({*options.out},
+                     "this file exists; choose another --out, or replace it with --force");
   const Sweep sweep(read_config(options.config_path, catalog), options.assignments);
-  if (sweep.size() > 1) log_info(text("these are the contacts of the first of {} runs", sweep.size()));
+  if (sweep.size() > 1)
+    log_info(text("these are the contacts of the first of {} runs", sweep.size()));
   const ContactSurvey survey = survey_contacts(sweep.config(0), catalog, options.out);
-  const auto timed = [&](const std::string& value) { return survey.are_permanent ? "null" : value; };
-  const std::vector<std::pair<std::string, std::string>> facts{{"devices", std::to_string(survey.devices)}, {"devices_met", std::to_string(survey.devices_met)}, {"pairs", std::to_string(survey.pairs)}, {"contacts", std::to_string(survey.contacts)}, {"empty_contacts", std::to_string(survey.empty_contacts)},
-    {"link_seconds", timed(text("{:.15g}", static_cast<double>(survey.link_seconds)))}, {"span_seconds", timed(seconds_text(survey.span))}, {"median_seconds", timed(seconds_text(survey.median))}, {"longest_seconds", timed(seconds_text(survey.longest))}};
+  const auto timed = [&](const std::string& value) {
+    return survey.are_permanent ? "null" : value;
+  };
+  const std::vector<std::pair<std::string, std::string>> facts{
+      {"devices", std::to_string(survey.devices)},
+      {"devices_met", std::to_string(survey.devices_met)},
+      {"pairs", std::to_string(survey.pairs)},
+      {"contacts", std::to_string(survey.contacts)},
+      {"empty_contacts", std::to_string(survey.empty_contacts)},
+      {"link_seconds", timed(text("{:.15g}", static_cast<double>(survey.link_seconds)))},
+      {"span_seconds", timed(seconds_text(survey.span))},
+      {"median_seconds", timed(seconds_text(survey.median))},
+      {"longest_seconds", timed(seconds_text(survey.longest))}};
   std::vector<std::string> lines;
-  for (const auto& [name, value] : facts) lines.push_back(as_json ? text("\"{}\": {}", name, value) : text("{:<16} {}", name, value == "null" ? "- (the links are permanent)" : value));
+  for (const auto& [name, value] : facts)
+    lines.push_back(
+        as_json ? text("\"{}\": {}", name, value)
+                : text("{:<16} {}", name, value == "null" ? "- (the links are permanent)" : value));
   std::cout << (as_json ? "{" + joined(lines) + "}" : joined(lines, "\n")) << '\n';
   return kExitDone;
 }
@@ -48,9 +71,12 @@ int import_command(const std::string& path, const Catalog& catalog) {
 }
 
 int info_command(const Compute& compute) {
-  std::cout << text("build    {}\ncompute  {}\ncpu      {}, {} cores\nmemory   {}\n", starling_build(), compute.description, processor_name(), machine_cores(), bytes_text(machine_memory()));
+  std::cout << text("build    {}\ncompute  {}\ncpu      {}, {} cores\nmemory   {}\n",
+                    starling_build(), compute.description, processor_name(), machine_cores(),
+                    bytes_text(machine_memory()));
   for (const std::string& card : compute.cards()) std::cout << "gpu      " << card << '\n';
-  std::cout << text("auto     {}\nmpi      {}\n", compute.resolve_device("auto", 0), mpi_description());
+  std::cout << text("auto     {}\nmpi      {}\n", compute.resolve_device("auto", 0),
+                    mpi_description());
   return kExitDone;
 }
 

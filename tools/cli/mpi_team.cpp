@@ -17,7 +17,8 @@ bool has_fellow_ranks() {
     const char* set = std::getenv(name);  // NOLINT(concurrency-mt-unsafe): nothing sets any.
     return parse_integer(set != nullptr ? set : "").value_or(-1);
   };
-  return value("OMPI_COMM_WORLD_SIZE") > 1 || value("PMI_SIZE") > 1 || (value("PMIX_RANK") >= 0 && value("SLURM_STEP_NUM_TASKS") > 1);
+  return value("OMPI_COMM_WORLD_SIZE") > 1 || value("PMI_SIZE") > 1 ||
+         (value("PMIX_RANK") >= 0 && value("SLURM_STEP_NUM_TASKS") > 1);
 }
 
 #ifdef STARLING_MPI
@@ -80,21 +81,25 @@ class MpiTeam final : public Team {
   /// MPI's own waits spin, which would take a core from the training.
   static MPI_Status await(int source) {
     MPI_Status status{};
-    for (int has_come = 0; MPI_Iprobe(source, MPI_ANY_TAG, MPI_COMM_WORLD, &has_come, &status), has_come == 0;) std::this_thread::sleep_for(std::chrono::milliseconds(1));
+    for (int has_come = 0;
+         MPI_Iprobe(source, MPI_ANY_TAG, MPI_COMM_WORLD, &has_come, &status), has_come == 0;)
+      std::this_thread::sleep_for(std::chrono::milliseconds(1));
     return status;
   }
 
   void deal() {
     for (int working = size_ - 1; working > 0;) {
       const MPI_Status request = await(MPI_ANY_SOURCE);
-      MPI_Recv(nullptr, 0, MPI_BYTE, request.MPI_SOURCE, request.MPI_TAG, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
+      MPI_Recv(nullptr, 0, MPI_BYTE, request.MPI_SOURCE, request.MPI_TAG, MPI_COMM_WORLD,
+               MPI_STATUS_IGNORE);
       if (request.MPI_TAG == kLeaves) {
         --working;
         continue;
       }
       const std::optional<Turn> turn = Team::next();
       const Turn sent = turn.value_or(Turn());
-      MPI_Send(&sent, sizeof sent, MPI_BYTE, request.MPI_SOURCE, turn ? kRun : kNoRun, MPI_COMM_WORLD);
+      MPI_Send(&sent, sizeof sent, MPI_BYTE, request.MPI_SOURCE, turn ? kRun : kNoRun,
+               MPI_COMM_WORLD);
     }
   }
 
@@ -113,7 +118,9 @@ std::shared_ptr<Team> join_team() {
 #ifdef STARLING_MPI
   return std::make_shared<MpiTeam>();
 #else
-  throw InputError("this build has no MPI, so every rank would run the whole sweep; build it with MPI, or use --shard I/N");
+  throw InputError(
+      "this build has no MPI, so every rank would run the whole sweep; build it with MPI, or use "
+      "--shard I/N");
 #endif
 }
 

@@ -26,7 +26,8 @@ std::string time_left(double elapsed, double done) {
 
 }  // namespace
 
-ProgressBar::ProgressBar(const Study& study) : study_(&study), painter_([this](const std::stop_token& stop) { draw(stop); }) {}
+ProgressBar::ProgressBar(const Study& study)
+    : study_(&study), painter_([this](const std::stop_token& stop) { draw(stop); }) {}
 
 void ProgressBar::draw(const std::stop_token& stop) const {
   namespace option = indicators::option;
@@ -40,8 +41,8 @@ void ProgressBar::draw(const std::stop_token& stop) const {
   std::condition_variable_any pause;
   while (!pause.wait_for(lock, stop, kRedrawEvery, [&] { return stop.stop_requested(); })) {
     const auto [finished, runs] = study_->progress();
-const double done = finished / static_cast<double>(std::max<std::size_t>(runs, 1));
-const std::chrono::duration<double> elapsed = std::chrono::steady_clock::now() - start;
+    const double done = finished / static_cast<double>(std::max<std::size_t>(runs, 1));
+    const std::chrono::duration<double> elapsed = std::chrono::steady_clock::now() - start;
     bar.set_option(option::PostfixText{text("of {} {}  {}", runs, runs == 1 ? "run" : "runs",
                                             time_left(elapsed.count(), std::min(done, 1.0)))});
     line.str("");

@@ -46,7 +46,8 @@ std::optional<StoredStudy> run_with_progress(Study& study, bool shows_progress) 
 
 }  // namespace
 
-int run_command(StudyOptions options, const Catalog& catalog, const Compute& compute, bool quiet, bool profile) {
+int run_command(StudyOptions options, const Catalog& catalog, const Compute& compute, bool quiet,
+                bool profile) {
   if (quiet) quieten_log();
   TimeProfile times;
   if (profile) options.profile = &times;
@@ -56,7 +57,8 @@ int run_command(StudyOptions options, const Catalog& catalog, const Compute& com
   try {
     results = run_with_progress(study, !quiet && team->leads());
   } catch (const Interrupted&) {
-    log_warning("interrupted; the runs that had finished are in " + study.out() + ", and --resume does the rest");
+    log_warning("interrupted; the runs that had finished are in " + study.out() +
+                ", and --resume does the rest");
     return kExitInterrupted;
   }
   if (profile) std::cerr << times.table();
@@ -64,25 +66,32 @@ int run_command(StudyOptions options, const Catalog& catalog, const Compute& com
   log_info("results are in " + study.out());
   std::cout << closing_table(results->index.swept_keys, compare(*results));
   if (results->runs.size() < study.size()) {
-    log_error(text("{} runs did not finish; --resume does them", study.size() - results->runs.size()));
+    log_error(
+        text("{} runs did not finish; --resume does them", study.size() - results->runs.size()));
     return kExitRunFailed;
   }
   const auto failed = [](const StoredRun& run) { return run.cell("status") == "failed"; };
   return std::ranges::any_of(results->runs, failed) ? kExitRunFailed : kExitDone;
 }
 
-int report_command(const std::vector<std::string>& folders, const StudyOptions& options, std::optional<double> target) {
+int report_command(const std::vector<std::string>& folders, const StudyOptions& options,
+                   std::optional<double> target) {
   StoredStudy study = StoredStudy::merge(folders);
   if (study.runs.empty()) throw InputError({folders.front()}, "no run has finished here");
   if (target) study.index.target_accuracy = target;
   const std::string out = options.out.value_or(folders.front());
   // Tables can be made again from the runs, but another study's are not this one's to replace.
   std::error_code missing;
-  const bool is_a_source = std::ranges::any_of(folders, [&](const std::string& folder) { return std::filesystem::equivalent(folder, out, missing); });
-  const auto if_used = options.force ? OutputFolder::IfUsed::kReplace : OutputFolder::IfUsed::kRefuse;
+  const bool is_a_source = std::ranges::any_of(folders, [&](const std::string& folder) {
+    return std::filesystem::equivalent(folder, out, missing);
+  });
+  const auto if_used =
+      options.force ? OutputFolder::IfUsed::kReplace : OutputFolder::IfUsed::kRefuse;
   OutputFolder folder(out, is_a_source ? OutputFolder::IfUsed::kKeep : if_used);
   write_results(folder, study, true);
-  if (study.runs.size() < study.index.runs.size()) log_warning(text("only {} of the sweep's {} runs were found", study.runs.size(), study.index.runs.size()));
+  if (study.runs.size() < study.index.runs.size())
+    log_warning(text("only {} of the sweep's {} runs were found", study.runs.size(),
+                     study.index.runs.size()));
   log_info("results are in " + out);
   std::cout << closing_table(study.index.swept_keys, compare(study));
   return kExitDone;

@@ -1,0 +1,84 @@
+#include "models/torch/buffer_pool.h"
+
+#include <c10/core/CPUAllocator.h>
+#include <cstdlib>
+#include <mutex>
+#include <unordered_map>
+#include <vector>
+
+namespace starling {
+namespace {
+
+class BufferPool final : public c10::Allocator {
+ public:
+  /// Never destroyed, since tensors may outlive every static object.
+  static BufferPool& instance() {
+    static auto* pool = new BufferPool();
+    return *pool;
+  }
+
+  c10::DataPtr allocate(std::size_t bytes) override {
+    const std::size_t length = kAlignment + ((bytes + kAlignment - 1) / kAlignment * kAlignment);
+    void* block = length >= kSmallestKept ? take(length) : nullptr;
+    if (block == nullptr) block = std::aligned_alloc(kAlignment, length);
+    if (block == nullptr)
+      throw std::runtime_error(
+          "the machine ran out of memory; use fewer threads or devices, or a smaller "
+          "train.batch_size");
+    *static_cast<std::size_t*>(block) = length;
+    void* data = static_cast<char*>(block) + kAlignment;
+    return {data, data, release, c10::Device(c10::DeviceType::CPU)};
+  }
+  c10::DeleterFnPtr raw_deleter() const override { return release; }
+  void copy_data(void* to, const void* from, std::size_t bytes) const override {
+    default_copy_data(to, from, bytes);
+  }
+
+ private:
+  static constexpr std::size_t kAlignment = 64;
+  static constexpr std::size_t kSmallestKept = 4096;
+  static constexpr std::size_t kMostIdleBytes = std::size_t{256} << 20U;
+
+  static void release(void* data) {
+    if (data == nullptr) return;
+    void* block = static_cast<char*>(data) - kAlignment;
+    const std::size_t length = *static_cast<std::size_t*>(block);
+    if (length >= kSmallestKept) {
+      instance().keep(block, length);
+    } else {
+      std::free(block);
+    }
+  }
+
+  void* take(std::size_t length) {
+    const std::scoped_lock lock(mutex_);
+    std::vector<void*>& blocks = idle_[length];
+    if (blocks.empty()) return nullptr;
+    idle_bytes_ -= length;
+    void* block = blocks.back();
+    blocks.pop_back();
+    return block;
+  }
+
+  /// When it is full it starts again, so that lengths which are no longer used do not stay.
+  void keep(void* block, std::size_t length) {
+    const std::scoped_lock lock(mutex_);
+    idle_[length].push_back(block);
+    idle_bytes_ += length;
+    if (idle_bytes_ <= kMostIdleBytes) return;
+    for (const auto& [unused, blocks] : std::exchange(idle_, {})) {
+      for (void* idle : blocks) std::free(idle);
+    }
+    idle_bytes_ = 0;
+  }
+
+  std::mutex mutex_;
+  std::unordered_map<std::size_t, std::vector<void*>> idle_;
+  std::size_t idle_bytes_ = 0;
+};
+
+}  // namespace
+
+void pool_cpu_buffers() { c10::SetCPUAllocator(&BufferPool::instance(), /*priority=*/1); }
+
+}  // namespace starling
