@@ -131,9 +131,10 @@ Task<> Device::own_steps(std::int64_t steps, double gain) {
   count_steps(steps);
 }
 
-Task<Weights> Device::train(Weights model, Optimizer& optimizer, std::int64_t steps,
-                            Tweaks tweaks) {  // NOLINT(cppcoreguidelines-avoid-reference-coroutine-parameters):
-                                              // the caller awaits it.
+Task<Weights> Device::train(
+    Weights model, Optimizer& optimizer, std::int64_t steps,
+    Tweaks tweaks) {  // NOLINT(cppcoreguidelines-avoid-reference-coroutine-parameters):
+                      // the caller awaits it.
   if (examples_.count == 0 || steps == 0) co_return model;
   const Batches batches = co_await work(model.size, steps);
   count_steps(steps);

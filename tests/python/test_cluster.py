@@ -28,8 +28,31 @@ SWEEP = {
 }
 # mpirun listens on every interface and refuses to be held to loopback, so it gets a network of
 # its own that has nothing else.
-LOOPBACK_ONLY = ["unshare", "--map-root-user", "--net", "sh", "-c", 'ip link set lo up && exec "$@"', "sh"]
-MPIRUN = [*LOOPBACK_ONLY, "mpirun", "--allow-run-as-root", "--oversubscribe", "--bind-to", "none", "--mca", "pml", "ob1", "--mca", "btl", "self,sm", "-n", "3"]
+LOOPBACK_ONLY = [
+    "unshare",
+    "--map-root-user",
+    "--net",
+    "sh",
+    "-c",
+    'ip link set lo up && exec "$@"',
+    "sh",
+]
+MPIRUN = [
+    *LOOPBACK_ONLY,
+    "mpirun",
+    "--allow-run-as-root",
+    "--oversubscribe",
+    "--bind-to",
+    "none",
+    "--mca",
+    "pml",
+    "ob1",
+    "--mca",
+    "btl",
+    "self,sm",
+    "-n",
+    "3",
+]
 
 
 @pytest.fixture

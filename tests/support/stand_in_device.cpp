@@ -11,6 +11,7 @@
 #include <torch/library.h>
 #include <set>
 #include "models/torch/compute.h"
+#include <gtest/gtest.h>
 
 namespace starling {
 namespace {
@@ -210,23 +211,26 @@ void register_stand_in() {
     aten.impl(op, torch::CppFunction::makeFromBoxedFunction<&launch>());
 }
 
+/// Before any test, since autograd counts the devices once, at its first backward pass.
+struct Registration final : testing::Environment {
+  void SetUp() override { register_stand_in(); }
+};
+const testing::Environment* const kRegistration = testing::AddGlobalTestEnvironment(new Registration());
+
 }  // namespace
 
 StandIn& StandIn::counters() {
-  static std::once_flag once;
-  std::call_once(once, register_stand_in);
+  
   return counts;
 }
 
 Compute StandIn::compute() {
-  counters();
   Compute compute = torch_compute();
   compute.resolve_device = [](const std::string&, int) { return kDevice.str(); };
   return compute;
 }
 
 bool StandIn::refuses_mixing() {
-  counters();
   try {
     at::ones({2}, kDevice).add(at::ones({2}));
     return false;

@@ -11,15 +11,14 @@ import torch
 from torch import Tensor, nn
 
 CLIENTS = 100
-CLIENTS_PER_ROUND = 10
 ROUNDS = 20
 BATCH_SIZE = 10
 LEARNING_RATE = 0.05
 
 
 def read_idx(path: Path, header_bytes: int) -> Tensor:
-    mapped = torch.from_file(str(path), size=path.stat().st_size, dtype=torch.uint8)
-    return mapped[header_bytes:]
+    mapped = torch.from_file(str(path), size=path.stat().st_size, dtype=torch.uint8, device="cpu")
+    return mapped[header_bytes:].to(torch.get_default_device())
 
 
 def read_split(folder: Path, prefix: str) -> tuple[Tensor, Tensor]:
@@ -46,9 +45,13 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path, help="folder of uncompressed Fashion-MNIST files")
     parser.add_argument("--threads", type=int, default=1)
+    parser.add_argument("--clients", type=int, default=10, help="in each round")
+    parser.add_argument("--device", default="cpu")
     arguments = parser.parse_args()
     torch.set_num_threads(arguments.threads)
     torch.manual_seed(0)
+    if arguments.device != "cpu":  # It slows every call a little.
+        torch.set_default_device(arguments.device)
 
     images, labels = read_split(arguments.data, "train")
     test_images, test_labels = read_split(arguments.data, "t10k")
@@ -63,11 +66,11 @@ def main() -> None:
     for _ in range(ROUNDS):
         server = [weight.clone() for weight in weights]
         mean = [torch.zeros_like(weight) for weight in weights]
-        for shard in shards[torch.randperm(CLIENTS)[:CLIENTS_PER_ROUND]]:
+        for shard in shards[torch.randperm(CLIENTS)[:arguments.clients]]:
             order = shard[torch.randperm(len(shard))]
             torch._foreach_copy_(weights, server)
             train_client(model, images[order] / 255, labels[order])
-            torch._foreach_add_(mean, weights, alpha=1 / CLIENTS_PER_ROUND)
+            torch._foreach_add_(mean, weights, alpha=1 / arguments.clients)
         torch._foreach_copy_(weights, mean)
         accuracy, _ = evaluate(model, test_images, test_labels)
     print(f"{accuracy:.4f}")

@@ -74,12 +74,16 @@ install_environment() {
   touch "$prefix/.complete"
 }
 
-# Sets ENVIRONMENT to the folder of the named environment, installing it if needed. The folder's
-# name holds a hash of the list, so checkouts with different pins do not disturb each other.
-use_environment() {
+# The name holds a hash of the list, so checkouts with different pins do not disturb each other.
+environment_folder() {
   local hash
   hash=$(packages_of "$1" | sha256sum)
-  ENVIRONMENT=$STARLING_CACHE/envs/$1-${hash:0:8}
+  echo "$STARLING_CACHE/envs/$1-${hash:0:8}"
+}
+
+# Sets ENVIRONMENT to the folder of the named environment, installing it if needed.
+use_environment() {
+  ENVIRONMENT=$(environment_folder "$1")
   [[ -e $ENVIRONMENT/.complete ]] && return
   [[ $(uname -sm) == "Linux x86_64" ]] ||
     die "the pinned environment is for Linux on x86-64; see docs/building.md for plain CMake"
