@@ -7,11 +7,11 @@
 #include <ATen/ops/as_strided_native.h>
 #include <ATen/ops/view_native.h>
 #include <c10/core/CachingDeviceAllocator.h>
+#include <gtest/gtest.h>
 #include <malloc.h>
 #include <torch/library.h>
 #include <set>
 #include "models/torch/compute.h"
-#include <gtest/gtest.h>
 
 namespace starling {
 namespace {
@@ -215,14 +215,12 @@ void register_stand_in() {
 struct Registration final : testing::Environment {
   void SetUp() override { register_stand_in(); }
 };
-const testing::Environment* const kRegistration = testing::AddGlobalTestEnvironment(new Registration());
+const testing::Environment* const kRegistration =
+    testing::AddGlobalTestEnvironment(new Registration());
 
 }  // namespace
 
-StandIn& StandIn::counters() {
-  
-  return counts;
-}
+StandIn& StandIn::counters() { return counts; }
 
 Compute StandIn::compute() {
   Compute compute = torch_compute();

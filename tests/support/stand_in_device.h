@@ -16,7 +16,6 @@ struct StandIn {
   std::int64_t peak_bytes = 0;
   std::int64_t capacity = std::int64_t{64} << 30U;
 
-  
   static StandIn& counters();
   /// As torch_compute(), but every device name means this one.
   static Compute compute();

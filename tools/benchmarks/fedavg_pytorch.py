@@ -66,7 +66,7 @@ def main() -> None:
     for _ in range(ROUNDS):
         server = [weight.clone() for weight in weights]
         mean = [torch.zeros_like(weight) for weight in weights]
-        for shard in shards[torch.randperm(CLIENTS)[:arguments.clients]]:
+        for shard in shards[torch.randperm(CLIENTS)[: arguments.clients]]:
             order = shard[torch.randperm(len(shard))]
             torch._foreach_copy_(weights, server)
             train_client(model, images[order] / 255, labels[order])

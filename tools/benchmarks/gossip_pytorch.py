@@ -21,8 +21,12 @@ def step(model: Tensor, images: Tensor, labels: Tensor) -> Tensor:
     return model.add(gradient, alpha=-LEARNING_RATE)
 
 
-def draw(images: Tensor, by_label: list[Tensor], labels: list[int], each: int) -> tuple[Tensor, Tensor]:
-    rows = torch.cat([by_label[label][torch.randint(len(by_label[label]), [each])] for label in labels])
+def draw(
+    images: Tensor, by_label: list[Tensor], labels: list[int], each: int
+) -> tuple[Tensor, Tensor]:
+    rows = torch.cat(
+        [by_label[label][torch.randint(len(by_label[label]), [each])] for label in labels]
+    )
     inputs = nn.functional.pad(images[rows] / 255, (0, 1), value=1)
     return inputs, torch.tensor(labels, device=images.device).repeat_interleave(each)
 

@@ -21,9 +21,15 @@ def write_stand_in_data(folder: Path) -> None:
     patterns = torch.randint(96, (10, 784), generator=generator, dtype=torch.uint8)
     for prefix, count in (("train", 60_000), ("t10k", 10_000)):
         labels = torch.arange(count) % 10
-        images = patterns[labels] + torch.randint(160, (count, 784), generator=generator, dtype=torch.uint8)
-        (folder / f"{prefix}-images-idx3-ubyte").write_bytes(struct.pack(">4i", 0x803, count, 28, 28) + images.numpy().tobytes())
-        (folder / f"{prefix}-labels-idx1-ubyte").write_bytes(struct.pack(">2i", 0x801, count) + bytes(labels.tolist()))
+        images = patterns[labels] + torch.randint(
+            160, (count, 784), generator=generator, dtype=torch.uint8
+        )
+        (folder / f"{prefix}-images-idx3-ubyte").write_bytes(
+            struct.pack(">4i", 0x803, count, 28, 28) + images.numpy().tobytes()
+        )
+        (folder / f"{prefix}-labels-idx1-ubyte").write_bytes(
+            struct.pack(">2i", 0x801, count) + bytes(labels.tolist())
+        )
 
 
 def timed(*command: str | Path) -> float:
@@ -37,8 +43,23 @@ class Check:
         self.starling, self.device, self.data, self.out = starling, device, data, scratch / "out"
 
     def run(self, config: str, device: str, *settings: str) -> float:
-        options = [word for setting in ("data.name=idx", f"data.path={self.data}", *settings) for word in ("--set", setting)]
-        return timed(self.starling, "run", CONFIGS / config, "--out", self.out, "--force", "--quiet", "--device", device, *options)
+        options = [
+            word
+            for setting in ("data.name=idx", f"data.path={self.data}", *settings)
+            for word in ("--set", setting)
+        ]
+        return timed(
+            self.starling,
+            "run",
+            CONFIGS / config,
+            "--out",
+            self.out,
+            "--force",
+            "--quiet",
+            "--device",
+            device,
+            *options,
+        )
 
     def losses(self, config: str, device: str, *settings: str) -> list[float]:
         self.run(config, device, *settings)
@@ -47,17 +68,32 @@ class Check:
 
     def agrees(self, config: str, *settings: str) -> bool:
         exact = (*settings, "runtime.dtype=float64", "network.precision=float64")
-        on_cpu, on_card = self.losses(config, "cpu", *exact), self.losses(config, self.device, *exact, "runtime.batch=true")
+        on_cpu, on_card = (
+            self.losses(config, "cpu", *exact),
+            self.losses(config, self.device, *exact, "runtime.batch=true"),
+        )
         gap = max(abs(a - b) for a, b in zip(on_cpu, on_card, strict=True))
-        repeats = [self.losses(config, self.device, *settings, "runtime.batch=true", f"runtime.memory={memory}") for memory in ("device", "device", "pinned", "host")]
+        repeats = [
+            self.losses(
+                config, self.device, *settings, "runtime.batch=true", f"runtime.memory={memory}"
+            )
+            for memory in ("device", "device", "pinned", "host")
+        ]
         same = all(losses == repeats[0] for losses in repeats)
-        print(f"{config} {' '.join(settings)}: float64 losses differ from the CPU's by {gap:.1e}; repeatable: {same}")
+        print(
+            f"{config} {' '.join(settings)}: float64 losses differ from the CPU's by {gap:.1e}; repeatable: {same}"
+        )
         return gap < 1e-9 and same
 
     def race(self, config: str, settings: list[str], *loop: str | Path) -> None:
-        batched, single = (self.run(config, self.device, *settings, f"runtime.batch={batch}") for batch in ("true", "false"))
+        batched, single = (
+            self.run(config, self.device, *settings, f"runtime.batch={batch}")
+            for batch in ("true", "false")
+        )
         plain = timed(sys.executable, "-B", *loop, "--device", self.device)
-        print(f"{config} {' '.join(settings)}: batched {batched:.1f} s, unbatched {single:.1f} s, plain PyTorch {plain:.1f} s ({plain / batched:.1f}x)")
+        print(
+            f"{config} {' '.join(settings)}: batched {batched:.1f} s, unbatched {single:.1f} s, plain PyTorch {plain:.1f} s ({plain / batched:.1f}x)"
+        )
 
 
 def main() -> None:
@@ -74,15 +110,42 @@ def main() -> None:
             print("Fashion-MNIST is not cached, so generated images of its shape stand in")
             write_stand_in_data(data := scratch)
         check = Check(arguments.starling, arguments.device, data, scratch)
-        brief = ["data.partition={kind: iid, examples: 30}", "stop.rounds=2", "evaluate.per_label=20"]
-        verdicts = [check.agrees("fedavg.yaml", *brief, f"model={model}") for model in ("2nn", "lenet")]
-        verdicts.append(check.agrees("quickstart.yaml", "stop.time=1min", "seed=0", "evaluate={per_label: 5}"))
+        brief = [
+            "data.partition={kind: iid, examples: 30}",
+            "stop.rounds=2",
+            "evaluate.per_label=20",
+        ]
+        verdicts = [
+            check.agrees("fedavg.yaml", *brief, f"model={model}") for model in ("2nn", "lenet")
+        ]
+        verdicts.append(
+            check.agrees("quickstart.yaml", "stop.time=1min", "seed=0", "evaluate={per_label: 5}")
+        )
 
-        check.race("fedavg.yaml", [f"strategy.clients_per_round={arguments.clients}"], HERE / "fedavg_pytorch.py", data, "--clients", arguments.clients)
+        check.race(
+            "fedavg.yaml",
+            [f"strategy.clients_per_round={arguments.clients}"],
+            HERE / "fedavg_pytorch.py",
+            data,
+            "--clients",
+            arguments.clients,
+        )
         shorter = f"stop.time={arguments.crowd_time}"
-        timed(arguments.starling, "contacts", CONFIGS / "crowd.yaml", "--set", shorter, "--out", scratch / "contacts.csv")
-        check.race("crowd.yaml", [shorter], HERE / "gossip_pytorch.py", data, scratch / "contacts.csv")
-    sys.exit(0 if all(verdicts) else "the device and the CPU disagree, or the device does not repeat")
+        timed(
+            arguments.starling,
+            "contacts",
+            CONFIGS / "crowd.yaml",
+            "--set",
+            shorter,
+            "--out",
+            scratch / "contacts.csv",
+        )
+        check.race(
+            "crowd.yaml", [shorter], HERE / "gossip_pytorch.py", data, scratch / "contacts.csv"
+        )
+    sys.exit(
+        0 if all(verdicts) else "the device and the CPU disagree, or the device does not repeat"
+    )
 
 
 if __name__ == "__main__":
