@@ -84,7 +84,7 @@ std::string encode_uniform(Numbers numbers, const Encoding& encoding) {
   const double half = half_of_levels(encoding.bits);
   std::vector<std::uint32_t> codes(numbers.size());
   for (std::size_t i = 0; i < numbers.size() && scale > 0; ++i) {
-    codes[i] = static_cast<std::uint32_t>(std::floor(numbers[i] * half / scale) + half + 0.5);
+    codes[i] = static_cast<std::uint32_t>(std::floor(numbers[i] * half / scale) + std::ceil(half));
   }
   std::string payload;
   append_float(payload, scale, encoding.scale_bytes());

@@ -6,6 +6,18 @@
 #include "sim/text/strings.h"
 
 namespace starling {
+namespace {
+
+std::set<std::string> with_shards(const std::string& folder) {
+std::set<std::string> places{folder};
+std::error_code missing;
+for (const auto& entry : std::filesystem::directory_iterator(folder, missing)) {
+if (entry.path().filename().string().starts_with("shard-")) places.insert(entry.path());
+}
+return places;
+}
+
+}  // namespace
 
 std::string StoredRun::cell(std::string_view column) const {
   const auto found = std::ranges::find(
@@ -43,13 +55,8 @@ StoredStudy StoredStudy::merge(const std::vector<std::string>& folders) {
   std::optional<StudyIndex> merged;
   std::set<std::string> listed;
   for (const std::string& folder : folders) {
-    std::set<std::string> candidates{folder};
-    std::error_code missing;
-    for (const auto& entry : std::filesystem::directory_iterator(folder, missing)) {
-      if (entry.path().filename().string().starts_with("shard-")) candidates.insert(entry.path());
-    }
     const std::size_t before = places.size();
-    for (const std::string& place : candidates) {
+    for (const std::string& place : with_shards(folder)) {
       std::optional<StudyIndex> index = StudyIndex::read(place);
       if (!index) continue;
       if (!merged) merged = StudyIndex{index->name, index->swept_keys, index->target_accuracy};

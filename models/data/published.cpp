@@ -86,7 +86,7 @@ class Search {
   std::optional<SharedBytes> verified(const PublishedSet::File& file, const fs::path& path,
                                       const std::string& shown_as) {
     try {
-      const SharedBytes bytes = set_->is_zipped_anew && path.extension() == ".gz"
+      SharedBytes bytes = set_->is_zipped_anew && path.extension() == ".gz"
                                     ? SharedBytes::of(read_bytes(path, kLargestFile))
                                     : map_file(path);
       if (sha256(bytes.view) == file.sha256) return bytes;

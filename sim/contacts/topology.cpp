@@ -89,10 +89,10 @@ class GeneratedGraph final : public ContactPlan {
       std::ranges::sort(edges);
       return edges;
     };
-    const Edges first = draw(0);
+    Edges first = draw(0);
     if (settings_.has("fresh") && settings_.flag("fresh"))
       return {.links = draw, .links_change = true};
-    return {.links = [first](std::int64_t /*round*/) { return first; }};
+    return {.links = [first = std::move(first)](std::int64_t /*round*/) { return first; }};
   }
 
  private:

@@ -104,7 +104,8 @@ std::string unzipped(std::string bytes, const std::string& path, std::size_t lim
   // Measured first, so that a small file which unzips to a huge one never takes the memory.
   std::size_t length = 0;
   gunzip(bytes, path, [&](std::string_view piece) {
-    if ((length += piece.size()) > limit) refuse_size(path, limit);
+    length += piece.size();
+if (length > limit) refuse_size(path, limit);
   });
   std::string whole;
   whole.reserve(length);

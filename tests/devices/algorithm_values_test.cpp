@@ -274,7 +274,7 @@ TEST(MixedWidths, EachWeightMovesByTheMeanOfThoseWhoHeldItOrNotAtAll) {
             return SubModel{
                 2, size(id),
                 random_key(0, "sub-model", 3,
-                           (3 * round) + (std::ranges::find(order, id) - order.begin()))};
+                           (3L * round) + (std::ranges::find(order, id) - order.begin()))};
           })}});
   }
 }

@@ -123,6 +123,7 @@ at::Tensor adopt(const at::Tensor& result) {
   return adopted;
 }
 
+// NOLINTBEGIN(bugprone-return-const-ref-from-parameter): LibTorch fixes this signature.
 const at::Tensor& resize_empty(const at::Tensor& tensor, c10::IntArrayRef sizes,
                                std::optional<at::MemoryFormat> = {}) {
   if (tensor.sizes() == sizes) return tensor;
@@ -132,6 +133,8 @@ const at::Tensor& resize_empty(const at::Tensor& tensor, c10::IntArrayRef sizes,
   tensor.unsafeGetTensorImpl()->set_sizes_contiguous(sizes);
   return tensor;
 }
+
+// NOLINTEND(bugprone-return-const-ref-from-parameter)
 
 at::Tensor copy_from(const at::Tensor& from, const at::Tensor& to, bool non_blocking) {
   if (from.device() == to.device()) {

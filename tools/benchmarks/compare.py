@@ -1,74 +1,130 @@
-"""Runs one job in Starling and in its peers, in turn, as whole processes on the same two cores."""
+"""Runs each job in Starling and in its peers, in turn, as whole processes on the same two cores."""
 
 import argparse
-import csv
 import os
 import statistics
 import subprocess
 import sys
 import tempfile
-import time
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from pathlib import Path
 
+from timing import Contender, use_two_cores
+from workloads import WORKLOADS, run_folder, simulated_seconds, summary
+
 HERE = Path(__file__).resolve().parent
-CONFIG = HERE.parents[1] / "configs" / "fedavg.yaml"
-ACCURACY_TOLERANCE = 0.02
+ACCURACY_TOLERANCE = 0.03  # The peers draw other weights and batches.
+LOOPBACK_ONLY = [
+    *("unshare", "--map-root-user", "--net"),
+    *("sh", "-c", 'ip link set lo up && exec "$@"', "sh"),
+]
+QUIET_PEERS = {
+    "FLWR_TELEMETRY_ENABLED": "0",
+    "FLWR_DISABLE_UPDATE_CHECK": "1",
+    "RAY_USAGE_STATS_ENABLED": "0",
+    "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
+}
 
 
 @dataclass
-class Contender:
-    name: str
-    command: list[str]
-    seconds: list[float] = field(default_factory=list)
-    peak_mib: list[float] = field(default_factory=list)
-    output: str = ""
+class Bench:
+    starling: str
+    data: str
+    peers_python: str
+    out: Path
 
-    def run(self) -> None:
-        start = time.perf_counter()
-        with subprocess.Popen(self.command, stdout=subprocess.PIPE, text=True) as process:
-            assert process.stdout is not None
-            self.output = process.stdout.read()
-            _, status, usage = os.wait4(process.pid, 0)
-        if status != 0:
-            sys.exit(f"{self.name} failed")
-        self.seconds.append(time.perf_counter() - start)
-        self.peak_mib.append(usage.ru_maxrss / 1024)
+    def loop(self, script: str, *arguments: str) -> list[Contender]:
+        command = [sys.executable, str(HERE / script), self.data, *arguments, "--threads"]
+        return [Contender(f"PyTorch, threads={n}", [*command, str(n)]) for n in (1, 2)]
 
-    def median(self) -> float:
-        return statistics.median(self.seconds[1:])  # The first run only warms the caches.
+    def federated_peers(self, name: str) -> list[Contender]:
+        command = WORKLOADS[name].command(self.starling, self.out, "output.partition=true")
+        subprocess.run([*command, "--dry-run"], check=True, stdout=subprocess.DEVNULL)
+        partition = (run_folder(self.out) / "partition.csv").rename(self.out.parent / "shares.csv")
+        job = ["--job", name, "--partition", str(partition)] if name == "niid" else []
+
+        def isolated(script: str, *arguments: str) -> list[str]:
+            return [*LOOPBACK_ONLY, self.peers_python, str(HERE / script), self.data, *arguments]
+
+        return [
+            *self.loop("fedavg_pytorch.py", *job),
+            Contender("pfl, workers=1", isolated("fedavg_pfl.py", *job)),
+            Contender("pfl, workers=2", isolated("fedavg_pfl.py", *job, "--workers", "2"), True),
+            Contender("Flower, actors=2", isolated("fedavg_flower.py", *job), True),
+        ]
+
+    def peers(self, name: str) -> list[Contender]:
+        if name in ("fedavg", "niid"):
+            return self.federated_peers(name)
+        contacts = str(self.out.parent / f"{name}.csv")
+        export = [self.starling, "contacts", *WORKLOADS[name].arguments(), "--out", contacts]
+        subprocess.run(export, check=True, stdout=subprocess.DEVNULL)
+        if name == "droppcl":
+            return self.loop("droppcl_pytorch.py", contacts)
+        # A second thread only slows calls this small.
+        gossip = [sys.executable, str(HERE / "gossip_pytorch.py"), self.data, contacts]
+        return [Contender("PyTorch, threads=1", gossip)]
+
+    def race(self, name: str, repeats: int) -> bool:
+        """Prints a table, and says whether the accuracies agree."""
+        command = WORKLOADS[name].command(self.starling, self.out)
+        ours = Contender("Starling", [*command, "--threads", "2"])
+        alone = Contender("Starling, threads=1", [*command, "--threads", "1"])
+        peers = self.peers(name)
+        inner: dict[str, list[float]] = {ours.name: [], alone.name: []}
+        rates = []
+        for _ in range(repeats):
+            for each in (ours, alone):
+                each.run()
+                each.output = summary(self.out)["accuracy"]
+                inner[each.name].append(simulated_seconds(self.out))
+            rates.append(float(subprocess.check_output([sys.executable, HERE / "matrix_rate.py"])))
+            for each in peers:
+                each.run()
+
+        accuracies = show(name, ours, [ours, alone, *peers])
+        fastest = min(peers, key=Contender.median)
+        two, one = (statistics.median(inner[each.name]) for each in (ours, alone))
+        flops = float(summary(self.out)["flops"]) + WORKLOADS[name].test_flops
+        rate = statistics.median(rates)
+        print(
+            f"{fastest.median() / ours.median():.1f} times as fast as {fastest.name}.\n"
+            f"Without start-up: {two:.2f} s, which is {one / two:.2f} times as fast as one thread "
+            f"and {flops / rate / two:.0%} of the limit "
+            f"({flops / 1e9:.0f} GFLOP at {rate / 1e9:.0f} GFLOP/s).",
+            flush=True,
+        )
+        return all(abs(each - accuracies[0]) <= ACCURACY_TOLERANCE for each in accuracies)
+
+
+def show(name: str, ours: Contender, contenders: list[Contender]) -> list[float]:
+    print(f"\n{name:20} median s        range s  ratio  peak MiB  ratio  accuracy")
+    accuracies = [float(each.output.split()[-1]) for each in contenders]
+    for each, accuracy in zip(contenders, accuracies, strict=True):
+        spread = f"{min(each.seconds):.2f}-{max(each.seconds):.2f}"
+        print(
+            f"{each.name:20} {each.median():8.2f} {spread:>14} {each.median() / ours.median():6.1f}"
+            f" {each.peak_mib():9.0f} {each.peak_mib() / ours.peak_mib():6.1f} {accuracy:9.4f}"
+        )
+    return accuracies
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--starling", required=True)
     parser.add_argument("--data", required=True, help="where Starling caches Fashion-MNIST")
-    parser.add_argument("--repeats", type=int, default=5)
+    parser.add_argument("--peers-python", required=True, help="a Python with Flower and pfl")
+    parser.add_argument("--repeats", type=int, default=3)
+    parser.add_argument("jobs", nargs="*", choices=WORKLOADS, help="default: all")
     arguments = parser.parse_args()
-    os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[:2])
-
-    loop = [sys.executable, str(HERE / "fedavg_pytorch.py"), arguments.data, "--threads"]
-    peers = [Contender(f"PyTorch, threads={count}", [*loop, str(count)]) for count in (1, 2)]
-    with tempfile.TemporaryDirectory() as out:
-        options = ["--out", out, "--force", "--quiet", "--device", "cpu"]
-        ours = Contender("Starling", [arguments.starling, "run", str(CONFIG), *options])
-        for _ in range(1 + arguments.repeats):
-            for contender in (ours, *peers):
-                contender.run()
-        with (Path(out) / "summary.csv").open(newline="") as summary:
-            ours.output = next(csv.DictReader(summary))["accuracy"]
-
-    print(f"{'':20} {'median s':>9} {'range s':>12} {'peak MiB':>9} {'accuracy':>9}")
-    for each in (ours, *peers):
-        spread = f"{min(each.seconds[1:]):.2f}-{max(each.seconds[1:]):.2f}"
-        print(
-            f"{each.name:20} {each.median():9.2f} {spread:>12} "
-            f"{statistics.median(each.peak_mib):9.0f} {float(each.output):9.4f}"
-        )
-    if any(abs(float(peer.output) - float(ours.output)) > ACCURACY_TOLERANCE for peer in peers):
+    use_two_cores()
+    os.environ.update(QUIET_PEERS)
+    with tempfile.TemporaryDirectory() as scratch:
+        out = Path(scratch) / "out"
+        bench = Bench(arguments.starling, arguments.data, arguments.peers_python, out)
+        agree = [bench.race(name, arguments.repeats) for name in arguments.jobs or WORKLOADS]
+    if not all(agree):
         sys.exit("the accuracies differ, so these were not the same job")
-    ratio = min(peer.median() for peer in peers) / ours.median()
-    print(f"Starling is {ratio:.1f} times as fast as the fastest peer")
 
 
 if __name__ == "__main__":

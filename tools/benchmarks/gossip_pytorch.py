@@ -8,7 +8,7 @@ import csv
 from pathlib import Path
 
 import torch
-from fedavg_pytorch import read_split
+from fashion_mnist import read_split
 from torch import Tensor, nn
 
 LEARNING_RATE = 0.05

@@ -1,0 +1,100 @@
+"""Measures how time and memory grow: each job at full size, and at a tenth of it."""
+
+import argparse
+import random
+import tempfile
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+
+from timing import Contender, use_two_cores
+from workloads import WORKLOADS, Workload, summary
+
+
+@dataclass
+class Bench:
+    starling: str
+    scratch: Path
+
+    def run(self, workload: Workload, *settings: str) -> list[str]:
+        return workload.command(self.starling, self.scratch / "out", *settings)
+
+    def crowd(self, devices: int) -> list[str]:
+        side = 3000 * (devices / 10_000) ** 0.5
+        area = f"contacts.area=[{side:.1f}m, {side:.1f}m]"
+        return self.run(WORKLOADS["crowd"], f"devices.count={devices}", area)
+
+    def dry_crowd(self, devices: int) -> list[str]:
+        return [*self.crowd(devices), "--dry-run"]
+
+    def clients(self, count: int) -> list[str]:
+        return self.run(
+            WORKLOADS["fedavg"],
+            f"devices.count={count}",
+            "data.partition={kind: labels, labels: all, examples: 50}",
+            "strategy.clients_per_round=100",
+        )
+
+    def trace(self, rows: int) -> list[str]:
+        draws = random.Random(0)
+        with (self.scratch / "trace.csv").open("w") as file:
+            file.write("client1,client2,time_start,time_end\n")
+            for _ in range(rows):
+                a, start = draws.randrange(1000), draws.randrange(rows)
+                b = (a + draws.randrange(1, 1000)) % 1000
+                file.write(f"{a},{b},{start},{start + draws.randrange(1, 100)}\n")
+        config = self.scratch / "trace.yaml"
+        config.write_text("contacts: {kind: trace, path: trace.csv}\n")
+        return [self.starling, "contacts", str(config)]
+
+    def sweep(self, runs: int) -> list[str]:
+        config = self.scratch / "sweep.yaml"
+        config.write_text(
+            "data: synthetic\nmodel: logistic\nstrategy: fedavg\ndevices: {count: 2}\n"
+            f"contacts: star\nstop: {{rounds: 1}}\nsweep: {{seed: {list(range(runs))}}}\n"
+        )
+        return self.run(Workload(str(config)))
+
+    def steps(self, _: int) -> list[str]:
+        return self.run(
+            WORKLOADS["fedavg"],
+            "data.partition={kind: iid, examples: 10}",
+            "strategy.clients_per_round=1",
+            "stop.rounds=1",
+            "evaluate={per_label: 1}",
+        )
+
+
+JOBS: dict[str, tuple[Callable[[Bench, int], list[str]], str, list[int]]] = {
+    "start": (Bench.steps, "step, start to exit", [1] * 5),
+    "sweep": (Bench.sweep, "tiny runs", [100, 1000]),
+    "trace": (Bench.trace, "rows of a trace", [10**6, 10**7]),
+    "clients": (Bench.clients, "FedAvg clients", [10**5, 10**6]),
+    "dry": (Bench.dry_crowd, "walkers, dry run", [1000, 10_000]),
+    "crowd": (Bench.crowd, "walkers", [1000, 10_000]),
+    "throng": (Bench.crowd, "walkers", [10_000, 100_000]),
+}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--starling", required=True)
+    parser.add_argument("jobs", nargs="*", choices=JOBS, help="default: all")
+    arguments = parser.parse_args()
+    use_two_cores()
+    with tempfile.TemporaryDirectory() as scratch:
+        bench = Bench(arguments.starling, Path(scratch))
+        for name in arguments.jobs or JOBS:
+            command, unit, sizes = JOBS[name]
+            for size in sizes:
+                job = Contender(name, command(bench, size))
+                job.run()
+                line = f"{size:>10,} {unit:20} {job.median():8.2f} s {job.peak_mib():7.0f} MiB"
+                if "walkers" in unit:
+                    contacts = int(summary(bench.scratch / "out")["contacts"])
+                    line += f" {contacts:>11,} contacts, {contacts / job.median():,.0f} a second"
+                print(line, flush=True)
+
+
+if __name__ == "__main__":
+    main()
