@@ -25,14 +25,14 @@ Time Contact::time_to_receive(const Message& message) const {
 Task<std::optional<Message>> Contact::ask(Message request) const {
   const auto inbox = std::make_shared<Inbox>(*session_->services().scheduler, "a reply");
   session_->request(side_, request, inbox);
-  const std::optional<Reply> reply = co_await inbox->pop();
-  co_return reply ? reply->message : std::nullopt;
+  std::optional<Reply> reply = co_await inbox->pop();
+  co_return reply ? std::move(reply->message) : std::nullopt;
 }
 
 Task<std::optional<Message>> Contact::swap(Message offer) const {
   offer.kind = MessageKind::kSwapOffer;
-  const std::optional<Reply> reply = co_await session_->offer(side_, offer).pop();
-  co_return reply ? reply->message : std::nullopt;
+  std::optional<Reply> reply = co_await session_->offer(side_, std::move(offer)).pop();
+  co_return reply ? std::move(reply->message) : std::nullopt;
 }
 
 }  // namespace starling

@@ -132,8 +132,9 @@ Task<> Device::own_steps(std::int64_t steps, double gain) {
 }
 
 // NOLINTNEXTLINE(cppcoreguidelines-avoid-reference-coroutine-parameters): the caller awaits it.
-Task<Weights> Device::train(Weights model, Optimizer& optimizer, std::int64_t steps, Tweaks tweaks) {
-if (examples_.count == 0 || steps == 0) co_return model;
+Task<Weights> Device::train(Weights model, Optimizer& optimizer, std::int64_t steps,
+                            Tweaks tweaks) {
+  if (examples_.count == 0 || steps == 0) co_return model;
   const Batches batches = co_await work(model.size, steps);
   count_steps(steps);
   const Loss loss{.l2 = train_.l2 + tweaks.extra_l2, .activation_gain = tweaks.activation_gain};

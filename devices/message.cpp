@@ -23,13 +23,12 @@ Packet Message::packet() const {
           .bits = parts.empty() ? 0 : parts.front().encoding.bits};
 }
 
-Message Message::received() const {
-  Message decoded = *this;
-  for (Part& part : decoded.parts) {
+Message Message::received() && {
+  for (Part& part : parts) {
     part.numbers = part.decoded ? *std::exchange(part.decoded, {})
                                 : transmit(part.numbers, part.encoding, part.key);
   }
-  return decoded;
+  return std::move(*this);
 }
 
 }  // namespace starling

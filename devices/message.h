@@ -29,7 +29,7 @@ struct Message {
   /// Its lengths on the wire.
   Packet packet() const;
   /// What its receiver decodes.
-  Message received() const;
+  Message received() &&;
 };
 
 /// The end of one request. The message is empty if it was refused, lost or cut.

@@ -11,8 +11,9 @@ std::int64_t Profile::examples() const {
 }
 
 std::vector<double> Profile::to_fields() const {
-  std::vector<double> fields{1.0 * size, 1.0 * power, 1.0 * max_bits,
-                             static_cast<double>(step_time)};
+  std::vector<double> fields;
+  fields.reserve(label_counts.size() + 6);
+  fields.assign({1.0 * size, 1.0 * power, 1.0 * max_bits, static_cast<double>(step_time)});
   for (const std::int64_t count : label_counts) fields.push_back(static_cast<double>(count));
   if (std::isfinite(speed)) fields.insert(fields.end(), {speed, static_cast<double>(batch)});
   return fields;

@@ -13,8 +13,10 @@ void load_plugin(const std::string& path, Catalog& catalog) {
   void* library = dlopen(std::filesystem::absolute(path).c_str(), RTLD_LAZY | RTLD_LOCAL);
   if (library == nullptr) {
     const char* const cause = dlerror();  // NOLINT(concurrency-mt-unsafe): no thread runs yet.
-throw InputError({path}, text("cannot load this plugin: {}. It must be built against this Starling, {}", cause, starling_build()));
-}
+    throw InputError({path},
+                     text("cannot load this plugin: {}. It must be built against this Starling, {}",
+                          cause, starling_build()));
+  }
   const auto build = reinterpret_cast<const char* (*)()>(dlsym(library, "starling_plugin_build"));
   const auto extend =
       reinterpret_cast<void (*)(Catalog&)>(dlsym(library, "starling_plugin_extend"));

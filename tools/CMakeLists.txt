@@ -13,10 +13,6 @@ target_link_libraries(starling_cli
   PRIVATE $<BUILD_LOCAL_INTERFACE:CLI11::CLI11> $<BUILD_LOCAL_INTERFACE:indicators::indicators>)
 # CLI11 is slow to compile and runs once.
 set_source_files_properties(cli/command_line.cpp PROPERTIES COMPILE_OPTIONS -O0)
-if(MPI_CXX_FOUND)
-  target_link_libraries(starling_cli PRIVATE MPI::MPI_CXX)
-  target_compile_definitions(starling_cli PRIVATE STARLING_MPI)
-endif()
 
 add_executable(starling cli/main.cpp)
 # A plugin may call any part of the libraries, so the program holds and exports them whole.
@@ -25,5 +21,14 @@ set_target_properties(starling PROPERTIES
   RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}
   ENABLE_EXPORTS ON
   LINK_LIBRARY_OVERRIDE "WHOLE_ARCHIVE,starling_sim,starling_models,starling_devices,starling_experiments,starling_torch")
+
+if(MPI_CXX_FOUND)
+  add_library(starling_mpi MODULE cli/mpi_module.cpp)
+  target_include_directories(starling_mpi PRIVATE ${PROJECT_BINARY_DIR}/include/experiments)
+  target_link_libraries(starling_mpi PRIVATE MPI::MPI_CXX Threads::Threads)
+  set_target_properties(starling_mpi PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
+  add_dependencies(starling starling_mpi)
+  set_property(TARGET starling APPEND PROPERTY BUILD_RPATH $ORIGIN)
+endif()
 
 include(cmake/install.cmake)

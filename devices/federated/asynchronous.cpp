@@ -23,14 +23,14 @@ class AsynchronousServer : public Server {
         ask(client, Assignment::message(round(), kNever, {packed(model_)}));
       }
       const std::optional<Reply> reply = co_await next_reply();
-      const auto [version, start] = std::move(sent_.extract(reply->from).mapped());
+      const Sent sent = std::move(sent_.extract(reply->from).mapped());
       failures = reply->message ? 0 : failures + 1;
       // As in a synchronous round, one in which nobody answers still counts.
       bool ends_round = failures > 0 && failures % client_count() == 0;
       if (reply->message) {
-        const std::int64_t staleness = round() - version;
+        const std::int64_t staleness = round() - sent.round;
         note({.event = "applied", .staleness = staleness});
-        ends_round = absorb(start, reply->message->part(),
+        ends_round = absorb(sent.model, reply->message->part(),
                             std::pow(1 + staleness, -settings_->number("staleness_exponent")));
       }
       if (ends_round) co_await finish_round();
@@ -44,7 +44,12 @@ class AsynchronousServer : public Server {
   const Settings* settings_;
 
  private:
-  std::map<DeviceId, std::pair<std::int64_t, Weights>> sent_;
+  struct Sent {
+    std::int64_t round = 0;
+    Weights model;
+  };
+
+  std::map<DeviceId, Sent> sent_;
 };
 
 /// x ← (1 - a) x + a y, where y is the client's model and a = alpha s(t).

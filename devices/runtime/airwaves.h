@@ -41,7 +41,7 @@ class Airwaves {
     const auto ended =
         std::make_shared<Channel<bool>>(*services_->scheduler, "its broadcast to end");
     sent.on_end = [this, from, ended,
-                   decoded = message.received()](const std::vector<DeviceId>& heard_by) {
+                   decoded = Message(message).received()](const std::vector<DeviceId>& heard_by) {
       for (const DeviceId id : heard_by) population_->at(id).on_message(from, decoded);
       ended->close();
     };

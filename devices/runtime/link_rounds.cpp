@@ -71,7 +71,7 @@ void LinkRounds::send(DeviceId from, DeviceId to, const Message& message) {
   ++activities_;
   services_->network->send(
       link.id, from, message.packet(),
-      [this, from, to, &link, decoded = message.received()](bool intact) {
+      [this, from, to, &link, decoded = Message(message).received()](bool intact) {
         --link.messages;
         if (intact && std::ranges::binary_search(taking_part_, to, {}, &Device::id))
           population_->at(to).on_message(from, decoded);

@@ -25,9 +25,9 @@ Session::Session(Services& services, std::shared_ptr<Device> first, std::shared_
 
 void Session::greet() {
   for (const int from : {0, 1}) {
-    const Message greeting{.kind = MessageKind::kGreeting,
-                           .fields = sides_.at(from).device->profile().to_fields()};
-    send(from, greeting, [this, to = 1 - from](const std::optional<Message>& message) {
+    Message greeting{.kind = MessageKind::kGreeting,
+                     .fields = sides_.at(from).device->profile().to_fields()};
+    send(from, std::move(greeting), [this, to = 1 - from](const std::optional<Message>& message) {
       if (message) {
         start(to, Profile::from_fields(message->fields,
                                        sides_.at(to).device->profile().label_counts.size()));
@@ -106,8 +106,8 @@ void Session::settle(std::uint32_t exchange, std::optional<Message> reply) {
   request.inbox->push({id(1 - request.asker), unless_refused(std::move(reply))});
 }
 
-Inbox& Session::offer(int from, const Message& message) {
-  send(from, message, [this, to = 1 - from](std::optional<Message> offer) {
+Inbox& Session::offer(int from, Message message) {
+  send(from, std::move(message), [this, to = 1 - from](std::optional<Message> offer) {
     sides_.at(to).swaps.push({id(1 - to), std::move(offer)});
     if (sides_.at(to).done) answer_offers(to);
   });
@@ -126,13 +126,14 @@ void Session::answer_offers(int side) {
   }
 }
 
-void Session::send(int from, const Message& message, Delivery deliver) {
+void Session::send(int from, Message message, Delivery deliver) {
   if (!open_) return;
   ++activities_;
-  services_->network->send(link_, id(from), message.packet(),
-                           [self = shared_from_this(), decoded = message.received(),
-                            deliver = std::move(deliver)](bool intact) {
-                             deliver(intact ? std::optional(decoded) : std::nullopt);
+  const Packet packet = message.packet();
+  services_->network->send(link_, id(from), packet,
+                           [self = shared_from_this(), decoded = std::move(message).received(),
+                            deliver = std::move(deliver)](bool intact) mutable {
+                             deliver(intact ? std::optional(std::move(decoded)) : std::nullopt);
                              self->release();
                            });
 }

@@ -36,7 +36,7 @@ class Session : public std::enable_shared_from_this<Session> {
   /// Exactly one Reply comes to `inbox`.
   void request(int from, const Message& message, const std::shared_ptr<Inbox>& inbox);
   /// Returns where the other side's offer or answer will be.
-  Inbox& offer(int from, const Message& message);
+  Inbox& offer(int from, Message message);
 
  private:
   using Delivery = std::function<void(std::optional<Message>)>;
@@ -54,7 +54,7 @@ class Session : public std::enable_shared_from_this<Session> {
   };
 
   /// `deliver` gets nothing if the message is lost, and is not called if it is cut.
-  void send(int from, const Message& message, Delivery deliver);
+  void send(int from, Message message, Delivery deliver);
   void start(int side, Profile peer);
   void finish(int side);
   void answer_offers(int side);

@@ -127,7 +127,8 @@ double Spread::at(const Member& member) const {
   if (law_.empty()) return values_[options_.pick(member)];
   Random random(random_key(member.seed, parameter_.name, member.id));
   const Range& range = parameter_.range;
-  const double most = parameter_.type == Type::kTime ? static_cast<double>(kLongestTime) : range.max;
+  const double most =
+      parameter_.type == Type::kTime ? static_cast<double>(kLongestTime) : range.max;
   constexpr int kMostDraws = 100'000;
   for (int draws = 0; draws < kMostDraws; ++draws) {
     const bool whole = parameter_.type == Type::kInteger || parameter_.type == Type::kTime;

@@ -9,12 +9,12 @@ namespace starling {
 namespace {
 
 std::set<std::string> with_shards(const std::string& folder) {
-std::set<std::string> places{folder};
-std::error_code missing;
-for (const auto& entry : std::filesystem::directory_iterator(folder, missing)) {
-if (entry.path().filename().string().starts_with("shard-")) places.insert(entry.path());
-}
-return places;
+  std::set<std::string> places{folder};
+  std::error_code missing;
+  for (const auto& entry : std::filesystem::directory_iterator(folder, missing)) {
+    if (entry.path().filename().string().starts_with("shard-")) places.insert(entry.path());
+  }
+  return places;
 }
 
 }  // namespace

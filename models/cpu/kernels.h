@@ -27,8 +27,6 @@ struct Affine {
   T* out;
 };
 
-inline constexpr std::int64_t kPackedStrip = 64;
-
 /// Convolutions work on this many examples at once, with a number's examples side by side in
 /// memory. Whole vectors are then busy however few channels there are.
 inline constexpr std::int64_t kGroup = 16;
@@ -84,8 +82,9 @@ template <class T>
 struct CpuKernels {
   const char* name;
   void (*affine)(const Affine<T>&);
-  /// For many rows it pays to lay the weight out for packed_affine, in (columns + kPackedStrip) ×
-  /// depth numbers. There must be at least kPackedStrip columns.
+  std::int64_t strip;
+  /// For many rows it pays to lay the weight out for packed_affine, in (columns + strip) × depth
+  /// numbers. There must be at least `strip` columns.
   void (*pack)(const Affine<T>&, T* packed);
   void (*packed_affine)(const Affine<T>&);
   void (*product)(const Product<T>&);

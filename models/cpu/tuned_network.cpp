@@ -12,6 +12,13 @@ auto* with_room(Buffer& buffer, std::int64_t count) {
   return buffer.data();
 }
 
+constexpr std::size_t kFetchedAhead = 3;
+
+void prefetch(const std::uint8_t* bytes, std::int64_t count) {
+  constexpr std::int64_t kCacheLine = 64;
+  for (std::int64_t at = 0; at < count; at += kCacheLine) __builtin_prefetch(bytes + at);
+}
+
 /// Writes the softmax of `logits`, and returns the cross-entropy for `label`.
 template <class T>
 double softmax(const T* logits, std::int64_t classes, Label label, T* out) {
@@ -51,10 +58,15 @@ template <class T>
 void TunedNetwork<T>::read_inputs(std::span<const ExampleId> chunk, T* rows) const {
   const std::int64_t features = layout_->input.numbers();
   const Normalization& normal = split_->normalization;
-  for (const ExampleId example : chunk) {
+  for (std::size_t i = 0; i < chunk.size(); ++i) {
+    const ExampleId example = chunk[i];
     if (split_->pixels.empty()) {
       std::copy_n(&split_->numbers[example * features], features, rows);
     } else {
+      // Examples lie far apart, so each would wait for main memory.
+      for (std::size_t ahead = i == 0 ? 0 : i + kFetchedAhead;
+           ahead <= i + kFetchedAhead && ahead < chunk.size(); ++ahead)
+        prefetch(&split_->pixels[chunk[ahead] * features], features);
       kernels_->scale_pixels(&split_->pixels[example * features], features, rows);
     }
     for (std::int64_t run = 0; !normal.mean.empty() && run < features / normal.run; ++run) {
@@ -72,11 +84,11 @@ void TunedNetwork<T>::pack_for(const T* weights, std::size_t examples) {
   constexpr std::size_t kFewestExamples = 100;
   for (std::size_t layer = 0; layer < depth_; ++layer) {
     const Block& weight = dense_block(layer);
-    is_packed_[layer] = examples >= kFewestExamples && weight.rows >= kPackedStrip;
+    is_packed_[layer] = examples >= kFewestExamples && weight.rows >= kernels_->strip;
     if (!is_packed_[layer]) continue;
     kernels_->pack(
         {.columns = weight.rows, .depth = weight.fan_in, .weight = weights + weight.offset},
-        with_room(packed_[layer], (weight.rows + kPackedStrip) * weight.fan_in));
+        with_room(packed_[layer], (weight.rows + kernels_->strip) * weight.fan_in));
   }
 }
 

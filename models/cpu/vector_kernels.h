@@ -19,6 +19,7 @@ class VectorKernels {
     using Images = ConvolutionKernels<T, Isa>;
     return {Isa::kName,
             affine,
+            Isa::kProductVectors * kLanes,
             pack,
             packed_affine,
             product,

@@ -87,8 +87,8 @@ class Search {
                                       const std::string& shown_as) {
     try {
       SharedBytes bytes = set_->is_zipped_anew && path.extension() == ".gz"
-                                    ? SharedBytes::of(read_bytes(path, kLargestFile))
-                                    : map_file(path);
+                              ? SharedBytes::of(read_bytes(path, kLargestFile))
+                              : map_file(path);
       if (sha256(bytes.view) == file.sha256) return bytes;
     } catch (const InputError&) {
       faults_.push_back(shown_as + " cannot be unzipped");

@@ -48,7 +48,8 @@ std::any value_from_bytes(std::string_view bytes) {
       break;
   }
   const auto type = static_cast<at::ScalarType>(bytes.at(1));
-  at::Tensor tensor = at::empty({static_cast<std::int64_t>((bytes.size() - 2) / c10::elementSize(type))},
+  at::Tensor tensor =
+      at::empty({static_cast<std::int64_t>((bytes.size() - 2) / c10::elementSize(type))},
                 at::TensorOptions(type));
   bytes.copy(static_cast<char*>(tensor.data_ptr()), tensor.nbytes(), 2);
   return tensor;

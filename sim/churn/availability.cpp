@@ -19,8 +19,8 @@ AvailabilityPlan on_off(const Settings& settings) {
                    std::vector<Time>(devices, -1)](DeviceId id) mutable -> std::optional<Period> {
       Random random(random_key(seed, "availability", id, last_end[id]));
       const auto draw = [&](double mean) {
-        return static_cast<Time>(
-            std::clamp(-mean * std::log1p(-random.uniform()), 1.0, static_cast<double>(kLongestTime)));
+        return static_cast<Time>(std::clamp(-mean * std::log1p(-random.uniform()), 1.0,
+                                            static_cast<double>(kLongestTime)));
       };
       const bool starts_online =
           last_end[id] < 0 && random.uniform() < mean_on / (mean_on + mean_off);

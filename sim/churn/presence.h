@@ -47,7 +47,7 @@ class Presence {
   std::function<void(DeviceId, bool)> on_change_;
   std::vector<State> states_;
   int offline_ = 0;
-  Scheduler::Ticket waiter_ = 0;
+  Scheduler::Ticket waiter_;
 };
 
 }  // namespace starling

@@ -74,7 +74,7 @@ std::optional<Encounter> Proximity::next() {
 }
 
 const Leg& Proximity::leg_at(DeviceId device, Time time) {
-  std::deque<Leg>& legs = legs_[device];
+  std::vector<Leg>& legs = legs_[device];
   while (legs.empty() || legs.back().end <= time) legs.push_back(walkers_[device]());
   return *std::ranges::upper_bound(legs, time, {}, &Leg::end);
 }
@@ -89,11 +89,12 @@ void Proximity::scan_window() {
   grid.reserve(legs_.size());
   for (DeviceId device = 0; device < std::ssize(legs_); ++device) {
     const Point point = leg_at(device, middle).at(middle);
-    while (legs_[device].front().end <= scanned_until_) legs_[device].pop_front();
+    std::erase_if(legs_[device], [this](const Leg& leg) { return leg.end <= scanned_until_; });
     grid.push_back({std::llround(point.x / reach), std::llround(point.y / reach), device, point});
   }
   std::ranges::sort(grid, {}, &Placed::cell);
 
+  auto next_column = grid.begin();
   for (auto one = grid.begin(); one != grid.end(); ++one) {
     const auto try_until = [&](auto other, std::int64_t column) {
       for (; other != grid.end() && other->cell() <= std::pair(column, one->row + 1); ++other) {
@@ -104,13 +105,13 @@ void Proximity::scan_window() {
       }
     };
     try_until(one + 1, one->column);
-    try_until(std::ranges::lower_bound(one, grid.end(), std::pair(one->column + 1, one->row - 1),
-                                       {}, &Placed::cell),
-              one->column + 1);
+    const std::pair first_neighbour(one->column + 1, one->row - 1);
+    while (next_column != grid.end() && next_column->cell() < first_neighbour) ++next_column;
+    try_until(next_column, one->column + 1);
   }
 
   scanned_until_ = window_end;
-  std::erase_if(ongoing_, [&](const auto& pair) { return pair.second <= window_end; });
+  erase_if(ongoing_, [&](const auto& pair) { return pair.second <= window_end; });
   std::ranges::sort(found_, std::greater(), [this](const Encounter& encounter) {
     return std::tuple(encounter.start, subkey(subkey(tie_key_, encounter.a), encounter.b));
   });

@@ -1,9 +1,9 @@
 #pragma once
 
 #include <cstdint>
-#include <deque>
+
+#include <boost/unordered/unordered_flat_map.hpp>
 #include <functional>
-#include <map>
 #include <optional>
 #include <vector>
 
@@ -56,8 +56,9 @@ class Proximity {
   RandomKey tie_key_;
   Time window_;
   Time scanned_until_ = 0;
-  std::vector<std::deque<Leg>> legs_;
-  std::map<Edge, Time> ongoing_;  ///< The ends of encounters that outlast the scanned time.
+  std::vector<std::vector<Leg>> legs_;
+  /// The ends of encounters that outlast the scanned time.
+  boost::unordered_flat_map<Edge, Time> ongoing_;
   std::vector<Encounter> found_;  ///< Latest first.
 };
 

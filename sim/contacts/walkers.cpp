@@ -29,7 +29,8 @@ class Path {
 
  private:
   Leg extend(Point to, double seconds) {
-    const double nanoseconds = std::clamp(std::ceil(seconds * kSecond), 1.0, static_cast<double>(kLongestTime));
+    const double nanoseconds =
+        std::clamp(std::ceil(seconds * kSecond), 1.0, static_cast<double>(kLongestTime));
     const Leg leg{now_, later(now_, static_cast<Time>(nanoseconds)), here_, to};
     now_ = leg.end;
     here_ = to;

@@ -43,7 +43,7 @@ class Channel {
   Scheduler* scheduler_;
   const char* what_;
   std::list<Item> items_;
-  Scheduler::Ticket reader_ = 0;
+  Scheduler::Ticket reader_;
   bool closed_ = false;
 };
 

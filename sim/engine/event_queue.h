@@ -1,10 +1,10 @@
 #pragma once
 
-#include <compare>
 #include <cstdint>
 #include <functional>
-#include <map>
+#include <vector>
 
+#include "sim/engine/slab.h"
 #include "sim/errors.h"
 #include "sim/random.h"
 #include "sim/time.h"
@@ -25,15 +25,8 @@ enum class Phase : std::uint8_t {
   kObservation,  ///< Evaluation sees all that the instant did.
 };
 
-/// An event's place in the total order; it also cancels the event.
-struct EventKey {
-  Time time = kNever;
-  Phase phase = Phase::kDevice;
-  std::uint64_t rank = 0;
-  std::uint64_t sequence = 0;
-
-  auto operator<=>(const EventKey&) const = default;
-};
+/// Cancels an event.
+using EventKey = SlabKey;
 
 /// Virtual time. Ties between devices go by a seeded permutation that changes with the instant, so
 /// no device wins every contention; one device's events keep the order they were made in.
@@ -44,15 +37,15 @@ class EventQueue {
   Time now() const { return current_.time; }
   /// The device whose event is running, and the time.
   const Origin& current() const { return current_; }
-  bool empty() const { return events_.empty(); }
+  bool empty() const { return events_.size() == 0; }
 
   /// An event at kNever is dropped.
   EventKey at(Time time, Phase phase, DeviceId device, std::function<void()> action);
   /// Does nothing if the event has run or was cancelled.
-  void cancel(const EventKey& key) { events_.erase(key); }
+  void cancel(EventKey key);
   /// Runs the next event; false if there is none.
   bool step();
-  void clear() { events_.clear(); }
+  void clear();
 
  private:
   struct Event {
@@ -60,10 +53,24 @@ class EventQueue {
     std::function<void()> action;
   };
 
+  /// An event's place in the total order. It stays in its heap for a while if that is cancelled.
+  struct Place {
+    Time time;
+    std::uint64_t rank;
+    std::uint64_t serial;
+    std::uint32_t cell;
+    Phase phase;
+
+    EventKey key() const { return {serial, cell}; }
+    bool operator>(const Place& other) const;
+  };
+
   RandomKey tie_key_;
   Origin current_;
-  std::uint64_t sequence_ = 0;
-  std::map<EventKey, Event> events_;
+  Slab<Event> events_;
+  /// Most events are for the instant that makes them, and are spared the depth of the large heap.
+  std::vector<Place> soon_;
+  std::vector<Place> later_;
 };
 
 }  // namespace starling

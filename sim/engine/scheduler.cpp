@@ -1,11 +1,11 @@
 #include "sim/engine/scheduler.h"
 
+#include <algorithm>
 #include <boost/asio/any_completion_handler.hpp>
 #include <boost/asio/co_spawn.hpp>
 #include <boost/asio/io_context.hpp>
 #include <boost/asio/use_awaitable.hpp>
 #include <exception>
-#include <map>
 
 namespace starling {
 
@@ -20,13 +20,14 @@ struct Scheduler::Coroutines {
   };
 
   void run_ready() {
+    if (!std::exchange(may_have_work, false)) return;
     context.restart();
     context.poll();
   }
 
-  asio::io_context context{1};
-  std::map<Ticket, Parked> parked;
-  Ticket last_ticket = 0;
+  asio::io_context context{BOOST_ASIO_CONCURRENCY_HINT_UNSAFE};  // One thread, so no locks.
+  bool may_have_work = false;
+  Slab<Parked> parked;
   std::exception_ptr failure;
 };
 
@@ -37,6 +38,7 @@ Scheduler::~Scheduler() = default;
 
 void Scheduler::spawn(DeviceId device, std::function<Task<>()> start) {
   events_.at(now(), Phase::kDevice, device, [this, start = std::move(start)]() mutable {
+    coroutines_->may_have_work = true;
     asio::co_spawn(coroutines_->context, std::move(start), [this](const std::exception_ptr& error) {
       if (error && !coroutines_->failure) coroutines_->failure = error;
     });
@@ -45,12 +47,12 @@ void Scheduler::spawn(DeviceId device, std::function<Task<>()> start) {
 
 Task<> Scheduler::sleep_until(Time time) {
   if (time == kNever) throw std::overflow_error("virtual time ran past its limit of 292 years");
-  Ticket unused = 0;
+  Ticket unused;
   co_await park(unused, "time to pass", time, Phase::kDevice);
 }
 
 Task<> Scheduler::take_turn() {
-  Ticket unused = 0;
+  Ticket unused;
   co_await park(unused, "its turn", now(), Phase::kTurn);
 }
 
@@ -59,27 +61,24 @@ Task<> Scheduler::wait(Ticket& ticket, const char* what, Time deadline) {
 }
 
 Task<> Scheduler::park(Ticket& ticket, const char* what, Time until, Phase phase) {
-  const Ticket mine = ticket = ++coroutines_->last_ticket;
-  const DeviceId device = events_.current().device;
-  const auto keep = [this, mine, device, what, until, phase](auto handler) {
-    const EventKey wake_up = events_.at(until, phase, device, [this, mine] { resume(mine); });
-    coroutines_->parked.emplace(mine,
-                                Coroutines::Parked{device, what, wake_up, std::move(handler)});
+  const auto keep = [this, &ticket, what, until, phase](auto handler) {
+    const DeviceId device = events_.current().device;
+    ticket = coroutines_->parked.add({device, what, {}, std::move(handler)});
+    resume_at(until, phase, ticket);
   };
   return asio::async_initiate<const asio::use_awaitable_t<>&, void()>(keep, asio::use_awaitable);
 }
 
-void Scheduler::wake(Ticket ticket) {
-  const auto found = coroutines_->parked.find(ticket);
-  if (found == coroutines_->parked.end()) return;
-  Coroutines::Parked& parked = found->second;
-  events_.cancel(parked.wake_up);
-  parked.wake_up =
-      events_.at(now(), Phase::kDevice, parked.device, [this, ticket] { resume(ticket); });
-}
+void Scheduler::wake(Ticket ticket) { resume_at(now(), Phase::kDevice, ticket); }
 
-void Scheduler::resume(Ticket ticket) {
-  std::move(coroutines_->parked.extract(ticket).mapped().resume)();
+void Scheduler::resume_at(Time time, Phase phase, Ticket ticket) {
+  Coroutines::Parked* parked = coroutines_->parked.find(ticket);
+  if (parked == nullptr) return;
+  events_.cancel(parked->wake_up);
+  parked->wake_up = events_.at(time, phase, parked->device, [this, ticket] {
+    coroutines_->may_have_work = true;
+    coroutines_->parked.take(ticket).resume();
+  });
 }
 
 bool Scheduler::step() {
@@ -100,15 +99,16 @@ bool Scheduler::step() {
 std::vector<std::pair<DeviceId, const char*>> Scheduler::waiting() const {
   std::vector<std::pair<DeviceId, const char*>> waits;
   waits.reserve(coroutines_->parked.size());
-  for (const auto& [ticket, parked] : coroutines_->parked) {
-    waits.emplace_back(parked.device, parked.what);
-  }
+  coroutines_->parked.for_each(
+      [&](const auto& parked) { waits.emplace_back(parked.device, parked.what); });
+  std::ranges::stable_sort(waits, {}, &std::pair<DeviceId, const char*>::first);
   return waits;
 }
 
 void Scheduler::shut_down() {
   // Asio destroys an abandoned coroutine's frames from its context.
   coroutines_->parked.clear();
+  coroutines_->may_have_work = true;
   coroutines_->run_ready();
   events_.clear();
 }

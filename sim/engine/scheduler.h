@@ -14,8 +14,8 @@ namespace starling {
 /// Runs devices' coroutines on one thread, in the order of an EventQueue.
 class Scheduler {
  public:
-  /// Lets someone wake a waiting coroutine. Zero is nobody.
-  using Ticket = std::uint64_t;
+  /// Lets someone wake a waiting coroutine. The default is nobody.
+  using Ticket = SlabKey;
 
   explicit Scheduler(std::uint64_t seed);
   ~Scheduler();
@@ -48,7 +48,7 @@ class Scheduler {
   struct Coroutines;
 
   Task<> park(Ticket& ticket, const char* what, Time until, Phase phase);
-  void resume(Ticket ticket);
+  void resume_at(Time time, Phase phase, Ticket ticket);
 
   EventQueue events_;
   std::unique_ptr<Coroutines> coroutines_;

@@ -1,6 +1,7 @@
 #include "sim/graph/graph.h"
 
 #include <algorithm>
+#include <ranges>
 
 namespace starling {
 
@@ -17,18 +18,21 @@ std::vector<Value> Graph::add(OpCode code, OpArguments arguments, const std::vec
   }
   if (is_dry()) return outputs;
 
-  if (window_.size() >= kWindow) shrink_window();
+  if (waiting_ >= kWindow) shrink_window();
   auto op = std::make_unique<Op>(Op{.id = ++last_id_,
                                     .code = code,
                                     .arguments = std::move(arguments),
                                     .origin = {subject_.value_or(origin_->device), origin_->time},
-                                    .progress = progress_});
+                                    .progress = progress_,
+                                    .place = window_.size()});
+  op->inputs.reserve(inputs.size());
   for (const Value& input : inputs) op->inputs.push_back(input.slot_);
   for (const Value& output : outputs) {
     output.slot_->unreleased_producer = op.get();
     op->outputs.push_back(output.slot_);
   }
-  window_.emplace_hint(window_.end(), last_id_, std::move(op));
+  window_.push_back(std::move(op));
+  ++waiting_;
   return outputs;
 }
 
@@ -76,33 +80,34 @@ void Graph::release(std::vector<std::unique_ptr<Op>> ops) {
 
 std::unique_ptr<Op> Graph::take(Op& op) {
   for (const auto& output : op.outputs) output->unreleased_producer = nullptr;
-  return std::move(window_.extract(op.id).mapped());
+  --waiting_;
+  return std::move(window_[op.place]);
 }
 
 /// A dead op keeps its inputs in memory, and from being reused in place. Looking only once as many
 /// ops have been released as still wait keeps the cost per op constant.
 void Graph::drop_dead_ops_if_due(std::size_t released) {
   released_since_sweep_ += released;
-  if (released_since_sweep_ < window_.size()) return;
+  if (released_since_sweep_ < waiting_) return;
   drop_dead_ops();
 }
 
 void Graph::drop_dead_ops() {
   released_since_sweep_ = 0;
   // Newest first, since dropping a reader can leave its inputs dead too.
-  for (auto place = window_.end(); place != window_.begin();) {
-    const auto& outputs = (--place)->second->outputs;
-    if (std::ranges::all_of(outputs, [](const auto& output) { return output.use_count() == 1; })) {
-      place = window_.erase(place);
-    }
+  const auto is_unread = [](const auto& output) { return output.use_count() == 1; };
+  for (std::unique_ptr<Op>& op : std::views::reverse(window_)) {
+    if (op && std::ranges::all_of(op->outputs, is_unread)) op.reset();
   }
+  std::erase(window_, nullptr);
+  for (waiting_ = 0; waiting_ < window_.size(); ++waiting_) window_[waiting_]->place = waiting_;
 }
 
 void Graph::shrink_window() {
   drop_dead_ops();
   std::vector<std::unique_ptr<Op>> oldest;
-  while (window_.size() > kWindow / 2) oldest.push_back(take(*window_.begin()->second));
-  release(std::move(oldest));
+  while (waiting_ > kWindow / 2) oldest.push_back(take(*window_[oldest.size()]));
+  if (!oldest.empty()) executor_->submit(std::move(oldest));
 }
 
 }  // namespace starling

@@ -2,7 +2,7 @@
 
 #include <any>
 #include <cstdint>
-#include <map>
+
 #include <memory>
 #include <utility>
 #include <vector>
@@ -75,7 +75,8 @@ class Graph {
   std::optional<DeviceId> subject_;
   std::uint64_t last_id_ = 0;
   std::size_t released_since_sweep_ = 0;
-  std::map<std::uint64_t, std::unique_ptr<Op>> window_;
+  std::vector<std::unique_ptr<Op>> window_;  ///< In id order, with gaps where ops have left.
+  std::size_t waiting_ = 0;
 };
 
 }  // namespace starling

@@ -45,6 +45,8 @@ struct Op {
   Origin origin;
   double progress = 0;  ///< How far the run had come when the op was made.
 
+  std::size_t place = 0;  ///< In the queue of whoever holds it: the graph, then an executor.
+
   // The executor's.
   int missing_inputs = 0;
 };

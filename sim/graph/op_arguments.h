@@ -20,6 +20,7 @@ class OpArguments {
   template <class Fields>
   static OpArguments of(const Fields& fields) {
     OpArguments arguments;
+    arguments.words_.reserve((sizeof(Fields) / sizeof(std::uint64_t)) + 4);
     arguments.put(fields);
     return arguments;
   }

@@ -3,10 +3,10 @@
 #include <boost/asio/thread_pool.hpp>
 #include <chrono>
 #include <condition_variable>
+#include <deque>
 #include <functional>
-#include <map>
 #include <mutex>
-#include <set>
+#include <queue>
 #include <utility>
 
 #include "sim/graph/executor.h"
@@ -16,7 +16,7 @@ namespace starling {
 namespace {
 
 /// submit() blocks above this, or the control plane could queue a whole run.
-constexpr std::size_t kMaxUnfinishedOps = std::size_t{1} << 16U;
+constexpr std::size_t kMaxQueuedOps = std::size_t{1} << 16U;
 constexpr std::chrono::milliseconds kInterruptPoll{50};
 
 std::int64_t output_bytes(const Op& op) {
@@ -48,16 +48,16 @@ class PoolExecutor final : public Executor {
 
   void submit(std::vector<std::unique_ptr<Op>> ops) override {
     std::unique_lock lock(mutex_);
-    wait_until(lock, [this] { return unfinished_.size() < kMaxUnfinishedOps; }, ops);
+    wait_until(lock, [this] { return queue_.size() < kMaxQueuedOps; }, ops);
     for (std::unique_ptr<Op>& op : ops) {
       for (const auto& input : op->inputs) {
         if (input->ready) continue;
         input->waiting.push_back(op.get());
         ++op->missing_inputs;
       }
-      if (op->missing_inputs == 0) ready_.insert(op->id);
-      const std::uint64_t id = op->id;
-      unfinished_.emplace(id, std::move(op));
+      op->place = first_place_ + queue_.size();
+      if (op->missing_inputs == 0) ready_.push(op->place);
+      queue_.push_back({std::move(op)});
     }
     work_changed_.notify_all();
   }
@@ -79,6 +79,11 @@ class PoolExecutor final : public Executor {
   }
 
  private:
+  struct Queued {
+    std::unique_ptr<Op> op;  ///< Null once it has finished.
+    std::int64_t charge = 0;
+  };
+
   template <class Condition>
   void wait_until(std::unique_lock<std::mutex>& lock, Condition condition,
                   std::span<const std::unique_ptr<Op>> incoming = {}) {
@@ -98,7 +103,9 @@ class PoolExecutor final : public Executor {
       paused_ = true;
       op_finished_.wait(lock, [this] { return running_ == 0; });
       std::vector<std::uint64_t> ids = ids_of(incoming);
-      for (const auto& [id, op] : unfinished_) ids.push_back(id);
+      for (const Queued& queued : queue_) {
+        if (queued.op) ids.push_back(queued.op->id);
+      }
       keeper_->keep(std::move(ids));
       paused_ = interrupted;
       work_changed_.notify_all();
@@ -110,12 +117,12 @@ class PoolExecutor final : public Executor {
     std::unique_lock lock(mutex_);
     Op* op = nullptr;
     while (!stopping_) {
-      if (op == nullptr) op = oldest_ready();
+      if (op == nullptr) op = take_oldest_ready();
       if (op == nullptr) {
         work_changed_.wait(lock);
         continue;
       }
-      ready_.erase(op->id);
+
       charge(*op, output_bytes(*op));
       OpRun run(*op);
       ++running_;
@@ -125,24 +132,26 @@ class PoolExecutor final : public Executor {
       --running_;
       charge(*op, -run.publish());
       op = finish(*op);
-      work_changed_.notify_all();
+      if (!ready_.empty()) work_changed_.notify_all();
       if (paused_ || (can_go_on_ && can_go_on_())) op_finished_.notify_one();
     }
   }
 
-  Op* oldest_ready() const {
+  Op* take_oldest_ready() {
     if (ready_.empty()) return nullptr;
-    Op* op = unfinished_.at(*ready_.begin()).get();
-    return may_start(*op) ? op : nullptr;
+    Op* op = queue_[ready_.top() - first_place_].op.get();
+    if (!may_start(*op)) return nullptr;
+    ready_.pop();
+    return op;
   }
 
   bool may_start(const Op& op) const {
     if (paused_) return false;
-    return op.id == unfinished_.begin()->first || charged_ + output_bytes(op) <= budget_;
+    return op.place == first_place_ || charged_ + output_bytes(op) <= budget_;
   }
 
   void charge(const Op& op, std::int64_t bytes) {
-    charges_[op.id] += bytes;
+    queue_[op.place - first_place_].charge += bytes;
     charged_ += bytes;
   }
 
@@ -154,19 +163,20 @@ class PoolExecutor final : public Executor {
       const bool one_reader = output.use_count() == 2;  // The other owner is `op`.
       for (Op* reader : std::exchange(output->waiting, {})) {
         if (--reader->missing_inputs > 0) continue;
-        ready_.insert(reader->id);
-        if (one_reader && successor == nullptr && frees_memory(*reader, op)) successor = reader;
+        if (one_reader && successor == nullptr && frees_memory(*reader, op)) {
+          successor = reader;
+        } else {
+          ready_.push(reader->place);
+        }
       }
     }
-    if (op.id == unfinished_.begin()->first) watch_->progress = op.progress;
-    const std::uint64_t id = op.id;
-    unfinished_.erase(id);
-    while (!charges_.empty() &&
-           (unfinished_.empty() || charges_.begin()->first < unfinished_.begin()->first)) {
-      charged_ -= charges_.begin()->second;
-      charges_.erase(charges_.begin());
-    }
-    return successor != nullptr && may_start(*successor) ? successor : nullptr;
+    if (op.place == first_place_) watch_->progress = op.progress;
+    queue_[op.place - first_place_].op.reset();
+    for (; !queue_.empty() && !queue_.front().op; queue_.pop_front(), ++first_place_)
+      charged_ -= queue_.front().charge;
+    if (successor == nullptr || may_start(*successor)) return successor;
+    ready_.push(successor->place);
+    return nullptr;
   }
 
   static bool frees_memory(const Op& reader, const Op& producer) {
@@ -186,9 +196,9 @@ class PoolExecutor final : public Executor {
   std::condition_variable work_changed_;
   std::condition_variable op_finished_;
   std::function<bool()> can_go_on_;
-  std::map<std::uint64_t, std::unique_ptr<Op>> unfinished_;
-  std::set<std::uint64_t> ready_;
-  std::map<std::uint64_t, std::int64_t> charges_;
+  std::deque<Queued> queue_;  ///< From the oldest unfinished op on, as they were submitted.
+  std::size_t first_place_ = 0;
+  std::priority_queue<std::size_t, std::vector<std::size_t>, std::greater<>> ready_;
   std::int64_t charged_ = 0;
   int running_ = 0;
   bool paused_ = false;

@@ -105,7 +105,7 @@ std::string unzipped(std::string bytes, const std::string& path, std::size_t lim
   std::size_t length = 0;
   gunzip(bytes, path, [&](std::string_view piece) {
     length += piece.size();
-if (length > limit) refuse_size(path, limit);
+    if (length > limit) refuse_size(path, limit);
   });
   std::string whole;
   whole.reserve(length);

@@ -26,6 +26,22 @@ TEST(EventQueue, OrdersByTimeThenPhaseThenAge) {
   EXPECT_TRUE(throws([&] { events.at(1, Phase::kDevice, 0, [] {}); }, {"past"}));
 }
 
+TEST(EventQueue, CancellingMostEventsKeepsTheRestInOrder) {
+  EventQueue events(0);
+  std::vector<Time> ran;
+  std::vector<EventKey> cancelled;
+  for (Time i = 0; i < 1000; ++i) {
+    const Time time = i * 377 % 1000;
+    const EventKey key = events.at(time, Phase::kDevice, 0, [&] { ran.push_back(events.now()); });
+    if (time % 250 == 0) continue;
+    events.cancel(key);
+    cancelled.push_back(key);
+  }
+  for (const EventKey key : cancelled) events.cancel(key);  // Other events have their cells now.
+  run_out(events);
+  EXPECT_EQ(ran, (std::vector<Time>{0, 250, 500, 750}));
+}
+
 TEST(EventQueue, NoDeviceWinsEveryTie) {
   EventQueue events(0);
   std::array<int, 3> wins{};

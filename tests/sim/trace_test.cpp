@@ -32,7 +32,7 @@ TEST(Trace, EveryOrdinaryFormGivesTheCleanResult) {
       ",time_start,time_end,client1,client2\n0,10,12.5,0.0,1.0\n1,11,20,1.0,2.0\n",
       "\"a\",\"b\",\"start (ms)\",\"end (ms)\"\n\"0\",\"1\",0,2500\n1,2,1e3,10000\n",
       "a,b,start,end\n0,1,2012-04-11T07:59:59,2012-04-11 08:00:01.5\n" +
-      std::string("1,2,2012-04-11 08:00,2012-04-11T08:00:09\n"),
+          std::string("1,2,2012-04-11 08:00,2012-04-11T08:00:09\n"),
       "a,b,start,end\nann,bob,10,12.5\nbob,cy,11,20\n",
       "a,b,start,end\n9,10,10,12.5\n10,4000000000000,11,20\n",
       clean + "13,14,2,2\n"};

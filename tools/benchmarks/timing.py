@@ -23,7 +23,9 @@ def family_mib(pid: int) -> float:
         rollup = Path(f"/proc/{pid}/smaps_rollup").read_text()
         total += int(rollup.split("Pss:")[1].split()[0]) / 1024
         for task in Path(f"/proc/{pid}/task").iterdir():
-            total += sum(family_mib(int(child)) for child in (task / "children").read_text().split())
+            total += sum(
+                family_mib(int(child)) for child in (task / "children").read_text().split()
+            )
     return total
 
 

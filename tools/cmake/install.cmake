@@ -18,6 +18,13 @@ set_target_properties(starling_whole PROPERTIES EXPORT_NAME starling)
 set_target_properties(starling PROPERTIES
   INSTALL_RPATH "$ORIGIN/../${CMAKE_INSTALL_LIBDIR};${CMAKE_BUILD_RPATH}" INSTALL_RPATH_USE_LINK_PATH ON)
 install(TARGETS starling)
+if(TARGET starling_mpi)
+  set_target_properties(starling_mpi PROPERTIES
+    INSTALL_RPATH "$ORIGIN;${CMAKE_BUILD_RPATH}" INSTALL_RPATH_USE_LINK_PATH ON)
+  install(TARGETS starling_mpi DESTINATION ${CMAKE_INSTALL_LIBDIR})
+  target_link_options(starling_whole INTERFACE
+    "$<INSTALL_INTERFACE:-Wl$<COMMA>-rpath$<COMMA>$<INSTALL_PREFIX>/${CMAKE_INSTALL_LIBDIR}>")
+endif()
 install(TARGETS starling_sim starling_models starling_cpu starling_torch starling_devices
   starling_experiments starling_cli starling_plugin starling_whole EXPORT Starling)
 install(EXPORT Starling NAMESPACE Starling:: FILE StarlingTargets.cmake DESTINATION ${package})
