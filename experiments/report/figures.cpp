@@ -50,6 +50,23 @@ std::vector<CurvePoint> over_seeds(const Readings& seeds, double Reading::* alon
   return points;
 }
 
+/// On a logarithmic axis if a linear one would squeeze the thrifty settings against its edge.
+std::string traffic_chart(const std::string& title, Axis bytes, const Axis& accuracy,
+                          std::vector<Curve> curves) {
+  std::vector<double> totals;
+  for (const Curve& curve : curves) {
+    if (curve.points.back().x > 0 && curve.points.size() > 2)
+      totals.push_back(curve.points.back().x);
+  }
+  bytes.logarithmic = !totals.empty() && std::ranges::max(totals) > 10 * std::ranges::min(totals);
+  if (bytes.logarithmic) {
+    for (Curve& curve : curves)
+      std::erase_if(curve.points, [](const CurvePoint& point) { return point.x == 0; });
+    std::erase_if(curves, [](const Curve& curve) { return curve.points.empty(); });
+  }
+  return curve_chart(title, bytes, accuracy, curves);
+}
+
 void add_accuracy_figures(const std::vector<Plotted>& plotted, std::vector<Figure>& figures) {
   std::vector<Curve> by_time;
   std::vector<Curve> by_round;
@@ -81,7 +98,7 @@ void add_accuracy_figures(const std::vector<Plotted>& plotted, std::vector<Figur
                   : curve_chart(title, {.title = "round", .whole = true}, accuracy, by_round)});
   title = "Accuracy against traffic";
   figures.push_back(
-      {"accuracy-bytes", title, bands, curve_chart(title, bytes, accuracy, by_bytes)});
+      {"accuracy-bytes", title, bands, traffic_chart(title, bytes, accuracy, by_bytes)});
   title = "Accuracy and traffic at the end";
   figures.push_back(
       {"frontier", title,
@@ -148,7 +165,8 @@ Parts bytes_of(const StoredRun& run) {
           {"lost or cut", run.number("bytes_wasted").value()}};
 }
 
-void add_world_figures(const StoredRun& run, std::vector<Figure>& figures) {
+void add_world_figures(const std::vector<StoredRun>& runs, std::vector<Figure>& figures) {
+  const StoredRun& run = runs.front();
   std::map<std::pair<int, int>, double> counts;
   for (CsvRows rows = run.table("labels"); rows.next();)
     counts[{static_cast<int>(rows.number("device").value()),
@@ -159,15 +177,18 @@ void add_world_figures(const StoredRun& run, std::vector<Figure>& figures) {
        text("Darker is more examples. Up to 100 devices of the first run, {}.", run.id),
        grid_chart(title, {"device"}, {"label"}, counts)});
 
+  const auto timed = std::ranges::find_if(
+      runs, [](const StoredRun& one) { return one.table("contact_times").next(); });
+  if (timed == runs.end()) return;
   std::vector<CurvePoint> bins;
   double width = 0;
-  for (CsvRows rows = run.table("contact_times"); rows.next();) {
+  for (CsvRows rows = timed->table("contact_times"); rows.next();) {
     bins.push_back({rows.number("start_s").value(), rows.number("contacts").value()});
     width = rows.number("end_s").value() - bins.back().x;
   }
   title = "Contacts over time";
   figures.push_back(
-      {"contacts", title, text("Those that start in each {} s of the same run.", width),
+      {"contacts", title, text("Those that start in each {} s of the run {}.", width, timed->id),
        histogram(title, {"virtual time", Axis::Unit::kSeconds}, {"contacts"}, bins, width)});
 }
 
@@ -234,7 +255,7 @@ std::vector<Figure> make_figures(const StoredStudy& study, const std::vector<Plo
                         ? text("{:>2} and {}", row.cell("bits"), row.cell("reply_bits"))
                         : "";
            }));
-  add_world_figures(study.runs.front(), figures);
+  add_world_figures(study.runs, figures);
   return figures;
 }
 

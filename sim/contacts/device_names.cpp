@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <numeric>
+#include "sim/log.h"
 #include "sim/text/strings.h"
 
 namespace starling {
@@ -30,6 +31,7 @@ std::vector<DeviceId> DeviceNames::assign_ids(std::vector<int> present, int devi
   std::ranges::sort(present, {}, [this](int index) {
     return std::tuple(!numbers_[index], numbers_[index], std::string_view(names_[index]));
   });
+  warn_of_look_alikes(present);
   const bool keep = std::ranges::all_of(
       present, [&](int index) { return numbers_[index] >= 0 && numbers_[index] < devices; });
   std::vector<DeviceId> ids(names_.size(), kNobody);
@@ -50,6 +52,21 @@ std::map<std::string, DeviceId> DeviceNames::by_name(const std::vector<DeviceId>
     if (ids[index] != kNobody) named[names_[index]] = ids[index];
   }
   return named;
+}
+
+void DeviceNames::warn_of_look_alikes(const std::vector<int>& present) const {
+  std::map<std::string, int> first_with;
+  for (const int index : present) {
+    if (numbers_[index]) continue;
+    std::string plain = lower_case(names_[index]);
+    if (plain.ends_with('.')) plain.pop_back();
+    const auto [first, is_new] = first_with.emplace(std::move(plain), index);
+    if (is_new) continue;
+    log_warning(text(
+        "the names {} and {} look alike, but count as two; spell them the same if they are one",
+        quote(names_[first->second]), quote(names_[index])));
+    return;
+  }
 }
 
 }  // namespace starling

@@ -27,6 +27,8 @@ class DeviceNames {
   std::map<std::string, DeviceId> by_name(const std::vector<DeviceId>& ids) const;
 
  private:
+  void warn_of_look_alikes(const std::vector<int>& present) const;
+
   std::vector<std::string> names_;
   std::vector<std::optional<std::int64_t>> numbers_;
   std::unordered_map<std::string, int> indices_;

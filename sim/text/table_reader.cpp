@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <utility>
 
+#include <array>
 #include "sim/text/strings.h"
 
 namespace starling {
@@ -15,6 +16,14 @@ void trim_cell(std::string& cell) {
   while (inner.starts_with(kNoBreakSpace)) inner = trimmed(inner.substr(2));
   while (inner.ends_with(kNoBreakSpace)) inner = trimmed(inner.substr(0, inner.size() - 2));
   if (inner.size() != cell.size()) cell = std::string(inner);
+}
+
+/// A row whose first cell is a spreadsheet's error is data, to be refused and not dropped.
+bool is_comment(std::string_view line) {
+  if (!line.starts_with('#')) return line.starts_with('%') || line.starts_with("//");
+  constexpr std::array kErrors{"#N/A",  "#DIV/0!", "#VALUE!", "#REF!",  "#NAME?",
+                               "#NUM!", "#NULL!",  "#SPILL!", "#CALC!", "#ERROR!"};
+  return std::ranges::none_of(kErrors, [&](const char* error) { return line.starts_with(error); });
 }
 
 }  // namespace
@@ -31,7 +40,7 @@ bool TableReader::advance(bool keep_comments) {
     line_ = next_line_++;
     skip_blanks();
     const std::string_view rest = content_.substr(position_);
-    if (rest.starts_with('#') || rest.starts_with('%') || rest.starts_with("//")) {
+    if (is_comment(rest)) {
       const bool names_first_column =
           rest.size() > 1 && rest[1] == separator_ && separator_ != kBlankSeparator;
       if (!keep_comments) {

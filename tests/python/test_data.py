@@ -142,6 +142,13 @@ def test_the_leaf_sample(starling):
     assert "30 devices" in said and "1084 examples" in said
 
 
+def test_names_that_look_alike_are_pointed_out(starling, tmp_path):
+    config = starling.config(contacts={"kind": "trace", "path": "trace.csv"})
+    for name, warns in (("Ann", True), ("ann.", True), ("anne", False)):
+        (tmp_path / "trace.csv").write_text(f"a,b,start,end\nann,bob,0,1\n{name},bob,2,3\n")
+        assert ("look alike" in starling("contacts", config).stderr) == warns
+
+
 def test_tables_however_they_were_saved(starling, tmp_path):
     x, y = RANDOM.normal(size=(12, 2)).round(3), np.arange(12) % 2
     frame = pd.DataFrame(

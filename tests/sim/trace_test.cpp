@@ -75,6 +75,8 @@ TEST(Trace, BadRowsAreRefusedWithLineAndCause) {
   EXPECT_TRUE(refuses(row("0,1,5,5,6,5\n"), {"trace.csv:3", "6 cells"}));
   EXPECT_TRUE(refuses(row("0,1,5"), {"trace.csv:3", "3 cells"}));
   EXPECT_TRUE(refuses(row("0,,5,6\n"), {"trace.csv:3", "empty"}));
+  EXPECT_TRUE(refuses([] { trace("start,end,a,b\n0,1,0,1\n#DIV/0!,6,0,1\n"); },
+                      {"trace.csv:3", "#DIV/0!"}));
   EXPECT_TRUE(refuses(row("0,1,nan,6\n"), {"trace.csv:3"}));
   EXPECT_TRUE(refuses(row("0,1,01/02/2024,01/03/2024\n"), {"trace.csv:3", "not a time"}));
   EXPECT_TRUE(refuses(row("0,1,1334131149000,1334131149001\n"), {"time_unit"}));
