@@ -22,6 +22,12 @@ set_target_properties(starling PROPERTIES
   ENABLE_EXPORTS ON
   LINK_LIBRARY_OVERRIDE "WHOLE_ARCHIVE,starling_sim,starling_models,starling_devices,starling_experiments,starling_torch")
 
+find_package(mimalloc CONFIG QUIET)
+if(TARGET mimalloc)
+  target_sources(starling PRIVATE cli/allocator.cpp)
+  target_link_libraries(starling PRIVATE mimalloc)
+endif()
+
 if(MPI_CXX_FOUND)
   add_library(starling_mpi MODULE cli/mpi_module.cpp)
   target_include_directories(starling_mpi PRIVATE ${PROJECT_BINARY_DIR}/include/experiments)

@@ -25,6 +25,15 @@ std::int64_t output_bytes(const Op& op) {
   return bytes;
 }
 
+/// The lock is mostly held for less time than it takes a thread to sleep and wake.
+void relock(std::unique_lock<std::mutex>& lock) {
+  constexpr int kTries = 200;
+  for (int tries = 0; tries < kTries; ++tries) {
+    if (lock.try_lock()) return;
+  }
+  lock.lock();
+}
+
 /// Workers take the oldest ready op. The oldest unfinished op may always run; any other is charged
 /// for the memory that it adds until all older ops have finished.
 class PoolExecutor final : public Executor {
@@ -116,6 +125,7 @@ class PoolExecutor final : public Executor {
   void work() {
     std::unique_lock lock(mutex_);
     Op* op = nullptr;
+    std::unique_ptr<Op> finished;  // Freed outside the lock.
     while (!stopping_) {
       if (op == nullptr) op = take_oldest_ready();
       if (op == nullptr) {
@@ -127,11 +137,13 @@ class PoolExecutor final : public Executor {
       OpRun run(*op);
       ++running_;
       lock.unlock();
+      finished.reset();
       run.compute(*backend_);
-      lock.lock();
+      relock(lock);
       --running_;
       charge(*op, -run.publish());
-      op = finish(*op);
+      finished = std::move(queue_[op->place - first_place_].op);
+      op = finish(*finished);
       if (!ready_.empty()) work_changed_.notify_all();
       if (paused_ || (can_go_on_ && can_go_on_())) op_finished_.notify_one();
     }
@@ -171,7 +183,7 @@ class PoolExecutor final : public Executor {
       }
     }
     if (op.place == first_place_) watch_->progress = op.progress;
-    queue_[op.place - first_place_].op.reset();
+    op.outputs.clear();
     for (; !queue_.empty() && !queue_.front().op; queue_.pop_front(), ++first_place_)
       charged_ -= queue_.front().charge;
     if (successor == nullptr || may_start(*successor)) return successor;

@@ -31,6 +31,7 @@ requirements:
     - openssl
     - libzip
     - libmatio
+    - mimalloc
     - openmpi 5.*
 
 tests:
