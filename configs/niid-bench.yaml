@@ -1,5 +1,5 @@
 # Four cells of NIID-Bench (Li, Diao, Chen and He, ICDE 2022): Fashion-MNIST under Dirichlet(0.5)
-# label skew. Each is 469,000 steps. docs/validation.md has the results beside the published ones.
+# label skew. Each is 470,500 steps. docs/validation.md has the results beside the published ones.
 data:
   name: fashion-mnist
   partition: {kind: dirichlet, alpha: 0.5, min_examples: 10}

@@ -43,6 +43,9 @@ def test_the_archive_and_the_example(starling, tmp_path):
         f"-DCMAKE_BUILD_RPATH={libraries}/lib",
     )
     call("cmake", "--build", "example")
+    mpi = starling("info").stdout.splitlines()[-1]
+    for program in (installed, tmp_path / "example/my_starling"):
+        assert mpi in subprocess.check_output([program, "info"], text=True)
     config = EXAMPLE / "cautious.yaml"
     call("example/my_starling", "run", config, "--out", "linked")
     call(
