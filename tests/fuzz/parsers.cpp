@@ -1,5 +1,7 @@
 #include "tests/fuzz/parsers.h"
 
+#include <format>
+
 #include "experiments/config/sweep.h"
 #include "experiments/config/yaml_reader.h"
 #include "experiments/import/swarm_config.h"
