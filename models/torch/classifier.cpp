@@ -1,6 +1,7 @@
 #include "models/torch/classifier.h"
 
 #include <ATen/ATen.h>
+#include <c10/core/GradMode.h>
 #include <torch/csrc/autograd/autograd.h>
 #include "models/cpu/tuned_network.h"
 #include "models/torch/scripted_model.h"

@@ -78,6 +78,7 @@ class PoolExecutor final : public Executor {
 
   void wait(const Slot& slot) override {
     std::unique_lock lock(mutex_);
+    if (watch_->interrupt) offer_cut(lock, {});
     wait_until(lock, [&] { return slot.ready; });
   }
 
