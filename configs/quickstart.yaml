@@ -1,4 +1,4 @@
-# Thirty people walk around a campus for an hour. Each phone holds pictures of only three of the
+# Thirty people walk around a campus for 100 minutes. Each phone holds pictures of only three of the
 # ten kinds of clothing but wants to recognise them all, and most are too weak to train the whole
 # network. Which way of learning from passers-by works best, and what does it cost in traffic?
 data:
@@ -13,7 +13,7 @@ devices:
 contacts: {kind: levy-walk, area: [300m, 300m], range: 30m}
 network: {bandwidth: 500kbps, latency: 10ms}
 evaluate: {every: 10min, per_label: 100}
-stop: {time: 1h}
+stop: {time: 100min}
 sweep:
   strategy: [local, gossip, baseline, DROppCL]
-  seed: [0, 1]
+  seed: [0, 1, 2]
