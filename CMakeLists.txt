@@ -39,8 +39,8 @@ if(STARLING_WARNINGS_AS_ERRORS)
   add_compile_options(-Werror)
 endif()
 if(STARLING_SANITIZE)
-  # TSan cannot follow the fences that Asio puts around handlers, and mutexes order those anyway.
-  add_compile_definitions(BOOST_ASIO_DISABLE_FENCED_BLOCK)
+  # GCC warns that TSan cannot follow Asio's fences. That can add false reports, but hides none.
+  add_compile_options($<$<CXX_COMPILER_ID:GNU>:-Wno-tsan>)
   # Asio recycles coroutine frames, which would hide a use after free.
   add_compile_definitions(_GLIBCXX_ASSERTIONS BOOST_ASIO_DISABLE_AWAITABLE_FRAME_RECYCLING)
   add_compile_options(-fsanitize=${STARLING_SANITIZE} -fno-sanitize-recover=all -O1 -g1)

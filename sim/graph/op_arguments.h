@@ -20,7 +20,8 @@ class OpArguments {
   template <class Fields>
   static OpArguments of(const Fields& fields) {
     OpArguments arguments;
-    arguments.words_.reserve((sizeof(Fields) / sizeof(std::uint64_t)) + 4);
+    constexpr std::size_t kUsualWords = 16;
+    arguments.words_.reserve(kUsualWords);
     arguments.put(fields);
     return arguments;
   }

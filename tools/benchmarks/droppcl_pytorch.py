@@ -32,7 +32,7 @@ def parameter_count(size: int) -> int:
 
 
 def blocks(flat: Tensor, size: int) -> list[Tensor]:
-    parts = flat.split([torch.Size(shape).numel() for shape in shapes(size)])
+    parts = torch.split(flat, [torch.Size(shape).numel() for shape in shapes(size)])
     return [part.view(shape) for part, shape in zip(parts, shapes(size), strict=True)]
 
 

@@ -81,7 +81,7 @@ class Data:
 
     @torch.inference_mode()
     def evaluate(self, model: nn.Module) -> tuple[float, float]:
-        logits = torch.cat([model(part) for part in self.test_images.split(1000)])
+        logits = torch.cat([model(part) for part in torch.split(self.test_images, 1000)])
         accuracy = (logits.argmax(1) == self.test_labels).float().mean()
         return float(accuracy), float(nn.functional.cross_entropy(logits, self.test_labels))
 
@@ -97,8 +97,8 @@ def train_client(job: Job, model: nn.Module, data: Data, client: int) -> None:
     parameters: list[Tensor] = list(model.parameters())
     velocity = [torch.zeros_like(each) for each in parameters] if job.momentum else []
     for _ in range(job.epochs):
-        images, labels = data.shuffled(client)
-        for x, y in zip(images.split(job.batch_size), labels.split(job.batch_size), strict=True):
+        images, labels = (torch.split(each, job.batch_size) for each in data.shuffled(client))
+        for x, y in zip(images, labels, strict=True):
             change = list(torch.autograd.grad(nn.functional.cross_entropy(model(x), y), parameters))
             with torch.no_grad():
                 if job.l2:

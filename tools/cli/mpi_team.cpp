@@ -25,8 +25,8 @@ Function* from_mpi_module(const char* name) {
 }
 
 std::string why_no_mpi() {
-  return dlerror();
-}  // NOLINT(concurrency-mt-unsafe): no thread runs yet.
+  return dlerror();  // NOLINT(concurrency-mt-unsafe): no thread runs yet.
+}
 
 }  // namespace
 
