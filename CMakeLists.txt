@@ -41,8 +41,7 @@ endif()
 if(STARLING_SANITIZE)
   # GCC warns that TSan cannot follow Asio's fences. That can add false reports, but hides none.
   add_compile_options($<$<CXX_COMPILER_ID:GNU>:-Wno-tsan>)
-  # Asio recycles coroutine frames, which would hide a use after free.
-  add_compile_definitions(_GLIBCXX_ASSERTIONS BOOST_ASIO_DISABLE_AWAITABLE_FRAME_RECYCLING)
+  add_compile_definitions(_GLIBCXX_ASSERTIONS)
   add_compile_options(-fsanitize=${STARLING_SANITIZE} -fno-sanitize-recover=all -O1 -g1)
   add_link_options(-fsanitize=${STARLING_SANITIZE})
 endif()

@@ -41,6 +41,9 @@ add_library(starling_sim STATIC
   text/timestamp.cpp
   text/units.cpp)
 starling_layer(starling_sim sim)
+# Asio keeps too few coroutine frames to help thousands of devices, takes the rest from a slower
+# allocator than operator new, and would hide a use after free.
+target_compile_definitions(starling_sim PUBLIC BOOST_ASIO_DISABLE_AWAITABLE_FRAME_RECYCLING)
 target_link_libraries(starling_sim
   PUBLIC Boost::headers Threads::Threads
   PRIVATE spdlog::spdlog ZLIB::ZLIB OpenSSL::Crypto)

@@ -20,15 +20,23 @@ ModelSpace model_space(const Plan& plan, Graph& graph) {
           (data.shape.numbers() * (data.train.pixels.empty() ? 4 : 1)) + kLabelBytes};
 }
 
+/// The network asks about both ends of every message, and an answer may take a random draw.
+Flows::CapacityOf capacities_of(const Plan& plan) {
+  return
+      [&plan, known = std::vector<std::optional<NodeCapacity>>(plan.nodes())](DeviceId id) mutable {
+        if (!known[id])
+          known[id] = id == plan.server_id() ? plan.server_capacity : plan.devices->capacity(id);
+        return *known[id];
+      };
+}
+
 }  // namespace
 
 World::World(const Plan& plan, Executor* executor, std::function<void()> on_round)
     : plan_(&plan),
       scheduler_(plan.problem.seed),
       network_(scheduler_.events(), plan.network, plan.nodes(), plan.problem.seed,
-               [&plan](DeviceId id) {
-                 return id == plan.server_id() ? plan.server_capacity : plan.devices->capacity(id);
-               }),
+               capacities_of(plan)),
       graph_(executor, scheduler_.events().current()),
       presence_(
           scheduler_, plan.devices->count(),

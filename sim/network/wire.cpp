@@ -39,16 +39,36 @@ std::uint64_t get(std::string_view& in, unsigned bytes) {
   return value;
 }
 
+bool has_valid_bits(const Encoding& encoding) {
+  const int bits = encoding.bits;
+  switch (encoding.codec) {
+    case Codec::kFloat16:
+    case Codec::kBfloat16:
+      return bits == 16;
+    case Codec::kFloat32:
+      return bits == 32;
+    case Codec::kFloat64:
+      return bits == 64;
+    case Codec::kUniform:
+    case Codec::kUniform64:
+      return bits >= 1 && bits <= 32;
+    case Codec::kQsgd:
+      return bits >= 2 && bits <= 32;
+    case Codec::kTopK:
+    case Codec::kRandomK:
+      return bits == 16 || bits == 32 || bits == 64;
+    case Codec::kSign:
+      return bits == 1;
+    case Codec::kExamples:
+      return bits == 8;
+  }
+  return false;
+}
+
 void check(const Encoding& encoding) {
-  const std::string& name = name_of(encoding.codec);
-  bool valid = name.ends_with("float" + std::to_string(encoding.bits));
-  if (encoding.is_uniform()) valid = encoding.bits >= 1 && encoding.bits <= 32;
-  if (encoding.codec == Codec::kQsgd) valid = encoding.bits >= 2 && encoding.bits <= 32;
-  if (encoding.is_sparse())
-    valid = encoding.bits == 16 || encoding.bits == 32 || encoding.bits == 64;
-  if (encoding.codec == Codec::kSign) valid = encoding.bits == 1;
-  if (encoding.codec == Codec::kExamples) valid = encoding.bits == 8;
-  if (!valid) throw std::runtime_error(text("codec {} cannot have {} bits", name, encoding.bits));
+  if (has_valid_bits(encoding)) return;
+  throw std::runtime_error(
+      text("codec {} cannot have {} bits", name_of(encoding.codec), encoding.bits));
 }
 
 Frame::Part decode_part(std::string_view& in) {
