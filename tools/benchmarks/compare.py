@@ -13,7 +13,7 @@ from timing import Contender, use_two_cores
 from workloads import WORKLOADS, run_folder, simulated_seconds, summary
 
 HERE = Path(__file__).resolve().parent
-ACCURACY_TOLERANCE = 0.03  # The peers draw other weights and batches.
+ACCURACY_TOLERANCE = 0.03  # The peers draw other batches.
 LOOPBACK_ONLY = [
     *("unshare", "--map-root-user", "--net"),
     *("sh", "-c", 'ip link set lo up && exec "$@"', "sh"),
@@ -65,9 +65,17 @@ class Bench:
         gossip = [sys.executable, str(HERE / "gossip_pytorch.py"), self.data, contacts]
         return [Contender("PyTorch, threads=1", gossip)]
 
+    def same_start(self, name: str) -> list[str]:
+        """Two rounds under label skew are too few to forget the initial weights."""
+        if name != "niid":
+            return []
+        weights = self.out.parent / "lenet.safetensors"
+        subprocess.run([sys.executable, HERE / "save_lenet.py", weights], check=True)
+        return [f"model.init={weights}"]
+
     def race(self, name: str, repeats: int) -> bool:
         """Prints a table, and says whether the accuracies agree."""
-        command = WORKLOADS[name].command(self.starling, self.out)
+        command = WORKLOADS[name].command(self.starling, self.out, *self.same_start(name))
         ours = Contender("Starling", [*command, "--threads", "2"])
         alone = Contender("Starling, threads=1", [*command, "--threads", "1"])
         peers = self.peers(name)
