@@ -12,6 +12,7 @@ from fashion_mnist import read_split
 from torch import Tensor, nn
 
 LEARNING_RATE = 0.05
+TESTS_PER_LABEL = 20
 
 
 def step(model: Tensor, images: Tensor, labels: Tensor) -> Tensor:
@@ -21,14 +22,18 @@ def step(model: Tensor, images: Tensor, labels: Tensor) -> Tensor:
     return model.add(gradient, alpha=-LEARNING_RATE)
 
 
+def with_bias(pixels: Tensor) -> Tensor:
+    return nn.functional.pad(pixels / 255, (0, 1), value=1)
+
+
 def draw(
     images: Tensor, by_label: list[Tensor], labels: list[int], each: int
 ) -> tuple[Tensor, Tensor]:
     rows = torch.cat(
         [by_label[label][torch.randint(len(by_label[label]), [each])] for label in labels]
     )
-    inputs = nn.functional.pad(images[rows] / 255, (0, 1), value=1)
-    return inputs, torch.tensor(labels, device=images.device).repeat_interleave(each)
+    targets = torch.tensor(labels, device=images.device).repeat_interleave(each)
+    return with_bias(images[rows]), targets
 
 
 def main() -> None:
@@ -52,7 +57,9 @@ def main() -> None:
         for row in csv.DictReader(file):
             a, b = int(row["client1"]), int(row["client2"])
             models[a] = models[b] = step(models[a], *data[a]).lerp_(step(models[b], *data[b]), 0.5)
-    images, labels = draw(*load("t10k"), list(range(10)), 20)
+    pixels, by_label = load("t10k")
+    images = with_bias(pixels[torch.cat([rows[:TESTS_PER_LABEL] for rows in by_label])])
+    labels = torch.arange(10, device=arguments.device).repeat_interleave(TESTS_PER_LABEL)
     hits = torch.stack([((images @ model).argmax(1) == labels).float().mean() for model in models])
     print(f"{float(hits.mean()):.4f}")
 
