@@ -13,7 +13,7 @@ from timing import Contender, use_two_cores
 from workloads import WORKLOADS, run_folder, simulated_seconds, summary
 
 HERE = Path(__file__).resolve().parent
-ACCURACY_TOLERANCE = 0.03  # The peers draw other batches.
+ACCURACY_TOLERANCE = 0.03  # The peers draw other batches and, but for niid, other weights.
 LOOPBACK_ONLY = [
     *("unshare", "--map-root-user", "--net"),
     *("sh", "-c", 'ip link set lo up && exec "$@"', "sh"),

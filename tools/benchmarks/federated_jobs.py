@@ -44,6 +44,7 @@ def argument_parser(description: str | None) -> argparse.ArgumentParser:
 
 
 def make_model(job: Job) -> nn.Module:
+    torch.manual_seed(0)
     if job.model == "2nn":
         return nn.Sequential(
             nn.Linear(784, 200), nn.ReLU(), nn.Linear(200, 200), nn.ReLU(), nn.Linear(200, 10)
@@ -89,7 +90,6 @@ class Data:
 @cache
 def resident(job: Job, folder: Path, partition: Path | None) -> tuple[Data, nn.Module]:
     """A process's data and its one module."""
-    torch.manual_seed(0)
     return Data(job, folder, partition), make_model(job)
 
 
