@@ -76,24 +76,29 @@ JOBS: dict[str, tuple[Callable[[Bench, int], list[str]], str, list[int]]] = {
 }
 
 
+def measure(starling: str, name: str, size: int) -> str:
+    command, unit, _ = JOBS[name]
+    # A folder of its own, or the time would include deleting the last job's results.
+    with tempfile.TemporaryDirectory() as scratch:
+        bench = Bench(starling, Path(scratch))
+        job = Contender(name, command(bench, size))
+        job.run()
+        line = f"{size:>10,} {unit:20} {job.median():8.2f} s {job.peak_mib():7.0f} MiB"
+        if "walkers" in unit:
+            contacts = int(summary(bench.scratch / "out")["contacts"])
+            line += f" {contacts:>11,} contacts, {contacts / job.median():,.0f} a second"
+    return line
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--starling", required=True)
     parser.add_argument("jobs", nargs="*", choices=JOBS, help="default: all")
     arguments = parser.parse_args()
     use_two_cores()
-    with tempfile.TemporaryDirectory() as scratch:
-        bench = Bench(arguments.starling, Path(scratch))
-        for name in arguments.jobs or JOBS:
-            command, unit, sizes = JOBS[name]
-            for size in sizes:
-                job = Contender(name, command(bench, size))
-                job.run()
-                line = f"{size:>10,} {unit:20} {job.median():8.2f} s {job.peak_mib():7.0f} MiB"
-                if "walkers" in unit:
-                    contacts = int(summary(bench.scratch / "out")["contacts"])
-                    line += f" {contacts:>11,} contacts, {contacts / job.median():,.0f} a second"
-                print(line, flush=True)
+    for name in arguments.jobs or JOBS:
+        for size in JOBS[name][2]:
+            print(measure(arguments.starling, name, size), flush=True)
 
 
 if __name__ == "__main__":
