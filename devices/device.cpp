@@ -201,6 +201,10 @@ Task<> Device::finish_iteration() const {
   if (crashed_ || services_->presence->is_retired(id_)) throw Halted();
 }
 
+void Device::request_number(const Value& value) const {
+  if (!model_.space->graph->is_dry()) model_.space->graph->request({value});
+}
+
 double Device::read_number(const Value& value) const {
   return std::any_cast<const std::vector<double>&>(model_.space->graph->read(value)).front();
 }

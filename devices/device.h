@@ -116,6 +116,8 @@ class Device {
 
   /// Waits, in wall time, for a number that a strategy must react to. Dry runs refuse this.
   double read_number(const Value& value) const;
+  /// Starts computing a number that will be read later. One wait then serves many devices.
+  void request_number(const Value& value) const;
   Services& services() const { return *services_; }
 
   Weights model_;

@@ -6,6 +6,7 @@ add_library(starling_experiments STATIC
   resume.cpp
   study.cpp
   version.cpp
+  config/card_memory.cpp
   config/consistency.cpp
   config/device_table.cpp
   config/goal.cpp
@@ -34,6 +35,7 @@ add_library(starling_experiments STATIC
   run/evaluator.cpp
   run/job.cpp
   run/profile.cpp
+  run/side_by_side.cpp
   run/simulate.cpp
   run/world.cpp)
 starling_layer(starling_experiments experiments)

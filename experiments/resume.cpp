@@ -21,6 +21,10 @@ void list_changes(const Node* was, const Node* now, const std::string& path,
     }
     for (const std::string& key : keys) {
       if (path.empty() && (key == "name" || key == "output")) continue;
+      // A runtime key that an earlier release lacked is no change, unless it alters the numbers.
+      if (path == "runtime" && was->find(key) == nullptr &&
+          !(key == "tf32" && now->find(key)->is("true")))
+        continue;
       list_changes(was->find(key), now->find(key), path.empty() ? key : path + "." + key, changes);
     }
     return;

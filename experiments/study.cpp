@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <thread>
+#include "experiments/config/card_memory.h"
 #include "experiments/config/memory.h"
 #include "experiments/config/yaml_reader.h"
 #include "experiments/import/swarm_config.h"
@@ -9,7 +10,6 @@
 #include "experiments/output/study_tables.h"
 #include "experiments/report/report.h"
 #include "experiments/resume.h"
-#include "experiments/run/job.h"
 #include "sim/log.h"
 #include "sim/text/files.h"
 #include "sim/text/strings.h"
@@ -96,14 +96,18 @@ Study::Study(StudyOptions options, const Catalog& catalog, Compute compute,
     StudyIndex::Run& run = index_.runs.emplace_back(slug(use == 1 ? id : text("{}-{}", id, use)));
     for (const Node& value : sweep_.values(index))
       run.swept_values.push_back(cell_text(value, catalog));
-    if (index % shards == shard % shards) own_.push_back(index);
+    if (index % shards != shard % shards) continue;
+    own_.push_back(index);
+    groups_.add(index, checked, options_.dry_run);
   }
   out_ = options_.out.value_or("results/" + folder_name(index_.name) +
                                (options_.shard ? text("/shard-{}-of-{}", shard, shards) : ""));
   const double memory = plan(0).memory_limit.value_or(machine_memory()) / team_->local_size();
+  const double of_a_group = std::max(memory_needed_, groups_.memory_needed());
   watches_.resize(uses_gpu_ ? 1
-                            : static_cast<std::size_t>(std::clamp(memory / (1.5 * memory_needed_),
-                                                                  1.0, 1.0 * threads_)));
+                            : static_cast<std::size_t>(
+                                  std::clamp(memory / (1.5 * of_a_group), 1.0, 1.0 * threads_)));
+  for (std::deque<Watch>& watches : watches_) watches.resize(groups_.most_runs());
   if (options_.profile != nullptr) options_.profile->add("checking and loading", clock.seconds());
 }
 
@@ -121,16 +125,32 @@ Plan Study::plan(std::size_t index) {
   }
 }
 
-void Study::place_on_device(Plan& plan) const {
+void Study::place_on_device(Plan& plan) {
   const std::string wanted = options_.device.value_or(plan.compute.device);
+  // Shards that are started on one machine take its cards in turn, as ranks do.
+  const auto shard = static_cast<int>(options_.shard ? options_.shard->index : 0);
   try {
-    plan.compute.device = compute_.resolve_device(wanted, team_->local_rank());
+    plan.compute.device =
+        compute_.resolve_device(wanted, (shard * team_->local_size()) + team_->local_rank());
   } catch (const InputError& error) {
     throw InputError(options_.device ? Location{"--device"}
                                      : plan.resolved.find("runtime")->find("device")->where,
                      error.what());
   }
-  plan.compute.batched = plan.batch.value_or(plan.compute.device != "cpu");
+  const std::string& device = plan.compute.device;
+  plan.compute.batched = plan.batch.value_or(device != "cpu");
+  if (plan.batch_memory) plan.compute.batch_memory = static_cast<std::int64_t>(*plan.batch_memory);
+  if (device == "cpu") return;
+  check_pinned_memory(plan);
+  if (plan.batch_memory) return;
+  // It is measured once, so that a run's batches do not depend on the runs before it.
+  const auto [free, is_first] = free_at_start_.try_emplace(device);
+  if (is_first) free->second = compute_.free_memory(device);
+  plan.compute.batch_memory = batch_memory_on_card(plan, free->second);
+  if (is_first) {
+    log_info(text("{} has {} free, so runtime.batch_memory is {}", device, bytes_text(free->second),
+                  bytes_text(static_cast<double>(plan.compute.batch_memory))));
+  }
 }
 
 void Study::check_dry_run(const Plan& plan) {
@@ -146,35 +166,56 @@ void Study::check_dry_run(const Plan& plan) {
 }
 
 void Study::interrupt() {
-  for (Watch& watch : watches_) watch.interrupt = true;
+  for (std::deque<Watch>& watches : watches_) {
+    for (Watch& watch : watches) watch.interrupt = true;
+  }
 }
 
 std::pair<double, std::size_t> Study::progress() const {
   auto done = static_cast<double>(done_);
-  for (const Watch& watch : watches_) done += watch.progress;
+  for (const std::deque<Watch>& watches : watches_) {
+    for (const Watch& watch : watches) done += watch.progress;
+  }
   return {done, to_do_};
+}
+
+std::vector<std::size_t> Study::runs_to_do(std::size_t group) const {
+  std::vector<std::size_t> runs = groups_.runs_of(group);
+  std::erase_if(runs, [&](std::size_t index) {
+    return is_done(out_ + "/" + run_folder(index_.runs[index].id), contents_[index],
+                   options_.dry_run);
+  });
+  return runs;
 }
 
 std::vector<std::size_t> Study::prepare_folder(OutputFolder& folder) {
   if (options_.resume) check_same_study(out_, index_, plan(0));
+  std::vector<std::size_t> groups;
   std::vector<std::size_t> runs;
-  for (const std::size_t index : own_) {
-    if (!is_done(out_ + "/" + run_folder(index_.runs[index].id), contents_[index],
-                 options_.dry_run))
-      runs.push_back(index);
+  for (std::size_t group = 0; group < groups_.size(); ++group) {
+    const std::vector<std::size_t> left = runs_to_do(group);
+    if (!left.empty()) groups.push_back(group);
+    runs.insert(runs.end(), left.begin(), left.end());
+  }
+  to_do_ = runs.size();
+  if (groups.size() < std::min<std::size_t>(runs.size(), team_->size())) {
+    log_warning(
+        text("{} runs go side by side in {} groups, so some of the {} ranks have no work; "
+             "a lower runtime.side_by_side makes more groups",
+             runs.size(), groups.size(), team_->size()));
   }
   if (runs.size() < own_.size())
     log_info(text("{} of {} runs are already done", own_.size() - runs.size(), own_.size()));
   write_whole(folder.claim("study.json"), index_.to_json());
   for (const std::size_t index : runs)
     folder.claim(run_folder(index_.runs[index].id) + "/" + OutputFolder::kLedger);
-  return runs;
+  return groups;
 }
 
 std::optional<StoredStudy> Study::run() {
   using enum OutputFolder::IfUsed;
   std::optional<OutputFolder> folder;
-  std::vector<std::size_t> runs;
+  std::vector<std::size_t> groups;
   std::exception_ptr failure;
   // The team must begin and end whatever goes wrong here, or its other processes would wait for
   // ever.
@@ -188,10 +229,10 @@ std::optional<StoredStudy> Study::run() {
   const auto if_used = options_.force ? kReplace : kRefuse;
   if (team_->leads())
     attempt(
-        [&] { runs = prepare_folder(folder.emplace(out_, options_.resume ? kKeep : if_used)); });
+        [&] { groups = prepare_folder(folder.emplace(out_, options_.resume ? kKeep : if_used)); });
   const bool has_begun = !failure;
-  to_do_ = team_->begin(std::move(runs));
-  attempt([&] { work_through(to_do_); });
+  const std::size_t dealt = team_->begin(std::move(groups));
+  attempt([&] { work_through(dealt); });
   team_->end();
 
   std::optional<StoredStudy> study;
@@ -209,9 +250,9 @@ std::optional<StoredStudy> Study::run() {
   return study;
 }
 
-void Study::work_through(std::size_t runs) {
+void Study::work_through(std::size_t groups) {
   const auto workers =
-      static_cast<int>(std::min(watches_.size(), (runs + team_->size() - 1) / team_->size()));
+      static_cast<int>(std::min(watches_.size(), (groups + team_->size() - 1) / team_->size()));
   std::counting_semaphore<> cores(threads_);
   std::vector<std::exception_ptr> failures(workers);
   const auto guarded = [&](int worker) {
@@ -232,26 +273,34 @@ void Study::work_through(std::size_t runs) {
   for (const std::exception_ptr& failure : failures) {
     if (failure) std::rethrow_exception(failure);
   }
-  if (watches_.front().interrupt) throw Interrupted();
+  if (watches_.front().front().interrupt) throw Interrupted();
 }
 
-void Study::work(Watch& watch, int workers, std::counting_semaphore<>& cores) {
-  while (!watch.interrupt) {
+void Study::work(std::deque<Watch>& watches, int workers, std::counting_semaphore<>& cores) {
+  while (!watches.front().interrupt) {
     const std::optional<Team::Turn> turn = team_->next();
     if (!turn) return;
     // The last runs get spare threads, which take up the cores that the others leave.
     const int share = (threads_ + workers - 1) / workers;
     const bool is_late = turn->left < static_cast<std::size_t>(workers) * team_->size();
-    const std::string& id = index_.runs[turn->run].id;
     const Stopwatch clock;
-    const RunResult result = run_job(
-        {plan(turn->run), id, out_ + "/" + run_folder(id), options_.dry_run ? nullptr : &compute_,
-         is_late ? std::min(threads_, 4 * share) : share, &cores, options_.profile},
-        watch);
-    log_result(text("run {} of {}, {}", turn->run + 1, index_.runs.size(), id), result,
-               clock.seconds());
-    watch.progress = 0;
-    done_ += team_->size();
+    const std::vector<std::size_t> runs = runs_to_do(turn->run);
+    if (runs.empty()) continue;
+    std::vector<Job> jobs;
+    for (const std::size_t run : runs) {
+      const std::string& id = index_.runs[run].id;
+      jobs.push_back({plan(run), id, out_ + "/" + run_folder(id),
+                      options_.dry_run ? nullptr : &compute_,
+                      is_late ? std::min(threads_, 4 * share) : share, &cores, options_.profile,
+                      groups_.runs_of(turn->run).size()});
+    }
+    const std::vector<RunResult> results = run_side_by_side(std::move(jobs), watches);
+    for (std::size_t i = 0; i < runs.size(); ++i) {
+      log_result(text("run {} of {}, {}", runs[i] + 1, index_.runs.size(), index_.runs[runs[i]].id),
+                 results[i], clock.seconds());
+      watches[i].progress = 0;
+      done_ += team_->size();
+    }
   }
 }
 

@@ -7,6 +7,7 @@
 #include "experiments/output/output_folder.h"
 #include "experiments/output/stored_study.h"
 #include "experiments/run/profile.h"
+#include "experiments/run/side_by_side.h"
 #include "experiments/team.h"
 
 namespace starling {
@@ -60,10 +61,12 @@ class Study {
 
  private:
   static void check_dry_run(const Plan& plan);
-  void place_on_device(Plan& plan) const;
+  void place_on_device(Plan& plan);
+  std::vector<std::size_t> runs_to_do(std::size_t group) const;
+  /// Returns the groups that have runs to do.
   std::vector<std::size_t> prepare_folder(OutputFolder& folder);
-  void work_through(std::size_t runs);
-  void work(Watch& watch, int workers, std::counting_semaphore<>& cores);
+  void work_through(std::size_t groups);
+  void work(std::deque<Watch>& watches, int workers, std::counting_semaphore<>& cores);
 
   StudyOptions options_;
   const Catalog* catalog_;
@@ -74,12 +77,15 @@ class Study {
   Planner planner_;
   StudyIndex index_;
   std::vector<std::size_t> own_;
+  RunGroups groups_;
+  std::map<std::string, double> free_at_start_;  ///< By card.
   std::vector<std::string> contents_;
   std::string out_;
   double memory_needed_ = 0;
   int threads_ = 1;
   bool uses_gpu_ = false;
-  std::deque<Watch> watches_;  ///< One for each run that may go at once.
+  /// For each group that may go at once, a watch for each of its runs.
+  std::deque<std::deque<Watch>> watches_;
   std::atomic<std::size_t> to_do_ = 0;
   std::atomic<std::size_t> done_ = 0;
 };

@@ -18,7 +18,8 @@ class Team {
   virtual int local_size() const { return 1; }
   virtual int size() const { return 1; }
 
-  /// The leader says which runs are to do; the others pass none. Returns how many there are.
+  /// The leader says which runs are to do; the others pass none. Returns how many there are. Runs
+  /// that go side by side are dealt as one.
   virtual std::size_t begin(std::vector<std::size_t> runs) {
     runs_ = std::move(runs);
     taken_ = 0;

@@ -8,8 +8,10 @@ add_library(starling_models STATIC
   initial_weights.cpp
   layer_stack.cpp
   layout.cpp
+  minibatches.cpp
   ops.cpp
   optimizer.cpp
+  pass_size.cpp
   safetensors.cpp
   schedule.cpp
   scores.cpp
@@ -59,12 +61,18 @@ endif()
 
 add_library(starling_torch STATIC
   torch/buffer_pool.cpp
+  torch/cards.cpp
   torch/classifier.cpp
   torch/compute.cpp
+  torch/device_codecs.cpp
+  torch/device_examples.cpp
   torch/evaluation_kernels.cpp
   torch/forward.cpp
   torch/kernels.cpp
+  torch/keyed_draws.cpp
   torch/message_kernels.cpp
+  torch/padding.cpp
+  torch/per_model.cpp
   torch/residence.cpp
   torch/runtime.cpp
   torch/scripted_model.cpp
@@ -73,5 +81,7 @@ add_library(starling_torch STATIC
   torch/training_kernels.cpp
   torch/value_bytes.cpp
   torch/vector_kernels.cpp)
-set_target_properties(starling_torch PROPERTIES UNITY_BUILD_BATCH_SIZE 8)
-target_link_libraries(starling_torch PUBLIC starling_models PRIVATE starling_cpu torch)
+set_target_properties(starling_torch PROPERTIES UNITY_BUILD_BATCH_SIZE 11)
+# The folder of the other libraries' headers may hold another LibTorch, so this one's comes first.
+target_link_libraries(starling_torch PRIVATE torch starling_cpu PUBLIC starling_models)
+target_compile_definitions(starling_torch PRIVATE STARLING_TORCH_VERSION="${Torch_VERSION}")

@@ -101,9 +101,6 @@ std::vector<double> decode_uniform(const Frame::Part& part) {
   return numbers;
 }
 
-/// A code's lowest bit is the sign, and the others count levels of 1/s of its bucket's norm.
-double qsgd_levels(const Encoding& encoding) { return std::ldexp(1.0, encoding.bits - 1) - 1; }
-
 std::string encode_qsgd(Numbers numbers, const Encoding& encoding, Random random) {
   std::string norms;
   std::vector<std::uint32_t> codes;
@@ -189,6 +186,8 @@ std::vector<double> decode_signs(const Frame::Part& part) {
 }  // namespace
 
 double half_of_levels(int bits) { return (std::ldexp(1.0, bits) - 1) / 2; }
+
+double qsgd_levels(const Encoding& encoding) { return std::ldexp(1.0, encoding.bits - 1) - 1; }
 
 double wire_scale(double largest, const Encoding& encoding) {
   if (encoding.scale_bytes() == 8) return largest;

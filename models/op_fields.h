@@ -108,6 +108,12 @@ struct EvaluateOp {
 /// (weights, examples) -> std::vector<double> of their mean cross-entropy
 struct LossOp {
   int size = 0;
+  std::int64_t examples = 0;
+};
+
+/// (a, b) -> std::vector<double> of their squared distance
+struct DistanceOp {
+  int size = 0;
 };
 
 // These take a SubModel, or nothing:
@@ -115,7 +121,6 @@ struct LossOp {
 //   grow_state: (its optimizer's state) -> the whole model's, with zeros for the new units
 //   coverage:   () -> ones at the sub-model's places, and zeros between
 //   divide:     (a, b) -> a / b, or 0 where b is
-//   distance:   (a, b) -> std::vector<double> of their squared distance
 //   join:       (examples, examples) -> all of them
 //   export:     (numbers) -> std::vector<double>
 

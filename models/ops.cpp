@@ -115,13 +115,16 @@ Value evaluate(const Weights& model, std::vector<Labels> label_sets, int user) {
 
 Value mean_loss(const Weights& model, const Examples& examples) {
   return model.space->graph
-      ->add(OpCode::kLoss, OpArguments::of(LossOp{model.size}), {model.value, examples.value}, {0})
+      ->add(OpCode::kLoss, OpArguments::of(LossOp{model.size, examples.count}),
+            {model.value, examples.value}, {0})
       .front();
 }
 
 Value squared_distance(const Weights& a, const Weights& b) {
   require_size(b, a.size);
-  return a.space->graph->add(OpCode::kDistance, {}, {a.value, b.value}, {0}).front();
+  return a.space->graph
+      ->add(OpCode::kDistance, OpArguments::of(DistanceOp{a.size}), {a.value, b.value}, {0})
+      .front();
 }
 
 std::vector<double> read_numbers(const Weights& weights) {

@@ -10,6 +10,7 @@
 #include "models/data/dataset.h"
 #include "models/initial_weights.h"
 #include "models/safetensors.h"
+#include "models/work_counter.h"
 #include "sim/graph/op.h"
 
 namespace starling {
@@ -33,13 +34,19 @@ struct ComputeSettings {
 
   std::string device = "auto";
   Number number = Number::kFloat32;
-  int integer_bits = 32;  ///< Of stored labels and indices.
-  Memory memory = Memory::kAuto;
-  double resident_bytes = 0;   ///< What the devices' state takes, for Memory::kAuto to go by.
-  bool batched = false;        ///< Independent ops of one shape run as one.
+  int integer_bits = 32;          ///< Of stored labels and indices.
+  Memory memory = Memory::kAuto;  ///< A back end takes kAuto to mean kDevice.
+  bool batched = false;           ///< Independent ops of one kind run as one.
+  /// The bytes that one batch may work in, and that the values of one window of ops may take.
+  std::int64_t batch_memory = std::int64_t{1} << 30U;
+  bool tf32 = false;           ///< A card may multiply float32 numbers with 10-bit fractions.
   bool tuned_kernels = true;   ///< False leaves everything to LibTorch, as on a GPU.
   bool pack_messages = false;  ///< True really encodes and decodes every payload.
+  std::shared_ptr<WorkCounter> work;  ///< If set, it hears of every training pass.
 
+  /// Whether ops wait to run a window at a time. On a card they do even if each then runs alone,
+  /// so that the host never waits for a single op.
+  bool runs_in_windows() const { return batched || device != "cpu"; }
   int number_bits() const {
     if (number == Number::kFloat64) return 64;
     return number == Number::kFloat32 ? 32 : 16;
@@ -56,6 +63,8 @@ struct Compute {
   std::string description;
   /// Lines about the cards that were found.
   std::function<std::vector<std::string>()> cards;
+  /// The bytes of a card that this process could still take, those that it has cached included.
+  std::function<double(const std::string& device)> free_memory;
 };
 
 }  // namespace starling

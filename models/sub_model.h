@@ -27,6 +27,12 @@ std::vector<std::vector<int>> kept_units(const Architecture& architecture, const
 std::vector<std::int64_t> places_in(const Layout& whole,
                                     const std::vector<std::vector<int>>& units);
 
+/// One block's share of those places is each of its row starts plus each of its offsets.
+std::vector<std::int32_t> row_starts(const Block& block,
+                                     const std::vector<std::vector<int>>& units);
+std::vector<std::int32_t> offsets_in_a_row(const Block& block,
+                                           const std::vector<std::vector<int>>& units);
+
 /// The same places as runs: calls `visit(first, length)` for each, in order.
 template <class Visit>
 void for_each_run(const Layout& whole, const std::vector<std::vector<int>>& units,

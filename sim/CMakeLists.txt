@@ -19,12 +19,15 @@ add_library(starling_sim STATIC
   contacts/waypoints.cpp
   engine/event_queue.cpp
   engine/scheduler.cpp
+  graph/batch_plan.cpp
   graph/batching_executor.cpp
   graph/graph.cpp
+  graph/lockstep.cpp
   graph/op_run.cpp
   graph/pool_executor.cpp
   graph/resuming_executor.cpp
   graph/serial_executor.cpp
+  graph/windows.cpp
   network/fair_share.cpp
   network/flows.cpp
   network/network.cpp

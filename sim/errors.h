@@ -46,6 +46,12 @@ class Interrupted : public Abandoned {
   Interrupted() : Abandoned("interrupted") {}
 };
 
+/// The machine or the card is full. It fails one run, and the rest of a sweep goes on.
+class OutOfMemory : public std::runtime_error {
+ public:
+  using std::runtime_error::runtime_error;
+};
+
 /// Who did something, and when.
 struct Origin {
   DeviceId device = kNobody;

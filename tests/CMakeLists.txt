@@ -29,13 +29,14 @@ if(STARLING_SANITIZE MATCHES "fuzzer")
   return()
 endif()
 
-starling_tests(executor_tests SOURCES sim/executor_test.cpp)
+starling_tests(executor_tests SOURCES sim/batching_test.cpp sim/executor_test.cpp)
 if(STARLING_SANITIZE STREQUAL "thread")
   return()
 endif()
 
 add_library(test_experiments STATIC support/experiment.cpp)
-target_link_libraries(test_experiments PUBLIC test_basics starling_experiments)
+target_link_libraries(test_experiments PUBLIC test_basics starling_experiments
+  PRIVATE nlohmann_json::nlohmann_json)
 
 starling_tests(control_tests LINK test_experiments SOURCES
   devices/churn_test.cpp
@@ -75,11 +76,15 @@ starling_tests(learning_tests LINK test_learning starling_cpu torch SOURCES
   devices/opportunistic_values_test.cpp
   experiments/promises_test.cpp
   experiments/resume_test.cpp
+  experiments/side_by_side_test.cpp
   experiments/workloads_test.cpp
+  models/batched_training_test.cpp
+  models/card_test.cpp
   models/kernels_test.cpp
   models/libtorch_test.cpp
   models/ops_test.cpp
   models/stand_in_test.cpp
+  support/agreement.cpp
   support/stand_in_device.cpp)
 
 starling_tests(program_tests LINK test_experiments SOURCES
@@ -92,7 +97,7 @@ add_dependencies(program_tests starling)
 
 # These check the program against NumPy, SciPy, PyTorch, MPI and a browser.
 # STARLING_PYTHON names a Python with the packages of tools/setup/python.txt; tools/test sets it.
-foreach(name cluster data import install models report tools)
+foreach(name bundle cluster data import install models report tools)
   add_test(NAME python.${name} COMMAND sh -c
     [[test -n "$STARLING_PYTHON" || exit 77; exec "$STARLING_PYTHON" -B -m pytest -q -rs -p no:cacheprovider "$0"]]
     ${CMAKE_CURRENT_SOURCE_DIR}/python/test_${name}.py)

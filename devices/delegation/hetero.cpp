@@ -43,11 +43,10 @@ class RisingFloor final : public Delegator {
 
   Task<> on_contact(Contact contact) override {
     co_await Delegator::on_contact(contact);
-    losses_.push_back(read_number(mean_loss(model_, validation_)));
+    losses_.push_back(mean_loss(model_, validation_));
+    request_number(losses_.back());
     if (losses_.size() > kWindow) losses_.pop_front();
-    if (losses_.size() < kWindow) co_return;
-    if (!first_fall_) first_fall_ = fall();
-    pace_ = *first_fall_ > 0 ? fall() / *first_fall_ : 1;
+    if (losses_.size() == kWindow && first_losses_.empty()) first_losses_ = losses_;
   }
 
  private:
@@ -55,18 +54,27 @@ class RisingFloor final : public Delegator {
 
   Decision decide(const Profile& peer) override {
     const int lowest = settings().count("min_size");
-    if (peer.power < std::floor(lowest + ((size() - lowest) * std::exp(-8 * pace_))))
-      return {.declined_for = "power"};
-    return Delegator::decide(peer);
+    // The floor is between these two sizes, so only for a peer between them are the losses read.
+    const bool is_weak =
+        peer.power < std::min(lowest, size()) ||
+        (peer.power < std::max(lowest, size()) &&
+         peer.power < std::floor(lowest + ((size() - lowest) * std::exp(-8 * pace()))));
+    return is_weak ? Decision{.declined_for = "power"} : Delegator::decide(peer);
+  }
+
+  double pace() const {
+    if (first_losses_.empty()) return 1;
+    const double first_fall = fall(first_losses_);
+    return first_fall > 0 ? fall(losses_) / first_fall : 1;
   }
 
   /// Minus the least-squares slope, or 0. The offsets sum to zero, so an unchanged loss gives 0.
-  double fall() const {
+  double fall(const std::deque<Value>& losses) const {
     double products = 0;
     double squares = 0;
     for (std::size_t i = 0; i < kWindow; ++i) {
       const double offset = static_cast<double>(i) - ((kWindow - 1) / 2.0);
-      products += offset * (losses_[i] - losses_.front());
+      products += offset * (read_number(losses[i]) - read_number(losses.front()));
       squares += offset * offset;
     }
     return std::max(0.0, -products / squares);
@@ -75,9 +83,8 @@ class RisingFloor final : public Delegator {
   Examples validation_ =
       shard(*model_.space, {id(), goal(), settings().integer("validation_examples")},
             settings().integer("validation_examples"));
-  std::deque<double> losses_;
-  std::optional<double> first_fall_;
-  double pace_ = 1;
+  std::deque<Value> losses_;
+  std::deque<Value> first_losses_;
 };
 
 std::vector<int> read_grow_at(const Settings& settings) {

@@ -45,6 +45,11 @@ class GradientReplay final : public Weighted {
  public:
   using Weighted::Weighted;
 
+  Task<> on_contact(Contact contact) override {
+    co_await Weighted::on_contact(contact);
+    if (has_moved()) request_number(squared_distance_from_start());
+  }
+
  private:
   struct Entry {
     Labels labels;
@@ -54,9 +59,18 @@ class GradientReplay final : public Weighted {
 
   double own_gain() override { return damping_ * Weighted::own_gain(); }
 
+  bool has_moved() const { return start_ && start_->value.id() != model_.value.id(); }
+
+  const Value& squared_distance_from_start() {
+    if (std::exchange(measured_model_, model_.value.id()) != model_.value.id())
+      squared_distance_ = squared_distance(model_, *start_);
+    return squared_distance_;
+  }
+
   void learn(const Weights& gradient, const Request& /*request*/, const Profile& peer) override {
     if (start_) {
-      const double distance = std::sqrt(read_number(squared_distance(model_, *start_)));
+      const double distance =
+          has_moved() ? std::sqrt(read_number(squared_distance_from_start())) : 0;
       damping_ = std::min(damping_, 1 / (1 + std::exp(settings().number("kappa") *
                                                       (distance - settings().number("offset")))));
     }
@@ -86,6 +100,8 @@ class GradientReplay final : public Weighted {
 
   std::vector<Entry> cache_;
   std::optional<Weights> start_ = settings().has("kappa") ? std::optional(model_) : std::nullopt;
+  std::uint64_t measured_model_ = 0;
+  Value squared_distance_;
   double damping_ = 1;
 };
 

@@ -1,6 +1,7 @@
 #include "experiments/config/memory.h"
 
 #include <algorithm>
+#include <bit>
 
 #include "experiments/machine.h"
 #include "sim/text/strings.h"
@@ -21,20 +22,32 @@ double model_bytes(const Plan& plan, int size) {
          plan.compute.number_bits() / 8;
 }
 
+double lost_by_pinning(double bytes) {
+  return bytes == 0 ? 0
+                    : static_cast<double>(std::bit_ceil(static_cast<std::uint64_t>(bytes))) - bytes;
+}
+
 }  // namespace
 
 MemoryBudget budget_memory(const Plan& plan, int threads, bool dry_run) {
   const double largest = model_bytes(plan, plan.problem.architecture.largest_size());
   double resident = 0;
-  double needed = kProgram + static_cast<double>(plan.problem.data->bytes());
+  double lost = 0;
+  const double shared = kProgram + static_cast<double>(plan.problem.data->bytes());
+  double needed = shared;
   for (DeviceId id = 0; id < plan.devices->count(); ++id) {
     const Strategy& strategy = *plan.devices->strategy(id).maker;
     const std::optional<Compression>& uplink = plan.devices->choices(id).uplink;
-    int vectors = strategy.kept_vectors + (uplink && uplink->error_feedback ? 1 : 0);
-    if (strategy.is_evaluated) vectors += 1 + plan.devices->train(id).rule.state_vectors();
+    const int vectors = strategy.kept_vectors + (uplink && uplink->error_feedback ? 1 : 0) +
+                        (strategy.is_evaluated ? 1 : 0);
     needed += strategy.is_evaluated ? kActiveDevice : kIdleDevice;
-    if (vectors > 0 && !dry_run)
-      resident += vectors * (strategy.grows ? largest : model_bytes(plan, plan.devices->size(id)));
+    if (vectors == 0 || dry_run) continue;
+    const double model = strategy.grows ? largest : model_bytes(plan, plan.devices->size(id));
+    // An optimizer's whole state is one block.
+    const double state =
+        strategy.is_evaluated ? plan.devices->train(id).rule.state_vectors() * model : 0;
+    resident += (vectors * model) + state;
+    lost += (vectors * lost_by_pinning(model)) + lost_by_pinning(state);
   }
   if (!dry_run) needed += resident + (threads * kModelsInAnOp * largest);
 
@@ -47,9 +60,13 @@ MemoryBudget budget_memory(const Plan& plan, int threads, bool dry_run) {
              bytes_text(needed), plan.memory_limit ? "runtime.memory_limit is" : "this machine has",
              bytes_text(limit)));
   }
-  return {needed, resident,
+  return {needed,
+          resident,
           static_cast<std::int64_t>(
-              std::min(std::max(kMostLookAhead, 2 * threads * largest), (limit - needed) / 2))};
+              std::min(std::max(kMostLookAhead, 2 * threads * largest), (limit - needed) / 2)),
+          shared,
+          limit,
+          lost};
 }
 
 }  // namespace starling

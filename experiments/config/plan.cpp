@@ -31,9 +31,9 @@ std::string fingerprint_of(const Plan& plan, const std::string& plugins) {
   for (const char* key : {"name", "runtime", "output"}) decisive.erase(key);
   for (const char* key : {"path", "test_path"}) decisive.find("data")->erase(key);
   replace_paths_by_hashes(decisive, plan.inputs);
-  return sha256(text("{} {} {}", to_flow_yaml(decisive),
+  return sha256(text("{} {}{} {}", to_flow_yaml(decisive),
                      plan.resolved.find("runtime")->find("dtype")->text,
-                     plan.problem.data->digest + plugins));
+                     plan.compute.tf32 ? " tf32" : "", plan.problem.data->digest + plugins));
 }
 
 }  // namespace

@@ -55,6 +55,8 @@ struct Plan {
 
   ComputeSettings compute;
   std::optional<bool> batch;
+  std::optional<double> batch_memory;
+  std::optional<int> side_by_side;
   std::optional<int> threads;
   std::optional<double> memory_limit;
   bool write_transfers = false;

@@ -79,12 +79,12 @@ void read_runtime(Settings& top, Plan& plan) {
                   .memory = choice_of<ComputeSettings::Memory>(
                       runtime, "memory", {"auto", "device", "pinned", "host"}),
                   .batched = runtime.flag("batch"),
+                  .tf32 = runtime.flag("tf32"),
                   .tuned_kernels = runtime.is("kernels", "tuned"),
                   .pack_messages = runtime.flag("pack_messages")};
   if (!runtime.is("batch", "auto")) plan.batch = runtime.flag("batch");
-  if (runtime.is("batch", "false") &&
-      (runtime.is("memory", "pinned") || runtime.is("memory", "host")))
-    runtime.fail("memory", "moves values between batches, so runtime.batch cannot be false");
+  if (!runtime.is("batch_memory", "auto")) plan.batch_memory = runtime.number("batch_memory");
+  if (!runtime.is("side_by_side", "auto")) plan.side_by_side = runtime.count("side_by_side");
   if (!runtime.is("threads", "auto")) plan.threads = runtime.count("threads");
   if (runtime.has("memory_limit")) plan.memory_limit = runtime.number("memory_limit");
   read_output(top, plan);

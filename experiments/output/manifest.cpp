@@ -47,6 +47,11 @@ std::string contents_of(const Plan& plan, bool dry_run) {
 
 std::string manifest_json(const Plan& plan, const std::string& id, const RunResult& result,
                           const Circumstances& how) {
+  ResultJson hardware{{"cpu", processor_name()}, {"device", how.device}, {"threads", how.threads}};
+  if (!how.dry_run && plan.compute.runs_in_windows()) {
+    hardware["batch_memory"] = plan.compute.batch_memory;
+    hardware["side_by_side"] = how.runs_side_by_side;
+  }
   return json_text(
       {{"format_version", kResultsFormat},
        {"wire_version", kWireVersion},
@@ -58,11 +63,35 @@ std::string manifest_json(const Plan& plan, const std::string& id, const RunResu
        {"contents", contents_of(plan, how.dry_run)},
        {"build",
         {{"starling", starling_version()}, {"id", starling_build()}, {"backend", how.backend}}},
-       {"hardware", {{"cpu", processor_name()}, {"device", how.device}, {"threads", how.threads}}},
+       {"hardware", hardware},
        {"inputs_sha256", plan.inputs},
        {"started", text("{:%FT%TZ}", std::chrono::floor<std::chrono::seconds>(how.started))},
        {"wall_seconds", how.wall_seconds},
        {"resumed", how.resumed}});
+}
+
+std::string profile_json(const Work& work) {
+  const auto ratio = [](std::int64_t part, std::int64_t whole) {
+    return whole == 0 ? ResultJson()
+                      : ResultJson(static_cast<double>(part) / static_cast<double>(whole));
+  };
+  ResultJson untuned = ResultJson::array();
+  double tuned_flops = work.flops;
+  for (const auto& [obstacle, flops] : work.untuned_flops) {
+    untuned.push_back({{"what", obstacle.what}, {"why", obstacle.why}, {"flops", flops}});
+    tuned_flops -= flops;
+  }
+  return json_text({{"format_version", kResultsFormat},
+                    {"steps", work.steps},
+                    {"training_passes", work.passes},
+                    {"steps_per_pass", ratio(work.steps, work.passes)},
+                    {"steps_of_other_runs", work.steps_of_other_runs},
+                    {"examples", work.examples},
+                    {"padding", work.padding},
+                    {"padding_share", ratio(work.padding, work.examples + work.padding)},
+                    {"flops", work.flops},
+                    {"tuned_flops", tuned_flops},
+                    {"untuned", untuned}});
 }
 
 std::optional<StoredManifest> read_manifest(const std::string& run_folder) {

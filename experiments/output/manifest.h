@@ -19,11 +19,15 @@ struct Circumstances {
   std::chrono::system_clock::time_point started;
   double wall_seconds = 0;
   bool resumed = false;
+  std::size_t runs_side_by_side = 1;
 };
 
 /// It is the last file that a run writes, so it also says that the others are whole.
 std::string manifest_json(const Plan& plan, const std::string& id, const RunResult& result,
                           const Circumstances& how);
+
+/// What `run --profile` writes as profile.json.
+std::string profile_json(const Work& work);
 
 /// Which files a run writes, and whether it trains, in a form to compare.
 std::string contents_of(const Plan& plan, bool dry_run);

@@ -3,6 +3,7 @@
 #include "experiments/config/plan.h"
 #include "experiments/run/profile.h"
 #include "experiments/run/records.h"
+#include "sim/graph/lockstep.h"
 
 namespace starling {
 
@@ -15,9 +16,12 @@ struct Job {
   int threads = 1;
   std::counting_semaphore<>* cores = nullptr;
   TimeProfile* profile = nullptr;
+  /// The size of its group. Runs of the group that are already done still count, so that a resumed
+  /// run has the same share of runtime.batch_memory as before.
+  std::size_t runs_side_by_side = 1;
 };
 
 /// Runs it from its checkpoint, if its folder has one, and writes all its files.
-RunResult run_job(const Job& job, Watch& watch);
+RunResult run_job(const Job& job, Watch& watch, Lockstep::Seat& seat);
 
 }  // namespace starling

@@ -8,15 +8,23 @@
 namespace starling {
 namespace {
 
+/// A long sum is one op for a batching back end, but all its terms must then be in memory at once.
+int terms_in_a_fold(const Plan& plan) {
+  if (!plan.compute.batched) return 2;
+  const Architecture& model = plan.problem.architecture;
+  const std::int64_t bytes = model.at(model.largest_size()).count * plan.compute.number_bits() / 8;
+  return static_cast<int>(
+      std::clamp<std::int64_t>(plan.compute.batch_memory / (2 * bytes), 2, 128));
+}
+
 ModelSpace model_space(const Plan& plan, Graph& graph) {
   const Dataset& data = *plan.problem.data;
-  constexpr int kTermsInABatchedFold = 128;
   constexpr std::int64_t kLabelBytes = 2;
   return {&graph,
           &plan.problem.architecture,
           plan.compute.number_bits(),
           plan.compute.pack_messages,
-          plan.compute.batched ? kTermsInABatchedFold : 2,
+          terms_in_a_fold(plan),
           (data.shape.numbers() * (data.train.pixels.empty() ? 4 : 1)) + kLabelBytes};
 }
 

@@ -9,6 +9,7 @@
 #include <array>
 #include <chrono>
 #include <cstdio>
+#include <cstdlib>
 #include <memory>
 #include <stdexcept>
 #include <thread>
@@ -51,6 +52,11 @@ Attempt try_download(const std::string& url, const std::string& path) {
   curl_easy_setopt(curl.get(), CURLOPT_LOW_SPEED_LIMIT, 100L);
   curl_easy_setopt(curl.get(), CURLOPT_LOW_SPEED_TIME, 30L);
   curl_easy_setopt(curl.get(), CURLOPT_MAXFILESIZE_LARGE, kLargestDownload);
+  for (const char* variable : {"SSL_CERT_FILE", "CURL_CA_BUNDLE"}) {
+    // NOLINTNEXTLINE(concurrency-mt-unsafe): nothing sets any.
+    if (const char* file = std::getenv(variable); file != nullptr && *file != 0)
+      curl_easy_setopt(curl.get(), CURLOPT_CAINFO, file);
+  }
   auto last_shown = std::chrono::steady_clock::now();
   curl_easy_setopt(curl.get(), CURLOPT_XFERINFOFUNCTION, show_progress);
   curl_easy_setopt(curl.get(), CURLOPT_XFERINFODATA, &last_shown);

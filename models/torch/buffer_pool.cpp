@@ -5,6 +5,7 @@
 #include <mutex>
 #include <unordered_map>
 #include <vector>
+#include "sim/errors.h"
 
 namespace starling {
 namespace {
@@ -22,7 +23,7 @@ class BufferPool final : public c10::Allocator {
     void* block = length >= kSmallestKept ? take(length) : nullptr;
     if (block == nullptr) block = std::aligned_alloc(kAlignment, length);
     if (block == nullptr)
-      throw std::runtime_error(
+      throw OutOfMemory(
           "the machine ran out of memory; use fewer threads or devices, or a smaller "
           "train.batch_size");
     *static_cast<std::size_t*>(block) = length;

@@ -4,6 +4,7 @@
 #include <c10/core/GradMode.h>
 #include <torch/csrc/autograd/autograd.h>
 #include "models/cpu/tuned_network.h"
+#include "models/torch/per_model.h"
 #include "models/torch/scripted_model.h"
 
 namespace starling {
@@ -12,31 +13,27 @@ Classifier::Classifier(const Runtime& runtime, const Problem& problem, const Spl
     : runtime_(&runtime),
       problem_(&problem),
       split_(&split),
-      features_((split.pixels.empty() ? runtime.view(split.numbers) : runtime.view(split.pixels))
-                    .view({split.size(), -1})),
-      labels_(runtime.upload(split.labels, runtime.integer())) {
-  const Normalization& normal = split.normalization;
-  if (normal.mean.empty()) return;
-  mean_ = runtime.upload(normal.mean, runtime.arithmetic()).unsqueeze(1);
-  deviation_ = runtime.upload(normal.deviation, runtime.arithmetic()).unsqueeze(1);
-}
+      examples_(runtime, *problem.data, split) {}
 
-std::size_t Classifier::chunk_length(const Layout& layout, const Loss& loss) {
-  // Batch statistics and the largest activation are of the whole batch.
-  if (layout.has_statistics() || loss.activation_bits > 0) return std::numeric_limits<int>::max();
-  constexpr std::int64_t kNumbersAtOnce = 1 << 22;
-  return 1 + (kNumbersAtOnce / (layout.activations + layout.input.numbers()));
-}
-
-bool Classifier::is_tuned(const Layout& layout) const {
-  return runtime_->is_tuned() && TunedNetwork<float>::can_run(layout);
-}
-
-bool Classifier::is_tuned(const Lesson& lesson) const {
+std::optional<Work::Obstacle> Classifier::obstacle(const MinibatchPerModel& minibatches,
+                                                   bool scales_loss) const {
+  if (!runtime_->is_tuned()) return runtime_->obstacle();
+  const Layout& layout = problem_->architecture.at(minibatches.size);
   const Augmentation& changes = problem_->data->augmentation;
-  return is_tuned(problem_->architecture.at(lesson.size)) && !lesson.loss.flip_labels &&
-         lesson.loss.activation_bits == 0 && lesson.loss.activation_gain == 1 &&
-         !lesson.loss_scale.defined() && changes.crop == 0 && !changes.flip;
+  const Loss& loss = minibatches.losses.front();
+  if (layout.script) return {{"model", "a TorchScript module runs on LibTorch"}};
+  if (!TunedNetwork<float>::can_run(layout)) {
+    return {{"model",
+             "the tuned kernels take only convolutions with ReLU and pooling, and then dense "
+             "layers with ReLU"}};
+  }
+  if (changes.crop > 0 || changes.flip)
+    return {{"data.augment", "the tuned kernels read the examples as they are stored"}};
+  if (loss.flip_labels) return {{"faults", "the tuned kernels read the labels as they are stored"}};
+  if (loss.activation_bits > 0 || loss.activation_gain != 1)
+    return {{"strategy", "the tuned kernels neither round nor scale activations"}};
+  if (scales_loss) return {{"train.optimizer", "the tuned kernels have no float16 passes"}};
+  return std::nullopt;
 }
 
 template <class Body>
@@ -51,63 +48,27 @@ auto Classifier::with_tuned(int size, const at::Tensor& weights, const Body& bod
   });
 }
 
-Classifier::Batch Classifier::gather(const std::vector<std::span<const ExampleId>>& batches,
-                                     std::size_t first, std::size_t count,
-                                     const TrainingPass* training) const {
-  ExampleIds ids;
-  for (std::size_t i = first; i < std::min(first + count, batches.front().size()); ++i) {
-    for (const std::span<const ExampleId> batch : batches) ids.push_back(batch[i]);
-  }
-  const at::Tensor rows = runtime_->upload(ids, runtime_->integer()).to(at::kLong);
-  const Shape& shape = problem_->data->shape;
-  const std::int64_t models = std::ssize(batches);
-  at::Tensor features = features_.index_select(0, rows)
-                            .to(runtime_->arithmetic())
-                            .view({-1, models, shape.channels, shape.height, shape.width});
-  if (!split_->pixels.empty()) features.mul_(1.0 / 255);
-  if (training != nullptr) features = augment(features, *training);
-  if (mean_.defined())
-    features.view({-1, mean_.size(0), split_->normalization.run}).sub_(mean_).div_(deviation_);
-  return {features, labels_.index_select(0, rows).to(at::kLong).view({-1, models})};
-}
-
-at::Tensor Classifier::augment(const at::Tensor& images, const TrainingPass& training) const {
-  const auto [crop, flip] = problem_->data->augmentation;
-  if (crop == 0 && !flip) return images;
-  const std::vector<at::Tensor> draws =
-      runtime_->uniform(training.keys, training.stream, 3 * images.size(0))
-          .t()
-          .reshape({3, images.size(0), images.size(1), 1, 1, 1})
-          .unbind();
-  const auto places = [&, crop = crop](std::int64_t axis) {
-    return at::arange(images.size(axis), training.keys.options())
-               .view(axis == 3 ? std::vector<std::int64_t>{-1, 1} : std::vector<std::int64_t>{-1}) +
-           (draws[axis - 3] * ((2 * crop) + 1)).to(at::kLong);
-  };
-  at::Tensor columns = places(4);
-  if (flip) columns = at::where(draws[2] < 0.5, columns.flip(4), columns);
-  const at::Tensor padded = at::constant_pad_nd(images, {crop, crop, crop, crop});
-  const at::Tensor lines =
-      padded.gather(3, places(3).expand({-1, -1, images.size(2), -1, padded.size(4)}));
-  return lines.gather(4, columns.expand(images.sizes()));
-}
-
-at::Tensor Classifier::chunk_gradient(const Lesson& lesson, const at::Tensor& weights,
-                                      const Batch& batch, TrainingPass& pass) const {
-  const Layout& layout = problem_->architecture.at(lesson.size);
-  const at::Tensor labels =
-      lesson.loss.flip_labels ? (problem_->data->classes - 1) - batch.labels : batch.labels;
+at::Tensor Classifier::chunk_gradient(const MinibatchPerModel& minibatches,
+                                      const at::Tensor& weights, const at::Tensor& loss_scale,
+                                      const DeviceExamples::Chunk& chunk,
+                                      TrainingPass& pass) const {
+  const Layout& layout = problem_->architecture.at(minibatches.size);
+  const PerModel lengths(*runtime_, weights.size(0), [&](std::int64_t model) {
+    return static_cast<double>(minibatches.examples[model].size());
+  });
   const auto loss = [&](const at::Tensor& logits) {
     at::Tensor each = at::cross_entropy_loss(logits.flatten(0, 1).to(runtime_->arithmetic()),
-                                             labels.view(-1), {}, at::Reduction::None)
-                          .view(labels.sizes());
-    if (lesson.loss_scale.defined()) each = each * lesson.loss_scale.t();
-    return each.sum() / std::ssize(lesson.batches.front());
+                                             chunk.labels.view(-1), {}, at::Reduction::None)
+                          .view(chunk.labels.sizes());
+    if (chunk.mask.defined()) each = each * chunk.mask;
+    if (loss_scale.defined()) each = each * loss_scale.t();
+    return lengths.divide(each.t().sum(1, /*keepdim=*/true)).sum();
   };
-  const at::Tensor features = batch.features.to(weights.dtype());
-  if (layout.script)
-    return layout.script->gradient(weights, features, subkey(lesson.keys.front(), pass.stream),
-                                   loss);
+  const at::Tensor features = chunk.features.to(weights.dtype());
+  if (layout.script) {
+    return layout.script->gradient(weights, features,
+                                   subkey(minibatches.keys.front(), pass.first_piece), loss);
+  }
 
   const at::Tensor leaf = weights.detach().requires_grad_();
   at::Tensor result;
@@ -122,73 +83,84 @@ at::Tensor Classifier::chunk_gradient(const Lesson& lesson, const at::Tensor& we
   return result;
 }
 
-at::Tensor Classifier::gradient(const Lesson& lesson, const at::Tensor& weights) const {
-  if (is_tuned(lesson)) {
+at::Tensor Classifier::gradient(const MinibatchPerModel& minibatches, const at::Tensor& weights,
+                                const at::Tensor& loss_scale) const {
+  if (!obstacle(minibatches, loss_scale.defined())) {
     at::Tensor result = at::empty_like(weights);
-    with_tuned(lesson.size, weights, [&]<class T>(TunedNetwork<T>& network, T* numbers) {
-      network.gradient(numbers, lesson.batches.front(), lesson.loss.l2, result.data_ptr<T>());
+    with_tuned(minibatches.size, weights, [&]<class T>(TunedNetwork<T>& network, T* numbers) {
+      network.gradient(numbers, minibatches.examples.front(), minibatches.losses.front().l2,
+                       result.data_ptr<T>());
     });
     return result;
   }
-  const Layout& layout = problem_->architecture.at(lesson.size);
-  const Augmentation& changes = problem_->data->augmentation;
-  TrainingPass pass{.loss = lesson.loss};
-  if (layout.has(Layer::Kind::kDropout) || changes.crop > 0 || changes.flip)
-    pass.keys = runtime_->upload(lesson.keys, at::kLong);
-  const at::Tensor working = lesson.loss_scale.defined() ? weights.to(at::kHalf) : weights;
-  const std::size_t chunk = chunk_length(layout, lesson.loss);
+  const Layout& layout = problem_->architecture.at(minibatches.size);
+  TrainingPass pass{.loss = minibatches.losses.front()};
+  pass.piece_length = examples_in_a_piece(layout, pass.loss);
+  if (layout.has(Layer::Kind::kDropout)) pass.keys = runtime_->upload(minibatches.keys, at::kLong);
+  const at::Tensor working = loss_scale.defined() ? weights.to(at::kHalf) : weights;
+  const auto length = static_cast<std::int64_t>(longest(minibatches.examples));
+  const std::int64_t count =
+      runtime_->pass_sizes().training_chunk(layout, pass.loss, weights.size(0));
   at::Tensor result;
-  for (std::size_t first = 0; first < lesson.batches.front().size();
-       first += chunk, ++pass.stream) {
+  for (std::int64_t first = 0; first < length; first += count) {
+    const auto chunk = examples_.for_training(minibatches, {first, count}, pass.piece_length);
+    pass.first_piece = first / pass.piece_length;
+    pass.mask = chunk.mask;
     const at::Tensor part =
-        chunk_gradient(lesson, working, gather(lesson.batches, first, chunk, &pass), pass)
-            .to(runtime_->arithmetic());
+        chunk_gradient(minibatches, working, loss_scale, chunk, pass).to(runtime_->arithmetic());
     result = result.defined() ? result.add_(part) : part;
   }
   const at::Tensor trained = result.slice(1, 0, layout.trainable);
-  if (lesson.loss_scale.defined()) trained.div_(lesson.loss_scale);
-  if (lesson.loss.l2 != 0) trained.add_(weights.slice(1, 0, layout.trainable), lesson.loss.l2);
+  if (loss_scale.defined()) trained.div_(loss_scale);
+  const PerModel l2(*runtime_, weights.size(0),
+                    [&](std::int64_t model) { return minibatches.losses[model].l2; });
+  if (!l2.is_zero()) l2.add_times(trained, weights.slice(1, 0, layout.trainable));
   return result.to(weights.dtype());
 }
 
-bool Classifier::try_descend(const Lesson& lesson, const at::Tensor& weights, double lr) const {
-  return is_tuned(lesson) &&
-         with_tuned(lesson.size, weights, [&]<class T>(TunedNetwork<T>& network, T* numbers) {
-           if (lesson.batches.front().size() > network.chunk()) return false;
-           network.descend(numbers, lesson.batches.front(), lr, lesson.loss.l2);
+bool Classifier::try_descend(const MinibatchPerModel& minibatches, const at::Tensor& weights,
+                             double lr) const {
+  const std::span<const ExampleId> examples = minibatches.examples.front();
+  return !obstacle(minibatches, false) &&
+         with_tuned(minibatches.size, weights, [&]<class T>(TunedNetwork<T>& network, T* numbers) {
+           if (examples.size() > network.chunk()) return false;
+           network.descend(numbers, examples, lr, minibatches.losses.front().l2);
            return true;
          });
 }
 
 std::vector<Predictions> Classifier::predict(int size, const at::Tensor& weights,
-                                             std::span<const ExampleId> examples) const {
+                                             const ExamplesPerModel& examples) const {
+  std::vector<Predictions> predictions(examples.size());
+  const auto length = static_cast<std::int64_t>(longest(examples));
+  if (length == 0) return predictions;
   const Layout& layout = problem_->architecture.at(size);
-  if (is_tuned(layout)) {
+  if (runtime_->is_tuned() && TunedNetwork<float>::can_run(layout)) {
     return {with_tuned(size, weights, [&]<class T>(TunedNetwork<T>& network, T* numbers) {
-      return network.predict(numbers, examples);
+      return network.predict(numbers, examples.front());
     })};
   }
-  const std::vector batches(weights.size(0), examples);
-  const std::size_t chunk =
-      chunk_length({.input = layout.input, .activations = layout.activations}, {});
+  const std::int64_t count = runtime_->pass_sizes().evaluation_chunk(layout, weights.size(0));
   std::vector<at::Tensor> chunks;
-  for (std::size_t first = 0; first < examples.size(); first += chunk) {
-    const Batch batch = gather(batches, first, chunk, nullptr);
-    const at::Tensor features = batch.features.to(weights.dtype());
+  for (std::int64_t first = 0; first < length; first += count) {
+    const DeviceExamples::Chunk chunk = examples_.for_evaluation(examples, {first, count});
+    const at::Tensor features = chunk.features.to(weights.dtype());
     const at::Tensor logits =
         (layout.script ? layout.script->logits(weights, features)
                        : forward(*runtime_, layout, weights, features, nullptr))
             .to(runtime_->arithmetic());
-    const at::Tensor losses = at::cross_entropy_loss(logits.flatten(0, 1), batch.labels.view(-1),
+    const at::Tensor losses = at::cross_entropy_loss(logits.flatten(0, 1), chunk.labels.reshape(-1),
                                                      {}, at::Reduction::None);
     chunks.push_back(
-        at::stack({logits.argmax(2).to(logits.dtype()), losses.view(batch.labels.sizes())}, 2));
+        at::stack({logits.argmax(2).to(logits.dtype()), losses.view(chunk.labels.sizes())}, 2));
   }
   const std::vector<double> pairs = Runtime::to_host(at::cat(chunks));
-  std::vector<Predictions> predictions(batches.size());
-  for (std::size_t i = 0; i < pairs.size() / 2; ++i) {
-    predictions[i % batches.size()].labels.push_back(static_cast<std::int64_t>(pairs[2 * i]));
-    predictions[i % batches.size()].losses.push_back(pairs[(2 * i) + 1]);
+  for (std::size_t model = 0; model < examples.size(); ++model) {
+    for (std::size_t i = 0; i < examples[model].size(); ++i) {
+      const double* pair = &pairs[2 * ((i * examples.size()) + model)];
+      predictions[model].labels.push_back(static_cast<std::int64_t>(pair[0]));
+      predictions[model].losses.push_back(pair[1]);
+    }
   }
   return predictions;
 }

@@ -9,6 +9,7 @@
 #include <mutex>
 #include "models/cpu/kernels.h"
 #include "models/torch/buffer_pool.h"
+#include "models/torch/cards.h"
 #include "models/torch/kernels.h"
 #include "models/torch/residence.h"
 #include "models/torch/scripted_model.h"
@@ -17,6 +18,9 @@
 
 namespace starling {
 namespace {
+
+static_assert(std::string_view(TORCH_VERSION).starts_with(STARLING_TORCH_VERSION),
+              "these headers belong to another LibTorch than the one that is linked");
 
 void prepare_thread() {
   thread_local bool done = false;
@@ -41,24 +45,36 @@ struct FlushDenormals {
 
 template <class Body>
 auto with_advice(const Body& body) {
+  constexpr const char* kAdvice =
+      "the card ran out of memory. Try --set runtime.memory=pinned, and --resume to go on from "
+      "the last checkpoint; or use a smaller runtime.batch_memory, train.batch_size or "
+      "runtime.dtype";
+  constexpr int kCudaErrorMemoryAllocation = 2;
   try {
     return body();
   } catch (const c10::OutOfMemoryError&) {
-    throw std::runtime_error(
-        "the card ran out of memory. Try --set runtime.memory=pinned, and --resume to go on from "
-        "the last checkpoint; or use a smaller train.batch_size or runtime.dtype");
+    throw OutOfMemory(kAdvice);
+  } catch (const c10::AcceleratorError& error) {
+    // What LibTorch's own allocator does not hand out, such as pinned memory, fails this way.
+    if (error.get_error_code() != kCudaErrorMemoryAllocation) throw;
+    throw OutOfMemory(
+        "CUDA could not allocate memory. If idle models are pinned, try --set runtime.memory=host; "
+        "or use a smaller runtime.batch_memory");
   }
 }
 
-class TorchBackend final : public Backend, Batching {
+class TorchBackend final : public Backend, public Batching {
  public:
   TorchBackend(const Problem& problem, const ComputeSettings& settings)
       : runtime_(settings),
         train_(runtime_, problem, problem.data->train),
         test_(runtime_, problem, problem.data->test),
-        residence_(runtime_, settings),
+        residence_(runtime_, settings.memory),
         divergence_(runtime_),
-        context_{&problem, &runtime_, &train_, &test_, &divergence_} {}
+        work_(settings.work),
+        context_{&problem,     &runtime_,
+                 &train_,      &test_,
+                 &divergence_, [this](const OpCall& call) { return owner_of(call).work_.get(); }} {}
 
   std::vector<std::any> run(OpCall& call) const override {
     return std::move(run_kernel({&call, 1}).front());
@@ -67,28 +83,35 @@ class TorchBackend final : public Backend, Batching {
   std::any load(std::string_view bytes) const override {
     std::any value = value_from_bytes(bytes);
     auto* tensor = std::any_cast<at::Tensor>(&value);
-    if (tensor != nullptr && residence_.keeps_on_device()) *tensor = tensor->to(runtime_.device());
+    if (tensor != nullptr && residence_.keeps_on_device())
+      *tensor = with_advice([&] { return tensor->to(runtime_.device()); });
     return value;
   }
-  Batching* batching() override { return runtime_.is_batched() ? this : nullptr; }
+  Batching* batching() override { return runtime_.runs_in_windows() ? this : nullptr; }
 
  private:
+  const TorchBackend& owner_of(const OpCall& call) const {
+    return call.owner != nullptr ? dynamic_cast<const TorchBackend&>(*call.owner) : *this;
+  }
+
   Kind kind_of(const Op& op) const override {
     const auto kernel = kernel_table().find(op.code);
-    return kernel != kernel_table().end() && kernel->second.kind
-               ? kernel->second.kind(context_, op.arguments)
-               : Kind{};
+    if (kernel == kernel_table().end() || !kernel->second.kind) return {};
+    Kind kind = kernel->second.kind(context_, op);
+    if (!runtime_.is_batched()) kind.most = 1;
+    return kind;
   }
   std::vector<Outputs> run_together(std::span<OpCall> calls) override {
     residence_.join_fetches();
     return run_kernel(calls);
   }
-  void fetch_ahead(std::any& value) override {
+  void fetch(std::any& value) override {
     if (auto* tensor = std::any_cast<at::Tensor>(&value))
       with_advice([&] { residence_.fetch(*tensor); });
   }
   void park(std::any& value) override {
-    if (auto* tensor = std::any_cast<at::Tensor>(&value)) residence_.park(*tensor);
+    if (auto* tensor = std::any_cast<at::Tensor>(&value))
+      with_advice([&] { residence_.park(*tensor); });
   }
   std::map<std::uint64_t, std::string> settle() override {
     residence_.wait_for_device();
@@ -119,21 +142,28 @@ class TorchBackend final : public Backend, Batching {
   Classifier test_;
   Residence residence_;
   DivergenceWatch divergence_;
+  std::shared_ptr<WorkCounter> work_;
   KernelContext context_;
 };
 
 }  // namespace
 
-Compute torch_compute() {
+Compute torch_compute() { return torch_compute_on(c10::DeviceType::CUDA); }
+
+Compute torch_compute_on(c10::DeviceType card_type) {
+  const auto cards = std::make_shared<Cards>(card_type);
   return {
-      .resolve_device = resolve_device,
+      .resolve_device = [cards](const std::string& wanted,
+                                int rank) { return cards->resolve(wanted, rank); },
       .make_backend =
-          [](const Problem& problem, const ComputeSettings& settings) {
+          [cards](const Problem& problem, ComputeSettings settings) {
             prepare_thread();
+            if (settings.device == "auto") settings.device = cards->resolve("auto", 0);
             return with_advice([&] { return std::make_unique<TorchBackend>(problem, settings); });
           },
       .description = text("LibTorch {}, {} kernels", TORCH_VERSION, cpu_kernels<float>().name),
-      .cards = describe_cards};
+      .cards = [cards] { return cards->describe(); },
+      .free_memory = Cards::free_memory};
 }
 
 void add_torch_models(ModelRegistry& registry) {

@@ -1,6 +1,7 @@
 #include <ATen/ATen.h>
 #include <cmath>
 #include <numeric>
+#include <ranges>
 #include <set>
 #include "models/torch/kernels.h"
 
@@ -25,19 +26,46 @@ ExampleIds test_examples(const Problem& problem, const EvaluateOp& op) {
   return examples;
 }
 
+/// At least as many as test_examples() gives, without finding them.
+std::int64_t most_test_examples(const Problem& problem, const EvaluateOp& op) {
+  const Split& test = problem.data->test;
+  std::int64_t count = 0;
+  for (const Labels& labels : op.label_sets) {
+    for (const Label label : labels) {
+      count += std::min<std::int64_t>(std::ssize(test.by_label[label]),
+                                      problem.test_examples_per_label.value_or(test.size()));
+    }
+  }
+  return std::min(count, op.user < 0 ? test.size() : std::ssize(test.by_user.at(op.user)));
+}
+
+/// The validation examples of the first set of labels.
+ExampleIds held_out_examples(const Problem& problem, const EvaluateOp& op) {
+  ExampleIds examples;
+  for (const Label label : op.label_sets.front())
+    std::ranges::copy(problem.data->validation[label], std::back_inserter(examples));
+  return examples;
+}
+
 std::vector<Outputs> evaluate_kernel(const KernelContext& context, const Calls& calls) {
-  const auto op = calls.arguments<EvaluateOp>();
+  const std::vector<EvaluateOp> ops = calls.all_arguments<EvaluateOp>();
   const Dataset& data = *context.problem->data;
   const at::Tensor weights = calls.rows(0);
   std::vector<std::vector<Scores>> scores(calls.size());
-  const auto add = [&](const Classifier& classifier, const Split& split, const ExampleIds& examples,
-                       std::span<const Labels> label_sets) {
-    Labels truth;
-    for (const ExampleId example : examples) truth.push_back(split.labels[example]);
-    const auto predictions = examples.empty() ? std::vector<Predictions>(calls.size())
-                                              : classifier.predict(op.size, weights, examples);
+  const auto add = [&](const Classifier& classifier, const Split& split, const auto& examples_of,
+                       std::size_t most_sets) {
+    std::map<OpArguments, ExampleIds> found;
+    ExamplesPerModel examples;
     for (std::size_t member = 0; member < calls.size(); ++member) {
-      for (const Labels& labels : label_sets) {
+      const auto [own, is_new] = found.try_emplace(*calls[member].arguments);
+      if (is_new) own->second = examples_of(*context.problem, ops[member]);
+      examples.emplace_back(own->second);
+    }
+    const auto predictions = classifier.predict(ops.front().size, weights, examples);
+    for (std::size_t member = 0; member < calls.size(); ++member) {
+      Labels truth;
+      for (const ExampleId example : examples[member]) truth.push_back(split.labels[example]);
+      for (const Labels& labels : ops[member].label_sets | std::views::take(most_sets)) {
         const Scores& made =
             scores[member].emplace_back(score(truth, predictions[member], labels, data.classes));
         if (made.examples > 0 && !std::isfinite(made.loss))
@@ -45,66 +73,74 @@ std::vector<Outputs> evaluate_kernel(const KernelContext& context, const Calls& 
       }
     }
   };
-  add(*context.test, data.test, test_examples(*context.problem, op), op.label_sets);
-  if (!data.validation.empty()) {
-    ExampleIds held_out;
-    for (const Label label : op.label_sets.front())
-      std::ranges::copy(data.validation[label], std::back_inserter(held_out));
-    add(*context.train, data.train, held_out, std::span(op.label_sets).first(1));
-  }
+  add(*context.test, data.test, test_examples, std::numeric_limits<int>::max());
+  if (!data.validation.empty()) add(*context.train, data.train, held_out_examples, 1);
   std::vector<Outputs> outputs;
   for (std::vector<Scores>& own : scores) outputs.push_back({std::move(own)});
   return outputs;
 }
 
-std::vector<Outputs> one_number(const KernelContext& context, const Calls& calls, double number,
-                                const char* if_not_finite) {
-  if (!std::isfinite(number)) context.divergence->report(calls[0], if_not_finite);
-  return {{std::vector{number}}};
+std::vector<Outputs> one_number_each(const KernelContext& context, const Calls& calls,
+                                     const std::vector<double>& numbers,
+                                     const char* if_not_finite) {
+  std::vector<Outputs> outputs;
+  for (std::size_t member = 0; member < calls.size(); ++member) {
+    if (!std::isfinite(numbers[member])) context.divergence->report(calls[member], if_not_finite);
+    outputs.push_back({std::vector{numbers[member]}});
+  }
+  return outputs;
 }
 
 std::vector<Outputs> loss_kernel(const KernelContext& context, const Calls& calls) {
-  const std::vector<double> losses =
-      context.train
-          ->predict(calls.arguments<LossOp>().size, calls.rows(0), *calls.input<SharedExamples>(1))
-          .front()
-          .losses;
-  return one_number(
-      context, calls,
-      std::accumulate(losses.begin(), losses.end(), 0.0) / static_cast<double>(losses.size()),
-      "its validation loss is not finite");
+  ExamplesPerModel examples;
+  for (std::size_t member = 0; member < calls.size(); ++member)
+    examples.emplace_back(*calls.input<SharedExamples>(1, member));
+  std::vector<double> means;
+  for (const Predictions& own :
+       context.train->predict(calls.arguments<LossOp>().size, calls.rows(0), examples)) {
+    means.push_back(std::accumulate(own.losses.begin(), own.losses.end(), 0.0) /
+                    static_cast<double>(own.losses.size()));
+  }
+  return one_number_each(context, calls, means, "its validation loss is not finite");
 }
 
 std::vector<Outputs> distance_kernel(const KernelContext& context, const Calls& calls) {
-  const at::Tensor gap = calls.input(0).to(at::kDouble) - calls.input(1).to(at::kDouble);
-  return one_number(context, calls, gap.dot(gap).item<double>(),
-                    "its distance from another model is not finite");
+  const at::Tensor gaps = calls.rows(0).to(at::kDouble) - calls.rows(1).to(at::kDouble);
+  const at::Tensor squares = calls.size() == 1 ? gaps[0].dot(gaps[0]) : gaps.square_().sum(1);
+  return one_number_each(context, calls, Runtime::to_host(squares),
+                         "its distance from another model is not finite");
+}
+
+std::vector<Outputs> export_kernel(const KernelContext& /*context*/, const Calls& calls) {
+  return {{Runtime::to_host(calls.input(0))}};
+}
+
+Batching::Kind scoring_kind(const KernelContext& context, int size, std::int64_t length) {
+  return {OpArguments::of(size),
+          context.runtime->pass_sizes().most_evaluated(context.layout(size), length),
+          Batching::Stage::kReadOut, length};
 }
 
 }  // namespace
 
 void add_evaluation_kernels(std::map<OpCode, Kernel>& table) {
-  table[OpCode::kEvaluate] = {
-      evaluate_kernel, [](const KernelContext& context, const OpArguments& arguments) {
-        const auto op = arguments.as<EvaluateOp>();
-        const Layout& layout = context.layout(op.size);
-        const std::int64_t examples =
-            context.problem->test_examples_per_label
-                ? std::int64_t{*context.problem->test_examples_per_label} *
-                      context.problem->data->classes
-                : context.problem->data->test.size();
-        return layout.script
-                   ? Batching::Kind{}
-                   : kind_holding(op,
-                                  layout.count + std::min<std::int64_t>(
-                                                     1 << 22, examples * (layout.activations +
-                                                                          layout.input.numbers())));
-      }};
-  table[OpCode::kLoss] = {loss_kernel};
-  table[OpCode::kDistance] = {distance_kernel};
-  table[OpCode::kExport] = {[](const KernelContext&, const Calls& calls) {
-    return std::vector<Outputs>{{Runtime::to_host(calls.input(0))}};
-  }};
+  table[OpCode::kEvaluate] = {evaluate_kernel, [](const KernelContext& context, const Op& given) {
+                                const auto op = given.arguments.as<EvaluateOp>();
+                                return scoring_kind(context, op.size,
+                                                    most_test_examples(*context.problem, op));
+                              }};
+  table[OpCode::kLoss] = {loss_kernel, [](const KernelContext& context, const Op& given) {
+                            const auto op = given.arguments.as<LossOp>();
+                            return scoring_kind(context, op.size, op.examples);
+                          }};
+  table[OpCode::kDistance] = {distance_kernel, [](const KernelContext& context, const Op& given) {
+                                const auto op = given.arguments.as<DistanceOp>();
+                                Batching::Kind kind =
+                                    context.kind_holding(op, 8 * context.layout(op.size).count);
+                                kind.stage = Batching::Stage::kReadOut;
+                                return kind;
+                              }};
+  table[OpCode::kExport] = {export_kernel};
 }
 
 }  // namespace starling

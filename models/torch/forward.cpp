@@ -2,6 +2,8 @@
 
 #include <ATen/ATen.h>
 #include <cmath>
+#include "models/torch/keyed_draws.h"
+#include "models/torch/padding.h"
 
 namespace starling {
 namespace {
@@ -71,8 +73,11 @@ class ForwardPass {
   }
 
   at::Tensor affine(const at::Tensor& rows, int weight, int bias) const {
-    return at::baddbmm(blocks_[bias].unsqueeze(1), rows,
-                       blocks_[weight].unflatten(1, {-1, rows.size(2)}).transpose(1, 2));
+    const at::Tensor matrix = blocks_[weight].unflatten(1, {-1, rows.size(2)});
+    if (models_ == 1) return at::baddbmm(blocks_[bias].unsqueeze(1), rows, matrix.transpose(1, 2));
+    // With the weights first, their gradient is made in their own layout. Transposing it for every
+    // model would take longer than the product.
+    return at::baddbmm(blocks_[bias].unsqueeze(2), matrix, rows.transpose(1, 2)).transpose(1, 2);
   }
 
   at::Tensor activate(const at::Tensor& sums) const {
@@ -82,7 +87,9 @@ class ForwardPass {
     if (training_->loss.activation_bits == 0) return x;
     const at::Tensor values =
         x.detach().reshape({x.size(0), models_, -1}).to(runtime_->arithmetic());
-    const at::Tensor top = values.amax({0, 2}, /*keepdim=*/true).clamp_min(1e-30);
+    const at::Tensor real =
+        training_->mask.defined() ? values * training_->mask.unsqueeze(2) : values;
+    const at::Tensor top = real.amax({0, 2}, /*keepdim=*/true).clamp_min(1e-30);
     const double gaps = std::ldexp(1.0, training_->loss.activation_bits) - 1;
     const at::Tensor rounded = (values / top * gaps + 0.5).floor() * top / gaps;
     return x +
@@ -91,26 +98,41 @@ class ForwardPass {
 
   at::Tensor drop(const at::Tensor& x, double rate) {
     if (training_ == nullptr || rate == 0) return x;
-    const auto stream = static_cast<std::int64_t>(subkey(training_->stream, ++masks_));
-    const at::Tensor kept =
-        runtime_->uniform(training_->keys, stream, x.numel() / models_).ge(rate);
-    return x * kept.view({models_, x.size(0), -1}).transpose(0, 1).reshape(x.sizes()) / (1 - rate);
+    ++dropouts_;
+    const std::int64_t examples = x.size(0);
+    const std::int64_t units = x.numel() / examples / models_;
+    std::vector<at::Tensor> pieces;
+    for (std::int64_t first = 0; first < examples; first += training_->piece_length) {
+      const auto stream =
+          static_cast<std::int64_t>(subkey(training_->first_piece + std::ssize(pieces), dropouts_));
+      const std::int64_t count = std::min(training_->piece_length, examples - first) * units;
+      pieces.push_back(
+          keyed_uniform(training_->keys, stream, count, runtime_->arithmetic()).ge(rate));
+    }
+    const at::Tensor kept = pieces.size() == 1 ? pieces.front() : at::cat(pieces, 1);
+    return x * kept.view({models_, examples, -1}).transpose(0, 1).reshape(x.sizes()) / (1 - rate);
   }
 
   at::Tensor batch_norm(const Layer& layer, const at::Tensor& x) {
-    // One value has no variance, so a lone example is normalized as in evaluation.
-    const bool learns = training_ != nullptr && x.numel() > x.size(1);
+    constexpr double kEpsilon = 1e-5;
+    const at::Tensor gain = flat(layer.block);
+    const at::Tensor bias = flat(layer.block + 1);
     const at::Tensor mean = flat(layer.statistics).detach();
     const at::Tensor variance = flat(layer.statistics + 1).detach();
-    const at::Tensor new_mean = mean.clone();
-    const at::Tensor new_variance = variance.clamp_min(0);
-    at::Tensor y =
-        at::batch_norm(x, flat(layer.block), flat(layer.block + 1), new_mean, new_variance, learns,
-                       /*momentum=*/1, /*eps=*/1e-5, /*cudnn_enabled=*/true);
-    if (training_ == nullptr) return y;
-    training_->statistics_gaps.push_back((mean - new_mean).view({models_, -1}));
-    training_->statistics_gaps.push_back((variance - new_variance).view({models_, -1}));
-    return y;
+    NormalizedBatch batch{.mean = mean.clone(), .variance = variance.clamp_min(0)};
+    if (training_ != nullptr && training_->mask.defined()) {
+      batch =
+          masked_batch_norm(x, training_->mask, gain, bias, batch.mean, batch.variance, kEpsilon);
+    } else {
+      // One value has no variance, so a lone example is normalized as in evaluation.
+      const bool learns = training_ != nullptr && x.numel() > x.size(1);
+      batch.values = at::batch_norm(x, gain, bias, batch.mean, batch.variance, learns,
+                                    /*momentum=*/1, kEpsilon, /*cudnn_enabled=*/true);
+    }
+    if (training_ == nullptr) return batch.values;
+    training_->statistics_gaps.push_back((mean - batch.mean).view({models_, -1}));
+    training_->statistics_gaps.push_back((variance - batch.variance).view({models_, -1}));
+    return batch.values;
   }
 
   at::Tensor lstm(const Layer& layer, const at::Tensor& x) const {
@@ -137,7 +159,7 @@ class ForwardPass {
   std::int64_t models_;
   std::vector<at::Tensor> blocks_;
   at::Tensor set_aside_;
-  int masks_ = 0;
+  int dropouts_ = 0;
 };
 
 }  // namespace

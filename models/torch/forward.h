@@ -7,9 +7,12 @@ namespace starling {
 
 /// What a training pass needs besides weights and inputs.
 struct TrainingPass {
-  Loss loss;
-  at::Tensor keys;          ///< One for each model, for dropout.
-  std::int64_t stream = 0;  ///< Differs for every pass with these keys.
+  Loss loss;        ///< Only what it says of activations counts here.
+  at::Tensor keys;  ///< One for each model, for dropout.
+  /// The examples are a run of pieces of this length, and each piece has a stream of its own.
+  std::int64_t piece_length = 0;
+  std::int64_t first_piece = 0;
+  at::Tensor mask;  ///< Undefined unless there is padding; see padding.h.
   /// Filled in: each running statistic minus the batch's, in the layout's order.
   std::vector<at::Tensor> statistics_gaps;
 };

@@ -38,10 +38,10 @@ std::vector<Outputs> Calls::results(const std::vector<at::Tensor>& matrices) con
 
 void DivergenceWatch::require_finite(const Calls& calls, const at::Tensor& rows,
                                      const char* cause) {
-  if (runtime_->is_batched()) {
-    flags_.push_back(rows.isfinite().all(1));
+  if (runtime_->runs_in_windows()) {
+    magnitudes_.push_back(rows.abs().amax(1).to(at::kDouble));
     for (std::size_t member = 0; member < calls.size(); ++member)
-      flagged_ops_.emplace_back(calls[member].op_id, cause);
+      watched_ops_.emplace_back(calls[member].op_id, cause);
     return;
   }
   const bool finite = runtime_->is_tuned()
@@ -55,19 +55,19 @@ void DivergenceWatch::require_finite(const Calls& calls, const at::Tensor& rows,
 }
 
 void DivergenceWatch::report(const OpCall& call, const char* cause) {
-  if (!runtime_->is_batched()) throw Diverged(cause);
+  if (!runtime_->runs_in_windows()) throw Diverged(cause);
   found_.emplace(call.op_id, cause);
 }
 
 std::map<std::uint64_t, std::string> DivergenceWatch::settle() {
-  const auto ops = std::exchange(flagged_ops_, {});
-  if (!ops.empty()) {
-    const std::vector<double> finite = Runtime::to_host(at::cat(std::exchange(flags_, {})));
-    for (std::size_t i = 0; i < ops.size(); ++i) {
-      if (finite[i] == 0) found_.emplace(ops[i]);
-    }
+  const auto ops = std::exchange(watched_ops_, {});
+  auto found = std::exchange(found_, {});
+  if (ops.empty()) return found;
+  const std::vector<double> largest = Runtime::to_host(at::cat(std::exchange(magnitudes_, {})));
+  for (std::size_t i = 0; i < ops.size(); ++i) {
+    if (!std::isfinite(largest[i])) found.emplace(ops[i]);
   }
-  return std::exchange(found_, {});
+  return found;
 }
 
 std::map<OpCode, Kernel>& kernel_table() {

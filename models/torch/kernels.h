@@ -26,6 +26,15 @@ class Calls {
     return std::any_cast<const T&>(calls_[member].inputs.at(index).data);
   }
 
+  /// The arguments of every member.
+  template <class Fields>
+  std::vector<Fields> all_arguments() const {
+    std::vector<Fields> all;
+    for (std::size_t member = 0; member < size(); ++member)
+      all.push_back(arguments<Fields>(member));
+    return all;
+  }
+
   /// An input of every member, to read.
   at::Tensor rows(std::size_t index) const;
   /// The same to overwrite: a copy, unless nobody else will read it.
@@ -40,8 +49,9 @@ class Calls {
   std::span<OpCall> calls_;
 };
 
-/// Finds values that are no longer finite. One op at a time, it throws Diverged at once. In batches
-/// it leaves a flag on the device, so that nothing waits, and settle() reads them all.
+/// Finds values that are no longer finite. Where ops run in windows, it leaves each one's largest
+/// magnitude on the device, so that nothing waits, and settle() reads them all. Elsewhere it throws
+/// Diverged at once.
 class DivergenceWatch {
  public:
   explicit DivergenceWatch(const Runtime& runtime) : runtime_(&runtime) {}
@@ -52,8 +62,8 @@ class DivergenceWatch {
 
  private:
   const Runtime* runtime_;
-  std::vector<at::Tensor> flags_;
-  std::vector<std::pair<std::uint64_t, const char*>> flagged_ops_;
+  std::vector<at::Tensor> magnitudes_;
+  std::vector<std::pair<std::uint64_t, const char*>> watched_ops_;
   std::map<std::uint64_t, std::string> found_;
 };
 
@@ -64,14 +74,21 @@ struct KernelContext {
   const Classifier* train;
   const Classifier* test;
   DivergenceWatch* divergence;
+  /// The counter of the run that made a call. It is null unless that run is profiled.
+  std::function<WorkCounter*(const OpCall&)> work_of;
 
   const Layout& layout(int size) const { return problem->architecture.at(size); }
+  /// Ops with this key, of which each works with `numbers_each`.
+  template <class Fields>
+  Batching::Kind kind_holding(const Fields& key, std::int64_t numbers_each) const {
+    return {OpArguments::of(key), runtime->pass_sizes().most_ops(numbers_each)};
+  }
 };
 
 struct Kernel {
   std::function<std::vector<Outputs>(const KernelContext&, const Calls&)> run;
   /// Unset if it runs one op at a time.
-  std::function<Batching::Kind(const KernelContext&, const OpArguments&)> kind;
+  std::function<Batching::Kind(const KernelContext&, const Op&)> kind;
 };
 
 /// The built-in kernels, and those that were registered.
@@ -81,14 +98,6 @@ void add_evaluation_kernels(std::map<OpCode, Kernel>& table);
 void add_vector_kernels(std::map<OpCode, Kernel>& table);
 void add_sub_model_kernels(std::map<OpCode, Kernel>& table);
 void add_message_kernels(std::map<OpCode, Kernel>& table);
-
-/// A batch that may hold as many members as keep its temporaries near half a gigabyte.
-template <class Fields>
-Batching::Kind kind_holding(const Fields& key, std::int64_t numbers_a_member) {
-  constexpr std::int64_t kNumbers = std::int64_t{1} << 27U;
-  return {OpArguments::of(key),
-          static_cast<std::size_t>(std::clamp<std::int64_t>(kNumbers / numbers_a_member, 1, 1024))};
-}
 
 using SharedExamples = std::shared_ptr<const ExampleIds>;
 

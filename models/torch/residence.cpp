@@ -1,32 +1,18 @@
 #include "models/torch/residence.h"
 
 #include <ATen/ATen.h>
-#include <c10/core/CachingDeviceAllocator.h>
 #include <c10/core/Event.h>
 #include <c10/core/StreamGuard.h>
-#include "sim/log.h"
-#include "sim/text/strings.h"
 
 namespace starling {
 
-Residence::Residence(const Runtime& runtime, const ComputeSettings& settings)
-    : device_(runtime.device()), mode_(settings.memory) {
+Residence::Residence(const Runtime& runtime, ComputeSettings::Memory mode)
+    : device_(runtime.device()), mode_(mode) {
   using enum ComputeSettings::Memory;
-  if (device_.is_cpu() || !runtime.is_batched()) mode_ = kDevice;
-  if (mode_ == kDevice) return;
+  if (device_.is_cpu() || mode_ == kAuto) mode_ = kDevice;
+  if (mode_ != kPinned) return;
   at::globalContext().lazyInitDevice(device_.type());
-  if (mode_ == kAuto) {
-    constexpr double kWorkingBytes =
-        3.0 * (1U << 30U);  // A window of values, and a batch's temporaries.
-    const auto free = static_cast<double>(
-        c10::getDeviceAllocator(device_.type())->getMemoryInfo(device_.index()).first);
-    mode_ = settings.resident_bytes + kWorkingBytes < free ? kDevice : kPinned;
-    if (mode_ == kPinned)
-      log_info(text("the card has {} free, so idle models stay in pinned host memory",
-                    bytes_text(free)));
-  }
-  if (mode_ == kPinned)
-    copies_ = c10::impl::VirtualGuardImpl(device_.type()).getStreamFromGlobalPool(device_, false);
+  copies_ = c10::impl::VirtualGuardImpl(device_.type()).getStreamFromGlobalPool(device_, false);
 }
 
 void Residence::fetch(at::Tensor& tensor) {

@@ -9,7 +9,7 @@ namespace starling {
 /// Moves idle values between the device and the host, as runtime.memory says.
 class Residence {
  public:
-  Residence(const Runtime& runtime, const ComputeSettings& settings);
+  Residence(const Runtime& runtime, ComputeSettings::Memory mode);
 
   bool keeps_on_device() const { return mode_ == ComputeSettings::Memory::kDevice; }
   /// From pinned memory this runs on a second stream, beside the device's work.

@@ -4,6 +4,7 @@
 #include <span>
 #include <string>
 #include <vector>
+#include "models/pass_size.h"
 #include "models/problem.h"
 
 namespace starling {
@@ -22,8 +23,13 @@ class Runtime {
   /// Of stored labels and indices.
   at::ScalarType integer() const { return integer_; }
   /// Whether the hand-written CPU kernels may work on tensors' memory.
-  bool is_tuned() const { return tuned_; }
+  bool is_tuned() const { return !obstacle_; }
+  /// The setting that keeps every op from those kernels, if one does.
+  const std::optional<Work::Obstacle>& obstacle() const { return obstacle_; }
   bool is_batched() const { return batched_; }
+  /// See ComputeSettings.
+  bool runs_in_windows() const { return runs_in_windows_; }
+  const PassSizes& pass_sizes() const { return pass_sizes_; }
   bool packs_messages() const { return packs_messages_; }
 
   /// Host memory as a tensor on the device. On the CPU nothing is copied, so it must stay.
@@ -41,10 +47,6 @@ class Runtime {
   }
   static std::vector<double> to_host(const at::Tensor& tensor);
 
-  /// For each of `keys`, a row of `count` numbers in [0, 1). They depend on nothing but the key and
-  /// the stream, so they are the same on every device and in every batch.
-  at::Tensor uniform(const at::Tensor& keys, std::int64_t stream, std::int64_t count) const;
-
  private:
   template <class T>
   static at::Tensor on_host(std::span<const T> values) {
@@ -56,13 +58,11 @@ class Runtime {
   at::TensorOptions options_;
   at::ScalarType integer_;
   bool batched_;
-  bool tuned_;
+  bool runs_in_windows_;
+  PassSizes pass_sizes_;
+  std::optional<Work::Obstacle> obstacle_;
   bool packs_messages_;
 };
-
-/// See Compute.
-std::string resolve_device(const std::string& wanted, int rank = 0);
-std::vector<std::string> describe_cards();
 
 /// Calls `body` with a pointer to a CPU tensor's floats or doubles.
 template <class Body>

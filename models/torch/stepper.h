@@ -1,26 +1,34 @@
 #pragma once
 
 #include "models/op_fields.h"
-#include "models/torch/runtime.h"
+#include "models/torch/per_model.h"
 
 namespace starling {
 
 /// Takes optimizer steps in place, on weights [models, count] and their state.
 class Stepper {
  public:
-  /// An undefined `state` is a fresh one.
-  Stepper(const Runtime& runtime, const Layout& layout, const ApplyOp& op, at::Tensor weights,
-          at::Tensor state);
+  /// The ops, one for each model, may differ in their rate, schedule and steps before. An undefined
+  /// `state` is a fresh one.
+  Stepper(const Runtime& runtime, const Layout& layout, std::vector<ApplyOp> ops,
+          at::Tensor weights, at::Tensor state);
 
+  /// Leaves all but the first `models` as they are from now on.
+  void keep_stepping(std::int64_t models);
+  /// Of the models that are still stepping.
   const at::Tensor& weights() const { return weights_; }
-  const at::Tensor& state() const { return state_; }
   /// Undefined unless the rule scales the loss.
   at::Tensor loss_scale() const {
     return rule_.precision == UpdateRule::Precision::kMixed ? scalar(kScale) : at::Tensor();
   }
+  /// The weights and the state of all the models.
+  const std::vector<at::Tensor>& results() const { return results_; }
 
-  /// The rate of the next step.
-  double lr() const { return rule_.lr * rule_.schedule.at(steps_); }
+  /// The rate of a model's next step.
+  double lr(std::int64_t model) const {
+    const ApplyOp& op = ops_[model];
+    return op.rule.lr * op.rule.schedule.at(op.steps_before + steps_);
+  }
   void step(const at::Tensor& gradient);
   /// Counts a step that was taken by other means.
   void count_step() { ++steps_; }
@@ -35,20 +43,32 @@ class Stepper {
   at::Tensor vector(int which) const {
     return state_.narrow(1, which * layout_->count, layout_->trainable);
   }
-  bool try_fused(const at::Tensor& gradient, double lr) const;
+  template <class NumberOf>
+  PerModel for_each_model(const NumberOf& number_of) const {
+    return {*runtime_, weights_.size(0), number_of};
+  }
+  /// What the direction of a step is multiplied by.
+  PerModel minus_lr() const;
+  /// How much of a running mean that began at zero has built up, the step under way included.
+  double built_up(double decay, std::int64_t model) const;
+  void decay_weights(const at::Tensor& w) const;
+  bool try_fused(const at::Tensor& gradient) const;
+  void step_with_tensors(const at::Tensor& gradient) const;
   at::Tensor clipped(const at::Tensor& gradient) const;
-  void sgd(const at::Tensor& w, const at::Tensor& g, double lr) const;
-  void adam(const at::Tensor& w, const at::Tensor& g, double lr) const;
-  void mixed_adam(const at::Tensor& w, const at::Tensor& gradient, double lr) const;
-  void adadelta(const at::Tensor& w, const at::Tensor& g, double lr) const;
-  void server_adam(const at::Tensor& w, const at::Tensor& g, double lr) const;
+  void sgd(const at::Tensor& w, const at::Tensor& g) const;
+  void adam(const at::Tensor& w, const at::Tensor& g) const;
+  void mixed_adam(const at::Tensor& w, const at::Tensor& gradient) const;
+  void adadelta(const at::Tensor& w, const at::Tensor& g) const;
+  void server_adam(const at::Tensor& w, const at::Tensor& g) const;
 
   const Runtime* runtime_;
   const Layout* layout_;
-  UpdateRule rule_;
-  std::int64_t steps_;
+  std::vector<ApplyOp> ops_;
+  UpdateRule rule_;  ///< For all that the models share.
+  std::int64_t steps_ = 0;
   at::Tensor weights_;
   at::Tensor state_;
+  std::vector<at::Tensor> results_;
 };
 
 }  // namespace starling

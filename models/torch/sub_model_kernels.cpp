@@ -9,13 +9,31 @@ std::vector<std::vector<int>> units_of(const KernelContext& context, const SubMo
   return kept_units(context.problem->architecture, cut);
 }
 
-/// A row of places for each cut.
+/// A row of places for each cut, all of one size. A place is the start of a tensor's row plus an
+/// offset within the row. The host sends those two short lists, and the device adds every pair.
 at::Tensor places_of(const KernelContext& context, const std::vector<SubModel>& cuts) {
-  std::vector<std::int64_t> places;
-  for (const SubModel& cut : cuts)
-    std::ranges::copy(places_in(context.layout(cut.whole_size), units_of(context, cut)),
-                      std::back_inserter(places));
-  return context.runtime->upload(places, at::kInt).to(at::kLong).view({std::ssize(cuts), -1});
+  const Layout& whole = context.layout(cuts.front().whole_size);
+  const Layout& part = context.layout(cuts.front().size);
+  std::vector<std::int32_t> terms;
+  for (const SubModel& cut : cuts) {
+    const std::vector<std::vector<int>> units = units_of(context, cut);
+    for (const Block& block : whole.blocks) {
+      std::ranges::copy(row_starts(block, units), std::back_inserter(terms));
+      std::ranges::copy(offsets_in_a_row(block, units), std::back_inserter(terms));
+    }
+  }
+  const at::Tensor sent = context.runtime->upload(terms, at::kLong).view({std::ssize(cuts), -1});
+  const at::Tensor places = at::empty({std::ssize(cuts), part.count}, sent.options());
+  std::int64_t next = 0;
+  for (const Block& block : part.blocks) {
+    const std::int64_t row_length = block.columns * block.inner;
+    at::Tensor own =
+        places.narrow(1, block.offset, block.count()).unflatten(1, {block.rows, row_length});
+    at::add_out(own, sent.narrow(1, next, block.rows).unsqueeze(2),
+                sent.narrow(1, next + block.rows, row_length).unsqueeze(1));
+    next += block.rows + row_length;
+  }
+  return places;
 }
 
 template <class Fields>
@@ -77,10 +95,10 @@ std::vector<Outputs> fill_kernel(const KernelContext& context, const Calls& call
 }
 
 std::vector<Outputs> coverage_kernel(const KernelContext& context, const Calls& calls) {
-  const auto cut = calls.arguments<SubModel>();
-  return calls.results(
-      {at::zeros({1, context.layout(cut.whole_size).count}, context.runtime->options())
-           .scatter_(1, places_of(context, {cut}), 1)});
+  const std::vector<SubModel> cuts = calls.all_arguments<SubModel>();
+  return calls.results({at::zeros({std::ssize(cuts), context.layout(cuts.front().whole_size).count},
+                                  context.runtime->options())
+                            .scatter_(1, places_of(context, cuts), 1)});
 }
 
 /// New units start as they would in a new model, but no old unit or output listens to them yet.
@@ -111,19 +129,21 @@ std::vector<Outputs> grow_state_kernel(const KernelContext& context, const Calls
   return {{at::cat({grown.view(-1), state.slice(0, vectors * count)})}};
 }
 
+/// Sub-models of one width run together, whichever units they keep.
 template <class Fields>
-Batching::Kind whatever_the_units(const KernelContext& context, const OpArguments& arguments) {
-  auto op = arguments.as<Fields>();
-  op.cut.key = 0;
-  return kind_holding(op, 6 * context.layout(op.cut.whole_size).count);
+Batching::Kind by_width(const KernelContext& context, const Op& given) {
+  auto op = given.arguments.as<Fields>();
+  op.cut = {op.cut.whole_size, op.cut.size};
+  return context.kind_holding(op, 8 * context.layout(op.cut.whole_size).count);
 }
 
 }  // namespace
 
 void add_sub_model_kernels(std::map<OpCode, Kernel>& table) {
-  table[OpCode::kExtract] = {extract_kernel, whatever_the_units<ExtractOp>};
-  table[OpCode::kFill] = {fill_kernel, whatever_the_units<FillOp>};
-  table[OpCode::kCoverage] = {coverage_kernel};
+  table[OpCode::kExtract] = {extract_kernel, by_width<ExtractOp>};
+  table[OpCode::kFill] = {fill_kernel, by_width<FillOp>};
+  // An ExtractOp is only a SubModel, so the two pack alike.
+  table[OpCode::kCoverage] = {coverage_kernel, by_width<ExtractOp>};
   table[OpCode::kGrow] = {grow_kernel};
   table[OpCode::kGrowState] = {grow_state_kernel};
 }

@@ -1,4 +1,5 @@
 #include <ATen/ATen.h>
+#include <numeric>
 #include "models/sub_model.h"
 #include "models/torch/kernels.h"
 #include "models/torch/scripted_model.h"
@@ -46,118 +47,148 @@ std::vector<Outputs> join_kernel(const KernelContext& /*context*/, const Calls& 
   return {{std::make_shared<const ExampleIds>(std::move(all))}};
 }
 
-/// The batches of every member of a gradient or train op, step by step.
-class Syllabus {
- public:
-  void add(const GradientOp& op, const ExampleIds& examples) {
-    lesson_.size = op.size;
-    lesson_.loss = op.loss;
-    readers_.emplace_back(examples, op.batches);
-    streams_.push_back(op.batches);
+/// Tells each profiled run of its part in one pass.
+void count_pass(const KernelContext& context, const Calls& calls,
+                const MinibatchPerModel& minibatches, bool scales_loss) {
+  if (context.work_of(calls[0]) == nullptr) return;
+  const auto length = static_cast<std::int64_t>(longest(minibatches.examples));
+  std::map<WorkCounter*, Work> parts;
+  for (std::size_t model = 0; model < minibatches.examples.size(); ++model) {
+    Work& part = parts[context.work_of(calls[model])];
+    ++part.steps;
+    part.examples += std::ssize(minibatches.examples[model]);
   }
-
-  Lesson& at(std::int64_t step) {
-    lesson_.batches.clear();
-    lesson_.keys.clear();
-    for (BatchReader& reader : readers_) lesson_.batches.push_back(reader.at(step));
-    // Negative, since the key's other children shuffle the epochs.
-    for (const Batches& stream : streams_)
-      lesson_.keys.push_back(
-          static_cast<std::int64_t>(subkey(stream.key, -1 - stream.first - step)));
-    return lesson_;
+  const std::optional<Work::Obstacle> obstacle = context.train->obstacle(minibatches, scales_loss);
+  for (auto& [counter, part] : parts) {
+    part.passes = 1;
+    part.steps_of_other_runs = std::ssize(minibatches.examples) - part.steps;
+    part.padding = (part.steps * length) - part.examples;
+    part.flops = static_cast<double>(part.examples) *
+                 static_cast<double>(context.layout(minibatches.size).gradient_flops);
+    if (obstacle) part.untuned_flops[*obstacle] = part.flops;
+    counter->add(part);
   }
+}
 
- private:
-  Lesson lesson_;
-  std::vector<BatchReader> readers_;
-  std::vector<Batches> streams_;
-};
-
-Stepper stepper_for(const KernelContext& context, const Calls& calls, const ApplyOp& op,
+Stepper stepper_for(const KernelContext& context, const Calls& calls, std::vector<ApplyOp> ops,
                     std::size_t state_index) {
-  return {*context.runtime, context.layout(op.size), op, calls.writable_rows(0),
+  const Layout& layout = context.layout(ops.front().size);
+  return {*context.runtime, layout, std::move(ops), calls.writable_rows(0),
           calls.inputs() > state_index ? calls.writable_rows(state_index) : at::Tensor()};
 }
 
 std::vector<Outputs> finish_steps(const KernelContext& context, const Calls& calls,
                                   const Stepper& stepper) {
-  context.divergence->require_finite(calls, stepper.weights(),
+  context.divergence->require_finite(calls, stepper.results().front(),
                                      "its weights became infinite or NaN");
-  return calls.results({stepper.weights(), stepper.state()});
+  return calls.results(stepper.results());
 }
 
-at::Tensor through_hook(const KernelContext& context, const TrainOp& op, const OpCall& owner,
-                        const at::Tensor& weights, const at::Tensor& gradient) {
-  const OpArguments arguments(op.hook_arguments);
-  OpCall call{op.hook, &arguments, {{weights[0]}, {gradient[0]}}, owner.op_id};
-  name_of(op.hook);
-  return std::any_cast<at::Tensor>(
-             kernel_table().at(op.hook).run(context, Calls({&call, 1})).front().front())
-      .view(gradient.sizes());
+/// A hook is a user's op of flat tensors, so it takes one model at a time.
+at::Tensor through_hook(const KernelContext& context, const Calls& calls,
+                        const std::vector<TrainOp>& ops, const at::Tensor& weights,
+                        const at::Tensor& gradient) {
+  const OpCode hook = ops.front().hook;
+  name_of(hook);
+  std::vector<at::Tensor> rows;
+  for (std::int64_t model = 0; model < gradient.size(0); ++model) {
+    const OpArguments arguments(ops[model].hook_arguments);
+    OpCall call{hook, &arguments, {{weights[model]}, {gradient[model]}}, calls[model].op_id};
+    rows.push_back(std::any_cast<at::Tensor>(
+        kernel_table().at(hook).run(context, Calls({&call, 1})).front().front()));
+  }
+  return (rows.size() == 1 ? rows.front() : at::stack(rows)).view(gradient.sizes());
 }
 
-/// The one training loop.
-std::vector<Outputs> train_kernel(const KernelContext& context, const Calls& calls) {
-  const auto op = calls.arguments<TrainOp>();
-  Syllabus syllabus;
-  for (std::size_t member = 0; member < calls.size(); ++member)
-    syllabus.add(calls.arguments<TrainOp>(member).gradients,
-                 *calls.input<SharedExamples>(1, member));
-  Stepper stepper = stepper_for(context, calls, op.updates, op.has_offset ? 3 : 2);
+/// The one training loop. The calls with the most steps come first.
+std::vector<Outputs> train_in_order(const KernelContext& context, const Calls& calls) {
+  const std::vector<TrainOp> ops = calls.all_arguments<TrainOp>();
+  MinibatchSchedule schedule;
+  std::vector<ApplyOp> updates;
+  for (std::size_t member = 0; member < calls.size(); ++member) {
+    schedule.add(ops[member].gradients, *calls.input<SharedExamples>(1, member));
+    updates.push_back(ops[member].updates);
+  }
+  const TrainOp& op = ops.front();
+  Stepper stepper = stepper_for(context, calls, std::move(updates), op.has_offset ? 3 : 2);
   const std::int64_t trainable = context.layout(op.updates.size).trainable;
   const at::Tensor offset = op.has_offset ? calls.rows(2).slice(1, 0, trainable) : at::Tensor();
   const bool is_plain = op.updates.rule.is_plain_sgd() && !op.has_offset && op.hook == OpCode{};
 
-  for (std::int64_t step = 0; step < op.gradients.batches.count; ++step) {
-    Lesson& lesson = syllabus.at(step);
-    if (is_plain && context.train->try_descend(lesson, stepper.weights(), stepper.lr())) {
+  for (std::int64_t step = 0; step < schedule.steps(); ++step) {
+    const MinibatchPerModel& minibatches = schedule.at(step);
+    const std::int64_t models = std::ssize(minibatches.examples);
+    stepper.keep_stepping(models);
+    const at::Tensor loss_scale = stepper.loss_scale();
+    count_pass(context, calls, minibatches, loss_scale.defined());
+    if (is_plain && context.train->try_descend(minibatches, stepper.weights(), stepper.lr(0))) {
       stepper.count_step();
       continue;
     }
-    lesson.loss_scale = stepper.loss_scale();
-    at::Tensor gradient = context.train->gradient(lesson, stepper.weights());
-    if (op.has_offset) gradient.slice(1, 0, trainable).add_(offset);
+    at::Tensor gradient = context.train->gradient(minibatches, stepper.weights(), loss_scale);
+    if (op.has_offset) gradient.slice(1, 0, trainable).add_(offset.narrow(0, 0, models));
     if (op.hook != OpCode{})
-      gradient = through_hook(context, op, calls[0], stepper.weights(), gradient);
+      gradient = through_hook(context, calls, ops, stepper.weights(), gradient);
     stepper.step(gradient);
   }
   return finish_steps(context, calls, stepper);
 }
 
+std::vector<Outputs> train_kernel(const KernelContext& context, const Calls& calls) {
+  if (calls.size() == 1) return train_in_order(context, calls);
+  const std::vector<TrainOp> ops = calls.all_arguments<TrainOp>();
+  std::vector<std::size_t> order(calls.size());
+  std::iota(order.begin(), order.end(), 0);
+  std::ranges::stable_sort(order, std::greater(),
+                           [&](std::size_t member) { return ops[member].gradients.batches.count; });
+  std::vector<OpCall> sorted;
+  for (const std::size_t member : order) sorted.push_back(std::move(calls[member]));
+  std::vector<Outputs> results = train_in_order(context, Calls(sorted));
+  std::vector<Outputs> outputs(calls.size());
+  for (std::size_t i = 0; i < order.size(); ++i) outputs[order[i]] = std::move(results[i]);
+  return outputs;
+}
+
 std::vector<Outputs> gradient_kernel(const KernelContext& context, const Calls& calls) {
-  Syllabus syllabus;
-  for (std::size_t member = 0; member < calls.size(); ++member)
-    syllabus.add(calls.arguments<GradientOp>(member), *calls.input<SharedExamples>(1, member));
-  const at::Tensor result = context.train->gradient(syllabus.at(0), calls.rows(0));
+  MinibatchSchedule schedule;
+  for (std::size_t member = 0; member < calls.size(); ++member) {
+    auto op = calls.arguments<GradientOp>(member);
+    op.batches.count = 1;
+    schedule.add(op, *calls.input<SharedExamples>(1, member));
+  }
+  const MinibatchPerModel& minibatches = schedule.at(0);
+  count_pass(context, calls, minibatches, false);
+  const at::Tensor result = context.train->gradient(minibatches, calls.rows(0));
   context.divergence->require_finite(calls, result, "its gradient became infinite or NaN");
   return calls.results({result});
 }
 
 std::vector<Outputs> apply_kernel(const KernelContext& context, const Calls& calls) {
-  Stepper stepper = stepper_for(context, calls, calls.arguments<ApplyOp>(), 2);
+  Stepper stepper = stepper_for(context, calls, calls.all_arguments<ApplyOp>(), 2);
   stepper.step(calls.rows(1));
   return finish_steps(context, calls, stepper);
 }
 
-// These leave only what decides the shapes and the scalars that a batch's members must share.
+// These clear all that may differ between the members of a batch.
 
-void generalize(ApplyOp& op) {
-  const bool counts_steps =
-      op.rule.kind == UpdateRule::Kind::kAdam && op.rule.precision != UpdateRule::Precision::kMixed;
-  if (!counts_steps && op.rule.schedule.is_constant()) op.steps_before = 0;
+ApplyOp shared_part(ApplyOp op) {
+  op.rule.lr = 0;
+  op.rule.schedule = {};
+  op.steps_before = 0;
+  return op;
 }
 
-/// Returns the numbers that one member works with.
-std::int64_t generalize(const KernelContext& context, GradientOp& op) {
-  const Layout& layout = context.layout(op.size);
-  op.batches.key = 0;
-  op.batches.first %= op.batches.per_epoch(op.examples);
-  if (layout.script) return std::numeric_limits<std::int64_t>::max();
-  const std::int64_t batch =
+GradientOp shared_part(const GradientOp& op) {
+  return {op.size,
+          {.activation_bits = op.loss.activation_bits, .activation_gain = op.loss.activation_gain}};
+}
+
+Batching::Kind training_kind(const KernelContext& context, const GradientOp& op, OpArguments key) {
+  const std::int64_t length =
       op.batches.size == kFullBatch ? op.examples : std::min(op.examples, op.batches.size);
-  const auto chunk = static_cast<std::int64_t>(Classifier::chunk_length(layout, op.loss));
-  return (4 * layout.count) +
-         (std::min(batch, chunk) * (layout.activations + layout.input.numbers()));
+  return {std::move(key),
+          context.runtime->pass_sizes().most_trained(context.layout(op.size), op.loss, length),
+          Batching::Stage::kTraining, length, op.batches.count};
 }
 
 }  // namespace
@@ -166,24 +197,20 @@ void add_training_kernels(std::map<OpCode, Kernel>& table) {
   table[OpCode::kInitialize] = {initialize_kernel};
   table[OpCode::kShard] = {shard_kernel};
   table[OpCode::kJoin] = {join_kernel};
-  table[OpCode::kTrain] = {
-      train_kernel, [](const KernelContext& context, const OpArguments& arguments) {
-        auto op = arguments.as<TrainOp>();
-        generalize(op.updates);
-        const std::int64_t numbers = generalize(context, op.gradients);
-        return op.hook == OpCode{} ? kind_holding(op, numbers) : Batching::Kind{};
-      }};
-  table[OpCode::kGradient] = {gradient_kernel,
-                              [](const KernelContext& context, const OpArguments& arguments) {
-                                auto op = arguments.as<GradientOp>();
-                                const std::int64_t numbers = generalize(context, op);
-                                return kind_holding(op, numbers);
+  table[OpCode::kTrain] = {train_kernel, [](const KernelContext& context, const Op& given) {
+                             const auto op = given.arguments.as<TrainOp>();
+                             const TrainOp key{shared_part(op.gradients), shared_part(op.updates),
+                                               op.has_offset, op.hook};
+                             return training_kind(context, op.gradients, OpArguments::of(key));
+                           }};
+  table[OpCode::kGradient] = {gradient_kernel, [](const KernelContext& context, const Op& given) {
+                                const auto op = given.arguments.as<GradientOp>();
+                                return training_kind(context, op, OpArguments::of(shared_part(op)));
                               }};
-  table[OpCode::kApply] = {apply_kernel,
-                           [](const KernelContext& context, const OpArguments& arguments) {
-                             auto op = arguments.as<ApplyOp>();
-                             generalize(op);
-                             return kind_holding(op, 4 * context.layout(op.size).count);
+  table[OpCode::kApply] = {apply_kernel, [](const KernelContext& context, const Op& given) {
+                             const auto op = given.arguments.as<ApplyOp>();
+                             return context.kind_holding(shared_part(op),
+                                                         12 * context.layout(op.size).count);
                            }};
 }
 

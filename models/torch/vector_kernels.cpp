@@ -3,28 +3,44 @@
 #include <numbers>
 #include "models/cpu/kernels.h"
 #include "models/torch/kernels.h"
+#include "models/torch/keyed_draws.h"
+#include "models/torch/per_model.h"
 
 namespace starling {
 namespace {
 
 constexpr std::size_t kMostTermsAddedInTurn = 4;
 
-/// One op's inputs as the rows of a matrix.
-at::Tensor inputs_as_rows(const KernelContext& context, const Calls& calls) {
+/// Some of one op's inputs as the rows of a matrix.
+at::Tensor inputs_as_rows(const KernelContext& context, const Calls& calls, std::size_t first,
+                          std::size_t count) {
   std::vector<at::Tensor> all;
-  for (std::size_t index = 0; index < calls.inputs(); ++index) all.push_back(calls.input(index));
+  for (std::size_t index = first; index < first + count; ++index) all.push_back(calls.input(index));
   return at::stack(all).to(context.runtime->arithmetic());
 }
 
-std::vector<Outputs> combine_kernel(const KernelContext& context, const Calls& calls) {
-  const std::vector<double> coefficients = calls.arguments<CombineOp>().coefficients;
+/// One long sum as matrix products, of as many terms at a time as there is room for.
+at::Tensor sum_by_products(const KernelContext& context, const Calls& calls, const CombineOp& op) {
   const Runtime& runtime = *context.runtime;
-  if (runtime.is_batched() && coefficients.size() > kMostTermsAddedInTurn) {
-    return calls.results({runtime.upload(coefficients, runtime.arithmetic())
-                              .unsqueeze(0)
-                              .mm(inputs_as_rows(context, calls))
-                              .to(runtime.options())});
+  const at::Tensor factors = runtime.upload(op.coefficients, runtime.arithmetic()).unsqueeze(0);
+  const std::size_t most = runtime.pass_sizes().most_ops(2 * context.layout(op.size).count);
+  at::Tensor sum;
+  for (std::size_t first = 0; first < calls.inputs(); first += most) {
+    const at::Tensor terms =
+        inputs_as_rows(context, calls, first, std::min(most, calls.inputs() - first));
+    const at::Tensor part =
+        factors.narrow(1, static_cast<std::int64_t>(first), terms.size(0)).mm(terms);
+    sum = sum.defined() ? sum.add_(part) : part;
   }
+  return sum;
+}
+
+std::vector<Outputs> combine_kernel(const KernelContext& context, const Calls& calls) {
+  const std::vector<CombineOp> ops = calls.all_arguments<CombineOp>();
+  const std::vector<double>& coefficients = ops.front().coefficients;
+  const Runtime& runtime = *context.runtime;
+  if (runtime.is_batched() && coefficients.size() > kMostTermsAddedInTurn)
+    return calls.results({sum_by_products(context, calls, ops.front()).to(runtime.options())});
   if (runtime.is_tuned() && coefficients.size() == 2) {  // The commonest, in one pass.
     const at::Tensor sum = calls.may_overwrite(0) || calls.may_overwrite(1)
                                ? calls.input(calls.may_overwrite(0) ? 0 : 1)
@@ -35,16 +51,21 @@ std::vector<Outputs> combine_kernel(const KernelContext& context, const Calls& c
     });
     return {{sum}};
   }
+  const auto factors = [&](std::size_t term) {
+    return PerModel(runtime, std::ssize(ops),
+                    [&](std::int64_t member) { return ops[member].coefficients[term]; });
+  };
   const at::Tensor first = calls.rows(0).to(runtime.arithmetic());
   const at::Tensor sum =
-      calls.may_overwrite(0) ? first.mul_(coefficients[0]) : first.mul(coefficients[0]);
-  for (std::size_t i = 1; i < coefficients.size(); ++i) sum.add_(calls.rows(i), coefficients[i]);
+      calls.may_overwrite(0) ? factors(0).multiply(first) : factors(0).times(first);
+  for (std::size_t term = 1; term < coefficients.size(); ++term)
+    factors(term).add_times(sum, calls.rows(term));
   return calls.results({sum.to(runtime.options())});
 }
 
 std::vector<Outputs> aggregate_kernel(const KernelContext& context, const Calls& calls) {
   const auto rule = calls.arguments<AggregationRule>();
-  const at::Tensor all = inputs_as_rows(context, calls);
+  const at::Tensor all = inputs_as_rows(context, calls, 0, calls.inputs());
   const std::int64_t count = all.size(0);
   // The slack keeps a share such as 0.29 of 100 from rounding down to 28.
   const auto suspect = static_cast<std::int64_t>((rule.share * static_cast<double>(count)) + 1e-9);
@@ -72,30 +93,37 @@ std::vector<Outputs> divide_kernel(const KernelContext& /*context*/, const Calls
 std::vector<Outputs> noise_kernel(const KernelContext& context, const Calls& calls) {
   const auto op = calls.arguments<NoiseOp>();
   const Runtime& runtime = *context.runtime;
-  const at::Tensor key = runtime.upload(std::vector{static_cast<std::int64_t>(op.key)}, at::kLong);
+  std::vector<std::int64_t> keys;
+  for (const NoiseOp& each : calls.all_arguments<NoiseOp>())
+    keys.push_back(static_cast<std::int64_t>(each.key));
   const std::int64_t count = context.layout(op.size).trainable;
-  const at::Tensor radius =
-      runtime.uniform(key, 0, count).neg_().log1p_().mul_(-2).sqrt_();  // Box and Muller.
+  const auto uniform = [&, sent = runtime.upload(keys, at::kLong)](std::int64_t stream) {
+    return keyed_uniform(sent, stream, count, runtime.arithmetic());
+  };
+  const at::Tensor radius = uniform(0).neg_().log1p_().mul_(-2).sqrt_();  // Box and Muller.
   const at::Tensor noisy = calls.writable_rows(0);
   noisy.slice(1, 0, count)
-      .add_(radius * runtime.uniform(key, 1, count).mul_(2 * std::numbers::pi).cos_(),
-            op.deviation);
+      .add_(radius * uniform(1).mul_(2 * std::numbers::pi).cos_(), op.deviation);
   return calls.results({noisy});
 }
 
 }  // namespace
 
 void add_vector_kernels(std::map<OpCode, Kernel>& table) {
-  table[OpCode::kCombine] = {combine_kernel,
-                             [](const KernelContext& context, const OpArguments& arguments) {
-                               const auto op = arguments.as<CombineOp>();
-                               return op.coefficients.size() > kMostTermsAddedInTurn
+  table[OpCode::kCombine] = {combine_kernel, [](const KernelContext& context, const Op& given) {
+                               const int size = given.arguments.as<CombineOp>().size;
+                               return given.inputs.size() > kMostTermsAddedInTurn
                                           ? Batching::Kind{}
-                                          : kind_holding(op, 3 * context.layout(op.size).count);
+                                          : context.kind_holding(size,
+                                                                 4 * context.layout(size).count);
                              }};
   table[OpCode::kAggregate] = {aggregate_kernel};
   table[OpCode::kDivide] = {divide_kernel};
-  table[OpCode::kNoise] = {noise_kernel};
+  table[OpCode::kNoise] = {noise_kernel, [](const KernelContext& context, const Op& given) {
+                             auto op = given.arguments.as<NoiseOp>();
+                             op.key = 0;
+                             return context.kind_holding(op, 10 * context.layout(op.size).count);
+                           }};
 }
 
 }  // namespace starling

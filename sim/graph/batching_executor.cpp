@@ -1,148 +1,98 @@
+#include "sim/graph/batching_executor.h"
+
 #include <algorithm>
 #include <unordered_map>
-#include "sim/graph/executor.h"
-#include "sim/graph/op_run.h"
 
 namespace starling {
 namespace {
 
-/// Takes submitted ops a window at a time. Within one, ops at the same depth are independent, and
-/// those of one kind make a batch. The back end is waited for once a window.
 class BatchingExecutor final : public Executor {
  public:
-  BatchingExecutor(Batching& backend, Watch& watch) : backend_(&backend), watch_(&watch) {}
+  BatchingExecutor(Batching& backend, Watch& watch, Lockstep::Seat& seat, std::int64_t window_bytes)
+      : backend_(&backend), watch_(&watch), seat_(&seat), window_bytes_(window_bytes) {}
 
   void submit(std::vector<std::unique_ptr<Op>> ops) override {
-    for (Ops left = ops; !left.empty();) {
-      poll_between_ops(*watch_, left);
-      const Ops window = left.first(window_length(left));
-      run_window(window);
-      left = left.subspan(window.size());
+    std::ranges::move(ops, std::back_inserter(queue_));
+    while (window_.length < queue_.size()) {
+      if (!try_to_add(*queue_[window_.length]) || window_.bytes >= window_bytes_ ||
+          window_.length == kMostOps)
+        run_window();
     }
   }
 
-  void poll() override { poll_between_ops(*watch_, {}); }
+  void poll() override {
+    // Beside other runs, a checkpoint that is only due waits for the next turn.
+    if (seat_->is_alone() || watch_->interrupt) poll_between_ops(*watch_, queue_);
+  }
+
   bool is_ready(const Slot& slot) override { return slot.ready; }
+
   void wait(const Slot& slot) override {
+    if (!slot.ready && window_.length > 0) run_window();
     if (!slot.ready) throw Interrupted();  // Nothing else leaves a submitted op undone.
   }
 
  private:
-  using Ops = std::span<std::unique_ptr<Op>>;
-  using Batch = std::vector<std::unique_ptr<Op>>;
+  static constexpr std::size_t kMostOps = std::size_t{1} << 16U;
+  /// Progress, checkpoints and interruptions come between windows, so those must not last too long.
+  static constexpr std::int64_t kMostStepsInARow = 128;
 
-  /// What is left of an op once it has run, to pass on a divergence that is found later.
-  struct Lineage {
-    std::uint64_t id = 0;
-    Origin origin;
-    std::vector<std::size_t> parents;
-    std::vector<std::weak_ptr<Slot>> outputs;
+  /// The front of the queue, as far as it has been measured.
+  struct NextWindow {
+    std::size_t length = 0;
+    std::int64_t bytes = 0;
+    /// For each value that it reads or writes, the longest chain of its steps that leads there.
+    std::unordered_map<std::uint64_t, std::int64_t> steps_before;
   };
 
-  /// A constant, since batches that followed the free memory would change results from run to run.
-  static constexpr std::int64_t kWindowBytes = std::int64_t{1} << 30U;
-
-  static std::size_t window_length(Ops ops) {
-    std::size_t length = 0;
-    for (std::int64_t bytes = 0; length < ops.size() && bytes < kWindowBytes; ++length) {
-      for (const auto& output : ops[length]->outputs) bytes += output->bytes;
+  /// It refuses only training that follows a long chain, so a window ends between two rounds.
+  bool try_to_add(const Op& op) {
+    std::int64_t steps = 0;
+    for (const auto& input : op.inputs) {
+      const auto known = window_.steps_before.find(input->id);
+      if (known != window_.steps_before.end()) steps = std::max(steps, known->second);
     }
-    return length;
+    if (const Batching::Kind kind = backend_->kind_of(op);
+        kind.stage == Batching::Stage::kTraining) {
+      if (steps >= kMostStepsInARow) return false;
+      steps += kind.steps;
+    }
+    const auto count = [this](const Slot& slot, std::int64_t before) {
+      if (window_.steps_before.try_emplace(slot.id, before).second) window_.bytes += slot.bytes;
+    };
+    for (const auto& input : op.inputs) count(*input, 0);
+    for (const auto& output : op.outputs) count(*output, steps);
+    ++window_.length;
+    return true;
   }
 
-  static std::vector<Lineage> trace(Ops window) {
-    std::vector<Lineage> lineages;
-    std::unordered_map<std::uint64_t, std::size_t> maker_of;
-    for (const auto& op : window) {
-      Lineage lineage{op->id, op->origin, {}, {op->outputs.begin(), op->outputs.end()}};
-      for (const auto& input : op->inputs) {
-        if (const auto maker = maker_of.find(input->id); maker != maker_of.end())
-          lineage.parents.push_back(maker->second);
-      }
-      for (const auto& output : op->outputs) maker_of[output->id] = lineages.size();
-      lineages.push_back(std::move(lineage));
-    }
-    return lineages;
-  }
-
-  std::vector<Batch> form_batches(Ops window, const std::vector<Lineage>& lineages) const {
-    std::map<std::tuple<int, OpCode, std::size_t, OpArguments>, std::vector<Batch>> by_kind;
-    std::vector<int> depths(window.size());
-    for (std::size_t i = 0; i < window.size(); ++i) {
-      for (const std::size_t parent : lineages[i].parents)
-        depths[i] = std::max(depths[i], depths[parent] + 1);
-      const Batching::Kind kind = backend_->kind_of(*window[i]);
-      std::vector<Batch>& batches =
-          by_kind[{depths[i], window[i]->code, window[i]->inputs.size(), kind.key}];
-      if (batches.empty() || batches.back().size() >= kind.most) batches.emplace_back();
-      batches.back().push_back(std::move(window[i]));
-    }
-    std::vector<Batch> ordered;
-    for (auto& [kind, batches] : by_kind) std::ranges::move(batches, std::back_inserter(ordered));
-    return ordered;
-  }
-
-  void run_window(Ops window) {
-    const double progress = window.back()->progress;
-    const std::vector<Lineage> lineages = trace(window);
-    std::vector<std::weak_ptr<Slot>> touched;
-    for (const auto& op : window) {
-      touched.insert(touched.end(), op->inputs.begin(), op->inputs.end());
-      touched.insert(touched.end(), op->outputs.begin(), op->outputs.end());
-    }
-    std::vector<Batch> batches = form_batches(window, lineages);
-    fetch(batches.front());
-    for (std::size_t i = 0; i < batches.size(); ++i) {
-      std::vector<OpRun> runs;
-      for (const auto& op : batches[i]) runs.emplace_back(*op);
-      OpRun::compute_together(runs, *backend_);
-      for (OpRun& run : runs) run.publish();
-      batches[i].clear();
-      if (i + 1 < batches.size()) fetch(batches[i + 1]);  // While the device works on this batch.
-    }
-    for (const auto& handle : touched) {
-      if (const auto slot = handle.lock()) backend_->park(slot->data);
-    }
-    mark_diverged(lineages, backend_->settle());
+  void run_window() {
+    const std::span ops = std::span(queue_).first(window_.length);
+    const double progress = ops.back()->progress;
+    seat_->take({.window = {backend_, ops},
+                 .is_interrupted = watch_->interrupt,
+                 .wants_checkpoint = wants_cut(false),
+                 .save_checkpoint = [this] {
+                   if (keeper_ != nullptr) keeper_->keep(ids_of(queue_));
+                 }});
+    queue_.erase(queue_.begin(), queue_.begin() + std::ssize(ops));
+    window_ = {};
     watch_->progress = progress;
-  }
-
-  void fetch(const Batch& batch) {
-    for (const auto& op : batch) {
-      for (const auto& input : op->inputs) backend_->fetch_ahead(input->data);
-    }
-  }
-
-  static void mark_diverged(const std::vector<Lineage>& lineages,
-                            const std::map<std::uint64_t, std::string>& causes) {
-    if (causes.empty()) return;
-    std::vector<std::shared_ptr<const Failure>> failures;
-    for (const Lineage& op : lineages) {
-      std::shared_ptr<const Failure> first;
-      if (causes.contains(op.id))
-        first = std::make_shared<Failure>(op.id, RunError(op.origin, causes.at(op.id), true));
-      const auto consider = [&](const std::shared_ptr<const Failure>& other) {
-        if (other && (!first || other->op_id < first->op_id)) first = other;
-      };
-      for (const std::size_t parent : op.parents) consider(failures[parent]);
-      for (const auto& handle : op.outputs) {
-        const auto output = handle.lock();
-        if (!output) continue;
-        consider(output->failure);
-        output->failure = first;
-      }
-      failures.push_back(first);
-    }
   }
 
   Batching* backend_;
   Watch* watch_;
+  Lockstep::Seat* seat_;
+  std::int64_t window_bytes_;
+  std::vector<std::unique_ptr<Op>> queue_;
+  NextWindow window_;
 };
 
 }  // namespace
 
-std::unique_ptr<Executor> make_batching_executor(Batching& backend, Watch& watch) {
-  return std::make_unique<BatchingExecutor>(backend, watch);
+std::unique_ptr<Executor> make_batching_executor(Batching& backend, Watch& watch,
+                                                 Lockstep::Seat& seat, std::int64_t window_bytes) {
+  return std::make_unique<BatchingExecutor>(backend, watch, seat, window_bytes);
 }
 
 }  // namespace starling

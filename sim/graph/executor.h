@@ -68,8 +68,4 @@ std::unique_ptr<Executor> make_serial_executor(const Backend& backend, Watch& wa
 std::unique_ptr<Executor> make_pool_executor(const Backend& backend, Watch& watch, int threads,
                                              std::int64_t look_ahead_bytes);
 
-/// Runs ops of one kind together, on the caller's thread. The batches follow from the order in
-/// which ops are submitted, and never from timing.
-std::unique_ptr<Executor> make_batching_executor(Batching& backend, Watch& watch);
-
 }  // namespace starling

@@ -51,6 +51,8 @@ struct Op {
   int missing_inputs = 0;
 };
 
+class Batching;
+
 /// What a kernel gets.
 struct OpCall {
   struct Input {
@@ -62,23 +64,37 @@ struct OpCall {
   OpCode code{};
   const OpArguments* arguments = nullptr;
   std::vector<Input> inputs;
+  /// In a batch, which may hold the ops of several runs, this is a number for settle() to name.
   std::uint64_t op_id = 0;
+  Batching* owner = nullptr;  ///< In a batch, the back end of the run that made the op.
 };
 
-/// What a back end offers to run many ops as one. Only one thread calls it.
+/// What a back end offers to run many ops as one. One thread at a time calls it, though not always
+/// the same one.
 class Batching {
  public:
-  /// Independent ops of one code, number of inputs and key may run together, `most` at a time.
+  /// Ops of a later stage wait for those of an earlier one.
+  enum class Stage : std::uint8_t {
+    kLight,
+    kTraining,  ///< It gains the most from a full batch.
+    kReadOut,   ///< Its result goes to the host, so each batch waits for the device.
+  };
+
+  /// Independent ops of one code, number of inputs and key may run together. Ops that can must
+  /// depend on nothing in which runs side by side may differ, such as the seed.
   struct Kind {
     OpArguments key;
-    std::size_t most = 1;
+    std::size_t most = 1;  ///< The ops that fit in a batch in which this one is the longest.
+    Stage stage = Stage::kLight;
+    std::int64_t length = 1;  ///< The examples that it takes at once; shorter ops are padded.
+    std::int64_t steps = 1;
   };
 
   virtual ~Batching() = default;
   virtual Kind kind_of(const Op& op) const = 0;
   virtual std::vector<std::vector<std::any>> run_together(std::span<OpCall> calls) = 0;
   /// Starts bringing in a value that the next batch will read.
-  virtual void fetch_ahead(std::any& value) = 0;
+  virtual void fetch(std::any& value) = 0;
   /// Says that a value will be idle for a while.
   virtual void park(std::any& value) = 0;
   /// Waits for all that was started, and gives the ops that turned out to diverge, with the cause.

@@ -27,7 +27,13 @@ void OpRun::compute(const Backend& backend) {
   call_.inputs.clear();
 }
 
-void OpRun::compute_together(std::span<OpRun> runs, Batching& backend) {
+void OpRun::place_in_batch(Batching& owner, std::uint64_t number) {
+  call_.owner = &owner;
+  call_.op_id = number;
+}
+
+void OpRun::compute_together(std::span<OpRun> runs) {
+  Batching& backend = *runs.front().call_.owner;
   std::vector<OpRun*> sound;
   std::vector<OpCall> calls;
   for (OpRun& run : runs) {
@@ -51,6 +57,7 @@ void OpRun::accept(std::vector<std::any> results) {
 }
 
 void OpRun::fail(const std::exception& error) {
+  if (failure_) return;
   const bool diverged = dynamic_cast<const Diverged*>(&error) != nullptr;
   failure_ = std::make_shared<Failure>(op_->id, RunError(op_->origin, error.what(), diverged));
 }

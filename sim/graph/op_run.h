@@ -16,14 +16,17 @@ class OpRun {
   explicit OpRun(Op& op);
 
   void compute(const Backend& backend);
-  /// The same for ops of one kind.
-  static void compute_together(std::span<OpRun> runs, Batching& backend);
+  /// See OpCall::owner and OpCall::op_id.
+  void place_in_batch(Batching& owner, std::uint64_t number);
+  /// Computes ops of one kind, which have been placed, on the back end of the first.
+  static void compute_together(std::span<OpRun> runs);
+  /// Keeps the op from being computed, unless an input has already failed.
+  void fail(const std::exception& error);
   /// Fills the outputs and lets go of the inputs. Returns the bytes of the inputs that this freed.
   std::int64_t publish();
 
  private:
   void accept(std::vector<std::any> results);
-  void fail(const std::exception& error);
 
   Op* op_;
   OpCall call_;

@@ -93,5 +93,30 @@ TEST(FastPath, EqualsDecodingWhatWasEncoded) {
   }
 }
 
+TEST(DeviceCodecs, EqualDecodingWhatWasEncoded) {
+  // The model has 1,390 numbers. Its dead units give runs of zeros, and rounding gives ties.
+  const std::vector<Encoding> encodings{
+      {Codec::kSign, 1},          {Codec::kQsgd, 2, 512},     {Codec::kQsgd, 8, 7},
+      {Codec::kQsgd, 32, 1},      {Codec::kQsgd, 4, 9999},    {Codec::kTopK, 16, 1},
+      {Codec::kTopK, 32, 100},    {Codec::kTopK, 64, 1390},   {Codec::kRandomK, 16, 1},
+      {Codec::kRandomK, 64, 700}, {Codec::kRandomK, 32, 1390}};
+  for (const char* dtype : {"runtime.dtype=float32", "runtime.dtype=float64"}) {
+    Bench on_tensors(kConfig, {dtype, "runtime.batch=true"});
+    Bench encoded(kConfig, {dtype, "runtime.batch=true", "runtime.pack_messages=true"});
+    for (const Encoding& encoding : encodings) {
+      for (const int kind : {0, 1, 2}) {
+        const auto received = [&](Bench& bench) {
+          Weights numbers = gradient(bench.initial(1), bench.examples(0), {}, {0});
+          if (kind == 1) numbers = transmit(numbers, Encoding::uniform(3, 32));
+          if (kind == 2) numbers = 0 * numbers;
+          return read_numbers(transmit(numbers, encoding, 0xfedcba9876543210));
+        };
+        ASSERT_EQ(largest_difference(received(on_tensors), received(encoded)), 0)
+            << dtype << ' ' << name_of(encoding.codec) << ' ' << encoding.detail << ' ' << kind;
+      }
+    }
+  }
+}
+
 }  // namespace
 }  // namespace starling

@@ -1,6 +1,7 @@
 #include "tests/support/experiment.h"
 
 #include <algorithm>
+#include <nlohmann/json.hpp>
 #include "experiments/config/sweep.h"
 #include "experiments/config/yaml_reader.h"
 #include "experiments/study.h"
@@ -23,6 +24,10 @@ const std::string& Results::file(const std::string& ending) const {
     throw std::runtime_error("there is not exactly one " + ending + "\n" + files.at("summary.csv"));
   }
   return std::ranges::find_if(files, matches)->second;
+}
+
+double Results::profiled(const std::string& key, const std::string& run) const {
+  return nlohmann::json::parse(file(run + "/profile.json")).at(key);
 }
 
 std::map<std::string, std::string> Results::numbers() const {
@@ -51,13 +56,15 @@ Results Experiment::run_with(const Compute& compute, const Assignments& assignme
                              int threads) const {
   quieten_log();
   const Scratch out;
+  TimeProfile times;
   Study study({.config_path = config_,
                .assignments = assignments,
                .out = out.path(),
                .threads = threads,
                .device = "cpu",
                .dry_run = !compute.make_backend,
-               .report = false},
+               .report = false,
+               .profile = is_profiled ? &times : nullptr},
               catalog, compute);
   study.run();
   return Results::in_folder(out.path());

@@ -25,6 +25,8 @@ struct Results {
   double total(const std::string& column) const { return table("summary").number(column); }
   /// The one file whose path ends with `ending`.
   const std::string& file(const std::string& ending) const;
+  /// A number from a profile.json, of the one run or of the run whose id is given.
+  double profiled(const std::string& key, const std::string& run = "") const;
   /// Without manifests and resolved configs, which record the threads and the wall time.
   std::map<std::string, std::string> numbers() const;
 };
@@ -44,6 +46,7 @@ class Experiment {
   std::vector<double> trained(const std::string& device, Assignments assignments = {});
 
   Scratch folder;
+  bool is_profiled = false;
   Catalog catalog;
 
   Results run_with(const Compute& compute, const Assignments& assignments, int threads = 1) const;

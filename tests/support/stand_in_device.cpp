@@ -10,8 +10,9 @@
 #include <gtest/gtest.h>
 #include <malloc.h>
 #include <torch/library.h>
+#include <mutex>
 #include <set>
-#include "models/torch/compute.h"
+#include "models/torch/cards.h"
 
 namespace starling {
 namespace {
@@ -20,19 +21,26 @@ constexpr c10::DeviceType kType = c10::DeviceType::PrivateUse1;
 const c10::Device kDevice(kType, 0);
 
 StandIn counts;
+/// Runs that go side by side take turns to compute, but not to start or to free their values.
+std::mutex counting;
 thread_local c10::StreamId current_stream = 0;
 
 struct CardMemory final : c10::DeviceAllocator {
   static void release(void* memory) {
+    const std::scoped_lock lock(counting);
     counts.bytes -= static_cast<std::int64_t>(malloc_usable_size(memory));
+    counts.cached_bytes += static_cast<std::int64_t>(malloc_usable_size(memory));
     std::free(memory);
   }
   c10::DataPtr allocate(std::size_t bytes) override {
+    const std::scoped_lock lock(counting);
     TORCH_CHECK_WITH(OutOfMemoryError,
                      counts.bytes + static_cast<std::int64_t>(bytes) <= counts.capacity,
                      "the stand-in is full");
     void* memory = std::aligned_alloc(64, (bytes + 64) / 64 * 64);
-    counts.bytes += static_cast<std::int64_t>(malloc_usable_size(memory));
+    const auto taken = static_cast<std::int64_t>(malloc_usable_size(memory));
+    counts.bytes += taken;
+    counts.cached_bytes = std::max<std::int64_t>(counts.cached_bytes - taken, 0);
     counts.peak_bytes = std::max(counts.peak_bytes, counts.bytes);
     return {memory, memory, release, kDevice};
   }
@@ -40,10 +48,10 @@ struct CardMemory final : c10::DeviceAllocator {
     default_copy_data(to, from, bytes);
   }
   std::pair<std::size_t, std::size_t> getMemoryInfo(c10::DeviceIndex) override {
-    return {counts.capacity - counts.bytes, counts.capacity};
+    return {counts.capacity - counts.bytes - counts.cached_bytes, counts.capacity};
   }
   bool initialized() override { return true; }
-  void emptyCache(c10::MempoolId_t) override {}
+  void emptyCache(c10::MempoolId_t) override { counts.cached_bytes = 0; }
   void recordStream(const c10::DataPtr&, c10::Stream) override {}
   c10::CachingDeviceAllocator::DeviceStats getDeviceStats(c10::DeviceIndex) override { return {}; }
   void resetAccumulatedStats(c10::DeviceIndex) override {}
@@ -137,15 +145,19 @@ const at::Tensor& resize_empty(const at::Tensor& tensor, c10::IntArrayRef sizes,
 // NOLINTEND(bugprone-return-const-ref-from-parameter)
 
 at::Tensor copy_from(const at::Tensor& from, const at::Tensor& to, bool non_blocking) {
+  std::unique_lock lock(counting);
   if (from.device() == to.device()) {
     ++counts.launches;
   } else {
     ++counts.copies;
+    (from.is_cpu() ? counts.bytes_from_host : counts.bytes_to_host) +=
+        static_cast<std::int64_t>(to.nbytes());
     if (current_stream != 0) ++counts.second_stream_copies;
     const bool is_pinned =
         (from.is_cpu() ? from : to).storage().data_ptr().get_deleter() == PinnedMemory::release;
     if (!non_blocking || !is_pinned) ++counts.synchronisations;
   }
+  lock.unlock();
   host_view(to).copy_(host_view(from));
   return to;
 }
@@ -168,6 +180,7 @@ c10::IValue on_host(const c10::IValue& argument, const std::string& op) {
 void launch(const c10::OperatorHandle& op, torch::jit::Stack* stack) {
   static const std::set<std::string> waits{"aten::_local_scalar_dense", "aten::nonzero",
                                            "aten::equal", "aten::masked_select"};
+  TORCH_CHECK(counts.has_kernels, "no kernel image is available for execution on the device");
   const c10::FunctionSchema& schema = op.schema();
   ++(waits.contains(schema.name()) ? counts.synchronisations : counts.launches);
   const std::vector<c10::IValue> given = torch::jit::pop(*stack, schema.arguments().size());
@@ -225,8 +238,14 @@ const testing::Environment* const kRegistration =
 
 StandIn& StandIn::counters() { return counts; }
 
+Compute StandIn::as_a_card() { return torch_compute_on(kType); }
+
+std::pair<bool, bool> StandIn::tf32() {
+  return {at::globalContext().allowTF32CuBLAS(), at::globalContext().allowTF32CuDNN()};
+}
+
 Compute StandIn::compute() {
-  Compute compute = torch_compute();
+  Compute compute = as_a_card();
   compute.resolve_device = [](const std::string&, int) { return kDevice.str(); };
   return compute;
 }

@@ -12,13 +12,22 @@ struct StandIn {
   std::int64_t copies = 0;  ///< To or from the host.
   std::int64_t synchronisations = 0;
   std::int64_t second_stream_copies = 0;
+  std::int64_t bytes_from_host = 0;
+  std::int64_t bytes_to_host = 0;
   std::int64_t bytes = 0;  ///< Held now.
+  /// Freed, but kept as CUDA's caching allocator does, so that the driver counts them as taken.
+  std::int64_t cached_bytes = 0;
   std::int64_t peak_bytes = 0;
   std::int64_t capacity = std::int64_t{64} << 30U;
+  bool has_kernels = true;  ///< False is a card too old for this LibTorch.
 
   static StandIn& counters();
   /// As torch_compute(), but every device name means this one.
   static Compute compute();
+  /// As torch_compute(), with this as the machine's one card.
+  static Compute as_a_card();
+  /// Whether LibTorch allows TF32 in matrix products, and in convolutions.
+  static std::pair<bool, bool> tf32();
   /// Whether adding a CPU vector to one of its own fails.
   static bool refuses_mixing();
 };

@@ -107,3 +107,15 @@ def train_client(job: Job, model: nn.Module, data: Data, client: int) -> None:
                     torch._foreach_add_(change, velocity, alpha=job.momentum)
                     velocity = change
                 torch._foreach_add_(parameters, change, alpha=-job.lr)
+
+
+def train_round(job: Job, model: nn.Module, data: Data, clients: list[int]) -> None:
+    weights = [parameter.detach() for parameter in model.parameters()]
+    server = [weight.clone() for weight in weights]
+    mean = [torch.zeros_like(weight) for weight in weights]
+    examples = sum(len(data.shards[client]) for client in clients)
+    for client in clients:
+        torch._foreach_copy_(weights, server)
+        train_client(job, model, data, client)
+        torch._foreach_add_(mean, weights, alpha=len(data.shards[client]) / examples)
+    torch._foreach_copy_(weights, mean)

@@ -5,6 +5,8 @@ It leaves out the network, so it also takes the few contacts that are too short 
 
 import argparse
 import csv
+import json
+import time
 from pathlib import Path
 
 import torch
@@ -42,6 +44,7 @@ def main() -> None:
     parser.add_argument("contacts", type=Path)
     parser.add_argument("--devices", type=int, default=10_000)
     parser.add_argument("--device", default="cpu")
+    parser.add_argument("--timed", action="store_true", help="print seconds too, as JSON")
     arguments = parser.parse_args()
     torch.set_num_threads(1)
     torch.manual_seed(0)
@@ -53,6 +56,8 @@ def main() -> None:
     train = load("train")
     data = [draw(*train, torch.randperm(10)[:2].tolist(), 10) for _ in range(arguments.devices)]
     models = [(torch.rand(785, 10, device=arguments.device) * 2 - 1) / 28] * arguments.devices
+    float(step(models[0], *data[0]).sum())  # A first step loads a device's libraries.
+    start = time.perf_counter()
     with arguments.contacts.open(newline="") as file:
         for row in csv.DictReader(file):
             a, b = int(row["client1"]), int(row["client2"])
@@ -61,7 +66,9 @@ def main() -> None:
     images = with_bias(pixels[torch.cat([rows[:TESTS_PER_LABEL] for rows in by_label])])
     labels = torch.arange(10, device=arguments.device).repeat_interleave(TESTS_PER_LABEL)
     hits = torch.stack([((images @ model).argmax(1) == labels).float().mean() for model in models])
-    print(f"{float(hits.mean()):.4f}")
+    accuracy = float(hits.mean())
+    timing = {"seconds": time.perf_counter() - start, "accuracy": accuracy}
+    print(json.dumps(timing) if arguments.timed else f"{accuracy:.4f}")
 
 
 if __name__ == "__main__":

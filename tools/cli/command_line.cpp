@@ -83,7 +83,8 @@ void declare_commands(CLI::App& app, Arguments& given) {
   run->add_flag_callback(
       "--no-report", [&] { options.report = false; }, "Write no report.html or figures");
   run->add_flag("--quiet", given.quiet, "Log only warnings and errors, and show no progress");
-  run->add_flag("--profile", given.profile, "Say where the wall time went");
+  run->add_flag("--profile", given.profile,
+                "Say where the wall time went, and write each run's profile.json");
 
   CLI::App* check = app.add_subcommand("check", "Validate a config and its input files");
   add_config_options(*check, given);

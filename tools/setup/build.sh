@@ -13,9 +13,14 @@ in_toolchain() {
 }
 
 configure() {
-  local flavour=$1 options=()
+  local flavour=$1 options=() libraries=$TOOLCHAIN/lib
   case $flavour in
     release | cuda) ;;
+    pytorch)
+      options=(-DSTARLING_TESTS=OFF -DSTARLING_MPI=OFF "-DTorch_DIR=$TORCH_CONFIG")
+      # The toolchain has a LibTorch of its own, so this one's folder must come first.
+      libraries="${TORCH_CONFIG%/share/cmake/Torch}/lib;$libraries"
+      ;;
     address) options=("-DSTARLING_SANITIZE=address,undefined") ;;
     thread) options=(-DSTARLING_SANITIZE=thread) ;;
     *) die "unknown build flavour $flavour" ;;
@@ -24,7 +29,7 @@ configure() {
     -DCMAKE_BUILD_TYPE=Release -DSTARLING_WARNINGS_AS_ERRORS=ON \
     -DCMAKE_CXX_COMPILER="$TOOLCHAIN/bin/x86_64-conda-linux-gnu-g++" \
     -DCMAKE_CXX_COMPILER_LAUNCHER="$TOOLCHAIN/bin/ccache" \
-    -DCMAKE_PREFIX_PATH="$TOOLCHAIN" -DCMAKE_BUILD_RPATH="$TOOLCHAIN/lib" \
+    -DCMAKE_PREFIX_PATH="$TOOLCHAIN" -DCMAKE_BUILD_RPATH="$libraries" \
     -DCMAKE_EXE_LINKER_FLAGS=-Wl,--disable-new-dtags "${options[@]}" >&2 ||
     die "CMake could not configure $BUILD"
 }
@@ -52,10 +57,22 @@ wants_cuda() {
   return 1
 }
 
+# Sets TORCH_CONFIG to the folder of the CMake config of $PYTHON's PyTorch.
+find_pytorch() {
+  command -v "${PYTHON:-python3}" >/dev/null ||
+    die "there is no ${PYTHON:-python3}; set PYTHON to a Python that has PyTorch"
+  TORCH_CONFIG=$("${PYTHON:-python3}" -B "$STARLING_ROOT/tools/packing/find_torch.py" cmake) || exit
+}
+
 # build FLAVOUR [TARGET...]: brings the targets up to date and sets BUILD and TOOLCHAIN.
+# The flavour pytorch uses the LibTorch of $PYTHON in place of the pinned one.
 build() {
-  local flavour=$1
+  local flavour=$1 torch=""
   shift
+  if [[ $flavour == pytorch ]]; then
+    find_pytorch
+    torch=" $TORCH_CONFIG $(sha256sum <"$TORCH_CONFIG/TorchConfigVersion.cmake")"
+  fi
   if [[ $flavour == release ]] && wants_cuda; then flavour=cuda; fi
   if [[ $flavour == cuda ]]; then use_environment cuda; else use_environment build; fi
   TOOLCHAIN=$ENVIRONMENT
@@ -63,8 +80,10 @@ build() {
   mkdir -p "$BUILD"
   {
     flock 8
-    local stamp="$TOOLCHAIN $STARLING_ROOT"
+    local stamp="$TOOLCHAIN $STARLING_ROOT$torch"
     if [[ ! -e $BUILD/.configured || $(<"$BUILD/.configured") != "$stamp" ]]; then
+      # Installed headers can be older than what was built from another version's.
+      if [[ $flavour == pytorch ]]; then rm -rf "${BUILD:?}"/*; fi
       configure "$flavour"
       echo "$stamp" >"$BUILD/.configured"
     fi

@@ -1,0 +1,126 @@
+#include "experiments/run/side_by_side.h"
+
+#include <algorithm>
+#include <thread>
+#include "experiments/config/card_memory.h"
+#include "experiments/config/memory.h"
+#include "sim/log.h"
+#include "sim/text/strings.h"
+
+namespace starling {
+namespace {
+
+/// All that a batch takes from the back end of its first op, and so must be alike in all its runs.
+std::string likeness_of(const Plan& plan) {
+  Node data = *plan.resolved.find("data");
+  data.erase("partition");
+  Node model = *plan.resolved.find("model");
+  for (const char* key : {"init", "pretrain"}) model.erase(key);
+  return text("{} {} {} {}", to_flow_yaml(data), to_flow_yaml(model),
+              to_flow_yaml(*plan.resolved.find("runtime")),
+              plan.problem.test_examples_per_label.value_or(-1));
+}
+
+/// On the CPU, runs are faster on a core each.
+std::size_t most_side_by_side(const Plan& plan) {
+  constexpr int kOnACard = 16;
+  if (!plan.compute.batched) return 1;
+  return plan.side_by_side.value_or(plan.compute.device == "cpu" ? 1 : kOnACard);
+}
+
+void place_idle_values(std::span<Job> jobs) {
+  const Compute* compute = jobs.front().compute;
+  const ComputeSettings& settings = jobs.front().plan.compute;
+  if (compute == nullptr || settings.device == "cpu" ||
+      settings.memory != ComputeSettings::Memory::kAuto)
+    return;
+  std::vector<const Plan*> plans;
+  for (const Job& job : jobs) plans.push_back(&job.plan);
+  const auto place = place_for_idle_values(plans, compute->free_memory(settings.device));
+  for (Job& job : jobs) job.plan.compute.memory = place;
+}
+
+BatchTimer timer_for(TimeProfile* profile) {
+  if (profile == nullptr) return {};
+  return [profile](OpCode code, std::size_t ops, double seconds) {
+    profile->add("op " + name_of(code), seconds, static_cast<std::int64_t>(ops));
+  };
+}
+
+std::vector<RunResult> run_in_lockstep(std::vector<Job> jobs, const std::vector<Watch*>& watches) {
+  place_idle_values(jobs);
+  Lockstep lockstep(jobs.size(), timer_for(jobs.front().profile));
+  std::vector<RunResult> results(jobs.size());
+  std::vector<std::exception_ptr> failures(jobs.size());
+  std::atomic<bool> was_interrupted = false;
+  const auto run = [&](std::size_t number) {
+    try {
+      Lockstep::Seat seat(lockstep, number);
+      results[number] = run_job(jobs[number], *watches[number], seat);
+    } catch (const Interrupted&) {
+      was_interrupted = true;
+    } catch (...) {
+      failures[number] = std::current_exception();
+    }
+  };
+  {
+    std::vector<std::jthread> others;
+    for (std::size_t number = 1; number < jobs.size(); ++number) others.emplace_back(run, number);
+    run(0);
+  }
+  for (const std::exception_ptr& failure : failures) {
+    if (failure) std::rethrow_exception(failure);
+  }
+  if (was_interrupted) throw Interrupted();
+  return results;
+}
+
+}  // namespace
+
+void RunGroups::add(std::size_t run, const Plan& plan, bool dry_run) {
+  const std::size_t most = dry_run ? 1 : most_side_by_side(plan);
+  if (most == 1) {
+    groups_.push_back({{run}});
+    return;
+  }
+  const MemoryBudget memory = budget_memory(plan, 1, false);
+  const double own = memory.needed - memory.shared;
+  const auto has_room = [&](const Group& group) {
+    return group.runs.size() < most && group.needed + own <= memory.limit &&
+           group.resident + memory.resident <= static_cast<double>(plan.compute.batch_memory);
+  };
+  const auto [newest, is_first] = newest_by_likeness_.try_emplace(likeness_of(plan));
+  if (is_first || !has_room(groups_[newest->second])) {
+    newest->second = groups_.size();
+    groups_.push_back({.needed = memory.shared});
+  }
+  Group& group = groups_[newest->second];
+  group.runs.push_back(run);
+  group.needed += own;
+  group.resident += memory.resident;
+}
+
+std::size_t RunGroups::most_runs() const {
+  std::size_t most = 1;
+  for (const Group& group : groups_) most = std::max(most, group.runs.size());
+  return most;
+}
+
+double RunGroups::memory_needed() const {
+  return groups_.empty() ? 0 : std::ranges::max(groups_, {}, &Group::needed).needed;
+}
+
+std::vector<RunResult> run_side_by_side(std::vector<Job> jobs, std::deque<Watch>& watches) {
+  std::vector<Watch*> own;
+  for (std::size_t number = 0; number < jobs.size(); ++number) own.push_back(&watches.at(number));
+  std::vector<RunResult> results = run_in_lockstep(jobs, own);
+  for (std::size_t number = 0; jobs.size() > 1 && number < jobs.size(); ++number) {
+    if (results[number].status != Status::kFailed) continue;
+    log_warning(text("{} failed beside other runs, so it is tried alone", jobs[number].id));
+    jobs[number].runs_side_by_side = 1;
+    results[number] = run_in_lockstep({jobs[number]}, {own[number]}).front();
+  }
+  return results;
+}
+
+}  // namespace starling

@@ -1,0 +1,32 @@
+#include "models/minibatches.h"
+
+#include <algorithm>
+
+namespace starling {
+
+std::size_t longest(const ExamplesPerModel& examples) {
+  return std::ranges::max(examples, {}, &std::span<const ExampleId>::size).size();
+}
+
+void MinibatchSchedule::add(const GradientOp& op, const ExampleIds& examples) {
+  current_.size = op.size;
+  current_.losses.push_back(op.loss);
+  readers_.emplace_back(examples, op.batches);
+  streams_.push_back(op.batches);
+}
+
+const MinibatchPerModel& MinibatchSchedule::at(std::int64_t step) {
+  current_.examples.clear();
+  current_.keys.clear();
+  for (std::size_t model = 0; model < streams_.size() && step < streams_[model].count; ++model) {
+    const Batches& stream = streams_[model];
+    current_.examples.push_back(readers_[model].at(step));
+    // The index is negative, since the key's other children shuffle the epochs.
+    current_.keys.push_back(
+        static_cast<std::int64_t>(subkey(stream.key, -1 - stream.first - step)));
+  }
+  current_.losses.resize(current_.examples.size());
+  return current_;
+}
+
+}  // namespace starling

@@ -1,0 +1,41 @@
+#pragma once
+
+#include <span>
+#include <vector>
+
+#include "models/op_fields.h"
+
+namespace starling {
+
+/// The examples of one pass, for each of several models. They need not be equally many.
+using ExamplesPerModel = std::vector<std::span<const ExampleId>>;
+
+/// The most examples that any one of the models has.
+std::size_t longest(const ExamplesPerModel& examples);
+
+/// What one training pass takes for each of several models of one size.
+struct MinibatchPerModel {
+  int size = 0;
+  ExamplesPerModel examples;
+  std::vector<Loss> losses;        ///< They may differ in `l2` and `flip_labels` only.
+  std::vector<std::int64_t> keys;  ///< For dropout and augmentation.
+};
+
+/// The minibatches of several models, step by step. Add the models with the most steps first: then
+/// those that still train are always the first few, and one that has finished costs nothing.
+class MinibatchSchedule {
+ public:
+  /// `examples` must outlive it.
+  void add(const GradientOp& op, const ExampleIds& examples);
+
+  std::int64_t steps() const { return streams_.front().count; }
+  /// For the models that take this step. It is valid until the next call, whose step must be later.
+  const MinibatchPerModel& at(std::int64_t step);
+
+ private:
+  MinibatchPerModel current_;
+  std::vector<BatchReader> readers_;
+  std::vector<Batches> streams_;
+};
+
+}  // namespace starling

@@ -1,0 +1,83 @@
+#include "models/pass_size.h"
+
+#include <algorithm>
+#include <limits>
+
+namespace starling {
+namespace {
+
+/// Some CUDA kernels index a tensor with an int.
+constexpr std::int64_t kLongestTensor = std::numeric_limits<int>::max();
+
+/// Weights, the gradient and its pieces, two vectors of state, temporaries, and the results.
+std::int64_t training_cost_of_weights(const Layout& layout) { return 12 * layout.count; }
+/// Activations are kept for the backward pass, which adds their gradients. Inputs are copied as
+/// they are converted, padded and shifted.
+std::int64_t training_cost_of_example(const Layout& layout) {
+  return (3 * layout.activations) + (5 * layout.input.numbers());
+}
+
+std::int64_t evaluation_cost_of_weights(const Layout& layout) { return 2 * layout.count; }
+std::int64_t evaluation_cost_of_example(const Layout& layout) {
+  return (2 * layout.activations) + (3 * layout.input.numbers());
+}
+
+/// As many as suit one core's cache.
+std::int64_t examples_for_a_core(const Layout& layout) {
+  constexpr std::int64_t kNumbers = 1 << 22;
+  return 1 + (kNumbers / (layout.activations + layout.input.numbers()));
+}
+
+}  // namespace
+
+std::int64_t examples_in_a_piece(const Layout& layout, const Loss& loss) {
+  // Batch statistics and the largest activation are of the whole minibatch.
+  if (layout.has_statistics() || loss.activation_bits > 0) return std::numeric_limits<int>::max();
+  return examples_for_a_core(layout);
+}
+
+PassSizes::PassSizes(const ComputeSettings& settings)
+    : numbers_(
+          std::min(settings.batch_memory / (settings.number_bits() == 64 ? 8 : 4), kLongestTensor)),
+      fills_memory_(settings.runs_in_windows()) {}
+
+std::size_t PassSizes::most_ops(std::int64_t numbers_each) const {
+  constexpr std::int64_t kMostOps = 1024;
+  return std::clamp<std::int64_t>(numbers_ / std::max<std::int64_t>(numbers_each, 1), 1, kMostOps);
+}
+
+std::size_t PassSizes::most_trained(const Layout& layout, const Loss& loss,
+                                    std::int64_t length) const {
+  if (layout.script) return 1;
+  return most_ops(
+      training_cost_of_weights(layout) +
+      (std::min(length, examples_in_a_piece(layout, loss)) * training_cost_of_example(layout)));
+}
+
+std::size_t PassSizes::most_evaluated(const Layout& layout, std::int64_t length) const {
+  // Many examples for each of a few models multiply faster than a few for each of many.
+  constexpr std::int64_t kFewestExamples = 256;
+  constexpr std::int64_t kCostOfPrediction = 8;
+  if (layout.script) return 1;
+  return most_ops(evaluation_cost_of_weights(layout) + (kCostOfPrediction * length) +
+                  (std::min(length, kFewestExamples) * evaluation_cost_of_example(layout)));
+}
+
+std::int64_t PassSizes::training_chunk(const Layout& layout, const Loss& loss,
+                                       std::int64_t models) const {
+  const std::int64_t piece = examples_in_a_piece(layout, loss);
+  if (!fills_memory_ || layout.script) return piece;  // A script draws once for a whole chunk.
+  const std::int64_t fitting =
+      ((numbers_ / models) - training_cost_of_weights(layout)) / training_cost_of_example(layout);
+  return std::max<std::int64_t>(fitting / piece, 1) * piece;
+}
+
+std::int64_t PassSizes::evaluation_chunk(const Layout& layout, std::int64_t models) const {
+  // What a script holds for each example is only a guess.
+  if (!fills_memory_ || layout.script) return examples_for_a_core(layout);
+  const std::int64_t left =
+      std::max((numbers_ / models) - evaluation_cost_of_weights(layout), numbers_ / models / 2);
+  return std::max<std::int64_t>(left / evaluation_cost_of_example(layout), 1);
+}
+
+}  // namespace starling

@@ -1,0 +1,35 @@
+#pragma once
+
+#include <cstdint>
+
+#include "models/op_fields.h"
+#include "models/problem.h"
+
+namespace starling {
+
+/// How many examples share one stream of random numbers for dropout and augmentation. It depends on
+/// the model alone, so the draws are the same however a pass is sized. A pass never splits them.
+std::int64_t examples_in_a_piece(const Layout& layout, const Loss& loss);
+
+/// Says how many ops and examples go at once, so that a batch stays within runtime.batch_memory.
+/// Costs are estimates, in numbers of the type that sums are done in.
+class PassSizes {
+ public:
+  explicit PassSizes(const ComputeSettings& settings);
+
+  /// How many ops fit in a batch if each works with this many numbers.
+  std::size_t most_ops(std::int64_t numbers_each) const;
+  /// How many models train in one pass, if none has over `length` examples in a minibatch.
+  std::size_t most_trained(const Layout& layout, const Loss& loss, std::int64_t length) const;
+  std::size_t most_evaluated(const Layout& layout, std::int64_t length) const;
+
+  /// How many examples of each of `models` go through the layers at a time.
+  std::int64_t training_chunk(const Layout& layout, const Loss& loss, std::int64_t models) const;
+  std::int64_t evaluation_chunk(const Layout& layout, std::int64_t models) const;
+
+ private:
+  std::int64_t numbers_;
+  bool fills_memory_;
+};
+
+}  // namespace starling

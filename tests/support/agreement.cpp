@@ -1,0 +1,82 @@
+#include "tests/support/agreement.h"
+
+#include <gtest/gtest.h>
+#include "sim/text/strings.h"
+#include "tests/support/assertions.h"
+
+namespace starling {
+
+const std::string kFourDevices = R"(
+data: {name: synthetic, features: 5, classes: 3, examples: 1200, test_examples: 12, partition: {kind: labels, labels: 2, examples: 6}}
+model: {name: layers, layers: [{dense: 6}, relu], sizes: 3}
+train: {lr: 0.05, batch_size: 4, l2: 0.01}
+strategy: fedavg
+devices: {count: 4, power: {cycle: [3, 1]}, max_bits: {cycle: [64, 64, 16]}}
+contacts: ring
+stop: {rounds: 2}
+runtime: {dtype: float64}
+output: {models: true}
+)";
+
+void expect_near(const Results& results, const Results& reference, const Architecture& architecture,
+                 double tolerance) {
+  for (const Results* each : {&reference, &results}) {
+    for (const std::string& error : each->table("summary").cells("error")) ASSERT_EQ(error, "");
+  }
+  EXPECT_EQ(results.files.at("communication.csv"), reference.files.at("communication.csv"));
+  const auto losses = [](const Results& each) {
+    const Table devices = each.table("devices");
+    std::vector<double> all;
+    for (const std::string& loss : devices.cells("loss"))
+      all.push_back(parse_number(loss).value_or(0));
+    return all;
+  };
+  EXPECT_LE(largest_difference(losses(results), losses(reference)), tolerance);
+  for (const auto& [name, bytes] : reference.files) {
+    if (!name.ends_with(".safetensors")) continue;
+    EXPECT_LE(
+        largest_difference(from_safetensors(results.files.at(name), architecture, name).numbers,
+                           from_safetensors(bytes, architecture, name).numbers),
+        tolerance)
+        << name;
+  }
+}
+
+Results expect_agreement(const Assignments& assignments, double tolerance,
+                         const std::string& config) {
+  SCOPED_TRACE(joined(assignments));
+  Experiment experiment(config);
+  experiment.is_profiled = true;
+  const Results serial = experiment.run(assignments);
+  const Architecture architecture = experiment.plan(assignments).problem.architecture;
+  Assignments batched = assignments;
+  batched.emplace_back("runtime.batch=true");
+  expect_near(experiment.run(batched), serial, architecture, tolerance);
+  Results on_stand_in = experiment.run_with(StandIn::compute(), assignments);
+  expect_near(on_stand_in, serial, architecture, tolerance);
+  return on_stand_in;
+}
+
+StandIn cost_of(const Assignments& assignments, std::int64_t capacity, Results* results) {
+  StandIn::counters() = {.bytes = StandIn::counters().bytes, .capacity = capacity};
+  Experiment experiment(kFourDevices);
+  experiment.is_profiled = true;
+  Results made = experiment.run_with(StandIn::compute(), assignments);
+  if (results != nullptr) *results = std::move(made);
+  const StandIn cost = StandIn::counters();
+  StandIn::counters().capacity = StandIn().capacity;
+  return cost;
+}
+
+Assignments settings_for(const std::string& strategy) {
+  Assignments chosen{"strategy=" + strategy};
+  if (strategy.starts_with("dropin"))
+    chosen.insert(chosen.end(), {"strategy.grow_at=[2]", "devices.size=2", "train.momentum=0.5"});
+  if (strategy.starts_with("fl-"))
+    chosen.emplace_back("devices={count: 4, strategy: {cycle: [fl-client, fl-server]}}");
+  if (strategy == "heterofl" || strategy == "fedrolex")
+    chosen.insert(chosen.end(), {"devices.size={cycle: [1, 2]}", "strategy.scaler=true"});
+  return chosen;
+}
+
+}  // namespace starling
