@@ -78,6 +78,7 @@ Study::Study(StudyOptions options, const Catalog& catalog, Compute compute,
   const Stopwatch clock;
   const auto [shard, shards] = options_.shard.value_or(StudyOptions::Shard());
   std::map<std::string, int> uses;
+  double for_batches = 0;
   for (std::size_t index = 0; index < sweep_.size(); ++index) {
     const Plan checked = plan(index);
     if (options_.dry_run) check_dry_run(checked);
@@ -88,6 +89,8 @@ Study::Study(StudyOptions options, const Catalog& catalog, Compute compute,
     uses_gpu_ = uses_gpu_ || (!options_.dry_run && checked.compute.device != "cpu");
     memory_needed_ =
         std::max(memory_needed_, budget_memory(checked, threads_, options_.dry_run).needed);
+    if (checked.compute.batched && !options_.dry_run)
+      for_batches = std::max(for_batches, static_cast<double>(checked.compute.batch_memory));
     contents_.push_back(contents_of(checked, options_.dry_run));
 
     const std::string id =
@@ -103,7 +106,7 @@ Study::Study(StudyOptions options, const Catalog& catalog, Compute compute,
   out_ = options_.out.value_or("results/" + folder_name(index_.name) +
                                (options_.shard ? text("/shard-{}-of-{}", shard, shards) : ""));
   const double memory = plan(0).memory_limit.value_or(machine_memory()) / team_->local_size();
-  const double of_a_group = std::max(memory_needed_, groups_.memory_needed());
+  const double of_a_group = std::max(memory_needed_, groups_.memory_needed()) + for_batches;
   watches_.resize(uses_gpu_ ? 1
                             : static_cast<std::size_t>(
                                   std::clamp(memory / (1.5 * of_a_group), 1.0, 1.0 * threads_)));
@@ -139,18 +142,28 @@ void Study::place_on_device(Plan& plan) {
   }
   const std::string& device = plan.compute.device;
   plan.compute.batched = plan.batch.value_or(device != "cpu");
-  if (plan.batch_memory) plan.compute.batch_memory = static_cast<std::int64_t>(*plan.batch_memory);
-  if (device == "cpu") return;
-  check_pinned_memory(plan);
-  if (plan.batch_memory) return;
-  // It is measured once, so that a run's batches do not depend on the runs before it.
+  if (device != "cpu") check_pinned_memory(plan);
+  plan.compute.batch_memory = batch_memory_for(plan);
+}
+
+std::int64_t Study::batch_memory_for(const Plan& plan) {
+  if (plan.batch_memory) return static_cast<std::int64_t>(*plan.batch_memory);
+  const std::string& device = plan.compute.device;
+  if (device == "cpu") {
+    // It does not follow the machine's memory, so that machines of one CPU type agree.
+    const std::int64_t usual = plan.compute.batch_memory;
+    return plan.memory_limit ? std::min(usual, batch_memory_within(plan, *plan.memory_limit))
+                             : usual;
+  }
+  // A card is measured once, so that a run's batches do not depend on the runs before it.
   const auto [free, is_first] = free_at_start_.try_emplace(device);
   if (is_first) free->second = compute_.free_memory(device);
-  plan.compute.batch_memory = batch_memory_on_card(plan, free->second);
+  const std::int64_t bytes = batch_memory_within(plan, free->second);
   if (is_first) {
     log_info(text("{} has {} free, so runtime.batch_memory is {}", device, bytes_text(free->second),
-                  bytes_text(static_cast<double>(plan.compute.batch_memory))));
+                  bytes_text(static_cast<double>(bytes))));
   }
+  return bytes;
 }
 
 void Study::check_dry_run(const Plan& plan) {

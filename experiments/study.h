@@ -62,6 +62,7 @@ class Study {
  private:
   static void check_dry_run(const Plan& plan);
   void place_on_device(Plan& plan);
+  std::int64_t batch_memory_for(const Plan& plan);
   std::vector<std::size_t> runs_to_do(std::size_t group) const;
   /// Returns the groups that have runs to do.
   std::vector<std::size_t> prepare_folder(OutputFolder& folder);

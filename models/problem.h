@@ -38,7 +38,7 @@ struct ComputeSettings {
   Memory memory = Memory::kAuto;  ///< A back end takes kAuto to mean kDevice.
   bool batched = false;           ///< Independent ops of one kind run as one.
   /// The bytes that one batch may work in, and that the values of one window of ops may take.
-  std::int64_t batch_memory = std::int64_t{1} << 30U;
+  std::int64_t batch_memory = std::int64_t{4} << 30U;
   bool tf32 = false;           ///< A card may multiply float32 numbers with 10-bit fractions.
   bool tuned_kernels = true;   ///< False leaves everything to LibTorch, as on a GPU.
   bool pack_messages = false;  ///< True really encodes and decodes every payload.

@@ -104,3 +104,5 @@ foreach(name bundle cluster data import install models report tools)
   set_tests_properties(python.${name} PROPERTIES TIMEOUT 900 SKIP_RETURN_CODE 77 ENVIRONMENT
     "STARLING_PROGRAM=$<TARGET_FILE:starling>;CXX=${CMAKE_CXX_COMPILER};CMAKE_PREFIX_PATH=${CMAKE_PREFIX_PATH}")
 endforeach()
+# It builds the program again, and takes the longest, so it starts first.
+set_tests_properties(python.bundle PROPERTIES TIMEOUT 1500 COST 1000)

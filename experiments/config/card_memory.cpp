@@ -9,7 +9,7 @@
 
 namespace starling {
 
-std::int64_t batch_memory_on_card(const Plan& plan, double free) {
+std::int64_t batch_memory_within(const Plan& plan, double free) {
   constexpr double kLeast = 1 << 20;
   const double quarter = (free - static_cast<double>(plan.problem.data->bytes())) / 4;
   return static_cast<std::int64_t>(

@@ -6,10 +6,10 @@
 
 namespace starling {
 
-/// What runtime.batch_memory means by auto on a card that has `free` bytes: a quarter of what the
+/// What runtime.batch_memory means by auto where `free` bytes may be used: a quarter of what the
 /// data leaves. It is rounded down to a power of two, since the size of a batch decides how its
 /// sums round, and a few bytes more or less on the card should not change a result.
-std::int64_t batch_memory_on_card(const Plan& plan, double free);
+std::int64_t batch_memory_within(const Plan& plan, double free);
 
 /// Throws an InputError if the plan asks for more pinned memory than there is room for.
 void check_pinned_memory(const Plan& plan);

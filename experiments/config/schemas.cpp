@@ -104,7 +104,7 @@ const std::vector<std::pair<std::string, Schema>>& section_schemas() {
         {"batch_memory",
          kBytes,
          "auto",
-         "What one batch may work in; auto is 1GiB on the CPU, and follows a card's free memory.",
+         "What one batch may work in; auto is 4GiB on the CPU, and follows a card's free memory.",
          {.min = 1 << 20, .max = 1e15},
          {"auto"}},
         {"side_by_side",

@@ -45,5 +45,20 @@ TEST(Published, OtherContentIsNeverUsedAndTheMessageSaysWhatToPutWhere) {
   EXPECT_TRUE(std::filesystem::is_empty(cache.path()));
 }
 
+TEST(Published, TheEnvironmentChoosesTheCertificates) {
+  const LocalServer server([](const std::string&) { return LocalServer::status(400); });
+  PublishedSet set = set_at(server);
+  set.urls = {"https" + server.url().substr(4)};
+  // NOLINTBEGIN(concurrency-mt-unsafe): the server's thread reads no variable.
+  for (const char* variable : {"CURL_CA_BUNDLE", "SSL_CERT_FILE"}) {
+    const Scratch cache;
+    setenv(variable, cache.path("missing.pem").c_str(), 1);
+    EXPECT_TRUE(refuses([&] { fetch(set, cache.path()); }, {cache.path("missing.pem")}))
+        << variable;
+    unsetenv(variable);
+  }
+  // NOLINTEND(concurrency-mt-unsafe)
+}
+
 }  // namespace
 }  // namespace starling

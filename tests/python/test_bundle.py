@@ -1,4 +1,7 @@
-"""A bundle runs in another folder on nothing but its PyTorch, and so does its GPU check."""
+"""A bundle runs in another folder on nothing but its PyTorch, and so does its GPU check.
+
+STARLING_BUNDLE_PYTHON may name another Python, whose PyTorch is then the one that is built against.
+"""
 
 import json
 import os
@@ -7,8 +10,9 @@ import subprocess
 import sys
 
 import pytest
-import torch
-from conftest import ROOT, rows
+from conftest import ROOT, rows, sample
+
+PYTHON = os.environ.get("STARLING_BUNDLE_PYTHON", sys.executable)
 
 
 @pytest.fixture(scope="module")
@@ -17,7 +21,7 @@ def bundle(tmp_path_factory):
     archive = folder / "made/starling.tar.gz"
     subprocess.run(
         [ROOT / "tools/bundle", "--out", archive],
-        env={**os.environ, "PYTHON": sys.executable},
+        env={**os.environ, "PYTHON": PYTHON},
         check=True,
     )
     assert archive.stat().st_size <= 45 * 2**20
@@ -28,7 +32,7 @@ def bundle(tmp_path_factory):
 
 def call(program, *arguments, folder, **settings):
     """With no compiler on its path, and with a home that has no cached data."""
-    environment = {"PATH": "/usr/bin:/bin", "HOME": str(folder), "PYTHON": sys.executable}
+    environment = {"PATH": "/usr/bin:/bin", "HOME": str(folder), "PYTHON": PYTHON}
     return subprocess.run(
         [program, *map(str, arguments)],
         cwd=folder,
@@ -39,14 +43,39 @@ def call(program, *arguments, folder, **settings):
     )
 
 
-def test_it_gives_the_results_of_the_checkout(bundle, starling, tmp_path):
-    config = bundle / "share/starling/configs/fedavg.yaml"
-    brief = ("--set", "data={name: synthetic}", "--set", "stop.rounds=2")
-    (tmp_path / "link").symlink_to(bundle / "bin/starling")
-    done = call(tmp_path / "link", "run", config, *brief, "--out", "bundled", folder=tmp_path)
+def run_on_real_data(bundle, starling, config, *settings):
+    config = bundle / "share/starling/configs" / config
+    options = [word for setting in settings for word in ("--set", setting)]
+    starling("check", config, *options)  # It fetches the data.
+    program = starling.folder / "link"
+    program.symlink_to(bundle / "bin/starling")
+    caches = {
+        name: os.environ.get(name, "") for name in ("HOME", "STARLING_CACHE", "XDG_CACHE_HOME")
+    }
+    done = call(program, "run", config, *options, "--out", "out", folder=starling.folder, **caches)
     assert done.returncode == 0, done.stderr
-    starling("run", config, *brief, "--out", "built")
-    assert rows(tmp_path / "bundled/summary.csv") == rows(tmp_path / "built/summary.csv")
+    return rows(starling.folder / "out/summary.csv")[0]
+
+
+# docs/validation.md says where the expected figures come from.
+def test_it_runs_fedavg(bundle, starling):
+    summary = run_on_real_data(bundle, starling, "fedavg.yaml")
+    assert summary["steps"] == "12000" and 0.795 <= float(summary["accuracy"]) <= 0.83
+
+
+def test_it_runs_droppcl(bundle, starling):
+    summary = run_on_real_data(
+        bundle,
+        starling,
+        "droppcl-trace.yaml",
+        "strategy=DROppCL",
+        "contacts={kind: trace, merge: false, when_busy: skip, hold: contact}",
+        f"contacts.path={sample('traces/hyccups_v4.csv')}",
+        "evaluate.every=null",
+    )
+    assert summary["steps"] == "5091" and float(summary["accuracy"]) == pytest.approx(
+        0.504, abs=0.04
+    )
 
 
 def test_it_loads_nothing_from_the_toolchain(bundle, tmp_path):
@@ -64,7 +93,8 @@ def test_another_pytorch_is_named(bundle, tmp_path, program):
     (tmp_path / "torch/version.py").write_text("__version__ = '2.3.1+cu118'")
     done = call(bundle / "bin" / program, "--help", folder=tmp_path, PYTHONPATH=str(tmp_path))
     assert done.returncode == 2
-    assert "2.3.1+cu118" in done.stderr and torch.__version__ in done.stderr
+    ask = [PYTHON, "-c", "import torch; print(torch.__version__, end='')"]
+    assert "2.3.1+cu118" in done.stderr and subprocess.check_output(ask, text=True) in done.stderr
 
     done = call(bundle / "bin" / program, "--help", folder=tmp_path, PYTHON="no-such-python")
     assert done.returncode == 2 and "set PYTHON" in done.stderr
@@ -99,7 +129,7 @@ exec "{bundle}/bin/starling" "$@"
 """)
     faulty.chmod(0o755)
     script = bundle / "share/starling/tools/benchmarks/gpu_check.py"
-    done = call(sys.executable, "-B", script, faulty, "--device", "cpu", folder=tmp_path)
+    done = call(PYTHON, "-B", script, faulty, "--device", "cpu", folder=tmp_path)
     assert done.returncode == 1
     report = json.loads((tmp_path / "gpu-check.json").read_text())
     failed = {each["name"]: each for each in report["checks"] if not each["passed"]}

@@ -56,7 +56,8 @@ class LocalServer {
       std::array<char, 4096> request{};
       if (recv(client, request.data(), request.size() - 1, 0) <= 0) continue;
       ++requests_;
-      const std::string response = answer(split(request.data(), ' ').at(1));
+      const std::vector<std::string> words = split(request.data(), ' ');
+      const std::string response = answer(words.size() > 1 ? words[1] : "");
       send(client, response.data(), response.size(), MSG_NOSIGNAL);
     }
   }

@@ -59,7 +59,8 @@ CASES = {
     "BatchNorm": Case((NORMED,)),
     "LSTM": Case(LSTM),
     "Dirichlet split": Case((UNEQUAL, "train.momentum=0.5")),
-    "Dirichlet split with BatchNorm": Case((UNEQUAL, NORMED, "data.augment=true")),
+    # At a high rate, BatchNorm over two or three examples would magnify the rounding.
+    "Dirichlet split with BatchNorm": Case((UNEQUAL, NORMED, "data.augment=true", "train.lr=0.01")),
     "DROppCL": Case(DROPPCL),
     "codecs": Case((UNEQUAL, "stop.rounds=2", CODECS)),
     "unbatched": Case((UNEQUAL, NORMED), batched=False),

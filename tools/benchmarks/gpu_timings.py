@@ -107,7 +107,7 @@ def timings(runner: Runner, images: Path, sizes: Sizes) -> dict[str, Callable[[]
         steps[f"{name}, {ON_THE_CPU}"] = partial(on_all_cores, runner, job)
 
     data = ("data.name=idx", f"data.path={json.dumps(str(images))}")
-    for name, model, rounds in (("uneven", "2nn", "3"), ("uneven with LeNet", "lenet", "2")):
+    for name, model, rounds in (("uneven", "2nn", "3"), ("uneven with LeNet", "lenet", "1")):
         settings = (*data, f"model={model}", f"strategy.clients_per_round={sizes.clients}")
         job = Job(CONFIGS / "uneven.yaml", settings, "stop.rounds", "1", rounds)
         add_starling(name, job)

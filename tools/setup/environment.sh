@@ -93,3 +93,16 @@ use_environment() {
     [[ -e $ENVIRONMENT/.complete ]] || install_environment "$1" "$ENVIRONMENT"
   } 9>"$STARLING_CACHE/envs/.lock"
 }
+
+# Sets ENVIRONMENT to a virtual environment that has only this version of PyTorch's wheel.
+use_wheel() {
+  local folder=$STARLING_CACHE/envs/wheel-$1
+  if [[ ! -e $folder/.complete ]]; then
+    use_environment python
+    say "installing the PyTorch $1 wheel into $folder (once; 5 GiB)"
+    "$ENVIRONMENT/bin/python" -m venv --clear "$folder"
+    "$folder/bin/pip" install --quiet --no-cache-dir "torch==$1" || die "could not install the wheel"
+    touch "$folder/.complete"
+  fi
+  ENVIRONMENT=$folder
+}
