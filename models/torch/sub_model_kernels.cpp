@@ -79,12 +79,20 @@ std::vector<Outputs> extract_kernel(const KernelContext& context, const Calls& c
   return {{part}};
 }
 
+/// A background is a model or an optimizer's state, so those of one batch may differ in length.
+at::Tensor starts_of_backgrounds(const Calls& calls, std::int64_t count) {
+  std::vector<at::Tensor> starts;
+  for (std::size_t member = 0; member < calls.size(); ++member)
+    starts.push_back(calls.input(1, member).narrow(0, 0, count));
+  return starts.size() == 1 ? starts.front().unsqueeze(0) : at::stack(starts);
+}
+
 std::vector<Outputs> fill_kernel(const KernelContext& context, const Calls& calls) {
   const auto op = calls.arguments<FillOp>();
   const std::int64_t count = context.layout(op.cut.whole_size).count;
   const at::TensorOptions& options = context.runtime->options();
   const at::Tensor whole =
-      calls.inputs() > 1 ? calls.rows(1).narrow(1, 0, count).mul(op.scale).to(options)
+      calls.inputs() > 1 ? starts_of_backgrounds(calls, count).mul(op.scale).to(options)
                          : at::zeros({static_cast<std::int64_t>(calls.size()), count}, options);
   if (!context.runtime->is_tuned())
     return calls.results(

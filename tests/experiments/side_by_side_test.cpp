@@ -36,6 +36,12 @@ TEST(SideBySide, UnlikeStrategiesAndPartitionsKeepTheirResults) {
   for (const double steps : company_of(results)) EXPECT_GT(steps, 0);
 }
 
+TEST(SideBySide, OptimizersWithUnlikeStatesFillTheirSubModelsTogether) {
+  const Results results = expect_agreement(
+      {"strategy=momentum dropout", "sweep.train.optimizer=[adam, ampadam, adamfp16]"});
+  for (const double steps : company_of(results)) EXPECT_GT(steps, 0);
+}
+
 TEST(SideBySide, RunsOfAnotherModelOrDataAreKeptApart) {
   for (const char* sweep :
        {"sweep.model.layers=[[{dense: 6}, relu], [{dense: 6}, tanh]]", "sweep.data.seed=[0, 1]",

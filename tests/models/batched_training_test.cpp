@@ -1,6 +1,7 @@
 #include <gtest/gtest.h>
 
-#include "models/optimizer.h"
+#include "devices/device.h"
+#include "models/torch/extension.h"
 #include "sim/text/strings.h"
 #include "tests/support/agreement.h"
 #include "tests/support/assertions.h"
@@ -105,6 +106,40 @@ TEST(Padding, SuitsCorrectionsFaultsAndRoundedActivations) {
   expect_padded_agreement({"strategy=fedprox", "faults={share: 0.5, kind: flip-labels}"});
   expect_padded_agreement(
       {"strategy=Q. Net", "train.batch_size=full", "model.layers=[dropout, {dense: 6}, relu]"});
+}
+
+TEST(Padding, SuitsAHookThatDiffersByDevice) {
+  static const OpCode kScaled = register_op(
+      3, "scaled by id", [](const std::vector<at::Tensor>& inputs, const OpArguments& arguments) {
+        return inputs[1].mul(arguments.as<double>());
+      });
+  struct Hooked final : Device {
+    using Device::Device;
+    Task<> on_contact(Contact /*contact*/) override {
+      const Tweaks hooked{
+          .correction = {.hook = kScaled, .hook_arguments = OpArguments::of(1.0 / (1 + id()))}};
+      model_ = co_await train(model_, optimizer_, steps_per_epoch(), hooked);
+    }
+  };
+  Experiment experiment(kUnequal);
+  experiment.catalog.strategies.add({"hooked"}, {.make_device = make<Hooked>()});
+  experiment.is_profiled = true;
+  const Results batched = experiment.run_with(StandIn::compute(), {"strategy=hooked"});
+  expect_near(batched, experiment.run({"strategy=hooked"}), experiment.plan().problem.architecture);
+  EXPECT_GT(batched.profiled("steps_per_pass"), 2);
+}
+
+TEST(Padding, ScoresEachDeviceOnItsOwnGoal) {
+  const Assignments goals{"strategy=gossip",       "devices.0.goal=[2]",
+                          "devices.1.goal=[0, 1]", "data.test_examples=31",
+                          "data.validation=0.1",   "evaluate.consensus=true"};
+  const Results batched = expect_agreement(goals, 1e-9, kUnequal);
+  const Results serial = Experiment(kUnequal).run(goals);
+  for (const char* score : {"accuracy", "f1", "val_accuracy"})
+    EXPECT_EQ(batched.table("devices").cells(score), serial.table("devices").cells(score)) << score;
+  const double distance = serial.table("accuracy").number("consensus_distance");
+  EXPECT_GT(distance, 1e-4);
+  EXPECT_NEAR(batched.table("accuracy").number("consensus_distance"), distance, 1e-12);
 }
 
 TEST(Batches, GroupSubModelsByWidth) {

@@ -149,6 +149,19 @@ TEST(StandIn, DivergenceIsFoundWithoutAWaitForEachStep) {
             Experiment(kFourDevices).run(wild).table("summary").cell("error"));
 }
 
+TEST(StandIn, NoCodecHidesAMessageThatIsNotFinite) {
+  const Catalog catalog;
+  for (const Description& codec : catalog.codecs.descriptions()) {
+    if (codec.name == "float64") continue;  // It changes nothing, so it is no op.
+    Results results;
+    cost_of({"faults={share: 0.25, kind: noise, scale: 1e308}", "strategy.uplink=" + codec.name,
+             "stop.rounds=1"},
+            StandIn().capacity, &results);
+    EXPECT_TRUE(says(results.table("summary").cell("error"), {"its message is not finite"}))
+        << codec.name;
+  }
+}
+
 TEST(StandIn, NarrowTypesRunAndTooNarrowOnesAreRefused) {
   for (const char* type : {"runtime.dtype=float16", "runtime.dtype=bfloat16"})
     expect_agreement({type, "runtime.int_type=int16", "train.momentum=0.5"}, 0.05);

@@ -91,6 +91,21 @@ def test_shards_merge(starling, tmp_path, expected):
     )
 
 
+def test_runs_side_by_side_are_the_same_on_any_number_of_ranks(starling, tmp_path, mpirun):
+    config = starling.config(
+        data={"name": "synthetic", "examples": 400, "partition": "dirichlet"},
+        strategy="fedavg",
+        devices={"count": 4},
+        stop={"rounds": 3},
+        runtime={"batch": True, "side_by_side": 2},
+        sweep={"seed": [0, 1, 2, 3]},
+    )
+    starling("run", config, "--out", "one", "--threads", 1)
+    done = starling("run", config, "--out", "three", launcher=[*mpirun, "-n", "3"])
+    assert tables(tmp_path / "three") == tables(tmp_path / "one")
+    assert "4 runs go side by side in 2 groups" in done.stderr
+
+
 def test_mpi_ranks(starling, tmp_path, expected, mpirun):
     done = starling("run", "test.yaml", "--out", "ranks", launcher=mpirun)
     assert tables(tmp_path / "ranks") == expected
