@@ -16,8 +16,7 @@ namespace starling {
 
 /// h above.
 double half_of_levels(int bits);
-/// QSGD's s. A code's lowest bit is the sign, and the others count steps of 1/s of its bucket's
-/// norm.
+/// QSGD's s. A code's lowest bit is the sign, and the rest count steps of 1/s of a bucket's norm.
 double qsgd_levels(const Encoding& encoding);
 /// M as it travels: rounded up if the encoding's scale is too narrow to hold `largest`.
 double wire_scale(double largest, const Encoding& encoding);

@@ -111,16 +111,12 @@ struct LossOp {
   std::int64_t examples = 0;
 };
 
-/// (a, b) -> std::vector<double> of their squared distance
-struct DistanceOp {
-  int size = 0;
-};
-
 // These take a SubModel, or nothing:
 //   grow:       (a sub-model's weights) -> a whole model with the same outputs
 //   grow_state: (its optimizer's state) -> the whole model's, with zeros for the new units
 //   coverage:   () -> ones at the sub-model's places, and zeros between
 //   divide:     (a, b) -> a / b, or 0 where b is
+//   distance:   (a, b) -> std::vector<double> of their squared distance
 //   join:       (examples, examples) -> all of them
 //   export:     (numbers) -> std::vector<double>
 

@@ -122,9 +122,7 @@ Value mean_loss(const Weights& model, const Examples& examples) {
 
 Value squared_distance(const Weights& a, const Weights& b) {
   require_size(b, a.size);
-  return a.space->graph
-      ->add(OpCode::kDistance, OpArguments::of(DistanceOp{a.size}), {a.value, b.value}, {0})
-      .front();
+  return a.space->graph->add(OpCode::kDistance, {}, {a.value, b.value}, {0}).front();
 }
 
 std::vector<double> read_numbers(const Weights& weights) {

@@ -121,6 +121,14 @@ Batching::Kind scoring_kind(const KernelContext& context, int size, std::int64_t
           Batching::Stage::kReadOut, length};
 }
 
+Batching::Kind distance_kind(const KernelContext& context, const Op& op) {
+  const auto count = op.inputs.front()->bytes /
+                     static_cast<std::int64_t>(context.runtime->options().dtype().itemsize());
+  Batching::Kind kind = context.kind_holding(count, 8 * count);
+  kind.stage = Batching::Stage::kReadOut;
+  return kind;
+}
+
 }  // namespace
 
 void add_evaluation_kernels(std::map<OpCode, Kernel>& table) {
@@ -133,13 +141,7 @@ void add_evaluation_kernels(std::map<OpCode, Kernel>& table) {
                             const auto op = given.arguments.as<LossOp>();
                             return scoring_kind(context, op.size, op.examples);
                           }};
-  table[OpCode::kDistance] = {distance_kernel, [](const KernelContext& context, const Op& given) {
-                                const auto op = given.arguments.as<DistanceOp>();
-                                Batching::Kind kind =
-                                    context.kind_holding(op, 8 * context.layout(op.size).count);
-                                kind.stage = Batching::Stage::kReadOut;
-                                return kind;
-                              }};
+  table[OpCode::kDistance] = {distance_kernel, distance_kind};
   table[OpCode::kExport] = {export_kernel};
 }
 

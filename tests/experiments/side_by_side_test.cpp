@@ -101,19 +101,20 @@ class InterruptedSweep : public testing::Test {
   /// Returns the steps that were computed.
   int run(int threads, int stop_after = -1) {
     quieten_log();
-    Study study(
-        {.config_path = experiment_.path(),
-         .assignments = {"strategy=watched", "model=2nn", "devices={count: 4, size: 5}",
-                         "data.partition={kind: dirichlet, alpha: 1}", "data.examples=60",
-                         "runtime={batch: true, side_by_side: 3, batch_memory: 4MiB}",
-                         "sweep.together=[{seed: 0, stop.rounds: 6}, {seed: 1, stop.rounds: "
-                         "2}, {seed: 2, stop.rounds: 5}, {seed: 3, stop.rounds: 2}]"},
-         .out = out_,
-         .threads = threads,
-         .device = "cpu",
-         .resume = true,
-         .report = false},
-        experiment_.catalog, torch_compute());
+    const std::string unequal_runs =
+        "sweep.together=[{seed: 0, stop.rounds: 6}, {seed: 1, stop.rounds: 2}, "
+        "{seed: 2, stop.rounds: 5}, {seed: 3, stop.rounds: 2}]";
+    Study study({.config_path = experiment_.path(),
+                 .assignments = {"strategy=watched", "model=2nn", "devices={count: 4, size: 5}",
+                                 "data.partition={kind: dirichlet, alpha: 1}", "data.examples=60",
+                                 "runtime={batch: true, side_by_side: 3, batch_memory: 4MiB}",
+                                 unequal_runs},
+                 .out = out_,
+                 .threads = threads,
+                 .device = "cpu",
+                 .resume = true,
+                 .report = false},
+                experiment_.catalog, torch_compute());
     std::atomic<int> steps = 0;
     on_step = [&] {
       if (++steps == stop_after) study.interrupt();

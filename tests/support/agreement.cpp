@@ -28,7 +28,7 @@ void expect_near(const Results& results, const Results& reference, const Archite
     const Table devices = each.table("devices");
     std::vector<double> all;
     for (const std::string& loss : devices.cells("loss"))
-      all.push_back(parse_number(loss).value_or(0));
+      all.push_back(loss.empty() ? 0 : std::stod(loss));
     return all;
   };
   EXPECT_LE(largest_difference(losses(results), losses(reference)), tolerance);

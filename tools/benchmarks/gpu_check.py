@@ -22,16 +22,17 @@ def cached_images() -> Path:
 
 
 def describe_machine(runner: Runner) -> Findings:
-    facts: Findings = {
+    return {
         "starling": runner.call(runner.starling, "info").splitlines(),
         "pytorch": str(torch.__version__),
         "python": platform.python_version(),
         "system": platform.platform(),
     }
-    if runner.device != "cpu":
-        card = torch.cuda.get_device_properties(runner.device)
-        facts["card"] = f"{card.name}, compute capability {card.major}.{card.minor}"
-    return facts
+
+
+def describe_card(device: str) -> Findings:
+    card = torch.cuda.get_device_properties(device)
+    return {"model": card.name, "compute_capability": f"{card.major}.{card.minor}"}
 
 
 def attempt(name: str, step: Callable[[], Findings]) -> Findings:
@@ -86,8 +87,11 @@ def main() -> None:
             report["timed_data"] = "generated images of Fashion-MNIST's shape"
             write_generated_images(images := Path(scratch))
         sizes = Sizes(arguments.clients, arguments.crowd_time)
+        facts: dict[str, Callable[[], Findings]] = {"machine": lambda: describe_machine(runner)}
+        if runner.device != "cpu":
+            facts["card"] = lambda: describe_card(runner.device)
         for findings, steps in (
-            (checks, {"machine": lambda: describe_machine(runner), **comparisons(runner)}),
+            (checks, facts | comparisons(runner)),
             (timed, timings(runner, images, sizes)),
         ):
             for name, step in steps.items():
