@@ -33,8 +33,8 @@ class Job:
     settings: tuple[str, ...]
     limit: str
     """The key of the config that says when it stops."""
-    warm_up: str
-    length: str
+    warm_up: int | str
+    length: int | str
 
     def whole(self) -> tuple[str, ...]:
         return (*self.settings, f"{self.limit}={self.length}")
@@ -68,9 +68,10 @@ def findings_of(results: Results) -> Findings:
 
 
 def on_device(runner: Runner, job: Job, batch: str) -> Findings:
+    runs = [{"name": "warm-up", job.limit: job.warm_up}, {"name": "timed", job.limit: job.length}]
     settings = (
         f"runtime={{batch: {batch}, side_by_side: 1}}",
-        f"sweep={{{job.limit}: [{job.warm_up}, {job.length}]}}",
+        f"sweep.together={json.dumps(runs)}",
     )
     return findings_of(runner.run(job.config, runner.device, *job.settings, *settings, threads=1))
 
@@ -107,11 +108,11 @@ def timings(runner: Runner, images: Path, sizes: Sizes) -> dict[str, Callable[[]
         steps[f"{name}, {ON_THE_CPU}"] = partial(on_all_cores, runner, job)
 
     data = ("data.name=idx", f"data.path={json.dumps(str(images))}")
-    for name, model, rounds in (("uneven", "2nn", "3"), ("uneven with LeNet", "lenet", "1")):
+    for name, model, rounds in (("uneven", "2nn", 3), ("uneven with LeNet", "lenet", 1)):
         settings = (*data, f"model={model}", f"strategy.clients_per_round={sizes.clients}")
-        job = Job(CONFIGS / "uneven.yaml", settings, "stop.rounds", "1", rounds)
+        job = Job(CONFIGS / "uneven.yaml", settings, "stop.rounds", 1, rounds)
         add_starling(name, job)
-        options = ("--model", model, "--rounds", rounds, "--clients", str(sizes.clients))
+        options = ("--model", model, "--rounds", str(rounds), "--clients", str(sizes.clients))
         peer = partial(fedavg_in_pytorch, runner, job, images, *options)
         steps[f"{name}, {PLAIN}"] = peer
         steps[f"{name}, torch.func.vmap"] = partial(peer, "--vmap")
