@@ -49,7 +49,7 @@ HALF_ADAM = ("runtime.dtype=float32", "train.lr=0.001")
 class Case:
     settings: tuple[str, ...] = ()
     tolerance: float = 1e-9
-    """For any test loss. Narrow types are allowed ten to twenty times their own precision."""
+    """For any test loss. A narrower type rounds more, so it is allowed more."""
     batched: bool = True
 
 
