@@ -32,7 +32,12 @@ def bundle(tmp_path_factory):
 
 def call(program, *arguments, folder, **settings):
     """With no compiler on its path, and with a home that has no cached data."""
-    environment = {"PATH": "/usr/bin:/bin", "HOME": str(folder), "PYTHON": PYTHON}
+    commands = folder / "commands"
+    if not commands.exists():
+        commands.mkdir()
+        for name in ("bash", "dirname", "readlink"):
+            (commands / name).symlink_to(shutil.which(name))
+    environment = {"PATH": str(commands), "HOME": str(folder), "PYTHON": PYTHON}
     return subprocess.run(
         [program, *map(str, arguments)],
         cwd=folder,
