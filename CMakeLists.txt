@@ -21,7 +21,7 @@ set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
 set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 # Most compile time goes on library headers, so files are compiled in groups that share them.
 option(CMAKE_UNITY_BUILD "Compile source files in groups" ON)
-set(CMAKE_UNITY_BUILD_BATCH_SIZE 10)
+set(CMAKE_UNITY_BUILD_BATCH_SIZE 24)
 
 # Fields left out of a designated initializer take their defaults, which is what those are for.
 add_compile_options(-Wall -Wextra -Wpedantic -Wno-missing-field-initializers)

@@ -24,7 +24,7 @@ const PublishedSet& published() {
   return set;
 }
 
-Dataset load(const Settings& settings) {
+Dataset load_fashion_mnist(const Settings& settings) {
   const PublishedSet& set = published();
   const std::vector<SharedBytes> files = settings.has("path")
                                              ? read_copy(set, settings.text("path"))
@@ -58,7 +58,7 @@ void add_fashion_mnist(DatasetRegistry& registry) {
                           "benchmarking machine learning algorithms, 2017",
                 .parameters = {{"path", Type::kPath, kUnset,
                                 "A folder that already has its four IDX files."}}},
-               load);
+               load_fashion_mnist);
 }
 
 }  // namespace starling
