@@ -31,6 +31,8 @@ requirements:
     - openssl
     - libzip
     - libmatio
+    - libarchive
+    - icu
     - mimalloc
     - openmpi 5.*
 
