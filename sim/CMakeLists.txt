@@ -49,4 +49,4 @@ starling_layer(starling_sim sim)
 target_compile_definitions(starling_sim PUBLIC BOOST_ASIO_DISABLE_AWAITABLE_FRAME_RECYCLING)
 target_link_libraries(starling_sim
   PUBLIC Boost::headers Threads::Threads
-  PRIVATE spdlog::spdlog ZLIB::ZLIB OpenSSL::Crypto)
+  PRIVATE spdlog::spdlog ZLIB::ZLIB OpenSSL::Crypto Starling::icuuc)

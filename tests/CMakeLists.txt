@@ -57,6 +57,7 @@ starling_tests(control_tests LINK test_experiments SOURCES
   sim/mobility_test.cpp
   sim/network_test.cpp
   sim/random_test.cpp
+  sim/text_test.cpp
   sim/trace_formats_test.cpp
   sim/trace_test.cpp
   sim/wire_test.cpp)

@@ -1,10 +1,14 @@
 #include "sim/text/strings.h"
 
+#include <unicode/bytestream.h>
+#include <unicode/normalizer2.h>
+
 #include <algorithm>
 #include <array>
 #include <charconv>
 #include <cmath>
 #include <numeric>
+#include <stdexcept>
 
 namespace starling {
 namespace {
@@ -60,6 +64,17 @@ std::string lower_case(std::string_view string) {
     if (letter >= 'A' && letter <= 'Z') letter += 'a' - 'A';
   }
   return lower;
+}
+
+std::string composed_form(std::string_view string) {
+  UErrorCode status = U_ZERO_ERROR;
+  std::string composed;
+  icu::StringByteSink<std::string> sink(&composed);
+  if (const icu::Normalizer2* form = icu::Normalizer2::getNFCInstance(status))
+    form->normalizeUTF8(0, string, sink, nullptr, status);
+  if (U_FAILURE(status))
+    throw std::runtime_error(text("ICU could not compose text: {}", u_errorName(status)));
+  return composed;
 }
 
 std::vector<std::string> split(std::string_view string, char separator) {
