@@ -8,6 +8,17 @@
 #include "devices/runtime/services.h"
 
 namespace starling {
+namespace {
+
+Message::Part contracted(Message::Part part) {
+  const Weights& numbers = part.numbers;
+  const std::int64_t count = numbers.space->architecture->at(numbers.size).trainable;
+  part.numbers = scale_trained(contraction_factor(part.encoding, count), numbers);
+  part.decoded = transmit(part.numbers, part.encoding, part.key);
+  return part;
+}
+
+}  // namespace
 
 Device::Device(const DeviceSetup& setup)
     : model_(setup.services->initial_model(setup.profile.size)),
@@ -62,14 +73,18 @@ Message::Part Device::packed(const Weights& numbers, int bits, int stream) {
   if (!codec() || !codec()->error_feedback) return part;
   Weights& error = codec_errors_[stream];
   if (error.size == numbers.size) part.numbers = part.numbers + error;
-  part.decoded = transmit(part.numbers, part.encoding, part.key);
-  error = part.numbers - *part.decoded;
-  return part;
+  Message::Part sent = contracted(part);
+  error = without_statistics(part.numbers - *sent.decoded);
+  return sent;
+}
+
+Message::Part Device::packed_difference(const Weights& difference) {
+  return contracted(packed_as(difference, encoding_for(codec(), difference.size, 64)));
 }
 
 Message::Part Device::packed_as(const Weights& numbers, const Encoding& encoding) {
   Message::Part part{numbers, encoding, encoding.has_detail() ? draw_key("codec") : 0};
-  if (fault_.kind == Fault::Kind::kFlipSigns) part.numbers = -fault_.scale * numbers;
+  if (fault_.kind == Fault::Kind::kFlipSigns) part.numbers = scale_trained(-fault_.scale, numbers);
   if (fault_.kind == Fault::Kind::kNoise)
     part.numbers = add_noise(numbers, fault_.scale, draw_key("noise"));
   return part;
@@ -80,6 +95,7 @@ void Device::hand_over(Device& successor) {
   successor.tally_ = tally_;
   successor.keys_drawn_ = keys_drawn_;
   successor.batches_taken_ = batches_taken_;
+  bequeath(successor);
 }
 
 Time Device::now() const { return services_->scheduler->now(); }
@@ -123,10 +139,12 @@ Task<> Device::own_steps(std::int64_t steps, double gain) {
   } else if (model_.size != start.size) {
     co_return;
   } else if (steps == 1) {
-    model_ = optimizer_.apply(model_, gradient(start, data, batches, loss), gain);
+    model_ = optimizer_.apply(model_,
+                              refreshed(gradient(start, data, batches, loss), start, model_), gain);
   } else {
-    model_ = combine(
-        {{1, model_}, {1, optimizer_.train(start, data, batches, loss, gain)}, {-1, start}});
+    const Weights trained = optimizer_.train(start, data, batches, loss, gain);
+    model_ =
+        combine_apart({{1, model_}, {1, trained}, {-1, start}}, {{0.5, model_}, {0.5, trained}});
   }
   count_steps(steps);
 }

@@ -9,6 +9,7 @@
 #include "devices/tally.h"
 #include "models/aggregation.h"
 #include "models/optimizer.h"
+#include "models/statistics.h"
 
 namespace starling {
 
@@ -60,6 +61,9 @@ class Device {
   int life() const { return life_; }
 
  protected:
+  /// Gives the device that replaces it after a crash what must outlast one.
+  virtual void bequeath(Device& /*successor*/) {}
+
   Time now() const;
   int size() const { return model_.size; }
   const Architecture& architecture() const { return *model_.space->architecture; }
@@ -75,6 +79,11 @@ class Device {
   Message::Part outline(int size, int bits = 64) const {
     return {{.size = size, .space = model_.space}, encoding_for(codec(), size, bits)};
   }
+  /// Packs a change to a copy that both ends keep. What the codec loses stays in the next such
+  /// change, so no error is fed back. The part's `decoded` is what the copy must gain.
+  Message::Part packed_difference(const Weights& difference);
+  /// What each stream's codec has lost so far, under error feedback.
+  std::map<int, Weights>& codec_errors() { return codec_errors_; }
   Encoding encoding_for(const std::optional<Compression>& codec, int size, int bits) const;
   /// The codec of what it sends.
   virtual const std::optional<Compression>& codec() const { return choices_->uplink; }

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <optional>
 #include <vector>
 
@@ -23,6 +24,9 @@ struct Message {
   std::vector<Part> parts;
   Examples examples;  ///< Raw data, which only an upper bound sends.
   std::int64_t example_bytes = 0;
+  /// Runs, with the decoded message, when a server takes this reply. It never runs for one that is
+  /// lost, cut or turned away. Like the news of a loss, this acknowledgement costs nothing.
+  std::function<void(const Message&)> on_accepted;
 
   const Weights& part(std::size_t index = 0) const { return parts.at(index).numbers; }
 

@@ -14,7 +14,9 @@ std::shared_ptr<Inbox> new_inbox(const Services& services) {
 
 Server::Server(const DeviceSetup& setup) : Device(setup), inbox_(new_inbox(services())) {}
 
-int Server::client_count() const { return static_cast<int>(services().clients->size()); }
+const std::vector<DeviceId>& Server::clients() const { return *services().clients; }
+
+int Server::client_count() const { return static_cast<int>(clients().size()); }
 
 const Profile& Server::profile_of(DeviceId client) const {
   return services().links->profile_of(client);
@@ -28,7 +30,7 @@ Task<std::vector<DeviceId>> Server::draw_clients(int count) {
     std::vector<DeviceId> drawn = Random(key).sample(
         client_count(),
         std::min(client_count(), count + open_requests() + presence.offline_count()));
-    for (DeviceId& client : drawn) client = (*services().clients)[client];
+    for (DeviceId& client : drawn) client = clients()[client];
     std::erase_if(drawn, [&](DeviceId client) {
       return asked_.contains(client) || !presence.is_online(client);
     });
@@ -48,6 +50,8 @@ Task<std::optional<Reply>> Server::next_reply(Time deadline) {
   if (asked_.empty()) co_return std::nullopt;
   std::optional<Reply> reply = co_await inbox_->pop(deadline);
   if (reply) asked_.erase(reply->from);
+  if (reply && reply->message && reply->message->on_accepted)
+    reply->message->on_accepted(*reply->message);
   co_return reply;
 }
 

@@ -19,6 +19,7 @@ class Server : public Device {
   explicit Server(const DeviceSetup& setup);
 
  protected:
+  const std::vector<DeviceId>& clients() const;
   int client_count() const;
   /// `count` clients that are online and have no open request, drawn without replacement. There may
   /// be fewer. If no request is open either, it waits until there is one.

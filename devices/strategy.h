@@ -18,6 +18,14 @@ struct StrategyScope {
   const Architecture* architecture = nullptr;
 };
 
+/// The models that a strategy holds for a while, beyond its devices' own. `check` counts them.
+struct PassingModels {
+  std::int64_t requests = 0;  ///< That its server has open at once.
+  std::int64_t gathered = 0;  ///< That one aggregation takes.
+  int vectors_in_a_message = 1;
+  bool is_asynchronous = false;  ///< Each request may hold another version of the model.
+};
+
 /// What drives a strategy's devices.
 enum class Pace : std::uint8_t {
   kContacts,  ///< on_contact(), or their server's requests.
@@ -51,6 +59,11 @@ struct Strategy {
   bool needs_sgd = false;
   bool needs_steady_links = false;  ///< Every message must arrive.
   bool needs_fixed_graph = false;
+  bool needs_mean = false;        ///< It keeps a sum that a robust aggregator would break.
+  bool has_own_feedback = false;  ///< What its codec loses is sent later, without error_feedback.
+
+  /// From its parameters and the number of its devices.
+  std::function<PassingModels(const Settings&, int devices)> passing_models;
 };
 
 using StrategyRegistry = Registry<Strategy>;

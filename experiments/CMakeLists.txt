@@ -9,6 +9,7 @@ add_library(starling_experiments STATIC
   config/card_memory.cpp
   config/consistency.cpp
   config/device_table.cpp
+  config/fingerprint.cpp
   config/goal.cpp
   config/memory.cpp
   config/per_device.cpp
@@ -22,6 +23,7 @@ add_library(starling_experiments STATIC
   import/swarm_strategies.cpp
   output/comparison.cpp
   output/csv.cpp
+  output/damage.cpp
   output/manifest.cpp
   output/output_folder.cpp
   output/run_tables.cpp
@@ -35,6 +37,7 @@ add_library(starling_experiments STATIC
   run/evaluator.cpp
   run/job.cpp
   run/profile.cpp
+  run/saved_state.cpp
   run/side_by_side.cpp
   run/simulate.cpp
   run/world.cpp)

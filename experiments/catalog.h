@@ -10,6 +10,13 @@
 
 namespace starling {
 
+/// A library that has added to a catalog.
+struct LoadedPlugin {
+  std::string path;
+  std::string sha256;
+  std::vector<std::string> names;  ///< Those that it added, in slug form.
+};
+
 /// Everything that a config can name. Add to it before reading any config.
 struct Catalog {
   StrategyRegistry strategies = builtin_strategies();
@@ -22,7 +29,10 @@ struct Catalog {
   PartitionRegistry partitions = builtin_partitions();
   ContactRegistry contacts = builtin_contacts();
   AvailabilityRegistry availability = builtin_availability();
-  std::string plugins;  ///< Their hashes. They are inputs, so a changed one gives runs other ids.
+  std::string plugins;  ///< Any text here becomes part of every run's id.
+  /// Each is an input of the runs that use one of its names, so a changed one gives those other
+  /// ids.
+  std::vector<LoadedPlugin> loaded_plugins;
 
   /// Each registry under the word that `starling list` takes.
   std::vector<std::pair<std::string, const Names*>> kinds() const {

@@ -26,12 +26,21 @@ void load_plugin(const std::string& path, Catalog& catalog) {
     throw InputError(
         {path}, text("this plugin was built against Starling {}, but this is {}; build it again",
                      build(), starling_build()));
+  std::vector<std::size_t> counts_before;
+  for (const auto& [kind, names] : catalog.kinds())
+    counts_before.push_back(names->descriptions().size());
   try {
     extend(catalog);
   } catch (const std::invalid_argument& error) {
     throw InputError({path}, error.what());
   }
-  catalog.plugins += sha256(read_bytes(path, std::size_t{4} << 30U));
+  LoadedPlugin& plugin =
+      catalog.loaded_plugins.emplace_back(path, sha256(read_bytes(path, std::size_t{4} << 30U)));
+  for (std::size_t kind = 0; kind < counts_before.size(); ++kind) {
+    const std::deque<Description>& all = catalog.kinds()[kind].second->descriptions();
+    for (std::size_t added = counts_before[kind]; added < all.size(); ++added)
+      plugin.names.push_back(slug(all[added].name));
+  }
 }
 
 }  // namespace starling

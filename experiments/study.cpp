@@ -3,13 +3,13 @@
 #include <algorithm>
 #include <thread>
 #include "experiments/config/card_memory.h"
+#include "experiments/config/fingerprint.h"
 #include "experiments/config/memory.h"
 #include "experiments/config/yaml_reader.h"
 #include "experiments/import/swarm_config.h"
 #include "experiments/machine.h"
 #include "experiments/output/study_tables.h"
 #include "experiments/report/report.h"
-#include "experiments/resume.h"
 #include "sim/log.h"
 #include "sim/text/files.h"
 #include "sim/text/strings.h"
@@ -82,7 +82,13 @@ Study::Study(StudyOptions options, const Catalog& catalog, Compute compute,
   for (std::size_t index = 0; index < sweep_.size(); ++index) {
     const Plan checked = plan(index);
     if (options_.dry_run) check_dry_run(checked);
-    if (index == 0) index_ = {checked.name, sweep_.keys(), checked.target_accuracy};
+    if (index == 0) {
+      index_ = {checked.name, sweep_.keys(), checked.target_accuracy};
+      out_ = options_.out.value_or("results/" + folder_name(index_.name) +
+                                   (options_.shard ? text("/shard-{}-of-{}", shard, shards) : ""));
+      if (options_.resume) resumption_.emplace(out_);
+    }
+    if (resumption_) resumption_->add(checked);
     threads_ = std::max(
         threads_,
         options_.threads.value_or(checked.threads.value_or(cores_for_one_of(team_->local_size()))));
@@ -93,8 +99,7 @@ Study::Study(StudyOptions options, const Catalog& catalog, Compute compute,
       for_batches = std::max(for_batches, static_cast<double>(checked.compute.batch_memory));
     contents_.push_back(contents_of(checked, options_.dry_run));
 
-    const std::string id =
-        text("{}-{}", slug(checked.strategy_names.front()), checked.fingerprint.substr(0, 10));
+    const std::string id = run_id(checked, checked.fingerprint);
     const int use = ++uses[id];  // Runs may differ only in what cannot change their results.
     StudyIndex::Run& run = index_.runs.emplace_back(slug(use == 1 ? id : text("{}-{}", id, use)));
     for (const Node& value : sweep_.values(index))
@@ -103,8 +108,7 @@ Study::Study(StudyOptions options, const Catalog& catalog, Compute compute,
     own_.push_back(index);
     groups_.add(index, checked, options_.dry_run);
   }
-  out_ = options_.out.value_or("results/" + folder_name(index_.name) +
-                               (options_.shard ? text("/shard-{}-of-{}", shard, shards) : ""));
+  if (resumption_) resumption_->settle(index_);
   const double memory = plan(0).memory_limit.value_or(machine_memory()) / team_->local_size();
   const double of_a_group = std::max(memory_needed_, groups_.memory_needed()) + for_batches;
   watches_.resize(uses_gpu_ ? 1
@@ -202,7 +206,7 @@ std::vector<std::size_t> Study::runs_to_do(std::size_t group) const {
 }
 
 std::vector<std::size_t> Study::prepare_folder(OutputFolder& folder) {
-  if (options_.resume) check_same_study(out_, index_, plan(0));
+  if (resumption_) resumption_->check_same_study(index_, plan(0));
   std::vector<std::size_t> groups;
   std::vector<std::size_t> runs;
   for (std::size_t group = 0; group < groups_.size(); ++group) {
@@ -305,7 +309,8 @@ void Study::work(std::deque<Watch>& watches, int workers, std::counting_semaphor
       jobs.push_back({plan(run), id, out_ + "/" + run_folder(id),
                       options_.dry_run ? nullptr : &compute_,
                       is_late ? std::min(threads_, 4 * share) : share, &cores, options_.profile,
-                      groups_.runs_of(turn->run).size()});
+                      groups_.runs_of(turn->run).size(),
+                      resumption_ ? resumption_->shorter_run(run) : std::nullopt});
     }
     const std::vector<RunResult> results = run_side_by_side(std::move(jobs), watches);
     for (std::size_t i = 0; i < runs.size(); ++i) {

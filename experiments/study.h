@@ -6,6 +6,7 @@
 #include "experiments/config/sweep.h"
 #include "experiments/output/output_folder.h"
 #include "experiments/output/stored_study.h"
+#include "experiments/resume.h"
 #include "experiments/run/profile.h"
 #include "experiments/run/side_by_side.h"
 #include "experiments/team.h"
@@ -77,6 +78,7 @@ class Study {
   std::mutex planning_;
   Planner planner_;
   StudyIndex index_;
+  std::optional<Resumption> resumption_;
   std::vector<std::size_t> own_;
   RunGroups groups_;
   std::map<std::string, double> free_at_start_;  ///< By card.

@@ -15,6 +15,7 @@ add_library(starling_models STATIC
   safetensors.cpp
   schedule.cpp
   scores.cpp
+  statistics.cpp
   sub_model.cpp
   training.cpp
   data/bundle.cpp
@@ -60,6 +61,7 @@ if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
 endif()
 
 add_library(starling_torch STATIC
+  torch/aggregation_kernel.cpp
   torch/buffer_pool.cpp
   torch/cards.cpp
   torch/classifier.cpp

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include "models/codec.h"
 
 namespace starling {
 
@@ -15,13 +16,24 @@ Encoding Compression::encoding(std::int64_t count, int full_bits) const {
   return result;
 }
 
+double contraction_factor(const Encoding& encoding, std::int64_t count) {
+  // The two levels of one bit are the largest magnitude, so a zero would be off by all of that.
+  if (encoding.is_uniform() && encoding.bits == 1) return 0.5;
+  if (encoding.codec != Codec::kQsgd) return 1;
+  // Lemma 3.1 of Alistarh et al. bounds the variance of a bucket, relative to its squared norm.
+  const auto bucket = static_cast<double>(std::min(encoding.detail, count));
+  const double levels = qsgd_levels(encoding);
+  return 1 / (1 + std::min(bucket / (levels * levels), std::sqrt(bucket) / levels));
+}
+
 CodecRegistry builtin_codecs() {
   using enum Type;
   CodecRegistry registry(
       "codec", "name",
       {{"error_feedback", kFlag, "false",
         "What a message loses is added to the sender's next one: p = x + e is encoded, and e "
-        "becomes p - decoded(p) (Karimireddy et al., ICML 2019)."}});
+        "becomes p - decoded(p) (Karimireddy et al., ICML 2019). So that e stays bounded, qsgd "
+        "first divides p by 1 plus its variance bound, and one-bit uniform by 2."}});
   const auto add = [&](Codec codec, const char* summary, const char* source, Schema parameters,
                        int bits = 0) {
     registry.add(

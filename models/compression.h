@@ -16,6 +16,10 @@ struct Compression {
   Encoding encoding(std::int64_t count, int full_bits) const;
 };
 
+/// Feeding errors back is stable only if a message loses less than it holds. This is the factor,
+/// at most 1, by which `count` numbers must be multiplied before they are encoded for that to hold.
+double contraction_factor(const Encoding& encoding, std::int64_t count);
+
 using CodecRegistry = Registry<std::function<Compression(const Settings&)>>;
 
 CodecRegistry builtin_codecs();

@@ -83,7 +83,7 @@ struct CombineOp {
   std::vector<double> coefficients;
 };
 
-/// (x0, x1, ...) -> their robust average
+/// (x0, x1, ...) -> the robust average of those that are finite, which must be most of them
 struct AggregationRule {
   enum class Kind : std::uint8_t { kMean, kTrimmedMean, kKrum };
   Kind kind = Kind::kMean;
@@ -95,10 +95,17 @@ struct NoiseOp {
   int size = 0;
   double deviation = 0;
   RandomKey key = 0;
+  bool has_full_precision = false;  ///< The uniform draws under it have 53 bits, and not 24.
 };
 
-/// (weights) -> std::vector<Scores> on the test examples, one for each set of labels; then, if
-/// there are validation examples, one on those with the first set's labels
+/// (numbers, [source]) -> the same, with the running statistics of the source
+struct StatisticsOp {
+  int size = 0;
+  bool floors_variances = false;  ///< Those below zero become zero.
+};
+
+/// (weights) -> std::vector<Scores> on the test examples, one for each set of labels: the goal,
+/// and then any groups. If there are validation examples, the goal's score on those comes last.
 struct EvaluateOp {
   int size = 0;
   std::vector<Labels> label_sets;

@@ -98,6 +98,12 @@ Weights add_noise(const Weights& numbers, double deviation, RandomKey key) {
                     OpArguments::of(NoiseOp{numbers.size, deviation, key}), {numbers.value});
 }
 
+Weights add_full_precision_noise(const Weights& numbers, double deviation, RandomKey key) {
+  const NoiseOp op{numbers.size, deviation, key, /*has_full_precision=*/true};
+  return weights_op(*numbers.space, numbers.size, OpCode::kNoise, OpArguments::of(op),
+                    {numbers.value});
+}
+
 Examples shard(const ModelSpace& space, const ShardOp& which, std::int64_t count) {
   return {space.graph->add(OpCode::kShard, OpArguments::of(which), {}, {4 * count}).front(), count};
 }

@@ -76,7 +76,11 @@ inline Weights operator*(double factor, const Weights& a) {
 }
 /// Each of `a` over its match in `b`; 0 where that is 0.
 Weights divide(const Weights& a, const Weights& b);
+/// Adds Gaussian noise to the trained numbers. It is made of 24-bit draws, so it never exceeds 5.8
+/// deviations.
 Weights add_noise(const Weights& numbers, double deviation, RandomKey key);
+/// The same from 53-bit draws in float64, whose tails reach 8.6 deviations.
+Weights add_full_precision_noise(const Weights& numbers, double deviation, RandomKey key);
 
 Examples shard(const ModelSpace& space, const ShardOp& which, std::int64_t count);
 Examples join(const ModelSpace& space, const Examples& a, const Examples& b);

@@ -3,7 +3,7 @@
 namespace starling {
 
 Scores score(std::span<const Label> truth, const Predictions& predictions, const Labels& goal,
-             int classes) {
+             int classes, OtherLabels others) {
   struct Tally {
     bool in_goal = false;
     double examples = 0;
@@ -17,10 +17,11 @@ Scores score(std::span<const Label> truth, const Predictions& predictions, const
   double examples = 0;
   for (std::size_t i = 0; i < truth.size(); ++i) {
     Tally& tally = tallies[truth[i]];
+    if (tally.in_goal || others == OtherLabels::kNegatives)
+      ++tallies[predictions.labels[i]].predicted;
     if (!tally.in_goal) continue;
     ++examples;
     ++tally.examples;
-    ++tallies[predictions.labels[i]].predicted;
     if (predictions.labels[i] == truth[i]) ++tally.correct;
     sums.loss += predictions.losses[i];
   }

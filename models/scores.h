@@ -21,8 +21,14 @@ struct Predictions {
   std::vector<double> losses;
 };
 
+/// What the examples of other labels are to a score.
+enum class OtherLabels : std::uint8_t {
+  kAbsent,     ///< They are not part of the task, as for a device's goal.
+  kNegatives,  ///< One that is taken for a scored label is a false positive, as for a group.
+};
+
 /// Scores the examples whose true label is in `goal`. The model may predict any label.
 Scores score(std::span<const Label> truth, const Predictions& predictions, const Labels& goal,
-             int classes);
+             int classes, OtherLabels others = OtherLabels::kAbsent);
 
 }  // namespace starling

@@ -38,6 +38,7 @@ CodeTable& op_codes() {
                                    row(kLoss, "loss"),
                                    row(kJoin, "join"),
                                    row(kNoise, "noise"),
+                                   row(kStatistics, "statistics"),
                                });
   return table;
 }

@@ -32,6 +32,7 @@ enum class OpCode : std::uint16_t {
   kLoss = 18,
   kJoin = 19,
   kNoise = 20,
+  kStatistics = 21,
 };
 
 enum class Codec : std::uint16_t {

@@ -6,7 +6,8 @@ add_library(starling_cli STATIC
   cli/inspect_commands.cpp
   cli/mpi_team.cpp
   cli/progress_bar.cpp
-  cli/run_command.cpp)
+  cli/run_command.cpp
+  cli/stop_on_signals.cpp)
 starling_layer(starling_cli tools)
 target_link_libraries(starling_cli
   PUBLIC starling_experiments starling_torch

@@ -79,15 +79,19 @@ class AsynchronousSgd final : public Device {
     while (true) {
       std::optional<Weights> gradient;
       const Loss loss{train_settings().l2};
+      const Weights start = model_;
       if (profile().examples() > 0) gradient = co_await compute_gradient(model_, loss);
       const std::vector<DeviceId> partner = draw_neighbours(1);
       if (!partner.empty()) {
         const Weights mine = model_;
         const Message offer{.kind = MessageKind::kSwapOffer, .parts = {packed(mine)}};
         const std::optional<Message> reply = co_await ask_neighbour(partner.front(), offer);
-        if (reply) model_ = combine({{1, model_}, {0.5, reply->part()}, {-0.5, mine}});
+        if (reply) {
+          model_ = combine_apart({{1, model_}, {0.5, reply->part()}, {-0.5, mine}},
+                                 {{0.5, model_}, {0.5, reply->part()}});
+        }
       }
-      if (gradient) model_ = optimizer_.apply(model_, *gradient);
+      if (gradient) model_ = optimizer_.apply(model_, refreshed(*gradient, start, model_));
       count_steps(gradient ? 1 : 0);
       co_await finish_iteration();
     }

@@ -13,8 +13,7 @@ class ChocoSgd final : public RoundLearner {
 
  private:
   void share() override {
-    Message::Part part = packed(model_ - public_);
-    if (!part.decoded) part.decoded = transmit(part.numbers, part.encoding, part.key);
+    const Message::Part part = packed_difference(model_ - public_);
     sent_ = *part.decoded;
     public_ = public_ + sent_;
     send_to_all(part);
@@ -27,7 +26,7 @@ class ChocoSgd final : public RoundLearner {
       terms[1].coefficient -= terms.back().coefficient;
     }
     pull_ = combine(terms);
-    model_ = combine({{1, model_}, {settings().number("gamma"), pull_}});
+    model_ = floor_variances(combine({{1, model_}, {settings().number("gamma"), pull_}}));
   }
 
   Weights public_ = model_;
@@ -41,6 +40,7 @@ void add_choco_sgd(StrategyRegistry& registry) {
   Strategy strategy = in_rounds<ChocoSgd>();
   strategy.needs_steady_links = true;
   strategy.needs_fixed_graph = true;
+  strategy.has_own_feedback = true;
   strategy.kept_vectors = 2;
   registry.add(
       {"choco-sgd",

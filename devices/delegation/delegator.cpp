@@ -143,12 +143,17 @@ Time Delegator::time_needed(const Contact& contact, const Request& request) cons
 }
 
 Task<Verdict> Delegator::delegate(Contact contact, Request request) {
+  const Weights start = model_;
   const Message message =
       to_message(request, packed(extract(model_, request.cut), request.model_bits));
   const std::optional<Message> reply = co_await contact.ask(message);
   if (!reply || size() != request.cut.whole_size)
     co_return kBrokenOff;  // It may have grown meanwhile.
-  learn(reply->part(), request, contact.peer());
+  Weights answer = reply->part();
+  if (reply->kind == MessageKind::kGradient && has_statistics(answer) &&
+      model_.value.id() != start.value.id())
+    answer = refreshed(answer, extract(start, request.cut), extract(model_, request.cut));
+  learn(answer, request, contact.peer());
   count_steps(1);
   co_return kCompleted;
 }

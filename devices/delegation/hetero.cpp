@@ -17,7 +17,7 @@ class ScaledDropout final : public Delegator {
     const double gain = request.cut.is_whole() ? 1
                                                : settings().number("gain") *
                                                      std::pow(1.0 * size() / request.cut.size, 2);
-    Delegator::learn(gain * gradient, request, peer);
+    Delegator::learn(scale_trained(gain, gradient), request, peer);
   }
 };
 

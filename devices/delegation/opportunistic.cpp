@@ -74,13 +74,14 @@ class GradientReplay final : public Weighted {
       damping_ = std::min(damping_, 1 / (1 + std::exp(settings().number("kappa") *
                                                       (distance - settings().number("offset")))));
     }
-    remember(Optimizer(train_settings().rule).apply(model_, gradient, damping_) - model_, peer);
+    const Weights stepped = Optimizer(train_settings().rule).apply(model_, gradient, damping_);
+    remember(stepped - model_, peer);
     std::vector<Term> terms{{1, model_}};
     for (Entry& entry : cache_) {
       terms.push_back({apply_rate_ * entry.weight, entry.change});
       entry.weight *= settings().number("decay");
     }
-    model_ = combine(terms);
+    model_ = with_statistics(combine(terms), stepped);
     std::erase_if(cache_, [](const Entry& entry) { return entry.weight <= 0.005; });
   }
 

@@ -5,6 +5,10 @@
 namespace starling {
 namespace {
 
+int concurrency_of(const Settings& settings, int clients) {
+  return settings.is("concurrency", "all") ? clients : settings.count("concurrency");
+}
+
 /// Keeps some clients training at all times. An update's staleness t is how often the model changed
 /// while it was being made, and its weight is s(t) = (1 + t)^-exponent. Each change is a round.
 class AsynchronousServer : public Server {
@@ -13,8 +17,7 @@ class AsynchronousServer : public Server {
       : Server(setup), settings_(setup.settings) {}
 
   Task<> run() final {
-    const int concurrency =
-        settings_->is("concurrency", "all") ? client_count() : settings_->count("concurrency");
+    const int concurrency = concurrency_of(*settings_, client_count());
     int failures = 0;
     while (true) {
       const std::vector<DeviceId> idle = co_await draw_clients(concurrency - open_requests());
@@ -60,25 +63,30 @@ class FedAsyncServer final : public AsynchronousServer {
  private:
   bool absorb(const Weights& start, const Weights& change, double weight) override {
     const double share = settings_->number("alpha") * weight;
-    model_ = combine({{1 - share, model_}, {share, start}, {share, change}});
+    model_ = floor_variances(combine({{1 - share, model_}, {share, start}, {share, change}}));
     return true;
   }
 };
 
-/// x ← x + server_lr Σ s(t_k) Δ_k / K, once K updates have come.
+/// x ← x + server_lr Σ s(t_k) Δ_k / K, once K updates have come. A stale change would overshoot a
+/// running statistic, so those become the mean of the clients' own, weighted by s(t_k).
 class FedBuffServer final : public AsynchronousServer {
  public:
   using AsynchronousServer::AsynchronousServer;
 
  private:
-  bool absorb(const Weights& /*start*/, const Weights& change, double weight) override {
+  bool absorb(const Weights& start, const Weights& change, double weight) override {
     buffer_.add(weight * change);
+    if (has_statistics(start)) trained_models_.add(start + change, weight);
     if (buffer_.count() < settings_->count("buffer")) return false;
     model_ = combine({{1, model_}, {settings_->number("server_lr"), *buffer_.take()}});
+    if (const std::optional<Weights> average = trained_models_.take())
+      model_ = floor_variances(with_statistics(model_, *average));
     return true;
   }
 
   Aggregator buffer_{choices().aggregator};
+  Aggregator trained_models_{choices().aggregator};
 };
 
 template <class ServerKind>
@@ -90,7 +98,14 @@ Strategy asynchronous() {
                 check_client_count(settings, "concurrency", scope);
               },
           .is_evaluated = false,
-          .uses_epochs = true};
+          .uses_epochs = true,
+          .passing_models =
+              [](const Settings& settings, int clients) {
+                return PassingModels{
+                    .requests = concurrency_of(settings, clients),
+                    .gathered = settings.has("buffer") ? settings.count("buffer") : 1,
+                    .is_asynchronous = true};
+              }};
 }
 
 }  // namespace

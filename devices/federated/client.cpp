@@ -26,8 +26,18 @@ Task<std::optional<Message>> Client::serve(Contact contact, Message request) {
   Message update{
       MessageKind::kUpdate,
       {static_cast<double>(profile().examples()), rule.effective_steps(assignment.steps)}};
+  // An upload that the server never takes must leave no trace in the next one.
+  std::map<int, Weights> errors = codec_errors();
   for (const Weights& part : upload(assignment, trained - assignment.model()))
-    update.parts.push_back(packed(part, 64, static_cast<int>(update.parts.size())));
+    update.parts.push_back(packed_for_upload(part, static_cast<int>(update.parts.size())));
+  errors.swap(codec_errors());
+  update.on_accepted = [self = std::weak_ptr(self_), errors](const Message& accepted) {
+    const std::shared_ptr<Client*> alive = self.lock();
+    if (!alive) return;
+    Client& client = **alive;
+    client.codec_errors() = errors;
+    client.on_upload_accepted({client.id(), accepted});
+  };
   co_return update;
 }
 

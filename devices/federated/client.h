@@ -40,6 +40,13 @@ class Client : public Device {
   virtual std::vector<Weights> upload(const Assignment& /*assignment*/, const Weights& change) {
     return {change};
   }
+  /// Packs the upload's part number `stream`.
+  virtual Message::Part packed_for_upload(const Weights& numbers, int stream) {
+    return packed(numbers, 64, stream);
+  }
+  /// Runs once the server has taken an upload, with what it decoded. An upload may be lost or
+  /// turned away, so state that the server mirrors must change here, and not in upload().
+  virtual void on_upload_accepted(const Update& /*update*/) {}
 
   const Settings& settings() const { return *settings_; }
   /// With the schedule's factor for the round.
@@ -51,6 +58,8 @@ class Client : public Device {
   std::int64_t steps_in_time(const Contact& contact, const Message& request) const;
 
   const Settings* settings_;
+  /// An upload may outlive its client, so it holds this only weakly.
+  std::shared_ptr<Client*> self_ = std::make_shared<Client*>(this);
 };
 
 }  // namespace starling

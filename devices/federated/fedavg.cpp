@@ -4,6 +4,19 @@
 #include "devices/families.h"
 
 namespace starling {
+namespace {
+
+int answers_wanted(const Settings& settings, int clients) {
+  if (settings.has("fraction"))
+    return std::max(1, static_cast<int>(std::lround(settings.number("fraction") * clients)));
+  return settings.is("clients_per_round", "all") ? clients : settings.count("clients_per_round");
+}
+
+int asked_in_reserve(const Settings& settings, int wanted) {
+  return static_cast<int>(std::ceil((wanted * settings.number("over_selection")) - 1e-9));
+}
+
+}  // namespace
 
 Schema FedAvgServer::parameters() {
   using enum Type;
@@ -11,9 +24,16 @@ Schema FedAvgServer::parameters() {
              {"clients_per_round",
               kInteger,
               "all",
-              "Drawn anew each round from those online, without replacement.",
+              "Drawn anew each round from those online, without replacement. For a share of the "
+              "clients, use fraction.",
               kCount,
               {"all"}},
+             {"fraction",
+              kNumber,
+              kUnset,
+              "The share of the clients in a round, in place of clients_per_round. It is rounded "
+              "to the nearest count, and at least one.",
+              {.max = 1, .open_min = true}},
              {"over_selection",
               kNumber,
               "0",
@@ -29,19 +49,16 @@ Schema FedAvgServer::parameters() {
 }
 
 Task<> FedAvgServer::run() {
-  const int wanted = settings().is("clients_per_round", "all")
-                         ? client_count()
-                         : settings().count("clients_per_round");
-  const auto extra =
-      static_cast<int>(std::ceil((wanted * settings().number("over_selection")) - 1e-9));
+  const int wanted = answers_wanted(settings(), client_count());
+  const int extra = asked_in_reserve(settings(), wanted);
   while (true) {
-    const std::vector<DeviceId> clients = co_await draw_clients(wanted + extra);
+    const std::vector<DeviceId> drawn = co_await draw_clients(wanted + extra);
     const Time deadline =
         settings().has("deadline") ? later(now(), settings().time("deadline")) : kNever;
     Time end = later(now(), settings().time("period"));
     {
       const std::vector<Message::Part> parts = announce();
-      for (const DeviceId client : clients)
+      for (const DeviceId client : drawn)
         ask(client,
             Assignment::message(round(), settings().flag("partial_work") ? deadline : kNever,
                                 tailor(client, parts)));
@@ -56,7 +73,7 @@ Task<> FedAvgServer::run() {
     }
     hang_up();
     // A real server cannot tell a client that dropped out from a slow one.
-    if (deadline != kNever && answers < std::min<int>(wanted, static_cast<int>(clients.size())))
+    if (deadline != kNever && answers < std::min<int>(wanted, static_cast<int>(drawn.size())))
       end = std::max(end, deadline);
     if (end > now()) co_await pause(end - now());
     if (const std::optional<Weights> change = changes_.take()) advance(*change);
@@ -67,6 +84,20 @@ Task<> FedAvgServer::run() {
 void check_client_count(const Settings& settings, const char* key, const StrategyScope& scope) {
   if (settings.is(key, "all") || settings.count(key) <= scope.devices) return;
   settings.fail(key, "is more than the " + std::to_string(scope.devices) + " clients");
+}
+
+void check_synchronous(const Settings& settings, const StrategyScope& scope) {
+  check_client_count(settings, "clients_per_round", scope);
+  if (settings.has("fraction") && !settings.is("clients_per_round", "all"))
+    settings.fail("fraction", "and clients_per_round both set the size of a round; give one");
+  if (settings.flag("partial_work") && !settings.has("deadline"))
+    settings.fail("partial_work", "needs a deadline");
+}
+
+PassingModels models_of_a_round(const Settings& settings, int clients) {
+  const int wanted = answers_wanted(settings, clients);
+  return {.requests = std::min(clients, wanted + asked_in_reserve(settings, wanted)),
+          .gathered = wanted};
 }
 
 void add_fedavg(StrategyRegistry& registry) {

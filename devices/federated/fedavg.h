@@ -25,7 +25,7 @@ class FedAvgServer : public Server {
   }
   virtual void receive(const Update& update) { changes_.add(update.change(), update.examples()); }
   /// Ends a round in which some update came.
-  virtual void advance(const Weights& change) { model_ = model_ + change; }
+  virtual void advance(const Weights& change) { model_ = add_change(model_, change); }
 
   const Settings& settings() const { return *settings_; }
 
@@ -38,19 +38,18 @@ class FedAvgServer : public Server {
 /// Refuses a count of clients that is more than there are.
 void check_client_count(const Settings& settings, const char* key, const StrategyScope& scope);
 
+void check_synchronous(const Settings& settings, const StrategyScope& scope);
+PassingModels models_of_a_round(const Settings& settings, int clients);
+
 /// The factory's entry for a synchronous strategy.
 template <class ServerKind = FedAvgServer, class ClientKind = Client>
 Strategy synchronous() {
   return {.make_device = make<ClientKind>(),
           .make_server = make<ServerKind>(),
-          .check =
-              [](const Settings& settings, const StrategyScope& scope) {
-                check_client_count(settings, "clients_per_round", scope);
-                if (settings.flag("partial_work") && !settings.has("deadline"))
-                  settings.fail("partial_work", "needs a deadline");
-              },
+          .check = check_synchronous,
           .is_evaluated = false,
-          .uses_epochs = true};
+          .uses_epochs = true,
+          .passing_models = models_of_a_round};
 }
 
 }  // namespace starling

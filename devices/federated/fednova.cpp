@@ -11,14 +11,14 @@ class FedNovaServer final : public FedAvgServer {
 
  private:
   void receive(const Update& update) override {
-    changes_.add((1 / update.effective_steps()) * update.change(), update.examples());
+    changes_.add(scale_trained(1 / update.effective_steps(), update.change()), update.examples());
     examples_ += update.examples();
     weighted_steps_ += update.examples() * update.effective_steps();
   }
 
   void advance(const Weights& change) override {
-    model_ = combine(
-        {{1, model_}, {std::exchange(weighted_steps_, 0) / std::exchange(examples_, 0), change}});
+    model_ =
+        add_change(model_, change, std::exchange(weighted_steps_, 0) / std::exchange(examples_, 0));
   }
 
   double examples_ = 0;

@@ -35,7 +35,7 @@ class MixedWidthServer final : public FedAvgServer {
   }
 
   void advance(const Weights& change) override {
-    model_ = model_ + divide(change, *coverages_.take());
+    model_ = add_change(model_, divide(change, *coverages_.take()));
   }
 
   std::map<DeviceId, SubModel> cuts_;

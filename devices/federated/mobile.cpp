@@ -76,7 +76,10 @@ void add_mobile_federated(StrategyRegistry& registry) {
            Schema{{"updates", Type::kInteger, kUnset,
                    "The models that it waits for; by default, as many as there are fl-clients.",
                    kCount}}},
-      {.make_device = make<MobileServer>()});
+      {.make_device = make<MobileServer>(),
+       .passing_models = [](const Settings& settings, int /*devices*/) {
+         return PassingModels{.gathered = settings.has("updates") ? settings.count("updates") : 0};
+       }});
 }
 
 }  // namespace starling

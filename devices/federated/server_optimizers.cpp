@@ -12,7 +12,9 @@ class OptimizingServer final : public FedAvgServer {
   using FedAvgServer::FedAvgServer;
 
  private:
-  void advance(const Weights& change) override { model_ = own_.apply(model_, -1 * change); }
+  void advance(const Weights& change) override {
+    model_ = floor_variances(own_.apply(model_, -1 * change));
+  }
   double number(const char* key) const { return settings().has(key) ? settings().number(key) : 0; }
 
   Optimizer own_{{.kind = Rule,

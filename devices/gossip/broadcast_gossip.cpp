@@ -43,7 +43,12 @@ void add_broadcast_gossip(StrategyRegistry& registry) {
        "",
        Learner::parameters() + aggregator_parameter() +
            Schema{{"updates", Type::kInteger, "10", "The models that it waits for.", kCount}}},
-      {.make_device = make<BroadcastGossip>(), .broadcasts = true, .needs_equal_sizes = true});
+      {.make_device = make<BroadcastGossip>(),
+       .broadcasts = true,
+       .needs_equal_sizes = true,
+       .passing_models = [](const Settings& settings, int /*devices*/) {
+         return PassingModels{.gathered = settings.count("updates")};
+       }});
 }
 
 }  // namespace starling

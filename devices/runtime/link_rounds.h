@@ -22,6 +22,7 @@ class LinkRounds {
   void send(DeviceId from, DeviceId to, const Message& message);
   void count_iteration();
 
+  bool is_stalled() const { return stalled_; }
   std::int64_t occurred() const { return occurred_; }
   std::int64_t opened() const { return opened_; }
 

@@ -56,11 +56,34 @@ void Meetings::start_round() {
   Random(random_key(services_->seed, "link order", 0, round_++)).shuffle(edges);
   if (services_->airwaves != nullptr) services_->airwaves->forget_all();
   for (const auto& [a, b] : edges) occur({a, b, events().now(), kNever});
-  if (!meetings_.empty()) return;
-  stalled_ = !edges.empty();
-  if (stalled_) return;
+  if (!meetings_.empty()) {
+    stalls_in_a_row_ = 0;
+    return;
+  }
+  const Presence& presence = *services_->presence;
+  // Nobody will come back, but another graph may link two of those that are left.
+  const bool needs_another_graph = schedule_.links_change &&
+                                   presence.offline_count() == presence.retired_count() &&
+                                   std::ssize(sessions_of_) - presence.retired_count() >= 2;
+  if (!edges.empty() && !needs_another_graph) {
+    stall(edges);
+    return;
+  }
   services_->finish_round();
   schedule_round();
+}
+
+void Meetings::stall(const std::vector<Edge>& edges) {
+  // Neighbours may keep coming online and yet never be so together, as on opposite shifts.
+  constexpr std::int64_t kMostStalls = 100'000;
+  const Presence& presence = *services_->presence;
+  const auto is_dead = [&](const Edge& edge) {
+    return presence.is_retired(edge.first) || presence.is_retired(edge.second);
+  };
+  stalled_ = true;
+  hopeless_ = ++stalls_in_a_row_ >= kMostStalls ||
+              (schedule_.links_change ? std::ssize(sessions_of_) - presence.retired_count() < 2
+                                      : std::ranges::all_of(edges, is_dead));
 }
 
 bool Meetings::are_online(const Encounter& encounter) const {

@@ -24,6 +24,8 @@ class Meetings {
   void start();
   void on_presence(DeviceId id, bool online);
 
+  /// Whether rounds on permanent links have stopped for good.
+  bool is_hopeless() const { return hopeless_; }
   std::int64_t occurred() const { return occurred_; }
   std::int64_t opened() const { return opened_; }
   const ContactTimes& times() const { return times_; }
@@ -45,6 +47,7 @@ class Meetings {
 
   void schedule_next();
   void start_round();
+  void stall(const std::vector<Edge>& edges);
   void occur(const Encounter& encounter);
   void open(Number number);
   void leave(Number number);
@@ -61,6 +64,8 @@ class Meetings {
   ContactTimes times_;
   std::int64_t round_ = 0;
   bool stalled_ = false;  ///< No link of this round has both ends online.
+  std::int64_t stalls_in_a_row_ = 0;
+  bool hopeless_ = false;
   std::vector<int> sessions_of_;
   std::unordered_map<Number, Meeting> meetings_;
   std::map<DeviceId, std::set<Number>> waiting_of_;

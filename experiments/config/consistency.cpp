@@ -84,6 +84,11 @@ void check_needs(const Plan& plan, const Cohort& cohort) {
   };
   refuse(strategy.needs_sub_models && (feeds_back(uplink) || feeds_back(downlink)),
          "sends other units each time, so error_feedback has nothing to add to");
+  refuse(strategy.has_own_feedback && feeds_back(uplink),
+         "already sends later what its codec loses, so error_feedback would send it twice");
+  refuse(strategy.needs_mean && aggregator.kind != AggregationRule::Kind::kMean,
+         "converges only if its server keeps the exact mean of what clients send, so it takes no "
+         "robust aggregator");
   refuse(feeds_back(downlink) && !strategy.make_server,
          "has no server, and a peer keeps no error for those who ask it; put error_feedback on the "
          "uplink");

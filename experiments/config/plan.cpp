@@ -4,9 +4,9 @@
 #include <utility>
 
 #include "experiments/config/consistency.h"
+#include "experiments/config/fingerprint.h"
 #include "experiments/config/schemas.h"
 #include "experiments/config/sections.h"
-#include "sim/text/files.h"
 #include "sim/text/strings.h"
 
 namespace starling {
@@ -18,22 +18,6 @@ Node named_by_default(Node given, const std::string& name) {
   if (given.is_map() && given.find("name") == nullptr)
     given.set("name", Node::string(name, given.where));
   return given;
-}
-
-/// Files count by their content, so that a run has the same fingerprint in any folder.
-void replace_paths_by_hashes(Node& node, const std::map<std::string, std::string>& inputs) {
-  if (const auto input = inputs.find(node.text); input != inputs.end()) node.text = input->second;
-  for (Node& item : node.items) replace_paths_by_hashes(item, inputs);
-}
-
-std::string fingerprint_of(const Plan& plan, const std::string& plugins) {
-  Node decisive = plan.resolved;
-  for (const char* key : {"name", "runtime", "output"}) decisive.erase(key);
-  for (const char* key : {"path", "test_path"}) decisive.find("data")->erase(key);
-  replace_paths_by_hashes(decisive, plan.inputs);
-  return sha256(text("{} {}{} {}", to_flow_yaml(decisive),
-                     plan.resolved.find("runtime")->find("dtype")->text,
-                     plan.compute.tf32 ? " tf32" : "", plan.problem.data->digest + plugins));
 }
 
 }  // namespace
@@ -78,7 +62,8 @@ Plan Planner::plan(const Node& config) {
   top.resolve("train", train.resolved());
   plan.resolved = top.resolved();
   settle_consistency(plan);
-  plan.fingerprint = fingerprint_of(plan, catalog_->plugins);
+  note_plugins(plan, *catalog_);
+  plan.fingerprint = fingerprint_of(plan, *plan.resolved.find("stop"));
   return plan;
 }
 

@@ -24,6 +24,8 @@ struct Plan {
   Node resolved;            ///< A config that runs as it is, with every default filled in.
   std::string fingerprint;  ///< A hash of all that decides the results.
   std::map<std::string, std::string> inputs;
+  std::vector<std::string> plugins;  ///< The paths of those that it uses.
+  std::string plugin_hashes;
 
   Problem problem;
   std::shared_ptr<const DeviceTable> devices;
@@ -65,6 +67,7 @@ struct Plan {
   bool write_partition = false;
   std::optional<double> target_accuracy;
   Time checkpoint_every = 0;
+  std::int64_t most_final_state = 0;  ///< In bytes. A larger one is not kept.
 
   bool has_server() const { return !clients.empty(); }
   DeviceId server_id() const { return devices->count(); }

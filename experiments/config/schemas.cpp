@@ -57,7 +57,7 @@ const std::vector<std::pair<std::string, Schema>>& section_schemas() {
          kChoice,
          "flip-labels",
          "They learn label n - 1 - y for y, negate all that they send, or add Gaussian noise to "
-         "it.",
+         "it. Running statistics are sent as they are.",
          {},
          {"flip-labels", "flip-signs", "noise"}},
         {"scale", kNumber, "1", "Multiplies what is negated, or is the noise's deviation."}}},
@@ -147,6 +147,9 @@ const std::vector<std::pair<std::string, Schema>>& section_schemas() {
          "comparison.csv gives the time and bytes to reach this; by default, stop.accuracy, or the "
          "highest that every run reaches.",
          kShare},
+        {"final_state", kFlag, kUnset,
+         "Keep each run's state at its stop, so that --resume with a later stop goes on from "
+         "there; by default, if it takes at most 64MiB."},
         {"checkpoint_every", kTime, "5min", "Wall time between checkpoints."}}}};
   return schemas;
 }

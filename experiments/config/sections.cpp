@@ -27,6 +27,10 @@ void read_output(Settings& top, Plan& plan) {
   plan.write_models = output.flag("models");
   plan.write_partition = output.flag("partition");
   plan.checkpoint_every = output.time("checkpoint_every");
+  plan.most_final_state = std::int64_t{64} << 20U;
+  if (output.has("final_state"))
+    plan.most_final_state =
+        output.flag("final_state") ? std::numeric_limits<std::int64_t>::max() : 0;
   plan.target_accuracy =
       output.has("target_accuracy") ? output.number("target_accuracy") : plan.stop_accuracy;
 }

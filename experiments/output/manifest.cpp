@@ -28,7 +28,7 @@ auto read_json(const std::string& path, const Read& read)
           {path}, "it is from a later release of Starling, whose format this one does not know");
     return read(json);
   } catch (const ResultJson::exception&) {
-    throw InputError({path}, "it is damaged; remove it, and --resume makes it again");
+    throw DamagedResult({path}, "it is damaged; remove it, and --resume makes it again");
   }
 }
 
@@ -46,7 +46,10 @@ std::string contents_of(const Plan& plan, bool dry_run) {
 }
 
 std::string manifest_json(const Plan& plan, const std::string& id, const RunResult& result,
-                          const Circumstances& how) {
+                          const Circumstances& how, const Extents& files) {
+  ResultJson extents = ResultJson::object();
+  for (const auto& [name, extent] : files)
+    extents[name] = {{"bytes", extent.bytes}, {"lines", extent.lines}};
   ResultJson hardware{{"cpu", processor_name()}, {"device", how.device}, {"threads", how.threads}};
   if (!how.dry_run && plan.compute.runs_in_windows()) {
     hardware["batch_memory"] = plan.compute.batch_memory;
@@ -65,6 +68,7 @@ std::string manifest_json(const Plan& plan, const std::string& id, const RunResu
         {{"starling", starling_version()}, {"id", starling_build()}, {"backend", how.backend}}},
        {"hardware", hardware},
        {"inputs_sha256", plan.inputs},
+       {"files", extents},
        {"started", text("{:%FT%TZ}", std::chrono::floor<std::chrono::seconds>(how.started))},
        {"wall_seconds", how.wall_seconds},
        {"resumed", how.resumed}});
@@ -96,8 +100,12 @@ std::string profile_json(const Work& work) {
 
 std::optional<StoredManifest> read_manifest(const std::string& run_folder) {
   return read_json(run_folder + "/manifest.json", [](const ResultJson& json) {
-    return StoredManifest{json.at("status"), json.at("contents"), json.at("build").at("id"),
-                          json.at("dry_run")};
+    StoredManifest manifest{json.at("status"),  json.at("contents"),    json.at("build").at("id"),
+                            json.at("dry_run"), json.at("fingerprint"), json.at("inputs_sha256")};
+    const ResultJson files = json.value("files", ResultJson::object());
+    for (const auto& [name, extent] : files.items())
+      manifest.files[name] = {extent.at("bytes"), extent.at("lines")};
+    return manifest;
   });
 }
 

@@ -22,9 +22,22 @@ struct Circumstances {
   std::size_t runs_side_by_side = 1;
 };
 
+/// How long a file was when it was written. A table that is saved again keeps its lines.
+struct Extent {
+  std::int64_t bytes = 0;
+  std::int64_t lines = 0;  ///< Only of a table.
+};
+using Extents = std::map<std::string, Extent>;
+
+/// A stored result is missing, cut short or unreadable.
+class DamagedResult : public InputError {
+ public:
+  using InputError::InputError;
+};
+
 /// It is the last file that a run writes, so it also says that the others are whole.
 std::string manifest_json(const Plan& plan, const std::string& id, const RunResult& result,
-                          const Circumstances& how);
+                          const Circumstances& how, const Extents& files);
 
 /// What `run --profile` writes as profile.json.
 std::string profile_json(const Work& work);
@@ -38,9 +51,12 @@ struct StoredManifest {
   std::string contents;
   std::string build;
   bool dry_run = false;
+  std::string fingerprint;
+  std::map<std::string, std::string> inputs;
+  Extents files;  ///< Empty from release 0.1.0.
 };
 
-/// Empty if the run did not finish. One that cannot be read is an InputError.
+/// Empty if the run did not finish. One that cannot be read is a DamagedResult.
 std::optional<StoredManifest> read_manifest(const std::string& run_folder);
 
 /// A study's study.json.

@@ -22,6 +22,8 @@ class OutputFolder {
   OutputFolder& operator=(const OutputFolder&) = delete;
 
   const std::filesystem::path& path() const { return path_; }
+  /// All that the ledger lists, whether or not it was then written.
+  const std::set<std::string>& claimed() const { return own_; }
   /// Enters a file in the ledger, makes its folder, and returns its whole path.
   std::string claim(const std::string& relative_path);
 

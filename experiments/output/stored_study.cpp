@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <filesystem>
 #include <set>
+#include "experiments/output/damage.h"
 #include "sim/text/strings.h"
 
 namespace starling {
@@ -35,7 +36,9 @@ StoredStudy StoredStudy::gather(StudyIndex index, const std::vector<std::string>
   for (const StudyIndex::Run& listed : study.index.runs) {
     for (const std::string& folder : folders) {
       StoredRun run{listed.id, listed.swept_values, folder + "/" + run_folder(listed.id)};
-      if (!read_manifest(run.folder)) continue;
+      const std::optional<StoredManifest> manifest = read_manifest(run.folder);
+      if (!manifest) continue;
+      require_whole(run.folder, *manifest, ResultFiles::kTables);
       CsvRows summary = run.table("summary");
       if (!summary.next())
         throw InputError(

@@ -2,6 +2,7 @@
 
 #include <unistd.h>
 #include <zlib.h>
+#include <atomic>
 #include <cstdio>
 #include <cstring>
 #include <filesystem>
@@ -13,6 +14,15 @@ namespace starling {
 namespace {
 
 constexpr std::string_view kCheckpointMagic = "STARLING";
+
+struct Writing {
+  Writing() { ++count; }
+  ~Writing() { --count; }
+  Writing(const Writing&) = delete;
+  Writing& operator=(const Writing&) = delete;
+
+  static inline std::atomic<int> count = 0;
+};
 
 std::uint64_t checksum(std::uint64_t so_far, std::string_view bytes) {
   return bytes.empty()
@@ -61,6 +71,8 @@ Snapshot parse_checkpoint(const SharedBytes& file, const std::string& maker) {
 Checkpoint::Checkpoint(std::string path, std::string maker, Time interval)
     : path_(std::move(path)), maker_(std::move(maker)), interval_(interval) {}
 
+bool Checkpoint::is_being_written() { return Writing::count > 0; }
+
 std::optional<Snapshot> Checkpoint::load() const {
   if (!std::filesystem::exists(path_)) return std::nullopt;
   try {
@@ -77,6 +89,8 @@ void Checkpoint::remove() const {
 }
 
 void Checkpoint::save(const Cut& cut, const std::function<void(const Sink&)>& list_values) {
+  const Writing writing;
+  const bool is_first = !std::filesystem::exists(path_);
   const std::string partial = path_ + ".partial";
   const std::unique_ptr<FILE, int (*)(FILE*)> file(std::fopen(partial.c_str(), "wbe"), std::fclose);
   const auto require = [&](bool worked) {
@@ -110,7 +124,7 @@ void Checkpoint::save(const Cut& cut, const std::function<void(const Sink&)>& li
     put(bytes);
   });
   put_word(sum);
-  require(std::fflush(file.get()) == 0 && fsync(fileno(file.get())) == 0 &&
+  require(std::fflush(file.get()) == 0 && (is_first || fsync(fileno(file.get())) == 0) &&
           std::rename(partial.c_str(), path_.c_str()) == 0);
   last_ = std::chrono::steady_clock::now();
 }

@@ -1,12 +1,15 @@
 #include "experiments/run/evaluator.h"
 
 #include <algorithm>
+#include "sim/log.h"
 
 namespace starling {
 namespace {
 
 /// The control plane waits once this many rows of devices.csv are held in memory.
 constexpr std::size_t kMaxPendingRows = 100'000;
+/// Waiting cuts a batch short, so a batched run holds more.
+constexpr std::size_t kMaxDeferredRows = 1'000'000;
 
 /// Over the devices that had examples. Long doubles, so that the mean of equal scores is that
 /// score.
@@ -77,22 +80,50 @@ std::vector<Value> Evaluator::handles_of(const Pending& pending) {
 
 void Evaluator::evaluate() {
   Pending next{.evaluation = {.totals = world_->totals()}};
+  world_->graph().set_observing(is_deferred());
   ask_for_scores(next);
   if (world_->graph().is_dry()) next.scores.clear();
   if (!next.scores.empty() && *plan_->measure_consensus) ask_for_distances(next);
-  world_->graph().request(handles_of(next));
+  world_->graph().set_observing(false);
+  if (!is_deferred()) world_->graph().request(handles_of(next));
 
   const Totals& totals = next.evaluation.totals;
   if (made_++ > 1 && !pending_.empty() && pending_.back().evaluation.totals.time == totals.time &&
       pending_.back().evaluation.totals.rounds == totals.rounds) {
     pending_.pop_back();
   }
-  const std::size_t rows = next.evaluation.devices.size() + 1;
   pending_.push_back(std::move(next));
-  while (!failure_ && pending_.size() > 1 &&
-         (is_ready(pending_.front()) || (pending_.size() - 1) * rows > kMaxPendingRows)) {
+  while (!failure_ && pending_.size() > 1) {
+    if (!is_ready(pending_.front())) {
+      if (!holds_too_many_rows()) return;
+      if (is_deferred()) {
+        log_warning(
+            "evaluations are so many that batches are cut short for them, which can change the "
+            "rounding; evaluate less often, or set output.devices: evaluated");
+      }
+    }
     record_oldest();
   }
+}
+
+bool Evaluator::holds_too_many_rows() const {
+  const std::size_t rows = (pending_.size() - 1) * (pending_.back().evaluation.devices.size() + 1);
+  return rows > (is_deferred() ? kMaxDeferredRows : kMaxPendingRows);
+}
+
+bool Evaluator::compute_scores() {
+  Graph& graph = world_->graph();
+  if (graph.is_dry()) return false;
+  Pending unrecorded;
+  graph.set_observing(is_deferred());
+  ask_for_scores(unrecorded);
+  graph.set_observing(false);
+  try {
+    graph.wait(handles_of(unrecorded));
+  } catch (const RunError&) {
+    return false;  // The next evaluation meets the same error, and reports it.
+  }
+  return true;
 }
 
 std::optional<double> Evaluator::read_accuracy() {
@@ -109,6 +140,7 @@ std::optional<double> Evaluator::read_accuracy() {
 }
 
 void Evaluator::finish() {
+  if (is_deferred() && !failure_ && !world_->graph().is_dry()) world_->graph().leave_to_observers();
   while (!failure_ && !pending_.empty()) record_oldest();
 }
 
@@ -127,10 +159,12 @@ void Evaluator::read_scores(Pending& pending) {
   std::vector<MeanScores> means(groups + 2);  // The goal, the groups, and validation.
   for (const auto& [row, handle] : pending.scores) {
     const auto& scores = std::any_cast<const std::vector<Scores>&>(graph.read(handle));
-    for (std::size_t i = 0; i < scores.size(); ++i) means[i].add(scores[i]);
     evaluation.devices[row].scores = scores.front();
     if (scores.size() == means.size() && scores.back().examples > 0)
       evaluation.devices[row].validation_accuracy = scores.back().accuracy;
+    // Beside evaluated devices, a server keeps its own row but is not one of them.
+    if (evaluation.devices[row].id == plan_->server_id() && pending.scores.size() > 1) continue;
+    for (std::size_t i = 0; i < scores.size(); ++i) means[i].add(scores[i]);
     evaluation.accuracy_min =
         std::min(evaluation.accuracy_min.value_or(1), scores.front().accuracy);
     evaluation.accuracy_max =

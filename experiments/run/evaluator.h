@@ -21,6 +21,9 @@ class Evaluator {
 
   /// Evaluates now. This replaces an evaluation of the same instant and round, except the first.
   void evaluate();
+  /// Computes the present scores, and so all the training that they need, but records nothing. An
+  /// evaluation of the same models reuses them. Returns whether they could be computed.
+  bool compute_scores();
   /// Waits for the newest evaluation's mean accuracy. Empty if it has none.
   std::optional<double> read_accuracy();
   /// Waits for all evaluations and records them.
@@ -42,6 +45,9 @@ class Evaluator {
     std::vector<Value> distances;                       ///< Of each model from their mean.
   };
 
+  /// Whether evaluations wait for the training, so that they cannot change its batches.
+  bool is_deferred() const { return plan_->compute.batched && !plan_->stop_accuracy; }
+  bool holds_too_many_rows() const;
   void ask_for_scores(Pending& pending);
   void ask_for_distances(Pending& pending);
   static std::vector<Value> handles_of(const Pending& pending);

@@ -2,12 +2,11 @@
 
 #include <filesystem>
 #include "experiments/config/memory.h"
-#include "experiments/machine.h"
+#include "experiments/output/damage.h"
 #include "experiments/output/manifest.h"
 #include "experiments/output/run_tables.h"
-#include "experiments/run/checkpoint.h"
+#include "experiments/run/saved_state.h"
 #include "experiments/run/simulate.h"
-#include "experiments/version.h"
 #include "sim/graph/batching_executor.h"
 #include "sim/log.h"
 #include "sim/text/files.h"
@@ -16,17 +15,11 @@
 namespace starling {
 namespace {
 
-std::string maker_of(const Job& job) {
-  const ComputeSettings& compute = job.plan.compute;
-  return text("{}; {}; {}; {} {}; batched {}, tuned {}, packed {}; batches of {}",
-              job.plan.fingerprint, starling_build(), job.compute->description, processor_name(),
-              split(compute.device, ':').front(), compute.batched, compute.tuned_kernels,
-              compute.pack_messages, compute.batched ? compute.batch_memory : 0);
-}
-
-RunResult simulate_into(OutputFolder& folder, const Plan& plan, Executor* executor, Watch& watch) {
+RunResult simulate_into(OutputFolder& folder, const Plan& plan, ResumableExecutor* executor,
+                        Watch& watch, const Extension& extension) {
   RunTables tables(plan, folder);
-  RunResult result = simulate(plan, executor, watch, tables);
+  RunResult result = simulate(plan, executor, watch, tables, extension);
+  if (executor != nullptr) executor->confirm_replay();
   tables.commit(result);
   return result;
 }
@@ -44,7 +37,7 @@ struct Training {
   OutputFolder* folder;
   Watch* watch;
   Lockstep::Seat* seat;
-  Checkpoint* checkpoint;
+  SavedState* saved;
 
   std::unique_ptr<Executor> executor_for(Backend& backend, const Backend& metered) const {
     if (Batching* batching = backend.batching()) {
@@ -65,8 +58,13 @@ struct Training {
       const MeteredBackend metered(*backend, *job->cores, job->profile);
       const Stopwatch clock;
       auto executor = make_resuming_executor(executor_for(*backend, metered), *backend, *watch,
-                                             *checkpoint, std::move(snapshot));
-      RunResult result = simulate_into(*folder, job->plan, executor.get(), *watch);
+                                             saved->checkpoint(), std::move(snapshot));
+      const auto save_state = [&] {
+        if (job->plan.most_final_state > 0)
+          executor->save_to(saved->final_state(), job->plan.most_final_state);
+      };
+      RunResult result = simulate_into(*folder, job->plan, executor.get(), *watch,
+                                       {saved->earlier_stops(), save_state});
       executor.reset();
       metered.report(clock.seconds());
       return result;
@@ -88,7 +86,7 @@ RunResult run_job(const Job& job, Watch& watch, Lockstep::Seat& seat) {
                     .started = std::chrono::system_clock::now(),
                     .runs_side_by_side = job.runs_side_by_side};
   const bool has_checkpoint =
-      job.compute != nullptr && std::filesystem::exists(job.folder + "/checkpoint");
+      job.compute != nullptr && std::filesystem::exists(job.folder + "/" + SavedState::kCheckpoint);
   OutputFolder folder(
       job.folder, has_checkpoint ? OutputFolder::IfUsed::kKeep : OutputFolder::IfUsed::kReplace);
   std::filesystem::remove(folder.claim("manifest.json"));
@@ -97,29 +95,33 @@ RunResult run_job(const Job& job, Watch& watch, Lockstep::Seat& seat) {
   RunResult result;
   const auto work = job.profile != nullptr ? std::make_shared<WorkCounter>() : nullptr;
   if (job.compute == nullptr) {
-    result = simulate_into(folder, job.plan, nullptr, watch);
+    result = simulate_into(folder, job.plan, nullptr, watch, {});
     if (job.profile != nullptr) job.profile->add_run(clock.seconds(), 0, 0);
   } else {
     how.backend = job.compute->description;
     how.device = job.plan.compute.device;
-    Checkpoint checkpoint(folder.claim("checkpoint"), maker_of(job), job.plan.checkpoint_every);
-    const Training training{&job, &folder, &watch, &seat, &checkpoint};
+    SavedState saved(job, folder);
+    const Training training{&job, &folder, &watch, &seat, &saved};
     try {
-      std::optional<Snapshot> snapshot = checkpoint.load();
+      std::optional<Snapshot> snapshot = saved.load();
       how.resumed = snapshot.has_value();
       result = training.from(std::move(snapshot), work);
     } catch (const StaleSnapshot& stale) {
-      log_warning(text("{}/checkpoint: {}. The run starts again from the beginning", job.folder,
-                       stale.what()));
+      log_warning(
+          text("{}: {}, so its saved state is of no use. The run starts again from the beginning",
+               job.folder, stale.what()));
       how.resumed = false;
+      saved.start_afresh();
       result = training.from(std::nullopt, work);
     }
   }
   how.wall_seconds = clock.seconds();
   if (work) write_whole(folder.claim("profile.json"), profile_json(work->total()));
   seat.finish();
-  write_whole(folder.claim("manifest.json"), manifest_json(job.plan, job.id, result, how));
-  if (result.status != Status::kFailed) Checkpoint(folder.claim("checkpoint"), "", 0).remove();
+  write_whole(folder.claim("manifest.json"),
+              manifest_json(job.plan, job.id, result, how, measure_results(folder)));
+  if (result.status != Status::kFailed)
+    Checkpoint(folder.claim(SavedState::kCheckpoint), "", 0).remove();
   return result;
 }
 

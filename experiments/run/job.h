@@ -2,10 +2,17 @@
 
 #include "experiments/config/plan.h"
 #include "experiments/run/profile.h"
-#include "experiments/run/records.h"
+#include "experiments/run/simulate.h"
 #include "sim/graph/lockstep.h"
 
 namespace starling {
+
+/// A stored run that differs from a job's only in that it stops sooner.
+struct ShorterRun {
+  std::string folder;
+  std::string fingerprint;
+  Stop stop;
+};
 
 /// One run, and what it may use.
 struct Job {
@@ -19,9 +26,10 @@ struct Job {
   /// The size of its group. Runs of the group that are already done still count, so that a resumed
   /// run has the same share of runtime.batch_memory as before.
   std::size_t runs_side_by_side = 1;
+  std::optional<ShorterRun> shorter;
 };
 
-/// Runs it from its checkpoint, if its folder has one, and writes all its files.
+/// Runs it from a saved state, if there is one, and writes all its files.
 RunResult run_job(const Job& job, Watch& watch, Lockstep::Seat& seat);
 
 }  // namespace starling

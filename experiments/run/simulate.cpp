@@ -14,8 +14,10 @@ constexpr std::int64_t kMaxRoundsInAnInstant = 100'000;
 
 class Simulation {
  public:
-  Simulation(const Plan& plan, Executor* executor, Watch& watch, Recorder& recorder)
+  Simulation(const Plan& plan, Executor* executor, Watch& watch, Recorder& recorder,
+             const Extension& extension)
       : plan_(&plan),
+        extension_(&extension),
         watch_(&watch),
         recorder_(&recorder),
         world_(plan, executor, [this] { after_round(); }),
@@ -57,21 +59,50 @@ class Simulation {
   void play() {
     evaluate();
     world_.start();
-    events().at(plan_->stop_time, Phase::kObservation, kNobody, [this] { stopped_ = true; });
+    for (const Stop& earlier : extension_->earlier_stops)
+      observe_at(earlier.time, [this] { evaluator_.compute_scores(); });
+    observe_at(plan_->stop_time, [this] { reach_stop(); });
     schedule_evaluation();
     while (!stopped_) {
       world_.graph().poll();
       if (world_.graph().is_dry() && watch_->interrupt) throw Interrupted();
       world_.graph().set_progress(world_.progress());
       if (world_.graph().is_dry()) watch_->progress = world_.progress();
-      if (world_.scheduler().step()) continue;
-      if (world_.presence().offline_count() == 0) throw stuck();
-      log_warning("a run ends early, since the devices that it needs are offline for good");
-      break;
+      if (const char* reason = reason_to_end()) {
+        log_warning(text("a run ends early, at {} s and after {} rounds, since {}",
+                         seconds_text(events().now()), world_.rounds(), reason));
+        break;
+      }
+      world_.scheduler().step();
     }
     if (evaluator_.failure()) return;
+    evaluator_.compute_scores();
     world_.network().close_all();
     evaluator_.evaluate();
+  }
+
+  /// Null while it should go on. A run with a stop.time always goes on until then.
+  const char* reason_to_end() {
+    if (plan_->stop_time != kNever) return nullptr;
+    if (const char* reason = world_.dead_end()) return reason;
+    if (events().size() > observations_) return nullptr;
+    if (world_.presence().offline_count() == 0) throw stuck();
+    return "the devices that it needs are offline for good";
+  }
+
+  /// Such an event never keeps a run going, so its end does not depend on who is looking.
+  void observe_at(Time time, std::function<void()> action) {
+    if (time == kNever) return;
+    ++observations_;
+    events().at(time, Phase::kObservation, kNobody, [this, action = std::move(action)] {
+      --observations_;
+      action();
+    });
+  }
+
+  void reach_stop() {
+    stopped_ = true;
+    if (evaluator_.compute_scores() && extension_->save_state) extension_->save_state();
   }
 
   void record_devices() {
@@ -89,9 +120,9 @@ class Simulation {
   void schedule_evaluation() {
     const Time next = later(events().now(), plan_->evaluate_every);
     if (next >= plan_->stop_time) return;
-    events().at(next, Phase::kObservation, kNobody, [this] {
+    observe_at(next, [this] {
       evaluate();
-      if (!events().empty()) schedule_evaluation();  // Or a stuck run would be evaluated for ever.
+      schedule_evaluation();
     });
   }
 
@@ -103,8 +134,10 @@ class Simulation {
 
   void after_round() {
     const std::int64_t round = world_.rounds();
+    if (std::ranges::count(extension_->earlier_stops, round, &Stop::rounds) > 0)
+      evaluator_.compute_scores();
     if (round == plan_->stop_rounds) {
-      stopped_ = true;
+      reach_stop();
     } else if (plan_->evaluate_every_rounds && round % *plan_->evaluate_every_rounds == 0) {
       evaluate();
     }
@@ -135,19 +168,22 @@ class Simulation {
   }
 
   const Plan* plan_;
+  const Extension* extension_;
   Watch* watch_;
   Recorder* recorder_;
   World world_;
   Evaluator evaluator_;
   bool stopped_ = false;
+  std::size_t observations_ = 0;  ///< Among the events that wait.
   Time last_round_end_ = 0;
   std::int64_t rounds_this_instant_ = 0;
 };
 
 }  // namespace
 
-RunResult simulate(const Plan& plan, Executor* executor, Watch& watch, Recorder& recorder) {
-  return Simulation(plan, executor, watch, recorder).run();
+RunResult simulate(const Plan& plan, Executor* executor, Watch& watch, Recorder& recorder,
+                   const Extension& extension) {
+  return Simulation(plan, executor, watch, recorder, extension).run();
 }
 
 }  // namespace starling

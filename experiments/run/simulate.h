@@ -1,13 +1,28 @@
 #pragma once
 
+#include <functional>
 #include "experiments/config/plan.h"
 #include "experiments/run/records.h"
 #include "sim/graph/executor.h"
 
 namespace starling {
 
+/// What stop.time and stop.rounds say.
+struct Stop {
+  Time time = kNever;
+  std::int64_t rounds = std::numeric_limits<std::int64_t>::max();
+};
+
+/// What lets a longer run go on from a shorter one. At its stop a run computes its scores, and its
+/// state can then be saved. A longer run replays the same ops if it does so at that stop too.
+struct Extension {
+  std::vector<Stop> earlier_stops;
+  std::function<void()> save_state;
+};
+
 /// Runs a plan to its end; without an executor, dry. A failure of the run is in the result, and
 /// only an interruption is thrown.
-RunResult simulate(const Plan& plan, Executor* executor, Watch& watch, Recorder& recorder);
+RunResult simulate(const Plan& plan, Executor* executor, Watch& watch, Recorder& recorder,
+                   const Extension& extension = {});
 
 }  // namespace starling

@@ -133,11 +133,23 @@ void World::on_presence(DeviceId id, bool online) {
   if (online) return;
   if (presence_.is_retired(id)) {
     population_.at(id).note({"exhausted"});
+    if (std::ranges::binary_search(plan_->clients, id)) ++retired_clients_;
   } else if (Random(random_key(plan_->problem.seed, "crash", id, scheduler_.now())).uniform() <
              plan_->crash_chance) {
     population_.crash(id);
     if (plan_->pace == Pace::kFree) link_rounds_.launch(id);
   }
+}
+
+const char* World::dead_end() const {
+  if (meetings_.is_hopeless()) return "no two linked devices will be online together again";
+  if (plan_->has_server() && retired_clients_ == std::ssize(plan_->clients) &&
+      presence_.is_awaited())
+    return "the battery of every client is empty";
+  const bool is_between_rounds = plan_->pace == Pace::kFree || link_rounds_.is_stalled();
+  if (presence_.retired_count() == plan_->devices->count() && is_between_rounds)
+    return "the battery of every device is empty";
+  return nullptr;
 }
 
 Totals World::totals() const {

@@ -28,6 +28,9 @@ class World {
   /// Schedules the first contacts, and the server.
   void start();
 
+  /// Why no round can ever end again, or null if one may.
+  const char* dead_end() const;
+
   std::int64_t rounds() const { return rounds_; }
   Totals totals() const;
   /// Without scores.
@@ -56,6 +59,7 @@ class World {
   std::int64_t expected_contacts_ = 0;
   Meetings meetings_;
   std::int64_t rounds_ = 0;
+  std::int64_t retired_clients_ = 0;
 };
 
 }  // namespace starling

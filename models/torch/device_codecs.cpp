@@ -101,7 +101,8 @@ void apply_codec(const Runtime& runtime, const at::Tensor& rows, const Encoding&
     const at::Tensor kept = encoding.codec == Codec::kTopK
                                 ? largest_places(rows, encoding.detail)
                                 : random_places(runtime, rows, encoding.detail, keys);
-    round_to_floats(rows.masked_fill_(kept.logical_not(), 0), encoding);
+    // A message that has diverged must not come out looking sound.
+    round_to_floats(rows.masked_fill_(kept.logical_not() & rows.isfinite(), 0), encoding);
   } else if (encoding.codec == Codec::kQsgd) {
     round_at_random(runtime, rows, encoding, keys);
   } else if (encoding.codec == Codec::kSign) {

@@ -2,19 +2,26 @@
 #include <cmath>
 #include <numeric>
 #include <ranges>
-#include <set>
 #include "models/torch/kernels.h"
 
 namespace starling {
 namespace {
 
-/// The test examples of some labels, in the data's order.
+/// A group's false positives may have any label, so with groups all labels are predicted.
+Labels labels_to_predict(const Problem& problem, const EvaluateOp& op) {
+  Labels labels;
+  for (Label label = 0; label < problem.data->classes; ++label) {
+    if (op.label_sets.size() > 1 || std::ranges::count(op.label_sets.front(), label) > 0)
+      labels.push_back(label);
+  }
+  return labels;
+}
+
+/// The test examples of those labels, in the data's order.
 ExampleIds test_examples(const Problem& problem, const EvaluateOp& op) {
   const Split& test = problem.data->test;
-  std::set<Label> wanted;
-  for (const Labels& labels : op.label_sets) wanted.insert(labels.begin(), labels.end());
   ExampleIds examples;
-  for (const Label label : wanted) {
+  for (const Label label : labels_to_predict(problem, op)) {
     int left = problem.test_examples_per_label.value_or(std::numeric_limits<int>::max());
     for (const ExampleId example : op.user < 0 ? test.by_label[label] : test.by_user.at(op.user)) {
       if (test.labels[example] != label) continue;
@@ -30,11 +37,9 @@ ExampleIds test_examples(const Problem& problem, const EvaluateOp& op) {
 std::int64_t most_test_examples(const Problem& problem, const EvaluateOp& op) {
   const Split& test = problem.data->test;
   std::int64_t count = 0;
-  for (const Labels& labels : op.label_sets) {
-    for (const Label label : labels) {
-      count += std::min<std::int64_t>(std::ssize(test.by_label[label]),
-                                      problem.test_examples_per_label.value_or(test.size()));
-    }
+  for (const Label label : labels_to_predict(problem, op)) {
+    count += std::min<std::int64_t>(std::ssize(test.by_label[label]),
+                                    problem.test_examples_per_label.value_or(test.size()));
   }
   return std::min(count, op.user < 0 ? test.size() : std::ssize(test.by_user.at(op.user)));
 }
@@ -66,8 +71,10 @@ std::vector<Outputs> evaluate_kernel(const KernelContext& context, const Calls& 
       Labels truth;
       for (const ExampleId example : examples[member]) truth.push_back(split.labels[example]);
       for (const Labels& labels : ops[member].label_sets | std::views::take(most_sets)) {
-        const Scores& made =
-            scores[member].emplace_back(score(truth, predictions[member], labels, data.classes));
+        const bool is_goal = &labels == ops[member].label_sets.data();
+        const Scores& made = scores[member].emplace_back(
+            score(truth, predictions[member], labels, data.classes,
+                  is_goal ? OtherLabels::kAbsent : OtherLabels::kNegatives));
         if (made.examples > 0 && !std::isfinite(made.loss))
           context.divergence->report(calls[member], "its test loss is not finite");
       }

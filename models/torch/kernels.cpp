@@ -76,6 +76,7 @@ std::map<OpCode, Kernel>& kernel_table() {
     add_training_kernels(built_in);
     add_evaluation_kernels(built_in);
     add_vector_kernels(built_in);
+    add_aggregation_kernel(built_in);
     add_sub_model_kernels(built_in);
     add_message_kernels(built_in);
     return built_in;

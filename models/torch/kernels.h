@@ -96,6 +96,7 @@ std::map<OpCode, Kernel>& kernel_table();
 void add_training_kernels(std::map<OpCode, Kernel>& table);
 void add_evaluation_kernels(std::map<OpCode, Kernel>& table);
 void add_vector_kernels(std::map<OpCode, Kernel>& table);
+void add_aggregation_kernel(std::map<OpCode, Kernel>& table);
 void add_sub_model_kernels(std::map<OpCode, Kernel>& table);
 void add_message_kernels(std::map<OpCode, Kernel>& table);
 

@@ -24,15 +24,28 @@ at::Tensor mixed(at::Tensor states) {
   return states;
 }
 
+at::Tensor stream_words(const at::Tensor& keys, std::int64_t stream, std::int64_t count) {
+  return mixed(at::arange(count, keys.options())
+                   .mul_(as_signed(kGamma))
+                   .add_(as_signed(subkey(0, stream)))
+                   .add(keys.unsqueeze(1)));
+}
+
+/// Ends the scrambling, and keeps as many bits as a double holds.
+at::Tensor as_fractions(const at::Tensor& words) {
+  return high_bits(words.bitwise_xor_(high_bits(words, 31)), 11).to(at::kDouble).mul_(0x1p-53);
+}
+
 }  // namespace
 
 at::Tensor keyed_uniform(const at::Tensor& keys, std::int64_t stream, std::int64_t count,
                          at::ScalarType type) {
-  const at::Tensor words = mixed(at::arange(count, keys.options())
-                                     .mul_(as_signed(kGamma))
-                                     .add_(as_signed(subkey(0, stream)))
-                                     .add(keys.unsqueeze(1)));
-  return high_bits(words, 40).to(type).mul_(0x1p-24);
+  return high_bits(stream_words(keys, stream, count), 40).to(type).mul_(0x1p-24);
+}
+
+at::Tensor keyed_uniform_of_53_bits(const at::Tensor& keys, std::int64_t stream,
+                                    std::int64_t count) {
+  return as_fractions(stream_words(keys, stream, count));
 }
 
 double keyed_uniform(std::int64_t key, std::int64_t stream, std::int64_t place) {
@@ -42,8 +55,7 @@ double keyed_uniform(std::int64_t key, std::int64_t stream, std::int64_t place) 
 }
 
 at::Tensor uniform_of_random(const at::Tensor& keys, const at::Tensor& places) {
-  const at::Tensor words = mixed(places.add(1).mul_(as_signed(kGamma)).add_(keys));
-  return high_bits(words.bitwise_xor_(high_bits(words, 31)), 11).to(at::kDouble).mul_(0x1p-53);
+  return as_fractions(mixed(places.add(1).mul_(as_signed(kGamma)).add_(keys)));
 }
 
 }  // namespace starling

@@ -15,6 +15,10 @@ at::Tensor keyed_uniform(const at::Tensor& keys, std::int64_t stream, std::int64
 /// One of those numbers, on the host.
 double keyed_uniform(std::int64_t key, std::int64_t stream, std::int64_t place);
 
+/// The same draws as doubles, with all 53 bits. The first 24 are those of keyed_uniform().
+at::Tensor keyed_uniform_of_53_bits(const at::Tensor& keys, std::int64_t stream,
+                                    std::int64_t count);
+
 /// As doubles: what Random(key).uniform() gives after it has been called `place` times.
 at::Tensor uniform_of_random(const at::Tensor& keys, const at::Tensor& places);
 

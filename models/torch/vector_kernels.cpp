@@ -63,27 +63,18 @@ std::vector<Outputs> combine_kernel(const KernelContext& context, const Calls& c
   return calls.results({sum.to(runtime.options())});
 }
 
-std::vector<Outputs> aggregate_kernel(const KernelContext& context, const Calls& calls) {
-  const auto rule = calls.arguments<AggregationRule>();
-  const at::Tensor all = inputs_as_rows(context, calls, 0, calls.inputs());
-  const std::int64_t count = all.size(0);
-  // The slack keeps a share such as 0.29 of 100 from rounding down to 28.
-  const auto suspect = static_cast<std::int64_t>((rule.share * static_cast<double>(count)) + 1e-9);
-  at::Tensor result;
-  if (rule.kind == AggregationRule::Kind::kKrum) {
-    std::vector<at::Tensor> distances;
-    for (const at::Tensor& row : all.unbind()) distances.push_back((all - row).square_().sum(1));
-    // The nearest to each is itself, at no distance.
-    const at::Tensor nearest = std::get<0>(at::stack(distances).sort(1))
-                                   .narrow(1, 1, std::max<std::int64_t>(count - suspect - 2, 1));
-    result = all.index_select(0, nearest.sum(1).argmin().view(1));
-  } else {
-    const std::int64_t trimmed = std::min(suspect, (count - 1) / 2);
-    result = std::get<0>(all.sort(0))
-                 .narrow(0, trimmed, count - (2 * trimmed))
-                 .mean(0, /*keepdim=*/true);
+std::vector<Outputs> statistics_kernel(const KernelContext& context, const Calls& calls) {
+  const auto op = calls.arguments<StatisticsOp>();
+  const Layout& layout = context.layout(op.size);
+  const at::Tensor result = calls.writable_rows(0);
+  if (calls.inputs() > 1)
+    result.slice(1, layout.trainable).copy_(calls.rows(1).slice(1, layout.trainable));
+  for (const Block& block : layout.blocks) {
+    if (op.floors_variances && block.offset >= layout.trainable &&
+        block.name.ends_with("running_var"))
+      result.narrow(1, block.offset, block.count()).clamp_min_(0);
   }
-  return calls.results({result.to(context.runtime->options())});
+  return calls.results({result});
 }
 
 std::vector<Outputs> divide_kernel(const KernelContext& /*context*/, const Calls& calls) {
@@ -98,6 +89,7 @@ std::vector<Outputs> noise_kernel(const KernelContext& context, const Calls& cal
     keys.push_back(static_cast<std::int64_t>(each.key));
   const std::int64_t count = context.layout(op.size).trainable;
   const auto uniform = [&, sent = runtime.upload(keys, at::kLong)](std::int64_t stream) {
+    if (op.has_full_precision) return keyed_uniform_of_53_bits(sent, stream, count);
     return keyed_uniform(sent, stream, count, runtime.arithmetic());
   };
   const at::Tensor radius = uniform(0).neg_().log1p_().mul_(-2).sqrt_();  // Box and Muller.
@@ -117,7 +109,11 @@ void add_vector_kernels(std::map<OpCode, Kernel>& table) {
                                           : context.kind_holding(size,
                                                                  4 * context.layout(size).count);
                              }};
-  table[OpCode::kAggregate] = {aggregate_kernel};
+  table[OpCode::kStatistics] = {
+      statistics_kernel, [](const KernelContext& context, const Op& given) {
+        const auto op = given.arguments.as<StatisticsOp>();
+        return context.kind_holding(op, 4 * context.layout(op.size).count);
+      }};
   table[OpCode::kDivide] = {divide_kernel};
   table[OpCode::kNoise] = {noise_kernel, [](const KernelContext& context, const Op& given) {
                              auto op = given.arguments.as<NoiseOp>();

@@ -41,10 +41,14 @@ void Presence::retire(DeviceId id) {
 
 void Presence::change(DeviceId id, State state) {
   const bool online = state == State::kOnline;
-  if ((std::exchange(states_[id], state) == State::kOnline) == online) return;
-  offline_ += online ? -1 : 1;
+  const State before = std::exchange(states_[id], state);
+  if (before == state) return;
+  if (online || before == State::kOnline) offline_ += online ? -1 : 1;
+  if (state == State::kRetired) ++retired_;
   on_change_(id, online);
-  if (online) scheduler_->wake(waiter_);
+  if (!online) return;
+  is_awaited_ = false;
+  scheduler_->wake(waiter_);
 }
 
 }  // namespace starling

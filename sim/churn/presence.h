@@ -18,7 +18,8 @@ using Availability = std::function<std::optional<Period>(DeviceId)>;
 /// Who is online. A server always is.
 class Presence {
  public:
-  /// Without an `availability`, all stay online until they retire.
+  /// Without an `availability`, all stay online until they retire. `on_change` also hears of a
+  /// device that retires while it is offline.
   Presence(Scheduler& scheduler, int devices, Availability availability,
            std::function<void(DeviceId, bool online)> on_change);
 
@@ -29,11 +30,17 @@ class Presence {
     return id < std::ssize(states_) && states_[id] == State::kRetired;
   }
   int offline_count() const { return offline_; }
+  int retired_count() const { return retired_; }
+  /// Whether a task is in wait_for_return().
+  bool is_awaited() const { return is_awaited_; }
 
   /// Takes it offline for good, later in this instant.
   void retire(DeviceId id);
   /// Waits until any device comes online. Only one task may.
-  Task<> wait_for_return() { return scheduler_->wait(waiter_, "a client to come online"); }
+  Task<> wait_for_return() {
+    is_awaited_ = true;
+    return scheduler_->wait(waiter_, "a client to come online");
+  }
 
  private:
   enum class State : std::uint8_t { kOnline, kOffline, kRetired };
@@ -47,6 +54,8 @@ class Presence {
   std::function<void(DeviceId, bool)> on_change_;
   std::vector<State> states_;
   int offline_ = 0;
+  int retired_ = 0;
+  bool is_awaited_ = false;
   Scheduler::Ticket waiter_;
 };
 

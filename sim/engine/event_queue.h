@@ -37,6 +37,7 @@ class EventQueue {
   Time now() const { return current_.time; }
   /// The device whose event is running, and the time.
   const Origin& current() const { return current_; }
+  std::size_t size() const { return events_.size(); }
   bool empty() const { return events_.size() == 0; }
 
   /// An event at kNever is dropped.

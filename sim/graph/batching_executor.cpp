@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <unordered_map>
+#include <unordered_set>
 
 namespace starling {
 namespace {
@@ -15,7 +16,7 @@ class BatchingExecutor final : public Executor {
     std::ranges::move(ops, std::back_inserter(queue_));
     while (window_.length < queue_.size()) {
       if (!try_to_add(*queue_[window_.length]) || window_.bytes >= window_bytes_ ||
-          window_.length == kMostOps)
+          window_.counted_ops == kMostOps)
         run_window();
     }
   }
@@ -23,6 +24,10 @@ class BatchingExecutor final : public Executor {
   void poll() override {
     // Beside other runs, a checkpoint that is only due waits for the next turn.
     if (seat_->is_alone() || watch_->interrupt) poll_between_ops(*watch_, queue_);
+  }
+
+  void poll_now() override {
+    if (!watch_->interrupt) poll_between_ops(*watch_, queue_);
   }
 
   bool is_ready(const Slot& slot) override { return slot.ready; }
@@ -40,6 +45,7 @@ class BatchingExecutor final : public Executor {
   /// The front of the queue, as far as it has been measured.
   struct NextWindow {
     std::size_t length = 0;
+    std::size_t counted_ops = 0;  ///< Observations are not, so they never decide where it ends.
     std::int64_t bytes = 0;
     /// For each value that it reads or writes, the longest chain of its steps that leads there.
     std::unordered_map<std::uint64_t, std::int64_t> steps_before;
@@ -47,6 +53,10 @@ class BatchingExecutor final : public Executor {
 
   /// It refuses only training that follows a long chain, so a window ends between two rounds.
   bool try_to_add(const Op& op) {
+    if (op.is_observation) {
+      ++window_.length;
+      return true;
+    }
     std::int64_t steps = 0;
     for (const auto& input : op.inputs) {
       const auto known = window_.steps_before.find(input->id);
@@ -63,13 +73,33 @@ class BatchingExecutor final : public Executor {
     for (const auto& input : op.inputs) count(*input, 0);
     for (const auto& output : op.outputs) count(*output, steps);
     ++window_.length;
+    ++window_.counted_ops;
     return true;
+  }
+
+  std::vector<OpWindow> windows_of_observations(std::span<std::unique_ptr<Op>> ops) const {
+    std::vector<OpWindow> windows;
+    while (!ops.empty()) {
+      std::unordered_set<std::uint64_t> values;
+      std::size_t length = 0;
+      for (std::int64_t bytes = 0; length < std::min(ops.size(), kMostOps) && bytes < window_bytes_;
+           ++length) {
+        for (const auto* slots : {&ops[length]->inputs, &ops[length]->outputs}) {
+          for (const auto& slot : *slots) bytes += values.insert(slot->id).second ? slot->bytes : 0;
+        }
+      }
+      windows.push_back({backend_, ops.first(length)});
+      ops = ops.subspan(length);
+    }
+    return windows;
   }
 
   void run_window() {
     const std::span ops = std::span(queue_).first(window_.length);
     const double progress = ops.back()->progress;
-    seat_->take({.window = {backend_, ops},
+    std::ranges::stable_partition(ops, [](const auto& op) { return !op->is_observation; });
+    seat_->take({.window = {backend_, ops.first(window_.counted_ops)},
+                 .observations = windows_of_observations(ops.subspan(window_.counted_ops)),
                  .is_interrupted = watch_->interrupt,
                  .wants_checkpoint = wants_cut(false),
                  .save_checkpoint = [this] {

@@ -38,6 +38,8 @@ class Executor {
   virtual void note_read(Slot& /*slot*/) {}
   /// Gives the keeper its turn if that is due, then throws if the run is interrupted.
   virtual void poll() = 0;
+  /// The same, for a turn that cannot be put off.
+  virtual void poll_now() { poll(); }
 
   void set_keeper(Keeper* keeper) { keeper_ = keeper; }
 

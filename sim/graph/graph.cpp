@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <ranges>
+#include <unordered_map>
 
 namespace starling {
 
@@ -18,12 +19,13 @@ std::vector<Value> Graph::add(OpCode code, OpArguments arguments, const std::vec
   }
   if (is_dry()) return outputs;
 
-  if (waiting_ >= kWindow) shrink_window();
+  if (waiting_ >= kWindow && !observing_) shrink_window();
   auto op = std::make_unique<Op>(Op{.id = ++last_id_,
                                     .code = code,
                                     .arguments = std::move(arguments),
                                     .origin = {subject_.value_or(origin_->device), origin_->time},
                                     .progress = progress_,
+                                    .is_observation = observing_,
                                     .place = window_.size()});
   op->inputs.reserve(inputs.size());
   for (const Value& input : inputs) op->inputs.push_back(input.slot_);
@@ -32,7 +34,7 @@ std::vector<Value> Graph::add(OpCode code, OpArguments arguments, const std::vec
     op->outputs.push_back(output.slot_);
   }
   window_.push_back(std::move(op));
-  ++waiting_;
+  if (!observing_) ++waiting_;
   return outputs;
 }
 
@@ -72,41 +74,73 @@ const std::any& Graph::read(const Value& value) {
   return value.slot_->data;
 }
 
+void Graph::leave_to_observers() {
+  for (const std::unique_ptr<Op>& op : window_) {
+    if (op) op->is_observation = true;
+  }
+  waiting_ = 0;
+  drop_dead_ops();
+  std::vector<std::unique_ptr<Op>> ops;
+  add_ready_observations(ops);
+  if (!ops.empty()) executor_->submit(std::move(ops));
+}
+
+/// A dead op keeps its inputs in memory, and from being reused in place. Looking only once as many
+/// ops have been released as still wait keeps the cost per op constant.
 void Graph::release(std::vector<std::unique_ptr<Op>> ops) {
   if (ops.empty()) return;
-  drop_dead_ops_if_due(ops.size());
+  released_since_sweep_ += std::ranges::count(ops, false, &Op::is_observation);
+  if (released_since_sweep_ >= waiting_) {
+    drop_dead_ops();
+    add_ready_observations(ops);
+  }
   executor_->submit(std::move(ops));
 }
 
 std::unique_ptr<Op> Graph::take(Op& op) {
   for (const auto& output : op.outputs) output->unreleased_producer = nullptr;
-  --waiting_;
+  if (!op.is_observation) --waiting_;
   return std::move(window_[op.place]);
 }
 
-/// A dead op keeps its inputs in memory, and from being reused in place. Looking only once as many
-/// ops have been released as still wait keeps the cost per op constant.
-void Graph::drop_dead_ops_if_due(std::size_t released) {
-  released_since_sweep_ += released;
-  if (released_since_sweep_ < waiting_) return;
-  drop_dead_ops();
+void Graph::add_ready_observations(std::vector<std::unique_ptr<Op>>& ops) {
+  const auto others = std::ssize(ops);
+  const auto is_released = [](const auto& input) { return input->unreleased_producer == nullptr; };
+  for (const std::unique_ptr<Op>& op : window_) {
+    if (op && op->is_observation && std::ranges::all_of(op->inputs, is_released))
+      ops.push_back(take(*op));
+  }
+  std::ranges::inplace_merge(ops, ops.begin() + others, {}, &Op::id);
 }
 
+/// An op that would be dead but for observations becomes one.
 void Graph::drop_dead_ops() {
   released_since_sweep_ = 0;
-  // Newest first, since dropping a reader can leave its inputs dead too.
+  std::unordered_map<const Slot*, std::int64_t> observers;
   const auto is_unread = [](const auto& output) { return output.use_count() == 1; };
+  const auto is_only_observed = [&](const auto& output) {
+    const auto found = observers.find(output.get());
+    return output.use_count() == 1 + (found == observers.end() ? 0 : found->second);
+  };
+  // Newest first, since dropping a reader can leave its inputs dead too.
   for (std::unique_ptr<Op>& op : std::views::reverse(window_)) {
     if (op && std::ranges::all_of(op->outputs, is_unread)) op.reset();
+    if (!op) continue;
+    if (!observers.empty() && std::ranges::all_of(op->outputs, is_only_observed))
+      op->is_observation = true;
+    if (!op->is_observation) continue;
+    for (const auto& input : op->inputs) ++observers[input.get()];
   }
   std::erase(window_, nullptr);
-  for (waiting_ = 0; waiting_ < window_.size(); ++waiting_) window_[waiting_]->place = waiting_;
+  for (std::size_t place = 0; place < window_.size(); ++place) window_[place]->place = place;
+  waiting_ = std::ranges::count(window_, false, &Op::is_observation);
 }
 
 void Graph::shrink_window() {
   drop_dead_ops();
   std::vector<std::unique_ptr<Op>> oldest;
   while (waiting_ > kWindow / 2) oldest.push_back(take(*window_[oldest.size()]));
+  add_ready_observations(oldest);
   if (!oldest.empty()) executor_->submit(std::move(oldest));
 }
 

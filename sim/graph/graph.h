@@ -44,6 +44,12 @@ class Graph {
   /// Until it is reset, failures of new ops name this device, whoever is acting.
   void set_subject(std::optional<DeviceId> device) { subject_ = device; }
 
+  /// While this is set, new ops are observations. They need no request: each runs once its inputs
+  /// have been computed for other reasons. So they change neither what else runs, nor when.
+  void set_observing(bool observing) { observing_ = observing; }
+  /// Says that only observers are left, so that all the ops that still wait are observations.
+  void leave_to_observers();
+
   /// See Executor::poll.
   void poll() {
     if (!is_dry()) executor_->poll();
@@ -65,7 +71,7 @@ class Graph {
  private:
   void release(std::vector<std::unique_ptr<Op>> ops);
   std::unique_ptr<Op> take(Op& op);
-  void drop_dead_ops_if_due(std::size_t released);
+  void add_ready_observations(std::vector<std::unique_ptr<Op>>& ops);
   void drop_dead_ops();
   void shrink_window();
 
@@ -76,7 +82,8 @@ class Graph {
   std::uint64_t last_id_ = 0;
   std::size_t released_since_sweep_ = 0;
   std::vector<std::unique_ptr<Op>> window_;  ///< In id order, with gaps where ops have left.
-  std::size_t waiting_ = 0;
+  std::size_t waiting_ = 0;                  ///< Observations are not counted.
+  bool observing_ = false;
 };
 
 }  // namespace starling

@@ -35,6 +35,18 @@ void Lockstep::Seat::finish() {
   all_->changed_.wait(lock, [&] { return all_->present_ == 0 || all_->checkpoints_ > before; });
 }
 
+void Lockstep::run_observations() {
+  for (std::size_t next = 0;; ++next) {
+    std::vector<OpWindow> windows;
+    for (const auto& [seat, waiter] : waiting_) {
+      if (next < waiter->turn->observations.size())
+        windows.push_back(waiter->turn->observations[next]);
+    }
+    if (windows.empty()) return;
+    run_windows(windows, timer_);
+  }
+}
+
 void Lockstep::play_turn() {
   bool saves = false;
   for (const auto& [seat, waiter] : waiting_) {
@@ -46,11 +58,12 @@ void Lockstep::play_turn() {
     std::vector<OpWindow> windows;
     for (const auto& [seat, waiter] : waiting_) {
       if (saves || is_interrupted_) waiter->turn->save_checkpoint();
-      windows.push_back(waiter->turn->window);
+      if (!waiter->turn->window.ops.empty()) windows.push_back(waiter->turn->window);
     }
     if (is_interrupted_) throw Interrupted();
     if (saves) ++checkpoints_;
     run_windows(windows, timer_);
+    run_observations();
   } catch (...) {
     error = std::current_exception();
   }

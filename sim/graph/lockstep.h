@@ -19,6 +19,7 @@ class Lockstep {
   /// What a run brings to a turn.
   struct Turn {
     OpWindow window;
+    std::vector<OpWindow> observations;  ///< These run afterwards, one after another.
     bool is_interrupted = false;
     bool wants_checkpoint = false;
     std::function<void()> save_checkpoint;
@@ -56,6 +57,7 @@ class Lockstep {
   };
 
   void play_turn();
+  void run_observations();
 
   const std::size_t seats_;
   const BatchTimer timer_;

@@ -45,11 +45,19 @@ struct Op {
   Origin origin;
   double progress = 0;  ///< How far the run had come when the op was made.
 
+  /// Only an observer needs it, so it must not change how the other ops are batched.
+  bool is_observation = false;
+
   std::size_t place = 0;  ///< In the queue of whoever holds it: the graph, then an executor.
 
   // The executor's.
   int missing_inputs = 0;
 };
+
+/// Whether an op of this code runs in spite of an input's failure. That input then has no data.
+inline bool can_outvote(OpCode code, const Failure& failure) {
+  return code == OpCode::kAggregate && failure.error.diverged();
+}
 
 class Batching;
 

@@ -8,9 +8,12 @@ OpRun::OpRun(Op& op)
     : op_(&op), call_{.code = op.code, .arguments = &op.arguments, .op_id = op.id} {
   call_.inputs.reserve(op.inputs.size());
   for (const std::shared_ptr<Slot>& input : op.inputs) {
-    // The earliest failure wins, so the report does not depend on which thread was first.
-    if (input->failure && (!failure_ || input->failure->op_id < failure_->op_id)) {
-      failure_ = input->failure;
+    if (input->failure) {
+      // The earliest failure wins, so the report does not depend on which thread was first.
+      auto& first = can_outvote(op.code, *input->failure) ? outvoted_ : failure_;
+      if (!first || input->failure->op_id < first->op_id) first = input->failure;
+      call_.inputs.push_back({.id = input->id});
+      continue;
     }
     const bool last_reader = input.use_count() == 1;
     call_.inputs.push_back(
@@ -59,7 +62,9 @@ void OpRun::accept(std::vector<std::any> results) {
 void OpRun::fail(const std::exception& error) {
   if (failure_) return;
   const bool diverged = dynamic_cast<const Diverged*>(&error) != nullptr;
-  failure_ = std::make_shared<Failure>(op_->id, RunError(op_->origin, error.what(), diverged));
+  failure_ = diverged && outvoted_ ? outvoted_
+                                   : std::make_shared<const Failure>(
+                                         op_->id, RunError(op_->origin, error.what(), diverged));
 }
 
 std::int64_t OpRun::publish() {

@@ -22,6 +22,8 @@ class OpRun {
   static void compute_together(std::span<OpRun> runs);
   /// Keeps the op from being computed, unless an input has already failed.
   void fail(const std::exception& error);
+  /// The earliest failure among the inputs that it runs without. It is blamed if the op diverges.
+  const std::shared_ptr<const Failure>& outvoted() const { return outvoted_; }
   /// Fills the outputs and lets go of the inputs. Returns the bytes of the inputs that this freed.
   std::int64_t publish();
 
@@ -32,6 +34,7 @@ class OpRun {
   OpCall call_;
   std::vector<std::any> results_;
   std::shared_ptr<const Failure> failure_;
+  std::shared_ptr<const Failure> outvoted_;
 };
 
 }  // namespace starling

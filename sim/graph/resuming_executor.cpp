@@ -2,13 +2,14 @@
 
 #include <algorithm>
 #include <deque>
+#include <unordered_set>
 #include <utility>
 #include "sim/random.h"
 
 namespace starling {
 namespace {
 
-class ResumingExecutor final : public Executor, Keeper {
+class ResumingExecutor final : public ResumableExecutor, Keeper {
  public:
   ResumingExecutor(std::unique_ptr<Executor> inner, const Backend& backend, const Watch& watch,
                    SnapshotStore& store, std::optional<Snapshot> snapshot)
@@ -24,6 +25,7 @@ class ResumingExecutor final : public Executor, Keeper {
   void submit(std::vector<std::unique_ptr<Op>> ops) override {
     for (const auto& op : ops) take_note_of(*op);
     if (!replaying_) {
+      require_inputs(ops);
       inner_->submit(std::move(ops));
       return;
     }
@@ -62,7 +64,32 @@ class ResumingExecutor final : public Executor, Keeper {
     if (replaying_ && watch_->interrupt) throw Interrupted();
   }
 
+  void save_to(SnapshotStore& store, std::int64_t most_bytes) override {
+    if (replaying_) return;
+    asked_ = {&store, most_bytes};
+    inner_->poll_now();
+    asked_.reset();
+  }
+
+  void confirm_replay() const override {
+    if (replaying_) throw StaleSnapshot("the run makes fewer ops than it did");
+  }
+
  private:
+  struct AskedSnapshot {
+    SnapshotStore* store;
+    std::int64_t most_bytes;
+  };
+
+  void require_inputs(const std::vector<std::unique_ptr<Op>>& ops) const {
+    if (unsaved_.empty()) return;
+    for (const auto& op : ops) {
+      if (std::ranges::any_of(op->inputs,
+                              [this](const auto& input) { return unsaved_.contains(input->id); }))
+        throw StaleSnapshot("an op needs a value that was not saved");
+    }
+  }
+
   void take_note_of(const Op& op) {
     ++submitted_;
     const auto mix = [this](std::uint64_t word) {
@@ -89,17 +116,16 @@ class ResumingExecutor final : public Executor, Keeper {
   void end_replay() {
     if (submitted_ != replaying_->cut.submitted || digest_ != replaying_->cut.digest)
       throw StaleSnapshot("the run makes other ops than it did");
-    for (const auto& op : held_) {
-      if (std::ranges::any_of(op->inputs, [](const auto& input) {
-            return input->ready && !input->data.has_value();
-          }))
-        throw StaleSnapshot("an op needs a value that was not saved");
+    for (const auto& output : outputs_) {
+      const auto slot = output.lock();
+      if (slot && slot->ready && !slot->data.has_value()) unsaved_.insert(slot->id);
     }
+    require_inputs(held_);
     replaying_.reset();
     inner_->submit(std::exchange(held_, {}));
   }
 
-  bool is_due() override { return can_save_ && store_->is_due(); }
+  bool is_due() override { return can_save_ && (asked_ || store_->is_due()); }
 
   void keep(std::vector<std::uint64_t> unfinished) override {
     std::vector<std::shared_ptr<Slot>> alive;
@@ -109,15 +135,18 @@ class ResumingExecutor final : public Executor, Keeper {
       if (slot && slot->data.has_value() && !slot->journaled) alive.push_back(std::move(slot));
     }
     if (!can_save_ || submitted_ == 0) return;
-    store_->save({submitted_, digest_, std::move(unfinished)},
-                 [&](const SnapshotStore::Sink& sink) {
-                   std::size_t start = 0;
-                   for (const auto& [id, end] : journal_ends_) {
-                     sink(id, std::string_view(journal_).substr(start, end - start));
-                     start = end;
-                   }
-                   for (const auto& slot : alive) sink(slot->id, backend_->save(slot->data));
-                 });
+    auto bytes = std::ssize(journal_);
+    for (const auto& slot : alive) bytes += slot->bytes;
+    if (asked_ && bytes > asked_->most_bytes) return;
+    (asked_ ? asked_->store : store_)
+        ->save({submitted_, digest_, std::move(unfinished)}, [&](const SnapshotStore::Sink& sink) {
+          std::size_t start = 0;
+          for (const auto& [id, end] : journal_ends_) {
+            sink(id, std::string_view(journal_).substr(start, end - start));
+            start = end;
+          }
+          for (const auto& slot : alive) sink(slot->id, backend_->save(slot->data));
+        });
   }
 
   const Backend* backend_;
@@ -125,6 +154,8 @@ class ResumingExecutor final : public Executor, Keeper {
   SnapshotStore* store_;
   std::optional<Snapshot> replaying_;
   std::vector<std::unique_ptr<Op>> held_;
+  std::unordered_set<std::uint64_t> unsaved_;  ///< Values that the replay skipped, and still holds.
+  std::optional<AskedSnapshot> asked_;
   std::uint64_t submitted_ = 0;
   std::uint64_t digest_ = 0;
   std::vector<std::weak_ptr<Slot>> outputs_;
@@ -138,10 +169,10 @@ class ResumingExecutor final : public Executor, Keeper {
 
 }  // namespace
 
-std::unique_ptr<Executor> make_resuming_executor(std::unique_ptr<Executor> inner,
-                                                 const Backend& backend, const Watch& watch,
-                                                 SnapshotStore& store,
-                                                 std::optional<Snapshot> snapshot) {
+std::unique_ptr<ResumableExecutor> make_resuming_executor(std::unique_ptr<Executor> inner,
+                                                          const Backend& backend,
+                                                          const Watch& watch, SnapshotStore& store,
+                                                          std::optional<Snapshot> snapshot) {
   return std::make_unique<ResumingExecutor>(std::move(inner), backend, watch, store,
                                             std::move(snapshot));
 }

@@ -37,12 +37,20 @@ class SnapshotStore {
   virtual void save(const Cut& cut, const std::function<void(const Sink&)>& list_values) = 0;
 };
 
+class ResumableExecutor : public Executor {
+ public:
+  /// Saves a snapshot in another store, unless its values take more than `most_bytes`.
+  virtual void save_to(SnapshotStore& store, std::int64_t most_bytes) = 0;
+  /// Throws StaleSnapshot if the run has ended before the cut that it resumed from.
+  virtual void confirm_replay() const = 0;
+};
+
 /// Makes `inner` resumable. The control plane is deterministic, so a resumed run plays it again
 /// from time 0. Ops that had finished at `snapshot` are then skipped, and take their values from
 /// it.
-std::unique_ptr<Executor> make_resuming_executor(std::unique_ptr<Executor> inner,
-                                                 const Backend& backend, const Watch& watch,
-                                                 SnapshotStore& store,
-                                                 std::optional<Snapshot> snapshot);
+std::unique_ptr<ResumableExecutor> make_resuming_executor(std::unique_ptr<Executor> inner,
+                                                          const Backend& backend,
+                                                          const Watch& watch, SnapshotStore& store,
+                                                          std::optional<Snapshot> snapshot);
 
 }  // namespace starling

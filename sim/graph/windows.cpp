@@ -34,6 +34,7 @@ class WindowRun {
     Origin origin;
     std::vector<std::weak_ptr<Slot>> inputs;
     std::vector<std::weak_ptr<Slot>> outputs;
+    std::shared_ptr<const Failure> outvoted;
   };
   using Failures = std::vector<std::shared_ptr<const Failure>>;
 
@@ -69,6 +70,7 @@ class WindowRun {
       }
       OpRun& run = runs.emplace_back(*entry.op);
       run.place_in_batch(*entry.backend, place);
+      entry.outvoted = run.outvoted();
       if (unfetched) run.fail(*unfetched);
     }
     OpRun::compute_together(runs);
@@ -113,7 +115,13 @@ class WindowRun {
       const auto consider = [&](const std::shared_ptr<const Failure>& other) {
         if (other && (!first || other->op_id < first->op_id)) first = other;
       };
-      for (const std::size_t parent : planned_[place].parents) consider(failures[parent]);
+      const bool has_failed = first != nullptr;
+      if (has_failed) consider(entries_[place].outvoted);
+      for (const std::size_t parent : planned_[place].parents) {
+        if (failures[parent] &&
+            (has_failed || !can_outvote(planned_[place].code, *failures[parent])))
+          consider(failures[parent]);
+      }
       if (!first) continue;
       for (const auto& handle : entries_[place].outputs) {
         const auto output = handle.lock();

@@ -95,6 +95,14 @@ std::optional<Node> checked_scalar(const Parameter& parameter, const Node& value
   return Node::scalar(value.text, value.where);
 }
 
+/// Other tools write "all of them" as 1.0, which as a count would mean only one.
+bool looks_like_a_share(const Parameter& parameter, const Node& value) {
+  if (parameter.type != Type::kInteger || std::ranges::count(parameter.words, "all") == 0)
+    return false;
+  const auto number = parse_number(value.text);
+  return number && *number > 0 && *number <= 1 && value.text.find('.') != std::string::npos;
+}
+
 std::string kind_text(const Parameter& parameter) {
   if (const auto dimension = dimension_of(parameter.type)) {
     return describe(*dimension) + range_text(parameter.range);
@@ -128,6 +136,11 @@ Node checked(const Parameter& parameter, const Node& value, const std::string& p
     throw InputError(value.where, path + " has no value; give one or remove the key");
   }
   if (parameter.type == Type::kStructure) return value;
+  if (looks_like_a_share(parameter, value)) {
+    throw InputError(value.where, text("{} is {}, which looks like a share, but it is a count: "
+                                       "write a whole number without a point, or all. {}",
+                                       path, value.text, parameter.help));
+  }
   const std::optional<Node> result =
       value.is_scalar() ? checked_scalar(parameter, value) : std::nullopt;
   if (!result) {

@@ -1,6 +1,5 @@
 #include <unistd.h>
 #include <algorithm>
-#include <csignal>
 #include <iostream>
 #include "experiments/output/comparison.h"
 #include "sim/log.h"
@@ -8,31 +7,10 @@
 #include "tools/cli/commands.h"
 #include "tools/cli/mpi_team.h"
 #include "tools/cli/progress_bar.h"
+#include "tools/cli/stop_on_signals.h"
 
 namespace starling {
 namespace {
-
-/// While it lives, the first Ctrl-C or SIGTERM stops the study in good order. A second one ends the
-/// process at once.
-class StopOnSignals {
- public:
-  explicit StopOnSignals(Study& study) {
-    running = &study;
-    struct sigaction action{};
-    action.sa_handler = [](int /*signal*/) {
-      if (Study* study = running) study->interrupt();
-    };
-    action.sa_flags = static_cast<int>(SA_RESETHAND | SA_RESTART);
-    for (const int signal : {SIGINT, SIGTERM}) sigaction(signal, &action, nullptr);
-    std::signal(SIGXFSZ, SIG_IGN);  // A limit on file size then reads as a full disk does.
-  }
-  ~StopOnSignals() { running = nullptr; }
-  StopOnSignals(const StopOnSignals&) = delete;
-  StopOnSignals& operator=(const StopOnSignals&) = delete;
-
- private:
-  static inline std::atomic<Study*> running = nullptr;
-};
 
 std::optional<StoredStudy> run_with_progress(Study& study, bool shows_progress) {
   const StopOnSignals stopper(study);

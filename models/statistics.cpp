@@ -1,0 +1,48 @@
+#include "models/statistics.h"
+
+namespace starling {
+
+bool has_statistics(const Weights& numbers) {
+  return numbers.space->architecture->at(numbers.size).has_statistics();
+}
+
+Weights with_statistics(const Weights& numbers, const Weights& source) {
+  if (source.size != numbers.size)
+    throw std::invalid_argument("statistics must come from a model of the same size");
+  if (!has_statistics(numbers) || source.value.id() == numbers.value.id()) return numbers;
+  return weights_op(*numbers.space, numbers.size, OpCode::kStatistics,
+                    OpArguments::of(StatisticsOp{numbers.size}), {numbers.value, source.value});
+}
+
+Weights without_statistics(const Weights& numbers) {
+  return has_statistics(numbers) ? with_statistics(numbers, 0 * numbers) : numbers;
+}
+
+Weights combine_apart(const std::vector<Term>& trained, const std::vector<Term>& statistics) {
+  const Weights sum = combine(trained);
+  return has_statistics(sum) ? with_statistics(sum, combine(statistics)) : sum;
+}
+
+Weights scale_trained(double factor, const Weights& numbers) {
+  return with_statistics(factor * numbers, numbers);
+}
+
+Weights floor_variances(const Weights& model) {
+  if (!has_statistics(model)) return model;
+  return weights_op(*model.space, model.size, OpCode::kStatistics,
+                    OpArguments::of(StatisticsOp{model.size, /*floors_variances=*/true}),
+                    {model.value});
+}
+
+Weights add_change(const Weights& model, const Weights& change, double rate) {
+  return floor_variances(
+      rate == 1 ? model + change
+                : combine_apart({{1, model}, {rate, change}}, {{1, model}, {1, change}}));
+}
+
+Weights refreshed(const Weights& gradient, const Weights& then, const Weights& now) {
+  if (!has_statistics(gradient) || then.value.id() == now.value.id()) return gradient;
+  return with_statistics(gradient, combine({{1, gradient}, {-1, then}, {1, now}}));
+}
+
+}  // namespace starling
