@@ -1,6 +1,7 @@
 #include "experiments/contact_survey.h"
 
 #include <algorithm>
+#include <deque>
 #include <unordered_set>
 #include "experiments/config/plan.h"
 #include "experiments/config/schemas.h"
@@ -9,6 +10,9 @@
 
 namespace starling {
 namespace {
+
+/// Each one's length is kept, for the median.
+constexpr std::int64_t kMostSurveyed = 200'000'000;
 
 /// Empty if a group leaves its count to the trace or the data.
 std::optional<int> counted_devices(const Node& devices) {
@@ -53,9 +57,11 @@ ContactSurvey survey_contacts(const Node& config, const Catalog& catalog,
     count(a, b);
     if (file) file->write({a, b});
   }
-  std::vector<Time> lengths;
+  std::deque<Time> lengths;
   while (const std::optional<Encounter> next = schedule.next ? schedule.next() : std::nullopt) {
     if (next->start > end) break;
+    if (survey.contacts == kMostSurveyed)
+      top.fail("contacts", "are past the limit of 200 million for a summary; lower stop.time");
     count(next->a, next->b);
     const Time until = std::min(next->end, end);
     survey.link_seconds +=

@@ -18,12 +18,15 @@ add_library(starling_models STATIC
   statistics.cpp
   sub_model.cpp
   training.cpp
+  data/archive.cpp
   data/bundle.cpp
   data/csv_data.cpp
+  data/data_table.cpp
   data/dataset.cpp
   data/dealt_partitions.cpp
   data/download.cpp
   data/fashion_mnist.cpp
+  data/identifiers.cpp
   data/idx.cpp
   data/image_sets.cpp
   data/label_partitions.cpp
@@ -39,7 +42,7 @@ add_library(starling_models STATIC
   data/synthetic.cpp)
 starling_layer(starling_models models)
 target_link_libraries(starling_models PUBLIC starling_sim 
-  PRIVATE CURL::libcurl $<BUILD_LOCAL_INTERFACE:nlohmann_json::nlohmann_json> Starling::zip Starling::matio)
+  PRIVATE CURL::libcurl $<BUILD_LOCAL_INTERFACE:nlohmann_json::nlohmann_json> Starling::archive Starling::matio)
 
 if(STARLING_SANITIZE)
   return()
@@ -73,6 +76,7 @@ add_library(starling_torch STATIC
   torch/kernels.cpp
   torch/keyed_draws.cpp
   torch/message_kernels.cpp
+  torch/module_tensors.cpp
   torch/padding.cpp
   torch/per_model.cpp
   torch/residence.cpp

@@ -80,6 +80,7 @@ struct Layer {
 
 /// A user's own model, which only the data plane can run.
 class ScriptedModel;
+struct ModuleState;
 
 /// A model at one size. Its vector holds the parameters, then any running statistics.
 struct Layout {
@@ -97,6 +98,7 @@ struct Layout {
 
   std::vector<std::string> counters;  ///< Integer tensors that PyTorch expects, but never reads.
   std::shared_ptr<const ScriptedModel> script;
+  std::shared_ptr<const ModuleState> module_state;  ///< Set with `script`.
 
   bool has(Layer::Kind kind) const;
   bool has_statistics() const { return trainable < count; }

@@ -4,19 +4,27 @@ add_library(starling_sim STATIC
   random.cpp
   churn/availability.cpp
   churn/presence.cpp
+  contacts/adjacency.cpp
+  contacts/bonnmotion.cpp
   contacts/connection_events.cpp
   contacts/contacts.cpp
+  contacts/device_cells.cpp
   contacts/device_names.cpp
   contacts/edge_list.cpp
+  contacts/graph_rows.cpp
   contacts/interval_table.cpp
   contacts/mobility.cpp
+  contacts/ns2.cpp
   contacts/proximity.cpp
   contacts/random_pairs.cpp
   contacts/sequence.cpp
   contacts/topology.cpp
   contacts/trace.cpp
+  contacts/trace_doubts.cpp
   contacts/walkers.cpp
+  contacts/waypoint_cells.cpp
   contacts/waypoints.cpp
+  contacts/work_limits.cpp
   engine/event_queue.cpp
   engine/scheduler.cpp
   graph/batch_plan.cpp
@@ -39,6 +47,7 @@ add_library(starling_sim STATIC
   text/files.cpp
   text/headed_table.cpp
   text/input_file.cpp
+  text/missing_values.cpp
   text/strings.cpp
   text/table_reader.cpp
   text/timestamp.cpp

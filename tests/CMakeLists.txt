@@ -43,11 +43,13 @@ starling_tests(control_tests LINK test_experiments SOURCES
   devices/random_worlds_test.cpp
   devices/timing_test.cpp
   experiments/config_test.cpp
+  experiments/import_test.cpp
   experiments/output_test.cpp
   fuzz/mutation_test.cpp
   fuzz/parsers.cpp
   models/codec_test.cpp
   models/compression_test.cpp
+  models/own_data_test.cpp
   models/partition_test.cpp
   models/published_test.cpp
   models/safetensors_test.cpp

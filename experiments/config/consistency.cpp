@@ -245,6 +245,8 @@ void settle_consistency(Plan& plan) {
   check_pace(plan, cohorts, schedule);
   choose_evaluated(plan, schedule);
   if (plan.stop_time == kNever) plan.stop_time = schedule.end;
+  if (plan.availability.limit_changes)
+    plan.availability.limit_changes(plan.devices->count(), plan.stop_time);
   const Location contacts = where(plan, "contacts");
   const bool all_clients = std::ssize(plan.clients) == plan.devices->count();
   if (all_clients && (schedule.next || schedule.links)) {

@@ -16,28 +16,62 @@ class SwarmImporter {
 
   Imported convert(const Catalog& catalog) {
     setting_.is_controlled = source_.peek("intervals") != nullptr;
-    add_model_and_data();
+    add_model_and_data(catalog);
     if (setting_.is_controlled) {
       add_sequence();
     } else {
       add_swarm();
     }
     add_evaluation();
-    add("sweep", "{together: [" + joined(import_strategies(source_, catalog, setting_)) + "]}");
-    return {parse_yaml(yaml_, {source_.root().where.source + ", once converted"}),
-            source_.all_notes()};
+    Node config = parse_yaml(yaml_, {source_.root().where.source + ", once converted"});
+    const Location where = config.where;
+    config.set("sweep", Node::map(where))
+        .set("together", Node::list(import_strategies(source_, catalog, setting_), where));
+    return {std::move(config), source_.all_notes()};
   }
 
  private:
+  static constexpr int kSizesOf2nn = 10;
+
   void add(const char* key, const std::string& value) { yaml_ += text("{}: {}\n", key, value); }
 
-  void add_model_and_data() {
+  int largest_size_in_use(const Catalog& catalog) {
+    if (setting_.is_controlled) return largest_variant_size(source_, catalog);
+    const Node* sizes = source_.peek("enc-exp-config/client-sizes/model-sizes");
+    int largest = 0;
+    for (const Node& size : sizes != nullptr ? sizes->items : std::vector<Node>())
+      largest = std::max(largest, source_.size(size));
+    return largest;
+  }
+
+  /// Its name and keys. The original's 2nn has any size, so a wider one is written out as layers.
+  std::string choose_model(const Node& data, const Catalog& catalog) {
+    if (data.is("opportunity-uci")) return "deepconvlstm";
+    if (!data.is("mnist") && !data.is("fashion-mnist")) {
+      setting_.largest_size = 3;
+      return "cnn";
+    }
+    setting_.largest_size = std::max(largest_size_in_use(catalog), kSizesOf2nn);
+    if (setting_.largest_size == kSizesOf2nn) return "2nn";
+    return text("layers, sizes: {0}, layers: [{{dense: {1}}}, relu, {{dense: {1}}}, relu]",
+                setting_.largest_size, 20 * setting_.largest_size);
+  }
+
+  std::string sizes_yaml(const std::string& path) {
+    const Node& given = source_.require(path);
+    if (!given.is_list()) throw InputError(given.where, path + " must be a list");
+    std::vector<std::string> sizes;
+    for (const Node& size : given.items)
+      sizes.push_back(std::to_string(source_.size(size, setting_.largest_size)));
+    return "[" + joined(sizes) + "]";
+  }
+
+  void add_model_and_data(const Catalog& catalog) {
     add("name",
         to_flow_yaml(Node::string(std::filesystem::path(source_.root().where.source).stem())));
     const Node& data = source_.require("dataset");
-    std::string model = data.is("mnist") || data.is("fashion-mnist") ? "2nn" : "cnn";
+    std::string model = choose_model(data, catalog);
     if (data.is("opportunity-uci")) {
-      model = "deepconvlstm";
       add("data",
           "{format: csv, path: opportunity, label: 250, features: [2-114], missing: previous, "
           "window: 24, stride: 12, normalize: true}");
@@ -68,8 +102,8 @@ class SwarmImporter {
     std::vector<std::string> pairs;
     if (setting_.is_controlled) pairs.emplace_back("every: 1min");
     const std::optional<double> inner = source_.number("hyperparams/test-data-per-label");
-    if (const std::optional<double> outer = source_.number("test-data-per-label"); outer || inner)
-      pairs.push_back(text("per_label: {}", outer ? *outer : *inner));
+    const double per_label = source_.number("test-data-per-label").value_or(inner.value_or(0));
+    if (per_label > 0) pairs.push_back(text("per_label: {}", per_label));  // Zero means all.
     source_.take("hyperparams/evaluation-metrics");  // All of them are always written.
     if (const Node* sets = source_.take("hyperparams/split-test-labels")) {
       Node groups = Node::map();
@@ -92,14 +126,16 @@ class SwarmImporter {
         source_.note(*law, text("the distribution {} became a uniform one; list the values in {}, "
                                 "repeating the likelier",
                                 quote(law->text), key));
-      const int highest = std::min(source_.count("hyperparams/" + trait + "-upper-bound"), 255);
-      for (int value = source_.count("hyperparams/" + trait + "-lower-bound"); value <= highest;
+      const int highest = std::min(source_.count("hyperparams/" + trait + "-upper-bound", 0), 255);
+      for (int value = source_.count("hyperparams/" + trait + "-lower-bound", 0); value <= highest;
            ++value)
         values.push_back(value);
     }
     std::vector<std::string> words;
     for (const double value : values)
-      words.push_back(text("{}", trait == "duration" ? std::exp2(value) : value));
+      words.push_back(text("{}", trait == "duration"
+                                     ? bits_of_exponent(value)
+                                     : std::min(value, 1.0 * setting_.largest_size)));
     return text(", {}: {{{}: [{}]}}", key, law->is("manual") ? "cycle" : "choice", joined(words));
   }
 
@@ -117,11 +153,13 @@ class SwarmImporter {
     }
     const double repeats = source_.number("repeat").value_or(1);
     const Node* same = source_.take("same-repeat");
-    const bool meets_the_same = same != nullptr && lower_case(same->text) == "true";
+    const bool meets_the_same =
+        same != nullptr && checked({.type = Type::kFlag}, *same, "same-repeat").is("true");
     setting_.examples = source_.count("number-of-data-points");
     setting_.exchanges = std::max(setting_.examples / source_.count("hyperparams/batch-size"), 1);
     const std::string learner =
-        text("{{count: 1, goal: {}, partition: {{kind: labels, labels: {}, examples: {}}}}}",
+        text("{{count: 1, {}goal: {}, partition: {{kind: labels, labels: {}, examples: {}}}}}",
+             setting_.largest_size > kSizesOf2nn ? text("size: {}, ", kSizesOf2nn) : "",
              source_.flow("goal-set"), source_.flow("local-set"), setting_.examples);
     const std::string partition = text(
         "{{kind: phases, phases: [{}], examples: {}, noise: {}, noise_labels: {}}}", joined(phases),
@@ -197,8 +235,8 @@ class SwarmImporter {
       group += text(", goal: {{own_plus: {}}}", std::max(*goal - labels, 0.0));
     if (has_sizes)
       group += text(", size: {{cycle: {}}}, power: {{cycle: {}}}",
-                    source_.flow("enc-exp-config/client-sizes/model-sizes"),
-                    source_.flow("enc-exp-config/client-sizes/device-powers"));
+                    sizes_yaml("enc-exp-config/client-sizes/model-sizes"),
+                    sizes_yaml("enc-exp-config/client-sizes/device-powers"));
     group += text(", step_time: {}s", source_
                                           .number(has_sizes ? "hyperparams/computation-time"
                                                             : "enc-exp-config/train-time-per-step")

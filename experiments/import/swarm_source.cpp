@@ -31,9 +31,17 @@ std::optional<double> SwarmSource::number(const std::string& path, const Node* w
                          : std::nullopt;
 }
 
-int SwarmSource::count(const std::string& path) {
-  return static_cast<int>(
-      read_number({.type = Type::kInteger, .range = {.min = 1, .max = 1e7}}, require(path), path));
+int SwarmSource::count(const std::string& path, int least) {
+  return static_cast<int>(read_number(
+      {.type = Type::kInteger, .range = {.min = 1.0 * least, .max = 1e7}}, require(path), path));
+}
+
+int SwarmSource::size(const Node& given, int largest) {
+  const auto size = static_cast<int>(read_number(
+      {.type = Type::kInteger, .range = {.max = kLargestSize}}, given, "a size or power"));
+  if (size > largest)
+    note(*root_, text("sizes and powers above {0} became {0}, the model's largest size", largest));
+  return std::min(size, largest);
 }
 
 void SwarmSource::note(const Node& about, const std::string& message) {

@@ -9,6 +9,8 @@ namespace starling {
 /// A swarm config that remembers which of its values were used, and gathers notes about the others.
 class SwarmSource {
  public:
+  static constexpr int kLargestSize = 100;
+
   explicit SwarmSource(const Node& root) : root_(&root) {}
 
   const Node& root() const { return *root_; }
@@ -18,7 +20,9 @@ class SwarmSource {
   const Node* take(const std::string& path, const Node* within = nullptr);
   const Node& require(const std::string& path);
   std::optional<double> number(const std::string& path, const Node* within = nullptr);
-  int count(const std::string& path);
+  int count(const std::string& path, int least = 1);
+  /// A model's size or a device's power. One above `largest` becomes that, with a note.
+  int size(const Node& given, int largest = kLargestSize);
   /// As YAML.
   std::string flow(const std::string& path) { return to_flow_yaml(require(path)); }
 

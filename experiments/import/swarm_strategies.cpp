@@ -2,6 +2,8 @@
 
 #include <algorithm>
 #include <cmath>
+#include "experiments/config/yaml_reader.h"
+#include "models/training.h"
 #include "sim/text/strings.h"
 
 namespace starling {
@@ -51,13 +53,17 @@ std::string strategy_yaml(SwarmSource& source, const Description& strategy, cons
                        : 1);
   });
   carry("decay", "decay");
-  carry("min_size", "downto");
-  carry("sub_size", "downto");
-  carry("lowest_size", "hetero-lower-bound");
+  const auto as_size = [&](double size) {
+    return std::clamp(size, 1.0, 1.0 * setting.largest_size);
+  };
+  carry("min_size", "downto", as_size);
+  carry("sub_size", "downto", [](double size) { return std::max(size, 1.0); });
+  carry("lowest_size", "hetero-lower-bound", as_size);
   carry("bits", name == "Q. Net" && variant.find("model-bits") != nullptr ? "model-bits" : "bits",
-        [](double exponent) { return std::exp2(exponent); });
-  carry("min_bits", is_trace_family(name) ? "minimum-bits-to" : "bits",
-        [&](double exponent) { return std::exp2(exponent + (is_trace_family(name) ? 1 : 0)); });
+        bits_of_exponent);
+  carry("min_bits", is_trace_family(name) ? "minimum-bits-to" : "bits", [&](double exponent) {
+    return bits_of_exponent(exponent + (is_trace_family(name) ? 1 : 0));
+  });
   if (const std::optional<double> period = has("period") ? given("time-per-round") : std::nullopt)
     pairs.push_back(text("period: {}s", *period));
   return "{" + joined(pairs) + "}";
@@ -90,40 +96,89 @@ std::string train_yaml(SwarmSource& source, const std::string& name, const Node&
               to_flow_yaml(Node::string(optimizer)), *lr, fixed_l2(name), batch);
 }
 
-}  // namespace
+std::string entry_yaml(SwarmSource& source, const Description& strategy, const Node& variant,
+                       const SwarmSetting& setting) {
+  std::string entry =
+      text("strategy: {}, train: {}", strategy_yaml(source, strategy, variant, setting),
+           train_yaml(source, strategy.name, variant, setting));
+  if (const Node* size = setting.is_controlled ? source.take("model-size", &variant) : nullptr)
+    entry += text(", devices.0.size: {}", source.size(*size, setting.largest_size));
+  if (const std::optional<double> rounds =
+          strategy.name == "federated" ? source.number("hyperparams/num-rounds") : std::nullopt)
+    entry += text(", stop.rounds: {}", *rounds);
+  return "{" + entry + "}";
+}
 
-std::vector<std::string> import_strategies(SwarmSource& source, const Catalog& catalog,
-                                           const SwarmSetting& setting) {
-  std::vector<std::string> entries;
+/// The entry is kept all the same, so that the user can correct it in the YAML.
+void note_what_will_fail(SwarmSource& source, const Catalog& catalog, const Node& entry) {
+  try {
+    catalog.strategies.choose(*entry.find("strategy"), "strategy");
+    Settings train(*entry.find("train"), train_schema(), "train");
+    read_train(train, catalog.optimizers, catalog.schedules);
+  } catch (const InputError& error) {
+    source.note(Node(), text("{}. It cannot run until that is changed", error.what()));
+  }
+}
+
+bool is_switched_on(const Node& switched) {
+  return checked({.type = Type::kFlag}, switched, "strategies/" + switched.key).is("true");
+}
+
+/// Visits each variant of each known strategy that is on, and names the strategy in any error.
+void for_each_variant(SwarmSource& source, const Catalog& catalog,
+                      const std::function<void(const Description&, const Node&)>& visit) {
   const Node* all_variants = source.peek("strategy-variants");
   const Node no_variants = Node::list({Node::map()});
   for (const Node& switched : source.require("strategies").items) {
     const Node* variants = all_variants != nullptr ? all_variants->find(switched.key) : nullptr;
     const Description* strategy = catalog.strategies.find(switched.key);
-    const bool is_on =
-        checked({.type = Type::kFlag}, switched, "strategies/" + switched.key).is("true");
-    if (is_on && strategy == nullptr)
+    if (is_switched_on(switched) && strategy == nullptr)
       source.note(switched, text("the strategy {} was left out: Starling has none of that name. "
                                  "For a lower threshold, give a strategy 'threshold'",
                                  quote(switched.key)));
-    if (!is_on || strategy == nullptr) {
+    if (!is_switched_on(switched) || strategy == nullptr) {
       if (variants != nullptr) source.take(switched.key, all_variants);
       continue;
     }
-    for (const Node& variant : (variants != nullptr ? *variants : no_variants).items) {
-      std::string entry =
-          text("strategy: {}, train: {}", strategy_yaml(source, *strategy, variant, setting),
-               train_yaml(source, strategy->name, variant, setting));
-      if (const std::optional<double> size =
-              setting.is_controlled ? source.number("model-size", &variant) : std::nullopt)
-        entry += text(", devices.0.size: {}", *size);
-      if (const std::optional<double> rounds = strategy->name == "federated"
-                                                   ? source.number("hyperparams/num-rounds")
-                                                   : std::nullopt)
-        entry += text(", stop.rounds: {}", *rounds);
-      if (std::ranges::count(entries, "{" + entry + "}") == 0) entries.push_back("{" + entry + "}");
+    try {
+      if (variants != nullptr &&
+          !(variants->is_list() && std::ranges::all_of(variants->items, &Node::is_map)))
+        throw InputError(variants->where, "its variants must be a list of objects");
+      if (variants != nullptr && variants->items.empty())
+        source.note(*variants, text("the strategy {} was left out: its list of variants is empty",
+                                    quote(switched.key)));
+      for (const Node& variant : (variants != nullptr ? *variants : no_variants).items)
+        visit(*strategy, variant);
+    } catch (const InputError& error) {
+      throw InputError(text("{}\n  in the strategy {}", error.what(), quote(switched.key)));
     }
   }
+}
+
+}  // namespace
+
+double bits_of_exponent(double exponent) { return std::min(std::exp2(exponent), 64.0); }
+
+int largest_variant_size(SwarmSource source, const Catalog& catalog) {
+  int largest = 0;
+  for_each_variant(source, catalog, [&](const Description& /*strategy*/, const Node& variant) {
+    if (const Node* size = variant.find("model-size"))
+      largest = std::max(largest, source.size(*size));
+  });
+  return largest;
+}
+
+std::vector<Node> import_strategies(SwarmSource& source, const Catalog& catalog,
+                                    const SwarmSetting& setting) {
+  std::vector<Node> entries;
+  std::set<std::string> seen;
+  for_each_variant(source, catalog, [&](const Description& strategy, const Node& variant) {
+    const std::string entry = entry_yaml(source, strategy, variant, setting);
+    if (!seen.insert(entry).second) return;
+    entries.push_back(parse_yaml(entry, {text("{}, strategy {}, once converted",
+                                              source.root().where.source, quote(strategy.name))}));
+    note_what_will_fail(source, catalog, entries.back());
+  });
   if (entries.empty())
     throw InputError(source.require("strategies").where,
                      "no strategy that Starling knows is switched on");

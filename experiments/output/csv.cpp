@@ -6,9 +6,12 @@
 #include <utility>
 
 #include <algorithm>
+#include <boost/interprocess/file_mapping.hpp>
+#include <boost/interprocess/mapped_region.hpp>
 #include <charconv>
 #include "sim/errors.h"
 #include "sim/text/strings.h"
+#include "sim/text/table_reader.h"
 
 namespace starling {
 
@@ -80,45 +83,64 @@ void write_table(const std::string& path, const std::vector<NamedCells>& rows) {
   file.commit();
 }
 
-CsvRows::CsvRows(const std::string& path) : path_(path), stream_(path, std::ios::binary) {
-  if (next()) header_ = cells_;
+/// The file is mapped, since a table of transfers can be larger than memory.
+struct CsvRows::Table {
+  explicit Table(const std::string& path)
+      : file(boost::interprocess::file_mapping(path.c_str(), boost::interprocess::read_only),
+             boost::interprocess::read_only),
+        reader(content(), path, ',', TableReader::Author::kProgram) {}
+
+  std::string_view content() const {
+    const std::string_view bytes(static_cast<const char*>(file.get_address()), file.get_size());
+    return bytes.substr(bytes.starts_with("\xEF\xBB\xBF") ? 3 : 0);
+  }
+
+  boost::interprocess::mapped_region file;
+  TableReader reader;
+};
+
+CsvRows::CsvRows(const std::string& path) {
+  std::error_code missing;
+  if (std::filesystem::file_size(path, missing) == 0 || missing) return;
+  try {
+    table_ = std::make_shared<Table>(path);
+  } catch (const boost::interprocess::interprocess_exception& error) {
+    throw InputError({path}, text("cannot read it: {}", error.what()));
+  }
+  if (!table_->reader.next()) return;
+  header_ = table_->reader.cells();
+  if (header_.front().find_first_of(std::string_view(";\t\0", 3)) != std::string::npos) {
+    throw InputError(table_->reader.where(),
+                     "the file has been saved again with semicolons, with tabs or as UTF-16; save "
+                     "it as UTF-8 with commas and decimal points");
+  }
 }
 
 bool CsvRows::next() {
-  std::string row;
-  for (std::string line; row.empty() || std::ranges::count(row, '"') % 2 == 1; ++line_) {
-    if (!std::getline(stream_, line)) return false;
-    row += line + '\n';
-  }
-  cells_.assign(1, "");
-  bool quoted = false;
-  for (std::size_t i = 0; i < row.size(); ++i) {
-    if (row[i] == '"') {
-      quoted = !quoted;
-      if (quoted && i > 0 && row[i - 1] == '"') cells_.back() += '"';
-    } else if (row[i] == ',' && !quoted) {
-      cells_.emplace_back();
-    } else if (quoted || (row[i] != '\r' && row[i] != '\n')) {
-      cells_.back() += row[i];
-    }
-  }
-  if (!header_.empty() && cells_.size() != header_.size())
-    throw InputError({path_, line_},
+  if (!table_ || !table_->reader.next()) return false;
+  if (table_->reader.cells().size() != header_.size())
+    throw InputError(table_->reader.where(),
                      "this row does not match its header; the file has been changed");
   return true;
 }
 
 std::string_view CsvRows::cell(std::string_view column) const {
   const auto found = std::ranges::find(header_, column);
-  return found == header_.end() ? std::string_view() : cells_[found - header_.begin()];
+  return found == header_.end() ? std::string_view()
+                                : table_->reader.cells()[found - header_.begin()];
 }
 
 std::optional<double> CsvRows::number(std::string_view column) const {
   const std::string_view digits = cell(column);
+  const char* end = std::to_address(digits.end());
   double value = 0;
-  const auto [stop, error] =
-      std::from_chars(std::to_address(digits.begin()), std::to_address(digits.end()), value);
-  return error == std::errc() ? std::optional(value) : std::nullopt;
+  const auto [stop, error] = std::from_chars(std::to_address(digits.begin()), end, value);
+  if (error != std::errc()) return std::nullopt;
+  if (stop != end)
+    throw InputError(table_->reader.where(),
+                     text("{} is {}, which is not a plain number; the file has been changed",
+                          column, quote(digits)));
+  return value;
 }
 
 }  // namespace starling

@@ -3,6 +3,7 @@
 #include <concepts>
 #include <cstdint>
 #include <fstream>
+#include <memory>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -77,11 +78,10 @@ class CsvRows {
   std::optional<double> number(std::string_view column) const;
 
  private:
-  std::string path_;
-  std::ifstream stream_;
-  int line_ = 0;
+  struct Table;
+
+  std::shared_ptr<Table> table_;
   std::vector<std::string> header_;
-  std::vector<std::string> cells_;
 };
 
 }  // namespace starling

@@ -1,14 +1,27 @@
 #include "models/data/bundle.h"
 
-#include <zip.h>
 #include <algorithm>
-#include <charconv>
 #include <filesystem>
+#include <memory>
 #include "sim/errors.h"
 #include "sim/text/files.h"
 #include "sim/text/strings.h"
 
 namespace starling {
+namespace {
+
+bool is_hidden_name(const std::string& name) {
+  return name.starts_with('.') && name != "." && name != "..";
+}
+
+std::string folder_shared_by(const std::vector<std::string>& sorted) {
+  if (sorted.empty()) return "";
+  const std::string shared(sorted.front().begin(),
+                           std::ranges::mismatch(sorted.front(), sorted.back()).in1);
+  return shared.substr(0, shared.rfind('/') + 1);
+}
+
+}  // namespace
 
 Bundle::Bundle(const std::string& path) : source_(path) {
   namespace fs = std::filesystem;
@@ -33,79 +46,34 @@ Bundle::Bundle(std::string bytes, std::string source) : source_(std::move(source
 
 void Bundle::open_bytes(std::string bytes) {
   constexpr std::size_t kTarMagicAt = 257;
-  const auto shared = std::make_shared<std::string>(std::move(bytes));
-  const bool is_zip = shared->starts_with("PK\3\4") || shared->starts_with("PK\5\6");
-  is_archive_ =
-      is_zip || (shared->size() > kTarMagicAt && shared->compare(kTarMagicAt, 5, "ustar") == 0);
-  if (is_zip) {
-    open_zip(shared);
-  } else if (is_archive_) {
-    open_tar(shared);
+  is_archive_ = bytes.starts_with("PK\3\4") || bytes.starts_with("PK\5\6") ||
+                (bytes.size() > kTarMagicAt && bytes.compare(kTarMagicAt, 5, "ustar") == 0);
+  if (is_archive_) {
+    members_ = files_in_archive(std::move(bytes), source_, kMostBytes);
   } else {
-    members_[""] = [shared] { return std::move(*shared); };
-  }
-}
-
-void Bundle::open_zip(const std::shared_ptr<const std::string>& bytes) {
-  zip_source_t* buffer = zip_source_buffer_create(bytes->data(), bytes->size(), 0, nullptr);
-  zip_t* opened = zip_open_from_source(buffer, ZIP_RDONLY, nullptr);
-  if (opened == nullptr) {
-    zip_source_free(buffer);
-    throw InputError({source_}, "this zip archive is damaged or cut short");
-  }
-  const std::shared_ptr<zip_t> archive(opened, [bytes](zip_t* done) { zip_discard(done); });
-  for (zip_int64_t index = 0; index < zip_get_num_entries(opened, 0); ++index) {
-    const char* name = zip_get_name(opened, index, 0);
-    if (name == nullptr || std::string_view(name).ends_with('/')) continue;
-    members_[name] = [archive, index, place = place_of(name)] {
-      // It grows as it is read, since the length in the header may be a lie.
-      const std::unique_ptr<zip_file_t, int (*)(zip_file_t*)> file(
-          zip_fopen_index(archive.get(), index, 0), zip_fclose);
-      std::string content;
-      std::string block(std::size_t{1} << 18U, '\0');
-      zip_int64_t count = -1;
-      while (file && content.size() <= kMostBytes &&
-             (count = zip_fread(file.get(), block.data(), block.size())) > 0)
-        content.append(block, 0, count);
-      if (count != 0)
-        throw InputError(
-            {place}, "this member is damaged, cut short, encrypted, or past the limit of 16 GiB");
-      return unzipped(std::move(content), place, kMostBytes);
+    members_[""] = [whole = std::make_shared<std::string>(std::move(bytes))] {
+      return std::move(*whole);
     };
-  }
-}
-
-void Bundle::open_tar(const std::shared_ptr<const std::string>& bytes) {
-  constexpr std::size_t kBlock = 512;
-  for (std::size_t at = 0;;) {
-    if (at + kBlock > bytes->size()) throw InputError({source_}, "this tar archive is cut short");
-    const std::string_view header = std::string_view(*bytes).substr(at, kBlock);
-    if (header.front() == '\0') return;
-    const std::string name(header.substr(0, std::min<std::size_t>(header.find('\0'), 100)));
-    const std::string_view octal = trimmed(header.substr(124, 12));
-    std::size_t length = 0;
-    if (std::from_chars(std::to_address(octal.begin()), std::to_address(octal.end()), length, 8)
-            .ec != std::errc())
-      throw InputError({source_}, "this tar archive is damaged");
-    at += kBlock;
-    if (header[156] == '0' || header[156] == '\0') {
-      members_[name] = [bytes, at, length, place = place_of(name)] {
-        return unzipped(bytes->substr(at, length), place, kMostBytes);
-      };
-    }
-    at += (length + kBlock - 1) / kBlock * kBlock;
   }
 }
 
 std::vector<std::string> Bundle::names() const { return matching({}); }
 
+std::string Bundle::common_folder() const { return folder_shared_by(names()); }
+
 std::vector<std::string> Bundle::matching(const std::vector<std::string>& parts) const {
-  std::vector<std::string> found;
+  std::vector<std::string> files;
   for (const auto& [name, read] : members_) {
-    const std::string own = lower_case(name.substr(name.rfind('/') + 1));
     const bool is_unzipped_beside =
         name.ends_with(".gz") && members_.contains(name.substr(0, name.size() - 3));
-    if (own.starts_with('.') || is_unzipped_beside) continue;
+    if (name[name.rfind('/') + 1] != '.' && !is_unzipped_beside) files.push_back(name);
+  }
+  const std::size_t folder = folder_shared_by(files).size();
+  std::vector<std::string> found;
+  for (const std::string& name : files) {
+    // Jupyter keeps copies of the files beside it in a hidden folder.
+    if (std::ranges::any_of(split(name.substr(folder), '/'), is_hidden_name)) continue;
+    const std::string own = lower_case(name.substr(name.rfind('/') + 1));
     if (std::ranges::all_of(
             parts, [&](const std::string& part) { return own.find(part) != std::string::npos; }))
       found.push_back(name);

@@ -1,10 +1,9 @@
 #pragma once
 
-#include <functional>
-#include <map>
-#include <memory>
 #include <string>
 #include <vector>
+
+#include "models/data/archive.h"
 
 namespace starling {
 
@@ -19,8 +18,10 @@ class Bundle {
 
   const std::string& source() const { return source_; }
   bool is_archive() const { return is_archive_; }
-  /// In order. Hidden files are left out.
+  /// In order. Hidden files and folders are left out.
   std::vector<std::string> names() const;
+  /// What all the names start with, up to a slash. Archiving a folder puts its name there.
+  std::string common_folder() const;
   /// Those whose lower-case name, without its folder, holds all of `parts`.
   std::vector<std::string> matching(const std::vector<std::string>& parts) const;
   /// How errors name a member.
@@ -34,12 +35,10 @@ class Bundle {
 
  private:
   void open_bytes(std::string bytes);
-  void open_zip(const std::shared_ptr<const std::string>& bytes);
-  void open_tar(const std::shared_ptr<const std::string>& bytes);
 
   std::string source_;
   bool is_archive_ = false;
-  std::map<std::string, std::function<std::string()>> members_;
+  FileReaders members_;
   std::vector<std::pair<std::string, std::string>> hashes_;
 };
 

@@ -1,10 +1,10 @@
 #include <algorithm>
 #include <cmath>
-#include <set>
+#include "models/data/data_table.h"
+#include "models/data/identifiers.h"
 #include "models/data/readers.h"
 #include "sim/log.h"
 #include "sim/text/files.h"
-#include "sim/text/headed_table.h"
 #include "sim/text/strings.h"
 
 namespace starling {
@@ -17,9 +17,7 @@ class TableExamples {
                 RawData& data)
       : settings_(&settings),
         data_(&data),
-        table_(parse_integer(settings.text("label"))
-                   ? HeadedTable(content, source)
-                   : HeadedTable(content, source, {settings.text("label")})),
+        table_(content, source, settings.text("label")),
         label_(column(settings.node("label"))),
         user_(settings.has("device") ? std::optional(column(settings.node("device")))
                                      : std::nullopt) {
@@ -35,9 +33,10 @@ class TableExamples {
     if (settings_->has("window")) data_->overlap = (window - 1) / stride;
     std::map<int, std::vector<float>> streams;
     while (table_.next()) {
+      const std::int64_t row = into.rows_read++;
       int user = -1;
       if (user_ || own_user)
-        user = data_->users.index_of(user_ ? required(*user_, "device") : *own_user);
+        user = data_->users.index_of(composed_form(user_ ? required(*user_, "device") : *own_user));
       std::vector<float>& stream = streams[user];
       for (const std::size_t feature : features_)
         stream.push_back(
@@ -48,6 +47,7 @@ class TableExamples {
         throw InputError(table_.where(), "the examples are past the limit of 4 billion numbers");
       into.numbers.insert(into.numbers.end(), stream.end() - into.shape.numbers(), stream.end());
       into.labels.push_back(label());
+      into.rows.push_back(row);
       if (user >= 0) into.users.push_back(user);
       stream.erase(stream.begin(), stream.end() - into.shape.numbers());
     }
@@ -83,9 +83,7 @@ class TableExamples {
     const bool has_header = std::ranges::count(header, "") < std::ssize(header);
     features_ = columns("features");
     for (std::size_t at = 0; !settings_->has("features") && at < header.size(); ++at) {
-      const bool is_row_number =
-          has_header && (header[at].empty() || header[at] == "Unnamed: 0");  // As pandas writes it.
-      if (!is_row_number) features_.push_back(at);
+      if (!has_header || !names_row_numbers(header[at])) features_.push_back(at);
     }
     const std::vector<std::size_t> ignored = columns("ignore");
     std::erase_if(features_, [&](std::size_t at) {
@@ -110,19 +108,16 @@ class TableExamples {
     }
   }
 
-  static bool is_missing(const std::string& cell) {
-    static const std::set<std::string> words{"", "nan", "na", "n/a", "#n/a", "null", "?"};
-    return words.contains(lower_case(cell));
-  }
-
   const std::string& required(std::size_t at, const char* what) const {
-    if (is_missing(table_.cell(at)))
-      throw InputError(table_.where(), text("this row has no {}", what));
+    if (means_missing(table_.cell(at))) {
+      throw InputError(table_.where(), text("this row has no {}: {} stands for a missing value",
+                                            what, quote(table_.cell(at))));
+    }
     return table_.cell(at);
   }
 
   int label() {
-    const std::string& cell = required(label_, "label");
+    const std::string cell = composed_form(required(label_, "label"));
     const std::optional<long double> number = table_.number(label_);
     if (number)
       return data_->label(static_cast<double>(*number),
@@ -140,7 +135,7 @@ class TableExamples {
     const std::optional<long double> number = table_.number(at);
     if (number && std::abs(*number) <= std::numeric_limits<float>::max())
       return static_cast<float>(*number);
-    const bool missing = is_missing(table_.cell(at));
+    const bool missing = means_missing(table_.cell(at));
     if (missing && !settings_->is("missing", "refuse"))
       return settings_->is("missing", "zero") ? 0 : previous;
     throw InputError(table_.where(),
@@ -152,12 +147,29 @@ class TableExamples {
 
   const Settings* settings_;
   RawData* data_;
-  HeadedTable table_;
+  DataTable table_;
   std::size_t label_;
   std::optional<std::size_t> user_;
   std::vector<std::size_t> features_;
   std::map<std::string, std::string> spellings_;
 };
+
+/// The user that each file stands for: its name up to the first dot, unless another file shares
+/// that.
+std::map<std::string, std::string> users_of_files(const Bundle& bundle) {
+  std::map<std::string, std::string> users;
+  std::map<std::string, int> uses;
+  const std::size_t folder = bundle.common_folder().size();
+  for (const std::string& file : bundle.names()) {
+    const std::string name = file.substr(folder);
+    users[file] = name.substr(0, name.find('.', name.rfind('/') + 1));
+    ++uses[users[file]];
+  }
+  for (auto& [file, user] : users) {
+    if (uses[user] > 1) user = file.substr(folder);
+  }
+  return users;
+}
 
 }  // namespace
 
@@ -167,10 +179,15 @@ void read_csv_tables(Bundle& bundle, const Settings& settings, RawData& data, Ra
   if (!bundle.matching({"[content_types]"}).empty())
     throw InputError({bundle.source()}, "this is a workbook; save it as CSV");
   data.is_table = true;
-  for (const std::string& name : bundle.names()) {
+  for (const auto& [name, user] : users_of_files(bundle)) {
+    const bool is_named_test = ("/" + lower_case(user) + "/").find("/test/") != std::string::npos;
+    if (is_named_test && &into == &data.train) {
+      log_warning(bundle.place_of(name) +
+                  " is read as training data; give test examples apart, in data.test_path");
+    }
     const std::string content = decode_text(bundle.read(name), bundle.place_of(name));
     TableExamples(content, bundle.place_of(name), settings, data)
-        .read(name.empty() ? std::nullopt : std::optional(name.substr(0, name.find('.'))), into);
+        .read(name.empty() ? std::nullopt : std::optional(user), into);
   }
 }
 

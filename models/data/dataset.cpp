@@ -1,5 +1,7 @@
 #include "models/data/dataset.h"
 
+#include <algorithm>
+
 namespace starling {
 
 void Split::index_labels(int classes) {
@@ -28,6 +30,17 @@ std::int64_t Dataset::bytes() const {
              (split->labels.size() * (sizeof(Label) + sizeof(ExampleId)));
   }
   return static_cast<std::int64_t>(total);
+}
+
+std::int64_t Dataset::row_of(ExampleId example) const {
+  return train_rows.empty() ? example : train_rows[example];
+}
+
+std::optional<ExampleId> Dataset::example_at(std::int64_t row) const {
+  if (train_rows.empty()) return static_cast<ExampleId>(row);
+  const auto found = std::ranges::lower_bound(train_rows, row);
+  if (found == train_rows.end() || *found != row) return std::nullopt;
+  return static_cast<ExampleId>(found - train_rows.begin());
 }
 
 DatasetRegistry builtin_datasets() {

@@ -4,6 +4,7 @@
 #include <functional>
 #include <map>
 #include <memory>
+#include <optional>
 #include <span>
 #include <string>
 #include <vector>
@@ -55,13 +56,21 @@ struct Dataset {
   Split test;
   std::vector<ExampleIds> validation;  ///< By label: training examples that no device holds.
   Augmentation augmentation;
-  std::vector<std::string> users;
+  std::vector<std::string> users;  ///< Without those that have only test examples.
   bool is_table = false;  ///< Its columns have units of their own, as an image's pixels do not.
   std::map<std::string, std::string> inputs;  ///< The SHA-256 of each file, by name.
   std::string
       digest;  ///< The same hashes in the order of reading, which no move of the files changes.
+  /// The row of the user's files, from 0, that each training example is or, for a window, ends
+  /// with. They ascend. If there are none, example i is row i.
+  std::vector<std::int64_t> train_rows;
+  std::int64_t rows_in_files = 0;  ///< Set with `train_rows`.
 
   std::int64_t bytes() const;
+  std::int64_t rows() const { return train_rows.empty() ? train.size() : rows_in_files; }
+  std::int64_t row_of(ExampleId example) const;
+  /// Nothing if that row is no training example.
+  std::optional<ExampleId> example_at(std::int64_t row) const;
 };
 
 using DatasetMaker = std::function<Dataset(const Settings&)>;

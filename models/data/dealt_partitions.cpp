@@ -140,11 +140,21 @@ Partition make_from_file(const Settings& settings, const PartitionContext& conte
   const std::size_t example = *table.find("example");
   const ExampleIds usable = context.data->train.usable();
   const auto hands = std::make_shared<std::map<std::int64_t, ExampleIds>>();
+  std::int64_t unused = 0;
   while (table.next()) {
-    const auto id = static_cast<ExampleId>(table.index(example, context.data->train.size()));
-    if (!std::ranges::binary_search(usable, id))
-      throw InputError(table.where(), text("example {} is held out by data.validation", id));
-    (*hands)[table.index(device, context.devices)].push_back(id);
+    const std::int64_t row = table.index(example, context.data->rows());
+    ExampleIds& hand = (*hands)[table.index(device, context.devices)];
+    const std::optional<ExampleId> id = context.data->example_at(row);
+    if (id && !std::ranges::binary_search(usable, *id))
+      throw InputError(table.where(), text("example {} is held out by data.validation", row));
+    if (id) hand.push_back(*id);
+    unused += id ? 0 : 1;
+  }
+  if (unused > 0) {
+    log_warning(
+        text("{}: {} of the rows that it deals out are left out, since data.test_share made them "
+             "test examples or no window ends with them; data.test_path keeps test examples apart",
+             file.path, unused));
   }
   if (std::ssize(*hands) < context.members)
     log_warning(file.path + ": some devices have no row, and so no examples");
@@ -201,7 +211,7 @@ void add_dealt_partitions(PartitionRegistry& registry) {
                make_natural);
   registry.add({"file",
                 "A table with the columns device and example, both counted from 0, as "
-                "output.partition writes.",
+                "output.partition writes. In your own files, an example is counted before any is split off for testing.",
                 "",
                 {{"path", kPath, kRequired, "Give the file."}}},
                make_from_file);

@@ -1,5 +1,7 @@
 #include <nlohmann/json.hpp>
+#include <set>
 #include "models/data/readers.h"
+#include "sim/log.h"
 #include "sim/text/files.h"
 #include "sim/text/strings.h"
 
@@ -22,23 +24,35 @@ void add_leaf_numbers(const LeafJson& value, int depth, std::vector<float>& numb
   numbers.push_back(value.get<float>());
 }
 
+int leaf_label(const LeafJson& label, const std::string& place, RawData& data) {
+  if (label.is_number()) return data.label(label.get<double>(), place);
+  if (label.is_boolean()) return data.label(label.get<bool>() ? 1 : 0, place);
+  if (label.is_structured()) throw InputError({place}, "its label must be one number or name");
+  const std::string name = label.is_null() ? "null" : label.get<std::string>();
+  if (means_missing(name))
+    throw InputError({place}, text("it has no label: {} stands for a missing value", quote(name)));
+  return data.labels.index_of(composed_form(name));
+}
+
 void add_leaf_user(const LeafJson& examples, const std::string& name, const std::string& source,
                    RawData& data, RawExamples& into) {
   const LeafJson& x = examples.at("x");
   const LeafJson& y = examples.at("y");
   if (!x.is_array() || !y.is_array() || x.size() != y.size())
     throw InputError({source}, text("user {} has {} x, but {} y", quote(name), x.size(), y.size()));
-  const int user = data.users.index_of(name);
+  if (is_lost_name(name))
+    throw InputError({source}, text("the user {} stands for a missing value", quote(name)));
+  const int user = data.users.index_of(composed_form(name));
+  const std::string place = text("{}: user {}, example ", source, quote(name));
   for (std::size_t i = 0; i < x.size(); ++i) {
     const std::size_t before = into.numbers.size();
-    add_leaf_numbers(x[i], 0, into.numbers, source);
+    add_leaf_numbers(x[i], 0, into.numbers, place + std::to_string(i));
     const auto features = static_cast<int>(into.numbers.size() - before);
     if (into.labels.empty()) into.shape = features == 28 * 28 ? Shape{1, 28, 28} : Shape{features};
     if (features != into.shape.numbers())
       throw InputError({source}, text("user {} has an example of {} numbers, after others of {}",
                                       quote(name), features, into.shape.numbers()));
-    into.labels.push_back(y[i].is_string() ? data.labels.index_of(y[i].get<std::string>())
-                                           : data.label(y[i].get<double>(), source));
+    into.labels.push_back(leaf_label(y[i], place + std::to_string(i), data));
     into.users.push_back(user);
   }
 }
@@ -48,9 +62,12 @@ void read_leaf_file(const std::string& content, const std::string& source, RawDa
   try {
     const LeafJson file = LeafJson::parse(content);
     const LeafJson& users = file.at("users");
+    std::set<std::string> listed;
     for (std::size_t i = 0; i < users.size(); ++i) {
       const auto name =
           users.at(i).is_number_integer() ? users[i].dump() : users[i].get<std::string>();
+      if (!listed.insert(name).second)
+        throw InputError({source}, text("users lists {} twice", quote(name)));
       const LeafJson& examples = file.at("user_data").at(name);
       add_leaf_user(examples, name, source, data, into);
       if (file.contains("num_samples") &&
@@ -59,6 +76,10 @@ void read_leaf_file(const std::string& content, const std::string& source, RawDa
                          text("num_samples gives user {} {} examples, but it has {}", quote(name),
                               file["num_samples"][i].get<double>(), examples["y"].size()));
       }
+    }
+    if (const std::size_t all = file.at("user_data").size(); all > listed.size()) {
+      log_warning(text("{}: {} of the {} users in user_data are left out, since users lacks them",
+                       source, all - listed.size(), all));
     }
   } catch (const LeafJson::exception& error) {
     throw InputError({source}, text("this is not LEAF's JSON, with users and user_data: {}",
@@ -72,16 +93,17 @@ void read_leaf_files(Bundle& bundle, const Settings& /*settings*/, RawData& data
                      RawExamples& into) {
   std::vector<std::string> files =
       bundle.names() == std::vector<std::string>{""} ? bundle.names() : bundle.matching({".json"});
-  const auto is_in = [](const std::string& name, const std::string& folder) {
-    return ("/" + name).find("/" + folder + "/") != std::string::npos;
+  const auto is_in = [](const std::string& name, const std::string& part) {
+    return ("/" + lower_case(name)).find("/" + part + "/") != std::string::npos;
   };
+  const std::size_t folder = bundle.common_folder().size();
   // Beside train/ and test/, LEAF's scripts leave the same examples in all_data/ and others.
   const bool is_split =
       std::ranges::any_of(files, [&](const std::string& name) { return is_in(name, "train"); });
   for (const std::string& name : files) {
     if (is_split && !is_in(name, "train") && !is_in(name, "test")) continue;
     if (!is_split && files.size() > 1 && &into == &data.train &&
-        name.find("test") != std::string::npos) {
+        lower_case(name.substr(folder)).find("test") != std::string::npos) {
       throw InputError({bundle.place_of(name)},
                        "this looks like test data among the training files; put them in folders "
                        "train/ and test/");

@@ -11,10 +11,12 @@ namespace {
 /// The member called by one of `words`, with `part` (such as "train") before or after it.
 std::optional<std::string> find_array(const Bundle& bundle, const std::vector<std::string>& words,
                                       const std::string& part) {
+  const std::size_t folder = bundle.common_folder().size();
   for (const std::string& word : words) {
     for (const std::string& name : bundle.names()) {
       const auto is = [&](const std::string& wanted) {
-        return slug(name) == slug(wanted + " npy");
+        return slug(name) == slug(wanted + " npy") ||
+               slug(name.substr(folder)) == slug(wanted + " npy");
       };
       if (is(word + " " + part) || is(part + " " + word)) return name;
     }
@@ -77,12 +79,19 @@ std::vector<int> read_names(const NpyArray& array, std::int64_t examples, Device
   }
   std::vector<int> indices;
   for (std::int64_t i = 0; i < examples; ++i) {
+    if (array.holds_text() ? means_missing(array.string(i)) : std::isnan(array.number(i))) {
+      throw InputError({array.source()},
+                       text("example {} has {}, which stands for a missing value", i,
+                            quote(array.holds_text() ? array.string(i) : "NaN")));
+    }
     if (!array.holds_text() &&
         !(std::abs(array.number(i)) < 1e15 && array.number(i) == std::floor(array.number(i))))
-      throw InputError({array.source()},
-                       text("{} is not a whole number; Starling only classifies", array.number(i)));
+      throw InputError(
+          {array.source()},
+          text("example {} has {}, which is not a whole number; Starling only classifies", i,
+               array.number(i)));
     indices.push_back(names.index_of(
-        array.holds_text() ? array.string(i)
+        array.holds_text() ? composed_form(array.string(i))
                            : std::to_string(static_cast<std::int64_t>(array.number(i)))));
   }
   return indices;

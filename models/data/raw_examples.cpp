@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 #include <numeric>
+#include "models/data/identifiers.h"
 #include "sim/log.h"
 #include "sim/random.h"
 #include "sim/text/strings.h"
@@ -33,7 +34,7 @@ std::vector<Label> number_labels(const RawData& raw, const std::string& source) 
 }
 
 RawExamples select_examples(const RawExamples& all, const ExampleIds& chosen) {
-  RawExamples some{.shape = all.shape};
+  RawExamples some{.shape = all.shape, .rows_read = all.rows_read};
   const std::int64_t width = all.shape.numbers();
   for (const ExampleId example : chosen) {
     const auto copy = [&](const auto& from, auto& to, std::int64_t count) {
@@ -45,12 +46,18 @@ RawExamples select_examples(const RawExamples& all, const ExampleIds& chosen) {
     copy(all.numbers, some.numbers, width);
     copy(all.labels, some.labels, 1);
     copy(all.users, some.users, 1);
+    copy(all.rows, some.rows, 1);
   }
   return some;
 }
 
 /// From each user, or else from each label. The draw is the same for every seed.
 void split_off_test(RawData& raw, double share) {
+  if (raw.train.rows.empty()) {
+    raw.train.rows_read = std::ssize(raw.train.labels);
+    raw.train.rows.resize(raw.train.rows_read);
+    std::iota(raw.train.rows.begin(), raw.train.rows.end(), 0);
+  }
   const bool by_user = !raw.train.users.empty();
   std::map<int, ExampleIds> strata;
   for (ExampleId example = 0; example < std::ssize(raw.train.labels); ++example) {
@@ -74,15 +81,32 @@ void split_off_test(RawData& raw, double share) {
   raw.train = select_examples(raw.train, train);
 }
 
+/// LEAF can split by user. Those that have only test examples get no id, and so no device.
+std::vector<int> number_users(const RawData& raw) {
+  std::vector<bool> only_tests(raw.users.size());
+  for (const int user : raw.test.users) only_tests[user] = true;
+  for (const int user : raw.train.users) only_tests[user] = false;
+  std::vector<int> training;
+  for (int user = 0; user < raw.users.size(); ++user) {
+    if (!only_tests[user]) training.push_back(user);
+  }
+  return raw.users.assign_ids(std::move(training), 0);
+}
+
+/// If none of the training users has an example in it, the split has no users.
 Split to_split(RawExamples raw, const std::vector<Label>& labels, const std::vector<int>& users,
                int classes) {
   const auto owner = std::make_shared<const RawExamples>(std::move(raw));
   Split split{.pixels = owner->pixels, .numbers = owner->numbers, .storage = owner};
   for (const int label : owner->labels) split.labels.push_back(labels[label]);
   split.index_labels(classes);
-  if (!owner->users.empty()) split.by_user.resize(users.size());
-  for (ExampleId example = 0; example < std::ssize(owner->users); ++example)
-    split.by_user[users[owner->users[example]]].push_back(example);
+  const std::size_t numbered = users.size() - std::ranges::count(users, kNobody);
+  for (ExampleId example = 0; example < std::ssize(owner->users); ++example) {
+    const int user = users[owner->users[example]];
+    if (user == kNobody) continue;
+    split.by_user.resize(numbered);
+    split.by_user[user].push_back(example);
+  }
   return split;
 }
 
@@ -139,6 +163,8 @@ Dataset assemble(RawData raw, const Settings& settings, const std::vector<const 
   if (raw.train.labels.empty() || raw.train.shape.numbers() == 0)
     throw InputError({source}, "it holds no examples");
   const std::vector<Label> labels = number_labels(raw, source);
+  if (raw.is_table && !settings.has("features") && !settings.has("shape"))
+    warn_of_identifiers(raw, source);
   if (raw.test.labels.empty())
     split_off_test(raw, settings.has("test_share") ? settings.number("test_share") : 0);
   if (raw.test.labels.empty() || raw.train.labels.empty())
@@ -149,9 +175,12 @@ Dataset assemble(RawData raw, const Settings& settings, const std::vector<const 
   Dataset data{.shape = reshaped(raw.train.shape, settings),
                .classes = raw.classes.value_or(std::ranges::max(labels) + 1)};
   data.is_table = raw.is_table && !settings.has("shape");
-  const std::vector<int> users = raw.users.assign_ids(0);
-  data.users.resize(users.size());
-  for (const auto& [name, id] : raw.users.by_name(users)) data.users[id] = name;
+  data.train_rows = std::move(raw.train.rows);
+  data.rows_in_files = raw.train.rows_read;
+  const std::vector<int> users = number_users(raw);
+  const std::map<std::string, int> named = raw.users.by_name(users);
+  data.users.resize(named.size());
+  for (const auto& [name, id] : named) data.users[id] = name;
   data.train = to_split(std::move(raw.train), labels, users, data.classes);
   data.test = to_split(std::move(raw.test), labels, users, data.classes);
   for (const Bundle* bundle : sources) {

@@ -4,6 +4,7 @@
 #include "models/data/bundle.h"
 #include "models/data/dataset.h"
 #include "sim/contacts/device_names.h"
+#include "sim/text/missing_values.h"
 
 namespace starling {
 
@@ -12,8 +13,10 @@ struct RawExamples {
   Shape shape;
   std::vector<std::uint8_t> pixels;
   std::vector<float> numbers;
-  std::vector<int> labels;  ///< Indices into RawData::labels.
-  std::vector<int> users;   ///< The same for RawData::users; empty if there are none.
+  std::vector<int> labels;         ///< Indices into RawData::labels.
+  std::vector<int> users;          ///< The same for RawData::users; empty if there are none.
+  std::vector<std::int64_t> rows;  ///< As Dataset::train_rows.
+  std::int64_t rows_read = 0;      ///< Set with `rows`.
 };
 
 struct RawData {

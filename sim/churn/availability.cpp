@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 #include "sim/contacts/interval_table.h"
+#include "sim/contacts/work_limits.h"
 #include "sim/log.h"
 #include "sim/text/input_file.h"
 #include "sim/text/strings.h"
@@ -14,7 +15,14 @@ namespace {
 AvailabilityPlan on_off(const Settings& settings) {
   const double mean_on = settings.number("mean_on");
   const double mean_off = settings.number("mean_off");
-  return {[=](std::uint64_t seed, int devices, const ContactPlan&) -> Availability {
+  if (mean_on + mean_off < kMillisecond)
+    settings.fail("mean_on", "and mean_off add up to less than the limit of 1ms");
+  const auto limit_changes = [=](int devices, Time end) {
+    if (end == kNever) return;
+    limit_events(settings, "mean_on", "periods online",
+                 devices * static_cast<double>(end) / (mean_on + mean_off), devices);
+  };
+  const auto open = [=](std::uint64_t seed, int devices, const ContactPlan&) -> Availability {
     return [=, last_end =
                    std::vector<Time>(devices, -1)](DeviceId id) mutable -> std::optional<Period> {
       Random random(random_key(seed, "availability", id, last_end[id]));
@@ -28,7 +36,8 @@ AvailabilityPlan on_off(const Settings& settings) {
       last_end[id] = later(start, draw(mean_on));
       return Period{start, last_end[id]};
     };
-  }};
+  };
+  return {.open = open, .limit_changes = limit_changes};
 }
 
 std::vector<DeviceId> ids_for(const Settings& settings, const DeviceNames& names, int devices,

@@ -10,6 +10,8 @@ struct AvailabilityPlan {
   /// The contacts say which device a name in a file is, and which time in it is 0.
   std::function<Availability(std::uint64_t seed, int devices, const ContactPlan& contacts)> open;
   std::map<std::string, std::string> inputs;
+  /// If set, it throws an InputError if a run that lasts until `end` would have too many changes.
+  std::function<void(int devices, Time end)> limit_changes;
 };
 
 using AvailabilityRegistry = Registry<std::function<AvailabilityPlan(const Settings&)>>;

@@ -1,6 +1,7 @@
 #include "sim/contacts/device_names.h"
 
 #include <algorithm>
+#include <cmath>
 #include <numeric>
 #include "sim/log.h"
 #include "sim/text/strings.h"
@@ -8,6 +9,14 @@
 namespace starling {
 
 std::string DeviceNames::canonical(std::string name) {
+  if (std::ranges::any_of(name, [](unsigned char letter) { return letter >= 0x80; }))
+    return composed_form(name);
+  // NumPy saves 7 as 7.0e+00. Without the sign, 7e00 may be a hexadecimal address.
+  if (name.find('+', 1) != std::string::npos) {
+    const std::optional<long double> number = parse_number(name);
+    if (number && std::abs(*number) < 1e18 && *number == std::floor(*number))
+      return std::to_string(static_cast<std::int64_t>(*number));
+  }
   const std::size_t mark = name.find_first_of(".,");
   const bool whole =
       mark == std::string::npos || (mark + 1 < name.size() && mark + 4 != name.size() &&

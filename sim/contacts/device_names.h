@@ -12,7 +12,8 @@ namespace starling {
 /// The devices that a file names, indexed in the order that they appear.
 class DeviceNames {
  public:
-  /// "7", "07" and "7.0" are one device; pandas and spreadsheets write all three.
+  /// "7", "07" and "7.0" are one device; pandas and spreadsheets write all three. So are
+  /// names that differ only in their Unicode form.
   static std::string canonical(std::string name);
 
   int index_of(std::string name);

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstdint>
 #include <string_view>
 #include "sim/contacts/contacts.h"
 #include "sim/contacts/device_names.h"
@@ -12,7 +13,14 @@ struct EdgeList {
   int devices = 0;          ///< Those named, or more if the first line gives a count.
 };
 
-/// Two devices a row; further cells, such as weights, are ignored.
-EdgeList read_edge_list(std::string_view content, const std::string& source);
+enum class GraphFormat : std::uint8_t {
+  kUnstated,         ///< Whichever the file plainly has; an InputError if it could have two.
+  kEdges,            ///< Two devices a row; further cells, such as weights, are ignored.
+  kAdjacencyList,    ///< A device, then its neighbours.
+  kAdjacencyMatrix,  ///< A cell that is not zero is a link.
+};
+
+EdgeList read_edge_list(std::string_view content, const std::string& source,
+                        GraphFormat format = GraphFormat::kUnstated);
 
 }  // namespace starling

@@ -5,9 +5,10 @@
 #include <cmath>
 #include <cstdint>
 #include <optional>
-#include <unordered_map>
 #include <utility>
 
+#include "sim/contacts/device_cells.h"
+#include "sim/contacts/trace_doubts.h"
 #include "sim/log.h"
 #include "sim/text/strings.h"
 #include "sim/text/table_reader.h"
@@ -113,6 +114,7 @@ Table find_first_row(std::string_view content, const std::string& source, const 
       // A row with numbers in it is data even if its time is mistyped, and must be reported.
       if (looks_like_time(reader, layout.column[kStart]) ||
           std::ranges::count_if(reader.cells(), has_digit_first) > 1) {
+        reader.warn_of_title(reader.where().line);
         Table table{before, layout};
         table.layout.width = reader.cells().size();
         return table;
@@ -172,10 +174,7 @@ class RowReader {
     }
   }
 
-  DeviceId device(Role role) {
-    if (cell(role).empty()) fail("a device id is empty");
-    return trace_.names.index_of(cell(role));
-  }
+  DeviceId device(Role role) { return device_in_cell(trace_.names, cell(role), reader_); }
 
   std::optional<Time> amount(Role role) {
     const auto number = reader_.number(layout_.column.at(role));
@@ -235,8 +234,11 @@ Table find_table(std::string_view content, const std::string& source,
   if (!format.columns.empty())
     return find_first_row(content, source, layout_of(format.columns, format));
   std::optional<Table> table = find_header(content, source, format);
-  if (!table && !format.usual_columns.empty())
-    return find_first_row(content, source, layout_of(format.usual_columns, format));
+  if (!table && !format.usual_columns.empty()) {
+    Table usual = find_first_row(content, source, layout_of(format.usual_columns, format));
+    doubt_column_order(usual.reader, format.usual_columns);
+    return usual;
+  }
   if (!table && format.one_device) {
     throw InputError({source, 1},
                      "found no header that names a device, a start, and an end or a duration. Add "
@@ -254,6 +256,7 @@ Table find_table(std::string_view content, const std::string& source,
                           "set columns in the config",
                           quote(table->layout.repeated)));
   }
+  table->reader.warn_of_title(table->reader.where().line);
   return *table;
 }
 
@@ -291,6 +294,8 @@ RawTrace read_interval_table(std::string_view content, const std::string& source
                              const IntervalFormat& format) {
   RawTrace trace = RowReader(find_table(content, source, format), format).read_all();
   if (trace.rows.empty()) throw InputError({source}, "it holds no contacts");
+  doubt_device_names(trace, source);
+  doubt_time_unit(trace, source);
   return trace;
 }
 

@@ -1,9 +1,12 @@
+#include <algorithm>
 #include <cmath>
+#include <numbers>
 #include <utility>
 
 #include "sim/contacts/contacts.h"
 #include "sim/contacts/proximity.h"
 #include "sim/contacts/walkers.h"
+#include "sim/contacts/work_limits.h"
 
 namespace starling {
 namespace {
@@ -27,14 +30,31 @@ PowerLaw read_power_law(const Settings& settings, const std::string& name, doubl
   return law;
 }
 
+double mean_of(const PowerLaw& law) {
+  if (law.high <= law.low) return law.high;
+  const double span = std::log(law.high / law.low);
+  const auto integral = [span](double power) {
+    return power == 0 ? span : std::expm1(power * span) / power;
+  };
+  return law.low * integral(1 - law.exponent) / integral(-law.exponent);
+}
+
+/// A walker's usual round of one flight and one pause.
+struct Stride {
+  double metres = 0;
+  double pause_seconds = 0;
+  double bounces = 0;
+};
+
 class Mobility final : public ContactPlan {
  public:
   using MakeWalker =
       std::function<Walker(RandomKey, Point area, double speed, const std::optional<Home>&)>;
 
-  Mobility(Settings settings, MakeWalker make_walker)
+  Mobility(Settings settings, const Stride& stride, MakeWalker make_walker)
       : settings_(std::move(settings)),
         area_(read_area(settings_)),
+        stride_(stride),
         make_walker_(std::move(make_walker)) {}
 
   int districts() const override {
@@ -44,22 +64,47 @@ class Mobility final : public ContactPlan {
   ContactSchedule open(const ContactContext& context) const override {
     const Time end = generated_until(settings_, context);
     const double speed = settings_.number("speed");
+    const Proximity::Limits limits{.range = settings_.number("range"),
+                                   .top_speed = speed,
+                                   .spacing = std::sqrt(area_.x * area_.y / context.devices),
+                                   .end = end};
+    limit_work(limits, context);
     std::vector<Walker> walkers;
     walkers.reserve(context.devices);
     for (DeviceId device = 0; device < context.devices; ++device) {
       walkers.push_back(make_walker_(random_key(context.seed, "movement", device), area_, speed,
                                      home_of(device, context.devices)));
     }
-    const Proximity::Limits limits{.range = settings_.number("range"),
-                                   .top_speed = speed,
-                                   .spacing = std::sqrt(area_.x * area_.y / context.devices),
-                                   .end = end};
     const auto proximity = std::make_shared<Proximity>(std::move(walkers), limits,
                                                        random_key(context.seed, "contact ties"));
     return {.next = [proximity] { return proximity->next(); }, .end = end};
   }
 
  private:
+  /// The estimates take the devices to be spread evenly.
+  void limit_work(const Proximity::Limits& limits, const ContactContext& context) const {
+    const double devices = context.devices;
+    const double pairs = devices * (devices - 1) / 2;
+    const double area = area_.x * area_.y;
+    const double swath = std::min({2 * limits.range, area_.x, area_.y});
+    const double links =
+        pairs * std::min({1.0, std::numbers::pi * limits.range * limits.range / area,
+                          2 * limits.range * swath / area});
+    limit_links(settings_, "range", links);
+
+    // A contact is followed to its end when it starts, which in a small area is past stop.time.
+    const double seconds =
+        to_seconds(links < pairs ? std::min(limits.end, context.stop) : limits.end);
+    const double strides = seconds / ((stride_.metres / limits.top_speed) + stride_.pause_seconds);
+    const double moves = strides * (1 + stride_.bounces);
+    const double scans = seconds / to_seconds(limits.window());
+    limit_events(settings_, "speed", "moves in this area", devices * std::max(moves, scans),
+                 context.devices);
+    limit_events(settings_, "range", "moves of devices in contact", links * moves, context.devices);
+    limit_events(settings_, "range", "contacts", pairs * strides * stride_.metres * swath / area,
+                 context.devices);
+  }
+
   std::optional<Home> home_of(DeviceId device, int devices) const {
     if (districts() == 0) return std::nullopt;
     const auto side = static_cast<int>(std::lround(std::sqrt(districts())));
@@ -72,22 +117,29 @@ class Mobility final : public ContactPlan {
 
   Settings settings_;
   Point area_;
+  Stride stride_;
   MakeWalker make_walker_;
 };
 
 std::shared_ptr<const ContactPlan> make_levy_walk(const Settings& settings) {
   const PowerLaw flights = read_power_law(settings, "flight", 1);
   const PowerLaw pauses = read_power_law(settings, "pause", kSecond);
+  const Point size = read_area(settings);
+  const Stride stride{mean_of(flights), mean_of(pauses),
+                      mean_of(flights) / std::min(size.x, size.y)};
   return std::make_shared<Mobility>(
-      settings, [=](RandomKey key, Point area, double speed, const std::optional<Home>& home) {
+      settings, stride,
+      [=](RandomKey key, Point area, double speed, const std::optional<Home>& home) {
         return levy_walker(key, area, speed, flights, pauses, home);
       });
 }
 
 std::shared_ptr<const ContactPlan> make_random_waypoint(const Settings& settings) {
   const Time pause = settings.time("pause");
+  const Point size = read_area(settings);
+  const Stride stride{std::hypot(size.x, size.y) / 3, to_seconds(pause)};
   return std::make_shared<Mobility>(
-      settings, [=](RandomKey key, Point area, double speed, const std::optional<Home>&) {
+      settings, stride, [=](RandomKey key, Point area, double speed, const std::optional<Home>&) {
         return waypoint_walker(key, area, speed, pause);
       });
 }

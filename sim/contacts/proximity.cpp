@@ -5,6 +5,8 @@
 #include <tuple>
 #include <utility>
 
+#include "sim/contacts/work_limits.h"
+
 namespace starling {
 namespace {
 
@@ -16,18 +18,20 @@ struct Span {
   Time end = 0;
 };
 
+Point difference(Point a, Point b) { return {a.x - b.x, a.y - b.y, a.z - b.z}; }
+
+double dot(Point a, Point b) { return (a.x * b.x) + (a.y * b.y) + (a.z * b.z); }
+
 /// When two legs are within range during `both`, the time that they share: the roots of
 /// |gap + drift * t| = range. The result does not depend on where the scan's windows fall.
 std::optional<Span> time_in_range(const Leg& a, const Leg& b, Span both, double range) {
-  const auto gap_at = [&](Time time) {
-    return Point{a.at(time).x - b.at(time).x, a.at(time).y - b.at(time).y};
-  };
+  if (a.is_silent || b.is_silent) return std::nullopt;
+  const auto gap_at = [&](Time time) { return difference(a.at(time), b.at(time)); };
   const Point gap = gap_at(both.start);
-  const Point last_gap = gap_at(both.end);
-  const Point drift{last_gap.x - gap.x, last_gap.y - gap.y};
-  const double square = (drift.x * drift.x) + (drift.y * drift.y);
-  const double half_linear = (gap.x * drift.x) + (gap.y * drift.y);
-  const double constant = (gap.x * gap.x) + (gap.y * gap.y) - (range * range);
+  const Point drift = difference(gap_at(both.end), gap);
+  const double square = dot(drift, drift);
+  const double half_linear = dot(gap, drift);
+  const double constant = dot(gap, gap) - (range * range);
   if (square == 0) return constant <= 0 ? std::optional(both) : std::nullopt;
   const double discriminant = (half_linear * half_linear) - (square * constant);
   if (discriminant <= 0) return std::nullopt;
@@ -52,17 +56,20 @@ struct Placed {
 
 Point Leg::at(Time time) const {
   const double share = static_cast<double>(time - start) / static_cast<double>(end - start);
-  return {from.x + ((to.x - from.x) * share), from.y + ((to.y - from.y) * share)};
+  return {from.x + ((to.x - from.x) * share), from.y + ((to.y - from.y) * share),
+          from.z + ((to.z - from.z) * share)};
+}
+
+Time Proximity::Limits::window() const {
+  return std::llround(std::clamp(std::max(range, spacing) / (2 * top_speed), 1e-6, 3600.0) *
+                      kSecond);
 }
 
 Proximity::Proximity(std::vector<Walker> walkers, const Limits& limits, RandomKey tie_key)
     : walkers_(std::move(walkers)),
       limits_(limits),
       tie_key_(tie_key),
-      window_(
-          std::llround(std::clamp(std::max(limits.range, limits.spacing) / (2 * limits.top_speed),
-                                  1e-6, 3600.0) *
-                       kSecond)),
+      window_(limits.window()),
       legs_(walkers_.size()) {}
 
 std::optional<Encounter> Proximity::next() {
@@ -80,8 +87,11 @@ const Leg& Proximity::leg_at(DeviceId device, Time time) {
 }
 
 void Proximity::scan_window() {
-  const Time window_end = std::min(scanned_until_ + window_, limits_.end);
-  const Time middle = scanned_until_ + (window_ / 2);
+  // A jump ends the window, since the grid shows only one side of it.
+  const auto jump = std::ranges::upper_bound(limits_.jumps, scanned_until_);
+  const Time window_end = std::min(
+      {scanned_until_ + window_, limits_.end, jump == limits_.jumps.end() ? kNever : *jump});
+  const Time middle = scanned_until_ + ((window_end - scanned_until_) / 2);
   // Each device strays at most half a window's travel from where it is in the middle of it.
   const double reach = (limits_.range + (limits_.top_speed * to_seconds(window_))) * 1.001;
 
@@ -98,8 +108,8 @@ void Proximity::scan_window() {
   for (auto one = grid.begin(); one != grid.end(); ++one) {
     const auto try_until = [&](auto other, std::int64_t column) {
       for (; other != grid.end() && other->cell() <= std::pair(column, one->row + 1); ++other) {
-        const Point gap{one->point.x - other->point.x, one->point.y - other->point.y};
-        if ((gap.x * gap.x) + (gap.y * gap.y) > reach * reach) continue;
+        const Point gap = difference(one->point, other->point);
+        if (dot(gap, gap) > reach * reach) continue;
         follow_pair(std::min(one->device, other->device), std::max(one->device, other->device),
                     window_end);
       }
@@ -108,6 +118,9 @@ void Proximity::scan_window() {
     const std::pair first_neighbour(one->column + 1, one->row - 1);
     while (next_column != grid.end() && next_column->cell() < first_neighbour) ++next_column;
     try_until(next_column, one->column + 1);
+    if (static_cast<double>(ongoing_.size()) > kMostLinks ||
+        static_cast<double>(found_.size()) > kMostLinks)
+      throw TooManyLinks();
   }
 
   scanned_until_ = window_end;

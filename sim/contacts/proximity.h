@@ -16,6 +16,7 @@ namespace starling {
 struct Point {
   double x = 0;
   double y = 0;
+  double z = 0;
 };
 
 /// A straight move at one speed, or a pause.
@@ -24,11 +25,13 @@ struct Leg {
   Time end = 0;
   Point from;
   Point to;
+  bool is_silent = false;  ///< Its radio is off, so it meets nobody.
 
   Point at(Time time) const;
 };
 
-/// Gives a device's legs for ever. Each starts when and where the last one ended, and takes time.
+/// Gives a device's legs for ever. Each takes time, and starts when the last one ended. It also
+/// starts where that one ended, except at the times in Proximity::Limits::jumps.
 using Walker = std::function<Leg()>;
 
 /// Turns movement into encounters, at exact crossing times. It works through time in windows and
@@ -38,8 +41,12 @@ class Proximity {
   struct Limits {
     double range = 0;
     double top_speed = 0;
-    double spacing = 0;  ///< The usual distance between devices. It affects only the cost.
-    Time end = 0;        ///< Encounters are cut here.
+    double spacing = 0;       ///< The usual distance between devices. It affects only the cost.
+    Time end = 0;             ///< Encounters are cut here.
+    std::vector<Time> jumps;  ///< When any device changes place at once, in order.
+
+    /// The time that one scan of all the devices covers.
+    Time window() const;
   };
 
   Proximity(std::vector<Walker> walkers, const Limits& limits, RandomKey tie_key);

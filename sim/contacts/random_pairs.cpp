@@ -1,4 +1,8 @@
+#include <algorithm>
+#include <cmath>
+
 #include "sim/contacts/contacts.h"
+#include "sim/contacts/work_limits.h"
 #include "sim/random.h"
 #include "sim/text/strings.h"
 
@@ -16,6 +20,11 @@ class RandomPairs final : public ContactPlan {
     const int pairs = settings_.is("pairs", "all") ? context.devices / 2 : settings_.count("pairs");
     if (pairs > context.devices / 2)
       settings_.fail("pairs", text("is more than {} devices can make", context.devices));
+    const auto pairs_within = [&](Time span) {
+      return pairs * std::ceil(to_seconds(std::min({span, end, context.stop})) / to_seconds(every));
+    };
+    limit_events(settings_, "every", "contacts", pairs_within(end), context.devices);
+    limit_links(settings_, "length", pairs_within(length));
     const auto next = [=, slot = std::int64_t{-1},
                        waiting = std::vector<DeviceId>()]() mutable -> std::optional<Encounter> {
       if (waiting.empty()) {

@@ -1,6 +1,7 @@
 #include <utility>
 
 #include "sim/contacts/contacts.h"
+#include "sim/contacts/work_limits.h"
 #include "sim/text/strings.h"
 
 namespace starling {
@@ -22,6 +23,8 @@ class Sequence final : public ContactPlan {
     if (repeated(duration, count) > kLongestTime) {
       settings_.fail("duration", "makes the sequence longer than the limit of 100 years");
     }
+    limit_events(settings_, "repeat", "contacts",
+                 static_cast<double>(std::min(count, context.stop / duration)), context.devices);
     const auto next = [=, index = std::int64_t{0}]() mutable -> std::optional<Encounter> {
       if (index == count) return std::nullopt;
       const auto place = static_cast<DeviceId>(index % peers);

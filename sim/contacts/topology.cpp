@@ -5,6 +5,7 @@
 #include <set>
 #include "sim/contacts/contacts.h"
 #include "sim/contacts/edge_list.h"
+#include "sim/contacts/work_limits.h"
 #include "sim/random.h"
 #include "sim/text/input_file.h"
 #include "sim/text/strings.h"
@@ -45,7 +46,12 @@ class EdgeFile final : public ContactPlan {
   explicit EdgeFile(Settings settings) : settings_(std::move(settings)) {
     const InputFile file(settings_, "path");
     hash_ = file.sha256;
-    list_ = read_edge_list(file.content, file.path);
+    GraphFormat format = GraphFormat::kUnstated;
+    if (settings_.is("format", "edges")) format = GraphFormat::kEdges;
+    if (settings_.is("format", "adjacency-list")) format = GraphFormat::kAdjacencyList;
+    if (settings_.is("format", "adjacency-matrix")) format = GraphFormat::kAdjacencyMatrix;
+    list_ = read_edge_list(file.content, file.path, format);
+    limit_links(settings_, "path", static_cast<double>(list_.edges.size()));
   }
 
   std::optional<int> devices() const override { return list_.devices; }
@@ -100,13 +106,9 @@ class GeneratedGraph final : public ContactPlan {
   GraphMaker make_;
 };
 
-void limit_edges(const Settings& settings, double edges) {
-  if (edges > 2e7) settings.fail("kind", "gives more than the limit of 20 million links");
-}
-
 /// Each device is linked to the next `reach`, round a circle.
 Edges lattice(const Settings& settings, int devices, int reach) {
-  limit_edges(settings, 1.0 * devices * reach);
+  limit_links(settings, "kind", 1.0 * devices * reach);
   Edges edges;
   for (int step = 1; step <= reach && 2 * step <= devices; ++step) {
     for (DeviceId id = 0; id < (2 * step == devices ? step : devices); ++id)
@@ -155,7 +157,7 @@ Edges regular_graph(const Settings& settings, int devices, Random& random) {
 /// Jumps from link to link by geometric gaps, so the cost follows the links (Batagelj and Brandes).
 Edges erdos_renyi_graph(const Settings& settings, int devices, Random& random) {
   const double chance = settings.number("probability");
-  limit_edges(settings, chance * devices * devices / 2);
+  limit_links(settings, "kind", chance * devices * devices / 2);
   Edges edges;
   double b = -1;
   for (DeviceId a = 1; a < devices;) {
@@ -231,10 +233,16 @@ void add_topology_contacts(ContactRegistry& registry) {
        {degree, {"rewire", kNumber, "0.1", "The chance that a link is moved.", kShare}, fresh}},
       small_world_graph);
   registry.add({"edge-list",
-                "Permanent links from a file with two devices a row. A first line with one number "
-                "gives the count of devices.",
+                "Permanent links from a file with two devices a row, or from an adjacency list or "
+                "matrix. A first line with one number gives the count of devices.",
                 "",
-                {{"path", kPath, kRequired, "Give the file."}}},
+                {{"path", kPath, kRequired, "Give the file."},
+                 {"format",
+                  kChoice,
+                  kUnset,
+                  "The file's shape, for one that could have several.",
+                  {},
+                  {"edges", "adjacency-list", "adjacency-matrix"}}}},
                [](const Settings& settings) { return std::make_shared<EdgeFile>(settings); });
 }
 

@@ -3,6 +3,7 @@
 #include "sim/contacts/contacts.h"
 #include "sim/contacts/interval_table.h"
 #include "sim/contacts/waypoints.h"
+#include "sim/contacts/work_limits.h"
 #include "sim/log.h"
 #include "sim/text/input_file.h"
 #include "sim/text/strings.h"
@@ -56,6 +57,12 @@ class Timetable {
     }
   }
 
+  /// How many contacts start by `stop`, to within one play.
+  double contacts_until(Time stop) const {
+    const std::int64_t plays = length_ == 0 ? plays_ : std::min(plays_ - 1, stop / length_) + 1;
+    return static_cast<double>(plays) * static_cast<double>(rows_.size());
+  }
+
   static ContactSchedule play(const std::shared_ptr<const Timetable>& table,
                               std::vector<DeviceId> ids) {
     const std::int64_t rows = std::ssize(table->rows_);
@@ -101,16 +108,33 @@ class Trace final : public ContactPlan {
   std::optional<Time> origin() const override { return origin_; }
 
   ContactSchedule open(const ContactContext& context) const override {
-    if (table_) return Timetable::play(table_, device_ids(context.devices));
-    const bool follows_the_run = context.stop != kNever && settings_.integer("repeat") == 1;
-    const Time end = follows_the_run ? context.stop : last_waypoint(movements_);
-    const double range = settings_.has("range") ? settings_.number("range") : 50;
-    return Timetable::play(
-        std::make_shared<Timetable>(settings_, encounters_within(movements_, range, end), 0, end),
-        device_ids(context.devices));
+    std::vector<DeviceId> ids = device_ids(context.devices);
+    const std::shared_ptr<const Timetable> table = table_ ? table_ : follow_waypoints(context.stop);
+    limit_events(settings_, "repeat", "contacts", table->contacts_until(context.stop),
+                 context.devices);
+    return Timetable::play(table, std::move(ids));
   }
 
  private:
+  std::shared_ptr<const Timetable> follow_waypoints(Time stop) const {
+    const bool follows_the_run = stop != kNever && settings_.integer("repeat") == 1;
+    const Time end = follows_the_run ? stop : last_waypoint(movements_);
+    if (end == 0)
+      log_warning(settings_.text("path") +
+                  ": nothing in it moves, so it has no contacts unless stop.time is given");
+    const double range = settings_.has("range") ? settings_.number("range") : 50;
+    const Proximity::Limits limits = limits_of(movements_, range, end);
+    const std::int64_t scans = (end / limits.window()) + std::ssize(limits.jumps);
+    limit_events(settings_, "path", "moves at its top speed",
+                 static_cast<double>(scans) * names_.size(), names_.size());
+    try {
+      return std::make_shared<Timetable>(settings_, encounters_within(movements_, range, end), 0,
+                                         end);
+    } catch (const TooManyLinks& error) {
+      settings_.fail("range", text("is too wide for {}: {}", settings_.text("path"), error.what()));
+    }
+  }
+
   void refuse_unless(bool applies, const char* key) const {
     if (!applies && settings_.has(key))
       settings_.fail(key, "does not apply to the format " + settings_.text("format"));
@@ -119,12 +143,17 @@ class Trace final : public ContactPlan {
   void read_waypoints() {
     const InputFile file(settings_, "path");
     hash_ = file.sha256;
-    movements_ =
-        (settings_.is("format", "ns2") ? read_ns2 : read_bonnmotion)(file.content, file.path);
-    if (settings_.has("max_id") && settings_.integer("max_id") < std::ssize(movements_))
-      movements_.resize(settings_.integer("max_id") + 1);
-    for (std::size_t id = 0; id < movements_.size(); ++id)
+    const auto add = [this](std::int64_t id, std::vector<Waypoint>& path) {
+      if (settings_.has("max_id") && id > settings_.integer("max_id")) return;
       present_.push_back(names_.index_of(std::to_string(id)));
+      movements_.push_back(std::move(path));
+    };
+    if (settings_.is("format", "ns2")) {
+      for (auto& [id, path] : read_ns2_nodes(file.content, file.path)) add(id, path);
+    } else {
+      for (auto& path : read_bonnmotion(file.content, file.path)) add(names_.size(), path);
+    }
+    if (movements_.empty()) settings_.fail("max_id", "leaves no devices");
   }
 
   RawTrace parse() {

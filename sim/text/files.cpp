@@ -1,14 +1,15 @@
 #include "sim/text/files.h"
 
 #include <openssl/evp.h>
+#include <unicode/ucnv.h>
 
 #include <zlib.h>
 
 #include <array>
-#include <boost/locale/encoding_utf.hpp>
 #include <cerrno>
 #include <filesystem>
 #include <fstream>
+#include <limits>
 #include <memory>
 #include <system_error>
 
@@ -20,19 +21,22 @@ namespace starling {
 namespace {
 
 std::string from_utf16(std::string_view bytes, bool big_endian, const std::string& source) {
-  std::u16string units(bytes.size() / 2, u'\0');
-  for (std::size_t i = 0; i < units.size(); ++i) {
-    const auto high = static_cast<unsigned char>(bytes[(2 * i) + (big_endian ? 0 : 1)]);
-    const auto low = static_cast<unsigned char>(bytes[(2 * i) + (big_endian ? 1 : 0)]);
-    units[i] = static_cast<char16_t>((high * 256) + low);
-  }
-  const std::string damaged = "this UTF-16 text is damaged or cut short; save it again as UTF-8";
-  if (bytes.size() % 2 != 0) throw InputError({source}, damaged);
-  try {
-    return boost::locale::conv::utf_to_utf<char>(units, boost::locale::conv::stop);
-  } catch (const boost::locale::conv::conversion_error&) {
-    throw InputError({source}, damaged);
-  }
+  constexpr std::size_t kMostBytes = std::numeric_limits<std::int32_t>::max();
+  if (bytes.size() > kMostBytes)
+    throw InputError({source}, "it is past the limit of 2 GiB for UTF-16; save it again as UTF-8");
+  UErrorCode status = U_ZERO_ERROR;
+  const icu::LocalUConverterPointer utf16(ucnv_open(big_endian ? "UTF-16BE" : "UTF-16LE", &status));
+  // By default ICU puts a substitute in place of damage, which would make up a name.
+  ucnv_setToUCallBack(utf16.getAlias(), UCNV_TO_U_CALLBACK_STOP, nullptr, nullptr, nullptr,
+                      &status);
+  std::string utf8(std::min(bytes.size() / 2 * 3, kMostBytes), '\0');
+  const std::int32_t length = ucnv_toAlgorithmic(
+      UCNV_UTF8, utf16.getAlias(), utf8.data(), static_cast<std::int32_t>(utf8.size()),
+      bytes.data(), static_cast<std::int32_t>(bytes.size()), &status);
+  if (U_FAILURE(status))
+    throw InputError({source}, "this UTF-16 text is damaged or cut short; save it again as UTF-8");
+  utf8.resize(length);
+  return utf8;
 }
 
 void unify_line_ends(std::string& content) {

@@ -12,7 +12,8 @@ constexpr int kRowsAboveTheData = 30;
 bool names_column(const std::string& cell, std::string_view column) {
   const bool is_ascii =
       std::ranges::all_of(column, [](unsigned char letter) { return letter < 0x80; });
-  return cell == column || (is_ascii && !slug(column).empty() && slug(cell) == slug(column));
+  if (!is_ascii) return composed_form(cell) == composed_form(column);
+  return cell == column || (!slug(column).empty() && slug(cell) == slug(column));
 }
 
 }  // namespace
@@ -38,33 +39,16 @@ HeadedTable::HeadedTable(std::string_view content, const std::string& source,
       continue;  // The quotes do not pair up under this separator.
     }
     while (!header_.empty() && header_.back().empty()) header_.pop_back();
-    if (header_.size() > 1) return;
+    if (header_.size() > 1) break;
   }
   if (header_.empty())
     throw InputError({source, 1}, "found no header with the columns " + joined(columns));
+  reader_.warn_of_title(reader_.where().line);
+  if (header_.size() > 1) return;
   reader_ =
       TableReader(content, source, ';');  // One column, where a comma can only be a decimal mark.
   while (reader_.next_or_comment() && reader_.cells().front() != header_.front()) {
   }
-}
-
-HeadedTable::HeadedTable(std::string_view content, const std::string& source)
-    : reader_(content, source, ',') {
-  for (const char separator : kSeparators) {
-    TableReader reader(content, source, separator);
-    for (int row = 0; row < kRowsAboveTheData; ++row) {
-      reader_ = reader;
-      if (!reader.next()) break;
-      const std::size_t width = reader.cells().size();
-      std::size_t numbers = 0;
-      for (std::size_t i = 0; i < width; ++i)
-        numbers += reader.number(i) || lower_case(reader.cells()[i]) == "nan" ? 1 : 0;
-      if (width < 2 || 2 * numbers < width) continue;
-      header_ = reader_.cells().size() == width ? reader_.cells() : std::vector<std::string>(width);
-      return;
-    }
-  }
-  throw InputError({source}, "found no row of numbers near the top");
 }
 
 std::optional<std::size_t> HeadedTable::find(std::string_view column) const {

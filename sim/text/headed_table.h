@@ -11,10 +11,7 @@ class HeadedTable {
   /// The header is the first row that has all of `columns`, in any letter case or punctuation.
   HeadedTable(std::string_view content, const std::string& source,
               const std::vector<std::string>& columns);
-  /// For a table that may have no header. Its first row is the first that is mostly numbers.
-  HeadedTable(std::string_view content, const std::string& source);
 
-  /// Empty strings if it has none.
   const std::vector<std::string>& header() const { return header_; }
   std::optional<std::size_t> find(std::string_view column) const;
 

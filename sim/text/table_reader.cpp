@@ -3,7 +3,8 @@
 #include <algorithm>
 #include <utility>
 
-#include <array>
+#include "sim/log.h"
+#include "sim/text/missing_values.h"
 #include "sim/text/strings.h"
 
 namespace starling {
@@ -21,15 +22,20 @@ void trim_cell(std::string& cell) {
 /// A row whose first cell is a spreadsheet's error is data, to be refused and not dropped.
 bool is_comment(std::string_view line) {
   if (!line.starts_with('#')) return line.starts_with('%') || line.starts_with("//");
-  constexpr std::array kErrors{"#N/A",  "#DIV/0!", "#VALUE!", "#REF!",  "#NAME?",
-                               "#NUM!", "#NULL!",  "#SPILL!", "#CALC!", "#ERROR!"};
-  return std::ranges::none_of(kErrors, [&](const char* error) { return line.starts_with(error); });
+  return !starts_with_spreadsheet_error(line);
+}
+
+/// Whether a run of digits and points could be a whole number such as 1.500.
+bool may_group_thousands(std::string_view number) {
+  const std::size_t point = number.find('.');
+  return point >= 1 && point <= 3 && number.size() == point + 4 && number.front() != '0';
 }
 
 }  // namespace
 
-TableReader::TableReader(std::string_view content, std::string source, char separator)
-    : content_(content), source_(std::move(source)), separator_(separator) {}
+TableReader::TableReader(std::string_view content, std::string source, char separator,
+                         Author author)
+    : content_(content), source_(std::move(source)), separator_(separator), author_(author) {}
 
 bool TableReader::next() { return advance(false); }
 
@@ -40,7 +46,7 @@ bool TableReader::advance(bool keep_comments) {
     line_ = next_line_++;
     skip_blanks();
     const std::string_view rest = content_.substr(position_);
-    if (is_comment(rest)) {
+    if (author_ == Author::kPerson && is_comment(rest)) {
       const bool names_first_column =
           rest.size() > 1 && rest[1] == separator_ && separator_ != kBlankSeparator;
       if (!keep_comments) {
@@ -60,7 +66,7 @@ bool TableReader::advance(bool keep_comments) {
 }
 
 void TableReader::skip_blanks() {
-  while (!at_line_end() &&
+  while (author_ == Author::kPerson && !at_line_end() &&
          (content_[position_] == ' ' || (content_[position_] == '\t' && separator_ != '\t'))) {
     ++position_;
   }
@@ -79,11 +85,11 @@ void TableReader::read_row() {
     std::string& cell = cells_.emplace_back();
     if (!at_line_end() && content_[position_] == '"') read_quoted(cell);
     while (!at_line_end() && !at_separator()) cell += content_[position_++];
-    trim_cell(cell);
+    if (author_ == Author::kPerson) trim_cell(cell);
     if (at_line_end()) break;
     ++position_;
   }
-  ++position_;
+  position_ += content_.substr(position_).starts_with("\r\n") ? 2 : 1;
 }
 
 void TableReader::read_quoted(std::string& cell) {
@@ -103,14 +109,48 @@ std::optional<long double> TableReader::number(std::size_t column) {
   std::ranges::replace(with_point, ',', '.');
   const auto value = parse_number(with_point);
   if (!value) return std::nullopt;
-  if (cell.find('.') != std::string::npos) decimal_point_line_ = line_;
   if (cell.find(',') != std::string::npos) decimal_comma_line_ = line_;
+  if (cell.find('.') != std::string::npos && std::exchange(decimal_point_line_, line_) == 0)
+    warn_if_points_may_group(cell);
   if (decimal_point_line_ > 0 && decimal_comma_line_ > 0) {
     throw InputError(where(), text("numbers have a point on line {} and a comma on line {}; use "
                                    "one decimal mark and no thousands separators",
                                    decimal_point_line_, decimal_comma_line_));
   }
   return value;
+}
+
+void TableReader::warn_if_points_may_group(const std::string& cell) const {
+  if (cells_.size() < 2 || decimal_comma_line_ > 0) return;
+  constexpr std::string_view kDigits = "0123456789";
+  for (std::size_t point = content_.find('.'); point != std::string_view::npos;
+       point = content_.find('.', point + 1)) {
+    const std::size_t first = point == 0 ? 0 : content_.find_last_not_of(kDigits, point - 1) + 1;
+    const std::string_view number =
+        content_.substr(first, content_.find_first_not_of(kDigits, point + 1) - first);
+    if (!number.ends_with('.') && !may_group_thousands(number)) return;
+  }
+  log_warning(where().say(
+      text("the point in {} is read as a decimal mark; if it groups thousands, remove such points",
+           quote(cell))));
+}
+
+void TableReader::warn_of_title(int first_kept_line) const {
+  TableReader above(content_, source_, separator_);
+  if (!above.next() || above.line_ >= first_kept_line) return;
+  const Location first = above.where();
+  const std::vector<std::string> cells = above.cells_;
+  int lines = 1;
+  while (above.next() && above.line_ < first_kept_line) ++lines;
+  warn_of_skipped_title(first, cells, lines);
+}
+
+void warn_of_skipped_title(const Location& where, std::vector<std::string> first_row,
+                           std::int64_t lines) {
+  std::erase(first_row, "");
+  log_warning(where.say(text("skipped {}{} as a title; start such lines with # to say so",
+                             quote(joined(first_row, " ")),
+                             lines > 1 ? text(" ({} lines in all)", lines) : "")));
 }
 
 }  // namespace starling

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstddef>
+#include <cstdint>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -19,7 +20,11 @@ inline constexpr std::string_view kSeparators = ";\t,| ";
 /// and the blanks around them.
 class TableReader {
  public:
-  TableReader(std::string_view content, std::string source, char separator);
+  /// A program's own tables are read as written: no row is a comment, and cells keep their blanks.
+  enum class Author : std::uint8_t { kPerson, kProgram };
+
+  TableReader(std::string_view content, std::string source, char separator,
+              Author author = Author::kPerson);
 
   /// Moves to the next row; false at the end.
   bool next();
@@ -34,17 +39,25 @@ class TableReader {
   /// that mixes it with points is an error, because one of them may be grouping thousands.
   std::optional<long double> number(std::size_t column);
 
+  /// Says which rows above `first_kept_line` were passed over, since they may have been data.
+  void warn_of_title(int first_kept_line) const;
+
  private:
   bool advance(bool keep_comments);
   void read_row();
   void read_quoted(std::string& cell);
   void skip_blanks();
   bool at_separator() const;
-  bool at_line_end() const { return position_ >= content_.size() || content_[position_] == '\n'; }
+  bool at_line_end() const {
+    return position_ >= content_.size() || content_[position_] == '\n' ||
+           content_[position_] == '\r';
+  }
+  void warn_if_points_may_group(const std::string& cell) const;
 
   std::string_view content_;
   std::string source_;
   char separator_;
+  Author author_;
   std::size_t position_ = 0;
   int line_ = 0;
   int next_line_ = 1;
@@ -52,5 +65,9 @@ class TableReader {
   int decimal_point_line_ = 0;
   int decimal_comma_line_ = 0;
 };
+
+/// For a reader that finds its title by other means than TableReader::warn_of_title().
+void warn_of_skipped_title(const Location& where, std::vector<std::string> first_row,
+                           std::int64_t lines);
 
 }  // namespace starling

@@ -1,5 +1,7 @@
 #include "sim/text/timestamp.h"
 
+#include <algorithm>
+#include <array>
 #include <chrono>
 
 namespace starling {
@@ -26,10 +28,42 @@ struct Cursor {
     ok = ok && count == 0 && value <= limit;
     return value;
   }
+  int one_or_two_digits(int limit) {
+    return digits(std::min(rest.find_first_not_of("0123456789"), rest.size()) == 1 ? 1 : 2, limit);
+  }
 };
 
+/// 0 if there is none.
+int read_month_name(Cursor& cursor) {
+  constexpr std::array kMonths{"Jan", "Feb", "Mar", "Apr", "May", "Jun",
+                               "Jul", "Aug", "Sep", "Oct", "Nov", "Dec"};
+  for (int month = 0; month < std::ssize(kMonths); ++month) {
+    if (!cursor.rest.starts_with(kMonths.at(month))) continue;
+    cursor.rest.remove_prefix(3);
+    return month + 1;
+  }
+  return 0;
+}
+
+/// The day comes first only with points or a month's name; 01/02/2024 has two meanings.
+std::chrono::year_month_day read_date(Cursor& cursor) {
+  if (cursor.rest.find_first_not_of("0123456789") == 4) {
+    const int year = cursor.digits(4, 2200);
+    cursor.expect("-/");
+    const int month = cursor.digits(2, 12);
+    cursor.expect("-/");
+    return std::chrono::year(year) / month / cursor.digits(2, 31);
+  }
+  const int day = cursor.one_or_two_digits(31);
+  const bool has_points = cursor.take(".");
+  if (!has_points) cursor.expect(" -");
+  const int month = has_points ? cursor.one_or_two_digits(12) : read_month_name(cursor);
+  cursor.expect(has_points ? "." : " -");
+  return std::chrono::year(cursor.digits(4, 2200)) / month / day;
+}
+
 Time read_time_of_day(Cursor& cursor) {
-  Time time = kSecond * 3600 * cursor.digits(2, 23);
+  Time time = kSecond * 3600 * cursor.one_or_two_digits(23);
   cursor.expect(":");
   time += kSecond * 60 * cursor.digits(2, 59);
   if (cursor.take(":")) time += kSecond * cursor.digits(2, 60);
@@ -56,12 +90,8 @@ std::optional<Time> read_zone_offset(Cursor& cursor) {
 std::optional<Timestamp> parse_timestamp(std::string_view string) {
   namespace chrono = std::chrono;
   Cursor cursor{.rest = string};
-  const int year = cursor.digits(4, 2200);
-  cursor.expect("-/");
-  const int month = cursor.digits(2, 12);
-  cursor.expect("-/");
-  const chrono::year_month_day date = chrono::year(year) / month / cursor.digits(2, 31);
-  if (!cursor.ok || year < 1900 || !date.ok()) return std::nullopt;
+  const chrono::year_month_day date = read_date(cursor);
+  if (!cursor.ok || date.year() < chrono::year(1900) || !date.ok()) return std::nullopt;
 
   Time time = chrono::nanoseconds(chrono::sys_days(date).time_since_epoch()).count();
   if (cursor.take("Tt ")) time += read_time_of_day(cursor);

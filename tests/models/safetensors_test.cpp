@@ -1,5 +1,8 @@
 #include "models/safetensors.h"
 
+#include <array>
+#include <bit>
+#include "models/module_state.h"
 #include "tests/support/assertions.h"
 
 namespace starling {
@@ -40,6 +43,37 @@ TEST(Safetensors, OtherModelsAndPicklesAreExplained) {
   EXPECT_TRUE(refuses([&] { from_safetensors(bytes, tiny(), ""); },
                       {"'0.weight' [2,3]", "'0.weight' [2,1]"}));
   EXPECT_TRUE(refuses([] { from_safetensors("PK\3\4 and so on", tiny(), ""); }, {"save_file"}));
+}
+
+TEST(Safetensors, AHeaderLengthMayLookLikeAMagicNumber) {
+  const std::string header = R"({"0.bias":{"dtype":"F16","shape":[2],"data_offsets":[0,4]},)"
+                             R"("0.weight":{"dtype":"F16","shape":[2,1],"data_offsets":[4,8]}})";
+  // These start as a zip archive, a pickle and a gzip file do.
+  for (const std::uint64_t length : {0x4B50, 0x034B50, 0x0280, 0x7B80, 0x8B1F}) {
+    const auto start = std::bit_cast<std::array<char, 8>>(length);
+    const std::string bytes = std::string(start.begin(), start.end()) + header +
+                              std::string(length - header.size(), ' ') + std::string(8, '\0');
+    EXPECT_EQ(from_safetensors(bytes, tiny(), "").numbers, std::vector<double>(4)) << length;
+  }
+}
+
+TEST(Safetensors, AModulesTiedFrozenAndIntegerTensorsAreSavedButNeedNotBeGiven) {
+  Layout layout = tiny().at(1);
+  layout.module_state = std::make_shared<ModuleState>(ModuleState{
+      .kept = {{"0.bias", {"I16", {2}, "\7\0\xFF\xFF"s}}, {"frozen", {"F16", {1}, "\0\x3c"s}}},
+      .aliases = {{"tied", "0.weight"}}});
+  const Architecture module({layout});
+  const std::string saved = to_safetensors(layout, std::vector{0.5, 1.5, 2.6, -3.2}, 32);
+  EXPECT_EQ(from_safetensors(saved, module, "").numbers, (std::vector{0.5, 1.5, 3.0, -3.0}));
+  EXPECT_EQ(kept_in_safetensors(saved, *layout.module_state, "").at("frozen").bytes, "\0\x3c"s);
+
+  const std::string tied = R"("tied":{"dtype":"F16","shape":[2,1],"data_offsets":[0,4]})";
+  const std::string data = "\0\x3c\0\xc0\0\0\0\0"s;
+  EXPECT_EQ(from_safetensors(file_of("{" + tied + "}", data), module, "").numbers,
+            (std::vector<double>{1, -2, 7, -1}));
+  const std::string other = R"({"0.weight":{"dtype":"F16","shape":[2,1],"data_offsets":[4,8]},)";
+  EXPECT_TRUE(refuses([&] { from_safetensors(file_of(other + tied + "}", data), module, ""); },
+                      {"'0.weight' and 'tied' differ"}));
 }
 
 }  // namespace

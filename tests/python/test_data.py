@@ -102,7 +102,7 @@ def test_npz_in_any_order_type_and_layout(starling, tmp_path):
     forms = [
         (x, y),
         (x.transpose(0, 2, 3, 1), y[:, None] + 0.0),
-        (np.asfortranarray(x), np.array(["ant", "bee", "émeu"])[y]),
+        (np.asfortranarray(x), np.array(["ant", "bee", "émeu"] * 2 + ["ant", "bee", "e\u0301meu"])),
         ((x / 255).astype(">f4"), y.astype(">i2")),
     ]
     for save, (features, labels) in zip([np.savez, np.savez_compressed] * 2, forms, strict=True):
@@ -215,6 +215,8 @@ def test_cut_files_and_lying_headers_are_refused_in_little_memory(starling, tmp_
     refused({"format": "npz", "path": "a.npz"}, "cut short")
     np.savez(tmp_path / "a.npz", x=np.array([{}, {}]), y=[0, 1])
     refused({"format": "npz", "path": "a.npz"}, "pickled")
+    np.savez(tmp_path / "a.npz", x=np.eye(2), y=["cat", "nan"])
+    refused({"format": "npz", "path": "a.npz"}, "example 1 has 'nan'")
 
     write_svhn(tmp_path, images(10, 3, 6, 4), np.arange(10), compressed=False)
     whole = (tmp_path / "train_32x32.mat").read_bytes()

@@ -163,6 +163,57 @@ def test_one_step_and_its_loss_match_pytorch(starling, tmp_path, name):
         assert int(summary["flops"]) == 6 * 3 * 2 * (4 * 18 * 80 + 320 * 5 + 15)
 
 
+class Unusual(nn.Module):
+    """It has frozen and tied weights, integer buffers, and a plain average of batch statistics."""
+
+    def __init__(self):
+        super().__init__()
+        self.frozen = nn.Linear(640, 4).requires_grad_(False)
+        self.first, self.second, self.last = nn.Linear(4, 4), nn.Linear(4, 4), nn.Linear(4, 3)
+        self.second.weight = self.first.weight
+        self.norm = nn.BatchNorm1d(4, momentum=None)
+        self.register_buffer("order", torch.tensor([2, 0, 3, 1], dtype=torch.int32))
+        self.register_buffer("mask", torch.tensor([True, True, False, True]))
+        self.register_buffer("level", torch.zeros(()))
+
+    def forward(self, x):
+        x = self.frozen(x.flatten(1))[:, self.order] * self.mask
+        if self.training:
+            self.level = (self.level + x.detach().mean()) / 2
+        return self.last(self.second(self.norm(self.first(x + self.level)).tanh()))
+
+
+def test_a_script_trains_and_is_saved_as_in_pytorch_and_frozen_weights_stay_home(starling, tmp_path):
+    x, y = write_data(tmp_path)
+    torch.jit.script(Unusual()).save(tmp_path / "model.pt")
+    # These are other weights, without the tensors that a file may leave out.
+    model = Unusual()
+    start = model.state_dict()
+    for name in ("second.weight", "order", "mask"):
+        del start[name]
+    save_file(start, tmp_path / "start.safetensors")
+    starling.run(
+        **{
+            **EXACT,
+            "model": {"name": "torchscript", "path": "model.pt", "init": "start.safetensors"},
+            "train": {**EXACT["train"], "l2": 0.05},
+            "stop": {"rounds": 3},
+        }
+    )
+
+    optimizer = torch.optim.SGD(model.parameters(), 0.1, weight_decay=0.1)
+    for _ in range(3):
+        optimizer.zero_grad()
+        nn.functional.cross_entropy(model(x), y).backward()
+        optimizer.step()
+    saved = load_file(starling.saved("server"))
+    torch.testing.assert_close(saved, dict(model.state_dict()), rtol=0, atol=1e-10)
+    Unusual().load_state_dict(saved, strict=True)
+    trained, statistics = 16 + 4 + 4 + 15 + 8, 8 + 1 + 1
+    sent = int(rows(tmp_path / "out/communication.csv")[-1]["payload_bytes"])
+    assert sent == 3 * 2 * 8 * (trained + statistics)
+
+
 def test_dropout_and_augmentation_do_not_depend_on_threads(starling, tmp_path):
     write_data(tmp_path, 40)
     torch.jit.script(nn.Sequential(nn.Linear(640, 9), nn.Dropout(0.5), nn.Linear(9, 3))).save(

@@ -10,7 +10,6 @@ function(starling_find_library name header)
     IMPORTED_LOCATION ${${name}_LIBRARY} INTERFACE_INCLUDE_DIRECTORIES ${${name}_INCLUDE_DIR})
 endfunction()
 
-starling_find_library(zip zip.h)
 starling_find_library(matio matio.h)
 starling_find_library(archive archive.h)
 starling_find_library(icuuc unicode/unistr.h)

@@ -29,7 +29,6 @@ requirements:
     - zlib
     - libcurl
     - openssl
-    - libzip
     - libmatio
     - libarchive
     - icu

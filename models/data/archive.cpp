@@ -1,0 +1,123 @@
+#include "models/data/archive.h"
+
+#include <archive.h>
+#include <archive_entry.h>
+#include <clocale>
+#include <filesystem>
+#include <memory>
+#include "sim/errors.h"
+#include "sim/text/files.h"
+#include "sim/text/strings.h"
+
+namespace starling {
+namespace {
+
+/// libarchive gives names in the thread's locale, and the default one has only ASCII.
+class Utf8Names {
+ public:
+  Utf8Names() : utf8_(newlocale(LC_CTYPE_MASK, "C.UTF-8", nullptr)), before_(uselocale(utf8_)) {}
+  Utf8Names(const Utf8Names&) = delete;
+  Utf8Names& operator=(const Utf8Names&) = delete;
+  ~Utf8Names() {
+    uselocale(before_);
+    if (utf8_ != nullptr) freelocale(utf8_);
+  }
+
+ private:
+  locale_t utf8_;
+  locale_t before_;
+};
+
+/// Entries can only be walked forwards, so going back to one starts again from the first.
+class ArchiveWalk {
+ public:
+  ArchiveWalk(std::string bytes, std::string source)
+      : bytes_(std::move(bytes)), source_(std::move(source)) {}
+
+  /// Null past the last entry.
+  archive_entry* entry(int index) {
+    const Utf8Names names;
+    if (!reader_ || index <= index_) restart();
+    archive_entry* found = nullptr;
+    for (; index_ < index; ++index_) {
+      const int status = archive_read_next_header(reader_.get(), &found);
+      // A tar that is cut between two files lacks only its closing blocks.
+      if (status == ARCHIVE_EOF && archive_read_header_position(reader_.get()) < std::ssize(bytes_))
+        return nullptr;
+      if (status != ARCHIVE_OK && status != ARCHIVE_WARN) refuse(source_);
+      if (archive_entry_pathname(found) == nullptr) refuse(source_);
+    }
+    return found;
+  }
+
+  std::string content(int index, const std::string& place, std::size_t limit) {
+    entry(index);
+    // It grows as it is read, since the length in the header may be a lie.
+    std::string whole;
+    std::string block(std::size_t{1} << 18U, '\0');
+    while (const la_ssize_t count = archive_read_data(reader_.get(), block.data(), block.size())) {
+      if (count < 0) refuse(place);
+      if (whole.size() + count > limit)
+        throw InputError({place}, "it holds more than the limit of " +
+                                      bytes_text(static_cast<double>(limit)));
+      whole.append(block, 0, count);
+    }
+    return unzipped(std::move(whole), place, limit);
+  }
+
+ private:
+  void restart() {
+    reader_.reset(archive_read_new());
+    index_ = -1;
+    archive_read_support_format_tar(reader_.get());
+    archive_read_support_format_zip_seekable(reader_.get());
+    if (archive_read_open_memory(reader_.get(), bytes_.data(), bytes_.size()) != ARCHIVE_OK)
+      refuse(source_);
+  }
+
+  [[noreturn]] void refuse(const std::string& place) const {
+    const char* cause = archive_error_string(reader_.get());
+    throw InputError({place}, text("this archive is damaged, cut short or encrypted ({})",
+                                   cause == nullptr ? "it has no end" : trimmed(cause)));
+  }
+
+  std::string bytes_;
+  std::string source_;
+  std::unique_ptr<archive, int (*)(archive*)> reader_{nullptr, archive_read_free};
+  int index_ = -1;
+};
+
+}  // namespace
+
+FileReaders files_in_archive(std::string bytes, const std::string& source, std::size_t limit) {
+  namespace fs = std::filesystem;
+  const auto walk = std::make_shared<ArchiveWalk>(std::move(bytes), source);
+  FileReaders files;
+  std::map<fs::path, std::string> names;
+  std::map<std::string, fs::path> links;
+  for (int index = 0; archive_entry* entry = walk->entry(index); ++index) {
+    const Utf8Names utf8;
+    const std::string name = archive_entry_pathname(entry);
+    if (const char* same = archive_entry_hardlink(entry)) {
+      links[name] = same;
+    } else if (const char* target = archive_entry_symlink(entry)) {
+      links[name] = fs::path(name).parent_path() / target;
+    } else if (archive_entry_filetype(entry) == AE_IFREG) {
+      names[fs::path(name).lexically_normal()] = name;
+      files[name] = [walk, index, limit, place = text("{}/{}", source, name)] {
+        return walk->content(index, place, limit);
+      };
+    }
+  }
+  for (const auto& [name, target] : links) {
+    const auto found = names.find(target.lexically_normal());
+    files[name] = found != names.end()
+                      ? files.at(found->second)
+                      : [place = text("{}/{}", source, name)]() -> std::string {
+      throw InputError({place}, "this is a link to something that is not a file of the archive");
+    };
+  }
+  return files;
+}
+
+}  // namespace starling

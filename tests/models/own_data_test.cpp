@@ -1,0 +1,156 @@
+#include <algorithm>
+#include "models/data/raw_examples.h"
+#include "sim/text/strings.h"
+#include "tests/support/assertions.h"
+#include "tests/support/experiment.h"
+
+namespace starling {
+namespace {
+
+using Names = std::vector<std::string>;
+using Numbers = std::vector<float>;
+
+/// Files in a folder of their own, read as a config's `data` says.
+class OwnData : public testing::Test {
+ protected:
+  void write(const std::string& name, const std::string& content) {
+    std::filesystem::create_directories(
+        std::filesystem::path(experiment_.folder.path(name)).parent_path());
+    experiment_.folder.write(name, content);
+  }
+
+  Plan plan(const std::string& format, const std::string& path, const std::string& keys = "",
+            const std::string& devices = "{count: 1}") {
+    return experiment_.plan(
+        {text("data={{format: {}, path: {}, {}}}", format, experiment_.folder.path(path), keys),
+         "devices=" + devices});
+  }
+
+  /// The table is its own test set, so that all of its rows stay, in order.
+  Dataset table(const std::string& content, const std::string& keys = "") {
+    write("t.csv", content);
+    return *plan("csv", "t.csv", text("test_path: {}, {}", experiment_.folder.path("t.csv"), keys))
+                .problem.data;
+  }
+
+  Numbers features(const std::string& content, const std::string& keys = "") {
+    const Dataset data = table(content, keys);
+    return {data.train.numbers.begin(), data.train.numbers.end()};
+  }
+
+  std::string warnings(const std::string& content, const std::string& keys = "") {
+    testing::internal::CaptureStderr();
+    table(content, keys);
+    return testing::internal::GetCapturedStderr();
+  }
+
+  Experiment experiment_{"{model: logistic, strategy: fedavg, stop: {rounds: 1}}"};
+};
+
+std::string lines(const std::string& header, int count, const std::function<std::string(int)>& row) {
+  std::string all = header + "\n";
+  for (int i = 0; i < count; ++i) all += row(i) + "\n";
+  return all;
+}
+
+std::string leaf_of(const Names& users, const std::string& labels = "0, 1") {
+  Names quoted;
+  Names entries;
+  for (const std::string& user : users) {
+    quoted.push_back('"' + user + '"');
+    entries.push_back(text(R"("{}": {{"x": [[0], [1]], "y": [{}]}})", user, labels));
+  }
+  return text(R"({{"users": [{}], "user_data": {{{}}}}})", joined(quoted), joined(entries));
+}
+
+TEST_F(OwnData, OnlyTheChosenColumnsNeedBeNumbers) {
+  const std::string rows = "27, farm, south, blue, old, 6, low\n50, shop, north, red, new, 4, high\n";
+  for (const std::string top : {"", "size, kind, area, colour, state, score, label\n", "Farms\n"})
+    EXPECT_EQ(features(top + rows, "label: 7, features: [1, 6]"), (Numbers{27, 6, 50, 4})) << top;
+  EXPECT_EQ(features("size, kind, area, colour, state, score, label\n" + rows,
+                     "label: 7, features: [score]"),
+            (Numbers{6, 4}));
+}
+
+TEST_F(OwnData, NoExampleIsTakenForAHeaderNorAHeaderForAnExample) {
+  EXPECT_EQ(features("NA,NA,a\n1,2,b\n3,4,a\n", "label: 3, missing: zero"),
+            (Numbers{0, 0, 1, 2, 3, 4}));
+  EXPECT_EQ(features("7,A5,x,a\n8,113,y,b\n9,B2,z,a\n", "label: 4, features: [1]"),
+            (Numbers{7, 8, 9}));
+  EXPECT_EQ(features("400,410,class\n1,2,a\n3,4,b\n", "label: 3"), (Numbers{1, 2, 3, 4}));
+  EXPECT_EQ(features("2019,2020,kind\n1,2,0\n3,4,1\n", "label: 3"), (Numbers{1, 2, 3, 4}));
+  EXPECT_EQ(features(",0,1\n0,5,0\n1,6,1\n", "label: 3"), (Numbers{5, 6}));
+  EXPECT_TRUE(says(warnings("0,1,2\n5,6,0\n7,8,1\n", "label: 3"), {"t.csv:1", "header=False"}));
+}
+
+TEST_F(OwnData, TheRowNumbersOfPandasAndRAreNoFeatures) {
+  for (const std::string name : {"", "\"\"", "Unnamed: 0", "Unnamed: 0.1", "rownames", "...1"})
+    EXPECT_EQ(features(name + ",u,label\n1,5,a\n2,7,b\n"), (Numbers{5, 7})) << name;
+  EXPECT_EQ(features("\"u\" \"label\"\n\"1\" 5 \"a\"\n\"2\" 7 \"b\"\n"), (Numbers{5, 7}));
+  EXPECT_EQ(features("rownames,u,label\n1,5,a\n2,7,b\n", "features: [rownames]"), (Numbers{1, 2}));
+}
+
+TEST_F(OwnData, OtherRowNumbersAndIdsAreNamedInAWarning) {
+  const auto counted = [](int i) { return text("{},0.5,{}", 100 + i, i / 20); };
+  const auto shuffled = [](int i) { return text("{},0.5,{}", i * 7 % 40, i % 2); };
+  const auto repeated = [](int i) { return text("{},0.5,{}", i % 3, i % 2); };
+  EXPECT_TRUE(says(warnings(lines("X,u,label", 40, counted)), {"'X'", "row number"}));
+  EXPECT_TRUE(says(warnings(lines("", 40, counted), "label: 3"), {"feature 1", "row number"}));
+  EXPECT_TRUE(says(warnings(lines("n,u,label", 40, shuffled)), {"'n'", "row number"}));
+  EXPECT_TRUE(says(warnings(lines("ShopId,u,label", 40, repeated)), {"'ShopId'", "data.ignore"}));
+  EXPECT_TRUE(says(warnings(lines("user,u,label", 40, repeated)), {"'user'", "data.device"}));
+  EXPECT_EQ(warnings(lines("client,u,label", 40, repeated), "device: client"), "");
+  EXPECT_EQ(warnings(lines("acid,u,label", 40, repeated)), "");
+  EXPECT_EQ(warnings(lines("day,u,label", 40, counted), "features: [day, u]"), "");
+}
+
+TEST_F(OwnData, NamesThatDifferOnlyInUnicodeFormAreOne) {
+  const Dataset data = table(
+      "x,who,label\n1,Zo\u00eb,caf\u00e9\n2,Zoe\u0308,cafe\u0301\n3,Al,tea\n", "device: who");
+  EXPECT_EQ(data.train.labels, (Labels{0, 0, 1}));
+  EXPECT_EQ(data.users, (Names{"Al", "Zo\u00eb"}));
+
+  write("l/train/a.json", leaf_of({"Zo\u00eb"}, "\"caf\u00e9\", \"tea\""));
+  write("l/test/a.json", leaf_of({"Zoe\u0308"}, "\"cafe\u0301\", \"tea\""));
+  const Dataset leaf = *plan("leaf", "l").problem.data;
+  EXPECT_EQ(leaf.classes, 2);
+  EXPECT_EQ(leaf.test.by_user, (std::vector<ExampleIds>{{0, 1}}));
+}
+
+TEST_F(OwnData, AMissingLabelOrUserIsRefusedWithItsPlace) {
+  for (const std::string word : {"", "NA", "NaN", "<NA>", "NULL", "\\N", "#VALUE!"}) {
+    EXPECT_TRUE(refuses([&] { table("x,label\n1,a\n2," + word + "\n"); }, {"t.csv:3", "label"}));
+    EXPECT_TRUE(refuses([&] { table("x,who,label\n1," + word + ",a\n", "device: who"); },
+                        {"t.csv:2", "device"}));
+  }
+  for (const std::string label : {"null", "\"NA\"", "\"\""}) {
+    write("l.json", leaf_of({"u"}, "0, " + label));
+    EXPECT_TRUE(refuses([&] { plan("leaf", "l.json"); }, {"user 'u', example 1", "missing"}));
+  }
+  write("l.json", leaf_of({"nan"}));
+  EXPECT_TRUE(refuses([&] { plan("leaf", "l.json"); }, {"'nan'", "missing"}));
+  write("l.json", leaf_of({"u", "u"}));
+  EXPECT_TRUE(refuses([&] { plan("leaf", "l.json"); }, {"'u' twice"}));
+}
+
+TEST_F(OwnData, WhenUsersAreSplitEveryTrainingUserGetsADevice) {
+  write("l/train/all.json", leaf_of({"a", "c", "e"}));
+  write("l/test/all.json", leaf_of({"b", "d"}));
+  const Plan split = plan("leaf", "l", "partition: natural", "{step_time: 0}");
+  ASSERT_EQ(split.devices->count(), 3);
+  for (DeviceId id = 0; id < 3; ++id) {
+    EXPECT_EQ(split.devices->examples(id), (ExampleIds{2 * id, (2 * id) + 1}));
+    EXPECT_EQ(split.devices->user(id), -1) << "It is scored on all the test examples.";
+  }
+  EXPECT_EQ(split.problem.data->test.size(), 4);
+}
+
+TEST_F(OwnData, EachFileOfAFolderIsAUserAndHiddenFoldersAreNot) {
+  const std::string rows = lines("x,label", 10, [](int i) { return text("0.5,{}", i % 2); });
+  for (const char* name : {"ann.csv", "s.1.csv", "s.2.csv", ".ipynb_checkpoints/ann.csv"})
+    write(text("f/v1.0/{}", name), rows);
+  EXPECT_EQ(plan("csv", "f").problem.data->users, (Names{"ann", "s.1.csv", "s.2.csv"}));
+}
+
+}  // namespace
+}  // namespace starling
