@@ -70,7 +70,8 @@ Encoding Device::encoding_for(const std::optional<Compression>& codec, int size,
 
 Message::Part Device::packed(const Weights& numbers, int bits, int stream) {
   Message::Part part = packed_as(numbers, encoding_for(codec(), numbers.size, bits));
-  if (!codec() || !codec()->error_feedback) return part;
+  const bool uses_codec = codec() && encoding_at(bits, full_bits()).is_floating();
+  if (!uses_codec || !codec()->error_feedback) return part;
   Weights& error = codec_errors_[stream];
   if (error.size == numbers.size) part.numbers = part.numbers + error;
   Message::Part sent = contracted(part);

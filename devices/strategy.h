@@ -62,7 +62,7 @@ struct Strategy {
   bool needs_mean = false;        ///< It keeps a sum that a robust aggregator would break.
   bool has_own_feedback = false;  ///< What its codec loses is sent later, without error_feedback.
 
-  /// From its parameters and the number of its devices.
+  /// From its parameters, and the number of its clients or, without a server, of all devices.
   std::function<PassingModels(const Settings&, int devices)> passing_models;
 };
 

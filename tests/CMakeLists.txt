@@ -34,7 +34,12 @@ if(STARLING_SANITIZE STREQUAL "thread")
   return()
 endif()
 
-add_library(test_experiments STATIC support/experiment.cpp)
+add_library(test_experiments STATIC
+  support/catalog_draws.cpp
+  support/experiment.cpp
+  support/random_world.cpp
+  support/world_checks.cpp)
+set_target_properties(test_experiments PROPERTIES UNITY_BUILD ON)
 target_link_libraries(test_experiments PUBLIC test_basics starling_experiments
   PRIVATE nlohmann_json::nlohmann_json)
 
@@ -73,9 +78,11 @@ set_source_files_properties(support/oracle.cpp PROPERTIES COMPILE_OPTIONS -O2)
 
 starling_tests(learning_tests LINK test_learning starling_cpu torch SOURCES
   devices/algorithm_values_test.cpp
+  devices/combinations_test.cpp
   devices/decentralized_values_test.cpp
   devices/delegation_values_test.cpp
   devices/federated_values_test.cpp
+  devices/learning_worlds_test.cpp
   devices/opportunistic_values_test.cpp
   experiments/promises_test.cpp
   experiments/resume_test.cpp
@@ -100,7 +107,7 @@ add_dependencies(program_tests starling)
 
 # These check the program against NumPy, SciPy, PyTorch, MPI and a browser.
 # STARLING_PYTHON names a Python with the packages of tools/setup/python.txt; tools/test sets it.
-foreach(name bundle cluster data import install models report tools)
+foreach(name bundle cluster data import install models release report tools)
   add_test(NAME python.${name} COMMAND sh -c
     [[test -n "$STARLING_PYTHON" || exit 77; exec "$STARLING_PYTHON" -B -m pytest -q -rs -p no:cacheprovider "$0"]]
     ${CMAKE_CURRENT_SOURCE_DIR}/python/test_${name}.py)

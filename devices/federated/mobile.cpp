@@ -77,8 +77,9 @@ void add_mobile_federated(StrategyRegistry& registry) {
                    "The models that it waits for; by default, as many as there are fl-clients.",
                    kCount}}},
       {.make_device = make<MobileServer>(),
-       .passing_models = [](const Settings& settings, int /*devices*/) {
-         return PassingModels{.gathered = settings.has("updates") ? settings.count("updates") : 0};
+       .passing_models = [](const Settings& settings, int devices) {
+         return PassingModels{.gathered =
+                                  settings.has("updates") ? settings.count("updates") : devices};
        }});
 }
 

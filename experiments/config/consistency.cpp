@@ -187,19 +187,13 @@ void choose_evaluated(Plan& plan, const ContactSchedule& schedule) {
 }
 
 bool takes_time(const Plan& plan) {
-  const auto limits = [](NodeCapacity node) {
-    return std::isfinite(std::min(node.uplink, node.downlink));
-  };
-  if (plan.network.latency > 0 || std::isfinite(plan.network.bandwidth)) return true;
+  if (plan.has_timed_links()) return true;
   if (plan.has_server()) {
     const Settings& strategy = plan.devices->strategy(plan.clients.front()).settings;
-    if (limits(plan.server_capacity) || (strategy.has("period") && strategy.time("period") > 0))
-      return true;
+    if (strategy.has("period") && strategy.time("period") > 0) return true;
   }
   for (DeviceId id = 0; id < plan.devices->count(); ++id) {
-    if (plan.devices->step_time(id) > 0 || std::isfinite(plan.devices->speed(id)) ||
-        limits(plan.devices->capacity(id)))
-      return true;
+    if (plan.devices->step_time(id) > 0 || std::isfinite(plan.devices->speed(id))) return true;
   }
   return false;
 }

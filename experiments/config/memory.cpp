@@ -27,6 +27,58 @@ double lost_by_pinning(double bytes) {
                     : static_cast<double>(std::bit_ceil(static_cast<std::uint64_t>(bytes))) - bytes;
 }
 
+/// The inputs, a stack of them, and then either their differences, or a sorted stack with its int64
+/// places. A mean is folded as it goes.
+double copies_to_aggregate(const Plan& plan, const AggregationRule& rule) {
+  if (rule.kind == AggregationRule::Kind::kMean) return 0;
+  const double stack = std::max(1.0, 32.0 / plan.compute.number_bits());
+  return 1 + (2 * stack) +
+         (rule.kind == AggregationRule::Kind::kKrum ? 0 : 64.0 / plan.compute.number_bits());
+}
+
+PassingModels passing_models_of(const Plan& plan, DeviceId id, std::int64_t devices) {
+  const Chosen<Strategy>& strategy = plan.devices->strategy(id);
+  if (!strategy.maker->passing_models) return {};
+  return strategy.maker->passing_models(strategy.settings, static_cast<int>(devices));
+}
+
+/// Those on their way to and from a server, and those that it gathers.
+double bytes_passing_the_server(const Plan& plan) {
+  if (!plan.has_server()) return 0;
+  const PassingModels models =
+      passing_models_of(plan, plan.clients.front(), std::ssize(plan.clients));
+  const SharedChoices& choices = plan.devices->choices(plan.clients.front());
+  double model = 0;
+  for (const DeviceId id : plan.clients) model += model_bytes(plan, plan.devices->size(id));
+  model /= static_cast<double>(plan.clients.size());
+  double each = models.is_asynchronous ? 1 : 0;
+  if (plan.has_timed_links()) each = models.vectors_in_a_message;
+  return model * std::max(each * static_cast<double>(models.requests),
+                          copies_to_aggregate(plan, choices.aggregator) *
+                              static_cast<double>(models.gathered));
+}
+
+/// What devices hold until they have enough to average, and the largest such average.
+double bytes_passing_between_peers(const Plan& plan) {
+  double held = 0;
+  double aggregating = 0;
+  for (DeviceId id = 0; id < plan.devices->count(); ++id) {
+    const Strategy& strategy = *plan.devices->strategy(id).maker;
+    if (strategy.make_server) continue;
+    const SharedChoices& choices = plan.devices->choices(id);
+    const double model = model_bytes(plan, plan.devices->size(id));
+    const auto gathered =
+        static_cast<double>(passing_models_of(plan, id, plan.devices->count()).gathered);
+    const double copies = copies_to_aggregate(plan, choices.aggregator);
+    // At any time the devices are about half way to their next average.
+    held += model * (copies > 0 ? gathered : std::min(gathered, kModelsInAnOp)) / 2;
+    // Within a round, each has what it encodes and what that decodes to.
+    if (strategy.pace == Pace::kRounds && choices.uplink) held += 2 * model;
+    aggregating = std::max(aggregating, model * copies * gathered);
+  }
+  return held + aggregating;
+}
+
 }  // namespace
 
 MemoryBudget budget_memory(const Plan& plan, int threads, bool dry_run) {
@@ -49,15 +101,19 @@ MemoryBudget budget_memory(const Plan& plan, int threads, bool dry_run) {
     resident += (vectors * model) + state;
     lost += (vectors * lost_by_pinning(model)) + lost_by_pinning(state);
   }
-  if (!dry_run) needed += resident + (threads * kModelsInAnOp * largest);
+  const double passing =
+      dry_run ? 0 : bytes_passing_the_server(plan) + bytes_passing_between_peers(plan);
+  if (!dry_run) needed += resident + passing + (threads * kModelsInAnOp * largest);
 
   const double limit = plan.memory_limit.value_or(machine_memory());
   if (needed > limit) {
     throw InputError(
         plan.resolved.find("devices")->where,
-        text("the run needs about {} of memory, but {} {}; use fewer devices, a "
+        text("the run needs about {} of memory{}, but {} {}; use fewer devices, a "
              "smaller model, or an optimizer with less state",
-             bytes_text(needed), plan.memory_limit ? "runtime.memory_limit is" : "this machine has",
+             bytes_text(needed),
+             2 * passing > needed ? ", mostly for models in flight or held for aggregation" : "",
+             plan.memory_limit ? "runtime.memory_limit is" : "this machine has",
              bytes_text(limit)));
   }
   return {needed,

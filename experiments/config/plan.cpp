@@ -30,6 +30,19 @@ ContactSchedule Plan::open_contacts() const {
   return contacts->open({problem.seed, devices->count(), stop_time, has_server()});
 }
 
+bool Plan::has_timed_links() const {
+  const auto limits = [](NodeCapacity node) {
+    return std::isfinite(std::min(node.uplink, node.downlink));
+  };
+  if (network.latency > 0 || std::isfinite(network.bandwidth) ||
+      (has_server() && limits(server_capacity)))
+    return true;
+  for (DeviceId id = 0; id < devices->count(); ++id) {
+    if (limits(devices->capacity(id))) return true;
+  }
+  return false;
+}
+
 Plan Planner::plan(const Node& config) {
   Settings top(config, top_schema(), "");
   if (!top.has("name")) {

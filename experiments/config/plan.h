@@ -70,6 +70,8 @@ struct Plan {
   std::int64_t most_final_state = 0;  ///< In bytes. A larger one is not kept.
 
   bool has_server() const { return !clients.empty(); }
+  /// Whether any message takes time.
+  bool has_timed_links() const;
   DeviceId server_id() const { return devices->count(); }
   int nodes() const { return devices->count() + (has_server() ? 1 : 0); }
   /// "server", or the number.

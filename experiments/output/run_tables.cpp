@@ -127,7 +127,8 @@ void RunTables::write_partition() {
   if (!plan_->write_partition) return;
   CsvFile partition(folder_->claim("partition.csv"), {"device", "example"});
   for (DeviceId id = 0; id < plan_->devices->count(); ++id) {
-    for (const ExampleId example : plan_->devices->examples(id)) partition.write({id, plan_->problem.data->row_of(example)});
+    for (const ExampleId example : plan_->devices->examples(id))
+      partition.write({id, plan_->problem.data->row_of(example)});
   }
   partition.commit();
 }

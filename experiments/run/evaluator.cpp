@@ -11,6 +11,18 @@ constexpr std::size_t kMaxPendingRows = 100'000;
 /// Waiting cuts a batch short, so a batched run holds more.
 constexpr std::size_t kMaxDeferredRows = 1'000'000;
 
+/// It must not be alive while a device is made, since training needs the ops that this adds.
+class Observing {
+ public:
+  Observing(Graph& graph, bool observing) : graph_(&graph) { graph.set_observing(observing); }
+  ~Observing() { graph_->set_observing(false); }
+  Observing(const Observing&) = delete;
+  Observing& operator=(const Observing&) = delete;
+
+ private:
+  Graph* graph_;
+};
+
 /// Over the devices that had examples. Long doubles, so that the mean of equal scores is that
 /// score.
 class MeanScores {
@@ -51,6 +63,7 @@ void Evaluator::ask_for_scores(Pending& pending) {
     if (!scores) {
       std::vector<Labels> label_sets{device.goal()};
       for (const auto& [name, labels] : plan_->label_groups) label_sets.push_back(labels);
+      const Observing observing(world_->graph(), is_deferred());
       world_->graph().set_subject(id);
       scores = starling::evaluate(device.model(), std::move(label_sets), user);
       world_->graph().set_subject({});
@@ -65,6 +78,7 @@ void Evaluator::ask_for_scores(Pending& pending) {
 }
 
 void Evaluator::ask_for_distances(Pending& pending) {
+  const Observing observing(world_->graph(), is_deferred());
   Aggregator all;
   for (const DeviceId id : plan_->evaluated) all.add(world_->population().at(id).model());
   const Weights centre = *all.take();
@@ -80,11 +94,9 @@ std::vector<Value> Evaluator::handles_of(const Pending& pending) {
 
 void Evaluator::evaluate() {
   Pending next{.evaluation = {.totals = world_->totals()}};
-  world_->graph().set_observing(is_deferred());
   ask_for_scores(next);
   if (world_->graph().is_dry()) next.scores.clear();
   if (!next.scores.empty() && *plan_->measure_consensus) ask_for_distances(next);
-  world_->graph().set_observing(false);
   if (!is_deferred()) world_->graph().request(handles_of(next));
 
   const Totals& totals = next.evaluation.totals;
@@ -115,9 +127,7 @@ bool Evaluator::compute_scores() {
   Graph& graph = world_->graph();
   if (graph.is_dry()) return false;
   Pending unrecorded;
-  graph.set_observing(is_deferred());
   ask_for_scores(unrecorded);
-  graph.set_observing(false);
   try {
     graph.wait(handles_of(unrecorded));
   } catch (const RunError&) {

@@ -58,8 +58,8 @@ class ArchiveWalk {
     while (const la_ssize_t count = archive_read_data(reader_.get(), block.data(), block.size())) {
       if (count < 0) refuse(place);
       if (whole.size() + count > limit)
-        throw InputError({place}, "it holds more than the limit of " +
-                                      bytes_text(static_cast<double>(limit)));
+        throw InputError(
+            {place}, "it holds more than the limit of " + bytes_text(static_cast<double>(limit)));
       whole.append(block, 0, count);
     }
     return unzipped(std::move(whole), place, limit);
@@ -111,9 +111,8 @@ FileReaders files_in_archive(std::string bytes, const std::string& source, std::
   }
   for (const auto& [name, target] : links) {
     const auto found = names.find(target.lexically_normal());
-    files[name] = found != names.end()
-                      ? files.at(found->second)
-                      : [place = text("{}/{}", source, name)]() -> std::string {
+    files[name] = found != names.end() ? files.at(found->second)
+                                       : [place = text("{}/{}", source, name)]() -> std::string {
       throw InputError({place}, "this is a link to something that is not a file of the archive");
     };
   }

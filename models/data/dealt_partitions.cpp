@@ -211,7 +211,8 @@ void add_dealt_partitions(PartitionRegistry& registry) {
                make_natural);
   registry.add({"file",
                 "A table with the columns device and example, both counted from 0, as "
-                "output.partition writes. In your own files, an example is counted before any is split off for testing.",
+                "output.partition writes. In your own files, an example is counted before any is "
+                "split off for testing.",
                 "",
                 {{"path", kPath, kRequired, "Give the file."}}},
                make_from_file);

@@ -100,7 +100,7 @@ auto scaffold() {
       changes.at(id) = change_of(plan, id, x, {.offset = mix(1, c, -1, own.at(id))});
       own.at(id) = mix(1, mix(1, own.at(id), -1, c), -10 / kEffectiveSteps.at(id), changes.at(id));
     }
-    c = weighted(own, {1.0 / 3, 1.0 / 3, 1.0 / 3});
+    c = weighted(own);
     return weighted(changes);
   };
 }

@@ -106,5 +106,30 @@ TEST_F(Churn, EnergyIsCountedUntilTheBatteryRunsOut) {
   EXPECT_EQ(drained.table("choices").cell("event"), "exhausted");
 }
 
+TEST_F(Churn, ARunEndsWithItsLastBatteryWheneverItIsEvaluated) {
+  const Table summary =
+      experiment_
+          .dry_run({"devices={count: 2, step_time: 1s, compute_watts: 1W, battery: 3J}",
+                    "strategy=fedavg", "network={}", "train.batch_size=full", "stop.rounds=100",
+                    "sweep.evaluate.every=[1s, 1min, 1d]"})
+          .table("summary");
+  EXPECT_EQ(summary.numbers("time_s"), (Numbers{3, 3, 3}));
+}
+
+TEST_F(Churn, ARunEndsAndSaysWhyOnceNoLinkCanBeUsedAgain) {
+  testing::internal::CaptureStderr();
+  const Results results = experiment_.dry_run(
+      {"devices=[{count: 1, step_time: 1s, compute_watts: 1W, battery: 1mJ}, {count: 2}]",
+       "strategy=gossip", "stop.rounds=9",
+       "availability={kind: on-off, mean_on: 1s, mean_off: 1s}"});
+  EXPECT_TRUE(says(testing::internal::GetCapturedStderr(), {"ends early", "no two linked"}));
+  EXPECT_LT(results.total("rounds"), 9);
+}
+
+TEST_F(Churn, AFractionOfTheClientsIsRoundedToACount) {
+  const Table transfers = experiment_.dry_run({"strategy.fraction=0.55"}).table("transfers");
+  EXPECT_EQ(transfers.where("kind", "update").size(), 2 * 3);
+}
+
 }  // namespace
 }  // namespace starling

@@ -1,5 +1,6 @@
 #include <set>
 
+#include "experiments/config/memory.h"
 #include "experiments/config/sweep.h"
 #include "experiments/config/yaml_reader.h"
 #include "sim/text/strings.h"
@@ -152,6 +153,11 @@ TEST(Config, AStrategyThatCannotWorkIsRefusedWithTheReason) {
       {{"strategy={name: gossip, downlink: sign}"}, "no downlink"},
       {{"strategy={name: dropout, uplink: {name: sign, error_feedback: true}}"}, "error_feedback"},
       {{"strategy=choco-sgd", "contacts={kind: regular, degree: 2, fresh: true}"}, "same graph"},
+      {{"strategy={name: choco-sgd, uplink: {name: sign, error_feedback: true}}"}, "twice"},
+      {{"strategy={name: scaffold, aggregator: median}"}, "no robust aggregator"},
+      {{"strategy={name: fedavg, clients_per_round: 1.0}"}, "use fraction"},
+      {{"strategy={name: fedavg, clients_per_round: 0.5}"}, "use fraction"},
+      {{"strategy={name: fedavg, clients_per_round: 1, fraction: 0.5}"}, "give one"},
       {{"model=lenet"}, "does not suit this data"}};
   for (const auto& [assignments, reason] : cases)
     EXPECT_TRUE(refuses(planning("", assignments), {reason})) << reason;
@@ -161,6 +167,37 @@ TEST(Config, ARunThatCannotFitIsRefusedAtOnce) {
   const Experiment experiment(kBase);
   EXPECT_TRUE(
       refuses([&] { experiment.dry_run({"runtime.memory_limit=1MiB"}); }, {"memory_limit"}));
+}
+
+TEST(Config, TheMemoryEstimateCountsModelsInFlightAndHeldForAggregation) {
+  Experiment experiment(R"(
+data: {name: synthetic, features: 784, examples: 1000, test_examples: 10}
+strategy: fedavg
+devices: {count: 1000}
+stop: {rounds: 1}
+)");
+  const auto models_more_with = [&](const std::string& setting) {
+    return (budget_memory(experiment.plan({setting}), 1, false).needed -
+            budget_memory(experiment.plan(), 1, false).needed) /
+           (199'210 * 4);
+  };
+  EXPECT_EQ(models_more_with("network.latency=1s"), 1000);
+  EXPECT_EQ(models_more_with("strategy={name: fedasync, concurrency: 300}"), 300);
+  EXPECT_EQ(models_more_with("strategy.aggregator=median"), 5000);
+}
+
+TEST(Config, WorkWithoutBoundIsRefusedByAStatedLimit) {
+  for (const Assignments& assignments : std::vector<Assignments>{
+           {"devices={count: 100000}",
+            "contacts={kind: random-waypoint, area: [9m, 9m], range: 30m}"},
+           {"devices={count: 100000}", "contacts=complete"},
+           {"contacts={kind: random-pairs, every: 1ns}"},
+           {"availability={kind: on-off, mean_on: 1ns, mean_off: 1ns}"},
+           {"availability={kind: on-off, mean_on: 1ms, mean_off: 1ms}", "stop.time=365d"}}) {
+    Assignments timed{"stop.time=1min"};
+    timed.insert(timed.end(), assignments.begin(), assignments.end());
+    EXPECT_TRUE(refuses(planning("", timed), {"the limit of"})) << assignments.front();
+  }
 }
 
 }  // namespace

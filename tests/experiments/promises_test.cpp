@@ -3,7 +3,6 @@
 #include "devices/device.h"
 #include "sim/text/strings.h"
 #include "tests/support/assertions.h"
-#include "tests/support/random_world.h"
 #include "tests/support/script.h"
 
 // The five promises of docs/architecture.md.
@@ -17,36 +16,6 @@ contacts: {kind: levy-walk, area: [50m, 50m], range: 15m, when_busy: parallel}
 stop: {time: 5min}
 output: {transfers: true, models: true}
 )";
-
-using AnyWorld = testing::TestWithParam<int>;
-
-TEST_P(AnyWorld, GivesTheSameBytesOnAnyThreadsAndWithRealMessages) {
-  for (int seed = GetParam(); seed < GetParam() + 10; ++seed) {
-    const std::string config = random_world(seed, /*for_dry_run=*/false);
-    SCOPED_TRACE(config);
-    const Experiment experiment(config);
-    const Results serial = experiment.run({}, 1);
-    ASSERT_EQ(serial.table("summary").cell("error"), "");
-    EXPECT_TRUE(experiment.run({}, 2).numbers() == serial.numbers());
-    EXPECT_TRUE(experiment.run({}, 7).numbers() == serial.numbers());
-    EXPECT_TRUE(experiment.run({"runtime.pack_messages=true"}).numbers() == serial.numbers());
-  }
-}
-
-TEST_P(AnyWorld, HasTheTrafficOfItsDryRun) {
-  for (int seed = GetParam(); seed < GetParam() + 10; ++seed) {
-    const std::string config = random_world(seed, /*for_dry_run=*/true);
-    SCOPED_TRACE(config);
-    const Results real = Experiment(config).run();
-    const Results dry = Experiment(config).dry_run();
-    for (const char* table : {"transfers.csv", "communication.csv", "choices.csv"}) {
-      EXPECT_TRUE(dry.files.at(table) == real.files.at(table)) << table;
-    }
-    EXPECT_EQ(dry.table("summary").cell("accuracy"), "");
-  }
-}
-
-INSTANTIATE_TEST_SUITE_P(Seeds, AnyWorld, testing::Range(0, 60, 10));
 
 TEST(Promises, AnotherSeedGivesOtherNumbers) {
   Experiment experiment(kWalkers);

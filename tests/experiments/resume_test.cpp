@@ -154,5 +154,62 @@ TEST_F(Resume, RunsOnlyWhatIsNewAndExplainsAChange) {
   EXPECT_TRUE(refuses([&] { run(traced); }, {"input file has changed", "t.csv"}));
 }
 
+TEST_F(Resume, GoesOnToALaterStopWithoutRepeatingTheTraining) {
+  const Assignments rounds{"strategy=fedadam", "contacts=star", "evaluate={}", "stop={}"};
+  for (const auto& [world, sooner, later] :
+       {std::tuple(Assignments(), "stop.time=45s", "stop.time=90s"),
+        std::tuple(rounds, "stop.rounds=3", "stop.rounds=6")}) {
+    const auto until = [&](const std::string& stop) {
+      Assignments all = world;
+      all.push_back(stop);
+      return all;
+    };
+    fs::remove_all(out_);
+    const int all = run(until(later));
+    const auto expected = numbers();
+    fs::remove_all(out_);
+    const int first = run(until(sooner));
+    // The shorter run has scored its last models, which the longer one need not do.
+    EXPECT_LE(first + run(until(later)), all + 3);
+    const auto extended = numbers();
+    for (const auto& [name, bytes] : expected) EXPECT_TRUE(extended.at(name) == bytes) << name;
+  }
+}
+
+TEST_F(Resume, RedoesOnlyARunWhoseFileIsMissingOrCutAndAReportNamesIt) {
+  const Assignments sweep{"sweep.seed=[0, 1]"};
+  const int both = run(sweep);
+  const auto expected = numbers();
+  const fs::path folder = fs::directory_iterator(out_ + "/runs")->path();
+  for (const char* name : {"accuracy.csv", "transfers.csv", "models/1.safetensors"}) {
+    const std::string whole = contents(folder / name);
+    const std::size_t last_row = whole.rfind('\n', whole.size() - 2) + 1;
+    for (const std::size_t kept : {std::size_t{0}, last_row, whole.size() - 3}) {
+      fs::resize_file(folder / name, kept);
+      if (kept == 0) fs::remove(folder / name);
+      if (std::string_view(name).ends_with(".csv")) {
+        EXPECT_TRUE(refuses([&] { StoredStudy::merge({out_}); }, {name, "--resume"}));
+      }
+      const int redone = run(sweep);
+      EXPECT_TRUE(0 < redone && redone < both);
+      EXPECT_TRUE(numbers() == expected) << name;
+    }
+  }
+}
+
+TEST_F(Resume, APluginIsAnInputOnlyOfTheRunsThatUseIt) {
+  experiment_.catalog.loaded_plugins = {{"mine.so", "first build", {"gossip"}}};
+  const Assignments sweep{"sweep.strategy=[gossip, local]"};
+  const int both = run(sweep);
+  experiment_.catalog.loaded_plugins[0].sha256 = "second build";
+  EXPECT_EQ(run({"strategy=local"}), 0);
+  const int redone = run(sweep);
+  EXPECT_TRUE(0 < redone && redone < both);
+
+  run({"strategy=gossip"});
+  experiment_.catalog.loaded_plugins[0].sha256 = "third build";
+  EXPECT_TRUE(refuses([&] { run({"strategy=gossip"}); }, {"plug-in", "mine.so"}));
+}
+
 }  // namespace
 }  // namespace starling

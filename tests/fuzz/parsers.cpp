@@ -1,6 +1,7 @@
 #include "tests/fuzz/parsers.h"
 
 #include <format>
+#include <numeric>
 
 #include "experiments/config/sweep.h"
 #include "experiments/config/yaml_reader.h"
@@ -51,7 +52,9 @@ std::string tar_of(const std::map<std::string, std::string>& files) {
     std::string header(512, '\0');
     header.replace(0, name.size(), name)
         .replace(124, 11, std::format("{:011o}", content.size()))
+        .replace(148, 8, 8, ' ')
         .replace(257, 5, "ustar");
+    header.replace(148, 6, std::format("{:06o}", std::accumulate(header.begin(), header.end(), 0)));
     tar += header + content + std::string(-content.size() % 512, '\0');
   }
   return tar + std::string(512, '\0');

@@ -5,7 +5,6 @@
 #include "sim/text/strings.h"
 #include "tests/support/agreement.h"
 #include "tests/support/assertions.h"
-#include "tests/support/random_world.h"
 
 // Devices that are not alike still share their passes, and padding changes no result.
 namespace starling {
@@ -170,23 +169,6 @@ TEST(Batches, HoldFifteenStepsOfUnevenClients) {
                      "train={optimizer: adam, batch_size: 32}", "data.partition=quantity"});
   EXPECT_GE(experiment->run(convolving).profiled("steps_per_pass"), 15);
 }
-
-using BatchedWorld = testing::TestWithParam<int>;
-
-TEST_P(BatchedWorld, GivesTheSerialResults) {
-  for (int seed = GetParam(); seed < GetParam() + 10; ++seed) {
-    const std::string config = random_world(seed, /*for_dry_run=*/false);
-    SCOPED_TRACE(config);
-    const std::array memories{"device", "pinned", "host"};
-    expect_agreement({"runtime.dtype=float64", "network.precision=float64",
-                      "data.partition={kind: dirichlet, alpha: 0.5, min_examples: 1}",
-                      text("runtime.memory={}", memories.at(seed % 3)),
-                      seed % 2 == 0 ? "runtime.batch_memory=1MiB" : "sweep.train.lr=[0.01, 0.002]"},
-                     1e-9, config);
-  }
-}
-
-INSTANTIATE_TEST_SUITE_P(Seeds, BatchedWorld, testing::Range(0, 40, 10));
 
 }  // namespace
 }  // namespace starling

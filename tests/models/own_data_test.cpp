@@ -47,7 +47,8 @@ class OwnData : public testing::Test {
   Experiment experiment_{"{model: logistic, strategy: fedavg, stop: {rounds: 1}}"};
 };
 
-std::string lines(const std::string& header, int count, const std::function<std::string(int)>& row) {
+std::string lines(const std::string& header, int count,
+                  const std::function<std::string(int)>& row) {
   std::string all = header + "\n";
   for (int i = 0; i < count; ++i) all += row(i) + "\n";
   return all;
@@ -64,7 +65,8 @@ std::string leaf_of(const Names& users, const std::string& labels = "0, 1") {
 }
 
 TEST_F(OwnData, OnlyTheChosenColumnsNeedBeNumbers) {
-  const std::string rows = "27, farm, south, blue, old, 6, low\n50, shop, north, red, new, 4, high\n";
+  const std::string rows =
+      "27, farm, south, blue, old, 6, low\n50, shop, north, red, new, 4, high\n";
   for (const std::string top : {"", "size, kind, area, colour, state, score, label\n", "Farms\n"})
     EXPECT_EQ(features(top + rows, "label: 7, features: [1, 6]"), (Numbers{27, 6, 50, 4})) << top;
   EXPECT_EQ(features("size, kind, area, colour, state, score, label\n" + rows,
@@ -105,8 +107,8 @@ TEST_F(OwnData, OtherRowNumbersAndIdsAreNamedInAWarning) {
 }
 
 TEST_F(OwnData, NamesThatDifferOnlyInUnicodeFormAreOne) {
-  const Dataset data = table(
-      "x,who,label\n1,Zo\u00eb,caf\u00e9\n2,Zoe\u0308,cafe\u0301\n3,Al,tea\n", "device: who");
+  const Dataset data =
+      table("x,who,label\n1,Zo\u00eb,caf\u00e9\n2,Zoe\u0308,cafe\u0301\n3,Al,tea\n", "device: who");
   EXPECT_EQ(data.train.labels, (Labels{0, 0, 1}));
   EXPECT_EQ(data.users, (Names{"Al", "Zo\u00eb"}));
 
@@ -150,6 +152,32 @@ TEST_F(OwnData, EachFileOfAFolderIsAUserAndHiddenFoldersAreNot) {
   for (const char* name : {"ann.csv", "s.1.csv", "s.2.csv", ".ipynb_checkpoints/ann.csv"})
     write(text("f/v1.0/{}", name), rows);
   EXPECT_EQ(plan("csv", "f").problem.data->users, (Names{"ann", "s.1.csv", "s.2.csv"}));
+}
+
+TEST_F(OwnData, APartitionFileCountsTheRowsOfTheUsersFile) {
+  write("t.csv", lines("x,label", 40, [](int i) { return text("{}.5,{}", i, i / 20); }));
+  write("p.csv", lines("device,example", 20, [](int i) { return text("0,{}", 10 + i); }));
+  const std::string partition =
+      text("partition: {{kind: file, path: {}}}", experiment_.folder.path("p.csv"));
+  testing::internal::CaptureStderr();
+  const Plan dealt = plan("csv", "t.csv", partition);
+  Numbers expected;
+  for (const float x : dealt.problem.data->train.numbers) {
+    if (10 < x && x < 30) expected.push_back(x);
+  }
+  EXPECT_TRUE(says(testing::internal::GetCapturedStderr(),
+                   {text("p.csv: {} of the rows", 20 - expected.size()), "test_share"}));
+  Numbers held;
+  for (const ExampleId example : dealt.devices->examples(0))
+    held.push_back(dealt.problem.data->train.numbers[example]);
+  EXPECT_EQ(held, expected);
+
+  const Table written(experiment_
+                          .dry_run({text("data={{format: csv, path: {}, {}}}",
+                                         experiment_.folder.path("t.csv"), partition),
+                                    "devices.count=1", "output.partition=true"})
+                          .file("partition.csv"));
+  EXPECT_EQ(written.numbers("example").back() + 0.5, expected.back());
 }
 
 }  // namespace

@@ -7,6 +7,7 @@ import pytest
 import yaml
 
 ROOT = Path(__file__).resolve().parents[2]
+RELEASES = sorted((ROOT / "tests/release").glob("*/"))
 PROGRAM = os.environ["STARLING_PROGRAM"]
 
 

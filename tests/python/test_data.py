@@ -5,8 +5,10 @@ import io
 import json
 import resource
 import struct
+import shutil
 import tarfile
 import zipfile
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -162,6 +164,34 @@ def test_tables_however_they_were_saved(starling, tmp_path):
     ):
         frame.to_csv(tmp_path / "train.csv", **options)
         expect(starling, {"format": "csv", "path": "train.csv", "test_path": "test.csv"}, x, y)
+
+
+@pytest.mark.parametrize(
+    "form", [tarfile.GNU_FORMAT, tarfile.PAX_FORMAT, tarfile.USTAR_FORMAT, None]
+)
+def test_an_archive_keeps_files_with_long_or_accented_paths(starling, tmp_path, form):
+    folder = tmp_path / "users" / ("n" * 99)
+    folder.mkdir(parents=True)
+    for name in ("ann", "bob", "zoë"):
+        (folder / f"{name}.csv").write_text("x,label\n" + "0.5,0\n0.7,1\n" * 5)
+    (folder / "twin.csv").hardlink_to(folder / "ann.csv")
+    archive = tmp_path / "archive"
+    if form is None:
+        Path(shutil.make_archive(archive, "zip", tmp_path / "users")).rename(archive)
+    else:
+        if form == tarfile.USTAR_FORMAT:  # It cannot name so long a link's target.
+            (folder / "twin.csv").unlink()
+            shutil.copy(folder / "ann.csv", folder / "twin.csv")
+        with tarfile.open(archive, "w", format=form) as packed:
+            packed.add(folder, folder.name)
+    data = {"format": "csv", "path": "archive", "partition": "natural"}
+    config = starling.config(data=data, model="logistic", strategy="fedavg", stop={"rounds": 1})
+    assert "(32 training, 8 test)" in starling("check", config).stdout
+
+    whole = archive.read_bytes().rstrip(b"\0")
+    for kept in (len(whole) - 40, len(whole) + -len(whole) % 512 if form is not None else 200):
+        archive.write_bytes(whole.ljust(kept, b"\0")[:kept])
+        assert "cut short" in starling("check", config, status=2).stderr
 
 
 def test_windows_stay_within_a_device_and_tests_share_no_row_with_training(starling, tmp_path):

@@ -1,13 +1,19 @@
-"""The packaged program runs outside the checkout, and the example builds against it both ways."""
+"""The packaged program runs outside the checkout, and each release's example builds against it."""
 
 import os
 import shutil
 import subprocess
 from pathlib import Path
 
-from conftest import PROGRAM, ROOT, rows
+import pytest
+from conftest import PROGRAM, RELEASES, ROOT, rows
 
 EXAMPLE = ROOT / "docs/example"
+
+
+def sources_in(folder):
+    """Equal sources are compiled only once."""
+    return frozenset((path.name, path.read_bytes()) for path in folder.iterdir())
 
 
 def test_the_archive_and_the_example(starling, tmp_path):
@@ -31,18 +37,28 @@ def test_the_archive_and_the_example(starling, tmp_path):
     assert len(rows(tmp_path / "results/quickstart/comparison.csv")) == 4
 
     libraries = os.environ["CMAKE_PREFIX_PATH"]
-    call(
-        "cmake",
-        "-S",
-        EXAMPLE,
-        "-B",
-        "example",
-        "-G",
-        "Ninja",
-        f"-DCMAKE_PREFIX_PATH={prefix};{libraries}",
-        f"-DCMAKE_BUILD_RPATH={libraries}/lib",
-    )
-    call("cmake", "--build", "example")
+
+    def build_example(source, folder):
+        paths = f"-DCMAKE_PREFIX_PATH={prefix};{libraries}", f"-DCMAKE_BUILD_RPATH={libraries}/lib"
+        call("cmake", "-S", source, "-B", folder, "-G", "Ninja", *paths)
+        call("cmake", "--build", folder)
+        return f"{folder}/libcautious.so"
+
+    plugins = {sources_in(EXAMPLE): build_example(EXAMPLE, "example")}
+    for release in RELEASES:
+        sources = sources_in(release / "example")
+        if sources not in plugins:
+            plugins[sources] = build_example(release / "example", release.name)
+        config = release / "example/cautious.yaml"
+        call(installed, "run", config, "--out", "released", "--force", "--plugin", plugins[sources])
+        for then, now in zip(
+            rows(release / "example-summary.csv"),
+            rows(tmp_path / "released/summary.csv"),
+            strict=True,
+        ):
+            assert (now["steps"], now["bytes_sent"]) == (then["steps"], then["bytes_sent"])
+            assert float(now["loss"]) == pytest.approx(float(then["loss"]), abs=1e-5)
+
     mpi = starling("info").stdout.splitlines()[-1]
     for program in (installed, tmp_path / "example/my_starling"):
         assert mpi in subprocess.check_output([program, "info"], text=True)

@@ -183,7 +183,9 @@ class Unusual(nn.Module):
         return self.last(self.second(self.norm(self.first(x + self.level)).tanh()))
 
 
-def test_a_script_trains_and_is_saved_as_in_pytorch_and_frozen_weights_stay_home(starling, tmp_path):
+def test_a_script_trains_and_is_saved_as_in_pytorch_and_frozen_weights_stay_home(
+    starling, tmp_path
+):
     x, y = write_data(tmp_path)
     torch.jit.script(Unusual()).save(tmp_path / "model.pt")
     # These are other weights, without the tensors that a file may leave out.

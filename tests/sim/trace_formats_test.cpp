@@ -137,5 +137,91 @@ TEST(Mobility, RandomPairsAreDisjointAndDistrictsKeepNeighboursTogether) {
       0.8 * static_cast<double>(walks.size()));
 }
 
+/// Its devices, and its links by the devices' ids.
+std::pair<int, std::vector<Edge>> graph_in(const std::string& content,
+                                           const std::string& keys = "") {
+  const Scratch folder;
+  const std::string yaml =
+      text("{{kind: edge-list, path: {}, {}}}", folder.write("g", content), keys);
+  const int devices = *contact_plan(yaml)->devices();
+  return {devices, graph(yaml, devices)};
+}
+
+TEST(GraphFiles, OneGraphReadsInEveryUsualShape) {
+  const std::pair<int, std::vector<Edge>> paw{4, {{0, 1}, {0, 2}, {0, 3}, {1, 2}}};
+  for (const char* form :
+       {"0 1 {'weight': 1, 'kind': 'a'}\n0 2 {'weight': 2, 'kind': 'b'}\n0 3 {}\n1 2 {}\n",
+        "hub ivy\nhub jo\nhub kim\nivy jo\n", "0 1 0.5\n0 2 0.25\n0 3 1\n1 2 1\n",
+        "weight,source,target\n9,0,1\n9,0,2\n9,0,3\n9,1,2\n", "0 1 2 3\n1 2\n2\n3\n",
+        "0 1 2 3\n1 0 2\n2 0 1\n3 0\n", "0: 1, 2, 3\n1: 2\n",
+        "0 1 1 1\n1 0 1 0\n1 1 0 0\n1 0 0 0\n",
+        ",a,b,c,d\na,0,1,1,1\nb,1,0,1,0\nc,1,1,0,0\nd,1,0,0,0\n",
+        "%%MatrixMarket matrix coordinate pattern symmetric\n4 4 4\n2 1\n3 1\n4 1\n3 2\n",
+        "0.0e+00 1.0e+00\n0.0e+00 2.0e+00\n0.0e+00 3.0e+00\n1.0e+00 2.0e+00\n",
+        "\u00e0 \u00e1\na\u0300 \u00e2\n\u00e0 \u00e3\na\u0301 a\u0302\n"})
+    EXPECT_EQ(graph_in(form), paw) << form;
+  EXPECT_EQ(graph_in("0 1 2 3\n1 2\n", "format: adjacency-list"), paw);
+}
+
+TEST(GraphFiles, ADoubtfulOrForeignShapeIsRefusedByName) {
+  for (const auto& [form, cause] : std::vector<std::pair<std::string, std::string>>{
+           {"0 1 2 3\n1 2\n", "adjacency list"},
+           {"0 1 1\n1 0 1\n1 1 0\n0 1 0\n", "adjacency matrix"},
+           {"graph [\n  node [ id 0 ]\n]\n", "GML"},
+           {"<?xml version='1.0'?>\n<graphml>\n", "GraphML"},
+           {"0 1\n1 NA\n", "g:2"}})
+    EXPECT_TRUE(refuses([&] { graph_in(form); }, {cause})) << form;
+}
+
+std::string warnings_of(const std::function<void()>& action) {
+  testing::internal::CaptureStderr();
+  action();
+  return testing::internal::GetCapturedStderr();
+}
+
+TEST(TraceFormats, WhatIsSkippedOrDoubtfulGetsAWarning) {
+  EXPECT_TRUE(says(warnings_of([] { graph_in("My lab\n1 2\n2 3\n"); }), {"g:1", "'My lab'"}));
+  const std::string time_last = "1 2 1000\n2 3 1020\n1 3 1040\n1 2 1060\n";
+  EXPECT_TRUE(says(warnings_of([&] { in_format("sightings", time_last); }), {"'a b t'"}));
+  EXPECT_EQ(in_format("sightings, columns: [a, b, start]", time_last).back(),
+            meeting(0, 1, 60, 80));
+}
+
+TEST(TraceFormats, ADeviceIsNeitherMadeUpNorSplitInTwo) {
+  for (const std::string lost : {"NA", "nan", "None", "#N/A", "1.23457E+11"})
+    EXPECT_TRUE(refuses([&] { in_format("csv", "a,b,start,end\n1," + lost + ",0,5\n"); },
+                        {"trace:2", lost}));
+  EXPECT_EQ(in_format("csv", "a,b,start,end\nNan,Zo\u00eb,0,5\nZoe\u0308,Nan,9,10\n"),
+            (Encounters{meeting(0, 1, 0, 5), meeting(1, 0, 9, 10)}));
+}
+
+TEST(TraceFormats, ARepeatedUpEndsAtThePairsNextDown) {
+  EXPECT_EQ(
+      in_format(
+          "one",
+          "0 CONN 0 1 up\n4 CONN 0 1 up\n8 CONN 1 0 down\n70 CONN 2 3 up\n75 CONN 2 3 down\n"),
+      (Encounters{meeting(0, 1, 0, 8), meeting(2, 3, 70, 75)}));
+}
+
+TEST(TraceFormats, HeightsJumpsAndSilentRadiosCount) {
+  const std::string stacked =
+      "$node_(0) set X_ 5\n$node_(0) set Y_ 5\n$node_(0) set Z_ 0\n"
+      "$node_(1) set X_ 5\n$node_(1) set Y_ 5\n$node_(1) set Z_ 80\n";
+  EXPECT_EQ(in_format("ns2", stacked, 60 * kSecond), Encounters());
+  EXPECT_EQ(
+      in_format(
+          "ns2",
+          stacked + "$ns_ at 10 \"$node_(1) set Z_ 1\"\n$ns_ at 25 \"$node_(1) set X_ 900\"\n",
+          60 * kSecond),
+      Encounters{meeting(0, 1, 10, 25)});
+  EXPECT_EQ(in_format("bonnmotion, range: 10m", "#3D\n0 0 0 0\n0 0 0 100 100 0 0 0\n"),
+            Encounters{meeting(0, 1, 90, 100)});
+
+  std::string disaster_area = "0 5 5 0 50 5 5 0 0 6 5 0 20 6 5 2 30 6 5 1 50 6 5 0 ";
+  std::ranges::replace(disaster_area, ' ', '\n');
+  EXPECT_EQ(in_format("bonnmotion", disaster_area),
+            (Encounters{meeting(0, 1, 0, 20), meeting(0, 1, 30, 50)}));
+}
+
 }  // namespace
 }  // namespace starling

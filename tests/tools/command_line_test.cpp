@@ -86,5 +86,15 @@ TEST_F(CommandLine, AnInterruptKeepsTheRunsThatFinished) {
   EXPECT_EQ(Results::in_folder(here_.path("out")).table("summary").size(), 1);
 }
 
+TEST_F(CommandLine, ASignalEndsARunThatIsInOneLongStep) {
+  Process run(here_.path(), starling_with({"run", "studies/tiny.yaml", "--out", "out", "--set",
+                                           "model.pretrain={examples: 40, epochs: 1000000}",
+                                           "--set", "model.name=2nn"}));
+  while (!fs::exists(here_.path("out/runs")))
+    std::this_thread::sleep_for(std::chrono::milliseconds(10));
+  run.signal(SIGTERM);
+  EXPECT_EQ(run.wait().status, 130);
+}
+
 }  // namespace
 }  // namespace starling

@@ -1,0 +1,252 @@
+#include <gtest/gtest.h>
+
+#include <cmath>
+#include <numeric>
+
+#include "experiments/study.h"
+#include "models/safetensors.h"
+#include "models/torch/compute.h"
+#include "sim/text/strings.h"
+#include "tests/support/agreement.h"
+#include "tests/support/script.h"
+#include "tests/support/world_checks.h"
+
+// Properties that hold in any world, and so need no reference.
+namespace starling {
+namespace {
+
+constexpr int kParts = 4;
+
+using Files = std::map<std::string, std::string>;
+
+/// By device, since other settings give a run another folder.
+Files models_of(const Results& results) {
+  Files models;
+  for (const auto& [path, bytes] : results.files) {
+    if (path.ends_with(".safetensors")) models[path.substr(path.rfind('/') + 1)] = bytes;
+  }
+  return models;
+}
+
+testing::AssertionResult are_equal(const Files& some, const Files& others) {
+  for (const auto& [name, bytes] : some) {
+    if (!others.contains(name) || others.at(name) != bytes)
+      return testing::AssertionFailure() << name << " differs";
+  }
+  return testing::AssertionResult(some.size() == others.size()) << "a file is missing";
+}
+
+/// Without their run's id.
+Files outcome_of(const Results& results, const std::vector<std::string>& tables) {
+  Files files = models_of(results);
+  for (const std::string& table : tables) files[table] = results.file(text("/{}.csv", table));
+  return files;
+}
+
+class WorldUnderTest {
+ public:
+  WorldUnderTest(int seed, RandomWorld world)
+      : seed_(seed), world_(std::move(world)), experiment_(world_.yaml()) {}
+
+  void check() {
+    ASSERT_EQ(results_.table("summary").cell("error"), "");
+    expect_every_byte_accounted_for(results_);
+    expect_no_negative_variance();
+    EXPECT_TRUE(
+        are_equal(experiment_.run({"runtime.pack_messages=true"}, 2 + (seed_ % 5)).numbers(),
+                  results_.numbers()))
+        << "with threads and real messages";
+    expect_looking_to_change_nothing();
+    expect_the_traffic_of_a_dry_run();
+    expect_a_lossless_codec_to_change_nothing();
+    if (world_.keys["runtime.batch"] == "false") expect_the_same_from_a_shorter_run();
+    if (world_.is_smooth) expect_executors_to_agree();
+  }
+
+ private:
+  void expect_no_negative_variance() {
+    const Architecture architecture = experiment_.plan().problem.architecture;
+    for (const auto& [name, bytes] : models_of(results_)) {
+      const StoredWeights model = from_safetensors(bytes, architecture, name);
+      for (const Block& block : architecture.at(model.size).blocks) {
+        if (!block.name.ends_with("running_var")) continue;
+        EXPECT_GE(std::ranges::min(std::span(model.numbers).subspan(block.offset, block.count())),
+                  0)
+            << name;
+      }
+    }
+  }
+
+  void expect_looking_to_change_nothing() {
+    const Results watched = experiment_.run(
+        {"evaluate={every: 1700ms, every_rounds: 1, groups: {some: [0, 2]}}",
+         "output.partition=true", "output.devices=evaluated", "output.final_state=false",
+         seed_ % 7 == 0 ? "output.checkpoint_every=3ms" : "output.checkpoint_every=1h"});
+    const std::vector<std::string> tables{"transfers", "choices"};
+    EXPECT_TRUE(are_equal(outcome_of(watched, tables), outcome_of(results_, tables)))
+        << "when it is evaluated more often";
+    for (const char* column : {"time_s", "rounds", "steps", "status"})
+      EXPECT_EQ(watched.table("summary").cell(column), results_.table("summary").cell(column));
+  }
+
+  void expect_the_traffic_of_a_dry_run() {
+    if (reads_values(experiment_.plan())) return;
+    const Results dry = experiment_.dry_run();
+    for (const char* table : {"transfers.csv", "communication.csv", "choices.csv"})
+      EXPECT_TRUE(dry.files.at(table) == results_.files.at(table)) << table << " of a dry run";
+  }
+
+  void expect_a_lossless_codec_to_change_nothing() const {
+    RandomWorld plain = world_;
+    plain.keys.erase("strategy.downlink");
+    plain.keys.erase("strategy.uplink");
+    if (plain.strategy.has_own_feedback) plain.keys["strategy.uplink"] = "float32";
+    // A codec sends running statistics in float32, and its ops could regroup batches.
+    plain.keys["network.precision"] = plain.keys["runtime.dtype"] = "float32";
+    plain.keys["runtime.batch"] = "false";
+    // A sparse codec's indices must take no time.
+    plain.keys["network.bandwidth"] = "unlimited";
+    plain.keys["network.latency"] = "50ms";
+    std::string& devices = plain.keys["devices"];
+    for (std::size_t at = 0; (at = devices.find("60kbps")) != std::string::npos;)
+      devices.replace(at, 6, "unlimited");
+
+    RandomWorld coded = plain;
+    const Strategy& strategy = world_.strategy;
+    const std::array codecs{"float32", "top-k, share: 1", "random-k, share: 1"};
+    const bool feeds_back =
+        seed_ % 2 == 0 && !strategy.needs_sub_models && !strategy.has_own_feedback;
+    coded.keys["strategy.uplink"] =
+        text("{{name: {}, error_feedback: {}}}", codecs.at(seed_ % 3), feeds_back);
+    if (strategy.make_server || strategy.asks_for_gradients) {
+      coded.keys["strategy.downlink"] =
+          text("{{name: {}, error_feedback: {}}}", codecs.at(seed_ % 3),
+               feeds_back && strategy.make_server);
+    }
+    EXPECT_TRUE(are_equal(models_of(Experiment(coded.yaml()).run()),
+                          models_of(Experiment(plain.yaml()).run())))
+        << "with a lossless codec:\n"
+        << coded.yaml();
+  }
+
+  void expect_the_same_from_a_shorter_run() {
+    const std::string out = experiment_.folder.path("out");
+    Assignments sooner{"stop.rounds=2"};
+    if (world_.keys.contains("stop.time")) sooner.emplace_back("stop.time=11s");
+    for (const Assignments& stop : {sooner, Assignments()}) {
+      Study({.config_path = experiment_.path(),
+             .assignments = stop,
+             .out = out,
+             .threads = 1,
+             .device = "cpu",
+             .resume = true,
+             .report = false},
+            experiment_.catalog, torch_compute())
+          .run();
+    }
+    const Results extended = Results::in_folder(out);
+    Files same;
+    for (const auto& [path, bytes] : results_.numbers()) same[path] = extended.files.at(path);
+    EXPECT_TRUE(are_equal(same, results_.numbers())) << "when a shorter run is extended";
+  }
+
+  void expect_executors_to_agree() const {
+    const std::array memories{"device", "pinned", "host"};
+    expect_agreement(
+        {"runtime.batch=auto", "runtime.dtype=float64", "network.precision=float64",
+         text("runtime.memory={}", memories.at(seed_ % 3)),
+         seed_ % 2 == 0 ? "runtime.batch_memory=1MiB" : "sweep.train.lr=[0.01, 0.002]"},
+        1e-9, world_.yaml());
+  }
+
+  int seed_;
+  RandomWorld world_;
+  Experiment experiment_;
+  Results results_ = experiment_.run();
+};
+
+using LearningWorlds = testing::TestWithParam<int>;
+
+TEST_P(LearningWorlds, KeepEveryProperty) {
+  for (const int seed : world_seeds(130, GetParam(), kParts)) {
+    const RandomWorld world = random_world(seed, /*for_dry_run=*/false);
+    check_world(world, [&] { WorldUnderTest(seed, world).check(); });
+  }
+}
+
+double length_of(const std::vector<double>& numbers) {
+  return std::sqrt(std::inner_product(numbers.begin(), numbers.end(), numbers.begin(), 0.0));
+}
+
+/// With l2 at 1, the gradient's length bounds the distance to the optimum.
+void expect_to_end_near_the_optimum(const RandomWorld& world) {
+  Experiment experiment(world.yaml());
+  const Plan plan = experiment.plan();
+  ExampleIds all;
+  for (DeviceId id = 0; id < plan.devices->count(); ++id)
+    std::ranges::copy(plan.devices->examples(id), std::back_inserter(all));
+  const auto slope_at = [&](const std::vector<double>& weights) {
+    const Dataset& data = *plan.problem.data;
+    return length_of(oracle::Network{{data.shape.channels, data.classes}}.gradient(
+        weights, data.train, all, plan.devices->train(0).l2));
+  };
+  const double at_first = slope_at(Script(plan).weights);
+  const Files models = models_of(experiment.run());
+  ASSERT_FALSE(models.empty());
+  for (const auto& [name, bytes] : models) {
+    ASSERT_LT(slope_at(from_safetensors(bytes, plan.problem.architecture, name).numbers) / at_first,
+              0.02)
+        << name;
+  }
+}
+
+TEST_P(LearningWorlds, EndNearTheOptimumOfAConvexProblem) {
+  for (const int seed : world_seeds(65, GetParam(), kParts)) {
+    if (const std::optional<RandomWorld> world = convex_world(seed))
+      check_world(*world, [&] { expect_to_end_near_the_optimum(*world); });
+  }
+}
+
+/// A first BatchNorm layer always measures the same mean and variance here. So any average of what
+/// devices have measured lies on the line from 0 and 1 to those, and a step would leave it.
+void expect_statistics_to_be_averages(RandomWorld world) {
+  world.keys["data"] =
+      "{name: synthetic, features: 1, classes: 2, examples: 4, test_examples: 2, noise: 0.1, "
+      "partition: {kind: labels, labels: [0], examples: 2}}";
+  world.keys["model"] = "{name: layers, layers: [batch_norm, {dense: 2}, relu], sizes: 2}";
+  world.keys["stop"] = world.keys["stop"].starts_with("{time") ? "{time: 20s}" : "{rounds: 20}";
+  Experiment experiment(world.yaml());
+  const Plan plan = experiment.plan();
+  const ExampleIds pair = plan.devices->examples(0);
+  const double a = plan.problem.data->train.numbers[pair[0]];
+  const double b = plan.problem.data->train.numbers[pair[1]];
+  const bool is_pooled =
+      world.strategy.pools_data || world.strategy_name == "federated (opportunistic)";
+  for (const auto& [name, bytes] : models_of(experiment.run())) {
+    const std::vector<double> numbers =
+        from_safetensors(bytes, plan.problem.architecture, name).numbers;
+    const double share = numbers.end()[-2] / std::midpoint(a, b);
+    ASSERT_GE(share, 0) << name;
+    ASSERT_LE(share, 1 + 1e-6) << name;
+    // More examples give another unbiased variance.
+    if (is_pooled) continue;
+    ASSERT_NEAR(numbers.back(), std::lerp(1.0, (a - b) * (a - b) / 2, share), 1e-5) << name;
+  }
+}
+
+TEST_P(LearningWorlds, OnlyAverageRunningStatistics) {
+  const Catalog catalog;
+  for (const int seed : world_seeds(65, GetParam(), kParts)) {
+    std::optional<RandomWorld> world = convex_world(seed);
+    if (!world) continue;
+    for (const Parameter& parameter : catalog.strategies.find(world->strategy_name)->parameters) {
+      if (parameter.name == "server_lr") world->keys["strategy.server_lr"] = "1.5";
+    }
+    check_world(*world, [&] { expect_statistics_to_be_averages(*world); });
+  }
+}
+
+INSTANTIATE_TEST_SUITE_P(Random, LearningWorlds, testing::Range(0, kParts));
+
+}  // namespace
+}  // namespace starling
