@@ -95,7 +95,7 @@ TEST(RobustAggregators, OutvoteAMinorityThatHasDiverged) {
     expect_agreement(with_broken(2, aggregator), kExact, kFederation);
     const Table outvoted = experiment.run(with_broken(3, aggregator)).table("summary");
     EXPECT_EQ(outvoted.cell("status"), "diverged");
-    EXPECT_TRUE(says(outvoted.cell("error"), {"device 3"}));
+    EXPECT_TRUE(says(outvoted.cell("error"), {"its weights became infinite"}));
   }
   EXPECT_EQ(experiment.run(with_broken(1, "mean")).table("summary").cell("status"), "diverged");
 }

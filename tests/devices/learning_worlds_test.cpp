@@ -214,6 +214,9 @@ void expect_statistics_to_be_averages(RandomWorld world) {
       "{name: synthetic, features: 1, classes: 2, examples: 4, test_examples: 2, noise: 0.1, "
       "partition: {kind: labels, labels: [0], examples: 2}}";
   world.keys["model"] = "{name: layers, layers: [batch_norm, {dense: 2}, relu], sizes: 2}";
+  // Half precision would round the statistics off that line.
+  std::erase_if(world.keys,
+                [](const auto& key) { return key.second.find("float16") != std::string::npos; });
   world.keys["stop"] = world.keys["stop"].starts_with("{time") ? "{time: 20s}" : "{rounds: 20}";
   Experiment experiment(world.yaml());
   const Plan plan = experiment.plan();

@@ -26,12 +26,12 @@ output: {models: true, transfers: true}
 /// Counts ops, and interrupts the study after one of them.
 class Interrupter final : public Backend {
  public:
-  Interrupter(std::unique_ptr<Backend> inner, std::function<void()> after_op)
+  Interrupter(std::unique_ptr<Backend> inner, std::function<void(OpCode)> after_op)
       : inner_(std::move(inner)), after_op_(std::move(after_op)) {}
 
   std::vector<std::any> run(OpCall& call) const override {
     std::vector<std::any> outputs = inner_->run(call);
-    after_op_();
+    after_op_(call.code);
     return outputs;
   }
   std::string save(const std::any& value) const override { return inner_->save(value); }
@@ -39,7 +39,7 @@ class Interrupter final : public Backend {
 
  private:
   std::unique_ptr<Backend> inner_;
-  std::function<void()> after_op_;
+  std::function<void(OpCode)> after_op_;
 };
 
 class Resume : public testing::Test {
@@ -51,9 +51,11 @@ class Resume : public testing::Test {
     std::optional<Study> study;
     Compute compute = torch_compute();
     compute.make_backend = [&](const Problem& problem, const ComputeSettings& settings) {
-      return std::make_unique<Interrupter>(torch_compute().make_backend(problem, settings), [&] {
-        if (++ops == stop_after) study->interrupt();
-      });
+      return std::make_unique<Interrupter>(
+          torch_compute().make_backend(problem, settings), [&](OpCode code) {
+            if (code == OpCode::kTrain || code == OpCode::kGradient) ++trainings_;
+            if (++ops == stop_after) study->interrupt();
+          });
     };
     study.emplace(StudyOptions{.config_path = experiment_.path(),
                                .assignments = assignments,
@@ -76,6 +78,7 @@ class Resume : public testing::Test {
   }
   auto numbers() const { return Results::in_folder(out_).numbers(); }
 
+  std::atomic<int> trainings_ = 0;
   Experiment experiment_{kConfig};
   std::string out_ = experiment_.folder.path("out");
 };
@@ -165,12 +168,14 @@ TEST_F(Resume, GoesOnToALaterStopWithoutRepeatingTheTraining) {
       return all;
     };
     fs::remove_all(out_);
-    const int all = run(until(later));
+    trainings_ = 0;
+    run(until(later));
+    const int in_one_go = trainings_.exchange(0);
     const auto expected = numbers();
     fs::remove_all(out_);
-    const int first = run(until(sooner));
-    // The shorter run has scored its last models, which the longer one need not do.
-    EXPECT_LE(first + run(until(later)), all + 3);
+    run(until(sooner));
+    run(until(later));
+    EXPECT_EQ(trainings_, in_one_go);
     const auto extended = numbers();
     for (const auto& [name, bytes] : expected) EXPECT_TRUE(extended.at(name) == bytes) << name;
   }

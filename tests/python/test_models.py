@@ -198,7 +198,7 @@ def test_a_script_trains_and_is_saved_as_in_pytorch_and_frozen_weights_stay_home
         **{
             **EXACT,
             "model": {"name": "torchscript", "path": "model.pt", "init": "start.safetensors"},
-            "train": {**EXACT["train"], "l2": 0.05},
+            "train": {**EXACT["train"], "l2": 0.1},
             "stop": {"rounds": 3},
         }
     )

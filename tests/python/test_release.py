@@ -87,7 +87,7 @@ def test_comparing_two_builds_names_what_differs(tmp_path, release):
     hungrier.write_text(f'#!/bin/sh\nexec "{PROGRAM}" "$@" --set devices.compute_watts=2W\n')
     hungrier.chmod(0o755)
     script = ROOT / "tools/releases/compare_builds.py"
-    for other, status, said in ((PROGRAM, 0, "the same"), (hungrier, 1, "energy")):
+    for other, status, said in ((PROGRAM, 0, "the same"), (hungrier, 1, "compute_j")):
         done = subprocess.run(
             [sys.executable, script, other, PROGRAM, release / "study.yaml"],
             capture_output=True,

@@ -15,7 +15,7 @@ devices: {count: 4, power: {cycle: [3, 1]}, max_bits: {cycle: [64, 64, 16]}}
 contacts: ring
 stop: {rounds: 2}
 runtime: {dtype: float64}
-output: {models: true}
+output: {models: true, final_state: false}
 )";
 
 void expect_near(const Results& results, const Results& reference, const Architecture& architecture,

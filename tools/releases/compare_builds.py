@@ -32,7 +32,10 @@ def table_differences(before: Path, after: Path, tolerance: float) -> list[str]:
             for column, one, other in zip(columns, was, now, strict=False):
                 if one != other and not gap(one, other) < tolerance:
                     gaps[column] = max(gaps.get(column, 0), gap(one, other))
-    return [f"{column} differs by up to {size:.3g}" for column, size in gaps.items()]
+    return [
+        f"{column} differs" + (f" by up to {size:.3g}" if size < float("inf") else "")
+        for column, size in gaps.items()
+    ]
 
 
 def differences(before: Path, after: Path, tolerance: float = 0) -> list[str]:
