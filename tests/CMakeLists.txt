@@ -17,8 +17,10 @@ function(starling_tests name)
   target_link_libraries(${name} PRIVATE test_basics ${ARG_LINK})
   target_precompile_headers(${name} PRIVATE <gtest/gtest.h> <algorithm> <filesystem> <format>
     <boost/asio/awaitable.hpp>)
-  gtest_discover_tests(${name} DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60 NO_PRETTY_VALUES
-    PROPERTIES TIMEOUT 600)
+  set(discovery DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60 NO_PRETTY_VALUES)
+  gtest_discover_tests(${name} ${discovery} TEST_FILTER "-Random/*" PROPERTIES TIMEOUT 600)
+  # There may be any number of random worlds, so each has a time limit of its own.
+  gtest_discover_tests(${name} ${discovery} TEST_FILTER "Random/*")
 endfunction()
 
 if(STARLING_SANITIZE MATCHES "fuzzer")
