@@ -59,7 +59,7 @@ class WorldUnderTest {
     expect_looking_to_change_nothing();
     expect_the_traffic_of_a_dry_run();
     expect_a_lossless_codec_to_change_nothing();
-    if (world_.keys["runtime.batch"] == "false") expect_the_same_from_a_shorter_run();
+    if (!is_batched) expect_the_same_from_a_shorter_run();
     if (world_.is_smooth) expect_executors_to_agree();
   }
 
@@ -191,13 +191,18 @@ void expect_to_end_near_the_optimum(const RandomWorld& world) {
         weights, data.train, all, plan.devices->train(0).l2));
   };
   const double at_first = slope_at(Script(plan).weights);
-  const Files models = models_of(experiment.run());
-  ASSERT_FALSE(models.empty());
-  for (const auto& [name, bytes] : models) {
-    ASSERT_LT(slope_at(from_safetensors(bytes, plan.problem.architecture, name).numbers) / at_first,
-              0.02)
-        << name;
-  }
+  const auto steepest_after = [&](const Assignments& assignments) {
+    std::vector<double> slopes;
+    for (const auto& [name, bytes] : models_of(experiment.run(assignments)))
+      slopes.push_back(slope_at(from_safetensors(bytes, plan.problem.architecture, name).numbers));
+    return slopes.empty() ? at_first : std::ranges::max(slopes);
+  };
+  const double near = 0.02 * at_first;
+  if (steepest_after({}) < near) return;
+  // A hard codec needs smaller steps and more of them. Those do not help a wrong fixed point.
+  const bool is_timed = plan.stop_time != kNever;
+  EXPECT_LT(steepest_after({"train.lr=0.03", is_timed ? "stop.time=4h" : "stop.rounds=15000"}),
+            near);
 }
 
 TEST_P(LearningWorlds, EndNearTheOptimumOfAConvexProblem) {

@@ -80,8 +80,10 @@ class WorldDraw {
     if (strategy.make_server || strategy.has_own_feedback) add_codec("uplink");
     if (strategy.asks_for_gradients) add_codec("downlink");
     if (strategy.has_own_feedback && codec_ == nullptr) set("strategy.uplink", "float64");
-    set("devices", text("{{count: 4, step_time: {{uniform: [50ms, 100ms]}}{}}}",
-                        is_mobile() ? ", strategy: {cycle: [fl-server, fl-client]}" : ""));
+    // Over-selection would never hear from a client that is always the slowest.
+    set("devices",
+        text("{{count: 4, step_time: {}{}}}", corrects_drift ? "50ms" : "{uniform: [50ms, 100ms]}",
+             is_mobile() ? ", strategy: {cycle: [fl-server, fl-client]}" : ""));
     set("contacts", strategy.pace == Pace::kContacts && !strategy.make_server
                         ? "{kind: random-pairs, every: 1s}"
                         : draws_.pick({"ring", "complete", "star"}));
