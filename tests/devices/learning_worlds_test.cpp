@@ -52,9 +52,10 @@ class WorldUnderTest {
     ASSERT_EQ(results_.table("summary").cell("error"), "");
     expect_every_byte_accounted_for(results_);
     expect_no_negative_variance();
-    EXPECT_TRUE(
-        are_equal(experiment_.run({"runtime.pack_messages=true"}, 2 + (seed_ % 5)).numbers(),
-                  results_.numbers()))
+    // Packing adds ops, which could regroup batches.
+    const bool is_batched = world_.keys["runtime.batch"] == "true";
+    const Assignments packed{text("runtime.pack_messages={}", !is_batched)};
+    EXPECT_TRUE(are_equal(experiment_.run(packed, 2 + (seed_ % 5)).numbers(), results_.numbers()))
         << "with threads and real messages";
     expect_looking_to_change_nothing();
     expect_the_traffic_of_a_dry_run();
