@@ -69,7 +69,8 @@ class SwarmImporter {
   void add_model_and_data(const Catalog& catalog) {
     add("name",
         to_flow_yaml(Node::string(std::filesystem::path(source_.root().where.source).stem())));
-    const Node& data = source_.require("dataset");
+    Node data = source_.require("dataset");
+    data.text = slug(data.text);
     std::string model = choose_model(data, catalog);
     if (data.is("opportunity-uci")) {
       add("data",

@@ -134,6 +134,12 @@ bool DataTable::start_at_numbers(TableReader reader, std::size_t label) {
         "it is, save the table with header=False"));
   }
   header_ = has_header ? rows[first - 1].cells : std::vector<std::string>(data.front().width());
+  // Some programs end every row with a separator.
+  const auto fills_last_column = [&](const SampledRow& row) {
+    return row.width() >= header_.size() && !row.cells[header_.size() - 1].empty();
+  };
+  if (header_.back().empty() && std::ranges::none_of(rows.subspan(first), fills_last_column))
+    header_.pop_back();
   rows_ = rows[first].before;
   return true;
 }

@@ -98,13 +98,15 @@ Likeness likeness_to_matrix(const AdjacencyMatrix& matrix) {
   return devices > 3 || is_symmetric || has_empty_diagonal ? Likeness::kEqual : Likeness::kNone;
 }
 
-bool holds_only_bits(GraphRows rows) {
-  const auto is_bit = [](const std::string& cell) {
-    return matrix_entry(cell) == 0 || matrix_entry(cell) == 1;
-  };
-  return rows.size() > 2 && std::ranges::all_of(rows, [&](const GraphRow& row) {
-           return row.cells.size() > 2 && std::ranges::all_of(row.cells, is_bit);
-         });
+bool holds_only_bits(GraphRows rows, int most_slips) {
+  for (const GraphRow& row : rows) {
+    if (row.cells.size() < 3) return false;
+    for (const std::string& cell : row.cells) {
+      const std::optional<long double> entry = matrix_entry(cell);
+      if (entry ? entry != 0 && entry != 1 : --most_slips < 0) return false;
+    }
+  }
+  return rows.size() > 2;
 }
 
 Likeness likeness_to_adjacency_list(GraphRows rows) {

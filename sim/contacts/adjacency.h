@@ -22,8 +22,9 @@ struct AdjacencyMatrix {
 
 std::optional<AdjacencyMatrix> find_adjacency_matrix(GraphRows rows);
 Likeness likeness_to_matrix(const AdjacencyMatrix& matrix);
-/// Whether all are rows of three or more cells that hold 0 or 1, which edges would not be.
-bool holds_only_bits(GraphRows rows);
+/// Whether all are rows of three or more cells that hold 0 or 1, which edges would not be. Up to
+/// `most_slips` cells may be no number at all.
+bool holds_only_bits(GraphRows rows, int most_slips = 0);
 Likeness likeness_to_adjacency_list(GraphRows rows);
 
 /// These give every link that the file lists, with repeats.

@@ -64,10 +64,10 @@ std::map<std::string, DeviceId> DeviceNames::by_name(const std::vector<DeviceId>
 }
 
 void DeviceNames::warn_of_look_alikes(const std::vector<int>& present) const {
+  if (std::ranges::all_of(present, [&](int index) { return numbers_[index].has_value(); })) return;
   std::map<std::string, int> first_with;
   for (const int index : present) {
-    if (numbers_[index]) continue;
-    std::string plain = lower_case(names_[index]);
+    std::string plain = folded_form(names_[index]);
     if (plain.ends_with('.')) plain.pop_back();
     const auto [first, is_new] = first_with.emplace(std::move(plain), index);
     if (is_new) continue;

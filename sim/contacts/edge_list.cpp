@@ -56,6 +56,7 @@ bool names_a_device_of(const GraphRow& row, GraphRows others) {
 bool starts_with_title(GraphRows rows) {
   if (rows.size() < 2) return false;
   const std::vector<std::string>& cells = rows.front().cells;
+  if (cells.size() > 1 && cells[0] == "-" && cells[1] == "-") return true;  // A row of units.
   if (number_in(cells[0]) || is_lost_name(cells[0]) || names_a_device_of(rows[0], rows.subspan(1)))
     return false;
   const std::size_t width = rows.back().cells.size();
@@ -153,6 +154,7 @@ class GraphReader {
       file_.warn_of_title(rows_.first(at));
       header_ = &row;
       rows_ = below;
+      take_title();
       return ends;
     }
     return std::nullopt;
@@ -184,7 +186,7 @@ class GraphReader {
       return row.cells.size() > 3 && number_in(row.cells[0]) == 0 && number_in(row.cells[1]) == 0;
     };
     const std::int64_t zero_rows = std::ranges::count_if(rows_, starts_with_zeros);
-    return holds_only_bits(rows_) || (zero_rows > 0 && 5 * zero_rows >= std::ssize(rows_));
+    return holds_only_bits(rows_, 1) || (zero_rows > 0 && 5 * zero_rows >= std::ssize(rows_));
   }
 
   [[noreturn]] void refuse_matrix(bool is_stated) const {

@@ -17,7 +17,7 @@ bool means_missing(std::string_view cell) {
 
 bool is_lost_name(std::string_view cell) {
   if (cell == "Na" || cell == "Nan") return false;
-  return means_missing(cell) || cell == "None" || cell == "NaT";
+  return means_missing(cell) || cell == "None" || cell == "NaT" || cell == "-";
 }
 
 bool starts_with_spreadsheet_error(std::string_view string) {

@@ -66,15 +66,27 @@ std::string lower_case(std::string_view string) {
   return lower;
 }
 
-std::string composed_form(std::string_view string) {
+namespace {
+
+std::string normalized(std::string_view string, const icu::Normalizer2* (*form_of)(UErrorCode&)) {
   UErrorCode status = U_ZERO_ERROR;
-  std::string composed;
-  icu::StringByteSink<std::string> sink(&composed);
-  if (const icu::Normalizer2* form = icu::Normalizer2::getNFCInstance(status))
+  std::string result;
+  icu::StringByteSink<std::string> sink(&result);
+  if (const icu::Normalizer2* form = form_of(status))
     form->normalizeUTF8(0, string, sink, nullptr, status);
   if (U_FAILURE(status))
-    throw std::runtime_error(text("ICU could not compose text: {}", u_errorName(status)));
-  return composed;
+    throw std::runtime_error(text("ICU could not normalize text: {}", u_errorName(status)));
+  return result;
+}
+
+}  // namespace
+
+std::string composed_form(std::string_view string) {
+  return normalized(string, icu::Normalizer2::getNFCInstance);
+}
+
+std::string folded_form(std::string_view string) {
+  return normalized(string, icu::Normalizer2::getNFKCCasefoldInstance);
 }
 
 std::vector<std::string> split(std::string_view string, char separator) {

@@ -24,6 +24,8 @@ std::string lower_case(std::string_view string);
 /// Unicode's NFC, so that a letter with an accent is the same however it was typed. Bytes that are
 /// not UTF-8 stay as they are.
 std::string composed_form(std::string_view string);
+/// Also without letter case, widths and invisible marks. Equal ones look alike, but may differ.
+std::string folded_form(std::string_view string);
 std::vector<std::string> split(std::string_view string, char separator);
 std::string joined(const std::vector<std::string>& items, std::string_view separator = ", ");
 /// The shell-friendly form of a name: "Q. grad & params" gives "q-grad-and-params".

@@ -63,6 +63,11 @@ TEST(Import, SizesAndPowersStayWithinTheModel) {
   EXPECT_TRUE(says(joined(cnn.notes), {"above 3 became 3"}));
 }
 
+TEST(Import, ADataSetsNameMatchesInAnyLetterCase) {
+  EXPECT_EQ(to_yaml(imported("local", "", "", "MNIST").config),
+            to_yaml(imported("local", "").config));
+}
+
 TEST(Import, AFaultNamesItsStrategy) {
   EXPECT_TRUE(refuses([] { imported("Q. grad", R"("bits": "many")"); },
                       {"old.json:3", "bits", "strategy 'Q. grad'"}));

@@ -81,6 +81,7 @@ TEST_F(OwnData, NoExampleIsTakenForAHeaderNorAHeaderForAnExample) {
             (Numbers{7, 8, 9}));
   EXPECT_EQ(features("400,410,class\n1,2,a\n3,4,b\n", "label: 3"), (Numbers{1, 2, 3, 4}));
   EXPECT_EQ(features("2019,2020,kind\n1,2,0\n3,4,1\n", "label: 3"), (Numbers{1, 2, 3, 4}));
+  EXPECT_EQ(features("5,0,\n6,1,\n", "label: 2"), (Numbers{5, 6}));
   EXPECT_EQ(features(",0,1\n0,5,0\n1,6,1\n", "label: 3"), (Numbers{5, 6}));
   EXPECT_TRUE(says(warnings("0,1,2\n5,6,0\n7,8,1\n", "label: 3"), {"t.csv:1", "header=False"}));
 }

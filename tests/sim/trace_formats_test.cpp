@@ -152,8 +152,8 @@ TEST(GraphFiles, OneGraphReadsInEveryUsualShape) {
   for (const char* form :
        {"0 1 {'weight': 1, 'kind': 'a'}\n0 2 {'weight': 2, 'kind': 'b'}\n0 3 {}\n1 2 {}\n",
         "hub ivy\nhub jo\nhub kim\nivy jo\n", "0 1 0.5\n0 2 0.25\n0 3 1\n1 2 1\n",
-        "weight,source,target\n9,0,1\n9,0,2\n9,0,3\n9,1,2\n", "0 1 2 3\n1 2\n2\n3\n",
-        "0 1 2 3\n1 0 2\n2 0 1\n3 0\n", "0: 1, 2, 3\n1: 2\n",
+        "from,to\n-,-\n0,1\n0,2\n0,3\n1,2\n", "weight,source,target\n9,0,1\n9,0,2\n9,0,3\n9,1,2\n",
+        "0 1 2 3\n1 2\n2\n3\n", "0 1 2 3\n1 0 2\n2 0 1\n3 0\n", "0: 1, 2, 3\n1: 2\n",
         "0 1 1 1\n1 0 1 0\n1 1 0 0\n1 0 0 0\n",
         ",a,b,c,d\na,0,1,1,1\nb,1,0,1,0\nc,1,1,0,0\nd,1,0,0,0\n",
         "%%MatrixMarket matrix coordinate pattern symmetric\n4 4 4\n2 1\n3 1\n4 1\n3 2\n",
@@ -167,6 +167,7 @@ TEST(GraphFiles, ADoubtfulOrForeignShapeIsRefusedByName) {
   for (const auto& [form, cause] : std::vector<std::pair<std::string, std::string>>{
            {"0 1 2 3\n1 2\n", "adjacency list"},
            {"0 1 1\n1 0 1\n1 1 0\n0 1 0\n", "adjacency matrix"},
+           {"0 1 1\n1 O 1\n1 1 0\n", "adjacency matrix"},
            {"graph [\n  node [ id 0 ]\n]\n", "GML"},
            {"<?xml version='1.0'?>\n<graphml>\n", "GraphML"},
            {"0 1\n1 NA\n", "g:2"}})
@@ -181,6 +182,7 @@ std::string warnings_of(const std::function<void()>& action) {
 
 TEST(TraceFormats, WhatIsSkippedOrDoubtfulGetsAWarning) {
   EXPECT_TRUE(says(warnings_of([] { graph_in("My lab\n1 2\n2 3\n"); }), {"g:1", "'My lab'"}));
+  EXPECT_TRUE(says(warnings_of([] { graph_in("hub a\n\uff48ub b\nb a\n"); }), {"look alike"}));
   const std::string time_last = "1 2 1000\n2 3 1020\n1 3 1040\n1 2 1060\n";
   EXPECT_TRUE(says(warnings_of([&] { in_format("sightings", time_last); }), {"'a b t'"}));
   EXPECT_EQ(in_format("sightings, columns: [a, b, start]", time_last).back(),
