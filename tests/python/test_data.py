@@ -4,8 +4,8 @@ import gzip
 import io
 import json
 import resource
-import struct
 import shutil
+import struct
 import tarfile
 import zipfile
 from pathlib import Path

@@ -242,7 +242,7 @@ std::optional<RandomWorld> convex_world(int seed) {
 }
 
 std::vector<int> world_seeds(int usual, int part, int parts) {
-  const char* asked = std::getenv("STARLING_WORLDS");
+  const char* asked = std::getenv("STARLING_WORLDS");  // NOLINT(concurrency-mt-unsafe)
   const std::vector<std::string> ends =
       split(asked != nullptr ? asked : std::to_string(usual), '-');
   const int first = ends.size() == 2 ? std::stoi(ends[0]) : 0;

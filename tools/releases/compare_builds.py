@@ -63,7 +63,7 @@ def compare(programs: list[Path], config: Path, options: list[str]) -> list[str]
             )
             if not (folder / "summary.csv").exists():
                 return [f"{program} gave no results: {done.stderr.strip()}"]
-        return differences(*folders)
+        return differences(folders[0], folders[1])
 
 
 def main() -> int:
