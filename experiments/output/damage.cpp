@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <fstream>
+#include <utility>
 #include "experiments/output/csv.h"
 #include "sim/text/strings.h"
 
@@ -14,10 +15,19 @@ bool is_result(const std::string& name) {
   return name.ends_with(".csv") || name.ends_with(".safetensors");
 }
 
-/// A last line that has no end is not counted, since it may have been cut.
+/// Blank lines are not counted, nor a last one that has no end, since it may have been cut.
 std::int64_t whole_lines(const std::string& path) {
   std::ifstream file(path, std::ios::binary);
-  return std::count(std::istreambuf_iterator<char>(file), {}, '\n');
+  std::int64_t lines = 0;
+  bool has_text = false;
+  for (std::istreambuf_iterator<char> letter(file), end; letter != end; ++letter) {
+    if (*letter == '\n' || *letter == '\r') {
+      lines += std::exchange(has_text, false) ? 1 : 0;
+    } else if (*letter != ',') {
+      has_text = true;
+    }
+  }
+  return lines;
 }
 
 [[noreturn]] void name_damage(const std::string& path, const std::string& damage) {
@@ -31,6 +41,15 @@ void require_extent(const std::string& path, const Extent& written) {
     name_damage(path, text("it has {} bytes, but was written with {}", bytes, written.bytes));
   if (const std::int64_t lines = whole_lines(path); lines != written.lines)
     name_damage(path, text("it has {} whole lines, but was written with {}", lines, written.lines));
+}
+
+/// Cells are found by their column's name, so those of a renamed one would be merged as empty.
+void require_own_header(const std::string& path) {
+  const CsvRows rows(path);
+  for (const std::string& column : rows.header()) {
+    if (column.find_first_not_of("abcdefghijklmnopqrstuvwxyz0123456789_") != std::string::npos)
+      name_damage(path, text("its header has been changed at {}", quote(column)));
+  }
 }
 
 /// For a manifest that lists no files. The ledger, if it was copied along, knows the optional ones.
@@ -104,6 +123,7 @@ void require_whole(const std::string& run_folder, const StoredManifest& manifest
     } else if (name.ends_with(".csv")) {
       require_line_end(path);
     }
+    if (name.ends_with(".csv")) require_own_header(path);
   }
   if (!has_extents) require_rows_up_to_the_end(run_folder);
 }

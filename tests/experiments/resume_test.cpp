@@ -202,6 +202,18 @@ TEST_F(Resume, RedoesOnlyARunWhoseFileIsMissingOrCutAndAReportNamesIt) {
   }
 }
 
+TEST_F(Resume, KeepsATableThatWasSavedAgainUnlessItsHeaderHasChanged) {
+  run({});
+  const fs::path table = fs::directory_iterator(out_ + "/runs")->path() / "accuracy.csv";
+  const std::string merged = numbers().at("accuracy.csv");
+  const std::string whole = contents(table);
+  experiment_.folder.write(table, "\xEF\xBB\xBF" + joined(split(whole, '\n'), "\r\n") + "\r\n");
+  EXPECT_EQ(run({}), 0);
+  EXPECT_EQ(numbers().at("accuracy.csv"), merged);
+  experiment_.folder.write(table, "T" + whole.substr(1));
+  EXPECT_TRUE(refuses([&] { StoredStudy::merge({out_}); }, {"accuracy.csv", "header"}));
+}
+
 TEST_F(Resume, APluginIsAnInputOnlyOfTheRunsThatUseIt) {
   experiment_.catalog.loaded_plugins = {{"mine.so", "first build", {"gossip"}}};
   const Assignments sweep{"sweep.strategy=[gossip, local]"};
