@@ -192,18 +192,24 @@ void expect_to_end_near_the_optimum(const RandomWorld& world) {
         weights, data.train, all, plan.devices->train(0).l2));
   };
   const double at_first = slope_at(Script(plan).weights);
-  const auto steepest_after = [&](const Assignments& assignments) {
-    std::vector<double> slopes;
-    for (const auto& [name, bytes] : models_of(experiment.run(assignments)))
-      slopes.push_back(slope_at(from_safetensors(bytes, plan.problem.architecture, name).numbers));
-    return slopes.empty() ? at_first : std::ranges::max(slopes);
+  const auto ends_near = [&](const Assignments& assignments) {
+    const Files models = models_of(experiment.run(assignments));
+    for (const auto& [name, bytes] : models) {
+      const double slope =
+          slope_at(from_safetensors(bytes, plan.problem.architecture, name).numbers);
+      if (std::isnan(slope) || slope >= 0.02 * at_first)
+        return testing::AssertionFailure() << name << " has slope " << slope << " of " << at_first;
+    }
+    return testing::AssertionResult(!models.empty()) << "it diverged";
   };
-  const double near = 0.02 * at_first;
-  if (steepest_after({}) < near) return;
+  if (ends_near({})) return;
   // A hard codec needs smaller steps and more of them. Those do not help a wrong fixed point.
-  const bool is_timed = plan.stop_time != kNever;
-  EXPECT_LT(steepest_after({"train.lr=0.03", is_timed ? "stop.time=4h" : "stop.rounds=15000"}),
-            near);
+  const char* longer = plan.stop_time == kNever ? "stop.rounds=15000" : "stop.time=4h";
+  testing::AssertionResult result = ends_near({"train.lr=0.03", longer});
+  // Error feedback delays changes, and a server's momentum then makes each count tenfold.
+  if (!result && world.yaml().find("error_feedback: true") != std::string::npos)
+    result = ends_near({"train.lr=0.003", longer});
+  EXPECT_TRUE(result);
 }
 
 TEST_P(LearningWorlds, EndNearTheOptimumOfAConvexProblem) {
