@@ -1,24 +1,28 @@
 add_library(starling_devices STATIC
-  contact.cpp
-  device.cpp
-  gradient_request.cpp
-  learner.cpp
-  message.cpp
-  profile.cpp
-  server.cpp
-  strategy.cpp
+  api/client_pool.cpp
+  api/delegator.cpp
+  api/device.cpp
+  api/device_computing.cpp
+  api/device_sending.cpp
+  api/federated_client.cpp
+  api/gradient_request.cpp
+  api/graph_devices.cpp
+  api/learner.cpp
+  api/message.cpp
+  api/profile.cpp
+  api/server.cpp
+  api/synchronous_server.cpp
   basic/local.cpp
   decentralized/averaging.cpp
   decentralized/choco_sgd.cpp
-  delegation/delegator.cpp
   delegation/droppcl.cpp
   delegation/hetero.cpp
   delegation/opportunistic.cpp
   delegation/quantization.cpp
+  delivery/stages.cpp
+  families.cpp
   federated/asynchronous.cpp
   federated/baselines.cpp
-  federated/client.cpp
-  federated/fedavg.cpp
   federated/fednova.cpp
   federated/fedprox.cpp
   federated/mixed_widths.cpp
@@ -29,7 +33,11 @@ add_library(starling_devices STATIC
   gossip/gossip.cpp
   runtime/energy_meter.cpp
   runtime/link_rounds.cpp
+  runtime/links.cpp
   runtime/meetings.cpp
-  runtime/session.cpp)
+  runtime/session.cpp
+  testing/fake_host.cpp
+  testing/three_numbers.cpp
+  runtime/simulated_host.cpp)
 starling_layer(starling_devices devices)
 target_link_libraries(starling_devices PUBLIC starling_models)

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "devices/strategy.h"
+#include "devices/api/strategy.h"
 
 namespace starling {
 
@@ -14,7 +14,6 @@ void add_droppcl_strategies(StrategyRegistry& registry);
 void add_gossip(StrategyRegistry& registry);
 void add_broadcast_gossip(StrategyRegistry& registry);
 void add_mobile_federated(StrategyRegistry& registry);
-void add_fedavg(StrategyRegistry& registry);
 void add_federated_baselines(StrategyRegistry& registry);
 void add_fedprox(StrategyRegistry& registry);
 void add_scaffold(StrategyRegistry& registry);

@@ -17,6 +17,7 @@ add_library(starling_experiments STATIC
   config/schemas.cpp
   config/sections.cpp
   config/sweep.cpp
+  config/world_plan.cpp
   config/yaml_reader.cpp
   import/swarm_config.cpp
   import/swarm_source.cpp

@@ -1,6 +1,8 @@
+// Public API.
 #pragma once
 
-#include "devices/strategy.h"
+#include "devices/api/delivery.h"
+#include "devices/api/strategy.h"
 #include "models/aggregation.h"
 #include "models/architecture.h"
 #include "models/compression.h"
@@ -19,20 +21,27 @@ struct LoadedPlugin {
 
 /// Everything that a config can name. Add to it before reading any config.
 struct Catalog {
-  StrategyRegistry strategies = builtin_strategies();
-  ModelRegistry models = builtin_models();
-  OptimizerRegistry optimizers = builtin_optimizers();
-  ScheduleRegistry schedules = builtin_schedules();
-  CodecRegistry codecs = builtin_codecs();
-  AggregatorRegistry aggregators = builtin_aggregators();
-  DatasetRegistry datasets = builtin_datasets();
-  PartitionRegistry partitions = builtin_partitions();
-  ContactRegistry contacts = builtin_contacts();
-  AvailabilityRegistry availability = builtin_availability();
+  StrategyRegistry strategies = as_built_in(builtin_strategies());
+  ModelRegistry models = as_built_in(builtin_models());
+  OptimizerRegistry optimizers = as_built_in(builtin_optimizers());
+  ScheduleRegistry schedules = as_built_in(builtin_schedules());
+  CodecRegistry codecs = as_built_in(builtin_codecs());
+  AggregatorRegistry aggregators = as_built_in(builtin_aggregators());
+  DatasetRegistry datasets = as_built_in(builtin_datasets());
+  PartitionRegistry partitions = as_built_in(builtin_partitions());
+  ContactRegistry contacts = as_built_in(builtin_contacts());
+  AvailabilityRegistry availability = as_built_in(builtin_availability());
   std::string plugins;  ///< Any text here becomes part of every run's id.
   /// Each is an input of the runs that use one of its names, so a changed one gives those other
   /// ids.
   std::vector<LoadedPlugin> loaded_plugins;
+  std::vector<DeliveryStage> stages = builtin_delivery_stages();
+
+  /// Adds a stage of delivery for all strategies, which gain its parameters.
+  void add_stage(DeliveryStage stage) {
+    strategies.add_shared(stage.parameters);
+    stages.push_back(std::move(stage));
+  }
 
   /// Each registry under the word that `starling list` takes.
   std::vector<std::pair<std::string, const Names*>> kinds() const {

@@ -36,7 +36,7 @@ ContactSurvey survey_contacts(const Node& config, const Catalog& catalog,
   const std::shared_ptr<const ContactPlan> plan = (*chosen.maker)(chosen.settings);
   std::optional<int> devices = counted_devices(top.node("devices"));
   if (!devices) devices = plan->devices();
-  if (!devices) devices = Planner(catalog).plan(config).devices->count();
+  if (!devices) devices = Planner(catalog).plan(config).world.devices->count();
   const Time end = stop.has("time") ? stop.time("time") : kNever;
   const ContactSchedule schedule =
       plan->open({static_cast<std::uint64_t>(top.integer("seed")), *devices, end});

@@ -26,9 +26,10 @@ void load_plugin(const std::string& path, Catalog& catalog) {
     throw InputError(
         {path}, text("this plugin was built against Starling {}, but this is {}; build it again",
                      build(), starling_build()));
-  std::vector<std::size_t> counts_before;
+  std::vector<std::ptrdiff_t> counts_before;
   for (const auto& [kind, names] : catalog.kinds())
-    counts_before.push_back(names->descriptions().size());
+    counts_before.push_back(std::ssize(names->added_names()));
+  const std::size_t stages_before = catalog.stages.size();
   try {
     extend(catalog);
   } catch (const std::invalid_argument& error) {
@@ -36,10 +37,11 @@ void load_plugin(const std::string& path, Catalog& catalog) {
   }
   LoadedPlugin& plugin =
       catalog.loaded_plugins.emplace_back(path, sha256(read_bytes(path, std::size_t{4} << 30U)));
+  // A stage may act under any name, so every run then depends on the plug-in.
+  if (catalog.stages.size() > stages_before) return;
   for (std::size_t kind = 0; kind < counts_before.size(); ++kind) {
-    const std::deque<Description>& all = catalog.kinds()[kind].second->descriptions();
-    for (std::size_t added = counts_before[kind]; added < all.size(); ++added)
-      plugin.names.push_back(slug(all[added].name));
+    const std::vector<std::string>& added = catalog.kinds()[kind].second->added_names();
+    plugin.names.insert(plugin.names.end(), added.begin() + counts_before[kind], added.end());
   }
 }
 

@@ -61,15 +61,15 @@ bool stops_sooner(const Node& stored, const Node& wanted) {
 /// What differs where the configs do not. An unfinished run has no record of its inputs.
 std::string change_of_inputs(const std::optional<StoredManifest>& stored, const Plan& plan) {
   std::vector<std::string> files;
-  for (const auto& [path, hash] : plan.inputs) {
+  for (const auto& [path, hash] : plan.provenance.inputs) {
     if (!stored || !stored->inputs.contains(path) || stored->inputs.at(path) != hash)
       files.push_back(path);
   }
-  if (!files.empty() && (stored || plan.plugins.empty()))
+  if (!files.empty() && (stored || plan.provenance.plugins.empty()))
     return "the content of an input file has changed, one of: " + joined(files);
-  if (plan.plugins.empty()) return "they were made with other plug-ins or input files";
-  if (files.empty()) return "a plug-in that they use has changed, one of: " + joined(plan.plugins);
-  return text("a plug-in or an input file has changed, one of: {}, {}", joined(plan.plugins),
+  if (plan.provenance.plugins.empty()) return "they were made with other plug-ins or input files";
+  if (files.empty()) return "a plug-in that they use has changed, one of: " + joined(plan.provenance.plugins);
+  return text("a plug-in or an input file has changed, one of: {}, {}", joined(plan.provenance.plugins),
               joined(files));
 }
 
@@ -79,8 +79,7 @@ std::optional<StoredManifest> manifest_if_whole(const std::string& run_folder) {
     if (manifest) require_whole(run_folder, *manifest, ResultFiles::kAll);
     return manifest;
   } catch (const DamagedResult& damage) {
-    const std::string message = damage.what();
-    log_warning(message.substr(0, message.rfind(';')) + ", so this run is made again");
+    log_warning(damage.damage() + ", so this run is made again");
     return std::nullopt;
   }
 }
@@ -114,10 +113,10 @@ void Resumption::read_stored_run(const std::string& id) {
 void Resumption::add(const Plan& plan) {
   Match& match = matches_.emplace_back();
   const auto [first, last] =
-      finished_by_config_.equal_range(config_hash(plan.resolved, plan.inputs));
+      finished_by_config_.equal_range(config_hash(plan.resolved, plan.provenance.inputs));
   for (const auto& [hash, twin] : std::ranges::subrange(first, last)) {
     // A plug-in must be built again for each build of Starling, so that alone is no change.
-    if (twin.manifest.build != starling_build() || twin.manifest.fingerprint == plan.fingerprint)
+    if (twin.manifest.build != starling_build() || twin.manifest.fingerprint == plan.provenance.fingerprint)
       match.twin_id = twin.id;
   }
   for (const auto& [spelling, stop] : stored_stops_) {

@@ -83,7 +83,7 @@ Study::Study(StudyOptions options, const Catalog& catalog, Compute compute,
     const Plan checked = plan(index);
     if (options_.dry_run) check_dry_run(checked);
     if (index == 0) {
-      index_ = {checked.name, sweep_.keys(), checked.target_accuracy};
+      index_ = {checked.name, sweep_.keys(), checked.output.target_accuracy};
       out_ = options_.out.value_or("results/" + folder_name(index_.name) +
                                    (options_.shard ? text("/shard-{}-of-{}", shard, shards) : ""));
       if (options_.resume) resumption_.emplace(out_);
@@ -91,7 +91,7 @@ Study::Study(StudyOptions options, const Catalog& catalog, Compute compute,
     if (resumption_) resumption_->add(checked);
     threads_ = std::max(
         threads_,
-        options_.threads.value_or(checked.threads.value_or(cores_for_one_of(team_->local_size()))));
+        options_.threads.value_or(checked.runtime.threads.value_or(cores_for_one_of(team_->local_size()))));
     uses_gpu_ = uses_gpu_ || (!options_.dry_run && checked.compute.device != "cpu");
     memory_needed_ =
         std::max(memory_needed_, budget_memory(checked, threads_, options_.dry_run).needed);
@@ -99,7 +99,7 @@ Study::Study(StudyOptions options, const Catalog& catalog, Compute compute,
       for_batches = std::max(for_batches, static_cast<double>(checked.compute.batch_memory));
     contents_.push_back(contents_of(checked, options_.dry_run));
 
-    const std::string id = run_id(checked, checked.fingerprint);
+    const std::string id = run_id(checked, checked.provenance.fingerprint);
     const int use = ++uses[id];  // Runs may differ only in what cannot change their results.
     StudyIndex::Run& run = index_.runs.emplace_back(slug(use == 1 ? id : text("{}-{}", id, use)));
     for (const Node& value : sweep_.values(index))
@@ -109,12 +109,12 @@ Study::Study(StudyOptions options, const Catalog& catalog, Compute compute,
     groups_.add(index, checked, options_.dry_run);
   }
   if (resumption_) resumption_->settle(index_);
-  const double memory = plan(0).memory_limit.value_or(machine_memory()) / team_->local_size();
+  const double memory = plan(0).runtime.memory_limit.value_or(machine_memory()) / team_->local_size();
   const double of_a_group = std::max(memory_needed_, groups_.memory_needed()) + for_batches;
-  watches_.resize(uses_gpu_ ? 1
+  controls_.resize(uses_gpu_ ? 1
                             : static_cast<std::size_t>(
                                   std::clamp(memory / (1.5 * of_a_group), 1.0, 1.0 * threads_)));
-  for (std::deque<Watch>& watches : watches_) watches.resize(groups_.most_runs());
+  for (std::deque<RunControl>& controls : controls_) controls.resize(groups_.most_runs());
   if (options_.profile != nullptr) options_.profile->add("checking and loading", clock.seconds());
 }
 
@@ -145,18 +145,18 @@ void Study::place_on_device(Plan& plan) {
                      error.what());
   }
   const std::string& device = plan.compute.device;
-  plan.compute.batched = plan.batch.value_or(device != "cpu");
+  plan.compute.batched = plan.runtime.batch.value_or(device != "cpu");
   if (device != "cpu") check_pinned_memory(plan);
   plan.compute.batch_memory = batch_memory_for(plan);
 }
 
 std::int64_t Study::batch_memory_for(const Plan& plan) {
-  if (plan.batch_memory) return static_cast<std::int64_t>(*plan.batch_memory);
+  if (plan.runtime.batch_memory) return static_cast<std::int64_t>(*plan.runtime.batch_memory);
   const std::string& device = plan.compute.device;
   if (device == "cpu") {
     // It does not follow the machine's memory, so that machines of one CPU type agree.
     const std::int64_t usual = plan.compute.batch_memory;
-    return plan.memory_limit ? std::min(usual, batch_memory_within(plan, *plan.memory_limit))
+    return plan.runtime.memory_limit ? std::min(usual, batch_memory_within(plan, *plan.runtime.memory_limit))
                              : usual;
   }
   // A card is measured once, so that a run's batches do not depend on the runs before it.
@@ -171,11 +171,11 @@ std::int64_t Study::batch_memory_for(const Plan& plan) {
 }
 
 void Study::check_dry_run(const Plan& plan) {
-  if (plan.stop_accuracy)
+  if (plan.stop.accuracy)
     throw InputError(plan.resolved.find("stop")->find("accuracy")->where,
                      "a dry run has no accuracy to stop at; add --set stop.accuracy=null");
-  for (DeviceId id = 0; id < plan.devices->count(); ++id) {
-    const Chosen<Strategy>& strategy = plan.devices->strategy(id);
+  for (DeviceId id = 0; id < plan.world.devices->count(); ++id) {
+    const Chosen<Strategy>& strategy = plan.world.devices->strategy(id);
     if (!strategy.maker->reads_values || !strategy.maker->reads_values(strategy.settings)) continue;
     throw InputError({"--dry-run"},
                      strategy.name() + " reacts to what it learns, so it cannot run dry");
@@ -183,15 +183,15 @@ void Study::check_dry_run(const Plan& plan) {
 }
 
 void Study::interrupt() {
-  for (std::deque<Watch>& watches : watches_) {
-    for (Watch& watch : watches) watch.interrupt = true;
+  for (std::deque<RunControl>& controls : controls_) {
+    for (RunControl& control : controls) control.interrupt = true;
   }
 }
 
 std::pair<double, std::size_t> Study::progress() const {
   auto done = static_cast<double>(done_);
-  for (const std::deque<Watch>& watches : watches_) {
-    for (const Watch& watch : watches) done += watch.progress;
+  for (const std::deque<RunControl>& controls : controls_) {
+    for (const RunControl& control : controls) done += control.progress;
   }
   return {done, to_do_};
 }
@@ -269,12 +269,12 @@ std::optional<StoredStudy> Study::run() {
 
 void Study::work_through(std::size_t groups) {
   const auto workers =
-      static_cast<int>(std::min(watches_.size(), (groups + team_->size() - 1) / team_->size()));
+      static_cast<int>(std::min(controls_.size(), (groups + team_->size() - 1) / team_->size()));
   std::counting_semaphore<> cores(threads_);
   std::vector<std::exception_ptr> failures(workers);
   const auto guarded = [&](int worker) {
     try {
-      work(watches_[worker], workers, cores);
+      work(controls_[worker], workers, cores);
     } catch (const Interrupted&) {
       return;
     } catch (...) {
@@ -290,11 +290,11 @@ void Study::work_through(std::size_t groups) {
   for (const std::exception_ptr& failure : failures) {
     if (failure) std::rethrow_exception(failure);
   }
-  if (watches_.front().front().interrupt) throw Interrupted();
+  if (controls_.front().front().interrupt) throw Interrupted();
 }
 
-void Study::work(std::deque<Watch>& watches, int workers, std::counting_semaphore<>& cores) {
-  while (!watches.front().interrupt) {
+void Study::work(std::deque<RunControl>& controls, int workers, std::counting_semaphore<>& cores) {
+  while (!controls.front().interrupt) {
     const std::optional<Team::Turn> turn = team_->next();
     if (!turn) return;
     // The last runs get spare threads, which take up the cores that the others leave.
@@ -312,11 +312,11 @@ void Study::work(std::deque<Watch>& watches, int workers, std::counting_semaphor
                       groups_.runs_of(turn->run).size(),
                       resumption_ ? resumption_->shorter_run(run) : std::nullopt});
     }
-    const std::vector<RunResult> results = run_side_by_side(std::move(jobs), watches);
+    const std::vector<RunResult> results = run_side_by_side(std::move(jobs), controls);
     for (std::size_t i = 0; i < runs.size(); ++i) {
       log_result(text("run {} of {}, {}", runs[i] + 1, index_.runs.size(), index_.runs[runs[i]].id),
                  results[i], clock.seconds());
-      watches[i].progress = 0;
+      controls[i].progress = 0;
       done_ += team_->size();
     }
   }

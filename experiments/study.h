@@ -1,3 +1,4 @@
+// Public API.
 #pragma once
 
 #include <atomic>
@@ -68,7 +69,7 @@ class Study {
   /// Returns the groups that have runs to do.
   std::vector<std::size_t> prepare_folder(OutputFolder& folder);
   void work_through(std::size_t groups);
-  void work(std::deque<Watch>& watches, int workers, std::counting_semaphore<>& cores);
+  void work(std::deque<RunControl>& controls, int workers, std::counting_semaphore<>& cores);
 
   StudyOptions options_;
   const Catalog* catalog_;
@@ -87,8 +88,8 @@ class Study {
   double memory_needed_ = 0;
   int threads_ = 1;
   bool uses_gpu_ = false;
-  /// For each group that may go at once, a watch for each of its runs.
-  std::deque<std::deque<Watch>> watches_;
+  /// For each group that may go at once, a control for each of its runs.
+  std::deque<std::deque<RunControl>> controls_;
   std::atomic<std::size_t> to_do_ = 0;
   std::atomic<std::size_t> done_ = 0;
 };

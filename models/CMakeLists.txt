@@ -11,6 +11,7 @@ add_library(starling_models STATIC
   minibatches.cpp
   ops.cpp
   optimizer.cpp
+  parameter_set.cpp
   pass_size.cpp
   safetensors.cpp
   schedule.cpp

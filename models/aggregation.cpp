@@ -53,10 +53,9 @@ std::optional<Weights> Aggregator::take() {
   if (held_.size() > 1 && rule_.kind == AggregationRule::Kind::kMean) fold();
   Weights result = held_.front().weights;
   if (held_.size() > 1) {
-    std::vector<Value> inputs;
-    for (const Term& term : held_) inputs.push_back(term.weights.value);
-    result =
-        weights_op(*result.space, result.size, OpCode::kAggregate, OpArguments::of(rule_), inputs);
+    OpInputs inputs;
+    for (const Term& term : held_) inputs.push_back(&term.weights.value);
+    result = detail::add_weights_op(*result.space, result.size, rule_, inputs);
   }
   *this = Aggregator(rule_);
   return result;

@@ -211,19 +211,24 @@ std::vector<double> decode_payload(const Frame::Part& part) {
   return part.encoding.codec == Codec::kSign ? decode_signs(part) : decode_floats(part, part.count);
 }
 
-std::vector<Segment> segments(const Layout& layout, Encoding encoding) {
-  if (encoding.is_floating()) return {{0, layout.count, encoding}};
-  std::vector<Segment> pieces;
+Segments segments(const Layout& layout, Encoding encoding, const ParameterSet& left_out) {
+  std::int64_t count = layout.count;
+  for (const int block : left_out.blocks) count -= layout.blocks.at(block).count();
+  if (encoding.is_floating()) return {{0, count, encoding}};
+  const std::int64_t trained = left_out.trained_outside(layout);
+  Segments pieces;
   if (std::exchange(encoding.per_tensor, false)) {
-    for (const Block& block : layout.blocks) {
-      if (block.offset < layout.trainable)
-        pieces.push_back({block.offset, block.count(), encoding});
+    std::int64_t offset = 0;
+    for (int place = 0; place < std::ssize(layout.blocks); ++place) {
+      const Block& block = layout.blocks[place];
+      if (block.offset >= layout.trainable || left_out.contains(place)) continue;
+      pieces.push_back({offset, block.count(), encoding});
+      offset += block.count();
     }
   } else {
-    pieces.push_back({0, layout.trainable, encoding});
+    pieces.push_back({0, trained, encoding});
   }
-  if (layout.has_statistics())
-    pieces.push_back({layout.trainable, layout.count - layout.trainable, Encoding::floating(32)});
+  if (trained < count) pieces.push_back({trained, count - trained, Encoding::floating(32)});
   return pieces;
 }
 

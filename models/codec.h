@@ -1,10 +1,11 @@
 #pragma once
 
+#include <boost/container/small_vector.hpp>
 #include <span>
 #include <string>
 #include <vector>
 
-#include "models/layout.h"
+#include "models/parameter_set.h"
 #include "sim/network/wire.h"
 #include "sim/random.h"
 
@@ -34,7 +35,10 @@ struct Segment {
   Encoding encoding;
 };
 
-/// Running statistics are never compressed: a variance rounded below zero would ruin the model.
-std::vector<Segment> segments(const Layout& layout, Encoding encoding);
+using Segments = boost::container::small_vector<Segment, 2>;
+
+/// Offsets count only the numbers that travel. Running statistics are never compressed: a variance
+/// rounded below zero would ruin the model.
+Segments segments(const Layout& layout, Encoding encoding, const ParameterSet& left_out = {});
 
 }  // namespace starling

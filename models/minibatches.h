@@ -3,7 +3,7 @@
 #include <span>
 #include <vector>
 
-#include "models/op_fields.h"
+#include "models/ops.h"
 
 namespace starling {
 

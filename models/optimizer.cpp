@@ -1,7 +1,7 @@
 #include "models/optimizer.h"
 
+#include <array>
 #include <utility>
-#include <vector>
 
 namespace starling {
 
@@ -9,8 +9,7 @@ Weights Optimizer::apply(const Weights& model, const Weights& gradient, double g
   if (gradient.size != model.size) {
     throw std::invalid_argument("a gradient must have its model's size; widen it first");
   }
-  return update(model, OpCode::kApply, OpArguments::of(next_steps(model.size, 1, gain)),
-                {model.value, gradient.value});
+  return update(model, next_steps(model.size, 1, gain), {&model.value, &gradient.value});
 }
 
 Weights Optimizer::train(const Weights& model, const Examples& examples, const Batches& batches,
@@ -21,9 +20,9 @@ Weights Optimizer::train(const Weights& model, const Examples& examples, const B
                    correction.offset.has_value(),
                    correction.hook,
                    correction.hook_arguments.words()};
-  std::vector<Value> inputs{model.value, examples.value};
-  if (correction.offset) inputs.push_back(correction.offset->value);
-  return update(model, OpCode::kTrain, OpArguments::of(op), std::move(inputs));
+  OpInputs inputs{&model.value, &examples.value};
+  if (correction.offset) inputs.push_back(&correction.offset->value);
+  return update(model, op, std::move(inputs));
 }
 
 Weights Optimizer::widen(const Weights& gradient, const SubModel& cut, Fill fill) const {
@@ -31,17 +30,13 @@ Weights Optimizer::widen(const Weights& gradient, const SubModel& cut, Fill fill
     return embed(gradient, cut);
   }
   if (gradient.size != cut.size) throw std::invalid_argument("the gradient is of another size");
-  return weights_op(*gradient.space, cut.whole_size, OpCode::kFill,
-                    OpArguments::of(FillOp{cut, rule_.moment_scale()}), {gradient.value, state_});
+  return detail::add_weights_op(*gradient.space, cut.whole_size, FillOp{cut, rule_.moment_scale()}, {&gradient.value, &state_});
 }
 
 void Optimizer::grow(const Weights& grown, int old_size) {
   if (!state_) return;
-  const OpArguments cut = OpArguments::of(SubModel{grown.size, old_size, 0, true});
-  state_ = grown.space->graph
-               ->add(OpCode::kGrowState, cut, {state_},
-                     {grown.space->bytes(grown.size) * rule_.state_vectors()})
-               .front();
+  state_ = detail::add_op(*grown.space, GrowStateOp{{grown.size, old_size, 0, true}}, {&state_},
+                          grown.space->bytes(grown.size) * rule_.state_vectors());
 }
 
 ApplyOp Optimizer::next_steps(int size, std::int64_t steps, double gain) {
@@ -50,15 +45,17 @@ ApplyOp Optimizer::next_steps(int size, std::int64_t steps, double gain) {
   return op;
 }
 
-Weights Optimizer::update(const Weights& model, OpCode code, OpArguments arguments,
-                          std::vector<Value> inputs) {
-  if (state_) inputs.push_back(state_);
-  std::vector<std::int64_t> bytes{model.space->bytes(model.size)};
-  if (rule_.state_vectors() > 0) bytes.push_back(bytes.front() * rule_.state_vectors());
-  const std::vector<Value> outputs =
-      model.space->graph->add(code, std::move(arguments), inputs, bytes);
-  if (outputs.size() > 1) state_ = outputs[1];
-  return {outputs[0], model.size, model.space};
+template <class Op>
+Weights Optimizer::update(const Weights& model, const Op& op, OpInputs inputs) {
+  if (state_) inputs.push_back(&state_);
+  const std::int64_t model_bytes = model.space->bytes(model.size);
+  const std::array bytes{model_bytes, model_bytes * rule_.state_vectors()};
+  const std::size_t count = bytes[1] > 0 ? 2 : 1;
+  std::array<Value, 2> outputs;
+  detail::add_op(*model.space, op, inputs, std::span(bytes).first(count),
+                 std::span(outputs).first(count));
+  state_ = std::move(outputs[1]);
+  return {std::move(outputs[0]), model.size, model.space};
 }
 
 }  // namespace starling

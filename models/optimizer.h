@@ -1,3 +1,4 @@
+// Public API.
 #pragma once
 
 #include <cstdint>
@@ -37,8 +38,8 @@ class Optimizer {
 
  private:
   ApplyOp next_steps(int size, std::int64_t steps, double gain);
-  Weights update(const Weights& model, OpCode code, OpArguments arguments,
-                 std::vector<Value> inputs);
+  template <class Op>
+  Weights update(const Weights& model, const Op& op, OpInputs inputs);
 
   UpdateRule rule_;
   Value state_;

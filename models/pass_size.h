@@ -2,7 +2,7 @@
 
 #include <cstdint>
 
-#include "models/op_fields.h"
+#include "models/ops.h"
 #include "models/problem.h"
 
 namespace starling {

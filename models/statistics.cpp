@@ -3,15 +3,14 @@
 namespace starling {
 
 bool has_statistics(const Weights& numbers) {
-  return numbers.space->architecture->at(numbers.size).has_statistics();
+  return numbers.layout().has_statistics();
 }
 
 Weights with_statistics(const Weights& numbers, const Weights& source) {
   if (source.size != numbers.size)
     throw std::invalid_argument("statistics must come from a model of the same size");
   if (!has_statistics(numbers) || source.value.id() == numbers.value.id()) return numbers;
-  return weights_op(*numbers.space, numbers.size, OpCode::kStatistics,
-                    OpArguments::of(StatisticsOp{numbers.size}), {numbers.value, source.value});
+  return apply_op(StatisticsOp{numbers.size}, numbers, source);
 }
 
 Weights without_statistics(const Weights& numbers) {
@@ -29,9 +28,7 @@ Weights scale_trained(double factor, const Weights& numbers) {
 
 Weights floor_variances(const Weights& model) {
   if (!has_statistics(model)) return model;
-  return weights_op(*model.space, model.size, OpCode::kStatistics,
-                    OpArguments::of(StatisticsOp{model.size, /*floors_variances=*/true}),
-                    {model.value});
+  return apply_op(StatisticsOp{model.size, /*floors_variances=*/true}, model);
 }
 
 Weights add_change(const Weights& model, const Weights& change, double rate) {

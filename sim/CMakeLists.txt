@@ -26,6 +26,7 @@ add_library(starling_sim STATIC
   contacts/waypoints.cpp
   contacts/work_limits.cpp
   engine/event_queue.cpp
+  engine/recycling.cpp
   engine/scheduler.cpp
   graph/batch_plan.cpp
   graph/batching_executor.cpp
@@ -36,6 +37,7 @@ add_library(starling_sim STATIC
   graph/resuming_executor.cpp
   graph/serial_executor.cpp
   graph/windows.cpp
+  network/crowded_port.cpp
   network/fair_share.cpp
   network/flows.cpp
   network/network.cpp
@@ -53,9 +55,6 @@ add_library(starling_sim STATIC
   text/timestamp.cpp
   text/units.cpp)
 starling_layer(starling_sim sim)
-# Asio keeps too few coroutine frames to help thousands of devices, takes the rest from a slower
-# allocator than operator new, and would hide a use after free.
-target_compile_definitions(starling_sim PUBLIC BOOST_ASIO_DISABLE_AWAITABLE_FRAME_RECYCLING)
 target_link_libraries(starling_sim
   PUBLIC Boost::headers Threads::Threads
   PRIVATE spdlog::spdlog ZLIB::ZLIB OpenSSL::Crypto Starling::icuuc)

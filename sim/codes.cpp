@@ -16,30 +16,7 @@ CodeTable::Row row(Code code, const char* name) {
 }  // namespace
 
 CodeTable& op_codes() {
-  using enum OpCode;
-  static CodeTable table("op", {
-                                   row(kInitialize, "initialize"),
-                                   row(kShard, "shard"),
-                                   row(kTrain, "train"),
-                                   row(kGradient, "gradient"),
-                                   row(kApply, "apply"),
-                                   row(kExtract, "extract"),
-                                   row(kFill, "fill"),
-                                   row(kTransmit, "transmit"),
-                                   row(kCombine, "combine"),
-                                   row(kEvaluate, "evaluate"),
-                                   row(kExport, "export"),
-                                   row(kGrow, "grow"),
-                                   row(kGrowState, "grow_state"),
-                                   row(kCoverage, "coverage"),
-                                   row(kDivide, "divide"),
-                                   row(kAggregate, "aggregate"),
-                                   row(kDistance, "distance"),
-                                   row(kLoss, "loss"),
-                                   row(kJoin, "join"),
-                                   row(kNoise, "noise"),
-                                   row(kStatistics, "statistics"),
-                               });
+  static CodeTable table("op", {});
   return table;
 }
 
@@ -78,6 +55,8 @@ CodeTable& message_codes() {
                                         row(kModelRequest, "model_request"),
                                         row(kAcknowledgement, "acknowledgement"),
                                         row(kModel, "model"),
+row(kLossRequest, "loss_request"),
+row(kLossReport, "loss_report"),
                                     });
   return table;
 }
@@ -89,7 +68,8 @@ CodeTable::CodeTable(std::string family, const std::vector<Row>& rows)
 
 void CodeTable::add(Row row) {
   for (const Row& taken : rows_) {
-    if (taken.code == row.code || taken.name == row.name) {
+    const bool same_owner = (taken.code < kFirstUserCode) == (row.code < kFirstUserCode);
+    if (taken.code == row.code || (same_owner && taken.name == row.name)) {
       throw std::invalid_argument(text("{} code {} ({}) clashes with code {} ({})", family_,
                                        row.code, row.name, taken.code, taken.name));
     }

@@ -1,16 +1,18 @@
+// Public API.
 #pragma once
 
 #include <cstdint>
 #include <string>
 #include <vector>
 
-// Every number that names an op, a codec or a message. A number keeps its meaning for ever: to
-// remove one, mark its row in codes.cpp as retired. Extensions number theirs from kFirstUserCode.
+// The numbers that name ops, codecs and messages. A number keeps its meaning for ever: to remove
+// one, mark its row as retired. Extensions number theirs from kFirstUserCode.
 
 namespace starling {
 
 inline constexpr std::uint16_t kFirstUserCode = 0x8000;
 
+/// An op states its own number and name, in models/ops/. It needs no constant here.
 enum class OpCode : std::uint16_t {
   kInitialize = 1,
   kShard = 2,
@@ -64,6 +66,8 @@ enum class MessageKind : std::uint16_t {
   kModelRequest = 12,
   kAcknowledgement = 13,
   kModel = 14,
+  kLossRequest = 15,
+  kLossReport = 16,
 };
 
 /// The names of one family of codes.
@@ -77,7 +81,8 @@ class CodeTable {
 
   CodeTable(std::string family, const std::vector<Row>& rows);
 
-  /// Refuses a code or name that is taken, even by a retired row.
+  /// Refuses a code or name that is taken, even by a retired row. An extension may use a built-in
+  /// name, since it may have had that name first.
   void add(Row row);
   /// Throws an error that names the code if it is unknown or retired.
   const std::string& name(std::uint16_t code) const;

@@ -3,24 +3,10 @@
 #include <cmath>
 #include <numbers>
 #include <stdexcept>
-#include <unordered_map>
 
 namespace starling {
-namespace {
-
-constexpr std::uint64_t kGoldenGamma = 0x9e3779b97f4a7c15;
-
-std::uint64_t scramble(std::uint64_t word) {
-  word = (word ^ (word >> 30U)) * 0xbf58476d1ce4e5b9;
-  word = (word ^ (word >> 27U)) * 0x94d049bb133111eb;
-  return word ^ (word >> 31U);
-}
-
-}  // namespace
-
-RandomKey subkey(RandomKey key, std::int64_t index) {
-  return scramble(scramble(key + kGoldenGamma) + static_cast<std::uint64_t>(index));
-}
+using detail::kGoldenGamma;
+using detail::scramble;
 
 RandomKey random_key(std::uint64_t seed, std::string_view purpose, std::int64_t device,
                      std::int64_t counter) {
@@ -68,19 +54,21 @@ double Random::power_law(double exponent, double low, double high) {
 }
 
 std::vector<int> Random::sample(int population, int count) {
-  // The first steps of a Fisher-Yates shuffle, storing only the places that moved.
-  std::unordered_map<int, int> moved;
-  const auto at = [&](int place) {
-    const auto found = moved.find(place);
-    return found == moved.end() ? place : found->second;
-  };
+  LazyShuffle shuffle(population);
   std::vector<int> drawn(count);
-  for (int i = 0; i < count; ++i) {
-    const int place = i + static_cast<int>(below(population - i));
-    drawn[i] = at(place);
-    const int displaced = at(i);
-    moved[place] = displaced;
-  }
+  for (int& number : drawn) number = shuffle.next(*this);
+  return drawn;
+}
+
+int LazyShuffle::next(Random& random) {
+  const auto at = [this](int place) {
+    const auto found = moved_.find(place);
+    return found == moved_.end() ? place : found->second;
+  };
+  const int place = taken_ + static_cast<int>(random.below(population_ - taken_));
+  const int drawn = at(place);
+  const int displaced = at(taken_++);
+  moved_[place] = displaced;
   return drawn;
 }
 

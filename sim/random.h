@@ -1,8 +1,10 @@
+// Public API.
 #pragma once
 
 #include <cstddef>
 #include <cstdint>
 #include <string_view>
+#include <unordered_map>
 #include <utility>
 #include <vector>
 
@@ -11,11 +13,26 @@ namespace starling {
 /// Names one random stream. Equal keys give equal streams on every platform.
 using RandomKey = std::uint64_t;
 
+namespace detail {
+
+inline constexpr std::uint64_t kGoldenGamma = 0x9e3779b97f4a7c15;
+
+constexpr std::uint64_t scramble(std::uint64_t word) {
+  word = (word ^ (word >> 30U)) * 0xbf58476d1ce4e5b9;
+  word = (word ^ (word >> 27U)) * 0x94d049bb133111eb;
+  return word ^ (word >> 31U);
+}
+
+}  // namespace detail
+
 /// The stream for one purpose. Nothing drawn from another stream can change it.
 RandomKey random_key(std::uint64_t seed, std::string_view purpose, std::int64_t device = 0,
                      std::int64_t counter = 0);
 /// The `index`th child of a stream.
-RandomKey subkey(RandomKey key, std::int64_t index);
+constexpr RandomKey subkey(RandomKey key, std::int64_t index) {
+  return detail::scramble(detail::scramble(key + detail::kGoldenGamma) +
+                          static_cast<std::uint64_t>(index));
+}
 
 /// SplitMix64 (Steele, Lea and Flood, 2014), with distributions written out because the standard
 /// library's differ between platforms.
@@ -46,6 +63,20 @@ class Random {
 
  private:
   std::uint64_t state_;
+};
+
+/// Gives the numbers of [0, population) in random order, one at a time. It is a Fisher-Yates
+/// shuffle that stores only the places which have moved.
+class LazyShuffle {
+ public:
+  explicit LazyShuffle(int population) : population_(population) {}
+
+  int next(Random& random);
+
+ private:
+  int population_;
+  int taken_ = 0;
+  std::unordered_map<int, int> moved_;
 };
 
 }  // namespace starling

@@ -8,6 +8,7 @@ set(CMAKE_UNITY_BUILD OFF)
 
 add_library(test_basics STATIC support/assertions.cpp support/scratch.cpp support/table.cpp)
 starling_layer(test_basics tests)
+target_include_directories(test_basics PUBLIC ${PROJECT_SOURCE_DIR}/tools/released)
 target_link_libraries(test_basics PUBLIC starling_sim GTest::gtest_main PRIVATE ZLIB::ZLIB)
 target_compile_definitions(test_basics PRIVATE STARLING_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
 
@@ -16,7 +17,7 @@ function(starling_tests name)
   add_executable(${name} ${ARG_SOURCES})
   target_link_libraries(${name} PRIVATE test_basics ${ARG_LINK})
   target_precompile_headers(${name} PRIVATE <gtest/gtest.h> <algorithm> <filesystem> <format>
-    <boost/asio/awaitable.hpp>)
+    <boost/container/small_vector.hpp>)
   set(discovery DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60 NO_PRETTY_VALUES)
   gtest_discover_tests(${name} ${discovery} TEST_FILTER "-Random/*" PROPERTIES TIMEOUT 600)
   # There may be any number of random worlds, so each has a time limit of its own.

@@ -1,5 +1,5 @@
 #include "devices/families.h"
-#include "devices/learner.h"
+#include "devices/api/learner.h"
 
 namespace starling {
 namespace {

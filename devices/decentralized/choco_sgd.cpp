@@ -1,4 +1,4 @@
-#include "devices/decentralized/round_learner.h"
+#include "devices/decentralized/step_and_mix.h"
 #include "devices/families.h"
 
 namespace starling {
@@ -7,22 +7,23 @@ namespace {
 /// Neighbours know only a public copy x̂_i of each model.  q_i = Q(x_i - x̂_i);  x̂_i ← x̂_i + q_i;
 /// x_i ← x_i + γ Σ_j W_ij (x̂_j - x̂_i). It keeps that sum, and not each neighbour's copy. All copies
 /// start at the shared initial weights.
-class ChocoSgd final : public RoundLearner {
+class ChocoSgd final : public StepAndMix {
  public:
-  using RoundLearner::RoundLearner;
+  using StepAndMix::StepAndMix;
 
  private:
-  void share() override {
+  void share(const Round& round) override {
     const Message::Part part = packed_difference(model_ - public_);
     sent_ = *part.decoded;
     public_ = public_ + sent_;
-    send_to_all(part);
+    round.send_to_all(pack(ModelAndDegree{degree(), part}));
   }
 
   void mix(const Received& received) override {
     std::vector<Term> terms{{1, pull_}, {0, std::exchange(sent_, {})}};
     for (const auto& [from, message] : received) {
-      terms.push_back({metropolis_weight(message), message.part()});
+      const auto theirs = message.expect<ModelAndDegree>();
+      terms.push_back({metropolis_weight(theirs), theirs.model.numbers});
       terms[1].coefficient -= terms.back().coefficient;
     }
     pull_ = combine(terms);
@@ -37,7 +38,7 @@ class ChocoSgd final : public RoundLearner {
 }  // namespace
 
 void add_choco_sgd(StrategyRegistry& registry) {
-  Strategy strategy = in_rounds<ChocoSgd>();
+  Strategy strategy = graph_strategy<ChocoSgd>();
   strategy.needs_steady_links = true;
   strategy.needs_fixed_graph = true;
   strategy.has_own_feedback = true;
@@ -48,7 +49,7 @@ void add_choco_sgd(StrategyRegistry& registry) {
        "model, and mix those copies.",
        "Koloskova, Stich and Jaggi, Decentralized stochastic optimization and gossip algorithms "
        "with compressed communication, ICML 2019",
-       RoundLearner::parameters() +
+       StepAndMix::parameters() +
            Schema{{"gamma", Type::kNumber, "0.1",
                    "The step towards consensus; harder compression needs a smaller one.", kShare},
                   {"uplink", Type::kStructure, "top-k", "The codec Q."}}},

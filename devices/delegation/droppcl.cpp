@@ -1,4 +1,4 @@
-#include "devices/delegation/delegator.h"
+#include "devices/api/delegator.h"
 #include "devices/families.h"
 
 namespace starling {

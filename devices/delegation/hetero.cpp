@@ -1,6 +1,6 @@
 #include <cmath>
 #include <deque>
-#include "devices/delegation/delegator.h"
+#include "devices/api/delegator.h"
 #include "devices/families.h"
 #include "models/architecture.h"
 #include "sim/text/strings.h"
@@ -113,11 +113,9 @@ class Grower final : public Delegator {
   }
 
   Message to_message(const Request& request, const Message::Part& model) const override {
-    Message message = Delegator::to_message(request, model);
-    if (request.cut.is_whole()) return message;
-    message.kind = MessageKind::kStepRequest;
-    message.fields.push_back(train_settings().rule.lr);
-    return message;
+    GradientRequest asked = gradient_request(request, model);
+    if (!request.cut.is_whole()) asked.step_rate = train_settings().rule.lr;
+    return asked.to_message(full_bits());
   }
 
   void learn(const Weights& reply, const Request& request, const Profile& /*peer*/) override {

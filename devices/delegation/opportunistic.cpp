@@ -1,6 +1,6 @@
 #include <algorithm>
 #include <set>
-#include "devices/delegation/delegator.h"
+#include "devices/api/delegator.h"
 #include "devices/delegation/similarity.h"
 #include "devices/families.h"
 
@@ -124,10 +124,8 @@ class DataCollector final : public Learner {
         threshold_)
       co_return declined("dissimilar");
     const bool is_new = !copied_from_.contains(contact.peer_id());
-    const Message request{.kind = MessageKind::kExamplesRequest};
-    const Message expected{.kind = MessageKind::kExamples,
-                           .examples = {.count = peer.examples()},
-                           .example_bytes = model_.space->example_bytes};
+    const Message request = outline_of(ExamplesRequest{});
+    const Message expected = outline_of(ExamplesCopy{{.count = peer.examples()}});
     const std::int64_t held = examples().count + (is_new ? peer.examples() : 0);
     const Time epoch = profile().computing_time(
         layout(), Batches{.size = train_settings().batch_size}.per_epoch(held), held);
@@ -136,7 +134,7 @@ class DataCollector final : public Learner {
             is_new ? later(contact.time_to_send(request), contact.time_to_receive(expected)) : 0)))
       co_return declined("time");
     if (is_new) {
-      const std::optional<Message> reply = co_await contact.ask(request);
+      const auto reply = co_await contact.ask<ExamplesCopy>(ExamplesRequest{});
       if (!reply) co_return kBrokenOff;
       if (copied_from_.insert(contact.peer_id()).second) keep_examples(reply->examples);
     }

@@ -1,6 +1,6 @@
 #include <cmath>
 #include "devices/families.h"
-#include "devices/federated/fedavg.h"
+#include "devices/api/synchronous_server.h"
 
 namespace starling {
 namespace {
@@ -13,28 +13,33 @@ int concurrency_of(const Settings& settings, int clients) {
 /// while it was being made, and its weight is s(t) = (1 + t)^-exponent. Each change is a round.
 class AsynchronousServer : public Server {
  public:
-  explicit AsynchronousServer(const DeviceSetup& setup)
-      : Server(setup), settings_(setup.settings) {}
+  using Server::Server;
 
-  Task<> run() final {
-    const int concurrency = concurrency_of(*settings_, client_count());
+  Task<> run() override {
+    const int concurrency = concurrency_of(settings(), pool().size());
+    const double staleness_exponent = settings().number("staleness_exponent");
     int failures = 0;
     while (true) {
-      const std::vector<DeviceId> idle = co_await draw_clients(concurrency - open_requests());
+      const std::vector<DeviceId> idle =
+          co_await choose_clients(concurrency - pool().open_requests());
       for (const DeviceId client : idle) {
         sent_[client] = {round(), model_};
-        ask(client, Assignment::message(round(), kNever, {packed(model_)}));
+        pool().ask(client, pack(TrainingRequest{.round = round(), .model = model_}));
       }
-      const std::optional<Reply> reply = co_await next_reply();
+      const std::optional<Reply> reply = co_await pool().next_reply();
+      if (!reply) {  // Its selector chose nobody.
+        co_await finish_round();
+        continue;
+      }
       const Sent sent = std::move(sent_.extract(reply->from).mapped());
       failures = reply->message ? 0 : failures + 1;
       // As in a synchronous round, one in which nobody answers still counts.
-      bool ends_round = failures > 0 && failures % client_count() == 0;
+      bool ends_round = failures > 0 && failures % pool().size() == 0;
       if (reply->message) {
         const std::int64_t staleness = round() - sent.round;
         note({.event = "applied", .staleness = staleness});
-        ends_round = absorb(sent.model, reply->message->part(),
-                            std::pow(1 + staleness, -settings_->number("staleness_exponent")));
+        ends_round = absorb(sent.model, reply->message->expect<TrainingResult>().change.numbers,
+                            std::pow(1 + staleness, -staleness_exponent));
       }
       if (ends_round) co_await finish_round();
     }
@@ -43,8 +48,6 @@ class AsynchronousServer : public Server {
  protected:
   /// Returns whether the model changed.
   virtual bool absorb(const Weights& start, const Weights& change, double weight) = 0;
-
-  const Settings* settings_;
 
  private:
   struct Sent {
@@ -62,7 +65,7 @@ class FedAsyncServer final : public AsynchronousServer {
 
  private:
   bool absorb(const Weights& start, const Weights& change, double weight) override {
-    const double share = settings_->number("alpha") * weight;
+    const double share = settings().number("alpha") * weight;
     model_ = floor_variances(combine({{1 - share, model_}, {share, start}, {share, change}}));
     return true;
   }
@@ -78,8 +81,8 @@ class FedBuffServer final : public AsynchronousServer {
   bool absorb(const Weights& start, const Weights& change, double weight) override {
     buffer_.add(weight * change);
     if (has_statistics(start)) trained_models_.add(start + change, weight);
-    if (buffer_.count() < settings_->count("buffer")) return false;
-    model_ = combine({{1, model_}, {settings_->number("server_lr"), *buffer_.take()}});
+    if (buffer_.count() < settings().count("buffer")) return false;
+    model_ = combine({{1, model_}, {settings().number("server_lr"), *buffer_.take()}});
     if (const std::optional<Weights> average = trained_models_.take())
       model_ = floor_variances(with_statistics(model_, *average));
     return true;
@@ -91,7 +94,7 @@ class FedBuffServer final : public AsynchronousServer {
 
 template <class ServerKind>
 Strategy asynchronous() {
-  return {.make_device = make<Client>(),
+  return {.make_device = make<FederatedClient>(),
           .make_server = make<ServerKind>(),
           .check =
               [](const Settings& settings, const StrategyScope& scope) {

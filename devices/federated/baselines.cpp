@@ -1,23 +1,23 @@
 #include "devices/families.h"
-#include "devices/federated/fedavg.h"
+#include "devices/api/synchronous_server.h"
 
 namespace starling {
 namespace {
 
-class OneStepClient final : public Client {
+class OneStepClient final : public FederatedClient {
  public:
-  using Client::Client;
+  using FederatedClient::FederatedClient;
 
  private:
   std::int64_t steps_wanted() const override { return 1; }
 };
 
-class EqualWeights final : public FedAvgServer {
+class EqualWeights final : public SynchronousServer {
  public:
-  using FedAvgServer::FedAvgServer;
+  using SynchronousServer::SynchronousServer;
 
  private:
-  void receive(const Update& update) override { changes_.add(update.change()); }
+  void add_result(DeviceId /*client*/, const TrainingResult& result) override { changes_.add(result.change.numbers); }
 };
 
 class Central final : public Server {
@@ -29,7 +29,7 @@ class Central final : public Server {
     const Schedule schedule = std::exchange(rule.schedule, {});
     Optimizer optimizer(rule);
     while (true) {
-      const Tweaks scheduled{.gain = schedule.at(round())};
+      const LocalTrainingOptions scheduled{.gain = schedule.at(round())};
       model_ =
           co_await train(model_, optimizer, train_settings().epochs * steps_per_epoch(), scheduled);
       co_await finish_round();
@@ -40,10 +40,18 @@ class Central final : public Server {
 }  // namespace
 
 void add_federated_baselines(StrategyRegistry& registry) {
-  Strategy one_step = synchronous<EqualWeights, OneStepClient>();
+  registry.add({"fedavg",
+                "In each round the server sends its model to some clients. Each trains it for "
+                "train.epochs with a fresh optimizer and uploads the change. The server adds their "
+                "mean, weighted by examples.",
+                "McMahan et al., Communication-efficient learning of deep networks from "
+                "decentralized data, AISTATS 2017",
+                SynchronousServer::parameters()},
+               synchronous_strategy());
+  Strategy one_step = synchronous_strategy<EqualWeights, OneStepClient>();
   one_step.uses_epochs = false;
   registry.add({"federated", "fedavg with every device, one step each, and equal weights.", "",
-                FedAvgServer::parameters()},
+                SynchronousServer::parameters()},
                one_step);
   registry.add({"central",
                 "The ceiling: the server holds all the devices' examples, and in each round trains "

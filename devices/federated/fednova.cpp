@@ -1,19 +1,19 @@
 #include "devices/families.h"
-#include "devices/federated/fedavg.h"
+#include "devices/api/synchronous_server.h"
 
 namespace starling {
 namespace {
 
 /// x ← x + (Σ p_k a_k) Σ p_k Δ_k / a_k, with p_k the share of examples and a_k the effective steps.
-class FedNovaServer final : public FedAvgServer {
+class FedNovaServer final : public SynchronousServer {
  public:
-  using FedAvgServer::FedAvgServer;
+  using SynchronousServer::SynchronousServer;
 
  private:
-  void receive(const Update& update) override {
-    changes_.add(scale_trained(1 / update.effective_steps(), update.change()), update.examples());
-    examples_ += update.examples();
-    weighted_steps_ += update.examples() * update.effective_steps();
+  void add_result(DeviceId /*client*/, const TrainingResult& result) override {
+    changes_.add(scale_trained(1 / result.effective_steps, result.change.numbers), result.examples);
+    examples_ += result.examples;
+    weighted_steps_ += result.examples * result.effective_steps;
   }
 
   void advance(const Weights& change) override {
@@ -28,14 +28,14 @@ class FedNovaServer final : public FedAvgServer {
 }  // namespace
 
 void add_fednova(StrategyRegistry& registry) {
-  Strategy strategy = synchronous<FedNovaServer>();
+  Strategy strategy = synchronous_strategy<FedNovaServer>();
   strategy.needs_sgd = true;
   registry.add({"fednova",
                 "fedavg, with each change divided by its client's steps, so that those who take "
                 "more do not weigh more.",
                 "Wang, Liu, Liang, Joshi and Poor, Tackling the objective inconsistency problem in "
                 "heterogeneous federated optimization, NeurIPS 2020",
-                FedAvgServer::parameters()},
+                SynchronousServer::parameters()},
                strategy);
 }
 

@@ -1,18 +1,18 @@
 #include "devices/families.h"
-#include "devices/federated/fedavg.h"
+#include "devices/api/synchronous_server.h"
 
 namespace starling {
 namespace {
 
 /// The loss gains μ/2 |w - x|², where x is the server's model. So each gradient gains μ w - μ x.
-class ProximalClient final : public Client {
+class ProximalClient final : public FederatedClient {
  public:
-  using Client::Client;
+  using FederatedClient::FederatedClient;
 
  private:
-  Tweaks tweaks(const Assignment& assignment) override {
+  LocalTrainingOptions training_options(const LocalRound& round) override {
     const double mu = settings().number("mu");
-    return {.extra_l2 = mu, .correction = {.offset = -mu * assignment.model()}};
+    return {.extra_l2 = mu, .correction = {.offset = -mu * round.request.model}};
   }
 };
 
@@ -22,9 +22,9 @@ void add_fedprox(StrategyRegistry& registry) {
   registry.add(
       {"fedprox", "fedavg, with each client's loss pulled towards the server's model.",
        "Li et al., Federated optimization in heterogeneous networks, MLSys 2020",
-       FedAvgServer::parameters() + Schema{{"mu", Type::kNumber, "0.01",
+       SynchronousServer::parameters() + Schema{{"mu", Type::kNumber, "0.01",
                                             "The loss gains mu/2 times the squared distance."}}},
-      synchronous<FedAvgServer, ProximalClient>());
+      synchronous_strategy<SynchronousServer, ProximalClient>());
 }
 
 }  // namespace starling

@@ -1,5 +1,5 @@
 #include "devices/families.h"
-#include "devices/federated/fedavg.h"
+#include "devices/api/synchronous_server.h"
 #include "models/architecture.h"
 
 namespace starling {
@@ -10,28 +10,27 @@ enum class Units : std::uint8_t { kLeading, kRolling, kRandom };
 /// Each client gets a sub-model of its own size. Each weight then moves by the mean change of the
 /// clients that held it: x ← x + Σ n_k Δ_k / Σ n_k m_k, where m_k is 1 at k's places. Others stay.
 template <Units Choice>
-class MixedWidthServer final : public FedAvgServer {
+class MixedWidthServer final : public SynchronousServer {
  public:
-  using FedAvgServer::FedAvgServer;
+  using SynchronousServer::SynchronousServer;
 
  private:
-  std::vector<Message::Part> announce() override {
+  void invite(const std::vector<DeviceId>& clients, TrainingRequest request) override {
     cuts_.clear();
-    return {};
+    for (const DeviceId client : clients) {
+      SubModel& cut =
+          cuts_[client] = {size(), pool().profile_of(client).size, 0, Choice != Units::kRandom};
+      if (Choice == Units::kRolling) cut.key = round();
+      if (Choice == Units::kRandom) cut.key = draw_key("sub-model");
+      request.model = extract(model_, cut);
+      pool().ask(client, pack(request));
+    }
   }
 
-  std::vector<Message::Part> tailor(DeviceId client,
-                                    std::vector<Message::Part> /*parts*/) override {
-    SubModel& cut = cuts_[client] = {size(), profile_of(client).size, 0, Choice != Units::kRandom};
-    if (Choice == Units::kRolling) cut.key = round();
-    if (Choice == Units::kRandom) cut.key = draw_key("sub-model");
-    return {packed(extract(model_, cut))};
-  }
-
-  void receive(const Update& update) override {
-    const SubModel& cut = cuts_.at(update.client);
-    changes_.add(embed(update.change(), cut), update.examples());
-    coverages_.add(coverage(*model_.space, cut), update.examples());
+  void add_result(DeviceId client, const TrainingResult& result) override {
+    const SubModel& cut = cuts_.at(client);
+    changes_.add(embed(result.change.numbers, cut), result.examples);
+    coverages_.add(coverage(*model_.space, cut), result.examples);
   }
 
   void advance(const Weights& change) override {
@@ -42,12 +41,12 @@ class MixedWidthServer final : public FedAvgServer {
   Aggregator coverages_;
 };
 
-class NarrowClient final : public Client {
+class NarrowClient final : public FederatedClient {
  public:
-  using Client::Client;
+  using FederatedClient::FederatedClient;
 
  private:
-  Tweaks tweaks(const Assignment& /*assignment*/) override {
+  LocalTrainingOptions training_options(const LocalRound& /*round*/) override {
     return {.activation_gain =
                 settings().flag("scaler") ? 1.0 * architecture().largest_size() / size() : 1};
   }
@@ -55,14 +54,14 @@ class NarrowClient final : public Client {
 
 template <Units Choice>
 void add_mixed_width(StrategyRegistry& registry, Description description) {
-  description.parameters = FedAvgServer::parameters() +
+  description.parameters = SynchronousServer::parameters() +
                            Schema{{"scaler", Type::kFlag, "false",
                                    "HeteroFL's Scaler: while it trains, a client multiplies its "
                                    "ReLU outputs by the largest size over its own."}};
   // A robust rule would take the zeros of a narrow client for votes.
   std::erase_if(description.parameters,
                 [](const Parameter& parameter) { return parameter.name == "aggregator"; });
-  Strategy strategy = synchronous<MixedWidthServer<Choice>, NarrowClient>();
+  Strategy strategy = synchronous_strategy<MixedWidthServer<Choice>, NarrowClient>();
   strategy.needs_sub_models = true;
   registry.add(std::move(description), strategy);
 }

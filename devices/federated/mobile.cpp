@@ -1,9 +1,26 @@
 #include "devices/families.h"
-#include "devices/learner.h"
-#include "devices/runtime/services.h"
+#include "devices/api/learner.h"
 
 namespace starling {
 namespace {
+
+struct ModelRequest {
+  static constexpr std::string_view kName = "model_request";
+};
+
+struct ServersModel {
+  static constexpr std::string_view kName = "global_model";
+  Weights model;
+};
+
+struct Upload {
+  static constexpr std::string_view kName = "update";
+  Weights model;
+};
+
+struct Receipt {
+  static constexpr std::string_view kName = "acknowledgement";
+};
 
 class MobileClient final : public Learner {
  public:
@@ -17,19 +34,18 @@ class MobileClient final : public Learner {
   Task<Verdict> exchange(Contact contact) {
     if (profile().examples() == 0) co_return declined("no_data");
     if (contact.peer().size != size()) co_return declined("size");
-    const Message request{.kind = MessageKind::kModelRequest};
-    Message upload{.kind = MessageKind::kUpdate, .parts = {outline(size())}};
+    const Message request = outline_of(ModelRequest{});
+    const Message upload = outline_of(Upload{model_});
     const Time fetching = later(contact.time_to_send(request), contact.time_to_receive(upload));
     if (!contact.fits(later(later(fetching, time_for(1)), contact.time_to_send(upload))))
       co_return declined("time");
 
     // A greeting does not say who is a server, so all others refuse this.
-    const std::optional<Message> reply = co_await contact.ask(request);
+    const auto reply = co_await contact.ask<ServersModel>(ModelRequest{});
     if (!reply) co_return declined("no_server");
-    model_ = reply->part();
+    model_ = reply->model;
     co_await own_step();
-    upload.parts = {packed(model_)};
-    const std::optional<Message> receipt = co_await contact.ask(std::move(upload));
+    const auto receipt = co_await contact.ask<Receipt>(Upload{model_});
     co_return receipt ? kCompleted : kBrokenOff;
   }
 };
@@ -39,19 +55,15 @@ class MobileServer final : public Device {
   explicit MobileServer(const DeviceSetup& setup)
       : Device(setup),
         updates_(setup.settings->has("updates") ? setup.settings->count("updates")
-                                                : services().devices_by_strategy["fl-client"]) {}
+                                                : setup.partners) {}
 
   Task<std::optional<Message>> serve(Contact contact, Message request) override {
-    Message reply{.kind = MessageKind::kAcknowledgement};
-    if (request.kind == MessageKind::kModelRequest) {
-      reply = {.kind = MessageKind::kGlobalModel, .parts = {packed(model_)}};
-    } else if (request.kind == MessageKind::kUpdate) {
-      uploads_.add(request.part());
-      if (uploads_.count() >= updates_) model_ = *uploads_.take();
-    } else {
-      co_return co_await Device::serve(contact, request);
-    }
-    co_return reply;
+    if (request.as<ModelRequest>()) co_return pack(ServersModel{model_});
+    const std::optional<Upload> upload = request.as<Upload>();
+    if (!upload) co_return co_await Device::serve(contact, request);
+    uploads_.add(upload->model);
+    if (uploads_.count() >= updates_) model_ = *uploads_.take();
+    co_return pack(Receipt{});
   }
 
  private:
@@ -66,7 +78,7 @@ void add_mobile_federated(StrategyRegistry& registry) {
                 "On meeting an fl-server, fetches its model, takes one step on its own data, and "
                 "uploads the result. It is not evaluated.",
                 "", Learner::parameters()},
-               {.make_device = make<MobileClient>(), .is_evaluated = false});
+               {.make_device = make<MobileClient>(), .is_evaluated = false, .partner = "fl-server"});
   registry.add(
       {"fl-server",
        "An ordinary device, which may move. Once enough models have come from fl-clients, it "
@@ -80,7 +92,7 @@ void add_mobile_federated(StrategyRegistry& registry) {
        .passing_models = [](const Settings& settings, int devices) {
          return PassingModels{.gathered =
                                   settings.has("updates") ? settings.count("updates") : devices};
-       }});
+       }, .partner = "fl-client"});
 }
 
 }  // namespace starling

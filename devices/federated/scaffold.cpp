@@ -1,5 +1,5 @@
 #include "devices/families.h"
-#include "devices/federated/fedavg.h"
+#include "devices/api/synchronous_server.h"
 
 namespace starling {
 namespace {
@@ -9,31 +9,27 @@ namespace {
 ///
 /// The server's c must stay the mean of the c_i, or the method converges to another point. So c_i
 /// gains exactly what the server decoded, only once that was accepted, and it outlasts a crash.
-class ScaffoldClient final : public Client {
+class ScaffoldClient final : public FederatedClient {
  public:
-  using Client::Client;
+  using FederatedClient::FederatedClient;
 
  private:
-  Tweaks tweaks(const Assignment& assignment) override {
-    const Weights& shared = assignment.request.part(1);
+  LocalTrainingOptions training_options(const LocalRound& round) override {
+    const Weights& shared = round.request.extras.front().numbers;
     return {.correction = {.offset = control_ ? shared - *control_ : shared}};
   }
 
-  std::vector<Weights> upload(const Assignment& assignment, const Weights& change) override {
-    const double distance =
-        lr(assignment) * train_settings().rule.effective_steps(assignment.steps);
-    const Weights step = distance > 0
-                             ? combine({{-1, assignment.request.part(1)}, {-1 / distance, change}})
-                             : 0 * change;
-    return {change, without_statistics(step)};
+  Message pack_result(const LocalRound& round, TrainingResult result) override {
+    const Weights& shared = round.request.extras.front().numbers;
+    const Weights& change = result.change.numbers;
+    const double distance = round.lr * train_settings().rule.effective_steps(round.steps);
+    const Weights step = distance > 0 ? combine({{-1, shared}, {-1 / distance, change}}) : 0 * change;
+    result.extras = {{.numbers = without_statistics(step), .is_to_a_shared_copy = true}};
+    return pack(result);
   }
 
-  Message::Part packed_for_upload(const Weights& numbers, int stream) override {
-    return stream == 0 ? packed(numbers) : packed_difference(numbers);
-  }
-
-  void on_upload_accepted(const Update& update) override {
-    const Weights& step = update.message.part(1);
+  void on_result_accepted(const Message& result) override {
+    const Weights step = result.expect<TrainingResult>().extras.front().numbers;
     control_ = control_ ? *control_ + step : step;
   }
 
@@ -46,18 +42,19 @@ class ScaffoldClient final : public Client {
 
 /// x ← x + server_lr Σ n_i Δ_i / Σ n_i;  c ← c + Σ n_i Δc_i / n, where n counts the examples of all
 /// clients. With both weighted by examples, it minimises the same loss as FedAvg.
-class ScaffoldServer final : public FedAvgServer {
+class ScaffoldServer final : public SynchronousServer {
  public:
-  using FedAvgServer::FedAvgServer;
+  using SynchronousServer::SynchronousServer;
 
  private:
-  std::vector<Message::Part> announce() override {
-    return {packed(model_), packed(control_, 64, 1)};
+  void invite(const std::vector<DeviceId>& clients, TrainingRequest request) override {
+    request.extras = {{control_}};
+    SynchronousServer::invite(clients, request);
   }
 
-  void receive(const Update& update) override {
-    FedAvgServer::receive(update);
-    control_steps_.add(update.message.part(1), update.examples());
+  void add_result(DeviceId client, const TrainingResult& result) override {
+    SynchronousServer::add_result(client, result);
+    control_steps_.add(result.extras.front().numbers, result.examples);
   }
 
   void advance(const Weights& change) override {
@@ -68,7 +65,7 @@ class ScaffoldServer final : public FedAvgServer {
 
   double examples_of_all() {
     if (examples_of_all_ == 0) {
-      for (const DeviceId client : clients()) examples_of_all_ += profile_of(client).examples();
+      for (const DeviceId client : pool().ids()) examples_of_all_ += pool().profile_of(client).examples();
     }
     return static_cast<double>(examples_of_all_);
   }
@@ -81,7 +78,7 @@ class ScaffoldServer final : public FedAvgServer {
 }  // namespace
 
 void add_scaffold(StrategyRegistry& registry) {
-  Strategy strategy = synchronous<ScaffoldServer, ScaffoldClient>();
+  Strategy strategy = synchronous_strategy<ScaffoldServer, ScaffoldClient>();
   strategy.needs_sgd = true;
   strategy.needs_mean = true;
   strategy.kept_vectors = 1;
@@ -95,7 +92,7 @@ void add_scaffold(StrategyRegistry& registry) {
                 "the model, and double the traffic.",
                 "Karimireddy et al., SCAFFOLD: stochastic controlled averaging for federated "
                 "learning, ICML 2020",
-                FedAvgServer::parameters() + Schema{{"server_lr", Type::kNumber, "1",
+                SynchronousServer::parameters() + Schema{{"server_lr", Type::kNumber, "1",
                                                      "Multiplies the mean change.", kPositive}}},
                strategy);
 }

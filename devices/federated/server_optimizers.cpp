@@ -1,5 +1,5 @@
 #include "devices/families.h"
-#include "devices/federated/fedavg.h"
+#include "devices/api/synchronous_server.h"
 
 namespace starling {
 namespace {
@@ -7,9 +7,9 @@ namespace {
 /// Gives an optimizer the negated mean change as a gradient. FedAvgM: v ← β v + Δ;  x ← x + η v.
 /// FedAdam and FedYogi: m ← β₁ m + (1 - β₁) Δ;  x ← x + η m / (√v + τ), where v follows Δ².
 template <UpdateRule::Kind Rule>
-class OptimizingServer final : public FedAvgServer {
+class OptimizingServer final : public SynchronousServer {
  public:
-  using FedAvgServer::FedAvgServer;
+  using SynchronousServer::SynchronousServer;
 
  private:
   void advance(const Weights& change) override {
@@ -31,14 +31,14 @@ void add_server_optimizers(StrategyRegistry& registry) {
   using enum Type;
   using enum UpdateRule::Kind;
   const auto rate = [](const char* fallback) {
-    return FedAvgServer::parameters() +
+    return SynchronousServer::parameters() +
            Schema{{"server_lr", kNumber, fallback, "The server's learning rate.", kPositive}};
   };
   registry.add({"fedavgm", "fedavg, with momentum on the server.",
                 "Hsu, Qi and Brown, Measuring the effects of non-identical data distribution for "
                 "federated visual classification, 2019",
                 rate("1") + Schema{{"momentum", kNumber, "0.9", "The server's.", kBelowOne}}},
-               synchronous<OptimizingServer<kSgd>>());
+               synchronous_strategy<OptimizingServer<kSgd>>());
 
   const char* reddi = "Reddi et al., Adaptive federated optimization, ICLR 2021";
   const Schema adaptive =
@@ -48,10 +48,10 @@ void add_server_optimizers(StrategyRegistry& registry) {
                             {"tau", kNumber, "0.001", "Added to the denominator.", kPositive}};
   registry.add(
       {"fedadam", "fedavg, with Adam on the server, without bias correction.", reddi, adaptive},
-      synchronous<OptimizingServer<kServerAdam>>());
+      synchronous_strategy<OptimizingServer<kServerAdam>>());
   registry.add(
       {"fedyogi", "fedadam, with Yogi's additive update of the mean square.", reddi, adaptive},
-      synchronous<OptimizingServer<kServerYogi>>());
+      synchronous_strategy<OptimizingServer<kServerYogi>>());
 }
 
 }  // namespace starling

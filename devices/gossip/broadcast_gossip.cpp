@@ -1,5 +1,5 @@
 #include "devices/families.h"
-#include "devices/learner.h"
+#include "devices/api/learner.h"
 
 namespace starling {
 namespace {
@@ -14,18 +14,18 @@ class BroadcastGossip final : public Learner {
   }
 
   void on_message(DeviceId /*from*/, const Message& message) override {
-    if (message.part().size == size()) heard_.add(message.part());
+    const std::optional<SharedModel> heard = message.as<SharedModel>();
+    if (heard && heard->model.size == size()) heard_.add(heard->model);
     if (heard_.count() == updates_) model_ = *heard_.take();
   }
 
  private:
   Task<Verdict> exchange(Contact contact) {
-    Message message{.kind = MessageKind::kModel, .parts = {outline(size())}};
+    const Message message = outline_of(SharedModel{model_});
     if (!contact.fits(later(time_for(1), contact.time_to_send(message))))
       co_return declined("time");
     co_await own_step();
-    message.parts = {packed(model_)};
-    co_await broadcast(std::move(message));
+    co_await broadcast(pack(SharedModel{model_}));
     co_return kCompleted;
   }
 

@@ -1,6 +1,6 @@
 #include <algorithm>
 #include "devices/families.h"
-#include "devices/learner.h"
+#include "devices/api/learner.h"
 
 namespace starling {
 namespace {
@@ -17,17 +17,16 @@ class Gossip final : public Learner {
  private:
   Task<Verdict> exchange(Contact contact) {
     if (contact.peer().size != size()) co_return declined("size");
-    Message offer{.kind = MessageKind::kSwapOffer, .parts = {outline(size())}};
+    const Message offer = outline_of(ModelOffer{model_});
     const Time mine = later(time_for(1), contact.time_to_send(offer));
     const Time theirs =
         later(contact.peer().step_time_for(layout()), contact.time_to_receive(offer));
     if (!contact.fits(std::max(mine, theirs))) co_return declined("time");
 
     co_await own_step();
-    offer.parts = {packed(model_)};
-    const std::optional<Message> reply = co_await contact.swap(std::move(offer));
-    if (!reply || reply->part().size != size()) co_return kBrokenOff;
-    model_ = mean({model_, reply->part()});
+    const std::optional<ModelOffer> reply = co_await contact.swap(ModelOffer{model_});
+    if (!reply || reply->model.size != size()) co_return kBrokenOff;
+    model_ = mean(model_, reply->model);
     co_return kCompleted;
   }
 };

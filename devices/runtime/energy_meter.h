@@ -24,6 +24,8 @@ class EnergyMeter {
   };
 
   EnergyMeter(Presence& presence, Network& network, std::function<EnergyRates(DeviceId)> rates_of);
+  EnergyMeter(const EnergyMeter&) = delete;
+  EnergyMeter& operator=(const EnergyMeter&) = delete;
 
   Account account(DeviceId id) const {
     return accounts_.contains(id) ? accounts_.at(id) : Account();

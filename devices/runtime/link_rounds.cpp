@@ -2,7 +2,22 @@
 
 #include <algorithm>
 
+#include "devices/runtime/parcel.h"
+
 namespace starling {
+namespace {
+
+/// It holds the task's device, which a crash may replace meanwhile.
+Task<> unless_halted(std::shared_ptr<Device> device, Pace pace) {
+  try {
+    Task<> task = pace == Pace::kRounds ? device->on_round() : device->run();
+    co_await task;
+  } catch (const Halted&) {
+    co_return;
+  }
+}
+
+}  // namespace
 
 void LinkRounds::start(ContactSchedule schedule, bool in_rounds) {
   schedule_ = std::move(schedule);
@@ -12,22 +27,27 @@ void LinkRounds::start(ContactSchedule schedule, bool in_rounds) {
     return;
   }
   next_graph();
-  for (DeviceId id = 0; id < population_->size(); ++id) launch(id);
+  for (DeviceId id = 0; id < services_->population->size(); ++id) launch(id);
 }
 
 void LinkRounds::launch(DeviceId id) {
   services_->scheduler->spawn(
-      id, [device = population_->share(id)] { return unless_halted(device->run()); });
+      id, unless_halted(services_->population->share(id), Pace::kFree));
+}
+
+const std::vector<DeviceId>& LinkRounds::neighbours(DeviceId id) const {
+  static const std::vector<DeviceId> kNone;
+  return id < std::ssize(neighbours_) ? neighbours_[id] : kNone;
 }
 
 void LinkRounds::count_iteration() {
-  if (++iterations_ % population_->size() != 0) return;
+  if (++iterations_ % services_->population->size() != 0) return;
   services_->finish_round();
   if (schedule_.links_change) next_graph();
 }
 
 void LinkRounds::next_graph() {
-  neighbours_.assign(population_->size(), {});
+  neighbours_.assign(services_->population->size(), {});
   for (const auto& [a, b] : schedule_.links(round_++)) {
     neighbours_[a].push_back(b);
     neighbours_[b].push_back(a);
@@ -41,20 +61,20 @@ void LinkRounds::schedule_round() {
 }
 
 void LinkRounds::start_round() {
-  for (DeviceId id = 0; id < population_->size(); ++id) {
-    if (services_->presence->is_online(id)) taking_part_.push_back(population_->share(id));
+  for (DeviceId id = 0; id < services_->population->size(); ++id) {
+    if (services_->presence->is_online(id)) taking_part_.push_back(services_->population->share(id));
   }
   stalled_ = taking_part_.empty();
   if (stalled_) return;
   next_graph();
   activities_ = std::ssize(taking_part_);
   for (const std::shared_ptr<Device>& device : taking_part_) {
-    services_->scheduler->spawn(device->id(), [this, device] { return take_part(device); });
+    services_->scheduler->spawn(device->id(), take_part(device));
   }
 }
 
 Task<> LinkRounds::take_part(std::shared_ptr<Device> device) {
-  co_await unless_halted(device->on_round());
+  co_await unless_halted(std::move(device), Pace::kRounds);
   settle(1);
 }
 
@@ -63,18 +83,22 @@ void LinkRounds::send(DeviceId from, DeviceId to, const Message& message) {
     throw std::invalid_argument("it can send only to a neighbour, during a round");
   if (!services_->presence->is_online(from) || !services_->presence->is_online(to)) return;
   Link& link = links_[std::minmax(from, to)];
-  if (link.id == 0) {
+  if (!link.id) {
     link.id = services_->network->open(from, to);
     ++opened_;
   }
   ++link.messages;
   ++activities_;
+  Parcel parcel(message);
+  const Packet packet = parcel.packet();
   services_->network->send(
-      link.id, from, message.packet(),
-      [this, from, to, &link, decoded = Message(message).received()](bool intact) {
+      *link.id, from, packet,
+      [this, from, to, &link, parcel = std::move(parcel)](bool intact) mutable {
         --link.messages;
-        if (intact && std::ranges::binary_search(taking_part_, to, {}, &Device::id))
-          population_->at(to).on_message(from, decoded);
+        if (intact && std::ranges::binary_search(taking_part_, to, {}, &Device::id)) {
+          Device& receiver = services_->population->at(to);
+          receiver.on_message(from, std::move(parcel).open(receiver));
+        }
         settle(1);
       });
 }
@@ -89,7 +113,7 @@ void LinkRounds::on_presence(DeviceId id, bool online) {
   for (const DeviceId neighbour : neighbours(id)) {
     const auto link = links_.extract(std::minmax(id, neighbour));
     if (link.empty()) continue;
-    services_->network->close(link.mapped().id);
+    services_->network->close(*link.mapped().id);
     cut += link.mapped().messages;
   }
   if (cut > 0) settle(cut);
@@ -98,7 +122,7 @@ void LinkRounds::on_presence(DeviceId id, bool online) {
 void LinkRounds::settle(int activities) {
   activities_ -= activities;
   if (activities_ > 0) return;
-  for (const auto& [edge, link] : std::exchange(links_, {})) services_->network->close(link.id);
+  for (const auto& [edge, link] : std::exchange(links_, {})) services_->network->close(*link.id);
   for (const std::shared_ptr<Device>& device : std::exchange(taking_part_, {})) {
     if (!services_->presence->is_retired(device->id())) device->after_round();
   }

@@ -1,7 +1,6 @@
 #pragma once
 
 #include <map>
-#include "devices/runtime/population.h"
 #include "devices/runtime/services.h"
 #include "sim/contacts/contacts.h"
 
@@ -10,15 +9,15 @@ namespace starling {
 /// Drives the strategies that work on a graph of permanent links as a whole, in rounds or freely.
 class LinkRounds {
  public:
-  LinkRounds(Services& services, Population& population)
-      : services_(&services), population_(&population) {}
+  explicit LinkRounds(Services& services)
+      : services_(&services) {}
 
   void start(ContactSchedule schedule, bool in_rounds);
   void on_presence(DeviceId id, bool online);
-  /// Starts a device that runs freely.
+  /// Starts a server, or a device that runs freely.
   void launch(DeviceId id);
 
-  const std::vector<DeviceId>& neighbours(DeviceId id) const { return neighbours_.at(id); }
+  const std::vector<DeviceId>& neighbours(DeviceId id) const;
   void send(DeviceId from, DeviceId to, const Message& message);
   void count_iteration();
 
@@ -28,7 +27,7 @@ class LinkRounds {
 
  private:
   struct Link {
-    Network::LinkId id = 0;
+    std::optional<Network::LinkId> id;
     int messages = 0;
   };
 
@@ -39,7 +38,6 @@ class LinkRounds {
   void settle(int activities);
 
   Services* services_;
-  Population* population_;
   ContactSchedule schedule_;
 
   bool stalled_ = false;  ///< Everyone is offline.

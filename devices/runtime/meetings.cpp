@@ -2,19 +2,19 @@
 
 #include <algorithm>
 #include <utility>
-#include "devices/runtime/airwaves.h"
+#include "devices/runtime/broadcasts.h"
 
 namespace starling {
 
-Meetings::Meetings(Services& services, Population& population, ContactSchedule schedule,
+Meetings::Meetings(Services& services, ContactSchedule schedule,
                    MeetingRules rules)
     : services_(&services),
-      population_(&population),
       schedule_(std::move(schedule)),
       rules_(rules),
-      sessions_of_(population.size()) {}
+      sessions_of_(services.population->size()) {}
 
 void Meetings::start() {
+  if (schedule_.next) greetings_.resize(sessions_of_.size());
   if (schedule_.next) schedule_next();
   if (schedule_.links) schedule_round();
 }
@@ -44,8 +44,9 @@ void Meetings::on_presence(DeviceId id, bool online) {
 void Meetings::schedule_next() {
   const std::optional<Encounter> next = schedule_.next();
   if (!next) return;
-  events().at(next->start, Phase::kContactStart, kNobody, [this, encounter = *next] {
-    occur(encounter);
+  next_ = *next;
+  events().at(next_.start, Phase::kContactStart, kNobody, [this] {
+    occur(next_);
     schedule_next();
   });
 }
@@ -54,7 +55,7 @@ void Meetings::schedule_next() {
 void Meetings::start_round() {
   std::vector<Edge> edges = schedule_.links(round_);
   Random(random_key(services_->seed, "link order", 0, round_++)).shuffle(edges);
-  if (services_->airwaves != nullptr) services_->airwaves->forget_all();
+  if (services_->broadcasts != nullptr) services_->broadcasts->forget_all();
   for (const auto& [a, b] : edges) occur({a, b, events().now(), kNever});
   if (!meetings_.empty()) {
     stalls_in_a_row_ = 0;
@@ -103,7 +104,7 @@ void Meetings::occur(const Encounter& encounter) {
     decline(encounter, "time");
     return;
   }
-  if (services_->airwaves != nullptr) services_->airwaves->note(encounter);
+  if (services_->broadcasts != nullptr) services_->broadcasts->note(encounter);
   const bool free = are_free(encounter);
   if ((!free && rules_.when_busy == MeetingRules::WhenBusy::kSkip) ||
       (schedule_.links && !are_online(encounter))) {
@@ -127,20 +128,29 @@ void Meetings::open(Number number) {
   ++opened_;
   ++sessions_of_[encounter.a];
   ++sessions_of_[encounter.b];
+  std::function<void()> on_idle = [=, this] { leave(number); };
+  if (rules_.hold_whole_contact && !permanent) on_idle = [] {};
   meeting.session =
-      std::make_shared<Session>(*services_, population_->share(encounter.a),
-                                population_->share(encounter.b), encounter.end, [=, this] {
-                                  if (permanent || !rules_.hold_whole_contact) leave(number);
-                                });
+      new Session(*services_, encounter.a, encounter.b, encounter.end, std::move(on_idle));
   if (permanent) {
     meeting.session->start_without_greeting();
   } else {
-    meeting.session->greet();
+    for (const int from : {0, 1}) greet(*meeting.session, from);
   }
 }
 
+/// A device's greeting is made once, since only its size can change.
+void Meetings::greet(Session& session, int from) {
+  const Device& device = session.device(from);
+  std::shared_ptr<const Greeting>& greeting = greetings_[device.id()];
+  if (!greeting || greeting->as_received.size != device.profile().size)
+    greeting = Greeting::of(device.profile());
+  session.greet(from, greeting);
+}
+
 void Meetings::leave(Number number) {
-  const Meeting meeting = meetings_.at(number);
+  const auto found = meetings_.find(number);
+  const Meeting& meeting = found->second;
   if (!meeting.session) {
     stop_waiting(number);
     decline(meeting.encounter, are_online(meeting.encounter) ? "busy" : "offline");
@@ -152,7 +162,7 @@ void Meetings::leave(Number number) {
     }
   }
   events().cancel(meeting.end);
-  meetings_.erase(number);
+  meetings_.erase(found);
   if (schedule_.links && meetings_.empty()) {
     services_->finish_round();
     schedule_round();
@@ -200,7 +210,7 @@ void Meetings::resume_waiting() {
 
 void Meetings::decline(const Encounter& encounter, const char* reason) {
   for (const DeviceId device : {encounter.a, encounter.b}) {
-    population_->at(device).note({"declined", reason});
+    services_->population->at(device).note({"declined", reason});
   }
 }
 

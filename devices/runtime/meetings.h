@@ -1,14 +1,13 @@
 #pragma once
 
+#include <boost/unordered/unordered_flat_map.hpp>
 #include <cstdint>
 #include <map>
 #include <memory>
 #include <set>
-#include <unordered_map>
 #include <vector>
 
-#include "devices/meeting_rules.h"
-#include "devices/runtime/population.h"
+#include "devices/runtime/meeting_rules.h"
 #include "devices/runtime/session.h"
 #include "sim/contacts/contact_times.h"
 #include "sim/contacts/contacts.h"
@@ -18,7 +17,7 @@ namespace starling {
 /// Plays a contact schedule: opens a session for each encounter whose devices are free.
 class Meetings {
  public:
-  Meetings(Services& services, Population& population, ContactSchedule schedule,
+  Meetings(Services& services, ContactSchedule schedule,
            MeetingRules rules);
 
   void start();
@@ -35,7 +34,7 @@ class Meetings {
 
   struct Meeting {
     Encounter encounter;
-    std::shared_ptr<Session> session;  ///< Null while it waits.
+    boost::intrusive_ptr<Session> session;  ///< Null while it waits.
     EventKey end;
   };
 
@@ -50,13 +49,13 @@ class Meetings {
   void stall(const std::vector<Edge>& edges);
   void occur(const Encounter& encounter);
   void open(Number number);
+  void greet(Session& session, int from);
   void leave(Number number);
   void stop_waiting(Number number);
   void resume_waiting();
   void decline(const Encounter& encounter, const char* reason);
 
   Services* services_;
-  Population* population_;
   ContactSchedule schedule_;
   MeetingRules rules_;
   std::int64_t occurred_ = 0;
@@ -66,8 +65,10 @@ class Meetings {
   bool stalled_ = false;  ///< No link of this round has both ends online.
   std::int64_t stalls_in_a_row_ = 0;
   bool hopeless_ = false;
+  Encounter next_;  ///< The one whose start is scheduled.
   std::vector<int> sessions_of_;
-  std::unordered_map<Number, Meeting> meetings_;
+  std::vector<std::shared_ptr<const Greeting>> greetings_;
+  boost::unordered_flat_map<Number, Meeting> meetings_;
   std::map<DeviceId, std::set<Number>> waiting_of_;
   std::set<DeviceId> freed_;
 };

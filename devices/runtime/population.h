@@ -3,7 +3,7 @@
 #include <functional>
 #include <memory>
 #include <vector>
-#include "devices/device.h"
+#include "devices/api/device.h"
 
 namespace starling {
 

@@ -1,154 +1,185 @@
 #include "devices/runtime/session.h"
 
+#include <algorithm>
 #include <utility>
 
 namespace starling {
 namespace {
 
-constexpr const char* kSwapWait = "a peer's model";
-
-std::optional<Message> unless_refused(std::optional<Message> message) {
-  if (message && message->kind == MessageKind::kRefusal) message.reset();
-  return message;
-}
+Message refusal() { return {.kind = MessageKind::kRefusal}; }
 
 }  // namespace
 
-Session::Session(Services& services, std::shared_ptr<Device> first, std::shared_ptr<Device> second,
-                 Time end, std::function<void()> on_idle)
+std::shared_ptr<const Greeting> Greeting::of(const Profile& profile) {
+  const Message message{.kind = MessageKind::kGreeting, .fields = profile.to_fields()};
+  return std::make_shared<const Greeting>(
+      Greeting{Profile::from_fields(message.fields, profile.label_counts.size()), message.packet()});
+}
+
+Session::Session(Services& services, DeviceId first, DeviceId second, Time end,
+                 std::function<void()> on_idle)
     : services_(&services),
-      sides_{Side{.device = std::move(first), .swaps = Inbox(*services.scheduler, kSwapWait)},
-             Side{.device = std::move(second), .swaps = Inbox(*services.scheduler, kSwapWait)}},
+      sides_{side_of(first), side_of(second)},
       end_(end),
       on_idle_(std::move(on_idle)),
-      link_(services.network->open(id(0), id(1))) {}
+      link_(services.network->open(first, second)) {}
 
-void Session::greet() {
-  for (const int from : {0, 1}) {
-    Message greeting{.kind = MessageKind::kGreeting,
-                     .fields = sides_.at(from).device->profile().to_fields()};
-    send(from, std::move(greeting), [this, to = 1 - from](const std::optional<Message>& message) {
-      if (message) {
-        start(to, Profile::from_fields(message->fields,
-                                       sides_.at(to).device->profile().label_counts.size()));
-      } else {
-        sides_.at(to).device->note({"declined", "no_greeting"});
-        finish(to);
-      }
-    });
+Session::Side Session::side_of(DeviceId id) const {
+  return {id, services_->population->share(id), {*services_->scheduler, "a peer's model"}};
+}
+
+void Session::greet(int from, std::shared_ptr<const Greeting> greeting) {
+  ++activities_;
+  services_->network->send(link_, id(from), greeting->packet,
+                           [this, to = 1 - from](bool intact) { on_greeting(to, intact); });
+  sides_[1 - from].peer = std::move(greeting);
+}
+
+void Session::on_greeting(int to, bool intact) {
+  if (intact) {
+    start(to);
+  } else {
+    sides_[to].device->note({"declined", "no_greeting"});
+    finish(to);
   }
+  release();
 }
 
 void Session::start_without_greeting() {
-  for (const int side : {0, 1}) start(side, sides_.at(1 - side).device->profile());
+  for (const int side : {0, 1}) {
+    sides_[side].peer = std::make_shared<const Greeting>(Greeting{device(1 - side).profile()});
+    start(side);
+  }
 }
 
-void Session::start(int side, Profile peer) {
-  sides_.at(side).peer = std::move(peer);
-  spawn(side, [this, side]() -> Task<> {
-    const Contact contact(shared_from_this(), side);
-    co_await sides_.at(side).device->on_contact(contact);
-    finish(side);
-  });
+void Session::start(int side) {
+  sides_[side].is_greeted = true;
+  ++activities_;
+  services_->scheduler->spawn(id(side), play_contact(this, side));
+}
+
+Task<> Session::play_contact(Held self, int side) {
+  try {
+    co_await self->sides_[side].device->on_contact(self->contact_of(side));
+    self->finish(side);
+  } catch (const Halted&) {  // NOLINT(bugprone-empty-catch): it only ends the task.
+  }
+  self->release();
 }
 
 void Session::finish(int side) {
-  sides_.at(side).done = true;
+  sides_[side].is_done = true;
   answer_offers(side);
 }
 
 void Session::close() {
   if (!std::exchange(open_, false)) return;
-  const auto alive = shared_from_this();  // The link's messages may be all that hold this.
   services_->network->close(link_);
-  while (!requests_.empty()) settle(requests_.begin()->first, std::nullopt);
+  while (!requests_.empty()) settle(requests_.front().exchange, std::nullopt);
   for (Side& side : sides_) {
+    side.sent.clear();
     side.swaps.close();
-    if (end_ != kNever && !side.peer && !side.done) side.device->note({"declined", "no_greeting"});
+    if (end_ != kNever && !side.is_greeted && !side.is_done)
+      side.device->note({"declined", "no_greeting"});
   }
 }
 
-const Profile& Session::greeting_to(int side) const {
-  const std::optional<Profile>& peer = sides_.at(side).peer;
-  if (!peer) throw std::runtime_error("the peer's profile is unknown: no greeting has arrived");
-  return *peer;
+const Profile& Session::peer_of(int side) const {
+  if (!sides_[side].is_greeted)
+    throw std::runtime_error("the peer's profile is unknown: no greeting has arrived");
+  return sides_[side].peer->as_received;
 }
 
-Time Session::free_transfer_time(int from, const Message& message) const {
-  return services_->network->free_transfer_time(id(from), id(1 - from), message.packet().bytes);
+bool Session::lasts_for(Time span) const {
+  return open_ && later(services_->scheduler->now(), span) <= end_;
 }
 
-void Session::request(int from, const Message& message, const std::shared_ptr<Inbox>& inbox) {
+Time Session::transfer_time(int from, std::int64_t bytes) const {
+  return services_->network->free_transfer_time(id(from), id(1 - from), bytes);
+}
+
+void Session::request(int from, Message message, std::shared_ptr<Inbox> inbox) {
   const std::uint32_t exchange = ++last_exchange_;
-  requests_[exchange] = {from, inbox};
+  requests_.push_back({exchange, from, std::move(inbox)});
   if (!open_) settle(exchange, std::nullopt);
-  send(from, message, [this, exchange, to = 1 - from](std::optional<Message> request) {
-    if (!request) {
-      settle(exchange, std::nullopt);
-      return;
-    }
-    spawn(to, [this, exchange, to, request = std::move(*request)]() mutable {
-      return serve(to, exchange, std::move(request));
-    });
-  });
+  send(from, std::move(message), Purpose::kRequest, exchange);
 }
 
-Task<> Session::serve(int side, std::uint32_t exchange, Message request) {
-  const Contact contact(shared_from_this(), side);
-  const std::optional<Message> reply =
-      co_await sides_.at(side).device->serve(contact, std::move(request));
-  send(side, reply.value_or(Message{.kind = MessageKind::kRefusal}),
-       [this, exchange](std::optional<Message> message) { settle(exchange, std::move(message)); });
+Task<std::optional<Message>> Session::ask(int from, Message request) {
+  const Held alive(this);
+  const auto inbox = std::allocate_shared<Inbox>(detail::RecyclingAllocator<Inbox>(),
+                                                 *services_->scheduler, "a reply");
+  this->request(from, std::move(request), inbox);
+  std::optional<Reply> reply = co_await inbox->pop();
+  co_return reply ? std::move(reply->message) : std::nullopt;
+}
+
+Task<> Session::serve(Held self, int side, std::uint32_t exchange, Message request) {
+  try {
+    std::optional<Message> reply =
+        co_await self->sides_[side].device->serve(self->contact_of(side), std::move(request));
+    self->send(side, reply ? std::move(*reply) : refusal(), Purpose::kReply, exchange);
+  } catch (const Halted&) {  // NOLINT(bugprone-empty-catch): it only ends the task.
+  }
+  self->release();
 }
 
 void Session::settle(std::uint32_t exchange, std::optional<Message> reply) {
-  const OpenRequest request = std::move(requests_.extract(exchange).mapped());
-  request.inbox->push({id(1 - request.asker), unless_refused(std::move(reply))});
+  const auto request = std::ranges::find(requests_, exchange, &OpenRequest::exchange);
+  request->inbox->push({id(1 - request->asker), std::move(reply)});
+  requests_.erase(request);
 }
 
-Inbox& Session::offer(int from, Message message) {
-  send(from, std::move(message), [this, to = 1 - from](std::optional<Message> offer) {
-    sides_.at(to).swaps.push({id(1 - to), std::move(offer)});
-    if (sides_.at(to).done) answer_offers(to);
-  });
-  return sides_.at(from).swaps;
+Task<std::optional<Message>> Session::swap(int from, Message offer) {
+  const Held alive(this);
+  send(from, std::move(offer), Purpose::kOffer);
+  std::optional<std::optional<Message>> theirs = co_await sides_[from].swaps.pop();
+  if (!theirs) co_return std::nullopt;
+  co_return std::move(*theirs);
 }
 
 void Session::answer_offers(int side) {
-  Device& device = *sides_.at(side).device;
-  while (const std::optional<Reply> offer = sides_.at(side).swaps.try_pop()) {
-    const Message answer = offer->message ? Message{.kind = MessageKind::kSwapAnswer,
-                                                    .parts = {device.packed(device.model())}}
-                                          : Message{.kind = MessageKind::kRefusal};
-    send(side, answer, [this, side](std::optional<Message> message) {
-      sides_.at(1 - side).swaps.push({id(side), unless_refused(std::move(message))});
-    });
+  Device& device = *sides_[side].device;
+  while (!sides_[side].swaps.is_empty()) {
+    const bool came_intact = sides_[side].swaps.try_pop()->has_value();
+    send(side, came_intact ? device.pack(ModelAnswer{device.model()}) : refusal(), Purpose::kAnswer);
   }
 }
 
-void Session::send(int from, Message message, Delivery deliver) {
+void Session::send(int from, Message&& message, Purpose purpose, std::uint32_t exchange) {
   if (!open_) return;
   ++activities_;
-  const Packet packet = message.packet();
-  services_->network->send(link_, id(from), packet,
-                           [self = shared_from_this(), decoded = std::move(message).received(),
-                            deliver = std::move(deliver)](bool intact) mutable {
-                             deliver(intact ? std::optional(std::move(decoded)) : std::nullopt);
-                             self->release();
-                           });
+  const InFlight& sent = sides_[from].sent.emplace_back(std::move(message), purpose, exchange);
+  services_->network->send(link_, id(from), sent.parcel.packet(),
+                           [this, from](bool intact) { on_arrival(from, intact); });
 }
 
-void Session::spawn(int side, std::function<Task<>()> task) {
-  ++activities_;
-  services_->scheduler->spawn(id(side),
-                              [self = shared_from_this(), task = std::move(task)]() -> Task<> {
-                                co_await unless_halted(task());
-                                self->release();
-                              });
+void Session::on_arrival(int from, bool intact) {
+  const int to = 1 - from;
+  InFlight& arrived = sides_[from].sent.front();
+  const Purpose purpose = arrived.purpose;
+  const std::uint32_t exchange = arrived.exchange;
+  const bool is_refused = (purpose == Purpose::kReply || purpose == Purpose::kAnswer) &&
+                          arrived.parcel.packet().kind == MessageKind::kRefusal;
+  std::optional<Message> message;
+  if (intact && !is_refused) message = std::move(arrived.parcel).open(device(to));
+  sides_[from].sent.pop_front();
+
+  if (purpose == Purpose::kOffer || purpose == Purpose::kAnswer) {
+    sides_[to].swaps.push(std::move(message));
+    if (purpose == Purpose::kOffer && sides_[to].is_done) answer_offers(to);
+  } else if (purpose == Purpose::kRequest && message) {
+    ++activities_;
+    services_->scheduler->spawn(id(to), serve(this, to, exchange, std::move(*message)));
+  } else {
+    settle(exchange, std::move(message));
+  }
+  release();
 }
 
 void Session::release() {
   if (--activities_ > 0 || !open_) return;
+  const Held alive(this);  // Whoever hears of it lets go of it.
   close();
   on_idle_();
 }

@@ -3,65 +3,93 @@
 #include <array>
 #include <cstdint>
 #include <functional>
-#include <map>
 #include <memory>
 #include <optional>
 
+#include "devices/runtime/parcel.h"
 #include "devices/runtime/services.h"
-#include "devices/server.h"
+#include "sim/engine/channel.h"
 
 namespace starling {
 
-/// Everything that passes between two devices over one link. The sides are numbered 0 and 1.
-class Session : public std::enable_shared_from_this<Session> {
+using Inbox = Channel<Reply>;
+
+/// What a device says of itself when a timed contact opens.
+struct Greeting {
+  static std::shared_ptr<const Greeting> of(const Profile& profile);
+
+  Profile as_received;
+  Packet packet;
+};
+
+/// Everything that passes between two devices over one link. Whoever opens it holds it until it
+/// is closed.
+class Session final : public Connection, public detail::Recycled {
  public:
   /// `on_idle` runs once, when neither side has anything left to do here. The link is then closed.
-  Session(Services& services, std::shared_ptr<Device> first, std::shared_ptr<Device> second,
-          Time end, std::function<void()> on_idle);
+  Session(Services& services, DeviceId first, DeviceId second, Time end,
+          std::function<void()> on_idle);
 
-  /// Sends the greetings, which start each side's on_contact.
-  void greet();
-  /// Starts them at once, as on a permanent link, where the sides already know each other.
+  const Device& device(int side) const { return *sides_[side].device; }
+  /// Sends one side's greeting, which starts the other's on_contact.
+  void greet(int from, std::shared_ptr<const Greeting> greeting);
+  /// Starts both at once, as on a permanent link, where the sides already know each other.
   void start_without_greeting();
+  /// Exactly one Reply comes to `inbox`.
+  void request(int from, Message message, std::shared_ptr<Inbox> inbox);
   /// Cuts the link and ends every wait on it.
   void close();
 
-  Services& services() const { return *services_; }
-  bool is_open() const { return open_; }
-  Time end() const { return end_; }
-  DeviceId id(int side) const { return sides_.at(side).device->id(); }
-  const Profile& greeting_to(int side) const;
-  Time free_transfer_time(int from, const Message& message) const;
-
-  /// Exactly one Reply comes to `inbox`.
-  void request(int from, const Message& message, const std::shared_ptr<Inbox>& inbox);
-  /// Returns where the other side's offer or answer will be.
-  Inbox& offer(int from, Message message);
+  DeviceId id(int side) const override { return sides_[side].id; }
+  const Profile& peer_of(int side) const override;
+  Time end() const override { return end_; }
+  bool lasts_for(Time span) const override;
+  Time transfer_time(int from, std::int64_t bytes) const override;
+  Task<std::optional<Message>> ask(int from, Message request) override;
+  Task<std::optional<Message>> swap(int from, Message offer) override;
 
  private:
-  using Delivery = std::function<void(std::optional<Message>)>;
+  using Held = boost::intrusive_ptr<Session>;
+  enum class Purpose : std::uint8_t { kRequest, kReply, kOffer, kAnswer };
+
+  struct InFlight {
+    Parcel parcel;
+    Purpose purpose;
+    std::uint32_t exchange;
+
+    InFlight(Message&& message, Purpose purpose, std::uint32_t exchange)
+        : parcel(std::move(message)), purpose(purpose), exchange(exchange) {}
+  };
 
   struct Side {
+    DeviceId id;
     std::shared_ptr<Device> device;
-    Inbox swaps;
-    std::optional<Profile> peer;
-    bool done = false;  ///< Its on_contact has ended, or will never start.
+    Channel<std::optional<Message>> swaps;
+    detail::RecycledList<InFlight> sent;  ///< A link delivers them in this order.
+    std::shared_ptr<const Greeting> peer;
+    bool is_greeted = false;
+    bool is_done = false;  ///< Its on_contact has ended, or will never start.
   };
 
   struct OpenRequest {
+    std::uint32_t exchange = 0;
     int asker = 0;
     std::shared_ptr<Inbox> inbox;
   };
 
-  /// `deliver` gets nothing if the message is lost, and is not called if it is cut.
-  void send(int from, Message message, Delivery deliver);
-  void start(int side, Profile peer);
+  Side side_of(DeviceId id) const;
+  Contact contact_of(int side) { return {this, side, *sides_[side].device}; }
+  void send(int from, Message&& message, Purpose purpose, std::uint32_t exchange = 0);
+  void on_greeting(int to, bool intact);
+  void on_arrival(int from, bool intact);
+  void start(int side);
   void finish(int side);
   void answer_offers(int side);
-  Task<> serve(int side, std::uint32_t exchange, Message request);
   void settle(std::uint32_t exchange, std::optional<Message> reply);
-  void spawn(int side, std::function<Task<>()> task);
   void release();
+
+  static Task<> play_contact(Held self, int side);
+  static Task<> serve(Held self, int side, std::uint32_t exchange, Message request);
 
   Services* services_;
   std::array<Side, 2> sides_;
@@ -71,7 +99,7 @@ class Session : public std::enable_shared_from_this<Session> {
   bool open_ = true;
   int activities_ = 0;  ///< Messages on the link, and tasks.
   std::uint32_t last_exchange_ = 0;
-  std::map<std::uint32_t, OpenRequest> requests_;
+  detail::RecycledList<OpenRequest> requests_;
 };
 
 }  // namespace starling

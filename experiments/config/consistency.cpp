@@ -20,6 +20,7 @@ struct Cohort {
   const SharedChoices* choices = nullptr;
   bool only_sgd = true;
   bool scales_loss = false;
+  std::vector<DeviceId> clients;  ///< All its devices, if it is federated.
 };
 
 Location where(const Plan& plan, const std::string& section, const std::string& key = "") {
@@ -30,8 +31,8 @@ Location where(const Plan& plan, const std::string& section, const std::string& 
 std::vector<Cohort> find_cohorts(Plan& plan) {
   std::vector<Cohort> cohorts;
   std::map<const Chosen<Strategy>*, std::size_t> cohort_of;
-  for (DeviceId id = 0; id < plan.devices->count(); ++id) {
-    const Chosen<Strategy>* strategy = &plan.devices->strategy(id);
+  for (DeviceId id = 0; id < plan.world.devices->count(); ++id) {
+    const Chosen<Strategy>* strategy = &plan.world.devices->strategy(id);
     if (!cohort_of.contains(strategy)) {
       const std::string setting = to_flow_yaml(strategy->settings.resolved());
       cohort_of[strategy] = std::ranges::find(cohorts, setting, &Cohort::setting) - cohorts.begin();
@@ -39,14 +40,16 @@ std::vector<Cohort> find_cohorts(Plan& plan) {
     }
     Cohort& cohort = cohorts[cohort_of[strategy]];
     ++cohort.devices;
-    ++plan.devices_by_strategy[strategy->name()];
-    const UpdateRule& rule = plan.devices->train(id).rule;
-    cohort.choices = &plan.devices->choices(id);
+    ++plan.world.devices_by_strategy[strategy->name()];
+    const UpdateRule& rule = plan.world.devices->train(id).rule;
+    cohort.choices = &plan.world.devices->choices(id);
     cohort.only_sgd = cohort.only_sgd && rule.kind == UpdateRule::Kind::kSgd;
     cohort.scales_loss = cohort.scales_loss || rule.precision == UpdateRule::Precision::kMixed;
-    cohort.sizes.insert(plan.devices->size(id));
-    cohort.sets_epochs = cohort.sets_epochs || plan.devices->train(id).epochs > 1;
-    if (strategy->maker->make_server) plan.clients.push_back(id);
+    cohort.sizes.insert(plan.world.devices->size(id));
+    cohort.sets_epochs = cohort.sets_epochs || plan.world.devices->train(id).epochs > 1;
+    if (!strategy->maker->make_server) continue;
+    cohort.clients.push_back(id);
+    plan.world.federation.clients.push_back(id);
   }
   return cohorts;
 }
@@ -65,12 +68,12 @@ void check_needs(const Plan& plan, const Cohort& cohort) {
   refuse(
       cohort.scales_loss && plan.compute.number_bits() < 32,
       "has an optimizer with float32 master weights, so runtime.dtype must be float32 or float64");
-  refuse(strategy.needs_steady_links && (plan.network.loss > 0 || plan.availability.open),
+  refuse(strategy.needs_steady_links && (plan.world.network.loss > 0 || plan.world.availability.open),
          "is wrong if a message does not arrive, so it needs network.loss: 0 and no availability");
   for (DeviceId id = 0;
-       strategy.needs_steady_links && plan.devices->counts_energy() && id < plan.devices->count();
+       strategy.needs_steady_links && plan.world.devices->counts_energy() && id < plan.world.devices->count();
        ++id) {
-    refuse(std::isfinite(plan.devices->energy(id).battery_joules),
+    refuse(std::isfinite(plan.world.devices->energy(id).battery_joules),
            "is wrong if a message does not arrive, so no battery may run out");
   }
   const int wanted =
@@ -78,7 +81,7 @@ void check_needs(const Plan& plan, const Cohort& cohort) {
   refuse(plan.problem.stored && plan.problem.stored->size < wanted,
          text("needs weights of size {}, but model.init has a smaller size", wanted));
 
-  const auto& [uplink, downlink, aggregator] = *cohort.choices;
+  const auto& [uplink, downlink, aggregator, delivery] = *cohort.choices;
   const auto feeds_back = [](const std::optional<Compression>& codec) {
     return codec && codec->error_feedback;
   };
@@ -96,12 +99,32 @@ void check_needs(const Plan& plan, const Cohort& cohort) {
          "has no server and asks for no gradients, so it has no downlink; use uplink");
 }
 
+void check_private_parameters(const Plan& plan, const Cohort& cohort) {
+  const Strategy& strategy = *cohort.strategy->maker;
+  if (!strategy.private_parameters) return;
+  const Settings& settings = cohort.strategy->settings;
+  const Layout& layout = plan.problem.architecture.at(*cohort.sizes.begin());
+  const auto refuse = [&](const std::string& reason) {
+    throw InputError(settings.resolved().where,
+                     text("{} keeps some parameters private, but {}", cohort.strategy->name(), reason));
+  };
+  try {
+    const ParameterSet kept = strategy.private_parameters(settings, layout);
+    if (kept.empty()) return;
+    if (kept.trained_outside(layout) == 0) refuse("this model has no others to send");
+  } catch (const std::invalid_argument& error) {
+    refuse(error.what());
+  }
+  if (strategy.needs_sub_models || strategy.asks_for_gradients)
+    refuse("sub-models and gradient requests need the whole model");
+}
+
 void check_pace(Plan& plan, const std::vector<Cohort>& cohorts, const ContactSchedule& schedule) {
   for (const Cohort& cohort : cohorts) {
     const Strategy& strategy = *cohort.strategy->maker;
-    plan.has_broadcasts = plan.has_broadcasts || strategy.broadcasts;
+    plan.world.has_broadcasts = plan.world.has_broadcasts || strategy.broadcasts;
     if (strategy.pace == Pace::kContacts) continue;
-    plan.pace = strategy.pace;
+    plan.world.pace = strategy.pace;
     const std::string& name = cohort.strategy->name();
     const auto differs = [&](const Cohort& other) {
       return other.strategy->name() != name || other.sizes != std::set{*cohort.sizes.begin()};
@@ -116,21 +139,20 @@ void check_pace(Plan& plan, const std::vector<Cohort>& cohorts, const ContactSch
       throw InputError(where(plan, "contacts", "fresh"),
                        name + " needs the same graph in every round");
   }
-  if (plan.devices_by_strategy.contains("fl-client") !=
-      plan.devices_by_strategy.contains("fl-server")) {
-    log_warning(
-        where(plan, "devices").say("fl-client and fl-server do nothing without each other"));
-  }
 }
 
 void check_strategies(Plan& plan, const std::vector<Cohort>& cohorts) {
-  const Cohort* federated = nullptr;
   for (const Cohort& cohort : cohorts) {
     const Strategy& strategy = *cohort.strategy->maker;
     const std::string& name = cohort.strategy->name();
     const Location& place = cohort.strategy->settings.resolved().where;
-    if (std::ranges::count(plan.strategy_names, name) == 0) plan.strategy_names.push_back(name);
+    if (std::ranges::count(plan.world.strategy_names, name) == 0) plan.world.strategy_names.push_back(name);
     check_needs(plan, cohort);
+    check_private_parameters(plan, cohort);
+    if (!strategy.partner.empty() && !plan.world.devices_by_strategy.contains(strategy.partner)) {
+      log_warning(where(plan, "devices")
+                      .say(text("{} and {} do nothing without each other", name, strategy.partner)));
+    }
     if (strategy.check) {
       strategy.check(cohort.strategy->settings, {cohort.devices, &plan.problem.architecture});
     }
@@ -145,11 +167,7 @@ void check_strategies(Plan& plan, const std::vector<Cohort>& cohorts) {
       throw InputError(where(plan, "devices", "size"),
                        name + " needs clients of one size; heterofl takes several");
     }
-    if (federated != nullptr) {
-      throw InputError(place, text("a run has one server, but its devices use both {} and {}",
-                                   federated->setting, cohort.setting));
-    }
-    federated = &cohort;
+    add_servers(plan.world, cohort.clients);
   }
 }
 
@@ -157,10 +175,10 @@ void choose_evaluated(Plan& plan, const ContactSchedule& schedule) {
   const Split& test = plan.problem.data->test;
   std::set<int> sizes;
   bool grows = false;
-  for (DeviceId id = 0; id < plan.devices->count(); ++id) {
-    if (!plan.devices->strategy(id).maker->is_evaluated || plan.faulty.contains(id)) continue;
-    const Labels goal = plan.devices->setup(id).goal;
-    if (const int user = plan.devices->user(id); user >= 0) {
+  for (DeviceId id = 0; id < plan.world.devices->count(); ++id) {
+    if (!plan.world.devices->strategy(id).maker->is_evaluated || plan.world.faulty.contains(id)) continue;
+    const Labels goal = plan.world.devices->setup(id).goal;
+    if (const int user = plan.world.devices->user(id); user >= 0) {
       if (std::ranges::none_of(test.by_user[user], [&](ExampleId example) {
             return std::ranges::binary_search(goal, test.labels[example]);
           })) {
@@ -172,28 +190,28 @@ void choose_evaluated(Plan& plan, const ContactSchedule& schedule) {
       throw InputError(where(plan, "devices", "goal"),
                        text("device {} has no goal label with test examples to be scored on", id));
     }
-    plan.evaluated.push_back(id);
-    sizes.insert(plan.devices->size(id));
-    grows = grows || plan.devices->strategy(id).maker->grows;
+    plan.evaluation.evaluated.push_back(id);
+    sizes.insert(plan.world.devices->size(id));
+    grows = grows || plan.world.devices->strategy(id).maker->grows;
   }
-  const bool comparable = sizes.size() == 1 && !grows && !plan.has_server();
-  if (plan.measure_consensus == true && !comparable)
+  const bool comparable = sizes.size() == 1 && !grows && !plan.world.has_server();
+  if (plan.evaluation.measure_consensus == true && !comparable)
     throw InputError(where(plan, "evaluate", "consensus"),
                      "evaluate.consensus needs devices of one size, and no server");
-  if (!plan.measure_consensus) plan.measure_consensus = comparable && schedule.links;
-  if (plan.has_server()) plan.evaluated.push_back(plan.server_id());
-  if (plan.evaluated.empty())
+  if (!plan.evaluation.measure_consensus) plan.evaluation.measure_consensus = comparable && schedule.links;
+  std::ranges::copy(plan.world.leading_servers(), std::back_inserter(plan.evaluation.evaluated));
+  if (plan.evaluation.evaluated.empty())
     log_warning("no device is evaluated, so the accuracy columns will be empty");
 }
 
 bool takes_time(const Plan& plan) {
-  if (plan.has_timed_links()) return true;
-  if (plan.has_server()) {
-    const Settings& strategy = plan.devices->strategy(plan.clients.front()).settings;
+  if (plan.world.has_timed_links()) return true;
+  for (const ServerPlan& server : plan.world.federation.servers) {
+    const Settings& strategy = plan.world.devices->strategy(server.like).settings;
     if (strategy.has("period") && strategy.time("period") > 0) return true;
   }
-  for (DeviceId id = 0; id < plan.devices->count(); ++id) {
-    if (plan.devices->step_time(id) > 0 || std::isfinite(plan.devices->speed(id))) return true;
+  for (DeviceId id = 0; id < plan.world.devices->count(); ++id) {
+    if (plan.world.devices->step_time(id) > 0 || std::isfinite(plan.world.devices->speed(id))) return true;
   }
   return false;
 }
@@ -201,27 +219,27 @@ bool takes_time(const Plan& plan) {
 void check_ending(const Plan& plan, bool has_rounds) {
   if (!has_rounds) {
     const char* why = " has no effect: only a server or permanent links make rounds";
-    if (plan.stop_rounds)
+    if (plan.stop.rounds)
       log_warning(where(plan, "stop", "rounds").say(text("stop.rounds{}", why)));
-    if (plan.evaluate_every_rounds) {
+    if (plan.evaluation.every_rounds) {
       log_warning(
           where(plan, "evaluate", "every_rounds").say(text("evaluate.every_rounds{}", why)));
     }
-  } else if (!plan.stop_rounds && plan.stop_time == kNever) {
+  } else if (!plan.stop.rounds && plan.stop.time == kNever) {
     throw InputError(where(plan, "stop"), "the run would never end; give stop.rounds or stop.time");
-  } else if (!plan.stop_rounds && !takes_time(plan)) {
+  } else if (!plan.stop.rounds && !takes_time(plan)) {
     throw InputError(where(plan, "stop"),
                      "rounds take no virtual time here, so the run would never end; give "
                      "stop.rounds, or a step_time, bandwidth or latency");
   }
   const bool evaluates =
-      plan.evaluate_every != kNever || (has_rounds && plan.evaluate_every_rounds);
-  if (plan.stop_accuracy && !evaluates) {
+      plan.evaluation.every != kNever || (has_rounds && plan.evaluation.every_rounds);
+  if (plan.stop.accuracy && !evaluates) {
     throw InputError(where(plan, "stop", "accuracy"),
                      "stop.accuracy needs evaluate.every or evaluate.every_rounds");
   }
   constexpr std::int64_t kMaxEvaluations = 10'000'000;
-  if (plan.stop_time != kNever && plan.stop_time / plan.evaluate_every > kMaxEvaluations) {
+  if (plan.stop.time != kNever && plan.stop.time / plan.evaluation.every > kMaxEvaluations) {
     throw InputError(
         where(plan, "evaluate", "every"),
         text("evaluate.every gives more than the limit of {} evaluations", kMaxEvaluations));
@@ -233,28 +251,28 @@ void check_ending(const Plan& plan, bool has_rounds) {
 void settle_consistency(Plan& plan) {
   const std::vector<Cohort> cohorts = find_cohorts(plan);
   check_strategies(plan, cohorts);
-  const ContactSchedule schedule = plan.open_contacts();
-  if (plan.availability.open)
-    plan.availability.open(plan.problem.seed, plan.devices->count(), *plan.contacts);
+  const ContactSchedule schedule = plan.world.open_contacts(plan.problem.seed, plan.stop.time);
+  if (plan.world.availability.open)
+    plan.world.availability.open(plan.problem.seed, plan.world.devices->count(), *plan.world.contacts);
   check_pace(plan, cohorts, schedule);
   choose_evaluated(plan, schedule);
-  if (plan.stop_time == kNever) plan.stop_time = schedule.end;
-  if (plan.availability.limit_changes)
-    plan.availability.limit_changes(plan.devices->count(), plan.stop_time);
+  if (plan.stop.time == kNever) plan.stop.time = schedule.end;
+  if (plan.world.availability.limit_changes)
+    plan.world.availability.limit_changes(plan.world.devices->count(), plan.stop.time);
   const Location contacts = where(plan, "contacts");
-  const bool all_clients = std::ssize(plan.clients) == plan.devices->count();
+  const bool all_clients = std::ssize(plan.world.federation.clients) == plan.world.devices->count();
   if (all_clients && (schedule.next || schedule.links)) {
-    log_warning(contacts.say(plan.strategy_names.front() +
+    log_warning(contacts.say(plan.world.strategy_names.front() +
                              " clients always reach their server, so these contacts are not used"));
-  } else if (plan.has_server() && !all_clients && schedule.links) {
+  } else if (plan.world.has_server() && !all_clients && schedule.links) {
     throw InputError(contacts,
                      "both a server and permanent links would make rounds; give all devices the "
                      "federated strategy, or none");
-  } else if (plan.has_server() && !all_clients && !schedule.next) {
+  } else if (plan.world.has_server() && !all_clients && !schedule.next) {
     log_warning(
         contacts.say("the hub is the server, so devices that are not its clients meet nobody"));
   }
-  check_ending(plan, plan.has_server() || schedule.links);
+  check_ending(plan, plan.world.has_server() || schedule.links);
 }
 
 }  // namespace starling

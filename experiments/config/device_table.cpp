@@ -85,6 +85,7 @@ SharedChoices read_shared_choices(Settings& settings, const Catalog& catalog) {
   if (settings.has("uplink")) choices.uplink = read("uplink", catalog.codecs);
   if (settings.has("downlink")) choices.downlink = read("downlink", catalog.codecs);
   if (settings.has("aggregator")) choices.aggregator = read("aggregator", catalog.aggregators);
+  choices.delivery = delivery_chain(catalog.stages, settings);
   return choices;
 }
 
@@ -272,7 +273,8 @@ DeviceSetup DeviceTable::setup(DeviceId id) const {
           .train = train(id),
           .goal = std::move(goal),
           .settings = &strategy(id).settings,
-          .choices = &choices(id)};
+          .choices = &choices(id),
+.strategy = strategy(id).maker};
 }
 
 }  // namespace starling

@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-#include "devices/device_setup.h"
+#include "devices/api/device_setup.h"
 #include "devices/runtime/energy_meter.h"
 #include "experiments/catalog.h"
 #include "experiments/config/goal.h"
@@ -57,7 +57,7 @@ class DeviceTable {
   /// The SHA-256 of each file that it read, by path.
   const std::map<std::string, std::string>& inputs() const { return inputs_; }
   ExampleIds examples(DeviceId id) const;
-  /// All of it but the services.
+  /// All of it but what only a running world knows, such as the host.
   DeviceSetup setup(DeviceId id) const;
 
  private:

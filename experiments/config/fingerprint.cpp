@@ -37,24 +37,24 @@ bool mentions(const Node& node, const std::vector<std::string>& names) {
 void note_plugins(Plan& plan, const Catalog& catalog) {
   Node unnamed = plan.resolved;
   unnamed.erase("name");
-  plan.plugin_hashes = catalog.plugins;
+  plan.provenance.plugin_hashes = catalog.plugins;
   for (const LoadedPlugin& plugin : catalog.loaded_plugins) {
     // One that adds no name may have changed anything.
     if (!plugin.names.empty() && !mentions(unnamed, plugin.names)) continue;
-    plan.plugins.push_back(plugin.path);
-    plan.plugin_hashes += plugin.sha256;
+    plan.provenance.plugins.push_back(plugin.path);
+    plan.provenance.plugin_hashes += plugin.sha256;
   }
 }
 
 std::string fingerprint_of(const Plan& plan, const Node& stop) {
   Node config = plan.resolved;
   config.set("stop", stop);
-  return sha256(decisive_text(std::move(config), plan.inputs) + " " + plan.problem.data->digest +
-                plan.plugin_hashes);
+  return sha256(decisive_text(std::move(config), plan.provenance.inputs) + " " + plan.problem.data->digest +
+                plan.provenance.plugin_hashes);
 }
 
 std::string run_id(const Plan& plan, const std::string& fingerprint) {
-  return slug(text("{}-{}", slug(plan.strategy_names.front()), fingerprint.substr(0, 10)));
+  return slug(text("{}-{}", slug(plan.world.strategy_names.front()), fingerprint.substr(0, 10)));
 }
 
 std::string config_hash(const Node& resolved, const std::map<std::string, std::string>& inputs) {

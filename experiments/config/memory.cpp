@@ -37,22 +37,22 @@ double copies_to_aggregate(const Plan& plan, const AggregationRule& rule) {
 }
 
 PassingModels passing_models_of(const Plan& plan, DeviceId id, std::int64_t devices) {
-  const Chosen<Strategy>& strategy = plan.devices->strategy(id);
+  const Chosen<Strategy>& strategy = plan.world.devices->strategy(id);
   if (!strategy.maker->passing_models) return {};
   return strategy.maker->passing_models(strategy.settings, static_cast<int>(devices));
 }
 
 /// Those on their way to and from a server, and those that it gathers.
-double bytes_passing_the_server(const Plan& plan) {
-  if (!plan.has_server()) return 0;
-  const PassingModels models =
-      passing_models_of(plan, plan.clients.front(), std::ssize(plan.clients));
-  const SharedChoices& choices = plan.devices->choices(plan.clients.front());
+double bytes_passing(const Plan& plan, const ServerPlan& server) {
+  const DeviceTable& devices = *plan.world.devices;
+  const PassingModels models = passing_models_of(plan, server.like, std::ssize(server.clients));
+  const SharedChoices& choices = devices.choices(server.like);
   double model = 0;
-  for (const DeviceId id : plan.clients) model += model_bytes(plan, plan.devices->size(id));
-  model /= static_cast<double>(plan.clients.size());
+  for (const DeviceId id : server.clients)
+    model += model_bytes(plan, devices.size(plan.world.is_server(id) ? server.like : id));
+  model /= static_cast<double>(server.clients.size());
   double each = models.is_asynchronous ? 1 : 0;
-  if (plan.has_timed_links()) each = models.vectors_in_a_message;
+  if (plan.world.has_timed_links()) each = models.vectors_in_a_message;
   return model * std::max(each * static_cast<double>(models.requests),
                           copies_to_aggregate(plan, choices.aggregator) *
                               static_cast<double>(models.gathered));
@@ -62,13 +62,13 @@ double bytes_passing_the_server(const Plan& plan) {
 double bytes_passing_between_peers(const Plan& plan) {
   double held = 0;
   double aggregating = 0;
-  for (DeviceId id = 0; id < plan.devices->count(); ++id) {
-    const Strategy& strategy = *plan.devices->strategy(id).maker;
+  for (DeviceId id = 0; id < plan.world.devices->count(); ++id) {
+    const Strategy& strategy = *plan.world.devices->strategy(id).maker;
     if (strategy.make_server) continue;
-    const SharedChoices& choices = plan.devices->choices(id);
-    const double model = model_bytes(plan, plan.devices->size(id));
+    const SharedChoices& choices = plan.world.devices->choices(id);
+    const double model = model_bytes(plan, plan.world.devices->size(id));
     const auto gathered =
-        static_cast<double>(passing_models_of(plan, id, plan.devices->count()).gathered);
+        static_cast<double>(passing_models_of(plan, id, plan.world.devices->count()).gathered);
     const double copies = copies_to_aggregate(plan, choices.aggregator);
     // At any time the devices are about half way to their next average.
     held += model * (copies > 0 ? gathered : std::min(gathered, kModelsInAnOp)) / 2;
@@ -87,25 +87,26 @@ MemoryBudget budget_memory(const Plan& plan, int threads, bool dry_run) {
   double lost = 0;
   const double shared = kProgram + static_cast<double>(plan.problem.data->bytes());
   double needed = shared;
-  for (DeviceId id = 0; id < plan.devices->count(); ++id) {
-    const Strategy& strategy = *plan.devices->strategy(id).maker;
-    const std::optional<Compression>& uplink = plan.devices->choices(id).uplink;
+  for (DeviceId id = 0; id < plan.world.devices->count(); ++id) {
+    const Strategy& strategy = *plan.world.devices->strategy(id).maker;
+    const std::optional<Compression>& uplink = plan.world.devices->choices(id).uplink;
     const int vectors = strategy.kept_vectors + (uplink && uplink->error_feedback ? 1 : 0) +
                         (strategy.is_evaluated ? 1 : 0);
     needed += strategy.is_evaluated ? kActiveDevice : kIdleDevice;
     if (vectors == 0 || dry_run) continue;
-    const double model = strategy.grows ? largest : model_bytes(plan, plan.devices->size(id));
+    const double model = strategy.grows ? largest : model_bytes(plan, plan.world.devices->size(id));
     // An optimizer's whole state is one block.
     const double state =
-        strategy.is_evaluated ? plan.devices->train(id).rule.state_vectors() * model : 0;
+        strategy.is_evaluated ? plan.world.devices->train(id).rule.state_vectors() * model : 0;
     resident += (vectors * model) + state;
     lost += (vectors * lost_by_pinning(model)) + lost_by_pinning(state);
   }
-  const double passing =
-      dry_run ? 0 : bytes_passing_the_server(plan) + bytes_passing_between_peers(plan);
+  double passing = dry_run ? 0 : bytes_passing_between_peers(plan);
+  for (const ServerPlan& server : plan.world.federation.servers)
+    passing += dry_run ? 0 : bytes_passing(plan, server);
   if (!dry_run) needed += resident + passing + (threads * kModelsInAnOp * largest);
 
-  const double limit = plan.memory_limit.value_or(machine_memory());
+  const double limit = plan.runtime.memory_limit.value_or(machine_memory());
   if (needed > limit) {
     throw InputError(
         plan.resolved.find("devices")->where,
@@ -113,7 +114,7 @@ MemoryBudget budget_memory(const Plan& plan, int threads, bool dry_run) {
              "smaller model, or an optimizer with less state",
              bytes_text(needed),
              2 * passing > needed ? ", mostly for models in flight or held for aggregation" : "",
-             plan.memory_limit ? "runtime.memory_limit is" : "this machine has",
+             plan.runtime.memory_limit ? "runtime.memory_limit is" : "this machine has",
              bytes_text(limit)));
   }
   return {needed,

@@ -20,28 +20,26 @@ Node named_by_default(Node given, const std::string& name) {
   return given;
 }
 
-}  // namespace
-
-std::string Plan::node_name(DeviceId id) const {
-  return id == server_id() ? "server" : std::to_string(id);
-}
-
-ContactSchedule Plan::open_contacts() const {
-  return contacts->open({problem.seed, devices->count(), stop_time, has_server()});
-}
-
-bool Plan::has_timed_links() const {
-  const auto limits = [](NodeCapacity node) {
-    return std::isfinite(std::min(node.uplink, node.downlink));
-  };
-  if (network.latency > 0 || std::isfinite(network.bandwidth) ||
-      (has_server() && limits(server_capacity)))
-    return true;
-  for (DeviceId id = 0; id < devices->count(); ++id) {
-    if (limits(devices->capacity(id))) return true;
+/// A server has examples only if it pools those of its clients.
+std::function<ExampleIds(DeviceId)> examples_by_node(const WorldPlan& world) {
+  std::map<DeviceId, std::vector<DeviceId>> pooled_from;
+  for (DeviceId id = world.devices->count(); id < world.nodes(); ++id) {
+    const ServerPlan& server = world.server(id);
+    const bool pools = world.devices->strategy(server.like).maker->pools_data;
+    pooled_from[id] = pools ? server.clients : std::vector<DeviceId>();
   }
-  return false;
+  return [devices = world.devices, pooled_from](DeviceId id) {
+    if (id < devices->count()) return devices->examples(id);
+    ExampleIds pooled;
+    for (const DeviceId client : pooled_from.at(id)) {
+      if (client < devices->count())
+        std::ranges::copy(devices->examples(client), std::back_inserter(pooled));
+    }
+    return pooled;
+  };
 }
+
+}  // namespace
 
 Plan Planner::plan(const Node& config) {
   Settings top(config, top_schema(), "");
@@ -75,8 +73,9 @@ Plan Planner::plan(const Node& config) {
   top.resolve("train", train.resolved());
   plan.resolved = top.resolved();
   settle_consistency(plan);
+  plan.problem.examples_of = examples_by_node(plan.world);
   note_plugins(plan, *catalog_);
-  plan.fingerprint = fingerprint_of(plan, *plan.resolved.find("stop"));
+  plan.provenance.fingerprint = fingerprint_of(plan, *plan.resolved.find("stop"));
   return plan;
 }
 
@@ -85,21 +84,21 @@ void Planner::read_contacts(Settings& top, Plan& plan) {
   top.resolve("contacts", chosen.settings.resolved());
   auto& contacts = contacts_[to_flow_yaml(chosen.settings.resolved())];
   if (!contacts) contacts = (*chosen.maker)(chosen.settings);
-  plan.contacts = contacts;
-  plan.inputs.merge(contacts->inputs());
+  plan.world.contacts = contacts;
+  plan.provenance.inputs.merge(contacts->inputs());
 
   if (top.has("availability")) {
     const auto churn = catalog_->availability.choose(top.node("availability"), "availability");
     top.resolve("availability", churn.settings.resolved());
-    plan.availability = (*churn.maker)(churn.settings);
-    plan.crash_chance = churn.settings.number("crash");
-    plan.inputs.merge(plan.availability.inputs);
+    plan.world.availability = (*churn.maker)(churn.settings);
+    plan.world.crash_chance = churn.settings.number("crash");
+    plan.provenance.inputs.merge(plan.world.availability.inputs);
   }
 
   using enum MeetingRules::WhenBusy;
-  plan.meeting_rules.hold_whole_contact = chosen.settings.is("hold", "contact");
-  if (chosen.settings.is("when_busy", "skip")) plan.meeting_rules.when_busy = kSkip;
-  if (chosen.settings.is("when_busy", "parallel")) plan.meeting_rules.when_busy = kParallel;
+  plan.world.meeting_rules.hold_whole_contact = chosen.settings.is("hold", "contact");
+  if (chosen.settings.is("when_busy", "skip")) plan.world.meeting_rules.when_busy = kSkip;
+  if (chosen.settings.is("when_busy", "parallel")) plan.world.meeting_rules.when_busy = kParallel;
 }
 
 void Planner::read_data(Settings& top, Plan& plan) {
@@ -124,7 +123,7 @@ void Planner::read_data(Settings& top, Plan& plan) {
     dataset = std::make_shared<const Dataset>(std::move(loaded));
   }
   plan.problem.data = dataset;
-  plan.inputs.insert(dataset->inputs.begin(), dataset->inputs.end());
+  plan.provenance.inputs.insert(dataset->inputs.begin(), dataset->inputs.end());
 }
 
 void Planner::read_problem(Settings& top, Plan& plan) {
@@ -148,7 +147,7 @@ void Planner::read_problem(Settings& top, Plan& plan) {
 void Planner::read_devices(Settings& top, Plan& plan) const {
   const bool is_natural = top.node("data").find("partition")->find("kind")->is("natural") &&
                           !plan.problem.data->users.empty();
-  plan.devices = std::make_shared<const DeviceTable>(
+  plan.world.devices = std::make_shared<const DeviceTable>(
       top.node("devices"),
       DeviceTable::Surroundings{
           .catalog = catalog_,
@@ -156,24 +155,15 @@ void Planner::read_devices(Settings& top, Plan& plan) const {
           .largest_size = plan.problem.architecture.largest_size(),
           .seed = plan.problem.seed,
           .devices_in_trace = is_natural ? static_cast<int>(plan.problem.data->users.size())
-                                         : plan.contacts->devices(),
-          .districts = plan.contacts->districts(),
+                                         : plan.world.contacts->devices(),
+          .districts = plan.world.contacts->districts(),
           .strategy = top.node("strategy"),
           .train = top.node("train"),
           .partition = *top.node("data").find("partition")});
-  Node resolved = plan.devices->resolved();
+  Node resolved = plan.world.devices->resolved();
   resolved.where = top.node("devices").where;
   top.resolve("devices", std::move(resolved));
-  plan.inputs.insert(plan.devices->inputs().begin(), plan.devices->inputs().end());
-  plan.problem.examples_of = [devices = plan.devices](DeviceId id) {
-    if (id < devices->count()) return devices->examples(id);
-    ExampleIds pooled;
-    for (DeviceId each = 0; each < id; ++each) {
-      if (devices->strategy(each).maker->pools_data)
-        std::ranges::copy(devices->examples(each), std::back_inserter(pooled));
-    }
-    return pooled;
-  };
+  plan.provenance.inputs.insert(plan.world.devices->inputs().begin(), plan.world.devices->inputs().end());
 }
 
 }  // namespace starling

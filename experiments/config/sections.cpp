@@ -23,16 +23,16 @@ Enum choice_of(const Settings& settings, const char* key, const std::vector<std:
 
 void read_output(Settings& top, Plan& plan) {
   const Settings output = read_section(top, "output");
-  plan.write_transfers = output.flag("transfers");
-  plan.write_models = output.flag("models");
-  plan.write_partition = output.flag("partition");
-  plan.checkpoint_every = output.time("checkpoint_every");
-  plan.most_final_state = std::int64_t{64} << 20U;
+  plan.output.transfers = output.flag("transfers");
+  plan.output.models = output.flag("models");
+  plan.output.partition = output.flag("partition");
+  plan.output.checkpoint_every = output.time("checkpoint_every");
+  plan.output.most_final_state = std::int64_t{64} << 20U;
   if (output.has("final_state"))
-    plan.most_final_state =
+    plan.output.most_final_state =
         output.flag("final_state") ? std::numeric_limits<std::int64_t>::max() : 0;
-  plan.target_accuracy =
-      output.has("target_accuracy") ? output.number("target_accuracy") : plan.stop_accuracy;
+  plan.output.target_accuracy =
+      output.has("target_accuracy") ? output.number("target_accuracy") : plan.stop.accuracy;
 }
 
 void read_pretraining(Settings& model, const Catalog& catalog, Plan& plan) {
@@ -46,7 +46,7 @@ void read_pretraining(Settings& model, const Catalog& catalog, Plan& plan) {
                     model.path("pretrain"));
   Labels all(data.classes);
   std::iota(all.begin(), all.end(), 0);
-  plan.pretraining = {{kNobody, all, settings.integer("examples")},
+  plan.world.pretraining = {{kNobody, all, settings.integer("examples")},
                       read_train(settings, catalog.optimizers, catalog.schedules)};
   model.resolve("pretrain", settings.resolved());
 }
@@ -55,22 +55,22 @@ void read_pretraining(Settings& model, const Catalog& catalog, Plan& plan) {
 
 void read_network(Settings& top, Plan& plan) {
   const Settings network = read_section(top, "network");
-  plan.network = {network.number("bandwidth"), network.time("latency"), network.number("loss")};
-  plan.full_bits = std::stoi(network.text("precision").substr(std::string_view("float").size()));
+  plan.world.network = {network.number("bandwidth"), network.time("latency"), network.number("loss")};
+  plan.world.full_bits = std::stoi(network.text("precision").substr(std::string_view("float").size()));
   const Settings server = read_section(top, "server");
-  plan.server_capacity = {server.number("uplink"), server.number("downlink")};
+  plan.world.federation.server_capacity = {server.number("uplink"), server.number("downlink")};
 }
 
 void read_schedule(Settings& top, Plan& plan) {
   const Settings evaluate = read_section(top, "evaluate");
-  if (evaluate.has("every")) plan.evaluate_every = evaluate.time("every");
-  if (evaluate.has("every_rounds")) plan.evaluate_every_rounds = evaluate.integer("every_rounds");
+  if (evaluate.has("every")) plan.evaluation.every = evaluate.time("every");
+  if (evaluate.has("every_rounds")) plan.evaluation.every_rounds = evaluate.integer("every_rounds");
   if (evaluate.has("per_label")) plan.problem.test_examples_per_label = evaluate.count("per_label");
-  if (evaluate.has("consensus")) plan.measure_consensus = evaluate.flag("consensus");
+  if (evaluate.has("consensus")) plan.evaluation.measure_consensus = evaluate.flag("consensus");
   const Settings stop = read_section(top, "stop");
-  if (stop.has("time")) plan.stop_time = stop.time("time");
-  if (stop.has("rounds")) plan.stop_rounds = stop.integer("rounds");
-  if (stop.has("accuracy")) plan.stop_accuracy = stop.number("accuracy");
+  if (stop.has("time")) plan.stop.time = stop.time("time");
+  if (stop.has("rounds")) plan.stop.rounds = stop.integer("rounds");
+  if (stop.has("accuracy")) plan.stop.accuracy = stop.number("accuracy");
 }
 
 void read_runtime(Settings& top, Plan& plan) {
@@ -86,24 +86,24 @@ void read_runtime(Settings& top, Plan& plan) {
                   .tf32 = runtime.flag("tf32"),
                   .tuned_kernels = runtime.is("kernels", "tuned"),
                   .pack_messages = runtime.flag("pack_messages")};
-  if (!runtime.is("batch", "auto")) plan.batch = runtime.flag("batch");
-  if (!runtime.is("batch_memory", "auto")) plan.batch_memory = runtime.number("batch_memory");
-  if (!runtime.is("side_by_side", "auto")) plan.side_by_side = runtime.count("side_by_side");
-  if (!runtime.is("threads", "auto")) plan.threads = runtime.count("threads");
-  if (runtime.has("memory_limit")) plan.memory_limit = runtime.number("memory_limit");
+  if (!runtime.is("batch", "auto")) plan.runtime.batch = runtime.flag("batch");
+  if (!runtime.is("batch_memory", "auto")) plan.runtime.batch_memory = runtime.number("batch_memory");
+  if (!runtime.is("side_by_side", "auto")) plan.runtime.side_by_side = runtime.count("side_by_side");
+  if (!runtime.is("threads", "auto")) plan.runtime.threads = runtime.count("threads");
+  if (runtime.has("memory_limit")) plan.runtime.memory_limit = runtime.number("memory_limit");
   read_output(top, plan);
 }
 
 void read_faults(Settings& top, Plan& plan) {
   const Settings faults = read_section(top, "faults");
-  plan.fault = {choice_of<Fault::Kind>(faults, "kind", {"", "flip-labels", "flip-signs", "noise"}),
+  plan.world.fault = {choice_of<Fault::Kind>(faults, "kind", {"", "flip-labels", "flip-signs", "noise"}),
                 faults.number("scale")};
-  const int devices = plan.devices->count();
+  const int devices = plan.world.devices->count();
   const auto count = static_cast<int>(std::lround(faults.number("share") * devices));
   if (count == 0 && faults.number("share") > 0)
     faults.fail("share", text("of {} devices is nobody", devices));
   for (const DeviceId id : Random(random_key(plan.problem.seed, "faults")).sample(devices, count))
-    plan.faulty.insert(id);
+    plan.world.faulty.insert(id);
 }
 
 void read_label_groups(const Settings& top, Plan& plan) {
@@ -116,7 +116,7 @@ void read_label_groups(const Settings& top, Plan& plan) {
   for (const Node& group : groups->items) {
     if (group.key.find_first_of("\r\n") != std::string::npos)
       throw InputError(group.where, "a group's name must be on one line");
-    plan.label_groups.emplace_back(
+    plan.evaluation.label_groups.emplace_back(
         group.key, read_labels(group, *plan.problem.data, "evaluate.groups." + group.key));
   }
 }
@@ -138,15 +138,15 @@ void fit_runtime_to_data(const Settings& top, Plan& plan) {
             type.text, largest, needed));
   }
   const std::string devices = top.node("output").find("devices")->text;
-  plan.write_unevaluated_devices =
-      devices == "all" || (devices == "auto" && plan.devices->count() <= 10'000);
+  plan.evaluation.lists_unevaluated_devices =
+      devices == "all" || (devices == "auto" && plan.world.devices->count() <= 10'000);
 }
 
 void read_start(Settings& model, const Catalog& catalog, Plan& plan) {
   const auto read_file = [&](const char* key) {
     try {
       std::string bytes = read_bytes(model.text(key), std::size_t{8} << 30U);
-      plan.inputs[model.text(key)] = sha256(bytes);
+      plan.provenance.inputs[model.text(key)] = sha256(bytes);
       return bytes;
     } catch (const InputError& error) {
       model.fail(key, text("must be torch, glorot or a safetensors file, but is {}", error.what()));

@@ -31,7 +31,7 @@ std::int64_t whole_lines(const std::string& path) {
 }
 
 [[noreturn]] void name_damage(const std::string& path, const std::string& damage) {
-  throw DamagedResult({path}, damage + "; restore it, or have --resume make this run again");
+  throw DamagedResult({path}, damage, "restore it, or have --resume make this run again");
 }
 
 void require_extent(const std::string& path, const Extent& written) {

@@ -28,7 +28,7 @@ auto read_json(const std::string& path, const Read& read)
           {path}, "it is from a later release of Starling, whose format this one does not know");
     return read(json);
   } catch (const ResultJson::exception&) {
-    throw DamagedResult({path}, "it is damaged; remove it, and --resume makes it again");
+    throw DamagedResult({path}, "it is damaged", "remove it, and --resume makes it again");
   }
 }
 
@@ -36,17 +36,17 @@ auto read_json(const std::string& path, const Read& read)
 
 std::string contents_of(const Plan& plan, bool dry_run) {
   std::vector<std::string> words{dry_run ? "traffic" : "scores"};
-  for (const auto& [word, is_written] : {std::pair{"transfers", plan.write_transfers},
-                                         {"models", plan.write_models},
-                                         {"partition", plan.write_partition},
-                                         {"all devices", plan.write_unevaluated_devices}}) {
+  for (const auto& [word, is_written] : {std::pair{"transfers", plan.output.transfers},
+                                         {"models", plan.output.models},
+                                         {"partition", plan.output.partition},
+                                         {"all devices", plan.evaluation.lists_unevaluated_devices}}) {
     if (is_written) words.emplace_back(word);
   }
   return joined(words);
 }
 
 std::string manifest_json(const Plan& plan, const std::string& id, const RunResult& result,
-                          const Circumstances& how, const Extents& files) {
+                          const RunConditions& how, const Extents& files) {
   ResultJson extents = ResultJson::object();
   for (const auto& [name, extent] : files)
     extents[name] = {{"bytes", extent.bytes}, {"lines", extent.lines}};
@@ -59,7 +59,7 @@ std::string manifest_json(const Plan& plan, const std::string& id, const RunResu
       {{"format_version", kResultsFormat},
        {"wire_version", kWireVersion},
        {"run", id},
-       {"fingerprint", plan.fingerprint},
+       {"fingerprint", plan.provenance.fingerprint},
        {"status", name_of(result.status)},
        {"error", result.error},
        {"dry_run", how.dry_run},
@@ -67,7 +67,7 @@ std::string manifest_json(const Plan& plan, const std::string& id, const RunResu
        {"build",
         {{"starling", starling_version()}, {"id", starling_build()}, {"backend", how.backend}}},
        {"hardware", hardware},
-       {"inputs_sha256", plan.inputs},
+       {"inputs_sha256", plan.provenance.inputs},
        {"files", extents},
        {"started", text("{:%FT%TZ}", std::chrono::floor<std::chrono::seconds>(how.started))},
        {"wall_seconds", how.wall_seconds},

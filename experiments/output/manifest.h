@@ -11,7 +11,7 @@ namespace starling {
 inline constexpr int kResultsFormat = 1;
 
 /// How a run was made: all that depends on the machine or on wall time.
-struct Circumstances {
+struct RunConditions {
   std::string backend;
   std::string device;
   int threads = 0;
@@ -32,12 +32,19 @@ using Extents = std::map<std::string, Extent>;
 /// A stored result is missing, cut short or unreadable.
 class DamagedResult : public InputError {
  public:
-  using InputError::InputError;
+  DamagedResult(const Location& file, const std::string& damage, const std::string& remedy)
+      : InputError(file, damage + "; " + remedy), damage_(file.say(damage)) {}
+
+  /// The message without its remedy.
+  const std::string& damage() const { return damage_; }
+
+ private:
+  std::string damage_;
 };
 
 /// It is the last file that a run writes, so it also says that the others are whole.
 std::string manifest_json(const Plan& plan, const std::string& id, const RunResult& result,
-                          const Circumstances& how, const Extents& files);
+                          const RunConditions& how, const Extents& files);
 
 /// What `run --profile` writes as profile.json.
 std::string profile_json(const Work& work);

@@ -38,10 +38,10 @@ RunTables::RunTables(const Plan& plan, OutputFolder& folder)
            "bytes_sent", "bytes_received", "online", "compute_j", "radio_j", "battery_j"}),
       choices_(folder.claim("choices.csv"),
                {"device", "event", "reason", "size", "bits", "reply_bits", "staleness", "count"}) {
-  if (!plan.label_groups.empty())
+  if (!plan.evaluation.label_groups.empty())
     groups_.emplace(folder.claim("groups.csv"),
                     Row{"time_s", "round", "group", "accuracy", "loss", "f1"});
-  if (plan.write_transfers)
+  if (plan.output.transfers)
     transfers_.emplace(folder.claim("transfers.csv"),
                        Row{"start_s", "end_s", "from", "to", "kind", "size", "bits", "bytes",
                            "length", "outcome"});
@@ -51,8 +51,8 @@ void RunTables::record(const Transfer& transfer) {
   if (!transfers_) return;
   const Packet& packet = transfer.packet;
   transfers_->write({seconds_text(transfer.start), seconds_text(transfer.end),
-                     plan_->node_name(transfer.from),
-                     transfer.to == kNobody ? "all" : plan_->node_name(transfer.to),
+                     plan_->world.node_name(transfer.from),
+                     transfer.to == kNobody ? "all" : plan_->world.node_name(transfer.to),
                      name_of(packet.kind), unless_zero(packet.size), unless_zero(packet.bits),
                      transfer.bytes_on_air, packet.bytes, name_of(transfer.outcome)});
 }
@@ -69,7 +69,7 @@ void RunTables::record(const Evaluation& evaluation) {
   communication_.write({time, totals.rounds, traffic.messages, traffic.bytes_sent,
                         traffic.bytes_delivered, traffic.bytes_wasted, traffic.payload_bytes});
   for (const DeviceRecord& device : evaluation.devices) {
-    devices_.write({time, totals.rounds, plan_->node_name(device.id),
+    devices_.write({time, totals.rounds, plan_->world.node_name(device.id),
                     part_of(device.scores, &Scores::accuracy),
                     part_of(device.scores, &Scores::loss), part_of(device.scores, &Scores::f1),
                     device.validation_accuracy, device.steps, text("{:.0f}", device.flops),
@@ -79,22 +79,29 @@ void RunTables::record(const Evaluation& evaluation) {
   }
   for (std::size_t i = 0; i < evaluation.groups.size(); ++i) {
     const std::optional<Scores>& scores = evaluation.groups[i];
-    groups_->write({time, totals.rounds, plan_->label_groups[i].first,
+    groups_->write({time, totals.rounds, plan_->evaluation.label_groups[i].first,
                     part_of(scores, &Scores::accuracy), part_of(scores, &Scores::loss),
                     part_of(scores, &Scores::f1)});
   }
 }
 
+void RunTables::record(const Metric& metric) {
+  if (!metrics_)
+    metrics_.emplace(folder_->claim("metrics.csv"), Row{"time_s", "device", "name", "value"});
+  metrics_->write({seconds_text(metric.time), plan_->world.node_name(metric.device), metric.name,
+                   metric.value});
+}
+
 void RunTables::record(DeviceId device, const Tally& tally) {
   for (const auto& [choice, count] : tally.choices) {
-    choices_.write({plan_->node_name(device), choice.event, choice.reason, unless_zero(choice.size),
+    choices_.write({plan_->world.node_name(device), choice.event, choice.reason, unless_zero(choice.size),
                     unless_zero(choice.bits), unless_zero(choice.reply_bits),
                     choice.staleness < 0 ? Cell() : Cell(choice.staleness), count});
   }
 }
 
 void RunTables::record(DeviceId device, int size, const std::vector<double>& weights) {
-  write_whole(folder_->claim(text("models/{}.safetensors", plan_->node_name(device))),
+  write_whole(folder_->claim(text("models/{}.safetensors", plan_->world.node_name(device))),
               to_safetensors(plan_->problem.architecture.at(size), weights,
                              std::max(plan_->compute.number_bits(), 32)));
 }
@@ -117,17 +124,17 @@ void RunTables::keep_transfers(std::int64_t count) {
 void RunTables::write_partition() {
   constexpr int kDevicesInTheReport = 100;
   CsvFile labels(folder_->claim("labels.csv"), {"device", "label", "examples"});
-  for (DeviceId id = 0; id < std::min(plan_->devices->count(), kDevicesInTheReport); ++id) {
-    const std::vector<std::int64_t> counts = plan_->devices->setup(id).profile.label_counts;
+  for (DeviceId id = 0; id < std::min(plan_->world.devices->count(), kDevicesInTheReport); ++id) {
+    const std::vector<std::int64_t> counts = plan_->world.devices->setup(id).profile.label_counts;
     for (std::size_t label = 0; label < counts.size(); ++label) {
       if (counts[label] > 0) labels.write({id, label, counts[label]});
     }
   }
   labels.commit();
-  if (!plan_->write_partition) return;
+  if (!plan_->output.partition) return;
   CsvFile partition(folder_->claim("partition.csv"), {"device", "example"});
-  for (DeviceId id = 0; id < plan_->devices->count(); ++id) {
-    for (const ExampleId example : plan_->devices->examples(id))
+  for (DeviceId id = 0; id < plan_->world.devices->count(); ++id) {
+    for (const ExampleId example : plan_->world.devices->examples(id))
       partition.write({id, plan_->problem.data->row_of(example)});
   }
   partition.commit();
@@ -137,14 +144,15 @@ void RunTables::commit(const RunResult& result) {
   for (CsvFile* file : {&accuracy_, &communication_, &devices_, &choices_}) file->commit();
   if (transfers_) transfers_->commit();
   if (groups_) groups_->commit();
+  if (metrics_) metrics_->commit();
   write_partition();
   const Totals& totals = result.totals;
   const Traffic& traffic = totals.traffic;
   write_table(folder_->claim("summary.csv"),
-              {{{"strategy", joined(plan_->strategy_names, " + ")},
+              {{{"strategy", joined(plan_->world.strategy_names, " + ")},
                 {"seed", plan_->problem.seed},
                 {"status", name_of(result.status)},
-                {"devices", plan_->devices->count()},
+                {"devices", plan_->world.devices->count()},
                 {"time_s", seconds_text(totals.time)},
                 {"rounds", totals.rounds},
                 {"contacts", totals.contacts},

@@ -14,6 +14,7 @@ class RunTables final : public Recorder {
 
   void record(const Transfer& transfer) override;
   void record(const Evaluation& evaluation) override;
+  void record(const Metric& metric) override;
   void record(DeviceId device, const Tally& tally) override;
   void record(DeviceId device, int size, const std::vector<double>& weights) override;
   void record(const ContactTimes& times) override;
@@ -32,6 +33,7 @@ class RunTables final : public Recorder {
   CsvFile choices_;
   std::optional<CsvFile> transfers_;
   std::optional<CsvFile> groups_;
+  std::optional<CsvFile> metrics_;
 };
 
 }  // namespace starling

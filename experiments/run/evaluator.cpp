@@ -53,17 +53,17 @@ void Evaluator::ask_for_scores(Pending& pending) {
   std::vector<DeviceRecord>& rows = pending.evaluation.devices;
   for (const DeviceId id : plan_->evaluated) {
     for (DeviceId other = rows.empty() ? 0 : rows.back().id + 1;
-         plan_->write_unevaluated_devices && other < id; ++other)
+         plan_->lists_unevaluated_devices && other < id; ++other)
       rows.push_back(world_->record_of(other));
     const Device& device = world_->population().at(id);
-    const int user = id == plan_->server_id() ? -1 : plan_->devices->user(id);
+    const int user = world_->plan().is_server(id) ? -1 : world_->plan().devices->user(id);
     const std::tuple key(device.model().value.id(), device.goal(), user);
     Value& scores = known[key];
     if (const auto before = known_.find(key); before != known_.end()) scores = before->second;
     if (!scores) {
       std::vector<Labels> label_sets{device.goal()};
       for (const auto& [name, labels] : plan_->label_groups) label_sets.push_back(labels);
-      const Observing observing(world_->graph(), is_deferred());
+      const Observing observing(world_->graph(), is_deferred_);
       world_->graph().set_subject(id);
       scores = starling::evaluate(device.model(), std::move(label_sets), user);
       world_->graph().set_subject({});
@@ -72,13 +72,13 @@ void Evaluator::ask_for_scores(Pending& pending) {
     rows.push_back(world_->record_of(id));
   }
   for (DeviceId other = rows.empty() ? 0 : rows.back().id + 1;
-       plan_->write_unevaluated_devices && other < plan_->nodes(); ++other)
+       plan_->lists_unevaluated_devices && other < world_->plan().nodes(); ++other)
     rows.push_back(world_->record_of(other));
   known_ = std::move(known);
 }
 
 void Evaluator::ask_for_distances(Pending& pending) {
-  const Observing observing(world_->graph(), is_deferred());
+  const Observing observing(world_->graph(), is_deferred_);
   Aggregator all;
   for (const DeviceId id : plan_->evaluated) all.add(world_->population().at(id).model());
   const Weights centre = *all.take();
@@ -97,18 +97,20 @@ void Evaluator::evaluate() {
   ask_for_scores(next);
   if (world_->graph().is_dry()) next.scores.clear();
   if (!next.scores.empty() && *plan_->measure_consensus) ask_for_distances(next);
-  if (!is_deferred()) world_->graph().request(handles_of(next));
+  if (!is_deferred_) world_->graph().request(handles_of(next));
 
   const Totals& totals = next.evaluation.totals;
   if (made_++ > 1 && !pending_.empty() && pending_.back().evaluation.totals.time == totals.time &&
       pending_.back().evaluation.totals.rounds == totals.rounds) {
+    next.metrics = std::move(pending_.back().metrics);
     pending_.pop_back();
   }
+  std::ranges::move(world_->take_metrics(), std::back_inserter(next.metrics));
   pending_.push_back(std::move(next));
   while (!failure_ && pending_.size() > 1) {
     if (!is_ready(pending_.front())) {
       if (!holds_too_many_rows()) return;
-      if (is_deferred()) {
+      if (is_deferred_) {
         log_warning(
             "evaluations are so many that batches are cut short for them, which can change the "
             "rounding; evaluate less often, or set output.devices: evaluated");
@@ -120,7 +122,7 @@ void Evaluator::evaluate() {
 
 bool Evaluator::holds_too_many_rows() const {
   const std::size_t rows = (pending_.size() - 1) * (pending_.back().evaluation.devices.size() + 1);
-  return rows > (is_deferred() ? kMaxDeferredRows : kMaxPendingRows);
+  return rows > (is_deferred_ ? kMaxDeferredRows : kMaxPendingRows);
 }
 
 bool Evaluator::compute_scores() {
@@ -150,13 +152,19 @@ std::optional<double> Evaluator::read_accuracy() {
 }
 
 void Evaluator::finish() {
-  if (is_deferred() && !failure_ && !world_->graph().is_dry()) world_->graph().leave_to_observers();
+  if (is_deferred_ && !failure_ && !world_->graph().is_dry()) world_->graph().leave_to_observers();
   while (!failure_ && !pending_.empty()) record_oldest();
+  if (!failure_) record(world_->take_metrics());
 }
 
 bool Evaluator::is_ready(const Pending& pending) const {
   const auto is_done = [this](const Value& value) { return world_->graph().is_ready(value); };
-  return std::ranges::all_of(pending.scores, is_done, &std::pair<std::size_t, Value>::second) &&
+  const auto is_known = [&](const LoggedMetric& metric) {
+    const auto* lazy = std::get_if<LazyNumber>(&metric.value);
+    return lazy == nullptr || world_->graph().is_dry() || is_done(lazy->value);
+  };
+  return std::ranges::all_of(pending.metrics, is_known) &&
+         std::ranges::all_of(pending.scores, is_done, &std::pair<std::size_t, Value>::second) &&
          std::ranges::all_of(pending.distances, is_done);
 }
 
@@ -166,6 +174,7 @@ void Evaluator::read_scores(Pending& pending) {
   graph.wait(handles_of(pending));
   Evaluation& evaluation = pending.evaluation;
   const std::size_t groups = plan_->label_groups.size();
+  const bool has_devices = !world_->plan().is_server(plan_->evaluated.front());
   std::vector<MeanScores> means(groups + 2);  // The goal, the groups, and validation.
   for (const auto& [row, handle] : pending.scores) {
     const auto& scores = std::any_cast<const std::vector<Scores>&>(graph.read(handle));
@@ -173,7 +182,7 @@ void Evaluator::read_scores(Pending& pending) {
     if (scores.size() == means.size() && scores.back().examples > 0)
       evaluation.devices[row].validation_accuracy = scores.back().accuracy;
     // Beside evaluated devices, a server keeps its own row but is not one of them.
-    if (evaluation.devices[row].id == plan_->server_id() && pending.scores.size() > 1) continue;
+    if (has_devices && world_->plan().is_server(evaluation.devices[row].id)) continue;
     for (std::size_t i = 0; i < scores.size(); ++i) means[i].add(scores[i]);
     evaluation.accuracy_min =
         std::min(evaluation.accuracy_min.value_or(1), scores.front().accuracy);
@@ -194,9 +203,36 @@ void Evaluator::read_scores(Pending& pending) {
   pending.distances.clear();
 }
 
+void Evaluator::record(const std::vector<LoggedMetric>& metrics) {
+  Graph& graph = world_->graph();
+  for (const auto& [time, device, name, value] : metrics) {
+    Metric metric{time, device, name};
+    try {
+      if (const double* known = std::get_if<double>(&value)) {
+        metric.value = *known;
+      } else if (!graph.is_dry()) {
+        const Value& lazy = std::get<LazyNumber>(value).value;
+        metric.value = std::any_cast<const std::vector<double>&>(graph.read(lazy)).front();
+      }
+    } catch (const RunError& error) {
+      // A device whose model has diverged need not end a run, and its row is left empty.
+      if (!error.diverged()) {
+        failure_ = error;
+        return;
+      }
+    }
+    recorder_->record(metric);
+  }
+}
+
 void Evaluator::record_oldest() {
   Pending oldest = std::move(pending_.front());
   pending_.pop_front();
+  record(oldest.metrics);
+  if (failure_) {
+    last_ = {.totals = oldest.evaluation.totals};
+    return;
+  }
   try {
     read_scores(oldest);
   } catch (const RunError& error) {

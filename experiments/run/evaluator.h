@@ -13,11 +13,13 @@
 namespace starling {
 
 /// Scores the devices without holding up the run: it notes the totals and handles at once, and
-/// records each evaluation, in order, when its values are ready.
+/// records each evaluation, in order, when its values are ready. Metrics are recorded with the
+/// evaluation that follows them.
 class Evaluator {
  public:
-  Evaluator(const Plan& plan, World& world, Recorder& recorder)
-      : plan_(&plan), world_(&world), recorder_(&recorder) {}
+  /// Deferred evaluations wait for the training, so that they cannot change its batches.
+  Evaluator(const EvaluationPlan& plan, bool is_deferred, World& world, Recorder& recorder)
+      : plan_(&plan), is_deferred_(is_deferred), world_(&world), recorder_(&recorder) {}
 
   /// Evaluates now. This replaces an evaluation of the same instant and round, except the first.
   void evaluate();
@@ -43,10 +45,9 @@ class Evaluator {
     Evaluation evaluation;
     std::vector<std::pair<std::size_t, Value>> scores;  ///< By row of the evaluation's devices.
     std::vector<Value> distances;                       ///< Of each model from their mean.
+    std::vector<LoggedMetric> metrics;  ///< Those logged since the evaluation before.
   };
 
-  /// Whether evaluations wait for the training, so that they cannot change its batches.
-  bool is_deferred() const { return plan_->compute.batched && !plan_->stop_accuracy; }
   bool holds_too_many_rows() const;
   void ask_for_scores(Pending& pending);
   void ask_for_distances(Pending& pending);
@@ -54,8 +55,10 @@ class Evaluator {
   bool is_ready(const Pending& pending) const;
   void read_scores(Pending& pending);
   void record_oldest();
+  void record(const std::vector<LoggedMetric>& metrics);
 
-  const Plan* plan_;
+  const EvaluationPlan* plan_;
+  bool is_deferred_;
   World* world_;
   Recorder* recorder_;
   std::deque<Pending> pending_;

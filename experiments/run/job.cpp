@@ -16,9 +16,9 @@ namespace starling {
 namespace {
 
 RunResult simulate_into(OutputFolder& folder, const Plan& plan, ResumableExecutor* executor,
-                        Watch& watch, const Extension& extension) {
+                        RunControl& control, const Continuation& continuation) {
   RunTables tables(plan, folder);
-  RunResult result = simulate(plan, executor, watch, tables, extension);
+  RunResult result = simulate(plan, executor, control, tables, continuation);
   if (executor != nullptr) executor->confirm_replay();
   tables.commit(result);
   return result;
@@ -35,18 +35,18 @@ RunResult fail_into(OutputFolder& folder, const Plan& plan, const std::string& c
 struct Training {
   const Job* job;
   OutputFolder* folder;
-  Watch* watch;
+  RunControl* control;
   Lockstep::Seat* seat;
   SavedState* saved;
 
   std::unique_ptr<Executor> executor_for(Backend& backend, const Backend& metered) const {
     if (Batching* batching = backend.batching()) {
       return make_batching_executor(
-          *batching, *watch, *seat,
+          *batching, *control, *seat,
           job->plan.compute.batch_memory / static_cast<std::int64_t>(job->runs_side_by_side));
     }
-    if (job->threads == 1) return make_serial_executor(metered, *watch);
-    return make_pool_executor(metered, *watch, job->threads,
+    if (job->threads == 1) return make_serial_executor(metered, *control);
+    return make_pool_executor(metered, *control, job->threads,
                               budget_memory(job->plan, job->threads, false).look_ahead);
   }
 
@@ -57,13 +57,13 @@ struct Training {
       const auto backend = job->compute->make_backend(job->plan.problem, settings);
       const MeteredBackend metered(*backend, *job->cores, job->profile);
       const Stopwatch clock;
-      auto executor = make_resuming_executor(executor_for(*backend, metered), *backend, *watch,
+      auto executor = make_resuming_executor(executor_for(*backend, metered), *backend, *control,
                                              saved->checkpoint(), std::move(snapshot));
       const auto save_state = [&] {
-        if (job->plan.most_final_state > 0)
-          executor->save_to(saved->final_state(), job->plan.most_final_state);
+        if (job->plan.output.most_final_state > 0)
+          executor->save_to(saved->final_state(), job->plan.output.most_final_state);
       };
-      RunResult result = simulate_into(*folder, job->plan, executor.get(), *watch,
+      RunResult result = simulate_into(*folder, job->plan, executor.get(), *control,
                                        {saved->earlier_stops(), save_state});
       executor.reset();
       metered.report(clock.seconds());
@@ -78,9 +78,9 @@ struct Training {
 
 }  // namespace
 
-RunResult run_job(const Job& job, Watch& watch, Lockstep::Seat& seat) {
+RunResult run_job(const Job& job, RunControl& control, Lockstep::Seat& seat) {
   const Stopwatch clock;
-  Circumstances how{.device = "none",
+  RunConditions how{.device = "none",
                     .threads = job.threads,
                     .dry_run = job.compute == nullptr,
                     .started = std::chrono::system_clock::now(),
@@ -95,13 +95,13 @@ RunResult run_job(const Job& job, Watch& watch, Lockstep::Seat& seat) {
   RunResult result;
   const auto work = job.profile != nullptr ? std::make_shared<WorkCounter>() : nullptr;
   if (job.compute == nullptr) {
-    result = simulate_into(folder, job.plan, nullptr, watch, {});
+    result = simulate_into(folder, job.plan, nullptr, control, {});
     if (job.profile != nullptr) job.profile->add_run(clock.seconds(), 0, 0);
   } else {
     how.backend = job.compute->description;
     how.device = job.plan.compute.device;
     SavedState saved(job, folder);
-    const Training training{&job, &folder, &watch, &seat, &saved};
+    const Training training{&job, &folder, &control, &seat, &saved};
     try {
       std::optional<Snapshot> snapshot = saved.load();
       how.resumed = snapshot.has_value();

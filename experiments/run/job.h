@@ -30,6 +30,6 @@ struct Job {
 };
 
 /// Runs it from a saved state, if there is one, and writes all its files.
-RunResult run_job(const Job& job, Watch& watch, Lockstep::Seat& seat);
+RunResult run_job(const Job& job, RunControl& control, Lockstep::Seat& seat);
 
 }  // namespace starling

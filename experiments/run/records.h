@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "devices/runtime/energy_meter.h"
-#include "devices/tally.h"
+#include "devices/api/tally.h"
 #include "models/scores.h"
 #include "sim/contacts/contact_times.h"
 #include "sim/network/traffic.h"
@@ -50,6 +50,14 @@ struct Evaluation {
   std::vector<std::optional<Scores>> groups;  ///< The mean for each of the plan's label groups.
 };
 
+/// What a strategy logged. A computed value is empty in a dry run, or if it was not finite.
+struct Metric {
+  Time time = 0;
+  DeviceId device = kNobody;
+  std::string_view name;
+  std::optional<double> value;
+};
+
 enum class Status : std::uint8_t { kOk, kDiverged, kFailed };
 
 inline const char* name_of(Status status) {
@@ -74,6 +82,7 @@ class Recorder {
   /// Transfers come as they end, which may be well ahead of the evaluations.
   virtual void record(const Transfer& transfer) = 0;
   virtual void record(const Evaluation& evaluation) = 0;
+  virtual void record(const Metric& metric) = 0;
   /// At the end of a run that went well.
   virtual void record(DeviceId device, const Tally& tally) = 0;
   virtual void record(DeviceId device, int size, const std::vector<double>& weights) = 0;

@@ -34,9 +34,9 @@ std::vector<Stop> read_stops(const std::string& folder) {
 SavedState::SavedState(const Job& job, OutputFolder& folder)
     : job_(&job),
       folder_(&folder),
-      checkpoint_(folder.claim(kCheckpoint), maker_of(job, job.plan.fingerprint),
-                  job.plan.checkpoint_every),
-      final_state_(folder.claim(kFinalState), maker_of(job, job.plan.fingerprint), kNever) {}
+      checkpoint_(folder.claim(kCheckpoint), maker_of(job, job.plan.provenance.fingerprint),
+                  job.plan.output.checkpoint_every),
+      final_state_(folder.claim(kFinalState), maker_of(job, job.plan.provenance.fingerprint), kNever) {}
 
 std::optional<Snapshot> SavedState::load() {
   std::optional<Snapshot> snapshot = checkpoint_.load();

@@ -25,7 +25,7 @@ std::string likeness_of(const Plan& plan) {
 std::size_t most_side_by_side(const Plan& plan) {
   constexpr int kOnACard = 16;
   if (!plan.compute.batched) return 1;
-  return plan.side_by_side.value_or(plan.compute.device == "cpu" ? 1 : kOnACard);
+  return plan.runtime.side_by_side.value_or(plan.compute.device == "cpu" ? 1 : kOnACard);
 }
 
 void place_idle_values(std::span<Job> jobs) {
@@ -47,7 +47,7 @@ BatchTimer timer_for(TimeProfile* profile) {
   };
 }
 
-std::vector<RunResult> run_in_lockstep(std::vector<Job> jobs, const std::vector<Watch*>& watches) {
+std::vector<RunResult> run_in_lockstep(std::vector<Job> jobs, const std::vector<RunControl*>& controls) {
   place_idle_values(jobs);
   Lockstep lockstep(jobs.size(), timer_for(jobs.front().profile));
   std::vector<RunResult> results(jobs.size());
@@ -56,7 +56,7 @@ std::vector<RunResult> run_in_lockstep(std::vector<Job> jobs, const std::vector<
   const auto run = [&](std::size_t number) {
     try {
       Lockstep::Seat seat(lockstep, number);
-      results[number] = run_job(jobs[number], *watches[number], seat);
+      results[number] = run_job(jobs[number], *controls[number], seat);
     } catch (const Interrupted&) {
       was_interrupted = true;
     } catch (...) {
@@ -110,9 +110,9 @@ double RunGroups::memory_needed() const {
   return groups_.empty() ? 0 : std::ranges::max(groups_, {}, &Group::needed).needed;
 }
 
-std::vector<RunResult> run_side_by_side(std::vector<Job> jobs, std::deque<Watch>& watches) {
-  std::vector<Watch*> own;
-  for (std::size_t number = 0; number < jobs.size(); ++number) own.push_back(&watches.at(number));
+std::vector<RunResult> run_side_by_side(std::vector<Job> jobs, std::deque<RunControl>& controls) {
+  std::vector<RunControl*> own;
+  for (std::size_t number = 0; number < jobs.size(); ++number) own.push_back(&controls.at(number));
   std::vector<RunResult> results = run_in_lockstep(jobs, own);
   for (std::size_t number = 0; jobs.size() > 1 && number < jobs.size(); ++number) {
     if (results[number].status != Status::kFailed) continue;

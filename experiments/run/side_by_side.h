@@ -31,8 +31,8 @@ class RunGroups {
   std::map<std::string, std::size_t> newest_by_likeness_;
 };
 
-/// Runs the jobs of one group, each under the watch of the same number. One that fails beside
+/// Runs the jobs of one group, each under the control of the same number. One that fails beside
 /// others is tried again alone, since they may be what filled the card.
-std::vector<RunResult> run_side_by_side(std::vector<Job> jobs, std::deque<Watch>& watches);
+std::vector<RunResult> run_side_by_side(std::vector<Job> jobs, std::deque<RunControl>& controls);
 
 }  // namespace starling

@@ -10,19 +10,20 @@
 namespace starling {
 namespace {
 
-constexpr std::int64_t kMaxRoundsInAnInstant = 100'000;
+/// Looking at the wall clock and working out the progress cost more than most events do.
+constexpr int kEventsBetweenPolls = 32;
 
 class Simulation {
  public:
-  Simulation(const Plan& plan, Executor* executor, Watch& watch, Recorder& recorder,
-             const Extension& extension)
+  Simulation(const Plan& plan, Executor* executor, RunControl& control, Recorder& recorder,
+             const Continuation& continuation)
       : plan_(&plan),
-        extension_(&extension),
-        watch_(&watch),
+        continuation_(&continuation),
+        control_(&control),
         recorder_(&recorder),
-        world_(plan, executor, [this] { after_round(); }),
-        evaluator_(plan, world_, recorder) {
-    if (!plan.write_transfers) return;
+        world_(plan.world, plan.problem, plan.stop, plan.compute, executor, [this] { after_round(); }),
+        evaluator_(plan.evaluation, plan.compute.batched && !plan.stop.accuracy, world_, recorder) {
+    if (!plan.output.transfers) return;
     world_.network().on_transfer([this](const Transfer& transfer) { recorder_->record(transfer); });
   }
 
@@ -59,15 +60,12 @@ class Simulation {
   void play() {
     evaluate();
     world_.start();
-    for (const Stop& earlier : extension_->earlier_stops)
+    for (const Stop& earlier : continuation_->earlier_stops)
       observe_at(earlier.time, [this] { evaluator_.compute_scores(); });
-    observe_at(plan_->stop_time, [this] { reach_stop(); });
+    observe_at(plan_->stop.time, [this] { reach_stop(); });
     schedule_evaluation();
-    while (!stopped_) {
-      world_.graph().poll();
-      if (world_.graph().is_dry() && watch_->interrupt) throw Interrupted();
-      world_.graph().set_progress(world_.progress());
-      if (world_.graph().is_dry()) watch_->progress = world_.progress();
+    for (std::int64_t played = 0; !stopped_; ++played) {
+      if (played % kEventsBetweenPolls == 0) poll();
       if (const char* reason = reason_to_end()) {
         log_warning(text("a run ends early, at {} s and after {} rounds, since {}",
                          seconds_text(events().now()), world_.rounds(), reason));
@@ -81,9 +79,17 @@ class Simulation {
     evaluator_.evaluate();
   }
 
+  void poll() {
+    world_.graph().poll();
+    world_.graph().set_progress(world_.progress());
+    if (!world_.graph().is_dry()) return;
+    if (control_->interrupt) throw Interrupted();
+    control_->progress = world_.progress();
+  }
+
   /// Null while it should go on. A run with a stop.time always goes on until then.
   const char* reason_to_end() {
-    if (plan_->stop_time != kNever) return nullptr;
+    if (plan_->stop.time != kNever) return nullptr;
     if (const char* reason = world_.dead_end()) return reason;
     if (events().size() > observations_) return nullptr;
     if (world_.presence().offline_count() == 0) throw stuck();
@@ -102,24 +108,24 @@ class Simulation {
 
   void reach_stop() {
     stopped_ = true;
-    if (evaluator_.compute_scores() && extension_->save_state) extension_->save_state();
+    if (evaluator_.compute_scores() && continuation_->save_state) continuation_->save_state();
   }
 
   void record_devices() {
-    const bool with_models = plan_->write_models && !world_.graph().is_dry();
-    for (DeviceId id = 0; id < plan_->nodes(); ++id) {
+    const bool with_models = plan_->output.models && !world_.graph().is_dry();
+    for (DeviceId id = 0; id < plan_->world.nodes(); ++id) {
       const Device* device = world_.population().find(id);
       if (device == nullptr) continue;
       recorder_->record(id, device->tally());
-      if (with_models && plan_->is_evaluated(id)) {
+      if (with_models && plan_->evaluation.is_evaluated(id)) {
         recorder_->record(id, device->model().size, read_numbers(device->model()));
       }
     }
   }
 
   void schedule_evaluation() {
-    const Time next = later(events().now(), plan_->evaluate_every);
-    if (next >= plan_->stop_time) return;
+    const Time next = later(events().now(), plan_->evaluation.every);
+    if (next >= plan_->stop.time) return;
     observe_at(next, [this] {
       evaluate();
       schedule_evaluation();
@@ -128,24 +134,21 @@ class Simulation {
 
   void evaluate() {
     evaluator_.evaluate();
-    if (plan_->stop_accuracy && evaluator_.read_accuracy() >= plan_->stop_accuracy) stopped_ = true;
+    if (plan_->stop.accuracy && evaluator_.read_accuracy() >= plan_->stop.accuracy) stopped_ = true;
     if (evaluator_.failure()) stopped_ = true;
   }
 
   void after_round() {
     const std::int64_t round = world_.rounds();
-    if (std::ranges::count(extension_->earlier_stops, round, &Stop::rounds) > 0)
+    world_.graph().set_progress(world_.progress());
+    if (std::ranges::count(continuation_->earlier_stops, round, &Stop::rounds) > 0)
       evaluator_.compute_scores();
-    if (round == plan_->stop_rounds) {
+    if (round == plan_->stop.rounds) {
       reach_stop();
-    } else if (plan_->evaluate_every_rounds && round % *plan_->evaluate_every_rounds == 0) {
+    } else if (plan_->evaluation.every_rounds && round % *plan_->evaluation.every_rounds == 0) {
       evaluate();
     }
-    if (std::exchange(last_round_end_, events().now()) != events().now()) rounds_this_instant_ = 0;
-    if (!plan_->stop_rounds && ++rounds_this_instant_ > kMaxRoundsInAnInstant) {
-      throw RunError({kNobody, events().now()},
-                     "rounds take no virtual time, so stop.time will never come; give stop.rounds");
-    }
+    if (!plan_->stop.rounds) rounds_this_instant_.count(events().now());
   }
 
   RunError stuck() {
@@ -158,7 +161,9 @@ class Simulation {
   }
 
   std::string who(DeviceId device) const {
-    return device == plan_->server_id() ? "the server" : text("device {}", device);
+    const std::string name = plan_->world.node_name(device);
+    if (!plan_->world.is_server(device)) return "device " + name;
+    return plan_->world.federation.servers.size() == 1 ? "the server" : name;
   }
 
   std::string describe(const RunError& error) const {
@@ -168,22 +173,21 @@ class Simulation {
   }
 
   const Plan* plan_;
-  const Extension* extension_;
-  Watch* watch_;
+  const Continuation* continuation_;
+  RunControl* control_;
   Recorder* recorder_;
   World world_;
   Evaluator evaluator_;
   bool stopped_ = false;
   std::size_t observations_ = 0;  ///< Among the events that wait.
-  Time last_round_end_ = 0;
-  std::int64_t rounds_this_instant_ = 0;
+  InstantRounds rounds_this_instant_;
 };
 
 }  // namespace
 
-RunResult simulate(const Plan& plan, Executor* executor, Watch& watch, Recorder& recorder,
-                   const Extension& extension) {
-  return Simulation(plan, executor, watch, recorder, extension).run();
+RunResult simulate(const Plan& plan, Executor* executor, RunControl& control, Recorder& recorder,
+                   const Continuation& continuation) {
+  return Simulation(plan, executor, control, recorder, continuation).run();
 }
 
 }  // namespace starling

@@ -15,14 +15,14 @@ struct Stop {
 
 /// What lets a longer run go on from a shorter one. At its stop a run computes its scores, and its
 /// state can then be saved. A longer run replays the same ops if it does so at that stop too.
-struct Extension {
+struct Continuation {
   std::vector<Stop> earlier_stops;
   std::function<void()> save_state;
 };
 
 /// Runs a plan to its end; without an executor, dry. A failure of the run is in the result, and
 /// only an interruption is thrown.
-RunResult simulate(const Plan& plan, Executor* executor, Watch& watch, Recorder& recorder,
-                   const Extension& extension = {});
+RunResult simulate(const Plan& plan, Executor* executor, RunControl& control, Recorder& recorder,
+                   const Continuation& continuation = {});
 
 }  // namespace starling

@@ -1,11 +1,12 @@
 #pragma once
 
-#include "devices/runtime/airwaves.h"
-#include "devices/runtime/link_rounds.h"
-#include "devices/runtime/links.h"
 #include "devices/runtime/meetings.h"
-#include "experiments/config/plan.h"
+#include "devices/runtime/simulated_host.h"
+#include "devices/runtime/simulated_link.h"
+#include "experiments/config/plan_parts.h"
+#include "experiments/config/world_plan.h"
 #include "experiments/run/records.h"
+#include "models/problem.h"
 
 namespace starling {
 
@@ -13,19 +14,23 @@ namespace starling {
 class World {
  public:
   /// `executor` is null in a dry run. `on_round` runs after each round has been counted.
-  World(const Plan& plan, Executor* executor, std::function<void()> on_round);
+  World(const WorldPlan& plan, const Problem& problem, const StopPlan& stop,
+        const ComputeSettings& compute, Executor* executor, std::function<void()> on_round);
   ~World();
   World(const World&) = delete;
   World& operator=(const World&) = delete;
 
+  const WorldPlan& plan() const { return *plan_; }
   Scheduler& scheduler() { return scheduler_; }
   Network& network() { return network_; }
   Graph& graph() { return graph_; }
   Population& population() { return population_; }
   const Presence& presence() const { return presence_; }
   const ContactTimes& contact_times() const { return meetings_.times(); }
+  /// What strategies have logged since the last call.
+  std::vector<LoggedMetric> take_metrics() { return host_.take_metrics(); }
 
-  /// Schedules the first contacts, and the server.
+  /// Schedules the first contacts, and the servers.
   void start();
 
   /// Why no round can ever end again, or null if one may.
@@ -40,26 +45,36 @@ class World {
 
  private:
   std::unique_ptr<Device> make_device(DeviceId id, int life);
-  std::unique_ptr<Device> make_server();
+  std::unique_ptr<Device> make_server(DeviceId id);
+  DeviceSetup setup_like(DeviceId id);
+  std::optional<EnergyMeter> energy_meter();
+  ContactSchedule open_contacts() const { return plan_->open_contacts(problem_->seed, stop_->time); }
   ContactSchedule contacts_to_play();
   void on_presence(DeviceId id, bool online);
+  void tell_servers_of(DeviceId client);
 
-  const Plan* plan_;
+  const WorldPlan* plan_;
+  const Problem* problem_;
+  const StopPlan* stop_;
   Scheduler scheduler_;
   Network network_;
   Graph graph_;
   Presence presence_;
   std::optional<EnergyMeter> energy_;
-  Services services_;
   std::vector<DeviceId> born_;  ///< The devices that have been made.
   Population population_;
+  Services services_;
   Links links_;
   LinkRounds link_rounds_;
-  Airwaves airwaves_;
+  ServerRounds server_rounds_;
+  Broadcasts broadcasts_;
+  SimulatedHost host_;
+  SimulatedLink link_;
   std::int64_t expected_contacts_ = 0;
   Meetings meetings_;
   std::int64_t rounds_ = 0;
-  std::int64_t retired_clients_ = 0;
+  std::map<DeviceId, std::size_t> retired_clients_;  ///< By server.
+  int servers_without_clients_ = 0;
 };
 
 }  // namespace starling

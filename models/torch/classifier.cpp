@@ -130,12 +130,12 @@ bool Classifier::try_descend(const MinibatchPerModel& minibatches, const at::Ten
 }
 
 std::vector<Predictions> Classifier::predict(int size, const at::Tensor& weights,
-                                             const ExamplesPerModel& examples) const {
+const ExamplesPerModel& examples, bool flip_labels) const {
   std::vector<Predictions> predictions(examples.size());
   const auto length = static_cast<std::int64_t>(longest(examples));
   if (length == 0) return predictions;
   const Layout& layout = problem_->architecture.at(size);
-  if (runtime_->is_tuned() && TunedNetwork<float>::can_run(layout)) {
+  if (runtime_->is_tuned() && TunedNetwork<float>::can_run(layout) && !flip_labels) {
     return {with_tuned(size, weights, [&]<class T>(TunedNetwork<T>& network, T* numbers) {
       return network.predict(numbers, examples.front());
     })};
@@ -149,7 +149,8 @@ std::vector<Predictions> Classifier::predict(int size, const at::Tensor& weights
         (layout.script ? layout.script->logits(weights, features)
                        : forward(*runtime_, layout, weights, features, nullptr))
             .to(runtime_->arithmetic());
-    const at::Tensor losses = at::cross_entropy_loss(logits.flatten(0, 1), chunk.labels.reshape(-1),
+    const at::Tensor labels = flip_labels ? (problem_->data->classes - 1) - chunk.labels : chunk.labels;
+    const at::Tensor losses = at::cross_entropy_loss(logits.flatten(0, 1), labels.reshape(-1),
                                                      {}, at::Reduction::None);
     chunks.push_back(
         at::stack({logits.argmax(2).to(logits.dtype()), losses.view(chunk.labels.sizes())}, 2));

@@ -130,10 +130,8 @@ class TorchBackend final : public Backend, public Batching {
     try {
       return with_advice([&] { return kernel->second.run(context_, Calls(calls)); });
     } catch (const c10::Error& error) {
-      // LibTorch refuses a rate or a scale that the tensors' type cannot hold.
-      const std::string cause = error.what_without_backtrace();
-      if (cause.find("without overflow") != std::string::npos) throw Diverged(cause);
-      throw std::runtime_error(text("op {} failed: {}", name_of(code), cause));
+      throw std::runtime_error(
+          text("op {} failed: {}", name_of(code), error.what_without_backtrace()));
     }
   }
 

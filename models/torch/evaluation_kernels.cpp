@@ -102,9 +102,10 @@ std::vector<Outputs> loss_kernel(const KernelContext& context, const Calls& call
   ExamplesPerModel examples;
   for (std::size_t member = 0; member < calls.size(); ++member)
     examples.emplace_back(*calls.input<SharedExamples>(1, member));
+  const auto op = calls.arguments<LossOp>();
   std::vector<double> means;
   for (const Predictions& own :
-       context.train->predict(calls.arguments<LossOp>().size, calls.rows(0), examples)) {
+       context.train->predict(op.size, calls.rows(0), examples, op.flip_labels)) {
     means.push_back(std::accumulate(own.losses.begin(), own.losses.end(), 0.0) /
                     static_cast<double>(own.losses.size()));
   }
@@ -146,7 +147,9 @@ void add_evaluation_kernels(std::map<OpCode, Kernel>& table) {
                               }};
   table[OpCode::kLoss] = {loss_kernel, [](const KernelContext& context, const Op& given) {
                             const auto op = given.arguments.as<LossOp>();
-                            return scoring_kind(context, op.size, op.examples);
+                            Batching::Kind kind = scoring_kind(context, op.size, op.examples);
+kind.key = OpArguments::of(LossOp{op.size, 0, op.flip_labels});
+return kind;
                           }};
   table[OpCode::kDistance] = {distance_kernel, distance_kind};
   table[OpCode::kExport] = {export_kernel};

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "models/op_fields.h"
+#include "models/ops.h"
 #include "models/torch/runtime.h"
 
 namespace starling {

@@ -7,6 +7,31 @@
 #include "sim/text/strings.h"
 
 namespace starling {
+namespace {
+
+Kernel kernel_from(std::string_view name, TensorOp op) {
+  // A DivergenceWatch keeps only a pointer to the cause, and the table of kernels outlives it.
+  return {[op = std::move(op), cause = text("its op {} gave infinity or NaN", name)](
+              const KernelContext& context, const Calls& calls) {
+    std::vector<at::Tensor> inputs;
+    for (std::size_t index = 0; index < calls.inputs(); ++index)
+      inputs.push_back(calls.input(index));
+    // A copy, since the result may be one of the inputs and will later be overwritten.
+    const at::Tensor result = op(inputs, *calls[0].arguments)
+                                  .reshape({1, -1})
+                                  .to(context.runtime->options(), false, /*copy=*/true);
+    context.divergence->require_finite(calls, result, cause.c_str());
+    return calls.results({result});
+  }};
+}
+
+/// Ops that have a kernel of their own then replace theirs.
+template <class... Ops>
+void add_stated_kernels(std::map<OpCode, Kernel>& table, OpList<Ops...> /*ops*/) {
+  (table.emplace(Ops::kOp.code, kernel_from(Ops::kOp.name, detail::tensor_op_of<Ops>())), ...);
+}
+
+}  // namespace
 
 at::Tensor Calls::rows(std::size_t index) const {
   if (size() == 1) return input(index).unsqueeze(0);
@@ -73,6 +98,7 @@ std::map<std::uint64_t, std::string> DivergenceWatch::settle() {
 std::map<OpCode, Kernel>& kernel_table() {
   static std::map<OpCode, Kernel> table = [] {
     std::map<OpCode, Kernel> built_in;
+    add_stated_kernels(built_in, kBuiltinOps);
     add_training_kernels(built_in);
     add_evaluation_kernels(built_in);
     add_vector_kernels(built_in);
@@ -89,18 +115,7 @@ OpCode register_op(std::uint16_t number, const std::string& name, TensorOp op) {
     throw std::invalid_argument(text("the number of op {} must be below {}", name, kFirstUserCode));
   const auto code = static_cast<std::uint16_t>(kFirstUserCode + number);
   op_codes().add({code, name});
-  kernel_table()[OpCode{code}].run = [op = std::move(op)](const KernelContext& context,
-                                                          const Calls& calls) {
-    std::vector<at::Tensor> inputs;
-    for (std::size_t index = 0; index < calls.inputs(); ++index)
-      inputs.push_back(calls.input(index));
-    // A copy, since the result may be one of the inputs and will later be overwritten.
-    const at::Tensor result = op(inputs, *calls[0].arguments)
-                                  .reshape({1, -1})
-                                  .to(context.runtime->options(), false, /*copy=*/true);
-    context.divergence->require_finite(calls, result, "its own op gave infinity or NaN");
-    return calls.results({result});
-  };
+  kernel_table()[OpCode{code}] = kernel_from(name, std::move(op));
   return OpCode{code};
 }
 

@@ -41,15 +41,40 @@ void quantize_on_tuned_kernels(const at::Tensor& row, const Encoding& encoding) 
   });
 }
 
+std::vector<at::Tensor> blocks_that_travel(const at::Tensor& rows, const Layout& layout,
+                                  const ParameterSet& left_out) {
+  std::vector<at::Tensor> views;
+  for (int place = 0; place < std::ssize(layout.blocks); ++place) {
+    const Block& block = layout.blocks[place];
+    if (!left_out.contains(place))
+      views.push_back(rows.narrow(1, block.offset, block.count()));
+  }
+  return views;
+}
+
+/// Puts the numbers that travelled back in their places, with zeros for the others.
+void spread_out(const at::Tensor& received, const at::Tensor& rows, const Layout& layout,
+                const ParameterSet& left_out) {
+  rows.zero_();
+  std::int64_t offset = 0;
+  for (const at::Tensor& block : blocks_that_travel(rows, layout, left_out)) {
+    block.copy_(received.narrow(1, offset, block.size(1)));
+    offset += block.size(1);
+  }
+}
+
 std::vector<Outputs> transmit_kernel(const KernelContext& context, const Calls& calls) {
   const Runtime& runtime = *context.runtime;
   const auto op = calls.arguments<TransmitOp>();
   std::vector<RandomKey> keys;
   for (const TransmitOp& each : calls.all_arguments<TransmitOp>()) keys.push_back(each.key);
-  const at::Tensor received = calls.writable_rows(0);
+  const Layout& layout = context.layout(op.size);
+  const at::Tensor rows = calls.writable_rows(0);
+  const at::Tensor received =
+      op.left_out.empty() ? rows : at::cat(blocks_that_travel(rows, layout, op.left_out), 1);
   // A sparse codec could drop the very numbers that are not finite.
   if (op.encoding.is_sparse()) context.divergence->require_finite(calls, received, kUnsendable);
-  for (const auto& [offset, count, encoding] : segments(context.layout(op.size), op.encoding)) {
+  for (const auto& [offset, count, encoding] : segments(layout, op.encoding, op.left_out)) {
     const at::Tensor piece = received.narrow(1, offset, count);
     if (is_really_encoded(runtime, op.encoding)) {
       through_real_message(context, calls[0], piece, encoding, op.key);
@@ -60,7 +85,8 @@ std::vector<Outputs> transmit_kernel(const KernelContext& context, const Calls& 
     }
   }
   context.divergence->require_finite(calls, received, kUnsendable);
-  return calls.results({received});
+  if (!op.left_out.empty()) spread_out(received, rows, layout, op.left_out);
+  return calls.results({rows});
 }
 
 Batching::Kind transmit_kind(const KernelContext& context, const Op& given) {

@@ -8,11 +8,7 @@
 namespace starling {
 
 void PerModel::upload_if_needed(const Runtime& runtime, const std::vector<double>& numbers) {
-  // LibTorch throws for a scalar that float32 cannot hold, and that would fail the whole batch. In
-  // a column it becomes infinite, and only its own model diverges.
-  if (std::ranges::count(numbers, first_) == std::ssize(numbers) &&
-      std::abs(first_) <= std::numeric_limits<float>::max())
-    return;
+  if (std::ranges::count(numbers, first_) == std::ssize(numbers) && fits_float32(first_)) return;
   column_ = runtime.upload(numbers, runtime.arithmetic()).unsqueeze(1);
 }
 

@@ -12,7 +12,7 @@ class PerModel {
   template <class NumberOf>
   PerModel(const Runtime& runtime, std::int64_t models, const NumberOf& number_of)
       : first_(number_of(0)) {
-    if (!runtime.is_batched()) return;
+    if (!runtime.is_batched() && fits_float32(first_)) return;
     std::vector<double> numbers;
     for (std::int64_t model = 0; model < models; ++model) numbers.push_back(number_of(model));
     upload_if_needed(runtime, numbers);
@@ -32,6 +32,11 @@ class PerModel {
                                     const at::Tensor& below) const;
 
  private:
+  /// LibTorch throws for a scalar that float32 cannot hold, which would fail a whole batch. In a
+  /// column it becomes infinite, and only its own model diverges.
+  static bool fits_float32(double number) {
+    return std::abs(number) <= std::numeric_limits<float>::max();
+  }
   void upload_if_needed(const Runtime& runtime, const std::vector<double>& numbers);
 
   double first_;

@@ -150,8 +150,7 @@ Batching::Kind by_width(const KernelContext& context, const Op& given) {
 void add_sub_model_kernels(std::map<OpCode, Kernel>& table) {
   table[OpCode::kExtract] = {extract_kernel, by_width<ExtractOp>};
   table[OpCode::kFill] = {fill_kernel, by_width<FillOp>};
-  // An ExtractOp is only a SubModel, so the two pack alike.
-  table[OpCode::kCoverage] = {coverage_kernel, by_width<ExtractOp>};
+  table[OpCode::kCoverage] = {coverage_kernel, by_width<CoverageOp>};
   table[OpCode::kGrow] = {grow_kernel};
   table[OpCode::kGrowState] = {grow_state_kernel};
 }

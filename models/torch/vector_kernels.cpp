@@ -77,10 +77,6 @@ std::vector<Outputs> statistics_kernel(const KernelContext& context, const Calls
   return calls.results({result});
 }
 
-std::vector<Outputs> divide_kernel(const KernelContext& /*context*/, const Calls& calls) {
-  return calls.results({calls.rows(0).div(calls.rows(1)).masked_fill_(calls.rows(1).eq(0), 0)});
-}
-
 std::vector<Outputs> noise_kernel(const KernelContext& context, const Calls& calls) {
   const auto op = calls.arguments<NoiseOp>();
   const Runtime& runtime = *context.runtime;
@@ -94,8 +90,8 @@ std::vector<Outputs> noise_kernel(const KernelContext& context, const Calls& cal
   };
   const at::Tensor radius = uniform(0).neg_().log1p_().mul_(-2).sqrt_();  // Box and Muller.
   const at::Tensor noisy = calls.writable_rows(0);
-  noisy.slice(1, 0, count)
-      .add_(radius * uniform(1).mul_(2 * std::numbers::pi).cos_(), op.deviation);
+  PerModel(runtime, 1, [&](std::int64_t /*model*/) { return op.deviation; })
+      .add_times(noisy.slice(1, 0, count), radius * uniform(1).mul_(2 * std::numbers::pi).cos_());
   return calls.results({noisy});
 }
 
@@ -114,7 +110,6 @@ void add_vector_kernels(std::map<OpCode, Kernel>& table) {
         const auto op = given.arguments.as<StatisticsOp>();
         return context.kind_holding(op, 4 * context.layout(op.size).count);
       }};
-  table[OpCode::kDivide] = {divide_kernel};
   table[OpCode::kNoise] = {noise_kernel, [](const KernelContext& context, const Op& given) {
                              auto op = given.arguments.as<NoiseOp>();
                              op.key = 0;

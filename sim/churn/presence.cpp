@@ -47,8 +47,8 @@ void Presence::change(DeviceId id, State state) {
   if (state == State::kRetired) ++retired_;
   on_change_(id, online);
   if (!online) return;
-  is_awaited_ = false;
-  scheduler_->wake(waiter_);
+  for (const Scheduler::Ticket& waiter : waiters_) scheduler_->wake(waiter);
+  waiters_.clear();
 }
 
 }  // namespace starling

@@ -31,15 +31,14 @@ class Presence {
   }
   int offline_count() const { return offline_; }
   int retired_count() const { return retired_; }
-  /// Whether a task is in wait_for_return().
-  bool is_awaited() const { return is_awaited_; }
+  /// How many tasks are in wait_for_return().
+  int waiting_count() const { return static_cast<int>(waiters_.size()); }
 
   /// Takes it offline for good, later in this instant.
   void retire(DeviceId id);
-  /// Waits until any device comes online. Only one task may.
-  Task<> wait_for_return() {
-    is_awaited_ = true;
-    return scheduler_->wait(waiter_, "a client to come online");
+  /// Waits until any device comes online.
+  Scheduler::Wait wait_for_return() {
+    return scheduler_->wait(waiters_.emplace_back(), "a client to come online");
   }
 
  private:
@@ -55,8 +54,7 @@ class Presence {
   std::vector<State> states_;
   int offline_ = 0;
   int retired_ = 0;
-  bool is_awaited_ = false;
-  Scheduler::Ticket waiter_;
+  std::vector<Scheduler::Ticket> waiters_;
 };
 
 }  // namespace starling

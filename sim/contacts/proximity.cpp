@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <cmath>
-#include <tuple>
 #include <utility>
 
 #include "sim/contacts/work_limits.h"
@@ -81,7 +80,8 @@ std::optional<Encounter> Proximity::next() {
 }
 
 const Leg& Proximity::leg_at(DeviceId device, Time time) {
-  std::vector<Leg>& legs = legs_[device];
+  auto& legs = legs_[device];
+  if (!legs.empty() && time < legs.front().end) return legs.front();
   while (legs.empty() || legs.back().end <= time) legs.push_back(walkers_[device]());
   return *std::ranges::upper_bound(legs, time, {}, &Leg::end);
 }
@@ -99,10 +99,11 @@ void Proximity::scan_window() {
   grid.reserve(legs_.size());
   for (DeviceId device = 0; device < std::ssize(legs_); ++device) {
     const Point point = leg_at(device, middle).at(middle);
-    std::erase_if(legs_[device], [this](const Leg& leg) { return leg.end <= scanned_until_; });
+    auto& legs = legs_[device];
+    legs.erase(legs.begin(), std::ranges::upper_bound(legs, scanned_until_, {}, &Leg::end));
     grid.push_back({std::llround(point.x / reach), std::llround(point.y / reach), device, point});
   }
-  std::ranges::sort(grid, {}, &Placed::cell);
+  std::ranges::sort(grid, [](const Placed& a, const Placed& b) { return a.cell() < b.cell(); });
 
   auto next_column = grid.begin();
   for (auto one = grid.begin(); one != grid.end(); ++one) {
@@ -125,8 +126,9 @@ void Proximity::scan_window() {
 
   scanned_until_ = window_end;
   erase_if(ongoing_, [&](const auto& pair) { return pair.second <= window_end; });
-  std::ranges::sort(found_, std::greater(), [this](const Encounter& encounter) {
-    return std::tuple(encounter.start, subkey(subkey(tie_key_, encounter.a), encounter.b));
+  const auto tie = [this](const Encounter& one) { return subkey(subkey(tie_key_, one.a), one.b); };
+  std::ranges::sort(found_, [&](const Encounter& one, const Encounter& other) {
+    return one.start != other.start ? one.start > other.start : tie(one) > tie(other);
   });
 }
 

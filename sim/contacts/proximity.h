@@ -2,6 +2,7 @@
 
 #include <cstdint>
 
+#include <boost/container/small_vector.hpp>
 #include <boost/unordered/unordered_flat_map.hpp>
 #include <functional>
 #include <optional>
@@ -63,7 +64,7 @@ class Proximity {
   RandomKey tie_key_;
   Time window_;
   Time scanned_until_ = 0;
-  std::vector<std::vector<Leg>> legs_;
+  std::vector<boost::container::small_vector<Leg, 2>> legs_;
   /// The ends of encounters that outlast the scanned time.
   boost::unordered_flat_map<Edge, Time> ongoing_;
   std::vector<Encounter> found_;  ///< Latest first.

@@ -1,9 +1,9 @@
 #pragma once
 
-#include <list>
 #include <optional>
 #include <utility>
 
+#include "sim/engine/recycling.h"
 #include "sim/engine/scheduler.h"
 
 namespace starling {
@@ -15,7 +15,7 @@ class Channel {
   /// `what` is a literal that says what the reader waits for.
   Channel(Scheduler& scheduler, const char* what) : scheduler_(&scheduler), what_(what) {}
 
-  void push(Item item) {
+  void push(Item&& item) {
     items_.push_back(std::move(item));
     scheduler_->wake(reader_);
   }
@@ -26,23 +26,30 @@ class Channel {
     scheduler_->wake(reader_);
   }
 
+  bool is_empty() const { return items_.empty(); }
+
   std::optional<Item> try_pop() {
     if (items_.empty()) return std::nullopt;
-    std::list<Item> first;
-    first.splice(first.end(), items_, items_.begin());
-    return std::move(first.front());
+    std::optional<Item> first = std::move(items_.front());
+    items_.pop_front();
+    return first;
   }
 
-  /// Empty if the channel closes or the deadline passes first.
-  Task<std::optional<Item>> pop(Time deadline = kNever) {
-    if (items_.empty() && !closed_) co_await scheduler_->wait(reader_, what_, deadline);
-    co_return try_pop();
+  /// Await it for the next item. That is empty if the channel closes or the deadline passes first.
+  auto pop(Time deadline = kNever) {
+    struct [[nodiscard]] Pop : Scheduler::Wait {
+      bool await_ready() const { return !channel->items_.empty() || channel->closed_; }
+      std::optional<Item> await_resume() const { return channel->try_pop(); }
+
+      Channel* channel;
+    };
+    return Pop{scheduler_->wait(reader_, what_, deadline), this};
   }
 
  private:
   Scheduler* scheduler_;
   const char* what_;
-  std::list<Item> items_;
+  detail::RecycledList<Item> items_;
   Scheduler::Ticket reader_;
   bool closed_ = false;
 };

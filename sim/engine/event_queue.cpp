@@ -1,23 +1,23 @@
 #include "sim/engine/event_queue.h"
 
 #include <algorithm>
-#include <tuple>
 #include <utility>
 
 namespace starling {
 
 inline bool EventQueue::Place::operator>(const Place& other) const {
   if (time != other.time) return time > other.time;
-  return std::tie(phase, rank, serial) > std::tie(other.phase, other.rank, other.serial);
+  if (phase != other.phase) return phase > other.phase;
+  if (rank != other.rank) return rank > other.rank;
+  return order != other.order ? order > other.order : serial > other.serial;
 }
 
-EventKey EventQueue::at(Time time, Phase phase, DeviceId device, std::function<void()> action) {
+EventKey EventQueue::at(Time time, Phase phase, DeviceId device, std::function<void()> action, std::uint64_t order) {
   if (time < now()) throw std::logic_error("an event was scheduled in the past");
   if (time == kNever) return {};
-  const std::uint64_t rank = phase == Phase::kTurn ? 0 : subkey(subkey(tie_key_, time), device);
   const EventKey key = events_.add({device, std::move(action)});
   std::vector<Place>& heap = time == now() ? soon_ : later_;
-  heap.push_back({time, rank, key.serial, key.cell, phase});
+  heap.push_back({time, phase == Phase::kTurn ? 0 : rank(time, device), order, key.serial, key.cell, phase});
   std::ranges::push_heap(heap, std::greater());
   return key;
 }

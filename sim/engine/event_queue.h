@@ -13,6 +13,7 @@ namespace starling {
 
 /// The order of events within one instant.
 enum class Phase : std::uint8_t {
+  kCrowdedPort,    ///< A port that many transfers share finds those that end now.
   kArrival,        ///< A message that lands as its contact ends still counts.
   kDevice,         ///< Strategies run.
   kSharing,        ///< Capacity is shared once all of the instant's transfers have begun.
@@ -40,8 +41,14 @@ class EventQueue {
   std::size_t size() const { return events_.size(); }
   bool empty() const { return events_.size() == 0; }
 
-  /// An event at kNever is dropped.
-  EventKey at(Time time, Phase phase, DeviceId device, std::function<void()> action);
+  /// An event at kNever is dropped. Of one device's events in one phase, those with a lower `order`
+  /// run first, and then the older.
+  EventKey at(Time time, Phase phase, DeviceId device, std::function<void()> action,
+              std::uint64_t order = 0);
+  /// Of the events in one phase of an instant, those of the device with the lower rank run first.
+  std::uint64_t rank(Time time, DeviceId device) const {
+    return subkey(subkey(tie_key_, time), device);
+  }
   /// Does nothing if the event has run or was cancelled.
   void cancel(EventKey key);
   /// Runs the next event; false if there is none.
@@ -58,6 +65,7 @@ class EventQueue {
   struct Place {
     Time time;
     std::uint64_t rank;
+    std::uint64_t order;
     std::uint64_t serial;
     std::uint32_t cell;
     Phase phase;

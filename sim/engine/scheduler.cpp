@@ -1,92 +1,59 @@
 #include "sim/engine/scheduler.h"
 
 #include <algorithm>
-#include <boost/asio/any_completion_handler.hpp>
-#include <boost/asio/co_spawn.hpp>
-#include <boost/asio/io_context.hpp>
-#include <boost/asio/use_awaitable.hpp>
 #include <exception>
 
 namespace starling {
+namespace {
 
-namespace asio = boost::asio;
+Task<> keep_and_run(std::function<Task<>()> start) { co_await start(); }
 
-struct Scheduler::Coroutines {
-  struct Parked {
-    DeviceId device;
-    const char* what;
-    EventKey wake_up;
-    asio::any_completion_handler<void()> resume;
-  };
+}  // namespace
 
-  void run_ready() {
-    if (!std::exchange(may_have_work, false)) return;
-    context.restart();
-    context.poll();
-  }
-
-  asio::io_context context{BOOST_ASIO_CONCURRENCY_HINT_UNSAFE};  // One thread, so no locks.
-  bool may_have_work = false;
-  Slab<Parked> parked;
-  std::exception_ptr failure;
-};
-
-Scheduler::Scheduler(std::uint64_t seed)
-    : events_(seed), coroutines_(std::make_unique<Coroutines>()) {}
-
-Scheduler::~Scheduler() = default;
+void Scheduler::spawn(DeviceId device, Task<> task) {
+  const std::coroutine_handle<> start = task.handle_;
+  resume_at(now(), Phase::kDevice, tasks_.add({std::move(task), device, start}).cell);
+}
 
 void Scheduler::spawn(DeviceId device, std::function<Task<>()> start) {
-  events_.at(now(), Phase::kDevice, device, [this, start = std::move(start)]() mutable {
-    coroutines_->may_have_work = true;
-    asio::co_spawn(coroutines_->context, std::move(start), [this](const std::exception_ptr& error) {
-      if (error && !coroutines_->failure) coroutines_->failure = error;
-    });
-  });
+  spawn(device, keep_and_run(std::move(start)));
 }
 
-Task<> Scheduler::sleep_until(Time time) {
+Scheduler::Wait Scheduler::sleep_until(Time time) {
   if (time == kNever) throw std::overflow_error("virtual time ran past its limit of 292 years");
-  Ticket unused;
-  co_await park(unused, "time to pass", time, Phase::kDevice);
+  return {{}, this, "time to pass", time, Phase::kDevice};
 }
 
-Task<> Scheduler::take_turn() {
-  Ticket unused;
-  co_await park(unused, "its turn", now(), Phase::kTurn);
+void Scheduler::park(std::coroutine_handle<> waiter, const Wait& wait) {
+  Spawned& task = tasks_.in_cell(running_.cell);
+  task.innermost = waiter;
+  task.waits_for = wait.what;
+  if (wait.ticket != nullptr) *wait.ticket = {running_, task.waits_ended};
+  resume_at(wait.until, wait.phase, running_.cell);
 }
 
-Task<> Scheduler::wait(Ticket& ticket, const char* what, Time deadline) {
-  return park(ticket, what, std::max(deadline, now()), Phase::kDeadline);
+void Scheduler::wake(const Ticket& ticket) {
+  const Spawned* task = tasks_.find(ticket.task);
+  if (task == nullptr || task->waits_ended != ticket.wait) return;
+  events_.cancel(task->wake_up);
+  resume_at(now(), Phase::kDevice, ticket.task.cell);
 }
 
-Task<> Scheduler::park(Ticket& ticket, const char* what, Time until, Phase phase) {
-  const auto keep = [this, &ticket, what, until, phase](auto handler) {
-    const DeviceId device = events_.current().device;
-    ticket = coroutines_->parked.add({device, what, {}, std::move(handler)});
-    resume_at(until, phase, ticket);
-  };
-  return asio::async_initiate<const asio::use_awaitable_t<>&, void()>(keep, asio::use_awaitable);
+void Scheduler::resume_at(Time time, Phase phase, std::uint32_t cell) {
+  Spawned& task = tasks_.in_cell(cell);
+  task.wake_up = events_.at(time, phase, task.device, [this, cell] { resume(cell); });
 }
 
-void Scheduler::wake(Ticket ticket) { resume_at(now(), Phase::kDevice, ticket); }
-
-void Scheduler::resume_at(Time time, Phase phase, Ticket ticket) {
-  Coroutines::Parked* parked = coroutines_->parked.find(ticket);
-  if (parked == nullptr) return;
-  events_.cancel(parked->wake_up);
-  parked->wake_up = events_.at(time, phase, parked->device, [this, ticket] {
-    coroutines_->may_have_work = true;
-    coroutines_->parked.take(ticket).resume();
-  });
+void Scheduler::resume(std::uint32_t cell) {
+  running_ = tasks_.key_of(cell);
+  ++tasks_.in_cell(cell).waits_ended;
+  tasks_.in_cell(cell).innermost.resume();
+  if (tasks_.in_cell(cell).task.handle_.done()) tasks_.take(running_).task.await_resume();
 }
 
 bool Scheduler::step() {
   try {
-    if (!events_.step()) return false;
-    coroutines_->run_ready();
-    if (coroutines_->failure) std::rethrow_exception(std::exchange(coroutines_->failure, nullptr));
-    return true;
+    return events_.step();
   } catch (const RunError&) {
     throw;
   } catch (const Abandoned&) {
@@ -98,18 +65,14 @@ bool Scheduler::step() {
 
 std::vector<std::pair<DeviceId, const char*>> Scheduler::waiting() const {
   std::vector<std::pair<DeviceId, const char*>> waits;
-  waits.reserve(coroutines_->parked.size());
-  coroutines_->parked.for_each(
-      [&](const auto& parked) { waits.emplace_back(parked.device, parked.what); });
+  waits.reserve(tasks_.size());
+  tasks_.for_each([&](const Spawned& task) { waits.emplace_back(task.device, task.waits_for); });
   std::ranges::stable_sort(waits, {}, &std::pair<DeviceId, const char*>::first);
   return waits;
 }
 
 void Scheduler::shut_down() {
-  // Asio destroys an abandoned coroutine's frames from its context.
-  coroutines_->parked.clear();
-  coroutines_->may_have_work = true;
-  coroutines_->run_ready();
+  tasks_.clear();
   events_.clear();
 }
 

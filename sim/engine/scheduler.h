@@ -1,8 +1,8 @@
 #pragma once
 
+#include <coroutine>
 #include <cstdint>
 #include <functional>
-#include <memory>
 #include <utility>
 #include <vector>
 
@@ -14,28 +14,45 @@ namespace starling {
 /// Runs devices' coroutines on one thread, in the order of an EventQueue.
 class Scheduler {
  public:
-  /// Lets someone wake a waiting coroutine. The default is nobody.
-  using Ticket = SlabKey;
+  /// Lets someone end one wait of one task. The default names none.
+  struct Ticket {
+    SlabKey task;
+    std::uint64_t wait = 0;
+  };
 
-  explicit Scheduler(std::uint64_t seed);
-  ~Scheduler();
+  /// Suspends the running task when it is awaited.
+  struct [[nodiscard]] Wait : std::suspend_always {
+    void await_suspend(std::coroutine_handle<> waiter) const { scheduler->park(waiter, *this); }
+
+    Scheduler* scheduler;
+    const char* what;
+    Time until;
+    Phase phase;
+    Ticket* ticket = nullptr;
+  };
+
+  explicit Scheduler(std::uint64_t seed) : events_(seed) {}
+  ~Scheduler() { shut_down(); }
   Scheduler(const Scheduler&) = delete;
   Scheduler& operator=(const Scheduler&) = delete;
 
   EventQueue& events() { return events_; }
   Time now() const { return events_.now(); }
 
-  /// Starts `start()` for a device at this instant. `start` lives as long as the task, so it may be
-  /// a coroutine lambda.
+  /// Starts a task for a device, later in this instant.
+  void spawn(DeviceId device, Task<> task);
+  /// The same for `start()`. It lives as long as the task, so it may be a coroutine lambda.
   void spawn(DeviceId device, std::function<Task<>()> start);
 
-  Task<> sleep_until(Time time);
+  Wait sleep_until(Time time);
   /// Lets all others finish this instant, so that a loop which takes no time cannot starve them.
-  Task<> take_turn();
+  Wait take_turn() { return {{}, this, "its turn", now(), Phase::kTurn}; }
   /// Stores a ticket and waits until it is woken or `deadline` has passed. `what` is a literal.
-  Task<> wait(Ticket& ticket, const char* what, Time deadline = kNever);
+  Wait wait(Ticket& ticket, const char* what, Time deadline = kNever) {
+    return {{}, this, what, std::max(deadline, now()), Phase::kDeadline, &ticket};
+  }
   /// Does nothing if the ticket's wait is over.
-  void wake(Ticket ticket);
+  void wake(const Ticket& ticket);
 
   /// Runs the next event; false if there is none. What a task throws comes out as a RunError.
   bool step();
@@ -45,13 +62,22 @@ class Scheduler {
   void shut_down();
 
  private:
-  struct Coroutines;
+  struct Spawned {
+    Task<> task;
+    DeviceId device;
+    std::coroutine_handle<> innermost;  ///< The coroutine that goes on when the task is resumed.
+    const char* waits_for = "its start";
+    std::uint64_t waits_ended = 0;
+    EventKey wake_up;
+  };
 
-  Task<> park(Ticket& ticket, const char* what, Time until, Phase phase);
-  void resume_at(Time time, Phase phase, Ticket ticket);
+  void park(std::coroutine_handle<> waiter, const Wait& wait);
+  void resume_at(Time time, Phase phase, std::uint32_t cell);
+  void resume(std::uint32_t cell);
 
   EventQueue events_;
-  std::unique_ptr<Coroutines> coroutines_;
+  Slab<Spawned> tasks_;
+  SlabKey running_;
 };
 
 }  // namespace starling

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 #include <optional>
 #include <utility>
@@ -19,7 +20,7 @@ class Slab {
  public:
   std::size_t size() const { return cells_.size() - free_.size(); }
 
-  SlabKey add(Item item) {
+  SlabKey add(Item&& item) {
     if (free_.empty()) {
       free_.push_back(cells_.size());
       cells_.emplace_back();
@@ -38,6 +39,10 @@ class Slab {
     return cell.serial == key.serial && cell.item ? &*cell.item : nullptr;
   }
 
+  /// For one who knows that the cell is in use.
+  Item& in_cell(std::uint32_t cell) { return *cells_[cell].item; }
+  SlabKey key_of(std::uint32_t cell) const { return {cells_[cell].serial, cell}; }
+
   /// It must still be there.
   Item take(SlabKey key) {
     Item item = std::move(*cells_[key.cell].item);
@@ -51,6 +56,16 @@ class Slab {
     for (const Cell& cell : cells_) {
       if (cell.item) visit(*cell.item);
     }
+  }
+
+  /// Those of all the items, oldest first.
+  std::vector<SlabKey> keys() const {
+    std::vector<SlabKey> keys;
+    for (std::uint32_t cell = 0; cell < cells_.size(); ++cell) {
+      if (cells_[cell].item) keys.push_back(key_of(cell));
+    }
+    std::ranges::sort(keys, {}, &SlabKey::serial);
+    return keys;
   }
 
   void clear() {

@@ -9,8 +9,8 @@ namespace {
 
 class BatchingExecutor final : public Executor {
  public:
-  BatchingExecutor(Batching& backend, Watch& watch, Lockstep::Seat& seat, std::int64_t window_bytes)
-      : backend_(&backend), watch_(&watch), seat_(&seat), window_bytes_(window_bytes) {}
+  BatchingExecutor(Batching& backend, RunControl& control, Lockstep::Seat& seat, std::int64_t window_bytes)
+      : backend_(&backend), control_(&control), seat_(&seat), window_bytes_(window_bytes) {}
 
   void submit(std::vector<std::unique_ptr<Op>> ops) override {
     std::ranges::move(ops, std::back_inserter(queue_));
@@ -23,11 +23,11 @@ class BatchingExecutor final : public Executor {
 
   void poll() override {
     // Beside other runs, a checkpoint that is only due waits for the next turn.
-    if (seat_->is_alone() || watch_->interrupt) poll_between_ops(*watch_, queue_);
+    if (seat_->is_alone() || control_->interrupt) poll_between_ops(*control_, queue_);
   }
 
   void poll_now() override {
-    if (!watch_->interrupt) poll_between_ops(*watch_, queue_);
+    if (!control_->interrupt) poll_between_ops(*control_, queue_);
   }
 
   bool is_ready(const Slot& slot) override { return slot.ready; }
@@ -100,18 +100,18 @@ class BatchingExecutor final : public Executor {
     std::ranges::stable_partition(ops, [](const auto& op) { return !op->is_observation; });
     seat_->take({.window = {backend_, ops.first(window_.counted_ops)},
                  .observations = windows_of_observations(ops.subspan(window_.counted_ops)),
-                 .is_interrupted = watch_->interrupt,
+                 .is_interrupted = control_->interrupt,
                  .wants_checkpoint = wants_cut(false),
                  .save_checkpoint = [this] {
-                   if (keeper_ != nullptr) keeper_->keep(ids_of(queue_));
+                   if (snapshot_taker_ != nullptr) snapshot_taker_->take_snapshot(ids_of(queue_));
                  }});
     queue_.erase(queue_.begin(), queue_.begin() + std::ssize(ops));
     window_ = {};
-    watch_->progress = progress;
+    control_->progress = progress;
   }
 
   Batching* backend_;
-  Watch* watch_;
+  RunControl* control_;
   Lockstep::Seat* seat_;
   std::int64_t window_bytes_;
   std::vector<std::unique_ptr<Op>> queue_;
@@ -120,9 +120,9 @@ class BatchingExecutor final : public Executor {
 
 }  // namespace
 
-std::unique_ptr<Executor> make_batching_executor(Batching& backend, Watch& watch,
+std::unique_ptr<Executor> make_batching_executor(Batching& backend, RunControl& control,
                                                  Lockstep::Seat& seat, std::int64_t window_bytes) {
-  return std::make_unique<BatchingExecutor>(backend, watch, seat, window_bytes);
+  return std::make_unique<BatchingExecutor>(backend, control, seat, window_bytes);
 }
 
 }  // namespace starling

@@ -9,7 +9,7 @@ namespace starling {
 /// is needed. A window is full when it reads and writes `window_bytes` of values, or holds a long
 /// chain of training. So the batches follow from the order of submits and waits, and never from
 /// timing.
-std::unique_ptr<Executor> make_batching_executor(Batching& backend, Watch& watch,
+std::unique_ptr<Executor> make_batching_executor(Batching& backend, RunControl& control,
                                                  Lockstep::Seat& seat, std::int64_t window_bytes);
 
 }  // namespace starling

@@ -10,18 +10,18 @@
 namespace starling {
 
 /// What a run shares with whoever watches it from another thread.
-struct Watch {
+struct RunControl {
   std::atomic<double> progress = 0;  ///< From 0 to 1.
   std::atomic<bool> interrupt = false;
 };
 
 /// Sees an executor's values at moments when no op is running.
-class Keeper {
+class SnapshotTaker {
  public:
-  virtual ~Keeper() = default;
+  virtual ~SnapshotTaker() = default;
   virtual bool is_due() = 0;
   /// Every submitted op has finished but these.
-  virtual void keep(std::vector<std::uint64_t> unfinished) = 0;
+  virtual void take_snapshot(std::vector<std::uint64_t> unfinished) = 0;
 };
 
 /// The data plane. Every executor gives the same values, since ops are pure.
@@ -36,22 +36,22 @@ class Executor {
   virtual void wait(const Slot& slot) = 0;
   /// Hears that the control plane used a value's data.
   virtual void note_read(Slot& /*slot*/) {}
-  /// Gives the keeper its turn if that is due, then throws if the run is interrupted.
+  /// Gives the snapshot taker its turn if that is due, then throws if the run is interrupted.
   virtual void poll() = 0;
   /// The same, for a turn that cannot be put off.
   virtual void poll_now() { poll(); }
 
-  void set_keeper(Keeper* keeper) { keeper_ = keeper; }
+  void set_snapshot_taker(SnapshotTaker* snapshot_taker) { snapshot_taker_ = snapshot_taker; }
 
  protected:
   /// poll() for an executor that runs ops on the caller's thread, and has `left` to go.
-  void poll_between_ops(const Watch& watch, std::span<const std::unique_ptr<Op>> left) {
-    const bool interrupted = watch.interrupt;
-    if (wants_cut(interrupted)) keeper_->keep(ids_of(left));
+  void poll_between_ops(const RunControl& control, std::span<const std::unique_ptr<Op>> left) {
+    const bool interrupted = control.interrupt;
+    if (wants_cut(interrupted)) snapshot_taker_->take_snapshot(ids_of(left));
     if (interrupted) throw Interrupted();
   }
   bool wants_cut(bool interrupted) const {
-    return keeper_ != nullptr && (interrupted || keeper_->is_due());
+    return snapshot_taker_ != nullptr && (interrupted || snapshot_taker_->is_due());
   }
   static std::vector<std::uint64_t> ids_of(std::span<const std::unique_ptr<Op>> ops) {
     std::vector<std::uint64_t> ids;
@@ -59,15 +59,15 @@ class Executor {
     return ids;
   }
 
-  Keeper* keeper_ = nullptr;
+  SnapshotTaker* snapshot_taker_ = nullptr;
 };
 
 /// The reference: runs each op on the caller's thread, in id order.
-std::unique_ptr<Executor> make_serial_executor(const Backend& backend, Watch& watch);
+std::unique_ptr<Executor> make_serial_executor(const Backend& backend, RunControl& control);
 
 /// Runs independent ops on `threads` threads. Ops that run ahead of their turn may together hold
 /// `look_ahead_bytes` more than the serial executor would.
-std::unique_ptr<Executor> make_pool_executor(const Backend& backend, Watch& watch, int threads,
+std::unique_ptr<Executor> make_pool_executor(const Backend& backend, RunControl& control, int threads,
                                              std::int64_t look_ahead_bytes);
 
 }  // namespace starling

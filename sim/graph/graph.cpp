@@ -8,37 +8,44 @@ namespace starling {
 
 std::vector<Value> Graph::add(OpCode code, OpArguments arguments, const std::vector<Value>& inputs,
                               const std::vector<std::int64_t>& output_bytes) {
-  const std::string& name = name_of(code);
-  if (!std::ranges::all_of(inputs, [](const Value& input) { return bool(input); })) {
-    throw std::logic_error("op " + name + " was given an empty handle");
-  }
-  std::vector<Value> outputs;
-  outputs.reserve(output_bytes.size());
-  for (const std::int64_t bytes : output_bytes) {
-    outputs.push_back(Value(std::make_shared<Slot>(Slot{.id = ++last_id_, .bytes = bytes})));
-  }
-  if (is_dry()) return outputs;
-
-  if (waiting_ >= kWindow && !observing_) shrink_window();
-  auto op = std::make_unique<Op>(Op{.id = ++last_id_,
-                                    .code = code,
-                                    .arguments = std::move(arguments),
-                                    .origin = {subject_.value_or(origin_->device), origin_->time},
-                                    .progress = progress_,
-                                    .is_observation = observing_,
-                                    .place = window_.size()});
-  op->inputs.reserve(inputs.size());
-  for (const Value& input : inputs) op->inputs.push_back(input.slot_);
-  for (const Value& output : outputs) {
-    output.slot_->unreleased_producer = op.get();
-    op->outputs.push_back(output.slot_);
-  }
-  window_.push_back(std::move(op));
-  if (!observing_) ++waiting_;
+  OpInputs pointers;
+  for (const Value& input : inputs) pointers.push_back(&input);
+  std::vector<Value> outputs(output_bytes.size());
+  add(code, std::move(arguments), pointers, output_bytes, outputs);
   return outputs;
 }
 
+void Graph::add(OpCode code, OpArguments arguments, const OpInputs& inputs,
+                std::span<const std::int64_t> output_bytes, std::span<Value> outputs) {
+  if (!std::ranges::all_of(inputs, [](const Value* input) { return bool(*input); })) {
+    throw std::logic_error("op " + name_of(code) + " was given an empty handle");
+  }
+  for (Value& output : outputs) output.id_ = ++last_id_;
+  if (is_dry()) return;
+
+  if (waiting_ >= kWindow && !observing_) shrink_window();
+  auto op = std::make_unique<Op>();
+  op->id = ++last_id_;
+  op->code = code;
+  op->arguments = std::move(arguments);
+  op->origin = {subject_.value_or(origin_->device), origin_->time};
+  op->progress = progress_;
+  op->is_observation = observing_;
+  op->place = window_.size();
+  for (const Value* input : inputs) op->inputs.push_back(input->slot_);
+  for (std::size_t i = 0; i < outputs.size(); ++i) {
+    const std::shared_ptr<Slot>& slot = outputs[i].slot_ = std::make_shared<Slot>();
+    slot->id = outputs[i].id_;
+    slot->bytes = output_bytes[i];
+    slot->unreleased_producer = op.get();
+    op->outputs.push_back(slot);
+  }
+  window_.push_back(std::move(op));
+  if (!observing_) ++waiting_;
+}
+
 void Graph::request(const std::vector<Value>& values) {
+  if (is_dry()) return;
   std::vector<std::unique_ptr<Op>> needed;
   const auto need = [&](const Slot& slot) {
     if (slot.unreleased_producer != nullptr) needed.push_back(take(*slot.unreleased_producer));

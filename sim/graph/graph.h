@@ -1,6 +1,7 @@
 #pragma once
 
 #include <any>
+#include <boost/container/small_vector.hpp>
 #include <cstdint>
 
 #include <memory>
@@ -18,16 +19,18 @@ class Value {
  public:
   Value() = default;
 
-  explicit operator bool() const { return slot_ != nullptr; }
+  explicit operator bool() const { return id_ != 0; }
   /// Equal ids mean the same value.
-  std::uint64_t id() const { return slot_->id; }
+  std::uint64_t id() const { return id_; }
 
  private:
   friend class Graph;
-  explicit Value(std::shared_ptr<Slot> slot) : slot_(std::move(slot)) {}
 
-  std::shared_ptr<Slot> slot_;
+  std::uint64_t id_ = 0;
+  std::shared_ptr<Slot> slot_;  ///< Null in a dry run.
 };
+
+using OpInputs = boost::container::small_vector<const Value*, 4>;
 
 /// The control plane's side of the value graph. Ops wait here until something needs them, so a
 /// value that nobody reads is not computed, and one with a single reader left is reused in place.
@@ -58,6 +61,9 @@ class Graph {
   /// Returns one handle for each of `output_bytes`, which estimate the memory they will take.
   std::vector<Value> add(OpCode code, OpArguments arguments, const std::vector<Value>& inputs,
                          const std::vector<std::int64_t>& output_bytes);
+  /// The same, into `outputs`. It allocates nothing in a dry run.
+  void add(OpCode code, OpArguments arguments, const OpInputs& inputs,
+           std::span<const std::int64_t> output_bytes, std::span<Value> outputs);
 
   /// Starts computing the values, without waiting.
   void request(const std::vector<Value>& values);

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <any>
+#include <boost/container/small_vector.hpp>
 #include <cstdint>
 #include <memory>
 #include <vector>
@@ -32,16 +33,18 @@ struct Slot {
   bool ready = false;
   std::any data;
   std::shared_ptr<const Failure> failure;
-  std::vector<Op*> waiting;
+  boost::container::small_vector<Op*, 2> waiting;
 };
+
+using Slots = boost::container::small_vector<std::shared_ptr<Slot>, 2>;
 
 /// A pure computation, described by data.
 struct Op {
   std::uint64_t id = 0;  ///< Counts up in control-plane order.
   OpCode code{};
   OpArguments arguments;
-  std::vector<std::shared_ptr<Slot>> inputs;
-  std::vector<std::shared_ptr<Slot>> outputs;
+  Slots inputs;
+  Slots outputs;
   Origin origin;
   double progress = 0;  ///< How far the run had come when the op was made.
 

@@ -1,3 +1,4 @@
+// Public API.
 #pragma once
 
 #include <bit>
@@ -20,8 +21,8 @@ class OpArguments {
   template <class Fields>
   static OpArguments of(const Fields& fields) {
     OpArguments arguments;
-    constexpr std::size_t kUsualWords = 16;
-    arguments.words_.reserve(kUsualWords);
+    // Most members take a word in memory too, so this is seldom too little.
+    arguments.words_.reserve((sizeof(Fields) / 6) + 1);
     arguments.put(fields);
     return arguments;
   }

@@ -18,6 +18,11 @@ namespace {
 /// submit() blocks above this, or the control plane could queue a whole run.
 constexpr std::size_t kMaxQueuedOps = std::size_t{1} << 16U;
 constexpr std::chrono::milliseconds kInterruptPoll{50};
+/// A worker takes the lock once for about this much work.
+constexpr std::chrono::microseconds kGroupTime{500};
+constexpr std::size_t kMostInAGroup = 32;
+
+using Clock = std::chrono::steady_clock;
 
 std::int64_t output_bytes(const Op& op) {
   std::int64_t bytes = 0;
@@ -34,12 +39,13 @@ void relock(std::unique_lock<std::mutex>& lock) {
   lock.lock();
 }
 
-/// Workers take the oldest ready op. The oldest unfinished op may always run; any other is charged
+/// Workers take the oldest ready ops, small ones in groups. How they are grouped depends on the wall
+/// clock, which cannot change what a pure op gives. The oldest unfinished op may always run; any other is charged
 /// for the memory that it adds until all older ops have finished.
 class PoolExecutor final : public Executor {
  public:
-  PoolExecutor(const Backend& backend, Watch& watch, int threads, std::int64_t look_ahead_bytes)
-      : backend_(&backend), watch_(&watch), budget_(look_ahead_bytes), pool_(threads) {
+  PoolExecutor(const Backend& backend, RunControl& control, int threads, std::int64_t look_ahead_bytes)
+      : backend_(&backend), control_(&control), threads_(threads), budget_(look_ahead_bytes), pool_(threads) {
     for (int i = 0; i < threads; ++i) boost::asio::post(pool_, [this] { work(); });
   }
 
@@ -78,12 +84,12 @@ class PoolExecutor final : public Executor {
 
   void wait(const Slot& slot) override {
     std::unique_lock lock(mutex_);
-    if (watch_->interrupt) offer_cut(lock, {});
+    if (control_->interrupt) offer_cut(lock, {});
     wait_until(lock, [&] { return slot.ready; });
   }
 
   void poll() override {
-    if (!watch_->interrupt && !wants_cut(false)) return;
+    if (!control_->interrupt && !wants_cut(false)) return;
     std::unique_lock lock(mutex_);
     offer_cut(lock, {});
   }
@@ -93,6 +99,13 @@ class PoolExecutor final : public Executor {
     std::unique_ptr<Op> op;  ///< Null once it has finished.
     std::int64_t charge = 0;
   };
+
+  struct Started {
+    Op* op;
+    OpRun run;
+    Clock::duration cost;  ///< As expected, and then as measured.
+  };
+  using Group = std::vector<Started>;
 
   template <class Condition>
   void wait_until(std::unique_lock<std::mutex>& lock, Condition condition,
@@ -108,7 +121,7 @@ class PoolExecutor final : public Executor {
 
   void offer_cut(std::unique_lock<std::mutex>& lock,
                  std::span<const std::unique_ptr<Op>> incoming) {
-    const bool interrupted = watch_->interrupt;
+    const bool interrupted = control_->interrupt;
     if (wants_cut(interrupted)) {
       paused_ = true;
       op_finished_.wait(lock, [this] { return running_ == 0; });
@@ -116,7 +129,7 @@ class PoolExecutor final : public Executor {
       for (const Queued& queued : queue_) {
         if (queued.op) ids.push_back(queued.op->id);
       }
-      keeper_->keep(std::move(ids));
+      snapshot_taker_->take_snapshot(std::move(ids));
       paused_ = interrupted;
       work_changed_.notify_all();
     }
@@ -125,37 +138,76 @@ class PoolExecutor final : public Executor {
 
   void work() {
     std::unique_lock lock(mutex_);
-    Op* op = nullptr;
-    std::unique_ptr<Op> finished;  // Freed outside the lock.
+    Group group;
+    std::vector<std::unique_ptr<Op>> finished;  // They are freed outside the lock.
     while (!stopping_) {
-      if (op == nullptr) op = take_oldest_ready();
-      if (op == nullptr) {
+      fill(group);
+      if (group.empty()) {
         work_changed_.wait(lock);
         continue;
       }
 
-      charge(*op, output_bytes(*op));
-      OpRun run(*op);
       ++running_;
       lock.unlock();
-      finished.reset();
-      run.compute(*backend_);
+      finished.clear();
+      compute(group);
       relock(lock);
       --running_;
-      charge(*op, -run.publish());
-      finished = std::move(queue_[op->place - first_place_].op);
-      op = finish(*finished);
+      std::vector<Op*> successors;
+      for (Started& done : group) {
+        usual_cost_[done.op->code] = done.cost;
+        charge(*done.op, -done.run.publish());
+        finished.push_back(std::move(queue_[done.op->place - first_place_].op));
+        if (Op* successor = finish(*done.op)) successors.push_back(successor);
+      }
+      group.clear();
+      for (Op* successor : successors) {
+        if (has_room(group, *successor) && may_start(*successor)) {
+          start(*successor, group);
+        } else {
+          ready_.push(successor->place);
+        }
+      }
       if (!ready_.empty()) work_changed_.notify_all();
       if (paused_ || (can_go_on_ && can_go_on_())) op_finished_.notify_one();
     }
   }
 
-  Op* take_oldest_ready() {
-    if (ready_.empty()) return nullptr;
-    Op* op = queue_[ready_.top() - first_place_].op.get();
-    if (!may_start(*op)) return nullptr;
-    ready_.pop();
-    return op;
+  void compute(Group& group) const {
+    Clock::time_point last = Clock::now();
+    for (Started& started : group) {
+      started.run.compute(*backend_);
+      const Clock::time_point now = Clock::now();
+      started.cost = now - std::exchange(last, now);
+    }
+  }
+
+  Clock::duration expected_cost(const Op& op) const {
+    const auto known = usual_cost_.find(op.code);
+    return known != usual_cost_.end() ? known->second : kGroupTime;
+  }
+
+  bool has_room(const Group& group, const Op& op) const {
+    if (group.empty()) return true;
+    Clock::duration cost = expected_cost(op);
+    for (const Started& started : group) cost += started.cost;
+    return group.size() < kMostInAGroup && cost <= kGroupTime;
+  }
+
+  /// Adds the oldest ready ops, but leaves the other workers their share.
+  void fill(Group& group) {
+    const std::size_t share = (group.size() + ready_.size() + threads_ - 1) / threads_;
+    while (!ready_.empty() && group.size() < share) {
+      Op& op = *queue_[ready_.top() - first_place_].op;
+      if (!has_room(group, op) || !may_start(op)) return;
+      ready_.pop();
+      start(op, group);
+    }
+  }
+
+  void start(Op& op, Group& group) {
+    charge(op, output_bytes(op));
+    group.push_back({&op, OpRun(op), expected_cost(op)});
   }
 
   bool may_start(const Op& op) const {
@@ -183,13 +235,11 @@ class PoolExecutor final : public Executor {
         }
       }
     }
-    if (op.place == first_place_) watch_->progress = op.progress;
+    if (op.place == first_place_) control_->progress = op.progress;
     op.outputs.clear();
     for (; !queue_.empty() && !queue_.front().op; queue_.pop_front(), ++first_place_)
       charged_ -= queue_.front().charge;
-    if (successor == nullptr || may_start(*successor)) return successor;
-    ready_.push(successor->place);
-    return nullptr;
+    return successor;
   }
 
   static bool frees_memory(const Op& reader, const Op& producer) {
@@ -202,7 +252,8 @@ class PoolExecutor final : public Executor {
   }
 
   const Backend* backend_;
-  Watch* watch_;
+  RunControl* control_;
+  std::size_t threads_;
   std::int64_t budget_;
 
   std::mutex mutex_;
@@ -212,6 +263,7 @@ class PoolExecutor final : public Executor {
   std::deque<Queued> queue_;  ///< From the oldest unfinished op on, as they were submitted.
   std::size_t first_place_ = 0;
   std::priority_queue<std::size_t, std::vector<std::size_t>, std::greater<>> ready_;
+  std::map<OpCode, Clock::duration> usual_cost_;  ///< That of the last op with each code.
   std::int64_t charged_ = 0;
   int running_ = 0;
   bool paused_ = false;
@@ -221,9 +273,9 @@ class PoolExecutor final : public Executor {
 
 }  // namespace
 
-std::unique_ptr<Executor> make_pool_executor(const Backend& backend, Watch& watch, int threads,
+std::unique_ptr<Executor> make_pool_executor(const Backend& backend, RunControl& control, int threads,
                                              std::int64_t look_ahead_bytes) {
-  return std::make_unique<PoolExecutor>(backend, watch, threads, look_ahead_bytes);
+  return std::make_unique<PoolExecutor>(backend, control, threads, look_ahead_bytes);
 }
 
 }  // namespace starling

@@ -9,16 +9,16 @@
 namespace starling {
 namespace {
 
-class ResumingExecutor final : public ResumableExecutor, Keeper {
+class ResumingExecutor final : public ResumableExecutor, SnapshotTaker {
  public:
-  ResumingExecutor(std::unique_ptr<Executor> inner, const Backend& backend, const Watch& watch,
+  ResumingExecutor(std::unique_ptr<Executor> inner, const Backend& backend, const RunControl& control,
                    SnapshotStore& store, std::optional<Snapshot> snapshot)
       : backend_(&backend),
-        watch_(&watch),
+        control_(&control),
         store_(&store),
         replaying_(std::move(snapshot)),
         inner_(std::move(inner)) {
-    inner_->set_keeper(this);
+    inner_->set_snapshot_taker(this);
     if (replaying_) std::ranges::sort(replaying_->cut.unfinished);
   }
 
@@ -61,7 +61,7 @@ class ResumingExecutor final : public ResumableExecutor, Keeper {
 
   void poll() override {
     if (!replaying_) inner_->poll();
-    if (replaying_ && watch_->interrupt) throw Interrupted();
+    if (replaying_ && control_->interrupt) throw Interrupted();
   }
 
   void save_to(SnapshotStore& store, std::int64_t most_bytes) override {
@@ -127,7 +127,7 @@ class ResumingExecutor final : public ResumableExecutor, Keeper {
 
   bool is_due() override { return can_save_ && (asked_ || store_->is_due()); }
 
-  void keep(std::vector<std::uint64_t> unfinished) override {
+  void take_snapshot(std::vector<std::uint64_t> unfinished) override {
     std::vector<std::shared_ptr<Slot>> alive;
     for (const auto& output : outputs_) {
       auto slot = output.lock();
@@ -150,7 +150,7 @@ class ResumingExecutor final : public ResumableExecutor, Keeper {
   }
 
   const Backend* backend_;
-  const Watch* watch_;
+  const RunControl* control_;
   SnapshotStore* store_;
   std::optional<Snapshot> replaying_;
   std::vector<std::unique_ptr<Op>> held_;
@@ -171,9 +171,9 @@ class ResumingExecutor final : public ResumableExecutor, Keeper {
 
 std::unique_ptr<ResumableExecutor> make_resuming_executor(std::unique_ptr<Executor> inner,
                                                           const Backend& backend,
-                                                          const Watch& watch, SnapshotStore& store,
+                                                          const RunControl& control, SnapshotStore& store,
                                                           std::optional<Snapshot> snapshot) {
-  return std::make_unique<ResumingExecutor>(std::move(inner), backend, watch, store,
+  return std::make_unique<ResumingExecutor>(std::move(inner), backend, control, store,
                                             std::move(snapshot));
 }
 

@@ -6,21 +6,21 @@ namespace {
 
 class SerialExecutor final : public Executor {
  public:
-  SerialExecutor(const Backend& backend, Watch& watch) : backend_(&backend), watch_(&watch) {}
+  SerialExecutor(const Backend& backend, RunControl& control) : backend_(&backend), control_(&control) {}
 
   void submit(std::vector<std::unique_ptr<Op>> ops) override {
     for (std::size_t next = 0; next < ops.size(); ++next) {
-      poll_between_ops(*watch_, std::span(ops).subspan(next));
+      poll_between_ops(*control_, std::span(ops).subspan(next));
       std::unique_ptr<Op>& op = ops[next];
       OpRun run(*op);
       run.compute(*backend_);
       run.publish();
-      watch_->progress = op->progress;
+      control_->progress = op->progress;
       op.reset();
     }
   }
 
-  void poll() override { poll_between_ops(*watch_, {}); }
+  void poll() override { poll_between_ops(*control_, {}); }
 
   bool is_ready(const Slot& slot) override { return slot.ready; }
 
@@ -30,13 +30,13 @@ class SerialExecutor final : public Executor {
 
  private:
   const Backend* backend_;
-  Watch* watch_;
+  RunControl* control_;
 };
 
 }  // namespace
 
-std::unique_ptr<Executor> make_serial_executor(const Backend& backend, Watch& watch) {
-  return std::make_unique<SerialExecutor>(backend, watch);
+std::unique_ptr<Executor> make_serial_executor(const Backend& backend, RunControl& control) {
+  return std::make_unique<SerialExecutor>(backend, control);
 }
 
 }  // namespace starling

@@ -9,14 +9,8 @@
 
 namespace starling {
 
-Time sending_time(long double bits, double rate) {
-  if (std::isinf(rate)) return 0;
-  const long double nanoseconds = bits * kSecond / rate;
-  return nanoseconds < kLongestTime ? std::llround(nanoseconds) : kNever;
-}
-
-Flows::Flows(EventQueue& events, double bandwidth, CapacityOf capacity_of)
-    : events_(&events), bandwidth_(bandwidth), capacity_of_(std::move(capacity_of)) {}
+Flows::Flows(EventQueue& events, double bandwidth, CapacityOf capacity_of, std::size_t crowd)
+    : events_(&events), bandwidth_(bandwidth), capacity_of_(std::move(capacity_of)), crowd_(crowd) {}
 
 double Flows::free_rate(DeviceId from, DeviceId to) const {
   return std::min({bandwidth_, capacity_of_(from).uplink, capacity_of_(to).downlink});
@@ -34,21 +28,33 @@ Flows::Id Flows::start(DeviceId from, std::span<const DeviceId> receivers, std::
   for (const DeviceId to : receivers)
     join(id, flow, (PortId{2} * to) + 1, capacity_of_(to).downlink);
   if (flow.ports.empty()) set_rate(id, flow, bandwidth_);
+  for (const PortId port : flow.ports) {
+    if (!ports_.at(port).crowd) continue;
+    if (const std::optional<double> own_limit = limit_apart_from(port, flow)) {
+      enter_crowd(port, id, flow, *own_limit);
+    } else {
+      break_up_crowd(port);
+    }
+  }
   return id;
 }
 
 std::int64_t Flows::abort(Id id) {
   Flow flow = remove(id);
   advance(flow);
-  // Rounding in the rate must not turn a whole number of bytes into the next one up.
-  constexpr long double kSlackBytes = 1e-6L;
-  return flow.bytes - static_cast<std::int64_t>(std::ceil((flow.bits_left / 8) - kSlackBytes));
+  return bytes_sent_with(flow.bits_left, flow.bytes);
 }
 
 void Flows::join(Id id, Flow& flow, PortId port, double capacity) {
   if (std::isinf(capacity)) return;
-  ports_[port].capacity = capacity;
-  ports_[port].flows.insert(id);
+  Port& joined = ports_[port];
+  if (joined.flows.size() == 1) {
+    // A member of a crowd that had this port to itself now has to share it.
+    const std::optional<PortId> crowded = flows_.at(*joined.flows.begin()).crowded_port;
+    if (crowded && crowded != port) break_up_crowd(*crowded);
+  }
+  joined.capacity = capacity;
+  joined.flows.insert(id);
   flow.ports.push_back(port);
   touch(port);
 }
@@ -59,6 +65,81 @@ void Flows::touch(PortId port) {
 }
 
 void Flows::share() {
+  std::set<PortId> uncrowded;
+  const std::set<PortId> touched = std::exchange(touched_, {});
+  for (const PortId port : touched) {
+    if (ports_.contains(port)) try_to_form_crowd(port);
+  }
+  for (const PortId id : touched) {
+    const auto found = ports_.find(id);
+    if (found == ports_.end()) continue;
+    Port& port = found->second;
+    if (port.crowd) {
+      port.crowd->share(events_->now());
+      events_->cancel(port.next_finish);
+      port.next_finish = events_->at(port.crowd->next_finish(), Phase::kCrowdedPort, kNobody,
+                                     [this, id] { finish_crowded_flows(id); });
+    } else if (!flows_.at(*port.flows.begin()).crowded_port) {
+      uncrowded.insert(id);
+    }
+  }
+  share_among_all(uncrowded);
+}
+
+std::optional<double> Flows::limit_apart_from(PortId port, const Flow& flow) const {
+  double limit = bandwidth_;
+  for (const PortId id : flow.ports) {
+    if (id == port) continue;
+    const Port& other = ports_.at(id);
+    if (other.flows.size() > 1) return std::nullopt;
+    limit = std::min(limit, other.capacity);
+  }
+  return limit;
+}
+
+void Flows::enter_crowd(PortId port, Id id, Flow& flow, double own_limit) {
+  advance(flow);
+  events_->cancel(flow.finish);
+  flow.rate = 0;
+  flow.crowded_port = port;
+  ports_.at(port).crowd->add(id, flow.bits_left, own_limit, events_->now());
+}
+
+void Flows::try_to_form_crowd(PortId port) {
+  Port& crowded = ports_.at(port);
+  const auto is_free = [&](Id id) { return limit_apart_from(port, flows_.at(id)).has_value(); };
+  if (crowded.crowd || crowded.flows.size() <= crowd_ ||
+      !std::ranges::all_of(crowded.flows, is_free))
+    return;
+  crowded.crowd = std::make_unique<CrowdedPort>(crowded.capacity);
+  for (const Id id : crowded.flows)
+    enter_crowd(port, id, flows_.at(id), *limit_apart_from(port, flows_.at(id)));
+}
+
+void Flows::break_up_crowd(PortId port) {
+  Port& crowded = ports_.at(port);
+  for (const Id id : crowded.flows) {
+    Flow& flow = flows_.at(id);
+    if (!std::exchange(flow.crowded_port, {})) continue;
+    flow.bits_left = crowded.crowd->remove(id, events_->now());
+    flow.since = events_->now();
+  }
+  events_->cancel(crowded.next_finish);
+  crowded.crowd.reset();
+  touch(port);
+}
+
+void Flows::finish_crowded_flows(PortId port) {
+  for (const Id id : ports_.at(port).crowd->take_finished(events_->now())) {
+    Flow& flow = flows_.at(id);
+    flow.crowded_port.reset();
+    flow.bits_left = 0;
+    finish_at(events_->now(), id, flow);
+  }
+  touch(port);
+}
+
+void Flows::share_among_all(const std::set<PortId>& touched) {
   // Rates can change only among flows connected, through shared ports, to one that was touched.
   std::vector<PortId> ports;
   std::vector<double> capacities;
@@ -71,9 +152,7 @@ void Flows::share() {
     }
     return place->second;
   };
-  for (const PortId port : std::exchange(touched_, {})) {
-    if (ports_.contains(port)) reach(port);
-  }
+  for (const PortId port : touched) reach(port);
   std::map<Id, std::vector<int>> route_of;
   for (std::size_t visited = 0; visited < ports.size();) {
     for (const Id id : ports_.at(ports[visited++]).flows) {
@@ -93,27 +172,30 @@ void Flows::share() {
 
 void Flows::advance(Flow& flow) const {
   const Time elapsed = events_->now() - std::exchange(flow.since, events_->now());
-  if (elapsed == 0) return;
-  const long double sent = static_cast<long double>(elapsed) * flow.rate / kSecond;
-  flow.bits_left = std::max(0.0L, flow.bits_left - sent);
+  flow.bits_left = bits_left_after(flow.bits_left, elapsed, flow.rate);
 }
 
 void Flows::set_rate(Id id, Flow& flow, double rate) {
   if (rate == flow.rate) return;
   advance(flow);
   flow.rate = rate;
+  finish_at(later(events_->now(), sending_time(flow.bits_left, rate)), id, flow);
+}
+
+void Flows::finish_at(Time time, Id id, Flow& flow) {
   events_->cancel(flow.finish);
-  flow.finish = events_->at(later(events_->now(), sending_time(flow.bits_left, rate)),
-                            Phase::kArrival, flow.from, [this, id] { remove(id).on_sent(); });
+  flow.finish = events_->at(time, Phase::kArrival, flow.from, [this, id] { remove(id).on_sent(); });
 }
 
 Flows::Flow Flows::remove(Id id) {
   Flow flow = std::move(flows_.extract(id).mapped());
   events_->cancel(flow.finish);
+  if (flow.crowded_port) flow.bits_left = ports_.at(*flow.crowded_port).crowd->remove(id, events_->now());
   for (const PortId port : flow.ports) {
     std::set<Id>& users = ports_.at(port).flows;
     users.erase(id);
     if (users.empty()) {
+      events_->cancel(ports_.at(port).next_finish);
       ports_.erase(port);
     } else {
       touch(port);

@@ -2,26 +2,17 @@
 
 #include <cstdint>
 #include <functional>
-#include <limits>
+#include <memory>
 #include <set>
 #include <unordered_map>
 #include <vector>
 
 #include <span>
 #include "sim/engine/event_queue.h"
+#include "sim/network/crowded_port.h"
+#include "sim/network/rates.h"
 
 namespace starling {
-
-inline constexpr double kUnlimited = std::numeric_limits<double>::infinity();
-
-/// A node's own limits in bits a second, shared by all its links.
-struct NodeCapacity {
-  double uplink = kUnlimited;
-  double downlink = kUnlimited;
-};
-
-/// The time that `bits` take at `rate`, to the nearest nanosecond.
-Time sending_time(long double bits, double rate);
 
 /// Bits in motion, as fluids. Whenever one starts or ends, those that share a node's capacity with
 /// it get new max-min fair rates.
@@ -30,8 +21,12 @@ class Flows {
   using Id = std::uint64_t;
   using CapacityOf = std::function<NodeCapacity(DeviceId)>;
 
-  Flows(EventQueue& events, double bandwidth, CapacityOf capacity_of);
+  /// A port with more flows than this becomes a CrowdedPort, if they share nothing else.
+  static constexpr std::size_t kCrowd = 128;
 
+  Flows(EventQueue& events, double bandwidth, CapacityOf capacity_of, std::size_t crowd = kCrowd);
+
+  NodeCapacity capacity_of(DeviceId node) const { return capacity_of_(node); }
   /// The rate between two nodes that do nothing else.
   double free_rate(DeviceId from, DeviceId to) const;
 
@@ -48,6 +43,8 @@ class Flows {
   struct Port {
     double capacity = 0;
     std::set<Id> flows;
+    std::unique_ptr<CrowdedPort> crowd;  ///< If set, it knows how far these flows are.
+    EventKey next_finish;                ///< Of the crowd.
   };
 
   struct Flow {
@@ -57,6 +54,7 @@ class Flows {
     Time since = 0;
     double rate = 0;
     std::vector<PortId> ports;
+    std::optional<PortId> crowded_port;  ///< If set, the three numbers above are out of date.
     EventKey finish;
     std::function<void()> on_sent;
   };
@@ -64,6 +62,14 @@ class Flows {
   void join(Id id, Flow& flow, PortId port, double capacity);
   void touch(PortId port);
   void share();
+  void share_among_all(const std::set<PortId>& touched);
+  /// The most that its other ports let it have, if it is alone at each of them.
+  std::optional<double> limit_apart_from(PortId port, const Flow& flow) const;
+  void enter_crowd(PortId port, Id id, Flow& flow, double own_limit);
+  void try_to_form_crowd(PortId port);
+  void break_up_crowd(PortId port);
+  void finish_crowded_flows(PortId port);
+  void finish_at(Time time, Id id, Flow& flow);
   void advance(Flow& flow) const;
   void set_rate(Id id, Flow& flow, double rate);
   Flow remove(Id id);
@@ -71,6 +77,7 @@ class Flows {
   EventQueue* events_;
   double bandwidth_;
   CapacityOf capacity_of_;
+  std::size_t crowd_;
   Id last_id_ = 0;
   std::unordered_map<Id, Flow> flows_;
   std::unordered_map<PortId, Port> ports_;  ///< Only those with a limit and a flow.

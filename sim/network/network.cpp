@@ -5,11 +5,13 @@
 namespace starling {
 
 Network::Network(EventQueue& events, const NetworkSettings& settings, int nodes, std::uint64_t seed,
-                 Flows::CapacityOf capacity_of)
+                 Flows::CapacityOf capacity_of, std::size_t crowd)
     : events_(&events),
       settings_(settings),
       loss_key_(random_key(seed, "loss")),
-      flows_(events, settings.bandwidth, std::move(capacity_of)),
+      flows_(events, settings.bandwidth, std::move(capacity_of), crowd),
+      // Within one instant, the order of departures and arrivals takes an event for each.
+      allows_fixed_rates_(settings.latency > 0 && sending_time(8, settings.bandwidth) > 0),
       nodes_(nodes) {}
 
 void Network::on_transfer(std::function<void(const Transfer&)> observer) {
@@ -17,37 +19,64 @@ void Network::on_transfer(std::function<void(const Transfer&)> observer) {
 }
 
 Network::LinkId Network::open(DeviceId a, DeviceId b) {
-  links_[++last_link_] = {Direction{.from = a, .to = b}, Direction{.from = b, .to = a}};
-  return last_link_;
+  auto link = std::make_unique<Link>();
+  for (Direction& direction : link->directions) {
+    direction.from = a;
+    direction.to = b;
+    direction.has_fixed_rate = allows_fixed_rates_ && std::isinf(flows_.capacity_of(a).uplink) &&
+                               std::isinf(flows_.capacity_of(b).downlink);
+    std::swap(a, b);
+  }
+  return links_.add(std::move(link));
 }
 
 void Network::send(LinkId link, DeviceId from, const Packet& packet,
                    std::function<void(bool)> on_arrival) {
-  std::array<Direction, 2>& directions = links_.at(link);
+  const std::unique_ptr<Link>* open = links_.find(link);
+  if (open == nullptr) throw std::logic_error("a message was sent on a closed link");
+  std::array<Direction, 2>& directions = (*open)->directions;
   Direction& direction = directions[directions[0].from == from ? 0 : 1];
   direction.queued.push_back({.packet = packet, .on_arrival = std::move(on_arrival)});
   if (direction.queued.size() == 1) start_next(direction);
 }
 
 void Network::start_next(Direction& direction) {
+  const Time now = events_->now();
+  if (!direction.arriving.empty() && direction.arriving.back().sent > now) {
+    direction.next_start = events_->at(direction.arriving.back().sent, Phase::kArrival,
+                                       direction.from, [this, &direction] { start_next(direction); });
+    return;
+  }
   Message& message = direction.queued.front();
-  message.start = events_->now();
+  message.start = now;
+  if (direction.has_fixed_rate) {
+    schedule_arrival(direction,
+                     later(now, sending_time(8.0L * message.packet.bytes, settings_.bandwidth)));
+    return;
+  }
   direction.flow = flows_.start(direction.from, {&direction.to, 1}, message.packet.bytes,
-                                [this, &direction] { finish_sending(direction); });
+                                [this, &direction] { schedule_arrival(direction, events_->now()); });
 }
 
-void Network::finish_sending(Direction& direction) {
-  direction.queued.front().arrival =
-      events_->at(later(events_->now(), settings_.latency), Phase::kArrival, direction.to,
-                  [this, &direction] { arrive(direction); });
-  direction.propagating.splice(direction.propagating.end(), direction.queued,
-                               direction.queued.begin());
+/// Messages that reach a node at once keep the order in which their last bits left, however early
+/// their arrivals were scheduled.
+std::uint64_t Network::arrival_order(Time sent, DeviceId from) const {
+  return allows_fixed_rates_ ? events_->rank(sent, from) : 0;
+}
+
+void Network::schedule_arrival(Direction& direction, Time sent) {
+  Message& message = direction.queued.front();
+  message.sent = sent;
+  message.arrival =
+      events_->at(later(sent, settings_.latency), Phase::kArrival, direction.to,
+                  [this, &direction] { arrive(direction); }, arrival_order(sent, direction.from));
+  direction.arriving.splice(direction.arriving.end(), direction.queued, direction.queued.begin());
   if (!direction.queued.empty()) start_next(direction);
 }
 
 void Network::arrive(Direction& direction) {
-  const Message message = std::move(direction.propagating.front());
-  direction.propagating.pop_front();
+  const Message message = std::move(direction.arriving.front());
+  direction.arriving.pop_front();
   const bool intact = !draw_loss(direction.from);
   record({message.start, events_->now(), direction.from, direction.to, message.packet,
           message.packet.bytes, intact ? Outcome::kDelivered : Outcome::kLost});
@@ -61,29 +90,35 @@ bool Network::draw_loss(DeviceId sender) {
 }
 
 void Network::close(LinkId link) {
-  const auto closed = links_.extract(link);
-  if (closed.empty()) return;
-  for (const Direction& direction : closed.mapped()) {
+  if (links_.find(link) == nullptr) return;
+  const std::unique_ptr<Link> closed = links_.take(link);
+  for (const Direction& direction : closed->directions) {
     const auto cut = [&](const Message& message, std::int64_t bytes) {
       if (bytes == 0) return;
       record({message.start, events_->now(), direction.from, direction.to, message.packet, bytes,
               Outcome::kCut});
     };
-    for (const Message& message : direction.propagating) {
+    for (const Message& message : direction.arriving) {
       events_->cancel(message.arrival);
-      cut(message, message.packet.bytes);
+      const std::int64_t bytes = message.packet.bytes;
+      const long double bits_left =
+          message.sent <= events_->now()
+              ? 0
+              : bits_left_after(8.0L * bytes, events_->now() - message.start, settings_.bandwidth);
+      cut(message, bytes_sent_with(bits_left, bytes));
     }
-    if (!direction.queued.empty()) cut(direction.queued.front(), flows_.abort(direction.flow));
+    events_->cancel(direction.next_start);
+    if (!direction.queued.empty() && !direction.has_fixed_rate) cut(direction.queued.front(), flows_.abort(direction.flow));
   }
 }
 
 void Network::close_all() {
-  while (!links_.empty()) close(links_.begin()->first);
+  for (const LinkId link : links_.keys()) close(link);
   while (!broadcasts_.empty()) end_broadcast(broadcasts_.begin()->first, false);
 }
 
 void Network::broadcast(Broadcast broadcast) {
-  const LinkId id = ++last_link_;
+  const std::uint64_t id = ++last_broadcast_;
   OnAir& air = broadcasts_[id] = {.broadcast = std::move(broadcast), .start = events_->now()};
   const DeviceId from = air.broadcast.from;
   air.cut = events_->at(air.broadcast.until, Phase::kContactEnd, from,
@@ -92,7 +127,7 @@ void Network::broadcast(Broadcast broadcast) {
       flows_.start(from, air.broadcast.audience, air.broadcast.packet.bytes, [=, this, &air] {
         air.flow = 0;
         air.arrival = events_->at(later(events_->now(), settings_.latency), Phase::kArrival, from,
-                                  [=, this] { end_broadcast(id, true); });
+                                  [=, this] { end_broadcast(id, true); }, arrival_order(events_->now(), from));
       });
 }
 
@@ -103,7 +138,7 @@ void Network::cut_broadcasts(DeviceId from) {
   }
 }
 
-void Network::end_broadcast(LinkId id, bool arrived) {
+void Network::end_broadcast(std::uint64_t id, bool arrived) {
   const OnAir air = std::move(broadcasts_.extract(id).mapped());
   const Broadcast& sent = air.broadcast;
   events_->cancel(air.arrival);

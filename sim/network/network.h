@@ -3,11 +3,12 @@
 #include <array>
 #include <cstdint>
 #include <functional>
-#include <list>
 #include <map>
+#include <memory>
 #include <vector>
 
 #include "sim/engine/event_queue.h"
+#include "sim/engine/recycling.h"
 #include "sim/network/flows.h"
 #include "sim/network/traffic.h"
 #include "sim/random.h"
@@ -23,10 +24,10 @@ struct NetworkSettings {
 /// Links between nodes, and the count of every byte on them. docs/network.md gives the model.
 class Network {
  public:
-  using LinkId = std::uint64_t;
+  using LinkId = SlabKey;
 
   Network(EventQueue& events, const NetworkSettings& settings, int nodes, std::uint64_t seed,
-          Flows::CapacityOf capacity_of);
+          Flows::CapacityOf capacity_of, std::size_t crowd = Flows::kCrowd);
 
   void on_transfer(std::function<void(const Transfer&)> observer);
 
@@ -61,15 +62,23 @@ class Network {
     Packet packet;
     std::function<void(bool)> on_arrival;
     Time start = 0;
+    Time sent = 0;  ///< When its last bit leaves.
     EventKey arrival;
   };
 
   struct Direction {
     DeviceId from = kNobody;
     DeviceId to = kNobody;
-    std::list<Message> queued;  ///< The first is being sent.
-    Flows::Id flow = 0;
-    std::list<Message> propagating;
+    /// Nothing can change its rate, so a message's arrival is known when the message starts.
+    bool has_fixed_rate = false;
+    detail::RecycledList<Message> queued;  ///< Their arrivals are not known yet.
+    Flows::Id flow = 0;                    ///< That of the first of them, unless the rate is fixed.
+    EventKey next_start;                   ///< Of the first of them, if the rate is fixed.
+    detail::RecycledList<Message> arriving;
+  };
+
+  struct Link : detail::Recycled {
+    std::array<Direction, 2> directions;
   };
 
   struct OnAir {
@@ -85,9 +94,10 @@ class Network {
   };
 
   void start_next(Direction& direction);
-  void finish_sending(Direction& direction);
+  void schedule_arrival(Direction& direction, Time sent);
+  std::uint64_t arrival_order(Time sent, DeviceId from) const;
   void arrive(Direction& direction);
-  void end_broadcast(LinkId id, bool arrived);
+  void end_broadcast(std::uint64_t id, bool arrived);
   bool draw_loss(DeviceId sender);
   void record(const Transfer& transfer);
 
@@ -95,9 +105,10 @@ class Network {
   NetworkSettings settings_;
   RandomKey loss_key_;
   Flows flows_;
-  LinkId last_link_ = 0;
-  std::map<LinkId, std::array<Direction, 2>> links_;
-  std::map<LinkId, OnAir> broadcasts_;
+  bool allows_fixed_rates_;
+  Slab<std::unique_ptr<Link>> links_;
+  std::uint64_t last_broadcast_ = 0;
+  std::map<std::uint64_t, OnAir> broadcasts_;
   Traffic traffic_;
   std::vector<NodeState> nodes_;
   std::vector<std::function<void(const Transfer&)>> observers_;

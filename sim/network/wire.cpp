@@ -126,11 +126,16 @@ std::int64_t payload_length(const Frame& frame) {
   return length;
 }
 
+std::int64_t header_length(std::int64_t fields) { return kHeaderBytes + (kFieldBytes * fields); }
+
+std::int64_t part_header_length(const Encoding& encoding) {
+  return kPartHeaderBytes + (encoding.has_detail() ? 8 : 0);
+}
+
 std::int64_t encoded_length(const Frame& frame) {
-  return kHeaderBytes + (kFieldBytes * std::ssize(frame.fields)) +
-         (kPartHeaderBytes * std::ssize(frame.parts)) +
-         (8 * std::ranges::count_if(frame.parts, &Encoding::has_detail, &Frame::Part::encoding)) +
-         payload_length(frame);
+  std::int64_t length = header_length(std::ssize(frame.fields)) + payload_length(frame);
+  for (const Frame::Part& part : frame.parts) length += part_header_length(part.encoding);
+  return length;
 }
 
 std::string encode(const Frame& frame) {

@@ -1,3 +1,4 @@
+// Public API.
 #pragma once
 
 #include <cstdint>
@@ -59,7 +60,10 @@ struct Frame {
   bool operator==(const Frame&) const = default;
 };
 
-/// The length of encode(frame). It needs no payloads, so the control plane can know it.
+/// The bytes of a frame before its first part, and of a part before its payload.
+std::int64_t header_length(std::int64_t fields);
+std::int64_t part_header_length(const Encoding& encoding);
+/// The length of encode(frame). It needs no payloads.
 std::int64_t encoded_length(const Frame& frame);
 std::int64_t payload_length(const Frame& frame);
 

@@ -1,5 +1,6 @@
 #include "sim/settings/registry.h"
 
+#include <spdlog/spdlog.h>
 #include <algorithm>
 
 #include "sim/text/strings.h"
@@ -17,11 +18,19 @@ const Description* Names::find(std::string_view name) const {
   return nullptr;
 }
 
-void Names::add_description(Description description) {
-  if (find(description.name) != nullptr) {
+std::size_t Names::add_description(Description description) {
+  const std::string name = slug(description.name);
+  if (std::ranges::count(added_, name) > 0)
     throw std::invalid_argument(text("the {} {} is already registered", kind_, description.name));
+  added_.push_back(name);
+  for (std::size_t place = 0; place < descriptions_.size(); ++place) {
+    if (slug(descriptions_[place].name) != name) continue;
+    spdlog::warn("an extension's {} {} replaces the built-in one", kind_, description.name);
+    descriptions_[place] = std::move(description);
+    return place;
   }
   descriptions_.push_back(std::move(description));
+  return descriptions_.size() - 1;
 }
 
 std::pair<std::size_t, Settings> Names::read(const Node& node, const std::string& path) const {

@@ -1,3 +1,4 @@
+// Public API.
 #pragma once
 
 #include <cstddef>
@@ -35,9 +36,17 @@ class Names {
   Schema parameters_of(const Description& description) const {
     return description.parameters + shared_ + description.parameters;
   }
+  void add_shared(const Schema& more) { shared_ = shared_ + more; }
+
+  /// Takes the names so far as built in. One of them that is added again is replaced, with a
+  /// warning, so that a release cannot take a name away from a plug-in.
+  void mark_as_built_in() { added_.clear(); }
+  /// Those added since then, in order and in slug form.
+  const std::vector<std::string>& added_names() const { return added_; }
 
  protected:
-  void add_description(Description description);
+  /// Returns its place, which is a new one unless it replaces a built-in name.
+  std::size_t add_description(Description description);
   /// Reads a bare name, or a map of the name and its parameters.
   std::pair<std::size_t, Settings> read(const Node& node, const std::string& path) const;
 
@@ -46,6 +55,7 @@ class Names {
   std::string name_key_;
   Schema shared_;
   std::deque<Description> descriptions_;
+  std::vector<std::string> added_;
 };
 
 /// A config's choice from a registry, which must outlive it.
@@ -66,8 +76,12 @@ class Registry : public Names {
   using Names::Names;
 
   void add(Description description, Maker maker) {
-    add_description(std::move(description));
-    makers_.push_back(std::move(maker));
+    const std::size_t place = add_description(std::move(description));
+    if (place < makers_.size()) {
+      makers_[place] = std::move(maker);
+    } else {
+      makers_.push_back(std::move(maker));
+    }
   }
 
   Chosen<Maker> choose(const Node& node, const std::string& path) const {
@@ -78,5 +92,11 @@ class Registry : public Names {
  private:
   std::deque<Maker> makers_;
 };
+
+template <class Maker>
+Registry<Maker> as_built_in(Registry<Maker> registry) {
+  registry.mark_as_built_in();
+  return registry;
+}
 
 }  // namespace starling

@@ -40,7 +40,7 @@ Models times(const Matrix& matrix, const Models& x) {
 }
 
 Vector slope(const Plan& plan, DeviceId id, const Vector& at) {
-  return Script(plan).network(1).gradient(at, plan.problem.data->train, plan.devices->examples(id),
+  return Script(plan).network(1).gradient(at, plan.problem.data->train, plan.world.devices->examples(id),
                                           0);
 }
 

@@ -21,7 +21,7 @@ TEST(FedAvg, OneFullBatchRoundOverAllClientsIsOneCentralStep) {
   const Plan plan = experiment.plan(sgd);
   ExampleIds pooled;
   for (DeviceId id = 0; id < 4; ++id)
-    std::ranges::copy(plan.devices->examples(id), back_inserter(pooled));
+    std::ranges::copy(plan.world.devices->examples(id), back_inserter(pooled));
   Script central(plan);
   central.add(central.gradient_on(pooled), -0.5);
   EXPECT_LT(largest_difference(experiment.trained("server", sgd), central.weights), 1e-14);

@@ -184,12 +184,12 @@ void expect_to_end_near_the_optimum(const RandomWorld& world) {
   Experiment experiment(world.yaml());
   const Plan plan = experiment.plan();
   ExampleIds all;
-  for (DeviceId id = 0; id < plan.devices->count(); ++id)
-    std::ranges::copy(plan.devices->examples(id), std::back_inserter(all));
+  for (DeviceId id = 0; id < plan.world.devices->count(); ++id)
+    std::ranges::copy(plan.world.devices->examples(id), std::back_inserter(all));
   const auto slope_at = [&](const std::vector<double>& weights) {
     const Dataset& data = *plan.problem.data;
     return length_of(oracle::Network{{data.shape.channels, data.classes}}.gradient(
-        weights, data.train, all, plan.devices->train(0).l2));
+        weights, data.train, all, plan.world.devices->train(0).l2));
   };
   const double at_first = slope_at(Script(plan).weights);
   const auto ends_near = [&](const Assignments& assignments) {
@@ -204,7 +204,7 @@ void expect_to_end_near_the_optimum(const RandomWorld& world) {
   };
   if (ends_near({})) return;
   // A hard codec needs smaller steps and more of them. Those do not help a wrong fixed point.
-  const char* longer = plan.stop_time == kNever ? "stop.rounds=15000" : "stop.time=4h";
+  const char* longer = plan.stop.time == kNever ? "stop.rounds=15000" : "stop.time=4h";
   testing::AssertionResult result = ends_near({"train.lr=0.03", longer});
   // Error feedback delays changes, and a server's momentum then makes each count tenfold.
   if (!result && world.yaml().find("error_feedback: true") != std::string::npos)
@@ -232,7 +232,7 @@ void expect_statistics_to_be_averages(RandomWorld world) {
   world.keys["stop"] = world.keys["stop"].starts_with("{time") ? "{time: 20s}" : "{rounds: 20}";
   Experiment experiment(world.yaml());
   const Plan plan = experiment.plan();
-  const ExampleIds pair = plan.devices->examples(0);
+  const ExampleIds pair = plan.world.devices->examples(0);
   const double a = plan.problem.data->train.numbers[pair[0]];
   const double b = plan.problem.data->train.numbers[pair[1]];
   const bool is_pooled =

@@ -113,7 +113,7 @@ TEST(Opportunistic, EachNameEndsWithTheWeightsThatItsDefinitionGives) {
                  met.insert(peer);
                  ExampleIds held;
                  for (const DeviceId device : met)
-                   std::ranges::copy(plan.devices->examples(device), back_inserter(held));
+                   std::ranges::copy(plan.world.devices->examples(device), back_inserter(held));
                  s.add(s.optimizer.step(s.gradient_on(held)));
                })},
       });

@@ -68,11 +68,11 @@ stop: {time: 1d}
 runtime: {memory_limit: 4GiB})");
   const Plan plan = experiment.plan();
   EXPECT_EQ(plan.problem.seed, 10);
-  EXPECT_EQ(plan.devices->train(0).rule.lr, 0.001);
-  EXPECT_EQ(plan.network.bandwidth, 2'000'000);
-  EXPECT_EQ(plan.network.latency, 240'000'000);
-  EXPECT_EQ(plan.stop_time, 86'400 * kSecond);
-  EXPECT_EQ(plan.memory_limit, 4294967296.0);
+  EXPECT_EQ(plan.world.devices->train(0).rule.lr, 0.001);
+  EXPECT_EQ(plan.world.network.bandwidth, 2'000'000);
+  EXPECT_EQ(plan.world.network.latency, 240'000'000);
+  EXPECT_EQ(plan.stop.time, 86'400 * kSecond);
+  EXPECT_EQ(plan.runtime.memory_limit, 4294967296.0);
 }
 
 TEST(Config, WrittenScalarsMeanTheSameInYamlOnePointOne) {
@@ -91,17 +91,17 @@ devices:
   - {<<: *base, count: 297, power: {uniform: [1, 3]}, train: {lr: 0.25}}
 )");
   const Plan plan = experiment.plan();
-  ASSERT_EQ(plan.devices->count(), 300);
-  EXPECT_EQ((std::vector{plan.devices->size(1), plan.devices->size(2), plan.devices->size(3)}),
+  ASSERT_EQ(plan.world.devices->count(), 300);
+  EXPECT_EQ((std::vector{plan.world.devices->size(1), plan.world.devices->size(2), plan.world.devices->size(3)}),
             (std::vector{3, 2, 2}));
-  EXPECT_EQ(plan.devices->step_time(299), kSecond);
-  EXPECT_EQ(plan.devices->train(3).rule.lr, 0.25);
-  EXPECT_EQ(plan.devices->train(3).l2, 0.1);
+  EXPECT_EQ(plan.world.devices->step_time(299), kSecond);
+  EXPECT_EQ(plan.world.devices->train(3).rule.lr, 0.25);
+  EXPECT_EQ(plan.world.devices->train(3).l2, 0.1);
   std::set<int> powers;
   std::set<ExampleId> examples;
   for (DeviceId id = 0; id < 300; ++id) {
-    powers.insert(plan.devices->setup(id).profile.power);
-    for (const ExampleId example : plan.devices->examples(id)) examples.insert(example);
+    powers.insert(plan.world.devices->setup(id).profile.power);
+    for (const ExampleId example : plan.world.devices->examples(id)) examples.insert(example);
   }
   EXPECT_EQ(powers, (std::set{1, 2, 3, 10}));
   EXPECT_EQ(examples.size(), 600);

@@ -42,14 +42,14 @@ TEST(Import, MoreThan64BitsIsFullPrecision) {
                               R"("duration-distribution": "uniform", "duration-lower-bound": 7,
                                  "duration-upper-bound": 8,)"));
   const Plan plan = budget.first();
-  EXPECT_EQ(plan.devices->strategy(0).settings.count("min_bits"), 64);
-  EXPECT_EQ(plan.devices->setup(1).profile.max_bits, 64);
+  EXPECT_EQ(plan.world.devices->strategy(0).settings.count("min_bits"), 64);
+  EXPECT_EQ(plan.world.devices->setup(1).profile.max_bits, 64);
 }
 
 TEST(Import, Size20IsTwiceAsWideAsSize10) {
   ImportedRun run(imported("hetero", R"("model-size": 20)"));
   const Plan plan = run.first();
-  EXPECT_EQ(plan.devices->size(0), 20);
+  EXPECT_EQ(plan.world.devices->size(0), 20);
   EXPECT_EQ(plan.problem.architecture.at(20).hidden_units, (std::vector{400, 400}));
   EXPECT_EQ(plan.problem.architecture.at(10).hidden_units, (std::vector{200, 200}));
 }

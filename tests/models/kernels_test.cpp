@@ -22,7 +22,7 @@ using TunedStep = testing::TestWithParam<Job>;
 template <class T>
 void expect_tuned_equals(const Plan& plan, int size, const std::vector<double>& start,
                          const std::vector<double>& autograd, double tolerance) {
-  const ExampleIds batch = plan.devices->examples(0);
+  const ExampleIds batch = plan.world.devices->examples(0);
   for (const CpuKernels<T>& kernels : supported_kernels<T>()) {
     SCOPED_TRACE(kernels.name);
     TunedNetwork<T> network(plan.problem.architecture.at(size), plan.problem.data->train, kernels);

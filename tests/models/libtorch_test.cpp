@@ -27,7 +27,7 @@ template <class Theirs, class Options>
 double apart(const std::string& train, const Options& options, double clip_norm = 0,
              unsigned halving_every = 100) {
   Bench bench(kConfig, {"train=" + train});
-  Optimizer ours(bench.plan().devices->train(0).rule);
+  Optimizer ours(bench.plan().world.devices->train(0).rule);
   Weights model = bench.initial(1);
   const at::Tensor parameter = at::tensor(read_numbers(model)).requires_grad_();
   Theirs theirs({parameter}, options);

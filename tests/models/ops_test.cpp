@@ -93,7 +93,7 @@ double apart(const std::string& optimizer,
              const std::function<void(Vector& weights, const Vector& gradient)>& reference,
              double fifth) {
   Bench bench(kConfig, {"model=logistic", "train={lr: 0.01, optimizer: " + optimizer + "}"});
-  Optimizer ours(bench.plan().devices->train(0).rule);
+  Optimizer ours(bench.plan().world.devices->train(0).rule);
   Weights model = bench.initial(1);
   Vector weights = read_numbers(model);
   for (int step = 0; step < 12; ++step) {

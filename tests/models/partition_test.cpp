@@ -21,8 +21,8 @@ stop: {rounds: 1}
 std::vector<ExampleIds> hands(const Assignments& assignments) {
   Experiment experiment(kConfig);
   const Plan plan = experiment.plan(assignments);
-  std::vector<ExampleIds> all(plan.devices->count());
-  for (DeviceId id = 0; id < plan.devices->count(); ++id) all[id] = plan.devices->examples(id);
+  std::vector<ExampleIds> all(plan.world.devices->count());
+  for (DeviceId id = 0; id < plan.world.devices->count(); ++id) all[id] = plan.world.devices->examples(id);
   return all;
 }
 

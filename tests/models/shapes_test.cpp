@@ -84,10 +84,10 @@ contacts: sequence
   const Plan plan = experiment.plan();
   std::set<Labels> goals;
   for (DeviceId id = 0; id < 10; ++id) {
-    DeviceSetup setup = plan.devices->setup(id);
+    DeviceSetup setup = plan.world.devices->setup(id);
     std::erase(setup.profile.label_counts, 0);
     EXPECT_TRUE(std::ranges::is_permutation(setup.profile.label_counts, std::vector{7, 7, 6}));
-    const ExampleIds examples = plan.devices->examples(id);
+    const ExampleIds examples = plan.world.devices->examples(id);
     EXPECT_EQ(std::set(examples.begin(), examples.end()).size(), 20);
     goals.insert(setup.goal);
   }

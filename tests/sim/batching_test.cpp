@@ -74,9 +74,9 @@ class Hashing final : public Batching {
 
 /// Builds a random graph in its seat, and checks each value that it reads.
 void play_random_graph(Lockstep::Seat& seat, Batching& backend, RandomKey seed, int ops) {
-  Watch watch;
+  RunControl control;
   const Origin origin;
-  const auto executor = make_batching_executor(backend, watch, seat, 40);
+  const auto executor = make_batching_executor(backend, control, seat, 40);
   Graph graph(executor.get(), origin);
   Random random(seed);
   std::vector<std::pair<Value, std::uint64_t>> live(
@@ -101,9 +101,9 @@ TEST(BatchingExecutor, WaitsForMoreOpsButNotThroughALongChainOfTraining) {
   Hashing backend(log);
   Lockstep lockstep(1);
   Lockstep::Seat seat(lockstep, 0);
-  Watch watch;
+  RunControl control;
   const Origin origin;
-  const auto executor = make_batching_executor(backend, watch, seat, 1 << 30);
+  const auto executor = make_batching_executor(backend, control, seat, 1 << 30);
   Graph graph(executor.get(), origin);
   std::vector<Value> chain;
   const auto extend = [&](int steps) {

@@ -68,11 +68,11 @@ class Executors : public testing::TestWithParam<int> {
   }
 
   MixingBackend backend_;
-  Watch watch_;
+  RunControl control_;
   Origin origin_;
   std::unique_ptr<Executor> executor_ =
-      GetParam() == 0 ? make_serial_executor(backend_, watch_)
-                      : make_pool_executor(backend_, watch_, GetParam(), kValuesAhead* kValueBytes);
+      GetParam() == 0 ? make_serial_executor(backend_, control_)
+                      : make_pool_executor(backend_, control_, GetParam(), kValuesAhead* kValueBytes);
   Graph graph_{executor_.get(), origin_};
 };
 
@@ -145,7 +145,7 @@ TEST_P(Executors, TheEarliestFailureIsReportedAndNotTheFirstNoticed) {
 }
 
 TEST_P(Executors, AnInterruptEndsAWait) {
-  watch_.interrupt = true;
+  control_.interrupt = true;
   EXPECT_THROW(read(add({})), Interrupted);
 }
 
@@ -163,9 +163,9 @@ TEST(PoolExecutor, RunsIndependentOpsAtOnce) {
     }
     mutable std::barrier<> all_three{3};
   } const backend;
-  Watch watch;
+  RunControl control;
   const Origin origin;
-  const auto executor = make_pool_executor(backend, watch, 3, 1000);
+  const auto executor = make_pool_executor(backend, control, 3, 1000);
   Graph graph(executor.get(), origin);
   std::vector<Value> values(3);
   for (Value& value : values) value = graph.add(OpCode::kCombine, {}, {}, {1}).front();

@@ -18,15 +18,15 @@ class Bench {
   }
   Examples examples(DeviceId device) {
     return {graph_.add(OpCode::kShard, OpArguments::of(ShardOp{device}), {}, {0}).front(),
-            std::ssize(plan_.devices->examples(device))};
+            std::ssize(plan_.world.devices->examples(device))};
   }
 
  private:
   Experiment experiment_;
   Plan plan_;
   std::unique_ptr<Backend> backend_ = torch_compute().make_backend(plan_.problem, plan_.compute);
-  Watch watch_;
-  std::unique_ptr<Executor> executor_ = make_serial_executor(*backend_, watch_);
+  RunControl control_;
+  std::unique_ptr<Executor> executor_ = make_serial_executor(*backend_, control_);
   Origin origin_;
   Graph graph_{executor_.get(), origin_};
   ModelSpace space_{&graph_, &plan_.problem.architecture, plan_.compute.number_bits(),

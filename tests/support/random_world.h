@@ -3,7 +3,7 @@
 #include <map>
 #include <string>
 
-#include "devices/strategy.h"
+#include "devices/api/strategy.h"
 
 namespace starling {
 

@@ -5,10 +5,10 @@
 namespace starling {
 
 Script::Script(const Plan& plan, DeviceId learner)
-    : size(plan.devices->size(learner)),
+    : size(plan.world.devices->size(learner)),
       weights(initial_weights(plan.problem.architecture.at(size), plan.problem.init,
                               random_key(plan.problem.seed, "weights", size))),
-      optimizer{.lr = plan.devices->train(learner).rule.lr},
+      optimizer{.lr = plan.world.devices->train(learner).rule.lr},
       plan_(&plan),
       learner_(learner) {}
 
@@ -26,7 +26,7 @@ oracle::Network Script::draw_sub_model(int of_size) {
 
 Script::Vector Script::gradient_on(const ExampleIds& examples) const {
   return network(size).gradient(weights, plan_->problem.data->train, examples,
-                                plan_->devices->train(learner_).l2);
+                                plan_->world.devices->train(learner_).l2);
 }
 
 Script::Vector Script::fetch(const Ask& ask) {
@@ -35,7 +35,7 @@ Script::Vector Script::fetch(const Ask& ask) {
   const Vector mask = sent.mask();
   Vector gradient = oracle::quantize(
       sent.gradient(oracle::quantize(weights, ask.model_bits, mask), plan_->problem.data->train,
-                    plan_->devices->examples(ask.peer), plan_->devices->train(learner_).l2),
+                    plan_->world.devices->examples(ask.peer), plan_->world.devices->train(learner_).l2),
       ask.gradient_bits, mask);
   for (std::size_t i = 0; i < mask.size(); ++i) {
     gradient[i] *= ask.gain;

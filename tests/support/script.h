@@ -46,7 +46,7 @@ class Script {
   oracle::Network draw_sub_model(int of_size);
   Vector gradient_on(const ExampleIds& examples) const;
   Vector gradient_on(DeviceId device) const {
-    return gradient_on(plan_->devices->examples(device));
+    return gradient_on(plan_->world.devices->examples(device));
   }
   /// What the optimizer is given after a request.
   Vector fetch(const Ask& ask);

@@ -23,7 +23,7 @@ int check_command(const StudyOptions& options, const Catalog& catalog, const Com
   std::cout << text(
       "{}: {} devices; a model of {} parameters; {} examples ({} training, {} test) of {}x{}x{} in "
       "{} classes{}\n",
-      study.size() == 1 ? "it has" : "the first has", first.devices->count(),
+      study.size() == 1 ? "it has" : "the first has", first.world.devices->count(),
       model.at(model.largest_size()).trainable, data.train.size() + data.test.size(),
       data.train.size(), data.test.size(), data.shape.channels, data.shape.height, data.shape.width,
       data.classes, data.users.empty() ? "" : text(", from {} users", data.users.size()));

@@ -16,7 +16,7 @@ starling_find_library(icuuc unicode/unistr.h)
 
 # Only Boost's headers are used, and header-only packages of it ship no CMake config.
 if(NOT TARGET Boost::headers)
-  find_path(Boost_INCLUDE_DIR boost/asio/any_completion_handler.hpp REQUIRED)
+  find_path(Boost_INCLUDE_DIR boost/unordered/unordered_flat_map.hpp REQUIRED)
   add_library(Boost::headers INTERFACE IMPORTED)
   target_include_directories(Boost::headers INTERFACE ${Boost_INCLUDE_DIR})
 endif()

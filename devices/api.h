@@ -1,0 +1,8 @@
+// Public API.
+#pragma once
+
+// All that a strategy needs, in one include.
+
+#include "devices/api/delegator.h"
+#include "devices/api/graph_devices.h"
+#include "devices/api/synchronous_server.h"

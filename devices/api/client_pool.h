@@ -1,0 +1,82 @@
+// Public API.
+#pragma once
+
+#include <map>
+#include <memory>
+#include <set>
+#include <unordered_map>
+
+#include "devices/api/device.h"
+
+namespace starling {
+namespace detail {
+
+STARLING_BEGIN_TASK_TEMPLATE
+template <MessageStruct Answer>
+Task<std::map<DeviceId, Answer>> answers_as(Task<std::vector<Reply>> gathering) {
+  const std::vector<Reply> replies = co_await gathering;
+  std::map<DeviceId, Answer> answers;
+  for (const Reply& reply : replies) answers[reply.from] = reply.message->expect<Answer>();
+  co_return answers;
+}
+STARLING_END_TASK_TEMPLATE
+
+}  // namespace detail
+
+/// A server's clients, and its requests to them. It has a permanent link to each.
+class ClientPool {
+ public:
+  ClientPool(Device& server, DeviceLink& link, const std::vector<DeviceId>& ids)
+      : server_(&server), link_(&link), ids_(&ids), requests_(link.open_requests(server.id())) {}
+
+  /// In rising order.
+  const std::vector<DeviceId>& ids() const { return *ids_; }
+  int size() const { return static_cast<int>(ids_->size()); }
+  const Profile& profile_of(DeviceId client) const { return link_->profile_of(client); }
+  /// Whether it is one of them, is online, and has no open request.
+  bool can_ask(DeviceId client) const;
+
+  /// `count` clients that can be asked, drawn without replacement. There may be fewer. If there is
+  /// none and no request is open either, it waits until there is one.
+  Task<std::vector<DeviceId>> draw(int count);
+
+  /// Sends a request, one at a time to each client. Its reply will come from next_reply().
+  void ask(DeviceId client, const Message& request);
+  /// The next request to end. Empty when none is open, or when the deadline has passed.
+  Task<std::optional<Reply>> next_reply(Time deadline = kNever);
+  int open_requests() const { return static_cast<int>(asked_.size()); }
+  /// Gives up on all open requests, cutting what is on the air.
+  void hang_up();
+
+  /// Asks some clients a question at once, apart from the requests above, and gives the answers
+  /// that came by the deadline.
+  template <MessageStruct Answer, MessageStruct Question>
+  Task<std::map<DeviceId, Answer>> poll(std::vector<DeviceId> clients, const Question& question,
+                                        Time deadline = kNever) {
+    return detail::answers_as<Answer>(gather(std::move(clients), server_->pack(question), deadline));
+  }
+
+  /// The simulator calls this when a client comes online or goes offline.
+  void note_presence(DeviceId client) { update_askable(client); }
+
+ private:
+  /// Those that can be asked, in no order, each with its place.
+  struct Askable {
+    std::vector<DeviceId> ids;
+    std::unordered_map<DeviceId, std::size_t> place_of;
+  };
+
+  Task<std::vector<Reply>> gather(std::vector<DeviceId> clients, Message question, Time deadline);
+  std::vector<DeviceId> draw_now(int count, RandomKey key);
+  const Askable& askable();
+  void update_askable(DeviceId client);
+
+  Device* server_;
+  DeviceLink* link_;
+  const std::vector<DeviceId>* ids_;
+  std::unique_ptr<OpenRequests> requests_;
+  std::set<DeviceId> asked_;
+  std::optional<Askable> askable_;  ///< It is kept only once a draw has needed it.
+};
+
+}  // namespace starling

@@ -1,0 +1,58 @@
+// Public API.
+#pragma once
+
+#include <boost/smart_ptr/intrusive_ptr.hpp>
+#include <optional>
+#include <utility>
+
+#include "devices/api/link.h"
+
+namespace starling {
+
+/// One device's end of a link to a peer. Both ends learn of a lost message at the moment when it
+/// would have arrived, so no wait here needs a timeout.
+class Contact {
+ public:
+  Contact(boost::intrusive_ptr<Connection> connection, int side, Device& device)
+      : connection_(std::move(connection)), device_(&device), side_(side) {}
+
+  DeviceId peer_id() const { return connection_->id(1 - side_); }
+  /// What the peer said of itself in its greeting.
+  const Profile& peer() const { return connection_->peer_of(side_); }
+  /// It is kNever on a permanent link.
+  Time end() const { return connection_->end(); }
+  /// Whether something that starts now and takes `span` is over by the end.
+  bool fits(Time span) const { return connection_->lasts_for(span); }
+
+  /// How long a message would take each way, if the link were free. See Device::outline_of.
+  Time time_to_send(const Message& message) const {
+    return connection_->transfer_time(side_, message.packet().bytes);
+  }
+  Time time_to_receive(const Message& message) const {
+    return connection_->transfer_time(1 - side_, message.packet().bytes);
+  }
+
+  /// Has the peer serve a request. Empty if it refuses, a message is lost, or the contact ends.
+  template <MessageStruct Answer, MessageStruct Request>
+  Task<std::optional<Answer>> ask(const Request& request) const;
+  /// Sends an offer and waits for the peer's. Empty if that is lost, cut or of another kind. A peer
+  /// that makes none answers with its model, once it has nothing else to do here.
+  template <MessageStruct Offer>
+  Task<std::optional<Offer>> swap(const Offer& offer) const;
+
+  /// The same two for messages that are already packed.
+  Task<std::optional<Message>> ask(Message request) const {
+    return connection_->ask(side_, std::move(request));
+  }
+  Task<std::optional<Message>> swap(Message offer) const {
+    offer.kind = MessageKind::kSwapOffer;
+    return connection_->swap(side_, std::move(offer));
+  }
+
+ private:
+  boost::intrusive_ptr<Connection> connection_;
+  Device* device_;
+  int side_;
+};
+
+}  // namespace starling

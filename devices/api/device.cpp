@@ -1,0 +1,95 @@
+#include "devices/api/device.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include "devices/api/gradient_request.h"
+
+namespace starling {
+
+Task<> detail::ReleasedDevice::on_round() { co_return; }
+Task<> detail::ReleasedDevice::run() { co_return; }
+
+Device::Device(const DeviceSetup& setup)
+    : model_(setup.host->initial_model(setup.profile.size)),
+      optimizer_(setup.train.rule),
+      id_(setup.id),
+      full_bits_(setup.link->full_bits()),
+      host_(setup.host),
+      choices_(setup.choices),
+      batches_key_(random_key(setup.host->seed(), "batches", setup.id)),
+      examples_{.count = setup.profile.examples()},
+      fault_(setup.fault),
+      profile_(setup.profile),
+      train_(setup.train),
+      life_(setup.life),
+      link_(setup.link),
+      settings_(setup.settings),
+      goal_(setup.goal) {
+  if (setup.strategy->private_parameters)
+    private_parameters_ = setup.strategy->private_parameters(*settings_, layout());
+}
+
+Task<> Device::on_contact(Contact /*contact*/) { co_return; }
+
+Task<std::optional<Message>> Device::serve(Contact contact, Message request) {
+  if (examples_.count == 0) co_return std::nullopt;
+  if (request.kind == MessageKind::kGradientRequest || request.kind == MessageKind::kStepRequest)
+    co_return co_await serve_gradient(std::move(contact), std::move(request));
+  if (request.as<ExamplesRequest>())
+    co_return pack(ExamplesCopy{host_->examples_of(id_, profile_.examples())});
+  const std::optional<LossRequest> asked = request.as<LossRequest>();
+  if (!asked) co_return std::nullopt;
+  const LossReport report{co_await measure_loss(asked->model)};
+  co_return pack(report);
+}
+
+Task<std::optional<Message>> Device::serve_gradient(Contact contact, Message request) {
+  const GradientRequest asked = GradientRequest::from(request, full_bits());
+  const Weights& model = asked.model.numbers;
+  if (!contact.fits(time_for(1, model.size))) co_return std::nullopt;
+  const Loss loss{.l2 = asked.l2, .activation_bits = asked.activation_bits};
+  const Weights gradient = co_await compute_gradient(model, loss);
+  if (!asked.step_rate)
+    co_return pack(GradientReply{deliver(gradient, asked.reply, {.part = {.is_change = true}})});
+  const Weights stepped = Optimizer({.lr = *asked.step_rate}).apply(model, gradient);
+  co_return pack(SteppedModel{deliver(stepped, asked.reply, {})});
+}
+
+void Device::hand_over(Device& successor) {
+  crashed_ = true;
+  successor.tally_ = tally_;
+  successor.keys_drawn_ = keys_drawn_;
+  successor.batches_taken_ = batches_taken_;
+  bequeath(successor);
+}
+
+RandomKey Device::draw_key(std::string_view purpose) {
+  return random_key(host_->seed(), purpose, id_, keys_drawn_[purpose]++);
+}
+
+const Examples& Device::examples() {
+  if (!examples_.value) examples_ = host_->examples_of(id_, examples_.count);
+  return examples_;
+}
+
+void Device::keep_examples(const Examples& more) {
+  examples_ = join(*model_.space, examples(), more);
+  batches_taken_ *= steps_per_epoch();  // The start of an epoch that has not been seen.
+}
+
+void Device::grow_to(int size) {
+  const int old_size = std::exchange(profile_.size, size);
+  model_ = grow(model_, size);
+  optimizer_.grow(model_, old_size);
+}
+
+void Device::request_number(const LazyNumber& number) const {
+  model_.space->graph->request({number.value});
+}
+
+double Device::read_number(const LazyNumber& number) const {
+  return std::any_cast<const std::vector<double>&>(model_.space->graph->read(number.value)).front();
+}
+
+}  // namespace starling

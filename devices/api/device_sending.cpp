@@ -1,0 +1,66 @@
+#include "devices/api/device.h"
+#include "devices/api/gradient_request.h"
+
+// How a Device packs what it sends.
+
+namespace starling {
+namespace {
+
+constexpr int kUnquantized = 64;
+
+/// Each kind of message has streams of its own, except those that carry a device's model or its
+/// change: an error in an offer is made good in the next answer.
+int first_stream_of(MessageKind kind) {
+  constexpr int kMostParts = 256;
+  return kind <= MessageKind::kModel ? 0 : kMostParts * static_cast<int>(kind);
+}
+
+}  // namespace
+
+Encoding Device::encoding_for(const std::optional<Compression>& codec, int size, int bits) const {
+  const Encoding plain = encoding_at(bits, full_bits());
+  if (!codec || !plain.is_floating()) return plain;
+  return codec->encoding(private_parameters_.trained_outside(architecture().at(size)), full_bits());
+}
+
+Message::Part Device::outline(int size, int bits) const {
+  return {.numbers = {.size = size, .space = model_.space},
+          .encoding = encoding_for(codec(), size, bits),
+          .left_out = private_parameters_};
+}
+
+Weights* Device::codec_error_of(int stream) {
+  return codec() && codec()->error_feedback ? &codec_errors_[stream] : nullptr;
+}
+
+Message::Part Device::packed(const Weights& numbers, int bits, int stream) {
+  const bool uses_codec = encoding_at(bits, full_bits()).is_floating();
+  return deliver(numbers, encoding_for(codec(), numbers.size, bits),
+                 {.codec_error = uses_codec ? codec_error_of(stream) : nullptr});
+}
+
+Message::Part Device::packed_difference(const Weights& difference) {
+  return deliver(difference, encoding_for(codec(), difference.size, kUnquantized),
+                 {.part = {.is_change = true}, .is_to_a_shared_copy = true});
+}
+
+Message::Part Device::pack_member(const Message& so_far, const Weights& numbers,
+                                  const ModelChange* change) {
+  if (change != nullptr && change->is_to_a_shared_copy) return packed_difference(numbers);
+  const int stream = first_stream_of(so_far.kind) + static_cast<int>(so_far.parts.size());
+  return deliver(numbers, encoding_for(codec(), numbers.size, kUnquantized),
+                 {.part = {.is_change = change != nullptr}, .codec_error = codec_error_of(stream)});
+}
+
+Message::Part Device::deliver(const Weights& numbers, const Encoding& encoding,
+                              Departure departure) {
+  departure.part.numbers = numbers;
+  departure.part.encoding = encoding;
+  departure.part.left_out = private_parameters_;
+  departure.sender = this;
+  departure.fault = fault_;
+  for (const StageAction& stage : choices_->delivery) stage(departure);
+  return std::move(departure.part);
+}
+
+}  // namespace starling

@@ -1,0 +1,72 @@
+// Public API.
+#pragma once
+
+#include "devices/api/device.h"
+
+namespace starling {
+
+/// What a server sends to have a client train.
+struct TrainingRequest {
+  static constexpr std::string_view kName = "global_model";
+  std::int64_t round = 0;
+  double finish_by = -1;  ///< The time by which the upload should have arrived; below 0 for none.
+  Weights model;
+  std::vector<ModelChange> extras;  ///< Whatever else the strategy needs.
+};
+
+/// What the client sends back.
+struct TrainingResult {
+  static constexpr std::string_view kName = "update";
+  double examples = 0;
+  double effective_steps = 0;  ///< See UpdateRule::effective_steps.
+  ModelChange change;
+  std::vector<ModelChange> extras;
+};
+
+/// One client's part in one round.
+struct LocalRound {
+  TrainingRequest request;
+  std::int64_t steps = 0;  ///< That it has time for.
+  double lr = 0;           ///< With the schedule's factor for the round.
+  const Message* message = nullptr;  ///< The request as it came.
+};
+
+/// Trains the model that its server sends, with a fresh optimizer, and returns the change.
+///
+/// A client lives for the whole run, so its members are what it keeps between rounds. If its
+/// strategy has private parameters, it keeps the trained model as `model_`, and those parameters of
+/// it complete the next model that comes.
+class FederatedClient : public Device {
+ public:
+  using Device::Device;
+
+  Task<std::optional<Message>> serve(Contact contact, Message request) override;
+
+ protected:
+  virtual std::int64_t steps_wanted() const { return train_settings().epochs * steps_per_epoch(); }
+  virtual LocalTrainingOptions training_options(const LocalRound& /*round*/) { return {}; }
+  /// Runs after the training and before the upload, to keep, measure or log something.
+  virtual Task<> after_training(LocalRound round, Weights trained);
+  /// An override changes `result`, and passes it on.
+  // NOLINTNEXTLINE(performance-unnecessary-value-param)
+  virtual Message pack_result(const LocalRound& /*round*/, TrainingResult result) {
+    return pack(result);
+  }
+  /// Runs once the server has taken a result, with what it decoded. An upload may be lost or turned
+  /// away, so state that the server mirrors must change here.
+  virtual void on_result_accepted(const Message& /*result*/) {}
+
+  /// The rate of a round, by the schedule.
+  double lr_in(std::int64_t round) const {
+    return train_settings().rule.lr * train_settings().rule.schedule.at(round);
+  }
+
+ private:
+  std::int64_t steps_in_time(const Contact& contact, const TrainingRequest& request) const;
+  Message upload_of(const LocalRound& round, TrainingResult result);
+
+  /// An upload may outlive its client, so it holds this only weakly.
+  std::shared_ptr<FederatedClient*> self_ = std::make_shared<FederatedClient*>(this);
+};
+
+}  // namespace starling

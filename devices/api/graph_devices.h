@@ -1,0 +1,116 @@
+// Public API.
+#pragma once
+
+#include <map>
+
+#include "devices/api/device.h"
+
+// Devices that work on a graph of permanent links as a whole.
+
+namespace starling {
+
+/// The devices that one shares a permanent link with.
+class Neighbours {
+ public:
+  const std::vector<DeviceId>& neighbours() const { return link().neighbours(device_->id()); }
+  /// Up to `count` of them, drawn without replacement.
+  std::vector<DeviceId> draw_neighbours(int count) const;
+
+ protected:
+  explicit Neighbours(Device& device) : device_(&device) {}
+
+  DeviceLink& link() const { return *device_->link_; }
+  DeviceHost& host() const { return *device_->host_; }
+  bool has_crashed() const { return device_->crashed_; }
+
+  Device* device_;
+};
+
+/// What a RoundDevice may do in a round.
+class Round : public Neighbours {
+ public:
+  /// It lands before the round ends, unless it is lost or cut.
+  void send(DeviceId neighbour, const Message& message) const {
+    link().send(device_->id(), neighbour, message);
+  }
+  void send_to_all(const Message& message) const {
+    for (const DeviceId neighbour : neighbours()) send(neighbour, message);
+  }
+
+ private:
+  friend class RoundDevice;
+  friend class detail::ReleasedDevice;
+  using Neighbours::Neighbours;
+};
+
+/// Acts once a round, in step with all the others that are online.
+class RoundDevice : public Device {
+ public:
+  static constexpr Pace kPace = Pace::kRounds;
+
+  explicit RoundDevice(const DeviceSetup& setup);
+
+ protected:
+  /// By sender, and then in the order in which they came.
+  using Received = std::multimap<DeviceId, Message>;
+
+  virtual Task<> start_round(Round round) = 0;
+  /// Runs when every start_round() has ended and all that they sent has landed.
+  virtual void end_round(const Received& received) = 0;
+
+  Task<> broadcast(Message) const = delete;
+
+ private:
+  Task<> on_contact(Contact contact) final { return Device::on_contact(std::move(contact)); }
+  Task<> on_round() final { return start_round(Round(*this)); }
+  void on_message(DeviceId from, const Message& message) final { received_.emplace(from, message); }
+  void after_round() final { end_round(std::exchange(received_, {})); }
+
+  Received received_;
+};
+
+/// What a FreeDevice may do.
+class Neighbourhood : public Neighbours {
+ public:
+  /// Has a neighbour serve a request. Empty if it refuses or is offline, or a message is lost.
+  template <MessageStruct Answer, MessageStruct Request>
+  Task<std::optional<Answer>> ask(DeviceId neighbour, const Request& request) const {
+    return detail::answer_as<Answer>(ask(*this, neighbour, device_->pack(request)));
+  }
+  /// As many of these as there are devices make a round.
+  Task<> finish_iteration() const { return finish_iteration(*this); }
+
+ private:
+  friend class FreeDevice;
+  friend class detail::ReleasedDevice;
+  using Neighbours::Neighbours;
+
+  // These take a copy, since they may outlast the one that they were called on.
+  static Task<std::optional<Message>> ask(Neighbourhood own, DeviceId neighbour, Message request);
+  static Task<> finish_iteration(Neighbourhood own);
+};
+
+/// Acts at its own pace, from its birth until the run stops.
+class FreeDevice : public Device {
+ public:
+  static constexpr Pace kPace = Pace::kFree;
+
+  explicit FreeDevice(const DeviceSetup& setup);
+
+ protected:
+  virtual Task<> run_freely(Neighbourhood around) = 0;
+
+  Task<> broadcast(Message) const = delete;
+
+ private:
+  Task<> on_contact(Contact contact) final { return Device::on_contact(std::move(contact)); }
+  Task<> run() final { return run_freely(Neighbourhood(*this)); }
+};
+
+/// The catalog's entry for a RoundDevice or a FreeDevice.
+template <class Kind>
+Strategy graph_strategy() {
+  return {.make_device = make<Kind>(), .pace = Kind::kPace, .needs_equal_sizes = true};
+}
+
+}  // namespace starling

@@ -1,0 +1,13 @@
+#include "devices/api/learner.h"
+
+namespace starling {
+
+Schema Learner::parameters() {
+  return {{"exchanges",
+           Type::kInteger,
+           "1",
+           "The most times that the action repeats in one contact.",
+           {.min = 1, .max = 1e6}}};
+}
+
+}  // namespace starling

@@ -1,0 +1,50 @@
+// Public API.
+#pragma once
+
+#include <concepts>
+#include <string_view>
+
+#include "devices/api/device.h"
+
+namespace starling {
+
+/// How one exchange went.
+struct Verdict {
+  std::string_view declined_for;  ///< A literal; empty if the exchange began.
+  bool completed = false;
+};
+
+inline constexpr Verdict kCompleted{.completed = true};
+inline constexpr Verdict kBrokenOff{};
+constexpr Verdict declined(std::string_view reason) { return {.declined_for = reason}; }
+
+/// A device that repeats one action at each contact, until it has done it `exchanges` times or
+/// one does not complete.
+class Learner : public Device {
+ public:
+  static Schema parameters();
+
+  explicit Learner(const DeviceSetup& setup)
+      : Device(setup), exchanges_(setup.settings->count("exchanges")) {}
+
+ protected:
+  /// Runs the action again and again, and records whether the contact was used.
+  template <std::invocable Exchange>
+  Task<> repeat(Exchange exchange);
+
+ private:
+  int exchanges_;
+};
+
+STARLING_BEGIN_TASK_TEMPLATE
+template <std::invocable Exchange>
+Task<> Learner::repeat(Exchange exchange) {
+  for (int done = 0; done < exchanges_; ++done) {
+    const Verdict verdict = co_await exchange();
+    if (done == 0) note({verdict.declined_for.empty() ? "used" : "declined", verdict.declined_for});
+    if (!verdict.completed) break;
+  }
+}
+STARLING_END_TASK_TEMPLATE
+
+}  // namespace starling

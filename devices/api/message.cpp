@@ -1,0 +1,65 @@
+#include "devices/api/message.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "models/codec.h"
+#include "sim/text/strings.h"
+
+namespace starling {
+
+Packet Message::packet() const {
+  name_of(kind);  // An unknown kind cannot be encoded.
+  Packet packet{.kind = kind,
+                .bytes = header_length(std::ssize(fields) + std::ssize(lazy_fields)),
+                .size = parts.empty() ? 0 : parts.front().numbers.size,
+                .bits = parts.empty() ? 0 : parts.front().encoding.bits};
+  for (const Part& part : parts) {
+    for (const Segment& segment : segments(part.numbers.layout(), part.encoding, part.left_out)) {
+      packet.bytes += part_header_length(segment.encoding);
+      packet.payload_bytes += segment.encoding.payload_bytes(segment.count);
+    }
+  }
+  packet.bytes += packet.payload_bytes;
+  if (examples.count > 0) {
+    const Encoding raw{Codec::kExamples, 8};
+    packet.bytes += part_header_length(raw) + raw.payload_bytes(examples.count * example_bytes);
+  }
+  return packet;
+}
+
+Message Message::received() && {
+  for (Part& part : parts) {
+    part.numbers = part.decoded ? *std::exchange(part.decoded, {})
+                                : transmit(part.numbers, part.encoding, part.key, part.left_out);
+  }
+  return std::move(*this);
+}
+
+MessageKind detail::declare_message(std::string_view name) {
+  const std::vector<CodeTable::Row>& rows = message_codes().rows();
+  const auto known = std::ranges::find(rows, name, &CodeTable::Row::name);
+  if (known != rows.end()) return MessageKind{known->code};
+  std::uint16_t code = std::numeric_limits<std::uint16_t>::max();
+  while (std::ranges::count(rows, code, &CodeTable::Row::code) > 0) --code;
+  message_codes().add({code, std::string(name)});
+  return MessageKind{code};
+}
+
+double detail::exact_field(std::int64_t integer) {
+  constexpr std::int64_t kLargestExact = std::int64_t{1} << 53U;
+  if (integer > kLargestExact || integer < -kLargestExact) {
+    throw std::invalid_argument(
+        text("{} would be rounded in a message, whose fields are float64", integer));
+  }
+  return static_cast<double>(integer);
+}
+
+void detail::refuse_message(const Message& message, std::string_view wanted) {
+  const std::string& kind = name_of(message.kind);
+  throw std::invalid_argument(
+      kind == wanted ? text("a {} message lacks some members of the struct it was read as", kind)
+                     : text("it expected a {} message, but got a {} message", wanted, kind));
+}
+
+}  // namespace starling

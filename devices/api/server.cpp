@@ -1,0 +1,37 @@
+#include "devices/api/server.h"
+
+#include <algorithm>
+
+#include "sim/text/strings.h"
+
+namespace starling {
+
+Task<std::vector<DeviceId>> ClientSelector::choose(int count) { return server().pool().draw(count); }
+
+Server::Server(const DeviceSetup& setup)
+    : Device(setup), pool_(*this, *setup.link, *setup.clients), strategy_(setup.strategy) {}
+
+Task<std::vector<DeviceId>> Server::choose_clients(int count) {
+  // It is made here, where it can rely on the whole server having been constructed.
+  if (!selector_) {
+    selector_ = strategy_->make_selector ? strategy_->make_selector(*this)
+                                         : std::make_unique<ClientSelector>(*this);
+  }
+  std::vector<DeviceId> chosen = co_await selector_->choose(count);
+  if (std::ssize(chosen) > count) {
+    throw std::invalid_argument(
+        text("its selector chose {} clients, where {} were wanted", chosen.size(), count));
+  }
+  for (const DeviceId id : chosen) {
+    if (!std::ranges::binary_search(pool_.ids(), id))
+      throw std::invalid_argument(text("its selector chose {}, which is not its client", id));
+  }
+  co_return chosen;
+}
+
+Task<> Server::finish_round() {
+  ++round_;
+  return host_->finish_round(id());
+}
+
+}  // namespace starling

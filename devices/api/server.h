@@ -1,0 +1,61 @@
+// Public API.
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <vector>
+
+#include "devices/api/client_pool.h"
+
+namespace starling {
+
+/// Chooses whom a server asks to train. As it stands, it draws them uniformly.
+class ClientSelector {
+ public:
+  explicit ClientSelector(Server& server) : server_(&server) {}
+  virtual ~ClientSelector() = default;
+
+  /// Up to `count` clients that can be asked. It may take time, to ask clients about themselves.
+  virtual Task<std::vector<DeviceId>> choose(int count);
+
+ protected:
+  Server& server() const { return *server_; }
+
+ private:
+  Server* server_;
+};
+
+/// A device with a pool of clients and a selector. A federated strategy adds one or more to a run.
+/// Its run() goes on from time 0 until the run stops. A server that is itself a client acts in
+/// serve() instead.
+class Server : public Device, public detail::ReleasedServer {
+ public:
+  explicit Server(const DeviceSetup& setup);
+
+  ClientPool& pool() { return pool_; }
+  const ClientPool& pool() const { return pool_; }
+  /// How many rounds it has finished.
+  std::int64_t round() const { return round_; }
+
+ protected:
+  /// Asks its selector.
+  Task<std::vector<DeviceId>> choose_clients(int count);
+  /// Counts a round, which may evaluate the model or stop the run.
+  Task<> finish_round();
+
+  const std::optional<Compression>& codec() const override { return choices().downlink; }
+
+ private:
+  ClientPool pool_;
+  const Strategy* strategy_;
+  std::unique_ptr<ClientSelector> selector_;
+  std::int64_t round_ = 0;
+};
+
+/// A maker for Strategy::make_selector.
+template <std::derived_from<ClientSelector> Kind>
+auto select_by() {
+  return [](Server& server) { return std::make_unique<Kind>(server); };
+}
+
+}  // namespace starling

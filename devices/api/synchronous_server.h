@@ -1,0 +1,56 @@
+// Public API.
+#pragma once
+
+#include "devices/api/federated_client.h"
+#include "devices/api/server.h"
+
+namespace starling {
+
+/// Synchronous rounds. As it stands it is FedAvg: x ← x + Σ n_k Δ_k / Σ n_k over the clients k that
+/// answer, where n_k counts k's examples. Other synchronous strategies override its steps.
+class SynchronousServer : public Server {
+ public:
+  static Schema parameters();
+
+  using Server::Server;
+
+  /// Plays and finishes one round after another.
+  Task<> run() override;
+
+ protected:
+  /// Chooses clients, invites them, gathers their results and advances the model.
+  Task<> play_round();
+
+  /// Sends a round's request to its clients. An override changes the request, or sends each its own.
+  virtual void invite(const std::vector<DeviceId>& clients, TrainingRequest request);
+  /// Reads an upload. Override it only if clients send something else than a TrainingResult.
+  virtual void take_upload(DeviceId client, const Message& upload) {
+    add_result(client, upload.expect<TrainingResult>());
+  }
+  virtual void add_result(DeviceId /*client*/, const TrainingResult& result) {
+    changes_.add(result.change.numbers, result.examples);
+  }
+  /// Ends a round in which some result came, with the aggregate of `changes_`.
+  virtual void advance(const Weights& change) { model_ = add_change(model_, change); }
+
+  Aggregator changes_{choices().aggregator};
+};
+
+/// Refuses a count of clients that is more than there are.
+void check_client_count(const Settings& settings, const char* key, const StrategyScope& scope);
+
+void check_synchronous(const Settings& settings, const StrategyScope& scope);
+PassingModels models_of_a_round(const Settings& settings, int clients);
+
+/// The catalog's entry for a synchronous strategy. Declare it with SynchronousServer::parameters().
+template <class ServerKind = SynchronousServer, class ClientKind = FederatedClient>
+Strategy synchronous_strategy() {
+  return {.make_device = make<ClientKind>(),
+          .make_server = make<ServerKind>(),
+          .check = check_synchronous,
+          .is_evaluated = false,
+          .uses_epochs = true,
+          .passing_models = models_of_a_round};
+}
+
+}  // namespace starling

@@ -1,0 +1,59 @@
+#pragma once
+
+#include <map>
+
+#include "devices/runtime/energy_meter.h"
+#include "devices/runtime/link_rounds.h"
+#include "devices/runtime/server_rounds.h"
+
+namespace starling {
+
+/// Training that all initial weights get before time 0. It takes no time and counts no steps.
+struct Pretraining {
+  ShardOp examples;
+  TrainSettings train;
+};
+
+/// One row of metrics.csv, whose value may not have been computed yet.
+struct LoggedMetric {
+  Time time = 0;
+  DeviceId device = kNobody;
+  std::string name;
+  MetricValue value;
+};
+
+/// The simulator, as the host of all a run's devices.
+class SimulatedHost final : public DeviceHost {
+ public:
+  struct Parts {
+    Services* services = nullptr;
+    LinkRounds* link_rounds = nullptr;
+    ServerRounds* server_rounds = nullptr;
+    EnergyMeter* energy = nullptr;  ///< Null if no energy is counted.
+    ModelSpace space;
+    std::optional<Pretraining> pretraining;
+  };
+
+  explicit SimulatedHost(Parts parts) : parts_(std::move(parts)) {}
+
+  /// What was logged since the last call.
+  std::vector<LoggedMetric> take_metrics() { return std::exchange(metrics_, {}); }
+
+  Time now() const override { return parts_.services->scheduler->now(); }
+  Task<> sleep_until(Time time) override;
+  Time computing_allowed(DeviceId device, Time needed) const override;
+  void pay_for_computing(DeviceId device, Time spent, Time needed) override;
+  std::uint64_t seed() const override { return parts_.services->seed; }
+  /// Devices of one size share these weights.
+  Weights initial_model(int size) override;
+  Examples examples_of(DeviceId device, std::int64_t count) override;
+  void log(DeviceId device, std::string_view name, const MetricValue& value) override;
+  Task<> finish_round(DeviceId device) override;
+
+ private:
+  Parts parts_;
+  std::map<int, Weights> initial_models_;
+  std::vector<LoggedMetric> metrics_;
+};
+
+}  // namespace starling

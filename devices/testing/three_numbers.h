@@ -1,0 +1,21 @@
+#pragma once
+
+#include "models/ops.h"
+
+namespace starling {
+
+/// Computes FakeHost's ops on vectors of doubles. Examples are the target that they pull towards.
+class ThreeNumbers final : public Backend {
+ public:
+  /// () -> these numbers
+  struct LiteralOp {
+    static constexpr OpName kOp{OpCode::kInitialize, "initialize"};
+    std::vector<double> numbers;
+  };
+
+  static Layout layout();
+
+  std::vector<std::any> run(OpCall& call) const override;
+};
+
+}  // namespace starling

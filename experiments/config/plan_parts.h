@@ -1,0 +1,61 @@
+#pragma once
+
+#include <algorithm>
+#include <cstdint>
+#include <map>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "models/data/dataset.h"
+#include "sim/time.h"
+
+namespace starling {
+
+/// What a run's results depend on besides its config.
+struct Provenance {
+  std::string fingerprint;                    ///< A hash of all that decides the results.
+  std::map<std::string, std::string> inputs;  ///< The SHA-256 of each file, by path.
+  std::vector<std::string> plugins;           ///< The paths of those that it uses.
+  std::string plugin_hashes;
+};
+
+/// A config's `evaluate`, and whom it covers.
+struct EvaluationPlan {
+  Time every = kNever;
+  std::optional<std::int64_t> every_rounds;
+  std::vector<std::pair<std::string, Labels>> label_groups;
+  std::optional<bool> measure_consensus;
+  std::vector<DeviceId> evaluated;  ///< In order.
+  bool lists_unevaluated_devices = true;
+
+  bool is_evaluated(DeviceId id) const { return std::ranges::binary_search(evaluated, id); }
+};
+
+/// A config's `stop`.
+struct StopPlan {
+  Time time = kNever;  ///< As given, or else the end of the contacts.
+  std::optional<std::int64_t> rounds;
+  std::optional<double> accuracy;
+};
+
+/// The keys of `runtime` that are settled only once the machine is known. Empty means `auto`.
+struct RuntimeWishes {
+  std::optional<bool> batch;
+  std::optional<double> batch_memory;
+  std::optional<int> side_by_side;
+  std::optional<int> threads;
+  std::optional<double> memory_limit;
+};
+
+/// A config's `output`.
+struct OutputPlan {
+  bool transfers = false;
+  bool models = false;
+  bool partition = false;
+  std::optional<double> target_accuracy;
+  Time checkpoint_every = 0;
+  std::int64_t most_final_state = 0;  ///< In bytes. A larger one is not kept.
+};
+
+}  // namespace starling

@@ -1,0 +1,165 @@
+// Public API.
+#pragma once
+
+#include <stdexcept>
+#include <vector>
+
+#include "models/ops/handles.h"
+#include "models/parameter_set.h"
+#include "sim/network/wire.h"
+#include "sim/random.h"
+
+namespace starling {
+
+/// (x0, x1, ...) -> the sum of each times its coefficient
+struct CombineOp {
+  static constexpr OpName kOp{OpCode::kCombine, "combine"};
+  int size = 0;
+  std::vector<double> coefficients;
+};
+
+struct Term {
+  double coefficient = 0;
+  Weights weights;
+};
+
+namespace detail {
+
+inline Weights sum_of(std::vector<double> coefficients,
+                      const boost::container::small_vector<const Weights*, 4>& terms) {
+  if (terms.empty()) throw std::invalid_argument("there is nothing to combine");
+  const Weights& first = *terms.front();
+  OpInputs inputs;
+  for (const Weights* term : terms) {
+    require_size(*term, first.size);
+    inputs.push_back(&term->value);
+  }
+  return add_weights_op(*first.space, first.size, CombineOp{first.size, std::move(coefficients)},
+                        inputs);
+}
+
+}  // namespace detail
+
+/// The terms' sum, added in order. They must be of one size.
+inline Weights combine(const std::vector<Term>& terms) {
+  std::vector<double> coefficients(terms.size());
+  boost::container::small_vector<const Weights*, 4> weights;
+  for (const Term& term : terms) {
+    coefficients[weights.size()] = term.coefficient;
+    weights.push_back(&term.weights);
+  }
+  return detail::sum_of(std::move(coefficients), weights);
+}
+
+inline Weights mean(const std::vector<Weights>& models) {
+  boost::container::small_vector<const Weights*, 4> weights;
+  for (const Weights& model : models) weights.push_back(&model);
+  return detail::sum_of(std::vector(models.size(), 1 / static_cast<double>(models.size())), weights);
+}
+
+inline Weights mean(const Weights& a, const Weights& b) {
+  return detail::sum_of({0.5, 0.5}, {&a, &b});
+}
+inline Weights operator+(const Weights& a, const Weights& b) {
+  return detail::sum_of({1, 1}, {&a, &b});
+}
+inline Weights operator-(const Weights& a, const Weights& b) {
+  return detail::sum_of({1, -1}, {&a, &b});
+}
+inline Weights operator*(double factor, const Weights& a) {
+  return factor == 1 ? a : detail::sum_of({factor}, {&a});
+}
+
+struct DivideOp {
+  static constexpr OpName kOp{OpCode::kDivide, "divide"};
+  auto operator()(const auto& a, const auto& b) const { return a.div(b).masked_fill_(b.eq(0), 0); }
+};
+
+/// Each of `a` over its match in `b`; 0 where that is 0.
+inline Weights divide(const Weights& a, const Weights& b) { return apply_op(DivideOp{}, a, b); }
+
+/// (numbers, source) -> the same, with some stretches taken from the source
+struct ReplaceOp {
+  static constexpr OpName kOp{OpCode{22}, "replace"};
+  struct Stretch {
+    std::int64_t offset = 0;
+    std::int64_t count = 0;
+  };
+  std::vector<Stretch> stretches;
+
+  auto operator()(const auto& numbers, const auto& source) const {
+    auto result = numbers.clone();
+    for (const auto& [offset, count] : stretches)
+      result.narrow(0, offset, count).copy_(source.narrow(0, offset, count));
+    return result;
+  }
+};
+
+/// `numbers`, with the tensors in `which` taken from `source`.
+inline Weights with_parameters(const Weights& numbers, const ParameterSet& which,
+                               const Weights& source) {
+  ReplaceOp op;
+  for (const int place : which.blocks) {
+    const Block& block = numbers.layout().blocks.at(place);
+    op.stretches.push_back({block.offset, block.count()});
+  }
+  return which.empty() ? numbers : apply_op(op, numbers, source);
+}
+
+/// (numbers) -> the same plus Gaussian noise
+struct NoiseOp {
+  static constexpr OpName kOp{OpCode::kNoise, "noise"};
+  int size = 0;
+  double deviation = 0;
+  RandomKey key = 0;
+  bool has_full_precision = false;  ///< The uniform draws under it have 53 bits, and not 24.
+};
+
+/// Adds Gaussian noise to the trained numbers. It is made of 24-bit draws, so it never exceeds 5.8
+/// deviations.
+inline Weights add_noise(const Weights& numbers, double deviation, RandomKey key) {
+  return apply_op(NoiseOp{numbers.size, deviation, key}, numbers);
+}
+
+/// The same from 53-bit draws in float64, whose tails reach 8.6 deviations.
+inline Weights add_full_precision_noise(const Weights& numbers, double deviation, RandomKey key) {
+  return apply_op(NoiseOp{numbers.size, deviation, key, /*has_full_precision=*/true}, numbers);
+}
+
+/// (numbers) -> the numbers that a receiver decodes
+struct TransmitOp {
+  static constexpr OpName kOp{OpCode::kTransmit, "transmit"};
+  int size = 0;
+  Encoding encoding;
+  RandomKey key = 0;
+  ParameterSet left_out;
+};
+
+/// What the receiver has after `numbers` travel in `encoding`. Those left out arrive as zeros.
+inline Weights transmit(const Weights& numbers, const Encoding& encoding, RandomKey key = 0,
+                        const ParameterSet& left_out = {}) {
+  const ModelSpace& space = *numbers.space;
+  const bool lossless = encoding.is_floating() && encoding.bits >= std::max(space.number_bits, 32);
+  if (lossless && !space.pack_messages && left_out.empty()) return numbers;
+  return apply_op(TransmitOp{numbers.size, encoding, key, left_out}, numbers);
+}
+
+/// (x0, x1, ...) -> the robust average of those that are finite, which must be most of them
+struct AggregationRule {
+  static constexpr OpName kOp{OpCode::kAggregate, "aggregate"};
+  enum class Kind : std::uint8_t { kMean, kTrimmedMean, kKrum };
+  Kind kind = Kind::kMean;
+  double share = 0;  ///< To trim at each end, or taken to be faulty.
+};
+
+/// (numbers, [source]) -> the same, with the running statistics of the source
+struct StatisticsOp {
+  static constexpr OpName kOp{OpCode::kStatistics, "statistics"};
+  int size = 0;
+  bool floors_variances = false;  ///< Those below zero become zero.
+};
+
+using ArithmeticOps =
+    OpList<CombineOp, DivideOp, ReplaceOp, NoiseOp, TransmitOp, AggregationRule, StatisticsOp>;
+
+}  // namespace starling

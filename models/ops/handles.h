@@ -1,0 +1,109 @@
+// Public API.
+#pragma once
+
+#include <cstdint>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+#include "models/architecture.h"
+#include "sim/graph/graph.h"
+
+namespace starling {
+
+/// What all of a run's handles share.
+struct ModelSpace {
+  Graph* graph = nullptr;
+  const Architecture* architecture = nullptr;
+  int number_bits = 32;
+  bool pack_messages = false;      ///< Encode even those messages that cannot change by it.
+  int terms_in_a_fold = 2;         ///< A mean is summed this many at a time.
+  std::int64_t example_bytes = 0;  ///< On the wire, with its label.
+
+  std::int64_t bytes(int size) const { return architecture->at(size).count * number_bits / 8; }
+};
+
+/// A handle to one number for each parameter of a model of some size: its weights, a gradient, or
+/// a change. Copying it copies no numbers.
+struct Weights {
+  Value value;
+  int size = 0;
+  const ModelSpace* space = nullptr;
+
+  const Layout& layout() const { return space->architecture->at(size); }
+  std::int64_t count() const { return layout().count; }
+};
+
+/// A handle to training examples.
+struct Examples {
+  Value value;
+  std::int64_t count = 0;
+};
+
+/// A handle to one computed number, such as a loss. It can be sent or logged without being known.
+struct LazyNumber {
+  LazyNumber() = default;
+  LazyNumber(Value computed) : value(std::move(computed)) {}
+
+  Value value;
+};
+
+/// An op is a struct of its arguments with one of these, called `kOp`.
+struct OpName {
+  OpCode code;
+  std::string_view name;
+};
+
+/// The code of a plug-in's op. Each op of a run needs another `number`, below 32,768.
+constexpr OpCode user_op(std::uint16_t number) {
+  return static_cast<OpCode>(kFirstUserCode + number);
+}
+
+/// The ops of one header. models/ops.h joins these lists, and names and kernels are made from that.
+template <class... Ops>
+struct OpList {
+  template <class... Others>
+  constexpr OpList<Ops..., Others...> operator+(OpList<Others...> /*others*/) const {
+    return {};
+  }
+};
+
+namespace detail {
+
+template <class Op>
+void add_op(const ModelSpace& space, const Op& op, const OpInputs& inputs,
+            std::span<const std::int64_t> output_bytes, std::span<Value> outputs) {
+  Graph& graph = *space.graph;
+  graph.add(Op::kOp.code, graph.is_dry() ? OpArguments() : OpArguments::of(op), inputs,
+            output_bytes, outputs);
+}
+
+/// For an op with one output, which will take about `bytes`.
+template <class Op>
+Value add_op(const ModelSpace& space, const Op& op, const OpInputs& inputs, std::int64_t bytes) {
+  Value output;
+  add_op(space, op, inputs, {&bytes, 1}, {&output, 1});
+  return output;
+}
+
+template <class Op>
+Weights add_weights_op(const ModelSpace& space, int size, const Op& op, const OpInputs& inputs) {
+  return {add_op(space, op, inputs, space.bytes(size)), size, &space};
+}
+
+void require_size(const Weights& weights, int size);
+
+}  // namespace detail
+
+/// Calls an op that takes weights of one size, and gives weights of that size.
+template <class Op, std::same_as<Weights>... Others>
+Weights apply_op(const Op& op, const Weights& first, const Others&... others) {
+  (detail::require_size(others, first.size), ...);
+  return detail::add_weights_op(*first.space, first.size, op, {&first.value, &others.value...});
+}
+
+/// Calls an op by its code. Its one output is weights of `size`.
+Weights weights_op(const ModelSpace& space, int size, OpCode code, OpArguments arguments,
+                   const std::vector<Value>& inputs);
+
+}  // namespace starling

@@ -1,0 +1,88 @@
+// Public API.
+#pragma once
+
+#include <stdexcept>
+#include <vector>
+
+#include "models/batches.h"
+#include "models/ops/handles.h"
+#include "models/training.h"
+
+// An optimizer's state, in brackets below, is absent while it is all zeros or if its rule has none.
+
+namespace starling {
+
+/// () -> weights
+struct InitializeOp {
+  static constexpr OpName kOp{OpCode::kInitialize, "initialize"};
+  int size = 0;
+};
+
+/// () -> examples: the device's own or, if `labels` has any, a draw of `count` with those labels
+struct ShardOp {
+  static constexpr OpName kOp{OpCode::kShard, "shard"};
+  DeviceId device = kNobody;
+  Labels labels;
+  std::int64_t count = 0;
+};
+
+inline Examples shard(const ModelSpace& space, const ShardOp& which, std::int64_t count) {
+  return {detail::add_op(space, which, {}, 4 * count), count};
+}
+
+/// (examples, examples) -> all of them
+struct JoinOp {
+  static constexpr OpName kOp{OpCode::kJoin, "join"};
+};
+
+inline Examples join(const ModelSpace& space, const Examples& a, const Examples& b) {
+  const std::int64_t count = a.count + b.count;
+  return {detail::add_op(space, JoinOp{}, {&a.value, &b.value}, 4 * count), count};
+}
+
+/// What a gradient is of: the mean cross-entropy, changed by these.
+struct Loss {
+  double l2 = 0;
+  bool flip_labels = false;    ///< Of n classes, label y counts as n - 1 - y.
+  int activation_bits = 0;     ///< ReLU outputs are rounded to this many; 0 is off.
+  double activation_gain = 1;  ///< ReLU outputs are multiplied by this.
+};
+
+/// (weights, examples) -> gradient
+struct GradientOp {
+  static constexpr OpName kOp{OpCode::kGradient, "gradient"};
+  int size = 0;
+  Loss loss;
+  Batches batches;
+  std::int64_t examples = 0;
+};
+
+inline Weights gradient(const Weights& model, const Examples& examples, const Batches& batch,
+                        const Loss& loss) {
+  if (examples.count == 0) throw std::invalid_argument("a gradient needs at least one example");
+  return detail::add_weights_op(*model.space, model.size,
+                                GradientOp{model.size, loss, batch, examples.count},
+                                {&model.value, &examples.value});
+}
+
+/// (weights, gradient, [state]) -> weights, [state]
+struct ApplyOp {
+  static constexpr OpName kOp{OpCode::kApply, "apply"};
+  int size = 0;
+  UpdateRule rule;
+  std::int64_t steps_before = 0;
+};
+
+/// (weights, examples, [offset], [state]) -> weights, [state]
+struct TrainOp {
+  static constexpr OpName kOp{OpCode::kTrain, "train"};
+  GradientOp gradients;
+  ApplyOp updates;
+  bool has_offset = false;  ///< It is added to every gradient.
+  OpCode hook{};  ///< If set, an op (weights, gradient) -> gradient that runs before each update.
+  std::vector<std::uint64_t> hook_arguments;
+};
+
+using TrainingOps = OpList<InitializeOp, ShardOp, JoinOp, GradientOp, ApplyOp, TrainOp>;
+
+}  // namespace starling

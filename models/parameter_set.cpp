@@ -1,0 +1,57 @@
+#include "models/parameter_set.h"
+
+#include <fnmatch.h>
+#include <set>
+#include <stdexcept>
+
+#include "sim/text/strings.h"
+
+namespace starling {
+namespace {
+
+std::string layer_of(const Block& block) { return block.name.substr(0, block.name.rfind('.') + 1); }
+
+}  // namespace
+
+ParameterSet ParameterSet::named(const Layout& layout, const std::vector<std::string>& patterns) {
+  std::set<int> found;
+  for (const std::string& pattern : patterns) {
+    std::vector<std::string> others;
+    for (int block = 0; block < std::ssize(layout.blocks); ++block) {
+      const std::string& name = layout.blocks[block].name;
+      if (fnmatch(pattern.c_str(), name.c_str(), 0) == 0) {
+        found.insert(block);
+      } else {
+        others.push_back(name);
+      }
+    }
+    if (others.size() == layout.blocks.size()) {
+      throw std::invalid_argument(
+          text("no tensor of the model matches {}; it has {}", quote(pattern), joined(others)));
+    }
+  }
+  return {{found.begin(), found.end()}};
+}
+
+ParameterSet ParameterSet::last_layer(const Layout& layout) {
+  std::string last;
+  for (const Block& block : layout.blocks) {
+    if (block.offset < layout.trainable) last = layer_of(block);
+  }
+  ParameterSet set;
+  for (int block = 0; block < std::ssize(layout.blocks); ++block) {
+    if (layer_of(layout.blocks[block]) == last) set.blocks.push_back(block);
+  }
+  return set;
+}
+
+std::int64_t ParameterSet::trained_outside(const Layout& layout) const {
+  std::int64_t count = layout.trainable;
+  for (const int place : blocks) {
+    const Block& block = layout.blocks.at(place);
+    if (block.offset < layout.trainable) count -= block.count();
+  }
+  return count;
+}
+
+}  // namespace starling

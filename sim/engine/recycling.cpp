@@ -1,0 +1,56 @@
+#include "sim/engine/recycling.h"
+
+#include <array>
+#include <new>
+#include <utility>
+
+namespace starling::detail {
+namespace {
+
+constexpr std::size_t kSizeStep = 64;
+#ifdef __SANITIZE_ADDRESS__
+constexpr std::size_t kLargestRecycled = 0;  // A recycled block would hide a use after free.
+#else
+constexpr std::size_t kLargestRecycled = 4096;
+#endif
+
+struct FreeBlock {
+  FreeBlock* next;
+};
+
+struct FreeLists {
+  FreeLists() = default;
+  FreeLists(const FreeLists&) = delete;
+  FreeLists& operator=(const FreeLists&) = delete;
+  ~FreeLists() {
+    for (FreeBlock*& first : by_size) {
+      while (first != nullptr) ::operator delete(std::exchange(first, first->next));
+    }
+  }
+
+  std::array<FreeBlock*, (kLargestRecycled / kSizeStep) + 1> by_size{};
+};
+
+thread_local FreeLists free_lists;
+
+std::size_t size_class(std::size_t bytes) { return (bytes + kSizeStep - 1) / kSizeStep; }
+
+}  // namespace
+
+void* take_block(std::size_t bytes) {
+  if (bytes > kLargestRecycled) return ::operator new(bytes);
+  FreeBlock*& first = free_lists.by_size[size_class(bytes)];
+  if (first == nullptr) return ::operator new(size_class(bytes) * kSizeStep);
+  return std::exchange(first, first->next);
+}
+
+void give_back_block(void* block, std::size_t bytes) noexcept {
+  if (bytes > kLargestRecycled) {
+    ::operator delete(block);
+    return;
+  }
+  FreeBlock*& first = free_lists.by_size[size_class(bytes)];
+  first = new (block) FreeBlock{first};
+}
+
+}  // namespace starling::detail
