@@ -16,7 +16,8 @@ StrategyRegistry builtin_strategies() {
         "A codec for what a device would send at full precision: see 'starling list codecs'."},
        {"downlink", Type::kStructure, kUnset,
         "The same for what its server sends, or for the gradients that it asks for."}});
-  for (const DeliveryStage& stage : builtin_delivery_stages()) registry.add_shared(stage.parameters);
+  for (const DeliveryStage& stage : builtin_delivery_stages())
+    registry.add_shared(stage.parameters);
   add_basic_strategies(registry);
   add_opportunistic_strategies(registry);
   add_hetero_strategies(registry);

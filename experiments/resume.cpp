@@ -68,9 +68,10 @@ std::string change_of_inputs(const std::optional<StoredManifest>& stored, const 
   if (!files.empty() && (stored || plan.provenance.plugins.empty()))
     return "the content of an input file has changed, one of: " + joined(files);
   if (plan.provenance.plugins.empty()) return "they were made with other plug-ins or input files";
-  if (files.empty()) return "a plug-in that they use has changed, one of: " + joined(plan.provenance.plugins);
-  return text("a plug-in or an input file has changed, one of: {}, {}", joined(plan.provenance.plugins),
-              joined(files));
+  if (files.empty())
+    return "a plug-in that they use has changed, one of: " + joined(plan.provenance.plugins);
+  return text("a plug-in or an input file has changed, one of: {}, {}",
+              joined(plan.provenance.plugins), joined(files));
 }
 
 std::optional<StoredManifest> manifest_if_whole(const std::string& run_folder) {
@@ -116,7 +117,8 @@ void Resumption::add(const Plan& plan) {
       finished_by_config_.equal_range(config_hash(plan.resolved, plan.provenance.inputs));
   for (const auto& [hash, twin] : std::ranges::subrange(first, last)) {
     // A plug-in must be built again for each build of Starling, so that alone is no change.
-    if (twin.manifest.build != starling_build() || twin.manifest.fingerprint == plan.provenance.fingerprint)
+    if (twin.manifest.build != starling_build() ||
+        twin.manifest.fingerprint == plan.provenance.fingerprint)
       match.twin_id = twin.id;
   }
   for (const auto& [spelling, stop] : stored_stops_) {

@@ -89,9 +89,8 @@ Study::Study(StudyOptions options, const Catalog& catalog, Compute compute,
       if (options_.resume) resumption_.emplace(out_);
     }
     if (resumption_) resumption_->add(checked);
-    threads_ = std::max(
-        threads_,
-        options_.threads.value_or(checked.runtime.threads.value_or(cores_for_one_of(team_->local_size()))));
+    threads_ = std::max(threads_, options_.threads.value_or(checked.runtime.threads.value_or(
+                                      cores_for_one_of(team_->local_size()))));
     uses_gpu_ = uses_gpu_ || (!options_.dry_run && checked.compute.device != "cpu");
     memory_needed_ =
         std::max(memory_needed_, budget_memory(checked, threads_, options_.dry_run).needed);
@@ -109,11 +108,12 @@ Study::Study(StudyOptions options, const Catalog& catalog, Compute compute,
     groups_.add(index, checked, options_.dry_run);
   }
   if (resumption_) resumption_->settle(index_);
-  const double memory = plan(0).runtime.memory_limit.value_or(machine_memory()) / team_->local_size();
+  const double memory =
+      plan(0).runtime.memory_limit.value_or(machine_memory()) / team_->local_size();
   const double of_a_group = std::max(memory_needed_, groups_.memory_needed()) + for_batches;
   controls_.resize(uses_gpu_ ? 1
-                            : static_cast<std::size_t>(
-                                  std::clamp(memory / (1.5 * of_a_group), 1.0, 1.0 * threads_)));
+                             : static_cast<std::size_t>(
+                                   std::clamp(memory / (1.5 * of_a_group), 1.0, 1.0 * threads_)));
   for (std::deque<RunControl>& controls : controls_) controls.resize(groups_.most_runs());
   if (options_.profile != nullptr) options_.profile->add("checking and loading", clock.seconds());
 }
@@ -156,8 +156,9 @@ std::int64_t Study::batch_memory_for(const Plan& plan) {
   if (device == "cpu") {
     // It does not follow the machine's memory, so that machines of one CPU type agree.
     const std::int64_t usual = plan.compute.batch_memory;
-    return plan.runtime.memory_limit ? std::min(usual, batch_memory_within(plan, *plan.runtime.memory_limit))
-                             : usual;
+    return plan.runtime.memory_limit
+               ? std::min(usual, batch_memory_within(plan, *plan.runtime.memory_limit))
+               : usual;
   }
   // A card is measured once, so that a run's batches do not depend on the runs before it.
   const auto [free, is_first] = free_at_start_.try_emplace(device);

@@ -30,7 +30,8 @@ Weights Optimizer::widen(const Weights& gradient, const SubModel& cut, Fill fill
     return embed(gradient, cut);
   }
   if (gradient.size != cut.size) throw std::invalid_argument("the gradient is of another size");
-  return detail::add_weights_op(*gradient.space, cut.whole_size, FillOp{cut, rule_.moment_scale()}, {&gradient.value, &state_});
+  return detail::add_weights_op(*gradient.space, cut.whole_size, FillOp{cut, rule_.moment_scale()},
+                                {&gradient.value, &state_});
 }
 
 void Optimizer::grow(const Weights& grown, int old_size) {

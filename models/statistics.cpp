@@ -2,9 +2,7 @@
 
 namespace starling {
 
-bool has_statistics(const Weights& numbers) {
-  return numbers.layout().has_statistics();
-}
+bool has_statistics(const Weights& numbers) { return numbers.layout().has_statistics(); }
 
 Weights with_statistics(const Weights& numbers, const Weights& source) {
   if (source.size != numbers.size)

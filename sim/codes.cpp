@@ -55,8 +55,8 @@ CodeTable& message_codes() {
                                         row(kModelRequest, "model_request"),
                                         row(kAcknowledgement, "acknowledgement"),
                                         row(kModel, "model"),
-row(kLossRequest, "loss_request"),
-row(kLossReport, "loss_report"),
+                                        row(kLossRequest, "loss_request"),
+                                        row(kLossReport, "loss_report"),
                                     });
   return table;
 }

@@ -37,9 +37,20 @@ if(STARLING_SANITIZE STREQUAL "thread")
   return()
 endif()
 
+# The manual's strategies take part in the tests. Each defines a plug-in's two entry points, which
+# need other names to be linked together.
+set(examples ${PROJECT_SOURCE_DIR}/docs/example)
+foreach(name by_loss drift private_head)
+  list(APPEND example_strategies ${examples}/${name}.cpp)
+  set_source_files_properties(${examples}/${name}.cpp PROPERTIES COMPILE_DEFINITIONS
+    "starling_plugin_build=build_of_${name};starling_plugin_extend=extend_by_${name}")
+endforeach()
+
 add_library(test_experiments STATIC
+  ${example_strategies}
   support/catalog_draws.cpp
   support/experiment.cpp
+  support/extensions.cpp
   support/random_world.cpp
   support/world_checks.cpp)
 set_target_properties(test_experiments PROPERTIES UNITY_BUILD ON)
@@ -48,6 +59,8 @@ target_link_libraries(test_experiments PUBLIC test_basics starling_experiments
 
 starling_tests(control_tests LINK test_experiments SOURCES
   devices/churn_test.cpp
+  devices/fake_host_test.cpp
+  devices/hooks_test.cpp
   devices/random_worlds_test.cpp
   devices/timing_test.cpp
   experiments/config_test.cpp
@@ -75,6 +88,11 @@ if(STARLING_SANITIZE)
   return()
 endif()
 
+# python.install builds these as a user does. They are listed here for the linter.
+add_library(other_examples OBJECT EXCLUDE_FROM_ALL
+  ${examples}/by_loss_test.cpp ${examples}/cautious.cpp ${examples}/main.cpp)
+target_link_libraries(other_examples PRIVATE starling_cli torch)
+
 add_library(test_learning STATIC support/oracle.cpp support/real_runs.cpp support/script.cpp)
 target_link_libraries(test_learning PUBLIC test_experiments starling_torch)
 set_source_files_properties(support/oracle.cpp PROPERTIES COMPILE_OPTIONS -O2)
@@ -85,8 +103,10 @@ starling_tests(learning_tests LINK test_learning starling_cpu torch SOURCES
   devices/decentralized_values_test.cpp
   devices/delegation_values_test.cpp
   devices/federated_values_test.cpp
+  devices/hook_values_test.cpp
   devices/learning_worlds_test.cpp
   devices/opportunistic_values_test.cpp
+  devices/released_api_test.cpp
   experiments/promises_test.cpp
   experiments/resume_test.cpp
   experiments/side_by_side_test.cpp
@@ -110,7 +130,7 @@ add_dependencies(program_tests starling)
 
 # These check the program against NumPy, SciPy, PyTorch, MPI and a browser.
 # STARLING_PYTHON names a Python with the packages of tools/setup/python.txt; tools/test sets it.
-foreach(name bundle cluster data import install models release report tools)
+foreach(name api bundle cluster data import install models release report tools)
   add_test(NAME python.${name} COMMAND sh -c
     [[test -n "$STARLING_PYTHON" || exit 77; exec "$STARLING_PYTHON" -B -m pytest -q -rs -p no:cacheprovider "$0"]]
     ${CMAKE_CURRENT_SOURCE_DIR}/python/test_${name}.py)

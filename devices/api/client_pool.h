@@ -53,7 +53,8 @@ class ClientPool {
   template <MessageStruct Answer, MessageStruct Question>
   Task<std::map<DeviceId, Answer>> poll(std::vector<DeviceId> clients, const Question& question,
                                         Time deadline = kNever) {
-    return detail::answers_as<Answer>(gather(std::move(clients), server_->pack(question), deadline));
+    return detail::answers_as<Answer>(
+        gather(std::move(clients), server_->pack(question), deadline));
   }
 
   /// The simulator calls this when a client comes online or goes offline.

@@ -126,12 +126,13 @@ Message Delegator::to_message(const Request& request, const Message::Part& model
   return gradient_request(request, model).to_message(full_bits());
 }
 
-GradientRequest Delegator::gradient_request(const Request& request, const Message::Part& model) const {
+GradientRequest Delegator::gradient_request(const Request& request,
+                                            const Message::Part& model) const {
   const int activation_bits =
       policy_.rounds_activations && request.model_bits <= 32 ? request.model_bits : 0;
   return {model, train_settings().l2,
-                         encoding_for(choices().downlink, request.cut.size, request.gradient_bits),
-                         activation_bits};
+          encoding_for(choices().downlink, request.cut.size, request.gradient_bits),
+          activation_bits};
 }
 
 Time Delegator::time_needed(const Contact& contact, const Request& request) const {
@@ -153,8 +154,7 @@ Task<Verdict> Delegator::delegate(Contact contact, Request request) {
     co_return kBrokenOff;  // It may have grown meanwhile.
   const std::optional<GradientReply> gradient = reply->as<GradientReply>();
   Weights answer = gradient ? gradient->gradient.numbers : reply->part();
-  if (gradient && has_statistics(answer) &&
-      model_.value.id() != start.value.id())
+  if (gradient && has_statistics(answer) && model_.value.id() != start.value.id())
     answer = refreshed(answer, extract(start, request.cut), extract(model_, request.cut));
   learn(answer, request, contact.peer());
   count_steps(1);

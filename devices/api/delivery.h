@@ -46,6 +46,7 @@ struct DeliveryStage {
 
 std::vector<DeliveryStage> builtin_delivery_stages();
 /// The actions that apply under these settings, in order.
-std::vector<StageAction> delivery_chain(std::vector<DeliveryStage> stages, const Settings& settings);
+std::vector<StageAction> delivery_chain(std::vector<DeliveryStage> stages,
+                                        const Settings& settings);
 
 }  // namespace starling

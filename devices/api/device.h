@@ -47,7 +47,8 @@ class Device : public detail::ReleasedDevice {
   /// Its strategy's parameters.
   const Settings& settings() const { return *settings_; }
   Time now() const { return host_->now(); }
-  /// A new random stream each time, which no other device or purpose shares. `purpose` is a literal.
+  /// A new random stream each time, which no other device or purpose shares. `purpose` is a
+  /// literal.
   RandomKey draw_key(std::string_view purpose);
 
   /// Puts a message's weights through the stages of delivery. Pack once to send to many.

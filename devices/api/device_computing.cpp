@@ -67,8 +67,9 @@ Task<LazyNumber> Device::measure_loss(Weights model) {
   const Examples data = examples();
   const Layout& measured = model.layout();
   // A model with no matrix products has no FLOPs to go by, so the usual third is taken.
-  const long double share =
-      measured.gradient_flops > 0 ? 1.0L * measured.forward_flops / measured.gradient_flops : 1.0L / 3;
+  const long double share = measured.gradient_flops > 0
+                                ? 1.0L * measured.forward_flops / measured.gradient_flops
+                                : 1.0L / 3;
   const Time epoch = profile_.computing_time(measured, steps_per_epoch(), data.count);
   const Time needed = epoch == kNever ? kNever : std::llround(share * epoch);
   const Time spent = start_computing(needed);

@@ -52,7 +52,8 @@ std::int64_t FederatedClient::steps_in_time(const Contact& contact,
   const auto is_in_time = [&](std::int64_t steps) {
     return time_for(steps, request.model.size) <= left;
   };
-  return static_cast<std::int64_t>(std::ranges::partition_point(counts, is_in_time) - counts.begin());
+  return static_cast<std::int64_t>(std::ranges::partition_point(counts, is_in_time) -
+                                   counts.begin());
 }
 
 }  // namespace starling

@@ -26,8 +26,8 @@ struct TrainingResult {
 /// One client's part in one round.
 struct LocalRound {
   TrainingRequest request;
-  std::int64_t steps = 0;  ///< That it has time for.
-  double lr = 0;           ///< With the schedule's factor for the round.
+  std::int64_t steps = 0;            ///< That it has time for.
+  double lr = 0;                     ///< With the schedule's factor for the round.
   const Message* message = nullptr;  ///< The request as it came.
 };
 

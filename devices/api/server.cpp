@@ -6,7 +6,9 @@
 
 namespace starling {
 
-Task<std::vector<DeviceId>> ClientSelector::choose(int count) { return server().pool().draw(count); }
+Task<std::vector<DeviceId>> ClientSelector::choose(int count) {
+  return server().pool().draw(count);
+}
 
 Server::Server(const DeviceSetup& setup)
     : Device(setup), pool_(*this, *setup.link, *setup.clients), strategy_(setup.strategy) {}

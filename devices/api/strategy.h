@@ -59,7 +59,7 @@ struct Strategy {
   bool broadcasts = false;
   /// Model-sized ones that each device keeps besides its model and optimizer.
   int kept_vectors = 0;
-  bool grows = false;  ///< Its model may reach the largest size.
+  bool grows = false;       ///< Its model may reach the largest size.
   bool pools_data = false;  ///< Its server holds all of the clients' examples.
 
   // What `check` makes sure of.
@@ -77,7 +77,8 @@ struct Strategy {
   /// How its servers choose clients, if not uniformly. See select_by().
   std::function<std::unique_ptr<ClientSelector>(Server&)> make_selector;
   /// Deals its devices to several servers. Without it, one server has them all.
-  std::function<std::vector<ServerArrangement>(const Settings&, const std::vector<DeviceId>& devices)>
+  std::function<std::vector<ServerArrangement>(const Settings&,
+                                               const std::vector<DeviceId>& devices)>
       arrange_servers;
   /// The parameters that its devices and servers never send. They cost no bytes, and the receiver
   /// of a model puts its own in their place.

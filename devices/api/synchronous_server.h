@@ -21,7 +21,8 @@ class SynchronousServer : public Server {
   /// Chooses clients, invites them, gathers their results and advances the model.
   Task<> play_round();
 
-  /// Sends a round's request to its clients. An override changes the request, or sends each its own.
+  /// Sends a round's request to its clients. An override changes the request, or sends each its
+  /// own.
   virtual void invite(const std::vector<DeviceId>& clients, TrainingRequest request);
   /// Reads an upload. Override it only if clients send something else than a TrainingResult.
   virtual void take_upload(DeviceId client, const Message& upload) {

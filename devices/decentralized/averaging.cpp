@@ -10,7 +10,9 @@ class DecentralizedSgd final : public StepAndMix {
   using StepAndMix::StepAndMix;
 
  private:
-  void share(const Round& round) override { round.send_to_all(pack(ModelAndDegree{degree(), packed(model_)})); }
+  void share(const Round& round) override {
+    round.send_to_all(pack(ModelAndDegree{degree(), packed(model_)}));
+  }
 
   void mix(const Received& received) override {
     Aggregator mixture(choices().aggregator);
@@ -39,8 +41,8 @@ class PushSum final : public StepAndMix {
   double step_gain() const override { return 1 / weight_; }
 
   void share(const Round& round) override {
-    const std::vector<DeviceId> targets =
-        round.draw_neighbours(settings().is("fanout", "all") ? kMaxDevices : settings().count("fanout"));
+    const std::vector<DeviceId> targets = round.draw_neighbours(
+        settings().is("fanout", "all") ? kMaxDevices : settings().count("fanout"));
     weight_ /= static_cast<double>(targets.size() + 1);
     const Message message = pack(PushedShare{weight_, model_});
     for (const DeviceId target : targets) round.send(target, message);
@@ -68,7 +70,8 @@ class Epidemic final : public StepAndMix {
  private:
   void share(const Round& round) override {
     const Message message = pack(SharedModel{model_});
-    for (const DeviceId target : round.draw_neighbours(settings().count("fanout"))) round.send(target, message);
+    for (const DeviceId target : round.draw_neighbours(settings().count("fanout")))
+      round.send(target, message);
   }
 
   void mix(const Received& received) override {

@@ -1,6 +1,6 @@
 #include <cmath>
-#include "devices/families.h"
 #include "devices/api/synchronous_server.h"
+#include "devices/families.h"
 
 namespace starling {
 namespace {

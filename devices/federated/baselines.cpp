@@ -1,5 +1,5 @@
-#include "devices/families.h"
 #include "devices/api/synchronous_server.h"
+#include "devices/families.h"
 
 namespace starling {
 namespace {
@@ -17,7 +17,9 @@ class EqualWeights final : public SynchronousServer {
   using SynchronousServer::SynchronousServer;
 
  private:
-  void add_result(DeviceId /*client*/, const TrainingResult& result) override { changes_.add(result.change.numbers); }
+  void add_result(DeviceId /*client*/, const TrainingResult& result) override {
+    changes_.add(result.change.numbers);
+  }
 };
 
 class Central final : public Server {

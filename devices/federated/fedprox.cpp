@@ -1,5 +1,5 @@
-#include "devices/families.h"
 #include "devices/api/synchronous_server.h"
+#include "devices/families.h"
 
 namespace starling {
 namespace {
@@ -19,12 +19,12 @@ class ProximalClient final : public FederatedClient {
 }  // namespace
 
 void add_fedprox(StrategyRegistry& registry) {
-  registry.add(
-      {"fedprox", "fedavg, with each client's loss pulled towards the server's model.",
-       "Li et al., Federated optimization in heterogeneous networks, MLSys 2020",
-       SynchronousServer::parameters() + Schema{{"mu", Type::kNumber, "0.01",
-                                            "The loss gains mu/2 times the squared distance."}}},
-      synchronous_strategy<SynchronousServer, ProximalClient>());
+  registry.add({"fedprox", "fedavg, with each client's loss pulled towards the server's model.",
+                "Li et al., Federated optimization in heterogeneous networks, MLSys 2020",
+                SynchronousServer::parameters() +
+                    Schema{{"mu", Type::kNumber, "0.01",
+                            "The loss gains mu/2 times the squared distance."}}},
+               synchronous_strategy<SynchronousServer, ProximalClient>());
 }
 
 }  // namespace starling

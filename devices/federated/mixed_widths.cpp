@@ -1,5 +1,5 @@
-#include "devices/families.h"
 #include "devices/api/synchronous_server.h"
+#include "devices/families.h"
 #include "models/architecture.h"
 
 namespace starling {

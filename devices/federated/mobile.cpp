@@ -1,5 +1,5 @@
-#include "devices/families.h"
 #include "devices/api/learner.h"
+#include "devices/families.h"
 
 namespace starling {
 namespace {
@@ -74,11 +74,12 @@ class MobileServer final : public Device {
 }  // namespace
 
 void add_mobile_federated(StrategyRegistry& registry) {
-  registry.add({"fl-client",
-                "On meeting an fl-server, fetches its model, takes one step on its own data, and "
-                "uploads the result. It is not evaluated.",
-                "", Learner::parameters()},
-               {.make_device = make<MobileClient>(), .is_evaluated = false, .partner = "fl-server"});
+  registry.add(
+      {"fl-client",
+       "On meeting an fl-server, fetches its model, takes one step on its own data, and "
+       "uploads the result. It is not evaluated.",
+       "", Learner::parameters()},
+      {.make_device = make<MobileClient>(), .is_evaluated = false, .partner = "fl-server"});
   registry.add(
       {"fl-server",
        "An ordinary device, which may move. Once enough models have come from fl-clients, it "
@@ -89,10 +90,12 @@ void add_mobile_federated(StrategyRegistry& registry) {
                    "The models that it waits for; by default, as many as there are fl-clients.",
                    kCount}}},
       {.make_device = make<MobileServer>(),
-       .passing_models = [](const Settings& settings, int devices) {
-         return PassingModels{.gathered =
-                                  settings.has("updates") ? settings.count("updates") : devices};
-       }, .partner = "fl-client"});
+       .passing_models =
+           [](const Settings& settings, int devices) {
+             return PassingModels{.gathered = settings.has("updates") ? settings.count("updates")
+                                                                      : devices};
+           },
+       .partner = "fl-client"});
 }
 
 }  // namespace starling

@@ -1,5 +1,5 @@
-#include "devices/families.h"
 #include "devices/api/synchronous_server.h"
+#include "devices/families.h"
 
 namespace starling {
 namespace {
@@ -23,7 +23,8 @@ class ScaffoldClient final : public FederatedClient {
     const Weights& shared = round.request.extras.front().numbers;
     const Weights& change = result.change.numbers;
     const double distance = round.lr * train_settings().rule.effective_steps(round.steps);
-    const Weights step = distance > 0 ? combine({{-1, shared}, {-1 / distance, change}}) : 0 * change;
+    const Weights step =
+        distance > 0 ? combine({{-1, shared}, {-1 / distance, change}}) : 0 * change;
     result.extras = {{.numbers = without_statistics(step), .is_to_a_shared_copy = true}};
     return pack(result);
   }
@@ -65,7 +66,8 @@ class ScaffoldServer final : public SynchronousServer {
 
   double examples_of_all() {
     if (examples_of_all_ == 0) {
-      for (const DeviceId client : pool().ids()) examples_of_all_ += pool().profile_of(client).examples();
+      for (const DeviceId client : pool().ids())
+        examples_of_all_ += pool().profile_of(client).examples();
     }
     return static_cast<double>(examples_of_all_);
   }
@@ -87,14 +89,15 @@ void add_scaffold(StrategyRegistry& registry) {
     models.vectors_in_a_message = 2;
     return models;
   };
-  registry.add({"scaffold",
-                "fedavg, with control variates that correct each client's drift. They travel with "
-                "the model, and double the traffic.",
-                "Karimireddy et al., SCAFFOLD: stochastic controlled averaging for federated "
-                "learning, ICML 2020",
-                SynchronousServer::parameters() + Schema{{"server_lr", Type::kNumber, "1",
-                                                     "Multiplies the mean change.", kPositive}}},
-               strategy);
+  registry.add(
+      {"scaffold",
+       "fedavg, with control variates that correct each client's drift. They travel with "
+       "the model, and double the traffic.",
+       "Karimireddy et al., SCAFFOLD: stochastic controlled averaging for federated "
+       "learning, ICML 2020",
+       SynchronousServer::parameters() +
+           Schema{{"server_lr", Type::kNumber, "1", "Multiplies the mean change.", kPositive}}},
+      strategy);
 }
 
 }  // namespace starling

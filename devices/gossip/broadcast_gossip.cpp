@@ -1,5 +1,5 @@
-#include "devices/families.h"
 #include "devices/api/learner.h"
+#include "devices/families.h"
 
 namespace starling {
 namespace {

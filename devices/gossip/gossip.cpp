@@ -1,6 +1,6 @@
 #include <algorithm>
-#include "devices/families.h"
 #include "devices/api/learner.h"
+#include "devices/families.h"
 
 namespace starling {
 namespace {

@@ -11,8 +11,7 @@ namespace starling {
 /// Knows who is in range of whom, busy or not, and carries broadcasts to them.
 class Broadcasts {
  public:
-  explicit Broadcasts(Services& services)
-      : services_(&services) {}
+  explicit Broadcasts(Services& services) : services_(&services) {}
 
   void note(const Encounter& encounter) {
     for (const auto& [one, other] :

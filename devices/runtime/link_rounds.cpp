@@ -31,8 +31,7 @@ void LinkRounds::start(ContactSchedule schedule, bool in_rounds) {
 }
 
 void LinkRounds::launch(DeviceId id) {
-  services_->scheduler->spawn(
-      id, unless_halted(services_->population->share(id), Pace::kFree));
+  services_->scheduler->spawn(id, unless_halted(services_->population->share(id), Pace::kFree));
 }
 
 const std::vector<DeviceId>& LinkRounds::neighbours(DeviceId id) const {
@@ -62,7 +61,8 @@ void LinkRounds::schedule_round() {
 
 void LinkRounds::start_round() {
   for (DeviceId id = 0; id < services_->population->size(); ++id) {
-    if (services_->presence->is_online(id)) taking_part_.push_back(services_->population->share(id));
+    if (services_->presence->is_online(id))
+      taking_part_.push_back(services_->population->share(id));
   }
   stalled_ = taking_part_.empty();
   if (stalled_) return;

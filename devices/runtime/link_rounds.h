@@ -9,8 +9,7 @@ namespace starling {
 /// Drives the strategies that work on a graph of permanent links as a whole, in rounds or freely.
 class LinkRounds {
  public:
-  explicit LinkRounds(Services& services)
-      : services_(&services) {}
+  explicit LinkRounds(Services& services) : services_(&services) {}
 
   void start(ContactSchedule schedule, bool in_rounds);
   void on_presence(DeviceId id, bool online);

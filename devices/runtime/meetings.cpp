@@ -6,8 +6,7 @@
 
 namespace starling {
 
-Meetings::Meetings(Services& services, ContactSchedule schedule,
-                   MeetingRules rules)
+Meetings::Meetings(Services& services, ContactSchedule schedule, MeetingRules rules)
     : services_(&services),
       schedule_(std::move(schedule)),
       rules_(rules),

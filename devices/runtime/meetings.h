@@ -17,8 +17,7 @@ namespace starling {
 /// Plays a contact schedule: opens a session for each encounter whose devices are free.
 class Meetings {
  public:
-  Meetings(Services& services, ContactSchedule schedule,
-           MeetingRules rules);
+  Meetings(Services& services, ContactSchedule schedule, MeetingRules rules);
 
   void start();
   void on_presence(DeviceId id, bool online);

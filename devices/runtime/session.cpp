@@ -12,8 +12,8 @@ Message refusal() { return {.kind = MessageKind::kRefusal}; }
 
 std::shared_ptr<const Greeting> Greeting::of(const Profile& profile) {
   const Message message{.kind = MessageKind::kGreeting, .fields = profile.to_fields()};
-  return std::make_shared<const Greeting>(
-      Greeting{Profile::from_fields(message.fields, profile.label_counts.size()), message.packet()});
+  return std::make_shared<const Greeting>(Greeting{
+      Profile::from_fields(message.fields, profile.label_counts.size()), message.packet()});
 }
 
 Session::Session(Services& services, DeviceId first, DeviceId second, Time end,
@@ -142,7 +142,8 @@ void Session::answer_offers(int side) {
   Device& device = *sides_[side].device;
   while (!sides_[side].swaps.is_empty()) {
     const bool came_intact = sides_[side].swaps.try_pop()->has_value();
-    send(side, came_intact ? device.pack(ModelAnswer{device.model()}) : refusal(), Purpose::kAnswer);
+    send(side, came_intact ? device.pack(ModelAnswer{device.model()}) : refusal(),
+         Purpose::kAnswer);
   }
 }
 

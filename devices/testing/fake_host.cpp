@@ -69,9 +69,13 @@ FakeHost::FakeHost() : arithmetic_(std::make_unique<Arithmetic>()) {}
 
 FakeHost::~FakeHost() = default;
 
-DeviceSetup FakeHost::setup_for(const StrategyRegistry& strategies, const Node& choice) {
+DeviceSetup FakeHost::setup_for(const StrategyRegistry& strategies, const std::string& name,
+                                const Parameters& parameters) {
+  Node choice = Node::map();
+  choice.set("name", Node::string(name));
+  for (const auto& [key, value] : parameters) choice.set(key, Node::scalar(value));
   const Chosen<Strategy>& chosen = strategies_.emplace_back(strategies.choose(choice, "strategy"));
-  choices_.push_back({.delivery = delivery_chain(builtin_delivery_stages(), chosen.settings)});
+  choices_.push_back({.delivery = delivery_chain(stages, chosen.settings)});
   return {.id = 0,
           .profile = profile,
           .train = train,
@@ -85,14 +89,16 @@ DeviceSetup FakeHost::setup_for(const StrategyRegistry& strategies, const Node& 
 }
 
 std::unique_ptr<Device> FakeHost::make_device(const StrategyRegistry& strategies,
-                                              const Node& choice) {
-  const DeviceSetup setup = setup_for(strategies, choice);
+                                              const std::string& name,
+                                              const Parameters& parameters) {
+  const DeviceSetup setup = setup_for(strategies, name, parameters);
   return setup.strategy->make_device(setup);
 }
 
 std::unique_ptr<Server> FakeHost::make_server(const StrategyRegistry& strategies,
-                                              const Node& choice) {
-  const DeviceSetup setup = setup_for(strategies, choice);
+                                              const std::string& name,
+                                              const Parameters& parameters) {
+  const DeviceSetup setup = setup_for(strategies, name, parameters);
   return setup.strategy->make_server(setup);
 }
 

@@ -20,6 +20,8 @@ namespace starling {
 class FakeHost final : public DeviceHost, public DeviceLink {
  public:
   using Numbers = std::vector<double>;
+  /// A strategy's parameters by name, as they would be typed in a config.
+  using Parameters = std::map<std::string, std::string>;
 
   struct Sent {
     DeviceId to = kNobody;  ///< It is kNobody for a broadcast.
@@ -36,9 +38,11 @@ class FakeHost final : public DeviceHost, public DeviceLink {
   FakeHost(const FakeHost&) = delete;
   FakeHost& operator=(const FakeHost&) = delete;
 
-  /// Makes a strategy's device, or its server, from a name or a map of the name and parameters.
-  std::unique_ptr<Device> make_device(const StrategyRegistry& strategies, const Node& choice);
-  std::unique_ptr<Server> make_server(const StrategyRegistry& strategies, const Node& choice);
+  /// Makes the device of the strategy with this name, or its server.
+  std::unique_ptr<Device> make_device(const StrategyRegistry& strategies, const std::string& name,
+                                      const Parameters& parameters = {});
+  std::unique_ptr<Server> make_server(const StrategyRegistry& strategies, const std::string& name,
+                                      const Parameters& parameters = {});
   /// A contact that lasts for `length`, with the first of `peers`, whose profile is like its own.
   Contact contact_of(Device& device, Time length = kLongestTime);
   /// Runs a task to its end.
@@ -68,6 +72,7 @@ class FakeHost final : public DeviceHost, public DeviceLink {
   Numbers target{1, 2, 3};
   Profile profile{.size = 1, .power = 1, .step_time = kSecond, .label_counts = {1}, .batch = 1};
   TrainSettings train{.rule = {.lr = 0.5}};
+  std::vector<DeliveryStage> stages = builtin_delivery_stages();
   std::vector<DeviceId> peers{1};  ///< Its neighbours, or a server's clients. The device is 0.
   /// A peer's answer to a request or an offer. By default there is none.
   std::function<std::optional<Message>(DeviceId peer, const Message& message)> answer;
@@ -83,7 +88,8 @@ class FakeHost final : public DeviceHost, public DeviceLink {
   class FakeConnection;
   class FakeRequests;
 
-  DeviceSetup setup_for(const StrategyRegistry& strategies, const Node& choice);
+  DeviceSetup setup_for(const StrategyRegistry& strategies, const std::string& name,
+                        const Parameters& parameters);
   std::optional<Message> exchange(DeviceId peer, const Message& message);
 
   Task<> sleep_until(Time time) override;

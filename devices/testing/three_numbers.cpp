@@ -95,7 +95,8 @@ Layout ThreeNumbers::layout() {
 
 std::vector<std::any> ThreeNumbers::run(OpCall& call) const {
   std::vector<Doubles> inputs;
-  for (const OpCall::Input& input : call.inputs) inputs.push_back(std::any_cast<Doubles>(input.data));
+  for (const OpCall::Input& input : call.inputs)
+    inputs.push_back(std::any_cast<Doubles>(input.data));
   return {result_of(call.code, *call.arguments, std::move(inputs))};
 }
 

@@ -68,10 +68,11 @@ void check_needs(const Plan& plan, const Cohort& cohort) {
   refuse(
       cohort.scales_loss && plan.compute.number_bits() < 32,
       "has an optimizer with float32 master weights, so runtime.dtype must be float32 or float64");
-  refuse(strategy.needs_steady_links && (plan.world.network.loss > 0 || plan.world.availability.open),
-         "is wrong if a message does not arrive, so it needs network.loss: 0 and no availability");
-  for (DeviceId id = 0;
-       strategy.needs_steady_links && plan.world.devices->counts_energy() && id < plan.world.devices->count();
+  refuse(
+      strategy.needs_steady_links && (plan.world.network.loss > 0 || plan.world.availability.open),
+      "is wrong if a message does not arrive, so it needs network.loss: 0 and no availability");
+  for (DeviceId id = 0; strategy.needs_steady_links && plan.world.devices->counts_energy() &&
+                        id < plan.world.devices->count();
        ++id) {
     refuse(std::isfinite(plan.world.devices->energy(id).battery_joules),
            "is wrong if a message does not arrive, so no battery may run out");
@@ -105,8 +106,8 @@ void check_private_parameters(const Plan& plan, const Cohort& cohort) {
   const Settings& settings = cohort.strategy->settings;
   const Layout& layout = plan.problem.architecture.at(*cohort.sizes.begin());
   const auto refuse = [&](const std::string& reason) {
-    throw InputError(settings.resolved().where,
-                     text("{} keeps some parameters private, but {}", cohort.strategy->name(), reason));
+    throw InputError(settings.resolved().where, text("{} keeps some parameters private, but {}",
+                                                     cohort.strategy->name(), reason));
   };
   try {
     const ParameterSet kept = strategy.private_parameters(settings, layout);
@@ -146,12 +147,14 @@ void check_strategies(Plan& plan, const std::vector<Cohort>& cohorts) {
     const Strategy& strategy = *cohort.strategy->maker;
     const std::string& name = cohort.strategy->name();
     const Location& place = cohort.strategy->settings.resolved().where;
-    if (std::ranges::count(plan.world.strategy_names, name) == 0) plan.world.strategy_names.push_back(name);
+    if (std::ranges::count(plan.world.strategy_names, name) == 0)
+      plan.world.strategy_names.push_back(name);
     check_needs(plan, cohort);
     check_private_parameters(plan, cohort);
     if (!strategy.partner.empty() && !plan.world.devices_by_strategy.contains(strategy.partner)) {
-      log_warning(where(plan, "devices")
-                      .say(text("{} and {} do nothing without each other", name, strategy.partner)));
+      log_warning(
+          where(plan, "devices")
+              .say(text("{} and {} do nothing without each other", name, strategy.partner)));
     }
     if (strategy.check) {
       strategy.check(cohort.strategy->settings, {cohort.devices, &plan.problem.architecture});
@@ -176,7 +179,8 @@ void choose_evaluated(Plan& plan, const ContactSchedule& schedule) {
   std::set<int> sizes;
   bool grows = false;
   for (DeviceId id = 0; id < plan.world.devices->count(); ++id) {
-    if (!plan.world.devices->strategy(id).maker->is_evaluated || plan.world.faulty.contains(id)) continue;
+    if (!plan.world.devices->strategy(id).maker->is_evaluated || plan.world.faulty.contains(id))
+      continue;
     const Labels goal = plan.world.devices->setup(id).goal;
     if (const int user = plan.world.devices->user(id); user >= 0) {
       if (std::ranges::none_of(test.by_user[user], [&](ExampleId example) {
@@ -198,7 +202,8 @@ void choose_evaluated(Plan& plan, const ContactSchedule& schedule) {
   if (plan.evaluation.measure_consensus == true && !comparable)
     throw InputError(where(plan, "evaluate", "consensus"),
                      "evaluate.consensus needs devices of one size, and no server");
-  if (!plan.evaluation.measure_consensus) plan.evaluation.measure_consensus = comparable && schedule.links;
+  if (!plan.evaluation.measure_consensus)
+    plan.evaluation.measure_consensus = comparable && schedule.links;
   std::ranges::copy(plan.world.leading_servers(), std::back_inserter(plan.evaluation.evaluated));
   if (plan.evaluation.evaluated.empty())
     log_warning("no device is evaluated, so the accuracy columns will be empty");
@@ -211,7 +216,8 @@ bool takes_time(const Plan& plan) {
     if (strategy.has("period") && strategy.time("period") > 0) return true;
   }
   for (DeviceId id = 0; id < plan.world.devices->count(); ++id) {
-    if (plan.world.devices->step_time(id) > 0 || std::isfinite(plan.world.devices->speed(id))) return true;
+    if (plan.world.devices->step_time(id) > 0 || std::isfinite(plan.world.devices->speed(id)))
+      return true;
   }
   return false;
 }
@@ -253,7 +259,8 @@ void settle_consistency(Plan& plan) {
   check_strategies(plan, cohorts);
   const ContactSchedule schedule = plan.world.open_contacts(plan.problem.seed, plan.stop.time);
   if (plan.world.availability.open)
-    plan.world.availability.open(plan.problem.seed, plan.world.devices->count(), *plan.world.contacts);
+    plan.world.availability.open(plan.problem.seed, plan.world.devices->count(),
+                                 *plan.world.contacts);
   check_pace(plan, cohorts, schedule);
   choose_evaluated(plan, schedule);
   if (plan.stop.time == kNever) plan.stop.time = schedule.end;

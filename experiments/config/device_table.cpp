@@ -274,7 +274,7 @@ DeviceSetup DeviceTable::setup(DeviceId id) const {
           .goal = std::move(goal),
           .settings = &strategy(id).settings,
           .choices = &choices(id),
-.strategy = strategy(id).maker};
+          .strategy = strategy(id).maker};
 }
 
 }  // namespace starling

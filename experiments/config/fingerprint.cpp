@@ -49,8 +49,8 @@ void note_plugins(Plan& plan, const Catalog& catalog) {
 std::string fingerprint_of(const Plan& plan, const Node& stop) {
   Node config = plan.resolved;
   config.set("stop", stop);
-  return sha256(decisive_text(std::move(config), plan.provenance.inputs) + " " + plan.problem.data->digest +
-                plan.provenance.plugin_hashes);
+  return sha256(decisive_text(std::move(config), plan.provenance.inputs) + " " +
+                plan.problem.data->digest + plan.provenance.plugin_hashes);
 }
 
 std::string run_id(const Plan& plan, const std::string& fingerprint) {

@@ -163,7 +163,8 @@ void Planner::read_devices(Settings& top, Plan& plan) const {
   Node resolved = plan.world.devices->resolved();
   resolved.where = top.node("devices").where;
   top.resolve("devices", std::move(resolved));
-  plan.provenance.inputs.insert(plan.world.devices->inputs().begin(), plan.world.devices->inputs().end());
+  plan.provenance.inputs.insert(plan.world.devices->inputs().begin(),
+                                plan.world.devices->inputs().end());
 }
 
 }  // namespace starling

@@ -47,7 +47,7 @@ void read_pretraining(Settings& model, const Catalog& catalog, Plan& plan) {
   Labels all(data.classes);
   std::iota(all.begin(), all.end(), 0);
   plan.world.pretraining = {{kNobody, all, settings.integer("examples")},
-                      read_train(settings, catalog.optimizers, catalog.schedules)};
+                            read_train(settings, catalog.optimizers, catalog.schedules)};
   model.resolve("pretrain", settings.resolved());
 }
 
@@ -55,8 +55,10 @@ void read_pretraining(Settings& model, const Catalog& catalog, Plan& plan) {
 
 void read_network(Settings& top, Plan& plan) {
   const Settings network = read_section(top, "network");
-  plan.world.network = {network.number("bandwidth"), network.time("latency"), network.number("loss")};
-  plan.world.full_bits = std::stoi(network.text("precision").substr(std::string_view("float").size()));
+  plan.world.network = {network.number("bandwidth"), network.time("latency"),
+                        network.number("loss")};
+  plan.world.full_bits =
+      std::stoi(network.text("precision").substr(std::string_view("float").size()));
   const Settings server = read_section(top, "server");
   plan.world.federation.server_capacity = {server.number("uplink"), server.number("downlink")};
 }
@@ -87,8 +89,10 @@ void read_runtime(Settings& top, Plan& plan) {
                   .tuned_kernels = runtime.is("kernels", "tuned"),
                   .pack_messages = runtime.flag("pack_messages")};
   if (!runtime.is("batch", "auto")) plan.runtime.batch = runtime.flag("batch");
-  if (!runtime.is("batch_memory", "auto")) plan.runtime.batch_memory = runtime.number("batch_memory");
-  if (!runtime.is("side_by_side", "auto")) plan.runtime.side_by_side = runtime.count("side_by_side");
+  if (!runtime.is("batch_memory", "auto"))
+    plan.runtime.batch_memory = runtime.number("batch_memory");
+  if (!runtime.is("side_by_side", "auto"))
+    plan.runtime.side_by_side = runtime.count("side_by_side");
   if (!runtime.is("threads", "auto")) plan.runtime.threads = runtime.count("threads");
   if (runtime.has("memory_limit")) plan.runtime.memory_limit = runtime.number("memory_limit");
   read_output(top, plan);
@@ -96,8 +100,9 @@ void read_runtime(Settings& top, Plan& plan) {
 
 void read_faults(Settings& top, Plan& plan) {
   const Settings faults = read_section(top, "faults");
-  plan.world.fault = {choice_of<Fault::Kind>(faults, "kind", {"", "flip-labels", "flip-signs", "noise"}),
-                faults.number("scale")};
+  plan.world.fault = {
+      choice_of<Fault::Kind>(faults, "kind", {"", "flip-labels", "flip-signs", "noise"}),
+      faults.number("scale")};
   const int devices = plan.world.devices->count();
   const auto count = static_cast<int>(std::lround(faults.number("share") * devices));
   if (count == 0 && faults.number("share") > 0)

@@ -36,10 +36,11 @@ auto read_json(const std::string& path, const Read& read)
 
 std::string contents_of(const Plan& plan, bool dry_run) {
   std::vector<std::string> words{dry_run ? "traffic" : "scores"};
-  for (const auto& [word, is_written] : {std::pair{"transfers", plan.output.transfers},
-                                         {"models", plan.output.models},
-                                         {"partition", plan.output.partition},
-                                         {"all devices", plan.evaluation.lists_unevaluated_devices}}) {
+  for (const auto& [word, is_written] :
+       {std::pair{"transfers", plan.output.transfers},
+        {"models", plan.output.models},
+        {"partition", plan.output.partition},
+        {"all devices", plan.evaluation.lists_unevaluated_devices}}) {
     if (is_written) words.emplace_back(word);
   }
   return joined(words);

@@ -36,9 +36,9 @@ std::set<std::string> read_ledger(const fs::path& path) {
 }
 
 void refuse_others_tables(const fs::path& folder, const std::set<std::string>& own) {
-  for (const std::string name :
-       {"summary.csv", "accuracy.csv", "communication.csv", "devices.csv", "transfers.csv",
-        "choices.csv", "groups.csv", "comparison.csv", "report.html", "study.json"}) {
+  for (const std::string name : {"summary.csv", "accuracy.csv", "communication.csv", "devices.csv",
+                                 "transfers.csv", "choices.csv", "groups.csv", "metrics.csv",
+                                 "comparison.csv", "report.html", "study.json"}) {
     if (!own.contains(name) && fs::exists(folder / name)) refuse_others_file(folder, name);
   }
 }

@@ -94,8 +94,9 @@ void RunTables::record(const Metric& metric) {
 
 void RunTables::record(DeviceId device, const Tally& tally) {
   for (const auto& [choice, count] : tally.choices) {
-    choices_.write({plan_->world.node_name(device), choice.event, choice.reason, unless_zero(choice.size),
-                    unless_zero(choice.bits), unless_zero(choice.reply_bits),
+    choices_.write({plan_->world.node_name(device), choice.event, choice.reason,
+                    unless_zero(choice.size), unless_zero(choice.bits),
+                    unless_zero(choice.reply_bits),
                     choice.staleness < 0 ? Cell() : Cell(choice.staleness), count});
   }
 }

@@ -5,8 +5,8 @@
 #include <string>
 #include <vector>
 
-#include "devices/runtime/energy_meter.h"
 #include "devices/api/tally.h"
+#include "devices/runtime/energy_meter.h"
 #include "models/scores.h"
 #include "sim/contacts/contact_times.h"
 #include "sim/network/traffic.h"

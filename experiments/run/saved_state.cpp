@@ -36,7 +36,8 @@ SavedState::SavedState(const Job& job, OutputFolder& folder)
       folder_(&folder),
       checkpoint_(folder.claim(kCheckpoint), maker_of(job, job.plan.provenance.fingerprint),
                   job.plan.output.checkpoint_every),
-      final_state_(folder.claim(kFinalState), maker_of(job, job.plan.provenance.fingerprint), kNever) {}
+      final_state_(folder.claim(kFinalState), maker_of(job, job.plan.provenance.fingerprint),
+                   kNever) {}
 
 std::optional<Snapshot> SavedState::load() {
   std::optional<Snapshot> snapshot = checkpoint_.load();

@@ -47,7 +47,8 @@ BatchTimer timer_for(TimeProfile* profile) {
   };
 }
 
-std::vector<RunResult> run_in_lockstep(std::vector<Job> jobs, const std::vector<RunControl*>& controls) {
+std::vector<RunResult> run_in_lockstep(std::vector<Job> jobs,
+                                       const std::vector<RunControl*>& controls) {
   place_idle_values(jobs);
   Lockstep lockstep(jobs.size(), timer_for(jobs.front().profile));
   std::vector<RunResult> results(jobs.size());

@@ -21,7 +21,8 @@ class Simulation {
         continuation_(&continuation),
         control_(&control),
         recorder_(&recorder),
-        world_(plan.world, plan.problem, plan.stop, plan.compute, executor, [this] { after_round(); }),
+        world_(plan.world, plan.problem, plan.stop, plan.compute, executor,
+               [this] { after_round(); }),
         evaluator_(plan.evaluation, plan.compute.batched && !plan.stop.accuracy, world_, recorder) {
     if (!plan.output.transfers) return;
     world_.network().on_transfer([this](const Transfer& transfer) { recorder_->record(transfer); });

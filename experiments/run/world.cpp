@@ -28,12 +28,12 @@ ModelSpace model_space(const Problem& problem, const ComputeSettings& compute, G
 
 /// The network asks about both ends of every link, and an answer may take a random draw.
 Flows::CapacityOf capacities_of(const WorldPlan& plan) {
-  return
-      [&plan, known = std::vector<std::optional<NodeCapacity>>(plan.nodes())](DeviceId id) mutable {
-        if (!known[id])
-          known[id] = plan.is_server(id) ? plan.federation.server_capacity : plan.devices->capacity(id);
-        return *known[id];
-      };
+  return [&plan,
+          known = std::vector<std::optional<NodeCapacity>>(plan.nodes())](DeviceId id) mutable {
+    if (!known[id])
+      known[id] = plan.is_server(id) ? plan.federation.server_capacity : plan.devices->capacity(id);
+    return *known[id];
+  };
 }
 
 }  // namespace
@@ -47,10 +47,10 @@ World::World(const WorldPlan& plan, const Problem& problem, const StopPlan& stop
       network_(scheduler_.events(), plan.network, plan.nodes(), problem.seed, capacities_of(plan)),
       graph_(executor, scheduler_.events().current()),
       presence_(scheduler_, plan.devices->count(),
-          plan.availability.open
-              ? plan.availability.open(problem.seed, plan.devices->count(), *plan.contacts)
-              : Availability(),
-          [this](DeviceId id, bool online) { on_presence(id, online); }),
+                plan.availability.open
+                    ? plan.availability.open(problem.seed, plan.devices->count(), *plan.contacts)
+                    : Availability(),
+                [this](DeviceId id, bool online) { on_presence(id, online); }),
       energy_(energy_meter()),
       population_(plan.nodes(), [this](DeviceId id, int life) { return make_device(id, life); }),
       services_{.scheduler = &scheduler_,
@@ -87,7 +87,8 @@ std::optional<EnergyMeter> World::energy_meter() {
 World::~World() { scheduler_.shut_down(); }
 
 ContactSchedule World::contacts_to_play() {
-  if (std::ssize(plan_->federation.clients) == plan_->devices->count() || plan_->pace != Pace::kContacts)
+  if (std::ssize(plan_->federation.clients) == plan_->devices->count() ||
+      plan_->pace != Pace::kContacts)
     return {};
   ContactSchedule schedule = open_contacts();
   if (schedule.end <= stop_->time) expected_contacts_ = schedule.count;
@@ -167,8 +168,9 @@ const char* World::dead_end() const {
   if (meetings_.is_hopeless()) return "no two linked devices will be online together again";
   if (servers_without_clients_ > 0 && servers_without_clients_ >= server_rounds_.unfinished() &&
       presence_.waiting_count() >= servers_without_clients_) {
-    return plan_->federation.servers.size() == 1 ? "the battery of every client is empty"
-                                                 : "the battery of every client of a server is empty";
+    return plan_->federation.servers.size() == 1
+               ? "the battery of every client is empty"
+               : "the battery of every client of a server is empty";
   }
   const bool is_between_rounds = plan_->pace == Pace::kFree || link_rounds_.is_stalled();
   if (presence_.retired_count() == plan_->devices->count() && is_between_rounds)
@@ -177,13 +179,13 @@ const char* World::dead_end() const {
 }
 
 Totals World::totals() const {
-  Totals totals{
-      .time = scheduler_.now(),
-      .rounds = rounds_,
-      .contacts = meetings_.occurred() + link_rounds_.occurred(),
-      .contacts_used = meetings_.opened() + link_rounds_.opened() + links_.used(),
-      .traffic = network_.traffic()};
-  for (const ServerPlan& server : plan_->federation.servers) totals.contacts += std::ssize(server.clients);
+  Totals totals{.time = scheduler_.now(),
+                .rounds = rounds_,
+                .contacts = meetings_.occurred() + link_rounds_.occurred(),
+                .contacts_used = meetings_.opened() + link_rounds_.opened() + links_.used(),
+                .traffic = network_.traffic()};
+  for (const ServerPlan& server : plan_->federation.servers)
+    totals.contacts += std::ssize(server.clients);
   if (energy_) totals.energy.emplace();
   for (const DeviceId id : born_) {
     const Tally& tally = population_.find(id)->tally();

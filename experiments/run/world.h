@@ -48,7 +48,9 @@ class World {
   std::unique_ptr<Device> make_server(DeviceId id);
   DeviceSetup setup_like(DeviceId id);
   std::optional<EnergyMeter> energy_meter();
-  ContactSchedule open_contacts() const { return plan_->open_contacts(problem_->seed, stop_->time); }
+  ContactSchedule open_contacts() const {
+    return plan_->open_contacts(problem_->seed, stop_->time);
+  }
   ContactSchedule contacts_to_play();
   void on_presence(DeviceId id, bool online);
   void tell_servers_of(DeviceId client);

@@ -54,7 +54,8 @@ inline Weights combine(const std::vector<Term>& terms) {
 inline Weights mean(const std::vector<Weights>& models) {
   boost::container::small_vector<const Weights*, 4> weights;
   for (const Weights& model : models) weights.push_back(&model);
-  return detail::sum_of(std::vector(models.size(), 1 / static_cast<double>(models.size())), weights);
+  return detail::sum_of(std::vector(models.size(), 1 / static_cast<double>(models.size())),
+                        weights);
 }
 
 inline Weights mean(const Weights& a, const Weights& b) {

@@ -130,7 +130,8 @@ bool Classifier::try_descend(const MinibatchPerModel& minibatches, const at::Ten
 }
 
 std::vector<Predictions> Classifier::predict(int size, const at::Tensor& weights,
-const ExamplesPerModel& examples, bool flip_labels) const {
+                                             const ExamplesPerModel& examples,
+                                             bool flip_labels) const {
   std::vector<Predictions> predictions(examples.size());
   const auto length = static_cast<std::int64_t>(longest(examples));
   if (length == 0) return predictions;
@@ -149,9 +150,10 @@ const ExamplesPerModel& examples, bool flip_labels) const {
         (layout.script ? layout.script->logits(weights, features)
                        : forward(*runtime_, layout, weights, features, nullptr))
             .to(runtime_->arithmetic());
-    const at::Tensor labels = flip_labels ? (problem_->data->classes - 1) - chunk.labels : chunk.labels;
-    const at::Tensor losses = at::cross_entropy_loss(logits.flatten(0, 1), labels.reshape(-1),
-                                                     {}, at::Reduction::None);
+    const at::Tensor labels =
+        flip_labels ? (problem_->data->classes - 1) - chunk.labels : chunk.labels;
+    const at::Tensor losses =
+        at::cross_entropy_loss(logits.flatten(0, 1), labels.reshape(-1), {}, at::Reduction::None);
     chunks.push_back(
         at::stack({logits.argmax(2).to(logits.dtype()), losses.view(chunk.labels.sizes())}, 2));
   }

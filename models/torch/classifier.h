@@ -22,7 +22,8 @@ class Classifier {
                    double lr) const;
   /// A model may have no examples.
   std::vector<Predictions> predict(int size, const at::Tensor& weights,
-                                   const ExamplesPerModel& examples, bool flip_labels = false) const;
+                                   const ExamplesPerModel& examples,
+                                   bool flip_labels = false) const;
 
   /// What keeps these steps from the tuned kernels, if anything does.
   std::optional<Work::Obstacle> obstacle(const MinibatchPerModel& minibatches,

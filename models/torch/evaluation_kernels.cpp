@@ -148,8 +148,8 @@ void add_evaluation_kernels(std::map<OpCode, Kernel>& table) {
   table[OpCode::kLoss] = {loss_kernel, [](const KernelContext& context, const Op& given) {
                             const auto op = given.arguments.as<LossOp>();
                             Batching::Kind kind = scoring_kind(context, op.size, op.examples);
-kind.key = OpArguments::of(LossOp{op.size, 0, op.flip_labels});
-return kind;
+                            kind.key = OpArguments::of(LossOp{op.size, 0, op.flip_labels});
+                            return kind;
                           }};
   table[OpCode::kDistance] = {distance_kernel, distance_kind};
   table[OpCode::kExport] = {export_kernel};

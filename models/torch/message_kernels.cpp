@@ -42,12 +42,11 @@ void quantize_on_tuned_kernels(const at::Tensor& row, const Encoding& encoding) 
 }
 
 std::vector<at::Tensor> blocks_that_travel(const at::Tensor& rows, const Layout& layout,
-                                  const ParameterSet& left_out) {
+                                           const ParameterSet& left_out) {
   std::vector<at::Tensor> views;
   for (int place = 0; place < std::ssize(layout.blocks); ++place) {
     const Block& block = layout.blocks[place];
-    if (!left_out.contains(place))
-      views.push_back(rows.narrow(1, block.offset, block.count()));
+    if (!left_out.contains(place)) views.push_back(rows.narrow(1, block.offset, block.count()));
   }
   return views;
 }

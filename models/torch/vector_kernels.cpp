@@ -90,8 +90,9 @@ std::vector<Outputs> noise_kernel(const KernelContext& context, const Calls& cal
   };
   const at::Tensor radius = uniform(0).neg_().log1p_().mul_(-2).sqrt_();  // Box and Muller.
   const at::Tensor noisy = calls.writable_rows(0);
-  PerModel(runtime, 1, [&](std::int64_t /*model*/) { return op.deviation; })
-      .add_times(noisy.slice(1, 0, count), radius * uniform(1).mul_(2 * std::numbers::pi).cos_());
+  PerModel(runtime, 1, [&](std::int64_t /*model*/) {
+    return op.deviation;
+  }).add_times(noisy.slice(1, 0, count), radius * uniform(1).mul_(2 * std::numbers::pi).cos_());
   return calls.results({noisy});
 }
 

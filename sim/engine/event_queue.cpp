@@ -12,12 +12,14 @@ inline bool EventQueue::Place::operator>(const Place& other) const {
   return order != other.order ? order > other.order : serial > other.serial;
 }
 
-EventKey EventQueue::at(Time time, Phase phase, DeviceId device, std::function<void()> action, std::uint64_t order) {
+EventKey EventQueue::at(Time time, Phase phase, DeviceId device, std::function<void()> action,
+                        std::uint64_t order) {
   if (time < now()) throw std::logic_error("an event was scheduled in the past");
   if (time == kNever) return {};
   const EventKey key = events_.add({device, std::move(action)});
   std::vector<Place>& heap = time == now() ? soon_ : later_;
-  heap.push_back({time, phase == Phase::kTurn ? 0 : rank(time, device), order, key.serial, key.cell, phase});
+  heap.push_back(
+      {time, phase == Phase::kTurn ? 0 : rank(time, device), order, key.serial, key.cell, phase});
   std::ranges::push_heap(heap, std::greater());
   return key;
 }

@@ -9,7 +9,8 @@ namespace {
 
 class BatchingExecutor final : public Executor {
  public:
-  BatchingExecutor(Batching& backend, RunControl& control, Lockstep::Seat& seat, std::int64_t window_bytes)
+  BatchingExecutor(Batching& backend, RunControl& control, Lockstep::Seat& seat,
+                   std::int64_t window_bytes)
       : backend_(&backend), control_(&control), seat_(&seat), window_bytes_(window_bytes) {}
 
   void submit(std::vector<std::unique_ptr<Op>> ops) override {

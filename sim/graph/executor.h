@@ -67,7 +67,7 @@ std::unique_ptr<Executor> make_serial_executor(const Backend& backend, RunContro
 
 /// Runs independent ops on `threads` threads. Ops that run ahead of their turn may together hold
 /// `look_ahead_bytes` more than the serial executor would.
-std::unique_ptr<Executor> make_pool_executor(const Backend& backend, RunControl& control, int threads,
-                                             std::int64_t look_ahead_bytes);
+std::unique_ptr<Executor> make_pool_executor(const Backend& backend, RunControl& control,
+                                             int threads, std::int64_t look_ahead_bytes);
 
 }  // namespace starling

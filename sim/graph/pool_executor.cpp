@@ -39,13 +39,18 @@ void relock(std::unique_lock<std::mutex>& lock) {
   lock.lock();
 }
 
-/// Workers take the oldest ready ops, small ones in groups. How they are grouped depends on the wall
-/// clock, which cannot change what a pure op gives. The oldest unfinished op may always run; any other is charged
-/// for the memory that it adds until all older ops have finished.
+/// Workers take the oldest ready ops, small ones in groups. How they are grouped depends on the
+/// wall clock, which cannot change what a pure op gives. The oldest unfinished op may always run;
+/// any other is charged for the memory that it adds until all older ops have finished.
 class PoolExecutor final : public Executor {
  public:
-  PoolExecutor(const Backend& backend, RunControl& control, int threads, std::int64_t look_ahead_bytes)
-      : backend_(&backend), control_(&control), threads_(threads), budget_(look_ahead_bytes), pool_(threads) {
+  PoolExecutor(const Backend& backend, RunControl& control, int threads,
+               std::int64_t look_ahead_bytes)
+      : backend_(&backend),
+        control_(&control),
+        threads_(threads),
+        budget_(look_ahead_bytes),
+        pool_(threads) {
     for (int i = 0; i < threads; ++i) boost::asio::post(pool_, [this] { work(); });
   }
 
@@ -273,8 +278,8 @@ class PoolExecutor final : public Executor {
 
 }  // namespace
 
-std::unique_ptr<Executor> make_pool_executor(const Backend& backend, RunControl& control, int threads,
-                                             std::int64_t look_ahead_bytes) {
+std::unique_ptr<Executor> make_pool_executor(const Backend& backend, RunControl& control,
+                                             int threads, std::int64_t look_ahead_bytes) {
   return std::make_unique<PoolExecutor>(backend, control, threads, look_ahead_bytes);
 }
 

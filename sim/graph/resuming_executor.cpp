@@ -11,8 +11,9 @@ namespace {
 
 class ResumingExecutor final : public ResumableExecutor, SnapshotTaker {
  public:
-  ResumingExecutor(std::unique_ptr<Executor> inner, const Backend& backend, const RunControl& control,
-                   SnapshotStore& store, std::optional<Snapshot> snapshot)
+  ResumingExecutor(std::unique_ptr<Executor> inner, const Backend& backend,
+                   const RunControl& control, SnapshotStore& store,
+                   std::optional<Snapshot> snapshot)
       : backend_(&backend),
         control_(&control),
         store_(&store),
@@ -171,7 +172,8 @@ class ResumingExecutor final : public ResumableExecutor, SnapshotTaker {
 
 std::unique_ptr<ResumableExecutor> make_resuming_executor(std::unique_ptr<Executor> inner,
                                                           const Backend& backend,
-                                                          const RunControl& control, SnapshotStore& store,
+                                                          const RunControl& control,
+                                                          SnapshotStore& store,
                                                           std::optional<Snapshot> snapshot) {
   return std::make_unique<ResumingExecutor>(std::move(inner), backend, control, store,
                                             std::move(snapshot));

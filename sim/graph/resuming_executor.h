@@ -50,7 +50,8 @@ class ResumableExecutor : public Executor {
 /// it.
 std::unique_ptr<ResumableExecutor> make_resuming_executor(std::unique_ptr<Executor> inner,
                                                           const Backend& backend,
-                                                          const RunControl& control, SnapshotStore& store,
+                                                          const RunControl& control,
+                                                          SnapshotStore& store,
                                                           std::optional<Snapshot> snapshot);
 
 }  // namespace starling

@@ -6,7 +6,8 @@ namespace {
 
 class SerialExecutor final : public Executor {
  public:
-  SerialExecutor(const Backend& backend, RunControl& control) : backend_(&backend), control_(&control) {}
+  SerialExecutor(const Backend& backend, RunControl& control)
+      : backend_(&backend), control_(&control) {}
 
   void submit(std::vector<std::unique_ptr<Op>> ops) override {
     for (std::size_t next = 0; next < ops.size(); ++next) {

@@ -73,9 +73,10 @@ Time CrowdedPort::finish_at_fair_share(long double served) const {
 }
 
 Time CrowdedPort::next_finish() const {
-  return std::min(
-      limited_by_finish_.empty() ? kNever : limited_by_finish_.begin()->first,
-      sharing_by_finish_.empty() ? kNever : finish_at_fair_share(sharing_by_finish_.begin()->first));
+  return std::min(limited_by_finish_.empty() ? kNever : limited_by_finish_.begin()->first,
+                  sharing_by_finish_.empty()
+                      ? kNever
+                      : finish_at_fair_share(sharing_by_finish_.begin()->first));
 }
 
 std::vector<CrowdedPort::FlowId> CrowdedPort::take_finished(Time now) {

@@ -10,7 +10,10 @@
 namespace starling {
 
 Flows::Flows(EventQueue& events, double bandwidth, CapacityOf capacity_of, std::size_t crowd)
-    : events_(&events), bandwidth_(bandwidth), capacity_of_(std::move(capacity_of)), crowd_(crowd) {}
+    : events_(&events),
+      bandwidth_(bandwidth),
+      capacity_of_(std::move(capacity_of)),
+      crowd_(crowd) {}
 
 double Flows::free_rate(DeviceId from, DeviceId to) const {
   return std::min({bandwidth_, capacity_of_(from).uplink, capacity_of_(to).downlink});
@@ -190,7 +193,8 @@ void Flows::finish_at(Time time, Id id, Flow& flow) {
 Flows::Flow Flows::remove(Id id) {
   Flow flow = std::move(flows_.extract(id).mapped());
   events_->cancel(flow.finish);
-  if (flow.crowded_port) flow.bits_left = ports_.at(*flow.crowded_port).crowd->remove(id, events_->now());
+  if (flow.crowded_port)
+    flow.bits_left = ports_.at(*flow.crowded_port).crowd->remove(id, events_->now());
   for (const PortId port : flow.ports) {
     std::set<Id>& users = ports_.at(port).flows;
     users.erase(id);

@@ -43,8 +43,9 @@ void Network::send(LinkId link, DeviceId from, const Packet& packet,
 void Network::start_next(Direction& direction) {
   const Time now = events_->now();
   if (!direction.arriving.empty() && direction.arriving.back().sent > now) {
-    direction.next_start = events_->at(direction.arriving.back().sent, Phase::kArrival,
-                                       direction.from, [this, &direction] { start_next(direction); });
+    direction.next_start =
+        events_->at(direction.arriving.back().sent, Phase::kArrival, direction.from,
+                    [this, &direction] { start_next(direction); });
     return;
   }
   Message& message = direction.queued.front();
@@ -54,8 +55,9 @@ void Network::start_next(Direction& direction) {
                      later(now, sending_time(8.0L * message.packet.bytes, settings_.bandwidth)));
     return;
   }
-  direction.flow = flows_.start(direction.from, {&direction.to, 1}, message.packet.bytes,
-                                [this, &direction] { schedule_arrival(direction, events_->now()); });
+  direction.flow =
+      flows_.start(direction.from, {&direction.to, 1}, message.packet.bytes,
+                   [this, &direction] { schedule_arrival(direction, events_->now()); });
 }
 
 /// Messages that reach a node at once keep the order in which their last bits left, however early
@@ -67,9 +69,9 @@ std::uint64_t Network::arrival_order(Time sent, DeviceId from) const {
 void Network::schedule_arrival(Direction& direction, Time sent) {
   Message& message = direction.queued.front();
   message.sent = sent;
-  message.arrival =
-      events_->at(later(sent, settings_.latency), Phase::kArrival, direction.to,
-                  [this, &direction] { arrive(direction); }, arrival_order(sent, direction.from));
+  message.arrival = events_->at(
+      later(sent, settings_.latency), Phase::kArrival, direction.to,
+      [this, &direction] { arrive(direction); }, arrival_order(sent, direction.from));
   direction.arriving.splice(direction.arriving.end(), direction.queued, direction.queued.begin());
   if (!direction.queued.empty()) start_next(direction);
 }
@@ -108,7 +110,8 @@ void Network::close(LinkId link) {
       cut(message, bytes_sent_with(bits_left, bytes));
     }
     events_->cancel(direction.next_start);
-    if (!direction.queued.empty() && !direction.has_fixed_rate) cut(direction.queued.front(), flows_.abort(direction.flow));
+    if (!direction.queued.empty() && !direction.has_fixed_rate)
+      cut(direction.queued.front(), flows_.abort(direction.flow));
   }
 }
 
@@ -126,8 +129,9 @@ void Network::broadcast(Broadcast broadcast) {
   air.flow =
       flows_.start(from, air.broadcast.audience, air.broadcast.packet.bytes, [=, this, &air] {
         air.flow = 0;
-        air.arrival = events_->at(later(events_->now(), settings_.latency), Phase::kArrival, from,
-                                  [=, this] { end_broadcast(id, true); }, arrival_order(events_->now(), from));
+        air.arrival = events_->at(
+            later(events_->now(), settings_.latency), Phase::kArrival, from,
+            [=, this] { end_broadcast(id, true); }, arrival_order(events_->now(), from));
       });
 }
 

@@ -46,10 +46,10 @@ Vector change_of(const Plan& plan, DeviceId id, const Vector& start, const Local
   Vector weights = start;
   Vector velocity(start.size());
   for (int step = 0; step < (local.steps > 0 ? local.steps : kSteps.at(id)); ++step) {
-    Vector slope = mix(
-        1,
-        local.network.gradient(weights, plan.problem.data->train, plan.world.devices->examples(id), 0.01),
-        local.mu, mix(1, weights, -1, start));
+    Vector slope = mix(1,
+                       local.network.gradient(weights, plan.problem.data->train,
+                                              plan.world.devices->examples(id), 0.01),
+                       local.mu, mix(1, weights, -1, start));
     if (!local.offset.empty()) slope = mix(1, slope, 1, local.offset);
     velocity = mix(0.5, velocity, 1, slope);
     weights = mix(1, weights, -local.lr, velocity);

@@ -40,8 +40,8 @@ Models times(const Matrix& matrix, const Models& x) {
 }
 
 Vector slope(const Plan& plan, DeviceId id, const Vector& at) {
-  return Script(plan).network(1).gradient(at, plan.problem.data->train, plan.world.devices->examples(id),
-                                          0);
+  return Script(plan).network(1).gradient(at, plan.problem.data->train,
+                                          plan.world.devices->examples(id), 0);
 }
 
 Models start(const Plan& plan) {

@@ -169,7 +169,7 @@ class WorldUnderTest {
 using LearningWorlds = testing::TestWithParam<int>;
 
 TEST_P(LearningWorlds, KeepEveryProperty) {
-  for (const int seed : world_seeds(130, GetParam(), kParts)) {
+  for (const int seed : world_seeds(142, GetParam(), kParts)) {
     const RandomWorld world = random_world(seed, /*for_dry_run=*/false);
     check_world(world, [&] { WorldUnderTest(seed, world).check(); });
   }
@@ -213,7 +213,7 @@ void expect_to_end_near_the_optimum(const RandomWorld& world) {
 }
 
 TEST_P(LearningWorlds, EndNearTheOptimumOfAConvexProblem) {
-  for (const int seed : world_seeds(65, GetParam(), kParts)) {
+  for (const int seed : world_seeds(71, GetParam(), kParts)) {
     if (const std::optional<RandomWorld> world = convex_world(seed))
       check_world(*world, [&] { expect_to_end_near_the_optimum(*world); });
   }
@@ -250,8 +250,8 @@ void expect_statistics_to_be_averages(RandomWorld world) {
 }
 
 TEST_P(LearningWorlds, OnlyAverageRunningStatistics) {
-  const Catalog catalog;
-  for (const int seed : world_seeds(65, GetParam(), kParts)) {
+  const Catalog catalog = extended_catalog();
+  for (const int seed : world_seeds(71, GetParam(), kParts)) {
     std::optional<RandomWorld> world = convex_world(seed);
     if (!world) continue;
     for (const Parameter& parameter : catalog.strategies.find(world->strategy_name)->parameters) {

@@ -9,7 +9,7 @@ namespace starling {
 namespace {
 
 constexpr int kParts = 4;
-constexpr int kWorlds = 260;
+constexpr int kWorlds = 284;
 
 using DryWorlds = testing::TestWithParam<int>;
 
@@ -33,7 +33,7 @@ TEST(RandomWorlds, LeaveOutNothingThatIsRegistered) {
   for (int seed = 0; seed < kWorlds; ++seed) all += random_world(seed, /*for_dry_run=*/true).yaml();
   // These need files of their own kind, and the tests in tests/python cover them.
   const std::set<std::string> elsewhere{"torchscript", "natural"};
-  const Catalog catalog;
+  const Catalog catalog = extended_catalog();
   for (const auto& [kind, names] : catalog.kinds()) {
     for (const Description& entry : names->descriptions()) {
       if (kind == "datasets" || elsewhere.contains(entry.name)) continue;

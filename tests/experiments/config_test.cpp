@@ -92,7 +92,8 @@ devices:
 )");
   const Plan plan = experiment.plan();
   ASSERT_EQ(plan.world.devices->count(), 300);
-  EXPECT_EQ((std::vector{plan.world.devices->size(1), plan.world.devices->size(2), plan.world.devices->size(3)}),
+  EXPECT_EQ((std::vector{plan.world.devices->size(1), plan.world.devices->size(2),
+                         plan.world.devices->size(3)}),
             (std::vector{3, 2, 2}));
   EXPECT_EQ(plan.world.devices->step_time(299), kSecond);
   EXPECT_EQ(plan.world.devices->train(3).rule.lr, 0.25);

@@ -22,7 +22,8 @@ std::vector<ExampleIds> hands(const Assignments& assignments) {
   Experiment experiment(kConfig);
   const Plan plan = experiment.plan(assignments);
   std::vector<ExampleIds> all(plan.world.devices->count());
-  for (DeviceId id = 0; id < plan.world.devices->count(); ++id) all[id] = plan.world.devices->examples(id);
+  for (DeviceId id = 0; id < plan.world.devices->count(); ++id)
+    all[id] = plan.world.devices->examples(id);
   return all;
 }
 

@@ -1,4 +1,4 @@
-"""The packaged program runs outside the checkout, and each release's example builds against it."""
+"""The packaged program runs outside the checkout, and the examples build against its headers."""
 
 import os
 import shutil
@@ -11,77 +11,103 @@ from conftest import PROGRAM, RELEASES, ROOT, rows
 EXAMPLE = ROOT / "docs/example"
 
 
-def sources_in(folder):
-    """Equal sources are compiled only once."""
-    return frozenset((path.name, path.read_bytes()) for path in folder.iterdir())
+def call(*command):
+    subprocess.run(list(map(str, command)), check=True)
 
 
-def test_the_archive_and_the_example(starling, tmp_path):
-    def call(*command):
-        subprocess.run(list(map(str, command)), cwd=tmp_path, check=True)
-
-    call("cpack", "--config", Path(PROGRAM).parent / "CPackConfig.cmake", "-B", tmp_path)
+@pytest.fixture(scope="module")
+def prefix(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("archive")
+    call("cpack", "--config", Path(PROGRAM).parent / "CPackConfig.cmake", "-B", folder)
     shutil.unpack_archive(
-        next(tmp_path.glob("starling-*.tar.gz")), tmp_path / "unpacked", filter="data"
+        next(folder.glob("starling-*.tar.gz")), folder / "unpacked", filter="data"
     )
-    (prefix,) = (tmp_path / "unpacked").iterdir()
-    installed = prefix / "bin/starling"
-    call(
-        installed,
-        "run",
-        prefix / "share/starling/configs/quickstart.yaml",
-        "--set",
-        "stop.time=1min",
-        "--quiet",
-    )
-    assert len(rows(tmp_path / "results/quickstart/comparison.csv")) == 4
+    (unpacked,) = (folder / "unpacked").iterdir()
+    return unpacked
 
+
+def build(source, folder, prefix, *targets):
     libraries = os.environ["CMAKE_PREFIX_PATH"]
+    paths = f"-DCMAKE_PREFIX_PATH={prefix};{libraries}", f"-DCMAKE_BUILD_RPATH={libraries}/lib"
+    call("cmake", "-S", source, "-B", folder, "-G", "Ninja", *paths)
+    call("ninja", "-C", folder, "-j", 2, *targets)
+    return folder
 
-    def build_example(source, folder):
-        paths = f"-DCMAKE_PREFIX_PATH={prefix};{libraries}", f"-DCMAKE_BUILD_RPATH={libraries}/lib"
-        call("cmake", "-S", source, "-B", folder, "-G", "Ninja", *paths)
-        call("cmake", "--build", folder)
-        return f"{folder}/libcautious.so"
 
-    plugins = {sources_in(EXAMPLE): build_example(EXAMPLE, "example")}
-    for release in RELEASES:
-        sources = sources_in(release / "example")
-        if sources not in plugins:
-            plugins[sources] = build_example(release / "example", release.name)
-        config = release / "example/cautious.yaml"
-        call(installed, "run", config, "--out", "released", "--force", "--plugin", plugins[sources])
-        for then, now in zip(
-            rows(release / "example-summary.csv"),
-            rows(tmp_path / "released/summary.csv"),
-            strict=True,
-        ):
-            assert (now["steps"], now["bytes_sent"]) == (then["steps"], then["bytes_sent"])
-            assert float(now["loss"]) == pytest.approx(float(then["loss"]), abs=1e-5)
+@pytest.fixture(scope="module")
+def built(prefix, tmp_path_factory):
+    return build(EXAMPLE, tmp_path_factory.mktemp("example"), prefix)
 
+
+def run(program, config, out, *options):
+    call(program, "run", config, "--out", out, "--quiet", *options)
+    return rows(out / "summary.csv")
+
+
+def test_the_archive_runs_its_configs(prefix, tmp_path):
+    config = prefix / "share/starling/configs/quickstart.yaml"
+    run(prefix / "bin/starling", config, tmp_path, "--set", "stop.time=1min")
+    assert len(rows(tmp_path / "comparison.csv")) == 4
+
+
+def test_only_public_headers_are_outside_detail_and_released(prefix):
+    headers = prefix / "include/starling"
+    for folder in ("sim", "models", "devices", "experiments", "tools"):
+        first_lines = {path.read_text().split("\n")[0] for path in (headers / folder).rglob("*.h")}
+        assert first_lines == {"// Public API."}
+    assert (headers / "detail/devices/runtime/session.h").exists()
+    assert (headers / "released/devices/device.h").exists()
+
+
+@pytest.mark.parametrize("release", RELEASES, ids=lambda path: path.name)
+def test_a_released_example_compiles_unchanged_and_gives_its_results(release, prefix, tmp_path):
+    plugin = build(release / "example", tmp_path / "build", prefix, "cautious") / "libcautious.so"
+    config = release / "example/cautious.yaml"
+    summary = run(prefix / "bin/starling", config, tmp_path / "out", "--plugin", plugin)
+    for then, now in zip(rows(release / "example-summary.csv"), summary, strict=True):
+        assert (now["steps"], now["bytes_sent"]) == (then["steps"], then["bytes_sent"])
+        assert float(now["loss"]) == pytest.approx(float(then["loss"]), abs=1e-5)
+
+
+def test_the_gossip_example_is_the_same_loaded_or_linked(prefix, built, starling, tmp_path):
+    installed, own = prefix / "bin/starling", built / "my_starling"
     mpi = starling("info").stdout.splitlines()[-1]
-    for program in (installed, tmp_path / "example/my_starling"):
+    for program in (installed, own):
         assert mpi in subprocess.check_output([program, "info"], text=True)
-    config = EXAMPLE / "cautious.yaml"
-    call("example/my_starling", "run", config, "--out", "linked")
-    call(
-        installed,
-        "run",
-        config,
-        "--out",
-        "loaded",
-        "--plugin",
-        "example/libcautious.so",
-        "--threads",
-        3,
-    )
-    linked, loaded = (rows(tmp_path / name / "summary.csv") for name in ("linked", "loaded"))
+    config, plugin = EXAMPLE / "cautious.yaml", built / "libcautious.so"
+    linked = run(own, config, tmp_path / "linked")
+    loaded = run(installed, config, tmp_path / "loaded", "--plugin", plugin, "--threads", 3)
     assert [row["loss"] for row in linked] == [row["loss"] for row in loaded]
     gossip, tight, loose = (float(row["loss"]) for row in linked)
     assert abs(loose - gossip) < 1e-4 < abs(tight - gossip)
-    assert "cautious" in starling("list", "strategies", "--plugin", "example/libcautious.so").stdout
+    assert "cautious" in starling("list", "strategies", "--plugin", plugin).stdout
 
-    build = starling("info").stdout.split()[1].rstrip(",").encode()
-    library = (tmp_path / "example/libcautious.so").read_bytes()
-    (tmp_path / "other.so").write_bytes(library.replace(build, b"9" * len(build)))
-    assert "build it again" in starling("run", config, "--plugin", "other.so", status=2).stderr
+
+def test_the_federated_examples(prefix, built, tmp_path):
+    names = ("by_loss", "private_head", "drift")
+    plugins = [word for name in names for word in ("--plugin", built / f"lib{name}.so")]
+    fedavg, by_loss, private_head, drift = run(
+        prefix / "bin/starling", EXAMPLE / "federated.yaml", tmp_path, *plugins
+    )
+    messages = 20 * 4 * 2
+    assert int(fedavg["messages"]) == messages
+    assert int(by_loss["messages"]) == messages + 20 * 10 * 2
+    last_layer = (200 + 1) * 10 * 4
+    saved = int(fedavg["payload_bytes"]) - int(private_head["payload_bytes"])
+    assert saved == messages * last_layer
+    assert drift["loss"] == fedavg["loss"]
+    logged = rows(tmp_path / "metrics.csv")
+    assert len(logged) == 20 * 4
+    assert all(row["run"] == drift["run"] and float(row["value"]) > 0 for row in logged)
+
+
+def test_the_example_of_a_test_passes(built):
+    assert subprocess.check_output(built / "by_loss_test", text=True) == "passed\n"
+
+
+def test_a_plugin_of_another_build_is_refused(built, starling, tmp_path):
+    build_id = starling("info").stdout.split()[1].rstrip(",").encode()
+    library = (built / "libcautious.so").read_bytes()
+    (tmp_path / "other.so").write_bytes(library.replace(build_id, b"9" * len(build_id)))
+    refusal = starling("run", EXAMPLE / "cautious.yaml", "--plugin", "other.so", status=2)
+    assert "build it again" in refusal.stderr

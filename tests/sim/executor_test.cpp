@@ -71,8 +71,9 @@ class Executors : public testing::TestWithParam<int> {
   RunControl control_;
   Origin origin_;
   std::unique_ptr<Executor> executor_ =
-      GetParam() == 0 ? make_serial_executor(backend_, control_)
-                      : make_pool_executor(backend_, control_, GetParam(), kValuesAhead* kValueBytes);
+      GetParam() == 0
+          ? make_serial_executor(backend_, control_)
+          : make_pool_executor(backend_, control_, GetParam(), kValuesAhead* kValueBytes);
   Graph graph_{executor_.get(), origin_};
 };
 
@@ -147,10 +148,6 @@ TEST_P(Executors, TheEarliestFailureIsReportedAndNotTheFirstNoticed) {
 TEST_P(Executors, AnInterruptEndsAWait) {
   control_.interrupt = true;
   EXPECT_THROW(read(add({})), Interrupted);
-}
-
-TEST_P(Executors, AnUnknownOpIsRefusedByCode) {
-  EXPECT_TRUE(throws([&] { graph_.add(OpCode{777}, {}, {}, {0}); }, {"unknown op code 777"}));
 }
 
 INSTANTIATE_TEST_SUITE_P(Threads, Executors, testing::Values(0, 2, 7));

@@ -11,9 +11,11 @@ namespace {
 
 /// A network of ten nodes that keeps its transfers. At 8,000 bit/s a byte takes a millisecond.
 struct Rig {
-  explicit Rig(const NetworkSettings& settings, std::map<DeviceId, NodeCapacity> limits = {})
-      : network(events, settings, 10, 0,
-                [limits = std::move(limits)](DeviceId id) mutable { return limits[id]; }) {
+  explicit Rig(const NetworkSettings& settings, std::map<DeviceId, NodeCapacity> limits = {},
+               std::size_t crowd = Flows::kCrowd)
+      : network(
+            events, settings, 10, 0,
+            [limits = std::move(limits)](DeviceId id) mutable { return limits[id]; }, crowd) {
     network.on_transfer([this](const Transfer& transfer) { transfers.push_back(transfer); });
   }
 
@@ -134,6 +136,67 @@ TEST(Network, ConservesBytesAndKeepsToCapacityUnderRandomLoad) {
     EXPECT_EQ(nodes.bytes_received, traffic.bytes_delivered);
     EXPECT_LE(rig.network.traffic(1).bytes_sent, last_ms * 3 / 8);
   }
+}
+
+/// Node 0 serves the others, some of which have limits of their own. Some links are cut, and some
+/// join two clients. Each message has another length, by which its transfer is found.
+std::map<std::int64_t, Transfer> transfers_around_a_server(RandomKey seed, std::size_t crowd) {
+  Random random(seed);
+  Rig rig({.bandwidth = 6000, .latency = kSecond / 50},
+          {{0, {9000, 7000}}, {1, {500, 700}}, {2, {.uplink = 2000}}, {3, {.downlink = 1500}}},
+          crowd);
+  for (std::int64_t bytes = 100; bytes < 200; ++bytes) {
+    const auto client = static_cast<DeviceId>(1 + random.below(9));
+    const DeviceId other = random.below(20) == 0 ? 1 + (client % 9) : 0;
+    const DeviceId from = random.below(2) == 0 ? client : other;
+    const Time start = random.below(8 * kSecond);
+    const Time length = random.below(5) == 0 ? random.below(kSecond) : 1000 * kSecond;
+    rig.at(start, [=, &rig] {
+      const auto link = rig.network.open(other, client);
+      rig.send(link, from, bytes);
+      rig.at(start + length, [&rig, link] { rig.network.close(link); });
+    });
+  }
+  rig.ends();
+  std::map<std::int64_t, Transfer> by_length;
+  for (const Transfer& transfer : rig.transfers) by_length[transfer.packet.bytes] = transfer;
+  return by_length;
+}
+
+TEST(Network, ACrowdedPortSharesAsAnyOtherDoes) {
+  for (RandomKey seed = 0; seed < 60; ++seed) {
+    const auto plain = transfers_around_a_server(seed, 1000);
+    const auto crowded = transfers_around_a_server(seed, 1 + (seed % 4));
+    ASSERT_EQ(crowded.size(), 100);
+    for (const auto& [length, transfer] : plain) {
+      // Each end is rounded to a nanosecond, and may pass that on to the 99 other flows.
+      ASSERT_LE(std::abs(crowded.at(length).end - transfer.end), 100) << seed << ' ' << length;
+      ASSERT_EQ(crowded.at(length).bytes_on_air, transfer.bytes_on_air) << seed << ' ' << length;
+    }
+  }
+}
+
+TEST(Network, LimitsThatNeverBindChangeNothing) {
+  // Without limits a message's arrival is worked out as it starts, and with them it is a flow.
+  const auto play = [](RandomKey seed, double limit) {
+    Random random(seed);
+    Rig rig({.bandwidth = 8000, .latency = random.below(2) * kSecond / 10, .loss = 0.2},
+            {{0, {limit, limit}}, {1, {limit, limit}}});
+    for (int i = 0; i < 40; ++i) {
+      const std::vector<DeviceId> pair = random.sample(3, 2);
+      const Time start = random.below(5 * kSecond);
+      const Time end = start + random.below(kSecond);
+      rig.at(start, [=, &rig] {
+        const auto link = rig.network.open(pair[0], pair[1]);
+        for (int k = 0; k < 4; ++k) rig.send(link, pair[k / 3], 100 + (7 * i) + k);
+        rig.at(end, [&rig, link] { rig.network.close(link); });
+      });
+    }
+    const Times ends = rig.ends();
+    return std::pair(ends, rig.network.traffic());
+  };
+  for (RandomKey seed = 0; seed < 30; ++seed)
+    EXPECT_EQ(play(seed, kUnlimited), play(seed, 1e9)) << seed;
 }
 
 // Rates are max-min fair exactly if each flow is the fastest on some full resource that it uses.

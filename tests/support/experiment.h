@@ -7,6 +7,7 @@
 
 #include "experiments/catalog.h"
 #include "experiments/config/plan.h"
+#include "tests/support/extensions.h"
 #include "tests/support/scratch.h"
 #include "tests/support/table.h"
 
@@ -47,7 +48,7 @@ class Experiment {
 
   Scratch folder;
   bool is_profiled = false;
-  Catalog catalog;
+  Catalog catalog = extended_catalog();
 
   Results run_with(const Compute& compute, const Assignments& assignments, int threads = 1) const;
   const std::string& path() const { return config_; }

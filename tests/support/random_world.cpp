@@ -7,23 +7,24 @@
 #include "experiments/config/yaml_reader.h"
 #include "sim/text/strings.h"
 #include "tests/support/catalog_draws.h"
+#include "tests/support/extensions.h"
 
 namespace starling {
 namespace {
 
-const Catalog& builtin_catalog() {
-  static const Catalog catalog;
+const Catalog& drawn_catalog() {
+  static const Catalog catalog = extended_catalog();
   return catalog;
 }
 
 const Strategy& strategy_called(const std::string& name) {
-  return *builtin_catalog().strategies.choose(Node::string(name), "").maker;
+  return *drawn_catalog().strategies.choose(Node::string(name), "").maker;
 }
 
 class WorldDraw {
  public:
   WorldDraw(int seed, int attempt)
-      : catalog_(&builtin_catalog()), draws_(random_key(seed, "random world", attempt)) {
+      : catalog_(&drawn_catalog()), draws_(random_key(seed, "random world", attempt)) {
     const auto& strategies = catalog_->strategies.descriptions();
     const auto& codecs = catalog_->codecs.descriptions();
     entry_ = &strategies[seed % strategies.size()];
@@ -200,7 +201,7 @@ class WorldDraw {
 };
 
 RandomWorld first_accepted(int seed, const std::function<RandomWorld(WorldDraw)>& draw) {
-  static Planner planner(builtin_catalog());
+  static Planner planner(drawn_catalog());
   std::string last;
   for (int attempt = 0; attempt < 5000; ++attempt) {
     RandomWorld world = draw({seed, attempt});
@@ -235,7 +236,8 @@ RandomWorld random_world(int seed, bool for_dry_run) {
 
 std::optional<RandomWorld> convex_world(int seed) {
   const RandomWorld first = WorldDraw(seed, 0).convex();
-  const std::vector<std::string> left_out{"passive", "DROppCL test", "Q. Net"};
+  const std::vector<std::string> left_out{"passive", "DROppCL test", "Q. Net", "private-head",
+                                          "private-gossip"};
   if (first.strategy.needs_sub_models || std::ranges::count(left_out, first.strategy_name) > 0)
     return std::nullopt;
   return first_accepted(seed, [](WorldDraw draw) { return draw.convex(); });

@@ -35,7 +35,8 @@ Script::Vector Script::fetch(const Ask& ask) {
   const Vector mask = sent.mask();
   Vector gradient = oracle::quantize(
       sent.gradient(oracle::quantize(weights, ask.model_bits, mask), plan_->problem.data->train,
-                    plan_->world.devices->examples(ask.peer), plan_->world.devices->train(learner_).l2),
+                    plan_->world.devices->examples(ask.peer),
+                    plan_->world.devices->train(learner_).l2),
       ask.gradient_bits, mask);
   for (std::size_t i = 0; i < mask.size(); ++i) {
     gradient[i] *= ask.gain;

@@ -8,7 +8,8 @@ set(package ${CMAKE_INSTALL_LIBDIR}/cmake/Starling)
 add_library(starling_plugin INTERFACE)
 target_link_libraries(starling_plugin INTERFACE Boost::headers torch)
 target_compile_features(starling_plugin INTERFACE cxx_std_20)
-target_include_directories(starling_plugin INTERFACE $<INSTALL_INTERFACE:${headers}>)
+target_include_directories(starling_plugin INTERFACE $<INSTALL_INTERFACE:${headers}>
+  $<INSTALL_INTERFACE:${headers}/detail> $<INSTALL_INTERFACE:${headers}/released>)
 add_library(starling_whole INTERFACE)
 target_link_libraries(starling_whole INTERFACE starling_cli starling_plugin)
 set_target_properties(starling_plugin PROPERTIES EXPORT_NAME plugin)
@@ -28,9 +29,22 @@ endif()
 install(TARGETS starling_sim starling_models starling_cpu starling_torch starling_devices
   starling_experiments starling_cli starling_plugin starling_whole EXPORT Starling)
 install(EXPORT Starling NAMESPACE Starling:: FILE StarlingTargets.cmake DESTINATION ${package})
+
+# A header is public if its first line says so. The others go under detail, since public ones and
+# plug-ins written for a release include some of them.
 foreach(folder sim models devices experiments)
-  install(DIRECTORY ${PROJECT_SOURCE_DIR}/${folder} DESTINATION ${headers} FILES_MATCHING PATTERN *.h)
+  file(GLOB_RECURSE folder_headers CONFIGURE_DEPENDS RELATIVE ${PROJECT_SOURCE_DIR}
+    ${PROJECT_SOURCE_DIR}/${folder}/*.h)
+  foreach(header ${folder_headers})
+    cmake_path(GET header PARENT_PATH place)
+    file(STRINGS ${PROJECT_SOURCE_DIR}/${header} first_line LIMIT_COUNT 1)
+    if(NOT first_line STREQUAL "// Public API.")
+      set(place detail/${place})
+    endif()
+    install(FILES ${PROJECT_SOURCE_DIR}/${header} DESTINATION ${headers}/${place})
+  endforeach()
 endforeach()
+install(DIRECTORY released DESTINATION ${headers})
 install(FILES starling.h DESTINATION ${headers}/tools)
 install(FILES ${PROJECT_BINARY_DIR}/include/experiments/starling_build.h DESTINATION ${headers})
 

@@ -100,7 +100,8 @@ void write_member(const T& member, Message& message, const auto& pack) {
   } else if constexpr (kIsOptional<T>) {
     if (member) write_member(*member, message, pack);
   } else {
-    boost::pfr::for_each_field(member, [&](const auto& each) { write_member(each, message, pack); });
+    boost::pfr::for_each_field(member,
+                               [&](const auto& each) { write_member(each, message, pack); });
   }
 }
 

@@ -33,15 +33,17 @@ Message Device::message_from(const Body& body, const auto& make_part) const {
 
 template <MessageStruct Body>
 Message Device::pack(const Body& body) {
-  Message message = message_from(body, [this](const auto&... part) { return pack_member(part...); });
+  Message message =
+      message_from(body, [this](const auto&... part) { return pack_member(part...); });
   for (const LazyNumber& number : message.lazy_fields) request_number(number);
   return message;
 }
 
 template <MessageStruct Body>
 Message Device::outline_of(const Body& body) const {
-  return message_from(body, [this](const Message& /*so_far*/, const Weights& numbers,
-                                   const ModelChange* /*change*/) { return outline(numbers.size); });
+  return message_from(body,
+                      [this](const Message& /*so_far*/, const Weights& numbers,
+                             const ModelChange* /*change*/) { return outline(numbers.size); });
 }
 
 template <MessageStruct Answer, MessageStruct Request>
