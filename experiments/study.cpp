@@ -307,11 +307,11 @@ void Study::work(std::deque<RunControl>& controls, int workers, std::counting_se
     std::vector<Job> jobs;
     for (const std::size_t run : runs) {
       const std::string& id = index_.runs[run].id;
-      jobs.push_back({plan(run), id, out_ + "/" + run_folder(id),
-                      options_.dry_run ? nullptr : &compute_,
-                      is_late ? std::min(threads_, 4 * share) : share, &cores, options_.profile,
-                      groups_.runs_of(turn->run).size(),
-                      resumption_ ? resumption_->shorter_run(run) : std::nullopt});
+      jobs.push_back(
+          {plan(run), id, out_ + "/" + run_folder(id), options_.dry_run ? nullptr : &compute_,
+           is_late ? std::min(threads_, 4 * share) : share, workers > 1 ? &cores : nullptr,
+           options_.profile, groups_.runs_of(turn->run).size(),
+           resumption_ ? resumption_->shorter_run(run) : std::nullopt});
     }
     const std::vector<RunResult> results = run_side_by_side(std::move(jobs), controls);
     for (std::size_t i = 0; i < runs.size(); ++i) {

@@ -12,6 +12,7 @@ add_library(starling_sim STATIC
   contacts/device_names.cpp
   contacts/edge_list.cpp
   contacts/graph_rows.cpp
+  contacts/grid.cpp
   contacts/interval_table.cpp
   contacts/mobility.cpp
   contacts/ns2.cpp

@@ -1,6 +1,7 @@
 // Public API.
 #pragma once
 
+#include <cmath>
 #include <cstdint>
 #include <limits>
 
@@ -17,6 +18,12 @@ inline constexpr Time kNever = std::numeric_limits<Time>::max();
 inline constexpr Time kLongestTime = kSecond * 86'400 * 365 * 100;
 
 constexpr double to_seconds(Time time) { return static_cast<double>(time) / kSecond; }
+
+/// What std::llround gives for a number that is not negative, at a fraction of its cost.
+inline Time nearest_time(long double nanoseconds) {
+  const Time nearest_even = std::llrint(nanoseconds);
+  return nearest_even + (nanoseconds - nearest_even == 0.5L ? 1 : 0);
+}
 
 /// `start + span`, or kNever if that does not fit.
 constexpr Time later(Time start, Time span) {

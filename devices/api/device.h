@@ -26,7 +26,8 @@ struct LocalTrainingOptions {
 
 /// The base of every strategy, and of those that act at contacts. On its own it only serves
 /// others' requests. RoundDevice, FreeDevice and Server add what other paces allow.
-class Device : public detail::ReleasedDevice {
+class Device : public detail::ReleasedDevice,
+               public boost::intrusive_ref_counter<Device, boost::thread_unsafe_counter> {
  public:
   explicit Device(const DeviceSetup& setup);
   Device(const Device&) = delete;

@@ -9,7 +9,8 @@
 namespace starling {
 
 Packet Message::packet() const {
-  name_of(kind);  // An unknown kind cannot be encoded.
+  // An unknown kind cannot be encoded.
+  if (kind < MessageKind::kGreeting || kind > MessageKind::kModel) name_of(kind);
   Packet packet{.kind = kind,
                 .bytes = header_length(std::ssize(fields) + std::ssize(lazy_fields)),
                 .size = parts.empty() ? 0 : parts.front().numbers.size,

@@ -8,7 +8,7 @@ namespace starling {
 namespace {
 
 /// It holds the task's device, which a crash may replace meanwhile.
-Task<> unless_halted(std::shared_ptr<Device> device, Pace pace) {
+Task<> unless_halted(SharedDevice device, Pace pace) {
   try {
     Task<> task = pace == Pace::kRounds ? device->on_round() : device->run();
     co_await task;
@@ -68,12 +68,12 @@ void LinkRounds::start_round() {
   if (stalled_) return;
   next_graph();
   activities_ = std::ssize(taking_part_);
-  for (const std::shared_ptr<Device>& device : taking_part_) {
+  for (const SharedDevice& device : taking_part_) {
     services_->scheduler->spawn(device->id(), take_part(device));
   }
 }
 
-Task<> LinkRounds::take_part(std::shared_ptr<Device> device) {
+Task<> LinkRounds::take_part(SharedDevice device) {
   co_await unless_halted(std::move(device), Pace::kRounds);
   settle(1);
 }
@@ -89,7 +89,7 @@ void LinkRounds::send(DeviceId from, DeviceId to, const Message& message) {
   }
   ++link.messages;
   ++activities_;
-  Parcel parcel(message);
+  Parcel parcel{Message(message)};
   const Packet packet = parcel.packet();
   services_->network->send(
       *link.id, from, packet,
@@ -123,7 +123,7 @@ void LinkRounds::settle(int activities) {
   activities_ -= activities;
   if (activities_ > 0) return;
   for (const auto& [edge, link] : std::exchange(links_, {})) services_->network->close(*link.id);
-  for (const std::shared_ptr<Device>& device : std::exchange(taking_part_, {})) {
+  for (const SharedDevice& device : std::exchange(taking_part_, {})) {
     if (!services_->presence->is_retired(device->id())) device->after_round();
   }
   services_->finish_round();

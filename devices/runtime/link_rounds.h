@@ -33,7 +33,7 @@ class LinkRounds {
   void next_graph();
   void schedule_round();
   void start_round();
-  Task<> take_part(std::shared_ptr<Device> device);
+  Task<> take_part(SharedDevice device);
   void settle(int activities);
 
   Services* services_;
@@ -46,7 +46,7 @@ class LinkRounds {
   std::int64_t opened_ = 0;
   std::int64_t activities_ = 0;
   std::vector<std::vector<DeviceId>> neighbours_;
-  std::vector<std::shared_ptr<Device>> taking_part_;
+  std::vector<SharedDevice> taking_part_;
   std::map<Edge, Link> links_;
 };
 

@@ -40,10 +40,20 @@ void Meetings::on_presence(DeviceId id, bool online) {
   for (const Number number : ended) leave(number);
 }
 
+/// In a large world, the devices of each new contact have long left the cache.
+void Meetings::prefetch_for(DeviceId id) const {
+  services_->network->prefetch(id);
+  prefetch(sessions_of_[id]);
+  if (const Device* device = services_->population->find(id))
+    prefetch(device, sizeof(Device) + sizeof(void*));
+  if (greetings_[id]) prefetch(*greetings_[id]);
+}
+
 void Meetings::schedule_next() {
   const std::optional<Encounter> next = schedule_.next();
   if (!next) return;
   next_ = *next;
+  for (const DeviceId id : {next_.a, next_.b}) prefetch_for(id);
   events().at(next_.start, Phase::kContactStart, kNobody, [this] {
     occur(next_);
     schedule_next();
@@ -141,10 +151,11 @@ void Meetings::open(Number number) {
 /// A device's greeting is made once, since only its size can change.
 void Meetings::greet(Session& session, int from) {
   const Device& device = session.device(from);
-  std::shared_ptr<const Greeting>& greeting = greetings_[device.id()];
+  boost::intrusive_ptr<const Greeting>& greeting = greetings_[device.id()];
   if (!greeting || greeting->as_received.size != device.profile().size)
-    greeting = Greeting::of(device.profile());
+    greeting = new Greeting(device.profile());
   session.greet(from, greeting);
+  if (!device.tally().choices.empty()) prefetch(*device.tally().choices.rbegin());
 }
 
 void Meetings::leave(Number number) {

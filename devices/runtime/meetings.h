@@ -43,6 +43,7 @@ class Meetings {
   void schedule_round();
   bool are_free(const Encounter& encounter) const;
 
+  void prefetch_for(DeviceId id) const;
   void schedule_next();
   void start_round();
   void stall(const std::vector<Edge>& edges);
@@ -66,7 +67,7 @@ class Meetings {
   bool hopeless_ = false;
   Encounter next_;  ///< The one whose start is scheduled.
   std::vector<int> sessions_of_;
-  std::vector<std::shared_ptr<const Greeting>> greetings_;
+  std::vector<boost::intrusive_ptr<const Greeting>> greetings_;
   boost::unordered_flat_map<Number, Meeting> meetings_;
   std::map<DeviceId, std::set<Number>> waiting_of_;
   std::set<DeviceId> freed_;

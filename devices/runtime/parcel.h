@@ -8,7 +8,7 @@ namespace starling {
 /// servers all carry theirs in one of these, so bytes are counted and decoded in one place.
 class Parcel {
  public:
-  explicit Parcel(Message message)
+  explicit Parcel(Message&& message)
       : packet_(message.packet()), decoded_(std::move(message).received()) {}
 
   const Packet& packet() const { return packet_; }

@@ -7,6 +7,8 @@
 
 namespace starling {
 
+using SharedDevice = boost::intrusive_ptr<Device>;
+
 /// A run's devices. Each is made when it is first needed, so idle ones cost a pointer. Tasks share
 /// their device, since a crash replaces it while they wait.
 class Population {
@@ -20,21 +22,21 @@ class Population {
   const Device* find(DeviceId id) const { return devices_.at(id).get(); }
   Device& at(DeviceId id) { return *share(id); }
 
-  const std::shared_ptr<Device>& share(DeviceId id) {
-    if (!devices_.at(id)) devices_[id] = make_(id, 0);
+  const SharedDevice& share(DeviceId id) {
+    if (!devices_.at(id)) devices_[id] = make_(id, 0).release();
     return devices_[id];
   }
 
   /// It starts again from its initial weights, and keeps only its data.
   void crash(DeviceId id) {
-    const std::shared_ptr<Device> old = share(id);
+    const SharedDevice old = share(id);
     old->note({"crashed"});
-    devices_[id] = make_(id, old->life() + 1);
+    devices_[id] = make_(id, old->life() + 1).release();
     old->hand_over(*devices_[id]);
   }
 
  private:
-  std::vector<std::shared_ptr<Device>> devices_;
+  std::vector<SharedDevice> devices_;
   Maker make_;
 };
 

@@ -10,10 +10,10 @@ Message refusal() { return {.kind = MessageKind::kRefusal}; }
 
 }  // namespace
 
-std::shared_ptr<const Greeting> Greeting::of(const Profile& profile) {
+Greeting::Greeting(const Profile& profile) {
   const Message message{.kind = MessageKind::kGreeting, .fields = profile.to_fields()};
-  return std::make_shared<const Greeting>(Greeting{
-      Profile::from_fields(message.fields, profile.label_counts.size()), message.packet()});
+  as_received = Profile::from_fields(message.fields, profile.label_counts.size());
+  packet = message.packet();
 }
 
 Session::Session(Services& services, DeviceId first, DeviceId second, Time end,
@@ -28,7 +28,7 @@ Session::Side Session::side_of(DeviceId id) const {
   return {id, services_->population->share(id), {*services_->scheduler, "a peer's model"}};
 }
 
-void Session::greet(int from, std::shared_ptr<const Greeting> greeting) {
+void Session::greet(int from, boost::intrusive_ptr<const Greeting> greeting) {
   ++activities_;
   services_->network->send(link_, id(from), greeting->packet,
                            [this, to = 1 - from](bool intact) { on_greeting(to, intact); });
@@ -47,7 +47,7 @@ void Session::on_greeting(int to, bool intact) {
 
 void Session::start_without_greeting() {
   for (const int side : {0, 1}) {
-    sides_[side].peer = std::make_shared<const Greeting>(Greeting{device(1 - side).profile()});
+    sides_[side].peer = new Greeting(device(1 - side).profile(), {});
     start(side);
   }
 }

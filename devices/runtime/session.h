@@ -15,8 +15,10 @@ namespace starling {
 using Inbox = Channel<Reply>;
 
 /// What a device says of itself when a timed contact opens.
-struct Greeting {
-  static std::shared_ptr<const Greeting> of(const Profile& profile);
+struct Greeting : boost::intrusive_ref_counter<Greeting, boost::thread_unsafe_counter> {
+  explicit Greeting(const Profile& profile);
+  /// On a permanent link nothing is sent, and the peer knows the profile whole.
+  Greeting(Profile profile, Packet packet) : as_received(std::move(profile)), packet(packet) {}
 
   Profile as_received;
   Packet packet;
@@ -32,7 +34,7 @@ class Session final : public Connection, public detail::Recycled {
 
   const Device& device(int side) const { return *sides_[side].device; }
   /// Sends one side's greeting, which starts the other's on_contact.
-  void greet(int from, std::shared_ptr<const Greeting> greeting);
+  void greet(int from, boost::intrusive_ptr<const Greeting> greeting);
   /// Starts both at once, as on a permanent link, where the sides already know each other.
   void start_without_greeting();
   /// Exactly one Reply comes to `inbox`.
@@ -63,10 +65,10 @@ class Session final : public Connection, public detail::Recycled {
 
   struct Side {
     DeviceId id;
-    std::shared_ptr<Device> device;
+    SharedDevice device;
     Channel<std::optional<Message>> swaps;
     detail::RecycledList<InFlight> sent;  ///< A link delivers them in this order.
-    std::shared_ptr<const Greeting> peer;
+    boost::intrusive_ptr<const Greeting> peer;
     bool is_greeted = false;
     bool is_done = false;  ///< Its on_contact has ended, or will never start.
   };

@@ -55,7 +55,7 @@ struct Training {
     settings.work = std::move(work);
     try {
       const auto backend = job->compute->make_backend(job->plan.problem, settings);
-      const MeteredBackend metered(*backend, *job->cores, job->profile);
+      const MeteredBackend metered(*backend, job->cores, job->profile);
       const Stopwatch clock;
       auto executor = make_resuming_executor(executor_for(*backend, metered), *backend, *control,
                                              saved->checkpoint(), std::move(snapshot));

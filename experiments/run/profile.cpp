@@ -34,7 +34,7 @@ std::string TimeProfile::table() const {
 }
 
 std::vector<std::any> MeteredBackend::run(OpCall& call) const {
-  cores_->acquire();
+  if (cores_ != nullptr) cores_->acquire();
   const std::unique_ptr<std::counting_semaphore<>, void (*)(std::counting_semaphore<>*)> core(
       cores_, [](auto* cores) { cores->release(); });
   if (profile_ == nullptr) return inner_->run(call);

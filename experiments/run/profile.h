@@ -36,8 +36,8 @@ class Stopwatch {
 /// A back end that takes one of the process's `cores` for each op, and may time it.
 class MeteredBackend final : public Backend {
  public:
-  MeteredBackend(const Backend& inner, std::counting_semaphore<>& cores, TimeProfile* profile)
-      : inner_(&inner), cores_(&cores), profile_(profile) {}
+  MeteredBackend(const Backend& inner, std::counting_semaphore<>* cores, TimeProfile* profile)
+      : inner_(&inner), cores_(cores), profile_(profile) {}
 
   std::vector<std::any> run(OpCall& call) const override;
   void report(double wall_seconds) const;

@@ -26,13 +26,9 @@ ModelSpace model_space(const Problem& problem, const ComputeSettings& compute, G
           (data.shape.numbers() * (data.train.pixels.empty() ? 4 : 1)) + kLabelBytes};
 }
 
-/// The network asks about both ends of every link, and an answer may take a random draw.
 Flows::CapacityOf capacities_of(const WorldPlan& plan) {
-  return [&plan,
-          known = std::vector<std::optional<NodeCapacity>>(plan.nodes())](DeviceId id) mutable {
-    if (!known[id])
-      known[id] = plan.is_server(id) ? plan.federation.server_capacity : plan.devices->capacity(id);
-    return *known[id];
+  return [&plan](DeviceId id) {
+    return plan.is_server(id) ? plan.federation.server_capacity : plan.devices->capacity(id);
   };
 }
 

@@ -5,6 +5,17 @@
 
 namespace starling {
 
+/// Memory that the next step will read. The matrix kernels bring a line of it into the cache on
+/// each turn of their inner loops, so that a small step does not start by waiting for main memory.
+struct Lookahead {
+  struct Stretch {
+    const char* next = nullptr;
+    const char* end = nullptr;
+  };
+  Stretch* first = nullptr;
+  Stretch* end = nullptr;
+};
+
 /// c = beta c + alpha a b, where b (depth × columns) and c (rows × columns) are row-major, and
 /// a's element (i, k) is a[i * a_row_stride + k * a_depth_stride]. A beta of 0 ignores what c held.
 template <class T>
@@ -15,6 +26,7 @@ struct Product {
   const T* b;
   T* c;
   T alpha, beta;
+  Lookahead* lookahead = nullptr;
 };
 
 /// out = x weightᵀ + bias for row-major x (rows × depth) and weight (columns × depth).
@@ -25,6 +37,7 @@ struct Affine {
   const T* weight;
   const T* bias;
   T* out;
+  Lookahead* lookahead = nullptr;
 };
 
 /// Convolutions work on this many examples at once, with a number's examples side by side in

@@ -2,6 +2,9 @@
 
 #include <algorithm>
 #include <cmath>
+#include <numeric>
+
+#include "sim/prefetch.h"
 
 namespace starling {
 namespace {
@@ -14,17 +17,13 @@ auto* with_room(Buffer& buffer, std::int64_t count) {
 
 constexpr std::size_t kFetchedAhead = 3;
 
-void prefetch(const std::uint8_t* bytes, std::int64_t count) {
-  constexpr std::int64_t kCacheLine = 64;
-  for (std::int64_t at = 0; at < count; at += kCacheLine) __builtin_prefetch(bytes + at);
-}
-
 /// Writes the softmax of `logits`, and returns the cross-entropy for `label`.
 template <class T>
 double softmax(const T* logits, std::int64_t classes, Label label, T* out) {
-  const T top = *std::max_element(logits, logits + classes);
-  T total = 0;
-  for (std::int64_t c = 0; c < classes; ++c) total += out[c] = std::exp(logits[c] - top);
+  T top = logits[0];
+  for (std::int64_t c = 1; c < classes; ++c) top = logits[c] > top ? logits[c] : top;
+  for (std::int64_t c = 0; c < classes; ++c) out[c] = std::exp(logits[c] - top);
+  const T total = std::accumulate(out, out + classes, T{0});
   for (std::int64_t c = 0; c < classes; ++c) out[c] /= total;
   return std::log(total) + (top - logits[label]);
 }
@@ -58,6 +57,7 @@ template <class T>
 void TunedNetwork<T>::read_inputs(std::span<const ExampleId> chunk, T* rows) const {
   const std::int64_t features = layout_->input.numbers();
   const Normalization& normal = split_->normalization;
+  const bool was_fetched = chunk.data() == batch_fetched_;
   for (std::size_t i = 0; i < chunk.size(); ++i) {
     const ExampleId example = chunk[i];
     if (split_->pixels.empty()) {
@@ -65,7 +65,7 @@ void TunedNetwork<T>::read_inputs(std::span<const ExampleId> chunk, T* rows) con
     } else {
       // Examples lie far apart, so each would wait for main memory.
       for (std::size_t ahead = i == 0 ? 0 : i + kFetchedAhead;
-           ahead <= i + kFetchedAhead && ahead < chunk.size(); ++ahead)
+           !was_fetched && ahead <= i + kFetchedAhead && ahead < chunk.size(); ++ahead)
         prefetch(&split_->pixels[chunk[ahead] * features], features);
       kernels_->scale_pixels(&split_->pixels[example * features], features, rows);
     }
@@ -109,7 +109,7 @@ void TunedNetwork<T>::forward(const T* weights, std::span<const ExampleId> chunk
     T* output = with_room(activations_[layer + 1], outputs);
     const T* matrix = is_packed_[layer] ? packed_[layer].data() : weights + weight.offset;
     (is_packed_[layer] ? kernels_->packed_affine : kernels_->affine)(
-        {rows, weight.rows, weight.fan_in, input, matrix, weights + bias, output});
+        {rows, weight.rows, weight.fan_in, input, matrix, weights + bias, output, &lookahead_});
     if (layer + 1 < depth_) {
       for (std::int64_t i = 0; i < outputs; ++i) output[i] = std::max<T>(output[i], 0);
     }
@@ -120,7 +120,6 @@ void TunedNetwork<T>::forward(const T* weights, std::span<const ExampleId> chunk
 template <class T>
 void TunedNetwork<T>::accumulate(const T* weights, std::span<const ExampleId> chunk, T alpha,
                                  T beta, T* target) {
-  forward(weights, chunk);
   const std::int64_t rows = std::ssize(chunk);
   T* error = with_room(error_, rows * classes_);
   for (std::int64_t row = 0; row < rows; ++row) {
@@ -141,7 +140,8 @@ void TunedNetwork<T>::accumulate(const T* weights, std::span<const ExampleId> ch
       kernels_->product({rows, in, out, error, out, 1, weights + weight.offset, earlier, 1, 0});
       for (std::int64_t i = 0; i < rows * in; ++i) earlier[i] = input[i] > 0 ? earlier[i] : 0;
     }
-    kernels_->product({out, in, rows, error, 1, out, input, target + weight.offset, alpha, beta});
+    kernels_->product(
+        {out, in, rows, error, 1, out, input, target + weight.offset, alpha, beta, &lookahead_});
     const T one = 1;
     kernels_->product({1, out, rows, &one, 0, 0, error, target + bias, alpha, beta});
     error_.swap(earlier_error_);
@@ -157,16 +157,49 @@ void TunedNetwork<T>::gradient(const T* weights, std::span<const ExampleId> batc
   const T share = 1 / static_cast<T>(batch.size());
   if (l2 != 0) std::copy_n(weights, layout_->count, out);
   for (std::size_t start = 0; start < batch.size(); start += this->chunk()) {
-    accumulate(weights, batch.subspan(start, std::min(this->chunk(), batch.size() - start)), share,
-               start == 0 ? static_cast<T>(l2) : 1, out);
+    const auto chunk = batch.subspan(start, std::min(this->chunk(), batch.size() - start));
+    forward(weights, chunk);
+    accumulate(weights, chunk, share, start == 0 ? static_cast<T>(l2) : 1, out);
   }
 }
 
 template <class T>
-void TunedNetwork<T>::descend(T* weights, std::span<const ExampleId> batch, double lr, double l2) {
+void TunedNetwork<T>::descend(const T* weights, std::span<const ExampleId> batch, double lr,
+                              double l2, T* out) {
   pack_for(weights, batch.size());
-  accumulate(weights, batch, static_cast<T>(-lr / static_cast<double>(batch.size())),
-             static_cast<T>(1 - (lr * l2)), weights);
+  forward(weights, batch);
+  if (out != weights) std::copy_n(weights, layout_->count, out);  // They are in the cache by now.
+  accumulate(out, batch, static_cast<T>(-lr / static_cast<double>(batch.size())),
+             static_cast<T>(1 - (lr * l2)), out);
+  batch_fetched_ = lookahead_.first == lookahead_.end ? batch_to_fetch_ : nullptr;
+  batch_to_fetch_ = nullptr;
+  lookahead_ = {};
+}
+
+template <class T>
+void TunedNetwork<T>::look_ahead_to(const T* weights, std::span<const ExampleId> batch) {
+  // More would push what the present step needs out of the cache.
+  constexpr std::int64_t kMostBytes = 128 << 10;
+  const std::int64_t features = layout_->input.numbers();
+  needed_next_.clear();
+  std::int64_t total = 0;
+  const auto need = [&](const auto* numbers, std::int64_t count) {
+    total += count * static_cast<std::int64_t>(sizeof *numbers);
+    if (total > kMostBytes) return;
+    needed_next_.push_back(
+        {reinterpret_cast<const char*>(numbers), reinterpret_cast<const char*>(numbers + count)});
+  };
+  need(weights, layout_->count);
+  for (const ExampleId example : batch) {
+    prefetch(split_->labels[example]);
+    if (split_->pixels.empty()) {
+      need(&split_->numbers[example * features], features);
+    } else {
+      need(&split_->pixels[example * features], features);
+    }
+  }
+  batch_to_fetch_ = total <= kMostBytes ? batch.data() : nullptr;
+  lookahead_ = {needed_next_.data(), needed_next_.data() + needed_next_.size()};
 }
 
 template <class T>

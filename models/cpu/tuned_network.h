@@ -29,8 +29,11 @@ class TunedNetwork {
 
   /// Of the mean cross-entropy plus l2/2 times the squared weights.
   void gradient(const T* weights, std::span<const ExampleId> batch, double l2, T* out);
-  /// A plain SGD step on at most chunk() examples, written straight into the weights.
-  void descend(T* weights, std::span<const ExampleId> batch, double lr, double l2);
+  /// A plain SGD step on at most chunk() examples, written straight into `out`, which may be
+  /// `weights`.
+  void descend(const T* weights, std::span<const ExampleId> batch, double lr, double l2, T* out);
+  /// Has the next step bring into the cache what the one after it will read.
+  void look_ahead_to(const T* weights, std::span<const ExampleId> batch);
   Predictions predict(const T* weights, std::span<const ExampleId> examples);
 
  private:
@@ -44,6 +47,7 @@ class TunedNetwork {
     return layout_->blocks[2 * (convolutions_.stages() + layer)];
   }
   /// target = beta target + alpha (the chunk's summed gradient). `target` may be `weights`.
+  /// It follows forward().
   void accumulate(const T* weights, std::span<const ExampleId> chunk, T alpha, T beta, T* target);
 
   const Layout* layout_;
@@ -56,6 +60,10 @@ class TunedNetwork {
   std::vector<Buffer> packed_;  ///< For each dense layer.
   std::vector<bool> is_packed_;
   std::vector<Buffer> activations_;  ///< The dense layers' input, then each one's output.
+  std::vector<Lookahead::Stretch> needed_next_;
+  Lookahead lookahead_;
+  const ExampleId* batch_to_fetch_ = nullptr;
+  const ExampleId* batch_fetched_ = nullptr;  ///< It is only compared, since it may be gone.
   Buffer error_;
   Buffer earlier_error_;
 };

@@ -43,6 +43,24 @@ class VectorKernels {
   using Mask = V::Mask;
   static constexpr Index kLanes = V::kLanes;
 
+  static constexpr Index kCacheLine = 64;
+
+  /// Takes the part of a lookahead that a loop with this many turns will fetch.
+  static Lookahead::Stretch share_of(Lookahead* lookahead, Index turns) {
+    if (lookahead == nullptr || lookahead->first == lookahead->end) return {nullptr, nullptr};
+    Lookahead::Stretch& rest = *lookahead->first;
+    if (rest.end - rest.next <= turns * kCacheLine) return *lookahead->first++;
+    const char* const start = rest.next;
+    rest.next += turns * kCacheLine;
+    return {start, rest.next};
+  }
+
+  static void fetch_a_line(Lookahead::Stretch& stretch) {
+    if (stretch.next >= stretch.end) return;
+    __builtin_prefetch(stretch.next, 0, 2);
+    stretch.next += kCacheLine;
+  }
+
   template <int Rows, int Columns>
   [[gnu::noinline]] static void affine_tile(const Affine<T>& job, Index row, Index column) {
     const Index depth = job.depth;
@@ -64,7 +82,11 @@ class VectorKernels {
       const Mask fresh = V::last_lanes(ragged);
       add(depth - kLanes, [&](Vector all) { return fresh ? all : Vector{}; });
     }
-    for (Index k = 0; k + kLanes <= depth; k += kLanes) add(k, [](Vector all) { return all; });
+    Lookahead::Stretch ahead = share_of(job.lookahead, depth / kLanes);
+    for (Index k = 0; k + kLanes <= depth; k += kLanes) {
+      fetch_a_line(ahead);
+      add(k, [](Vector all) { return all; });
+    }
     T* out = job.out + (row * job.columns) + column;
 #pragma GCC unroll 8
     for (int i = 0; i < Rows; ++i) {
@@ -111,7 +133,9 @@ class VectorKernels {
     const T* a = job.a + (row * row_stride);
 
     Vector sums[Rows][Width] = {};
+    Lookahead::Stretch ahead = share_of(job.lookahead, job.depth);
     for (Index k = job.depth; k > 0; --k, a += job.a_depth_stride, b += b_stride) {
+      fetch_a_line(ahead);
       Vector strip[Width];
 #pragma GCC unroll 8
       for (int j = 0; j < Width; ++j) strip[j] = V::load(b + (j * kLanes));

@@ -58,8 +58,11 @@ inline Weights mean(const std::vector<Weights>& models) {
                         weights);
 }
 
+/// Halving is exact, so the order cannot matter. A fixed one lets both sides of a swap share the
+/// op.
 inline Weights mean(const Weights& a, const Weights& b) {
-  return detail::sum_of({0.5, 0.5}, {&a, &b});
+  const bool is_in_order = a.value.id() <= b.value.id();
+  return detail::sum_of({0.5, 0.5}, {is_in_order ? &a : &b, is_in_order ? &b : &a});
 }
 inline Weights operator+(const Weights& a, const Weights& b) {
   return detail::sum_of({1, 1}, {&a, &b});

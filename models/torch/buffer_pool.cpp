@@ -1,6 +1,7 @@
 #include "models/torch/buffer_pool.h"
 
 #include <c10/core/CPUAllocator.h>
+#include <array>
 #include <cstdlib>
 #include <mutex>
 #include <unordered_map>
@@ -40,18 +41,58 @@ class BufferPool final : public c10::Allocator {
   static constexpr std::size_t kSmallestKept = 4096;
   static constexpr std::size_t kMostIdleBytes = std::size_t{256} << 20U;
 
+  /// The few blocks that one thread freed last. They need no lock, and are in its core's cache.
+  class Recent {
+   public:
+    Recent() = default;
+    Recent(const Recent&) = delete;
+    Recent& operator=(const Recent&) = delete;
+    ~Recent() {
+      while (count_ > 0) std::free(blocks_[--count_]);
+      is_gone = true;
+    }
+
+    void* take(std::size_t length) {
+      return count_ > 0 && length == length_ ? blocks_[--count_] : nullptr;
+    }
+    bool keep(void* block, std::size_t length) {
+      if (count_ == 0) length_ = length;
+      if (length != length_ || count_ == blocks_.size() || (count_ + 1) * length > kMostBytes)
+        return false;
+      blocks_[count_++] = block;
+      return true;
+    }
+
+    /// A static tensor may be freed after its thread's variables.
+    static inline thread_local bool is_gone = false;
+
+   private:
+    static constexpr std::size_t kMostBytes = std::size_t{1} << 20U;
+
+    std::array<void*, 32> blocks_{};
+    std::size_t count_ = 0;
+    std::size_t length_ = 0;  ///< Of them all.
+  };
+
+  static Recent* recent() {
+    thread_local Recent own;
+    return Recent::is_gone ? nullptr : &own;
+  }
+
   static void release(void* data) {
     if (data == nullptr) return;
     void* block = static_cast<char*>(data) - kAlignment;
     const std::size_t length = *static_cast<std::size_t*>(block);
-    if (length >= kSmallestKept) {
-      instance().keep(block, length);
-    } else {
+    if (length < kSmallestKept) {
       std::free(block);
+    } else if (Recent* own = recent(); own == nullptr || !own->keep(block, length)) {
+      instance().keep(block, length);
     }
   }
 
   void* take(std::size_t length) {
+    Recent* own = recent();
+    if (void* block = own != nullptr ? own->take(length) : nullptr) return block;
     const std::scoped_lock lock(mutex_);
     std::vector<void*>& blocks = idle_[length];
     if (blocks.empty()) return nullptr;

@@ -3,24 +3,39 @@
 #include <ATen/ATen.h>
 #include <c10/core/GradMode.h>
 #include <torch/csrc/autograd/autograd.h>
+#include <atomic>
 #include "models/cpu/tuned_network.h"
 #include "models/torch/per_model.h"
 #include "models/torch/scripted_model.h"
 
 namespace starling {
+namespace {
+
+template <class T>
+struct LastNetwork {
+  std::uint64_t classifier = 0;
+  int size = 0;
+  TunedNetwork<T>* network = nullptr;
+};
+template <class T>
+thread_local LastNetwork<T> last_network;
+
+}  // namespace
 
 Classifier::Classifier(const Runtime& runtime, const Problem& problem, const Split& split)
     : runtime_(&runtime),
       problem_(&problem),
       split_(&split),
-      examples_(runtime, *problem.data, split) {}
+      examples_(runtime, *problem.data, split) {
+  static std::atomic<std::uint64_t> last_serial;
+  serial_ = ++last_serial;
+}
 
-std::optional<Work::Obstacle> Classifier::obstacle(const MinibatchPerModel& minibatches,
+std::optional<Work::Obstacle> Classifier::obstacle(int size, const Loss& loss,
                                                    bool scales_loss) const {
   if (!runtime_->is_tuned()) return runtime_->obstacle();
-  const Layout& layout = problem_->architecture.at(minibatches.size);
+  const Layout& layout = problem_->architecture.at(size);
   const Augmentation& changes = problem_->data->augmentation;
-  const Loss& loss = minibatches.losses.front();
   if (layout.script) return {{"model", "a TorchScript module runs on LibTorch"}};
   if (!TunedNetwork<float>::can_run(layout)) {
     return {{"model",
@@ -39,12 +54,17 @@ std::optional<Work::Obstacle> Classifier::obstacle(const MinibatchPerModel& mini
 template <class Body>
 auto Classifier::with_tuned(int size, const at::Tensor& weights, const Body& body) const {
   return with_numbers(weights, [&]<class T>(T* numbers) {
-    std::unique_lock lock(mutex_);
-    std::shared_ptr<void>& network = networks_[{std::this_thread::get_id(), size}];
-    lock.unlock();
-    if (!network)
-      network = std::make_shared<TunedNetwork<T>>(problem_->architecture.at(size), *split_);
-    return body(*static_cast<TunedNetwork<T>*>(network.get()), numbers);
+    // A thread mostly needs the one that it used last, and finds that without the lock.
+    auto& [serial, last_size, last] = last_network<T>;
+    if (serial != serial_ || last_size != size) {
+      std::unique_lock lock(mutex_);
+      std::shared_ptr<void>& network = networks_[{std::this_thread::get_id(), size}];
+      lock.unlock();
+      if (!network)
+        network = std::make_shared<TunedNetwork<T>>(problem_->architecture.at(size), *split_);
+      last_network<T> = {serial_, size, static_cast<TunedNetwork<T>*>(network.get())};
+    }
+    return body(*last, numbers);
   });
 }
 
@@ -124,7 +144,20 @@ bool Classifier::try_descend(const MinibatchPerModel& minibatches, const at::Ten
   return !obstacle(minibatches, false) &&
          with_tuned(minibatches.size, weights, [&]<class T>(TunedNetwork<T>& network, T* numbers) {
            if (examples.size() > network.chunk()) return false;
-           network.descend(numbers, examples, lr, minibatches.losses.front().l2);
+           network.descend(numbers, examples, lr, minibatches.losses.front().l2, numbers);
+           return true;
+         });
+}
+
+bool Classifier::try_descend(const GradientOp& op, const Step& step, double lr,
+                             const at::Tensor& out, const Step& next) const {
+  return !obstacle(op.size, op.loss, false) &&
+         with_tuned(op.size, out, [&]<class T>(TunedNetwork<T>& network, T* numbers) {
+           if (step.examples.size() > network.chunk()) return false;
+           if (next.weights != nullptr && next.weights->numel() == out.numel())
+             network.look_ahead_to(next.weights->const_data_ptr<T>(), next.examples);
+           network.descend(step.weights->const_data_ptr<T>(), step.examples, lr, op.loss.l2,
+                           numbers);
            return true;
          });
 }

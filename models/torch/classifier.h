@@ -20,14 +20,26 @@ class Classifier {
   /// Takes a plain SGD step without forming the gradient. False if that cannot be done here.
   bool try_descend(const MinibatchPerModel& minibatches, const at::Tensor& weights,
                    double lr) const;
+  /// One model's weights, flat, and the examples of its next step.
+  struct Step {
+    const at::Tensor* weights = nullptr;
+    std::span<const ExampleId> examples;
+  };
+  /// The same for a run of many small steps, where each costs little more than finding its data.
+  /// `out` may be the step's weights. `next` is what this thread will step after it, if known.
+  bool try_descend(const GradientOp& op, const Step& step, double lr, const at::Tensor& out,
+                   const Step& next) const;
   /// A model may have no examples.
   std::vector<Predictions> predict(int size, const at::Tensor& weights,
                                    const ExamplesPerModel& examples,
                                    bool flip_labels = false) const;
 
   /// What keeps these steps from the tuned kernels, if anything does.
+  std::optional<Work::Obstacle> obstacle(int size, const Loss& loss, bool scales_loss) const;
   std::optional<Work::Obstacle> obstacle(const MinibatchPerModel& minibatches,
-                                         bool scales_loss) const;
+                                         bool scales_loss) const {
+    return obstacle(minibatches.size, minibatches.losses.front(), scales_loss);
+  }
 
  private:
   /// Calls `body(network, numbers)` with a TunedNetwork that no other thread is using.
@@ -41,6 +53,7 @@ class Classifier {
   const Problem* problem_;
   const Split* split_;
   DeviceExamples examples_;
+  std::uint64_t serial_;  ///< No other classifier has had it.
   mutable std::mutex mutex_;
   mutable std::map<std::pair<std::thread::id, int>, std::shared_ptr<void>> networks_;
 };

@@ -1,6 +1,7 @@
 #include "models/torch/kernels.h"
 
 #include <ATen/ATen.h>
+#include <ATen/EmptyTensor.h>
 #include <cmath>
 #include "models/cpu/kernels.h"
 #include "models/torch/extension.h"
@@ -32,6 +33,10 @@ void add_stated_kernels(std::map<OpCode, Kernel>& table, OpList<Ops...> /*ops*/)
 }
 
 }  // namespace
+
+at::Tensor empty_on_cpu(const at::Tensor& like) {
+  return at::detail::empty_cpu(like.sizes(), like.scalar_type());
+}
 
 at::Tensor Calls::rows(std::size_t index) const {
   if (size() == 1) return input(index).unsqueeze(0);

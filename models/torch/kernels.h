@@ -9,6 +9,16 @@ namespace starling {
 
 using Outputs = std::vector<std::any>;
 
+/// The result of a kernel that ran one op, which has one output.
+inline std::vector<Outputs> only_output(at::Tensor tensor) {
+  std::vector<Outputs> results(1);
+  results.front().emplace_back(std::move(tensor));
+  return results;
+}
+
+/// As at::empty_like for a CPU tensor, without the cost of LibTorch's dispatcher.
+at::Tensor empty_on_cpu(const at::Tensor& like);
+
 /// Ops of one kind that run as one. Their flat tensors are the rows of a matrix.
 class Calls {
  public:

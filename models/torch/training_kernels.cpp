@@ -8,6 +8,8 @@
 namespace starling {
 namespace {
 
+constexpr const char* kWeightsDiverged = "its weights became infinite or NaN";
+
 std::vector<Outputs> initialize_kernel(const KernelContext& context, const Calls& calls) {
   const int size = calls.arguments<InitializeOp>().size;
   const Problem& problem = *context.problem;
@@ -79,8 +81,7 @@ Stepper stepper_for(const KernelContext& context, const Calls& calls, std::vecto
 
 std::vector<Outputs> finish_steps(const KernelContext& context, const Calls& calls,
                                   const Stepper& stepper) {
-  context.divergence->require_finite(calls, stepper.results().front(),
-                                     "its weights became infinite or NaN");
+  context.divergence->require_finite(calls, stepper.results().front(), kWeightsDiverged);
   return calls.results(stepper.results());
 }
 
@@ -100,6 +101,10 @@ at::Tensor through_hook(const KernelContext& context, const Calls& calls,
   return (rows.size() == 1 ? rows.front() : at::stack(rows)).view(gradient.sizes());
 }
 
+bool is_plain_sgd(const TrainOp& op) {
+  return op.updates.rule.is_plain_sgd() && !op.has_offset && op.hook == OpCode{};
+}
+
 /// The one training loop. The calls with the most steps come first.
 std::vector<Outputs> train_in_order(const KernelContext& context, const Calls& calls) {
   const std::vector<TrainOp> ops = calls.all_arguments<TrainOp>();
@@ -113,7 +118,7 @@ std::vector<Outputs> train_in_order(const KernelContext& context, const Calls& c
   Stepper stepper = stepper_for(context, calls, std::move(updates), op.has_offset ? 3 : 2);
   const std::int64_t trainable = context.layout(op.updates.size).trainable;
   const at::Tensor offset = op.has_offset ? calls.rows(2).slice(1, 0, trainable) : at::Tensor();
-  const bool is_plain = op.updates.rule.is_plain_sgd() && !op.has_offset && op.hook == OpCode{};
+  const bool is_plain = is_plain_sgd(op);
 
   for (std::int64_t step = 0; step < schedule.steps(); ++step) {
     const MinibatchPerModel& minibatches = schedule.at(step);
@@ -134,8 +139,35 @@ std::vector<Outputs> train_in_order(const KernelContext& context, const Calls& c
   return finish_steps(context, calls, stepper);
 }
 
+/// Gossip takes millions of single SGD steps, each of which is shorter than setting up that loop.
+/// The result is undefined for any other op.
+at::Tensor try_single_step(const KernelContext& context, const Calls& calls) {
+  if (!context.runtime->is_tuned()) return {};
+  const auto op = calls.arguments<TrainOp>();
+  if (op.gradients.batches.count != 1 || !is_plain_sgd(op)) return {};
+  const at::Tensor& weights = calls.input(0);
+  BatchReader batches(*calls.input<SharedExamples>(1), op.gradients.batches);
+  Classifier::Step next;
+  if (const OpCall* call = calls[0].next) {
+    next.weights = std::any_cast<at::Tensor>(&call->inputs[0].data);
+    if (op.gradients.batches.per_epoch(op.gradients.examples) == 1)
+      next.examples = *std::any_cast<const SharedExamples&>(call->inputs[1].data);
+  }
+  const at::Tensor out = calls.may_overwrite(0) ? weights : empty_on_cpu(weights);
+  const double lr = op.updates.rule.lr * op.updates.rule.schedule.at(op.updates.steps_before);
+  if (!context.train->try_descend(op.gradients, {&weights, batches.at(0)}, lr, out, next))
+    return {};
+  if (context.work_of(calls[0]) != nullptr)
+    count_pass(context, calls, {op.gradients.size, {batches.at(0)}, {op.gradients.loss}}, false);
+  context.divergence->require_finite(calls, out, kWeightsDiverged);
+  return out;
+}
+
 std::vector<Outputs> train_kernel(const KernelContext& context, const Calls& calls) {
-  if (calls.size() == 1) return train_in_order(context, calls);
+  if (calls.size() == 1) {
+    at::Tensor stepped = try_single_step(context, calls);
+    return stepped.defined() ? only_output(std::move(stepped)) : train_in_order(context, calls);
+  }
   const std::vector<TrainOp> ops = calls.all_arguments<TrainOp>();
   std::vector<std::size_t> order(calls.size());
   std::iota(order.begin(), order.end(), 0);

@@ -44,12 +44,12 @@ std::vector<Outputs> combine_kernel(const KernelContext& context, const Calls& c
   if (runtime.is_tuned() && coefficients.size() == 2) {  // The commonest, in one pass.
     const at::Tensor sum = calls.may_overwrite(0) || calls.may_overwrite(1)
                                ? calls.input(calls.may_overwrite(0) ? 0 : 1)
-                               : at::empty_like(calls.input(0));
+                               : empty_on_cpu(calls.input(0));
     with_numbers(sum, [&]<class T>(T* out) {
       cpu_kernels<T>().mix(T(coefficients[0]), calls.input(0).data_ptr<T>(), T(coefficients[1]),
                            calls.input(1).data_ptr<T>(), sum.numel(), out);
     });
-    return {{sum}};
+    return only_output(sum);
   }
   const auto factors = [&](std::size_t term) {
     return PerModel(runtime, std::ssize(ops),

@@ -12,6 +12,9 @@ namespace {
 /// Rounding at a leg's end must not split an encounter in two.
 constexpr Time kSeam = kMicrosecond;
 
+/// Rounding must not hide a pair that comes just within range.
+constexpr double kMargin = 1.001;
+
 struct Span {
   Time start = 0;
   Time end = 0;
@@ -36,20 +39,22 @@ std::optional<Span> time_in_range(const Leg& a, const Leg& b, Span both, double 
   if (discriminant <= 0) return std::nullopt;
   const auto time_of = [&](double root) -> Time {
     const long double share = std::clamp((root - half_linear) / square, 0.0, 1.0);
-    return both.start + std::llround(share * (both.end - both.start));
+    return both.start + nearest_time(share * (both.end - both.start));
   };
   const Span inside{time_of(-std::sqrt(discriminant)), time_of(std::sqrt(discriminant))};
   return inside.start < inside.end ? std::optional(inside) : std::nullopt;
 }
 
-struct Placed {
-  std::int64_t column = 0;
-  std::int64_t row = 0;
-  DeviceId device = kNobody;
-  Point point;
-
-  std::pair<std::int64_t, std::int64_t> cell() const { return {column, row}; }
-};
+/// Whether two devices may come within range in a window. It errs only towards yes.
+bool may_meet(const Sighting& one, const Sighting& other, double range) {
+  const Point gap = difference(one.middle, other.middle);
+  const Point drift = difference(one.drift, other.drift);
+  const double nearest = std::clamp(-dot(gap, drift) / (dot(drift, drift) + 1e-300), -1.0, 1.0);
+  const Point least{gap.x + (drift.x * nearest), gap.y + (drift.y * nearest),
+                    gap.z + (drift.z * nearest)};
+  const double reach = (range + one.doubt + other.doubt) * kMargin;
+  return dot(least, least) <= reach * reach;
+}
 
 }  // namespace
 
@@ -86,43 +91,37 @@ const Leg& Proximity::leg_at(DeviceId device, Time time) {
   return *std::ranges::upper_bound(legs, time, {}, &Leg::end);
 }
 
+Sighting Proximity::sight(DeviceId device, Time window_end) {
+  const Time half = (window_end - scanned_until_) / 2;
+  const Leg& leg = leg_at(device, scanned_until_ + half);
+  Sighting sighting{.device = device, .middle = leg.at(scanned_until_ + half)};
+  if (leg.start <= scanned_until_ && window_end <= leg.end) {
+    sighting.drift = difference(leg.at(window_end), sighting.middle);
+  } else {
+    sighting.doubt = limits_.top_speed * to_seconds(half + 1);
+  }
+  auto& legs = legs_[device];
+  if (legs.front().end <= scanned_until_)
+    legs.erase(legs.begin(), std::ranges::upper_bound(legs, scanned_until_, {}, &Leg::end));
+  return sighting;
+}
+
 void Proximity::scan_window() {
   // A jump ends the window, since the grid shows only one side of it.
   const auto jump = std::ranges::upper_bound(limits_.jumps, scanned_until_);
   const Time window_end = std::min(
       {scanned_until_ + window_, limits_.end, jump == limits_.jumps.end() ? kNever : *jump});
-  const Time middle = scanned_until_ + ((window_end - scanned_until_) / 2);
+  sightings_.clear();
+  for (DeviceId device = 0; device < std::ssize(legs_); ++device)
+    sightings_.push_back(sight(device, window_end));
   // Each device strays at most half a window's travel from where it is in the middle of it.
-  const double reach = (limits_.range + (limits_.top_speed * to_seconds(window_))) * 1.001;
-
-  std::vector<Placed> grid;
-  grid.reserve(legs_.size());
-  for (DeviceId device = 0; device < std::ssize(legs_); ++device) {
-    const Point point = leg_at(device, middle).at(middle);
-    auto& legs = legs_[device];
-    legs.erase(legs.begin(), std::ranges::upper_bound(legs, scanned_until_, {}, &Leg::end));
-    grid.push_back({std::llround(point.x / reach), std::llround(point.y / reach), device, point});
-  }
-  std::ranges::sort(grid, [](const Placed& a, const Placed& b) { return a.cell() < b.cell(); });
-
-  auto next_column = grid.begin();
-  for (auto one = grid.begin(); one != grid.end(); ++one) {
-    const auto try_until = [&](auto other, std::int64_t column) {
-      for (; other != grid.end() && other->cell() <= std::pair(column, one->row + 1); ++other) {
-        const Point gap = difference(one->point, other->point);
-        if (dot(gap, gap) > reach * reach) continue;
-        follow_pair(std::min(one->device, other->device), std::max(one->device, other->device),
-                    window_end);
-      }
-    };
-    try_until(one + 1, one->column);
-    const std::pair first_neighbour(one->column + 1, one->row - 1);
-    while (next_column != grid.end() && next_column->cell() < first_neighbour) ++next_column;
-    try_until(next_column, one->column + 1);
-    if (static_cast<double>(ongoing_.size()) > kMostLinks ||
-        static_cast<double>(found_.size()) > kMostLinks)
+  grid_.fill(sightings_, (limits_.range + (limits_.top_speed * to_seconds(window_))) * kMargin);
+  grid_.for_each_close_pair([&](const Sighting& one, const Sighting& other) {
+    if (!may_meet(one, other, limits_.range)) return;
+    follow_pair(std::min(one.device, other.device), std::max(one.device, other.device), window_end);
+    if (static_cast<double>(std::max(ongoing_.size(), found_.size())) > kMostLinks)
       throw TooManyLinks();
-  }
+  });
 
   scanned_until_ = window_end;
   erase_if(ongoing_, [&](const auto& pair) { return pair.second <= window_end; });

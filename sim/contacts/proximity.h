@@ -9,16 +9,10 @@
 #include <vector>
 
 #include "sim/contacts/contacts.h"
+#include "sim/contacts/grid.h"
 #include "sim/random.h"
 
 namespace starling {
-
-/// In metres.
-struct Point {
-  double x = 0;
-  double y = 0;
-  double z = 0;
-};
 
 /// A straight move at one speed, or a pause.
 struct Leg {
@@ -56,6 +50,7 @@ class Proximity {
 
  private:
   const Leg& leg_at(DeviceId device, Time time);
+  Sighting sight(DeviceId device, Time window_end);
   void scan_window();
   void follow_pair(DeviceId a, DeviceId b, Time window_end);
 
@@ -65,6 +60,8 @@ class Proximity {
   Time window_;
   Time scanned_until_ = 0;
   std::vector<boost::container::small_vector<Leg, 2>> legs_;
+  std::vector<Sighting> sightings_;
+  Grid grid_;
   /// The ends of encounters that outlast the scanned time.
   boost::unordered_flat_map<Edge, Time> ongoing_;
   std::vector<Encounter> found_;  ///< Latest first.

@@ -43,7 +43,7 @@ class EventQueue {
 
   /// An event at kNever is dropped. Of one device's events in one phase, those with a lower `order`
   /// run first, and then the older.
-  EventKey at(Time time, Phase phase, DeviceId device, std::function<void()> action,
+  EventKey at(Time time, Phase phase, DeviceId device, std::function<void()>&& action,
               std::uint64_t order = 0);
   /// Of the events in one phase of an instant, those of the device with the lower rank run first.
   std::uint64_t rank(Time time, DeviceId device) const {
@@ -64,15 +64,16 @@ class EventQueue {
   /// An event's place in the total order. It stays in its heap for a while if that is cancelled.
   struct Place {
     Time time;
-    std::uint64_t rank;
+    std::uint64_t phase_and_rank;
     std::uint64_t order;
     std::uint64_t serial;
     std::uint32_t cell;
-    Phase phase;
 
     EventKey key() const { return {serial, cell}; }
     bool operator>(const Place& other) const;
   };
+
+  static Place pop(std::vector<Place>& heap);
 
   RandomKey tie_key_;
   Origin current_;
@@ -80,6 +81,8 @@ class EventQueue {
   /// Most events are for the instant that makes them, and are spared the depth of the large heap.
   std::vector<Place> soon_;
   std::vector<Place> later_;
+  /// Most ends of contacts are cancelled, and would clutter that heap.
+  std::vector<Place> ends_;
 };
 
 }  // namespace starling

@@ -31,6 +31,7 @@ class BatchingExecutor final : public Executor {
     if (!control_->interrupt) poll_between_ops(*control_, queue_);
   }
 
+  bool batches() const override { return true; }
   bool is_ready(const Slot& slot) override { return slot.ready; }
 
   void wait(const Slot& slot) override {

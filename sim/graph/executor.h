@@ -32,6 +32,8 @@ class Executor {
   /// Takes ops in id order; their inputs come from these or earlier ones. May block to bound the
   /// work that is queued.
   virtual void submit(std::vector<std::unique_ptr<Op>> ops) = 0;
+  /// Whether the ops that it is given together are computed together, which can change rounding.
+  virtual bool batches() const { return false; }
   virtual bool is_ready(const Slot& slot) = 0;
   virtual void wait(const Slot& slot) = 0;
   /// Hears that the control plane used a value's data.

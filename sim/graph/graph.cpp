@@ -23,7 +23,11 @@ void Graph::add(OpCode code, OpArguments arguments, const OpInputs& inputs,
   for (Value& output : outputs) output.id_ = ++last_id_;
   if (is_dry()) return;
 
-  if (waiting_ >= kWindow && !observing_) shrink_window();
+  if (const Op* twin = waiting_twin(code, arguments, inputs)) {
+    for (std::size_t i = 0; i < outputs.size(); ++i) outputs[i].slot_ = twin->outputs[i];
+    return;
+  }
+  if (waiting_ >= most_waiting_ && !observing_) shrink_window();
   auto op = std::make_unique<Op>();
   op->id = ++last_id_;
   op->code = code;
@@ -33,6 +37,7 @@ void Graph::add(OpCode code, OpArguments arguments, const OpInputs& inputs,
   op->is_observation = observing_;
   op->place = window_.size();
   for (const Value* input : inputs) op->inputs.push_back(input->slot_);
+  if (!inputs.empty()) op->inputs.front()->last_reader_place = op->place;
   for (std::size_t i = 0; i < outputs.size(); ++i) {
     const std::shared_ptr<Slot>& slot = outputs[i].slot_ = std::make_shared<Slot>();
     slot->id = outputs[i].id_;
@@ -42,6 +47,20 @@ void Graph::add(OpCode code, OpArguments arguments, const OpInputs& inputs,
   }
   window_.push_back(std::move(op));
   if (!observing_) ++waiting_;
+}
+
+/// Both sides of a swap work out the same mean, which need be computed and held only once. A sum
+/// cannot fail, so it does not matter whose it is.
+const Op* Graph::waiting_twin(OpCode code, const OpArguments& arguments,
+                              const OpInputs& inputs) const {
+  if (code != OpCode::kCombine || inputs.empty() || observing_ || executor_->batches())
+    return nullptr;
+  const std::size_t place = inputs.front()->slot_->last_reader_place;
+  const Op* op = place < window_.size() ? window_[place].get() : nullptr;
+  const bool is_twin = op != nullptr && op->code == code && !op->is_observation &&
+                       std::ranges::equal(op->inputs, inputs, {}, {}, &Value::slot_) &&
+                       op->arguments == arguments;
+  return is_twin ? op : nullptr;
 }
 
 void Graph::request(const std::vector<Value>& values) {
@@ -146,7 +165,15 @@ void Graph::drop_dead_ops() {
 void Graph::shrink_window() {
   drop_dead_ops();
   std::vector<std::unique_ptr<Op>> oldest;
-  while (waiting_ > kWindow / 2) oldest.push_back(take(*window_[oldest.size()]));
+  std::int64_t bytes = 0;
+  while (waiting_ > most_waiting_ / 2) {
+    oldest.push_back(take(*window_[oldest.size()]));
+    for (const auto& output : oldest.back()->outputs) bytes += output->bytes;
+  }
+  // An op that runs before its reader exists holds its memory until then, so large ones wait.
+  constexpr std::int64_t kSmallOutput = 64 << 10;
+  const bool are_small = bytes < kSmallOutput * std::ssize(oldest) && !executor_->batches();
+  most_waiting_ = are_small ? kShortWindow : kWindow;
   add_ready_observations(oldest);
   if (!oldest.empty()) executor_->submit(std::move(oldest));
 }

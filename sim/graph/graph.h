@@ -38,6 +38,9 @@ class Graph {
  public:
   /// The most ops that wait. Past it the oldest live ones run whether or not they are needed.
   static constexpr std::size_t kWindow = std::size_t{1} << 16U;
+  /// A run that has filled the window with small ops goes on with this many. Its ops then stay in
+  /// the cache from when they are made until they run.
+  static constexpr std::size_t kShortWindow = 2048;
 
   /// `origin` says who is acting now. Without an executor this is a dry run: ops only get ids.
   Graph(Executor* executor, const Origin& origin) : executor_(executor), origin_(&origin) {}
@@ -80,6 +83,7 @@ class Graph {
   void add_ready_observations(std::vector<std::unique_ptr<Op>>& ops);
   void drop_dead_ops();
   void shrink_window();
+  const Op* waiting_twin(OpCode code, const OpArguments& arguments, const OpInputs& inputs) const;
 
   Executor* executor_;
   const Origin* origin_;
@@ -89,6 +93,7 @@ class Graph {
   std::size_t released_since_sweep_ = 0;
   std::vector<std::unique_ptr<Op>> window_;  ///< In id order, with gaps where ops have left.
   std::size_t waiting_ = 0;                  ///< Observations are not counted.
+  std::size_t most_waiting_ = kWindow;
   bool observing_ = false;
 };
 

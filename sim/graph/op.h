@@ -27,6 +27,7 @@ struct Slot {
   std::uint64_t id = 0;
   std::int64_t bytes = 0;
   Op* unreleased_producer = nullptr;  ///< The control plane's; null once an executor has the op.
+  std::size_t last_reader_place = 0;  ///< The control plane's guess at where that op still waits.
   bool journaled = false;  ///< The control plane's: it was read, and checkpoints keep it.
 
   // The executor's.
@@ -78,6 +79,8 @@ struct OpCall {
   /// In a batch, which may hold the ops of several runs, this is a number for settle() to name.
   std::uint64_t op_id = 0;
   Batching* owner = nullptr;  ///< In a batch, the back end of the run that made the op.
+  /// The op that this thread runs next, if it has the same code. A kernel may prefetch its inputs.
+  const OpCall* next = nullptr;
 };
 
 /// What a back end offers to run many ops as one. One thread at a time calls it, though not always

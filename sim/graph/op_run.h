@@ -16,6 +16,8 @@ class OpRun {
   explicit OpRun(Op& op);
 
   void compute(const Backend& backend);
+  /// See OpCall::next. `next` must stay where it is until this one has been computed.
+  void precede(const OpRun& next) { call_.next = next.failure_ ? nullptr : &next.call_; }
   /// See OpCall::owner and OpCall::op_id.
   void place_in_batch(Batching& owner, std::uint64_t number);
   /// Computes ops of one kind, which have been placed, on the back end of the first.

@@ -17,6 +17,9 @@ namespace {
 
 /// submit() blocks above this, or the control plane could queue a whole run.
 constexpr std::size_t kMaxQueuedOps = std::size_t{1} << 16U;
+/// It also blocks while each worker has this many to choose from, so that ops are not made long
+/// before they run.
+constexpr std::size_t kPlentyReady = 256;
 constexpr std::chrono::milliseconds kInterruptPoll{50};
 /// A worker takes the lock once for about this much work.
 constexpr std::chrono::microseconds kGroupTime{500};
@@ -68,7 +71,10 @@ class PoolExecutor final : public Executor {
 
   void submit(std::vector<std::unique_ptr<Op>> ops) override {
     std::unique_lock lock(mutex_);
-    wait_until(lock, [this] { return queue_.size() < kMaxQueuedOps; }, ops);
+    wait_until(
+        lock,
+        [this] { return queue_.size() < kMaxQueuedOps && ready_.size() < kPlentyReady * threads_; },
+        ops);
     for (std::unique_ptr<Op>& op : ops) {
       for (const auto& input : op->inputs) {
         if (input->ready) continue;
@@ -179,6 +185,9 @@ class PoolExecutor final : public Executor {
   }
 
   void compute(Group& group) const {
+    for (std::size_t i = 1; i < group.size(); ++i) {
+      if (group[i - 1].op->code == group[i].op->code) group[i - 1].run.precede(group[i].run);
+    }
     Clock::time_point last = Clock::now();
     for (Started& started : group) {
       started.run.compute(*backend_);

@@ -40,6 +40,7 @@ class ResumingExecutor final : public ResumableExecutor, SnapshotTaker {
     if (submitted_ >= replaying_->cut.submitted) end_replay();
   }
 
+  bool batches() const override { return inner_->batches(); }
   bool is_ready(const Slot& slot) override { return inner_->is_ready(slot); }
 
   void wait(const Slot& slot) override {

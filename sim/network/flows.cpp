@@ -15,10 +15,6 @@ Flows::Flows(EventQueue& events, double bandwidth, CapacityOf capacity_of, std::
       capacity_of_(std::move(capacity_of)),
       crowd_(crowd) {}
 
-double Flows::free_rate(DeviceId from, DeviceId to) const {
-  return std::min({bandwidth_, capacity_of_(from).uplink, capacity_of_(to).downlink});
-}
-
 Flows::Id Flows::start(DeviceId from, std::span<const DeviceId> receivers, std::int64_t bytes,
                        std::function<void()> on_sent) {
   const Id id = ++last_id_;

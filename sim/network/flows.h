@@ -26,10 +26,6 @@ class Flows {
 
   Flows(EventQueue& events, double bandwidth, CapacityOf capacity_of, std::size_t crowd = kCrowd);
 
-  NodeCapacity capacity_of(DeviceId node) const { return capacity_of_(node); }
-  /// The rate between two nodes that do nothing else.
-  double free_rate(DeviceId from, DeviceId to) const;
-
   /// `on_sent` runs when the last bit has left.
   Id start(DeviceId from, std::span<const DeviceId> receivers, std::int64_t bytes,
            std::function<void()> on_sent);

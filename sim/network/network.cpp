@@ -9,7 +9,9 @@ Network::Network(EventQueue& events, const NetworkSettings& settings, int nodes,
     : events_(&events),
       settings_(settings),
       loss_key_(random_key(seed, "loss")),
-      flows_(events, settings.bandwidth, std::move(capacity_of), crowd),
+      capacity_of_(std::move(capacity_of)),
+      flows_(
+          events, settings.bandwidth, [this](DeviceId node) { return capacity(node); }, crowd),
       // Within one instant, the order of departures and arrivals takes an event for each.
       allows_fixed_rates_(settings.latency > 0 && sending_time(8, settings.bandwidth) > 0),
       nodes_(nodes) {}
@@ -18,20 +20,26 @@ void Network::on_transfer(std::function<void(const Transfer&)> observer) {
   observers_.push_back(std::move(observer));
 }
 
+NodeCapacity Network::capacity(DeviceId node) {
+  NodeCapacity& known = nodes_[node].capacity;
+  if (known.uplink == kNotAsked) known = capacity_of_(node);
+  return known;
+}
+
 Network::LinkId Network::open(DeviceId a, DeviceId b) {
   auto link = std::make_unique<Link>();
   for (Direction& direction : link->directions) {
     direction.from = a;
     direction.to = b;
-    direction.has_fixed_rate = allows_fixed_rates_ && std::isinf(flows_.capacity_of(a).uplink) &&
-                               std::isinf(flows_.capacity_of(b).downlink);
+    direction.has_fixed_rate =
+        allows_fixed_rates_ && std::isinf(capacity(a).uplink) && std::isinf(capacity(b).downlink);
     std::swap(a, b);
   }
   return links_.add(std::move(link));
 }
 
 void Network::send(LinkId link, DeviceId from, const Packet& packet,
-                   std::function<void(bool)> on_arrival) {
+                   std::function<void(bool)>&& on_arrival) {
   const std::unique_ptr<Link>* open = links_.find(link);
   if (open == nullptr) throw std::logic_error("a message was sent on a closed link");
   std::array<Direction, 2>& directions = (*open)->directions;
@@ -159,8 +167,9 @@ void Network::end_broadcast(std::uint64_t id, bool arrived) {
   sent.on_end(transfer.heard_by);
 }
 
-Time Network::free_transfer_time(DeviceId from, DeviceId to, std::int64_t bytes) const {
-  return later(sending_time(8.0L * bytes, flows_.free_rate(from, to)), settings_.latency);
+Time Network::free_transfer_time(DeviceId from, DeviceId to, std::int64_t bytes) {
+  const double rate = std::min({settings_.bandwidth, capacity(from).uplink, capacity(to).downlink});
+  return later(sending_time(8.0L * bytes, rate), settings_.latency);
 }
 
 void Network::record(const Transfer& transfer) {

@@ -11,6 +11,7 @@
 #include "sim/engine/recycling.h"
 #include "sim/network/flows.h"
 #include "sim/network/traffic.h"
+#include "sim/prefetch.h"
 #include "sim/random.h"
 
 namespace starling {
@@ -29,12 +30,16 @@ class Network {
   Network(EventQueue& events, const NetworkSettings& settings, int nodes, std::uint64_t seed,
           Flows::CapacityOf capacity_of, std::size_t crowd = Flows::kCrowd);
 
+  Network(const Network&) = delete;
+  Network& operator=(const Network&) = delete;
+
   void on_transfer(std::function<void(const Transfer&)> observer);
 
   LinkId open(DeviceId a, DeviceId b);
   /// Queues a message behind those going the same way. `on_arrival` learns whether it came intact;
   /// it is not called if the link closes first.
-  void send(LinkId link, DeviceId from, const Packet& packet, std::function<void(bool)> on_arrival);
+  void send(LinkId link, DeviceId from, const Packet& packet,
+            std::function<void(bool)>&& on_arrival);
   /// Cuts what is on the air and drops what has not begun.
   void close(LinkId link);
   void close_all();
@@ -52,7 +57,9 @@ class Network {
   void cut_broadcasts(DeviceId from);
 
   /// From the first bit leaving to the last arriving, if nothing else is in the way.
-  Time free_transfer_time(DeviceId from, DeviceId to, std::int64_t bytes) const;
+  Time free_transfer_time(DeviceId from, DeviceId to, std::int64_t bytes);
+  /// Starts bringing into the cache what a link to this node will need.
+  void prefetch(DeviceId node) const { starling::prefetch(nodes_[node]); }
 
   const Traffic& traffic() const { return traffic_; }
   const NodeTraffic& traffic(DeviceId node) const { return nodes_[node].traffic; }
@@ -88,11 +95,15 @@ class Network {
     EventKey arrival;
     EventKey cut;
   };
+  static constexpr double kNotAsked = -1;
   struct NodeState {
     NodeTraffic traffic;
     std::int64_t loss_draws = 0;
+    NodeCapacity capacity{.uplink = kNotAsked};
   };
 
+  /// It is asked for once, since an answer may take a random draw.
+  NodeCapacity capacity(DeviceId node);
   void start_next(Direction& direction);
   void schedule_arrival(Direction& direction, Time sent);
   std::uint64_t arrival_order(Time sent, DeviceId from) const;
@@ -104,6 +115,7 @@ class Network {
   EventQueue* events_;
   NetworkSettings settings_;
   RandomKey loss_key_;
+  Flows::CapacityOf capacity_of_;
   Flows flows_;
   bool allows_fixed_rates_;
   Slab<std::unique_ptr<Link>> links_;

@@ -21,7 +21,7 @@ struct NodeCapacity {
 inline Time sending_time(long double bits, double rate) {
   if (std::isinf(rate)) return 0;
   const long double nanoseconds = bits * kSecond / rate;
-  return nanoseconds < kLongestTime ? std::llround(nanoseconds) : kNever;
+  return nanoseconds < kLongestTime ? nearest_time(nanoseconds) : kNever;
 }
 
 inline long double bits_left_after(long double bits, Time elapsed, double rate) {

@@ -31,7 +31,11 @@ void expect_tuned_equals(const Plan& plan, int size, const std::vector<double>& 
     network.gradient(weights.data(), batch, 0.1, gradient.data());
     EXPECT_LT(largest_difference({gradient.begin(), gradient.end()}, autograd), tolerance);
     if (batch.size() > network.chunk()) continue;
-    network.descend(weights.data(), batch, 0.5, 0.1);
+    std::vector<T> apart(weights.size(), std::numeric_limits<T>::quiet_NaN());
+    network.look_ahead_to(weights.data(), batch);
+    network.descend(weights.data(), batch, 0.5, 0.1, apart.data());
+    network.descend(weights.data(), batch, 0.5, 0.1, weights.data());
+    EXPECT_EQ(apart, weights);
     std::vector<double> implied(start.size());
     for (std::size_t i = 0; i < start.size(); ++i) implied[i] = (start[i] - weights[i]) / 0.5;
     EXPECT_LT(largest_difference(implied, autograd), tolerance);

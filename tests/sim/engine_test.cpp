@@ -12,6 +12,11 @@ void run_out(auto& engine) {
   }
 }
 
+TEST(Time, AHalfNanosecondRoundsUp) {
+  for (const long double nanoseconds : {0.0L, 0.49L, 0.5L, 1.5L, 2.5L, 2.51L, 1e18L + 0.5L})
+    EXPECT_EQ(nearest_time(nanoseconds), std::llround(nanoseconds));
+}
+
 TEST(EventQueue, OrdersByTimeThenPhaseThenAge) {
   EventQueue events(0);
   std::string order;

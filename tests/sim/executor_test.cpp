@@ -113,6 +113,20 @@ TEST_P(Executors, OnlyTheLastReaderWorksInPlace) {
   EXPECT_EQ(backend_.allocations, 2);
 }
 
+TEST_P(Executors, TwoEqualSumsAreComputedOnce) {
+  const Value a = add({1});
+  const Value b = add({2});
+  const std::vector<Value> sums{add({3}, {a, b}), add({3}, {a, b}), add({4}, {a, b}),
+                                add({4}, {a, a})};
+  // The first reader of a shared sum must not overwrite it.
+  const std::uint64_t shared = subkey(subkey(3, 1), 2);
+  EXPECT_EQ(read(add({5}, {sums[0]})), subkey(5, static_cast<std::int64_t>(shared)));
+  EXPECT_EQ(read(sums[1]), shared);
+  EXPECT_EQ(read(sums[2]), subkey(subkey(4, 1), 2));
+  EXPECT_EQ(read(sums[3]), subkey(subkey(4, 1), 1));
+  EXPECT_EQ(backend_.ops, 6);
+}
+
 TEST_P(Executors, WorkingAheadOfASlowOpStaysWithinTheBudget) {
   Value sum = add({.sleep_ms = 100});
   for (std::uint64_t i = 0; i < 500; ++i) sum = add({0}, {sum, add({i})});
@@ -123,7 +137,7 @@ TEST_P(Executors, WorkingAheadOfASlowOpStaysWithinTheBudget) {
 TEST_P(Executors, AChainLongerThanTheWindowIsComputed) {
   Value chain = add({1});
   std::uint64_t expected = 1;
-  for (std::size_t i = 0; i < Graph::kWindow + 10; ++i) {
+  for (std::size_t i = 0; i < Graph::kWindow + (3 * Graph::kShortWindow); ++i) {
     chain = add({2}, {chain});
     expected = subkey(2, static_cast<std::int64_t>(expected));
   }

@@ -1,5 +1,7 @@
 #include <algorithm>
 #include <cmath>
+#include <map>
+#include <span>
 
 #include "sim/contacts/walkers.h"
 #include "tests/support/assertions.h"
@@ -62,6 +64,33 @@ TEST(Proximity, AgreesWithComparingAllPairsEverySecond) {
         listed.emplace_back(encounter.a, encounter.b);
     }
     ASSERT_TRUE(std::ranges::is_permutation(listed, near)) << "at " << seconds_text(time);
+  }
+}
+
+TEST(Grid, VisitsEachPairOfNeighbouringCellsOnce) {
+  for (const double width : {3.0, 40.0, 300.0}) {
+    Random random(static_cast<RandomKey>(width));
+    std::vector<Sighting> sightings(500);
+    for (DeviceId id = 0; id < std::ssize(sightings); ++id) {
+      sightings[id] = {
+          .device = id,
+          .middle = {width * (random.uniform() - 0.5), width * (random.uniform() - 0.5)}};
+    }
+    Grid grid;
+    grid.fill(sightings, 2);
+    std::map<Edge, int> visits;
+    grid.for_each_close_pair([&](const Sighting& one, const Sighting& other) {
+      ASSERT_EQ(++visits[std::minmax(one.device, other.device)], 1);
+    });
+    int close = 0;
+    for (const Sighting& one : sightings) {
+      for (const Sighting& other : std::span(sightings).first(one.device)) {
+        if (std::hypot(one.middle.x - other.middle.x, one.middle.y - other.middle.y) > 2) continue;
+        ++close;
+        ASSERT_TRUE(visits.contains({other.device, one.device}));
+      }
+    }
+    EXPECT_GT(close, 0);
   }
 }
 
