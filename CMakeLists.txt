@@ -35,6 +35,8 @@ endif()
 string(REPLACE "-O3" "-O2" CMAKE_CXX_FLAGS_RELEASE "${CMAKE_CXX_FLAGS_RELEASE}")
 # Virtual times and random draws must not depend on whether the CPU fuses multiply and add.
 add_compile_options(-ffp-contract=off)
+# Small ops call the allocator and expf in their inner loops.
+add_compile_options(-fno-plt)
 if(STARLING_WARNINGS_AS_ERRORS)
   add_compile_options(-Werror)
 endif()

@@ -11,7 +11,7 @@ std::int64_t Batches::per_epoch(std::int64_t examples) const {
 
 std::int64_t Batches::examples_seen(std::int64_t examples) const {
   const std::int64_t steps = per_epoch(examples);
-  if (steps == 0) return 0;
+  if (steps <= 1) return steps * count * examples;
   const auto before = [&](std::int64_t batch) {
     return (batch / steps * examples) + (batch % steps * size);
   };

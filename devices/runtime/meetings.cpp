@@ -155,7 +155,8 @@ void Meetings::greet(Session& session, int from) {
   if (!greeting || greeting->as_received.size != device.profile().size)
     greeting = new Greeting(device.profile());
   session.greet(from, greeting);
-  if (!device.tally().choices.empty()) prefetch(*device.tally().choices.rbegin());
+  device.model().value.prefetch();
+  if (!device.tally().choices.empty()) prefetch(*device.tally().choices.begin());
 }
 
 void Meetings::leave(Number number) {

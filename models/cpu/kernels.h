@@ -40,6 +40,21 @@ struct Affine {
   Lookahead* lookahead = nullptr;
 };
 
+inline constexpr int kMostPixelOutputs = 12;
+inline constexpr std::int64_t kPixelMultiple = 16;
+
+/// A dense layer that reads images as the bytes that they are stored in. With so few outputs,
+/// converting a pixel at each use costs less than moving a converted copy through the cache.
+template <class T>
+struct PixelLayer {
+  std::int64_t rows;
+  std::int64_t outputs;  ///< At most kMostPixelOutputs.
+  std::int64_t pixels;   ///< A multiple of kPixelMultiple.
+  const std::uint8_t* const* images;
+  const T* weight;
+  Lookahead* lookahead = nullptr;
+};
+
 /// Convolutions work on this many examples at once, with a number's examples side by side in
 /// memory. Whole vectors are then busy however few channels there are.
 inline constexpr std::int64_t kGroup = 16;
@@ -101,6 +116,9 @@ struct CpuKernels {
   void (*pack)(const Affine<T>&, T* packed);
   void (*packed_affine)(const Affine<T>&);
   void (*product)(const Product<T>&);
+  void (*pixel_forward)(const PixelLayer<T>&, const T* bias, T* out);
+  /// target = beta weight + alpha errorᵀ images, where `target` may be the weight.
+  void (*pixel_backward)(const PixelLayer<T>&, const T* error, T alpha, T beta, T* target);
   void (*stencil)(const Stencil<T>&);
   void (*correlation)(const Correlation<T>&);
   void (*pool)(const Pooling<T>&);

@@ -17,15 +17,29 @@ auto* with_room(Buffer& buffer, std::int64_t count) {
 
 constexpr std::size_t kFetchedAhead = 3;
 
-/// Writes the softmax of `logits`, and returns the cross-entropy for `label`.
+/// The largest logit, and the sum of the exponentials of all after that is subtracted.
 template <class T>
-double softmax(const T* logits, std::int64_t classes, Label label, T* out) {
+struct SoftmaxScale {
+  T top, total;
+
+  double cross_entropy(T logit) const { return std::log(total) + (top - logit); }
+};
+
+template <class T>
+SoftmaxScale<T> softmax(const T* logits, std::int64_t classes, T* out) {
   T top = logits[0];
   for (std::int64_t c = 1; c < classes; ++c) top = logits[c] > top ? logits[c] : top;
   for (std::int64_t c = 0; c < classes; ++c) out[c] = std::exp(logits[c] - top);
   const T total = std::accumulate(out, out + classes, T{0});
   for (std::int64_t c = 0; c < classes; ++c) out[c] /= total;
-  return std::log(total) + (top - logits[label]);
+  return {top, total};
+}
+
+bool suits_pixel_layer(const Block& weight, const Split& split, std::int64_t strip) {
+  // A layer as wide as a strip may be packed, and then adds in another order.
+  return !split.pixels.empty() && split.normalization.mean.empty() &&
+         weight.rows <= kMostPixelOutputs && weight.rows < strip &&
+         weight.fan_in % kPixelMultiple == 0;
 }
 
 }  // namespace
@@ -49,6 +63,8 @@ TunedNetwork<T>::TunedNetwork(const Layout& layout, const Split& split,
       convolutions_(layout, kernels),
       depth_((layout.blocks.size() / 2) - convolutions_.stages()),
       classes_(layout.blocks.back().rows),
+      reads_pixels_(convolutions_.stages() == 0 &&
+                    suits_pixel_layer(dense_block(0), split, kernels.strip)),
       packed_(depth_),
       is_packed_(depth_),
       activations_(depth_ + 1) {}
@@ -93,10 +109,23 @@ void TunedNetwork<T>::pack_for(const T* weights, std::size_t examples) {
 }
 
 template <class T>
+PixelLayer<T> TunedNetwork<T>::pixel_layer(const T* weight) {
+  const Block& block = dense_block(0);
+  return {std::ssize(stored_images_), block.rows, block.fan_in, stored_images_.data(), weight, &lookahead_};
+}
+
+template <class T>
 void TunedNetwork<T>::forward(const T* weights, std::span<const ExampleId> chunk) {
   const std::int64_t rows = std::ssize(chunk);
   T* input = with_room(activations_[0], rows * dense_block(0).fan_in);
-  if (convolutions_.stages() > 0) {
+  if (reads_pixels_) {
+    const std::int64_t pixels = dense_block(0).fan_in;
+    stored_images_.clear();
+    for (const ExampleId example : chunk) {
+      stored_images_.push_back(&split_->pixels[example * pixels]);
+      if (chunk.data() != batch_fetched_) prefetch(stored_images_.back(), pixels);
+    }
+  } else if (convolutions_.stages() > 0) {
     read_inputs(chunk, with_room(images_, rows * layout_->input.numbers()));
     convolutions_.forward(weights, images_.data(), rows, input);
   } else {
@@ -108,8 +137,12 @@ void TunedNetwork<T>::forward(const T* weights, std::span<const ExampleId> chunk
     const std::int64_t outputs = rows * weight.rows;
     T* output = with_room(activations_[layer + 1], outputs);
     const T* matrix = is_packed_[layer] ? packed_[layer].data() : weights + weight.offset;
-    (is_packed_[layer] ? kernels_->packed_affine : kernels_->affine)(
-        {rows, weight.rows, weight.fan_in, input, matrix, weights + bias, output, &lookahead_});
+    if (layer == 0 && reads_pixels_) {
+      kernels_->pixel_forward(pixel_layer(matrix), weights + bias, output);
+    } else {
+      (is_packed_[layer] ? kernels_->packed_affine : kernels_->affine)(
+          {rows, weight.rows, weight.fan_in, input, matrix, weights + bias, output, &lookahead_});
+    }
     if (layer + 1 < depth_) {
       for (std::int64_t i = 0; i < outputs; ++i) output[i] = std::max<T>(output[i], 0);
     }
@@ -119,12 +152,17 @@ void TunedNetwork<T>::forward(const T* weights, std::span<const ExampleId> chunk
 
 template <class T>
 void TunedNetwork<T>::accumulate(const T* weights, std::span<const ExampleId> chunk, T alpha,
-                                 T beta, T* target) {
+                                 T beta, const T* base, T* target) {
+  if (base != target && beta != 0) {
+    // All kernels but the pixel layer's work in place.
+    const std::int64_t first = reads_pixels_ ? dense_block(0).count() : 0;
+    std::copy(base + first, base + layout_->count, target + first);
+  }
   const std::int64_t rows = std::ssize(chunk);
   T* error = with_room(error_, rows * classes_);
   for (std::int64_t row = 0; row < rows; ++row) {
     const Label label = split_->labels[chunk[row]];
-    softmax(&activations_[depth_][row * classes_], classes_, label, error + (row * classes_));
+    softmax(&activations_[depth_][row * classes_], classes_, error + (row * classes_));
     error[(row * classes_) + label] -= 1;
   }
   for (std::size_t layer = depth_; layer-- > 0;) {
@@ -140,8 +178,12 @@ void TunedNetwork<T>::accumulate(const T* weights, std::span<const ExampleId> ch
       kernels_->product({rows, in, out, error, out, 1, weights + weight.offset, earlier, 1, 0});
       for (std::int64_t i = 0; i < rows * in; ++i) earlier[i] = input[i] > 0 ? earlier[i] : 0;
     }
-    kernels_->product(
-        {out, in, rows, error, 1, out, input, target + weight.offset, alpha, beta, &lookahead_});
+    if (layer == 0 && reads_pixels_) {
+      kernels_->pixel_backward(pixel_layer(base), error, alpha, beta, target);
+    } else {
+      kernels_->product(
+          {out, in, rows, error, 1, out, input, target + weight.offset, alpha, beta, &lookahead_});
+    }
     const T one = 1;
     kernels_->product({1, out, rows, &one, 0, 0, error, target + bias, alpha, beta});
     error_.swap(earlier_error_);
@@ -155,11 +197,11 @@ void TunedNetwork<T>::gradient(const T* weights, std::span<const ExampleId> batc
                                T* out) {
   pack_for(weights, batch.size());
   const T share = 1 / static_cast<T>(batch.size());
-  if (l2 != 0) std::copy_n(weights, layout_->count, out);
   for (std::size_t start = 0; start < batch.size(); start += this->chunk()) {
     const auto chunk = batch.subspan(start, std::min(this->chunk(), batch.size() - start));
     forward(weights, chunk);
-    accumulate(weights, chunk, share, start == 0 ? static_cast<T>(l2) : 1, out);
+    accumulate(weights, chunk, share, start == 0 ? static_cast<T>(l2) : 1,
+               start == 0 ? weights : out, out);
   }
 }
 
@@ -168,9 +210,8 @@ void TunedNetwork<T>::descend(const T* weights, std::span<const ExampleId> batch
                               double l2, T* out) {
   pack_for(weights, batch.size());
   forward(weights, batch);
-  if (out != weights) std::copy_n(weights, layout_->count, out);  // They are in the cache by now.
-  accumulate(out, batch, static_cast<T>(-lr / static_cast<double>(batch.size())),
-             static_cast<T>(1 - (lr * l2)), out);
+  accumulate(weights, batch, static_cast<T>(-lr / static_cast<double>(batch.size())),
+             static_cast<T>(1 - (lr * l2)), weights, out);
   batch_fetched_ = lookahead_.first == lookahead_.end ? batch_to_fetch_ : nullptr;
   batch_to_fetch_ = nullptr;
   lookahead_ = {};
@@ -213,7 +254,7 @@ Predictions TunedNetwork<T>::predict(const T* weights, std::span<const ExampleId
     const T* logits = activations_[depth_].data();
     for (const ExampleId example : chunk) {
       predictions.labels.push_back(std::max_element(logits, logits + classes_) - logits);
-      predictions.losses.push_back(softmax(logits, classes_, split_->labels[example], unused));
+      predictions.losses.push_back(softmax(logits, classes_, unused).cross_entropy(logits[split_->labels[example]]));
       logits += classes_;
     }
   }

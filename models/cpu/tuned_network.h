@@ -46,9 +46,11 @@ class TunedNetwork {
   const Block& dense_block(std::size_t layer) const {
     return layout_->blocks[2 * (convolutions_.stages() + layer)];
   }
-  /// target = beta target + alpha (the chunk's summed gradient). `target` may be `weights`.
-  /// It follows forward().
-  void accumulate(const T* weights, std::span<const ExampleId> chunk, T alpha, T beta, T* target);
+  PixelLayer<T> pixel_layer(const T* weight);
+  /// target = beta base + alpha (the chunk's summed gradient). Any of `weights`, `base` and `target`
+  /// may be the same. It follows forward().
+  void accumulate(const T* weights, std::span<const ExampleId> chunk, T alpha, T beta,
+                  const T* base, T* target);
 
   const Layout* layout_;
   const Split* split_;
@@ -56,6 +58,8 @@ class TunedNetwork {
   Convolutions<T> convolutions_;
   std::size_t depth_;
   std::int64_t classes_;
+  bool reads_pixels_;  ///< Its first layer is a PixelLayer.
+  std::vector<const std::uint8_t*> stored_images_;
   Buffer images_;
   std::vector<Buffer> packed_;  ///< For each dense layer.
   std::vector<bool> is_packed_;

@@ -5,6 +5,8 @@
 
 #include "models/cpu/convolution_kernels.h"
 #include "models/cpu/kernels.h"
+#include "models/cpu/lookahead.h"
+#include "models/cpu/pixel_kernels.h"
 
 namespace starling {
 
@@ -23,6 +25,8 @@ class VectorKernels {
             pack,
             packed_affine,
             product,
+            PixelKernels<T, Isa>::forward,
+            PixelKernels<T, Isa>::backward,
             Images::stencil,
             Images::correlation,
             Images::pool,
@@ -42,24 +46,6 @@ class VectorKernels {
   using Vector = V::Vector;
   using Mask = V::Mask;
   static constexpr Index kLanes = V::kLanes;
-
-  static constexpr Index kCacheLine = 64;
-
-  /// Takes the part of a lookahead that a loop with this many turns will fetch.
-  static Lookahead::Stretch share_of(Lookahead* lookahead, Index turns) {
-    if (lookahead == nullptr || lookahead->first == lookahead->end) return {nullptr, nullptr};
-    Lookahead::Stretch& rest = *lookahead->first;
-    if (rest.end - rest.next <= turns * kCacheLine) return *lookahead->first++;
-    const char* const start = rest.next;
-    rest.next += turns * kCacheLine;
-    return {start, rest.next};
-  }
-
-  static void fetch_a_line(Lookahead::Stretch& stretch) {
-    if (stretch.next >= stretch.end) return;
-    __builtin_prefetch(stretch.next, 0, 2);
-    stretch.next += kCacheLine;
-  }
 
   template <int Rows, int Columns>
   [[gnu::noinline]] static void affine_tile(const Affine<T>& job, Index row, Index column) {
@@ -82,9 +68,9 @@ class VectorKernels {
       const Mask fresh = V::last_lanes(ragged);
       add(depth - kLanes, [&](Vector all) { return fresh ? all : Vector{}; });
     }
-    Lookahead::Stretch ahead = share_of(job.lookahead, depth / kLanes);
+    LookaheadShare<Isa> ahead(job.lookahead, depth / kLanes);
     for (Index k = 0; k + kLanes <= depth; k += kLanes) {
-      fetch_a_line(ahead);
+      ahead.fetch_a_line();
       add(k, [](Vector all) { return all; });
     }
     T* out = job.out + (row * job.columns) + column;
@@ -133,9 +119,9 @@ class VectorKernels {
     const T* a = job.a + (row * row_stride);
 
     Vector sums[Rows][Width] = {};
-    Lookahead::Stretch ahead = share_of(job.lookahead, job.depth);
+    LookaheadShare<Isa> ahead(job.lookahead, job.depth);
     for (Index k = job.depth; k > 0; --k, a += job.a_depth_stride, b += b_stride) {
-      fetch_a_line(ahead);
+      ahead.fetch_a_line();
       Vector strip[Width];
 #pragma GCC unroll 8
       for (int j = 0; j < Width; ++j) strip[j] = V::load(b + (j * kLanes));

@@ -2,8 +2,8 @@
 
 #include <c10/core/CPUAllocator.h>
 #include <array>
-#include <cstdlib>
 #include <mutex>
+#include <new>
 #include <unordered_map>
 #include <vector>
 #include "sim/errors.h"
@@ -22,7 +22,7 @@ class BufferPool final : public c10::Allocator {
   c10::DataPtr allocate(std::size_t bytes) override {
     const std::size_t length = kAlignment + ((bytes + kAlignment - 1) / kAlignment * kAlignment);
     void* block = length >= kSmallestKept ? take(length) : nullptr;
-    if (block == nullptr) block = std::aligned_alloc(kAlignment, length);
+    if (block == nullptr) block = allocate_block(length);
     if (block == nullptr)
       throw OutOfMemory(
           "the machine ran out of memory; use fewer threads or devices, or a smaller "
@@ -41,6 +41,12 @@ class BufferPool final : public c10::Allocator {
   static constexpr std::size_t kSmallestKept = 4096;
   static constexpr std::size_t kMostIdleBytes = std::size_t{256} << 20U;
 
+  /// These go through `new`, which mimalloc serves from huge pages if it is linked in.
+  static void* allocate_block(std::size_t length) {
+    return operator new(length, std::align_val_t{kAlignment}, std::nothrow);
+  }
+  static void free_block(void* block) { operator delete(block, std::align_val_t{kAlignment}); }
+
   /// The few blocks that one thread freed last. They need no lock, and are in its core's cache.
   class Recent {
    public:
@@ -48,7 +54,7 @@ class BufferPool final : public c10::Allocator {
     Recent(const Recent&) = delete;
     Recent& operator=(const Recent&) = delete;
     ~Recent() {
-      while (count_ > 0) std::free(blocks_[--count_]);
+      while (count_ > 0) free_block(blocks_[--count_]);
       is_gone = true;
     }
 
@@ -84,7 +90,7 @@ class BufferPool final : public c10::Allocator {
     void* block = static_cast<char*>(data) - kAlignment;
     const std::size_t length = *static_cast<std::size_t*>(block);
     if (length < kSmallestKept) {
-      std::free(block);
+      free_block(block);
     } else if (Recent* own = recent(); own == nullptr || !own->keep(block, length)) {
       instance().keep(block, length);
     }
@@ -109,7 +115,7 @@ class BufferPool final : public c10::Allocator {
     idle_bytes_ += length;
     if (idle_bytes_ <= kMostIdleBytes) return;
     for (const auto& [unused, blocks] : std::exchange(idle_, {})) {
-      for (void* idle : blocks) std::free(idle);
+      for (void* idle : blocks) free_block(idle);
     }
     idle_bytes_ = 0;
   }

@@ -22,6 +22,10 @@ class Value {
   explicit operator bool() const { return id_ != 0; }
   /// Equal ids mean the same value.
   std::uint64_t id() const { return id_; }
+  /// Says that it will soon be copied or given to an op. This only affects the processor's cache.
+  void prefetch() const {
+    if (slot_) __builtin_prefetch(slot_.get(), 1);
+  }
 
  private:
   friend class Graph;

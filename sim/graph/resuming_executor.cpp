@@ -94,13 +94,16 @@ class ResumingExecutor final : public ResumableExecutor, SnapshotTaker {
 
   void take_note_of(const Op& op) {
     ++submitted_;
-    const auto mix = [this](std::uint64_t word) {
-      digest_ = subkey(digest_, static_cast<std::int64_t>(word));
+    // The words are scrambled apart, each with its place, so that none waits for the one before.
+    std::uint64_t sum = 0;
+    auto mix = [&sum, place = RandomKey{0}](std::uint64_t word) mutable {
+      sum += detail::scramble(word + (place += detail::kGoldenGamma));
     };
     mix(op.id);
     mix(static_cast<std::uint64_t>(op.code));
     for (const std::uint64_t word : op.arguments.words()) mix(word);
     for (const auto& input : op.inputs) mix(input->id);
+    digest_ = subkey(digest_, static_cast<std::int64_t>(sum));
     outputs_.insert(outputs_.end(), op.outputs.begin(), op.outputs.end());
     if (outputs_.size() < 2 * outputs_alive_) return;
     std::erase_if(outputs_, [](const auto& output) { return output.expired(); });

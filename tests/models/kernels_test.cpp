@@ -59,6 +59,53 @@ INSTANTIATE_TEST_SUITE_P(, TunedStep,
                                          Job{"2nn", 7, 1}, Job{"2nn", 10, 10}, Job{"lenet", 1, 37},
                                          Job{"cnn", 2, 5}));
 
+template <class T>
+void expect_pixel_layer_equals_dense(const CpuKernels<T>& kernels, std::int64_t rows,
+                                     std::int64_t outputs, std::int64_t pixels) {
+  SCOPED_TRACE(text("{}: {} rows, {} outputs, {} pixels", kernels.name, rows, outputs, pixels));
+  Random random(outputs);
+  const auto drawn = [&](std::int64_t count) {
+    std::vector<T> numbers(count);
+    for (T& number : numbers) number = static_cast<T>(random.uniform(-1, 1));
+    return numbers;
+  };
+  std::vector<std::uint8_t> bytes(rows * pixels);
+  for (std::uint8_t& byte : bytes) byte = static_cast<std::uint8_t>(random.below(256));
+  std::vector<const std::uint8_t*> images(rows);
+  for (std::int64_t row = 0; row < rows; ++row) images[row] = &bytes[row * pixels];
+  std::vector<T> scaled(bytes.size());
+  kernels.scale_pixels(bytes.data(), rows * pixels, scaled.data());
+  const std::vector<T> weight = drawn(outputs * pixels);
+  const std::vector<T> bias = drawn(outputs);
+  const std::vector<T> error = drawn(rows * outputs);
+
+  std::vector<T> wanted(error.size());
+  std::vector<T> given(error.size());
+  kernels.affine({rows, outputs, pixels, scaled.data(), weight.data(), bias.data(), wanted.data()});
+  kernels.pixel_forward({rows, outputs, pixels, images.data(), weight.data()}, bias.data(),
+                        given.data());
+  EXPECT_EQ(given, wanted);
+  for (const T beta : {T{0}, T{1}, T{0.75}}) {
+    wanted = given = weight;
+    kernels.product({outputs, pixels, rows, error.data(), 1, outputs, scaled.data(), wanted.data(),
+                     T{-0.3F}, beta});
+    kernels.pixel_backward({rows, outputs, pixels, images.data(), given.data()}, error.data(),
+                           T{-0.3F}, beta, given.data());
+    EXPECT_EQ(given, wanted);
+  }
+}
+
+TEST(TunedKernels, ALayerThatReadsPixelsGivesTheNumbersOfADenseOne) {
+  for (std::int64_t outputs = 1; outputs <= kMostPixelOutputs; ++outputs) {
+    const std::int64_t rows = 1 + (outputs * 3 % 7);
+    const std::int64_t pixels = kPixelMultiple * (1 + (outputs % 5));
+    for (const auto& kernels : supported_kernels<float>())
+      expect_pixel_layer_equals_dense(kernels, rows, outputs, pixels);
+    for (const auto& kernels : supported_kernels<double>())
+      expect_pixel_layer_equals_dense(kernels, rows, outputs, pixels);
+  }
+}
+
 TEST(TunedKernels, TrainAndScoreAsTheLibraryDoes) {
   Experiment experiment(kConfig);
   for (const char* train : {"train={batch_size: 4, lr: 0.1}", "train={optimizer: adam, l2: 0.1}"}) {
