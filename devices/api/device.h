@@ -76,6 +76,8 @@ class Device : public detail::ReleasedDevice,
   void hand_over(Device& successor);
   /// How often it has crashed before.
   int life() const { return life_; }
+  /// The simulator calls this just before the device acts. It only affects the processor's cache.
+  void prefetch() const;
 
  protected:
   /// Gives the device that replaces it after a crash what must outlast one.

@@ -2,6 +2,7 @@
 #include <cmath>
 
 #include "devices/api/device.h"
+#include "sim/prefetch.h"
 
 // How a Device trains and measures, and what that costs it.
 
@@ -13,6 +14,12 @@ Time Device::time_for(std::int64_t steps, int size) const {
   return later(std::max<Time>(busy_until_ - now(), 0),
                profile_.computing_time(architecture().at(size), steps,
                                        batches.examples_seen(examples_.count)));
+}
+
+void Device::prefetch() const {
+  model_.value.prefetch();
+  examples_.value.prefetch();
+  if (!tally_.choices.empty()) starling::prefetch(*tally_.choices.begin());
 }
 
 std::int64_t Device::steps_per_epoch() const {

@@ -155,8 +155,7 @@ void Meetings::greet(Session& session, int from) {
   if (!greeting || greeting->as_received.size != device.profile().size)
     greeting = new Greeting(device.profile());
   session.greet(from, greeting);
-  device.model().value.prefetch();
-  if (!device.tally().choices.empty()) prefetch(*device.tally().choices.begin());
+  device.prefetch();
 }
 
 void Meetings::leave(Number number) {

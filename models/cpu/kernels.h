@@ -124,6 +124,8 @@ struct CpuKernels {
   void (*pool)(const Pooling<T>&);
   /// Replaces `in` by its error, given that of `out`, which is laid out as `out` is.
   void (*unpool)(const Pooling<T>&, const T* error);
+  /// Each is what std::exp gives.
+  void (*exponentials)(const T* x, std::int64_t count, T* out);
   void (*adam)(const AdamStep<T>&, std::int64_t count, const T* gradient, T* weights, T* mean,
                T* square);
   void (*momentum)(T lr, T decay, std::int64_t count, const T* gradient, T* weights, T* buffer);

@@ -37,6 +37,8 @@ class PixelKernels {
   static constexpr int kAtOnce = Isa::kBytes == 64 ? 2 : 1;
 
   static Vector scaled(const std::uint8_t* pixels) {
+    if constexpr (requires { Isa::scale_pixels(pixels, T()); })
+      return Isa::scale_pixels(pixels, T{1} / 255);
     typename V::template VectorOf<std::int32_t, 4 * kLanes>::Type widened;
 #pragma GCC unroll 16
     for (int lane = 0; lane < kLanes; ++lane) widened[lane] = pixels[lane];
@@ -48,7 +50,8 @@ class PixelKernels {
                                              const T* bias, T* out) {
     // A tile that reaches past the last row takes that row again.
     Index rows[kAtOnce];
-    for (int i = 0; i < kAtOnce; ++i) rows[i] = first_row + i < job.rows ? first_row + i : first_row;
+    for (int i = 0; i < kAtOnce; ++i)
+      rows[i] = first_row + i < job.rows ? first_row + i : first_row;
     const Index pixels = job.pixels;
     Vector sums[kAtOnce][Outputs] = {};
     LookaheadShare<Isa> ahead(job.lookahead, pixels / kLanes);

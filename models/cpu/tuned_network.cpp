@@ -17,24 +17,6 @@ auto* with_room(Buffer& buffer, std::int64_t count) {
 
 constexpr std::size_t kFetchedAhead = 3;
 
-/// The largest logit, and the sum of the exponentials of all after that is subtracted.
-template <class T>
-struct SoftmaxScale {
-  T top, total;
-
-  double cross_entropy(T logit) const { return std::log(total) + (top - logit); }
-};
-
-template <class T>
-SoftmaxScale<T> softmax(const T* logits, std::int64_t classes, T* out) {
-  T top = logits[0];
-  for (std::int64_t c = 1; c < classes; ++c) top = logits[c] > top ? logits[c] : top;
-  for (std::int64_t c = 0; c < classes; ++c) out[c] = std::exp(logits[c] - top);
-  const T total = std::accumulate(out, out + classes, T{0});
-  for (std::int64_t c = 0; c < classes; ++c) out[c] /= total;
-  return {top, total};
-}
-
 bool suits_pixel_layer(const Block& weight, const Split& split, std::int64_t strip) {
   // A layer as wide as a strip may be packed, and then adds in another order.
   return !split.pixels.empty() && split.normalization.mean.empty() &&
@@ -111,7 +93,8 @@ void TunedNetwork<T>::pack_for(const T* weights, std::size_t examples) {
 template <class T>
 PixelLayer<T> TunedNetwork<T>::pixel_layer(const T* weight) {
   const Block& block = dense_block(0);
-  return {std::ssize(stored_images_), block.rows, block.fan_in, stored_images_.data(), weight, &lookahead_};
+  return {std::ssize(stored_images_), block.rows, block.fan_in,
+          stored_images_.data(),      weight,     &lookahead_};
 }
 
 template <class T>
@@ -151,6 +134,18 @@ void TunedNetwork<T>::forward(const T* weights, std::span<const ExampleId> chunk
 }
 
 template <class T>
+T* TunedNetwork<T>::exponentiate_logits(std::int64_t rows) {
+  T* const logits = activations_[depth_].data();
+  for (T* row = logits; row < logits + (rows * classes_); row += classes_) {
+    T top = row[0];
+    for (std::int64_t c = 1; c < classes_; ++c) top = row[c] > top ? row[c] : top;
+    for (std::int64_t c = 0; c < classes_; ++c) row[c] -= top;
+  }
+  kernels_->exponentials(logits, rows * classes_, with_room(error_, rows * classes_));
+  return error_.data();
+}
+
+template <class T>
 void TunedNetwork<T>::accumulate(const T* weights, std::span<const ExampleId> chunk, T alpha,
                                  T beta, const T* base, T* target) {
   if (base != target && beta != 0) {
@@ -159,11 +154,12 @@ void TunedNetwork<T>::accumulate(const T* weights, std::span<const ExampleId> ch
     std::copy(base + first, base + layout_->count, target + first);
   }
   const std::int64_t rows = std::ssize(chunk);
-  T* error = with_room(error_, rows * classes_);
+  T* error = exponentiate_logits(rows);
   for (std::int64_t row = 0; row < rows; ++row) {
-    const Label label = split_->labels[chunk[row]];
-    softmax(&activations_[depth_][row * classes_], classes_, error + (row * classes_));
-    error[(row * classes_) + label] -= 1;
+    const std::span<T> shares(error + (row * classes_), classes_);
+    const T total = std::accumulate(shares.begin(), shares.end(), T{0});
+    for (T& share : shares) share /= total;
+    shares[split_->labels[chunk[row]]] -= 1;
   }
   for (std::size_t layer = depth_; layer-- > 0;) {
     const Block& weight = dense_block(layer);
@@ -250,12 +246,15 @@ Predictions TunedNetwork<T>::predict(const T* weights, std::span<const ExampleId
   for (std::size_t start = 0; start < examples.size(); start += this->chunk()) {
     const auto chunk = examples.subspan(start, std::min(this->chunk(), examples.size() - start));
     forward(weights, chunk);
-    T* unused = with_room(error_, classes_);
     const T* logits = activations_[depth_].data();
+    for (const T* row = logits; row < logits + (chunk.size() * classes_); row += classes_)
+      predictions.labels.push_back(std::max_element(row, row + classes_) - row);
+    const T* powers = exponentiate_logits(std::ssize(chunk));
     for (const ExampleId example : chunk) {
-      predictions.labels.push_back(std::max_element(logits, logits + classes_) - logits);
-      predictions.losses.push_back(softmax(logits, classes_, unused).cross_entropy(logits[split_->labels[example]]));
+      const T total = std::accumulate(powers, powers + classes_, T{0});
+      predictions.losses.push_back(std::log(total) - logits[split_->labels[example]]);
       logits += classes_;
+      powers += classes_;
     }
   }
   return predictions;

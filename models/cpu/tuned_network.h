@@ -46,9 +46,11 @@ class TunedNetwork {
   const Block& dense_block(std::size_t layer) const {
     return layout_->blocks[2 * (convolutions_.stages() + layer)];
   }
+  /// Subtracts from each example's logits their largest, and gives the exponentials of the results.
+  T* exponentiate_logits(std::int64_t rows);
   PixelLayer<T> pixel_layer(const T* weight);
-  /// target = beta base + alpha (the chunk's summed gradient). Any of `weights`, `base` and `target`
-  /// may be the same. It follows forward().
+  /// target = beta base + alpha (the chunk's summed gradient). Any of `weights`, `base` and
+  /// `target` may be the same. It follows forward().
   void accumulate(const T* weights, std::span<const ExampleId> chunk, T alpha, T beta,
                   const T* base, T* target);
 

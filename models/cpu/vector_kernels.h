@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <numbers>
 #include <type_traits>
 
 #include "models/cpu/convolution_kernels.h"
@@ -31,6 +32,7 @@ class VectorKernels {
             Images::correlation,
             Images::pool,
             Images::unpool,
+            exponentials,
             adam,
             momentum,
             mix,
@@ -235,6 +237,36 @@ class VectorKernels {
     } else {
       return __builtin_sqrt(x);
     }
+  }
+
+  static void exponentials(const T* __restrict x, Index count, T* __restrict out) {
+    if constexpr (sizeof(T) == 4) {
+      for (Index i = 0; i < count; ++i) out[i] = exponential_or_zero(x[i]);
+      for (Index i = 0; i < count; ++i) {
+        if (out[i] == 0) out[i] = __builtin_expf(x[i]);
+      }
+    } else {
+      for (Index i = 0; i < count; ++i) out[i] = __builtin_exp(x[i]);
+    }
+  }
+
+  /// It is worked out in doubles, as 2^k e^r. Where it lies so near halfway between two floats that
+  /// the C library might round it the other way, or is out of the usual range, this gives 0.
+  static float exponential_or_zero(float x) {
+    static constexpr double kFactorials[] = {40'320, 5'040, 720, 120, 24, 6, 2, 1, 1};
+    constexpr double kRounder = 0x1.8p52;
+    constexpr double kDoubt = 0x1p-32;
+    const double shifted = (x * std::numbers::log2e) + kRounder;
+    const double r = x - ((shifted - kRounder) * std::numbers::ln2);
+    double series = 1.0 / 362'880;
+#pragma GCC unroll 9
+    for (const double factorial : kFactorials) series = (series * r) + (1 / factorial);
+    const double power =
+        __builtin_bit_cast(double, __builtin_bit_cast(std::uint64_t, series) +
+                                       (__builtin_bit_cast(std::uint64_t, shifted) << 52U));
+    const auto above = static_cast<float>(power * (1 + kDoubt));
+    const auto below = static_cast<float>(power * (1 - kDoubt));
+    return above == below && __builtin_fabsf(x) < 80 ? above : 0;
   }
 
   static void adam(const AdamStep<T>& constants, Index count, const T* __restrict gradient,

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <boost/smart_ptr/intrusive_ptr.hpp>
+#include <boost/smart_ptr/intrusive_ref_counter.hpp>
 #include <map>
 #include <span>
 #include "models/torch/classifier.h"
@@ -110,6 +112,12 @@ void add_aggregation_kernel(std::map<OpCode, Kernel>& table);
 void add_sub_model_kernels(std::map<OpCode, Kernel>& table);
 void add_message_kernels(std::map<OpCode, Kernel>& table);
 
-using SharedExamples = std::shared_ptr<const ExampleIds>;
+struct CountedExamples : ExampleIds, boost::intrusive_ref_counter<CountedExamples> {
+  explicit CountedExamples(ExampleIds ids) : ExampleIds(std::move(ids)) {}
+};
+/// It is small enough for a std::any to hold without allocating, as a std::shared_ptr is not.
+using SharedExamples = boost::intrusive_ptr<const CountedExamples>;
+
+inline SharedExamples share_examples(ExampleIds ids) { return new CountedExamples(std::move(ids)); }
 
 }  // namespace starling

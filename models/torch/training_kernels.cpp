@@ -32,21 +32,21 @@ std::vector<Outputs> initialize_kernel(const KernelContext& context, const Calls
 
 std::vector<Outputs> shard_kernel(const KernelContext& context, const Calls& calls) {
   const auto op = calls.arguments<ShardOp>();
-  if (op.labels.empty())
-    return {{std::make_shared<const ExampleIds>(context.problem->examples_of(op.device))}};
+  if (op.labels.empty()) return {{share_examples(context.problem->examples_of(op.device))}};
   ExampleIds pool;
   for (const Label label : op.labels)
     std::ranges::copy(context.problem->data->train.by_label[label], std::back_inserter(pool));
   Random(random_key(context.problem->seed, "sample", op.device)).shuffle(pool);
   pool.resize(std::min<std::size_t>(pool.size(), op.count));
   if (pool.empty()) throw std::runtime_error("no training example has one of its goal labels");
-  return {{std::make_shared<const ExampleIds>(std::move(pool))}};
+  return {{share_examples(std::move(pool))}};
 }
 
 std::vector<Outputs> join_kernel(const KernelContext& /*context*/, const Calls& calls) {
-  ExampleIds all = *calls.input<SharedExamples>(0);
+  const SharedExamples first = calls.input<SharedExamples>(0);
+  ExampleIds all(first->begin(), first->end());
   std::ranges::copy(*calls.input<SharedExamples>(1), std::back_inserter(all));
-  return {{std::make_shared<const ExampleIds>(std::move(all))}};
+  return {{share_examples(std::move(all))}};
 }
 
 /// Tells each profiled run of its part in one pass.

@@ -39,7 +39,7 @@ std::string value_to_bytes(const std::any& value) {
 std::any value_from_bytes(std::string_view bytes) {
   switch (bytes.at(0)) {
     case kExamplesTag:
-      return std::make_shared<const ExampleIds>(untagged<ExampleId>(bytes));
+      return share_examples(untagged<ExampleId>(bytes));
     case kScoresTag:
       return untagged<Scores>(bytes);
     case kNumbersTag:

@@ -4,6 +4,7 @@
 #include <functional>
 #include <vector>
 
+#include "sim/engine/heap.h"
 #include "sim/engine/slab.h"
 #include "sim/errors.h"
 #include "sim/random.h"
@@ -58,31 +59,41 @@ class EventQueue {
  private:
   struct Event {
     DeviceId device;
+    Phase phase;
+    std::uint64_t order;
     std::function<void()> action;
   };
 
-  /// An event's place in the total order. It stays in its heap for a while if that is cancelled.
-  struct Place {
+  // These stay in their heaps for a while if their event is cancelled.
+
+  /// An event of a later instant.
+  struct Due {
     Time time;
+    EventKey key;
+
+    bool operator>(const Due& other) const { return time > other.time; }
+  };
+
+  /// An event's place among those of the present instant.
+  struct Place {
     std::uint64_t phase_and_rank;
     std::uint64_t order;
-    std::uint64_t serial;
-    std::uint32_t cell;
+    EventKey key;
 
-    EventKey key() const { return {serial, cell}; }
     bool operator>(const Place& other) const;
   };
 
-  static Place pop(std::vector<Place>& heap);
+  void place_in_instant(EventKey key, const Event& event);
+  void start_next_instant();
 
   RandomKey tie_key_;
   Origin current_;
+  RandomKey instant_key_ = subkey(tie_key_, current_.time);
   Slab<Event> events_;
-  /// Most events are for the instant that makes them, and are spared the depth of the large heap.
-  std::vector<Place> soon_;
-  std::vector<Place> later_;
+  Heap<Place> instant_;
+  Heap<Due> later_;
   /// Most ends of contacts are cancelled, and would clutter that heap.
-  std::vector<Place> ends_;
+  Heap<Due> ends_;
 };
 
 }  // namespace starling

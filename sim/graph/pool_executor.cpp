@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <boost/asio/post.hpp>
 #include <boost/asio/thread_pool.hpp>
+#include <boost/container/flat_map.hpp>
 #include <chrono>
 #include <condition_variable>
 #include <deque>
@@ -114,9 +115,12 @@ class PoolExecutor final : public Executor {
   struct Started {
     Op* op;
     OpRun run;
-    Clock::duration cost;  ///< As expected, and then as measured.
+    Clock::duration cost;
   };
-  using Group = std::vector<Started>;
+  struct Group {
+    std::vector<Started> ops;
+    Clock::duration expected_cost{};
+  };
 
   template <class Condition>
   void wait_until(std::unique_lock<std::mutex>& lock, Condition condition,
@@ -153,7 +157,7 @@ class PoolExecutor final : public Executor {
     std::vector<std::unique_ptr<Op>> finished;  // They are freed outside the lock.
     while (!stopping_) {
       fill(group);
-      if (group.empty()) {
+      if (group.ops.empty()) {
         work_changed_.wait(lock);
         continue;
       }
@@ -161,17 +165,18 @@ class PoolExecutor final : public Executor {
       ++running_;
       lock.unlock();
       finished.clear();
-      compute(group);
+      compute(group.ops);
       relock(lock);
       --running_;
       std::vector<Op*> successors;
-      for (Started& done : group) {
+      for (Started& done : group.ops) {
         usual_cost_[done.op->code] = done.cost;
         charge(*done.op, -done.run.publish());
         finished.push_back(std::move(queue_[done.op->place - first_place_].op));
         if (Op* successor = finish(*done.op)) successors.push_back(successor);
       }
-      group.clear();
+      group.ops.clear();
+      group.expected_cost = {};
       for (Op* successor : successors) {
         if (has_room(group, *successor) && may_start(*successor)) {
           start(*successor, group);
@@ -184,7 +189,7 @@ class PoolExecutor final : public Executor {
     }
   }
 
-  void compute(Group& group) const {
+  void compute(std::vector<Started>& group) const {
     for (std::size_t i = 1; i < group.size(); ++i) {
       if (group[i - 1].op->code == group[i].op->code) group[i - 1].run.precede(group[i].run);
     }
@@ -202,16 +207,14 @@ class PoolExecutor final : public Executor {
   }
 
   bool has_room(const Group& group, const Op& op) const {
-    if (group.empty()) return true;
-    Clock::duration cost = expected_cost(op);
-    for (const Started& started : group) cost += started.cost;
-    return group.size() < kMostInAGroup && cost <= kGroupTime;
+    return group.ops.empty() || (group.ops.size() < kMostInAGroup &&
+                                 group.expected_cost + expected_cost(op) <= kGroupTime);
   }
 
   /// Adds the oldest ready ops, but leaves the other workers their share.
   void fill(Group& group) {
-    const std::size_t share = (group.size() + ready_.size() + threads_ - 1) / threads_;
-    while (!ready_.empty() && group.size() < share) {
+    const std::size_t share = (group.ops.size() + ready_.size() + threads_ - 1) / threads_;
+    while (!ready_.empty() && group.ops.size() < share) {
       Op& op = *queue_[ready_.top() - first_place_].op;
       if (!has_room(group, op) || !may_start(op)) return;
       ready_.pop();
@@ -221,7 +224,8 @@ class PoolExecutor final : public Executor {
 
   void start(Op& op, Group& group) {
     charge(op, output_bytes(op));
-    group.push_back({&op, OpRun(op), expected_cost(op)});
+    group.ops.push_back({&op, OpRun(op)});
+    group.expected_cost += expected_cost(op);
   }
 
   bool may_start(const Op& op) const {
@@ -277,7 +281,8 @@ class PoolExecutor final : public Executor {
   std::deque<Queued> queue_;  ///< From the oldest unfinished op on, as they were submitted.
   std::size_t first_place_ = 0;
   std::priority_queue<std::size_t, std::vector<std::size_t>, std::greater<>> ready_;
-  std::map<OpCode, Clock::duration> usual_cost_;  ///< That of the last op with each code.
+  boost::container::flat_map<OpCode, Clock::duration>
+      usual_cost_;  ///< That of the last op with each code.
   std::int64_t charged_ = 0;
   int running_ = 0;
   bool paused_ = false;

@@ -106,6 +106,18 @@ TEST(TunedKernels, ALayerThatReadsPixelsGivesTheNumbersOfADenseOne) {
   }
 }
 
+TEST(TunedKernels, ExponentialsAreThoseOfTheCLibrary) {
+  std::vector<float> numbers{0, -1e-30F, -87.5F, -104, -1e30F, 88.5F, 1e30F, -INFINITY};
+  Random random(0);
+  for (int i = 0; i < 300'000; ++i) numbers.push_back(static_cast<float>(random.uniform(-90, 2)));
+  for (const CpuKernels<float>& kernels : supported_kernels<float>()) {
+    std::vector<float> powers(numbers.size());
+    kernels.exponentials(numbers.data(), std::ssize(numbers), powers.data());
+    for (std::size_t i = 0; i < numbers.size(); ++i)
+      ASSERT_EQ(powers[i], std::exp(numbers[i])) << kernels.name << ": " << numbers[i];
+  }
+}
+
 TEST(TunedKernels, TrainAndScoreAsTheLibraryDoes) {
   Experiment experiment(kConfig);
   for (const char* train : {"train={batch_size: 4, lr: 0.1}", "train={optimizer: adam, l2: 0.1}"}) {
