@@ -166,7 +166,7 @@ TEST(Synchronous, EachNameEndsWithTheWeightsThatItsDefinitionGives) {
              Vector velocity(script.weights.size());
              ExampleIds all;
              for (const DeviceId id : {0, 1, 2})
-               std::ranges::copy(p.devices->examples(id), back_inserter(all));
+               std::ranges::copy(p.world.devices->examples(id), back_inserter(all));
              for (int step = 0; step < 9; ++step)
                script.add(velocity = mix(0.5, velocity, 1, script.gradient_on(all)), -0.1);
              return script.weights;

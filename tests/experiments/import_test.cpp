@@ -37,7 +37,7 @@ TEST(Import, ZeroTestExamplesALabelMeansAll) {
 
 TEST(Import, MoreThan64BitsIsFullPrecision) {
   ImportedRun fixed(imported("Q. grad", R"("bits": 8)"));
-  EXPECT_EQ(fixed.first().devices->strategy(0).settings.count("bits"), 64);
+  EXPECT_EQ(fixed.first().world.devices->strategy(0).settings.count("bits"), 64);
   ImportedRun budget(imported("c_only quant", R"("bits": 8)",
                               R"("duration-distribution": "uniform", "duration-lower-bound": 7,
                                  "duration-upper-bound": 8,)"));

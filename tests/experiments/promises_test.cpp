@@ -35,8 +35,8 @@ TEST(Promises, StrategiesMeetTheSameWorld) {
   for (const char* strategy : {"gossip", "DROppCL"}) EXPECT_EQ(world(strategy), first) << strategy;
 
   Experiment planned(kWalkers);
-  EXPECT_EQ(planned.plan({"strategy=local"}).devices->examples(3),
-            planned.plan({"strategy=fedavg", "contacts=star"}).devices->examples(3));
+  EXPECT_EQ(planned.plan({"strategy=local"}).world.devices->examples(3),
+            planned.plan({"strategy=fedavg", "contacts=star"}).world.devices->examples(3));
 }
 
 TEST(Promises, EvaluatingMoreOftenLeavesTrainingAsItWas) {

@@ -49,7 +49,7 @@ TEST(Codecs, QsgdIsUnbiasedAndRandomKIsUniform) {
 
 TEST(Codecs, RunningStatisticsTravelApartAndUncompressed) {
   const Layout layout = LayoutBuilder({3}).dense(2).batch_norm().classifier(2);
-  const std::vector<Segment> pieces = segments(layout, {Codec::kUniform, 4, 0, true});
+  const Segments pieces = segments(layout, {Codec::kUniform, 4, 0, true});
   ASSERT_EQ(pieces.size(), 7);
   EXPECT_EQ(pieces.front().count, 6);
   EXPECT_EQ(pieces.back().offset, 18);

@@ -140,10 +140,10 @@ TEST_F(OwnData, WhenUsersAreSplitEveryTrainingUserGetsADevice) {
   write("l/train/all.json", leaf_of({"a", "c", "e"}));
   write("l/test/all.json", leaf_of({"b", "d"}));
   const Plan split = plan("leaf", "l", "partition: natural", "{step_time: 0}");
-  ASSERT_EQ(split.devices->count(), 3);
+  ASSERT_EQ(split.world.devices->count(), 3);
   for (DeviceId id = 0; id < 3; ++id) {
-    EXPECT_EQ(split.devices->examples(id), (ExampleIds{2 * id, (2 * id) + 1}));
-    EXPECT_EQ(split.devices->user(id), -1) << "It is scored on all the test examples.";
+    EXPECT_EQ(split.world.devices->examples(id), (ExampleIds{2 * id, (2 * id) + 1}));
+    EXPECT_EQ(split.world.devices->user(id), -1) << "It is scored on all the test examples.";
   }
   EXPECT_EQ(split.problem.data->test.size(), 4);
 }
@@ -169,7 +169,7 @@ TEST_F(OwnData, APartitionFileCountsTheRowsOfTheUsersFile) {
   EXPECT_TRUE(says(testing::internal::GetCapturedStderr(),
                    {text("p.csv: {} of the rows", 20 - expected.size()), "test_share"}));
   Numbers held;
-  for (const ExampleId example : dealt.devices->examples(0))
+  for (const ExampleId example : dealt.world.devices->examples(0))
     held.push_back(dealt.problem.data->train.numbers[example]);
   EXPECT_EQ(held, expected);
 

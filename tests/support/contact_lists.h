@@ -31,7 +31,7 @@ inline std::shared_ptr<const ContactPlan> contact_plan(const std::string& yaml) 
 /// Every encounter of a config's `contacts`. With no devices given, it has those of its file.
 inline Encounters encounters(const std::string& yaml, ContactContext context = {}) {
   const auto plan = contact_plan(yaml);
-  if (context.devices == 0) context.devices = plan->world.devices().value_or(0);
+  if (context.devices == 0) context.devices = plan->devices().value_or(0);
   const ContactSchedule schedule = plan->open(context);
   Encounters all;
   while (const std::optional<Encounter> next = schedule.next()) all.push_back(*next);
