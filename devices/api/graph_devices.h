@@ -64,7 +64,10 @@ class RoundDevice : public Device {
   Task<> on_contact(Contact contact) final { return Device::on_contact(std::move(contact)); }
   Task<> on_round() final { return start_round(Round(*this)); }
   void on_message(DeviceId from, const Message& message) final { received_.emplace(from, message); }
-  void after_round() final { end_round(std::exchange(received_, {})); }
+  void after_round() final {
+    for (auto& [sender, message] : received_) message.complete_from(model_);
+    end_round(std::exchange(received_, {}));
+  }
 
   Received received_;
 };

@@ -29,6 +29,13 @@ Packet Message::packet() const {
   return packet;
 }
 
+void Message::complete_from(const Weights& own) {
+  for (Part& part : parts) {
+    if (!part.left_out.empty() && !part.is_change && part.numbers.size == own.size)
+      part.numbers = with_parameters(part.numbers, part.left_out, own);
+  }
+}
+
 Message Message::received() && {
   for (Part& part : parts) {
     part.numbers = part.decoded ? *std::exchange(part.decoded, {})

@@ -63,6 +63,9 @@ struct Message {
   const Weights& part(std::size_t index = 0) const { return parts.at(index).numbers; }
   /// What its receiver decodes.
   Message received() &&;
+  /// Puts the receiver's numbers where a model's private parameters did not travel. A message that
+  /// has waited is completed again when a strategy gets it, since the receiver may have trained.
+  void complete_from(const Weights& own);
 
   MessageKind kind{};
   std::vector<double> fields;

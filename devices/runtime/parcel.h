@@ -13,12 +13,8 @@ class Parcel {
 
   const Packet& packet() const { return packet_; }
 
-  /// The receiver of a model puts its own numbers where private parameters did not travel.
   Message open(const Device& receiver) && {
-    for (Message::Part& part : decoded_.parts) {
-      if (!part.left_out.empty() && !part.is_change && part.numbers.size == receiver.model().size)
-        part.numbers = with_parameters(part.numbers, part.left_out, receiver.model());
-    }
+    decoded_.complete_from(receiver.model());
     return std::move(decoded_);
   }
 

@@ -134,7 +134,8 @@ Task<std::optional<Message>> Session::swap(int from, Message offer) {
   const Held alive(this);
   send(from, std::move(offer), Purpose::kOffer);
   std::optional<std::optional<Message>> theirs = co_await sides_[from].swaps.pop();
-  if (!theirs) co_return std::nullopt;
+  if (!theirs || !*theirs) co_return std::nullopt;
+  (*theirs)->complete_from(device(from).model());
   co_return std::move(*theirs);
 }
 

@@ -1,10 +1,17 @@
 // Public API.
 #pragma once
 
-#include "sim/churn/presence.h"
 #include "sim/contacts/contacts.h"
 
 namespace starling {
+
+struct Period {
+  Time start = 0;
+  Time end = 0;
+};
+
+/// Gives each device's periods online, one a call, in order and apart; then nothing.
+using Availability = std::function<std::optional<Period>(DeviceId)>;
 
 /// A config's `availability`, read and checked.
 struct AvailabilityPlan {

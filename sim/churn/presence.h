@@ -3,17 +3,10 @@
 #include <functional>
 #include <optional>
 #include <vector>
+#include "sim/churn/availability.h"
 #include "sim/engine/scheduler.h"
 
 namespace starling {
-
-struct Period {
-  Time start = 0;
-  Time end = 0;
-};
-
-/// Gives each device's periods online, one a call, in order and apart; then nothing.
-using Availability = std::function<std::optional<Period>(DeviceId)>;
 
 /// Who is online. A server always is.
 class Presence {

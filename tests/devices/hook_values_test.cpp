@@ -39,18 +39,22 @@ TEST(PrivateParameters, StayWithEachClientWhileTheRestIsAveraged) {
   EXPECT_LT(largest_difference(experiment.trained("2", chosen), own[2]), kExact);
 }
 
-TEST(PrivateParameters, AreLeftOutOfASwap) {
+TEST(PrivateParameters, OutlastAPeersModelThatArrivesDuringAStep) {
   Experiment experiment(kFederation);
-  const Assignments chosen{"strategy=private-gossip", "devices.count=2", "contacts=sequence",
-                           "stop={}"};
-  const Plan plan = experiment.plan(chosen);
-  Script first(plan, 0);
-  Script second(plan, 1);
-  first.own_step();
-  second.own_step();
-  const oracle::Vector mean = oracle::mix(0.5, first.weights, 0.5, second.weights);
-  std::copy(mean.begin(), mean.end() - kHead, first.weights.begin());
-  EXPECT_LT(largest_difference(experiment.trained("0", chosen), first.weights), kExact);
+  for (Assignments chosen :
+       {Assignments{"strategy=private-gossip", "contacts=sequence", "stop={}"},
+        Assignments{"strategy=private-d-psgd", "contacts=complete", "stop.rounds=1"}}) {
+    SCOPED_TRACE(chosen.front());
+    chosen.emplace_back("devices={count: 2, size: 1, step_time: {cycle: [2s, 1s]}}");
+    const Plan plan = experiment.plan(chosen);
+    Script first(plan, 0);
+    Script second(plan, 1);
+    first.own_step();
+    second.own_step();
+    const oracle::Vector mean = oracle::mix(0.5, first.weights, 0.5, second.weights);
+    std::copy(mean.begin(), mean.end() - kHead, first.weights.begin());
+    EXPECT_LT(largest_difference(experiment.trained("0", chosen), first.weights), kExact);
+  }
 }
 
 TEST(ManyServers, TwoTiersOfWeightedMeansAreOneWeightedMean) {

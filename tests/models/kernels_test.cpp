@@ -61,7 +61,7 @@ INSTANTIATE_TEST_SUITE_P(, TunedStep,
 
 template <class T>
 void expect_pixel_layer_equals_dense(const CpuKernels<T>& kernels, std::int64_t rows,
-                                     std::int64_t outputs, std::int64_t pixels) {
+                                     std::int64_t outputs, std::int64_t pixels, double roundings) {
   SCOPED_TRACE(text("{}: {} rows, {} outputs, {} pixels", kernels.name, rows, outputs, pixels));
   Random random(outputs);
   const auto drawn = [&](std::int64_t count) {
@@ -81,28 +81,36 @@ void expect_pixel_layer_equals_dense(const CpuKernels<T>& kernels, std::int64_t 
 
   std::vector<T> wanted(error.size());
   std::vector<T> given(error.size());
+  const auto expect_agreement = [&] {
+    EXPECT_LE(largest_difference({given.begin(), given.end()}, {wanted.begin(), wanted.end()}),
+              roundings * std::numeric_limits<T>::epsilon());
+  };
   kernels.affine({rows, outputs, pixels, scaled.data(), weight.data(), bias.data(), wanted.data()});
   kernels.pixel_forward({rows, outputs, pixels, images.data(), weight.data()}, bias.data(),
                         given.data());
-  EXPECT_EQ(given, wanted);
+  expect_agreement();
   for (const T beta : {T{0}, T{1}, T{0.75}}) {
     wanted = given = weight;
     kernels.product({outputs, pixels, rows, error.data(), 1, outputs, scaled.data(), wanted.data(),
                      T{-0.3F}, beta});
     kernels.pixel_backward({rows, outputs, pixels, images.data(), given.data()}, error.data(),
                            T{-0.3F}, beta, given.data());
-    EXPECT_EQ(given, wanted);
+    expect_agreement();
   }
 }
 
 TEST(TunedKernels, ALayerThatReadsPixelsGivesTheNumbersOfADenseOne) {
-  for (std::int64_t outputs = 1; outputs <= kMostPixelOutputs; ++outputs) {
-    const std::int64_t rows = 1 + (outputs * 3 % 7);
-    const std::int64_t pixels = kPixelMultiple * (1 + (outputs % 5));
+  const auto compare = [](auto... shape) {
     for (const auto& kernels : supported_kernels<float>())
-      expect_pixel_layer_equals_dense(kernels, rows, outputs, pixels);
+      expect_pixel_layer_equals_dense(kernels, shape...);
     for (const auto& kernels : supported_kernels<double>())
-      expect_pixel_layer_equals_dense(kernels, rows, outputs, pixels);
+      expect_pixel_layer_equals_dense(kernels, shape...);
+  };
+  compare(20, 10, 784, 0);
+  // In a tile with very few sums, the compiler may not fuse a multiplication and an addition.
+  for (std::int64_t outputs = 1; outputs <= kMostPixelOutputs; ++outputs) {
+    const std::int64_t pixels = kPixelMultiple * (1 + (outputs % 5));
+    compare(1 + (outputs * 3 % 7), outputs, pixels, static_cast<double>(pixels));
   }
 }
 

@@ -167,7 +167,8 @@ TEST(Network, ACrowdedPortSharesAsAnyOtherDoes) {
   for (RandomKey seed = 0; seed < 60; ++seed) {
     const auto plain = transfers_around_a_server(seed, 1000);
     const auto crowded = transfers_around_a_server(seed, 1 + (seed % 4));
-    ASSERT_EQ(crowded.size(), 100);
+    ASSERT_GT(plain.size(), 90);  // One that is cut before its first byte leaves no record.
+    ASSERT_EQ(crowded.size(), plain.size());
     for (const auto& [length, transfer] : plain) {
       // Each end is rounded to a nanosecond, and may pass that on to the 99 other flows.
       ASSERT_LE(std::abs(crowded.at(length).end - transfer.end), 100) << seed << ' ' << length;

@@ -1,6 +1,7 @@
 #include "tests/support/extensions.h"
 
 #include "devices/api.h"
+#include "devices/decentralized/step_and_mix.h"
 
 // These are in docs/example.
 void add_by_loss(starling::Catalog& catalog);
@@ -61,12 +62,13 @@ void add_many_servers(StrategyRegistry& strategies) {
   strategies.add({.name = "two-tier", .parameters = SynchronousServer::parameters()}, tiers);
 }
 
-void add_private_gossip(StrategyRegistry& strategies) {
-  Strategy gossip = *strategies.choose(Node::string("gossip"), "").maker;
-  gossip.private_parameters = [](const Settings& /*settings*/, const Layout& layout) {
+void add_with_private_head(StrategyRegistry& strategies, const std::string& name,
+                           const Schema& parameters) {
+  Strategy strategy = *strategies.choose(Node::string(name), "").maker;
+  strategy.private_parameters = [](const Settings& /*settings*/, const Layout& layout) {
     return ParameterSet::last_layer(layout);
   };
-  strategies.add({.name = "private-gossip", .parameters = Learner::parameters()}, gossip);
+  strategies.add({.name = "private-" + name, .parameters = parameters}, strategy);
 }
 
 StageAction scaling_under(const Settings& settings) {
@@ -83,7 +85,9 @@ Catalog extended_catalog() {
   add_by_loss(catalog);
   add_private_head(catalog);
   add_drift(catalog);
-  add_private_gossip(catalog.strategies);
+  add_with_private_head(catalog.strategies, "gossip", Learner::parameters());
+  add_with_private_head(catalog.strategies, "d-psgd",
+                        StepAndMix::parameters() + aggregator_parameter());
   add_many_servers(catalog.strategies);
   catalog.add_stage({.place = DeliveryStage::Place::kClip,
                      .parameters = {{"scale_sent", Type::kNumber, kUnset, "A factor."}},

@@ -236,8 +236,8 @@ RandomWorld random_world(int seed, bool for_dry_run) {
 
 std::optional<RandomWorld> convex_world(int seed) {
   const RandomWorld first = WorldDraw(seed, 0).convex();
-  const std::vector<std::string> left_out{"passive", "DROppCL test", "Q. Net", "private-head",
-                                          "private-gossip"};
+  const std::vector<std::string> left_out{"passive",      "DROppCL test",   "Q. Net",
+                                          "private-head", "private-gossip", "private-d-psgd"};
   if (first.strategy.needs_sub_models || std::ranges::count(left_out, first.strategy_name) > 0)
     return std::nullopt;
   return first_accepted(seed, [](WorldDraw draw) { return draw.convex(); });
