@@ -58,6 +58,7 @@ class RoundDevice : public Device {
   /// Runs when every start_round() has ended and all that they sent has landed.
   virtual void end_round(const Received& received) = 0;
 
+  // NOLINTNEXTLINE(bugprone-derived-method-shadowing-base-method): it needs contacts.
   Task<> broadcast(Message) const = delete;
 
  private:
@@ -103,6 +104,7 @@ class FreeDevice : public Device {
  protected:
   virtual Task<> run_freely(Neighbourhood around) = 0;
 
+  // NOLINTNEXTLINE(bugprone-derived-method-shadowing-base-method): it needs contacts.
   Task<> broadcast(Message) const = delete;
 
  private:

@@ -11,22 +11,23 @@ namespace starling {
 Packet Message::packet() const {
   // An unknown kind cannot be encoded.
   if (kind < MessageKind::kGreeting || kind > MessageKind::kModel) name_of(kind);
-  Packet packet{.kind = kind,
-                .bytes = header_length(std::ssize(fields) + std::ssize(lazy_fields)),
-                .size = parts.empty() ? 0 : parts.front().numbers.size,
-                .bits = parts.empty() ? 0 : parts.front().encoding.bits};
+  std::int64_t other_bytes = header_length(std::ssize(fields) + std::ssize(lazy_fields));
+  std::int64_t payload_bytes = 0;
   for (const Part& part : parts) {
     for (const Segment& segment : segments(part.numbers.layout(), part.encoding, part.left_out)) {
-      packet.bytes += part_header_length(segment.encoding);
-      packet.payload_bytes += segment.encoding.payload_bytes(segment.count);
+      other_bytes += part_header_length(segment.encoding);
+      payload_bytes += segment.encoding.payload_bytes(segment.count);
     }
   }
-  packet.bytes += packet.payload_bytes;
   if (examples.count > 0) {
     const Encoding raw{Codec::kExamples, 8};
-    packet.bytes += part_header_length(raw) + raw.payload_bytes(examples.count * example_bytes);
+    other_bytes += part_header_length(raw) + raw.payload_bytes(examples.count * example_bytes);
   }
-  return packet;
+  return {.kind = kind,
+          .bytes = other_bytes + payload_bytes,
+          .payload_bytes = payload_bytes,
+          .size = parts.empty() ? 0 : parts.front().numbers.size,
+          .bits = parts.empty() ? 0 : parts.front().encoding.bits};
 }
 
 void Message::complete_from(const Weights& own) {

@@ -43,7 +43,7 @@ std::vector<Outputs> shard_kernel(const KernelContext& context, const Calls& cal
 }
 
 std::vector<Outputs> join_kernel(const KernelContext& /*context*/, const Calls& calls) {
-  const SharedExamples first = calls.input<SharedExamples>(0);
+  const SharedExamples& first = calls.input<SharedExamples>(0);
   ExampleIds all(first->begin(), first->end());
   std::ranges::copy(*calls.input<SharedExamples>(1), std::back_inserter(all));
   return {{share_examples(std::move(all))}};
@@ -153,7 +153,7 @@ at::Tensor try_single_step(const KernelContext& context, const Calls& calls) {
     if (op.gradients.batches.per_epoch(op.gradients.examples) == 1)
       next.examples = *std::any_cast<const SharedExamples&>(call->inputs[1].data);
   }
-  const at::Tensor out = calls.may_overwrite(0) ? weights : empty_on_cpu(weights);
+  at::Tensor out = calls.may_overwrite(0) ? weights : empty_on_cpu(weights);
   const double lr = op.updates.rule.lr * op.updates.rule.schedule.at(op.updates.steps_before);
   if (!context.train->try_descend(op.gradients, {&weights, batches.at(0)}, lr, out, next))
     return {};

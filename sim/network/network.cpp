@@ -60,7 +60,7 @@ void Network::start_next(Direction& direction) {
   message.start = now;
   if (direction.has_fixed_rate) {
     schedule_arrival(direction,
-                     later(now, sending_time(8.0L * message.packet.bytes, settings_.bandwidth)));
+                     later(now, sending_times_.of(message.packet.bytes, settings_.bandwidth)));
     return;
   }
   direction.flow =
@@ -169,7 +169,7 @@ void Network::end_broadcast(std::uint64_t id, bool arrived) {
 
 Time Network::free_transfer_time(DeviceId from, DeviceId to, std::int64_t bytes) {
   const double rate = std::min({settings_.bandwidth, capacity(from).uplink, capacity(to).downlink});
-  return later(sending_time(8.0L * bytes, rate), settings_.latency);
+  return later(sending_times_.of(bytes, rate), settings_.latency);
 }
 
 void Network::record(const Transfer& transfer) {

@@ -117,6 +117,7 @@ class Network {
   RandomKey loss_key_;
   Flows::CapacityOf capacity_of_;
   Flows flows_;
+  SendingTimes sending_times_;
   bool allows_fixed_rates_;
   Slab<std::unique_ptr<Link>> links_;
   std::uint64_t last_broadcast_ = 0;

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <algorithm>
+#include <array>
 #include <cmath>
 #include <cstdint>
 #include <limits>
@@ -23,6 +24,27 @@ inline Time sending_time(long double bits, double rate) {
   const long double nanoseconds = bits * kSecond / rate;
   return nanoseconds < kLongestTime ? nearest_time(nanoseconds) : kNever;
 }
+
+/// Most of a run's messages have one of two lengths, so this remembers the last two answers.
+class SendingTimes {
+ public:
+  Time of(std::int64_t bytes, double rate) {
+    for (const Known& known : known_) {
+      if (known.bytes == bytes && known.rate == rate) return known.time;
+    }
+    known_ = {Known{bytes, rate, sending_time(8.0L * bytes, rate)}, known_.front()};
+    return known_.front().time;
+  }
+
+ private:
+  struct Known {
+    std::int64_t bytes = -1;
+    double rate = 0;
+    Time time = 0;
+  };
+
+  std::array<Known, 2> known_;
+};
 
 inline long double bits_left_after(long double bits, Time elapsed, double rate) {
   if (elapsed == 0) return bits;

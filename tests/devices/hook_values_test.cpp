@@ -15,7 +15,7 @@ output: {transfers: true}
 )";
 
 /// The last layer has 20 inputs and a bias for each of 4 classes.
-constexpr std::ptrdiff_t kHead = 21 * 4;
+constexpr std::ptrdiff_t kHead = 21L * 4;
 
 TEST(PrivateParameters, StayWithEachClientWhileTheRestIsAveraged) {
   Experiment experiment(kFederation);

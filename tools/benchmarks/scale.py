@@ -35,6 +35,22 @@ class Bench:
             "strategy.clients_per_round=100",
         )
 
+    def tiny_clients(self, count: int, rest: str) -> list[str]:
+        config = self.scratch / "clients.yaml"
+        config.write_text(
+            "data: {name: synthetic, features: 8, partition: {kind: labels, examples: 10}}\n"
+            f"model: logistic\ndevices: {{count: {count}, step_time: {{lognormal: [1s, 0.5]}}}}\n"
+            + rest
+        )
+        return self.run(Workload(str(config)))
+
+    def asynchronous(self, count: int) -> list[str]:
+        return self.tiny_clients(count, "strategy: fedasync\nstop: {time: 3s}\n")
+
+    def shared_link(self, count: int) -> list[str]:
+        server = "server: {uplink: 100kbps, downlink: 100kbps}\n"
+        return self.tiny_clients(count, server + "strategy: fedavg\nstop: {rounds: 2}\n")
+
     def trace(self, rows: int) -> list[str]:
         draws = random.Random(0)
         with (self.scratch / "trace.csv").open("w") as file:
@@ -70,6 +86,8 @@ JOBS: dict[str, tuple[Callable[[Bench, int], list[str]], str, list[int]]] = {
     "sweep": (Bench.sweep, "tiny runs", [100, 1000]),
     "trace": (Bench.trace, "rows of a trace", [10**6, 10**7]),
     "clients": (Bench.clients, "FedAvg clients", [10**5, 10**6]),
+    "asynchronous": (Bench.asynchronous, "FedAsync clients", [10**4, 10**5]),
+    "link": (Bench.shared_link, "clients on one link", [5000, 50_000]),
     "dry": (Bench.dry_crowd, "walkers, dry run", [1000, 10_000]),
     "crowd": (Bench.crowd, "walkers", [1000, 10_000]),
     "throng": (Bench.crowd, "walkers", [10_000, 100_000]),
