@@ -10,29 +10,32 @@ namespace starling {
 template <class Isa>
 class LookaheadShare {
  public:
-  /// Takes as much as a loop with this many turns will fetch.
+  /// Takes as much as a loop with this many turns will fetch, and spreads it over all of them. A
+  /// loop that stopped fetching half way would branch unpredictably.
   LookaheadShare(Lookahead* lookahead, std::int64_t turns) {
     if (lookahead == nullptr || lookahead->first == lookahead->end) return;
     Lookahead::Stretch& rest = *lookahead->first;
     next_ = rest.next;
-    if (rest.end - rest.next <= turns * kCacheLine) {
-      end_ = lookahead->first++->end;
+    const std::int64_t bytes = rest.end - rest.next;
+    if (bytes <= turns * kCacheLine) {
+      step_ = (bytes + turns - 2) / (turns > 1 ? turns - 1 : 1);
+      ++lookahead->first;
     } else {
-      end_ = rest.next += turns * kCacheLine;
+      step_ = kCacheLine;
+      rest.next += turns * kCacheLine;
     }
   }
 
   void fetch_a_line() {
-    if (next_ >= end_) return;
     __builtin_prefetch(next_, 0, 2);
-    next_ += kCacheLine;
+    next_ += step_;
   }
 
  private:
   static constexpr std::int64_t kCacheLine = 64;
 
-  const char* next_ = nullptr;
-  const char* end_ = nullptr;
+  const char* next_ = reinterpret_cast<const char*>(&kCacheLine);
+  std::int64_t step_ = 0;
 };
 
 }  // namespace starling

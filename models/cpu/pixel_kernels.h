@@ -55,6 +55,7 @@ class PixelKernels {
     const Index pixels = job.pixels;
     Vector sums[kAtOnce][Outputs] = {};
     LookaheadShare<Isa> ahead(job.lookahead, pixels / kLanes);
+#pragma GCC unroll 2
     for (Index k = 0; k < pixels; k += kLanes) {
       ahead.fetch_a_line();
       Vector inputs[kAtOnce];
@@ -69,9 +70,9 @@ class PixelKernels {
     }
 #pragma GCC unroll 2
     for (int i = 0; i < kAtOnce; ++i) {
-#pragma GCC unroll 16
-      for (int j = 0; j < Outputs; ++j)
-        out[(rows[i] * Outputs) + j] = V::template sum_lanes<Isa::kBytes>(sums[i][j]) + bias[j];
+      T totals[Outputs + kLanes];
+      V::template sum_lanes_of_each<Outputs>(sums[i], totals);
+      for (int j = 0; j < Outputs; ++j) out[(rows[i] * Outputs) + j] = totals[j] + bias[j];
     }
   }
 
@@ -83,6 +84,7 @@ class PixelKernels {
     const Index step = first + kLanes < pixels ? kLanes : 0;
     Vector sums[kAtOnce][Outputs] = {};
     LookaheadShare<Isa> ahead(job.lookahead, job.rows);
+#pragma GCC unroll 2
     for (Index row = 0; row < job.rows; ++row, error += Outputs) {
       ahead.fetch_a_line();
       Vector inputs[kAtOnce];

@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <type_traits>
+#include <utility>
 
 namespace starling {
 
@@ -45,6 +46,31 @@ struct Vectors {
       typename VectorOf<T, Bytes / 2>::Type halves[2];
       __builtin_memcpy(halves, &vector, Bytes);
       return sum_lanes<Bytes / 2>(halves[0] + halves[1]);
+    }
+  }
+
+  /// Cuts both vectors into pieces of `Half` lanes, and adds each pair of neighbouring pieces.
+  template <int Half, int... Lane>
+  static Vector add_halves(Vector a, Vector b, std::integer_sequence<int, Lane...> /*lanes*/) {
+    return __builtin_shufflevector(a, b, (Lane + (Lane / Half * Half))...) +
+           __builtin_shufflevector(a, b, (Lane + (Lane / Half * Half) + Half)...);
+  }
+
+  /// Gives what sum_lanes does for each of `Count` vectors, in a third of the instructions. It
+  /// writes whole vectors.
+  template <int Count, int Width = kLanes>
+  [[gnu::always_inline]] static void sum_lanes_of_each(const Vector* vectors, T* sums) {
+    if constexpr (Width == 1) {
+      __builtin_memcpy(sums, vectors, Count * sizeof(Vector));
+    } else {
+      Vector folded[(Count + 1) / 2];
+#pragma GCC unroll 16
+      for (int i = 0; i < Count; i += 2) {
+        const Vector next = vectors[i + 1 < Count ? i + 1 : i];
+        folded[i / 2] =
+            add_halves<Width / 2>(vectors[i], next, std::make_integer_sequence<int, kLanes>());
+      }
+      sum_lanes_of_each<(Count + 1) / 2, Width / 2>(folded, sums);
     }
   }
 

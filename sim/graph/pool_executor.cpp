@@ -190,14 +190,17 @@ class PoolExecutor final : public Executor {
   }
 
   void compute(std::vector<Started>& group) const {
-    for (std::size_t i = 1; i < group.size(); ++i) {
-      if (group[i - 1].op->code == group[i].op->code) group[i - 1].run.precede(group[i].run);
-    }
-    Clock::time_point last = Clock::now();
-    for (Started& started : group) {
-      started.run.compute(*backend_);
-      const Clock::time_point now = Clock::now();
-      started.cost = now - std::exchange(last, now);
+    // Neighbours with one code are timed together.
+    for (std::size_t first = 0, end = 0; first < group.size(); first = end) {
+      const Clock::time_point start = Clock::now();
+      for (bool goes_on = true; goes_on;) {
+        OpRun& run = group[end++].run;
+        goes_on = end < group.size() && group[end].op->code == group[first].op->code;
+        if (goes_on) run.precede(group[end].run);
+        run.compute(*backend_);
+      }
+      const Clock::duration each = (Clock::now() - start) / (end - first);
+      for (std::size_t i = first; i < end; ++i) group[i].cost = each;
     }
   }
 
