@@ -235,6 +235,11 @@ void TunedNetwork<T>::look_ahead_to(const T* weights, std::span<const ExampleId>
       need(&split_->pixels[example * features], features);
     }
   }
+  // A first touch waits while its page is looked up. Side by side, these waits overlap.
+  for (const Lookahead::Stretch& stretch : needed_next_) {
+    __builtin_prefetch(stretch.next, 0, 2);
+    __builtin_prefetch(stretch.end - 1, 0, 2);
+  }
   batch_to_fetch_ = total <= kMostBytes ? batch.data() : nullptr;
   lookahead_ = {needed_next_.data(), needed_next_.data() + needed_next_.size()};
 }
