@@ -9,8 +9,7 @@
 namespace starling {
 
 Packet Message::packet() const {
-  // An unknown kind cannot be encoded.
-  if (kind < MessageKind::kGreeting || kind > MessageKind::kModel) name_of(kind);
+  name_of(kind);  // It throws for an unknown kind, which cannot be encoded.
   std::int64_t other_bytes = header_length(std::ssize(fields) + std::ssize(lazy_fields));
   std::int64_t payload_bytes = 0;
   for (const Part& part : parts) {

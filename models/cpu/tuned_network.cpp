@@ -100,7 +100,7 @@ PixelLayer<T> TunedNetwork<T>::pixel_layer(const T* weight) {
 template <class T>
 void TunedNetwork<T>::forward(const T* weights, std::span<const ExampleId> chunk) {
   const std::int64_t rows = std::ssize(chunk);
-  T* input = with_room(activations_[0], rows * dense_block(0).fan_in);
+  T* input = reads_pixels_ ? nullptr : with_room(activations_[0], rows * dense_block(0).fan_in);
   if (reads_pixels_) {
     const std::int64_t pixels = dense_block(0).fan_in;
     stored_images_.clear();

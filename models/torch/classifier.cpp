@@ -140,13 +140,8 @@ at::Tensor Classifier::gradient(const MinibatchPerModel& minibatches, const at::
 
 bool Classifier::try_descend(const MinibatchPerModel& minibatches, const at::Tensor& weights,
                              double lr) const {
-  const std::span<const ExampleId> examples = minibatches.examples.front();
-  return !obstacle(minibatches, false) &&
-         with_tuned(minibatches.size, weights, [&]<class T>(TunedNetwork<T>& network, T* numbers) {
-           if (examples.size() > network.chunk()) return false;
-           network.descend(numbers, examples, lr, minibatches.losses.front().l2, numbers);
-           return true;
-         });
+  return try_descend({minibatches.size, minibatches.losses.front()},
+                     {&weights, minibatches.examples.front()}, lr, weights, {});
 }
 
 bool Classifier::try_descend(const GradientOp& op, const Step& step, double lr,

@@ -101,7 +101,7 @@ std::vector<Outputs> one_number_each(const KernelContext& context, const Calls& 
 std::vector<Outputs> loss_kernel(const KernelContext& context, const Calls& calls) {
   ExamplesPerModel examples;
   for (std::size_t member = 0; member < calls.size(); ++member)
-    examples.emplace_back(*calls.input<SharedExamples>(1, member));
+    examples.emplace_back(calls.input<SharedExamples>(1, member)->ids);
   const auto op = calls.arguments<LossOp>();
   std::vector<double> means;
   for (const Predictions& own :

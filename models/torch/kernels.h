@@ -112,8 +112,9 @@ void add_aggregation_kernel(std::map<OpCode, Kernel>& table);
 void add_sub_model_kernels(std::map<OpCode, Kernel>& table);
 void add_message_kernels(std::map<OpCode, Kernel>& table);
 
-struct CountedExamples : ExampleIds, boost::intrusive_ref_counter<CountedExamples> {
-  explicit CountedExamples(ExampleIds ids) : ExampleIds(std::move(ids)) {}
+struct CountedExamples : boost::intrusive_ref_counter<CountedExamples> {
+  explicit CountedExamples(ExampleIds examples) : ids(std::move(examples)) {}
+  ExampleIds ids;
 };
 /// It is small enough for a std::any to hold without allocating, as a std::shared_ptr is not.
 using SharedExamples = boost::intrusive_ptr<const CountedExamples>;

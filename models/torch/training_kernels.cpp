@@ -43,9 +43,8 @@ std::vector<Outputs> shard_kernel(const KernelContext& context, const Calls& cal
 }
 
 std::vector<Outputs> join_kernel(const KernelContext& /*context*/, const Calls& calls) {
-  const SharedExamples& first = calls.input<SharedExamples>(0);
-  ExampleIds all(first->begin(), first->end());
-  std::ranges::copy(*calls.input<SharedExamples>(1), std::back_inserter(all));
+  ExampleIds all = calls.input<SharedExamples>(0)->ids;
+  std::ranges::copy(calls.input<SharedExamples>(1)->ids, std::back_inserter(all));
   return {{share_examples(std::move(all))}};
 }
 
@@ -111,7 +110,7 @@ std::vector<Outputs> train_in_order(const KernelContext& context, const Calls& c
   MinibatchSchedule schedule;
   std::vector<ApplyOp> updates;
   for (std::size_t member = 0; member < calls.size(); ++member) {
-    schedule.add(ops[member].gradients, *calls.input<SharedExamples>(1, member));
+    schedule.add(ops[member].gradients, calls.input<SharedExamples>(1, member)->ids);
     updates.push_back(ops[member].updates);
   }
   const TrainOp& op = ops.front();
@@ -146,12 +145,12 @@ at::Tensor try_single_step(const KernelContext& context, const Calls& calls) {
   const auto op = calls.arguments<TrainOp>();
   if (op.gradients.batches.count != 1 || !is_plain_sgd(op)) return {};
   const at::Tensor& weights = calls.input(0);
-  BatchReader batches(*calls.input<SharedExamples>(1), op.gradients.batches);
+  BatchReader batches(calls.input<SharedExamples>(1)->ids, op.gradients.batches);
   Classifier::Step next;
   if (const OpCall* call = calls[0].next) {
     next.weights = std::any_cast<at::Tensor>(&call->inputs[0].data);
     if (op.gradients.batches.per_epoch(op.gradients.examples) == 1)
-      next.examples = *std::any_cast<const SharedExamples&>(call->inputs[1].data);
+      next.examples = std::any_cast<const SharedExamples&>(call->inputs[1].data)->ids;
   }
   at::Tensor out = calls.may_overwrite(0) ? weights : empty_on_cpu(weights);
   const double lr = op.updates.rule.lr * op.updates.rule.schedule.at(op.updates.steps_before);
@@ -186,7 +185,7 @@ std::vector<Outputs> gradient_kernel(const KernelContext& context, const Calls& 
   for (std::size_t member = 0; member < calls.size(); ++member) {
     auto op = calls.arguments<GradientOp>(member);
     op.batches.count = 1;
-    schedule.add(op, *calls.input<SharedExamples>(1, member));
+    schedule.add(op, calls.input<SharedExamples>(1, member)->ids);
   }
   const MinibatchPerModel& minibatches = schedule.at(0);
   count_pass(context, calls, minibatches, false);

@@ -26,7 +26,7 @@ std::vector<T> untagged(std::string_view bytes) {
 
 std::string value_to_bytes(const std::any& value) {
   if (const auto* examples = std::any_cast<SharedExamples>(&value))
-    return tagged(kExamplesTag, **examples);
+    return tagged(kExamplesTag, (*examples)->ids);
   if (const auto* scores = std::any_cast<std::vector<Scores>>(&value))
     return tagged(kScoresTag, *scores);
   if (const auto* numbers = std::any_cast<std::vector<double>>(&value))
