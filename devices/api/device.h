@@ -65,7 +65,7 @@ class Device : public detail::ReleasedDevice,
   /// Adds a row to metrics.csv. It costs nothing, and never waits for a LazyNumber.
   void log_metric(std::string_view name, const MetricValue& value) { host_->log(id_, name, value); }
   /// Counts a choice for choices.csv.
-  void note(const Choice& choice) { ++tally_.choices[choice]; }
+  void note(const Choice& choice);
   const Tally& tally() const { return tally_; }
   /// Waits, in wall time, for a number that it must react to. See Strategy::reads_values.
   double read_number(const LazyNumber& number) const;

@@ -22,6 +22,13 @@ void Device::prefetch() const {
   if (!tally_.choices.empty()) starling::prefetch(*tally_.choices.begin());
 }
 
+void Device::note(const Choice& choice) {
+  // prefetch() brings in only the first count, and searching the tree would read more.
+  const auto first = tally_.choices.begin();
+  const bool is_first = first != tally_.choices.end() && first->first == choice;
+  ++(is_first ? first->second : tally_.choices[choice]);
+}
+
 std::int64_t Device::steps_per_epoch() const {
   return Batches{.size = train_.batch_size}.per_epoch(examples_.count);
 }

@@ -15,13 +15,18 @@ class Gossip final : public Learner {
   }
 
  private:
-  Task<Verdict> exchange(Contact contact) {
-    if (contact.peer().size != size()) co_return declined("size");
+  /// In the coroutine, the outline would take up memory for the whole exchange.
+  bool has_time_for_exchange(const Contact& contact) const {
     const Message offer = outline_of(ModelOffer{model_});
     const Time mine = later(time_for(1), contact.time_to_send(offer));
     const Time theirs =
         later(contact.peer().step_time_for(layout()), contact.time_to_receive(offer));
-    if (!contact.fits(std::max(mine, theirs))) co_return declined("time");
+    return contact.fits(std::max(mine, theirs));
+  }
+
+  Task<Verdict> exchange(Contact contact) {
+    if (contact.peer().size != size()) co_return declined("size");
+    if (!has_time_for_exchange(contact)) co_return declined("time");
 
     co_await own_step();
     const std::optional<ModelOffer> reply = co_await contact.swap(ModelOffer{model_});

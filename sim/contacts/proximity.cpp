@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "sim/contacts/work_limits.h"
+#include "sim/prefetch.h"
 
 namespace starling {
 namespace {
@@ -14,6 +15,8 @@ constexpr Time kSeam = kMicrosecond;
 
 /// Rounding must not hide a pair that comes just within range.
 constexpr double kMargin = 1.001;
+
+constexpr std::size_t kMostCandidates = 16;
 
 struct Span {
   Time start = 0;
@@ -118,10 +121,11 @@ void Proximity::scan_window() {
   grid_.fill(sightings_, (limits_.range + (limits_.top_speed * to_seconds(window_))) * kMargin);
   grid_.for_each_close_pair([&](const Sighting& one, const Sighting& other) {
     if (!may_meet(one, other, limits_.range)) return;
-    follow_pair(std::min(one.device, other.device), std::max(one.device, other.device), window_end);
-    if (static_cast<double>(std::max(ongoing_.size(), found_.size())) > kMostLinks)
-      throw TooManyLinks();
+    candidates_.emplace_back(std::minmax(one.device, other.device));
+    for (const DeviceId device : {one.device, other.device}) prefetch(legs_[device]);
+    if (candidates_.size() == kMostCandidates) follow_candidates(window_end);
   });
+  follow_candidates(window_end);
 
   scanned_until_ = window_end;
   erase_if(ongoing_, [&](const auto& pair) { return pair.second <= window_end; });
@@ -129,6 +133,13 @@ void Proximity::scan_window() {
   std::ranges::sort(found_, [&](const Encounter& one, const Encounter& other) {
     return one.start != other.start ? one.start > other.start : tie(one) > tie(other);
   });
+}
+
+void Proximity::follow_candidates(Time window_end) {
+  for (const auto& [a, b] : candidates_) follow_pair(a, b, window_end);
+  candidates_.clear();
+  if (static_cast<double>(std::max(ongoing_.size(), found_.size())) > kMostLinks)
+    throw TooManyLinks();
 }
 
 void Proximity::follow_pair(DeviceId a, DeviceId b, Time window_end) {

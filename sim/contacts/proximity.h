@@ -52,6 +52,7 @@ class Proximity {
   const Leg& leg_at(DeviceId device, Time time);
   Sighting sight(DeviceId device, Time window_end);
   void scan_window();
+  void follow_candidates(Time window_end);
   void follow_pair(DeviceId a, DeviceId b, Time window_end);
 
   std::vector<Walker> walkers_;
@@ -62,6 +63,8 @@ class Proximity {
   std::vector<boost::container::small_vector<Leg, 2>> legs_;
   std::vector<Sighting> sightings_;
   Grid grid_;
+  /// Pairs that may meet. A few wait here while their legs are brought into the cache.
+  std::vector<Edge> candidates_;
   /// The ends of encounters that outlast the scanned time.
   boost::unordered_flat_map<Edge, Time> ongoing_;
   std::vector<Encounter> found_;  ///< Latest first.
