@@ -8,6 +8,7 @@ add_library(starling_experiments STATIC
   version.cpp
   config/card_memory.cpp
   config/consistency.cpp
+  config/data_plan.cpp
   config/device_table.cpp
   config/fingerprint.cpp
   config/goal.cpp

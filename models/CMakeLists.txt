@@ -79,16 +79,19 @@ add_library(starling_torch STATIC
   torch/message_kernels.cpp
   torch/module_tensors.cpp
   torch/padding.cpp
+  torch/pass_counting.cpp
   torch/per_model.cpp
   torch/residence.cpp
   torch/runtime.cpp
   torch/scripted_model.cpp
+  torch/start_kernels.cpp
   torch/stepper.cpp
   torch/sub_model_kernels.cpp
   torch/training_kernels.cpp
+  torch/tuned_passes.cpp
   torch/value_bytes.cpp
   torch/vector_kernels.cpp)
-set_target_properties(starling_torch PROPERTIES UNITY_BUILD_BATCH_SIZE 11)
+set_target_properties(starling_torch PROPERTIES UNITY_BUILD_BATCH_SIZE 13)
 # The folder of the other libraries' headers may hold another LibTorch, so this one's comes first.
 target_link_libraries(starling_torch PRIVATE torch starling_cpu PUBLIC starling_models)
 target_compile_definitions(starling_torch PRIVATE STARLING_TORCH_VERSION="${Torch_VERSION}")

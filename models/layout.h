@@ -64,9 +64,11 @@ struct Layer {
     kGroupNorm,
     kLstm,  ///< Along the height. Its blocks are input weight, hidden weight, and their biases.
     kLastStep,
-    kFork,    ///< Sets a copy aside.
-    kSwitch,  ///< Swaps with that copy.
-    kJoin,    ///< Adds it.
+    kFork,           ///< Sets a copy aside.
+    kSwitch,         ///< Swaps with that copy.
+    kJoin,           ///< Adds it.
+    kEmbedding,      ///< Each number of the input is a token, and becomes a step along the height.
+    kDenseEachStep,  ///< One dense layer, used at every step along the height.
   };
 
   Kind kind{};
@@ -82,11 +84,13 @@ struct Layer {
 /// A user's own model, which only the data plane can run.
 class ScriptedModel;
 struct ModuleState;
+struct ModelGraph;
+struct Chain;
 
 /// A model at one size. Its vector holds the parameters, then any running statistics.
 struct Layout {
   Shape input;
-  std::vector<Layer> layers;
+  std::vector<Layer> layers;  ///< Empty for a module, or if a part is frozen.
   std::vector<Block> blocks;
   std::vector<int> hidden_units;  ///< Units or channels of each hidden layer.
   std::int64_t count = 0;
@@ -99,7 +103,12 @@ struct Layout {
 
   std::vector<std::string> counters;  ///< Integer tensors that PyTorch expects, but never reads.
   std::shared_ptr<const ScriptedModel> script;
-  std::shared_ptr<const ModuleState> module_state;  ///< Set with `script`.
+  std::shared_ptr<const ModuleState> module_state;  ///< Set for a module, or if a part is frozen.
+
+  std::shared_ptr<const ModelGraph> graph;  ///< What it computes, unless it is a `script`.
+  std::shared_ptr<const Chain> chain;  ///< The whole graph, if it is one and nothing is frozen.
+  std::shared_ptr<const std::vector<double>> start;  ///< Its initial vector, if that is not drawn.
+  std::vector<std::string> metric_names;  ///< What a module with its own loss gives besides that.
 
   bool has(Layer::Kind kind) const;
   bool has_statistics() const { return trainable < count; }
@@ -145,6 +154,10 @@ class LayoutBuilder {
 
   /// Ends the model with a dense layer of one logit a class.
   Layout classifier(int classes);
+  /// Starts a model of tokens, which run from 0 to one less than `vocabulary`.
+  LayoutBuilder& embedding(int vocabulary, int width);
+  /// Ends such a model with a dense layer that gives a logit for each token, at every step.
+  Layout next_token(int vocabulary);
 
  private:
   LayoutBuilder& add(Layer layer, Shape output);
@@ -153,6 +166,7 @@ class LayoutBuilder {
   LayoutBuilder& add_dense(int units, bool hidden);
   LayoutBuilder& add_norm(Layer layer);
   void add_block(Block block);
+  Layout finish();
   Block per_channel(const std::string& name, double constant) const;
   Shape slide(int channels, const Window& window, const char* what) const;
   std::string prefix() const {

@@ -17,8 +17,12 @@ struct Scores {
 
 /// What a model made of some examples.
 struct Predictions {
-  std::vector<std::int64_t> labels;
-  std::vector<double> losses;
+  std::vector<std::int64_t> labels;  ///< Empty unless the task is classification.
+  std::vector<double> losses;        ///< One for each example.
+  /// Equally many for each example. With two classes, the second's logit minus the first's, and
+  /// with more, none. In regression, the predictions; in multi-label, the logits; in next-token,
+  /// the share of its tokens that were right; in a custom task, each of Layout::metric_names.
+  std::vector<double> outputs;
 };
 
 /// What the examples of other labels are to a score.

@@ -12,14 +12,6 @@
 namespace starling {
 namespace {
 
-/// `given`, with `name` filled in if it gives none.
-Node named_by_default(Node given, const std::string& name) {
-  if (given.is_null()) return Node::string(name, given.where);
-  if (given.is_map() && given.find("name") == nullptr)
-    given.set("name", Node::string(name, given.where));
-  return given;
-}
-
 /// A server has examples only if it pools those of its clients.
 std::function<ExampleIds(DeviceId)> examples_by_node(const WorldPlan& world) {
   std::map<DeviceId, std::vector<DeviceId>> pooled_from;
@@ -99,31 +91,6 @@ void Planner::read_contacts(Settings& top, Plan& plan) {
   plan.world.meeting_rules.hold_whole_contact = chosen.settings.is("hold", "contact");
   if (chosen.settings.is("when_busy", "skip")) plan.world.meeting_rules.when_busy = kSkip;
   if (chosen.settings.is("when_busy", "parallel")) plan.world.meeting_rules.when_busy = kParallel;
-}
-
-void Planner::read_data(Settings& top, Plan& plan) {
-  Node given = top.node("data");
-  if (const Node* format = given.find("format")) {
-    if (given.find("name") != nullptr)
-      throw InputError(format->where, "data takes a name or a format, not both");
-    given.find("format")->key = "name";
-  }
-  auto data = catalog_->datasets.choose(named_by_default(given, "fashion-mnist"), "data");
-  const auto partition =
-      catalog_->partitions.choose(data.settings.node("partition"), "data.partition");
-  data.settings.resolve("partition", partition.settings.resolved());
-  top.resolve("data", data.settings.resolved());
-
-  Node unpartitioned = data.settings.resolved();
-  unpartitioned.erase("partition");
-  auto& dataset = datasets_[to_flow_yaml(unpartitioned)];
-  if (!dataset) {
-    Dataset loaded = (*data.maker)(data.settings);
-    prepare(loaded, data.settings);
-    dataset = std::make_shared<const Dataset>(std::move(loaded));
-  }
-  plan.problem.data = dataset;
-  plan.provenance.inputs.insert(dataset->inputs.begin(), dataset->inputs.end());
 }
 
 void Planner::read_problem(Settings& top, Plan& plan) {

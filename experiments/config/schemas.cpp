@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "models/task.h"
 #include "sim/text/strings.h"
 
 namespace starling {
@@ -13,6 +14,12 @@ const Schema& top_schema() {
       {"name", kText, kUnset, "Names the output folder; by default, the config file's stem."},
       {"seed", kInteger, "0", "Decides every random draw."},
       {"data", kStructure, kUnset, "The data set, and its partition; fashion-mnist by default."},
+      {"task",
+       kChoice,
+       kUnset,
+       "What the model learns; classification by default.",
+       {},
+       {kTaskNames.begin(), kTaskNames.end()}},
       {"model", kStructure, kUnset, "The model; 2nn by default."},
       {"train", kStructure, kUnset, "How gradients are computed and applied."},
       {"strategy", kStructure, kUnset, "What devices do, unless their group says otherwise."},

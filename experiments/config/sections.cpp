@@ -53,6 +53,13 @@ void read_pretraining(Settings& model, const Catalog& catalog, Plan& plan) {
 
 }  // namespace
 
+Node named_by_default(Node given, const std::string& name) {
+  if (given.is_null()) return Node::string(name, given.where);
+  if (given.is_map() && given.find("name") == nullptr)
+    given.set("name", Node::string(name, given.where));
+  return given;
+}
+
 void read_network(Settings& top, Plan& plan) {
   const Settings network = read_section(top, "network");
   plan.world.network = {network.number("bandwidth"), network.time("latency"),

@@ -4,6 +4,9 @@
 
 namespace starling {
 
+/// `given`, with `name` filled in if it gives none.
+Node named_by_default(Node given, const std::string& name);
+
 // Each reads some sections of a config into the plan, and resolves them in `top`.
 
 void read_network(Settings& top, Plan& plan);

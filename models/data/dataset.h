@@ -11,6 +11,7 @@
 #include <vector>
 
 #include "models/layout.h"
+#include "models/task.h"
 #include "sim/settings/registry.h"
 
 namespace starling {
@@ -42,6 +43,10 @@ struct Split {
   std::vector<ExampleIds> by_label;  ///< Without any that are held out.
   std::vector<ExampleIds> by_user;   ///< The same; empty if the data has no users.
   Normalization normalization;
+  /// Dataset::targets_each numbers for each example, unless the task is classification: the values
+  /// to predict, 0 or 1 for each label, the next token at each place, or what a module's own loss
+  /// takes.
+  std::vector<float> targets;
 
   std::int64_t size() const { return std::ssize(labels); }
   /// Fills by_label from labels.
@@ -67,6 +72,22 @@ struct Dataset {
   std::vector<std::int64_t> train_rows;
   std::int64_t rows_in_files = 0;  ///< Set with `train_rows`.
 
+  /// In any task but classification, `classes` is 1 and every label is 0, unless the task is
+  /// kCustom and its targets are class labels.
+  TaskKind task = TaskKind::kClassification;
+  int targets_each = 0;
+  int vocabulary = 0;  ///< Tokens run from 0 to one less. It is 0 unless the task is kNextToken.
+  /// Every feature is a whole number that `numbers` or `pixels` holds exactly, and none is
+  /// normalized, so a model may take them as integers.
+  bool has_whole_features = false;
+  /// What it takes to feed a saved model, which is written as data.json. It may be null.
+  std::shared_ptr<const struct DataDescription> description;
+
+  /// How many numbers a model gives for one example or, for kNextToken, for one token.
+  int outputs() const {
+    if (task == TaskKind::kNextToken) return vocabulary;
+    return task == TaskKind::kClassification ? classes : targets_each;
+  }
   std::int64_t bytes() const;
   std::int64_t rows() const { return train_rows.empty() ? train.size() : rows_in_files; }
   std::int64_t row_of(ExampleId example) const;

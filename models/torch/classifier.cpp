@@ -3,70 +3,16 @@
 #include <ATen/ATen.h>
 #include <c10/core/GradMode.h>
 #include <torch/csrc/autograd/autograd.h>
-#include <atomic>
-#include "models/cpu/tuned_network.h"
 #include "models/torch/per_model.h"
 #include "models/torch/scripted_model.h"
 
 namespace starling {
-namespace {
-
-template <class T>
-struct LastNetwork {
-  std::uint64_t classifier = 0;
-  int size = 0;
-  TunedNetwork<T>* network = nullptr;
-};
-template <class T>
-thread_local LastNetwork<T> last_network;
-
-}  // namespace
 
 Classifier::Classifier(const Runtime& runtime, const Problem& problem, const Split& split)
     : runtime_(&runtime),
       problem_(&problem),
-      split_(&split),
-      examples_(runtime, *problem.data, split) {
-  static std::atomic<std::uint64_t> last_serial;
-  serial_ = ++last_serial;
-}
-
-std::optional<Work::Obstacle> Classifier::obstacle(int size, const Loss& loss,
-                                                   bool scales_loss) const {
-  if (!runtime_->is_tuned()) return runtime_->obstacle();
-  const Layout& layout = problem_->architecture.at(size);
-  const Augmentation& changes = problem_->data->augmentation;
-  if (layout.script) return {{"model", "a TorchScript module runs on LibTorch"}};
-  if (!TunedNetwork<float>::can_run(layout)) {
-    return {{"model",
-             "the tuned kernels take only convolutions with ReLU and pooling, and then dense "
-             "layers with ReLU"}};
-  }
-  if (changes.crop > 0 || changes.flip)
-    return {{"data.augment", "the tuned kernels read the examples as they are stored"}};
-  if (loss.flip_labels) return {{"faults", "the tuned kernels read the labels as they are stored"}};
-  if (loss.activation_bits > 0 || loss.activation_gain != 1)
-    return {{"strategy", "the tuned kernels neither round nor scale activations"}};
-  if (scales_loss) return {{"train.optimizer", "the tuned kernels have no float16 passes"}};
-  return std::nullopt;
-}
-
-template <class Body>
-auto Classifier::with_tuned(int size, const at::Tensor& weights, const Body& body) const {
-  return with_numbers(weights, [&]<class T>(T* numbers) {
-    // A thread mostly needs the one that it used last, and finds that without the lock.
-    auto& [serial, last_size, last] = last_network<T>;
-    if (serial != serial_ || last_size != size) {
-      std::unique_lock lock(mutex_);
-      std::shared_ptr<void>& network = networks_[{std::this_thread::get_id(), size}];
-      lock.unlock();
-      if (!network)
-        network = std::make_shared<TunedNetwork<T>>(problem_->architecture.at(size), *split_);
-      last_network<T> = {serial_, size, static_cast<TunedNetwork<T>*>(network.get())};
-    }
-    return body(*last, numbers);
-  });
-}
+      examples_(runtime, *problem.data, split),
+      tuned_(runtime, problem, split) {}
 
 at::Tensor Classifier::chunk_gradient(const MinibatchPerModel& minibatches,
                                       const at::Tensor& weights, const at::Tensor& loss_scale,
@@ -105,14 +51,8 @@ at::Tensor Classifier::chunk_gradient(const MinibatchPerModel& minibatches,
 
 at::Tensor Classifier::gradient(const MinibatchPerModel& minibatches, const at::Tensor& weights,
                                 const at::Tensor& loss_scale) const {
-  if (!obstacle(minibatches, loss_scale.defined())) {
-    at::Tensor result = at::empty_like(weights);
-    with_tuned(minibatches.size, weights, [&]<class T>(TunedNetwork<T>& network, T* numbers) {
-      network.gradient(numbers, minibatches.examples.front(), minibatches.losses.front().l2,
-                       result.data_ptr<T>());
-    });
-    return result;
-  }
+  if (!tuned_.obstacle(minibatches.size, minibatches.losses.front(), loss_scale.defined()))
+    return tuned_.gradient(minibatches, weights);
   const Layout& layout = problem_->architecture.at(minibatches.size);
   TrainingPass pass{.loss = minibatches.losses.front()};
   pass.piece_length = examples_in_a_piece(layout, pass.loss);
@@ -138,25 +78,6 @@ at::Tensor Classifier::gradient(const MinibatchPerModel& minibatches, const at::
   return result.to(weights.dtype());
 }
 
-bool Classifier::try_descend(const MinibatchPerModel& minibatches, const at::Tensor& weights,
-                             double lr) const {
-  return try_descend({minibatches.size, minibatches.losses.front()},
-                     {&weights, minibatches.examples.front()}, lr, weights, {});
-}
-
-bool Classifier::try_descend(const GradientOp& op, const Step& step, double lr,
-                             const at::Tensor& out, const Step& next) const {
-  return !obstacle(op.size, op.loss, false) &&
-         with_tuned(op.size, out, [&]<class T>(TunedNetwork<T>& network, T* numbers) {
-           if (step.examples.size() > network.chunk()) return false;
-           if (next.weights != nullptr && next.weights->numel() == out.numel())
-             network.look_ahead_to(next.weights->const_data_ptr<T>(), next.examples);
-           network.descend(step.weights->const_data_ptr<T>(), step.examples, lr, op.loss.l2,
-                           numbers);
-           return true;
-         });
-}
-
 std::vector<Predictions> Classifier::predict(int size, const at::Tensor& weights,
                                              const ExamplesPerModel& examples,
                                              bool flip_labels) const {
@@ -164,11 +85,8 @@ std::vector<Predictions> Classifier::predict(int size, const at::Tensor& weights
   const auto length = static_cast<std::int64_t>(longest(examples));
   if (length == 0) return predictions;
   const Layout& layout = problem_->architecture.at(size);
-  if (runtime_->is_tuned() && TunedNetwork<float>::can_run(layout) && !flip_labels) {
-    return {with_tuned(size, weights, [&]<class T>(TunedNetwork<T>& network, T* numbers) {
-      return network.predict(numbers, examples.front());
-    })};
-  }
+  if (auto made = tuned_.try_predict(size, weights, examples.front(), flip_labels))
+    return {std::move(*made)};
   const std::int64_t count = runtime_->pass_sizes().evaluation_chunk(layout, weights.size(0));
   std::vector<at::Tensor> chunks;
   for (std::int64_t first = 0; first < length; first += count) {

@@ -61,6 +61,8 @@ class ForwardPass {
         return std::exchange(set_aside_, x);
       case kJoin:
         return x + set_aside_;
+      default:
+        break;
     }
     throw std::logic_error("a layer of an unknown kind");
   }

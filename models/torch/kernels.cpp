@@ -104,6 +104,7 @@ std::map<OpCode, Kernel>& kernel_table() {
   static std::map<OpCode, Kernel> table = [] {
     std::map<OpCode, Kernel> built_in;
     add_stated_kernels(built_in, kBuiltinOps);
+    add_start_kernels(built_in);
     add_training_kernels(built_in);
     add_evaluation_kernels(built_in);
     add_vector_kernels(built_in);

@@ -105,6 +105,7 @@ struct Kernel {
 
 /// The built-in kernels, and those that were registered.
 std::map<OpCode, Kernel>& kernel_table();
+void add_start_kernels(std::map<OpCode, Kernel>& table);
 void add_training_kernels(std::map<OpCode, Kernel>& table);
 void add_evaluation_kernels(std::map<OpCode, Kernel>& table);
 void add_vector_kernels(std::map<OpCode, Kernel>& table);

@@ -1,75 +1,13 @@
 #include <ATen/ATen.h>
 #include <numeric>
-#include "models/sub_model.h"
 #include "models/torch/kernels.h"
-#include "models/torch/scripted_model.h"
+#include "models/torch/pass_counting.h"
 #include "models/torch/stepper.h"
 
 namespace starling {
 namespace {
 
 constexpr const char* kWeightsDiverged = "its weights became infinite or NaN";
-
-std::vector<Outputs> initialize_kernel(const KernelContext& context, const Calls& calls) {
-  const int size = calls.arguments<InitializeOp>().size;
-  const Problem& problem = *context.problem;
-  const Layout& layout = context.layout(size);
-  std::vector<double> weights;
-  if (problem.stored && problem.stored->size == size) {
-    weights = problem.stored->numbers;
-  } else if (problem.stored) {
-    const SubModel leading{problem.stored->size, size, 0, true};
-    for (const std::int64_t place :
-         places_in(context.layout(leading.whole_size), kept_units(problem.architecture, leading)))
-      weights.push_back(problem.stored->numbers[place]);
-  } else {
-    weights = layout.script ? layout.script->stored_weights()
-                            : initial_weights(layout, problem.init,
-                                              random_key(problem.seed, "weights", size));
-  }
-  return {{context.runtime->from_host(weights)}};
-}
-
-std::vector<Outputs> shard_kernel(const KernelContext& context, const Calls& calls) {
-  const auto op = calls.arguments<ShardOp>();
-  if (op.labels.empty()) return {{share_examples(context.problem->examples_of(op.device))}};
-  ExampleIds pool;
-  for (const Label label : op.labels)
-    std::ranges::copy(context.problem->data->train.by_label[label], std::back_inserter(pool));
-  Random(random_key(context.problem->seed, "sample", op.device)).shuffle(pool);
-  pool.resize(std::min<std::size_t>(pool.size(), op.count));
-  if (pool.empty()) throw std::runtime_error("no training example has one of its goal labels");
-  return {{share_examples(std::move(pool))}};
-}
-
-std::vector<Outputs> join_kernel(const KernelContext& /*context*/, const Calls& calls) {
-  ExampleIds all = calls.input<SharedExamples>(0)->ids;
-  std::ranges::copy(calls.input<SharedExamples>(1)->ids, std::back_inserter(all));
-  return {{share_examples(std::move(all))}};
-}
-
-/// Tells each profiled run of its part in one pass.
-void count_pass(const KernelContext& context, const Calls& calls,
-                const MinibatchPerModel& minibatches, bool scales_loss) {
-  if (context.work_of(calls[0]) == nullptr) return;
-  const auto length = static_cast<std::int64_t>(longest(minibatches.examples));
-  std::map<WorkCounter*, Work> parts;
-  for (std::size_t model = 0; model < minibatches.examples.size(); ++model) {
-    Work& part = parts[context.work_of(calls[model])];
-    ++part.steps;
-    part.examples += std::ssize(minibatches.examples[model]);
-  }
-  const std::optional<Work::Obstacle> obstacle = context.train->obstacle(minibatches, scales_loss);
-  for (auto& [counter, part] : parts) {
-    part.passes = 1;
-    part.steps_of_other_runs = std::ssize(minibatches.examples) - part.steps;
-    part.padding = (part.steps * length) - part.examples;
-    part.flops = static_cast<double>(part.examples) *
-                 static_cast<double>(context.layout(minibatches.size).gradient_flops);
-    if (obstacle) part.untuned_flops[*obstacle] = part.flops;
-    counter->add(part);
-  }
-}
 
 Stepper stepper_for(const KernelContext& context, const Calls& calls, std::vector<ApplyOp> ops,
                     std::size_t state_index) {
@@ -125,7 +63,8 @@ std::vector<Outputs> train_in_order(const KernelContext& context, const Calls& c
     stepper.keep_stepping(models);
     const at::Tensor loss_scale = stepper.loss_scale();
     count_pass(context, calls, minibatches, loss_scale.defined());
-    if (is_plain && context.train->try_descend(minibatches, stepper.weights(), stepper.lr(0))) {
+    if (is_plain &&
+        context.train->tuned().try_descend(minibatches, stepper.weights(), stepper.lr(0))) {
       stepper.count_step();
       continue;
     }
@@ -146,7 +85,7 @@ at::Tensor try_single_step(const KernelContext& context, const Calls& calls) {
   if (op.gradients.batches.count != 1 || !is_plain_sgd(op)) return {};
   const at::Tensor& weights = calls.input(0);
   BatchReader batches(calls.input<SharedExamples>(1)->ids, op.gradients.batches);
-  Classifier::Step next;
+  TunedPasses::Step next;
   if (const OpCall* call = calls[0].next) {
     next.weights = std::any_cast<at::Tensor>(&call->inputs[0].data);
     if (op.gradients.batches.per_epoch(op.gradients.examples) == 1)
@@ -154,7 +93,7 @@ at::Tensor try_single_step(const KernelContext& context, const Calls& calls) {
   }
   at::Tensor out = calls.may_overwrite(0) ? weights : empty_on_cpu(weights);
   const double lr = op.updates.rule.lr * op.updates.rule.schedule.at(op.updates.steps_before);
-  if (!context.train->try_descend(op.gradients, {&weights, batches.at(0)}, lr, out, next))
+  if (!context.train->tuned().try_descend(op.gradients, {&weights, batches.at(0)}, lr, out, next))
     return {};
   if (context.work_of(calls[0]) != nullptr)
     count_pass(context, calls, {op.gradients.size, {batches.at(0)}, {op.gradients.loss}}, false);
@@ -225,9 +164,6 @@ Batching::Kind training_kind(const KernelContext& context, const GradientOp& op,
 }  // namespace
 
 void add_training_kernels(std::map<OpCode, Kernel>& table) {
-  table[OpCode::kInitialize] = {initialize_kernel};
-  table[OpCode::kShard] = {shard_kernel};
-  table[OpCode::kJoin] = {join_kernel};
   table[OpCode::kTrain] = {train_kernel, [](const KernelContext& context, const Op& given) {
                              const auto op = given.arguments.as<TrainOp>();
                              const TrainOp key{shared_part(op.gradients), shared_part(op.updates),

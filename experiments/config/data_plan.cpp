@@ -1,0 +1,31 @@
+#include "experiments/config/plan.h"
+#include "experiments/config/sections.h"
+
+namespace starling {
+
+void Planner::read_data(Settings& top, Plan& plan) {
+  Node given = top.node("data");
+  if (const Node* format = given.find("format")) {
+    if (given.find("name") != nullptr)
+      throw InputError(format->where, "data takes a name or a format, not both");
+    given.find("format")->key = "name";
+  }
+  auto data = catalog_->datasets.choose(named_by_default(given, "fashion-mnist"), "data");
+  const auto partition =
+      catalog_->partitions.choose(data.settings.node("partition"), "data.partition");
+  data.settings.resolve("partition", partition.settings.resolved());
+  top.resolve("data", data.settings.resolved());
+
+  Node unpartitioned = data.settings.resolved();
+  unpartitioned.erase("partition");
+  auto& dataset = datasets_[to_flow_yaml(unpartitioned)];
+  if (!dataset) {
+    Dataset loaded = (*data.maker)(data.settings);
+    prepare(loaded, data.settings);
+    dataset = std::make_shared<const Dataset>(std::move(loaded));
+  }
+  plan.problem.data = dataset;
+  plan.provenance.inputs.insert(dataset->inputs.begin(), dataset->inputs.end());
+}
+
+}  // namespace starling
