@@ -18,32 +18,11 @@ add_library(starling_models STATIC
   scores.cpp
   statistics.cpp
   sub_model.cpp
-  training.cpp
-  data/archive.cpp
-  data/bundle.cpp
-  data/csv_data.cpp
-  data/data_table.cpp
-  data/dataset.cpp
-  data/dealt_partitions.cpp
-  data/download.cpp
-  data/fashion_mnist.cpp
-  data/identifiers.cpp
-  data/idx.cpp
-  data/image_sets.cpp
-  data/label_partitions.cpp
-  data/leaf.cpp
-  data/mapped_file.cpp
-  data/npy.cpp
-  data/npz.cpp
-  data/partition.cpp
-  data/preparation.cpp
-  data/published.cpp
-  data/raw_examples.cpp
-  data/svhn.cpp
-  data/synthetic.cpp)
+  training.cpp)
 starling_layer(starling_models models)
-target_link_libraries(starling_models PUBLIC starling_sim 
-  PRIVATE CURL::libcurl $<BUILD_LOCAL_INTERFACE:nlohmann_json::nlohmann_json> Starling::archive Starling::matio)
+target_link_libraries(starling_models PUBLIC starling_sim
+  PRIVATE $<BUILD_LOCAL_INTERFACE:nlohmann_json::nlohmann_json>)
+include(data/readers.cmake)
 
 if(STARLING_SANITIZE)
   return()
