@@ -13,6 +13,7 @@ add_library(starling_experiments STATIC
   config/fingerprint.cpp
   config/goal.cpp
   config/memory.cpp
+  config/model_plan.cpp
   config/per_device.cpp
   config/plan.cpp
   config/schemas.cpp

@@ -49,13 +49,16 @@ Stop stop_of(const Node& section) {
 }
 
 bool stops_sooner(const Node& stored, const Node& wanted) {
-  const auto accuracy = [](const Node& section) {
-    return section.find("accuracy") != nullptr ? section.find("accuracy")->text : "";
+  const auto has_same_target = [&](const std::string& metric) {
+    const auto target = [&](const Node& section) {
+      return section.find(metric) != nullptr ? section.find(metric)->text : "";
+    };
+    return target(stored) == target(wanted);
   };
   const Stop was = stop_of(stored);
   const Stop now = stop_of(wanted);
-  return accuracy(stored) == accuracy(wanted) && was.time <= now.time && was.rounds <= now.rounds &&
-         (was.time < now.time || was.rounds < now.rounds);
+  return std::ranges::all_of(known_metrics(), has_same_target) && was.time <= now.time &&
+         was.rounds <= now.rounds && (was.time < now.time || was.rounds < now.rounds);
 }
 
 /// What differs where the configs do not. An unfinished run has no record of its inputs.

@@ -46,7 +46,8 @@ void log_result(const std::string& which, const RunResult& result, double wall_s
     log_error(text("{}, failed: {}", which, result.error));
   } else {
     const std::string score =
-        result.scores ? text("accuracy {:.4f}, ", result.scores->accuracy) : "";
+        result.main_score ? text("{} {:.4f}, ", result.main_score->first, result.main_score->second)
+                          : "";
     log_info(text("{}: {}{} steps, in {:.1f} s", which, score, result.totals.steps, wall_seconds));
   }
 }
@@ -83,7 +84,7 @@ Study::Study(StudyOptions options, const Catalog& catalog, Compute compute,
     const Plan checked = plan(index);
     if (options_.dry_run) check_dry_run(checked);
     if (index == 0) {
-      index_ = {checked.name, sweep_.keys(), checked.output.target_accuracy};
+      index_ = {checked.name, sweep_.keys(), checked.output.target};
       out_ = options_.out.value_or("results/" + folder_name(index_.name) +
                                    (options_.shard ? text("/shard-{}-of-{}", shard, shards) : ""));
       if (options_.resume) resumption_.emplace(out_);
@@ -172,9 +173,11 @@ std::int64_t Study::batch_memory_for(const Plan& plan) {
 }
 
 void Study::check_dry_run(const Plan& plan) {
-  if (plan.stop.accuracy)
-    throw InputError(plan.resolved.find("stop")->find("accuracy")->where,
-                     "a dry run has no accuracy to stop at; add --set stop.accuracy=null");
+  if (!plan.stop.scores.empty()) {
+    const std::string& metric = plan.stop.scores.begin()->first;
+    throw InputError(plan.resolved.find("stop")->find(metric)->where,
+                     text("a dry run has no {0} to stop at; add --set stop.{0}=null", metric));
+  }
   for (DeviceId id = 0; id < plan.world.devices->count(); ++id) {
     const Chosen<Strategy>& strategy = plan.world.devices->strategy(id);
     if (!strategy.maker->reads_values || !strategy.maker->reads_values(strategy.settings)) continue;

@@ -13,12 +13,21 @@ add_library(starling_models STATIC
   optimizer.cpp
   parameter_set.cpp
   pass_size.cpp
+  problem.cpp
   safetensors.cpp
   schedule.cpp
   scores.cpp
   statistics.cpp
   sub_model.cpp
-  training.cpp)
+  task_metrics.cpp
+  training.cpp
+  graph/export_archive.cpp
+  graph/export_fitting.cpp
+  graph/export_json.cpp
+  graph/freezing.cpp
+  graph/layer_graph.cpp
+  graph/lowering.cpp
+  graph/model_graph.cpp)
 starling_layer(starling_models models)
 target_link_libraries(starling_models PUBLIC starling_sim
   PRIVATE $<BUILD_LOCAL_INTERFACE:nlohmann_json::nlohmann_json>)
@@ -29,39 +38,39 @@ if(STARLING_SANITIZE)
 endif()
 
 add_library(starling_cpu STATIC
-  cpu/convolutions.cpp
-  cpu/tuned_network.cpp
+  cpu/image_layers.cpp
+  cpu/input_rows.cpp
   cpu/kernels.cpp
-  cpu/kernels_portable.cpp)
-target_link_libraries(starling_cpu PUBLIC starling_models)
-set_target_properties(starling_cpu PROPERTIES UNITY_BUILD OFF)
+  cpu/row_layers.cpp
+  cpu/tuned_loss.cpp
+  cpu/tuned_network.cpp)
+starling_find_library(hwy hwy/highway.h)
+target_link_libraries(starling_cpu PUBLIC starling_models PRIVATE Starling::hwy)
+# It includes itself, once for each instruction set.
+set_source_files_properties(cpu/kernels.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 target_compile_options(starling_cpu PRIVATE -O3 -ffp-contract=fast -fno-trapping-math -fno-math-errno)
-if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
-  target_sources(starling_cpu PRIVATE cpu/kernels_avx2.cpp cpu/kernels_avx512.cpp)
-  set_source_files_properties(cpu/kernels_avx2.cpp PROPERTIES COMPILE_OPTIONS "-mavx2;-mfma")
-  set_source_files_properties(cpu/kernels_avx512.cpp PROPERTIES COMPILE_OPTIONS
-    "-mavx512f;-mavx512vl;-mavx512bw;-mavx512dq;-mfma;-mprefer-vector-width=512")
-endif()
 
 add_library(starling_torch STATIC
   torch/aggregation_kernel.cpp
   torch/buffer_pool.cpp
   torch/cards.cpp
-  torch/classifier.cpp
   torch/compute.cpp
   torch/device_codecs.cpp
   torch/device_examples.cpp
   torch/evaluation_kernels.cpp
-  torch/forward.cpp
+  torch/flop_counter.cpp
   torch/kernels.cpp
   torch/keyed_draws.cpp
   torch/message_kernels.cpp
+  torch/model_passes.cpp
   torch/module_tensors.cpp
+  torch/objective.cpp
   torch/padding.cpp
   torch/pass_counting.cpp
   torch/per_model.cpp
   torch/residence.cpp
   torch/runtime.cpp
+  torch/saved_tensors.cpp
   torch/scripted_model.cpp
   torch/start_kernels.cpp
   torch/stepper.cpp
@@ -69,8 +78,21 @@ add_library(starling_torch STATIC
   torch/training_kernels.cpp
   torch/tuned_passes.cpp
   torch/value_bytes.cpp
-  torch/vector_kernels.cpp)
-set_target_properties(starling_torch PROPERTIES UNITY_BUILD_BATCH_SIZE 13)
+  torch/vector_kernels.cpp
+  torch/graph/aten_calls.cpp
+  torch/graph/exported_model.cpp
+  torch/graph/graph_pass.cpp
+  torch/graph/graph_runner.cpp
+  torch/graph/interpreter.cpp
+  torch/graph/layer_ops.cpp
+  torch/graph/random_ops.cpp
+  torch/graph/rewriting.cpp
+  torch/graph/sequence_ops.cpp
+  torch/graph/shared_tensors.cpp
+  torch/graph/size_arithmetic.cpp
+  torch/graph/trial_passes.cpp
+  torch/graph/tuned_nodes.cpp)
+set_target_properties(starling_torch PROPERTIES UNITY_BUILD_BATCH_SIZE 14)
 # The folder of the other libraries' headers may hold another LibTorch, so this one's comes first.
 target_link_libraries(starling_torch PRIVATE torch starling_cpu PUBLIC starling_models)
 target_compile_definitions(starling_torch PRIVATE STARLING_TORCH_VERSION="${Torch_VERSION}")

@@ -85,21 +85,34 @@ Architecture deep_conv_lstm(const Settings& settings, Shape input, int classes) 
       {model.last_step().dropout(settings.number("dropout")).named("fc").classifier(classes)});
 }
 
+Architecture character_lstm(const Settings& settings, const Dataset& data) {
+  if (data.task != TaskKind::kNextToken)
+    throw std::invalid_argument("char-lstm needs task: next-token");
+  LayoutBuilder model(data.shape);
+  model.named("embedding").embedding(data.vocabulary, settings.count("embedding"));
+  for (int level = 0; level < settings.count("layers"); ++level)
+    model.named("lstm").lstm(settings.count("units"), level);
+  return Architecture({model.named("fc").next_token(data.vocabulary)});
+}
+
 }  // namespace
 
 ModelRegistry builtin_models() {
   using enum Type;
-  ModelRegistry registry("model", "name",
-                         {{"init",
-                           kPath,
-                           "torch",
-                           "Initial weights: PyTorch's default, Glorot uniform with zero biases, "
-                           "or a safetensors file.",
-                           {},
-                           {"torch", "glorot"}},
-                          {"pretrain", kStructure, kUnset,
-                           "Trains the initial weights first: {examples: 3600, epochs: 50, lr: "
-                           "0.01, batch_size: 50}."}});
+  ModelRegistry registry(
+      "model", "name",
+      {{"init",
+        kPath,
+        "torch",
+        "Initial weights: PyTorch's default, Glorot uniform with zero biases, "
+        "or a safetensors file.",
+        {},
+        {"torch", "glorot"}},
+       {"pretrain", kStructure, kUnset,
+        "Trains the initial weights first: {examples: 3600, epochs: 50, lr: "
+        "0.01, batch_size: 50}."},
+       {"freeze", kStructure, kUnset,
+        "Patterns of tensor names, such as [encoder.*], that neither train nor travel."}});
   registry.add({.name = "2nn",
                 .summary = "Two hidden ReLU layers of 20 x size units, at sizes 1 to 10. At size "
                            "10 it has 199,210 parameters on 28x28 images.",
@@ -148,6 +161,16 @@ ModelRegistry builtin_models() {
        .parameters = {{"dropout", kNumber, "0.5",
                        "On the inputs of the LSTM layers and the classifier.", kBelowOne}}},
       deep_conv_lstm);
+  registry.add(
+      {.name = "char-lstm",
+       .summary = "For task: next-token. An embedding, LSTM layers, and a logit for each token at "
+                  "every step.",
+       .source = registry.find("2nn")->source,
+       .parameters =
+           {{"embedding", kInteger, "8", "Numbers for each token.", {.min = 1, .max = 10'000}},
+            {"units", kInteger, "256", "Of each LSTM layer.", {.min = 1, .max = 10'000}},
+            {"layers", kInteger, "2", "LSTM layers.", {.min = 1, .max = 100}}}},
+      ModelMaker::of_data(character_lstm));
   add_layer_stack(registry);
   return registry;
 }

@@ -5,6 +5,7 @@
 #include <utility>
 #include <vector>
 
+#include "models/data/dataset.h"
 #include "models/layout.h"
 #include "sim/settings/registry.h"
 
@@ -23,7 +24,20 @@ class Architecture {
   std::vector<Layout> sizes_;
 };
 
-using ModelMaker = std::function<Architecture(const Settings&, Shape input, int classes)>;
+/// `classes` is the number of outputs, which in a regression is the number of targets.
+struct ModelMaker : std::function<Architecture(const Settings&, Shape input, int classes)> {
+  using function::function;
+  ModelMaker() = default;
+  ModelMaker(function plain) : function(std::move(plain)) {}  // NOLINT(google-explicit-constructor)
+  /// For a model that must know more of the data, such as its task.
+  static ModelMaker of_data(std::function<Architecture(const Settings&, const Dataset&)> make) {
+    ModelMaker maker;
+    maker.for_data = std::move(make);
+    return maker;
+  }
+
+  std::function<Architecture(const Settings&, const Dataset&)> for_data;
+};
 using ModelRegistry = Registry<ModelMaker>;
 
 ModelRegistry builtin_models();

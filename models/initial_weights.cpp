@@ -11,6 +11,10 @@ std::vector<double> initial_weights(const Layout& layout, Init init, RandomKey k
   for (const Block& block : layout.blocks) {
     if (block.constant) std::fill_n(&weights[block.offset], block.count(), *block.constant);
     if (block.constant || (init == Init::kGlorot && block.is_bias)) continue;
+    if (block.fan_in == 0) {  // An embedding, which PyTorch draws from a standard normal.
+      std::generate_n(&weights[block.offset], block.count(), [&] { return random.normal(); });
+      continue;
+    }
     const double bound = init == Init::kGlorot
                              ? std::sqrt(6 / static_cast<double>(block.fan_in + block.fan_out))
                              : 1 / std::sqrt(static_cast<double>(block.fan_in));

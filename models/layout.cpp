@@ -3,12 +3,28 @@
 #include <algorithm>
 #include <stdexcept>
 #include <utility>
+#include "models/graph/layer_graph.h"
+#include "models/graph/lowering.h"
 #include "sim/text/strings.h"
 
 namespace starling {
 
 bool Layout::has(Layer::Kind kind) const {
-  return std::ranges::count(layers, kind, &Layer::kind) > 0;
+  if (!layers.empty() || !graph) return std::ranges::count(layers, kind, &Layer::kind) > 0;
+  using enum Layer::Kind;
+  static const std::map<std::string, Layer::Kind> kinds{{"aten::linear", kDense},
+                                                        {"aten::conv2d", kConvolution},
+                                                        {"aten::relu", kRelu},
+                                                        {"aten::tanh", kTanh},
+                                                        {"aten::max_pool2d", kMaxPool},
+                                                        {"aten::dropout", kDropout},
+                                                        {"aten::batch_norm", kBatchNorm},
+                                                        {"aten::group_norm", kGroupNorm},
+                                                        {"aten::lstm", kLstm},
+                                                        {"aten::embedding", kEmbedding}};
+  return std::ranges::any_of(graph->training.nodes, [&](const GraphNode& node) {
+    return kinds.contains(node.op) && kinds.at(node.op) == kind;
+  });
 }
 
 LayoutBuilder& LayoutBuilder::named(std::string name) {
@@ -82,11 +98,31 @@ LayoutBuilder& LayoutBuilder::switch_path() {
   return add({.kind = Layer::Kind::kSwitch}, std::exchange(set_aside_, shape_));
 }
 
-Layout LayoutBuilder::classifier(int classes) {
-  add_dense(classes, false);
+Layout LayoutBuilder::classifier(int classes) { return add_dense(classes, false).finish(); }
+
+LayoutBuilder& LayoutBuilder::embedding(int vocabulary, int width) {
+  const Layer layer{.kind = Layer::Kind::kEmbedding,
+                    .block = static_cast<int>(layout_.blocks.size())};
+  add_block({.name = prefix() + ".weight",
+             .shape = {vocabulary, width},
+             .inner = std::int64_t{vocabulary} * width});
+  return add(layer, {width, static_cast<int>(shape_.numbers()), 1});
+}
+
+Layout LayoutBuilder::next_token(int vocabulary) {
+  const Shape steps = shape_;
+  shape_.height = 1;
+  add_weighted({.kind = Layer::Kind::kDenseEachStep}, {vocabulary, steps.channels},
+               {vocabulary, steps.height, 1}, false);
+  layout_.layers.back().input = steps;
+  return finish();
+}
+
+Layout LayoutBuilder::finish() {
   layout_.trainable = layout_.count;
   for (Layer& layer : layout_.layers) layer.statistics += static_cast<int>(layout_.blocks.size());
   for (const Block& block : statistics_) add_block(block);
+  attach_graph(layout_, graph_of_layers(layout_));
   return layout_;
 }
 

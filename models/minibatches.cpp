@@ -19,11 +19,8 @@ const MinibatchPerModel& MinibatchSchedule::at(std::int64_t step) {
   current_.examples.clear();
   current_.keys.clear();
   for (std::size_t model = 0; model < streams_.size() && step < streams_[model].count; ++model) {
-    const Batches& stream = streams_[model];
     current_.examples.push_back(readers_[model].at(step));
-    // The index is negative, since the key's other children shuffle the epochs.
-    current_.keys.push_back(
-        static_cast<std::int64_t>(subkey(stream.key, -1 - stream.first - step)));
+    current_.keys.push_back(key_of_step(streams_[model], step));
   }
   current_.losses.resize(current_.examples.size());
   return current_;

@@ -13,6 +13,12 @@ using ExamplesPerModel = std::vector<std::span<const ExampleId>>;
 /// The most examples that any one of the models has.
 std::size_t longest(const ExamplesPerModel& examples);
 
+/// Of the draws for dropout and augmentation, in the `step`th batch of a stretch.
+inline std::int64_t key_of_step(const Batches& batches, std::int64_t step) {
+  // The index is negative, since the key's other children shuffle the epochs.
+  return static_cast<std::int64_t>(subkey(batches.key, -1 - batches.first - step));
+}
+
 /// What one training pass takes for each of several models of one size.
 struct MinibatchPerModel {
   int size = 0;

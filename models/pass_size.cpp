@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <limits>
 
+#include "models/graph/model_graph.h"
+
 namespace starling {
 namespace {
 
@@ -28,11 +30,26 @@ std::int64_t examples_for_a_core(const Layout& layout) {
   return 1 + (kNumbers / (layout.activations + layout.input.numbers()));
 }
 
+bool mixes_examples(const Layout& layout) { return layout.graph && layout.graph->mixes_examples; }
+
 }  // namespace
+
+std::optional<Work::Obstacle> obstacle_to_batching(const Layout& layout) {
+  if (!layout.graph) return {{"model", "a TorchScript module takes one model at a time"}};
+  const ModelGraph& graph = *layout.graph;
+  if (!graph.sizes_by_data.empty())
+    return {{graph.sizes_by_data, "the size of its result depends on the data"}};
+  for (const Program* program : {&graph.training, &graph.evaluation}) {
+    if (!program->writes_in_place.empty())
+      return {{program->writes_in_place, "it writes into a tensor that is read again"}};
+  }
+  return std::nullopt;
+}
 
 std::int64_t examples_in_a_piece(const Layout& layout, const Loss& loss) {
   // Batch statistics and the largest activation are of the whole minibatch.
-  if (layout.has_statistics() || loss.activation_bits > 0) return std::numeric_limits<int>::max();
+  if (layout.has_statistics() || loss.activation_bits > 0 || mixes_examples(layout))
+    return std::numeric_limits<int>::max();
   return examples_for_a_core(layout);
 }
 
@@ -48,7 +65,7 @@ std::size_t PassSizes::most_ops(std::int64_t numbers_each) const {
 
 std::size_t PassSizes::most_trained(const Layout& layout, const Loss& loss,
                                     std::int64_t length) const {
-  if (layout.script) return 1;
+  if (obstacle_to_batching(layout)) return 1;
   return most_ops(
       training_cost_of_weights(layout) +
       (std::min(length, examples_in_a_piece(layout, loss)) * training_cost_of_example(layout)));
@@ -58,7 +75,7 @@ std::size_t PassSizes::most_evaluated(const Layout& layout, std::int64_t length)
   // Many examples for each of a few models multiply faster than a few for each of many.
   constexpr std::int64_t kFewestExamples = 256;
   constexpr std::int64_t kCostOfPrediction = 8;
-  if (layout.script) return 1;
+  if (obstacle_to_batching(layout)) return 1;
   return most_ops(evaluation_cost_of_weights(layout) + (kCostOfPrediction * length) +
                   (std::min(length, kFewestExamples) * evaluation_cost_of_example(layout)));
 }
@@ -73,8 +90,9 @@ std::int64_t PassSizes::training_chunk(const Layout& layout, const Loss& loss,
 }
 
 std::int64_t PassSizes::evaluation_chunk(const Layout& layout, std::int64_t models) const {
-  // What a script holds for each example is only a guess.
-  if (!fills_memory_ || layout.script) return examples_for_a_core(layout);
+  // What a script holds for each example is only a guess. Where examples are mixed, the scores
+  // depend on the chunks.
+  if (!fills_memory_ || layout.script || mixes_examples(layout)) return examples_for_a_core(layout);
   const std::int64_t left =
       std::max((numbers_ / models) - evaluation_cost_of_weights(layout), numbers_ / models / 2);
   return std::max<std::int64_t>(left / evaluation_cost_of_example(layout), 1);

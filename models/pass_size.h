@@ -11,6 +11,9 @@ namespace starling {
 /// the model alone, so the draws are the same however a pass is sized. A pass never splits them.
 std::int64_t examples_in_a_piece(const Layout& layout, const Loss& loss);
 
+/// What makes the whole model run device by device, if anything does.
+std::optional<Work::Obstacle> obstacle_to_batching(const Layout& layout);
+
 /// Says how many ops and examples go at once, so that a batch stays within runtime.batch_memory.
 /// Costs are estimates, in numbers of the type that sums are done in.
 class PassSizes {

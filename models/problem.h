@@ -26,6 +26,9 @@ struct Problem {
   std::optional<int> test_examples_per_label;
 };
 
+/// The vector that a device of this size starts from.
+std::vector<double> starting_weights(const Problem& problem, int size);
+
 /// Where and how the arithmetic is done.
 struct ComputeSettings {
   enum class Number : std::uint8_t { kFloat32, kFloat64, kFloat16, kBfloat16 };

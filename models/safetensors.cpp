@@ -33,16 +33,6 @@ const ModuleState& state_of(const Layout& layout) {
   return layout.module_state ? *layout.module_state : none;
 }
 
-/// Zero for a type that Starling does not read.
-std::int64_t bytes_a_number(const std::string& type) {
-  static const std::map<std::string, int> widths{{"F64", 8}, {"F32", 4},  {"F16", 2}, {"BF16", 2},
-                                                 {"I64", 8}, {"I32", 4},  {"I16", 2}, {"I8", 1},
-                                                 {"U8", 1},  {"BOOL", 1}, {"C64", 8}};
-  return widths.contains(type) ? widths.at(type) : 0;
-}
-
-bool is_floating_type(const std::string& type) { return type.starts_with('F') || type == "BF16"; }
-
 Tensors read_tensors(std::string_view bytes, const std::string& source) {
   std::uint64_t length = 0;
   if (bytes.size() > kLengthBytes) std::memcpy(&length, bytes.data(), kLengthBytes);
@@ -145,9 +135,9 @@ std::vector<double> numbers_of(const Tensors& tensors, const Block& block, const
                                const std::string& source) {
   const auto kept = state.kept.find(block.name);
   const bool is_floating = kept == state.kept.end() || is_floating_type(kept->second.type);
-  const Tensor tensor = tensors.contains(block.name)
-                            ? tensors.at(block.name)
-                            : Tensor{kept->second.type, block.shape, kept->second.bytes};
+  const Tensor tensor = tensors.contains(block.name) ? tensors.at(block.name)
+                                                     : Tensor{kept->second.type, block.shape,
+                                                              std::string_view(kept->second.bytes)};
   check_numbers(tensor, block.name, is_floating, source);
   return is_floating ? floats_of(tensor, block.name, source) : integers_of(tensor);
 }
@@ -192,18 +182,27 @@ bool matches(const Layout& layout, Tensors tensors) {
 
 }  // namespace
 
+std::int64_t bytes_a_number(const std::string& type) {
+  static const std::map<std::string, int> widths{{"F64", 8}, {"F32", 4},  {"F16", 2}, {"BF16", 2},
+                                                 {"I64", 8}, {"I32", 4},  {"I16", 2}, {"I8", 1},
+                                                 {"U8", 1},  {"BOOL", 1}, {"C64", 8}};
+  return widths.contains(type) ? widths.at(type) : 0;
+}
+
+bool is_floating_type(const std::string& type) { return type.starts_with('F') || type == "BF16"; }
+
 std::string to_safetensors(const Layout& layout, std::span<const double> weights, int number_bits) {
   const ModuleState& state = state_of(layout);
   std::map<std::string, SavedTensor> tensors = state.kept;
   std::vector<std::string> order = layout.counters;
-  for (const std::string& name : layout.counters) tensors[name] = {"I64", {}, std::string(8, '\0')};
+  for (const std::string& name : layout.counters) tensors[name] = {"I64", {}, TensorBytes(8, '\0')};
   for (const Block& block : layout.blocks) {
     const std::span<const double> numbers = weights.subspan(block.offset, block.count());
     const auto [tensor, is_new] = tensors.try_emplace(block.name);
     if (is_new) order.push_back(block.name);
     if (is_new || is_floating_type(tensor->second.type)) {
       tensor->second = {text("F{}", number_bits), block.shape,
-                        encode_payload(numbers, Encoding::floating(number_bits))};
+                        TensorBytes(encode_payload(numbers, Encoding::floating(number_bits)))};
     } else {
       tensor->second.bytes = as_integers(numbers, tensor->second.type);
     }
@@ -242,7 +241,7 @@ std::map<std::string, SavedTensor> kept_in_safetensors(std::string_view bytes,
     const auto kept = state.kept.find(name);
     if (kept == state.kept.end() || kept->second.shape != tensor.shape) continue;
     check_numbers(tensor, name, is_floating_type(kept->second.type), source);
-    found[name] = {tensor.type, tensor.shape, std::string(tensor.data)};
+    found[name] = {tensor.type, tensor.shape, TensorBytes(tensor.data)};
   }
   return found;
 }

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <cstdint>
 #include <span>
 #include <vector>
@@ -8,11 +9,16 @@
 
 namespace starling {
 
+/// The most that a task has besides those that Scores has a member for.
+inline constexpr std::size_t kMostTaskMetrics = 12;
+
+/// A score that the task does not have, or that these examples cannot give, is NaN.
 struct Scores {
   double accuracy = 0;
-  double loss = 0;      ///< Mean cross-entropy, without the l2 term.
+  double loss = 0;      ///< The mean, without the l2 term.
   double f1 = 0;        ///< Each label's F1, weighted by its number of examples.
-  double examples = 0;  ///< With none, the other three are NaN.
+  double examples = 0;  ///< With none, all the others are NaN.
+  std::array<double, kMostTaskMetrics> metrics{};  ///< In the order of TaskMetrics::names.
 };
 
 /// What a model made of some examples.
@@ -34,5 +40,11 @@ enum class OtherLabels : std::uint8_t {
 /// Scores the examples whose true label is in `goal`. The model may predict any label.
 Scores score(std::span<const Label> truth, const Predictions& predictions, const Labels& goal,
              int classes, OtherLabels others = OtherLabels::kAbsent);
+/// The same for any task, with that task's metrics. `examples` are those that were predicted.
+Scores score(const Dataset& data, const Split& split, std::span<const ExampleId> examples,
+             const Predictions& predictions, const Labels& goal, OtherLabels others);
+
+/// Why a module's own metric cannot have this name. It is empty if it can.
+std::string fault_of_metric_name(const std::string& name);
 
 }  // namespace starling

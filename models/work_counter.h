@@ -3,13 +3,14 @@
 #include <cstdint>
 #include <map>
 #include <mutex>
+#include <set>
 #include <string>
 
 namespace starling {
 
 /// The training that was computed for one run. docs/outputs.md defines each count.
 struct Work {
-  /// Something that kept steps from the tuned kernels.
+  /// Something that kept steps from the tuned kernels, or from sharing a pass.
   struct Obstacle {
     std::string what;
     std::string why;
@@ -23,6 +24,7 @@ struct Work {
   std::int64_t padding = 0;
   double flops = 0;
   std::map<Obstacle, double> untuned_flops;
+  std::set<Obstacle> unbatched;
 };
 
 /// Any thread may add to it.
@@ -38,6 +40,7 @@ class WorkCounter {
     total_.flops += more.flops;
     for (const auto& [obstacle, flops] : more.untuned_flops)
       total_.untuned_flops[obstacle] += flops;
+    total_.unbatched.insert(more.unbatched.begin(), more.unbatched.end());
   }
 
   Work total() const {

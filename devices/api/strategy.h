@@ -85,6 +85,7 @@ struct Strategy {
   std::function<ParameterSet(const Settings&, const Layout&)> private_parameters;
   /// The name of a strategy without whose devices its own do nothing.
   std::string partner;
+  bool needs_labels = false;  ///< It means nothing in a task without class labels.
 };
 
 using StrategyRegistry = Registry<Strategy>;

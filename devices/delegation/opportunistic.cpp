@@ -159,6 +159,7 @@ void add_opportunistic_strategies(StrategyRegistry& registry) {
   const Schema weighted =
       gate("0.5") + Schema{{"apply_rate", kNumber, "3",
                             "Multiplies each change, as does its labels' affinity, exp(-8 JS)."}};
+  const auto by_labels = [](Strategy& strategy) { strategy.needs_labels = true; };
   const char* paper = kOpportunisticPaper;
   add_delegator(
       registry,
@@ -170,17 +171,17 @@ void add_opportunistic_strategies(StrategyRegistry& registry) {
       registry,
       {"opportunistic", "greedy, with only those peers whose labels are near its goal.", paper,
        gate("0.5")},
-      greedy);
+      greedy, by_labels);
   add_delegator<Gated>(
       registry,
       {"opportunistic (low thres.)", "opportunistic, with a lower threshold.", paper, gate("0.4")},
-      greedy);
+      greedy, by_labels);
   add_delegator<Weighted>(
       registry,
       {"opportunistic-weighted",
        "opportunistic, with each change weighted by how near its labels are to the goal.", paper,
        weighted},
-      greedy);
+      greedy, by_labels);
   add_delegator<GradientReplay>(
       registry,
       {"gradient replay",
@@ -197,6 +198,7 @@ void add_opportunistic_strategies(StrategyRegistry& registry) {
                 "where d is the distance from the initial weights."},
                {"offset", kNumber, "0.96", "See kappa."}}},
       greedy, [](Strategy& strategy) {
+        strategy.needs_labels = true;
         strategy.reads_values = [](const Settings& settings) { return settings.has("kappa"); };
       });
   registry.add({"federated (opportunistic)",
@@ -204,7 +206,7 @@ void add_opportunistic_strategies(StrategyRegistry& registry) {
                 "each peer that is near its goal once, and at each such contact trains for an "
                 "epoch on all that it holds.",
                 paper, Learner::parameters() + gate("0.5")},
-               {.make_device = make<DataCollector>()});
+               {.make_device = make<DataCollector>(), .needs_labels = true});
 }
 
 }  // namespace starling

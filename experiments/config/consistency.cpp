@@ -64,6 +64,11 @@ void check_needs(const Plan& plan, const Cohort& cohort) {
   const int largest = plan.problem.architecture.largest_size();
   refuse(strategy.needs_sub_models && largest == 1,
          "needs a model with several sizes, such as 2nn, cnn, or layers with 'sizes'");
+  refuse(strategy.needs_sub_models && plan.resolved.find("model")->find("freeze") != nullptr,
+         "sends sub-models, whose units a frozen tensor cannot follow; leave out model.freeze");
+  refuse(strategy.needs_labels && plan.problem.data->classes == 1,
+         text("chooses peers by the labels that they hold, and task: {} has none",
+              name_of(plan.problem.data->task)));
   refuse(strategy.needs_sgd && !cohort.only_sgd, "is defined only for train.optimizer: sgd");
   refuse(
       cohort.scales_loss && plan.compute.number_bits() < 32,
@@ -240,9 +245,10 @@ void check_ending(const Plan& plan, bool has_rounds) {
   }
   const bool evaluates =
       plan.evaluation.every != kNever || (has_rounds && plan.evaluation.every_rounds);
-  if (plan.stop.accuracy && !evaluates) {
-    throw InputError(where(plan, "stop", "accuracy"),
-                     "stop.accuracy needs evaluate.every or evaluate.every_rounds");
+  if (!plan.stop.scores.empty() && !evaluates) {
+    const std::string& metric = plan.stop.scores.begin()->first;
+    throw InputError(where(plan, "stop", metric),
+                     text("stop.{} needs evaluate.every or evaluate.every_rounds", metric));
   }
   constexpr std::int64_t kMaxEvaluations = 10'000'000;
   if (plan.stop.time != kNever && plan.stop.time / plan.evaluation.every > kMaxEvaluations) {

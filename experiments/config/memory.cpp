@@ -4,6 +4,7 @@
 #include <bit>
 
 #include "experiments/machine.h"
+#include "models/module_state.h"
 #include "sim/text/strings.h"
 
 namespace starling {
@@ -85,7 +86,10 @@ MemoryBudget budget_memory(const Plan& plan, int threads, bool dry_run) {
   const double largest = model_bytes(plan, plan.problem.architecture.largest_size());
   double resident = 0;
   double lost = 0;
-  const double shared = kProgram + static_cast<double>(plan.problem.data->bytes());
+  const auto& frozen =
+      plan.problem.architecture.at(plan.problem.architecture.largest_size()).module_state;
+  const double shared =
+      kProgram + static_cast<double>(plan.problem.data->bytes() + (frozen ? frozen->bytes() : 0));
   double needed = shared;
   for (DeviceId id = 0; id < plan.world.devices->count(); ++id) {
     const Strategy& strategy = *plan.world.devices->strategy(id).maker;

@@ -61,6 +61,7 @@ Plan Planner::plan(const Node& config) {
   read_devices(top, plan);
   read_faults(top, plan);
   read_label_groups(top, plan);
+  read_metrics(top, plan);
   fit_runtime_to_data(top, plan);
   top.resolve("train", train.resolved());
   plan.resolved = top.resolved();
@@ -91,24 +92,6 @@ void Planner::read_contacts(Settings& top, Plan& plan) {
   plan.world.meeting_rules.hold_whole_contact = chosen.settings.is("hold", "contact");
   if (chosen.settings.is("when_busy", "skip")) plan.world.meeting_rules.when_busy = kSkip;
   if (chosen.settings.is("when_busy", "parallel")) plan.world.meeting_rules.when_busy = kParallel;
-}
-
-void Planner::read_problem(Settings& top, Plan& plan) {
-  auto model = catalog_->models.choose(named_by_default(top.node("model"), "2nn"), "model");
-  read_data(top, plan);
-  const Dataset& data = *plan.problem.data;
-  const std::string key =
-      text("{} {} {} {} {}", to_flow_yaml(model.settings.resolved()), data.shape.channels,
-           data.shape.height, data.shape.width, data.classes);
-  try {
-    if (!architectures_.contains(key))
-      architectures_[key] = (*model.maker)(model.settings, data.shape, data.classes);
-  } catch (const std::invalid_argument& error) {
-    top.fail("model", text("does not suit this data: {}", error.what()));
-  }
-  plan.problem.architecture = architectures_.at(key);
-  read_start(model.settings, *catalog_, plan);
-  top.resolve("model", model.settings.resolved());
 }
 
 void Planner::read_devices(Settings& top, Plan& plan) const {

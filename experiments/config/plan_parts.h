@@ -7,7 +7,7 @@
 #include <string>
 #include <vector>
 
-#include "models/data/dataset.h"
+#include "models/task_metrics.h"
 #include "sim/time.h"
 
 namespace starling {
@@ -28,6 +28,7 @@ struct EvaluationPlan {
   std::optional<bool> measure_consensus;
   std::vector<DeviceId> evaluated;  ///< In order.
   bool lists_unevaluated_devices = true;
+  TaskMetrics metrics;
 
   bool is_evaluated(DeviceId id) const { return std::ranges::binary_search(evaluated, id); }
 };
@@ -36,7 +37,7 @@ struct EvaluationPlan {
 struct StopPlan {
   Time time = kNever;  ///< As given, or else the end of the contacts.
   std::optional<std::int64_t> rounds;
-  std::optional<double> accuracy;
+  std::map<std::string, double> scores;  ///< By column. Reaching any one of them ends the run.
 };
 
 /// The keys of `runtime` that are settled only once the machine is known. Empty means `auto`.
@@ -53,7 +54,7 @@ struct OutputPlan {
   bool transfers = false;
   bool models = false;
   bool partition = false;
-  std::optional<double> target_accuracy;
+  std::optional<double> target;  ///< Of the main metric.
   Time checkpoint_every = 0;
   std::int64_t most_final_state = 0;  ///< In bytes. A larger one is not kept.
 };

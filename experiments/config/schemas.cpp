@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "models/task.h"
+#include "models/task_metrics.h"
 #include "sim/text/strings.h"
 
 namespace starling {
@@ -75,13 +75,28 @@ const std::vector<std::pair<std::string, Schema>>& section_schemas() {
          kCount},
         {"groups", kStructure, kUnset,
          "Names with lists of labels, such as {shoes: [5, 7, 9]}, to score apart in groups.csv."},
+        {"metric",
+         kChoice,
+         kUnset,
+         "The main score, which comparison.csv and the report go by; each task has its own "
+         "default.",
+         {},
+         known_metrics()},
         {"consensus", kFlag, kUnset,
          "Measure the models' mean squared distance from their mean; by default, on permanent "
          "links."}}},
       {"stop",
        {{"time", kTime, kUnset, "Stop at this virtual time.", kPositive},
         {"rounds", kInteger, kUnset, "Stop after this many rounds.", kCount},
-        {"accuracy", kNumber, kUnset, "Stop at the first evaluation that reaches this.", kShare}}},
+        {"accuracy", kNumber, kUnset, "Stop at the first evaluation that reaches this.", kShare},
+        {"balanced_accuracy", kNumber, kUnset, "The same for this score.", kShare},
+        {"f1", kNumber, kUnset, "The same for this score.", kShare},
+        {"auc", kNumber, kUnset, "The same for this score.", kShare},
+        {"r2", kNumber, kUnset, "The same for this score.", {.min = -1e9, .max = 1}},
+        {"loss", kNumber, kUnset, "Stop at the first evaluation that falls to this.", kAnyNumber},
+        {"mse", kNumber, kUnset, "The same for this error."},
+        {"mae", kNumber, kUnset, "The same for this error."},
+        {"perplexity", kNumber, kUnset, "The same for this error."}}},
       {"runtime",
        {{"device", kText, "auto", "auto, cpu, cuda or cuda:N."},
         {"threads",
@@ -154,6 +169,7 @@ const std::vector<std::pair<std::string, Schema>>& section_schemas() {
          "comparison.csv gives the time and bytes to reach this; by default, stop.accuracy, or the "
          "highest that every run reaches.",
          kShare},
+        {"target", kNumber, kUnset, "The same for the main score, whichever that is.", kAnyNumber},
         {"final_state", kFlag, kUnset,
          "Keep each run's state at its stop, so that --resume with a later stop goes on from "
          "there; by default, if it takes at most 64MiB."},

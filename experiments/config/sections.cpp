@@ -31,8 +31,6 @@ void read_output(Settings& top, Plan& plan) {
   if (output.has("final_state"))
     plan.output.most_final_state =
         output.flag("final_state") ? std::numeric_limits<std::int64_t>::max() : 0;
-  plan.output.target_accuracy =
-      output.has("target_accuracy") ? output.number("target_accuracy") : plan.stop.accuracy;
 }
 
 void read_pretraining(Settings& model, const Catalog& catalog, Plan& plan) {
@@ -79,7 +77,9 @@ void read_schedule(Settings& top, Plan& plan) {
   const Settings stop = read_section(top, "stop");
   if (stop.has("time")) plan.stop.time = stop.time("time");
   if (stop.has("rounds")) plan.stop.rounds = stop.integer("rounds");
-  if (stop.has("accuracy")) plan.stop.accuracy = stop.number("accuracy");
+  for (const std::string& metric : known_metrics()) {
+    if (stop.has(metric)) plan.stop.scores[metric] = stop.number(metric);
+  }
 }
 
 void read_runtime(Settings& top, Plan& plan) {
@@ -110,6 +110,13 @@ void read_faults(Settings& top, Plan& plan) {
   plan.world.fault = {
       choice_of<Fault::Kind>(faults, "kind", {"", "flip-labels", "flip-signs", "noise"}),
       faults.number("scale")};
+  const TaskKind task = plan.problem.data->task;
+  if (faults.number("share") > 0 && faults.is("kind", "flip-labels") &&
+      task != TaskKind::kClassification) {
+    faults.fail("kind", text("cannot be flip-labels, which needs one label an example, for task: "
+                             "{}; use flip-signs or noise",
+                             name_of(task)));
+  }
   const int devices = plan.world.devices->count();
   const auto count = static_cast<int>(std::lround(faults.number("share") * devices));
   if (count == 0 && faults.number("share") > 0)
@@ -121,6 +128,10 @@ void read_faults(Settings& top, Plan& plan) {
 void read_label_groups(const Settings& top, Plan& plan) {
   const Node* groups = top.node("evaluate").find("groups");
   if (groups == nullptr) return;
+  if (plan.problem.data->task != TaskKind::kClassification)
+    throw InputError(
+        groups->where,
+        "evaluate.groups divides examples by their label, so it needs task: classification");
   if (!groups->is_map())
     throw InputError(
         groups->where,
@@ -130,6 +141,35 @@ void read_label_groups(const Settings& top, Plan& plan) {
       throw InputError(group.where, "a group's name must be on one line");
     plan.evaluation.label_groups.emplace_back(
         group.key, read_labels(group, *plan.problem.data, "evaluate.groups." + group.key));
+  }
+}
+
+void read_metrics(const Settings& top, Plan& plan) {
+  TaskMetrics& metrics = plan.evaluation.metrics =
+      TaskMetrics::of(*plan.problem.data, plan.problem.architecture.at(1).metric_names);
+  const auto require = [&](const Settings& section, const char* key, const std::string& metric) {
+    if (metrics.has(metric)) return;
+    std::vector<std::string> known = known_metrics();
+    std::erase_if(known, [&](const std::string& other) { return !metrics.has(other); });
+    section.fail(key, text("needs the score {}, but this task and data have only {}", metric,
+                           joined(known)));
+  };
+  const auto section = [&](const char* name) {
+    return Settings(top.node(name), section_schema(name), name);
+  };
+  if (const Settings evaluate = section("evaluate"); evaluate.has("metric"))
+    require(evaluate, "metric", metrics.main = evaluate.text("metric"));
+  for (const auto& [metric, target] : plan.stop.scores) {
+    require(section("stop"), metric.c_str(), metric);
+    if (metric == metrics.main) plan.output.target = target;
+  }
+  const Settings output = section("output");
+  if (output.has("target_accuracy") && (metrics.main != "accuracy" || output.has("target")))
+    output.fail("target_accuracy", text("has no effect beside output.target, or where the main "
+                                        "score is not accuracy; give only output.target, for {}",
+                                        metrics.main));
+  for (const char* key : {"target", "target_accuracy"}) {
+    if (output.has(key)) plan.output.target = output.number(key);
   }
 }
 
@@ -169,6 +209,11 @@ void read_start(Settings& model, const Catalog& catalog, Plan& plan) {
   if (!model.is("init", "glorot") && !model.is("init", "torch")) {
     plan.problem.stored = std::make_shared<StoredWeights>(
         from_safetensors(read_file("init"), plan.problem.architecture, model.text("init")));
+  }
+  if (model.has("pretrain") && model.has("freeze")) {
+    model.fail("pretrain",
+               "would leave the frozen tensors as they were drawn; pretrain in one run, and give "
+               "its saved model to another as model.init");
   }
   if (model.has("pretrain")) read_pretraining(model, catalog, plan);
 }

@@ -15,6 +15,7 @@ void read_runtime(Settings& top, Plan& plan);
 
 // These need the plan's data, model and devices.
 void read_faults(Settings& top, Plan& plan);
+void read_metrics(const Settings& top, Plan& plan);
 void read_label_groups(const Settings& top, Plan& plan);
 void fit_runtime_to_data(const Settings& top, Plan& plan);
 

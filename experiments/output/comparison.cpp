@@ -5,13 +5,14 @@
 #include <cmath>
 #include <map>
 
+#include "models/task_metrics.h"
 #include "sim/text/strings.h"
 
 namespace starling {
 namespace {
 
 void summarize(Comparison& setting) {
-  const auto of = [&](const char* column) {
+  const auto of = [&](const std::string& column) {
     std::vector<double> samples;
     for (const StoredRun* run : setting.ok) {
       if (const std::optional<double> value = run->number(column)) samples.push_back(*value);
@@ -20,6 +21,8 @@ void summarize(Comparison& setting) {
   };
   setting.accuracy = of("accuracy");
   setting.validation_accuracy = of("val_accuracy");
+  setting.score = of(setting.metric);
+  setting.validation_score = of("val_" + setting.metric);
   setting.steps = of("steps");
   setting.bytes_sent = of("bytes_sent");
   setting.bytes_wasted = of("bytes_wasted");
@@ -30,7 +33,8 @@ void summarize(Comparison& setting) {
   std::vector<double> bytes;
   for (const StoredRun* run : setting.ok) {
     for (CsvRows rows = run->table("accuracy"); rows.next();) {
-      if (rows.number("accuracy") < setting.target) continue;
+      const std::optional<double> score = rows.number(setting.metric);
+      if (!score || !reaches(setting.metric, *score, *setting.target)) continue;
       times.push_back(rows.number("time_s").value());
       rounds.push_back(rows.number("round").value());
       bytes.push_back(rows.number("bytes_sent").value());
@@ -43,14 +47,22 @@ void summarize(Comparison& setting) {
   setting.bytes_to_target = estimate(bytes);
 }
 
-/// As given, or else the highest whole percentage that every run reaches.
+/// As given, or else the best that every run reaches: a whole percentage, or for an error, three
+/// digits.
 std::optional<double> target_of(const StoredStudy& study) {
   if (study.index.target_accuracy) return study.index.target_accuracy;
+  const std::string metric = study.main_metric();
   std::optional<double> target;
   for (const StoredRun& run : study.runs) {
-    const std::optional<double> best = run.number("best_accuracy");
-    if (run.is_ok() && best)
-      target = std::min({target.value_or(1), std::floor(*best * 100) / 100, *best});
+    const std::optional<double> best = run.number("best_" + metric);
+    if (!run.is_ok() || !best) continue;
+    if (is_better_higher(metric)) {
+      target = std::min({target.value_or(*best), std::floor(*best * 100) / 100, *best});
+      continue;
+    }
+    const double unit = *best == 0 ? 1 : std::pow(10, std::floor(std::log10(std::abs(*best))) - 2);
+    const double rounded = std::stod(text("{:.4g}", std::ceil(*best / unit) * unit));
+    target = std::max({target.value_or(*best), rounded, *best});
   }
   return target;
 }
@@ -96,7 +108,10 @@ std::vector<Comparison> compare(const StoredStudy& study) {
     }
     const auto [place, is_new] = place_of.emplace(values, settings.size());
     if (is_new)
-      settings.push_back({.values = values, .strategy = run.cell("strategy"), .target = target});
+      settings.push_back({.values = values,
+                          .strategy = run.cell("strategy"),
+                          .metric = study.main_metric(),
+                          .target = target});
     ++settings[place->second].runs;
     if (run.is_ok()) settings[place->second].ok.push_back(&run);
   }
@@ -112,7 +127,9 @@ std::string closing_table(const std::vector<std::string>& swept_keys,
       header, [](const std::string& key) { return key == "strategy" || key == "strategy.name"; });
   if (add_strategy) header.insert(header.begin(), "strategy");
   const std::size_t left_columns = header.size();
-  header.insert(header.end(), {"runs ok", "accuracy", "95% +/-", "steps", "sent", "wasted"});
+  header.insert(header.end(),
+                {"runs ok", comparisons.empty() ? "accuracy" : comparisons.front().metric,
+                 "95% +/-", "steps", "sent", "wasted"});
 
   const auto share = [](std::optional<double> value) {
     return value ? text("{:.4f}", *value) : "-";
@@ -123,7 +140,7 @@ std::string closing_table(const std::vector<std::string>& swept_keys,
     std::vector<std::string>& row = rows.emplace_back(setting.values);
     if (add_strategy) row.insert(row.begin(), setting.strategy);
     row.insert(row.end(), {text("{}/{}", setting.ok.size(), setting.runs),
-                           share(setting.accuracy.mean), share(setting.accuracy.margin),
+                           share(setting.score.mean), share(setting.score.margin),
                            setting.steps.mean ? text("{:.0f}", *setting.steps.mean) : "-",
                            bytes(setting.bytes_sent.mean), bytes(setting.bytes_wasted.mean)});
   }

@@ -24,6 +24,8 @@ struct Comparison {
   std::vector<const StoredRun*> ok;
   Estimate accuracy, validation_accuracy, steps, bytes_sent, bytes_wasted;
 
+  std::string metric;  ///< The study's main one, which the rest of these are about.
+  Estimate score, validation_score;
   std::optional<double> target;
   int runs_reaching = 0;
   Estimate time_to_target, rounds_to_target, bytes_to_target;  ///< Over the runs that reach it.

@@ -27,24 +27,56 @@ RunTables::RunTables(const Plan& plan, OutputFolder& folder)
     : plan_(&plan),
       folder_(&folder),
       accuracy_(folder.claim("accuracy.csv"),
-                {"time_s", "round", "accuracy", "accuracy_min", "accuracy_max", "loss", "f1",
-                 "val_accuracy", "consensus_distance", "staleness", "steps", "bytes_sent"}),
+                with_task_columns(
+                    {"time_s", "round", "accuracy", "accuracy_min", "accuracy_max", "loss", "f1",
+                     "val_accuracy", "consensus_distance", "staleness", "steps", "bytes_sent"},
+                    true)),
       communication_(folder.claim("communication.csv"),
                      {"time_s", "round", "messages", "bytes_sent", "bytes_delivered",
                       "bytes_wasted", "payload_bytes"}),
-      devices_(
-          folder.claim("devices.csv"),
-          {"time_s", "round", "device", "accuracy", "loss", "f1", "val_accuracy", "steps", "flops",
-           "bytes_sent", "bytes_received", "online", "compute_j", "radio_j", "battery_j"}),
+      devices_(folder.claim("devices.csv"),
+               with_task_columns({"time_s", "round", "device", "accuracy", "loss", "f1",
+                                  "val_accuracy", "steps", "flops", "bytes_sent", "bytes_received",
+                                  "online", "compute_j", "radio_j", "battery_j"},
+                                 true)),
       choices_(folder.claim("choices.csv"),
                {"device", "event", "reason", "size", "bits", "reply_bits", "staleness", "count"}) {
   if (!plan.evaluation.label_groups.empty())
-    groups_.emplace(folder.claim("groups.csv"),
-                    Row{"time_s", "round", "group", "accuracy", "loss", "f1"});
+    groups_.emplace(
+        folder.claim("groups.csv"),
+        with_task_columns({"time_s", "round", "group", "accuracy", "loss", "f1"}, false));
   if (plan.output.transfers)
     transfers_.emplace(folder.claim("transfers.csv"),
                        Row{"start_s", "end_s", "from", "to", "kind", "size", "bits", "bytes",
                            "length", "outcome"});
+}
+
+Cell RunTables::score(const std::optional<Scores>& scores, const std::string& column) const {
+  return scores ? Cell(plan_->evaluation.metrics.value(*scores, column)) : Cell();
+}
+
+NamedCells RunTables::task_cells(const std::optional<Scores>& scores,
+                                 const std::optional<Scores>* validation) const {
+  const TaskMetrics& metrics = plan_->evaluation.metrics;
+  NamedCells cells;
+  for (const std::string& column : metrics.own_columns())
+    cells.emplace_back(column, score(scores, column));
+  if (validation != nullptr && metrics.main != "accuracy")
+    cells.emplace_back("val_" + metrics.main, score(*validation, metrics.main));
+  return cells;
+}
+
+Row RunTables::with_task_columns(Row header, bool with_validation) const {
+  const std::optional<Scores> none;
+  for (const auto& [column, cell] : task_cells(none, with_validation ? &none : nullptr))
+    header.emplace_back(column);
+  return header;
+}
+
+void RunTables::write_with_task_cells(CsvFile& file, Row row, const std::optional<Scores>& scores,
+                                      const std::optional<Scores>* validation) const {
+  for (auto& [column, cell] : task_cells(scores, validation)) row.push_back(std::move(cell));
+  file.write(row);
 }
 
 void RunTables::record(const Transfer& transfer) {
@@ -61,27 +93,32 @@ void RunTables::record(const Evaluation& evaluation) {
   const Totals& totals = evaluation.totals;
   const Traffic& traffic = totals.traffic;
   const Cell time = seconds_text(totals.time);
-  accuracy_.write({time, totals.rounds, part_of(evaluation.mean, &Scores::accuracy),
-                   evaluation.accuracy_min, evaluation.accuracy_max,
-                   part_of(evaluation.mean, &Scores::loss), part_of(evaluation.mean, &Scores::f1),
-                   evaluation.validation_accuracy, evaluation.consensus_distance, totals.staleness,
-                   totals.steps, traffic.bytes_sent});
+  write_with_task_cells(
+      accuracy_,
+      {time, totals.rounds, score(evaluation.mean, "accuracy"), evaluation.accuracy_min,
+       evaluation.accuracy_max, score(evaluation.mean, "loss"), score(evaluation.mean, "f1"),
+       score(evaluation.validation, "accuracy"), evaluation.consensus_distance, totals.staleness,
+       totals.steps, traffic.bytes_sent},
+      evaluation.mean, &evaluation.validation);
   communication_.write({time, totals.rounds, traffic.messages, traffic.bytes_sent,
                         traffic.bytes_delivered, traffic.bytes_wasted, traffic.payload_bytes});
   for (const DeviceRecord& device : evaluation.devices) {
-    devices_.write({time, totals.rounds, plan_->world.node_name(device.id),
-                    part_of(device.scores, &Scores::accuracy),
-                    part_of(device.scores, &Scores::loss), part_of(device.scores, &Scores::f1),
-                    device.validation_accuracy, device.steps, text("{:.0f}", device.flops),
-                    device.traffic.bytes_sent, device.traffic.bytes_received, device.online ? 1 : 0,
-                    part_of(device.energy, &Account::computing),
-                    part_of(device.energy, &Account::radio), device.battery});
+    write_with_task_cells(
+        devices_,
+        {time, totals.rounds, plan_->world.node_name(device.id), score(device.scores, "accuracy"),
+         score(device.scores, "loss"), score(device.scores, "f1"),
+         score(device.validation, "accuracy"), device.steps, text("{:.0f}", device.flops),
+         device.traffic.bytes_sent, device.traffic.bytes_received, device.online ? 1 : 0,
+         part_of(device.energy, &Account::computing), part_of(device.energy, &Account::radio),
+         device.battery},
+        device.scores, &device.validation);
   }
   for (std::size_t i = 0; i < evaluation.groups.size(); ++i) {
     const std::optional<Scores>& scores = evaluation.groups[i];
-    groups_->write({time, totals.rounds, plan_->evaluation.label_groups[i].first,
-                    part_of(scores, &Scores::accuracy), part_of(scores, &Scores::loss),
-                    part_of(scores, &Scores::f1)});
+    write_with_task_cells(*groups_,
+                          {time, totals.rounds, plan_->evaluation.label_groups[i].first,
+                           score(scores, "accuracy"), score(scores, "loss"), score(scores, "f1")},
+                          scores);
   }
 }
 
@@ -149,31 +186,37 @@ void RunTables::commit(const RunResult& result) {
   write_partition();
   const Totals& totals = result.totals;
   const Traffic& traffic = totals.traffic;
-  write_table(folder_->claim("summary.csv"),
-              {{{"strategy", joined(plan_->world.strategy_names, " + ")},
-                {"seed", plan_->problem.seed},
-                {"status", name_of(result.status)},
-                {"devices", plan_->world.devices->count()},
-                {"time_s", seconds_text(totals.time)},
-                {"rounds", totals.rounds},
-                {"contacts", totals.contacts},
-                {"contacts_used", totals.contacts_used},
-                {"steps", totals.steps},
-                {"flops", text("{:.0f}", totals.flops)},
-                {"messages", traffic.messages},
-                {"bytes_sent", traffic.bytes_sent},
-                {"bytes_delivered", traffic.bytes_delivered},
-                {"bytes_wasted", traffic.bytes_wasted},
-                {"payload_bytes", traffic.payload_bytes},
-                {"accuracy", part_of(result.scores, &Scores::accuracy)},
-                {"best_accuracy", result.best_accuracy},
-                {"loss", part_of(result.scores, &Scores::loss)},
-                {"f1", part_of(result.scores, &Scores::f1)},
-                {"val_accuracy", result.validation_accuracy},
-                {"staleness", totals.staleness},
-                {"compute_j", part_of(totals.energy, &Account::computing)},
-                {"radio_j", part_of(totals.energy, &Account::radio)},
-                {"error", result.error}}});
+  const auto best = [&](const std::string& metric) {
+    return result.best.contains(metric) ? Cell(result.best.at(metric)) : Cell();
+  };
+  NamedCells summary{{"strategy", joined(plan_->world.strategy_names, " + ")},
+                     {"seed", plan_->problem.seed},
+                     {"status", name_of(result.status)},
+                     {"devices", plan_->world.devices->count()},
+                     {"time_s", seconds_text(totals.time)},
+                     {"rounds", totals.rounds},
+                     {"contacts", totals.contacts},
+                     {"contacts_used", totals.contacts_used},
+                     {"steps", totals.steps},
+                     {"flops", text("{:.0f}", totals.flops)},
+                     {"messages", traffic.messages},
+                     {"bytes_sent", traffic.bytes_sent},
+                     {"bytes_delivered", traffic.bytes_delivered},
+                     {"bytes_wasted", traffic.bytes_wasted},
+                     {"payload_bytes", traffic.payload_bytes},
+                     {"accuracy", score(result.scores, "accuracy")},
+                     {"best_accuracy", best("accuracy")},
+                     {"loss", score(result.scores, "loss")},
+                     {"f1", score(result.scores, "f1")},
+                     {"val_accuracy", score(result.validation, "accuracy")},
+                     {"staleness", totals.staleness},
+                     {"compute_j", part_of(totals.energy, &Account::computing)},
+                     {"radio_j", part_of(totals.energy, &Account::radio)},
+                     {"error", result.error}};
+  std::ranges::move(task_cells(result.scores, &result.validation), std::back_inserter(summary));
+  if (const std::string& main = plan_->evaluation.metrics.main; main != "accuracy")
+    summary.insert(summary.end(), {{"best_" + main, best(main)}, {"main_metric", main}});
+  write_table(folder_->claim("summary.csv"), {summary});
 }
 
 }  // namespace starling

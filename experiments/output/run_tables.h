@@ -24,6 +24,13 @@ class RunTables final : public Recorder {
 
  private:
   void write_partition();
+  Cell score(const std::optional<Scores>& scores, const std::string& column) const;
+  /// The task's own columns come last, so that the others have the same places in every task.
+  Row with_task_columns(Row header, bool with_validation) const;
+  NamedCells task_cells(const std::optional<Scores>& scores,
+                        const std::optional<Scores>* validation) const;
+  void write_with_task_cells(CsvFile& file, Row row, const std::optional<Scores>& scores,
+                             const std::optional<Scores>* validation = nullptr) const;
 
   const Plan* plan_;
   OutputFolder* folder_;

@@ -24,6 +24,12 @@ struct StoredStudy {
   StudyIndex index;
   std::vector<StoredRun> runs;  ///< Those of the index that have finished, in its order.
 
+  /// The column that its runs are compared by, which is the first run's main score.
+  std::string main_metric() const {
+    const std::string named = runs.empty() ? "" : runs.front().cell("main_metric");
+    return named.empty() ? "accuracy" : named;
+  }
+
   /// Looks for each run in the folders, in turn.
   static StoredStudy gather(StudyIndex index, const std::vector<std::string>& folders);
   /// The same for folders, or folders of shards, that each have an index with the same swept keys.

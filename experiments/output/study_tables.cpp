@@ -38,12 +38,17 @@ NamedCells leading_cells(const std::vector<std::string>& keys, const StoredRun& 
   return cells;
 }
 
-NamedCells summary_row(const std::vector<std::string>& keys, const StoredRun& run,
-                       const StoredRun& widest) {
-  NamedCells cells = leading_cells(keys, run);
-  for (const auto& [column, unused] : widest.summary) {
-    append(cells, {{column, run.cell(column)}});
+/// Runs of other tasks, or of other releases, have other columns.
+void add_columns(std::vector<std::string>& columns, const std::vector<std::string>& more) {
+  for (const std::string& column : more) {
+    if (std::ranges::count(columns, column) == 0) columns.push_back(column);
   }
+}
+
+NamedCells summary_row(const std::vector<std::string>& keys, const StoredRun& run,
+                       const std::vector<std::string>& columns) {
+  NamedCells cells = leading_cells(keys, run);
+  for (const std::string& column : columns) append(cells, {{column, run.cell(column)}});
   return cells;
 }
 
@@ -64,20 +69,20 @@ NamedCells comparison_row(std::vector<std::string> keys, const Comparison& setti
   add("accuracy", setting.accuracy);
   add("bytes_sent", setting.bytes_sent);
   add("val_accuracy", setting.validation_accuracy);
-  append(cells, {{"target_accuracy", setting.target},
+  append(cells, {{"target_accuracy", setting.metric == "accuracy" ? Cell(setting.target) : Cell()},
                  {"runs_reaching", setting.target ? Cell(setting.runs_reaching) : Cell()}});
   add("time_to_target_s", setting.time_to_target);
   add("rounds_to_target", setting.rounds_to_target);
   add("bytes_to_target", setting.bytes_to_target);
+  add(setting.metric, setting.score);
+  add("val_" + setting.metric, setting.validation_score);
+  append(cells, {{"target_" + setting.metric, setting.target}});
   return cells;
 }
 
 void join_tables(OutputFolder& folder, const std::string& name, const StoredStudy& study) {
   std::vector<std::string> columns;
-  for (const StoredRun& run : study.runs) {
-    const CsvRows own = run.table(name);
-    if (own.header().size() > columns.size()) columns = own.header();
-  }
+  for (const StoredRun& run : study.runs) add_columns(columns, run.table(name).header());
   if (columns.empty()) {  // No run was asked for this table.
     if (std::filesystem::exists(folder.path() / (name + ".csv")))
       std::filesystem::remove(folder.claim(name + ".csv"));
@@ -114,10 +119,12 @@ void write_study_tables(OutputFolder& folder, const StoredStudy& study,
     rows.push_back(comparison_row(study.index.swept_keys, setting));
   write_table(folder.claim("comparison.csv"), rows);
   rows.clear();
-  const auto widest = std::ranges::max_element(
-      study.runs, {}, [](const StoredRun& run) { return run.summary.size(); });
+  std::vector<std::string> columns;
+  for (const StoredRun& run : study.runs) {
+    for (const auto& [column, cell] : run.summary) add_columns(columns, {column});
+  }
   for (const StoredRun& run : study.runs)
-    rows.push_back(summary_row(study.index.swept_keys, run, *widest));
+    rows.push_back(summary_row(study.index.swept_keys, run, columns));
   write_table(folder.claim("summary.csv"), rows);
 }
 

@@ -33,7 +33,7 @@ bool fit_axes(const std::vector<Curve>& curves, Axis& x, Axis& y) {
   }
   if (y.high < y.low) return false;
   const double margin = std::max(0.05 * (y.high - y.low), 0.005);
-  y.low = std::max(y.low - margin, 0.0);
+  y.low = y.low < 0 ? y.low - margin : std::max(y.low - margin, 0.0);
   y.high += margin;
   x.logarithmic = x.logarithmic && x.high > 30 * least_x;
   x.low = x.logarithmic ? least_x / 2 : 0;
@@ -110,22 +110,23 @@ std::string curve_chart(const std::string& title, Axis x, Axis y,
 }
 
 std::string frontier_chart(const std::string& title, Axis x, Axis y,
-                           const std::vector<Curve>& curves) {
+                           const std::vector<Curve>& curves, bool higher_is_better) {
   if (!fit_axes(curves, x, y)) return "";
   Canvas canvas(title, 62, kPlotHeight);
   canvas.draw_y_axis(y);
   canvas.draw_x_axis(x);
   std::vector<CurvePoint> points;
   for (const Curve& curve : curves) points.push_back(curve.points.front());
+  const auto merit = [&](const CurvePoint& point) { return higher_is_better ? point.y : -point.y; };
   std::ranges::sort(points, {},
-                    [](const CurvePoint& point) { return std::pair(point.x, -point.y); });
+                    [&](const CurvePoint& point) { return std::pair(point.x, -merit(point)); });
   std::string steps;
-  double best = -1;
+  double best = -std::numeric_limits<double>::infinity();
   for (const CurvePoint& point : points) {
-    if (point.y <= best) continue;
-    steps += text("{}{:.1f}{}{:.1f}", best < 0 ? "M" : "H", canvas.x(x.share(point.x)),
-                  best < 0 ? " " : "V", canvas.y(y.share(point.y)));
-    best = point.y;
+    if (merit(point) <= best) continue;
+    steps += text("{}{:.1f}{}{:.1f}", steps.empty() ? "M" : "H", canvas.x(x.share(point.x)),
+                  steps.empty() ? " " : "V", canvas.y(y.share(point.y)));
+    best = merit(point);
   }
   canvas.add(text(R"(<path d="{}H{}" fill="none" stroke="#666" stroke-dasharray="3 3"/>)", steps,
                   canvas.x(1)));
@@ -178,17 +179,21 @@ std::string range_chart(const std::string& title, Axis x, const std::vector<Rang
   if (ranges.empty()) return "";
   x.low = 0;
   x.high = 1;
+  for (const Range5& range : ranges) {
+    x.low = std::min(x.low, range.quantiles.front());
+    x.high = std::max(x.high, range.quantiles.back());
+  }
   Canvas canvas = with_rows(title, x, ranges);
+  const auto at = [&](double score) { return canvas.x(x.share(score)); };
   double top = canvas.y(1);
   for (const auto& [series, q] : ranges) {
     canvas.add(text(R"(<g {} class="stays"><path d="M{:.1f} {}H{:.1f}" stroke="#333"/>)",
-                    tie_to(series, false), canvas.x(q[0]), top + 12, canvas.x(q[4])));
-    canvas.box(canvas.x(q[1]), top + 4, canvas.x(q[3]) - canvas.x(q[1]), kRowHeight - 8,
-               colour_of(series.index),
+                    tie_to(series, false), at(q[0]), top + 12, at(q[4])));
+    canvas.box(at(q[1]), top + 4, at(q[3]) - at(q[1]), kRowHeight - 8, colour_of(series.index),
                text("{}: from {:.3f} to {:.3f}, median {:.3f}", series.name, q[0], q[4], q[2]),
                0.7);
-    canvas.add(text(R"(<path d="M{:.1f} {}v20" stroke="#000" stroke-width="2"/></g>)",
-                    canvas.x(q[2]), top + 2));
+    canvas.add(
+        text(R"(<path d="M{:.1f} {}v20" stroke="#000" stroke-width="2"/></g>)", at(q[2]), top + 2));
     top += kRowHeight;
   }
   return canvas.finish();

@@ -38,7 +38,7 @@ struct Range5 {
 std::string curve_chart(const std::string& title, Axis x, Axis y, const std::vector<Curve>& curves);
 /// Each curve is one point. A line joins those that no other beats in both directions.
 std::string frontier_chart(const std::string& title, Axis x, Axis y,
-                           const std::vector<Curve>& curves);
+                           const std::vector<Curve>& curves, bool higher_is_better);
 std::string bar_chart(const std::string& title, Axis x, const std::vector<Bar>& bars);
 std::string range_chart(const std::string& title, Axis x, const std::vector<Range5>& ranges);
 /// Counts by column and row, both numbered from 0.

@@ -1,8 +1,10 @@
 #include "experiments/report/figures.h"
 
 #include <algorithm>
+#include <cmath>
 #include <functional>
 #include <span>
+#include "models/task_metrics.h"
 #include "sim/text/strings.h"
 
 namespace starling {
@@ -13,19 +15,19 @@ constexpr std::size_t kMostRows = 24;
 constexpr std::size_t kMostPoints = 100;
 
 struct Reading {
-  double time = 0, round = 0, bytes = 0, accuracy = 0;
+  double time = 0, round = 0, bytes = 0, score = 0;
 };
 
 /// For each seed, its evaluations.
 using Readings = std::vector<std::vector<Reading>>;
 
-Readings read_accuracy(const Comparison& setting) {
+Readings read_scores(const Comparison& setting) {
   Readings seeds;
   for (const StoredRun* run : setting.ok) {
     std::vector<Reading>& own = seeds.emplace_back();
-    for (CsvRows rows = run->table("accuracy"); rows.next() && rows.number("accuracy");) {
+    for (CsvRows rows = run->table("accuracy"); rows.next() && rows.number(setting.metric);) {
       own.push_back({rows.number("time_s").value(), rows.number("round").value(),
-                     rows.number("bytes_sent").value(), *rows.number("accuracy")});
+                     rows.number("bytes_sent").value(), *rows.number(setting.metric)});
     }
   }
   return seeds;
@@ -38,20 +40,20 @@ std::vector<CurvePoint> over_seeds(const Readings& seeds, double Reading::* alon
   const std::size_t count = std::ranges::min(seeds, {}, &std::vector<Reading>::size).size();
   const std::size_t kept = std::min(count, kMostPoints);
   for (std::size_t k = 0; k < kept; ++k) {
-    CurvePoint& point = points.emplace_back(0, 0, 1, 0);
+    CurvePoint& point = points.emplace_back(0, 0, INFINITY, -INFINITY);
     for (const std::vector<Reading>& seed : seeds) {
       const Reading& reading = seed[kept > 1 ? k * (count - 1) / (kept - 1) : 0];
       point.x += reading.*along / static_cast<double>(seeds.size());
-      point.y += reading.accuracy / static_cast<double>(seeds.size());
-      point.low = std::min(point.low, reading.accuracy);
-      point.high = std::max(point.high, reading.accuracy);
+      point.y += reading.score / static_cast<double>(seeds.size());
+      point.low = std::min(point.low, reading.score);
+      point.high = std::max(point.high, reading.score);
     }
   }
   return points;
 }
 
 /// On a logarithmic axis if a linear one would squeeze the thrifty settings against its edge.
-std::string traffic_chart(const std::string& title, Axis bytes, const Axis& accuracy,
+std::string traffic_chart(const std::string& title, Axis bytes, const Axis& score,
                           std::vector<Curve> curves) {
   std::vector<double> totals;
   for (const Curve& curve : curves) {
@@ -64,48 +66,58 @@ std::string traffic_chart(const std::string& title, Axis bytes, const Axis& accu
       std::erase_if(curve.points, [](const CurvePoint& point) { return point.x == 0; });
     std::erase_if(curves, [](const Curve& curve) { return curve.points.empty(); });
   }
-  return curve_chart(title, bytes, accuracy, curves);
+  return curve_chart(title, bytes, score, curves);
 }
 
-void add_accuracy_figures(const std::vector<Plotted>& plotted, std::vector<Figure>& figures) {
+std::string heading_of(std::string metric) {
+  if (metric.size() <= 3) std::ranges::transform(metric, metric.begin(), ::toupper);
+  std::ranges::replace(metric, '_', ' ');
+  metric.front() = static_cast<char>(std::toupper(metric.front()));
+  return metric;
+}
+
+void add_score_figures(const std::vector<Plotted>& plotted, std::vector<Figure>& figures) {
   std::vector<Curve> by_time;
   std::vector<Curve> by_round;
   std::vector<Curve> by_bytes;
   std::vector<Curve> ends;
   bool takes_time = false;
   for (const auto& [series, setting] : plotted) {
-    const Readings seeds = read_accuracy(*setting);
+    const Readings seeds = read_scores(*setting);
     by_time.push_back({series, over_seeds(seeds, &Reading::time)});
     if (by_time.back().points.empty()) continue;
     by_round.push_back({series, over_seeds(seeds, &Reading::round)});
     by_bytes.push_back({series, over_seeds(seeds, &Reading::bytes)});
     takes_time = takes_time || by_time.back().points.back().x > 0;
-    CurvePoint end{*setting->bytes_sent.mean, setting->accuracy.mean.value_or(0), 1, 0};
+    CurvePoint end{*setting->bytes_sent.mean, setting->score.mean.value_or(0), INFINITY, -INFINITY};
     for (const std::vector<Reading>& seed : seeds) {
-      end.low = std::min(end.low, seed.back().accuracy);
-      end.high = std::max(end.high, seed.back().accuracy);
+      end.low = std::min(end.low, seed.back().score);
+      end.high = std::max(end.high, seed.back().score);
     }
     ends.push_back({series, {end}});
   }
-  const Axis accuracy{"accuracy"};
+  const std::string& metric = plotted.front().setting->metric;
+  const Axis score{metric};
+  const std::string name = heading_of(metric);
   const Axis bytes{.title = "bytes sent", .unit = Axis::Unit::kBytes};
   const std::string bands =
       "Lines are means over seeds, and bands run from the worst seed to the best.";
-  std::string title = takes_time ? "Accuracy against time" : "Accuracy against rounds";
+  std::string title = name + (takes_time ? " against time" : " against rounds");
   figures.push_back(
       {"accuracy-time", title, bands,
-       takes_time ? curve_chart(title, {"virtual time", Axis::Unit::kSeconds}, accuracy, by_time)
-                  : curve_chart(title, {.title = "round", .whole = true}, accuracy, by_round)});
-  title = "Accuracy against traffic";
-  figures.push_back(
-      {"accuracy-bytes", title, bands, traffic_chart(title, bytes, accuracy, by_bytes)});
-  title = "Accuracy and traffic at the end";
+       takes_time ? curve_chart(title, {"virtual time", Axis::Unit::kSeconds}, score, by_time)
+                  : curve_chart(title, {.title = "round", .whole = true}, score, by_round)});
+  title = name + " against traffic";
+  figures.push_back({"accuracy-bytes", title, bands, traffic_chart(title, bytes, score, by_bytes)});
+  title = name + " and traffic at the end";
   figures.push_back(
       {"frontier", title,
-       "No setting is both above and to the left of the dashed frontier. One that sends nothing is "
-       "drawn at the left edge.",
-       frontier_chart(title, {.title = bytes.title, .unit = bytes.unit, .logarithmic = true},
-                      accuracy, ends)});
+       text("No setting is both {} and to the left of the dashed frontier. One that sends nothing "
+            "is "
+            "drawn at the left edge.",
+            is_better_higher(metric) ? "above" : "below"),
+       frontier_chart(title, {.title = bytes.title, .unit = bytes.unit, .logarithmic = true}, score,
+                      ends, is_better_higher(metric))});
 }
 
 std::vector<Range5> spreads(std::span<const Plotted> plotted) {
@@ -115,10 +127,10 @@ std::vector<Range5> spreads(std::span<const Plotted> plotted) {
     for (const StoredRun* run : setting->ok) {
       std::map<std::string, double> last;
       for (CsvRows rows = run->table("devices"); rows.next();) {
-        if (const std::optional<double> accuracy = rows.number("accuracy"))
-          last[std::string(rows.cell("device"))] = *accuracy;
+        if (const std::optional<double> score = rows.number(setting->metric))
+          last[std::string(rows.cell("device"))] = *score;
       }
-      for (const auto& [device, accuracy] : last) all.push_back(accuracy);
+      for (const auto& [device, score] : last) all.push_back(score);
     }
     if (all.size() <= setting->ok.size()) continue;
     std::ranges::sort(all);
@@ -218,8 +230,10 @@ std::vector<Plotted> choose_series(const StoredStudy& study,
     plotted.push_back({{joined(words)}, &setting});
   }
   if (plotted.size() > kMostShown)
-    std::ranges::stable_sort(plotted, std::greater(),
-                             [](const Plotted& one) { return one.setting->accuracy.mean; });
+    std::ranges::stable_sort(plotted, std::greater(), [](const Plotted& one) {
+      const std::optional<double> mean = one.setting->score.mean;
+      return mean && !is_better_higher(one.setting->metric) ? -*mean : mean;
+    });
   for (std::size_t i = 0; i < plotted.size(); ++i)
     plotted[i].series = {plotted[i].series.name, i, i < kMostShown};
   return plotted;
@@ -227,14 +241,14 @@ std::vector<Plotted> choose_series(const StoredStudy& study,
 
 std::vector<Figure> make_figures(const StoredStudy& study, const std::vector<Plotted>& plotted) {
   std::vector<Figure> figures;
-  add_accuracy_figures(plotted, figures);
+  add_score_figures(plotted, figures);
   const auto rows = std::span(plotted).first(std::min(plotted.size(), kMostRows));
   const std::string which =
-      rows.size() < plotted.size() ? text(" The {} most accurate settings.", rows.size()) : "";
+      rows.size() < plotted.size() ? text(" The {} best settings.", rows.size()) : "";
   std::string title = "The spread over devices";
   figures.push_back({"devices", title,
                      "Least, quartiles and most at the end, over all seeds." + which,
-                     range_chart(title, {"accuracy"}, spreads(rows))});
+                     range_chart(title, {study.main_metric()}, spreads(rows))});
   const auto add_bars = [&](const char* file, const char* heading, const Axis& axis,
                             const std::vector<Bar>& bars) {
     figures.push_back({file, heading, "Means over seeds." + which, bar_chart(heading, axis, bars)});

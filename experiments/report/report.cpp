@@ -40,7 +40,7 @@ std::string settings_table(const std::vector<Plotted>& plotted) {
   for (const auto& [series, setting] : plotted) {
     rows += text("<tr data-series=\"{}\">", series.index) + text_cell(series.name) +
             text_cell(text("{}/{}", setting->ok.size(), setting->runs)) +
-            share_cell(setting->accuracy.mean) + share_cell(setting->accuracy.margin) +
+            share_cell(setting->score.mean) + share_cell(setting->score.margin) +
             number_cell(setting->steps.mean) + number_cell(setting->bytes_sent.mean, kBytes) +
             number_cell(setting->bytes_wasted.mean, kBytes) + number_cell(setting->runs_reaching) +
             number_cell(setting->time_to_target.mean, kSeconds) +
@@ -48,22 +48,24 @@ std::string settings_table(const std::vector<Plotted>& plotted) {
   }
   const std::optional<double> target = plotted.front().setting->target;
   const std::string reach = target ? text("{:g}", *target) : "target";
-  return html_table("settings",
-                    {"setting", "runs ok", "accuracy", "95% ±", "steps", "sent", "wasted",
-                     "runs reaching " + reach, "time to " + reach, "bytes to " + reach},
-                    rows);
+  return html_table(
+      "settings",
+      {"setting", "runs ok", plotted.front().setting->metric, "95% ±", "steps", "sent", "wasted",
+       "runs reaching " + reach, "time to " + reach, "bytes to " + reach},
+      rows);
 }
 
 std::string runs_table(const StoredStudy& study) {
+  const std::string metric = study.main_metric();
   std::vector<std::string> headings{"run"};
   headings.insert(headings.end(), study.index.swept_keys.begin(), study.index.swept_keys.end());
-  headings.insert(headings.end(), {"status", "accuracy", "best", "loss", "steps", "sent", "error"});
+  headings.insert(headings.end(), {"status", metric, "best", "loss", "steps", "sent", "error"});
   std::string rows;
   for (const StoredRun& run : study.runs) {
     rows += "<tr>" + text_cell(run.id);
     for (const std::string& value : run.swept_values) rows += text_cell(value);
-    rows += text_cell(run.cell("status")) + share_cell(run.number("accuracy")) +
-            share_cell(run.number("best_accuracy")) + share_cell(run.number("loss")) +
+    rows += text_cell(run.cell("status")) + share_cell(run.number(metric)) +
+            share_cell(run.number("best_" + metric)) + share_cell(run.number("loss")) +
             number_cell(run.number("steps")) +
             number_cell(run.number("bytes_sent"), Axis::Unit::kBytes) +
             text_cell(run.cell("error")) + "</tr>\n";

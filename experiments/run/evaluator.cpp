@@ -1,6 +1,7 @@
 #include "experiments/run/evaluator.h"
 
 #include <algorithm>
+#include <cmath>
 #include "sim/log.h"
 
 namespace starling {
@@ -23,27 +24,43 @@ class Observing {
   Graph* graph_;
 };
 
-/// Over the devices that had examples. Long doubles, so that the mean of equal scores is that
-/// score.
+/// Each score's mean over the devices that have it. Long doubles, so that the mean of equal scores
+/// is that score.
 class MeanScores {
  public:
-  void add(const Scores& scores) {
+  void add(Scores scores) {
     if (scores.examples == 0) return;
-    ++count_;
-    accuracy_ += scores.accuracy;
-    loss_ += scores.loss;
-    f1_ += scores.f1;
+    has_any_ = true;
+    for_each_score(scores, [](double score, Sum& sum) {
+      if (std::isnan(score)) return;
+      sum.total += score;
+      ++sum.count;
+    });
   }
 
-  std::optional<Scores> value() const {
-    const auto mean = [this](long double sum) { return static_cast<double>(sum / count_); };
-    return count_ == 0 ? std::nullopt
-                       : std::optional<Scores>({mean(accuracy_), mean(loss_), mean(f1_)});
+  std::optional<Scores> value() {
+    Scores mean;
+    for_each_score(mean, [](double& score, const Sum& sum) {
+      score = sum.count == 0 ? NAN : static_cast<double>(sum.total / sum.count);
+    });
+    return has_any_ ? std::optional(mean) : std::nullopt;
   }
 
  private:
-  int count_ = 0;
-  long double accuracy_ = 0, loss_ = 0, f1_ = 0;
+  struct Sum {
+    long double total = 0;
+    int count = 0;
+  };
+
+  template <class Visit>
+  void for_each_score(Scores& scores, const Visit& visit) {
+    auto* sum = sums_.begin();
+    for (double* score : {&scores.accuracy, &scores.loss, &scores.f1}) visit(*score, *sum++);
+    for (double& score : scores.metrics) visit(score, *sum++);
+  }
+
+  bool has_any_ = false;
+  std::array<Sum, 3 + kMostTaskMetrics> sums_;
 };
 
 }  // namespace
@@ -138,7 +155,7 @@ bool Evaluator::compute_scores() {
   return true;
 }
 
-std::optional<double> Evaluator::read_accuracy() {
+std::optional<Scores> Evaluator::read_newest() {
   while (!failure_ && pending_.size() > 1) record_oldest();
   if (failure_) return std::nullopt;
   try {
@@ -147,8 +164,7 @@ std::optional<double> Evaluator::read_accuracy() {
     record_oldest();  // Meets the same error, and keeps it.
     return std::nullopt;
   }
-  const std::optional<Scores>& mean = pending_.front().evaluation.mean;
-  return mean ? std::optional(mean->accuracy) : std::nullopt;
+  return pending_.front().evaluation.mean;
 }
 
 void Evaluator::finish() {
@@ -180,20 +196,19 @@ void Evaluator::read_scores(Pending& pending) {
     const auto& scores = std::any_cast<const std::vector<Scores>&>(graph.read(handle));
     evaluation.devices[row].scores = scores.front();
     if (scores.size() == means.size() && scores.back().examples > 0)
-      evaluation.devices[row].validation_accuracy = scores.back().accuracy;
+      evaluation.devices[row].validation = scores.back();
     // Beside evaluated devices, a server keeps its own row but is not one of them.
     if (has_devices && world_->plan().is_server(evaluation.devices[row].id)) continue;
     for (std::size_t i = 0; i < scores.size(); ++i) means[i].add(scores[i]);
-    evaluation.accuracy_min =
-        std::min(evaluation.accuracy_min.value_or(1), scores.front().accuracy);
-    evaluation.accuracy_max =
-        std::max(evaluation.accuracy_max.value_or(0), scores.front().accuracy);
+    const std::optional<double> accuracy = plan_->metrics.value(scores.front(), "accuracy");
+    if (!accuracy) continue;
+    evaluation.accuracy_min = std::min(evaluation.accuracy_min.value_or(*accuracy), *accuracy);
+    evaluation.accuracy_max = std::max(evaluation.accuracy_max.value_or(*accuracy), *accuracy);
   }
   evaluation.mean = means.front().value();
   for (std::size_t group = 1; group <= groups; ++group)
     evaluation.groups.push_back(means[group].value());
-  if (const std::optional<Scores> held_out = means.back().value())
-    evaluation.validation_accuracy = held_out->accuracy;
+  evaluation.validation = means.back().value();
   for (const Value& handle : pending.distances) {
     const double squared = std::any_cast<const std::vector<double>&>(graph.read(handle)).front();
     evaluation.consensus_distance = evaluation.consensus_distance.value_or(0) +
@@ -241,7 +256,12 @@ void Evaluator::record_oldest() {
     return;
   }
   last_ = std::move(oldest.evaluation);
-  if (last_.mean) best_accuracy_ = std::max(best_accuracy_.value_or(0), last_.mean->accuracy);
+  for (const std::string& metric : {std::string("accuracy"), plan_->metrics.main}) {
+    const std::optional<double> score =
+        last_.mean ? plan_->metrics.value(*last_.mean, metric) : std::nullopt;
+    if (score && (!best_.contains(metric) || reaches(metric, *score, best_[metric])))
+      best_[metric] = *score;
+  }
   recorder_->record(last_);
 }
 

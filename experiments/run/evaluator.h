@@ -26,8 +26,8 @@ class Evaluator {
   /// Computes the present scores, and so all the training that they need, but records nothing. An
   /// evaluation of the same models reuses them. Returns whether they could be computed.
   bool compute_scores();
-  /// Waits for the newest evaluation's mean accuracy. Empty if it has none.
-  std::optional<double> read_accuracy();
+  /// Waits for the newest evaluation's mean scores. Empty if it has none.
+  std::optional<Scores> read_newest();
   /// Waits for all evaluations and records them.
   void finish();
 
@@ -37,8 +37,8 @@ class Evaluator {
   /// Of that evaluation, or else of the last recorded.
   const Totals& totals() const { return last_.totals; }
   const std::optional<Scores>& scores() const { return last_.mean; }
-  std::optional<double> best_accuracy() const { return best_accuracy_; }
-  std::optional<double> validation_accuracy() const { return last_.validation_accuracy; }
+  const std::optional<Scores>& validation() const { return last_.validation; }
+  const std::map<std::string, double>& best() const { return best_; }
 
  private:
   struct Pending {
@@ -66,7 +66,7 @@ class Evaluator {
   /// The last evaluation's handles by model and goal, so that an unchanged model is scored once.
   std::map<std::tuple<std::uint64_t, Labels, int>, Value> known_;
   Evaluation last_;
-  std::optional<double> best_accuracy_;
+  std::map<std::string, double> best_;
   std::optional<RunError> failure_;
 };
 

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <map>
 #include <optional>
 #include <string>
 #include <vector>
@@ -32,7 +33,7 @@ struct DeviceRecord {
   double flops = 0;
   NodeTraffic traffic;
   std::optional<Scores> scores;
-  std::optional<double> validation_accuracy;
+  std::optional<Scores> validation;
   std::optional<EnergyMeter::Account> energy;
   std::optional<double> battery;
   bool online = true;
@@ -45,7 +46,7 @@ struct Evaluation {
   std::optional<Scores> mean;
   std::optional<double> accuracy_min;
   std::optional<double> accuracy_max;
-  std::optional<double> validation_accuracy;
+  std::optional<Scores> validation;
   std::optional<double> consensus_distance;
   std::vector<std::optional<Scores>> groups;  ///< The mean for each of the plan's label groups.
 };
@@ -70,8 +71,9 @@ struct RunResult {
   std::string error;
   Totals totals;
   std::optional<Scores> scores;  ///< Of the last evaluation, if the run got there.
-  std::optional<double> best_accuracy;
-  std::optional<double> validation_accuracy;
+  std::optional<Scores> validation;
+  std::optional<std::pair<std::string, double>> main_score;  ///< Its column and its last value.
+  std::map<std::string, double> best;  ///< Of accuracy and of the main score, over all evaluations.
 };
 
 /// Hears what happens in a run.

@@ -23,7 +23,8 @@ class Simulation {
         recorder_(&recorder),
         world_(plan.world, plan.problem, plan.stop, plan.compute, executor,
                [this] { after_round(); }),
-        evaluator_(plan.evaluation, plan.compute.batched && !plan.stop.accuracy, world_, recorder) {
+        evaluator_(plan.evaluation, plan.compute.batched && plan.stop.scores.empty(), world_,
+                   recorder) {
     if (!plan.output.transfers) return;
     world_.network().on_transfer([this](const Transfer& transfer) { recorder_->record(transfer); });
   }
@@ -36,7 +37,7 @@ class Simulation {
       error = thrown;
     }
     evaluator_.finish();
-    RunResult result{.totals = evaluator_.totals(), .best_accuracy = evaluator_.best_accuracy()};
+    RunResult result{.totals = evaluator_.totals(), .best = evaluator_.best()};
     if (evaluator_.failure()) {
       error = evaluator_.failure();  // It is from before anything that the control plane met.
     } else if (error) {
@@ -49,7 +50,11 @@ class Simulation {
       return result;
     }
     result.scores = evaluator_.scores();
-    result.validation_accuracy = evaluator_.validation_accuracy();
+    result.validation = evaluator_.validation();
+    const TaskMetrics& metrics = plan_->evaluation.metrics;
+    if (const auto score =
+            result.scores ? metrics.value(*result.scores, metrics.main) : std::nullopt)
+      result.main_score = {metrics.main, *score};
     recorder_->record(world_.contact_times());
     record_devices();
     return result;
@@ -135,7 +140,11 @@ class Simulation {
 
   void evaluate() {
     evaluator_.evaluate();
-    if (plan_->stop.accuracy && evaluator_.read_accuracy() >= plan_->stop.accuracy) stopped_ = true;
+    for (const auto& [metric, target] : plan_->stop.scores) {
+      const std::optional<Scores> scores = evaluator_.read_newest();
+      const auto score = scores ? plan_->evaluation.metrics.value(*scores, metric) : std::nullopt;
+      if (score && reaches(metric, *score, target)) stopped_ = true;
+    }
     if (evaluator_.failure()) stopped_ = true;
   }
 

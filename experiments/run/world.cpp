@@ -23,7 +23,8 @@ ModelSpace model_space(const Problem& problem, const ComputeSettings& compute, G
           compute.number_bits(),
           compute.pack_messages,
           terms_in_a_fold(problem.architecture, compute),
-          (data.shape.numbers() * (data.train.pixels.empty() ? 4 : 1)) + kLabelBytes};
+          (data.shape.numbers() * (data.train.pixels.empty() ? 4 : 1)) +
+              std::max(kLabelBytes, std::int64_t{4} * data.targets_each)};
 }
 
 Flows::CapacityOf capacities_of(const WorldPlan& plan) {

@@ -1,20 +1,83 @@
 #include "models/cpu/kernels.h"
 
+#include <algorithm>
+#include <array>
+#include <cmath>
+#include <numbers>
+#include <utility>
+
+#include "sim/random.h"
+
+// Highway compiles the rest of this file once for each instruction set, in a namespace of its own.
+// Others than these would add time to the build, or have vectors of no fixed size.
+#define HWY_DISABLED_TARGETS (~(HWY_AVX3 | HWY_AVX2 | HWY_SSE2 | HWY_NEON_WITHOUT_AES))
+#define HWY_TARGET_INCLUDE "models/cpu/kernels.cpp"
+// clang-format off
+#include <hwy/foreach_target.h>
+#include <hwy/highway.h>
+#include <hwy/contrib/math/math-inl.h>
+
+HWY_BEFORE_NAMESPACE();
+#include "models/cpu/simd/vectors.h"
+#include "models/cpu/simd/lookahead.h"
+#include "models/cpu/simd/convolution_kernels.h"
+#include "models/cpu/simd/elementwise_kernels.h"
+#include "models/cpu/simd/matrix_kernels.h"
+#include "models/cpu/simd/pixel_kernels.h"
+#include "models/cpu/simd/pooling_kernels.h"
+// clang-format on
+
+namespace starling::HWY_NAMESPACE {
+
+template <class T>
+CpuKernels<T> kernel_set() {
+  using Matrices = MatrixKernels<T>;
+  using Pools = PoolingKernels<T>;
+  using Each = ElementwiseKernels<T>;
+  return {
+      .name = HWY_TARGET == HWY_AVX3 ? "avx512" : (HWY_TARGET == HWY_AVX2 ? "avx2" : "portable"),
+      .lanes = Vectors<T>::kLanes,
+      .affine = Matrices::affine,
+      .strip = Tiles::kProductVectors * Vectors<T>::kLanes,
+      .pack = Matrices::pack,
+      .packed_affine = Matrices::packed_affine,
+      .product = Matrices::product,
+      .band = Tiles::kProductRows,
+      .pixel_forward = PixelKernels<T>::forward,
+      .pixel_backward = PixelKernels<T>::backward,
+      .stencil = ConvolutionKernels<T>::stencil,
+      .correlation = ConvolutionKernels<T>::correlation,
+      .pool = Pools::pool,
+      .sum_errors = Pools::sum_errors,
+      .unpool = Pools::unpool,
+      .moments = Pools::moments,
+      .dropout_factors = Each::dropout_factors,
+      .tanh = Each::tanh,
+      .exponentials = Each::exponentials,
+      .update = Each::update,
+      .round = Each::round,
+      .mix = Each::mix,
+      .scale_pixels = Each::scale_pixels,
+      .largest_magnitude = Each::largest_magnitude,
+      .quantize = Each::quantize};
+}
+
+}  // namespace starling::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
 namespace starling {
 
 template <class T>
 const std::vector<CpuKernels<T>>& supported_kernels() {
   static const std::vector<CpuKernels<T>> sets = [] {
     std::vector<CpuKernels<T>> found;
-#ifdef __x86_64__
-    const bool avx2 = __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma");
-    if (avx2 && __builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512vl") &&
-        __builtin_cpu_supports("avx512bw") && __builtin_cpu_supports("avx512dq")) {
-      found.push_back(avx512_kernels<T>());
-    }
-    if (avx2) found.push_back(avx2_kernels<T>());
-#endif
-    found.push_back(portable_kernels<T>());
+    const std::int64_t supported = hwy::SupportedTargets();
+#define STARLING_ADD_SET(TARGET, NAMESPACE) \
+  if ((supported & (TARGET)) != 0) found.push_back(NAMESPACE::kernel_set<T>());
+    HWY_VISIT_TARGETS(STARLING_ADD_SET)
+#undef STARLING_ADD_SET
+    std::ranges::sort(found, std::greater(), &CpuKernels<T>::lanes);
     return found;
   }();
   return sets;
@@ -24,3 +87,4 @@ template const std::vector<CpuKernels<float>>& supported_kernels();
 template const std::vector<CpuKernels<double>>& supported_kernels();
 
 }  // namespace starling
+#endif

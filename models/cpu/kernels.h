@@ -27,6 +27,7 @@ struct Product {
   T* c;
   T alpha, beta;
   Lookahead* lookahead = nullptr;
+  bool rounds_to_bfloat16 = false;
 };
 
 /// out = x weightᵀ + bias for row-major x (rows × depth) and weight (columns × depth).
@@ -55,9 +56,8 @@ struct PixelLayer {
   Lookahead* lookahead = nullptr;
 };
 
-/// Convolutions work on this many examples at once, with a number's examples side by side in
-/// memory. Whole vectors are then busy however few channels there are.
-inline constexpr std::int64_t kGroup = 16;
+// Images are kept with a pixel's examples side by side in memory. Whole vectors are then busy
+// however few channels or examples there are. Kernels may read up to a vector past a line's end.
 
 /// Images whose lines are `line` numbers apart. The ith starts at data + offsets[i].
 template <class T>
@@ -67,8 +67,8 @@ struct Planes {
   std::int64_t line;
 };
 
-/// c[i] = bias[i] + Σ_k a(i, k) b[k], over `lines` lines of `width` numbers. With no bias, it adds
-/// to c, whose planes may overlap.
+/// c[i] = bias[i] + Σ_k a(i, k) b[k], over `lines` lines of `width` numbers, which fill whole
+/// vectors. With no bias, it adds to c, whose planes may overlap.
 template <class T>
 struct Stencil {
   std::int64_t rows, depth, lines, width;
@@ -88,14 +88,30 @@ struct Correlation {
   T alpha, beta;
 };
 
-/// ReLU and max pooling of one plane into `lines` × `columns` groups.
+/// What follows a convolution, for one channel: scale x + shift, then ReLU if it `rectifies`, and
+/// then the largest or the mean of each window. That gives `lines` × `columns` pixels.
 template <class T>
 struct Pooling {
-  std::int64_t lines, columns, kernel;
+  std::int64_t lines, columns;
+  std::int64_t group;  ///< The numbers of one pixel.
+  std::int64_t window_height, window_width;
+  bool rectifies, averages;
+  T scale, shift;
   T* in;
   std::int64_t in_line;
   T* out;
   std::int64_t out_line;
+};
+
+/// Over a channel, with e the error of scale x + shift: Σ e, and Σ e (x - centre).
+template <class T>
+struct ErrorSums {
+  T plain = 0, weighted = 0;
+};
+
+template <class T>
+struct Moments {
+  T mean, variance;
 };
 
 /// m += (1 - beta1)(g - m);  v += (1 - beta2)(g² - v);  w = decay w - step m / (root_gain √v + ε)
@@ -104,11 +120,31 @@ struct AdamStep {
   T beta1_rest, beta2_rest, epsilon, step, root_gain, decay;
 };
 
+/// The type in which weights are kept between steps, if it is narrower than that of the arithmetic.
+enum class Rounding : std::uint8_t { kNone, kBfloat16, kFloat16 };
+
+/// One optimizer step, in place. The gradient first gains l2 times the weights, and the offset.
+template <class T>
+struct Update {
+  enum class Kind : std::uint8_t { kSgd, kMomentum, kNesterov, kAdam };
+
+  Kind kind{};
+  T lr = 0, momentum = 0;
+  AdamStep<T> adam{};
+  T l2 = 0;
+  const T* offset = nullptr;
+  T* weights = nullptr;
+  T* mean = nullptr;  ///< Also the buffer of momentum.
+  T* square = nullptr;
+  Rounding rounding{};
+};
+
 /// The inner loops of the CPU fast path, for one instruction set. Libraries pack both matrices of a
 /// product first, which costs more than the product itself at a batch of 10; these seldom do.
 template <class T>
 struct CpuKernels {
   const char* name;
+  std::int64_t lanes;
   void (*affine)(const Affine<T>&);
   std::int64_t strip;
   /// For many rows it pays to lay the weight out for packed_affine, in (columns + strip) × depth
@@ -116,19 +152,26 @@ struct CpuKernels {
   void (*pack)(const Affine<T>&, T* packed);
   void (*packed_affine)(const Affine<T>&);
   void (*product)(const Product<T>&);
+  std::int64_t band;  ///< The rows that a product makes at a time.
   void (*pixel_forward)(const PixelLayer<T>&, const T* bias, T* out);
   /// target = beta weight + alpha errorᵀ images, where `target` may be the weight.
   void (*pixel_backward)(const PixelLayer<T>&, const T* error, T alpha, T beta, T* target);
   void (*stencil)(const Stencil<T>&);
   void (*correlation)(const Correlation<T>&);
   void (*pool)(const Pooling<T>&);
-  /// Replaces `in` by its error, given that of `out`, which is laid out as `out` is.
-  void (*unpool)(const Pooling<T>&, const T* error);
+  /// `error` is that of `out`, and is laid out as `out` is.
+  ErrorSums<T> (*sum_errors)(const Pooling<T>&, const T* error, T centre);
+  /// Replaces each x that is in a window by scale e + slope x + intercept, and gives Σ e.
+  T (*unpool)(const Pooling<T>&, const T* error, T slope, T intercept);
+  Moments<T> (*moments)(const T* plane, std::int64_t lines, std::int64_t width, std::int64_t line);
+  /// For the draws that follow a keyed_state(): 0 for each below `rate`, and else 1 / (1 - rate).
+  void (*dropout_factors)(std::uint64_t state, double rate, std::int64_t count, T* out);
+  void (*tanh)(const T* x, std::int64_t count, T* out);
   /// Each is what std::exp gives.
   void (*exponentials)(const T* x, std::int64_t count, T* out);
-  void (*adam)(const AdamStep<T>&, std::int64_t count, const T* gradient, T* weights, T* mean,
-               T* square);
-  void (*momentum)(T lr, T decay, std::int64_t count, const T* gradient, T* weights, T* buffer);
+  /// Steps `count` of the weights from `first` on. `gradient` starts with that of the first.
+  void (*update)(const Update<T>&, std::int64_t first, std::int64_t count, const T* gradient);
+  void (*round)(Rounding, T* numbers, std::int64_t count);
   /// out = a x + b y, where `out` may be either.
   void (*mix)(T a, const T* x, T b, const T* y, std::int64_t count, T* out);
   void (*scale_pixels)(const std::uint8_t* pixels, std::int64_t count, T* out);
@@ -146,13 +189,5 @@ template <class T>
 const CpuKernels<T>& cpu_kernels() {
   return supported_kernels<T>().front();
 }
-
-// Each lives in a file that is compiled for its instruction set.
-template <class T>
-CpuKernels<T> portable_kernels();
-template <class T>
-CpuKernels<T> avx2_kernels();
-template <class T>
-CpuKernels<T> avx512_kernels();
 
 }  // namespace starling

@@ -10,6 +10,7 @@
 #include "models/cpu/kernels.h"
 #include "models/torch/buffer_pool.h"
 #include "models/torch/cards.h"
+#include "models/torch/graph/exported_model.h"
 #include "models/torch/kernels.h"
 #include "models/torch/residence.h"
 #include "models/torch/scripted_model.h"
@@ -136,8 +137,8 @@ class TorchBackend final : public Backend, public Batching {
   }
 
   Runtime runtime_;
-  Classifier train_;
-  Classifier test_;
+  ModelPasses train_;
+  ModelPasses test_;
   Residence residence_;
   DivergenceWatch divergence_;
   std::shared_ptr<WorkCounter> work_;
@@ -165,6 +166,15 @@ Compute torch_compute_on(c10::DeviceType card_type) {
 }
 
 void add_torch_models(ModelRegistry& registry) {
+  registry.add(
+      {.name = "exported",
+       .summary = "Your own module, saved with torch.export.save. It has one size, starts from its "
+                  "saved weights, and trains the parameters that have requires_grad.",
+       .parameters = {{"path", Type::kPath, kRequired, "Give the .pt2 file."}}},
+      ModelMaker::of_data([](const Settings& settings, const Dataset& data) {
+        prepare_thread();
+        return Architecture({load_exported_model(settings, data)});
+      }));
   registry.add({.name = "torchscript",
                 .summary = "Your own module, saved with torch.jit.script(model).save(path). It "
                            "takes a batch of images, or of flat rows, and gives one logit a class. "

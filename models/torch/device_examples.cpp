@@ -2,7 +2,7 @@
 
 #include <ATen/ATen.h>
 #include <mutex>
-#include "models/torch/keyed_draws.h"
+#include "models/keyed_streams.h"
 
 namespace starling {
 namespace {
@@ -30,6 +30,8 @@ DeviceExamples::DeviceExamples(const Runtime& runtime, const Dataset& data, cons
       split_(&split),
       features_(shared_features(runtime, split)),
       labels_(runtime.upload(split.labels, runtime.integer())) {
+  if (!split.targets.empty())
+    targets_ = runtime.view(std::span(split.targets)).view({split.size(), -1});
   const Normalization& normal = split.normalization;
   if (normal.mean.empty()) return;
   mean_ = runtime.upload(normal.mean, runtime.arithmetic()).unsqueeze(1);
@@ -51,7 +53,12 @@ DeviceExamples::Chunk DeviceExamples::gather(const ExamplesPerModel& examples,
                                   .to(runtime_->arithmetic())
                                   .view({-1, models, shape.channels, shape.height, shape.width});
   if (!split_->pixels.empty()) features.mul_(1.0 / 255);
-  return {features, labels_.index_select(0, rows).to(at::kLong).view({-1, models})};
+  Chunk chunk{features, labels_.index_select(0, rows).to(at::kLong).view({-1, models})};
+  if (targets_.defined())
+    chunk.targets = targets_.index_select(0, rows)
+                        .to(runtime_->arithmetic())
+                        .view({-1, models, targets_.size(1)});
+  return chunk;
 }
 
 void DeviceExamples::normalize(const at::Tensor& features) const {
@@ -68,7 +75,8 @@ DeviceExamples::Chunk DeviceExamples::for_evaluation(const ExamplesPerModel& exa
   const Chunk chunk = gather(are_shared ? ExamplesPerModel{examples.front()} : examples, stretch);
   normalize(chunk.features);
   const std::int64_t models = std::ssize(examples);
-  return {chunk.features.expand({-1, models, -1, -1, -1}), chunk.labels.expand({-1, models})};
+  return {chunk.features.expand({-1, models, -1, -1, -1}), chunk.labels.expand({-1, models}),
+          chunk.targets.defined() ? chunk.targets.expand({-1, models, -1}) : chunk.targets};
 }
 
 DeviceExamples::Chunk DeviceExamples::for_training(const MinibatchPerModel& minibatches,
@@ -98,16 +106,12 @@ at::Tensor DeviceExamples::augment(const at::Tensor& images, const MinibatchPerM
                                    std::int64_t first, std::int64_t piece_length) const {
   const auto [crop, flip] = data_->augmentation;
   if (crop == 0 && !flip) return images;
-  // A piece's stream gives each of its examples a row, then each a column, then each a flip.
   std::vector<double> numbers;
-  for (int purpose = 0; purpose < 3; ++purpose) {
+  for (const ImageDraw purpose : {ImageDraw::kRow, ImageDraw::kColumn, ImageDraw::kFlip}) {
     for (std::int64_t i = first; i < first + images.size(0); ++i) {
-      const std::int64_t piece = i / piece_length;
       for (std::size_t model = 0; model < minibatches.keys.size(); ++model) {
-        const std::int64_t in_piece = std::min(
-            piece_length, std::ssize(minibatches.examples[model]) - (piece * piece_length));
-        numbers.push_back(keyed_uniform(minibatches.keys[model], piece,
-                                        (purpose * in_piece) + (i % piece_length)));
+        numbers.push_back(augmentation_draw(minibatches.keys[model], purpose, i,
+                                            std::ssize(minibatches.examples[model]), piece_length));
       }
     }
   }

@@ -13,6 +13,7 @@ class DeviceExamples {
   struct Chunk {
     at::Tensor features;  ///< [examples, models, channels, height, width]
     at::Tensor labels;    ///< [examples, models]
+    at::Tensor targets;   ///< [examples, models, targets], unless the task is classification.
     at::Tensor mask;      ///< Undefined unless there is padding; see padding.h.
   };
   struct Stretch {
@@ -38,7 +39,7 @@ class DeviceExamples {
   const Dataset* data_;
   const Split* split_;
   std::shared_ptr<const at::Tensor> features_;
-  at::Tensor labels_, mean_, deviation_;
+  at::Tensor labels_, targets_, mean_, deviation_;
 };
 
 }  // namespace starling

@@ -57,7 +57,7 @@ std::vector<Outputs> evaluate_kernel(const KernelContext& context, const Calls& 
   const Dataset& data = *context.problem->data;
   const at::Tensor weights = calls.rows(0);
   std::vector<std::vector<Scores>> scores(calls.size());
-  const auto add = [&](const Classifier& classifier, const Split& split, const auto& examples_of,
+  const auto add = [&](const ModelPasses& passes, const Split& split, const auto& examples_of,
                        std::size_t most_sets) {
     std::map<OpArguments, ExampleIds> found;
     ExamplesPerModel examples;
@@ -66,14 +66,12 @@ std::vector<Outputs> evaluate_kernel(const KernelContext& context, const Calls& 
       if (is_new) own->second = examples_of(*context.problem, ops[member]);
       examples.emplace_back(own->second);
     }
-    const auto predictions = classifier.predict(ops.front().size, weights, examples);
+    const auto predictions = passes.predict(ops.front().size, weights, examples);
     for (std::size_t member = 0; member < calls.size(); ++member) {
-      Labels truth;
-      for (const ExampleId example : examples[member]) truth.push_back(split.labels[example]);
       for (const Labels& labels : ops[member].label_sets | std::views::take(most_sets)) {
         const bool is_goal = &labels == ops[member].label_sets.data();
         const Scores& made = scores[member].emplace_back(
-            score(truth, predictions[member], labels, data.classes,
+            score(data, split, examples[member], predictions[member], labels,
                   is_goal ? OtherLabels::kAbsent : OtherLabels::kNegatives));
         if (made.examples > 0 && !std::isfinite(made.loss))
           context.divergence->report(calls[member], "its test loss is not finite");

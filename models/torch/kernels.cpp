@@ -80,7 +80,7 @@ void DivergenceWatch::require_finite(const Calls& calls, const at::Tensor& rows,
                                            return std::isfinite(cpu_kernels<T>().largest_magnitude(
                                                numbers, rows.numel()));
                                          })
-                          : rows.isfinite().all().item<bool>();
+                          : std::isfinite(rows.abs().max().item<double>());
   if (!finite) throw Diverged(cause);
 }
 

@@ -4,7 +4,7 @@
 #include <boost/smart_ptr/intrusive_ref_counter.hpp>
 #include <map>
 #include <span>
-#include "models/torch/classifier.h"
+#include "models/torch/model_passes.h"
 #include "sim/graph/op.h"
 
 namespace starling {
@@ -83,8 +83,8 @@ class DivergenceWatch {
 struct KernelContext {
   const Problem* problem;
   const Runtime* runtime;
-  const Classifier* train;
-  const Classifier* test;
+  const ModelPasses* train;
+  const ModelPasses* test;
   DivergenceWatch* divergence;
   /// The counter of the run that made a call. It is null unless that run is profiled.
   std::function<WorkCounter*(const OpCall&)> work_of;

@@ -48,12 +48,6 @@ at::Tensor keyed_uniform_of_53_bits(const at::Tensor& keys, std::int64_t stream,
   return as_fractions(stream_words(keys, stream, count));
 }
 
-double keyed_uniform(std::int64_t key, std::int64_t stream, std::int64_t place) {
-  Random random(static_cast<RandomKey>(key) + subkey(0, stream) +
-                (static_cast<std::uint64_t>(place - 1) * kGamma));
-  return static_cast<double>(random.bits() >> 40U) * 0x1p-24;
-}
-
 at::Tensor uniform_of_random(const at::Tensor& keys, const at::Tensor& places) {
   return as_fractions(mixed(places.add(1).mul_(as_signed(kGamma)).add_(keys)));
 }

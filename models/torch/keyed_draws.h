@@ -3,17 +3,13 @@
 #include <ATen/core/Tensor.h>
 #include "sim/random.h"
 
-// Random numbers that are made on the device, and depend on nothing but a key, a stream and a
-// place. So they are the same on every device and in every batch. Keys and places are int64
-// tensors.
+// The numbers of keyed_streams.h, made on the device. Keys and places are int64 tensors.
 
 namespace starling {
 
 /// For each of `keys`, a row of `count` numbers in [0, 1), of 24 bits each.
 at::Tensor keyed_uniform(const at::Tensor& keys, std::int64_t stream, std::int64_t count,
                          at::ScalarType type);
-/// One of those numbers, on the host.
-double keyed_uniform(std::int64_t key, std::int64_t stream, std::int64_t place);
 
 /// The same draws as doubles, with all 53 bits. The first 24 are those of keyed_uniform().
 at::Tensor keyed_uniform_of_53_bits(const at::Tensor& keys, std::int64_t stream,

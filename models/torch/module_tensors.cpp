@@ -4,17 +4,6 @@
 #include <algorithm>
 
 namespace starling {
-namespace {
-
-const std::map<std::string, at::ScalarType>& saved_types() {
-  static const std::map<std::string, at::ScalarType> types{
-      {"F64", at::kDouble}, {"F32", at::kFloat}, {"F16", at::kHalf},        {"BF16", at::kBFloat16},
-      {"I64", at::kLong},   {"I32", at::kInt},   {"I16", at::kShort},       {"I8", at::kChar},
-      {"U8", at::kByte},    {"BOOL", at::kBool}, {"C64", at::kComplexFloat}};
-  return types;
-}
-
-}  // namespace
 
 std::vector<ModuleTensor> ModuleTensor::all_of(const torch::jit::Module& module) {
   std::map<std::string, torch::jit::Module> owners;
@@ -47,23 +36,6 @@ void ModuleTensor::set(const at::Tensor& values) {
   // The tensor itself stays, since a recurrent layer also has its weights in a list.
   tensor_.set_data(values);
   for (auto& [owner, field] : attributes_) owner.setattr(field, tensor_);
-}
-
-std::optional<SavedTensor> to_saved(const at::Tensor& tensor) {
-  for (const auto& [name, type] : saved_types()) {
-    if (type != tensor.scalar_type()) continue;
-    const at::Tensor dense = tensor.to_dense().contiguous();
-    return SavedTensor{name,
-                       dense.sizes().vec(),
-                       {static_cast<const char*>(dense.const_data_ptr()), dense.nbytes()}};
-  }
-  return std::nullopt;
-}
-
-at::Tensor from_saved(const SavedTensor& saved) {
-  at::Tensor tensor = at::empty(saved.shape, saved_types().at(saved.type));
-  std::ranges::copy(saved.bytes, static_cast<char*>(tensor.data_ptr()));
-  return tensor;
 }
 
 }  // namespace starling

@@ -1,7 +1,6 @@
 #pragma once
 
 #include <torch/csrc/jit/api/module.h>
-#include "models/module_state.h"
 
 namespace starling {
 
@@ -28,9 +27,5 @@ class ModuleTensor {
   std::vector<std::string> names_;
   std::vector<std::pair<torch::jit::Module, std::string>> attributes_;
 };
-
-/// Nothing if safetensors has no such type.
-std::optional<SavedTensor> to_saved(const at::Tensor& tensor);
-at::Tensor from_saved(const SavedTensor& saved);
 
 }  // namespace starling

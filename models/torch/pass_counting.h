@@ -4,7 +4,7 @@
 
 namespace starling {
 
-/// Tells each profiled run of its part in one pass.
+/// Tells each profiled run of its part in a step that has been taken.
 void count_pass(const KernelContext& context, const Calls& calls,
                 const MinibatchPerModel& minibatches, bool scales_loss);
 

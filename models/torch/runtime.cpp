@@ -11,8 +11,6 @@ std::optional<Work::Obstacle> obstacle_in(const ComputeSettings& settings) {
   if (settings.device != "cpu") return {{"runtime.device", "the tuned kernels are for the CPU"}};
   if (settings.batched) return {{"runtime.batch", "the tuned kernels take one model at a time"}};
   if (!settings.tuned_kernels) return {{"runtime.kernels", "it asks for LibTorch's kernels"}};
-  if (settings.number_bits() < 32)
-    return {{"runtime.dtype", "the tuned kernels are for float32 and float64"}};
   return std::nullopt;
 }
 
@@ -44,11 +42,10 @@ at::Tensor Runtime::borrow(const void* values, std::int64_t count, at::ScalarTyp
   return at::from_blob(const_cast<void*>(values), {count}, at::TensorOptions(type));
 }
 
-at::Tensor Runtime::send(const at::Tensor& host, at::ScalarType type) const {
+at::Tensor Runtime::send(const at::Tensor& host, at::Device device, at::ScalarType type) {
   const at::Tensor staged =
-      at::empty(host.sizes(), at::TensorOptions(type).pinned_memory(!device().is_cpu()))
-          .copy_(host);
-  return staged.to(device(), type, /*non_blocking=*/true);
+      at::empty(host.sizes(), at::TensorOptions(type).pinned_memory(!device.is_cpu())).copy_(host);
+  return staged.to(device, type, /*non_blocking=*/true);
 }
 
 std::vector<double> Runtime::to_host(const at::Tensor& tensor) {

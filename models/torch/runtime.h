@@ -22,10 +22,15 @@ class Runtime {
   }
   /// Of stored labels and indices.
   at::ScalarType integer() const { return integer_; }
-  /// Whether the hand-written CPU kernels may work on tensors' memory.
-  bool is_tuned() const { return !obstacle_; }
-  /// The setting that keeps every op from those kernels, if one does.
+  /// The setting that keeps training and evaluation from the tuned CPU kernels, if one does.
   const std::optional<Work::Obstacle>& obstacle() const { return obstacle_; }
+  /// Of the weights in a pass. Most CPUs have no 16-bit arithmetic, so the tuned kernels work on a
+  /// float32 copy, which they round after each step.
+  at::ScalarType training_type() const {
+    return obstacle_ ? options_.dtype().toScalarType() : arithmetic();
+  }
+  /// Whether those kernels may work on the memory of values as they are stored.
+  bool is_tuned() const { return !obstacle_ && options_.dtype() == arithmetic(); }
   bool is_batched() const { return batched_; }
   /// See ComputeSettings.
   bool runs_in_windows() const { return runs_in_windows_; }
@@ -40,7 +45,12 @@ class Runtime {
   /// A copy on the device, made without waiting for the device.
   template <class T>
   at::Tensor upload(const std::vector<T>& values, at::ScalarType type) const {
-    return send(on_host<T>(values), type);
+    return upload_to(device(), values, type);
+  }
+  template <class T>
+  static at::Tensor upload_to(at::Device device, const std::vector<T>& values,
+                              at::ScalarType type) {
+    return send(on_host<T>(values), device, type);
   }
   at::Tensor from_host(const std::vector<double>& values) const {
     return upload(values, options_.dtype().toScalarType());
@@ -53,7 +63,7 @@ class Runtime {
     return borrow(values.data(), std::ssize(values), c10::CppTypeToScalarType<T>::value);
   }
   static at::Tensor borrow(const void* values, std::int64_t count, at::ScalarType type);
-  at::Tensor send(const at::Tensor& host, at::ScalarType type) const;
+  static at::Tensor send(const at::Tensor& host, at::Device device, at::ScalarType type);
 
   at::TensorOptions options_;
   at::ScalarType integer_;

@@ -1,13 +1,14 @@
 #include "models/torch/scripted_model.h"
 
-#include <ATen/record_function.h>
 #include <torch/csrc/autograd/autograd.h>
 #include <torch/csrc/jit/passes/inliner.h>
 #include <torch/csrc/jit/runtime/graph_executor.h>
 #include <torch/csrc/jit/serialization/import.h>
 #include <sstream>
+#include "models/torch/flop_counter.h"
 #include "models/torch/module_tensors.h"
 #include "models/torch/runtime.h"
+#include "models/torch/saved_tensors.h"
 #include "models/training.h"
 #include "sim/log.h"
 #include "sim/text/files.h"
@@ -28,40 +29,6 @@ bool draws_numbers(const torch::jit::Block& block) {
     }
   }
   return false;
-}
-
-/// How many products an op sums for each number that it gives.
-struct Depth final : at::ObserverContext {
-  std::int64_t numbers = 0;
-};
-
-/// Counts the multiply-adds of the matrix products and convolutions in `body`, twice each.
-std::int64_t count_flops(const std::function<void()>& body) {
-  static thread_local std::int64_t flops = 0;
-  flops = 0;
-  const auto on_end = [](const at::RecordFunction& op, at::ObserverContext* context) {
-    if (context != nullptr)
-      flops += 2 * op.outputs().at(0).toTensor().numel() * dynamic_cast<Depth&>(*context).numbers;
-  };
-  const auto on_start = [](const at::RecordFunction& op) -> std::unique_ptr<at::ObserverContext> {
-    const std::string_view name = op.name();
-    auto depth = std::make_unique<Depth>();
-    if (name == "aten::mm" || name == "aten::bmm")
-      depth->numbers = op.inputs()[0].toTensor().size(-1);
-    if (name == "aten::addmm" || name == "aten::baddbmm")
-      depth->numbers = op.inputs()[1].toTensor().size(-1);
-    if (name == "aten::_convolution")
-      depth->numbers = op.inputs()[1].toTensor().numel() / op.inputs()[1].toTensor().size(0);
-    return depth->numbers > 0 ? std::move(depth) : nullptr;
-  };
-  const at::CallbackHandle handle =
-      at::addThreadLocalCallback(at::RecordFunctionCallback(on_start, on_end)
-                                     .needsInputs(true)
-                                     .needsOutputs(true)
-                                     .scopes({at::RecordScope::FUNCTION}));
-  const std::shared_ptr<void> remover(nullptr, [&](void*) { at::removeCallback(handle); });
-  body();
-  return flops;
 }
 
 /// The cause in one of LibTorch's long messages.
@@ -200,11 +167,9 @@ void ScriptedModel::probe(Layout& layout, int classes) {
     input_shape_ = tried;
     at::Tensor output;
     try {
-      layout.forward_flops =
-          count_flops([&] {
-            output = logits(weights, at::zeros({kExamples, shape.numbers()})).squeeze(1);
-          }) /
-          kExamples;
+      FlopCounter counter;
+      output = logits(weights, at::zeros({kExamples, shape.numbers()})).squeeze(1);
+      layout.forward_flops = counter.take() / kExamples;
       if (output.sizes() == at::IntArrayRef{kExamples, classes}) return;
       faults += text("\n  for {}, 3 examples give {}", c10::str(at::IntArrayRef(tried)),
                      c10::str(output.sizes()));
@@ -284,7 +249,7 @@ void ScriptedModel::describe(const Copy& copy, const Settings& settings, Layout&
   for (std::size_t i = 0; i < stored_.size(); ++i) {
     const auto found = given.find(copy.tensors[i].names().front());
     if (found == given.end()) continue;
-    const at::Tensor values = from_saved(found->second);
+    const at::Tensor values = view_of(found->second).clone();
     stored_[i] = values.is_floating_point() ? values : values.to(stored_[i].scalar_type());
     state->kept[found->first] = *to_saved(stored_[i]);
   }
@@ -293,6 +258,11 @@ void ScriptedModel::describe(const Copy& copy, const Settings& settings, Layout&
 Layout ScriptedModel::load(const Settings& settings, Shape input, int classes) {
   if (settings.is("init", "glorot"))
     settings.fail("init", "cannot be glorot: the file has the initial weights");
+  if (settings.has("freeze")) {
+    settings.fail("freeze",
+                  "is not for torchscript; set requires_grad to False before saving the module, or "
+                  "use an exported one");
+  }
   const std::string& path = settings.text("path");
   const auto model = std::make_shared<ScriptedModel>();
   model->file_ = read_bytes(path, std::size_t{2} << 30U);
@@ -329,6 +299,7 @@ Layout ScriptedModel::load(const Settings& settings, Shape input, int classes) {
   model->carry([&](std::size_t i) { return always_travels(copy->tensors[i]) || changed[i]; });
   model->describe(*copy, settings, layout);
   model->idle_.clear();  // They may keep values that the initial weights replaced.
+  layout.start = std::make_shared<const std::vector<double>>(std::move(model->weights_));
   layout.gradient_flops = 3 * layout.forward_flops;
   layout.activations = 64 * input.numbers();  // A guess, which only sizes the pieces of a batch.
   return layout;

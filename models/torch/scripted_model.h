@@ -20,7 +20,6 @@ class ScriptedModel {
   ScriptedModel();
   ~ScriptedModel();
 
-  const std::vector<double>& stored_weights() const { return weights_; }
   at::Tensor logits(const at::Tensor& weights, const at::Tensor& input) const;
   /// The gradient of `loss(logits)`, with running statistics as UpdateRule wants them.
   at::Tensor gradient(const at::Tensor& weights, const at::Tensor& input, RandomKey key,

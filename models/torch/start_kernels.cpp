@@ -1,28 +1,11 @@
-#include "models/sub_model.h"
 #include "models/torch/kernels.h"
-#include "models/torch/scripted_model.h"
 
 namespace starling {
 namespace {
 
 std::vector<Outputs> initialize_kernel(const KernelContext& context, const Calls& calls) {
-  const int size = calls.arguments<InitializeOp>().size;
-  const Problem& problem = *context.problem;
-  const Layout& layout = context.layout(size);
-  std::vector<double> weights;
-  if (problem.stored && problem.stored->size == size) {
-    weights = problem.stored->numbers;
-  } else if (problem.stored) {
-    const SubModel leading{problem.stored->size, size, 0, true};
-    for (const std::int64_t place :
-         places_in(context.layout(leading.whole_size), kept_units(problem.architecture, leading)))
-      weights.push_back(problem.stored->numbers[place]);
-  } else {
-    weights = layout.script ? layout.script->stored_weights()
-                            : initial_weights(layout, problem.init,
-                                              random_key(problem.seed, "weights", size));
-  }
-  return {{context.runtime->from_host(weights)}};
+  return {{context.runtime->from_host(
+      starting_weights(*context.problem, calls.arguments<InitializeOp>().size))}};
 }
 
 std::vector<Outputs> shard_kernel(const KernelContext& context, const Calls& calls) {

@@ -2,17 +2,16 @@
 
 #include <ATen/ATen.h>
 #include <cmath>
-#include "models/cpu/kernels.h"
 
 namespace starling {
 
 Stepper::Stepper(const Runtime& runtime, const Layout& layout, std::vector<ApplyOp> ops,
-                 at::Tensor weights, at::Tensor state)
+                 const at::Tensor& weights, at::Tensor state)
     : runtime_(&runtime),
       layout_(&layout),
       ops_(std::move(ops)),
       rule_(ops_.front().rule),
-      weights_(std::move(weights)),
+      weights_(weights.to(runtime.training_type())),
       state_(std::move(state)) {
   if (!state_.defined() && rule_.state_vectors() > 0) {
     const bool mixed = rule_.precision == UpdateRule::Precision::kMixed;
@@ -23,13 +22,19 @@ Stepper::Stepper(const Runtime& runtime, const Layout& layout, std::vector<Apply
     if (mixed) scalar(kScale).fill_(rule_.first_scale);
     if (rule_.kind >= UpdateRule::Kind::kServerAdam) vector(1).fill_(rule_.epsilon * rule_.epsilon);
   }
-  results_ = {weights_, state_};
+  all_weights_ = weights_;
+  all_state_ = state_;
+}
+
+std::vector<at::Tensor> Stepper::results() const {
+  return {all_weights_.to(runtime_->options().dtype()), all_state_};
 }
 
 void Stepper::keep_stepping(std::int64_t models) {
   if (models == weights_.size(0)) return;
   weights_ = weights_.narrow(0, 0, models);
   if (state_.defined()) state_ = state_.narrow(0, 0, models);
+  if (offsets_.defined()) offsets_ = offsets_.narrow(0, 0, models);
 }
 
 PerModel Stepper::minus_lr() const {
@@ -48,8 +53,32 @@ void Stepper::decay_weights(const at::Tensor& w) const {
 }
 
 void Stepper::step(const at::Tensor& gradient) {
-  if (!try_fused(gradient)) step_with_tensors(gradient);
+  const std::int64_t trained = layout_->trainable;
+  if (offsets_.defined() && !may_skip_the_gradient())
+    gradient.slice(1, 0, trained).add_(offsets_.slice(1, 0, trained));
+  if (has_tuned_update()) {
+    const at::Tensor g = clipped(gradient.slice(1, 0, trained).to(weights_.dtype()));
+    with_numbers(g, [&]<class T>(T* numbers) {
+      Update<T> update = next_update<T>();
+      if (!may_skip_the_gradient()) update.offset = nullptr;
+      cpu_kernels<T>().update(update, 0, trained, numbers);
+    });
+    step_statistics(weights_, gradient);
+  } else {
+    step_with_tensors(gradient);
+  }
+  if (rounding() != Rounding::kNone) {
+    const std::int64_t first = has_tuned_update() ? trained : 0;
+    cpu_kernels<float>().round(rounding(), weights_.data_ptr<float>() + first,
+                               layout_->count - first);
+  }
   ++steps_;
+}
+
+void Stepper::step_statistics(const at::Tensor& weights, const at::Tensor& gradient) const {
+  if (!layout_->has_statistics()) return;
+  weights.slice(1, layout_->trainable)
+      .sub_(gradient.slice(1, layout_->trainable), rule_.statistics_rate);
 }
 
 void Stepper::step_with_tensors(const at::Tensor& gradient) const {
@@ -68,9 +97,7 @@ void Stepper::step_with_tensors(const at::Tensor& gradient) const {
   } else {
     server_adam(w, g);
   }
-  if (layout_->has_statistics())
-    whole.slice(1, layout_->trainable)
-        .sub_(gradient.slice(1, layout_->trainable), rule_.statistics_rate);
+  step_statistics(whole, gradient);
   if (rule_.precision == UpdateRule::Precision::kHalf) {
     weights_.copy_(whole.to(at::kHalf));
   } else if (!whole.is_same(weights_)) {
@@ -78,30 +105,43 @@ void Stepper::step_with_tensors(const at::Tensor& gradient) const {
   }
 }
 
-bool Stepper::try_fused(const at::Tensor& gradient) const {
-  const bool is_adam =
-      rule_.kind == UpdateRule::Kind::kAdam && rule_.precision == UpdateRule::Precision::kFull;
-  const bool has_momentum =
-      rule_.kind == UpdateRule::Kind::kSgd && rule_.momentum > 0 && !rule_.nesterov;
-  if (!runtime_->is_tuned() || layout_->has_statistics() || !(is_adam || has_momentum))
-    return false;
-  const at::Tensor g = clipped(gradient);
-  const double rate = lr(0);
-  with_numbers(weights_, [&]<class T>(T* weights) {
-    T* state = state_.data_ptr<T>();
-    if (has_momentum) {
-      cpu_kernels<T>().momentum(T(rate), T(rule_.momentum), layout_->count, g.data_ptr<T>(),
-                                weights, state);
-      return;
-    }
-    cpu_kernels<T>().adam(
-        {T(1 - rule_.momentum), T(1 - rule_.square_decay), T(rule_.epsilon),
-         T(rate / built_up(rule_.momentum, 0)), T(1 / std::sqrt(built_up(rule_.square_decay, 0))),
-         T(1 - (rate * rule_.weight_decay))},
-        layout_->count, g.data_ptr<T>(), weights, state, state + layout_->count);
-  });
-  return true;
+bool Stepper::has_tuned_update() const {
+  return !runtime_->obstacle() && rule_.precision == UpdateRule::Precision::kFull &&
+         (rule_.kind == UpdateRule::Kind::kSgd || rule_.kind == UpdateRule::Kind::kAdam);
 }
+
+Rounding Stepper::rounding() const {
+  const at::ScalarType stored = runtime_->options().dtype().toScalarType();
+  if (stored == weights_.scalar_type()) return Rounding::kNone;
+  return stored == at::kHalf ? Rounding::kFloat16 : Rounding::kBfloat16;
+}
+
+template <class T>
+Update<T> Stepper::next_update() const {
+  using Kind = Update<T>::Kind;
+  const double rate = lr(0);
+  Update<T> update{.lr = T(rate),
+                   .momentum = T(rule_.momentum),
+                   .offset = offsets_.defined() ? offsets_.const_data_ptr<T>() : nullptr,
+                   .weights = weights_.data_ptr<T>(),
+                   .rounding = rounding()};
+  if (!state_.defined()) return update;
+  update.mean = state_.data_ptr<T>();
+  update.kind = rule_.nesterov ? Kind::kNesterov : Kind::kMomentum;
+  if (rule_.kind == UpdateRule::Kind::kSgd) return update;
+  update.kind = Kind::kAdam;
+  update.square = update.mean + layout_->count;
+  update.adam = {T(1 - rule_.momentum),
+                 T(1 - rule_.square_decay),
+                 T(rule_.epsilon),
+                 T(rate / built_up(rule_.momentum, 0)),
+                 T(1 / std::sqrt(built_up(rule_.square_decay, 0))),
+                 T(1 - (rate * rule_.weight_decay))};
+  return update;
+}
+
+template Update<float> Stepper::next_update() const;
+template Update<double> Stepper::next_update() const;
 
 /// As torch.nn.utils.clip_grad_norm_.
 at::Tensor Stepper::clipped(const at::Tensor& gradient) const {

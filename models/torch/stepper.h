@@ -1,5 +1,6 @@
 #pragma once
 
+#include "models/cpu/kernels.h"
 #include "models/ops.h"
 #include "models/torch/per_model.h"
 
@@ -11,25 +12,32 @@ class Stepper {
   /// The ops, one for each model, may differ in their rate, schedule and steps before. An undefined
   /// `state` is a fresh one.
   Stepper(const Runtime& runtime, const Layout& layout, std::vector<ApplyOp> ops,
-          at::Tensor weights, at::Tensor state);
+          const at::Tensor& weights, at::Tensor state);
 
   /// Leaves all but the first `models` as they are from now on.
   void keep_stepping(std::int64_t models);
-  /// Of the models that are still stepping.
+  /// Of the models that are still stepping, in Runtime::training_type().
   const at::Tensor& weights() const { return weights_; }
   /// Undefined unless the rule scales the loss.
   at::Tensor loss_scale() const {
     return rule_.precision == UpdateRule::Precision::kMixed ? scalar(kScale) : at::Tensor();
   }
-  /// The weights and the state of all the models.
-  const std::vector<at::Tensor>& results() const { return results_; }
+  /// The weights, in the type that they came in, and the state of all the models.
+  std::vector<at::Tensor> results() const;
+  /// From now on, the trained part of each row is added to that model's gradient.
+  void add_to_gradients(const at::Tensor& offsets) { offsets_ = offsets.to(weights_.dtype()); }
 
   /// The rate of a model's next step.
   double lr(std::int64_t model) const {
     const ApplyOp& op = ops_[model];
     return op.rule.lr * op.rule.schedule.at(op.steps_before + steps_);
   }
+  /// It may overwrite the gradient if there are offsets.
   void step(const at::Tensor& gradient);
+  /// Whether next_update() says all that a step does, so that it can be part of the backward pass.
+  bool may_skip_the_gradient() const { return has_tuned_update() && rule_.clip_norm == 0; }
+  template <class T>
+  Update<T> next_update() const;
   /// Counts a step that was taken by other means.
   void count_step() { ++steps_; }
 
@@ -52,7 +60,9 @@ class Stepper {
   /// How much of a running mean that began at zero has built up, the step under way included.
   double built_up(double decay, std::int64_t model) const;
   void decay_weights(const at::Tensor& w) const;
-  bool try_fused(const at::Tensor& gradient) const;
+  bool has_tuned_update() const;
+  Rounding rounding() const;
+  void step_statistics(const at::Tensor& weights, const at::Tensor& gradient) const;
   void step_with_tensors(const at::Tensor& gradient) const;
   at::Tensor clipped(const at::Tensor& gradient) const;
   void sgd(const at::Tensor& w, const at::Tensor& g) const;
@@ -68,7 +78,8 @@ class Stepper {
   std::int64_t steps_ = 0;
   at::Tensor weights_;
   at::Tensor state_;
-  std::vector<at::Tensor> results_;
+  at::Tensor offsets_;
+  at::Tensor all_weights_, all_state_;
 };
 
 }  // namespace starling

@@ -18,8 +18,9 @@ Stepper stepper_for(const KernelContext& context, const Calls& calls, std::vecto
 
 std::vector<Outputs> finish_steps(const KernelContext& context, const Calls& calls,
                                   const Stepper& stepper) {
-  context.divergence->require_finite(calls, stepper.results().front(), kWeightsDiverged);
-  return calls.results(stepper.results());
+  const std::vector<at::Tensor> results = stepper.results();
+  context.divergence->require_finite(calls, results.front(), kWeightsDiverged);
+  return calls.results(results);
 }
 
 /// A hook is a user's op of flat tensors, so it takes one model at a time.
@@ -53,26 +54,28 @@ std::vector<Outputs> train_in_order(const KernelContext& context, const Calls& c
   }
   const TrainOp& op = ops.front();
   Stepper stepper = stepper_for(context, calls, std::move(updates), op.has_offset ? 3 : 2);
-  const std::int64_t trainable = context.layout(op.updates.size).trainable;
-  const at::Tensor offset = op.has_offset ? calls.rows(2).slice(1, 0, trainable) : at::Tensor();
-  const bool is_plain = is_plain_sgd(op);
+  const bool has_hook = op.hook != OpCode{};
+  const at::Tensor offsets = op.has_offset ? calls.rows(2) : at::Tensor();
+  if (op.has_offset && !has_hook) stepper.add_to_gradients(offsets);
+  const std::int64_t trained = context.layout(op.updates.size).trainable;
 
   for (std::int64_t step = 0; step < schedule.steps(); ++step) {
     const MinibatchPerModel& minibatches = schedule.at(step);
     const std::int64_t models = std::ssize(minibatches.examples);
     stepper.keep_stepping(models);
     const at::Tensor loss_scale = stepper.loss_scale();
-    count_pass(context, calls, minibatches, loss_scale.defined());
-    if (is_plain &&
-        context.train->tuned().try_descend(minibatches, stepper.weights(), stepper.lr(0))) {
-      stepper.count_step();
-      continue;
+    if (has_hook || !context.train->tuned().try_step(minibatches, stepper)) {
+      at::Tensor gradient = context.train->gradient(minibatches, stepper.weights(), loss_scale);
+      if (has_hook) {
+        if (op.has_offset)
+          gradient.slice(1, 0, trained).add_(offsets.narrow(0, 0, models).slice(1, 0, trained));
+        const auto stored = context.runtime->options().dtype();
+        gradient =
+            through_hook(context, calls, ops, stepper.weights().to(stored), gradient.to(stored));
+      }
+      stepper.step(gradient);
     }
-    at::Tensor gradient = context.train->gradient(minibatches, stepper.weights(), loss_scale);
-    if (op.has_offset) gradient.slice(1, 0, trainable).add_(offset.narrow(0, 0, models));
-    if (op.hook != OpCode{})
-      gradient = through_hook(context, calls, ops, stepper.weights(), gradient);
-    stepper.step(gradient);
+    count_pass(context, calls, minibatches, loss_scale.defined());
   }
   return finish_steps(context, calls, stepper);
 }
@@ -127,8 +130,8 @@ std::vector<Outputs> gradient_kernel(const KernelContext& context, const Calls& 
     schedule.add(op, calls.input<SharedExamples>(1, member)->ids);
   }
   const MinibatchPerModel& minibatches = schedule.at(0);
-  count_pass(context, calls, minibatches, false);
   const at::Tensor result = context.train->gradient(minibatches, calls.rows(0));
+  count_pass(context, calls, minibatches, false);
   context.divergence->require_finite(calls, result, "its gradient became infinite or NaN");
   return calls.results({result});
 }

@@ -26,24 +26,26 @@ TunedPasses::TunedPasses(const Runtime& runtime, const Problem& problem, const S
 
 std::optional<Work::Obstacle> TunedPasses::obstacle(int size, const Loss& loss,
                                                     bool scales_loss) const {
-  if (!runtime_->is_tuned()) return runtime_->obstacle();
-  const Layout& layout = problem_->architecture.at(size);
-  const Augmentation& changes = problem_->data->augmentation;
-  if (problem_->data->task != TaskKind::kClassification)
-    return {{"task", "the tuned kernels compute only the cross-entropy of one label"}};
-  if (layout.script) return {{"model", "a TorchScript module runs on LibTorch"}};
-  if (!TunedNetwork<float>::can_run(layout)) {
-    return {{"model",
-             "the tuned kernels take only convolutions with ReLU and pooling, and then dense "
-             "layers with ReLU"}};
-  }
-  if (changes.crop > 0 || changes.flip)
-    return {{"data.augment", "the tuned kernels read the examples as they are stored"}};
-  if (loss.flip_labels) return {{"faults", "the tuned kernels read the labels as they are stored"}};
+  if (runtime_->obstacle()) return runtime_->obstacle();
+  if (problem_->architecture.at(size).script)
+    return {{"model", "a TorchScript module runs on LibTorch"}};
   if (loss.activation_bits > 0 || loss.activation_gain != 1)
     return {{"strategy", "the tuned kernels neither round nor scale activations"}};
   if (scales_loss) return {{"train.optimizer", "the tuned kernels have no float16 passes"}};
   return std::nullopt;
+}
+
+bool TunedPasses::runs_whole(int size, const Loss& loss, bool scales_loss) const {
+  return !obstacle(size, loss, scales_loss) &&
+         TunedNetwork<float>::can_run(problem_->architecture.at(size), *problem_->data);
+}
+
+Minibatch TunedPasses::minibatch(int size, const Loss& loss, std::span<const ExampleId> examples,
+                                 std::int64_t key) const {
+  return {examples,
+          loss.l2,
+          loss.flip_labels,
+          {key, examples_in_a_piece(problem_->architecture.at(size), loss)}};
 }
 
 template <class Body>
@@ -56,7 +58,8 @@ auto TunedPasses::with_tuned(int size, const at::Tensor& weights, const Body& bo
       std::shared_ptr<void>& network = networks_[{std::this_thread::get_id(), size}];
       lock.unlock();
       if (!network)
-        network = std::make_shared<TunedNetwork<T>>(problem_->architecture.at(size), *split_);
+        network = std::make_shared<TunedNetwork<T>>(problem_->architecture.at(size),
+                                                    *problem_->data, *split_);
       last_network<T> = {serial_, size, static_cast<TunedNetwork<T>*>(network.get())};
     }
     return body(*last, numbers);
@@ -66,39 +69,53 @@ auto TunedPasses::with_tuned(int size, const at::Tensor& weights, const Body& bo
 at::Tensor TunedPasses::gradient(const MinibatchPerModel& minibatches,
                                  const at::Tensor& weights) const {
   at::Tensor result = at::empty_like(weights);
+  const Minibatch batch = minibatch(minibatches.size, minibatches.losses[0],
+                                    minibatches.examples[0], minibatches.keys[0]);
   with_tuned(minibatches.size, weights, [&]<class T>(TunedNetwork<T>& network, T* numbers) {
-    network.gradient(numbers, minibatches.examples.front(), minibatches.losses.front().l2,
-                     result.data_ptr<T>());
+    network.gradient(numbers, batch, result.data_ptr<T>());
   });
   return result;
 }
 
-bool TunedPasses::try_descend(const MinibatchPerModel& minibatches, const at::Tensor& weights,
-                              double lr) const {
-  return try_descend({minibatches.size, minibatches.losses.front()},
-                     {&weights, minibatches.examples.front()}, lr, weights, {});
+Predictions TunedPasses::predict(int size, const at::Tensor& weights,
+                                 std::span<const ExampleId> examples, bool flip_labels) const {
+  return with_tuned(size, weights, [&]<class T>(TunedNetwork<T>& network, T* numbers) {
+    return network.predict(numbers, examples, flip_labels);
+  });
+}
+
+bool TunedPasses::try_step(const MinibatchPerModel& minibatches, Stepper& stepper) const {
+  if (!stepper.may_skip_the_gradient() ||
+      !runs_whole(minibatches.size, minibatches.losses[0], false))
+    return false;
+  const Minibatch batch = minibatch(minibatches.size, minibatches.losses[0],
+                                    minibatches.examples[0], minibatches.keys[0]);
+  return with_tuned(minibatches.size, stepper.weights(),
+                    [&]<class T>(TunedNetwork<T>& network, T* numbers) {
+                      if (!network.steps_at_once(batch.examples.size())) return false;
+                      const Update<T> update = stepper.next_update<T>();
+                      if (update.kind == Update<T>::Kind::kSgd && update.offset == nullptr) {
+                        network.descend(numbers, batch, stepper.lr(0), numbers, update.rounding);
+                      } else {
+                        network.step(batch, update);
+                      }
+                      stepper.count_step();
+                      return true;
+                    });
 }
 
 bool TunedPasses::try_descend(const GradientOp& op, const Step& step, double lr,
                               const at::Tensor& out, const Step& next) const {
-  return !obstacle(op.size, op.loss, false) &&
+  return runs_whole(op.size, op.loss, false) &&
          with_tuned(op.size, out, [&]<class T>(TunedNetwork<T>& network, T* numbers) {
-           if (step.examples.size() > network.chunk()) return false;
+           if (!network.steps_at_once(step.examples.size())) return false;
            if (next.weights != nullptr && next.weights->numel() == out.numel())
              network.look_ahead_to(next.weights->const_data_ptr<T>(), next.examples);
-           network.descend(step.weights->const_data_ptr<T>(), step.examples, lr, op.loss.l2,
-                           numbers);
+           network.descend(step.weights->const_data_ptr<T>(),
+                           minibatch(op.size, op.loss, step.examples, key_of_step(op.batches, 0)),
+                           lr, numbers);
            return true;
          });
-}
-
-std::optional<Predictions> TunedPasses::try_predict(int size, const at::Tensor& weights,
-                                                    std::span<const ExampleId> examples,
-                                                    bool flip_labels) const {
-  if (obstacle(size, {.flip_labels = flip_labels}, false)) return std::nullopt;
-  return with_tuned(size, weights, [&]<class T>(TunedNetwork<T>& network, T* numbers) {
-    return network.predict(numbers, examples);
-  });
 }
 
 }  // namespace starling

@@ -4,41 +4,47 @@
 #include <thread>
 #include "models/minibatches.h"
 #include "models/scores.h"
-#include "models/torch/runtime.h"
+#include "models/torch/stepper.h"
 
 namespace starling {
 
-/// Gradients and predictions on one split of the data, for models that run on the tuned kernels
-/// from their input to their loss. These need neither tensors nor autograd.
+struct Minibatch;
+
+/// Gradients, steps and predictions on one split of the data, for models that run on the tuned
+/// kernels from their input to their loss. These need neither tensors nor autograd. Weights are one
+/// model's, in Runtime::training_type().
 class TunedPasses {
  public:
   TunedPasses(const Runtime& runtime, const Problem& problem, const Split& split);
 
-  /// What keeps these steps from running here, if anything does.
+  /// What keeps every node of these steps from the tuned kernels, if anything does.
   std::optional<Work::Obstacle> obstacle(int size, const Loss& loss, bool scales_loss) const;
-  /// Nothing may be in the way of these steps.
+  /// Whether they can run here, as gradient() and predict() need.
+  bool runs_whole(int size, const Loss& loss, bool scales_loss) const;
+
   at::Tensor gradient(const MinibatchPerModel& minibatches, const at::Tensor& weights) const;
-  /// Takes a plain SGD step without forming the gradient. False if that cannot be done here.
-  bool try_descend(const MinibatchPerModel& minibatches, const at::Tensor& weights,
-                   double lr) const;
+  Predictions predict(int size, const at::Tensor& weights, std::span<const ExampleId> examples,
+                      bool flip_labels) const;
+
+  /// Takes the stepper's next step without forming the gradient. False if that cannot be done here.
+  bool try_step(const MinibatchPerModel& minibatches, Stepper& stepper) const;
   /// One model's weights, flat, and the examples of its next step.
   struct Step {
     const at::Tensor* weights = nullptr;
     std::span<const ExampleId> examples;
   };
-  /// The same for a run of many small steps, where each costs little more than finding its data.
-  /// `out` may be the step's weights. `next` is what this thread will step after it, if known.
+  /// The same for one of many small steps of plain SGD, where each costs little more than finding
+  /// its data. `out` may be the step's weights. `next` is what this thread will step after it, if
+  /// known.
   bool try_descend(const GradientOp& op, const Step& step, double lr, const at::Tensor& out,
                    const Step& next) const;
-  /// Nothing if the model cannot run here.
-  std::optional<Predictions> try_predict(int size, const at::Tensor& weights,
-                                         std::span<const ExampleId> examples,
-                                         bool flip_labels) const;
 
  private:
   /// Calls `body(network, numbers)` with a TunedNetwork that no other thread is using.
   template <class Body>
   auto with_tuned(int size, const at::Tensor& weights, const Body& body) const;
+  Minibatch minibatch(int size, const Loss& loss, std::span<const ExampleId> examples,
+                      std::int64_t key) const;
 
   const Runtime* runtime_;
   const Problem* problem_;

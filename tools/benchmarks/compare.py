@@ -14,6 +14,7 @@ from workloads import WORKLOADS, run_folder, simulated_seconds, summary
 
 HERE = Path(__file__).resolve().parent
 ACCURACY_TOLERANCE = 0.03  # The peers draw other batches and, but for niid, other weights.
+BUILT_IN = "the built-in model"
 LOOPBACK_ONLY = [
     *("unshare", "--map-root-user", "--net"),
     *("sh", "-c", 'ip link set lo up && exec "$@"', "sh"),
@@ -41,21 +42,27 @@ class Bench:
         command = WORKLOADS[name].command(self.starling, self.out, "output.partition=true")
         subprocess.run([*command, "--dry-run"], check=True, stdout=subprocess.DEVNULL)
         partition = (run_folder(self.out) / "partition.csv").rename(self.out.parent / "shares.csv")
-        job = ["--job", name, "--partition", str(partition)] if name == "niid" else []
+        job = ["--job", name, *(["--partition", str(partition)] if name == "niid" else [])]
 
         def isolated(script: str, *arguments: str) -> list[str]:
             return [*LOOPBACK_ONLY, self.peers_python, str(HERE / script), self.data, *arguments]
 
-        return [
+        peers = [
             *self.loop("fedavg_pytorch.py", *job),
             Contender("pfl, workers=1", isolated("fedavg_pfl.py", *job)),
             Contender("pfl, workers=2", isolated("fedavg_pfl.py", *job, "--workers", "2"), True),
-            Contender("Flower, actors=2", isolated("fedavg_flower.py", *job), True),
         ]
+        flower = Contender("Flower, actors=2", isolated("fedavg_flower.py", *job), True)
+        return peers if name == "pfl-cnn" else [*peers, flower]
 
     def peers(self, name: str) -> list[Contender]:
-        if name in ("fedavg", "niid"):
+        if name in ("fedavg", "niid", "pfl-cnn"):
             return self.federated_peers(name)
+        if name in ("dropout", "batchnorm", "transformer"):
+            return self.loop("fedavg_pytorch.py", "--job", name)
+        if name == "exported":
+            built_in = WORKLOADS["fedavg"].command(self.starling, self.out.parent / "built-in")
+            return [Contender(BUILT_IN, [*built_in, "--threads", "2"])]
         contacts = str(self.out.parent / f"{name}.csv")
         export = [self.starling, "contacts", *WORKLOADS[name].arguments(), "--out", contacts]
         subprocess.run(export, check=True, stdout=subprocess.DEVNULL)
@@ -75,6 +82,10 @@ class Bench:
 
     def race(self, name: str, repeats: int) -> bool:
         """Prints a table, and says whether the accuracies agree."""
+        if job := WORKLOADS[name].exports:
+            subprocess.run(
+                [sys.executable, HERE / "export_job.py", job, self.out.parent], check=True
+            )
         command = WORKLOADS[name].command(self.starling, self.out, *self.same_start(name))
         ours = Contender("Starling", [*command, "--threads", "2"])
         alone = Contender("Starling, threads=1", [*command, "--threads", "1"])
@@ -89,6 +100,8 @@ class Bench:
             rates.append(float(subprocess.check_output([sys.executable, HERE / "matrix_rate.py"])))
             for each in peers:
                 each.run()
+                if each.name == BUILT_IN:
+                    each.output = summary(self.out.parent / "built-in")["accuracy"]
 
         accuracies = show(name, ours, [ours, alone, *peers])
         fastest = min(peers, key=Contender.median)
@@ -96,7 +109,7 @@ class Bench:
         flops = float(summary(self.out)["flops"]) + WORKLOADS[name].test_flops
         rate = max(rates)
         print(
-            f"{fastest.median() / ours.median():.1f} times as fast as {fastest.name}.\n"
+            f"{fastest.median() / ours.median():.2f} times as fast as {fastest.name}.\n"
             f"Without start-up: {two:.2f} s, which is {one / two:.2f} times as fast as one thread "
             f"and {flops / rate / two:.0%} of the limit "
             f"({flops / 1e9:.0f} GFLOP at {rate / 1e9:.0f} GFLOP/s).",

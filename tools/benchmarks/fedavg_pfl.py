@@ -49,7 +49,7 @@ def simulate(job: Job, data: Data, network: nn.Module, evaluates: bool) -> float
 
     class Evaluation(TrainingProcessCallback):
         def after_central_iteration(self, *_: object, **__: object) -> tuple[bool, Metrics]:
-            if evaluates:
+            if evaluates and job.evaluates_each_round:
                 accuracies.append(data.evaluate(network)[0])
             return False, Metrics()
 
@@ -66,6 +66,8 @@ def simulate(job: Job, data: Data, network: nn.Module, evaluates: bool) -> float
         callbacks=[Evaluation()],
         send_metrics_to_platform=False,
     )
+    if evaluates and not job.evaluates_each_round:
+        accuracies.append(data.evaluate(network)[0])
     return accuracies[-1]
 
 

@@ -11,9 +11,10 @@ def main() -> None:
     job = JOBS[arguments.job]
     data, model = resident(job, arguments.data, arguments.partition)
     accuracy, _ = data.evaluate(model)
-    for _ in range(job.rounds):
+    for rounds_left in reversed(range(job.rounds)):
         train_round(job, model, data, torch.randperm(job.clients)[: job.per_round].tolist())
-        accuracy, _ = data.evaluate(model)
+        if job.evaluates_each_round or rounds_left == 0:
+            accuracy, _ = data.evaluate(model)
     print(f"{accuracy:.4f}")
 
 

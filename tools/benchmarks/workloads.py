@@ -1,4 +1,4 @@
-"""The four benchmark jobs, as Starling runs them."""
+"""The benchmark jobs, as Starling runs them."""
 
 import csv
 import json
@@ -15,6 +15,8 @@ class Workload:
     settings: tuple[str, ...] = ()
     test_flops: float = 0
     """Of evaluating each distinct model once. Starling counts those of training itself."""
+    exports: str | None = None
+    """The job of federated_jobs.py whose module it trains. Settings name its folder as SCRATCH."""
 
     def arguments(self, *more_settings: str) -> list[str]:
         settings = (*self.settings, *more_settings)
@@ -22,7 +24,13 @@ class Workload:
 
     def command(self, starling: str, out: Path, *more_settings: str) -> list[str]:
         options = ["--out", str(out), "--force", "--quiet", "--device", "cpu"]
-        return [starling, "run", *self.arguments(*more_settings), *options]
+        arguments = self.arguments(*more_settings)
+        return [
+            starling,
+            "run",
+            *(word.replace("SCRATCH", str(out.parent)) for word in arguments),
+            *options,
+        ]
 
 
 def two_nn_flops(size: int) -> int:
@@ -42,6 +50,16 @@ def droppcl() -> Workload:
 
 
 LENET_FLOPS = 2 * (24 * 24 * 6 * 25 + 8 * 8 * 16 * 150 + 256 * 120 + 120 * 84 + 84 * 10)
+BATCHNORM_FLOPS = 2 * (784 * 16 * 9 + 196 * 32 * 144 + 1568 * 10)
+PFL_FLOPS = 2 * (676 * 32 * 9 + 576 * 64 * 288 + 9216 * 128 + 128 * 10)
+TRANSFORMER_FLOPS = 2 * 64 * (2 * (12 * 128 * 128 + 2 * 64 * 128) + 128 * 64)
+EXPORTED = "model={name: exported, path: SCRATCH/model.pt2}"
+
+
+def layers(*stack: str) -> str:
+    return f"model={{name: layers, layers: [{', '.join(stack)}]}}"
+
+
 WORKLOADS = {
     "fedavg": Workload("fedavg.yaml", test_flops=21 * 10_000 * two_nn_flops(10)),
     "droppcl": droppcl(),
@@ -49,6 +67,42 @@ WORKLOADS = {
         "niid-bench.yaml", ("strategy=fedavg", "stop.rounds=2"), 3 * 10_000 * LENET_FLOPS
     ),
     "crowd": Workload("crowd.yaml", test_flops=10_001 * 200 * 2 * 7840),
+    "dropout": Workload(
+        "fedavg.yaml",
+        (layers("{dense: 200}, relu, {dropout: 0.2}, {dense: 200}, relu"),),
+        21 * 10_000 * two_nn_flops(10),
+    ),
+    "batchnorm": Workload(
+        "fedavg.yaml",
+        (
+            layers(*(f"{{conv: {n}, padding: 1}}, batch_norm, relu, max_pool" for n in (16, 32))),
+            *("data.augment={crop: 2, flip: true}", "evaluate={per_label: 100}", "stop.rounds=10"),
+            "train={lr: 0.02, momentum: 0.9, batch_size: 32}",
+        ),
+        2 * 1000 * BATCHNORM_FLOPS,
+    ),
+    "pfl-cnn": Workload(
+        "fedavg.yaml",
+        (
+            layers(
+                "{conv: 32}, relu, {conv: 64}, relu, max_pool, {dropout: 0.25}",
+                "flatten, {dense: 128}, relu, {dropout: 0.5}",
+            ),
+            *("data.partition={kind: iid, examples: 50}", "devices.count=1000", "train.lr=0.1"),
+            *("strategy.clients_per_round=50", "evaluate={per_label: 100}", "stop.rounds=10"),
+        ),
+        2 * 1000 * PFL_FLOPS,
+    ),
+    "exported": Workload("fedavg.yaml", (EXPORTED,), 21 * 10_000 * two_nn_flops(10), "fedavg"),
+    "transformer": Workload(
+        "fedavg.yaml",
+        (
+            *(EXPORTED, "task=next-token", "data={format: npz, path: SCRATCH/tokens.npz}"),
+            *("train={lr: 0.2, batch_size: 16}", "evaluate={}", "stop.rounds=10"),
+        ),
+        2 * 256 * TRANSFORMER_FLOPS,
+        "transformer",
+    ),
 }
 
 

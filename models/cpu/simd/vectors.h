@@ -1,0 +1,108 @@
+// kernels.cpp includes this once for each instruction set, so it has no include guard.
+
+namespace starling::HWY_NAMESPACE {
+
+namespace hn = hwy::HWY_NAMESPACE;
+
+/// Shapes of tiles whose sums fit in the registers.
+struct Tiles {
+  static constexpr int kBytes = HWY_MAX_BYTES;
+  static constexpr int kAffineRows = kBytes > 16 ? 5 : 3;
+  static constexpr int kAffineColumns = kBytes == 64 ? 4 : (kBytes == 32 ? 2 : 3);
+  static constexpr int kStencilRows = kBytes > 16 ? 6 : 4;
+  static constexpr int kProductRows = kBytes == 64 ? 5 : (kBytes == 32 ? 6 : 4);
+  static constexpr int kProductVectors = kBytes == 64 ? 4 : 2;
+};
+
+// The compiler keeps plain arrays of vectors in registers.
+// NOLINTBEGIN(modernize-avoid-c-arrays)
+
+/// Short names for Highway's widest vectors, and the loops that the kernels share.
+template <class T>
+struct Vectors {
+  using Index = std::int64_t;
+  using Tag = hn::ScalableTag<T>;
+  using Vector = hn::Vec<Tag>;
+  using Mask = hn::Mask<Tag>;
+  static constexpr Index kLanes = Tiles::kBytes / sizeof(T);
+
+  static Vector all(T number) { return hn::Set(Tag(), number); }
+  static Vector load(const T* from) { return hn::LoadU(Tag(), from); }
+  static void store(T* to, Vector vector) { hn::StoreU(vector, Tag(), to); }
+  /// Stores the first `count` lanes, or all.
+  static void store(T* to, Vector vector, Index count) {
+    if (count >= kLanes) {
+      store(to, vector);
+    } else {
+      hn::BlendedStore(vector, first_lanes(count), Tag(), to);
+    }
+  }
+
+  static Mask first_lanes(Index count) {
+    return hn::FirstN(Tag(), count < kLanes ? count : kLanes);
+  }
+  /// A row's ragged end is handled as its last whole vector, of which only these lanes are new.
+  static Mask last_lanes(Index count) { return hn::Not(first_lanes(kLanes - count)); }
+
+  /// To the nearest, and away from zero in a tie, which takes half the instructions of a tie to
+  /// even.
+  static Vector to_bfloat16(Vector vector) {
+    if constexpr (sizeof(T) == 4) {
+      const hn::RebindToUnsigned<Tag> bits;
+      return hn::BitCast(
+          Tag(), (hn::BitCast(bits, vector) + hn::Set(bits, 0x8000)) & hn::Set(bits, 0xffff0000));
+    }
+    return vector;
+  }
+
+  static T sum_lanes(Vector vector) { return hn::ReduceSum(Tag(), vector); }
+
+  /// Cuts both vectors into pieces of `Half` lanes, and adds each pair of neighbouring pieces.
+  template <int Half, int... Lane>
+  static Vector add_halves(Vector a, Vector b, std::integer_sequence<int, Lane...> /*lanes*/) {
+    return Vector{__builtin_shufflevector(a.raw, b.raw, (Lane + (Lane / Half * Half))...)} +
+           Vector{__builtin_shufflevector(a.raw, b.raw, (Lane + (Lane / Half * Half) + Half)...)};
+  }
+
+  /// Sums the lanes of each of `Count` vectors, in a third of the instructions that sum_lanes would
+  /// take. It writes whole vectors.
+  template <int Count, int Width = kLanes>
+  [[gnu::always_inline]] static void sum_lanes_of_each(const Vector* vectors, T* sums) {
+    if constexpr (Width == 1) {
+      for (int i = 0; i < Count; ++i) store(sums + (i * kLanes), vectors[i]);
+    } else {
+      Vector folded[(Count + 1) / 2];
+#pragma GCC unroll 16
+      for (int i = 0; i < Count; i += 2) {
+        const Vector next = vectors[i + 1 < Count ? i + 1 : i];
+        folded[i / 2] =
+            add_halves<Width / 2>(vectors[i], next, std::make_integer_sequence<int, kLanes>());
+      }
+      sum_lanes_of_each<(Count + 1) / 2, Width / 2>(folded, sums);
+    }
+  }
+
+  /// Calls `body` with the largest tile size up to Most that `left` can fill, and returns it.
+  template <int Most, class Body>
+  static int with_tile(Index left, const Body& body) {
+    if constexpr (Most > 1) {
+      if (left < Most) return with_tile<Most - 1>(left, body);
+    }
+    body(std::integral_constant<int, Most>());
+    return Most;
+  }
+
+  /// Covers `count` with tiles of nearly equal size up to Most, calling `body(size, first)`.
+  template <int Most, class Body>
+  static void in_even_tiles(Index count, const Body& body) {
+    for (Index first = 0; first < count;) {
+      const Index tiles = (count - first + Most - 1) / Most;
+      first += with_tile<Most>((count - first + tiles - 1) / tiles,
+                               [&](auto size) { body(size, first); });
+    }
+  }
+};
+
+// NOLINTEND(modernize-avoid-c-arrays)
+
+}  // namespace starling::HWY_NAMESPACE

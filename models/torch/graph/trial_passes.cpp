@@ -1,0 +1,206 @@
+#include "models/torch/graph/trial_passes.h"
+
+#include <ATen/ATen.h>
+#include "models/graph/export_fitting.h"
+#include "models/torch/flop_counter.h"
+#include "models/torch/graph/graph_runner.h"
+#include "models/torch/graph/rewriting.h"
+#include "models/torch/runtime.h"
+#include "sim/text/strings.h"
+
+namespace starling {
+namespace {
+
+constexpr std::int64_t kFewExamples = 3;
+constexpr std::int64_t kMoreExamples = 5;
+
+/// One row for each example of a split, as it is stored.
+at::Tensor stored_rows(const Split& split) {
+  const auto* pixels = split.pixels.data();
+  return (split.pixels.empty()
+              ? at::from_blob(const_cast<float*>(split.numbers.data()), {std::ssize(split.numbers)})
+              : at::from_blob(const_cast<std::uint8_t*>(pixels), {std::ssize(split.pixels)},
+                              at::kByte))
+      .view({split.size(), -1});
+}
+
+/// As [examples, 1, numbers]. Integers reach their extremes, which an embedding must have rows for.
+std::vector<at::Tensor> trial_inputs(const ModelGraph& graph, const Dataset& data) {
+  const at::Tensor chosen = at::arange(kMoreExamples).remainder(data.train.size());
+  const at::Tensor train = stored_rows(data.train);
+  at::Tensor features = train.index_select(0, chosen).to(at::kFloat);
+  if (graph.inputs.front().is_integer()) {
+    features[0] = at::maximum(train.amax(0), stored_rows(data.test).amax(0));
+    features[1] = at::minimum(train.amin(0), stored_rows(data.test).amin(0));
+  } else {
+    features =
+        (at::arange(features.numel(), at::kFloat).square().sin() + 1).view(features.sizes()) / 2;
+  }
+  std::vector<at::Tensor> inputs{features.unsqueeze(1)};
+  if (data.task == TaskKind::kCustom) {
+    inputs.push_back(at::from_blob(const_cast<float*>(data.train.targets.data()),
+                                   {data.train.size(), 1, data.targets_each})
+                         .index_select(0, chosen));
+  }
+  return inputs;
+}
+
+std::vector<at::Tensor> first_examples(const std::vector<at::Tensor>& inputs, std::int64_t count) {
+  std::vector<at::Tensor> few;
+  for (const at::Tensor& input : inputs) few.push_back(input.narrow(0, 0, count).clone());
+  return few;
+}
+
+/// The saved weights may hide what the graph does: a head of zeros gives zeros for any input.
+at::Tensor trial_weights(const Layout& layout) {
+  const at::Tensor weights = Runtime::upload_to(at::kCPU, *layout.start, at::kFloat).unsqueeze(0);
+  weights.narrow(1, 0, layout.trainable)
+      .add_(at::arange(layout.trainable, at::kFloat).sin_(), 0.01);
+  return weights;
+}
+
+bool agree(const at::Tensor& one, const at::Tensor& other) {
+  return (one - other).abs().max().item<double>() <= 1e-4 * other.abs().max().item<double>();
+}
+
+class Trial {
+ public:
+  Trial(const Layout& layout, const Dataset& data)
+      : data_(&data),
+        graph_(layout.graph.get()),
+        runner_(layout, at::TensorOptions(at::kFloat), false),
+        weights_(trial_weights(layout)),
+        inputs_(trial_inputs(*layout.graph, data)) {}
+
+  /// What each node of the training program costs for one more example.
+  struct Costs {
+    std::vector<std::int64_t> flops;
+    std::int64_t activations = 0;
+  };
+
+  Costs measure() {
+    Costs costs{std::vector<std::int64_t>(graph_->training.nodes.size())};
+    FlopCounter counter;
+    for (const std::int64_t examples : {kFewExamples, kMoreExamples}) {
+      const std::int64_t sign = examples == kFewExamples ? -1 : 1;
+      PassOptions options{.is_training = true};
+      options.observer = [&](const GraphNode& node, const torch::jit::Stack& results) {
+        costs.flops[&node - graph_->training.nodes.data()] += sign * counter.take();
+        for (const c10::IValue& result : results) {
+          if (result.isTensor() && result.toTensor().defined() && !is_a_view(node))
+            costs.activations += sign * result.toTensor().numel();
+        }
+      };
+      if (examples == kMoreExamples)
+        options.mask = at::arange(kMoreExamples).lt(kFewExamples).to(at::kFloat).unsqueeze(1);
+      training_outputs_.push_back(run(examples, options));
+    }
+    for (std::int64_t& flops : costs.flops) flops /= kMoreExamples - kFewExamples;
+    costs.activations =
+        std::max<std::int64_t>(costs.activations / (kMoreExamples - kFewExamples), 1);
+    return costs;
+  }
+
+  /// It follows measure().
+  bool mixes_examples() const {
+    const std::vector<at::Tensor> evaluated{run(kFewExamples, {}), run(kMoreExamples, {})};
+    if (data_->task == TaskKind::kCustom ||
+        std::ranges::any_of(graph_->evaluation.nodes, always_draws))
+      return true;
+    const auto begin_alike = [](const std::vector<at::Tensor>& outputs) {
+      return agree(outputs[1].narrow(0, 0, outputs[0].size(0)), outputs[0]);
+    };
+    return !begin_alike(training_outputs_) || !begin_alike(evaluated);
+  }
+
+  void require_gradient() const {
+    runner_.gradient(weights_, first_examples(inputs_, kFewExamples), {.is_training = true},
+                     [](const GraphRunner::Outputs& outputs) {
+                       if (!outputs.front().requires_grad())
+                         throw std::invalid_argument("its output depends on no trained parameter");
+                       return outputs.front().sum();
+                     });
+  }
+
+  /// A model that sees the token which it is to predict would get a perplexity near 1.
+  void require_causality() {
+    const std::int64_t window = data_->shape.numbers();
+    const at::Tensor before = run(kFewExamples, {});
+    if (before.numel() / before.size(-1) == kFewExamples || window == 1) return;
+    const at::Tensor last = inputs_.front().select(2, window - 1);
+    last.copy_((last + 1).remainder(data_->vocabulary));
+    const auto earlier = [&](const at::Tensor& logits) {
+      return logits.reshape({kFewExamples, window, -1}).narrow(1, 0, window - 1);
+    };
+    if (agree(earlier(run(kFewExamples, {})), earlier(before))) return;
+    throw std::invalid_argument(
+        "its logits at one place change with later tokens, so it sees what it must predict; give "
+        "its attention a causal mask, and its recurrent layers one direction");
+  }
+
+ private:
+  static bool is_a_view(const GraphNode& node) {
+    const std::optional<c10::OperatorHandle> op = find_op(node);
+    return op && !op->schema().returns().empty() &&
+           op->schema().returns()[0].alias_info() != nullptr;
+  }
+
+  /// Gives the first output.
+  at::Tensor run(std::int64_t examples, const PassOptions& options) const {
+    const GraphRunner::Outputs outputs =
+        runner_.outputs(weights_, first_examples(inputs_, examples), options);
+    for (const at::Tensor& output : outputs)
+      check_output(output[0].sizes().vec(), examples, *data_);
+    return outputs.front()[0];
+  }
+
+  const Dataset* data_;
+  const ModelGraph* graph_;
+  GraphRunner runner_;
+  at::Tensor weights_;
+  std::vector<at::Tensor> inputs_;
+  std::vector<at::Tensor> training_outputs_;
+};
+
+/// A chain's shapes tell all that a trial would, and a trial would add to a short run's time.
+void describe_chain(Layout& layout, ModelGraph& graph, const Dataset& data) {
+  Sizes output = *graph.training.example_shapes[graph.training.outputs.front()];
+  output.insert(output.begin(), kFewExamples);
+  check_output(output, kFewExamples, data);
+  auto layer = layout.chain->layers.begin();
+  for (GraphNode& node : graph.training.nodes) {
+    if (node.op != "aten::linear" && node.op != "aten::conv2d") continue;
+    layer = std::find_if(layer, layout.chain->layers.end(), std::mem_fn(&ChainLayer::flops));
+    node.flops = (layer++)->flops();
+  }
+  for (const ChainLayer& each : layout.chain->layers) layout.activations += each.output.numbers();
+}
+
+}  // namespace
+
+void try_out(Layout& layout, const Dataset& data) {
+  ModelGraph graph = *layout.graph;
+  if (layout.chain) {
+    describe_chain(layout, graph, data);
+  } else {
+    try {
+      Trial trial(layout, data);
+      const Trial::Costs costs = trial.measure();
+      for (std::size_t i = 0; i < costs.flops.size(); ++i)
+        graph.training.nodes[i].flops = costs.flops[i];
+      layout.activations = costs.activations;
+      graph.mixes_examples = trial.mixes_examples();
+      trial.require_gradient();
+      if (data.task == TaskKind::kNextToken) trial.require_causality();
+    } catch (const NodeError& error) {
+      throw std::invalid_argument(text("on examples of this data, {}", error.what()));
+    } catch (const c10::Error& error) {
+      throw std::invalid_argument(text("its gradient cannot be computed: {}",
+                                       split(error.what_without_backtrace(), '\n').front()));
+    }
+  }
+  attach_graph(layout, std::move(graph));
+  count_flops(layout);
+}
+
+}  // namespace starling

@@ -1,0 +1,215 @@
+#include "models/torch/model_passes.h"
+
+#include <ATen/ATen.h>
+#include "models/torch/graph/graph_runner.h"
+#include "models/torch/objective.h"
+#include "models/torch/per_model.h"
+#include "models/torch/scripted_model.h"
+
+namespace starling {
+namespace {
+
+template <class T>
+std::vector<T> chosen_items(const std::vector<T>& all, const std::vector<std::size_t>& models) {
+  std::vector<T> some;
+  for (const std::size_t model : models) some.push_back(all[model]);
+  return some;
+}
+
+at::Tensor chosen_rows(const at::Tensor& all, const std::vector<std::size_t>& models) {
+  return all.defined() ? at::stack(chosen_items(all.unbind(), models)) : all;
+}
+
+}  // namespace
+
+ModelPasses::ModelPasses(const Runtime& runtime, const Problem& problem, const Split& split)
+    : runtime_(&runtime),
+      problem_(&problem),
+      examples_(runtime, *problem.data, split),
+      tuned_(runtime, problem, split) {}
+
+ModelPasses::~ModelPasses() = default;
+
+const GraphRunner& ModelPasses::runner(int size, at::ScalarType type, bool is_tuned) const {
+  const std::scoped_lock lock(mutex_);
+  std::unique_ptr<GraphRunner>& made = runners_[{size, type, is_tuned}];
+  if (!made) {
+    made = std::make_unique<GraphRunner>(problem_->architecture.at(size),
+                                         runtime_->options().dtype(type), is_tuned);
+  }
+  return *made;
+}
+
+std::vector<std::vector<std::size_t>> ModelPasses::passes_for(
+    int size, const ExamplesPerModel& examples) const {
+  const ModelGraph* graph = problem_->architecture.at(size).graph.get();
+  const bool may_pad = graph == nullptr || !graph->mixes_examples;
+  std::map<std::size_t, std::vector<std::size_t>> by_length;
+  for (std::size_t model = 0; model < examples.size(); ++model)
+    by_length[may_pad ? 0 : examples[model].size()].push_back(model);
+  std::vector<std::vector<std::size_t>> passes;
+  for (auto& [length, models] : by_length) passes.push_back(std::move(models));
+  return passes;
+}
+
+Work ModelPasses::shortfall(int size, const Loss& loss, bool scales_loss) const {
+  const Layout& layout = problem_->architecture.at(size);
+  const std::optional<Work::Obstacle> obstacle = tuned_.obstacle(size, loss, scales_loss);
+  Work work;
+  if (obstacle) work.untuned_flops[*obstacle] = static_cast<double>(layout.gradient_flops);
+  if (const std::optional<Work::Obstacle> alone = obstacle_to_batching(layout)) {
+    if (runtime_->is_batched()) work.unbatched.insert(*alone);
+  }
+  if (layout.script || tuned_.runs_whole(size, loss, scales_loss)) return work;
+
+  const at::ScalarType type = scales_loss ? at::kHalf : runtime_->training_type();
+  const Interpreter& interpreter = runner(size, type, !obstacle).training();
+  for (const GraphNode* node : interpreter.unbatched_nodes())
+    work.unbatched.insert({node->op, "PyTorch has no rule to compute it for many models at once"});
+  if (obstacle) return work;
+  const std::vector<bool> needs_gradient = values_with_gradients(layout);
+  for (const GraphNode* node : interpreter.untuned_nodes()) {
+    if (node->flops == 0) continue;
+    work.untuned_flops[{node->op, "no tuned kernel takes this op with these arguments"}] +=
+        static_cast<double>(gradient_flops(*node, needs_gradient));
+  }
+  return work;
+}
+
+std::vector<at::Tensor> ModelPasses::inputs_of(const Layout& layout,
+                                               const DeviceExamples::Chunk& chunk) const {
+  const bool takes_bytes =
+      layout.graph->inputs.front().is_integer() && !problem_->data->train.pixels.empty();
+  std::vector<at::Tensor> inputs{takes_bytes ? (chunk.features * 255).round_() : chunk.features};
+  // A copy, since the module may write into its inputs.
+  if (problem_->data->task == TaskKind::kCustom) inputs.push_back(chunk.targets.clone());
+  return inputs;
+}
+
+at::Tensor ModelPasses::chunk_gradient(const MinibatchPerModel& minibatches,
+                                       const at::Tensor& weights, const at::Tensor& loss_scale,
+                                       const DeviceExamples::Chunk& chunk,
+                                       const PassOptions& options) const {
+  const Layout& layout = problem_->architecture.at(minibatches.size);
+  const PerModel lengths(*runtime_, weights.size(0), [&](std::int64_t model) {
+    return static_cast<double>(minibatches.examples[model].size());
+  });
+  const auto loss = [&](const std::vector<at::Tensor>& outputs) {
+    at::Tensor each = Objective(*problem_->data, chunk, outputs, runtime_->arithmetic()).losses();
+    if (chunk.mask.defined()) each = each * chunk.mask.t();
+    if (loss_scale.defined()) each = each * loss_scale;
+    return lengths.divide(each.sum(1, /*keepdim=*/true)).sum();
+  };
+  if (layout.script) {
+    return layout.script->gradient(
+        weights, chunk.features.to(weights.dtype()),
+        subkey(minibatches.keys.front(), options.first_piece),
+        [&](const at::Tensor& logits) { return loss({logits.transpose(0, 1)}); });
+  }
+  const bool is_tuned = !tuned_.obstacle(minibatches.size, options.loss, loss_scale.defined());
+  return runner(minibatches.size, weights.scalar_type(), is_tuned)
+      .gradient(weights, inputs_of(layout, chunk), options, loss);
+}
+
+at::Tensor ModelPasses::gradient_in_one_pass(const MinibatchPerModel& minibatches,
+                                             const at::Tensor& weights,
+                                             const at::Tensor& loss_scale) const {
+  const Layout& layout = problem_->architecture.at(minibatches.size);
+  PassOptions options{
+      .is_training = true, .loss = minibatches.losses.front(), .keys = minibatches.keys};
+  options.piece_length = examples_in_a_piece(layout, options.loss);
+  const at::Tensor working = loss_scale.defined() ? weights.to(at::kHalf) : weights;
+  const auto length = static_cast<std::int64_t>(longest(minibatches.examples));
+  const std::int64_t count =
+      runtime_->pass_sizes().training_chunk(layout, options.loss, weights.size(0));
+  at::Tensor result;
+  for (std::int64_t first = 0; first < length; first += count) {
+    const auto chunk = examples_.for_training(minibatches, {first, count}, options.piece_length);
+    options.first_piece = first / options.piece_length;
+    options.mask = chunk.mask;
+    const at::Tensor part =
+        chunk_gradient(minibatches, working, loss_scale, chunk, options).to(runtime_->arithmetic());
+    result = result.defined() ? result.add_(part) : part;
+  }
+  const at::Tensor trained = result.slice(1, 0, layout.trainable);
+  if (loss_scale.defined()) trained.div_(loss_scale);
+  const PerModel l2(*runtime_, weights.size(0),
+                    [&](std::int64_t model) { return minibatches.losses[model].l2; });
+  if (!l2.is_zero()) l2.add_times(trained, weights.slice(1, 0, layout.trainable));
+  return result;
+}
+
+at::Tensor ModelPasses::gradient(const MinibatchPerModel& minibatches, const at::Tensor& weights,
+                                 const at::Tensor& loss_scale) const {
+  const at::Tensor working = weights.to(runtime_->training_type());
+  if (tuned_.runs_whole(minibatches.size, minibatches.losses.front(), loss_scale.defined()))
+    return tuned_.gradient(minibatches, working).to(weights.dtype());
+  const auto passes = passes_for(minibatches.size, minibatches.examples);
+  if (passes.size() == 1)
+    return gradient_in_one_pass(minibatches, working, loss_scale).to(weights.dtype());
+  std::vector<at::Tensor> rows(minibatches.examples.size());
+  for (const std::vector<std::size_t>& models : passes) {
+    const at::Tensor part = gradient_in_one_pass(
+        {minibatches.size, chosen_items(minibatches.examples, models),
+         chosen_items(minibatches.losses, models), chosen_items(minibatches.keys, models)},
+        chosen_rows(working, models), chosen_rows(loss_scale, models));
+    for (std::int64_t i = 0; i < std::ssize(models); ++i) rows[models[i]] = part[i];
+  }
+  return at::stack(rows).to(weights.dtype());
+}
+
+std::vector<Predictions> ModelPasses::predict_in_one_pass(int size, const at::Tensor& weights,
+                                                          const ExamplesPerModel& examples,
+                                                          bool flip_labels) const {
+  const Layout& layout = problem_->architecture.at(size);
+  const Dataset& data = *problem_->data;
+  std::vector<Predictions> predictions(examples.size());
+  const auto length = static_cast<std::int64_t>(longest(examples));
+  if (length == 0) return predictions;
+  const std::int64_t count = runtime_->pass_sizes().evaluation_chunk(layout, weights.size(0));
+  std::vector<at::Tensor> chunks;
+  for (std::int64_t first = 0; first < length; first += count) {
+    DeviceExamples::Chunk chunk = examples_.for_evaluation(examples, {first, count});
+    if (flip_labels) chunk.labels = (data.classes - 1) - chunk.labels;
+    const std::vector<at::Tensor> outputs =
+        layout.script
+            ? std::vector{layout.script->logits(weights, chunk.features.to(weights.dtype()))
+                              .transpose(0, 1)}
+            : runner(size, weights.scalar_type(), !runtime_->obstacle())
+                  .outputs(weights, inputs_of(layout, chunk), {.first_piece = first / count});
+    chunks.push_back(Objective(data, chunk, outputs, runtime_->arithmetic()).records());
+  }
+  const std::int64_t width = chunks.front().size(2);
+  const std::vector<double> records = Runtime::to_host(at::cat(chunks, 1));
+  for (std::size_t model = 0; model < examples.size(); ++model) {
+    Predictions& own = predictions[model];
+    for (std::size_t i = 0; i < examples[model].size(); ++i) {
+      const double* next = &records[width * ((model * length) + i)];
+      const double* const end = next + width;
+      own.losses.push_back(*next++);
+      if (data.task == TaskKind::kClassification)
+        own.labels.push_back(static_cast<std::int64_t>(*next++));
+      own.outputs.insert(own.outputs.end(), next, end);
+    }
+  }
+  return predictions;
+}
+
+std::vector<Predictions> ModelPasses::predict(int size, const at::Tensor& weights,
+                                              const ExamplesPerModel& examples,
+                                              bool flip_labels) const {
+  const at::Tensor working = weights.to(runtime_->training_type());
+  if (tuned_.runs_whole(size, {}, false))
+    return {tuned_.predict(size, working, examples.front(), flip_labels)};
+  const auto passes = passes_for(size, examples);
+  if (passes.size() == 1) return predict_in_one_pass(size, working, examples, flip_labels);
+  std::vector<Predictions> predictions(examples.size());
+  for (const std::vector<std::size_t>& models : passes) {
+    std::vector<Predictions> part = predict_in_one_pass(
+        size, chosen_rows(working, models), chosen_items(examples, models), flip_labels);
+    for (std::size_t i = 0; i < models.size(); ++i) predictions[models[i]] = std::move(part[i]);
+  }
+  return predictions;
+}
+
+}  // namespace starling

@@ -1,0 +1,56 @@
+#pragma once
+
+#include "models/scores.h"
+#include "models/torch/device_examples.h"
+#include "models/torch/tuned_passes.h"
+
+namespace starling {
+
+class GraphRunner;
+struct PassOptions;
+
+/// Gradients and predictions on one split of the data, for weights [models, count]. A model that is
+/// tuned from end to end goes to TunedPasses, and any other through its graph and autograd.
+class ModelPasses {
+ public:
+  ModelPasses(const Runtime& runtime, const Problem& problem, const Split& split);
+  ~ModelPasses();
+
+  /// If `loss_scale` is defined, it is [models, 1], and the passes run in float16.
+  at::Tensor gradient(const MinibatchPerModel& minibatches, const at::Tensor& weights,
+                      const at::Tensor& loss_scale = {}) const;
+  /// A model may have no examples.
+  std::vector<Predictions> predict(int size, const at::Tensor& weights,
+                                   const ExamplesPerModel& examples,
+                                   bool flip_labels = false) const;
+
+  const TunedPasses& tuned() const { return tuned_; }
+  /// The models that share a pass. All do, unless the graph mixes examples, which rules out
+  /// padding.
+  std::vector<std::vector<std::size_t>> passes_for(int size,
+                                                   const ExamplesPerModel& examples) const;
+  /// For one example of steps that have been taken: the FLOPs that were not on tuned kernels, and
+  /// what ran model by model.
+  Work shortfall(int size, const Loss& loss, bool scales_loss) const;
+
+ private:
+  const GraphRunner& runner(int size, at::ScalarType type, bool is_tuned) const;
+  std::vector<at::Tensor> inputs_of(const Layout& layout, const DeviceExamples::Chunk& chunk) const;
+  at::Tensor gradient_in_one_pass(const MinibatchPerModel& minibatches, const at::Tensor& weights,
+                                  const at::Tensor& loss_scale) const;
+  at::Tensor chunk_gradient(const MinibatchPerModel& minibatches, const at::Tensor& weights,
+                            const at::Tensor& loss_scale, const DeviceExamples::Chunk& chunk,
+                            const PassOptions& options) const;
+  std::vector<Predictions> predict_in_one_pass(int size, const at::Tensor& weights,
+                                               const ExamplesPerModel& examples,
+                                               bool flip_labels) const;
+
+  const Runtime* runtime_;
+  const Problem* problem_;
+  DeviceExamples examples_;
+  TunedPasses tuned_;
+  mutable std::mutex mutex_;
+  mutable std::map<std::tuple<int, at::ScalarType, bool>, std::unique_ptr<GraphRunner>> runners_;
+};
+
+}  // namespace starling

@@ -1,0 +1,300 @@
+"""A module that torch.export saved must train as it does in PyTorch, on every path."""
+
+import copy
+import json
+import subprocess
+import zipfile
+
+import pytest
+import torch
+from conftest import PROGRAM, rows, tables
+from exporting import export, largest_gap, loss_of, prepare, train, write_examples
+from safetensors.torch import load_file, save_file
+from torch import nn
+from user_modules import CLASSES, MODULES, VOCABULARY, CharLstm
+
+VISION = ["resnet18", "mobilenet", "vit"]
+PLAIN = [name for name in MODULES if name not in VISION]
+
+
+def profile_of(starling, **keys):
+    starling("run", starling.config(**keys), "--out=out", "--force", "--no-report", "--profile")
+    (path,) = starling.folder.glob("out/runs/*/profile.json")
+    return json.loads(path.read_text())
+
+
+def expect_pytorchs_steps(starling, name, count, lr):
+    module, x, y, keys = prepare(starling.folder, name, count)
+    fresh = copy.deepcopy(module)
+    train(module, keys["task"], x, y, steps=5, lr=lr, momentum=0.5)
+    assert largest_gap(fresh.state_dict(), module.state_dict()) > 1e-3
+    for kernels in ("tuned", "library"):
+        summary = starling.run(
+            **keys,
+            train={"lr": lr, "momentum": 0.5, "batch_size": "full", "epochs": 5},
+            runtime={"kernels": kernels},
+        )
+        fresh.load_state_dict(load_file(starling.saved("server")), strict=True)
+        assert largest_gap(fresh.state_dict(), module.state_dict()) < 1e-4
+        with torch.no_grad():
+            loss = float(loss_of(fresh.eval(), keys["task"], x, y))
+        assert float(summary["loss"]) == pytest.approx(loss, rel=1e-4)
+
+
+def expect_the_same_on_every_executor(starling, name):
+    *_, keys = prepare(starling.folder, name, 23, rate=0.25)
+    keys |= {"devices": {"count": 3}, "train": {"lr": 0.01, "batch_size": 5}}
+    keys |= {"network": {"precision": "float64"}}
+    results = []
+    for runtime in ({"threads": 1}, {"threads": 3}, {"batch": True}):
+        profile = profile_of(starling, **keys, runtime={"dtype": "float64", **runtime})
+        results.append((load_file(starling.saved("server")), tables(starling.folder / "out")))
+    assert largest_gap(results[0][0], results[1][0]) == 0
+    assert results[0][1] == results[1][1]
+    assert largest_gap(results[0][0], results[2][0]) < 1e-8
+    return profile
+
+
+@pytest.mark.parametrize("name", PLAIN)
+def test_five_steps_end_where_pytorchs_do(starling, name):
+    expect_pytorchs_steps(starling, name, 12, lr=0.05)
+
+
+@pytest.mark.parametrize("name", VISION)
+def test_torchvision_five_steps_end_where_pytorchs_do(starling, name):
+    expect_pytorchs_steps(starling, name, 12, lr=0.001)
+
+
+@pytest.mark.parametrize("name", PLAIN)
+def test_threads_and_batching_give_the_same_with_dropout(starling, name):
+    profile = expect_the_same_on_every_executor(starling, name)
+    if name == "unrolled":
+        assert profile["training_passes"] == profile["steps"]
+        assert "aten::" in profile["unbatched"][0]["what"]
+    else:
+        assert profile["training_passes"] < profile["steps"]
+        assert profile["unbatched"] == []
+
+
+@pytest.mark.parametrize("name", ["mobilenet", "vit"])
+def test_torchvision_threads_and_batching_give_the_same(starling, name):
+    profile = expect_the_same_on_every_executor(starling, name)
+    assert profile["training_passes"] < profile["steps"]
+
+
+class Custom(nn.Module):
+    """A dense layer on 8x8 images, with something before it."""
+
+    def __init__(self, before):
+        super().__init__()
+        self.before, self.gain = before, nn.Parameter(torch.ones(192))
+        self.fc = nn.Linear(192, CLASSES)
+
+    def forward(self, x):
+        return self.fc(self.before(x.flatten(1) * self.gain))
+
+
+def keys_for(folder, module, **options):
+    *_, keys = prepare(folder, "mlp", 12)
+    export(module, (torch.zeros(4, 3, 8, 8),), folder / "model.pt2", **options)
+    return keys
+
+
+def test_an_op_without_a_batching_rule_runs_device_by_device(starling, tmp_path):
+    keys = keys_for(
+        tmp_path,
+        Custom(
+            lambda x: (
+                x.cummax(1).values
+                + x.kthvalue(3, 1, True)[0]
+                + x.renorm(2, 0, 1)
+                + x.quantile(0.5, 1, True)
+            )
+        ),
+    )
+    keys["devices"] = {"count": 3}
+    starling.run(**keys)
+    alone = load_file(starling.saved("server"))
+    profile = profile_of(starling, **keys, runtime={"batch": True})
+    assert largest_gap(alone, load_file(starling.saved("server"))) < 1e-6
+    assert profile["training_passes"] == 1
+    assert "aten::renorm" in [each["what"] for each in profile["unbatched"]]
+
+
+@pytest.mark.parametrize(
+    "draw",
+    [
+        lambda x: nn.functional.dropout(x, 0.3) * 0.7,
+        lambda x: x * torch.empty_like(x).bernoulli_(0.7),
+        lambda x: x * (torch.rand_like(x) < 0.7),
+        lambda x: x * (torch.randn_like(x) < 0.5244),
+    ],
+)
+def test_random_ops_keep_the_share_that_they_should(starling, tmp_path, draw):
+    class Noisy(nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.weight = nn.Parameter(torch.zeros(20_000))
+
+        def forward(self, x, y):
+            return draw(self.weight.expand(x.size(0), -1)).sum(1) + 0 * y.sum(1)
+
+    x, y = write_examples(tmp_path, "images custom", 2)
+    *_, keys = prepare(tmp_path, "quantile", 2)
+    export(Noisy(), (x, y), tmp_path / "model.pt2", both_modes=True)
+    starling.run(**keys, train={"lr": 2})
+    times_kept = -load_file(starling.saved("server"))["weight"].round()
+    shares = [float((times_kept == count).float().mean()) for count in range(3)]
+    assert shares == pytest.approx([0.09, 0.42, 0.49], abs=0.015)
+
+
+def test_an_exported_stack_is_the_built_in_one(starling, tmp_path):
+    module = nn.Sequential(
+        *(nn.Conv2d(3, 4, 3), nn.BatchNorm2d(4), nn.ReLU(), nn.MaxPool2d(2), nn.Dropout(0.3)),
+        *(nn.Flatten(), nn.Linear(36, CLASSES)),
+    )
+    save_file(module.state_dict(), tmp_path / "start.safetensors")
+    layers = [{"conv": 4}, "batch_norm", "relu", "max_pool", {"dropout": 0.3}]
+    # A fixed batch size does no harm to these layers, and evaluation mode is undone.
+    keys = keys_for(tmp_path, module.eval(), dynamic=False)
+    keys |= {"devices": {"count": 2}, "train": {"batch_size": 4}}
+    profile = profile_of(starling, **keys)
+    assert profile["tuned_flops"] == profile["flops"]
+    exported = rows(tmp_path / "out/summary.csv")[0], load_file(starling.saved("server"))
+    keys["model"] = {"name": "layers", "layers": layers, "init": "start.safetensors"}
+    built_in = starling.run(**keys)
+    assert {**exported[0], "run": ""} == {**built_in, "run": ""}
+    assert largest_gap(exported[1], load_file(starling.saved("server"))) == 0
+
+
+def test_the_built_in_char_lstm_is_pytorchs(starling, tmp_path):
+    module, x, y, keys = prepare(tmp_path, "lstm", 12)
+    save_file(module.state_dict(), tmp_path / "start.safetensors")
+    keys["model"] = {"name": "char-lstm", "embedding": 4, "units": 5, "init": "start.safetensors"}
+    summary = starling.run(**keys, train={"lr": 0.5, "batch_size": "full", "epochs": 3})
+    train(module, "next-token", x, y, steps=3, lr=0.5)
+    fresh = CharLstm(0)
+    fresh.load_state_dict(load_file(starling.saved("server")), strict=True)
+    assert largest_gap(fresh.state_dict(), module.state_dict()) < 1e-6
+    assert int(summary["flops"]) == 3 * 12 * 6 * 3 * 2 * (20 * 9 + 20 * 10 + 5 * VOCABULARY)
+
+
+@pytest.mark.parametrize("model", ["exported", "layers"])
+def test_frozen_tensors_neither_train_nor_travel(starling, tmp_path, model):
+    module = nn.Sequential(
+        nn.Conv2d(3, 4, 3), nn.BatchNorm2d(4), nn.ReLU(), nn.Flatten(), nn.Linear(144, CLASSES)
+    )
+    save_file(module.state_dict(), tmp_path / "start.safetensors")
+    keys = keys_for(tmp_path, module)
+    if model == "layers":
+        layers = [{"conv": 4}, "batch_norm", "relu"]
+        keys["model"] = {"name": "layers", "layers": layers, "init": "start.safetensors"}
+    keys["model"]["freeze"] = ["0.*", "1.*"]
+    summary = starling.run(**keys, train={"lr": 0.1, "batch_size": "full"})
+    x, y = write_examples(tmp_path, "images classification", 12)
+    nn.functional.cross_entropy(module.eval()(x), y).backward()
+    torch.optim.SGD(module[4].parameters(), lr=0.1).step()
+    assert largest_gap(module.state_dict(), load_file(starling.saved("server"))) < 1e-6
+    module.load_state_dict(load_file(starling.saved("server")), strict=True)
+    assert int(summary["payload_bytes"]) == 2 * 4 * 145 * CLASSES
+    assert int(summary["flops"]) == 12 * 2 * (144 * 27 + 2 * 144 * CLASSES)
+
+
+def test_a_thousand_clients_hold_one_frozen_backbone(starling, tmp_path):
+    def peak_bytes(width):
+        backbone = nn.Sequential(
+            nn.Flatten(), nn.Linear(192, width), nn.ReLU(), nn.Linear(width, 8)
+        )
+        keys = keys_for(tmp_path, nn.Sequential(backbone.requires_grad_(False), nn.Linear(8, 3)))
+        write_examples(tmp_path, "images classification", 1000, 6)
+        keys |= {"devices": {"count": 1000}, "output": {}, "runtime": {"threads": 2}}
+        command = [PROGRAM, "run", starling.config(**keys), "--out=out", "--force", "--no-report"]
+        with subprocess.Popen(command, cwd=tmp_path, stdout=subprocess.DEVNULL) as process:
+            peak = 0
+            while process.poll() is None:
+                with open(f"/proc/{process.pid}/status") as status:
+                    lines = [line for line in status if line.startswith("VmHWM")]
+                peak = int(lines[0].split()[1]) * 1024 if lines else peak
+        assert int(rows(tmp_path / "out/summary.csv")[0]["payload_bytes"]) == 1000 * 2 * 4 * 27
+        return peak
+
+    backbone_bytes = 4 * 50_000 * 201
+    assert peak_bytes(50_000) - peak_bytes(10) < 2.5 * backbone_bytes
+
+
+class Peeking(CharLstm):
+    def forward(self, tokens):
+        return super().forward(tokens.flip(1))
+
+
+@torch.library.custom_op("mine::twice", mutates_args=())
+def twice(x: torch.Tensor) -> torch.Tensor:
+    return 2 * x
+
+
+twice.register_fake(torch.empty_like)
+
+REFUSED = {
+    "mine::twice cannot run": lambda: Custom(twice),
+    "aten::randperm cannot run": lambda: Custom(lambda x: x[:, torch.randperm(192)]),
+    "higher_order::cond": lambda: Custom(
+        lambda x: torch.cond(x.sum() > 0, torch.sin, torch.cos, (x,))
+    ),
+    "aten::randn_like draws random numbers": lambda: Custom(lambda x: x + torch.randn_like(x)),
+    "derivative for aten::heaviside": lambda: Custom(lambda x: torch.heaviside(x, x)),
+    "it must give 3 logits for each example": lambda: nn.Sequential(
+        nn.Flatten(), nn.Linear(192, 5)
+    ),
+    "it has no parameter to train": lambda: Custom(torch.relu).requires_grad_(False),
+}
+
+
+@pytest.mark.parametrize("cause", REFUSED)
+def test_check_names_what_cannot_run(starling, tmp_path, cause):
+    keys = keys_for(tmp_path, REFUSED[cause]())
+    assert cause in starling("check", starling.config(**keys), status=2).stderr
+
+
+def test_check_names_what_does_not_suit_the_data(starling, tmp_path):
+    def refusal(keys):
+        return starling("check", starling.config(**keys), status=2).stderr
+
+    keys = keys_for(tmp_path, Custom(lambda x: x / x.size(0)), dynamic=False)
+    assert "batches of exactly 4" in refusal(keys)
+    export(Custom(torch.relu), (torch.zeros(4, 8, 8, 3),), tmp_path / "model.pt2")
+    assert "[8, 8, 3], but the data's have the shape [3, 8, 8]" in refusal(keys)
+    keys = keys_for(tmp_path, Custom(torch.relu))
+    assert "matches 'head.*'" in refusal({**keys, "model": {**keys["model"], "freeze": "head.*"}})
+    assert "needs a model with several sizes" in refusal({**keys, "strategy": "heterofl"})
+    _, x, _, keys = prepare(tmp_path, "lstm", 12)
+    export(Peeking(0), (x,), tmp_path / "model.pt2")
+    assert "sees what it must predict" in refusal(keys)
+    export(nn.Sequential(nn.Embedding(5, VOCABULARY)), (x,), tmp_path / "model.pt2")
+    assert "aten::embedding in '0' failed" in refusal(keys)
+
+
+def test_a_file_that_is_damaged_or_of_another_kind_is_named(starling, tmp_path):
+    keys = keys_for(tmp_path, Custom(torch.relu))
+    path = tmp_path / "model.pt2"
+    whole = path.read_bytes()
+    with zipfile.ZipFile(path) as archive:
+        members = {name: archive.read(name) for name in archive.namelist()}
+
+    def refusal():
+        message = starling("check", starling.config(**keys), status=2).stderr
+        assert "model.pt2" in message
+        return message
+
+    for member, change, cause in (
+        ("models/model.json", lambda text: text.replace(b'"major": 8', b'"major": 9'), "version 9"),
+        ("models/model.json", lambda text: text[:-9], "JSON is damaged"),
+        ("weights/weight_1", lambda numbers: numbers[:-4], "'fc.weight': the file lacks"),
+    ):
+        with zipfile.ZipFile(path, "w") as archive:
+            for name, content in members.items():
+                archive.writestr(name, change(content) if name.endswith(member) else content)
+        assert cause in refusal()
+    path.write_bytes(whole[: len(whole) // 2])
+    assert "cut short" in refusal()
+    torch.save(nn.Linear(2, 2).state_dict(), path)
+    assert "not a file of torch.export.save" in refusal()
