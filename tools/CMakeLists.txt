@@ -38,4 +38,12 @@ if(MPI_CXX_FOUND)
   set_property(TARGET starling APPEND PROPERTY BUILD_RPATH $ORIGIN)
 endif()
 
+if(STARLING_PARQUET)
+  find_package(Parquet CONFIG QUIET)
+  if(Parquet_FOUND)
+    add_subdirectory(parquet)
+    add_dependencies(starling starling-parquet)
+  endif()
+endif()
+
 include(cmake/install.cmake)

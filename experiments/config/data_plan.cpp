@@ -1,5 +1,7 @@
 #include "experiments/config/plan.h"
 #include "experiments/config/sections.h"
+#include "models/data/table_examples.h"
+#include "models/data/task_setting.h"
 
 namespace starling {
 
@@ -14,14 +16,17 @@ void Planner::read_data(Settings& top, Plan& plan) {
   const auto partition =
       catalog_->partitions.choose(data.settings.node("partition"), "data.partition");
   data.settings.resolve("partition", partition.settings.resolved());
+  resolve_label_column(data.settings);
   top.resolve("data", data.settings.resolved());
 
-  Node unpartitioned = data.settings.resolved();
+  const Settings settings = with_task(
+      data.settings, catalog_->datasets.parameters_of(*data.description), top.node("task"));
+  Node unpartitioned = settings.resolved();
   unpartitioned.erase("partition");
   auto& dataset = datasets_[to_flow_yaml(unpartitioned)];
   if (!dataset) {
-    Dataset loaded = (*data.maker)(data.settings);
-    prepare(loaded, data.settings);
+    Dataset loaded = (*data.maker)(settings);
+    prepare(loaded, settings);
     dataset = std::make_shared<const Dataset>(std::move(loaded));
   }
   plan.problem.data = dataset;

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "models/data/task_setting.h"
 #include "sim/text/strings.h"
 
 namespace starling {
@@ -194,6 +195,12 @@ void DeviceTable::read_choices(Settings& settings, Group& group) {
         return partitions_[group.partition.values.back()].chosen.settings.resolved();
       });
   group.goal.options = read("goal", {}, [&](const Node& option, const std::string& path) {
+    if (!option.is("all") && !has_class_labels(*around_.data)) {
+      throw InputError(
+          option.where,
+          text("{} chooses among class labels, but in the task {} this data has none; leave it out",
+               path, name_of(around_.data->task)));
+    }
     group.goal.values.emplace_back(option, *around_.data, path);
     return option;
   });

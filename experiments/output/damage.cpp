@@ -12,7 +12,7 @@ namespace {
 namespace fs = std::filesystem;
 
 bool is_result(const std::string& name) {
-  return name.ends_with(".csv") || name.ends_with(".safetensors");
+  return name.ends_with(".csv") || name.ends_with(".safetensors") || name == "data.json";
 }
 
 /// Blank lines are not counted, nor a last one that has no end, since it may have been cut.

@@ -1,12 +1,16 @@
 #include "experiments/run/job.h"
 
 #include <filesystem>
+#include <mutex>
+#include <utility>
 #include "experiments/config/memory.h"
 #include "experiments/output/damage.h"
 #include "experiments/output/manifest.h"
 #include "experiments/output/run_tables.h"
 #include "experiments/run/saved_state.h"
 #include "experiments/run/simulate.h"
+#include "models/data/description.h"
+#include "models/data/mapped_file.h"
 #include "sim/graph/batching_executor.h"
 #include "sim/log.h"
 #include "sim/text/files.h"
@@ -29,6 +33,24 @@ RunResult fail_into(OutputFolder& folder, const Plan& plan, const std::string& c
   RunResult result{.status = Status::kFailed, .error = cause};
   RunTables(plan, folder).commit(result);
   return result;
+}
+
+/// The runs of a sweep have the same data.json. A large one is a hard link to the last one that was
+/// written, where the file system has those, so that it takes its space only once.
+void write_data_json(const std::string& path, const std::string& json) {
+  constexpr std::size_t kLarge = std::size_t{64} << 10U;
+  static std::mutex mutex;
+  static std::string last_large;
+  const std::scoped_lock lock(mutex);
+  if (json.size() >= kLarge) {
+    const std::string earlier = std::exchange(last_large, path);
+    if (map_file(earlier).view == json) {
+      std::error_code error;
+      std::filesystem::create_hard_link(earlier, path, error);
+      if (!error) return;
+    }
+  }
+  write_whole(path, json);
 }
 
 /// One attempt at a run that trains.
@@ -91,6 +113,7 @@ RunResult run_job(const Job& job, RunControl& control, Lockstep::Seat& seat) {
       job.folder, has_checkpoint ? OutputFolder::IfUsed::kKeep : OutputFolder::IfUsed::kReplace);
   std::filesystem::remove(folder.claim("manifest.json"));
   write_whole(folder.claim("config.yaml"), to_yaml(job.plan.resolved));
+  write_data_json(folder.claim("data.json"), job.plan.problem.data->description->json);
 
   RunResult result;
   const auto work = job.profile != nullptr ? std::make_shared<WorkCounter>() : nullptr;

@@ -104,17 +104,18 @@ FileReaders files_in_archive(std::string bytes, const std::string& source, std::
       links[name] = fs::path(name).parent_path() / target;
     } else if (archive_entry_filetype(entry) == AE_IFREG) {
       names[fs::path(name).lexically_normal()] = name;
-      files[name] = [walk, index, limit, place = text("{}/{}", source, name)] {
-        return walk->content(index, place, limit);
-      };
+      files[name] = {[walk, index, limit, place = text("{}/{}", source, name)] {
+                       return walk->content(index, place, limit);
+                     },
+                     index};
     }
   }
   for (const auto& [name, target] : links) {
     const auto found = names.find(target.lexically_normal());
-    files[name] = found != names.end() ? files.at(found->second)
-                                       : [place = text("{}/{}", source, name)]() -> std::string {
+    const auto refuse = [place = text("{}/{}", source, name)]() -> std::string {
       throw InputError({place}, "this is a link to something that is not a file of the archive");
     };
+    files[name] = found != names.end() ? files.at(found->second) : FileReader{refuse};
   }
   return files;
 }

@@ -33,7 +33,7 @@ Bundle::Bundle(const std::string& path) : source_(path) {
   for (fs::recursive_directory_iterator entry(path, error), end; !error && entry != end;
        entry.increment(error)) {
     if (entry->is_regular_file())
-      members_[entry->path().lexically_relative(path)] = [file = entry->path()] {
+      members_[entry->path().lexically_relative(path)].read = [file = entry->path()] {
         return read_bytes(file, kMostBytes);
       };
   }
@@ -51,7 +51,7 @@ void Bundle::open_bytes(std::string bytes) {
   if (is_archive_) {
     members_ = files_in_archive(std::move(bytes), source_, kMostBytes);
   } else {
-    members_[""] = [whole = std::make_shared<std::string>(std::move(bytes))] {
+    members_[""].read = [whole = std::make_shared<std::string>(std::move(bytes))] {
       return std::move(*whole);
     };
   }
@@ -82,9 +82,32 @@ std::vector<std::string> Bundle::matching(const std::vector<std::string>& parts)
 }
 
 std::string Bundle::read(const std::string& name) {
-  std::string content = members_.at(name)();
+  std::string content = members_.at(name).read();
   hashes_.emplace_back(place_of(name), sha256(content));
   return content;
+}
+
+void Bundle::read_ahead(std::vector<std::string> names) {
+  if (!is_archive_) return;
+  std::ranges::sort(names, {},
+                    [&](const std::string& name) { return members_.at(name).place_in_archive; });
+  std::size_t total = 0;
+  for (const std::string& name : names) {
+    FileReader& member = members_.at(name);
+    const auto content = std::make_shared<std::string>(member.read());
+    total += content->size();
+    if (total > kMostBytes)
+      throw InputError({source_}, "it holds more than the limit of " + bytes_text(kMostBytes));
+    member.read = [content] { return std::move(*content); };
+  }
+}
+
+void Bundle::merge_hashes() {
+  if (hashes_.size() < 2) return;
+  const std::size_t folder = source_.size() + 1 + common_folder().size();
+  std::string all;
+  for (const auto& [place, hash] : hashes_) all += text("{} {}\n", hash, place.substr(folder));
+  hashes_ = {{source_, sha256(all)}};
 }
 
 }  // namespace starling

@@ -29,6 +29,11 @@ class Bundle {
     return name.empty() ? source_ : source_ + "/" + name;
   }
   std::string read(const std::string& name);
+  /// Unpacks these now, so that each can be read once, in any order. Going back in an archive
+  /// otherwise starts again from its first file.
+  void read_ahead(std::vector<std::string> names);
+  /// Leaves one hash of the names and contents of all that was read, for data in many files.
+  void merge_hashes();
 
   /// The SHA-256 of each member that was read, in that order.
   const std::vector<std::pair<std::string, std::string>>& hashes() const { return hashes_; }

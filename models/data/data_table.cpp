@@ -164,17 +164,7 @@ bool DataTable::start_at_row_names(TableReader reader) {
 
 std::optional<std::size_t> DataTable::find(std::string_view column) const {
   if (named_) return named_->find(column);
-  const bool is_ascii =
-      std::ranges::all_of(column, [](unsigned char letter) { return letter < 0x80; });
-  const auto is_it = [&](const std::string& cell) {
-    return composed_form(cell) == composed_form(column) ||
-           (is_ascii && !slug(column).empty() && slug(cell) == slug(column));
-  };
-  if (std::ranges::count_if(header_, is_it) > 1)
-    throw InputError(where(), "two columns are called " + quote(column));
-  const auto found = std::ranges::find_if(header_, is_it);
-  if (found == header_.end()) return std::nullopt;
-  return found - header_.begin();
+  return ExampleTable::find(column);
 }
 
 bool DataTable::next() {

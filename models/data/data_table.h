@@ -1,29 +1,31 @@
 #pragma once
 
 #include <optional>
+#include "models/data/example_table.h"
 #include "sim/text/headed_table.h"
 
 namespace starling {
 
-/// A table of examples. If its label column is given by number, it need have no header.
-class DataTable {
+/// Delimited text with examples. If its label column is given by number, it need have no header.
+class DataTable final : public ExampleTable {
  public:
   /// `label` is a column's name, or its number from 1.
   DataTable(std::string_view content, const std::string& source, const std::string& label);
 
-  /// Empty strings if it has none.
-  const std::vector<std::string>& header() const { return named_ ? named_->header() : header_; }
-  std::optional<std::size_t> find(std::string_view column) const;
+  const std::vector<std::string>& header() const override {
+    return named_ ? named_->header() : header_;
+  }
+  std::optional<std::size_t> find(std::string_view column) const override;
 
-  /// Moves to the next row, which must be as wide as the header. False at the end.
-  bool next();
-  const std::string& cell(std::size_t column) const {
+  /// The row must be as wide as the header.
+  bool next() override;
+  const std::string& cell(std::size_t column) override {
     return named_ ? named_->cell(column) : rows_->cells()[column];
   }
-  std::optional<long double> number(std::size_t column) {
+  std::optional<long double> number(std::size_t column) override {
     return named_ ? named_->number(column) : rows_->number(column);
   }
-  Location where() const { return named_ ? named_->where() : rows_->where(); }
+  Location where() const override { return named_ ? named_->where() : rows_->where(); }
 
  private:
   bool start_at_numbers(TableReader reader, std::size_t label);

@@ -1,6 +1,7 @@
 #include "models/data/dataset.h"
 
 #include <algorithm>
+#include "models/data/readers.h"
 
 namespace starling {
 
@@ -27,6 +28,7 @@ std::int64_t Dataset::bytes() const {
   std::size_t total = 0;
   for (const Split* split : {&train, &test}) {
     total += split->pixels.size_bytes() + split->numbers.size_bytes() +
+             (split->targets.size() * sizeof(float)) +
              (split->labels.size() * (sizeof(Label) + sizeof(ExampleId)));
   }
   return static_cast<std::int64_t>(total);
@@ -59,10 +61,14 @@ DatasetRegistry builtin_datasets() {
         "every step. true means that."}});
   add_fashion_mnist(registry);
   add_image_sets(registry);
+  add_small_sets(registry);
   add_synthetic(registry);
   add_npz(registry);
   add_leaf(registry);
   add_csv_data(registry);
+  add_parquet_data(registry);
+  add_image_folders(registry);
+  add_text_data(registry);
   return registry;
 }
 

@@ -3,6 +3,7 @@
 #include <numeric>
 #include <utility>
 #include "models/data/partition.h"
+#include "models/data/task_setting.h"
 #include "sim/log.h"
 #include "sim/random.h"
 #include "sim/text/headed_table.h"
@@ -19,9 +20,11 @@ Partition make_iid(const Settings& settings, const PartitionContext& context) {
   const std::int64_t used =
       settings.has("examples") ? settings.integer("examples") * members : available;
   if (used > available) {
-    settings.fail("examples", text("times {} devices is more than the {} training examples; "
-                                   "'kind: labels' lets devices share examples",
-                                   members, available));
+    settings.fail(
+        "examples",
+        text(
+            "times {} devices is more than the {} training examples{}", members, available,
+            has_class_labels(*context.data) ? "; 'kind: labels' lets devices share examples" : ""));
   }
   if (used < members) {
     log_warning(text("{} devices share {} training examples, so some have none", members, used));
@@ -99,6 +102,7 @@ Partition deal_by_dirichlet(std::vector<ExampleIds> piles, bool balances, const 
 }
 
 Partition make_shards(const Settings& settings, const PartitionContext& context) {
+  require_class_labels(settings, *context.data);
   Random random(random_key(context.seed, "shard partition"));
   ExampleIds sorted;
   for (ExampleIds examples : context.data->train.by_label) {
@@ -189,6 +193,7 @@ void add_dealt_partitions(PartitionRegistry& registry) {
            Schema{{"balance", kFlag, "true",
                    "A device that already holds an even share of the data gets no more labels."}}},
       [](const Settings& settings, const PartitionContext& context) {
+        require_class_labels(settings, *context.data);
         return deal_by_dirichlet(context.data->train.by_label, settings.flag("balance"), settings,
                                  context);
       });

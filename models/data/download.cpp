@@ -2,8 +2,6 @@
 
 #include <curl/curl.h>
 #include <fcntl.h>
-#include <spawn.h>
-#include <sys/wait.h>
 #include <unistd.h>
 
 #include <array>
@@ -13,6 +11,7 @@
 #include <memory>
 #include <stdexcept>
 #include <thread>
+#include "models/data/child_process.h"
 #include "sim/log.h"
 #include "sim/text/strings.h"
 
@@ -71,6 +70,14 @@ Attempt try_download(const std::string& url, const std::string& path) {
                       (result == CURLE_OPERATION_TIMEDOUT && status > 0)};
 }
 
+bool runs_quietly(const std::string& script, const std::string& package,
+                  const std::string& folder) {
+  const int nowhere = open("/dev/null", O_RDWR | O_CLOEXEC);
+  ChildProcess shell({"/bin/sh", "-c", script, "sh", package, folder}, {nowhere, nowhere, nowhere});
+  close(nowhere);
+  return shell.succeeds();
+}
+
 }  // namespace
 
 void download(const std::string& url, const std::string& path) {
@@ -83,22 +90,16 @@ void download(const std::string& url, const std::string& path) {
 }
 
 bool unpack_debian_package(const std::string& package, const std::string& folder) {
-  std::array<std::string, 6> words{
-      "sh", "-c",    R"(cd "$2" && apt-get download "$1" && dpkg-deb -x ./*.deb .)",
-      "sh", package, folder};
-  std::array<char*, 7> arguments{};
-  for (std::size_t i = 0; i < words.size(); ++i) arguments.at(i) = words.at(i).data();
+  return runs_quietly(R"(cd "$2" && apt-get download "$1" && dpkg-deb -x ./*.deb .)", package,
+                      folder);
+}
 
-  posix_spawn_file_actions_t silence{};
-  posix_spawn_file_actions_init(&silence);
-  for (const int stream : {STDIN_FILENO, STDOUT_FILENO, STDERR_FILENO}) {
-    posix_spawn_file_actions_addopen(&silence, stream, "/dev/null", O_RDWR, 0);
-  }
-  pid_t child = 0;
-  const int error = posix_spawn(&child, "/bin/sh", &silence, nullptr, arguments.data(), environ);
-  posix_spawn_file_actions_destroy(&silence);
-  int status = 0;
-  return error == 0 && waitpid(child, &status, 0) == child && status == 0;
+bool unpack_python_wheel(const std::string& requirement, const std::string& folder) {
+  // The platform is named so that any Python gets the same wheel. Nothing in it is run.
+  return runs_quietly(
+      R"(cd "$2" && python3 -m pip download --no-deps --only-binary :all: --python-version 3.12 )"
+      R"(--platform manylinux_2_28_x86_64 "$1" && python3 -m zipfile -e ./*.whl .)",
+      requirement, folder);
 }
 
 }  // namespace starling

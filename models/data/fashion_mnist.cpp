@@ -1,6 +1,7 @@
-#include "models/data/dataset.h"
+#include "models/data/description.h"
 #include "models/data/idx.h"
 #include "models/data/published.h"
+#include "models/data/task_setting.h"
 
 namespace starling {
 namespace {
@@ -25,6 +26,7 @@ const PublishedSet& published() {
 }
 
 Dataset load_fashion_mnist(const Settings& settings) {
+  require_classifying_task(settings);
   const PublishedSet& set = published();
   const std::vector<SharedBytes> files = settings.has("path")
                                              ? read_copy(set, settings.text("path"))
@@ -41,6 +43,11 @@ Dataset load_fashion_mnist(const Settings& settings) {
   };
   data.train = split(0);
   data.test = split(2);
+  data.description = std::make_shared<const DataDescription>(
+      DataDescription{.labels = {"T-shirt/top", "Trouser", "Pullover", "Dress", "Coat", "Sandal",
+                                 "Shirt", "Sneaker", "Bag", "Ankle boot"},
+                      .train_files = {{set.files[0].name}},
+                      .test = {{{set.files[2].name}}, data.test.size()}});
   for (const PublishedSet::File& file : set.files) {
     data.inputs[file.name] = file.sha256;
     data.digest += file.sha256;

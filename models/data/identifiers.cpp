@@ -70,13 +70,18 @@ void warn_of_identifiers(const RawData& raw, const std::string& source) {
   constexpr std::int64_t kFewestTellingRows = 20;
   const bool is_csv = !raw.columns.empty();
   const std::int64_t numbers = raw.train.shape.numbers();
-  const std::int64_t width = is_csv ? std::ssize(raw.columns) : numbers;
+  std::vector<const RawColumn*> sources(is_csv ? 0 : numbers);
+  for (const RawColumn& column : raw.columns)
+    sources.insert(sources.end(), column.width(), &column);
+  const std::int64_t width = std::ssize(sources);
   for (std::int64_t at = 0; at < width; ++at) {
-    const std::string name = is_csv ? raw.columns[at] : "";
+    if (is_csv && sources[at]->is_declared_categorical) continue;
+    const std::string name = is_csv ? sources[at]->description.name : "";
+    const bool has_categories = is_csv && sources[at]->holds == RawColumn::Holds::kCategories;
     const FeatureColumn column{&raw.train, numbers - width + at};
     const bool is_owner = names_an_owner(name);
     if (!is_owner && !names_an_id(name) &&
-        (column.size() < kFewestTellingRows ||
+        (has_categories || column.size() < kFewestTellingRows ||
          !(column.counts_up() || column.is_dense_and_distinct())))
       continue;
     log_warning(

@@ -2,6 +2,7 @@
 #include "models/data/idx.h"
 #include "models/data/published.h"
 #include "models/data/readers.h"
+#include "models/data/task_setting.h"
 #include "sim/text/files.h"
 #include "sim/text/strings.h"
 
@@ -45,6 +46,7 @@ void read_idx_split(Bundle& bundle, const Settings& settings, const std::vector<
 
   into = {.shape = {1, images.shape[1], images.shape[2]},
           .pixels = {images.values.begin(), images.values.end()}};
+  into.begin_file(bundle.place_of(image_file));
   const int first_label = is_emnist && settings.is("split", "letters") ? 1 : 0;
   for (const int label : labels.values)
     into.labels.push_back(data.label(label - first_label, label_file));
@@ -75,6 +77,7 @@ PublishedSet as_published(std::string name, std::vector<PublishedSet::File> file
 
 DatasetMaker bundled(PublishedSet set, ExampleReader read) {
   return [set = std::move(set), read = std::move(read)](const Settings& settings) {
+    require_classifying_task(settings);
     std::filesystem::path path = folder_of(set, settings);
     std::error_code ignored;
     if (set.files.size() == 1 && std::filesystem::exists(path / set.files[0].name, ignored))
@@ -87,11 +90,13 @@ DatasetMaker bundled(PublishedSet set, ExampleReader read) {
 }
 
 Dataset load_svhn(const PublishedSet& set, const Settings& settings) {
+  require_classifying_task(settings);
   Bundle bundle(folder_of(set, settings));
   RawData raw{.classes = 10};
   for (const auto& [word, split] : {std::pair{"train", &raw.train}, {"test", &raw.test}}) {
     const std::string file = only_member(bundle, {{word, ".mat"}});
     bundle.read(file);  // For its hash.
+    split->begin_file(bundle.place_of(file));
     read_svhn_file(bundle.place_of(file), raw, *split);
   }
   return assemble(std::move(raw), settings, {&bundle});
@@ -120,6 +125,7 @@ void read_cifar_files(Bundle& bundle, const Settings& settings, RawData& data, R
         throw InputError(
             {bundle.place_of(name)},
             text("its {} bytes are not a whole number of {}-byte records", bytes.size(), record));
+      split.begin_file(bundle.place_of(name));
       for (auto at = bytes.begin(); at != bytes.end(); at += static_cast<std::ptrdiff_t>(record)) {
         split.labels.push_back(data.label(static_cast<std::uint8_t>(at[is_fine ? 1 : 0]), name));
         split.pixels.insert(split.pixels.end(), at + static_cast<std::ptrdiff_t>(label_bytes),

@@ -1,5 +1,6 @@
 #include <algorithm>
 #include "models/data/partition.h"
+#include "models/data/task_setting.h"
 #include "sim/contacts/contacts.h"
 #include "sim/random.h"
 #include "sim/text/strings.h"
@@ -60,6 +61,7 @@ class LabelDraw {
 };
 
 Partition make_labels(const Settings& settings, const PartitionContext& context) {
+  require_class_labels(settings, *context.data);
   return
       [draw = LabelDraw(settings.node("labels"), settings.path("labels"), settings, *context.data),
        seed = context.seed](int /*member*/, DeviceId device) {
@@ -68,6 +70,7 @@ Partition make_labels(const Settings& settings, const PartitionContext& context)
 }
 
 Partition make_phases(const Settings& settings, const PartitionContext& context) {
+  require_class_labels(settings, *context.data);
   const Node& phases = settings.node("phases");
   if (!phases.is_list() || phases.items.empty())
     settings.fail("phases", "must be a list such as [{peers: 100, labels: [2, 3]}]");
@@ -95,6 +98,7 @@ Partition make_phases(const Settings& settings, const PartitionContext& context)
 }
 
 Partition make_districts(const Settings& settings, const PartitionContext& context) {
+  require_class_labels(settings, *context.data);
   const Node& labels = settings.node("labels");
   const int districts =
       labels.is_list() ? static_cast<int>(labels.items.size()) : context.districts;

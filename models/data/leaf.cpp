@@ -1,6 +1,8 @@
 #include <nlohmann/json.hpp>
 #include <set>
 #include "models/data/readers.h"
+#include "models/data/task_setting.h"
+#include "models/data/tokens.h"
 #include "sim/log.h"
 #include "sim/text/files.h"
 #include "sim/text/strings.h"
@@ -19,7 +21,11 @@ void add_leaf_numbers(const LeafJson& value, int depth, std::vector<float>& numb
   if (!value.is_number() || std::abs(value.get<double>()) > std::numeric_limits<float>::max()) {
     throw InputError(
         {source},
-        "x must hold numbers. LEAF's sets of text, or of image file names, are not supported");
+        text("it has {} where a number must be. Text is for the task next-token, and image file "
+             "names are not supported",
+             quote(value.is_structured()
+                       ? value.type_name()
+                       : value.dump(-1, ' ', false, LeafJson::error_handler_t::replace))));
   }
   numbers.push_back(value.get<float>());
 }
@@ -34,8 +40,45 @@ int leaf_label(const LeafJson& label, const std::string& place, RawData& data) {
   return data.labels.index_of(composed_form(name));
 }
 
+/// In LEAF's Shakespeare, x is a window of text and y is the one character after it.
+void add_leaf_text(const std::string& x, const LeafJson& y, const std::string& place, RawData& data,
+                   RawExamples& into) {
+  const std::vector<float> window = code_points_of(x, place);
+  const std::vector<float> next = code_points_of(y.is_string() ? y.get<std::string>() : "", place);
+  if (window.empty() || next.size() != 1)
+    throw InputError({place}, "x must be text, and y the one character that follows it");
+  data.description.tokens = "characters";
+  data.expect_targets(std::ssize(window), {place});
+  into.numbers.insert(into.numbers.end(), window.begin(), window.end());
+  into.targets.insert(into.targets.end(), window.begin() + 1, window.end());
+  into.targets.push_back(next.front());
+  into.labels.push_back(0);
+}
+
+void add_leaf_example(const LeafJson& x, const LeafJson& y, TaskKind task, const std::string& place,
+                      RawData& data, RawExamples& into) {
+  using enum TaskKind;
+  if (x.is_string() && (task == kNextToken || task == kCustom)) {
+    add_leaf_text(x.get<std::string>(), y, place, data, into);
+    return;
+  }
+  add_leaf_numbers(x, 0, into.numbers, place);
+  if (task == kClassification || (task == kCustom && y.is_string())) {
+    into.labels.push_back(leaf_label(y, place, data));
+    return;
+  }
+  std::vector<float> targets;
+  add_leaf_numbers(y, 0, targets, place);
+  if (task == kMultiLabel &&
+      !std::ranges::all_of(targets, [](float on) { return on == 0 || on == 1; }))
+    throw InputError({place}, "its y must have 0 or 1 for each label");
+  data.expect_targets(std::ssize(targets), {place});
+  into.targets.insert(into.targets.end(), targets.begin(), targets.end());
+  into.labels.push_back(0);
+}
+
 void add_leaf_user(const LeafJson& examples, const std::string& name, const std::string& source,
-                   RawData& data, RawExamples& into) {
+                   TaskKind task, RawData& data, RawExamples& into) {
   const LeafJson& x = examples.at("x");
   const LeafJson& y = examples.at("y");
   if (!x.is_array() || !y.is_array() || x.size() != y.size())
@@ -46,19 +89,20 @@ void add_leaf_user(const LeafJson& examples, const std::string& name, const std:
   const std::string place = text("{}: user {}, example ", source, quote(name));
   for (std::size_t i = 0; i < x.size(); ++i) {
     const std::size_t before = into.numbers.size();
-    add_leaf_numbers(x[i], 0, into.numbers, place + std::to_string(i));
+    add_leaf_example(x[i], y[i], task, place + std::to_string(i), data, into);
     const auto features = static_cast<int>(into.numbers.size() - before);
-    if (into.labels.empty()) into.shape = features == 28 * 28 ? Shape{1, 28, 28} : Shape{features};
+    const bool is_image = features == 28 * 28 && task != TaskKind::kNextToken && !x[i].is_string();
+    if (into.size() == 1) into.shape = is_image ? Shape{1, 28, 28} : Shape{features};
     if (features != into.shape.numbers())
       throw InputError({source}, text("user {} has an example of {} numbers, after others of {}",
                                       quote(name), features, into.shape.numbers()));
-    into.labels.push_back(leaf_label(y[i], place + std::to_string(i), data));
     into.users.push_back(user);
   }
 }
 
-void read_leaf_file(const std::string& content, const std::string& source, RawData& data,
-                    RawExamples& into) {
+void read_leaf_file(const std::string& content, const std::string& source, TaskKind task,
+                    RawData& data, RawExamples& into) {
+  into.begin_file(source);
   try {
     const LeafJson file = LeafJson::parse(content);
     const LeafJson& users = file.at("users");
@@ -69,7 +113,7 @@ void read_leaf_file(const std::string& content, const std::string& source, RawDa
       if (!listed.insert(name).second)
         throw InputError({source}, text("users lists {} twice", quote(name)));
       const LeafJson& examples = file.at("user_data").at(name);
-      add_leaf_user(examples, name, source, data, into);
+      add_leaf_user(examples, name, source, task, data, into);
       if (file.contains("num_samples") &&
           file["num_samples"].at(i).get<double>() != static_cast<double>(examples["y"].size())) {
         throw InputError({source},
@@ -89,8 +133,7 @@ void read_leaf_file(const std::string& content, const std::string& source, RawDa
 
 }  // namespace
 
-void read_leaf_files(Bundle& bundle, const Settings& /*settings*/, RawData& data,
-                     RawExamples& into) {
+void read_leaf_files(Bundle& bundle, const Settings& settings, RawData& data, RawExamples& into) {
   std::vector<std::string> files =
       bundle.names() == std::vector<std::string>{""} ? bundle.names() : bundle.matching({".json"});
   const auto is_in = [](const std::string& name, const std::string& part) {
@@ -109,7 +152,7 @@ void read_leaf_files(Bundle& bundle, const Settings& /*settings*/, RawData& data
                        "train/ and test/");
     }
     read_leaf_file(decode_text(bundle.read(name), bundle.place_of(name)), bundle.place_of(name),
-                   data, is_split && is_in(name, "test") ? data.test : into);
+                   task_in(settings), data, is_split && is_in(name, "test") ? data.test : into);
   }
   data.is_table = into.shape.positions() == 1;
 }
@@ -118,7 +161,7 @@ void add_leaf(DatasetRegistry& registry) {
   registry.add(
       {"leaf",
        "LEAF's JSON, with its users: one file, or a folder with train/ and test/. Rows of 784 "
-       "numbers are 28x28 images.",
+       "numbers are 28x28 images. For next-token, x may be text and y the character after it.",
        "Caldas et al., LEAF: a benchmark for federated settings, 2018", own_file_parameters()},
       [](const Settings& settings) { return read_own_files(settings, read_leaf_files); });
 }

@@ -3,6 +3,8 @@
 #include <cmath>
 #include "models/data/npy.h"
 #include "models/data/readers.h"
+#include "models/data/task_setting.h"
+#include "models/data/tokens.h"
 #include "sim/text/strings.h"
 
 namespace starling {
@@ -73,9 +75,11 @@ std::vector<int> read_names(const NpyArray& array, std::int64_t examples, Device
   if (array.shape()[0] != examples || std::ranges::count_if(array.shape(), [](std::int64_t side) {
                                         return side > 1;
                                       }) > (examples > 1 ? 1 : 0)) {
-    throw InputError({array.source()}, text("it must have one value for each of the {} examples; "
-                                            "for one-hot labels, save y.argmax(1)",
-                                            examples));
+    throw InputError(
+        {array.source()},
+        text("it must have one value for each of the {} examples; "
+             "for one-hot labels, save y.argmax(1); for several labels or numbers, set task",
+             examples));
   }
   std::vector<int> indices;
   for (std::int64_t i = 0; i < examples; ++i) {
@@ -86,15 +90,41 @@ std::vector<int> read_names(const NpyArray& array, std::int64_t examples, Device
     }
     if (!array.holds_text() &&
         !(std::abs(array.number(i)) < 1e15 && array.number(i) == std::floor(array.number(i))))
-      throw InputError(
-          {array.source()},
-          text("example {} has {}, which is not a whole number; Starling only classifies", i,
-               array.number(i)));
+      throw InputError({array.source()}, text("example {} has {}, which is not a whole number; to "
+                                              "predict numbers, set task to regression",
+                                              i, array.number(i)));
     indices.push_back(names.index_of(
         array.holds_text() ? composed_form(array.string(i))
                            : std::to_string(static_cast<std::int64_t>(array.number(i)))));
   }
   return indices;
+}
+
+void read_npz_targets(const NpyArray& y, std::int64_t examples, TaskKind task, RawData& data,
+                      RawExamples& into) {
+  if (y.holds_text())
+    throw InputError({y.source()},
+                     text("it holds text, but the task {} needs numbers", name_of(task)));
+  if (y.shape().size() > 2 || y.shape()[0] != examples)
+    throw InputError({y.source()},
+                     text("its shape must be ({0},) or ({0}, k), as x has {0} examples", examples));
+  const std::int64_t each = y.shape().size() == 2 ? y.shape()[1] : 1;
+  data.expect_targets(each, {y.source()});
+  const bool is_binary = task == TaskKind::kMultiLabel;
+  for (std::int64_t example = 0; example < examples; ++example) {
+    for (std::int64_t column = 0; column < each; ++column) {
+      const double number =
+          y.number((example * y.strides().front()) + (column * y.strides().back()));
+      if (is_binary ? number != 0 && number != 1
+                    : !(std::abs(number) <= std::numeric_limits<float>::max())) {
+        throw InputError({y.source()},
+                         text("example {}, column {} holds {}, but must be {}", example, column,
+                              number, is_binary ? "0 or 1" : "a finite number"));
+      }
+      into.targets.push_back(static_cast<float>(number));
+    }
+  }
+  into.labels.resize(examples);
 }
 
 bool read_npz_part(Bundle& bundle, const Settings& settings, const std::string& part, RawData& data,
@@ -115,7 +145,14 @@ bool read_npz_part(Bundle& bundle, const Settings& settings, const std::string& 
   const NpyArray features = load(*x);
   read_features(features, settings, into);
   data.is_table = features.shape().size() == 2;
-  into.labels = read_names(load(*y), features.shape()[0], data.labels);
+  into.begin_file(features.source());
+  const NpyArray labels = load(*y);
+  const TaskKind task = task_in(settings);
+  if (task == TaskKind::kClassification || (task == TaskKind::kCustom && labels.holds_text())) {
+    into.labels = read_names(labels, features.shape()[0], data.labels);
+  } else {
+    read_npz_targets(labels, features.shape()[0], task, data, into);
+  }
   if (users) into.users = read_names(load(*users), features.shape()[0], data.users);
   return true;
 }
@@ -138,12 +175,14 @@ void add_npz(DatasetRegistry& registry) {
   using enum Type;
   registry.add({"npz",
                 "NumPy arrays x and y, or x_train, y_train, x_test and y_test; and, if there is "
-                "one, users. Images of uint8 are divided by 255.",
+                "one, users. Images of uint8 are divided by 255. Unless the task is "
+                "classification, y may have a row of targets for each example.",
                 "",
                 own_file_parameters() +
                     Schema{{"x", kText, kUnset, "Another name for x."},
                            {"y", kText, kUnset, "Another name for y."},
                            {"users", kText, kUnset, "Another name for users."},
+                           vocabulary_parameter(),
                            {"channels",
                             kChoice,
                             kUnset,

@@ -1,7 +1,7 @@
 #include <algorithm>
 #include <cmath>
-#include "models/data/dataset.h"
-#include "sim/random.h"
+#include "models/data/task_setting.h"
+#include "models/data/test_split.h"
 #include "sim/text/strings.h"
 
 namespace starling {
@@ -9,16 +9,14 @@ namespace {
 
 void hold_out(Dataset& data, const Settings& settings) {
   std::vector<bool> held(data.train.size());
-  for (ExampleIds& examples : data.train.by_label) {
-    ExampleIds& out = data.validation.emplace_back(examples);
-    Random(random_key(0, "validation", std::ssize(data.validation))).shuffle(out);
-    out.resize(std::llround(settings.number("validation") * static_cast<double>(out.size())));
-    std::ranges::sort(out);
-    for (const ExampleId example : out) held[example] = true;
-    std::erase_if(examples, [&](ExampleId example) { return held[example]; });
+  data.validation = draw_validation(data.train.by_label, settings.number("validation"));
+  for (const ExampleIds& examples : data.validation) {
+    for (const ExampleId example : examples) held[example] = true;
   }
-  for (ExampleIds& examples : data.train.by_user)
-    std::erase_if(examples, [&](ExampleId example) { return held[example]; });
+  for (auto* lists : {&data.train.by_label, &data.train.by_user}) {
+    for (ExampleIds& examples : *lists)
+      std::erase_if(examples, [&](ExampleId example) { return held[example]; });
+  }
   const auto count = std::count(held.begin(), held.end(), true);
   if (count == 0 || count == data.train.size())
     settings.fail("validation",
@@ -57,7 +55,9 @@ bool is_on(const Settings& settings, const char* key) {
          checked({.type = Type::kFlag}, settings.node(key), settings.path(key)).is("true");
 }
 
-void normalize(Dataset& data, const Settings& settings) {
+void normalize(Dataset& data, const DataDescription& description, const Settings& settings) {
+  if (data.task == TaskKind::kNextToken || !description.tokens.empty())
+    settings.fail("normalize", "would change the tokens, which must stay whole numbers");
   const bool by_column = data.is_table && data.shape.positions() > 1;
   const std::int64_t groups = by_column ? data.shape.width : data.shape.channels;
   Normalization normal{.run = by_column ? 1 : data.shape.positions()};
@@ -80,16 +80,17 @@ void normalize(Dataset& data, const Settings& settings) {
     normal.deviation = read("std", kPositive);
   } else {
     measure(data, groups, normal);
+    // A code must stay whole, and scaling would make a rare category's 1 huge.
+    for (std::int64_t at = 0; data.is_table && at < std::ssize(description.is_category); ++at) {
+      if (!description.is_category[at]) continue;
+      normal.mean[at] = 0;
+      normal.deviation[at] = 1;
+    }
   }
   data.train.normalization = data.test.normalization = normal;
 }
 
-}  // namespace
-
-void prepare(Dataset& data, const Settings& settings) {
-  if (settings.number("validation") > 0) hold_out(data, settings);
-  if (is_on(settings, "normalize")) normalize(data, settings);
-  if (!is_on(settings, "augment")) return;
+void read_augmentation(Dataset& data, const Settings& settings) {
   if (data.is_table || data.shape.positions() == 1)
     settings.fail("augment", "is for images, and this data is not");
   data.augmentation = {4, true};
@@ -99,6 +100,26 @@ void prepare(Dataset& data, const Settings& settings) {
       {{"crop", Type::kInteger, "0", "", {.max = 1000}}, {"flip", Type::kFlag, "false"}},
       settings.path("augment"));
   data.augmentation = {given.count("crop"), given.flag("flip")};
+}
+
+/// A float of 2^24 may be what a larger number was rounded to.
+bool has_whole_features(const Split& split) {
+  return split.normalization.mean.empty() && std::ranges::all_of(split.numbers, [](float number) {
+           return std::abs(number) < 0x1p24F && number == std::floor(number);
+         });
+}
+
+}  // namespace
+
+void prepare(Dataset& data, const Settings& settings) {
+  fit_to_task(data, settings);
+  DataDescription description = data.description ? *data.description : DataDescription();
+  if (settings.number("validation") > 0) hold_out(data, settings);
+  if (is_on(settings, "normalize")) normalize(data, description, settings);
+  if (is_on(settings, "augment")) read_augmentation(data, settings);
+  data.has_whole_features = has_whole_features(data.train) && has_whole_features(data.test);
+  description.json = data_json(data, description);
+  data.description = std::make_shared<const DataDescription>(std::move(description));
 }
 
 }  // namespace starling

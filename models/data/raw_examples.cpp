@@ -2,10 +2,13 @@
 
 #include <algorithm>
 #include <cmath>
-#include <numeric>
+#include "models/data/column_encoding.h"
 #include "models/data/identifiers.h"
+#include "models/data/label_lists.h"
+#include "models/data/task_setting.h"
+#include "models/data/test_split.h"
+#include "models/data/tokens.h"
 #include "sim/log.h"
-#include "sim/random.h"
 #include "sim/text/strings.h"
 
 namespace starling {
@@ -33,52 +36,61 @@ std::vector<Label> number_labels(const RawData& raw, const std::string& source) 
   return ids;
 }
 
-RawExamples select_examples(const RawExamples& all, const ExampleIds& chosen) {
-  RawExamples some{.shape = all.shape, .rows_read = all.rows_read};
-  const std::int64_t width = all.shape.numbers();
-  for (const ExampleId example : chosen) {
-    const auto copy = [&](const auto& from, auto& to, std::int64_t count) {
-      if (!from.empty())
-        to.insert(to.end(), from.begin() + (example * count),
-                  from.begin() + ((example + 1) * count));
-    };
-    copy(all.pixels, some.pixels, width);
-    copy(all.numbers, some.numbers, width);
-    copy(all.labels, some.labels, 1);
-    copy(all.users, some.users, 1);
-    copy(all.rows, some.rows, 1);
+/// A label that the file skips has no name.
+void name_labels(RawData& raw, const std::vector<Label>& ids, int count) {
+  raw.description.labels.resize(count);
+  for (const auto& [name, id] : raw.labels.by_name(ids)) {
+    if (raw.description.labels[id].empty()) raw.description.labels[id] = name;
   }
-  return some;
 }
 
-/// From each user, or else from each label. The draw is the same for every seed.
-void split_off_test(RawData& raw, double share) {
-  if (raw.train.rows.empty()) {
-    raw.train.rows_read = std::ssize(raw.train.labels);
-    raw.train.rows.resize(raw.train.rows_read);
-    std::iota(raw.train.rows.begin(), raw.train.rows.end(), 0);
+/// Sets the data's classes, and gives the label that each index in RawExamples::labels stands for.
+std::vector<Label> settle_labels(RawData& raw, Dataset& data, const std::string& source) {
+  data.classes = 1;
+  const bool has_lists = !raw.train.label_lists.empty();
+  if (!raw.has_class_labels() && (!has_lists || take_lists_as_indicators(raw))) return {0};
+  const std::vector<Label> ids = number_labels(raw, source);
+  const int count = raw.classes.value_or(std::ranges::max(ids) + 1);
+  name_labels(raw, ids, count);
+  if (has_lists) {
+    take_lists_as_sets(raw, ids, count, source);
+    return {0};
   }
-  const bool by_user = !raw.train.users.empty();
-  std::map<int, ExampleIds> strata;
-  for (ExampleId example = 0; example < std::ssize(raw.train.labels); ++example) {
-    const int label = raw.overlap ? 0 : raw.train.labels[example];
-    strata[by_user ? raw.train.users[example] : label].push_back(example);
+  data.classes = count;
+  return ids;
+}
+
+/// The training examples that `validation` will leave, from which alone constants are learned.
+ExampleIds learning_examples(const RawExamples& train, const std::vector<Label>& labels,
+                             int classes, const Settings& settings) {
+  Split split;
+  for (const int label : train.labels) split.labels.push_back(labels[label]);
+  split.index_labels(classes);
+  const std::vector<ExampleIds> held =
+      draw_validation(split.by_label, settings.number("validation"));
+  for (Label label = 0; label < classes; ++label) {
+    std::erase_if(split.by_label[label], [&](ExampleId example) {
+      return std::ranges::binary_search(held[label], example);
+    });
   }
-  ExampleIds train;
-  ExampleIds test;
-  for (auto& [stratum, examples] : strata) {
-    if (!raw.overlap) Random(random_key(0, "test split", stratum)).shuffle(examples);
-    const std::int64_t tested = std::min<std::int64_t>(
-        std::llround(share * static_cast<double>(examples.size())), std::ssize(examples) - 1);
-    const std::int64_t gap = tested > 0 ? raw.overlap.value_or(0) : 0;
-    train.insert(train.end(), examples.begin(),
-                 examples.begin() + std::max<std::int64_t>(std::ssize(examples) - tested - gap, 0));
-    test.insert(test.end(), examples.end() - tested, examples.end());
+  ExampleIds left = split.usable();
+  if (left.empty()) settings.fail("validation", "holds out all of the training examples");
+  return left;
+}
+
+void require_targets_of_one_kind(const RawData& raw, const std::string& source) {
+  for (const RawExamples* split : {&raw.train, &raw.test}) {
+    if (raw.targets_each > 0 ? std::ssize(split->targets) != split->size() * raw.targets_each
+                             : std::ssize(split->label_lists) != split->size())
+      throw InputError({source}, "some of its labels are names, and others are numbers");
   }
-  std::ranges::sort(train);
-  std::ranges::sort(test);
-  raw.test = select_examples(raw.train, test);
-  raw.train = select_examples(raw.train, train);
+}
+
+void require_both_splits(const RawData& raw, const std::string& source) {
+  if (raw.test.labels.empty() || raw.train.labels.empty())
+    throw InputError({source}, "it has too few examples to give both training and test ones");
+  if (raw.test.shape != raw.train.shape || raw.test.pixels.empty() != raw.train.pixels.empty())
+    throw InputError({source}, "its training and test examples differ in shape or type");
 }
 
 /// LEAF can split by user. Those that have only test examples get no id, and so no device.
@@ -96,8 +108,9 @@ std::vector<int> number_users(const RawData& raw) {
 /// If none of the training users has an example in it, the split has no users.
 Split to_split(RawExamples raw, const std::vector<Label>& labels, const std::vector<int>& users,
                int classes) {
-  const auto owner = std::make_shared<const RawExamples>(std::move(raw));
+  const auto owner = std::make_shared<RawExamples>(std::move(raw));
   Split split{.pixels = owner->pixels, .numbers = owner->numbers, .storage = owner};
+  split.targets = std::move(owner->targets);
   for (const int label : owner->labels) split.labels.push_back(labels[label]);
   split.index_labels(classes);
   const std::size_t numbered = users.size() - std::ranges::count(users, kNobody);
@@ -128,21 +141,38 @@ Shape reshaped(const Shape& shape, const Settings& settings) {
 
 int RawData::label(double number, const std::string& source) {
   if (number != std::floor(number) || std::abs(number) > 1e15)
-    throw InputError({source},
-                     text("the label {} is not a whole number; Starling only classifies", number));
+    throw InputError(
+        {source},
+        text("the label {} is not a whole number; to predict numbers, set task to regression",
+             number));
   return labels.index_of(std::to_string(static_cast<std::int64_t>(number)));
 }
 
+void RawData::expect_targets(std::int64_t count, const Location& where) {
+  if (count == 0) throw InputError(where, "it has no target");
+  if (targets_each > 0 && count != targets_each)
+    throw InputError(where, text("it has {} targets, after examples with {}", count, targets_each));
+  targets_each = static_cast<int>(count);
+}
+
+Parameter test_share_parameter() {
+  return {"test_share",
+          Type::kNumber,
+          "0.2",
+          "If there are no test examples, this share is set aside, the same for every seed.",
+          {.max = 1, .open_min = true, .open_max = true}};
+}
+
+Schema own_path_parameters() {
+  return {{"path", Type::kPath, kRequired, "Give the file, or a folder or archive of them."},
+          {"test_path", Type::kPath, kUnset, "The same for test examples."},
+          test_share_parameter()};
+}
+
 Schema own_file_parameters() {
-  using enum Type;
-  return {{"path", kPath, kRequired, "Give the file, or a folder or archive of them."},
-          {"test_path", kPath, kUnset, "The same for test examples."},
-          {"test_share",
-           kNumber,
-           "0.2",
-           "If there are no test examples, this share is set aside, the same for every seed.",
-           {.max = 1, .open_min = true, .open_max = true}},
-          {"shape", kStructure, kUnset, "[channels, height, width], to read flat rows as images."}};
+  return own_path_parameters() +
+         Schema{{"shape", Type::kStructure, kUnset,
+                 "[channels, height, width], to read flat rows as images."}};
 }
 
 Dataset read_own_files(const Settings& settings, const ExampleReader& read) {
@@ -162,18 +192,30 @@ Dataset assemble(RawData raw, const Settings& settings, const std::vector<const 
   const std::string& source = sources.front()->source();
   if (raw.train.labels.empty() || raw.train.shape.numbers() == 0)
     throw InputError({source}, "it holds no examples");
-  const std::vector<Label> labels = number_labels(raw, source);
+  const bool has_classes = raw.has_class_labels();
+  if (!has_classes) require_targets_of_one_kind(raw, source);
+  Dataset data{.task = has_classes ? TaskKind::kClassification : task_in(settings)};
+  const std::vector<Label> labels = settle_labels(raw, data, source);
+  if (data.task == TaskKind::kNextToken || !raw.description.tokens.empty())
+    check_windows_of_tokens(raw, settings, source);
   if (raw.is_table && !settings.has("features") && !settings.has("shape"))
     warn_of_identifiers(raw, source);
   if (raw.test.labels.empty())
     split_off_test(raw, settings.has("test_share") ? settings.number("test_share") : 0);
-  if (raw.test.labels.empty() || raw.train.labels.empty())
-    throw InputError({source}, "it has too few examples to give both training and test ones");
-  if (raw.test.shape != raw.train.shape || raw.test.pixels.empty() != raw.train.pixels.empty())
-    throw InputError({source}, "its training and test examples differ in shape or type");
+  require_both_splits(raw, source);
 
-  Dataset data{.shape = reshaped(raw.train.shape, settings),
-               .classes = raw.classes.value_or(std::ranges::max(labels) + 1)};
+  const ExampleIds learning = learning_examples(raw.train, labels, data.classes, settings);
+  if (!raw.description.tokens.empty()) {
+    const int vocabulary = number_tokens(raw, learning, settings, source);
+    if (data.task == TaskKind::kNextToken) data.vocabulary = vocabulary;
+  } else if (!raw.columns.empty()) {
+    encode_columns(raw, learning, source);
+  }
+  data.shape = reshaped(raw.train.shape, settings);
+  data.targets_each = raw.targets_each;
+  raw.description.train_files = raw.train.files;
+  raw.description.test = {raw.test.files, raw.test.rows_in_files(), raw.test.rows};
+  data.description = std::make_shared<const DataDescription>(std::move(raw.description));
   data.is_table = raw.is_table && !settings.has("shape");
   data.train_rows = std::move(raw.train.rows);
   data.rows_in_files = raw.train.rows_read;

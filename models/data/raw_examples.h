@@ -2,21 +2,49 @@
 
 #include <optional>
 #include "models/data/bundle.h"
-#include "models/data/dataset.h"
+#include "models/data/description.h"
 #include "sim/contacts/device_names.h"
 #include "sim/text/missing_values.h"
 
 namespace starling {
+
+/// The most numbers that the training or the test examples of the user's files may hold.
+inline constexpr double kMostExampleNumbers = 4e9;
 
 /// Examples as a reader found them, before labels and users have their numbers.
 struct RawExamples {
   Shape shape;
   std::vector<std::uint8_t> pixels;
   std::vector<float> numbers;
-  std::vector<int> labels;         ///< Indices into RawData::labels.
-  std::vector<int> users;          ///< The same for RawData::users; empty if there are none.
+  std::vector<int> labels;  ///< Indices into RawData::labels; all 0 if there are no class labels.
+  std::vector<int> users;   ///< The same for RawData::users; empty if there are none.
   std::vector<std::int64_t> rows;  ///< As Dataset::train_rows.
   std::int64_t rows_read = 0;      ///< Set with `rows`.
+  std::vector<float> targets;
+  /// In place of `targets`: each example's list of indices into RawData::labels.
+  std::vector<std::vector<int>> label_lists;
+  std::vector<SourceFile> files;
+
+  std::int64_t size() const { return std::ssize(labels); }
+  std::int64_t rows_in_files() const { return std::max(rows_read, size()); }
+  /// Says which file the examples that follow come from.
+  void begin_file(std::string path) { files.push_back({std::move(path), rows_in_files()}); }
+};
+
+/// A column of a table's features. Until it is encoded, a missing value is NaN, and a category is
+/// its index in `categories`.
+struct RawColumn {
+  enum class Holds : std::uint8_t { kOnlyGapsSoFar, kNumbers, kCategories };
+
+  ColumnDescription description;
+  Holds holds = Holds::kOnlyGapsSoFar;
+  bool is_declared_categorical = false;
+  bool has_gaps = false;
+  DeviceNames categories;
+  std::string first_value;  ///< The cell that decided `holds`, and its place, for errors.
+  std::string refused_gap;  ///< The error for its first missing value, should it hold numbers.
+
+  int width() const { return std::max(description.list_length, 1); }
 };
 
 struct RawData {
@@ -26,20 +54,30 @@ struct RawData {
   DeviceNames users;
   std::optional<int> classes;
   bool is_table = false;
-  std::vector<std::string> columns;  ///< Of a table's features, as its first file names them.
+  std::vector<RawColumn> columns;  ///< Of a table's features, as its first file has them.
   /// For windows of a stream: this many neighbours share rows. Test examples then come from the
   /// end of each user's stream, after such a gap.
   std::optional<int> overlap;
+  int targets_each = 0;
+  /// The error for the first list that names a label twice, which only rows of 0 and 1 may.
+  std::string refused_repeat;
+  DataDescription description;
 
+  bool has_class_labels() const { return targets_each == 0 && train.label_lists.empty(); }
   /// The index of a label that is a number.
   int label(double number, const std::string& source);
+  /// Notes how many targets some examples have, which must be as many as all others have.
+  void expect_targets(std::int64_t count, const Location& where);
 };
 
 /// Reads one bundle into `into`, which is a split of `data`. It may fill data.test too.
 using ExampleReader =
     std::function<void(Bundle& bundle, const Settings& settings, RawData& data, RawExamples& into)>;
 
-/// `path`, `test_path`, `test_share` and `shape`.
+Parameter test_share_parameter();
+/// `path`, `test_path` and `test_share`.
+Schema own_path_parameters();
+/// Those and `shape`.
 Schema own_file_parameters();
 /// Reads the files that those name.
 Dataset read_own_files(const Settings& settings, const ExampleReader& read);

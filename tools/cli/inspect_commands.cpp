@@ -5,12 +5,27 @@
 #include "experiments/import/swarm_config.h"
 #include "experiments/machine.h"
 #include "experiments/version.h"
+#include "models/data/task_setting.h"
 #include "sim/log.h"
 #include "sim/text/strings.h"
 #include "tools/cli/commands.h"
 #include "tools/cli/mpi_team.h"
 
 namespace starling {
+namespace {
+
+std::string examples_in_words(const Dataset& data) {
+  if (data.task == TaskKind::kNextToken)
+    return text("{} tokens from a vocabulary of {}", data.targets_each, data.vocabulary);
+  const std::string shape =
+      text("{}x{}x{}", data.shape.channels, data.shape.height, data.shape.width);
+  if (has_class_labels(data)) return text("{} in {} classes", shape, data.classes);
+  return text("{} with {} {}{}", shape, data.targets_each,
+              data.task == TaskKind::kMultiLabel ? "label" : "target",
+              data.targets_each == 1 ? "" : "s");
+}
+
+}  // namespace
 
 int check_command(const StudyOptions& options, const Catalog& catalog, const Compute& compute) {
   Study study(options, catalog, compute);
@@ -21,12 +36,11 @@ int check_command(const StudyOptions& options, const Catalog& catalog, const Com
   const Dataset& data = *first.problem.data;
   const Architecture& model = first.problem.architecture;
   std::cout << text(
-      "{}: {} devices; a model of {} parameters; {} examples ({} training, {} test) of {}x{}x{} in "
-      "{} classes{}\n",
+      "{}: {} devices; a model of {} parameters; {} examples ({} training, {} test) of {}{}\n",
       study.size() == 1 ? "it has" : "the first has", first.world.devices->count(),
       model.at(model.largest_size()).trainable, data.train.size() + data.test.size(),
-      data.train.size(), data.test.size(), data.shape.channels, data.shape.height, data.shape.width,
-      data.classes, data.users.empty() ? "" : text(", from {} users", data.users.size()));
+      data.train.size(), data.test.size(), examples_in_words(data),
+      data.users.empty() ? "" : text(", from {} users", data.users.size()));
   return kExitDone;
 }
 

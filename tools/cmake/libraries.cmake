@@ -12,6 +12,8 @@ endfunction()
 
 starling_find_library(matio matio.h)
 starling_find_library(archive archive.h)
+starling_find_library(png png.h)
+starling_find_library(jpeg jpeglib.h)
 starling_find_library(icuuc unicode/unistr.h)
 
 # Only Boost's headers are used, and header-only packages of it ship no CMake config.

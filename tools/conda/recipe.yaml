@@ -31,6 +31,9 @@ requirements:
     - openssl
     - libmatio
     - libarchive
+    - libpng
+    - libjpeg-turbo
+    - libparquet
     - icu
     - mimalloc
     - openmpi 5.*

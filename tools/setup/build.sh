@@ -26,7 +26,7 @@ configure() {
     *) die "unknown build flavour $flavour" ;;
   esac
   in_toolchain cmake --fresh --log-level=ERROR -S "$STARLING_ROOT" -B "$BUILD" -G Ninja \
-    -DCMAKE_BUILD_TYPE=Release -DSTARLING_WARNINGS_AS_ERRORS=ON \
+    -DCMAKE_BUILD_TYPE=Release -DSTARLING_WARNINGS_AS_ERRORS=ON -DSTARLING_PARQUET=OFF \
     -DCMAKE_CXX_COMPILER="$TOOLCHAIN/bin/x86_64-conda-linux-gnu-g++" \
     -DCMAKE_CXX_COMPILER_LAUNCHER="$TOOLCHAIN/bin/ccache" \
     -DCMAKE_PREFIX_PATH="$TOOLCHAIN" -DCMAKE_BUILD_RPATH="$libraries" \
@@ -87,9 +87,35 @@ build() {
       configure "$flavour"
       echo "$stamp" >"$BUILD/.configured"
     fi
+    [[ -e $BUILD/starling-parquet ]] || ln -sf ../../tools/parquet/on-demand "$BUILD/starling-parquet"
     if (($# > 0)) && [[ $(in_toolchain ninja -C "$BUILD" -n "$@") != *"no work to do"* ]]; then
       say "building in $BUILD"
       in_toolchain ninja -C "$BUILD" -j "$(build_jobs)" "$@" >&2 || die "the build failed"
     fi
   } 8>"$BUILD/.lock"
+}
+
+# Sets PARQUET_DECODER to starling-parquet. It is kept by the hash of its sources, beside the Arrow
+# that it links to, so it is built once for all checkouts and flavours.
+build_parquet() {
+  local arrow hash sources=$STARLING_ROOT/tools/parquet
+  use_environment parquet
+  arrow=$ENVIRONMENT
+  hash=$(cat "$sources"/{CMakeLists.txt,*.cpp} "$STARLING_ROOT/models/data/parquet_rows.h" | sha256sum)
+  PARQUET_DECODER=$arrow/bin/starling-parquet-${hash:0:8}
+  [[ -x $PARQUET_DECODER ]] && return
+  if wants_cuda; then use_environment cuda; else use_environment build; fi
+  TOOLCHAIN=$ENVIRONMENT
+  {
+    flock 8
+    [[ -x $PARQUET_DECODER ]] && return
+    say "building the reader of Parquet files (once)"
+    in_toolchain cmake --fresh --log-level=ERROR -S "$sources" -B "$arrow/build" -G Ninja \
+      -DCMAKE_BUILD_TYPE=Release -DCMAKE_PREFIX_PATH="$arrow" \
+      -DCMAKE_CXX_COMPILER="$TOOLCHAIN/bin/x86_64-conda-linux-gnu-g++" \
+      -DCMAKE_EXE_LINKER_FLAGS="-Wl,--disable-new-dtags,-rpath,$arrow/lib" >/dev/null ||
+      die "CMake could not configure $sources"
+    in_toolchain ninja -C "$arrow/build" --quiet || die "the build of $sources failed"
+    mv "$arrow/build/starling-parquet" "$PARQUET_DECODER"
+  } 8>"$arrow/.lock"
 }

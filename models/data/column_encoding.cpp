@@ -1,0 +1,213 @@
+#include "models/data/column_encoding.h"
+
+#include <algorithm>
+#include <cmath>
+#include <numeric>
+#include "sim/log.h"
+#include "sim/text/strings.h"
+
+namespace starling {
+namespace {
+
+double median_of_cells(std::vector<float>& cells) {
+  const auto middle = cells.begin() + (std::ssize(cells) / 2);
+  std::ranges::nth_element(cells, middle);
+  if (cells.size() % 2 == 1) return *middle;
+  return (double{*std::max_element(cells.begin(), middle)} + *middle) / 2;
+}
+
+class ColumnEncoder {
+ public:
+  ColumnEncoder(RawData& raw, const ExampleIds& learning, const std::string& source)
+      : raw_(&raw), learning_(&learning), source_(&source) {
+    for (const RawColumn& column : raw.columns) width_ += column.width();
+  }
+
+  void encode() {
+    std::int64_t place = 0;
+    for (RawColumn& column : raw_->columns) {
+      if (column.holds == RawColumn::Holds::kCategories) {
+        number_categories(column, place++);
+      } else {
+        for (int item = 0; item < column.width(); ++item) fill_gaps(column, place++);
+      }
+      name_features(column.description);
+      raw_->description.columns.push_back(column.description);
+    }
+    const DataDescription& description = raw_->description;
+    if (gaps_filled_ > 0 && (description.missing == "mean" || description.missing == "median")) {
+      log_info(text("{}: {} missing numbers became their column's {} in the training examples",
+                    *source_, gaps_filled_, description.missing));
+    }
+    if (encoded_.empty()) return;
+    log_info(text("{}: these columns are categories, {}: {}", *source_,
+                  description.has_category_codes ? "as codes" : "one-hot", joined(encoded_)));
+    if (description.has_category_codes) return;
+    for (RawExamples* split : {&raw_->train, &raw_->test}) spread_one_hot(*split);
+  }
+
+ private:
+  static std::string shown(const ColumnDescription& column) {
+    return text("column {} {}", column.number, quote(column.name));
+  }
+
+  /// A window has a cell for each of its rows.
+  std::vector<float> learning_cells(std::int64_t place) const {
+    const std::int64_t numbers = raw_->train.shape.numbers();
+    std::vector<float> cells;
+    for (const ExampleId example : *learning_) {
+      for (std::int64_t at = place; at < numbers; at += width_)
+        cells.push_back(raw_->train.numbers[(example * numbers) + at]);
+    }
+    return cells;
+  }
+
+  template <class Change>
+  void change_cells(std::int64_t place, const Change& change) {
+    for (RawExamples* split : {&raw_->train, &raw_->test}) {
+      for (std::int64_t at = place; at < std::ssize(split->numbers); at += width_)
+        change(split->numbers[at]);
+    }
+  }
+
+  void fill_gaps(RawColumn& column, std::int64_t place) {
+    if (!column.refused_gap.empty()) throw InputError(column.refused_gap);
+    const std::string& rule = raw_->description.missing;
+    if (rule == "refuse") return;
+    float fill = 0;
+    if (rule == "mean" || rule == "median") {
+      std::vector<float> cells = learning_cells(place);
+      std::erase_if(cells, [](float cell) { return std::isnan(cell); });
+      if (cells.empty()) {
+        throw InputError({*source_}, text("{} has no number in any training example, and so no {}; "
+                                          "list it in data.ignore",
+                                          shown(column.description), rule));
+      }
+      const double sum = std::accumulate(cells.begin(), cells.end(), 0.0);
+      fill = static_cast<float>(rule == "mean" ? sum / static_cast<double>(cells.size())
+                                               : median_of_cells(cells));
+    }
+    column.description.fill.push_back(fill);
+    if (!column.has_gaps) return;
+    change_cells(place, [&](float& cell) {
+      if (!std::isnan(cell)) return;
+      cell = fill;
+      ++gaps_filled_;
+    });
+  }
+
+  void require_few_categories(const RawColumn& column, std::int64_t count,
+                              std::int64_t cells) const {
+    constexpr int kMostUndeclared = 100;
+    constexpr int kMostOneHot = 10'000;
+    const bool is_mostly_distinct = count > 10 && 2 * count > cells;
+    if (!column.is_declared_categorical && (count > kMostUndeclared || is_mostly_distinct)) {
+      throw InputError({*source_},
+                       text("{} has {} different values in {} training rows, as ids or free text "
+                            "have; list it in data.ignore or, if they are categories, in "
+                            "data.categorical",
+                            shown(column.description), count, cells));
+    }
+    if (count > kMostOneHot && !raw_->description.has_category_codes) {
+      throw InputError({*source_}, text("{} has {} categories, but one-hot takes at most {}; set "
+                                        "data.categorical.encoding to codes",
+                                        shown(column.description), count, kMostOneHot));
+    }
+  }
+
+  /// Categories are numbered in sorted order. The missing value follows, if training has it, and
+  /// the number after the last stands for any other.
+  void number_categories(RawColumn& column, std::int64_t place) {
+    const int missing = column.categories.size();
+    const auto index_of = [&](float cell) {
+      return std::isnan(cell) ? missing : static_cast<int>(cell);
+    };
+    const std::vector<float> cells = learning_cells(place);
+    std::vector<bool> is_known(missing + 1);
+    for (const float cell : cells) is_known[index_of(cell)] = true;
+    std::vector<int> known;
+    for (int index = 0; index < missing; ++index) {
+      if (is_known[index]) known.push_back(index);
+    }
+    require_few_categories(column, std::ssize(known), std::ssize(cells));
+    std::vector<int> codes = column.categories.assign_ids(known, 0);
+    codes.push_back(is_known[missing] ? static_cast<int>(known.size()) : kNobody);
+    std::vector<std::string>& names = column.description.categories;
+    names.resize(known.size() + (is_known[missing] ? 1 : 0));
+    for (const int index : known) names[codes[index]] = column.categories.name(index);
+    encoded_.push_back(text("{} ({})", quote(name_or_number(column.description)), names.size()));
+
+    std::int64_t unseen = 0;
+    std::string example;
+    change_cells(place, [&](float& cell) {
+      const int index = index_of(cell);
+      if (!is_known[index] && unseen++ == 0 && index != missing)
+        example = column.categories.name(index);
+      cell = static_cast<float>(is_known[index] ? codes[index] : std::ssize(names));
+    });
+    if (unseen == 0) return;
+    log_warning(
+        text("{}: in {} test or validation rows, {} has a category that no training example "
+             "has, such as {}; it is encoded as {}",
+             *source_, unseen, shown(column.description), quote(example),
+             raw_->description.has_category_codes ? std::to_string(names.size()) : "all zeros"));
+  }
+
+  static std::string name_or_number(const ColumnDescription& column) {
+    return column.name.empty() ? std::to_string(column.number) : column.name;
+  }
+
+  void name_features(const ColumnDescription& column) {
+    DataDescription& description = raw_->description;
+    const std::string name = name_or_number(column);
+    if (column.list_length > 0) {
+      for (int item = 0; item < column.list_length; ++item)
+        description.features.push_back(text("{}[{}]", name, item));
+    } else if (column.categories.empty() || description.has_category_codes) {
+      description.features.push_back(name);
+    } else {
+      for (const std::string& category : column.categories)
+        description.features.push_back(text("{}={}", name, category));
+    }
+    description.is_category.resize(description.features.size(), !column.categories.empty());
+  }
+
+  void spread_one_hot(RawExamples& split) const {
+    const std::int64_t features = std::ssize(raw_->description.features);
+    const std::int64_t rows = std::ssize(split.numbers) / width_;
+    if (static_cast<double>(rows * features) > kMostExampleNumbers) {
+      throw InputError({*source_},
+                       "one-hot, the examples are past the limit of 4 billion numbers; set "
+                       "data.categorical.encoding to codes");
+    }
+    std::vector<float> spread(rows * features);
+    auto to = spread.begin();
+    for (auto from = split.numbers.begin(); from != split.numbers.end();) {
+      for (const RawColumn& column : raw_->columns) {
+        const std::int64_t count = std::ssize(column.description.categories);
+        if (count == 0) std::copy_n(from, column.width(), to);
+        if (count > 0 && *from < static_cast<float>(count))
+          to[static_cast<std::int64_t>(*from)] = 1;
+        from += column.width();
+        to += count > 0 ? count : column.width();
+      }
+    }
+    split.numbers = std::move(spread);
+    (raw_->overlap ? split.shape.width : split.shape.channels) = static_cast<int>(features);
+  }
+
+  RawData* raw_;
+  const ExampleIds* learning_;
+  const std::string* source_;
+  std::int64_t width_ = 0;  ///< The numbers of one row, before any are one-hot.
+  std::int64_t gaps_filled_ = 0;
+  std::vector<std::string> encoded_;
+};
+
+}  // namespace
+
+void encode_columns(RawData& raw, const ExampleIds& learning, const std::string& source) {
+  ColumnEncoder(raw, learning, source).encode();
+}
+
+}  // namespace starling

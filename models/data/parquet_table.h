@@ -1,0 +1,49 @@
+#pragma once
+
+#include <cstdio>
+#include <memory>
+
+#include "models/data/child_process.h"
+#include "models/data/example_table.h"
+#include "models/data/parquet_rows.h"
+
+namespace starling {
+
+/// A Parquet file, as the program starling-parquet decodes it. Arrow runs in a process of its own
+/// because it and LibTorch each need their own version of protobuf and Abseil.
+class ParquetTable final : public ExampleTable {
+ public:
+  ParquetTable(std::string_view bytes, std::string source);
+
+  const std::vector<std::string>& header() const override { return header_; }
+  const ColumnType& type(std::size_t column) const override { return types_[column]; }
+  bool next() override;
+  const std::string& cell(std::size_t column) override;
+  std::optional<long double> number(std::size_t column) override;
+  std::optional<std::span<const ListItem>> items(std::size_t column) override;
+  Location where() const override;
+
+ private:
+  struct Cell {
+    ParquetTag tag = ParquetTag::kNull;
+    ListItem value;
+    std::vector<ListItem> items;
+  };
+
+  void start_decoder(std::string_view bytes);
+  void read_columns();
+  void read_exactly(void* into, std::size_t bytes);
+  template <class Value>
+  Value read();
+  ParquetTag read_value(ListItem& value);
+
+  std::string source_;
+  std::optional<ChildProcess> decoder_;
+  std::unique_ptr<FILE, int (*)(FILE*)> rows_{nullptr, std::fclose};
+  std::vector<std::string> header_;
+  std::vector<ColumnType> types_;
+  std::vector<Cell> cells_;
+  std::int64_t row_ = -1;
+};
+
+}  // namespace starling

@@ -1,0 +1,35 @@
+#pragma once
+
+#include "models/data/example_table.h"
+#include "models/data/raw_examples.h"
+
+namespace starling {
+
+/// Reads the feature cells of one file's rows, in the form that RawColumn describes. A column's
+/// first value says whether it holds numbers or categories, and one of the other kind is an error.
+class TableFeatures {
+ public:
+  /// `chosen` are the file's feature columns. A later file may have them in another order.
+  TableFeatures(ExampleTable& table, std::vector<std::size_t> chosen, const std::string& source,
+                const Settings& settings, RawData& data);
+
+  /// Adds the current row to the rows of its user, and says how many numbers a row has.
+  int append_row(std::vector<float>& stream);
+
+ private:
+  void declare_categories(const Settings& settings, RawData& data);
+  void match_first_file(const std::string& source);
+  float value(std::size_t at, RawColumn& column);
+  void append_list(std::size_t at, RawColumn& column);
+  void settle(RawColumn& column, RawColumn::Holds holds, std::size_t at);
+  float gap(std::size_t at, RawColumn& column, const std::string& cell);
+
+  ExampleTable* table_;
+  std::vector<std::size_t> chosen_;
+  std::vector<RawColumn>* columns_;
+  bool refuses_gaps_;
+  bool repeats_previous_;
+  std::vector<float> row_;
+};
+
+}  // namespace starling
