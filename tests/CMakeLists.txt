@@ -75,6 +75,7 @@ starling_tests(control_tests LINK test_experiments SOURCES
   models/published_test.cpp
   models/safetensors_test.cpp
   models/shapes_test.cpp
+  models/task_data_test.cpp
   sim/codes_test.cpp
   sim/engine_test.cpp
   sim/mobility_test.cpp
@@ -130,7 +131,7 @@ add_dependencies(program_tests starling)
 
 # These check the program against NumPy, SciPy, PyTorch, MPI and a browser.
 # STARLING_PYTHON names a Python with the packages of tools/setup/python.txt; tools/test sets it.
-foreach(name api bundle cluster data import install models release report tools)
+foreach(name api bundle cluster data data_formats import install models release report tools)
   add_test(NAME python.${name} COMMAND sh -c
     [[test -n "$STARLING_PYTHON" || exit 77; exec "$STARLING_PYTHON" -B -m pytest -q -rs -p no:cacheprovider "$0"]]
     ${CMAKE_CURRENT_SOURCE_DIR}/python/test_${name}.py)

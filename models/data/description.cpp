@@ -86,6 +86,7 @@ std::string data_json(const Dataset& data, const DataDescription& description) {
   if (!description.targets.empty()) json["targets"] = description.targets;
   if (!description.features.empty()) json["features"] = description.features;
   if (!description.missing.empty()) json["missing"] = description.missing;
+  if (!description.device_column.empty()) json["device"] = description.device_column;
   for (const ColumnDescription& column : description.columns)
     json["columns"].push_back(column_json(column, description.has_category_codes));
   if (!description.tokens.empty()) json["tokens"] = description.tokens;

@@ -37,7 +37,8 @@ struct DataDescription {
   std::vector<std::string> features;
   std::vector<bool> is_category;  ///< For each of `features`.
   std::vector<ColumnDescription> columns;
-  bool has_category_codes = false;      ///< Otherwise categories are one-hot.
+  bool has_category_codes = false;  ///< Otherwise categories are one-hot.
+  std::string device_column;
   std::string missing;                  ///< The rule for a missing number.
   std::string tokens;                   ///< characters, bytes or ids; empty if there are no tokens.
   std::vector<std::string> characters;  ///< By token. "" stands for any other.

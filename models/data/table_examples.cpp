@@ -23,7 +23,10 @@ class TableExamples {
         data_(&data),
         targets_(table, settings, data),
         own_user_(std::move(own_user)) {
-    if (settings.has("device")) user_ = table.column(settings.node("device"));
+    if (!settings.has("device")) return;
+    user_ = table.column(settings.node("device"));
+    const std::string& name = table.header()[*user_];
+    data.description.device_column = name.empty() ? settings.text("device") : name;
   }
 
   void read(const std::string& source, RawExamples& into) {

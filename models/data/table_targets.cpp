@@ -47,13 +47,12 @@ TableTargets::TableTargets(ExampleTable& table, const Settings& settings, RawDat
     labels = type.class_names;
     data.classes = labels.size();
   }
-  if (task_ == kClassification) return;
   std::vector<std::string> names;
   for (const std::size_t at : columns_)
     names.push_back(table.header()[at].empty() ? std::to_string(at + 1) : table.header()[at]);
   std::vector<std::string>& first = data.description.targets;
   if (first.empty()) first = names;
-  if (!std::ranges::equal(names, first, {}, slug, slug)) {
+  if (task_ != kClassification && !std::ranges::equal(names, first, {}, slug, slug)) {
     throw InputError(table.where(), text("its label columns are {}, but the first file's are {}",
                                          quote(joined(names)), quote(joined(first))));
   }

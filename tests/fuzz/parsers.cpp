@@ -7,8 +7,10 @@
 #include "experiments/config/yaml_reader.h"
 #include "experiments/import/swarm_config.h"
 #include "models/data/idx.h"
+#include "models/data/image.h"
 #include "models/data/npy.h"
 #include "models/data/readers.h"
+#include "models/data/task_setting.h"
 #include "models/safetensors.h"
 #include "sim/contacts/edge_list.h"
 #include "sim/contacts/interval_table.h"
@@ -35,14 +37,26 @@ std::function<void(Bytes)> as_table(const IntervalFormat& format) {
   return as_text([format](Bytes text) { read_interval_table(text, "f", format); });
 }
 
-std::function<void(Bytes)> as_data(const std::string& yaml, const ExampleReader& read) {
-  return [settings = catalog().datasets.choose(parse_yaml(yaml, {}), "data").settings,
-          read](Bytes bytes) {
-    Bundle bundle(bytes, "f");
-    RawData raw;
-    read(bundle, settings, raw, raw.train);
-    Dataset data = assemble(std::move(raw), settings, {&bundle});
-    prepare(data, settings);
+std::function<void(Bytes)> as_data(const std::string& yaml, const ExampleReader& read,
+                                   const std::string& task = "classification") {
+  const auto chosen = catalog().datasets.choose(parse_yaml(yaml, {}), "data");
+  return
+      [settings = with_task(chosen.settings, catalog().datasets.parameters_of(*chosen.description),
+                            Node::string(task)),
+       read](Bytes bytes) {
+        Bundle bundle(bytes, "f");
+        RawData raw;
+        read(bundle, settings, raw, raw.train);
+        Dataset data = assemble(std::move(raw), settings, {&bundle});
+        prepare(data, settings);
+      };
+}
+
+std::function<void(Bytes)> as_image(StoredImage (*decode)(std::string_view, const std::string&)) {
+  return [decode](Bytes bytes) {
+    StoredImage stored = decode(bytes, "f");
+    if (stored.image.pixels.size() < 1000)
+      resized(with_channels(turned_upright(std::move(stored.image), stored.exif), 3), 3, 2);
   };
 }
 
@@ -88,6 +102,22 @@ const std::map<std::string, Parser>& parsers() {
   static const Architecture model({LayoutBuilder({2}).batch_norm().classifier(2)});
   const std::string images = "\0\0\x08\x03\0\0\0\2\0\0\0\1\0\0\0\2abcd"s;
   const std::string labels = "\0\0\x08\x01\0\0\0\2\0\1"s;
+  // Each has two grey pixels, and is to be turned by its EXIF orientation.
+  const std::string png =
+      "\211PNG\15\12\32\12\0\0\0\15IHDR\0\0\0\2\0\0\0\1"
+      "\10\4\0\0\0\136\53\267\1\0\0\0\32eXIfMM\0\52\0\0\0"
+      "\10\0\1\1\22\0\3\0\0\0\1\0\6\0\0\0\0\0\0\326gKi\0"
+      "\0\0\15IDATx\234cHLJN\1\0\3\331\1\213\43\201\240\354"
+      "\0\0\0\0IEND\256B\140\202"s;
+  const std::string jpeg =
+      "\377\330\377\341\0\42Exif\0\0MM\0\52\0\0\0\10\0\1\1\22"
+      "\0\3\0\0\0\1\0\6\0\0\0\0\0\0\377\333\0C\0aaaaa"
+      "aaaaaaaaaaaaaaaaaaaaaaaa"
+      "aaaaaaaaaaaaaaaaaaaaaaaa"
+      "aaaaaaaaaaa\377\300\0\13\10\0\1\0\2\1\1\21\0"
+      "\377\304\0\24\0\1\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\377\304"
+      "\0\24\20\1\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\377\332\0\10"
+      "\1\1\0\0\77\0\77\377\331"s;
   static const std::map<std::string, Parser> all{
       {"intervals", {"title\nstart (ms);end;a;b\n1,5;2;\"x\";y\n3;4;y;7\n", as_table({})}},
       {"sightings",
@@ -116,6 +146,23 @@ const std::map<std::string, Parser>& parsers() {
        {"1 2 0\n3 4 1\n5 NaN 0\n7 8 1\n9 1 0\n2 3 1\n",
         as_data("{name: csv, path: f, label: 3, missing: zero, window: 2, stride: 1}",
                 read_csv_tables)}},
+      {"categories",
+       {"x,kind,zip,y\n1,a,7,1.5\n,b,8,2\n3,,7,3\n4,a,9,4\n5,c,7,5\n",
+        as_data("{name: csv, path: f, label: y, missing: median, categorical: [zip], normalize: "
+                "true, validation: 0.2}",
+                read_csv_tables, "regression")}},
+      {"label lists",
+       {"x,label\n1,a|b\n2,\"['a', 'c']\"\n3,\n4,[b c]\n5,c\n",
+        as_data("{name: csv, path: f}", read_csv_tables, "multi-label")}},
+      {"text",
+       {"caf\u00e9 au lait\r\nou th\u00e9",
+        as_data("{name: text, path: f, window: 2, stride: 1}", read_text_files, "next-token")}},
+      {"tokens",
+       {tar_of({{"x.npy", npy_of("|i1", "5, 2", "abcdefghij")},
+                {"y.npy", npy_of("|i1", "5, 2", "bcdefghijk")}}),
+        as_data("{name: npz, path: f}", read_npz_arrays, "next-token")}},
+      {"png", {png, as_image(decode_png)}},
+      {"jpeg", {jpeg, as_image(decode_jpeg)}},
       {"leaf",
        {R"({"users": ["a"], "num_samples": [3], "user_data": {"a": {"x": [[1, 2], [3, 4], [5, 6]], "y": [0, 1.0, 0]}}})",
         as_data("{name: leaf, path: f}", read_leaf_files)}},

@@ -49,7 +49,7 @@ void put_bytes(const arrow::Array& array, std::int64_t row) {
   put_text(static_cast<const Array&>(array).GetView(row));
 }
 
-bool is_binary(const arrow::DataType& type) {
+bool holds_bytes(const arrow::DataType& type) {
   using enum arrow::Type::type;
   return type.id() == BINARY || type.id() == LARGE_BINARY || type.id() == BINARY_VIEW;
 }
@@ -70,10 +70,10 @@ std::string kind_of(const arrow::DataType& type) {
     }
     case STRUCT: {  // Hugging Face saves an image as its bytes and its path.
       const auto bytes = static_cast<const arrow::StructType&>(type).GetFieldByName("bytes");
-      return bytes && is_binary(*bytes->type()) ? "image" : "unreadable";
+      return bytes && holds_bytes(*bytes->type()) ? "image" : "unreadable";
     }
     default:
-      if (is_binary(type)) return "image";
+      if (holds_bytes(type)) return "image";
       return arrow::is_nested(type.id()) ? "unreadable" : "plain";
   }
 }
