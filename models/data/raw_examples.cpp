@@ -195,6 +195,8 @@ Dataset assemble(RawData raw, const Settings& settings, const std::vector<const 
   const bool has_classes = raw.has_class_labels();
   if (!has_classes) require_targets_of_one_kind(raw, source);
   Dataset data{.task = has_classes ? TaskKind::kClassification : task_in(settings)};
+  if (settings.has("vocabulary") && data.task != TaskKind::kNextToken)
+    settings.fail("vocabulary", "is for the task next-token");
   const std::vector<Label> labels = settle_labels(raw, data, source);
   if (data.task == TaskKind::kNextToken || !raw.description.tokens.empty())
     check_windows_of_tokens(raw, settings, source);

@@ -36,6 +36,12 @@ void require_classifying_task(const Settings& settings) {
 
 void fit_to_task(Dataset& data, const Settings& settings) {
   using enum TaskKind;
+  for (const Split* split : {&data.train, &data.test}) {
+    // A plug-in's data set fills these by itself.
+    if (std::ssize(split->targets) != split->size() * data.targets_each)
+      settings.fail("name", text("gives {} targets for {} examples of {} each",
+                                 split->targets.size(), split->size(), data.targets_each));
+  }
   if (data.task == task_in(settings)) return;
   if (data.task != kClassification) require_task(settings, {data.task}, "targets of another kind");
   require_classifying_task(settings);

@@ -51,13 +51,21 @@ void require_token_ids(const RawExamples& examples, const Settings& settings) {
   }
 }
 
+int largest_token(const RawData& raw) {
+  float largest = 0;
+  for (const RawExamples* split : {&raw.train, &raw.test})
+    largest =
+        std::max({largest, std::ranges::max(split->numbers), std::ranges::max(split->targets)});
+  return static_cast<int>(largest);
+}
+
 std::string spelled(char32_t character) {
   return boost::locale::conv::utf_to_utf<char>(std::u32string(1, character));
 }
 
 int number_characters(RawData& raw, const ExampleIds& learning, const std::string& source) {
   constexpr int kUnseen = -1;
-  std::vector<int> token_of(0x110000, kUnseen);
+  std::vector<int> token_of(largest_token(raw) + 1, kUnseen);
   const std::int64_t window = raw.targets_each;
   for (const ExampleId example : learning) {
     for (const std::vector<float>* characters : {&raw.train.numbers, &raw.train.targets}) {
@@ -159,11 +167,7 @@ int number_tokens(RawData& raw, const ExampleIds& learning, const Settings& sett
   if (raw.description.tokens == "characters") return number_characters(raw, learning, source);
   if (raw.description.tokens == "bytes") return 256;
   if (settings.has("vocabulary")) return settings.count("vocabulary");
-  float largest = 0;
-  for (const RawExamples* split : {&raw.train, &raw.test})
-    largest =
-        std::max({largest, std::ranges::max(split->numbers), std::ranges::max(split->targets)});
-  return static_cast<int>(largest) + 1;
+  return largest_token(raw) + 1;
 }
 
 }  // namespace starling
