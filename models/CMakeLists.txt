@@ -44,7 +44,6 @@ add_library(starling_cpu STATIC
   cpu/row_layers.cpp
   cpu/tuned_loss.cpp
   cpu/tuned_network.cpp)
-starling_find_library(hwy hwy/highway.h)
 target_link_libraries(starling_cpu PUBLIC starling_models PRIVATE Starling::hwy)
 # It includes itself, once for each instruction set.
 set_source_files_properties(cpu/kernels.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)

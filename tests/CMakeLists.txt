@@ -74,6 +74,7 @@ starling_tests(control_tests LINK test_experiments SOURCES
   models/partition_test.cpp
   models/published_test.cpp
   models/safetensors_test.cpp
+  models/scores_test.cpp
   models/shapes_test.cpp
   models/task_data_test.cpp
   sim/codes_test.cpp
@@ -111,6 +112,7 @@ starling_tests(learning_tests LINK test_learning starling_cpu torch SOURCES
   experiments/promises_test.cpp
   experiments/resume_test.cpp
   experiments/side_by_side_test.cpp
+  experiments/tasks_test.cpp
   experiments/workloads_test.cpp
   models/batched_training_test.cpp
   models/card_test.cpp
@@ -131,12 +133,18 @@ add_dependencies(program_tests starling)
 
 # These check the program against NumPy, SciPy, PyTorch, MPI and a browser.
 # STARLING_PYTHON names a Python with the packages of tools/setup/python.txt; tools/test sets it.
-foreach(name api bundle cluster data data_formats import install models release report tools)
+# STARLING_VISION_PYTHON does the same for tools/setup/vision.txt.
+function(starling_python_test name python file filter)
   add_test(NAME python.${name} COMMAND sh -c
-    [[test -n "$STARLING_PYTHON" || exit 77; exec "$STARLING_PYTHON" -B -m pytest -q -rs -p no:cacheprovider "$0"]]
-    ${CMAKE_CURRENT_SOURCE_DIR}/python/test_${name}.py)
+    [[python=$(printenv "$0") || exit 77; exec "$python" -B -m pytest -q -rs -p no:cacheprovider "$1" -k "$2"]]
+    ${python} ${CMAKE_CURRENT_SOURCE_DIR}/python/test_${file}.py ${filter})
   set_tests_properties(python.${name} PROPERTIES TIMEOUT 900 SKIP_RETURN_CODE 77 ENVIRONMENT
     "STARLING_PROGRAM=$<TARGET_FILE:starling>;CXX=${CMAKE_CXX_COMPILER};CMAKE_PREFIX_PATH=${CMAKE_PREFIX_PATH}")
+endfunction()
+
+foreach(name api bundle cluster data data_formats exported import install models release report tools)
+  starling_python_test(${name} STARLING_PYTHON ${name} "not torchvision")
 endforeach()
+starling_python_test(torchvision STARLING_VISION_PYTHON exported torchvision)
 # It builds the program again, and takes the longest, so it starts first.
 set_tests_properties(python.bundle PROPERTIES TIMEOUT 1500 COST 1000)

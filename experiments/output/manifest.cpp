@@ -86,6 +86,9 @@ std::string profile_json(const Work& work) {
     untuned.push_back({{"what", obstacle.what}, {"why", obstacle.why}, {"flops", flops}});
     tuned_flops -= flops;
   }
+  ResultJson unbatched = ResultJson::array();
+  for (const auto& [what, why] : work.unbatched)
+    unbatched.push_back({{"what", what}, {"why", why}});
   return json_text({{"format_version", kResultsFormat},
                     {"steps", work.steps},
                     {"training_passes", work.passes},
@@ -96,7 +99,8 @@ std::string profile_json(const Work& work) {
                     {"padding_share", ratio(work.padding, work.examples + work.padding)},
                     {"flops", work.flops},
                     {"tuned_flops", tuned_flops},
-                    {"untuned", untuned}});
+                    {"untuned", untuned},
+                    {"unbatched", unbatched}});
 }
 
 std::optional<StoredManifest> read_manifest(const std::string& run_folder) {

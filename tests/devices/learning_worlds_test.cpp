@@ -80,7 +80,8 @@ class WorldUnderTest {
 
   void expect_looking_to_change_nothing() {
     const Results watched = experiment_.run(
-        {"evaluate={every: 1700ms, every_rounds: 1, groups: {some: [0, 2]}}",
+        {"evaluate={every: 1700ms, every_rounds: 1}",
+         world_.keys.contains("task") ? "evaluate.metric=loss" : "evaluate.groups={some: [0, 2]}",
          "output.partition=true", "output.devices=evaluated", "output.final_state=false",
          seed_ % 7 == 0 ? "output.checkpoint_every=3ms" : "output.checkpoint_every=1h"});
     const std::vector<std::string> tables{"transfers", "choices"};

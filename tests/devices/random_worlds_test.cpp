@@ -31,8 +31,10 @@ INSTANTIATE_TEST_SUITE_P(Random, DryWorlds, testing::Range(0, kParts));
 TEST(RandomWorlds, LeaveOutNothingThatIsRegistered) {
   std::string all;
   for (int seed = 0; seed < kWorlds; ++seed) all += random_world(seed, /*for_dry_run=*/true).yaml();
-  // These need files of their own kind, and the tests in tests/python cover them.
-  const std::set<std::string> elsewhere{"torchscript", "natural"};
+  // It needs files of its own kind, as do modules, and the tests in tests/python cover those.
+  const std::set<std::string> elsewhere{"natural"};
+  for (const char* setting : {"task: regression", "task: multi-label", "freeze: ", "augment: "})
+    EXPECT_NE(all.find(setting), std::string::npos) << setting;
   const Catalog catalog = extended_catalog();
   for (const auto& [kind, names] : catalog.kinds()) {
     for (const Description& entry : names->descriptions()) {

@@ -1,5 +1,9 @@
+#include <numeric>
+
 #include "models/cpu/tuned_network.h"
+#include "models/minibatches.h"
 #include "models/optimizer.h"
+#include "models/pass_size.h"
 #include "sim/text/strings.h"
 #include "tests/support/assertions.h"
 #include "tests/support/bench.h"
@@ -15,49 +19,79 @@ contacts: sequence
 runtime: {device: cpu, dtype: float64, kernels: library}
 )";
 
-/// A model's name and size, and the examples in a batch.
+/// A model and its size, and the examples in a batch.
 using Job = std::tuple<std::string, int, int>;
 using TunedStep = testing::TestWithParam<Job>;
 
 template <class T>
 void expect_tuned_equals(const Plan& plan, int size, const std::vector<double>& start,
                          const std::vector<double>& autograd, double tolerance) {
-  const ExampleIds batch = plan.world.devices->examples(0);
+  const ExampleIds held = plan.world.devices->examples(0);
+  BatchReader reader(held, {});
+  const Layout& layout = plan.problem.architecture.at(size);
+  const Minibatch batch{
+      reader.at(0), 0.1, true, {key_of_step({}, 0), examples_in_a_piece(layout, {})}};
+  ASSERT_TRUE(TunedNetwork<T>::can_run(layout, *plan.problem.data));
   for (const CpuKernels<T>& kernels : supported_kernels<T>()) {
     SCOPED_TRACE(kernels.name);
-    TunedNetwork<T> network(plan.problem.architecture.at(size), plan.problem.data->train, kernels);
+    TunedNetwork<T> network(layout, *plan.problem.data, plan.problem.data->train, kernels);
+    const std::vector<T> unusable(start.size(), std::numeric_limits<T>::quiet_NaN());
     std::vector<T> weights(start.begin(), start.end());
-    std::vector<T> gradient(weights.size(), std::numeric_limits<T>::quiet_NaN());
-    network.gradient(weights.data(), batch, 0.1, gradient.data());
+    std::vector<T> gradient = unusable;
+    // A model that has diverged must leave nothing behind in the buffers.
+    network.gradient(unusable.data(), batch, gradient.data());
+    network.gradient(weights.data(), batch, gradient.data());
     EXPECT_LT(largest_difference({gradient.begin(), gradient.end()}, autograd), tolerance);
-    if (batch.size() > network.chunk()) continue;
-    std::vector<T> apart(weights.size(), std::numeric_limits<T>::quiet_NaN());
-    network.look_ahead_to(weights.data(), batch);
-    network.descend(weights.data(), batch, 0.5, 0.1, apart.data());
-    network.descend(weights.data(), batch, 0.5, 0.1, weights.data());
+    if (!network.steps_at_once(held.size())) continue;
+    std::vector<T> apart = unusable;
+    std::vector<T> by_update = weights;
+    network.look_ahead_to(weights.data(), held);
+    network.descend(weights.data(), batch, 0.5, apart.data());
+    network.descend(weights.data(), batch, 0.5, weights.data());
     EXPECT_EQ(apart, weights);
-    std::vector<double> implied(start.size());
-    for (std::size_t i = 0; i < start.size(); ++i) implied[i] = (start[i] - weights[i]) / 0.5;
-    EXPECT_LT(largest_difference(implied, autograd), tolerance);
+    network.step(batch, {.lr = 0.5, .weights = by_update.data()});
+    for (const std::vector<T>& stepped : {weights, by_update}) {
+      std::vector<double> implied(start.size());
+      for (std::size_t i = 0; i < start.size(); ++i) implied[i] = (start[i] - stepped[i]) / 0.5;
+      EXPECT_LT(largest_difference(implied, autograd), tolerance);
+    }
   }
 }
 
 TEST_P(TunedStep, EqualsAutogradOnEveryInstructionSet) {
   const auto& [model, size, examples] = GetParam();
-  Bench bench(kConfig, {"model=" + model,
-                        model == "cnn" || model == "lenet" ? "data.features=[2, 17, 18]" : "seed=0",
-                        text("data.partition.examples={}", examples)});
+  Assignments assignments{
+      "model=" + (model.starts_with('[') ? text("{{name: layers, layers: {}}}", model) : model),
+      text("data.partition.examples={}", examples)};
+  if (model == "cnn" || model == "lenet" || model.find("conv") != std::string::npos)
+    assignments.insert(
+        assignments.end(),
+        {"data.features=[2, 17, 18]", "data.augment={crop: 2, flip: true}", "data.normalize=true"});
+  Bench bench(kConfig, assignments);
   const Weights start = bench.initial(size);
-  const std::vector<double> autograd = read_numbers(gradient(start, bench.examples(0), {}, {0.1}));
+  const std::vector<double> autograd =
+      read_numbers(gradient(start, bench.examples(0), {}, {0.1, true}));
   expect_tuned_equals<double>(bench.plan(), size, read_numbers(start), autograd, 1e-14);
   expect_tuned_equals<float>(bench.plan(), size, read_numbers(start), autograd, 1e-5);
 }
 
-INSTANTIATE_TEST_SUITE_P(, TunedStep,
-                         testing::Values(Job{"logistic", 1, 1}, Job{"logistic", 1, 150},
-                                         Job{"2nn", 1, 7}, Job{"2nn", 3, 121}, Job{"2nn", 7, 133},
-                                         Job{"2nn", 7, 1}, Job{"2nn", 10, 10}, Job{"lenet", 1, 37},
-                                         Job{"cnn", 2, 5}));
+const std::string kNormed =
+    "[{conv: 3, padding: 1}, batch_norm, relu, max_pool, {conv: 5}, max_pool, relu, batch_norm]";
+const std::string kDropped =
+    "[dropout, {conv: 4}, relu, {max_pool: 3}, {dropout: 0.2}, {conv: 7, kernel: 2}, dropout, "
+    "{dense: 9}, tanh]";
+const std::string kNormedRows =
+    "[batch_norm, {dense: 20}, batch_norm, relu, dropout, {dense: 5}, tanh]";
+
+INSTANTIATE_TEST_SUITE_P(
+    , TunedStep,
+    testing::Values(Job{"logistic", 1, 1}, Job{"logistic", 1, 150}, Job{"2nn", 1, 7},
+                    Job{"2nn", 3, 121}, Job{"2nn", 7, 133}, Job{"2nn", 7, 1}, Job{"2nn", 10, 10},
+                    Job{"lenet", 1, 37}, Job{"cnn", 2, 5}, Job{kNormed, 1, 1}, Job{kNormed, 1, 19},
+                    Job{kNormed, 1, 32}, Job{kDropped, 1, 10}, Job{kDropped, 1, 35},
+                    Job{kNormedRows, 1, 1}, Job{kNormedRows, 1, 130},
+                    Job{"[{conv: 3}, relu, average_pool, relu]", 1, 3},
+                    Job{"[{conv: 3}, batch_norm, average_pool, batch_norm]", 1, 21}));
 
 template <class T>
 void expect_pixel_layer_equals_dense(const CpuKernels<T>& kernels, std::int64_t rows,
@@ -137,6 +171,60 @@ TEST(TunedKernels, TrainAndScoreAsTheLibraryDoes) {
     for (const char* score : {"accuracy", "loss", "f1"}) {
       EXPECT_NEAR(experiment.run(tuned).total(score), experiment.run(library).total(score), 1e-12);
     }
+  }
+}
+
+TEST(TunedKernels, FusedUpdatesAndChainsWithinAGraphEqualTheLibrarys) {
+  Experiment experiment(kConfig);
+  experiment.is_profiled = true;
+  const Assignments federated{"contacts=star", "stop.rounds=2", "network.precision=float64",
+                              "data.features=[2, 6, 7]"};
+  for (const Assignments& changes : std::vector<Assignments>{
+           {"strategy=fedprox", "train={batch_size: 4, momentum: 0.9, l2: 0.1}"},
+           {"strategy=fedprox", "train={batch_size: 4, optimizer: adamw, clip_norm: 0.1}"},
+           {"strategy=scaffold", "train={batch_size: 4}",
+            "model={name: layers, layers: [{conv: 2}, batch_norm, relu]}"},
+           {"strategy=fedavg",
+            "train={batch_size: 4, momentum: 0.5, optimizer: {name: sgd, nesterov: true}}"},
+           {"strategy=fedavg", "train={batch_size: 4}",
+            "model={name: layers, layers: [{conv: 4}, {group_norm: 2}, {conv: 3, stride: 2}, "
+            "batch_norm, {dense: 5}, dropout], freeze: [5.weight]}"}}) {
+    Assignments library = federated;
+    library.insert(library.end(), changes.begin(), changes.end());
+    Assignments tuned = library;
+    tuned.emplace_back("runtime.kernels=tuned");
+    EXPECT_LT(largest_difference(experiment.trained("server", tuned),
+                                 experiment.trained("server", library)),
+              1e-12)
+        << joined(changes);
+    const Results results = experiment.run(tuned);
+    EXPECT_GT(results.profiled("tuned_flops"), 0.5 * results.profiled("flops"));
+  }
+}
+
+TEST(TunedKernels, SixteenBitWeightsAreRoundedAfterEveryStep) {
+  Experiment experiment(kConfig);
+  const auto trained = [&](const char* dtype, const char* train) {
+    return experiment.trained(
+        "server", {"strategy=fedavg", "devices.count=1", "contacts=star", "stop.rounds=1",
+                   "runtime.kernels=tuned", "model=logistic", dtype, train});
+  };
+  // Each of these steps is too small to move most weights, though together they would.
+  for (const char* dtype : {"runtime.dtype=bfloat16", "runtime.dtype=float16"}) {
+    const std::vector<double> start = trained(dtype, "train={lr: 0}");
+    const auto share_moved = [&](const std::vector<double>& weights) {
+      return std::inner_product(start.begin(), start.end(), weights.begin(), 0.0, std::plus(),
+                                std::not_equal_to()) /
+             static_cast<double>(start.size());
+    };
+    EXPECT_LT(share_moved(trained(dtype, "train={lr: 1e-5, epochs: 3000}")), 0.2);
+    EXPECT_LT(share_moved(trained(dtype, "train={lr: 1e-5, epochs: 3000, momentum: 0.01}")), 0.2);
+    EXPECT_LT(share_moved(trained(dtype, "train={lr: 1e-6, epochs: 3000, optimizer: adadelta}")),
+              0.2);
+    const std::vector<double> stepped = trained(dtype, "train={lr: 0.03}");
+    EXPECT_GT(share_moved(stepped), 0.7);
+    EXPECT_LT(largest_difference(stepped, trained("runtime.dtype=float32", "train={lr: 0.03}")),
+              2e-3);
   }
 }
 

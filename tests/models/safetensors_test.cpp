@@ -60,12 +60,13 @@ TEST(Safetensors, AHeaderLengthMayLookLikeAMagicNumber) {
 TEST(Safetensors, AModulesTiedFrozenAndIntegerTensorsAreSavedButNeedNotBeGiven) {
   Layout layout = tiny().at(1);
   layout.module_state = std::make_shared<ModuleState>(ModuleState{
-      .kept = {{"0.bias", {"I16", {2}, "\7\0\xFF\xFF"s}}, {"frozen", {"F16", {1}, "\0\x3c"s}}},
+      .kept = {{"0.bias", {"I16", {2}, TensorBytes("\7\0\xFF\xFF"s)}}, {"frozen", {"F16", {1}, TensorBytes("\0\x3c"s)}}},
       .aliases = {{"tied", "0.weight"}}});
   const Architecture module({layout});
   const std::string saved = to_safetensors(layout, std::vector{0.5, 1.5, 2.6, -3.2}, 32);
   EXPECT_EQ(from_safetensors(saved, module, "").numbers, (std::vector{0.5, 1.5, 3.0, -3.0}));
-  EXPECT_EQ(kept_in_safetensors(saved, *layout.module_state, "").at("frozen").bytes, "\0\x3c"s);
+  EXPECT_EQ(kept_in_safetensors(saved, *layout.module_state, "").at("frozen").bytes,
+            TensorBytes("\0\x3c"s));
 
   const std::string tied = R"("tied":{"dtype":"F16","shape":[2,1],"data_offsets":[0,4]})";
   const std::string data = "\0\x3c\0\xc0\0\0\0\0"s;

@@ -2,12 +2,18 @@
 
 import copy
 import json
+import os
+import random
+import re
+import shutil
 import subprocess
+import sys
 import zipfile
+from pathlib import Path
 
 import pytest
 import torch
-from conftest import PROGRAM, rows, tables
+from conftest import PROGRAM, ROOT, rows, tables
 from exporting import export, largest_gap, loss_of, prepare, train, write_examples
 from safetensors.torch import load_file, save_file
 from torch import nn
@@ -52,6 +58,15 @@ def expect_the_same_on_every_executor(starling, name):
     assert largest_gap(results[0][0], results[1][0]) == 0
     assert results[0][1] == results[1][1]
     assert largest_gap(results[0][0], results[2][0]) < 1e-8
+    config = starling.folder / starling.config(**keys, runtime={"dtype": "float64"})
+    on_stand_in = subprocess.run(
+        [Path(PROGRAM).parent / "tests/learning_tests", "--gtest_filter=Exported.*"],
+        env={**os.environ, "STARLING_EXPORTED_CONFIG": str(config)},
+        capture_output=True,
+        text=True,
+        check=False,
+    )
+    assert "PASSED  ] 1 test" in on_stand_in.stdout, on_stand_in.stdout
     return profile
 
 
@@ -80,6 +95,44 @@ def test_threads_and_batching_give_the_same_with_dropout(starling, name):
 def test_torchvision_threads_and_batching_give_the_same(starling, name):
     profile = expect_the_same_on_every_executor(starling, name)
     assert profile["training_passes"] < profile["steps"]
+
+
+def test_a_module_works_with_every_strategy_and_codec_or_is_refused(starling, tmp_path):
+    """Seeded worlds, as in the C++ tests, which cannot export a module."""
+    *_, keys = prepare(tmp_path, "siamese", 24, rate=0.1)
+    keys["model"]["freeze"] = ["norm.*"]
+    keys |= {"contacts": "ring", "stop": {"rounds": 2}, "train": {"batch_size": 4}, "output": {}}
+    keys |= {"devices": {"count": 4}, "runtime": {"dtype": "float64"}}
+    reference = starling("describe", "--all").stdout
+    strategies, codecs = (
+        re.findall("^### (.*)", reference.split(f"\n## {kind}\n")[1].split("\n## ")[0], re.MULTILINE)
+        for kind in ("strategies", "codecs")
+    )
+    draws = random.Random(0)
+    accepted = []
+    for turn, name in enumerate(strategies):
+        codec = codecs[turn % len(codecs)]
+        world = {"strategy": {"name": name, "uplink": codec}, "seed": draws.randrange(100)}
+        checked = subprocess.run(
+            [PROGRAM, "check", starling.config(**keys | world)],
+            cwd=tmp_path,
+            capture_output=True,
+            text=True,
+            check=False,
+        )
+        if checked.returncode == 0:
+            accepted.append(world)
+        else:
+            assert "several sizes" in checked.stderr, checked.stderr
+    assert len(accepted) > 30
+    losses = []
+    for batch in (False, True):
+        keys["runtime"]["batch"] = batch
+        starling.run(**keys, sweep={"together": accepted})
+        summary = rows(tmp_path / "out/summary.csv")
+        assert {row["status"] for row in summary} == {"ok"}
+        losses.append([float(row["loss"] or 0) for row in summary])
+    assert losses[0] == pytest.approx(losses[1], abs=1e-6)
 
 
 class Custom(nn.Module):
@@ -220,6 +273,16 @@ def test_a_thousand_clients_hold_one_frozen_backbone(starling, tmp_path):
 
     backbone_bytes = 4 * 50_000 * 201
     assert peak_bytes(50_000) - peak_bytes(10) < 2.5 * backbone_bytes
+
+
+def test_the_example_of_a_modules_own_loss_reaches_its_quantile(starling, tmp_path):
+    shutil.copytree(ROOT / "configs/exported", tmp_path / "example")
+    subprocess.run([sys.executable, tmp_path / "example/quantile.py"], check=True)
+    starling("run", "example/quantile.yaml", "--out=out")
+    (summary,) = rows(tmp_path / "out/summary.csv")
+    assert float(summary["coverage"]) == pytest.approx(0.9, abs=0.07)
+    assert (summary["main_metric"], summary["accuracy"]) == ("loss", "")
+    assert "Loss against rounds" in (tmp_path / "out/report.html").read_text()
 
 
 class Peeking(CharLstm):

@@ -8,6 +8,7 @@
 #include "sim/text/strings.h"
 #include "tests/support/catalog_draws.h"
 #include "tests/support/extensions.h"
+#include "tests/support/scratch.h"
 
 namespace starling {
 namespace {
@@ -111,7 +112,7 @@ class WorldDraw {
   void add_problem(bool for_dry_run) {
     std::string model = "layers";
     if (draws_.one_in(3)) {
-      model = for_dry_run ? draws_.entry(catalog_->models, {"torchscript"}).name
+      model = for_dry_run ? draws_.entry(catalog_->models, {"char-lstm"}).name
                           : draws_.pick({"logistic", "2nn"});
     }
     const bool is_small = model == "layers" || model == "logistic" || model == "2nn";
@@ -121,6 +122,10 @@ class WorldDraw {
                      "12, partition: {}}}",
                      is_small ? "[1, 3, 3]" : "[1, 20, 20]",
                      draws_.any(catalog_->partitions, {"natural"})));
+    if (draws_.one_in(5)) world_.keys["data"].insert(1, "augment: {crop: 1, flip: true}, ");
+    if (is_small && draws_.one_in(4)) add_other_task();
+    if (draws_.one_in(6))
+      world_.keys["model"].insert(1, draws_.pick({"freeze: [0.*], ", "freeze: ['*bias*'], "}));
     const std::string optimizer =
         draws_.one_in(2) ? "sgd" : draws_.entry(catalog_->optimizers).name;
     world_.is_smooth = optimizer == "sgd";
@@ -133,6 +138,22 @@ class WorldDraw {
     set("train.l2", "0.01");
     set("train.batch_size", draws_.pick({"3", "full"}));
     set("train.epochs", draws_.pick({"1", "2"}));
+  }
+
+  void add_other_task() {
+    const std::string task = draws_.pick({"regression", "multi-label", "next-token"});
+    const std::string partition = draws_.any(catalog_->partitions, {"natural"});
+    set("task", task);
+    if (task != "next-token") {
+      set("data",
+          text("{{format: csv, path: \"{}\", label: [wet, warm], shape: [1, 3, 3], partition: {}}}",
+               source_path("tests/data/weather.csv"), partition));
+      return;
+    }
+    set("data",
+        text("{{format: text, path: \"{}\", window: 3, stride: 200, tokens: bytes, partition: {}}}",
+             source_path("LICENSE"), partition));
+    set("model", "{name: \"char-lstm\", embedding: 2, units: 2, layers: 1}");
   }
 
   void add_strategy() {
@@ -162,7 +183,7 @@ class WorldDraw {
   }
 
   void add_devices() {
-    const bool has_sizes = world_.keys["model"].find("layers") != std::string::npos ||
+    const bool has_sizes = world_.keys["model"].find("sizes") != std::string::npos ||
                            world_.keys["model"].find("2nn") != std::string::npos;
     const std::string battery = draws_.one_in(4) ? "{uniform: [1J, 9J]}" : "unlimited";
     const auto group = [&](int count) {

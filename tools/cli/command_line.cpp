@@ -102,9 +102,10 @@ void declare_commands(CLI::App& app, Arguments& given) {
   report->add_option("--out", options.out, "Where they go (default: the first folder)")
       ->type_name("DIR");
   report->add_flag("--force", options.force, "Replace other results that are there");
-  report->add_option("--target", given.target, "The accuracy to give time and bytes for")
-      ->check(CLI::Range(0.0, 1.0).description(""))
-      ->type_name("0..1");
+  report
+      ->add_option("--target", given.target,
+                   "The accuracy, or other main score, to give time and bytes for")
+      ->type_name("SCORE");
 
   app.add_subcommand("import", "Print the YAML equivalent of a UT-MPC swarm config")
       ->add_option("file", given.name, "Its JSON file")

@@ -56,6 +56,8 @@ int report_command(const std::vector<std::string>& folders, const StudyOptions& 
                    std::optional<double> target) {
   StoredStudy study = StoredStudy::merge(folders);
   if (study.runs.empty()) throw InputError({folders.front()}, "no run has finished here");
+  if (target && study.main_metric() == "accuracy" && !(*target >= 0 && *target <= 1))
+    throw InputError({"--target"}, "an accuracy must be from 0 to 1");
   if (target) study.index.target_accuracy = target;
   const std::string out = options.out.value_or(folders.front());
   // Tables can be made again from the runs, but another study's are not this one's to replace.

@@ -31,6 +31,7 @@ requirements:
     - openssl
     - libmatio
     - libarchive
+    - libhwy
     - libpng
     - libjpeg-turbo
     - libparquet

@@ -18,6 +18,7 @@ GPU_CHECK = [
     "uneven_pytorch.py",
     "fashion_mnist.py",
     "federated_jobs.py",
+    "small_transformer.py",
 ]
 
 
