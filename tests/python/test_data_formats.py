@@ -307,3 +307,21 @@ def test_a_sweep_keeps_a_large_data_json_once_and_misses_a_lost_one(starling, tm
     assert "data.json" in starling(*command, "--resume").stderr
     assert first.read_bytes() == second.read_bytes()
     assert len(rows(tmp_path / "out/summary.csv")) == 2
+
+
+def test_targets_stay_with_their_rows_in_every_format(starling, tmp_path):
+    x, y = RANDOM.normal(size=(30, 3)).astype(np.float32), RANDOM.integers(0, 2, (30, 2))
+    np.savez(tmp_path / "a.npz", x=x, y=np.asfortranarray(y))
+    write_parquet(tmp_path / "a.parquet", pa.table({"x": list(x), "label": list(y)}))
+    users = {"users": ["u"], "user_data": {"u": {"x": x.tolist(), "y": y.tolist()}}}
+    (tmp_path / "a.leaf").write_text(json.dumps(users))
+    for form, task in (("npz", "regression"), ("parquet", "multi-label"), ("leaf", "regression")):
+        summary = starling.run(task=task, data={"format": form, "path": f"a.{form}"}, **JOB)
+        tested = described(starling)["test"][0]["rows"]
+        weights = load_file(starling.saved("server"))
+        outputs = x[tested] @ weights["0.weight"].T + weights["0.bias"]
+        losses = {
+            "regression": (outputs - y[tested]) ** 2,
+            "multi-label": np.logaddexp(0, outputs) - outputs * y[tested],
+        }
+        assert float(summary["loss"]) == pytest.approx(losses[task].mean(), abs=1e-6)
