@@ -49,7 +49,7 @@ std::vector<Label> settle_labels(RawData& raw, Dataset& data, const std::string&
   data.classes = 1;
   const bool has_lists = !raw.train.label_lists.empty();
   if (!raw.has_class_labels() && (!has_lists || take_lists_as_indicators(raw))) return {0};
-  const std::vector<Label> ids = number_labels(raw, source);
+  std::vector<Label> ids = number_labels(raw, source);
   const int count = raw.classes.value_or(std::ranges::max(ids) + 1);
   name_labels(raw, ids, count);
   if (has_lists) {

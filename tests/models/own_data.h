@@ -21,7 +21,8 @@ class OwnData : public testing::Test {
             const std::string& devices = "{count: 1}") {
     return experiment_.plan(
         {text("data={{format: {}, path: {}, {}}}", format, experiment_.folder.path(path), keys),
-         "devices=" + devices, "task=" + task_});
+         "devices=" + devices, "task=" + task_,
+         task_ == "next-token" ? "model=char-lstm" : "model=logistic"});
   }
 
   /// The table is its own test set, so that all of its rows stay, in order.
@@ -43,7 +44,7 @@ class OwnData : public testing::Test {
   }
 
   std::string task_ = "classification";
-  Experiment experiment_{"{model: logistic, strategy: fedavg, stop: {rounds: 1}}"};
+  Experiment experiment_{"{strategy: fedavg, stop: {rounds: 1}}"};
 };
 
 inline std::string lines(const std::string& header, int count,

@@ -1,6 +1,8 @@
 #include <algorithm>
 #include <set>
+#include "experiments/config/yaml_reader.h"
 #include "models/data/description.h"
+#include "models/data/task_setting.h"
 #include "tests/models/own_data.h"
 
 namespace starling {
@@ -91,13 +93,24 @@ TEST_F(TaskData, SeveralLabelsReadAlikeHoweverTheyAreSpelled) {
 }
 
 TEST_F(TaskData, ACustomTaskKeepsClassLabelsAndTakesNumbersAsTheyAre) {
-  task_ = "custom";
-  const Dataset named = table("x,label\n1,dog\n2,cat\n3,eel\n", "partition: dirichlet");
+  // A whole plan would need an exported module.
+  const auto read = [&](const std::string& content) {
+    const std::string path = experiment_.folder.write("t.csv", content);
+    const DatasetRegistry& datasets = experiment_.catalog.datasets;
+    const auto csv = datasets.choose(
+        parse_yaml(text("{{name: csv, path: {0}, test_path: {0}}}", path), {}), "data");
+    const Settings settings =
+        with_task(csv.settings, datasets.parameters_of(*csv.description), Node::string("custom"));
+    Dataset data = (*csv.maker)(settings);
+    prepare(data, settings);
+    return data;
+  };
+  const Dataset named = read("x,label\n1,dog\n2,cat\n3,eel\n");
   EXPECT_EQ(named.task, TaskKind::kCustom);
   EXPECT_EQ(named.classes, 3);
   EXPECT_EQ(named.train.targets, (Numbers{1, 0, 2}));
-  EXPECT_EQ(targets("x,label\n1,20\n2,0.5\n"), (Numbers{20, 0.5}));
-  EXPECT_TRUE(is_refused("x,label\n1,2O\n2,5\n", "", {"t.csv:3", "'2O'"}));
+  EXPECT_EQ(read("x,label\n1,20\n2,0.5\n").train.targets, (Numbers{20, 0.5}));
+  EXPECT_TRUE(refuses([&] { read("x,label\n1,2O\n2,5\n"); }, {"t.csv:3", "'2O'"}));
 }
 
 TEST_F(TaskData, WhatGoesByLabelIsRefusedWithoutLabels) {
