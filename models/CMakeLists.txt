@@ -43,7 +43,8 @@ add_library(starling_cpu STATIC
   cpu/kernels.cpp
   cpu/row_layers.cpp
   cpu/tuned_loss.cpp
-  cpu/tuned_network.cpp)
+  cpu/tuned_network.cpp
+  cpu/winograd.cpp)
 target_link_libraries(starling_cpu PUBLIC starling_models PRIVATE Starling::hwy)
 # It includes itself, once for each instruction set.
 set_source_files_properties(cpu/kernels.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)

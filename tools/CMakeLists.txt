@@ -46,4 +46,11 @@ if(STARLING_PARQUET)
   endif()
 endif()
 
+# Only this benchmark needs oneDNN, which comes with conda-forge's LibTorch.
+find_library(dnnl_LIBRARY dnnl)
+if(dnnl_LIBRARY)
+  add_executable(against_onednn EXCLUDE_FROM_ALL benchmarks/against_onednn.cpp)
+  target_link_libraries(against_onednn PRIVATE starling_cpu ${dnnl_LIBRARY})
+endif()
+
 include(cmake/install.cmake)

@@ -1,6 +1,7 @@
 #include "experiments/config/plan.h"
 #include "experiments/config/sections.h"
 #include "models/graph/freezing.h"
+#include "sim/text/files.h"
 #include "sim/text/strings.h"
 
 namespace starling {
@@ -36,6 +37,11 @@ void freeze_layers(const Settings& model, Plan& plan) {
 void Planner::read_problem(Settings& top, Plan& plan) {
   auto model = catalog_->models.choose(named_by_default(top.node("model"), "2nn"), "model");
   read_data(top, plan);
+  // This comes first, so that the file's bytes and its tensors are never in memory together.
+  if (model.settings.has("path")) {
+    const std::string& path = model.settings.text("path");
+    plan.provenance.inputs[path] = sha256(read_bytes(path, std::size_t{8} << 30U));
+  }
   const Dataset& data = *plan.problem.data;
   // The planner keeps every data set, so an address names one.
   const void* const exact_data = model.maker->for_data ? &data : nullptr;

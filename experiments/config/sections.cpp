@@ -204,7 +204,6 @@ void read_start(Settings& model, const Catalog& catalog, Plan& plan) {
       model.fail(key, text("must be torch, glorot or a safetensors file, but is {}", error.what()));
     }
   };
-  if (model.has("path")) read_file("path");
   plan.problem.init = model.is("init", "glorot") ? Init::kGlorot : Init::kTorch;
   if (!model.is("init", "glorot") && !model.is("init", "torch")) {
     plan.problem.stored = std::make_shared<StoredWeights>(

@@ -23,6 +23,17 @@ struct ImageGroup {
     numbers = (plane * shape.channels) + (2 * kCacheLine);  // Kernels read past the last line.
   }
 
+  /// For each weight of a filter, its place relative to the corner of the margin.
+  std::vector<std::int64_t> taps(const Window& filter) const {
+    std::vector<std::int64_t> places;
+    for (const std::int64_t plane : planes) {
+      for (int y = 0; y < filter.height; ++y) {
+        for (int x = 0; x < filter.width; ++x) places.push_back(plane + (y * line) + (x * group));
+      }
+    }
+    return places;
+  }
+
   /// From one row an example. The rest of the group gets zeros.
   template <class T>
   void spread(const T* rows, std::int64_t count, T* images) const {

@@ -59,6 +59,8 @@ ImageLayers<T>::ImageLayers(std::span<const ChainLayer> layers, const CpuKernels
     if (stages_.empty() || !try_add(stages_.back(), layer))
       try_add(stages_.emplace_back(Stage{.input = layer.input}), layer);
     with_room(zeros_, layer.output.channels);
+    if (layer.kind == Layer::Kind::kConvolution && Winograd<T>::suits(layer))
+      stages_.back().winograd.emplace(layer, kernels);
   }
   while (first_trained_ < stages_.size() && !trains(stages_[first_trained_].convolution) &&
          !trains(stages_[first_trained_].norm))
@@ -82,14 +84,7 @@ void ImageLayers<T>::lay_out(std::int64_t group) {
     stage.sums.assign(stage.sums_at.numbers, 0);
     stage.norms.resize(stage.output.channels);
     stage.dropout_factors.clear();
-    stage.taps.clear();
-    if (convolution == nullptr) continue;
-    for (const std::int64_t plane : between_[i].where.planes) {
-      for (int y = 0; y < convolution->window.height; ++y) {
-        for (int x = 0; x < convolution->window.width; ++x)
-          stage.taps.push_back(plane + (y * between_[i].where.line) + (x * group));
-      }
-    }
+    if (convolution != nullptr) stage.taps = between_[i].where.taps(convolution->window);
   }
   prepare(between_.back(), stages_.back().output, 0);
 }
@@ -124,6 +119,11 @@ void ImageLayers<T>::convolve(const ChainPass<T>& pass, Stage& stage, const Imag
     return;
   }
   const T* bias = pass.numbers(stage.convolution->bias);
+  if (stage.winograd) {
+    stage.winograd->forward(pass.numbers(stage.convolution->weight), bias, input.where,
+                            input.values.data(), sums, stage.sums.data());
+    return;
+  }
   kernels_->stencil({sums.shape.channels,
                      std::ssize(stage.taps),
                      sums.shape.height,
@@ -210,9 +210,13 @@ void ImageLayers<T>::unpool(std::size_t place, GradientSink<T>& sink) {
 }
 
 template <class T>
-void ImageLayers<T>::find_input_error(const ChainPass<T>& pass, const Stage& stage,
-                                      Images& input) const {
+void ImageLayers<T>::find_input_error(const ChainPass<T>& pass, Stage& stage, Images& input) const {
   const ImageGroup& sums = stage.sums_at;
+  if (stage.winograd) {
+    stage.winograd->backward(sums, stage.sums.data(), input.where,
+                             with_room(input.errors, input.where.numbers));
+    return;
+  }
   input.errors.assign(input.where.numbers, 0);
   if (stage.convolution == nullptr) {
     copy_images(sums, stage.sums.data(), input.where, input.errors.data());
@@ -237,7 +241,7 @@ void ImageLayers<T>::backward(const ChainPass<T>& pass, const T* error, Gradient
   last.where.spread(error, pass.rows, with_room(last.errors, last.where.numbers));
   const std::size_t first = input_error != nullptr ? 0 : first_trained_;
   for (std::size_t i = stages_.size(); i-- > first;) {
-    const Stage& stage = stages_[i];
+    Stage& stage = stages_[i];
     Images& input = between_[i];
     if (stage.dropout != nullptr) multiply(between_[i + 1].errors, stage.dropout_factors);
     unpool(i, sink);
@@ -247,6 +251,11 @@ void ImageLayers<T>::backward(const ChainPass<T>& pass, const T* error, Gradient
     const ImageGroup& sums = stage.sums_at;
     sink.write(stage.convolution->weight, sums.shape.channels * std::ssize(stage.taps),
                [&](T* place, T alpha, T beta) {
+                 if (stage.winograd) {
+                   stage.winograd->add_gradient(input.where, input.values.data(), sums,
+                                                stage.sums.data(), alpha, beta, place);
+                   return;
+                 }
                  kernels_->correlation({sums.shape.channels,
                                         std::ssize(stage.taps),
                                         sums.shape.height,

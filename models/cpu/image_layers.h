@@ -2,7 +2,7 @@
 
 #include "models/cpu/channel_norm.h"
 #include "models/cpu/gradient_sink.h"
-#include "models/cpu/image_group.h"
+#include "models/cpu/winograd.h"
 
 namespace starling {
 
@@ -34,6 +34,7 @@ class ImageLayers {
     ImageGroup sums_at;
     AlignedVector<T> sums;           ///< What the convolution gives, and later its error.
     std::vector<std::int64_t> taps;  ///< For each weight of a filter, its place in the input.
+    std::optional<Winograd<T>> winograd;
     std::vector<ChannelNorm<T>> norms;
     AlignedVector<T> dropout_factors;  ///< Laid out as the output is.
   };
@@ -45,7 +46,7 @@ class ImageLayers {
   void drop(const ChainPass<T>& pass, Stage& stage, Images& output);
   /// Turns the stage's sums into their errors.
   void unpool(std::size_t place, GradientSink<T>& sink);
-  void find_input_error(const ChainPass<T>& pass, const Stage& stage, Images& input) const;
+  void find_input_error(const ChainPass<T>& pass, Stage& stage, Images& input) const;
 
   const CpuKernels<T>* kernels_;
   std::vector<Stage> stages_;

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <bit>
 #include <cmath>
 #include <numbers>
 #include <utility>
@@ -20,11 +21,13 @@
 HWY_BEFORE_NAMESPACE();
 #include "models/cpu/simd/vectors.h"
 #include "models/cpu/simd/lookahead.h"
+#include "models/cpu/simd/bfloat16_kernels.h"
 #include "models/cpu/simd/convolution_kernels.h"
 #include "models/cpu/simd/elementwise_kernels.h"
 #include "models/cpu/simd/matrix_kernels.h"
 #include "models/cpu/simd/pixel_kernels.h"
 #include "models/cpu/simd/pooling_kernels.h"
+#include "models/cpu/simd/winograd_kernels.h"
 // clang-format on
 
 namespace starling::HWY_NAMESPACE {
@@ -47,6 +50,8 @@ CpuKernels<T> kernel_set() {
       .pixel_backward = PixelKernels<T>::backward,
       .stencil = ConvolutionKernels<T>::stencil,
       .correlation = ConvolutionKernels<T>::correlation,
+      .to_tiles = WinogradKernels<T>::to_tiles,
+      .from_tiles = WinogradKernels<T>::from_tiles,
       .pool = Pools::pool,
       .sum_errors = Pools::sum_errors,
       .unpool = Pools::unpool,
@@ -59,7 +64,9 @@ CpuKernels<T> kernel_set() {
       .mix = Each::mix,
       .scale_pixels = Each::scale_pixels,
       .largest_magnitude = Each::largest_magnitude,
-      .quantize = Each::quantize};
+      .quantize = Each::quantize,
+      .bfloat16 = {Bfloat16Loops::widen, Bfloat16Loops::narrow, Bfloat16Loops::mix,
+                   Bfloat16Loops::largest_magnitude}};
 }
 
 }  // namespace starling::HWY_NAMESPACE

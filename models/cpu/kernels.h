@@ -88,6 +88,16 @@ struct Correlation {
   T alpha, beta;
 };
 
+/// Some of Winograd's tiles, of one channel. Transformed, a place of theirs is a row of `tiles` ×
+/// `group` numbers, and the next place is `stride` further on.
+template <class T>
+struct TileTransform {
+  std::int64_t tiles, group;
+  const std::int64_t* places;  ///< Of each tile's pixels in the plane, or -1 for one outside it.
+  std::int64_t stride;
+  std::int64_t ahead;  ///< From the plane to one that is wanted in the cache soon.
+};
+
 /// What follows a convolution, for one channel: scale x + shift, then ReLU if it `rectifies`, and
 /// then the largest or the mean of each window. That gives `lines` × `columns` pixels.
 template <class T>
@@ -139,6 +149,16 @@ struct Update {
   Rounding rounding{};
 };
 
+/// For numbers that are stored as the bits of bfloat16. They round as LibTorch does, and the last
+/// two are as in CpuKernels.
+struct Bfloat16Kernels {
+  void (*widen)(const std::uint16_t* bits, std::int64_t count, float* out);
+  void (*narrow)(const float* numbers, std::int64_t count, std::uint16_t* out);
+  void (*mix)(float a, const std::uint16_t* x, float b, const std::uint16_t* y, std::int64_t count,
+              std::uint16_t* out);
+  float (*largest_magnitude)(const std::uint16_t* bits, std::int64_t count);
+};
+
 /// The inner loops of the CPU fast path, for one instruction set. Libraries pack both matrices of a
 /// product first, which costs more than the product itself at a batch of 10; these seldom do.
 template <class T>
@@ -158,6 +178,8 @@ struct CpuKernels {
   void (*pixel_backward)(const PixelLayer<T>&, const T* error, T alpha, T beta, T* target);
   void (*stencil)(const Stencil<T>&);
   void (*correlation)(const Correlation<T>&);
+  void (*to_tiles)(const TileTransform<T>&, const T* plane, T* transformed);
+  void (*from_tiles)(const TileTransform<T>&, const T* transformed, T bias, T* plane);
   void (*pool)(const Pooling<T>&);
   /// `error` is that of `out`, and is laid out as `out` is.
   ErrorSums<T> (*sum_errors)(const Pooling<T>&, const T* error, T centre);
@@ -179,6 +201,7 @@ struct CpuKernels {
   T (*largest_magnitude)(const T* numbers, std::int64_t count);
   /// Moves each number to its level; see codec.h.
   void (*quantize)(T* numbers, std::int64_t count, double half_of_levels, double scale);
+  Bfloat16Kernels bfloat16;
 };
 
 /// The sets that this CPU can run, fastest first. T is float or double.

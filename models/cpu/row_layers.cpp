@@ -101,18 +101,27 @@ void RowLayers<T>::dense_backward(const ChainPass<T>& pass, const Step& step, co
   const T* weight = pass.numbers(layer.weight);
   const std::int64_t in = step.inputs;
   const std::int64_t out = step.outputs;
-  // This comes first, since the sink may overwrite the weights.
-  if (earlier != nullptr)
-    kernels_->product({pass.rows, in, out, error, out, 1, weight, earlier, 1, 0});
-  if (step.input == nullptr) {
-    sink.write(layer.weight, out * in, [&](T* place, T alpha, T beta) {
-      kernels_->pixel_backward(
-          {pass.rows, out, in, pass.pixels, sink.before(place), pass.lookahead}, error, alpha, beta,
-          place);
-    });
-  } else {
-    sink.write_product(layer.weight, {out, in, pass.rows, error, 1, out, step.input, nullptr, 0, 0,
-                                      pass.lookahead});
+  // A matrix that is larger than the cache goes in bands, so that each is fetched once for both of
+  // its products. The error of the input comes first, since the sink may overwrite the weights.
+  constexpr std::int64_t kLargestInCache = 400'000;
+  const bool is_banded = earlier != nullptr && in * out > kLargestInCache && pass.rows <= 32;
+  const std::int64_t band = is_banded ? 2 * kernels_->band : out;
+  for (std::int64_t first = 0; first < out; first += band) {
+    const std::int64_t units = std::min(band, out - first);
+    if (earlier != nullptr)
+      kernels_->product({pass.rows, in, units, error + first, out, 1, weight + (first * in),
+                         earlier, 1, T(first > 0)});
+    if (step.input == nullptr) {
+      sink.write(layer.weight, out * in, [&](T* place, T alpha, T beta) {
+        kernels_->pixel_backward(
+            {pass.rows, out, in, pass.pixels, sink.before(place), pass.lookahead}, error, alpha,
+            beta, place);
+      });
+    } else if (layer.weight.is_trained()) {
+      sink.write_product(
+          {layer.weight.value, layer.weight.offset + (first * in)},
+          {units, in, pass.rows, error + first, 1, out, step.input, nullptr, 0, 0, pass.lookahead});
+    }
   }
   const T one = 1;
   sink.write_product(layer.bias, {1, out, pass.rows, &one, 0, 0, error});

@@ -20,8 +20,7 @@ struct Strided {
   std::int64_t offset = 0;
 };
 
-TensorBytes in_row_major_order(const std::string& storage, const Strided& view,
-                               std::int64_t width) {
+TensorBytes in_row_major_order(TensorBytes storage, const Strided& view, std::int64_t width) {
   double count = 1;
   auto last = static_cast<double>(view.offset);
   for (std::size_t axis = 0; axis < view.sizes.size(); ++axis) {
@@ -40,6 +39,7 @@ TensorBytes in_row_major_order(const std::string& storage, const Strided& view,
   std::size_t outer = view.sizes.size();
   while (outer > 0 && (view.sizes[outer - 1] == 1 || view.strides[outer - 1] == run))
     run *= view.sizes[--outer];
+  if (outer == 0 && run * width == std::ssize(storage)) return storage;
   TensorBytes bytes(static_cast<std::size_t>(count) * width, '\0');
   for (std::int64_t done = 0; done * run * width < std::ssize(bytes); ++done) {
     std::int64_t place = view.offset;
@@ -77,16 +77,18 @@ class ArchiveReader {
  private:
   bool has(const std::string& name) const { return files_->names.contains(name); }
 
-  std::string member(const std::string& name) {
+  TensorBytes member(const std::string& name) {
     if (!has(name)) throw std::invalid_argument("it lacks " + quote(name));
     return files_->read(name);
   }
 
   Json json(const std::string& name) {
-    return Json::parse(member(name), [](int depth, Json::parse_event_t, const Json&) {
-      if (depth > 200) throw std::invalid_argument("its JSON is nested too deeply");
-      return true;
-    });
+    return Json::parse(std::string_view(member(name)),
+                       [](int depth, Json::parse_event_t, const Json&) {
+                         if (depth > 200)
+                           throw std::invalid_argument("its JSON is nested too deeply");
+                         return true;
+                       });
   }
 
   void check_format() {
@@ -97,7 +99,7 @@ class ArchiveReader {
       throw std::invalid_argument("it was saved by a PyTorch before 2.9; export it again");
     if (!has("archive_format") || member("archive_format") != "pt2")
       throw std::invalid_argument(text("it is not a file of torch.export.save. {}", kHowToExport));
-    if (const std::string version = member("archive_version"); version != "0")
+    if (const std::string version(member("archive_version")); version != "0")
       throw std::invalid_argument(text("its archive version {} is not known", quote(version)));
     if (has("byteorder") && member("byteorder") != "little")
       throw std::invalid_argument("its numbers are big-endian");

@@ -42,7 +42,7 @@ struct ExportArchive {
 /// The members of a zip file, without the folder that they share.
 struct ArchiveFiles {
   std::set<std::string> names;
-  std::function<std::string(const std::string& name)> read;
+  std::function<TensorBytes(const std::string& name)> read;
 };
 
 inline constexpr const char* kHowToExport =

@@ -192,7 +192,7 @@ class LayerGraph {
                             {"batch_first", Operand::flag(true)}},
                            Sizes{layer.output.height, layer.output.channels});
     node.overload = "input";
-    node.flops = 2 * layer.output.height *
+    node.flops = std::int64_t{2} * layer.output.height *
                  (layout_->blocks[layer.block].count() + layout_->blocks[layer.block + 1].count());
     from_steps(layer.output);
   }

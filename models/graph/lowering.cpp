@@ -8,8 +8,12 @@
 namespace starling {
 namespace {
 
-/// Above this many weights in a convolution, LibTorch's blocked kernels are faster.
-constexpr std::int64_t kLargestConvolution = 100'000;
+/// Above this many weights in a convolution, the tuned kernels gain nothing on LibTorch's.
+constexpr std::int64_t kLargestConvolution = 600'000;
+
+/// Each thread may keep a rearranged copy of a weight, and a large frozen one is to be held only
+/// once.
+constexpr std::int64_t kLargestFrozenTensor = 250'000;
 
 using Pair = std::pair<std::int64_t, std::int64_t>;
 
@@ -98,7 +102,7 @@ class LayerReader {
       return layer.rate < 1 && !node.argument("p").is_value();
     } else if (op == "aten::linear") {
       layer.kind = kDense;
-      return axes == 1;
+      return axes == 1 && (layer.weight.is_trained() || layer.flops() / 2 <= kLargestFrozenTensor);
     } else if (op == "aten::batch_norm") {
       return batch_norm(node, layer);
     } else if (axes == 3) {
@@ -138,7 +142,8 @@ class LayerReader {
            pair_of(node, "stride", {1, 1}) == Pair{1, 1} &&
            pair_of(node, "dilation", {1, 1}) == Pair{1, 1} &&
            pair_of(node, "groups", {1, 1}) == Pair{1, 1} &&
-           layer.flops() / 2 / layer.output.positions() <= kLargestConvolution;
+           layer.flops() / 2 / layer.output.positions() <=
+               (layer.weight.is_trained() ? kLargestConvolution : kLargestFrozenTensor);
   }
 
   static bool pooling(const GraphNode& node, ChainLayer& layer) {

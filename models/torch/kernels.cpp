@@ -26,6 +26,15 @@ Kernel kernel_from(std::string_view name, TensorOp op) {
   }};
 }
 
+double largest_magnitude(const Runtime& runtime, const at::Tensor& rows) {
+  if (runtime.is_tuned_in_bfloat16() && rows.scalar_type() == at::kBFloat16)
+    return cpu_kernels<float>().bfloat16.largest_magnitude(bits_of(rows), rows.numel());
+  if (!runtime.is_tuned()) return rows.abs().max().item<double>();
+  return with_numbers(rows, [&]<class T>(T* numbers) -> double {
+    return cpu_kernels<T>().largest_magnitude(numbers, rows.numel());
+  });
+}
+
 /// Ops that have a kernel of their own then replace theirs.
 template <class... Ops>
 void add_stated_kernels(std::map<OpCode, Kernel>& table, OpList<Ops...> /*ops*/) {
@@ -74,14 +83,7 @@ void DivergenceWatch::require_finite(const Calls& calls, const at::Tensor& rows,
       watched_ops_.emplace_back(calls[member].op_id, cause);
     return;
   }
-  const bool finite = runtime_->is_tuned()
-                          ? with_numbers(rows,
-                                         [&]<class T>(T* numbers) {
-                                           return std::isfinite(cpu_kernels<T>().largest_magnitude(
-                                               numbers, rows.numel()));
-                                         })
-                          : std::isfinite(rows.abs().max().item<double>());
-  if (!finite) throw Diverged(cause);
+  if (!std::isfinite(largest_magnitude(*runtime_, rows))) throw Diverged(cause);
 }
 
 void DivergenceWatch::report(const OpCall& call, const char* cause) {

@@ -141,7 +141,7 @@ at::Tensor ModelPasses::gradient_in_one_pass(const MinibatchPerModel& minibatche
 
 at::Tensor ModelPasses::gradient(const MinibatchPerModel& minibatches, const at::Tensor& weights,
                                  const at::Tensor& loss_scale) const {
-  const at::Tensor working = weights.to(runtime_->training_type());
+  const at::Tensor working = runtime_->for_training(weights);
   if (tuned_.runs_whole(minibatches.size, minibatches.losses.front(), loss_scale.defined()))
     return tuned_.gradient(minibatches, working).to(weights.dtype());
   const auto passes = passes_for(minibatches.size, minibatches.examples);
@@ -198,7 +198,7 @@ std::vector<Predictions> ModelPasses::predict_in_one_pass(int size, const at::Te
 std::vector<Predictions> ModelPasses::predict(int size, const at::Tensor& weights,
                                               const ExamplesPerModel& examples,
                                               bool flip_labels) const {
-  const at::Tensor working = weights.to(runtime_->training_type());
+  const at::Tensor working = runtime_->for_training(weights);
   if (tuned_.runs_whole(size, {}, false))
     return {tuned_.predict(size, working, examples.front(), flip_labels)};
   const auto passes = passes_for(size, examples);

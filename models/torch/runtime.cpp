@@ -3,6 +3,7 @@
 #include <ATen/ATen.h>
 #include <array>
 #include <bit>
+#include "models/cpu/kernels.h"
 
 namespace starling {
 namespace {
@@ -36,6 +37,24 @@ Runtime::Runtime(const ComputeSettings& settings)
   torch.setAllowTF32CuBLAS(settings.tf32);
   torch.setAllowFP16ReductionCuBLAS(false);
   torch.setAllowBF16ReductionCuBLAS(false);
+}
+
+at::Tensor Runtime::for_training(const at::Tensor& stored) const {
+  if (!is_tuned_in_bfloat16() || stored.scalar_type() != at::kBFloat16)
+    return stored.to(training_type());
+  at::Tensor wide = at::empty(stored.sizes(), at::kFloat);
+  cpu_kernels<float>().bfloat16.widen(bits_of(stored.contiguous()), wide.numel(),
+                                      wide.data_ptr<float>());
+  return wide;
+}
+
+at::Tensor Runtime::for_storing(const at::Tensor& trained) const {
+  if (!is_tuned_in_bfloat16() || trained.scalar_type() != at::kFloat)
+    return trained.to(options_.dtype());
+  at::Tensor narrow = at::empty(trained.sizes(), options_);
+  cpu_kernels<float>().bfloat16.narrow(trained.contiguous().data_ptr<float>(), narrow.numel(),
+                                       bits_of(narrow));
+  return narrow;
 }
 
 at::Tensor Runtime::borrow(const void* values, std::int64_t count, at::ScalarType type) {

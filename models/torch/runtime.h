@@ -31,6 +31,11 @@ class Runtime {
   }
   /// Whether those kernels may work on the memory of values as they are stored.
   bool is_tuned() const { return !obstacle_ && options_.dtype() == arithmetic(); }
+  bool is_tuned_in_bfloat16() const { return !obstacle_ && options_.dtype() == at::kBFloat16; }
+  /// A value in training_type(), and the other way. Each gives the tensor itself if it has that
+  /// type.
+  at::Tensor for_training(const at::Tensor& stored) const;
+  at::Tensor for_storing(const at::Tensor& trained) const;
   bool is_batched() const { return batched_; }
   /// See ComputeSettings.
   bool runs_in_windows() const { return runs_in_windows_; }
@@ -73,6 +78,10 @@ class Runtime {
   std::optional<Work::Obstacle> obstacle_;
   bool packs_messages_;
 };
+
+inline std::uint16_t* bits_of(const at::Tensor& bfloat16) {
+  return static_cast<std::uint16_t*>(bfloat16.data_ptr());
+}
 
 /// Calls `body` with a pointer to a CPU tensor's floats or doubles.
 template <class Body>

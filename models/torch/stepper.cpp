@@ -11,7 +11,7 @@ Stepper::Stepper(const Runtime& runtime, const Layout& layout, std::vector<Apply
       layout_(&layout),
       ops_(std::move(ops)),
       rule_(ops_.front().rule),
-      weights_(weights.to(runtime.training_type())),
+      weights_(runtime.for_training(weights)),
       state_(std::move(state)) {
   if (!state_.defined() && rule_.state_vectors() > 0) {
     const bool mixed = rule_.precision == UpdateRule::Precision::kMixed;
@@ -27,7 +27,7 @@ Stepper::Stepper(const Runtime& runtime, const Layout& layout, std::vector<Apply
 }
 
 std::vector<at::Tensor> Stepper::results() const {
-  return {all_weights_.to(runtime_->options().dtype()), all_state_};
+  return {runtime_->for_storing(all_weights_), all_state_};
 }
 
 void Stepper::keep_stepping(std::int64_t models) {

@@ -25,7 +25,7 @@ class Stepper {
   /// The weights, in the type that they came in, and the state of all the models.
   std::vector<at::Tensor> results() const;
   /// From now on, the trained part of each row is added to that model's gradient.
-  void add_to_gradients(const at::Tensor& offsets) { offsets_ = offsets.to(weights_.dtype()); }
+  void add_to_gradients(const at::Tensor& offsets) { offsets_ = runtime_->for_training(offsets); }
 
   /// The rate of a model's next step.
   double lr(std::int64_t model) const {

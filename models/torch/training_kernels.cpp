@@ -12,7 +12,10 @@ constexpr const char* kWeightsDiverged = "its weights became infinite or NaN";
 Stepper stepper_for(const KernelContext& context, const Calls& calls, std::vector<ApplyOp> ops,
                     std::size_t state_index) {
   const Layout& layout = context.layout(ops.front().size);
-  return {*context.runtime, layout, std::move(ops), calls.writable_rows(0),
+  // Weights of 16 bits are stepped in a wider copy.
+  const bool is_copied = context.runtime->training_type() != calls.input(0).scalar_type();
+  return {*context.runtime, layout, std::move(ops),
+          is_copied ? calls.rows(0) : calls.writable_rows(0),
           calls.inputs() > state_index ? calls.writable_rows(state_index) : at::Tensor()};
 }
 

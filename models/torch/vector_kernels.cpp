@@ -41,10 +41,17 @@ std::vector<Outputs> combine_kernel(const KernelContext& context, const Calls& c
   const Runtime& runtime = *context.runtime;
   if (runtime.is_batched() && coefficients.size() > kMostTermsAddedInTurn)
     return calls.results({sum_by_products(context, calls, ops.front()).to(runtime.options())});
-  if (runtime.is_tuned() && coefficients.size() == 2) {  // The commonest, in one pass.
+  // The commonest, in one pass.
+  if ((runtime.is_tuned() || runtime.is_tuned_in_bfloat16()) && coefficients.size() == 2) {
     const at::Tensor sum = calls.may_overwrite(0) || calls.may_overwrite(1)
                                ? calls.input(calls.may_overwrite(0) ? 0 : 1)
                                : empty_on_cpu(calls.input(0));
+    if (runtime.is_tuned_in_bfloat16()) {
+      cpu_kernels<float>().bfloat16.mix(
+          static_cast<float>(coefficients[0]), bits_of(calls.input(0)),
+          static_cast<float>(coefficients[1]), bits_of(calls.input(1)), sum.numel(), bits_of(sum));
+      return only_output(sum);
+    }
     with_numbers(sum, [&]<class T>(T* out) {
       cpu_kernels<T>().mix(T(coefficients[0]), calls.input(0).data_ptr<T>(), T(coefficients[1]),
                            calls.input(1).data_ptr<T>(), sum.numel(), out);

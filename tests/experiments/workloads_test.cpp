@@ -70,7 +70,8 @@ sweep: {train.optimizer: [adam, adamfp16, adamwfp16, ampadam, ampadamw]})")
 
 TEST(Examples, EveryShippedConfigRuns) {
   int configs = 0;
-  for (const auto& entry : std::filesystem::recursive_directory_iterator(source_path("configs"))) {
+  // The one in a folder needs Python first, and tests/python/test_exported.py runs it.
+  for (const auto& entry : std::filesystem::directory_iterator(source_path("configs"))) {
     if (entry.path().extension() != ".yaml") continue;
     ++configs;
     const auto experiment = Experiment::from_file(entry.path());

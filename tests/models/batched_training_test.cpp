@@ -58,11 +58,16 @@ TEST(Profile, CountsStepsPassesAndPadding) {
 TEST(Profile, SaysWhatLeftTheTunedKernels) {
   Experiment experiment(kUnequal);
   experiment.is_profiled = true;
-  EXPECT_TRUE(says(experiment.run({"data.augment=true"}).file("profile.json"), {"data.augment"}));
-  const Results faulty = experiment.run({"faults={share: 0.5, kind: flip-labels}"});
-  EXPECT_TRUE(says(faulty.file("profile.json"), {"faults"}));
-  EXPECT_GT(faulty.profiled("tuned_flops"), 0);
-  EXPECT_LT(faulty.profiled("tuned_flops"), faulty.profiled("flops"));
+  const Results changed =
+      experiment.run({"data.augment=true", "faults={share: 0.5, kind: flip-labels}"});
+  EXPECT_EQ(changed.profiled("tuned_flops"), changed.profiled("flops"));
+  EXPECT_TRUE(
+      says(experiment.run({"train.optimizer=ampadam"}).file("profile.json"), {"train.optimizer"}));
+  const Results strided =
+      experiment.run({"model={name: layers, layers: [{conv: 2, stride: 2}, relu]}"});
+  EXPECT_TRUE(says(strided.file("profile.json"), {"aten::conv2d"}));
+  EXPECT_GT(strided.profiled("tuned_flops"), 0);
+  EXPECT_LT(strided.profiled("tuned_flops"), strided.profiled("flops"));
 }
 
 using PaddedLayers = testing::TestWithParam<const char*>;

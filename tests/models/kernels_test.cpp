@@ -85,13 +85,16 @@ const std::string kNormedRows =
 
 INSTANTIATE_TEST_SUITE_P(
     , TunedStep,
-    testing::Values(Job{"logistic", 1, 1}, Job{"logistic", 1, 150}, Job{"2nn", 1, 7},
-                    Job{"2nn", 3, 121}, Job{"2nn", 7, 133}, Job{"2nn", 7, 1}, Job{"2nn", 10, 10},
-                    Job{"lenet", 1, 37}, Job{"cnn", 2, 5}, Job{kNormed, 1, 1}, Job{kNormed, 1, 19},
-                    Job{kNormed, 1, 32}, Job{kDropped, 1, 10}, Job{kDropped, 1, 35},
-                    Job{kNormedRows, 1, 1}, Job{kNormedRows, 1, 130},
-                    Job{"[{conv: 3}, relu, average_pool, relu]", 1, 3},
-                    Job{"[{conv: 3}, batch_norm, average_pool, batch_norm]", 1, 21}));
+    testing::Values(
+        Job{"logistic", 1, 1}, Job{"logistic", 1, 150}, Job{"2nn", 1, 7}, Job{"2nn", 3, 121},
+        Job{"2nn", 7, 133}, Job{"2nn", 7, 1}, Job{"2nn", 10, 10}, Job{"lenet", 1, 37},
+        Job{"cnn", 2, 5},
+        Job{"[{conv: 16}, {conv: 17, padding: 2}, dropout, {conv: 16, padding: 1}, batch_norm]", 1,
+            19},
+        Job{kNormed, 1, 1}, Job{kNormed, 1, 19}, Job{kNormed, 1, 32}, Job{kDropped, 1, 10},
+        Job{kDropped, 1, 35}, Job{kNormedRows, 1, 1}, Job{kNormedRows, 1, 130},
+        Job{"[{conv: 3}, relu, average_pool, relu]", 1, 3},
+        Job{"[{conv: 3}, batch_norm, average_pool, batch_norm]", 1, 21}));
 
 template <class T>
 void expect_pixel_layer_equals_dense(const CpuKernels<T>& kernels, std::int64_t rows,
@@ -226,6 +229,15 @@ TEST(TunedKernels, SixteenBitWeightsAreRoundedAfterEveryStep) {
     EXPECT_LT(largest_difference(stepped, trained("runtime.dtype=float32", "train={lr: 0.03}")),
               2e-3);
   }
+}
+
+TEST(TunedKernels, SumsInBfloat16AreTheLibrarys) {
+  const auto sum = [](const char* kernels) {
+    Bench bench(kConfig, {"runtime.dtype=bfloat16", kernels});
+    const Weights start = bench.initial(2);
+    return read_numbers(combine({{0.25, start}, {-2, combine({{0.3, start}})}}));
+  };
+  EXPECT_EQ(sum("runtime.kernels=tuned"), sum("runtime.kernels=library"));
 }
 
 TEST(FastPath, EqualsDecodingWhatWasEncoded) {

@@ -59,9 +59,10 @@ TEST(Safetensors, AHeaderLengthMayLookLikeAMagicNumber) {
 
 TEST(Safetensors, AModulesTiedFrozenAndIntegerTensorsAreSavedButNeedNotBeGiven) {
   Layout layout = tiny().at(1);
-  layout.module_state = std::make_shared<ModuleState>(ModuleState{
-      .kept = {{"0.bias", {"I16", {2}, TensorBytes("\7\0\xFF\xFF"s)}}, {"frozen", {"F16", {1}, TensorBytes("\0\x3c"s)}}},
-      .aliases = {{"tied", "0.weight"}}});
+  layout.module_state = std::make_shared<ModuleState>(
+      ModuleState{.kept = {{"0.bias", {"I16", {2}, TensorBytes("\7\0\xFF\xFF"s)}},
+                           {"frozen", {"F16", {1}, TensorBytes("\0\x3c"s)}}},
+                  .aliases = {{"tied", "0.weight"}}});
   const Architecture module({layout});
   const std::string saved = to_safetensors(layout, std::vector{0.5, 1.5, 2.6, -3.2}, 32);
   EXPECT_EQ(from_safetensors(saved, module, "").numbers, (std::vector{0.5, 1.5, 3.0, -3.0}));

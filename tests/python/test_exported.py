@@ -29,8 +29,10 @@ def profile_of(starling, **keys):
     return json.loads(path.read_text())
 
 
-def expect_pytorchs_steps(starling, name, count, lr):
-    module, x, y, keys = prepare(starling.folder, name, count)
+def expect_pytorchs_steps(starling, name, lr, dtype="float32"):
+    module, x, y, keys = prepare(starling.folder, name, 12)
+    if dtype == "float64":
+        module, x = module.double(), x.double()
     fresh = copy.deepcopy(module)
     train(module, keys["task"], x, y, steps=5, lr=lr, momentum=0.5)
     assert largest_gap(fresh.state_dict(), module.state_dict()) > 1e-3
@@ -38,7 +40,8 @@ def expect_pytorchs_steps(starling, name, count, lr):
         summary = starling.run(
             **keys,
             train={"lr": lr, "momentum": 0.5, "batch_size": "full", "epochs": 5},
-            runtime={"kernels": kernels},
+            runtime={"kernels": kernels, "dtype": dtype},
+            network={"precision": dtype},
         )
         fresh.load_state_dict(load_file(starling.saved("server")), strict=True)
         assert largest_gap(fresh.state_dict(), module.state_dict()) < 1e-4
@@ -72,12 +75,15 @@ def expect_the_same_on_every_executor(starling, name):
 
 @pytest.mark.parametrize("name", PLAIN)
 def test_five_steps_end_where_pytorchs_do(starling, name):
-    expect_pytorchs_steps(starling, name, 12, lr=0.05)
+    expect_pytorchs_steps(starling, name, lr=0.05)
 
 
 @pytest.mark.parametrize("name", VISION)
 def test_torchvision_five_steps_end_where_pytorchs_do(starling, name):
-    expect_pytorchs_steps(starling, name, 12, lr=0.001)
+    # In float32, rounding turns some of ResNet's ReLUs on or off. PyTorch then ends over 1e-4 from
+    # itself if the batch is merely reversed.
+    dtype = "float64" if name == "resnet18" else "float32"
+    expect_pytorchs_steps(starling, name, lr=0.001, dtype=dtype)
 
 
 @pytest.mark.parametrize("name", PLAIN)
@@ -105,7 +111,9 @@ def test_a_module_works_with_every_strategy_and_codec_or_is_refused(starling, tm
     keys |= {"devices": {"count": 4}, "runtime": {"dtype": "float64"}}
     reference = starling("describe", "--all").stdout
     strategies, codecs = (
-        re.findall("^### (.*)", reference.split(f"\n## {kind}\n")[1].split("\n## ")[0], re.MULTILINE)
+        re.findall(
+            "^### (.*)", reference.split(f"\n## {kind}\n")[1].split("\n## ")[0], re.MULTILINE
+        )
         for kind in ("strategies", "codecs")
     )
     draws = random.Random(0)
@@ -123,7 +131,7 @@ def test_a_module_works_with_every_strategy_and_codec_or_is_refused(starling, tm
         if checked.returncode == 0:
             accepted.append(world)
         else:
-            assert "several sizes" in checked.stderr, checked.stderr
+            assert re.search("several sizes|ReLU layers", checked.stderr), checked.stderr
     assert len(accepted) > 30
     losses = []
     for batch in (False, True):
@@ -256,7 +264,7 @@ def test_frozen_tensors_neither_train_nor_travel(starling, tmp_path, model):
 def test_a_thousand_clients_hold_one_frozen_backbone(starling, tmp_path):
     def peak_bytes(width):
         backbone = nn.Sequential(
-            nn.Flatten(), nn.Linear(192, width), nn.ReLU(), nn.Linear(width, 8)
+            nn.Flatten(), nn.Linear(192, width), nn.Linear(width, width), nn.Linear(width, 8)
         )
         keys = keys_for(tmp_path, nn.Sequential(backbone.requires_grad_(False), nn.Linear(8, 3)))
         write_examples(tmp_path, "images classification", 1000, 6)
@@ -271,8 +279,8 @@ def test_a_thousand_clients_hold_one_frozen_backbone(starling, tmp_path):
         assert int(rows(tmp_path / "out/summary.csv")[0]["payload_bytes"]) == 1000 * 2 * 4 * 27
         return peak
 
-    backbone_bytes = 4 * 50_000 * 201
-    assert peak_bytes(50_000) - peak_bytes(10) < 2.5 * backbone_bytes
+    backbone_bytes = 4 * 10**7
+    assert peak_bytes(3100) - peak_bytes(10) < 1.5 * backbone_bytes
 
 
 def test_the_example_of_a_modules_own_loss_reaches_its_quantile(starling, tmp_path):

@@ -38,9 +38,10 @@ class ConvolutionKernels {
       band.b.data = job.b.data + (line * job.b.line);
       V::template in_even_tiles<Tiles::kAffineColumns>(job.rows, [&](auto rows, Index row) {
         constexpr int kRows = rows();
-        V::template in_even_tiles<Tiles::kAffineRows>(job.columns, [&](auto columns, Index column) {
-          correlation_tile<kRows, columns()>(band, row, column);
-        });
+        V::template in_even_tiles<Tiles::kCorrelationColumns>(
+            job.columns, [&](auto columns, Index column) {
+              correlation_tile<kRows, columns()>(band, row, column);
+            });
       });
     }
   }

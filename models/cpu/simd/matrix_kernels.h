@@ -110,7 +110,7 @@ struct MatrixKernels {
       for (int j = 0; j < Width; ++j) {
         T* place = c + (i * columns) + (j * kLanes);
         Vector result = V::all(alpha) * sums[i][j];
-        if (beta != 0) result += V::all(beta) * V::load(place);
+        if (beta != 0) result = hn::MulAdd(V::all(beta), V::load(place), result);
         if (rounds) result = V::to_bfloat16(result);
         if constexpr (Ragged)
           result = hn::IfThenElse(V::last_lanes(columns % kLanes), result, V::load(place));

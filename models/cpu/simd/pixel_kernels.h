@@ -117,8 +117,9 @@ class PixelKernels {
     const T* const before = job.weight;
     for_each_sum([&](Vector& sum, Index /*place*/) { sum *= V::all(alpha); });
     if (beta != 0)
-      for_each_sum(
-          [&](Vector& sum, Index place) { sum += V::all(beta) * V::load(before + place); });
+      for_each_sum([&](Vector& sum, Index place) {
+        sum = hn::MulAdd(V::all(beta), V::load(before + place), sum);
+      });
     for_each_sum([&](Vector& sum, Index place) { V::store(target + place, sum); });
   }
 };

@@ -9,6 +9,7 @@ struct Tiles {
   static constexpr int kBytes = HWY_MAX_BYTES;
   static constexpr int kAffineRows = kBytes > 16 ? 5 : 3;
   static constexpr int kAffineColumns = kBytes == 64 ? 4 : (kBytes == 32 ? 2 : 3);
+  static constexpr int kCorrelationColumns = kBytes > 16 ? 6 : 3;
   static constexpr int kStencilRows = kBytes > 16 ? 6 : 4;
   static constexpr int kProductRows = kBytes == 64 ? 5 : (kBytes == 32 ? 6 : 4);
   static constexpr int kProductVectors = kBytes == 64 ? 4 : 2;

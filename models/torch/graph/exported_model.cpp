@@ -26,8 +26,9 @@ ExportArchive read_archive(const std::string& path) {
     const auto zip = std::make_shared<caffe2::serialize::PyTorchStreamReader>(path);
     for (const std::string& name : zip->getAllRecords()) files.names.insert(name);
     files.read = [zip](const std::string& name) {
-      const auto [bytes, size] = zip->getRecord(name);
-      return std::string(static_cast<const char*>(bytes.get()), size);
+      TensorBytes bytes(zip->getRecordSize(name), '\0');
+      if (!bytes.empty()) zip->getRecord(name, bytes.data(), bytes.size());
+      return bytes;
     };
     return read_export_archive(files);
   } catch (const c10::Error&) {

@@ -7,6 +7,12 @@
 namespace starling {
 namespace {
 
+/// vmap has no rule for it as an op, though a tensor knows the sizes that one model sees.
+bool own_size(GraphPass& /*pass*/, const GraphNode& /*node*/, torch::jit::Stack& stack) {
+  stack = {stack[0].toTensor().size(stack[1].toInt())};
+  return true;
+}
+
 bool own_linear(GraphPass& pass, const GraphNode& /*node*/, torch::jit::Stack& stack) {
   if (pass.models() == 1) return false;
   stack = {
@@ -113,7 +119,8 @@ at::Tensor linear_of_each(const GraphPass& pass, const at::Tensor& x, const at::
 }
 
 void add_layer_ops(OwnOps& ops) {
-  ops.insert({{"aten::linear", own_linear},
+  ops.insert({{"aten::sym_size.int", own_size},
+              {"aten::linear", own_linear},
               {"aten::relu", own_relu},
               {"aten::batch_norm", own_batch_norm}});
 }
