@@ -37,10 +37,12 @@ void freeze_layers(const Settings& model, Plan& plan) {
 void Planner::read_problem(Settings& top, Plan& plan) {
   auto model = catalog_->models.choose(named_by_default(top.node("model"), "2nn"), "model");
   read_data(top, plan);
-  // This comes first, so that the file's bytes and its tensors are never in memory together.
   if (model.settings.has("path")) {
     const std::string& path = model.settings.text("path");
-    plan.provenance.inputs[path] = sha256(read_bytes(path, std::size_t{8} << 30U));
+    // An exported module may be large. Other files may be gzipped, and count by what they hold.
+    plan.provenance.inputs[path] = model.name() == "exported"
+                                       ? sha256_of_file(path)
+                                       : sha256(read_bytes(path, std::size_t{8} << 30U));
   }
   const Dataset& data = *plan.problem.data;
   // The planner keeps every data set, so an address names one.

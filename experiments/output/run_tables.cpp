@@ -103,15 +103,16 @@ void RunTables::record(const Evaluation& evaluation) {
   communication_.write({time, totals.rounds, traffic.messages, traffic.bytes_sent,
                         traffic.bytes_delivered, traffic.bytes_wasted, traffic.payload_bytes});
   for (const DeviceRecord& device : evaluation.devices) {
+    const DeviceScores own = device.scores ? *device.scores : DeviceScores();
     write_with_task_cells(
         devices_,
-        {time, totals.rounds, plan_->world.node_name(device.id), score(device.scores, "accuracy"),
-         score(device.scores, "loss"), score(device.scores, "f1"),
-         score(device.validation, "accuracy"), device.steps, text("{:.0f}", device.flops),
-         device.traffic.bytes_sent, device.traffic.bytes_received, device.online ? 1 : 0,
+        {time, totals.rounds, plan_->world.node_name(device.id), score(own.test, "accuracy"),
+         score(own.test, "loss"), score(own.test, "f1"), score(own.validation, "accuracy"),
+         device.steps, text("{:.0f}", device.flops), device.traffic.bytes_sent,
+         device.traffic.bytes_received, device.online ? 1 : 0,
          part_of(device.energy, &Account::computing), part_of(device.energy, &Account::radio),
          device.battery},
-        device.scores, &device.validation);
+        own.test, &own.validation);
   }
   for (std::size_t i = 0; i < evaluation.groups.size(); ++i) {
     const std::optional<Scores>& scores = evaluation.groups[i];

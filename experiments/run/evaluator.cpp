@@ -194,9 +194,9 @@ void Evaluator::read_scores(Pending& pending) {
   std::vector<MeanScores> means(groups + 2);  // The goal, the groups, and validation.
   for (const auto& [row, handle] : pending.scores) {
     const auto& scores = std::any_cast<const std::vector<Scores>&>(graph.read(handle));
-    evaluation.devices[row].scores = scores.front();
-    if (scores.size() == means.size() && scores.back().examples > 0)
-      evaluation.devices[row].validation = scores.back();
+    const bool is_validated = scores.size() == means.size() && scores.back().examples > 0;
+    evaluation.devices[row].scores = std::make_shared<const DeviceScores>(
+        scores.front(), is_validated ? std::optional(scores.back()) : std::nullopt);
     // Beside evaluated devices, a server keeps its own row but is not one of them.
     if (has_devices && world_->plan().is_server(evaluation.devices[row].id)) continue;
     for (std::size_t i = 0; i < scores.size(); ++i) means[i].add(scores[i]);

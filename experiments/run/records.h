@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <map>
+#include <memory>
 #include <optional>
 #include <string>
 #include <vector>
@@ -27,13 +28,17 @@ struct Totals {
   std::optional<double> staleness;  ///< The mean, over the updates that a server has applied.
 };
 
+struct DeviceScores {
+  std::optional<Scores> test, validation;
+};
+
 struct DeviceRecord {
   DeviceId id = kNobody;
   std::int64_t steps = 0;
   double flops = 0;
   NodeTraffic traffic;
-  std::optional<Scores> scores;
-  std::optional<Scores> validation;
+  /// Many rows may wait for their scores, or never get any, so they keep no room for them.
+  std::shared_ptr<const DeviceScores> scores;
   std::optional<EnergyMeter::Account> energy;
   std::optional<double> battery;
   bool online = true;

@@ -15,8 +15,14 @@ std::string likeness_of(const Plan& plan) {
   Node data = *plan.resolved.find("data");
   data.erase("partition");
   Node model = *plan.resolved.find("model");
-  for (const char* key : {"init", "pretrain"}) model.erase(key);
-  return text("{} {} {} {}", to_flow_yaml(data), to_flow_yaml(model),
+  // Frozen tensors are the back end's too. They come from the initial weights, which the seed may
+  // draw.
+  const bool draws_frozen_tensors =
+      model.find("freeze") != nullptr && model.find("path") == nullptr;
+  if (!plan.problem.architecture.at(1).module_state) model.erase("init");
+  model.erase("pretrain");
+  return text("{} {} {} {} {} {}", name_of(plan.problem.data->task),
+              draws_frozen_tensors ? plan.problem.seed : 0, to_flow_yaml(data), to_flow_yaml(model),
               to_flow_yaml(*plan.resolved.find("runtime")),
               plan.problem.test_examples_per_label.value_or(-1));
 }

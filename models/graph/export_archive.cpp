@@ -134,6 +134,14 @@ class ArchiveReader {
       ExportedTensor::Role role = is_constant ? kConstant : kBuffer;
       if (!is_constant && entry.at("is_param") == true)
         role = entry.at("tensor_meta").at("requires_grad") == true ? kTrained : kFrozen;
+      // A transposed view shares numbers that would otherwise train apart.
+      const Json start{entry.at("path_name"), entry.at("tensor_meta").at("storage_offset")};
+      if (role == kTrained && !parameter_at_.try_emplace(start.dump(), name).second) {
+        throw std::invalid_argument(
+            text("its parameters {} and {} are different views of the same numbers; keep one, and "
+                 "take the view in forward()",
+                 quote(parameter_at_.at(start.dump())), quote(name)));
+      }
       try {
         archive_.tensors.push_back({{}, role, read_tensor(folder, entry)});
       } catch (const std::invalid_argument& error) {
@@ -176,6 +184,7 @@ class ArchiveReader {
   const ArchiveFiles* files_;
   ExportArchive archive_;
   std::map<std::string, std::size_t> places_;  ///< Tensors with the same bytes and shape are tied.
+  std::map<std::string, std::string> parameter_at_;  ///< By where its numbers start.
   std::map<std::string, std::string> first_names_;
 };
 

@@ -79,14 +79,26 @@ void gunzip(std::string& zipped, const std::string& path,
   }
 }
 
-}  // namespace
-
-std::string read_bytes(const std::string& path, std::size_t limit) {
+std::ifstream open_to_read(const std::string& path) {
   std::error_code ignored;
   if (std::filesystem::is_directory(path, ignored))
     throw InputError({path}, "this is a folder; give a file");
   std::ifstream file(path, std::ios::binary);
   if (!file) throw InputError({path}, "cannot open it: " + std::generic_category().message(errno));
+  return file;
+}
+
+std::string in_hexadecimal(const std::array<unsigned char, 32>& digest) {
+  std::string hex;
+  for (const unsigned byte : digest) hex += text("{:02x}", byte);
+  return hex;
+}
+
+}  // namespace
+
+std::string read_bytes(const std::string& path, std::size_t limit) {
+  std::error_code ignored;
+  std::ifstream file = open_to_read(path);
   std::string bytes;
   if (const auto size = std::filesystem::file_size(path, ignored); !ignored) {
     if (size > limit) refuse_size(path, limit);
@@ -155,9 +167,20 @@ std::string sha256(std::string_view bytes) {
   if (EVP_Digest(bytes.data(), bytes.size(), digest.data(), nullptr, EVP_sha256(), nullptr) != 1) {
     throw std::runtime_error("OpenSSL could not compute a SHA-256");
   }
-  std::string hex;
-  for (const unsigned byte : digest) hex += text("{:02x}", byte);
-  return hex;
+  return in_hexadecimal(digest);
+}
+
+std::string sha256_of_file(const std::string& path) {
+  std::ifstream file = open_to_read(path);
+  const std::unique_ptr<EVP_MD_CTX, void (*)(EVP_MD_CTX*)> state(EVP_MD_CTX_new(), EVP_MD_CTX_free);
+  bool is_well = EVP_DigestInit(state.get(), EVP_sha256()) == 1;
+  std::string block(kBlockBytes, '\0');
+  while (is_well && file.read(block.data(), std::ssize(block)).gcount() > 0)
+    is_well = EVP_DigestUpdate(state.get(), block.data(), file.gcount()) == 1;
+  std::array<unsigned char, 32> digest{};
+  if (!is_well || file.bad() || EVP_DigestFinal(state.get(), digest.data(), nullptr) != 1)
+    throw InputError({path}, "cannot read it to its end");
+  return in_hexadecimal(digest);
 }
 
 }  // namespace starling

@@ -22,5 +22,7 @@ void write_whole(const std::string& path, std::string_view content, const std::s
 
 /// SHA-256 in lower-case hexadecimal.
 std::string sha256(std::string_view bytes);
+/// The same for a file as it is stored, which is never in memory as a whole.
+std::string sha256_of_file(const std::string& path);
 
 }  // namespace starling

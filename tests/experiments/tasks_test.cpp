@@ -58,6 +58,12 @@ TEST(Tasks, AgreeOnEveryExecutor) {
     expect_agreement({task, "stop.rounds=2"}, 1e-9, kWeather);
 }
 
+TEST(Tasks, RunsSideBySideKeepTheirOwnLossAndFrozenTensors) {
+  expect_agreement({"stop.rounds=2", "model.freeze=[0.*]",
+                    "sweep={seed: [0, 1], task: [regression, multi-label], train.lr: [0.1, 0.2]}"},
+                   1e-9, kWeather);
+}
+
 TEST(Tasks, WhatNeedsClassesOrAnotherScoreIsRefused) {
   Experiment experiment(kWeather);
   for (const auto& [assignment, cause] : std::map<std::string, std::string>{

@@ -139,7 +139,9 @@ def test_a_module_works_with_every_strategy_and_codec_or_is_refused(starling, tm
         starling.run(**keys, sweep={"together": accepted})
         summary = rows(tmp_path / "out/summary.csv")
         assert {row["status"] for row in summary} == {"ok"}
-        losses.append([float(row["loss"] or 0) for row in summary])
+        # The sign of a number that is zero but for rounding can be either.
+        smooth = [row for row in summary if "sign" not in row["strategy"]]
+        losses.append([float(row["loss"] or 0) for row in smooth])
     assert losses[0] == pytest.approx(losses[1], abs=1e-6)
 
 
@@ -305,7 +307,15 @@ def twice(x: torch.Tensor) -> torch.Tensor:
 
 twice.register_fake(torch.empty_like)
 
+
+def transposed_twin():
+    module = Custom(nn.Linear(192, 192))
+    module.twin = nn.Parameter(module.before.weight.t())
+    return module
+
+
 REFUSED = {
+    "different views of the same numbers": transposed_twin,
     "mine::twice cannot run": lambda: Custom(twice),
     "aten::randperm cannot run": lambda: Custom(lambda x: x[:, torch.randperm(192)]),
     "higher_order::cond": lambda: Custom(

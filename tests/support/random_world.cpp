@@ -41,7 +41,11 @@ class WorldDraw {
     add_codec(draws_.pick({"uplink", "uplink", "downlink"}));
     add_devices();
     add_network();
-    set("contacts", draws_.any(catalog_->contacts));
+    const bool needs_districts = world_.keys["data"].find("districts") != std::string::npos;
+    set("contacts", needs_districts
+                        ? CatalogDraws::as_map(draws_.keys(catalog_->contacts,
+                                                           *catalog_->contacts.find("levy-walk")))
+                        : draws_.any(catalog_->contacts));
     if (draws_.one_in(3)) set("availability", draws_.any(catalog_->availability));
     if (draws_.one_in(5)) {
       set("faults", text("{{share: 0.2, scale: 0.5, kind: {}}}",

@@ -2,7 +2,6 @@
 
 #include <ATen/ATen.h>
 #include <caffe2/serialize/inline_container.h>
-#include <fstream>
 #include "models/graph/export_archive.h"
 #include "models/graph/export_fitting.h"
 #include "models/graph/freezing.h"
@@ -20,7 +19,6 @@ namespace {
 using Role = ExportedTensor::Role;
 
 ExportArchive read_archive(const std::string& path) {
-  if (!std::ifstream(path)) throw InputError({path}, "cannot open this file");
   ArchiveFiles files;
   try {
     const auto zip = std::make_shared<caffe2::serialize::PyTorchStreamReader>(path);
