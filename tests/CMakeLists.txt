@@ -3,8 +3,8 @@ include(GoogleTest)
 
 # Tests spend their time in the product, and compile twice as fast unoptimized.
 add_compile_options(-O0)
-# Test files reuse names such as kConfig, so they cannot be compiled in groups.
-set(CMAKE_UNITY_BUILD OFF)
+# Test files reuse names such as kConfig, so each has a namespace of its own within its group.
+set(CMAKE_UNITY_BUILD_BATCH_SIZE 10)
 
 add_library(test_basics STATIC support/assertions.cpp support/scratch.cpp support/table.cpp)
 starling_layer(test_basics tests)
@@ -53,7 +53,6 @@ add_library(test_experiments STATIC
   support/extensions.cpp
   support/random_world.cpp
   support/world_checks.cpp)
-set_target_properties(test_experiments PROPERTIES UNITY_BUILD ON)
 target_link_libraries(test_experiments PUBLIC test_basics starling_experiments
   PRIVATE nlohmann_json::nlohmann_json)
 
@@ -94,6 +93,7 @@ endif()
 add_library(other_examples OBJECT EXCLUDE_FROM_ALL
   ${examples}/by_loss_test.cpp ${examples}/cautious.cpp ${examples}/main.cpp)
 target_link_libraries(other_examples PRIVATE starling_cli torch)
+set_target_properties(other_examples PROPERTIES UNITY_BUILD OFF)
 
 add_library(test_learning STATIC support/oracle.cpp support/real_runs.cpp support/script.cpp)
 target_link_libraries(test_learning PUBLIC test_experiments starling_torch)
@@ -122,6 +122,9 @@ starling_tests(learning_tests LINK test_learning starling_cpu torch SOURCES
   models/stand_in_test.cpp
   support/agreement.cpp
   support/stand_in_device.cpp)
+
+# It shows that the released headers are enough by themselves.
+set_source_files_properties(devices/released_api_test.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 
 starling_tests(program_tests LINK test_experiments SOURCES
   support/process.cpp

@@ -1,8 +1,8 @@
 #include "experiments/report/figures.h"
 
 #include <algorithm>
-#include <cmath>
 #include <functional>
+#include <limits>
 #include <span>
 #include "models/task_metrics.h"
 #include "sim/text/strings.h"
@@ -13,6 +13,8 @@ namespace {
 constexpr std::size_t kMostShown = 8;
 constexpr std::size_t kMostRows = 24;
 constexpr std::size_t kMostPoints = 100;
+
+constexpr double kEndless = std::numeric_limits<double>::infinity();
 
 struct Reading {
   double time = 0, round = 0, bytes = 0, score = 0;
@@ -40,7 +42,7 @@ std::vector<CurvePoint> over_seeds(const Readings& seeds, double Reading::* alon
   const std::size_t count = std::ranges::min(seeds, {}, &std::vector<Reading>::size).size();
   const std::size_t kept = std::min(count, kMostPoints);
   for (std::size_t k = 0; k < kept; ++k) {
-    CurvePoint& point = points.emplace_back(0, 0, INFINITY, -INFINITY);
+    CurvePoint& point = points.emplace_back(0, 0, kEndless, -kEndless);
     for (const std::vector<Reading>& seed : seeds) {
       const Reading& reading = seed[kept > 1 ? k * (count - 1) / (kept - 1) : 0];
       point.x += reading.*along / static_cast<double>(seeds.size());
@@ -89,7 +91,7 @@ void add_score_figures(const std::vector<Plotted>& plotted, std::vector<Figure>&
     by_round.push_back({series, over_seeds(seeds, &Reading::round)});
     by_bytes.push_back({series, over_seeds(seeds, &Reading::bytes)});
     takes_time = takes_time || by_time.back().points.back().x > 0;
-    CurvePoint end{*setting->bytes_sent.mean, setting->score.mean.value_or(0), INFINITY, -INFINITY};
+    CurvePoint end{*setting->bytes_sent.mean, setting->score.mean.value_or(0), kEndless, -kEndless};
     for (const std::vector<Reading>& seed : seeds) {
       end.low = std::min(end.low, seed.back().score);
       end.high = std::max(end.high, seed.back().score);

@@ -38,15 +38,14 @@ bool ImageLayers<T>::try_add(Stage& stage, const ChainLayer& layer) {
     // ReLU gives the same before the largest of a window is taken as after.
     if (stage.pool != nullptr && stage.pool->kind == kAveragePool) return false;
     stage.rectifies = true;
-  } else if (stage.pool != nullptr) {
-    return false;
   } else if (layer.kind == kMaxPool || layer.kind == kAveragePool) {
+    if (stage.pool != nullptr) return false;
     stage.pool = &layer;
-  } else if (stage.rectifies || stage.norm != nullptr ||
-             (layer.kind == kConvolution && stage.convolution != nullptr)) {
-    return false;
   } else {
-    (layer.kind == kConvolution ? stage.convolution : stage.norm) = &layer;
+    const ChainLayer*& place = layer.kind == kConvolution ? stage.convolution : stage.norm;
+    if (place != nullptr || stage.norm != nullptr || stage.rectifies || stage.pool != nullptr)
+      return false;
+    place = &layer;
   }
   stage.output = layer.output;
   return true;

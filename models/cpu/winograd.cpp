@@ -31,6 +31,28 @@ void find_tiles(const ImageGroup& images, std::int64_t first, std::int64_t count
   }
 }
 
+/// One line plus or minus another, counted from an even line.
+struct LineSum {
+  int first, second, sign;
+};
+
+/// Makes `count` lines of `target`, each two further down the source. A second line past the
+/// source's `height` counts as zero.
+template <class T>
+void sum_lines(const CpuKernels<T>& kernels, const LineSum& sum, const Planes<const T>& source,
+               int height, int count, const ImageGroup& where, T* target) {
+  for (std::size_t channel = 0; channel < where.planes.size(); ++channel) {
+    for (std::int64_t line = 0; line < count; ++line) {
+      const T* top = source.data + source.offsets[channel] + (2 * line * source.line);
+      const T* first = top + (sum.first * source.line);
+      const bool has_second = (2 * line) + sum.second < height;
+      kernels.mix(1, first, has_second ? static_cast<T>(sum.sign) : 0,
+                  has_second ? top + (sum.second * source.line) : first, where.shape.width,
+                  target + where.planes[channel] + (line * where.line));
+    }
+  }
+}
+
 }  // namespace
 
 /// G g Gᵀ, where G g is (g₀, (g₀ + g₁ + g₂) / 2, (g₀ - g₁ + g₂) / 2, g₂).
@@ -131,58 +153,44 @@ void Winograd<T>::backward(const ImageGroup& out, const T* error, const ImageGro
 template <class T>
 void Winograd<T>::add_gradient(const ImageGroup& in, const T* input, const ImageGroup& out,
                                const T* error, T alpha, T beta, T* filters) {
-  struct Factors {
-    int first_line, second_line;
-    T input_sign, error_sign;
-  };
-  constexpr std::array<Factors, 4> kProducts{
-      {{0, 2, -1, 0}, {1, 2, 1, 1}, {2, 1, -1, -1}, {3, 1, -1, 0}}};
+  constexpr std::array<LineSum, 4> kOfInputs{{{0, 2, -1}, {1, 2, 1}, {2, 1, -1}, {3, 1, -1}}};
+  constexpr std::array<LineSum, 4> kOfErrors{{{0, 0, 0}, {0, 1, 1}, {0, 1, -1}, {1, 1, 0}}};
   constexpr std::int64_t kNumbersInABand = 1024;
-  const std::int64_t height = out.shape.height;
-  const std::int64_t band = std::max<std::int64_t>(kNumbersInABand / out.line, 1);
-  const ImageGroup inputs(
-      {in.shape.channels, static_cast<int>(band), static_cast<int>(out.line + (2 * in.group))}, 0,
-      1, kSlack);
-  const ImageGroup errors({out.shape.channels, static_cast<int>(band), static_cast<int>(out.line)},
-                          0, 1, kernels_->lanes);
-  T* const mixed_inputs = with_room(room_of_thread<T>, inputs.numbers + errors.numbers);
-  T* const mixed_errors = mixed_inputs + inputs.numbers;
+  const auto band = static_cast<int>(std::max<std::int64_t>(kNumbersInABand / out.line, 1));
+  const ImageGroup inputs({in.shape.channels, band, static_cast<int>(out.line + (2 * in.group))}, 0,
+                          1, kSlack);
+  const ImageGroup errors({out.shape.channels, band, static_cast<int>(out.line)}, 0, 1,
+                          kernels_->lanes);
+  T* const summed_inputs = with_room(room_of_thread<T>, inputs.numbers + errors.numbers);
+  T* const summed_errors = summed_inputs + inputs.numbers;
   std::vector<std::int64_t> taps;
   for (const std::int64_t plane : inputs.planes)
     taps.insert(taps.end(), {plane, plane + in.group, plane + (2 * in.group)});
   const std::int64_t each = outputs_ * std::ssize(taps);
   line_gradients_.assign(4 * each, 0);
 
-  for (std::int64_t top = 0; top < height; top += 2 * band) {
+  for (int top = 0; top < out.shape.height; top += 2 * band) {
+    const int left = out.shape.height - top;
     for (std::int64_t product = 0; product < 4; ++product) {
-      const auto [first, second, input_sign, error_sign] = kProducts.at(product);
-      // An odd last line has no e₁.
-      const std::int64_t pairs = std::min(band, (height - top + (product == 3 ? 0 : 1)) / 2);
-      for (std::int64_t channel = 0; channel < inputs_; ++channel) {
-        for (std::int64_t pair = 0; pair < pairs; ++pair) {
-          const T* d = input + in.planes[channel] + ((top + (2 * pair)) * in.line);
-          kernels_->mix(1, d + (first * in.line), input_sign, d + (second * in.line),
-                        inputs.shape.width,
-                        mixed_inputs + inputs.planes[channel] + (pair * inputs.line));
-        }
-      }
-      Planes<const T> left{error + ((top + (product / 3)) * out.line), out.planes.data(),
-                           2 * out.line};
-      if (error_sign != 0) left = {mixed_errors, errors.planes.data(), errors.line};
-      for (std::int64_t channel = 0; error_sign != 0 && channel < outputs_; ++channel) {
-        for (std::int64_t pair = 0, y = top; pair < pairs; ++pair, y += 2) {
-          const T* e = error + out.planes[channel] + (y * out.line);
-          kernels_->mix(1, e, y + 1 < height ? error_sign : 0, y + 1 < height ? e + out.line : e,
-                        out.line, mixed_errors + errors.planes[channel] + (pair * errors.line));
-        }
-      }
+      const LineSum of_errors = kOfErrors.at(product);
+      const int pairs = std::min(band, (left - of_errors.first + 1) / 2);
       if (pairs == 0) continue;
+      sum_lines(*kernels_, kOfInputs.at(product),
+                {input + (top * in.line), in.planes.data(), in.line}, left + 2, pairs, inputs,
+                summed_inputs);
+      Planes<const T> factors{error + ((top + of_errors.first) * out.line), out.planes.data(),
+                              2 * out.line};
+      if (of_errors.sign != 0) {
+        sum_lines(*kernels_, of_errors, {factors.data, factors.offsets, out.line}, left, pairs,
+                  errors, summed_errors);
+        factors = {summed_errors, errors.planes.data(), errors.line};
+      }
       kernels_->correlation({outputs_,
                              std::ssize(taps),
                              pairs,
                              out.line,
-                             left,
-                             {mixed_inputs, taps.data(), inputs.line},
+                             factors,
+                             {summed_inputs, taps.data(), inputs.line},
                              &line_gradients_[product * each],
                              1,
                              1});

@@ -10,7 +10,7 @@
 #include "tests/support/experiment.h"
 #include "tests/support/script.h"
 
-namespace starling {
+namespace starling::algorithm_values_test {
 namespace {
 
 using oracle::mix;
@@ -305,4 +305,4 @@ TEST(Faults, ChangeWhatADeviceLearnsOrSends) {
 }
 
 }  // namespace
-}  // namespace starling
+}  // namespace starling::algorithm_values_test

@@ -4,7 +4,7 @@
 #include "tests/support/assertions.h"
 #include "tests/support/experiment.h"
 
-namespace starling {
+namespace starling::churn_test {
 namespace {
 
 using Numbers = std::vector<double>;
@@ -132,4 +132,4 @@ TEST_F(Churn, AFractionOfTheClientsIsRoundedToACount) {
 }
 
 }  // namespace
-}  // namespace starling
+}  // namespace starling::churn_test

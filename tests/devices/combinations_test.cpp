@@ -11,7 +11,7 @@
 #include "tests/support/script.h"
 
 // Features that must stay right when they meet.
-namespace starling {
+namespace starling::combinations_test {
 namespace {
 
 const std::string kFederation = R"(
@@ -150,4 +150,4 @@ stop: {time: 2min}
 }
 
 }  // namespace
-}  // namespace starling
+}  // namespace starling::combinations_test

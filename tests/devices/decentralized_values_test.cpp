@@ -9,7 +9,7 @@
 #include "tests/support/experiment.h"
 #include "tests/support/script.h"
 
-namespace starling {
+namespace starling::decentralized_values_test {
 namespace {
 
 using oracle::mix;
@@ -164,4 +164,4 @@ TEST(Decentralized, EveryShapeOfGraphFinishes) {
 }
 
 }  // namespace
-}  // namespace starling
+}  // namespace starling::decentralized_values_test

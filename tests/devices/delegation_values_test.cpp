@@ -11,7 +11,7 @@
 #include "tests/support/experiment.h"
 #include "tests/support/script.h"
 
-namespace starling {
+namespace starling::delegation_values_test {
 namespace {
 
 using oracle::Vector;
@@ -199,4 +199,4 @@ TEST(Delegation, TheTestNameRecordsTheChoicesOfDroppclAndSendsNoModel) {
 }
 
 }  // namespace
-}  // namespace starling
+}  // namespace starling::delegation_values_test

@@ -7,7 +7,7 @@
 #include "tests/support/extensions.h"
 
 // Each device here is alone. It starts at 0, 0, 0, and a step takes it half way to 1, 2, 3.
-namespace starling {
+namespace starling::fake_host_test {
 namespace {
 
 using Numbers = FakeHost::Numbers;
@@ -208,4 +208,4 @@ static_assert(CanSend<Round> && !CanSend<Neighbourhood> && !CanSend<Contact>);
 static_assert(CanAsk<Neighbourhood> && !CanAsk<Round>);
 
 }  // namespace
-}  // namespace starling
+}  // namespace starling::fake_host_test

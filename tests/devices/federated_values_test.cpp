@@ -3,7 +3,7 @@
 #include "tests/support/assertions.h"
 #include "tests/support/script.h"
 
-namespace starling {
+namespace starling::federated_values_test {
 namespace {
 
 const std::string kUnevenClients = std::string(kTinyWorld) + R"(
@@ -73,4 +73,4 @@ contacts: sequence
 }
 
 }  // namespace
-}  // namespace starling
+}  // namespace starling::federated_values_test

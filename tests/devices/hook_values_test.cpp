@@ -4,7 +4,7 @@
 #include "tests/support/script.h"
 
 // What the hooks of the strategy API compute.
-namespace starling {
+namespace starling::hook_values_test {
 namespace {
 
 const std::string kFederation = std::string(kTinyWorld) + R"(
@@ -118,4 +118,4 @@ TEST(OwnOps, AreDeclaredByOneStruct) {
 }
 
 }  // namespace
-}  // namespace starling
+}  // namespace starling::hook_values_test

@@ -7,7 +7,7 @@
 #include "tests/support/world_checks.h"
 
 // What the hooks of the strategy API cost in time and bytes.
-namespace starling {
+namespace starling::hooks_test {
 namespace {
 
 using Numbers = std::vector<double>;
@@ -102,4 +102,4 @@ TEST(Catalog, APlugInTakesOverABuiltInNameButNotItsOwn) {
 }
 
 }  // namespace
-}  // namespace starling
+}  // namespace starling::hooks_test

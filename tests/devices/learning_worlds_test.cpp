@@ -12,7 +12,7 @@
 #include "tests/support/world_checks.h"
 
 // Properties that hold in any world, and so need no reference.
-namespace starling {
+namespace starling::learning_worlds_test {
 namespace {
 
 constexpr int kParts = 4;
@@ -265,4 +265,4 @@ TEST_P(LearningWorlds, OnlyAverageRunningStatistics) {
 INSTANTIATE_TEST_SUITE_P(Random, LearningWorlds, testing::Range(0, kParts));
 
 }  // namespace
-}  // namespace starling
+}  // namespace starling::learning_worlds_test

@@ -9,7 +9,7 @@
 #include "tests/support/experiment.h"
 #include "tests/support/script.h"
 
-namespace starling {
+namespace starling::opportunistic_values_test {
 namespace {
 
 using oracle::Vector;
@@ -181,4 +181,4 @@ output: {transfers: true})");
 }
 
 }  // namespace
-}  // namespace starling
+}  // namespace starling::opportunistic_values_test

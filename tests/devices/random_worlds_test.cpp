@@ -5,7 +5,7 @@
 #include "sim/text/strings.h"
 #include "tests/support/world_checks.h"
 
-namespace starling {
+namespace starling::random_worlds_test {
 namespace {
 
 constexpr int kParts = 4;
@@ -46,4 +46,4 @@ TEST(RandomWorlds, LeaveOutNothingThatIsRegistered) {
 }
 
 }  // namespace
-}  // namespace starling
+}  // namespace starling::random_worlds_test

@@ -4,7 +4,7 @@
 #include "tests/support/script.h"
 
 // Strategies written against the headers of 0.1.0 give what their built-in twins give.
-namespace starling {
+namespace starling::released_api_test {
 namespace {
 
 class ProximalClient final : public Client {
@@ -108,4 +108,4 @@ TEST(ReleasedApi, StrategiesOnAGraphAreUnchanged) {
 }
 
 }  // namespace
-}  // namespace starling
+}  // namespace starling::released_api_test

@@ -2,7 +2,7 @@
 
 #include "tests/support/experiment.h"
 
-namespace starling {
+namespace starling::timing_test {
 namespace {
 
 using Numbers = std::vector<double>;
@@ -124,4 +124,4 @@ TEST_F(Timing, ALoneDeviceSendsNothing) {
 }
 
 }  // namespace
-}  // namespace starling
+}  // namespace starling::timing_test

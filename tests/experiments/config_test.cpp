@@ -7,7 +7,7 @@
 #include "tests/support/assertions.h"
 #include "tests/support/experiment.h"
 
-namespace starling {
+namespace starling::config_test {
 namespace {
 
 /// Four lines, so what a test adds starts on line 5.
@@ -202,4 +202,4 @@ TEST(Config, WorkWithoutBoundIsRefusedByAStatedLimit) {
 }
 
 }  // namespace
-}  // namespace starling
+}  // namespace starling::config_test

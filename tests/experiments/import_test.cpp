@@ -4,7 +4,7 @@
 #include "tests/support/assertions.h"
 #include "tests/support/experiment.h"
 
-namespace starling {
+namespace starling::import_test {
 namespace {
 
 Imported imported(const std::string& strategy, const std::string& variant,
@@ -76,4 +76,4 @@ TEST(Import, AFaultNamesItsStrategy) {
 }
 
 }  // namespace
-}  // namespace starling
+}  // namespace starling::import_test

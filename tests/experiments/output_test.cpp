@@ -9,7 +9,7 @@
 #include "tests/support/assertions.h"
 #include "tests/support/experiment.h"
 
-namespace starling {
+namespace starling::output_test {
 namespace {
 
 using Words = std::vector<std::string>;
@@ -86,4 +86,4 @@ TEST(OutputFolder, ResultsGoOnlyWithForceAndOtherFilesNever) {
 }
 
 }  // namespace
-}  // namespace starling
+}  // namespace starling::output_test

@@ -6,7 +6,7 @@
 #include "tests/support/script.h"
 
 // The five promises of docs/architecture.md.
-namespace starling {
+namespace starling::promises_test {
 namespace {
 
 const std::string kWalkers = std::string(kTinyWorld) + R"(
@@ -162,4 +162,4 @@ TEST(Stopping, AtAnAccuracyIsTheFirstEvaluationThatReachesIt) {
 }
 
 }  // namespace
-}  // namespace starling
+}  // namespace starling::promises_test

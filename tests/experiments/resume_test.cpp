@@ -9,7 +9,7 @@
 #include "tests/support/experiment.h"
 #include "tests/support/script.h"
 
-namespace starling {
+namespace starling::resume_test {
 namespace {
 
 namespace fs = std::filesystem;
@@ -229,4 +229,4 @@ TEST_F(Resume, APluginIsAnInputOnlyOfTheRunsThatUseIt) {
 }
 
 }  // namespace
-}  // namespace starling
+}  // namespace starling::resume_test

@@ -9,7 +9,7 @@
 #include "tests/support/agreement.h"
 #include "tests/support/assertions.h"
 
-namespace starling {
+namespace starling::side_by_side_test {
 namespace {
 
 /// For each run, how many steps of other runs shared its passes.
@@ -146,4 +146,4 @@ TEST_F(InterruptedSweep, ResumesInStepAndRepeatsNothing) {
 }
 
 }  // namespace
-}  // namespace starling
+}  // namespace starling::side_by_side_test

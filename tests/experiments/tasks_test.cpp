@@ -7,7 +7,7 @@
 #include "tests/support/agreement.h"
 #include "tests/support/assertions.h"
 
-namespace starling {
+namespace starling::tasks_test {
 namespace {
 
 const std::string kWeather = text(R"(
@@ -91,4 +91,4 @@ TEST(Exported, AgreesOnTheStandIn) {
 }
 
 }  // namespace
-}  // namespace starling
+}  // namespace starling::tasks_test

@@ -3,7 +3,7 @@
 #include "tests/support/experiment.h"
 
 // Whole studies on Fashion-MNIST. docs/validation.md says where the expected figures come from.
-namespace starling {
+namespace starling::workloads_test {
 namespace {
 
 void expect_repeatable(const Experiment& experiment, const Assignments& assignments,
@@ -86,4 +86,4 @@ TEST(Examples, EveryShippedConfigRuns) {
 }
 
 }  // namespace
-}  // namespace starling
+}  // namespace starling::workloads_test

@@ -4,7 +4,7 @@
 #include "sim/random.h"
 #include "tests/fuzz/parsers.h"
 
-namespace starling {
+namespace starling::mutation_test {
 namespace {
 
 std::string mutated(std::string bytes, Random& random) {
@@ -55,4 +55,4 @@ TEST(Parsers, AcceptTheirSamplesAndRefuseDamageOnlyWithAnInputError) {
 }
 
 }  // namespace
-}  // namespace starling
+}  // namespace starling::mutation_test

@@ -7,7 +7,7 @@
 #include "tests/support/assertions.h"
 
 // Devices that are not alike still share their passes, and padding changes no result.
-namespace starling {
+namespace starling::batched_training_test {
 namespace {
 
 /// With batches of 4, there are lone examples, short last batches and from 1 to 4 steps an epoch.
@@ -176,4 +176,4 @@ TEST(Batches, HoldFifteenStepsOfUnevenClients) {
 }
 
 }  // namespace
-}  // namespace starling
+}  // namespace starling::batched_training_test

@@ -8,7 +8,7 @@
 #include "tests/support/assertions.h"
 
 // Choosing a card and living within its memory, on the stand-in device.
-namespace starling {
+namespace starling::card_test {
 namespace {
 
 constexpr std::int64_t kMiB = 1 << 20;
@@ -171,4 +171,4 @@ TEST(Cards, EvaluationChunksFollowTheFreeMemory) {
 }
 
 }  // namespace
-}  // namespace starling
+}  // namespace starling::card_test

@@ -5,7 +5,7 @@
 #include "sim/random.h"
 #include "tests/support/assertions.h"
 
-namespace starling {
+namespace starling::codec_test {
 namespace {
 
 using Numbers = std::vector<double>;
@@ -43,4 +43,4 @@ TEST(Floats, RoundToTheirPrecision) {
 }
 
 }  // namespace
-}  // namespace starling
+}  // namespace starling::codec_test

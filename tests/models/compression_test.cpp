@@ -5,7 +5,7 @@
 #include "models/schedule.h"
 #include "tests/support/assertions.h"
 
-namespace starling {
+namespace starling::compression_test {
 namespace {
 
 using Numbers = std::vector<double>;
@@ -67,4 +67,4 @@ TEST(Schedules, FollowTheirFormulas) {
 }
 
 }  // namespace
-}  // namespace starling
+}  // namespace starling::compression_test

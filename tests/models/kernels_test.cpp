@@ -8,7 +8,7 @@
 #include "tests/support/assertions.h"
 #include "tests/support/bench.h"
 
-namespace starling {
+namespace starling::kernels_test {
 namespace {
 
 const std::string kConfig = R"(
@@ -290,4 +290,4 @@ TEST(DeviceCodecs, EqualDecodingWhatWasEncoded) {
 }
 
 }  // namespace
-}  // namespace starling
+}  // namespace starling::kernels_test

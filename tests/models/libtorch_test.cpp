@@ -11,7 +11,7 @@
 #include "tests/support/bench.h"
 
 // What is checked against LibTorch itself is in this one file, since its headers are slow.
-namespace starling {
+namespace starling::libtorch_test {
 namespace {
 
 const std::string kConfig = R"(
@@ -69,4 +69,4 @@ TEST(LibTorch, ItsGlobalGeneratorIsUntouched) {
 }
 
 }  // namespace
-}  // namespace starling
+}  // namespace starling::libtorch_test

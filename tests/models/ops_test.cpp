@@ -9,7 +9,7 @@
 #include "tests/support/bench.h"
 #include "tests/support/oracle.h"
 
-namespace starling {
+namespace starling::ops_test {
 namespace {
 
 using oracle::Vector;
@@ -151,4 +151,4 @@ TEST(HalfPrecision, MixedAdamSkipsAnOverflowAndAdaptsItsScale) {
 }
 
 }  // namespace
-}  // namespace starling
+}  // namespace starling::ops_test

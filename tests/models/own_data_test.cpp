@@ -2,7 +2,7 @@
 #include <algorithm>
 #include "models/data/raw_examples.h"
 
-namespace starling {
+namespace starling::own_data_test {
 namespace {
 
 using Names = std::vector<std::string>;
@@ -135,4 +135,4 @@ TEST_F(OwnData, APartitionFileCountsTheRowsOfTheUsersFile) {
 }
 
 }  // namespace
-}  // namespace starling
+}  // namespace starling::own_data_test

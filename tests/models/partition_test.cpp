@@ -8,7 +8,7 @@
 #include "tests/support/assertions.h"
 #include "tests/support/experiment.h"
 
-namespace starling {
+namespace starling::partition_test {
 namespace {
 
 const std::string kConfig = R"(
@@ -111,4 +111,4 @@ TEST(Partitions, AnExportedOneReadsBackAndValidationIsNeverDealt) {
 }
 
 }  // namespace
-}  // namespace starling
+}  // namespace starling::partition_test

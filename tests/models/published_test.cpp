@@ -5,7 +5,7 @@
 #include "tests/support/local_server.h"
 #include "tests/support/scratch.h"
 
-namespace starling {
+namespace starling::published_test {
 namespace {
 
 PublishedSet set_at(const LocalServer& server) {
@@ -61,4 +61,4 @@ TEST(Published, TheEnvironmentChoosesTheCertificates) {
 }
 
 }  // namespace
-}  // namespace starling
+}  // namespace starling::published_test

@@ -5,7 +5,7 @@
 #include "models/module_state.h"
 #include "tests/support/assertions.h"
 
-namespace starling {
+namespace starling::safetensors_test {
 namespace {
 
 using namespace std::string_literals;
@@ -79,4 +79,4 @@ TEST(Safetensors, AModulesTiedFrozenAndIntegerTensorsAreSavedButNeedNotBeGiven) 
 }
 
 }  // namespace
-}  // namespace starling
+}  // namespace starling::safetensors_test

@@ -5,7 +5,7 @@
 #include "models/task_metrics.h"
 
 // The expected values are worked by hand.
-namespace starling {
+namespace starling::scores_test {
 namespace {
 
 class Scored {
@@ -83,4 +83,4 @@ TEST(TaskScores, AModulesOwnGoByTheirNames) {
 }
 
 }  // namespace
-}  // namespace starling
+}  // namespace starling::scores_test

@@ -8,7 +8,7 @@
 #include "tests/support/assertions.h"
 #include "tests/support/experiment.h"
 
-namespace starling {
+namespace starling::shapes_test {
 namespace {
 
 Architecture on_images(const std::string& model, Shape shape = {1, 28, 28}) {
@@ -96,4 +96,4 @@ contacts: sequence
 }
 
 }  // namespace
-}  // namespace starling
+}  // namespace starling::shapes_test

@@ -5,7 +5,7 @@
 #include "tests/support/agreement.h"
 #include "tests/support/assertions.h"
 
-namespace starling {
+namespace starling::stand_in_test {
 namespace {
 
 TEST(StandIn, RefusesMixedDevices) { EXPECT_TRUE(StandIn::refuses_mixing()); }
@@ -170,4 +170,4 @@ TEST(StandIn, NarrowTypesRunAndTooNarrowOnesAreRefused) {
 }
 
 }  // namespace
-}  // namespace starling
+}  // namespace starling::stand_in_test

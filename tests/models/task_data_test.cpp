@@ -5,7 +5,7 @@
 #include "models/data/task_setting.h"
 #include "tests/models/own_data.h"
 
-namespace starling {
+namespace starling::task_data_test {
 namespace {
 
 using Strings = std::vector<std::string>;
@@ -266,4 +266,4 @@ TEST_F(TaskData, LeafsSlidingWindowsOfTextAreNotSplitAtRandom) {
 }
 
 }  // namespace
-}  // namespace starling
+}  // namespace starling::task_data_test

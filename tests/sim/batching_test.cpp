@@ -8,7 +8,7 @@
 #include "sim/random.h"
 #include "tests/support/assertions.h"
 
-namespace starling {
+namespace starling::batching_test {
 namespace {
 
 using Batches = std::vector<PlannedBatch>;
@@ -170,4 +170,4 @@ TEST(Lockstep, AFinishedRunWaitsForTheOthersToSave) {
 }
 
 }  // namespace
-}  // namespace starling
+}  // namespace starling::batching_test

@@ -4,7 +4,7 @@
 
 #include "tests/support/assertions.h"
 
-namespace starling {
+namespace starling::codes_test {
 namespace {
 
 using Codes = std::map<int, std::string>;
@@ -52,4 +52,4 @@ TEST(Codes, ARetiredOneIsNamedAndNeverReused) {
 }
 
 }  // namespace
-}  // namespace starling
+}  // namespace starling::codes_test

@@ -4,7 +4,7 @@
 #include "sim/engine/scheduler.h"
 #include "tests/support/assertions.h"
 
-namespace starling {
+namespace starling::engine_test {
 namespace {
 
 void run_out(auto& engine) {
@@ -110,4 +110,4 @@ TEST(Scheduler, ListsAndFreesWhoeverStillWaits) {
 }
 
 }  // namespace
-}  // namespace starling
+}  // namespace starling::engine_test

@@ -6,7 +6,7 @@
 #include "sim/random.h"
 #include "tests/support/assertions.h"
 
-namespace starling {
+namespace starling::executor_test {
 namespace {
 
 struct Mix {
@@ -186,4 +186,4 @@ TEST(PoolExecutor, RunsIndependentOpsAtOnce) {
 }
 
 }  // namespace
-}  // namespace starling
+}  // namespace starling::executor_test

@@ -7,7 +7,7 @@
 #include "tests/support/assertions.h"
 #include "tests/support/contact_lists.h"
 
-namespace starling {
+namespace starling::mobility_test {
 namespace {
 
 Encounters all_of(Proximity proximity) {
@@ -115,4 +115,4 @@ TEST(Sequence, MeetsEachOtherDeviceInOrder) {
 }
 
 }  // namespace
-}  // namespace starling
+}  // namespace starling::mobility_test

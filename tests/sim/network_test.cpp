@@ -6,7 +6,7 @@
 
 #include "sim/network/fair_share.h"
 
-namespace starling {
+namespace starling::network_test {
 namespace {
 
 /// A network of ten nodes that keeps its transfers. At 8,000 bit/s a byte takes a millisecond.
@@ -231,4 +231,4 @@ TEST(FairShare, EveryFlowHasABottleneck) {
 }
 
 }  // namespace
-}  // namespace starling
+}  // namespace starling::network_test

@@ -6,7 +6,7 @@
 #include <map>
 #include <set>
 
-namespace starling {
+namespace starling::random_test {
 namespace {
 
 constexpr int kDraws = 100'000;
@@ -64,4 +64,4 @@ TEST(Random, SamplesAndShufflesAreUniform) {
 }
 
 }  // namespace
-}  // namespace starling
+}  // namespace starling::random_test

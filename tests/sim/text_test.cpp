@@ -2,7 +2,7 @@
 
 #include "sim/text/strings.h"
 
-namespace starling {
+namespace starling::text_test {
 namespace {
 
 TEST(Text, ComposesAccentsAndLeavesOtherBytes) {
@@ -13,4 +13,4 @@ TEST(Text, ComposesAccentsAndLeavesOtherBytes) {
 }
 
 }  // namespace
-}  // namespace starling
+}  // namespace starling::text_test

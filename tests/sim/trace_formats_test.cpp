@@ -6,7 +6,7 @@
 #include "tests/support/contact_lists.h"
 #include "tests/support/scratch.h"
 
-namespace starling {
+namespace starling::trace_formats_test {
 namespace {
 
 Encounters in_format(const std::string& options, const std::string& content, Time stop = kNever) {
@@ -226,4 +226,4 @@ TEST(TraceFormats, HeightsJumpsAndSilentRadiosCount) {
 }
 
 }  // namespace
-}  // namespace starling
+}  // namespace starling::trace_formats_test

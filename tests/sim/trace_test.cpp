@@ -2,7 +2,7 @@
 #include "tests/support/contact_lists.h"
 #include "tests/support/scratch.h"
 
-namespace starling {
+namespace starling::trace_test {
 namespace {
 
 Encounters trace(const std::string& content, const std::string& options = "", int devices = 0) {
@@ -88,4 +88,4 @@ TEST(Trace, BadRowsAreRefusedWithLineAndCause) {
 }
 
 }  // namespace
-}  // namespace starling
+}  // namespace starling::trace_test

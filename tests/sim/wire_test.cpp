@@ -3,7 +3,7 @@
 #include "sim/random.h"
 #include "tests/support/assertions.h"
 
-namespace starling {
+namespace starling::wire_test {
 namespace {
 
 using namespace std::string_literals;
@@ -57,4 +57,4 @@ TEST(Wire, DamageIsNamed) {
 }
 
 }  // namespace
-}  // namespace starling
+}  // namespace starling::wire_test

@@ -128,7 +128,7 @@ class WorldDraw {
                      draws_.any(catalog_->partitions, {"natural"})));
     if (draws_.one_in(5)) world_.keys["data"].insert(1, "augment: {crop: 1, flip: true}, ");
     if (is_small && draws_.one_in(4)) add_other_task();
-    if (draws_.one_in(6))
+    if (is_small && draws_.one_in(6))
       world_.keys["model"].insert(1, draws_.pick({"freeze: [0.*], ", "freeze: ['*bias*'], "}));
     const std::string optimizer =
         draws_.one_in(2) ? "sgd" : draws_.entry(catalog_->optimizers).name;

@@ -6,7 +6,7 @@
 #include "tests/support/experiment.h"
 #include "tests/support/process.h"
 
-namespace starling {
+namespace starling::command_line_test {
 namespace {
 
 namespace fs = std::filesystem;
@@ -97,4 +97,4 @@ TEST_F(CommandLine, ASignalEndsARunThatIsInOneLongStep) {
 }
 
 }  // namespace
-}  // namespace starling
+}  // namespace starling::command_line_test

@@ -3,7 +3,7 @@
 #include "tests/support/local_server.h"
 #include "tests/support/process.h"
 
-namespace starling {
+namespace starling::setup_test {
 namespace {
 
 /// Looks for an installer on a machine that has none, with `served` standing in for the release.
@@ -33,4 +33,4 @@ TEST(Setup, AFetchedInstallerRunsOnlyIfItsHashIsRight) {
 }
 
 }  // namespace
-}  // namespace starling
+}  // namespace starling::setup_test

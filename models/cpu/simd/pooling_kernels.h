@@ -113,7 +113,7 @@ class PoolingKernels {
         const Vector top = pooled();
         left = hn::IfThenElseZero(top > floor, left);
         // All are read first, since a load waits for an earlier store that overlaps it in part.
-        std::array<Vector, Side * Side> read;
+        std::array<Vector, std::size_t{Side} * Side> read;
         std::size_t next = 0;
         if constexpr (Side > 0) for_each_input([&](T* /*input*/, Vector x) { read[next++] = x; });
         next = 0;

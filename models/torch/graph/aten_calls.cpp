@@ -9,11 +9,6 @@
 namespace starling {
 namespace {
 
-const c10::Type& without_optional(const c10::Type& type) {
-  const auto* optional = type.castRaw<c10::OptionalType>();
-  return optional != nullptr ? *optional->getElementType() : type;
-}
-
 /// Masks are often filled with float32's lowest number, which a narrower type cannot hold.
 double within(at::ScalarType type, double number) {
   if (!std::isfinite(number) || (type != at::kHalf && type != at::kBFloat16)) return number;
@@ -110,7 +105,8 @@ c10::IValue AtenCall::convert_list(const Operand& list, const c10::Type& element
 
 c10::IValue AtenCall::convert(const Operand& operand, const c10::Type& type,
                               const std::vector<c10::IValue>& values) const {
-  const c10::Type& wanted = without_optional(type);
+  const auto* optional = type.castRaw<c10::OptionalType>();
+  const c10::Type& wanted = optional != nullptr ? *optional->getElementType() : type;
   const at::ScalarType working = options_.dtype().toScalarType();
   c10::IValue made;
   switch (operand.kind) {

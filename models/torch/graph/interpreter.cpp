@@ -2,6 +2,7 @@
 
 #include <ATen/ATen.h>
 #include <c10/core/GradMode.h>
+#include <ranges>
 #include "sim/text/strings.h"
 
 namespace starling {
@@ -49,8 +50,10 @@ c10::IValue of_all_models(const GraphPass& pass, const std::vector<c10::IValue>&
 }
 
 void store(const Operand& place, c10::IValue result, std::vector<c10::IValue>& values) {
-  if (place.is_value()) values[place.id()] = std::move(result);
-  if (place.kind != Operand::Kind::kList) return;
+  if (place.kind != Operand::Kind::kList) {
+    if (place.is_value()) values[place.id()] = std::move(result);
+    return;
+  }
   const c10::ArrayRef<c10::IValue> items = result.toListRef();
   TORCH_CHECK(items.size() == place.items.size(), "it gave ", items.size(), " tensors and not ",
               place.items.size(), ", as it did when it was exported");
@@ -89,10 +92,10 @@ Interpreter::Interpreter(const Program& program, const at::TensorOptions& option
 void Interpreter::find_last_reads() {
   std::set<int> needed(program_->outputs.begin(), program_->outputs.end());
   needed.insert(program_->overwritten_tensors.begin(), program_->overwritten_tensors.end());
-  for (auto step = steps_.rbegin(); step != steps_.rend(); ++step) {
+  for (Step& step : std::views::reverse(steps_)) {
     for (const int value :
-         step->call ? step->node->values_read() : std::vector{lowered_[step->chain].input}) {
-      if (needed.insert(value).second) step->last_reads.push_back(value);
+         step.call ? step.node->values_read() : std::vector{lowered_[step.chain].input}) {
+      if (needed.insert(value).second) step.last_reads.push_back(value);
     }
   }
 }

@@ -69,7 +69,7 @@ bool own_batch_norm(GraphPass& pass, const GraphNode& node, torch::jit::Stack& s
   // A module that is called twice has moved its statistics by the second call.
   const auto statistic = [&](std::size_t place, const char* name, double if_absent) {
     const auto moved = pass.statistics_gaps.find(node.argument(name).id());
-    const at::Tensor stored = flat(place, if_absent).detach();
+    at::Tensor stored = flat(place, if_absent).detach();
     if (stack[place].isNone() || moved == pass.statistics_gaps.end()) return stored;
     return stored.sub(moved->second.view(-1), UpdateRule().statistics_rate);
   };

@@ -1,6 +1,7 @@
 #include "models/torch/graph/rewriting.h"
 
 #include <numeric>
+#include <ranges>
 #include "models/torch/graph/aten_calls.h"
 #include "models/torch/graph/own_ops.h"
 #include "models/torch/graph/size_arithmetic.h"
@@ -147,15 +148,15 @@ void replace_writes_in_place(Program& program) {
 void drop_unused_nodes(Program& program) {
   std::set<int> needed(program.outputs.begin(), program.outputs.end());
   std::vector<GraphNode> kept;
-  for (auto node = program.nodes.rbegin(); node != program.nodes.rend(); ++node) {
-    const std::vector<int> made = node->values_made();
+  for (GraphNode& node : std::views::reverse(program.nodes)) {
+    const std::vector<int> made = node.values_made();
     const bool has_effect =
-        made.empty() || node->op == "aten::batch_norm" || !aliased_values(*node, true).empty();
+        made.empty() || node.op == "aten::batch_norm" || !aliased_values(node, true).empty();
     if (!has_effect &&
         std::ranges::none_of(made, [&](int value) { return needed.contains(value); }))
       continue;
-    for (const int value : node->values_read()) needed.insert(value);
-    kept.push_back(std::move(*node));
+    for (const int value : node.values_read()) needed.insert(value);
+    kept.push_back(std::move(node));
   }
   program.nodes.assign(kept.rbegin(), kept.rend());
 }
