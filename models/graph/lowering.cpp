@@ -8,7 +8,8 @@
 namespace starling {
 namespace {
 
-/// Above this many weights in a convolution, the tuned kernels gain nothing on LibTorch's.
+/// Above this many weights in a convolution, each thread's rearranged copy costs much and gains
+/// little.
 constexpr std::int64_t kLargestConvolution = 600'000;
 
 /// Each thread may keep a rearranged copy of a weight, and a large frozen one is to be held only
