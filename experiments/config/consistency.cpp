@@ -4,6 +4,7 @@
 #include <cmath>
 #include <set>
 
+#include "models/data/task_setting.h"
 #include "sim/log.h"
 #include "sim/text/strings.h"
 
@@ -66,7 +67,7 @@ void check_needs(const Plan& plan, const Cohort& cohort) {
          "needs a model with several sizes, such as 2nn, cnn, or layers with 'sizes'");
   refuse(strategy.needs_sub_models && plan.resolved.find("model")->find("freeze") != nullptr,
          "sends sub-models, whose units a frozen tensor cannot follow; leave out model.freeze");
-  refuse(strategy.needs_labels && plan.problem.data->classes == 1,
+  refuse(strategy.needs_labels && !has_class_labels(*plan.problem.data),
          text("chooses peers by the labels that they hold, and task: {} has none",
               name_of(plan.problem.data->task)));
   refuse(strategy.needs_sgd && !cohort.only_sgd, "is defined only for train.optimizer: sgd");

@@ -23,7 +23,7 @@ inline Value evaluate(const Weights& model, std::vector<Labels> label_sets, int 
                         {&model.value}, 0);
 }
 
-/// (weights, examples) -> std::vector<double> of their mean cross-entropy
+/// (weights, examples) -> std::vector<double> of their mean loss
 struct LossOp {
   static constexpr OpName kOp{OpCode::kLoss, "loss"};
   int size = 0;

@@ -40,7 +40,7 @@ inline Examples join(const ModelSpace& space, const Examples& a, const Examples&
   return {detail::add_op(space, JoinOp{}, {&a.value, &b.value}, 4 * count), count};
 }
 
-/// What a gradient is of: the mean cross-entropy, changed by these.
+/// What a gradient is of: the mean of the task's loss, changed by these.
 struct Loss {
   double l2 = 0;
   bool flip_labels = false;    ///< Of n classes, label y counts as n - 1 - y.

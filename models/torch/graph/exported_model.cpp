@@ -163,7 +163,7 @@ Layout layout_of(ExportArchive archive, const Settings& settings, const Dataset&
 
   ModuleState state =
       divide_tensors(std::move(archive.tensors), frozen, changed_buffers(graph.training), layout);
-  if (!settings.is("init", "torch")) {
+  if (!state.kept.empty() && !settings.is("init", "torch")) {
     const std::string& path = settings.text("init");
     for (auto& [name, given] :
          kept_in_safetensors(read_bytes(path, std::size_t{8} << 30U), state, path))
