@@ -1,9 +1,13 @@
 cmake_minimum_required(VERSION 3.26)
+if(SKBUILD)
+  include(tools/cmake/under_pip.cmake)
+endif()
 project(Starling VERSION 0.1.0 LANGUAGES CXX)
 
 option(STARLING_TESTS "Build the tests" ON)
 option(STARLING_MPI "Use MPI if it is found" ON)
 option(STARLING_PARQUET "Read Parquet if Apache Arrow is found" ON)
+option(STARLING_PYTHON "Build the Python package, which needs nanobind" OFF)
 option(STARLING_WARNINGS_AS_ERRORS "Treat compiler warnings as errors" OFF)
 set(STARLING_SANITIZE "" CACHE STRING
   "Build only the parts without LibTorch, and their tests, with these sanitizers")
@@ -20,6 +24,9 @@ set(CMAKE_CXX_STANDARD_REQUIRED ON)
 set(CMAKE_CXX_EXTENSIONS OFF)
 set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
 set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+# The same objects go into the program and into Python's module.
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+add_compile_options(-fno-semantic-interposition)
 # Most compile time goes on library headers, so files are compiled in groups that share them.
 option(CMAKE_UNITY_BUILD "Compile source files in groups" ON)
 set(CMAKE_UNITY_BUILD_BATCH_SIZE 24)

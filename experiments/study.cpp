@@ -29,6 +29,19 @@ std::string folder_name(const std::string& name) {
   return safe;
 }
 
+std::string default_folder(const std::string& name, const StudyOptions& options) {
+  std::string first = "results/" + folder_name(name);
+  if (options.shard)
+    return text("{}/shard-{}-of-{}", first, options.shard->index, options.shard->count);
+  if (!options.numbers_folders || options.force) return first;
+  const auto numbered = [&](int number) {
+    return number < 2 ? first : text("{}-{}", first, number);
+  };
+  int free = 1;
+  while (std::filesystem::exists(numbered(free))) ++free;
+  return numbered(options.resume ? free - 1 : free);
+}
+
 std::string cell_text(const Node& value, const Catalog& catalog) {
   if (value.is_null()) return "";
   if (!value.is_scalar() || (!value.is_string && parse_number(value.text)))
@@ -68,13 +81,38 @@ void write_results(OutputFolder& folder, const StoredStudy& study, bool with_rep
   if (with_report && !study.runs.empty()) write_report(folder, study, comparisons);
 }
 
+StoredStudy rebuild_results(const std::vector<std::string>& folders, const StudyOptions& options,
+                            std::optional<double> target) {
+  StoredStudy study = StoredStudy::merge(folders);
+  if (study.runs.empty()) throw InputError({folders.front()}, "no run has finished here");
+  if (target && study.main_metric() == "accuracy" && !(*target >= 0 && *target <= 1))
+    throw InputError({"--target"}, "an accuracy must be from 0 to 1");
+  if (target) study.index.target_accuracy = target;
+  const std::string out = options.out.value_or(folders.front());
+  // Tables can be made again from the runs, but another study's are not this one's to replace.
+  std::error_code missing;
+  const bool is_a_source = std::ranges::any_of(folders, [&](const std::string& folder) {
+    return std::filesystem::equivalent(folder, out, missing);
+  });
+  const auto if_used =
+      options.force ? OutputFolder::IfUsed::kReplace : OutputFolder::IfUsed::kRefuse;
+  OutputFolder folder(out, is_a_source ? OutputFolder::IfUsed::kKeep : if_used);
+  write_results(folder, study, true);
+  if (study.runs.size() < study.index.runs.size())
+    log_warning(text("only {} of the sweep's {} runs were found", study.runs.size(),
+                     study.index.runs.size()));
+  log_info("results are in " + out);
+  return study;
+}
+
 Study::Study(StudyOptions options, const Catalog& catalog, Compute compute,
              std::shared_ptr<Team> team)
     : options_(std::move(options)),
       catalog_(&catalog),
       compute_(std::move(compute)),
       team_(std::move(team)),
-      sweep_(read_config(options_.config_path, catalog), options_.assignments),
+      sweep_(options_.config ? *options_.config : read_config(options_.config_path, catalog),
+             options_.assignments),
       planner_(catalog) {
   const Stopwatch clock;
   const auto [shard, shards] = options_.shard.value_or(StudyOptions::Shard());
@@ -85,8 +123,7 @@ Study::Study(StudyOptions options, const Catalog& catalog, Compute compute,
     if (options_.dry_run) check_dry_run(checked);
     if (index == 0) {
       index_ = {checked.name, sweep_.keys(), checked.output.target};
-      out_ = options_.out.value_or("results/" + folder_name(index_.name) +
-                                   (options_.shard ? text("/shard-{}-of-{}", shard, shards) : ""));
+      out_ = options_.out.value_or(default_folder(index_.name, options_));
       if (options_.resume) resumption_.emplace(out_);
     }
     if (resumption_) resumption_->add(checked);

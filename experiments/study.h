@@ -32,6 +32,10 @@ struct StudyOptions {
   bool report = true;
   std::optional<Shard> shard;  ///< Takes the runs whose number is `index`, modulo `count`.
   TimeProfile* profile = nullptr;
+  std::optional<Node> config;  ///< In place of the file at `config_path`.
+  /// If the default folder is taken, the results go to NAME-2, NAME-3 and so on, and `resume` goes
+  /// on with the last of those.
+  bool numbers_folders = false;
 };
 
 /// A config file's tree. One of the swarm simulator's is converted first.
@@ -96,5 +100,9 @@ class Study {
 
 /// Writes a study's tables, and its report if asked.
 void write_results(OutputFolder& folder, const StoredStudy& study, bool with_report);
+
+/// Writes them again from the finished runs in `folders`, into `options.out` or else the first.
+StoredStudy rebuild_results(const std::vector<std::string>& folders, const StudyOptions& options,
+                            std::optional<double> target);
 
 }  // namespace starling

@@ -68,6 +68,7 @@ add_library(starling_torch STATIC
   torch/padding.cpp
   torch/pass_counting.cpp
   torch/per_model.cpp
+  torch/process_settings.cpp
   torch/residence.cpp
   torch/runtime.cpp
   torch/saved_tensors.cpp
@@ -90,6 +91,7 @@ add_library(starling_torch STATIC
   torch/graph/sequence_ops.cpp
   torch/graph/shared_tensors.cpp
   torch/graph/size_arithmetic.cpp
+  torch/graph/traced_function.cpp
   torch/graph/trial_passes.cpp
   torch/graph/tuned_nodes.cpp)
 set_target_properties(starling_torch PROPERTIES UNITY_BUILD_BATCH_SIZE 14)

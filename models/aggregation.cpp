@@ -52,7 +52,9 @@ std::optional<Weights> Aggregator::take() {
   if (held_.empty()) return std::nullopt;
   if (held_.size() > 1 && rule_.kind == AggregationRule::Kind::kMean) fold();
   Weights result = held_.front().weights;
-  if (held_.size() > 1) {
+  if (rule_.kind == AggregationRule::Kind::kOwn) {
+    result = rule_.own.aggregate(held_);
+  } else if (held_.size() > 1) {
     OpInputs inputs;
     for (const Term& term : held_) inputs.push_back(&term.weights.value);
     result = detail::add_weights_op(*result.space, result.size, rule_, inputs);

@@ -12,10 +12,10 @@ using AggregatorRegistry = Registry<std::function<AggregationRule(const Settings
 
 AggregatorRegistry builtin_aggregators();
 
-/// Makes one vector of many, by a rule. Only the mean heeds their weights.
+/// Makes one vector of many, by a rule. Of the built-in ones, only the mean heeds their weights.
 class Aggregator {
  public:
-  explicit Aggregator(const AggregationRule& rule = {}) : rule_(rule) {}
+  explicit Aggregator(AggregationRule rule = {}) : rule_(std::move(rule)) {}
 
   /// One with no weight is left out.
   void add(const Weights& numbers, double weight = 1);

@@ -109,6 +109,7 @@ struct Layout {
   std::shared_ptr<const Chain> chain;  ///< The whole graph, if it is one and nothing is frozen.
   std::shared_ptr<const std::vector<double>> start;  ///< Its initial vector, if that is not drawn.
   std::vector<std::string> metric_names;  ///< What a module with its own loss gives besides that.
+  std::string digest;  ///< Of a model that its name and its settings do not determine.
 
   bool has(Layer::Kind kind) const;
   bool has_statistics() const { return trainable < count; }

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <cstdint>
 #include <functional>
 #include <memory>
@@ -46,6 +47,9 @@ struct ComputeSettings {
   bool tuned_kernels = true;   ///< False leaves everything to LibTorch, as on a GPU.
   bool pack_messages = false;  ///< True really encodes and decodes every payload.
   std::shared_ptr<WorkCounter> work;  ///< If set, it hears of every training pass.
+  /// If it is set and turns true, long ops fail between their steps. The run must be interrupted
+  /// too.
+  const std::atomic<bool>* gives_up = nullptr;
 
   /// Whether ops wait to run a window at a time. On a card they do even if each then runs alone,
   /// so that the host never waits for a single op.

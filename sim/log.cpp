@@ -6,6 +6,7 @@
 #include <memory>
 #include <mutex>
 #include <set>
+#include <utility>
 
 namespace starling {
 namespace {
@@ -21,18 +22,41 @@ spdlog::logger& logger() {
   return instance;
 }
 
-}  // namespace
+struct LogState {
+  static inline std::mutex mutex;
+  static inline std::set<std::string> warnings_said;
+  static inline CapturedLog::Lines* captured = nullptr;
+};
 
-void log_info(const std::string& message) { logger().info(message); }
-
-void log_warning(const std::string& message) {
-  static std::mutex mutex;
-  static std::set<std::string> said;
-  const std::scoped_lock lock(mutex);
-  if (said.insert(message).second) logger().warn(message);
+void log_at(spdlog::level::level_enum level, const std::string& message) {
+  const std::scoped_lock lock(LogState::mutex);
+  if (level == spdlog::level::warn && !LogState::warnings_said.insert(message).second) return;
+  if (LogState::captured != nullptr) {
+    LogState::captured->emplace_back(spdlog::level::to_string_view(level).data(), message);
+  } else {
+    logger().log(level, message);
+  }
 }
 
-void log_error(const std::string& message) { logger().error(message); }
+void capture_log_in(CapturedLog::Lines* lines) {
+  const std::scoped_lock lock(LogState::mutex);
+  LogState::warnings_said.clear();
+  LogState::captured = lines;
+}
+
+}  // namespace
+
+void log_info(const std::string& message) { log_at(spdlog::level::info, message); }
+void log_warning(const std::string& message) { log_at(spdlog::level::warn, message); }
+void log_error(const std::string& message) { log_at(spdlog::level::err, message); }
+
+CapturedLog::CapturedLog() { capture_log_in(&lines_); }
+CapturedLog::~CapturedLog() { capture_log_in(nullptr); }
+
+CapturedLog::Lines CapturedLog::take() {
+  const std::scoped_lock lock(LogState::mutex);
+  return std::exchange(lines_, {});
+}
 
 void quieten_log() { logger().set_level(spdlog::level::warn); }
 

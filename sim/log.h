@@ -1,6 +1,7 @@
 #pragma once
 
 #include <string>
+#include <vector>
 
 namespace starling {
 
@@ -14,5 +15,23 @@ void log_error(const std::string& message);
 void quieten_log();
 /// Makes each message first wipe the terminal line, where a progress bar may stand.
 void wipe_line_before_logging(bool wipe);
+
+/// While it lives, messages wait in it instead, and warnings that were said before are said again.
+class CapturedLog {
+ public:
+  /// The level is info, warning or error.
+  using Lines = std::vector<std::pair<std::string, std::string>>;
+
+  CapturedLog();
+  ~CapturedLog();
+  CapturedLog(const CapturedLog&) = delete;
+  CapturedLog& operator=(const CapturedLog&) = delete;
+
+  /// The level and the text of each message since the last call.
+  Lines take();
+
+ private:
+  Lines lines_;
+};
 
 }  // namespace starling

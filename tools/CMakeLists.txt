@@ -15,13 +15,15 @@ target_link_libraries(starling_cli
 # CLI11 is slow to compile and runs once.
 set_source_files_properties(cli/command_line.cpp PROPERTIES COMPILE_OPTIONS -O0)
 
-add_executable(starling cli/main.cpp)
 # A plugin may call any part of the libraries, so the program holds and exports them whole.
+set(starling_whole_archives
+  "WHOLE_ARCHIVE,starling_sim,starling_models,starling_devices,starling_experiments,starling_torch")
+add_executable(starling cli/main.cpp)
 target_link_libraries(starling PRIVATE starling_cli)
 set_target_properties(starling PROPERTIES
   RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}
   ENABLE_EXPORTS ON
-  LINK_LIBRARY_OVERRIDE "WHOLE_ARCHIVE,starling_sim,starling_models,starling_devices,starling_experiments,starling_torch")
+  LINK_LIBRARY_OVERRIDE ${starling_whole_archives})
 
 find_package(mimalloc CONFIG QUIET)
 if(TARGET mimalloc)
@@ -51,6 +53,12 @@ find_library(dnnl_LIBRARY dnnl)
 if(dnnl_LIBRARY)
   add_executable(against_onednn EXCLUDE_FROM_ALL benchmarks/against_onednn.cpp)
   target_link_libraries(against_onednn PRIVATE starling_cpu ${dnnl_LIBRARY})
+endif()
+
+if(STARLING_PYTHON)
+  find_package(Python 3.11 REQUIRED COMPONENTS Interpreter Development.Module)
+  find_package(nanobind CONFIG REQUIRED HINTS ${Python_SITELIB})
+  add_subdirectory(python)
 endif()
 
 include(cmake/install.cmake)

@@ -56,6 +56,8 @@ class ClientPool {
     return detail::answers_as<Answer>(
         gather(std::move(clients), server_->pack(question), deadline));
   }
+  /// The same for a question that is already packed.
+  Task<std::vector<Reply>> gather(std::vector<DeviceId> clients, Message question, Time deadline);
 
   /// The simulator calls this when a client comes online or goes offline.
   void note_presence(DeviceId client) { update_askable(client); }
@@ -67,7 +69,6 @@ class ClientPool {
     std::unordered_map<DeviceId, std::size_t> place_of;
   };
 
-  Task<std::vector<Reply>> gather(std::vector<DeviceId> clients, Message question, Time deadline);
   std::vector<DeviceId> draw_now(int count, RandomKey key);
   const Askable& askable();
   void update_askable(DeviceId client);

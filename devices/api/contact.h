@@ -48,6 +48,8 @@ class Contact {
     offer.kind = MessageKind::kSwapOffer;
     return connection_->swap(side_, std::move(offer));
   }
+  /// It gives whatever the peer offers or answers, of any kind.
+  Task<std::optional<Message>> swap(const MessageMembers& offer) const;
 
  private:
   boost::intrusive_ptr<Connection> connection_;

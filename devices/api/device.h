@@ -58,6 +58,8 @@ class Device : public detail::ReleasedDevice,
   /// A message as long as pack() would make, to work out times with. It must not be sent.
   template <MessageStruct Body>
   Message outline_of(const Body& body) const;
+  Message pack(const MessageMembers& members);
+  Message outline_of(const MessageMembers& members) const;
   /// One part of a message: quantized to `bits` if that is below full precision, and otherwise
   /// through its codec. Error feedback is kept apart for each `stream`.
   Message::Part packed(const Weights& numbers, int bits = 64, int stream = 0);

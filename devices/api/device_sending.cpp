@@ -52,6 +52,24 @@ Message::Part Device::pack_member(const Message& so_far, const Weights& numbers,
                  {.part = {.is_change = change != nullptr}, .codec_error = codec_error_of(stream)});
 }
 
+Message Device::pack(const MessageMembers& members) {
+  Message message{
+      .kind = members.kind, .fields = members.fields, .lazy_fields = members.lazy_fields};
+  const ModelChange plain_change;
+  for (const auto& [numbers, is_change] : members.vectors)
+    message.parts.push_back(pack_member(message, numbers, is_change ? &plain_change : nullptr));
+  for (const LazyNumber& number : message.lazy_fields) request_number(number);
+  return message;
+}
+
+Message Device::outline_of(const MessageMembers& members) const {
+  Message message{
+      .kind = members.kind, .fields = members.fields, .lazy_fields = members.lazy_fields};
+  for (const MessageMembers::Vector& vector : members.vectors)
+    message.parts.push_back(outline(vector.numbers.size));
+  return message;
+}
+
 Message::Part Device::deliver(const Weights& numbers, const Encoding& encoding,
                               Departure departure) {
   departure.part.numbers = numbers;

@@ -15,14 +15,19 @@ Task<std::optional<Message>> FederatedClient::serve(Contact contact, Message req
   UpdateRule rule = train_settings().rule;
   rule.lr = round.lr;
   rule.schedule = {};
-  Optimizer fresh(rule);
+  LocalOutcome outcome = co_await train_locally(round, Optimizer(rule));
+  if (!private_parameters().empty()) model_ = outcome.trained;
+  co_await after_training(round, outcome.trained);
+  co_return upload_of(round, {static_cast<double>(profile().examples()),
+                              rule.effective_steps(outcome.steps),
+                              {outcome.trained - round.request.model},
+                              std::move(outcome.extras)});
+}
+
+Task<LocalOutcome> FederatedClient::train_locally(LocalRound round, Optimizer fresh) {
   const LocalTrainingOptions options = training_options(round);
   const Weights trained = co_await train(round.request.model, fresh, round.steps, options);
-  if (!private_parameters().empty()) model_ = trained;
-  co_await after_training(round, trained);
-  co_return upload_of(round, {static_cast<double>(profile().examples()),
-                              rule.effective_steps(round.steps),
-                              {trained - round.request.model}});
+  co_return LocalOutcome{trained, round.steps};
 }
 
 // NOLINTNEXTLINE(performance-unnecessary-value-param): an override may wait, and needs copies.

@@ -31,6 +31,13 @@ struct LocalRound {
   const Message* message = nullptr;  ///< The request as it came.
 };
 
+/// What came of a client's training in one round.
+struct LocalOutcome {
+  Weights trained;
+  std::int64_t steps = 0;
+  std::vector<ModelChange> extras;  ///< For the TrainingResult.
+};
+
 /// Trains the model that its server sends, with a fresh optimizer, and returns the change.
 ///
 /// A client lives for the whole run, so its members are what it keeps between rounds. If its
@@ -45,6 +52,8 @@ class FederatedClient : public Device {
  protected:
   virtual std::int64_t steps_wanted() const { return train_settings().epochs * steps_per_epoch(); }
   virtual LocalTrainingOptions training_options(const LocalRound& /*round*/) { return {}; }
+  /// All of a round's training. `fresh` is an optimizer at the round's rate.
+  virtual Task<LocalOutcome> train_locally(LocalRound round, Optimizer fresh);
   /// Runs after the training and before the upload, to keep, measure or log something.
   virtual Task<> after_training(LocalRound round, Weights trained);
   /// An override changes `result`, and passes it on.

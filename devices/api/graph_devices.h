@@ -81,6 +81,9 @@ class Neighbourhood : public Neighbours {
   Task<std::optional<Answer>> ask(DeviceId neighbour, const Request& request) const {
     return detail::answer_as<Answer>(ask(*this, neighbour, device_->pack(request)));
   }
+  Task<std::optional<Message>> ask(DeviceId neighbour, Message request) const {
+    return ask(*this, neighbour, std::move(request));
+  }
   /// As many of these as there are devices make a round.
   Task<> finish_iteration() const { return finish_iteration(*this); }
 

@@ -39,6 +39,19 @@ struct ModelChange {
   bool is_to_a_shared_copy = false;
 };
 
+/// In place of a struct, for a message that is declared at run time, as Python's are.
+struct MessageMembers {
+  struct Vector {
+    Weights numbers;
+    bool is_change = false;
+  };
+
+  MessageKind kind{};
+  std::vector<double> fields;
+  std::vector<Vector> vectors;
+  std::vector<LazyNumber> lazy_fields;
+};
+
 /// Any message, as it travels. Device::pack makes one from a struct, and as() gives that back.
 struct Message {
   struct Part {

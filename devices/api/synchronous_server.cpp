@@ -76,7 +76,12 @@ Task<> SynchronousServer::play_round() {
   if (deadline != kNever && answers < std::min<int>(wanted, static_cast<int>(chosen.size())))
     end = std::max(end, deadline);
   if (end > now()) co_await pause(end - now());
+  co_await conclude_round();
+}
+
+Task<> SynchronousServer::conclude_round() {
   if (const std::optional<Weights> change = changes_.take()) advance(*change);
+  co_return;
 }
 
 // NOLINTNEXTLINE(performance-unnecessary-value-param): overrides change it.

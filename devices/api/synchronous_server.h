@@ -31,6 +31,8 @@ class SynchronousServer : public Server {
   virtual void add_result(DeviceId /*client*/, const TrainingResult& result) {
     changes_.add(result.change.numbers, result.examples);
   }
+  /// Runs once a round's results are in. An override may wait, as advance() may not.
+  virtual Task<> conclude_round();
   /// Ends a round in which some result came, with the aggregate of `changes_`.
   virtual void advance(const Weights& change) { model_ = add_change(model_, change); }
 

@@ -56,6 +56,8 @@ void Planner::read_problem(Settings& top, Plan& plan) {
     top.fail("model", text("does not suit this data: {}", error.what()));
   }
   plan.problem.architecture = architectures_.at(key);
+  if (const std::string& digest = plan.problem.architecture.at(1).digest; !digest.empty())
+    plan.provenance.inputs[model.name()] = digest;
   read_start(model.settings, *catalog_, plan);
   freeze_layers(model.settings, plan);
   top.resolve("model", model.settings.resolved());

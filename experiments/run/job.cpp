@@ -23,6 +23,8 @@ RunResult simulate_into(OutputFolder& folder, const Plan& plan, ResumableExecuto
                         RunControl& control, const Continuation& continuation) {
   RunTables tables(plan, folder);
   RunResult result = simulate(plan, executor, control, tables, continuation);
+  // The interruption may be what made it fail. If it is not, the resumed run fails again.
+  if (result.status == Status::kFailed && control.interrupt) throw Interrupted();
   if (executor != nullptr) executor->confirm_replay();
   tables.commit(result);
   return result;

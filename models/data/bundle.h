@@ -15,6 +15,9 @@ class Bundle {
   explicit Bundle(const std::string& path);
   /// `source` names the bytes in errors.
   Bundle(std::string bytes, std::string source);
+  /// As if these were the files of a folder.
+  Bundle(FileReaders members, std::string source)
+      : source_(std::move(source)), members_(std::move(members)) {}
 
   const std::string& source() const { return source_; }
   bool is_archive() const { return is_archive_; }

@@ -12,6 +12,7 @@
 #include <stdexcept>
 #include <thread>
 #include "models/data/child_process.h"
+#include "models/data/package_files.h"
 #include "sim/log.h"
 #include "sim/text/strings.h"
 
@@ -51,6 +52,8 @@ Attempt try_download(const std::string& url, const std::string& path) {
   curl_easy_setopt(curl.get(), CURLOPT_LOW_SPEED_LIMIT, 100L);
   curl_easy_setopt(curl.get(), CURLOPT_LOW_SPEED_TIME, 30L);
   curl_easy_setopt(curl.get(), CURLOPT_MAXFILESIZE_LARGE, kLargestDownload);
+  if (!PackageFiles::certificates.empty())
+    curl_easy_setopt(curl.get(), CURLOPT_CAINFO, PackageFiles::certificates.c_str());
   for (const char* variable : {"SSL_CERT_FILE", "CURL_CA_BUNDLE"}) {
     // NOLINTNEXTLINE(concurrency-mt-unsafe): nothing sets any.
     if (const char* file = std::getenv(variable); file != nullptr && *file != 0)

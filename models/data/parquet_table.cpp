@@ -9,6 +9,7 @@
 #include <map>
 #include <nlohmann/json.hpp>
 #include <system_error>
+#include "models/data/package_files.h"
 #include "sim/text/strings.h"
 
 namespace starling {
@@ -61,7 +62,8 @@ void ParquetTable::start_decoder(std::string_view bytes) {
       std::fflush(input.get()) != 0 || pipe2(ends.data(), O_CLOEXEC) != 0)
     throw std::system_error(errno, std::generic_category(), "cannot decode " + source_);
   rows_.reset(fdopen(ends[0], "r"));
-  decoder_.emplace(std::vector{parquet_decoder()},
+  decoder_.emplace(PackageFiles::parquet_decoder.empty() ? std::vector{parquet_decoder()}
+                                                         : PackageFiles::parquet_decoder,
                    std::array{fileno(input.get()), ends[1], STDERR_FILENO});
   close(ends[1]);
   if (decoder_->has_started()) return;

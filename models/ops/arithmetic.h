@@ -1,6 +1,7 @@
 // Public API.
 #pragma once
 
+#include <functional>
 #include <stdexcept>
 #include <vector>
 
@@ -148,12 +149,19 @@ inline Weights transmit(const Weights& numbers, const Encoding& encoding, Random
   return apply_op(TransmitOp{numbers.size, encoding, key, left_out}, numbers);
 }
 
+/// Makes one vector of many from other ops. Each term's coefficient is its weight.
+struct OwnAggregation {
+  static constexpr bool kIsNoArgument = true;
+  std::function<Weights(const std::vector<Term>&)> aggregate;
+};
+
 /// (x0, x1, ...) -> the robust average of those that are finite, which must be most of them
 struct AggregationRule {
   static constexpr OpName kOp{OpCode::kAggregate, "aggregate"};
-  enum class Kind : std::uint8_t { kMean, kTrimmedMean, kKrum };
+  enum class Kind : std::uint8_t { kMean, kTrimmedMean, kKrum, kOwn };
   Kind kind = Kind::kMean;
-  double share = 0;  ///< To trim at each end, or taken to be faulty.
+  double share = 0;    ///< To trim at each end, or taken to be faulty.
+  OwnAggregation own;  ///< For kOwn.
 };
 
 /// (numbers, [source]) -> the same, with the running statistics of the source
@@ -163,7 +171,17 @@ struct StatisticsOp {
   bool floors_variances = false;  ///< Those below zero become zero.
 };
 
-using ArithmeticOps =
-    OpList<CombineOp, DivideOp, ReplaceOp, NoiseOp, TransmitOp, AggregationRule, StatisticsOp>;
+/// (weights or numbers, ...) -> weights or numbers, ...: those of a function that was traced in
+/// Python
+struct TracedOp {
+  static constexpr OpName kOp{OpCode{23}, "traced"};
+  std::uint64_t function = 0;  ///< A hash of its graph.
+  int size = 0;
+  RandomKey key = 0;
+  std::vector<double> numbers;  ///< If there are any, they are its last input.
+};
+
+using ArithmeticOps = OpList<CombineOp, DivideOp, ReplaceOp, NoiseOp, TransmitOp, AggregationRule,
+                             StatisticsOp, TracedOp>;
 
 }  // namespace starling

@@ -19,7 +19,21 @@ class BufferPool final : public c10::Allocator {
     return *pool;
   }
 
+  void start() {
+    serves_this_thread = true;
+    if (c10::GetCPUAllocator() == this) return;
+    for_other_threads_ = c10::GetCPUAllocator();
+    c10::SetCPUAllocator(this);
+  }
+  void stop() {
+    serves_this_thread = false;
+    if (c10::GetCPUAllocator() == this) c10::SetCPUAllocator(for_other_threads_);
+    const std::scoped_lock lock(mutex_);
+    free_idle_blocks();
+  }
+
   c10::DataPtr allocate(std::size_t bytes) override {
+    if (!serves_this_thread) return for_other_threads_->allocate(bytes);
     const std::size_t length = kAlignment + ((bytes + kAlignment - 1) / kAlignment * kAlignment);
     void* block = length >= kSmallestKept ? take(length) : nullptr;
     if (block == nullptr) block = allocate_block(length);
@@ -31,7 +45,9 @@ class BufferPool final : public c10::Allocator {
     void* data = static_cast<char*>(block) + kAlignment;
     return {data, data, release, c10::Device(c10::DeviceType::CPU)};
   }
-  c10::DeleterFnPtr raw_deleter() const override { return release; }
+  c10::DeleterFnPtr raw_deleter() const override {
+    return serves_this_thread ? release : for_other_threads_->raw_deleter();
+  }
   void copy_data(void* to, const void* from, std::size_t bytes) const override {
     default_copy_data(to, from, bytes);
   }
@@ -89,7 +105,7 @@ class BufferPool final : public c10::Allocator {
     if (data == nullptr) return;
     void* block = static_cast<char*>(data) - kAlignment;
     const std::size_t length = *static_cast<std::size_t*>(block);
-    if (length < kSmallestKept) {
+    if (length < kSmallestKept || c10::GetCPUAllocator() != &instance()) {
       free_block(block);
     } else if (Recent* own = recent(); own == nullptr || !own->keep(block, length)) {
       instance().keep(block, length);
@@ -113,13 +129,19 @@ class BufferPool final : public c10::Allocator {
     const std::scoped_lock lock(mutex_);
     idle_[length].push_back(block);
     idle_bytes_ += length;
-    if (idle_bytes_ <= kMostIdleBytes) return;
+    if (idle_bytes_ > kMostIdleBytes) free_idle_blocks();
+  }
+
+  void free_idle_blocks() {
     for (const auto& [unused, blocks] : std::exchange(idle_, {})) {
       for (void* idle : blocks) free_block(idle);
     }
     idle_bytes_ = 0;
   }
 
+  /// A host's threads may hold raw blocks, which they free through whichever allocator is set then.
+  static inline thread_local bool serves_this_thread = false;
+  c10::Allocator* for_other_threads_ = nullptr;
   std::mutex mutex_;
   std::unordered_map<std::size_t, std::vector<void*>> idle_;
   std::size_t idle_bytes_ = 0;
@@ -127,6 +149,7 @@ class BufferPool final : public c10::Allocator {
 
 }  // namespace
 
-void pool_cpu_buffers() { c10::SetCPUAllocator(&BufferPool::instance(), /*priority=*/1); }
+void pool_cpu_buffers() { BufferPool::instance().start(); }
+void stop_pooling_cpu_buffers() { BufferPool::instance().stop(); }
 
 }  // namespace starling

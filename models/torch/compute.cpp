@@ -1,17 +1,15 @@
 #include "models/torch/compute.h"
 
 #include <ATen/ATen.h>
-#include <ATen/Parallel.h>
 #include <c10/core/DeviceGuard.h>
 #include <c10/core/GradMode.h>
 #include <torch/version.h>
 
-#include <mutex>
 #include "models/cpu/kernels.h"
-#include "models/torch/buffer_pool.h"
 #include "models/torch/cards.h"
 #include "models/torch/graph/exported_model.h"
 #include "models/torch/kernels.h"
+#include "models/torch/process_settings.h"
 #include "models/torch/residence.h"
 #include "models/torch/scripted_model.h"
 #include "models/torch/value_bytes.h"
@@ -22,19 +20,6 @@ namespace {
 
 static_assert(std::string_view(TORCH_VERSION).starts_with(STARLING_TORCH_VERSION),
               "these headers belong to another LibTorch than the one that is linked");
-
-void prepare_thread() {
-  thread_local bool done = false;
-  if (done) return;
-  static std::once_flag process_wide;
-  std::call_once(process_wide, [] {
-    // Sums split over threads would round differently with their number.
-    at::set_num_threads(1);
-    pool_cpu_buffers();
-  });
-  at::init_num_threads();
-  done = true;
-}
 
 /// The state of a dead unit decays through numbers below 1e-38, on which many CPUs crawl.
 struct FlushDenormals {
@@ -172,7 +157,6 @@ void add_torch_models(ModelRegistry& registry) {
                   "saved weights, and trains the parameters that have requires_grad.",
        .parameters = {{"path", Type::kPath, kRequired, "Give the .pt2 file."}}},
       ModelMaker::of_data([](const Settings& settings, const Dataset& data) {
-        prepare_thread();
         return Architecture({load_exported_model(settings, data)});
       }));
   registry.add({.name = "torchscript",

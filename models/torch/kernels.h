@@ -112,6 +112,7 @@ void add_vector_kernels(std::map<OpCode, Kernel>& table);
 void add_aggregation_kernel(std::map<OpCode, Kernel>& table);
 void add_sub_model_kernels(std::map<OpCode, Kernel>& table);
 void add_message_kernels(std::map<OpCode, Kernel>& table);
+void add_traced_kernel(std::map<OpCode, Kernel>& table);
 
 struct CountedExamples : boost::intrusive_ref_counter<CountedExamples> {
   explicit CountedExamples(ExampleIds examples) : ids(std::move(examples)) {}

@@ -124,6 +124,7 @@ at::Tensor ModelPasses::gradient_in_one_pass(const MinibatchPerModel& minibatche
       runtime_->pass_sizes().training_chunk(layout, options.loss, weights.size(0));
   at::Tensor result;
   for (std::int64_t first = 0; first < length; first += count) {
+    runtime_->throw_if_given_up();
     const auto chunk = examples_.for_training(minibatches, {first, count}, options.piece_length);
     options.first_piece = first / options.piece_length;
     options.mask = chunk.mask;
@@ -169,6 +170,7 @@ std::vector<Predictions> ModelPasses::predict_in_one_pass(int size, const at::Te
   const std::int64_t count = runtime_->pass_sizes().evaluation_chunk(layout, weights.size(0));
   std::vector<at::Tensor> chunks;
   for (std::int64_t first = 0; first < length; first += count) {
+    runtime_->throw_if_given_up();
     DeviceExamples::Chunk chunk = examples_.for_evaluation(examples, {first, count});
     if (flip_labels) chunk.labels = (data.classes - 1) - chunk.labels;
     const std::vector<at::Tensor> outputs =

@@ -4,6 +4,7 @@
 #include <array>
 #include <bit>
 #include "models/cpu/kernels.h"
+#include "models/torch/process_settings.h"
 
 namespace starling {
 namespace {
@@ -27,16 +28,9 @@ Runtime::Runtime(const ComputeSettings& settings)
       runs_in_windows_(settings.runs_in_windows()),
       pass_sizes_(settings),
       obstacle_(obstacle_in(settings)),
-      packs_messages_(settings.pack_messages) {
-  if (device().is_cpu()) return;
-  // LibTorch's defaults differ between its libraries, and an environment variable can change them.
-  at::Context& torch = at::globalContext();
-  torch.setDeterministicCuDNN(true);
-  torch.setBenchmarkCuDNN(false);
-  torch.setAllowTF32CuDNN(settings.tf32);
-  torch.setAllowTF32CuBLAS(settings.tf32);
-  torch.setAllowFP16ReductionCuBLAS(false);
-  torch.setAllowBF16ReductionCuBLAS(false);
+      packs_messages_(settings.pack_messages),
+      gives_up_(settings.gives_up) {
+  if (!device().is_cpu()) prepare_for_cards(settings.tf32);
 }
 
 at::Tensor Runtime::for_training(const at::Tensor& stored) const {

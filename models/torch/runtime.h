@@ -41,6 +41,10 @@ class Runtime {
   bool runs_in_windows() const { return runs_in_windows_; }
   const PassSizes& pass_sizes() const { return pass_sizes_; }
   bool packs_messages() const { return packs_messages_; }
+  /// See ComputeSettings::gives_up.
+  void throw_if_given_up() const {
+    if (gives_up_ != nullptr && *gives_up_) throw Interrupted();
+  }
 
   /// Host memory as a tensor on the device. On the CPU nothing is copied, so it must stay.
   template <class T>
@@ -77,6 +81,7 @@ class Runtime {
   PassSizes pass_sizes_;
   std::optional<Work::Obstacle> obstacle_;
   bool packs_messages_;
+  const std::atomic<bool>* gives_up_;
 };
 
 inline std::uint16_t* bits_of(const at::Tensor& bfloat16) {

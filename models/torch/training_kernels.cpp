@@ -63,6 +63,7 @@ std::vector<Outputs> train_in_order(const KernelContext& context, const Calls& c
   const std::int64_t trained = context.layout(op.updates.size).trainable;
 
   for (std::int64_t step = 0; step < schedule.steps(); ++step) {
+    context.runtime->throw_if_given_up();
     const MinibatchPerModel& minibatches = schedule.at(step);
     const std::int64_t models = std::ssize(minibatches.examples);
     stepper.keep_stepping(models);

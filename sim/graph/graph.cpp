@@ -27,7 +27,7 @@ void Graph::add(OpCode code, OpArguments arguments, const OpInputs& inputs,
     for (std::size_t i = 0; i < outputs.size(); ++i) outputs[i].slot_ = twin->outputs[i];
     return;
   }
-  if (waiting_ >= most_waiting_ && !observing_) shrink_window();
+  if (is_full() && !observing_) shrink_window();
   auto op = std::make_unique<Op>();
   op->id = ++last_id_;
   op->code = code;

@@ -50,6 +50,8 @@ class Graph {
   Graph(Executor* executor, const Origin& origin) : executor_(executor), origin_(&origin) {}
 
   bool is_dry() const { return executor_ == nullptr; }
+  /// Whether the next op that is added has others computed first, which may take long.
+  bool is_full() const { return waiting_ >= most_waiting_; }
   void set_progress(double progress) { progress_ = progress; }
   /// Until it is reset, failures of new ops name this device, whoever is acting.
   void set_subject(std::optional<DeviceId> device) { subject_ = device; }

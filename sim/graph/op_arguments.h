@@ -12,7 +12,8 @@
 namespace starling {
 
 /// An op's parameters as plain words, so that ops can be compared, hashed and sent. Any aggregate
-/// of numbers, enums, vectors and such aggregates packs; a pointer does not compile.
+/// of numbers, enums, vectors and such aggregates packs; a pointer does not compile. A member whose
+/// type declares `kIsNoArgument` is left out.
 class OpArguments {
  public:
   OpArguments() = default;
@@ -42,7 +43,9 @@ class OpArguments {
  private:
   template <class T>
   void put(const T& value) {
-    if constexpr (std::is_floating_point_v<T>) {
+    if constexpr (requires { T::kIsNoArgument; }) {
+      return;
+    } else if constexpr (std::is_floating_point_v<T>) {
       words_.push_back(std::bit_cast<std::uint64_t>(static_cast<double>(value)));
     } else if constexpr (std::is_integral_v<T> || std::is_enum_v<T>) {
       words_.push_back(static_cast<std::uint64_t>(value));
@@ -56,7 +59,9 @@ class OpArguments {
 
   template <class T>
   void get(T& value, std::size_t& position) const {
-    if constexpr (std::is_floating_point_v<T>) {
+    if constexpr (requires { T::kIsNoArgument; }) {
+      return;
+    } else if constexpr (std::is_floating_point_v<T>) {
       value = static_cast<T>(std::bit_cast<double>(words_.at(position++)));
     } else if constexpr (std::is_integral_v<T> || std::is_enum_v<T>) {
       value = static_cast<T>(words_.at(position++));

@@ -1,8 +1,8 @@
 #include "sim/settings/registry.h"
 
-#include <spdlog/spdlog.h>
 #include <algorithm>
 
+#include "sim/log.h"
 #include "sim/text/strings.h"
 
 namespace starling {
@@ -25,7 +25,7 @@ std::size_t Names::add_description(Description description) {
   added_.push_back(name);
   for (std::size_t place = 0; place < descriptions_.size(); ++place) {
     if (slug(descriptions_[place].name) != name) continue;
-    spdlog::warn("an extension's {} {} replaces the built-in one", kind_, description.name);
+    log_warning(text("an extension's {} {} replaces the built-in one", kind_, description.name));
     descriptions_[place] = std::move(description);
     return place;
   }

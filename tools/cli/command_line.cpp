@@ -28,8 +28,10 @@ struct Arguments {
 };
 
 void add_plugin_option(CLI::App& command, Arguments& given) {
-  command.add_option("--plugin", given.plugins, "Load a library that adds strategies; repeatable")
-      ->type_name("LIB")
+  command
+      .add_option("--plugin", given.plugins,
+                  "Load a library or a .py file that adds strategies; repeatable")
+      ->type_name("FILE")
       ->allow_extra_args(false);
 }
 
@@ -144,7 +146,16 @@ int print(const std::string& output) {
   return kExitDone;
 }
 
-int dispatch(int argc, const char* const* argv, Catalog& catalog, const Compute& compute) {
+void load_any_plugin(const std::string& path, Catalog& catalog, const PythonLoader& load_python) {
+  if (!path.ends_with(".py")) return load_plugin(path, catalog);
+  if (load_python) return load_python(path, catalog);
+  throw InputError({path},
+                   "this program has no Python. Use the starling command that pip installs, or "
+                   "tools/starling; see docs/python.md");
+}
+
+int dispatch(int argc, const char* const* argv, Catalog& catalog, const Compute& compute,
+             const PythonLoader& load_python) {
   CLI::App app("Starling simulates federated, gossip and opportunistic learning.", "starling");
   app.set_version_flag("--version",
                        text("starling {} ({})", starling_version(), compute.description));
@@ -156,13 +167,13 @@ int dispatch(int argc, const char* const* argv, Catalog& catalog, const Compute&
   } catch (const CLI::ParseError& error) {
     return app.exit(error) == 0 ? kExitDone : kExitBadInput;
   }
-  for (const std::string& plugin : given.plugins) load_plugin(plugin, catalog);
+  for (const std::string& plugin : given.plugins) load_any_plugin(plugin, catalog, load_python);
 
   const std::string command =
       app.get_subcommands().empty() ? "" : app.get_subcommands().front()->get_name();
   if (command == "run")
     return run_command(given.study, catalog, compute, given.quiet, given.profile);
-  if (command == "check") return check_command(given.study, catalog, compute);
+  if (command == "check") return print(check_summary(given.study, catalog, compute));
   if (command == "contacts") return contacts_command(given.study, catalog, given.json);
   if (command == "report") return report_command(given.folders, given.study, given.target);
   if (command == "import") return import_command(given.name, catalog);
@@ -180,9 +191,10 @@ int dispatch(int argc, const char* const* argv, Catalog& catalog, const Compute&
 
 }  // namespace
 
-int run_command_line(int argc, const char* const* argv, Catalog catalog, const Compute& compute) {
+int run_command_line(int argc, const char* const* argv, Catalog catalog, const Compute& compute,
+                     const PythonLoader& load_python) {
   try {
-    return dispatch(argc, argv, catalog, compute);
+    return dispatch(argc, argv, catalog, compute, load_python);
   } catch (const InputError& error) {
     log_error(error.what());
     return kExitBadInput;

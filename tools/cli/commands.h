@@ -15,7 +15,6 @@ inline constexpr int kExitInterrupted = 130;
 
 int run_command(StudyOptions options, const Catalog& catalog, const Compute& compute, bool quiet,
                 bool profile);
-int check_command(const StudyOptions& options, const Catalog& catalog, const Compute& compute);
 int report_command(const std::vector<std::string>& folders, const StudyOptions& options,
                    std::optional<double> target);
 int contacts_command(const StudyOptions& options, const Catalog& catalog, bool as_json);
@@ -23,5 +22,9 @@ int import_command(const std::string& path, const Catalog& catalog);
 int list_command(const std::string& kind, const Catalog& catalog);
 int describe_command(const std::string& name, const Catalog& catalog);
 int info_command(const Compute& compute);
+
+/// What `check` prints.
+std::string check_summary(const StudyOptions& options, const Catalog& catalog,
+                          const Compute& compute);
 
 }  // namespace starling

@@ -27,21 +27,23 @@ std::string examples_in_words(const Dataset& data) {
 
 }  // namespace
 
-int check_command(const StudyOptions& options, const Catalog& catalog, const Compute& compute) {
+std::string check_summary(const StudyOptions& options, const Catalog& catalog,
+                          const Compute& compute) {
   Study study(options, catalog, compute);
-  std::cout << text("{} is valid: {} {}, needing about {} of memory\n", options.config_path,
-                    study.size(), study.size() == 1 ? "run" : "runs",
-                    bytes_text(study.memory_needed()));
+  const std::string verdict =
+      text("{} is valid: {} {}, needing about {} of memory\n", options.config_path, study.size(),
+           study.size() == 1 ? "run" : "runs", bytes_text(study.memory_needed()));
   const Plan first = study.plan(0);
   const Dataset& data = *first.problem.data;
   const Architecture& model = first.problem.architecture;
-  std::cout << text(
-      "{}: {} devices; a model of {} parameters; {} examples ({} training, {} test) of {}{}\n",
-      study.size() == 1 ? "it has" : "the first has", first.world.devices->count(),
-      model.at(model.largest_size()).trainable, data.train.size() + data.test.size(),
-      data.train.size(), data.test.size(), examples_in_words(data),
-      data.users.empty() ? "" : text(", from {} users", data.users.size()));
-  return kExitDone;
+  return verdict + text(
+                       "{}: {} devices; a model of {} parameters; {} examples ({} training, {} "
+                       "test) of {}{}\n",
+                       study.size() == 1 ? "it has" : "the first has", first.world.devices->count(),
+                       model.at(model.largest_size()).trainable,
+                       data.train.size() + data.test.size(), data.train.size(), data.test.size(),
+                       examples_in_words(data),
+                       data.users.empty() ? "" : text(", from {} users", data.users.size()));
 }
 
 int contacts_command(const StudyOptions& options, const Catalog& catalog, bool as_json) {

@@ -54,25 +54,7 @@ int run_command(StudyOptions options, const Catalog& catalog, const Compute& com
 
 int report_command(const std::vector<std::string>& folders, const StudyOptions& options,
                    std::optional<double> target) {
-  StoredStudy study = StoredStudy::merge(folders);
-  if (study.runs.empty()) throw InputError({folders.front()}, "no run has finished here");
-  if (target && study.main_metric() == "accuracy" && !(*target >= 0 && *target <= 1))
-    throw InputError({"--target"}, "an accuracy must be from 0 to 1");
-  if (target) study.index.target_accuracy = target;
-  const std::string out = options.out.value_or(folders.front());
-  // Tables can be made again from the runs, but another study's are not this one's to replace.
-  std::error_code missing;
-  const bool is_a_source = std::ranges::any_of(folders, [&](const std::string& folder) {
-    return std::filesystem::equivalent(folder, out, missing);
-  });
-  const auto if_used =
-      options.force ? OutputFolder::IfUsed::kReplace : OutputFolder::IfUsed::kRefuse;
-  OutputFolder folder(out, is_a_source ? OutputFolder::IfUsed::kKeep : if_used);
-  write_results(folder, study, true);
-  if (study.runs.size() < study.index.runs.size())
-    log_warning(text("only {} of the sweep's {} runs were found", study.runs.size(),
-                     study.index.runs.size()));
-  log_info("results are in " + out);
+  const StoredStudy study = rebuild_results(folders, options, target);
   std::cout << closing_table(study.index.swept_keys, compare(study));
   return kExitDone;
 }

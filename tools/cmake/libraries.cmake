@@ -40,7 +40,8 @@ function(starling_find_torch)
   add_library(torch INTERFACE IMPORTED)
   target_include_directories(torch INTERFACE ${root}/include ${root}/include/torch/csrc/api/include)
   target_link_libraries(torch INTERFACE ${root}/lib/libtorch_cpu.so ${root}/lib/libc10.so)
-  if(EXISTS ${root}/lib/libtorch_cuda.so)
+  # In Python, importing torch loads it, so one wheel fits PyTorch's builds with and without CUDA.
+  if(EXISTS ${root}/lib/libtorch_cuda.so AND NOT SKBUILD)
     # Nothing calls it by name: loading it is what registers the CUDA kernels.
     target_link_libraries(torch INTERFACE
       "-Wl,--push-state,--no-as-needed,${root}/lib/libtorch_cuda.so,--pop-state")

@@ -1,13 +1,13 @@
 """Packs a built Starling, and all its libraries but PyTorch's and the C library, into one archive."""
 
 import argparse
-import json
 import shutil
 import subprocess
 import tarfile
 import tempfile
 from pathlib import Path
 
+from carried import copy_notices, copy_stripped, own_libraries
 from find_torch import package_folder, version_in
 
 HERE = Path(__file__).resolve().parent
@@ -22,37 +22,6 @@ GPU_CHECK = [
 ]
 
 
-def own_libraries(program: Path, toolchain: Path, patchelf: str) -> dict[str, Path]:
-    """By the name that is asked for. The toolchain's folder does not hold the C library."""
-    found: dict[str, Path] = {}
-    users = [program]
-    while users:
-        needed = subprocess.check_output([patchelf, "--print-needed", users.pop()], text=True)
-        for name in needed.split():
-            library = toolchain / "lib" / name
-            if name in found or name.startswith(("libtorch", "libc10")) or not library.exists():
-                continue
-            found[name] = library.resolve()
-            users.append(library)
-    return found
-
-
-def copy_licenses(files: list[Path], toolchain: Path, folder: Path) -> None:
-    """Of each conda package that one of the files belongs to."""
-    wanted = {str(file.relative_to(toolchain)) for file in files}
-    lines = []
-    folder.mkdir()
-    for record in sorted((toolchain / "conda-meta").glob("*.json")):
-        package = json.loads(record.read_text())
-        if wanted.isdisjoint(package["files"]):
-            continue
-        lines.append(f"{package['name']} {package['version']}: {package['license']}\n")
-        texts = Path(package["extracted_package_dir"]) / "info/licenses"
-        if texts.exists():
-            shutil.copytree(texts, folder / package["name"])
-    (folder / "packages.txt").write_text("".join(lines))
-
-
 def fill(folder: Path, program: Path, toolchain: Path, patchelf: str, pytorch: str) -> None:
     shared = folder / "share/starling"
     scripts = shared / "tools/benchmarks"
@@ -62,9 +31,7 @@ def fill(folder: Path, program: Path, toolchain: Path, patchelf: str, pytorch: s
     libraries = own_libraries(program, toolchain, patchelf)
     copies = {folder / "lib" / name: library for name, library in libraries.items()}
     for copy, original in {folder / "libexec/starling": program, **copies}.items():
-        # A plugin finds the program's names in its dynamic symbols, which stay.
-        strip = toolchain / "bin/x86_64-conda-linux-gnu-strip"
-        subprocess.run([strip, "--strip-unneeded", "-o", copy, original], check=True)
+        copy_stripped(original, copy, toolchain)
         # Unlike a run path, this comes before whatever LD_LIBRARY_PATH a cluster's modules set.
         subprocess.run(
             [patchelf, "--force-rpath", "--set-rpath", "$ORIGIN/../lib", copy], check=True
@@ -79,12 +46,9 @@ def fill(folder: Path, program: Path, toolchain: Path, patchelf: str, pytorch: s
             shutil.copy(script, scripts)
     for name in ("configs", "docs"):
         shutil.copytree(ROOT / name, shared / name)
-    certificates = toolchain / "ssl/cacert.pem"
-    for file in (ROOT / "README.md", ROOT / "LICENSE", certificates):
-        shutil.copy(file, shared)
-    compiled_in = ["boost/version.hpp", "CLI/CLI.hpp", "nlohmann/json.hpp", "indicators/color.hpp"]
-    headers = [toolchain / "include" / header for header in compiled_in]
-    copy_licenses([*libraries.values(), certificates, *headers], toolchain, shared / "licenses")
+    for name in ("README.md", "LICENSE"):
+        shutil.copy(ROOT / name, shared)
+    copy_notices(list(libraries.values()), toolchain, shared, [])
 
 
 def for_anyone(entry: tarfile.TarInfo) -> tarfile.TarInfo:

@@ -9,13 +9,13 @@ in_toolchain() {
   env -u CFLAGS -u CXXFLAGS -u CPPFLAGS -u LDFLAGS -u CPATH -u CPLUS_INCLUDE_PATH -u LIBRARY_PATH \
     -u LD_LIBRARY_PATH -u CMAKE_PREFIX_PATH -u CONDA_PREFIX PATH="$TOOLCHAIN/bin:$PATH" \
     CCACHE_DIR="$STARLING_CACHE/ccache" CCACHE_BASEDIR="$STARLING_ROOT" \
-    CCACHE_SLOPPINESS=pch_defines,time_macros "$@"
+    CCACHE_IGNOREOPTIONS=-Werror CCACHE_SLOPPINESS=pch_defines,time_macros "$@"
 }
 
 configure() {
   local flavour=$1 options=() libraries=$TOOLCHAIN/lib
   case $flavour in
-    release | cuda) ;;
+    release | cuda) options=(-DSTARLING_PYTHON=ON "-DPython_EXECUTABLE=$TOOLCHAIN/bin/python") ;;
     pytorch)
       options=(-DSTARLING_TESTS=OFF -DSTARLING_MPI=OFF "-DTorch_DIR=$TORCH_CONFIG")
       # The toolchain has a LibTorch of its own, so this one's folder must come first.

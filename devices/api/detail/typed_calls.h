@@ -56,4 +56,8 @@ Task<std::optional<Offer>> Contact::swap(const Offer& offer) const {
   return detail::answer_as<Offer>(connection_->swap(side_, device_->pack(offer)));
 }
 
+inline Task<std::optional<Message>> Contact::swap(const MessageMembers& offer) const {
+  return connection_->swap(side_, device_->pack(offer));
+}
+
 }  // namespace starling

@@ -8,6 +8,7 @@
 #include "models/graph/lowering.h"
 #include "models/torch/graph/rewriting.h"
 #include "models/torch/graph/trial_passes.h"
+#include "models/torch/process_settings.h"
 #include "models/torch/runtime.h"
 #include "models/torch/saved_tensors.h"
 #include "sim/text/files.h"
@@ -40,8 +41,9 @@ void require_no_hidden_mode(const Program& program) {
   const auto random = std::ranges::find_if(program.nodes, always_draws);
   if (random == program.nodes.end() && program.overwritten_tensors.empty()) return;
   throw std::invalid_argument(text(
-      "{}, and its graph does not say whether evaluation should too. Export it in both modes, and "
-      "save them with torch.export.pt2_archive._package.package_pt2('model.pt2', "
+      "{}, and its graph does not say whether evaluation should too. Export it in both modes with "
+      "starling.export, or save them with "
+      "torch.export.pt2_archive._package.package_pt2('model.pt2', "
       "exported_programs={{'train': in_training, 'eval': in_evaluation}})",
       random != program.nodes.end()
           ? random->description() + " draws random numbers"
@@ -136,7 +138,8 @@ ModuleState divide_tensors(std::vector<ExportedTensor> tensors, const std::set<s
   return state;
 }
 
-Layout layout_of(ExportArchive archive, const Settings& settings, const Dataset& data) {
+Layout layout_of(ExportArchive archive, const std::string& source, const Settings& settings,
+                 const Dataset& data) {
   Layout layout{.input = data.shape};
   std::set<std::string> frozen = frozen_names(settings, archive);
   ModelGraph graph{.inputs = fit_inputs(archive.first, data),
@@ -154,7 +157,7 @@ Layout layout_of(ExportArchive archive, const Settings& settings, const Dataset&
   } else {
     require_no_hidden_mode(archive.first.program);
     graph.evaluation = in_evaluation_mode(archive.first.program);
-    switch_to_training(archive.first.program, frozen, settings.text("path"));
+    switch_to_training(archive.first.program, frozen, source);
   }
   require_any_batch_size(archive.first);
   graph.training = std::move(archive.first.program);
@@ -175,18 +178,29 @@ Layout layout_of(ExportArchive archive, const Settings& settings, const Dataset&
   return layout;
 }
 
+Layout load_from(const std::function<ExportArchive()>& read, const std::string& source,
+                 const Settings& settings, const Dataset& data) {
+  if (settings.is("init", "glorot"))
+    settings.fail("init", "cannot be glorot: the file has the initial weights");
+  prepare_thread();
+  const c10::NoGradGuard no_graph;
+  try {
+    return layout_of(read(), source, settings, data);
+  } catch (const std::invalid_argument& error) {
+    throw InputError({source}, text("this exported module cannot be used: {}", error.what()));
+  }
+}
+
 }  // namespace
 
 Layout load_exported_model(const Settings& settings, const Dataset& data) {
-  if (settings.is("init", "glorot"))
-    settings.fail("init", "cannot be glorot: the file has the initial weights");
   const std::string& path = settings.text("path");
-  const c10::NoGradGuard no_graph;
-  try {
-    return layout_of(read_archive(path), settings, data);
-  } catch (const std::invalid_argument& error) {
-    throw InputError({path}, text("this exported module cannot be used: {}", error.what()));
-  }
+  return load_from([&] { return read_archive(path); }, path, settings, data);
+}
+
+Layout load_exported_model(const ArchiveFiles& files, const std::string& source,
+                           const Settings& settings, const Dataset& data) {
+  return load_from([&] { return read_export_archive(files); }, source, settings, data);
 }
 
 }  // namespace starling

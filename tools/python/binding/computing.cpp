@@ -1,0 +1,173 @@
+#include <nanobind/stl/optional.h>
+#include <nanobind/stl/string.h>
+#include <nanobind/stl/vector.h>
+#include <set>
+#include "models/torch/graph/traced_function.h"
+#include "tools/python/binding/conversions.h"
+#include "tools/python/binding/parts.h"
+
+// What a hook may know of its own device, and have it compute.
+
+namespace starling::python {
+namespace {
+
+/// It names the members that a C++ strategy has as a subclass.
+struct DeviceInside : Device {
+  using Device::compute_gradient;
+  using Device::count_steps;
+  using Device::measure_loss;
+  using Device::model_;
+  using Device::optimizer_;
+  using Device::own_steps;
+  using Device::pause;
+  using Device::steps_per_epoch;
+  using Device::time_for;
+  using Device::train;
+  using Device::train_settings;
+};
+
+/// From the tuple of starling._training.options.
+LocalTrainingOptions training_options_from(nb::handle given) {
+  LocalTrainingOptions options{nb::cast<double>(given[0]), nb::cast<double>(given[1])};
+  if (!given[2].is_none()) options.correction.offset = weights_from(given[2]);
+  if (given[3].is_none()) return options;
+  const auto function = nb::cast<TracedFunction>(given[3][0]);
+  if (function.draws || function.gives_number != std::vector{false})
+    throw std::invalid_argument("a transform must give one gradient, and draw no random numbers");
+  options.correction.hook = TracedOp::kOp.code;
+  options.correction.hook_arguments = OpArguments::of(
+      TracedOp{.function = function.id, .numbers = nb::cast<std::vector<double>>(given[3][1])});
+  return options;
+}
+
+Task<Outcome> train_own_model(Device* device, std::int64_t steps, LocalTrainingOptions options) {
+  Weights& model = device->*&DeviceInside::model_;
+  const Weights start = model;
+  const Weights trained = co_await (device->*&DeviceInside::train)(
+      start, device->*&DeviceInside::optimizer_, steps, std::move(options));
+  // As in Device::own_steps, a change that another contact has made meanwhile is kept.
+  model =
+      model.value.id() == start.value.id()
+          ? trained
+          : combine_apart({{1, model}, {1, trained}, {-1, start}}, {{0.5, model}, {0.5, trained}});
+  co_return Outcome();
+}
+
+std::int64_t checked_steps(std::int64_t steps) {
+  if (steps < 0) throw std::invalid_argument("the steps and the epochs may not be negative");
+  return steps;
+}
+
+/// A Choice keeps only a view of its words.
+std::string_view as_literal(const std::string& word) {
+  static std::set<std::string> words;
+  return *words.insert(word).first;
+}
+
+void bind_knowledge(nb::module_& module) {
+  constexpr auto kOf = HookCall::device_of;
+  module.def("device_id", [](Serial actor) { return kOf(actor).id(); });
+  module.def("now", [](Serial actor) { return seconds_of(kOf(actor).now()); });
+  module.def("profile", [](Serial actor) { return to_python(kOf(actor).profile()); });
+  module.def("model", [](Serial actor) { return to_python(kOf(actor).model()); });
+  module.def(
+      "set_model",
+      [](Serial actor, nb::handle model) {
+        Weights& held = kOf(actor).*&DeviceInside::model_;
+        detail::require_size(weights_from(model), held.size);
+        held = weights_from(model);
+      },
+      nb::arg(), nb::arg().none());
+  module.def("tensors", [](Serial actor) {
+    nb::list tensors;
+    for (const Block& block : kOf(actor).model().layout().blocks)
+      tensors.append(nb::make_tuple(block.name, block.offset, block.count()));
+    return tensors;
+  });
+  module.def("setting_number", [](Serial actor, const std::string& name) {
+    return kOf(actor).settings().number(name);
+  });
+  module.def("setting_text", [](Serial actor, const std::string& name) {
+    return kOf(actor).settings().text(name);
+  });
+  module.def("draw_key", [](Serial actor) { return kOf(actor).draw_key("python"); });
+  module.def("read", [](Serial actor, const NumberHandle& number) {
+    const Device& device = kOf(actor);
+    const nb::gil_scoped_release released;
+    return device.read_number(own(number));
+  });
+  module.def("log_metric", [](Serial actor, const std::string& name, nb::handle given) {
+    const MetricValue value = nb::isinstance<NumberHandle>(given)
+                                  ? MetricValue(own(nb::cast<const NumberHandle&>(given)))
+                                  : MetricValue(nb::cast<double>(nb::float_(given)));
+    const nb::gil_scoped_release released;
+    kOf(actor).log_metric(name, value);
+  });
+  module.def("note", [](Serial actor, const std::string& event, const std::string& reason,
+                        std::int64_t staleness) {
+    kOf(actor).note({as_literal(event), as_literal(reason), 0, 0, 0, staleness});
+  });
+}
+
+void bind_training(nb::module_& module) {
+  constexpr auto kOf = HookCall::device_of;
+  module.def(
+      "steps_in",
+      [](Serial actor, std::optional<std::int64_t> epochs) {
+        const Device& device = kOf(actor);
+        return epochs.value_or((device.*&DeviceInside::train_settings)().epochs) *
+               (device.*&DeviceInside::steps_per_epoch)();
+      },
+      nb::arg(), nb::arg().none());
+  module.def("time_for", [](Serial actor, std::int64_t steps) {
+    Time (Device::* const time_for)(std::int64_t) const = &DeviceInside::time_for;
+    return seconds_of((kOf(actor).*time_for)(checked_steps(steps)));
+  });
+  module.def("own_steps", [](Serial actor, std::int64_t steps, double gain) {
+    HookCall::wait_for(
+        "train", outcome_of((kOf(actor).*&DeviceInside::own_steps)(checked_steps(steps), gain)));
+  });
+  module.def("train", [](Serial actor, std::int64_t steps, nb::handle options) {
+    HookCall::wait_for("train", train_own_model(&kOf(actor), checked_steps(steps),
+                                                training_options_from(options)));
+  });
+  module.def(
+      "train_in_round", [](Serial call, nb::handle model, std::int64_t steps, nb::handle options) {
+        auto& round = HookCall::scope_of<ClientRound>(call);
+        Device* client = HookCall::running().actor().device();
+        HookCall::wait_for("train", outcome_of((client->*&DeviceInside::train)(
+                                        weights_from(model), *round.optimizer, checked_steps(steps),
+                                        training_options_from(options))));
+        round.steps_taken += steps;
+      });
+  module.def("compute_gradient", [](Serial actor, nb::handle model) {
+    Device& device = kOf(actor);
+    const Loss loss{(device.*&DeviceInside::train_settings)().l2};
+    HookCall::wait_for("gradient", outcome_of((device.*&DeviceInside::compute_gradient)(
+                                       weights_from(model), loss)));
+  });
+  module.def("apply_gradient", [](Serial actor, nb::handle given, double gain) {
+    Device& device = kOf(actor);
+    const Weights& gradient = weights_from(given);
+    const nb::gil_scoped_release released;
+    Weights& model = device.*&DeviceInside::model_;
+    model = (device.*&DeviceInside::optimizer_).apply(model, gradient, gain);
+    (device.*&DeviceInside::count_steps)(1);
+  });
+  module.def("measure_loss", [](Serial actor, nb::handle model) {
+    HookCall::wait_for("loss",
+                       outcome_of((kOf(actor).*&DeviceInside::measure_loss)(weights_from(model))));
+  });
+  module.def("pause", [](Serial actor, double seconds) {
+    HookCall::wait_for("pause", outcome_of((kOf(actor).*&DeviceInside::pause)(time_from(seconds))));
+  });
+}
+
+}  // namespace
+
+void bind_computing(nb::module_& module) {
+  bind_knowledge(module);
+  bind_training(module);
+}
+
+}  // namespace starling::python

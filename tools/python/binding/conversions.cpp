@@ -1,0 +1,105 @@
+#include "tools/python/binding/conversions.h"
+
+#include <nanobind/stl/string.h>
+#include <nanobind/stl/vector.h>
+#include <cmath>
+#include "sim/text/strings.h"
+
+namespace starling::python {
+namespace {
+
+void require_owner(Serial owner) {
+  if (owner == HookCall::running().actor().serial()) return;
+  throw std::logic_error(
+      "this handle belongs to another device or run, and did not come in a message. Is it kept in "
+      "a global, or in a list that the class and not __init__ makes?");
+}
+
+}  // namespace
+
+const Weights& own(const WeightsHandle& handle) {
+  require_owner(handle.owner);
+  return handle.weights;
+}
+
+const LazyNumber& own(const NumberHandle& handle) {
+  require_owner(handle.owner);
+  return handle.number;
+}
+
+const Weights& weights_from(nb::handle object) {
+  if (nb::isinstance<WeightsHandle>(object)) return own(*nb::inst_ptr<WeightsHandle>(object));
+  throw nb::type_error(
+      text("expected starling.Weights, but got {}", nb::inst_name(object).c_str()).c_str());
+}
+
+MessageMembers members_from(nb::handle object, MessageKind if_bare) {
+  if (!nb::isinstance<nb::tuple>(object)) return {if_bare, {}, {{weights_from(object)}}};
+  MessageMembers members{MessageKind{nb::cast<std::uint16_t>(object[0])},
+                         nb::cast<std::vector<double>>(object[1])};
+  for (const nb::handle vector : object[2])
+    members.vectors.push_back({weights_from(vector[0]), nb::cast<bool>(vector[1])});
+  for (const nb::handle number : object[3])
+    members.lazy_fields.push_back(own(nb::cast<const NumberHandle&>(number)));
+  return members;
+}
+
+Time time_from(double seconds) {
+  if (!(seconds >= 0)) throw std::invalid_argument(text("{} s is not a span of time", seconds));
+  return seconds < to_seconds(kNever) ? nearest_time(1.0L * seconds * kSecond) : kNever;
+}
+
+ArchiveFiles archive_from(nb::handle members) {
+  std::map<std::string, std::string_view> contents;
+  ArchiveFiles files;
+  for (const auto& [name, content] : nb::cast<nb::dict>(members)) {
+    const auto bytes = nb::cast<nb::bytes>(content);
+    contents[*files.names.insert(nb::cast<std::string>(name)).first] = {bytes.c_str(),
+                                                                        bytes.size()};
+  }
+  files.read = [contents](const std::string& name) { return TensorBytes(contents.at(name)); };
+  return files;
+}
+
+double seconds_of(Time time) { return time == kNever ? INFINITY : to_seconds(time); }
+
+nb::object to_python(const Weights& weights) {
+  return nb::cast(WeightsHandle{weights, HookCall::running().actor().serial()});
+}
+
+nb::object to_python(const LazyNumber& number) {
+  return nb::cast(NumberHandle{number, HookCall::running().actor().serial()});
+}
+
+nb::object to_python(const Profile& profile) {
+  return nb::make_tuple(profile.examples(), profile.label_counts, profile.size, profile.power,
+                        seconds_of(profile.step_time), profile.speed);
+}
+
+nb::object to_python(const std::vector<DeviceId>& ids) { return nb::cast(ids); }
+
+nb::object to_python(const Message& message) {
+  using enum MessageKind;
+  const bool holds_a_model =
+      message.kind == kSwapOffer || message.kind == kSwapAnswer || message.kind == kModel;
+  if (holds_a_model && message.parts.size() == 1 && message.fields.empty())
+    return to_python(message.part());
+  nb::list vectors;
+  nb::list numbers;
+  for (const Message::Part& part : message.parts) vectors.append(to_python(part.numbers));
+  for (const LazyNumber& number : message.lazy_fields) numbers.append(to_python(number));
+  return nb::make_tuple(name_of(message.kind), message.fields, vectors, numbers);
+}
+
+nb::object to_python(const std::optional<Message>& message) {
+  return message ? to_python(*message) : nb::none();
+}
+
+nb::object to_python(const std::vector<Reply>& replies) {
+  nb::list pairs;
+  for (const Reply& reply : replies)
+    pairs.append(nb::make_tuple(reply.from, to_python(reply.message)));
+  return pairs;
+}
+
+}  // namespace starling::python

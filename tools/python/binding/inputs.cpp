@@ -1,0 +1,70 @@
+#include <nanobind/stl/string.h>
+#include <nanobind/stl/vector.h>
+#include "models/data/readers.h"
+#include "models/data/task_setting.h"
+#include "models/torch/graph/exported_model.h"
+#include "tools/python/binding/conversions.h"
+#include "tools/python/binding/parts.h"
+
+// A config's modules and data become names in the catalog, and go through the readers of files.
+
+namespace starling::python {
+namespace {
+
+/// `capture` is given what the data is like, and returns the members of a .pt2 file and their hash.
+void add_module(Catalog& catalog, const std::string& name, nb::object capture) {
+  const auto make = [name, capture = share(std::move(capture))](const Settings& settings,
+                                                                const Dataset& data) {
+    const InterpreterLock lock;
+    const nb::object captured =
+        (*capture)(nb::make_tuple(data.shape.channels, data.shape.height, data.shape.width),
+                   std::string(name_of(data.task)), data.targets_each,
+                   data.classes > 1 || data.vocabulary > 0);
+    const ArchiveFiles files = archive_from(captured[0]);
+    auto digest = nb::cast<std::string>(captured[1]);
+    const nb::gil_scoped_release released;
+    Layout layout = load_exported_model(files, name, settings, data);
+    layout.digest = std::move(digest);
+    return Architecture({std::move(layout)});
+  };
+  catalog.models.add({name, "A module that was given in Python."}, ModelMaker::of_data(make));
+}
+
+/// From a dict of bytes by name, which must outlive it.
+Bundle bundle_from(nb::handle files, std::string source) {
+  FileReaders members;
+  for (const auto& [name, content] : nb::cast<nb::dict>(files)) {
+    const auto bytes = nb::cast<nb::bytes>(content);
+    members[nb::cast<std::string>(name)].read =
+        [view = std::string_view(bytes.c_str(), bytes.size())] { return std::string(view); };
+  }
+  return {std::move(members), std::move(source)};
+}
+
+/// `format` is npz or csv. `train` and `test` are each as the files of a folder in that format.
+void add_data(Catalog& catalog, const std::string& name, const std::string& format, nb::dict train,
+              nb::dict test) {
+  Schema parameters = builtin_datasets().find(format)->parameters;
+  std::erase_if(parameters, [](const Parameter& each) { return each.name.ends_with("path"); });
+  const ExampleReader read = format == "csv" ? read_csv_tables : read_npz_arrays;
+  const auto make = [read, train = share(std::move(train)),
+                     test = share(std::move(test))](const Settings& settings) {
+    std::optional<InterpreterLock> lock(std::in_place);
+    Bundle training = bundle_from(*train, "data.train");
+    Bundle testing = bundle_from(*test, "data.test");
+    lock.reset();
+    RawData raw;
+    read(training, settings, raw, raw.train);
+    if (!testing.names().empty()) read(testing, settings, raw, raw.test);
+    return assemble(std::move(raw), settings, {&training, &testing});
+  };
+  catalog.datasets.add({name, "Examples that were given in Python.", "", parameters}, make);
+}
+
+}  // namespace
+
+void bind_inputs(nb::class_<Catalog>& catalog) {
+  catalog.def("add_module", add_module).def("add_data", add_data);
+}
+
+}  // namespace starling::python

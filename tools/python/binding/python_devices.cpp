@@ -1,0 +1,241 @@
+#include "tools/python/binding/python_devices.h"
+
+#include "devices/api/synchronous_server.h"
+#include "tools/python/binding/conversions.h"
+
+// Each class here passes the hooks of its C++ base on to a Python object.
+
+namespace starling::python {
+namespace {
+
+using SharedClass = std::shared_ptr<const PythonClass>;
+
+/// What a selector needs of a server that chooses its own clients.
+struct HasActor {
+  virtual ~HasActor() = default;
+  virtual Actor& actor() = 0;
+};
+
+/// The kinds that Python code makes. C++ strategies' requests are served as by any device.
+bool is_for_python(const Message& request) {
+  return request.kind == MessageKind::kModel ||
+         static_cast<std::uint16_t>(request.kind) >= kFirstUserCode;
+}
+
+template <class Base>
+class InPython : public Base, public HasActor {
+ public:
+  InPython(const DeviceSetup& setup, SharedClass python)
+      : Base(setup), python_(std::move(python)), actor_(python_->make, this, this->model()) {}
+
+  Actor& actor() final { return actor_; }
+
+  Task<std::optional<Message>> serve(Contact contact, Message request) final {
+    if (!is_for_python(request)) co_return co_await Base::serve(contact, std::move(request));
+    std::optional<MessageMembers> reply;
+    co_await play({"_serve", &contact, [&] { return to_python(request); },
+                   [&](nb::handle given) {
+                     if (!given.is_none()) reply = members_from(given, MessageKind::kModel);
+                   }});
+    co_return reply ? std::optional(this->pack(*reply)) : std::nullopt;
+  }
+
+ protected:
+  bool overrides(const char* method) const { return python_->overrides.contains(method); }
+  Task<> play(Hook hook) { return HookCall::play(&actor_, std::move(hook)); }
+  void call_at_once(const Hook& hook) { HookCall::call_at_once(actor_, hook); }
+
+ private:
+  SharedClass python_;
+  Actor actor_;
+};
+
+class PythonDevice final : public InPython<Device> {
+ public:
+  using InPython::InPython;
+
+  Task<> on_contact(Contact contact) override { co_await play({"_on_contact", &contact}); }
+  void on_message(DeviceId from, const Message& message) override {
+    call_at_once({"_on_message", {}, [&] { return nb::make_tuple(from, to_python(message)); }});
+  }
+};
+
+class PythonRoundDevice final : public InPython<RoundDevice> {
+ public:
+  using InPython::InPython;
+
+ private:
+  Task<> start_round(Round round) override { co_await play({"_start_round", &round}); }
+  void end_round(const Received& received) override {
+    call_at_once({"_end_round", {}, [&] {
+                    nb::list pairs;
+                    for (const auto& [from, message] : received)
+                      pairs.append(nb::make_tuple(from, to_python(message)));
+                    return pairs;
+                  }});
+  }
+};
+
+class PythonFreeDevice final : public InPython<FreeDevice> {
+ public:
+  using InPython::InPython;
+
+ private:
+  Task<> run_freely(Neighbourhood around) override { co_await play({"_run_freely", &around}); }
+};
+
+nb::list to_list(const std::vector<ModelChange>& changes) {
+  nb::list list;
+  for (const ModelChange& change : changes) list.append(to_python(change.numbers));
+  return list;
+}
+
+std::vector<ModelChange> changes_from(nb::handle list) {
+  std::vector<ModelChange> changes;
+  for (const nb::handle change : list) changes.push_back({weights_from(change)});
+  return changes;
+}
+
+class PythonClient final : public InPython<FederatedClient> {
+ public:
+  using InPython::InPython;
+
+ private:
+  Task<LocalOutcome> train_locally(LocalRound round, Optimizer fresh) override {
+    ClientRound scope{&round, &fresh};
+    LocalOutcome outcome;
+    co_await play({"_fit", &scope,
+                   [&] {
+                     const TrainingRequest& request = round.request;
+                     return nb::make_tuple(request.round, to_python(request.model),
+                                           to_list(request.extras), round.steps, round.lr);
+                   },
+                   [&](nb::handle given) {
+                     outcome = {weights_from(given[0]), scope.steps_taken, changes_from(given[1])};
+                   }});
+    co_return outcome;
+  }
+
+  void on_result_accepted(const Message& result) override {
+    if (overrides("on_accepted"))
+      call_at_once({"_on_accepted", {}, [&] { return to_python(result); }});
+  }
+};
+
+class PythonServer final : public InPython<Server> {
+ public:
+  using InPython::InPython;
+
+  Task<> run() override { return play({"_run"}); }
+};
+
+class PythonSynchronousServer final : public InPython<SynchronousServer> {
+ public:
+  using InPython::InPython;
+
+ private:
+  void invite(const std::vector<DeviceId>& clients, TrainingRequest request) override {
+    call_at_once({.method = "_extras",
+                  .on_return = [&](nb::handle given) { request.extras = changes_from(given); }});
+    SynchronousServer::invite(clients, std::move(request));
+  }
+
+  void take_upload(DeviceId client, const Message& upload) override {
+    if (overrides("aggregate")) {
+      uploads_.push_back({client, upload});
+    } else {
+      SynchronousServer::take_upload(client, upload);
+    }
+  }
+
+  Task<> conclude_round() override {
+    std::optional<Weights> change = changes_.take();
+    if (!uploads_.empty()) {
+      co_await play({"_aggregate",
+                     {},
+                     [this] { return to_python(std::exchange(uploads_, {})); },
+                     [&](nb::handle given) { change = weights_from(given); }});
+    }
+    if (change) co_await play({"_advance", {}, [&] { return to_python(*change); }});
+  }
+
+  std::vector<Reply> uploads_;
+};
+
+class PythonSelector final : public ClientSelector {
+ public:
+  /// Without a class, the server's own object chooses.
+  PythonSelector(Server& server, const SharedClass& python) : ClientSelector(server) {
+    if (python) own_.emplace(python->make, &server, server.model());
+  }
+
+  Task<std::vector<DeviceId>> choose(int count) override {
+    std::vector<DeviceId> chosen;
+    Hook hook{"_choose",
+              {},
+              [&] { return nb::int_(count); },
+              [&](nb::handle given) {
+                for (const nb::handle id : given) chosen.push_back(nb::cast<DeviceId>(id));
+              }};
+    Actor& actor = own_ ? *own_ : dynamic_cast<HasActor&>(server()).actor();
+    co_await HookCall::play(&actor, std::move(hook));
+    co_return chosen;
+  }
+
+ private:
+  std::optional<Actor> own_;
+};
+
+auto selector_by(const SharedClass& python) {
+  return [python](Server& server) { return std::make_unique<PythonSelector>(server, python); };
+}
+
+}  // namespace
+
+void give_role(Strategy& strategy, const PythonClass& python) {
+  const auto shared = std::make_shared<const PythonClass>(python);
+  if (python.role == "Device") {
+    strategy.make_device = make<PythonDevice>(shared);
+    strategy.broadcasts = python.overrides.contains("on_message");
+  } else if (python.role == "RoundDevice") {
+    strategy.make_device = make<PythonRoundDevice>(shared);
+    strategy.pace = Pace::kRounds;
+  } else if (python.role == "FreeDevice") {
+    strategy.make_device = make<PythonFreeDevice>(shared);
+    strategy.pace = Pace::kFree;
+  } else if (python.role == "Client") {
+    strategy.make_device = make<PythonClient>(shared);
+  } else if (python.role == "Selector") {
+    strategy.make_selector = selector_by(shared);
+  } else {
+    if (python.role == "Server") {
+      strategy.make_server = make<PythonServer>(shared);
+    } else {
+      strategy.make_server = make<PythonSynchronousServer>(shared);
+    }
+    if (python.overrides.contains("choose")) strategy.make_selector = selector_by(nullptr);
+  }
+}
+
+AggregationRule aggregation_by(SharedObject make) {
+  const auto aggregate = [make = std::move(make)](const std::vector<Term>& terms) {
+    Actor actor(make, nullptr, terms.front().weights);
+    const auto as_lists = [&] {
+      nb::list vectors;
+      nb::list weights;
+      for (const Term& term : terms) {
+        vectors.append(to_python(term.weights));
+        weights.append(term.coefficient);
+      }
+      return nb::make_tuple(vectors, weights);
+    };
+    Weights result;
+    HookCall::call_at_once(actor, {"_aggregate", {}, as_lists, [&](nb::handle given) {
+                                     result = weights_from(given);
+                                   }});
+    return result;
+  };
+  return {.kind = AggregationRule::Kind::kOwn, .own = {aggregate}};
+}
+
+}  // namespace starling::python

@@ -1,0 +1,133 @@
+#include <nanobind/stl/optional.h>
+#include <nanobind/stl/set.h>
+#include <nanobind/stl/string.h>
+#include <nanobind/stl/vector.h>
+#include "devices/api/synchronous_server.h"
+#include "sim/text/strings.h"
+#include "tools/python/binding/parts.h"
+#include "tools/python/binding/python_devices.h"
+
+// Turns the declarations of starling/_declarations.py into entries of a catalog.
+
+namespace starling::python {
+namespace {
+
+template <class Value>
+Value member(nb::handle object, const char* name) {
+  return nb::cast<Value>(object.attr(name));
+}
+
+Description description_of(nb::handle declared) {
+  static const std::map<std::string, Type> types{{"bool", Type::kFlag},
+                                                 {"int", Type::kInteger},
+                                                 {"float", Type::kNumber},
+                                                 {"Seconds", Type::kTime},
+                                                 {"str", Type::kText}};
+  Description description{member<std::string>(declared, "name"),
+                          member<std::string>(declared, "summary")};
+  for (const nb::handle parameter : declared.attr("parameters")) {
+    const Type type = types.at(member<std::string>(parameter, "type"));
+    description.parameters.push_back(
+        {member<std::string>(parameter, "name"), type,
+         member<std::optional<std::string>>(parameter, "default").value_or(kRequired), "",
+         type == Type::kTime ? Range() : kAnyNumber});
+  }
+  return description;
+}
+
+/// A run's id then depends on the code of the names that it uses.
+void note_code(Catalog& catalog, nb::handle declared) {
+  const auto name = member<std::string>(declared, "name");
+  catalog.loaded_plugins.push_back({"the Python code of " + name,
+                                    nb::cast<std::string>(declared.attr("fingerprint")()),
+                                    {slug(name)}});
+}
+
+Chosen<Strategy> built_in_strategy(const std::string& name) {
+  static const StrategyRegistry built_in = builtin_strategies();
+  return built_in.choose(Node::string(name), "base");
+}
+
+/// Those whose server and clients are of FedAvg's kind.
+std::vector<std::string> federated_strategies() {
+  std::vector<std::string> names;
+  const StrategyRegistry all = builtin_strategies();
+  for (const Description& description : all.descriptions()) {
+    const auto is_of_a_server = [](const Parameter& parameter) {
+      return parameter.name == "clients_per_round" || parameter.name == "concurrency";
+    };
+    if (std::ranges::any_of(description.parameters, is_of_a_server))
+      names.push_back(description.name);
+  }
+  return names;
+}
+
+/// The built-in strategy that has the parts which the Python classes leave open.
+std::pair<Strategy, Schema> base_of(nb::handle declared) {
+  const auto name = member<std::optional<std::string>>(declared, "base");
+  if (!name) return {{.uses_epochs = true}, {}};
+  const Chosen<Strategy> base = built_in_strategy(*name);
+  return {*base.maker, base.description->parameters};
+}
+
+void refuse_aggregators(Strategy& strategy) {
+  strategy.check = [others = strategy.check](const Settings& settings, const StrategyScope& scope) {
+    if (!settings.node("aggregator").find("name")->is("mean"))
+      settings.fail("aggregator", "would have no effect, since this server aggregates by itself");
+    if (others) others(settings, scope);
+  };
+}
+
+void add_strategy(Catalog& catalog, nb::handle declared) {
+  auto [strategy, parameters] = base_of(declared);
+  for (const nb::handle part : declared.attr("parts")) {
+    const PythonClass python{member<std::string>(part, "role"), share(part.attr("make")),
+                             member<std::set<std::string>>(part, "overrides")};
+    if (python.role == "Server") {
+      strategy.is_evaluated = false;
+      if (!strategy.make_device) strategy.make_device = make<FederatedClient>();
+    } else if (python.role == "SynchronousServer") {
+      parameters = parameters + SynchronousServer::parameters();
+      if (python.overrides.contains("aggregate")) refuse_aggregators(strategy);
+    }
+    give_role(strategy, python);
+  }
+  strategy.is_evaluated =
+      member<std::optional<bool>>(declared, "evaluated").value_or(strategy.is_evaluated);
+  const auto patterns = member<std::vector<std::string>>(declared, "private");
+  if (!patterns.empty()) {
+    strategy.private_parameters = [patterns](const Settings& /*settings*/, const Layout& layout) {
+      return ParameterSet::named(layout, patterns);
+    };
+  }
+  Description description = description_of(declared);
+  description.parameters = parameters + description.parameters;
+  catalog.strategies.add(std::move(description), std::move(strategy));
+  note_code(catalog, declared);
+}
+
+void add_aggregator(Catalog& catalog, nb::handle declared) {
+  const Description description = description_of(declared);
+  const SharedObject with_settings = share(declared.attr("with_settings"));
+  catalog.aggregators.add(
+      description, [with_settings, schema = description.parameters](const Settings& settings) {
+        const InterpreterLock lock;
+        nb::dict values;
+        for (const Parameter& parameter : schema) {
+          const bool is_text = parameter.type == Type::kText || parameter.type == Type::kFlag;
+          values[parameter.name.c_str()] = is_text ? nb::cast(settings.text(parameter.name))
+                                                   : nb::cast(settings.number(parameter.name));
+        }
+        return aggregation_by(share((*with_settings)(values)));
+      });
+  note_code(catalog, declared);
+}
+
+}  // namespace
+
+void bind_strategies(nb::module_& module, nb::class_<Catalog>& catalog) {
+  module.def("federated_strategies", federated_strategies);
+  catalog.def("add_strategy", add_strategy).def("add_aggregator", add_aggregator);
+}
+
+}  // namespace starling::python

@@ -1,0 +1,81 @@
+"""Writes a config's values as YAML. Modules and data become names in the catalog."""
+
+import json
+import os
+from collections.abc import Mapping
+from functools import partial
+from typing import Any
+
+import numpy as np
+import torch
+
+from . import _core, _declarations
+from ._data import GivenData, read_data
+from ._errors import ConfigError
+from ._modules import capture
+
+
+class ConfigWriter:
+    def __init__(self, catalog: _core.Catalog) -> None:
+        self._catalog = catalog
+        self._names: list[str] = []
+        self._data: list[GivenData] = []
+        self._module_names: dict[tuple[int, int], str] = {}
+
+    def yaml(self, value: object, key: str = "") -> str:
+        return json.dumps(self._plain(value, key), ensure_ascii=False)
+
+    def _plain(self, value: Any, key: str) -> Any:
+        if value is None or type(value) in (bool, int, float, str):
+            return value
+        if isinstance(value, torch.nn.Module):
+            return self._add_module(value, None)
+        if isinstance(value, Mapping):
+            return self._plain_map(dict(value), key)
+        if key.endswith(("data.train", "data.test")):
+            raise ConfigError(f"{key} cannot be set alone; set data to a dict with train and test")
+        if isinstance(value, np.floating):
+            return float(str(value))  # A float32 of 0.1 was meant as 0.1.
+        if isinstance(value, np.generic | np.ndarray | torch.Tensor):
+            return self._plain(list(value) if value.ndim else value.item(), key)
+        if isinstance(value, list | tuple | range):
+            return [self._plain(item, key) for item in value]
+        if isinstance(value, os.PathLike):
+            return os.fspath(value)
+        if name := _declarations.name_of(value):
+            return name
+        raise ConfigError(
+            f"{key} is {type(value).__name__ if not callable(value) else repr(value)}, which a "
+            "config cannot hold. Examples go in data.train, a strategy needs @starling.strategy, "
+            "and a model must be an instance of nn.Module"
+        )
+
+    def _plain_map(self, values: dict[Any, Any], key: str) -> dict[str, Any]:
+        if key.rpartition(".")[2] == "data" and "train" in values:
+            values = self._add_data(values)
+        elif isinstance(module := values.get("name"), torch.nn.Module):
+            values["name"] = self._add_module(module, values.pop("example", None))
+        return {
+            str(name): self._plain(value, f"{key}.{name}".removeprefix("."))
+            for name, value in values.items()
+        }
+
+    def _new_name(self, name: str) -> str:
+        self._names.append(name.lower())
+        uses = self._names.count(name.lower())
+        return name if uses == 1 else f"{name} ({uses})"
+
+    def _add_module(self, module: torch.nn.Module, example: Any) -> str:
+        key = (id(module), id(example))
+        if key not in self._module_names:
+            # The first word keeps a class called CNN from replacing the built-in model.
+            name = self._module_names[key] = self._new_name(f"module {type(module).__name__}")
+            self._catalog.add_module(name, partial(capture, module, name, example, self._data))
+        return self._module_names[key]
+
+    def _add_data(self, values: dict[str, Any]) -> dict[str, Any]:
+        data, settings, train, test = read_data(values)
+        self._data.append(data)
+        name = self._new_name("given table" if data.format == "csv" else "given arrays")
+        self._catalog.add_data(name, data.format, train, test)
+        return {"name": name, **settings}

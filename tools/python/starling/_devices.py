@@ -1,0 +1,217 @@
+"""What every device can do, and devices that act at contacts."""
+
+import random
+from collections.abc import Awaitable
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, TypeVar
+
+from . import _core, _training, _waiting
+from ._core import Number, Weights
+from ._messages import decode, encode
+from ._training import Transform
+
+Offer = TypeVar("Offer")
+
+
+@dataclass(frozen=True)
+class Profile:
+    """What a device tells those it meets, and what a server knows of a client."""
+
+    examples: int
+    label_counts: list[int]
+    size: int
+    """The width of its model."""
+    power: int
+    """The largest size that it can train for another."""
+    step_time: float
+    """In seconds."""
+    speed: float
+    """In FLOP/s."""
+
+
+class Contact:
+    """One device's end of a link to a peer. It lasts as long as the hook that gets it."""
+
+    __slots__ = ("_call",)
+
+    def __init__(self, call: int) -> None:
+        self._call = call
+
+    @property
+    def peer_id(self) -> int:
+        """The other device's number."""
+        return _core.peer_id(self._call)
+
+    @property
+    def peer(self) -> Profile:
+        """What the other device said of itself in its greeting."""
+        return Profile(*_core.peer(self._call))
+
+    @property
+    def end(self) -> float:
+        """The virtual time at which it ends, in seconds. On a permanent link it is infinite."""
+        return _core.contact_end(self._call)
+
+    def fits(self, seconds: float) -> bool:
+        """Whether something that starts now and takes that long is over by the end."""
+        return _core.fits(self._call, seconds)
+
+    def time_to_send(self, message: object) -> float:
+        """The seconds that the message would take to the peer, if the link were free."""
+        return _core.time_to_send(self._call, encode(message))
+
+    def time_to_receive(self, message: object) -> float:
+        """The seconds that such a message would take from the peer, if the link were free."""
+        return _core.time_to_receive(self._call, encode(message))
+
+    def swap(self, offer: Offer) -> Awaitable[Offer | None]:
+        """Sends weights or a message, and gives the peer's offer of the same kind.
+
+        It gives None if that is lost or the contact ends first. A peer that makes no offer answers
+        with its model.
+        """
+        _core.swap(self._call, encode(offer))
+        return _waiting.offer_like(type(offer))
+
+    def ask(self, request: object) -> Awaitable[Any]:
+        """Gives the answer of the peer's `serve`, or None if it refuses or a message is lost."""
+        _core.ask_peer(self._call, encode(request))
+        return _waiting.message()
+
+
+class Participant:
+    """What the code of any strategy knows. Its methods work only while one of its hooks runs."""
+
+    _actor: int
+
+    @property
+    def id(self) -> int:
+        """Its number. Servers come after all other devices."""
+        return _core.device_id(self._actor)
+
+    @property
+    def now(self) -> float:
+        """The virtual time, in seconds."""
+        return _core.now(self._actor)
+
+    @property
+    def model(self) -> Weights:
+        """Its own model, which is the one that is evaluated."""
+        return _core.model(self._actor)
+
+    @model.setter
+    def model(self, model: Weights) -> None:
+        _core.set_model(self._actor, model)
+
+    @cached_property
+    def profile(self) -> Profile:
+        """Its own examples, size and speed."""
+        return Profile(*_core.profile(self._actor))
+
+    @cached_property
+    def tensors(self) -> dict[str, slice]:
+        """Where each named tensor of the model lies in the flat tensor that an op gets."""
+        return {name: slice(at, at + count) for name, at, count in _core.tensors(self._actor)}
+
+    @cached_property
+    def random(self) -> random.Random:
+        """Its own stream from the run's seed. Draw from no other, or runs will not repeat."""
+        return random.Random(_core.draw_key(self._actor))
+
+    def read(self, number: Number) -> float:
+        """Gives a computed number. The simulation stands still until that is ready."""
+        return _core.read(self._actor, number)
+
+    def log_metric(self, name: str, value: float | Number) -> None:
+        """Adds a row to metrics.csv. It costs nothing, and never waits for a `Number`."""
+        _core.log_metric(self._actor, name, value)
+
+    def note(self, event: str, reason: str = "", *, staleness: int = -1) -> None:
+        """Counts a choice for choices.csv, such as `("used")` or `("declined", "time")`."""
+        _core.note(self._actor, event, reason, staleness)
+
+    def pause(self, seconds: float) -> Awaitable[None]:
+        """Lets virtual time pass."""
+        _core.pause(self._actor, seconds)
+        return _waiting.outcome()
+
+
+class Learner(Participant):
+    """A participant with data and a processor. It computes one thing at a time."""
+
+    def train(
+        self,
+        steps: int | None = None,
+        *,
+        epochs: int | None = None,
+        gain: float = 1.0,
+        l2: float = 0.0,
+        offset: Weights | None = None,
+        transform: Transform | None = None,
+    ) -> Awaitable[None]:
+        """Trains `self.model` on its own data, through its own optimizer, and takes that time.
+
+        Args:
+            steps: How many minibatches to take.
+            epochs: In place of `steps`. Without either, it is the config's `train.epochs`.
+            gain: Multiplies each change.
+            l2: Is added to the config's `train.l2`.
+            offset: Is added to each gradient.
+            transform: An op `(weights, gradient) -> gradient` that runs before each step.
+        """
+        _training.require_one_length(steps, epochs)
+        if steps is None:
+            steps = _core.steps_in(self._actor, epochs)
+        if l2 == 0 and offset is None and transform is None:
+            _core.own_steps(self._actor, steps, gain)
+        else:
+            given = _training.options(self.model, gain, l2, offset, transform)
+            _core.train(self._actor, steps, given)
+        return _waiting.outcome()
+
+    def gradient(self, model: Weights) -> Awaitable[Weights]:
+        """Gives any model's gradient on its next minibatch, and takes a step's time."""
+        _core.compute_gradient(self._actor, model)
+        return _waiting.outcome()
+
+    def apply_gradient(self, gradient: Weights, gain: float = 1.0) -> None:
+        """Takes one step on `self.model` through its own optimizer, at no cost in time."""
+        _core.apply_gradient(self._actor, gradient, gain)
+
+    def loss(self, model: Weights) -> Awaitable[Number]:
+        """Gives any model's mean loss on all of its examples, and takes that time."""
+        _core.measure_loss(self._actor, model)
+        return _waiting.outcome()
+
+    def time_for(self, steps: int) -> float:
+        """The seconds from now until that many more steps would be done."""
+        return _core.time_for(self._actor, steps)
+
+    async def serve(self, contact: Contact, request: Any) -> Any:
+        """A hook that answers another's `ask` with weights or a message. None refuses."""
+
+    async def _serve(self, call: int, request: Any) -> Any:
+        answer = await _waiting.result_of(self.serve(Contact(call), decode(request)))
+        return None if answer is None else encode(answer)
+
+
+class Device(Learner):
+    """The base of a strategy that acts when devices meet. Each device is one instance."""
+
+    async def on_contact(self, contact: Contact) -> None:
+        """A hook that runs on both sides of a contact, once each has the other's greeting."""
+
+    def on_message(self, sender: int, message: Any) -> None:
+        """A hook that gets what a peer broadcast. It may take no virtual time."""
+
+    def broadcast(self, message: object) -> Awaitable[None]:
+        """Sends one message to all in range, and waits until it has landed or is cut."""
+        _core.broadcast(self._actor, encode(message))
+        return _waiting.outcome()
+
+    def _on_contact(self, call: int) -> Any:
+        return self.on_contact(Contact(call))
+
+    def _on_message(self, call: int, arrived: tuple[int, Any]) -> Any:
+        return self.on_message(arrived[0], decode(arrived[1]))

@@ -1,0 +1,44 @@
+"""The package's errors, and the way back from a strategy's exception to the caller."""
+
+import traceback
+from pathlib import Path
+
+
+class ConfigError(ValueError):
+    """A config, or a file, module or data that it names, is wrong. Nothing has run."""
+
+
+class RunError(RuntimeError):
+    """A run failed. The other runs of its sweep went on, and `starling.load` has their results."""
+
+
+class Unwinding(BaseException):
+    """Ends a hook whose run has been interrupted or has failed elsewhere."""
+
+
+ConfigError.__module__ = RunError.__module__ = "starling"
+
+raised: dict[str, BaseException] = {}
+"""What strategies have raised during this call, by the words that their runs failed with."""
+
+
+def record(error: BaseException) -> str:
+    """Keeps an exception for the caller, and gives the words for summary.csv."""
+    words = f"{type(error).__name__}: {str(error).partition(chr(10))[0]}"
+    library = (str(Path(__file__).parent), "site-packages/torch")
+    frames = traceback.extract_tb(error.__traceback__)
+    if own := [frame for frame in frames if not any(part in frame.filename for part in library)]:
+        words += f" ({Path(own[-1].filename).name}:{own[-1].lineno})"
+    words = words.encode(errors="backslashreplace").decode()
+    raised.setdefault(words, error)
+    return words
+
+
+def error_for(run: str, failure: str) -> BaseException:
+    """`failure` is the run's error in summary.csv, which starts with the device and the time."""
+    for words, error in raised.items():
+        if failure.endswith(words):
+            where = failure.removesuffix(words).removesuffix(": ")
+            error.add_note(f"It was raised by {where} of virtual time, in the run {run}.")
+            return error
+    return RunError(f"the run {run} failed: {failure}")

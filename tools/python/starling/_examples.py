@@ -1,0 +1,155 @@
+"""Reads one set of examples, in whatever form PyTorch, NumPy, pandas or Hugging Face has it."""
+
+import sys
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import torch
+from torch.utils.data import DataLoader, IterableDataset, TensorDataset
+
+from ._errors import ConfigError
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+FORMS = "a pair (x, y) of tensors or arrays, a DataFrame, a Dataset, or a list or dict of those"
+
+
+@dataclass
+class Arrays:
+    x: Any
+    y: Any
+    channels: str | None = None
+    """Where the images have theirs, if their source shows that."""
+
+
+@dataclass
+class Table:
+    frame: "pd.DataFrame"
+    label: list[str] | None = None
+
+
+def is_frame(value: object) -> bool:
+    return "pandas" in sys.modules and isinstance(value, sys.modules["pandas"].DataFrame)
+
+
+def is_array(value: object) -> bool:
+    is_series = "pandas" in sys.modules and isinstance(value, sys.modules["pandas"].Series)
+    return is_series or isinstance(value, torch.Tensor | np.ndarray)
+
+
+def is_pair(value: object) -> bool:
+    """Two DataFrames are a pair in a tuple, and two devices' in a list."""
+    if not isinstance(value, tuple | list) or len(value) != 2:
+        return False
+    x, y = value
+    return is_array(x) or (is_frame(x) and (isinstance(value, tuple) or not is_frame(y)))
+
+
+def read_examples(given: Any, key: str, settings: Mapping[str, Any]) -> Arrays | Table:
+    if isinstance(given, DataLoader):
+        raise ConfigError(f"{key} is a DataLoader; give its dataset, and set train.batch_size")
+    if type(given) is TensorDataset:
+        given = given.tensors
+    if is_frame(given):
+        return Table(given)
+    if is_pair(given):
+        return _from_pair(*given, key=key)
+    is_dataset = hasattr(given, "__getitem__") or isinstance(given, Iterable)
+    if not is_dataset or is_array(given) or isinstance(given, str | bytes | tuple | Mapping):
+        raise ConfigError(f"{key} is {type(given).__name__}, but must be {FORMS}")
+    is_streamed = isinstance(given, IterableDataset) or hasattr(given, "__iter__")
+    rows = list(given) if is_streamed else [given[index] for index in range(len(given))]
+    if not rows:
+        raise ConfigError(f"{key} holds no examples")
+    return _from_records(rows, key, settings) if isinstance(rows[0], Mapping) else _stack(rows, key)
+
+
+def _array(value: Any) -> Any:
+    if isinstance(value, torch.Tensor):
+        tensor = value.to_dense()
+        return (tensor.float() if tensor.dtype == torch.bfloat16 else tensor).numpy(force=True)
+    if _is_picture(value) and value.mode not in ("L", "RGB", "F"):
+        if value.mode.startswith("I"):
+            return np.asarray(value, dtype=np.float32)
+        value = value.convert("L" if value.mode in ("1", "LA") else "RGB")
+    array = np.asarray(value)
+    return np.asarray(array.tolist()) if array.dtype == object else array
+
+
+def _is_picture(value: object) -> bool:
+    return "PIL.Image" in sys.modules and isinstance(value, sys.modules["PIL.Image"].Image)
+
+
+def _from_pair(x: Any, y: Any, key: str) -> Arrays | Table:
+    lengths = [len(part) if getattr(part, "ndim", 1) else 0 for part in (x, y)]
+    if lengths[0] != lengths[1] or lengths[0] == 0:
+        raise ConfigError(f"{key} has {lengths[0]} examples and {lengths[1]} targets")
+    if not is_frame(x):
+        return _checked(Arrays(_array(x), _array(y), _channels_of(x)), key)
+    import pandas as pd
+
+    if isinstance(y, pd.Series | pd.DataFrame) and not x.index.equals(y.index):
+        raise ConfigError(f"{key}: the examples and the targets have different indexes")
+    targets = pd.DataFrame(y if isinstance(y, pd.Series | pd.DataFrame) else _array(y))
+    label = [name if isinstance(name, str) else f"label {name}" for name in targets.columns]
+    if shared := set(label) & set(x.columns):
+        raise ConfigError(f"{key}: the target {shared.pop()} is also among the features")
+    parts = [x.reset_index(drop=True), targets.set_axis(label, axis=1).reset_index(drop=True)]
+    return Table(pd.concat(parts, axis=1), label)
+
+
+def _channels_of(images: Any) -> str | None:
+    if _is_picture(images):
+        return "last"
+    is_last = getattr(images, "ndim", 0) >= 3 and images.shape[-1] <= 4 < images.shape[-3]
+    return "first" if isinstance(images, torch.Tensor) and not is_last else None
+
+
+def _checked(arrays: Arrays, key: str) -> Arrays:
+    if arrays.x.dtype.kind not in "biuf":
+        raise ConfigError(f"{key}: its examples must be real numbers, but are {arrays.x.dtype}")
+    if arrays.y.dtype.kind not in "biufUS":
+        raise ConfigError(f"{key}: its targets must all be numbers or all be text")
+    return arrays
+
+
+def _stack(rows: Sequence[Any], key: str) -> Arrays | Table:
+    columns: tuple[list[Any], list[Any]] = ([], [])
+    for index, row in enumerate(rows):
+        if not isinstance(row, tuple | list) or len(row) != 2:
+            raise ConfigError(f"{key}: example {index} must be a pair (x, y), or a dict")
+        for column, value in zip(columns, row, strict=True):
+            column.append(_array(value))
+            if column[-1].shape != column[0].shape:
+                raise ConfigError(
+                    f"{key}: example {index} has the shape {list(column[-1].shape)}, but the "
+                    f"first has {list(column[0].shape)}; resize or pad them to one"
+                )
+    if len({array.dtype == np.uint8 for array in columns[0]}) > 1:
+        raise ConfigError(f"{key}: some of its examples are bytes, and others are not")
+    arrays = Arrays(np.stack(columns[0]), np.stack(columns[1]), _channels_of(rows[0][0]))
+    return _checked(arrays, key)
+
+
+def _from_records(rows: Sequence[Any], key: str, settings: Mapping[str, Any]) -> Arrays | Table:
+    """A row's one array or image is its features. Rows of plain values make a table."""
+    first = rows[0]
+    label = settings.get("label", "label")
+    wanted = settings.get("features", [name for name in first if name != label])
+    names = [wanted] if isinstance(wanted, str) else wanted
+    arrays = [name for name in names if name in first and _array(first[name]).ndim > 0]
+    if not arrays:
+        import pandas as pd
+
+        plain = [{name: _array(value).tolist() for name, value in row.items()} for row in rows]
+        return Table(pd.DataFrame(plain))
+    if not isinstance(label, str) or label not in first:
+        raise ConfigError(f"{key} has no column {label}; set data.label to one of {list(first)}")
+    if len(names) > 1:
+        raise ConfigError(
+            f"{key} has the columns {names}; set data.features to the one to learn from"
+        )
+    return _stack([(row[arrays[0]], row[label]) for row in rows], key)
