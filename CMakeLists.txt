@@ -7,7 +7,7 @@ project(Starling VERSION 0.1.0 LANGUAGES CXX)
 option(STARLING_TESTS "Build the tests" ON)
 option(STARLING_MPI "Use MPI if it is found" ON)
 option(STARLING_PARQUET "Read Parquet if Apache Arrow is found" ON)
-option(STARLING_PYTHON "Build the Python package, which needs nanobind" OFF)
+option(STARLING_PYTHON_PACKAGE "Build the Python package, which needs nanobind" OFF)
 option(STARLING_WARNINGS_AS_ERRORS "Treat compiler warnings as errors" OFF)
 set(STARLING_SANITIZE "" CACHE STRING
   "Build only the parts without LibTorch, and their tests, with these sanitizers")

@@ -142,12 +142,21 @@ function(starling_python_test name python file filter)
     [[python=$(printenv "$0") || exit 77; exec "$python" -B -m pytest -q -rs -p no:cacheprovider "$1" -k "$2"]]
     ${python} ${CMAKE_CURRENT_SOURCE_DIR}/python/test_${file}.py ${filter})
   set_tests_properties(python.${name} PROPERTIES TIMEOUT 900 SKIP_RETURN_CODE 77 ENVIRONMENT
-    "STARLING_PROGRAM=$<TARGET_FILE:starling>;CXX=${CMAKE_CXX_COMPILER};CMAKE_PREFIX_PATH=${CMAKE_PREFIX_PATH}")
+    "STARLING_PROGRAM=$<TARGET_FILE:starling>;CXX=${CMAKE_CXX_COMPILER};CMAKE_PREFIX_PATH=${CMAKE_PREFIX_PATH};${ARGN}")
 endfunction()
 
 foreach(name api bundle cluster data data_formats exported import install models release report tools)
   starling_python_test(${name} STARLING_PYTHON ${name} "not torchvision")
 endforeach()
 starling_python_test(torchvision STARLING_VISION_PYTHON exported torchvision)
+if(STARLING_PYTHON_PACKAGE)
+  foreach(name data docs guest modules ops runs strategies)
+    starling_python_test(package_${name} STARLING_PYTHON package_${name} "not torchvision"
+      PYTHONPATH=${PROJECT_BINARY_DIR}/python:${PROJECT_SOURCE_DIR}/docs/python)
+  endforeach()
+  # It compiles what the bundle does, so it follows that and finds the objects in the cache.
+  starling_python_test(wheel STARLING_PYTHON wheel "not torchvision")
+  set_tests_properties(python.wheel PROPERTIES TIMEOUT 1500 COST 900 DEPENDS python.bundle)
+endif()
 # It builds the program again, and takes the longest, so it starts first.
 set_tests_properties(python.bundle PROPERTIES TIMEOUT 1500 COST 1000)

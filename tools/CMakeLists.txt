@@ -55,7 +55,7 @@ if(dnnl_LIBRARY)
   target_link_libraries(against_onednn PRIVATE starling_cpu ${dnnl_LIBRARY})
 endif()
 
-if(STARLING_PYTHON)
+if(STARLING_PYTHON_PACKAGE)
   find_package(Python 3.11 REQUIRED COMPONENTS Interpreter Development.Module)
   find_package(nanobind CONFIG REQUIRED HINTS ${Python_SITELIB})
   add_subdirectory(python)

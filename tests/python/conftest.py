@@ -57,3 +57,10 @@ class Starling:
 @pytest.fixture
 def starling(tmp_path):
     return Starling(tmp_path)
+
+
+@pytest.fixture
+def program(tmp_path, monkeypatch):
+    """The same, for the tests of the package, which also work in its folder."""
+    monkeypatch.chdir(tmp_path)
+    return Starling(tmp_path)

@@ -15,7 +15,8 @@ in_toolchain() {
 configure() {
   local flavour=$1 options=() libraries=$TOOLCHAIN/lib
   case $flavour in
-    release | cuda) options=(-DSTARLING_PYTHON=ON "-DPython_EXECUTABLE=$TOOLCHAIN/bin/python") ;;
+    release) options=(-DSTARLING_PYTHON_PACKAGE=ON "-DPython_EXECUTABLE=$TOOLCHAIN/bin/python") ;;
+    cuda) ;;
     pytorch)
       options=(-DSTARLING_TESTS=OFF -DSTARLING_MPI=OFF "-DTorch_DIR=$TORCH_CONFIG")
       # The toolchain has a LibTorch of its own, so this one's folder must come first.

@@ -85,8 +85,8 @@ void bind_graphs(nb::module_& module) {
   };
   module.def("neighbours",
              [=](Serial call, bool is_round) { return kEither(call, is_round).neighbours(); });
-  module.def("draw_neighbours", [=](Serial call, bool is_round, std::uint16_t count) {
-    return kEither(call, is_round).draw_neighbours(count);
+  module.def("draw_neighbours", [=](Serial call, bool is_round, int count) {
+    return kEither(call, is_round).draw_neighbours(std::max(count, 0));
   });
   module.def("send", [](Serial call, const std::vector<DeviceId>& neighbours, nb::handle given) {
     const Round& round = kRound(call);

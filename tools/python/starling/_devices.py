@@ -207,6 +207,8 @@ class Device(Learner):
 
     def broadcast(self, message: object) -> Awaitable[None]:
         """Sends one message to all in range, and waits until it has landed or is cut."""
+        if type(self).on_message is Device.on_message:
+            raise TypeError(f"{type(self).__name__} broadcasts, so it needs a method on_message")
         _core.broadcast(self._actor, encode(message))
         return _waiting.outcome()
 

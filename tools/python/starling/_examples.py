@@ -56,7 +56,7 @@ def read_examples(given: Any, key: str, settings: Mapping[str, Any]) -> Arrays |
     if is_frame(given):
         return Table(given)
     if is_pair(given):
-        return _from_pair(*given, key=key)
+        return _from_pair(given[0], given[1], key)
     is_dataset = hasattr(given, "__getitem__") or isinstance(given, Iterable)
     if not is_dataset or is_array(given) or isinstance(given, str | bytes | tuple | Mapping):
         raise ConfigError(f"{key} is {type(given).__name__}, but must be {FORMS}")

@@ -59,7 +59,7 @@ _by_name: dict[str, _Kind] = {}
 def _members_of(record: Any) -> list[_Member]:
     """Lists come last, since each takes what the other members of its place leave."""
     hints = get_type_hints(record, include_extras=True)
-    members = []
+    members: list[_Member] = []
     for each in fields(record):
         hint = hints[each.name]
         is_list = get_origin(hint) in (list, Sequence)

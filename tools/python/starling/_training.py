@@ -22,7 +22,7 @@ def options(
         return gain, l2, offset, None
     named: dict[str, Any] = {}
     if isinstance(transform, functools.partial) and not transform.args:
-        transform, named = transform.func, transform.keywords
+        named, transform = transform.keywords, transform.func
     if not isinstance(transform, Op):
         raise TypeError("transform must be an op, or a functools.partial of one with named values")
     return gain, l2, offset, transform._as_transform(model, named)

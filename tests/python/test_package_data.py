@@ -1,0 +1,196 @@
+"""A config's data as tensors, arrays, DataFrames and Datasets."""
+
+import datetime
+import decimal
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+import torch
+from conftest import tables
+from package_worlds import FEDERATED, assert_same
+from PIL import Image
+from torch.utils.data import DataLoader, Dataset, IterableDataset, Subset, TensorDataset
+
+import starling
+
+pytestmark = pytest.mark.usefixtures("program")
+
+RANDOM = np.random.default_rng(0)
+PIXELS = RANDOM.integers(0, 256, (90, 6, 5, 3), dtype=np.uint8)
+X = torch.from_numpy(PIXELS).permute(0, 3, 1, 2) / 255
+Y = torch.arange(90) % 3
+
+
+def run(data, **changes):
+    return starling.run(FEDERATED | {"data": data}, set=changes, report=False)
+
+
+class Indexed(Dataset):
+    def __init__(self, x, y, row=lambda x, y: (x, int(y))):
+        self.x, self.y, self.row = x, y, row
+
+    def __len__(self):
+        return len(self.x)
+
+    def __getitem__(self, index):
+        return self.row(self.x[index], self.y[index])
+
+
+class Streamed(IterableDataset):
+    def __init__(self, x, y):
+        self.x, self.y = x, y
+
+    def __iter__(self):
+        return zip(self.x, self.y, strict=True)
+
+
+def picture_record(x, y):
+    """As a Hugging Face data set gives its rows."""
+    pixels = (255 * x).round().byte().permute(1, 2, 0).numpy()
+    return {"img": Image.fromarray(pixels), "label": int(y)}
+
+
+FORMS = {
+    "tensors": lambda x, y: (x, y),
+    "tensors with gradients": lambda x, y: [x.double().requires_grad_(), y[:, None]],
+    "arrays": lambda x, y: (x.numpy(), y.tolist()),
+    "channels last": lambda x, y: (x.permute(0, 2, 3, 1).numpy(), pd.Series(y.numpy())),
+    "text labels": lambda x, y: (x, pd.Series(["abc"[label] for label in y])),
+    "TensorDataset": TensorDataset,
+    "Subset": lambda x, y: Subset(TensorDataset(x.flip(0), y.flip(0)), range(len(x))[::-1]),
+    "Dataset": Indexed,
+    "IterableDataset": Streamed,
+    "list of examples": lambda x, y: list(zip(x, y, strict=True)),
+    "records": lambda x, y: Indexed(x, y, lambda x, y: {"pixel_values": x, "label": y}),
+    "pictures": lambda x, y: Indexed(x, y, picture_record),
+}
+
+
+@pytest.mark.parametrize("form", FORMS)
+def test_every_form_gives_what_a_file_does(program, form):
+    np.savez("data.npz", x_train=X[:60], y_train=Y[:60], x_test=X[60:], y_test=Y[60:])
+    program("run", program.config(**FEDERATED | {"data": {"format": "npz", "path": "data.npz"}}))
+    results = run({"train": FORMS[form](X[:60], Y[:60]), "test": FORMS[form](X[60:], Y[60:])})
+    assert_same(results, starling.load("results/test"), tolerance=1e-5 * (form == "pictures"))
+
+
+SIZES = [3 + device for device in range(12)]
+
+
+@pytest.mark.parametrize("form", ["tensors", "Dataset", "pictures", "list of examples", "table"])
+def test_each_device_gets_its_own_examples_in_the_lists_order(form):
+    def table(x, y):
+        return pd.DataFrame({"a": x[:, 0, 0, 0], "b": x[:, 1, 0, 0], "label": y})
+
+    make = FORMS.get(form, table)
+    data = {"train": [make(X[:size], Y[:size]) for size in SIZES], "test": make(X, Y)}
+    results = run(data, **{"devices": {}, "train.batch_size": 1, "stop.rounds": 1})
+    clients = results.devices.query("device != 'server'").groupby("device").steps.max()
+    assert [clients[str(device)] for device in range(12)] == SIZES
+
+
+def test_devices_are_scored_on_their_own_test_examples():
+    def part(label):
+        return X[Y == label], Y[Y == label]
+
+    data = {"train": {"b": part(1), "a": part(0)}, "test": {"a": part(0), "b": part(0)}}
+    results = run(data, strategy="local", devices={}, contacts="ring", **{"stop.rounds": 20})
+    assert list(results.devices.accuracy[-2:]) == [1, 0]
+
+
+FRAME = pd.DataFrame(
+    {
+        "age": RANDOM.normal(size=90).astype(np.float32),
+        "ward": RANDOM.choice(["east", "west, upper", 'the "new" one'], 90),
+        "zip": RANDOM.choice(["01234", "56789"], 90),
+        "grade": pd.Categorical(RANDOM.choice([1, 5, 9], 90)),
+        "smokes": RANDOM.random(90) < 0.5,
+        "dose": np.where(RANDOM.random(90) < 0.1, np.nan, RANDOM.random(90)),
+        "site": RANDOM.choice(list("abcdef"), 90),
+        "outcome": RANDOM.choice(["well", "ill"], 90),
+    },
+    index=RANDOM.permutation(90),
+)
+
+
+def test_a_dataframe_gives_what_its_csv_file_does_and_keeps_its_categories(program):
+    FRAME.to_csv("table.csv", index=False)
+    keys = {"device": "site", "missing": "mean", "partition": "natural"}
+    file = {"format": "csv", "path": "table.csv", "label": "outcome", "categorical": ["zip", "grade"]}
+    program("run", program.config(**FEDERATED | {"data": file | keys}))
+    expected = starling.load("results/test")
+    assert_same(run({"train": FRAME, "label": "outcome", **keys}), expected)
+    assert_same(run({"train": (FRAME.drop(columns="outcome"), FRAME.outcome), **keys}), expected)
+    records = FRAME.astype({"age": float}).to_dict("records")
+    assert_same(run({"train": records, "label": "outcome", "categorical": ["grade"], **keys}), expected)
+
+
+def test_targets_may_be_numbers_and_examples_may_have_any_shape():
+    class Video(torch.nn.Linear):
+        def forward(self, x):
+            assert x.shape[1:] == (3, 2, 3, 5)
+            return super().forward(x.flatten(1))
+
+    data = {"train": (X.view(90, 3, 2, 3, 5), X[:, :2, 0, 0])}
+    mse = run(data, task="regression", model=Video(90, 2), **{"train.lr": 0.01}).accuracy.mse
+    assert mse.iloc[-1] < mse.iloc[0]
+
+
+def test_a_random_transform_is_warned_of_and_repeats(caplog):
+    noisy = Indexed(X, Y, lambda x, y: (x + torch.randn_like(x), y))
+    assert_same(run({"train": noisy}), run({"train": noisy}))
+    assert "each example is read only once" in caplog.text
+
+
+def with_nan():
+    x = X.clone()
+    x[7, 0, 0, 0] = float("nan")
+    return x, Y
+
+
+REFUSED = {
+    "data.train has 90 examples and 80 targets": {"train": (X, Y[:80])},
+    "example 7 holds nan": {"train": with_nan()},
+    "data.train is Tensor, but must be a pair": {"train": X},
+    "is a DataLoader": {"train": DataLoader(TensorDataset(X, Y))},
+    r"data.train\[1\] holds no examples": {"train": [Indexed(X, Y), Indexed(X[:0], Y[:0])]},
+    "example 1 has the shape": {"train": [(X[0], 0), (X[1, :2], 1)]},
+    "are bytes .* and others numbers": {"train": (PIXELS, Y), "test": (X, Y)},
+    "not for those of data.train": {"train": [(X, Y), (X, Y)], "test": [(X, Y)]},
+    "takes no path": {"train": (X, Y), "path": "data.npz"},
+    "has no column label": {"train": Indexed(X, Y, lambda x, y: {"x": x, "y": y})},
+    "different indexes": {"train": (FRAME[["age"]], FRAME.outcome.sort_index())},
+    "also among the features": {"train": (FRAME, FRAME.outcome)},
+    f"data.train, row {FRAME.dose.isna().argmax()}: .*dose": {"train": FRAME, "label": "outcome"},
+    "name or its place": {"train": pd.DataFrame(np.eye(4)), "label": 3},
+    "both tables and arrays": {"train": (X, Y), "test": FRAME},
+    "Examples go in data.train": {"name": "synthetic", "test": TensorDataset(X, Y)},
+}
+
+
+@pytest.mark.parametrize("cause", REFUSED)
+def test_data_that_cannot_be_read_says_why(cause):
+    with pytest.raises(starling.ConfigError, match=cause):
+        run(REFUSED[cause])
+
+
+def test_parquet_gives_what_it_does_on_the_command_line(program):
+    table = pa.table(
+        {
+            **{name: pa.array(FRAME[name]) for name in FRAME},
+            "half": pa.array(RANDOM.random(90).astype(np.float16)),
+            "grid": RANDOM.integers(0, 9, (90, 2, 2)).tolist(),
+            "price": [decimal.Decimal(f"{n}.25") for n in range(90)][::-1],
+            "day": [datetime.date(2020, 1, 1 + n % 3) for n in range(90)],
+            "unreadable": [{"a": 1}] * 90,
+        }
+    )
+    pq.write_table(table, "table.parquet")
+    data = {"format": "parquet", "path": "table.parquet", "label": "outcome", "missing": "mean"}
+    data |= {"categorical": ["day"], "ignore": ["unreadable"], "normalize": True}
+    config = program.config(**FEDERATED | {"data": data})
+    program("run", config, "--out", "out")
+    assert tables(starling.run(config).path) == tables("out")
