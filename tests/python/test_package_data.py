@@ -167,7 +167,7 @@ REFUSED = {
     f"data.train, row {FRAME.dose.isna().argmax()}: .*dose": {"train": FRAME, "label": "outcome"},
     "name or its place": {"train": pd.DataFrame(np.eye(4)), "label": 3},
     "both tables and arrays": {"train": (X, Y), "test": FRAME},
-    "Examples go in data.train": {"name": "synthetic", "test": TensorDataset(X, Y)},
+    "data.test cannot be set alone": {"name": "synthetic", "test": TensorDataset(X, Y)},
 }
 
 

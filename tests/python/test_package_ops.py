@@ -148,7 +148,7 @@ REFUSED = {
     "draws from random": lambda x: x * random.random(),
     "randperm": lambda x: x[torch.randperm(27)],
     "data-dependent": lambda x: x if x.sum() > 0 else -x,
-    "size": lambda x: x + torch.ones(5),
+    "broadcast": lambda x: x + torch.ones(5),
 }
 
 

@@ -6,6 +6,7 @@ import os
 import pty
 import subprocess
 import sys
+import termios
 from pathlib import Path
 
 import numpy as np
@@ -146,6 +147,7 @@ def test_warnings_go_to_the_log_of_every_call(caplog, capfd):
 def test_a_terminal_gets_a_progress_bar():
     config = WALKING | {"stop": {"time": "100h"}, "evaluate": {}}
     screen, terminal = pty.openpty()
+    termios.tcsetwinsize(terminal, (24, 80))
     script = f"import starling; starling.run({json.dumps(config)})"
     subprocess.run([sys.executable, "-B", "-c", script], stderr=terminal, check=True)
     shown = os.read(screen, 1 << 16).decode()

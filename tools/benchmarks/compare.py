@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from timing import Contender, use_two_cores
-from workloads import WORKLOADS, run_folder, simulated_seconds, summary
+from workloads import CONFIGS, PYTHON_JOBS, WORKLOADS, run_folder, simulated_seconds, summary
 
 HERE = Path(__file__).resolve().parent
 ACCURACY_TOLERANCE = 0.03  # The peers draw other batches and, but for niid, other weights.
@@ -38,22 +38,25 @@ class Bench:
         command = [sys.executable, str(HERE / script), self.data, *arguments, "--threads"]
         return [Contender(f"PyTorch, threads={n}", [*command, str(n)]) for n in (1, 2)]
 
+    def isolated(self, script: str, *arguments: str) -> list[str]:
+        return [*LOOPBACK_ONLY, self.peers_python, str(HERE / script), self.data, *arguments]
+
+    def flower(self, *job: str) -> Contender:
+        return Contender("Flower, actors=2", self.isolated("fedavg_flower.py", *job), True)
+
     def federated_peers(self, name: str) -> list[Contender]:
         command = WORKLOADS[name].command(self.starling, self.out, "output.partition=true")
         subprocess.run([*command, "--dry-run"], check=True, stdout=subprocess.DEVNULL)
         partition = (run_folder(self.out) / "partition.csv").rename(self.out.parent / "shares.csv")
         job = ["--job", name, *(["--partition", str(partition)] if name == "niid" else [])]
 
-        def isolated(script: str, *arguments: str) -> list[str]:
-            return [*LOOPBACK_ONLY, self.peers_python, str(HERE / script), self.data, *arguments]
-
+        pfl = self.isolated("fedavg_pfl.py", *job)
         peers = [
             *self.loop("fedavg_pytorch.py", *job),
-            Contender("pfl, workers=1", isolated("fedavg_pfl.py", *job)),
-            Contender("pfl, workers=2", isolated("fedavg_pfl.py", *job, "--workers", "2"), True),
+            Contender("pfl, workers=1", pfl),
+            Contender("pfl, workers=2", [*pfl, "--workers", "2"], True),
         ]
-        flower = Contender("Flower, actors=2", isolated("fedavg_flower.py", *job), True)
-        return peers if name == "pfl-cnn" else [*peers, flower]
+        return peers if name == "pfl-cnn" else [*peers, self.flower(*job)]
 
     def peers(self, name: str) -> list[Contender]:
         if name in ("fedavg", "niid", "pfl-cnn"):
@@ -115,7 +118,32 @@ class Bench:
             f"({flops / 1e9:.0f} GFLOP at {rate / 1e9:.0f} GFLOP/s).",
             flush=True,
         )
-        return all(abs(each - accuracies[0]) <= ACCURACY_TOLERANCE for each in accuracies)
+        return agree(accuracies)
+
+    def race_from_python(self, name: str, repeats: int) -> bool:
+        """The same for a job of the package. Each side also times its one call, without imports."""
+        config, strategy = PYTHON_JOBS[name]
+        subprocess.run([self.starling, "check", CONFIGS / config], check=True, capture_output=True)
+        script = [sys.executable, str(HERE / "from_python.py"), config, str(self.out)]
+        if strategy:
+            ours = Contender("written in Python", [*script, "--strategy", f"my-{strategy}"])
+            peer = Contender("built in", [*script, "--strategy", strategy])
+        else:
+            ours, peer = Contender("nn.Module", [*script, "--module", "fedavg"]), self.flower()
+        calls: dict[str, list[float]] = {ours.name: [], peer.name: []}
+        for _ in range(repeats):
+            for each in (ours, peer):
+                each.run()
+                calls[each.name].append(float(each.output.split()[-2]))
+
+        accuracies = show(name, ours, [ours, peer])
+        own, other = map(statistics.median, calls.values())
+        print(f"The calls alone: {own:.2f} s and {other:.2f} s, a ratio of {other / own:.2f}.")
+        return agree(accuracies)
+
+
+def agree(accuracies: list[float]) -> bool:
+    return all(abs(each - accuracies[0]) <= ACCURACY_TOLERANCE for each in accuracies)
 
 
 def show(name: str, ours: Contender, contenders: list[Contender]) -> list[float]:
@@ -136,15 +164,19 @@ def main() -> None:
     parser.add_argument("--data", required=True, help="where Starling caches Fashion-MNIST")
     parser.add_argument("--peers-python", required=True, help="a Python with Flower and pfl")
     parser.add_argument("--repeats", type=int, default=3)
-    parser.add_argument("jobs", nargs="*", choices=WORKLOADS, help="default: all")
+    jobs = [*WORKLOADS, *PYTHON_JOBS]
+    parser.add_argument("jobs", nargs="*", choices=jobs, help="default: all")
     arguments = parser.parse_args()
     use_two_cores()
     os.environ.update(QUIET_PEERS)
     with tempfile.TemporaryDirectory() as scratch:
         out = Path(scratch) / "out"
         bench = Bench(arguments.starling, arguments.data, arguments.peers_python, out)
-        agree = [bench.race(name, arguments.repeats) for name in arguments.jobs or WORKLOADS]
-    if not all(agree):
+        agreed = [
+            (bench.race if name in WORKLOADS else bench.race_from_python)(name, arguments.repeats)
+            for name in arguments.jobs or jobs
+        ]
+    if not all(agreed):
         sys.exit("the accuracies differ, so these were not the same job")
 
 

@@ -1,4 +1,4 @@
-"""FedAvg in Flower's simulation engine, to time Starling against.
+"""FedAvg in Flower's simulation engine, to time Starling against. It also times its own call.
 
 Ray listens on every interface, so compare.py runs this in a network namespace with only loopback.
 """
@@ -6,6 +6,7 @@ Ray listens on every interface, so compare.py runs this in a network namespace w
 # mypy: allow-untyped-decorators
 
 import logging
+import time
 
 import torch
 from federated_jobs import JOBS, argument_parser, resident, train_client
@@ -21,6 +22,7 @@ def main() -> None:
     job = JOBS[arguments.job]
     client_app, server_app = ClientApp(), ServerApp()
     logging.getLogger("flwr").setLevel(logging.ERROR)
+    accuracies = []
 
     @client_app.train()
     def train(message: Message, context: Context) -> Message:
@@ -53,8 +55,9 @@ def main() -> None:
         result = strategy.start(
             grid, ArrayRecord(model.state_dict()), job.rounds, evaluate_fn=evaluate
         )
-        print(f"{result.evaluate_metrics_serverapp[job.rounds]['accuracy']:.4f}")
+        accuracies.append(result.evaluate_metrics_serverapp[job.rounds]["accuracy"])
 
+    start = time.perf_counter()
     run_simulation(
         server_app,
         client_app,
@@ -64,6 +67,7 @@ def main() -> None:
             "init_args": {"num_cpus": 2, "_node_ip_address": "127.0.0.1", "log_to_driver": False},
         },
     )
+    print(time.perf_counter() - start, f"{accuracies[0]:.4f}")
 
 
 if __name__ == "__main__":

@@ -105,6 +105,13 @@ WORKLOADS = {
     ),
 }
 
+PYTHON_JOBS = {
+    "python-module": ("fedavg.yaml", None),
+    "python-fedprox": ("fedavg.yaml", "fedprox"),
+    "python-gossip": ("crowd.yaml", "gossip"),
+}
+"""Each has a config, and the strategy that it runs both as it is built in and as docs/python has it."""
+
 
 def summary(out: Path) -> dict[str, str]:
     with (out / "summary.csv").open(newline="") as file:

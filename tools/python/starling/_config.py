@@ -33,7 +33,10 @@ class ConfigWriter:
         if isinstance(value, Mapping):
             return self._plain_map(dict(value), key)
         if key.endswith(("data.train", "data.test")):
-            raise ConfigError(f"{key} cannot be set alone; set data to a dict with train and test")
+            raise ConfigError(
+                f"{key} cannot be set alone; set all of data to a dict, with the examples in train "
+                "and any test examples in test"
+            )
         if isinstance(value, np.floating):
             return float(str(value))  # A float32 of 0.1 was meant as 0.1.
         if isinstance(value, np.generic | np.ndarray | torch.Tensor):

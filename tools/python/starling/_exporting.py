@@ -31,14 +31,19 @@ def export(
         example: A batch of inputs, of any length. For `task: custom` it is `(inputs, targets)`.
         path: The file to write, whose name should end in `.pt2`.
     """
-    copy, batch = training_copy(module), batch_like(example, 2)
-    require_exportable(copy, batch, type(module).__name__)
+    name = type(module).__name__
+    copy, batch = training_copy(module, name), batch_like(example, 2)
+    require_exportable(copy, batch, name)
     content = packaged(both_modes(copy, batch))
     with open(path, "wb") as file:
         file.write(content)
 
 
-def training_copy(module: torch.nn.Module) -> torch.nn.Module:
+def training_copy(module: torch.nn.Module, name: str) -> torch.nn.Module:
+    if any(map(torch.nn.parameter.is_lazy, module.parameters())):
+        raise ConfigError(f"{name} has lazy layers; call it on a batch once, to give them weights")
+    if any(p._backward_hooks or p._post_accumulate_grad_hooks for p in module.parameters()):
+        raise ConfigError(f"{name} has a hook on a gradient, which its graph would leave out")
     copy = deepcopy(module).cpu()
     return copy if copy.training else copy.train()
 
@@ -79,8 +84,6 @@ def require_exportable(module: torch.nn.Module, batch: Batch, name: str) -> None
                 f"{name} draws from {used[0]} in forward(), and its graph would keep one draw for "
                 "ever. Draw with torch.rand or torch.randn"
             )
-    if any(parameter._backward_hooks for parameter in module.parameters()):
-        raise ConfigError(f"{name} has a hook on a gradient, which its graph would leave out")
     steps = [output.grad_fn for output in outputs if isinstance(output, torch.Tensor)]
     seen: set[Any] = {None}
     while steps:

@@ -40,9 +40,7 @@ def capture(
     has_whole_targets: bool,
 ) -> tuple[Members, str]:
     """The engine calls it with the last four, once it has read the data."""
-    if any(map(torch.nn.parameter.is_lazy, module.parameters())):
-        raise ConfigError(f"{name} has lazy layers; call it on a batch once, to give them weights")
-    copy = training_copy(module)
+    copy = training_copy(module, name)
     if example is None:
         own = [data for data in given if math.prod(data.example_shape or [0]) == math.prod(shape)]
         real = next((each.dtype for each in copy.parameters()), torch.float32)
