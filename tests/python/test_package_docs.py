@@ -30,14 +30,17 @@ def run_page(page, **names):
 
 def test_the_tutorial_goes_from_a_module_to_a_figure(tmp_path):
     notebook = nbformat.read(ROOT / "docs/python/tutorial.ipynb", as_version=4)
-    nbclient.NotebookClient(notebook, ip="127.0.0.1").execute()
+    nbclient.NotebookClient(notebook).execute()
     outputs = [output for cell in notebook.cells for output in cell.get("outputs", [])]
     shown = [output.get("data", {}) for output in outputs]
-    assert any("image/png" in each for each in shown) and Path("tutorial.pdf").exists()
+    assert any("image/png" in each for each in shown) and Path("tutorial.png").exists()
     assert shown[-1]["text/html"].startswith("<iframe") and "vote" in shown[-1]["text/html"]
-    assert "100% of 6 runs" in "".join(output.get("text", "") for output in outputs)
+    assert "100% of 12 runs" in "".join(output.get("text", "") for output in outputs)
     summary = starling.load("results/tutorial-2").summary
-    assert len(summary) == 6 and summary.accuracy.min() > 0.4
+    accuracy = summary.groupby(["data.partition.labels", "strategy.name"]).accuracy.mean()
+    # The text says so.
+    assert accuracy[10, "vote"] > accuracy[10, "fedavg"] - 0.03 > 0.7
+    assert accuracy[3, "vote"] < accuracy[3, "fedavg"] - 0.2
 
 
 def test_the_readme():

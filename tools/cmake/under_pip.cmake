@@ -31,3 +31,9 @@ set(STARLING_PYTHON_PACKAGE ON CACHE BOOL "")
 foreach(option STARLING_TESTS STARLING_MPI STARLING_PARQUET)
   set(${option} OFF CACHE BOOL "")
 endforeach()
+
+# Another PyTorch's headers can be older than what an earlier build left, so only ccache is trusted.
+file(GLOB_RECURSE built ${CMAKE_BINARY_DIR}/*.o ${CMAKE_BINARY_DIR}/*.gch)
+if(built)
+  file(REMOVE ${built})
+endif()
