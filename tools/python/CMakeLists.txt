@@ -29,7 +29,9 @@ file(CONFIGURE OUTPUT ${package}/_build.py CONTENT [[
 VERSION = "@PROJECT_VERSION@"
 PYTORCH = "@Torch_VERSION@"
 ]])
-file(GLOB sources CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR}/starling
+# With CONFIGURE_DEPENDS, Ninja would never again say that a build is up to date.
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS starling)
+file(GLOB sources RELATIVE ${CMAKE_CURRENT_SOURCE_DIR}/starling
   starling/*.py starling/*.pyi starling/py.typed)
 foreach(source IN LISTS sources)
   file(CREATE_LINK ${CMAKE_CURRENT_SOURCE_DIR}/starling/${source} ${package}/${source} SYMBOLIC)
