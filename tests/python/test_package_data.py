@@ -156,6 +156,7 @@ REFUSED = {
     "example 7 holds nan": {"train": with_nan()},
     "data.train is Tensor, but must be a pair": {"train": X},
     "is a DataLoader": {"train": DataLoader(TensorDataset(X, Y))},
+    "is a dict of splits": {"train": {"train": Indexed(X, Y), "test": Indexed(X, Y)}},
     r"data.train\[1\] holds no examples": {"train": [Indexed(X, Y), Indexed(X[:0], Y[:0])]},
     "example 1 has the shape": {"train": [(X[0], 0), (X[1, :2], 1)]},
     "are bytes .* and others numbers": {"train": (PIXELS, Y), "test": (X, Y)},

@@ -25,7 +25,7 @@ TEST(Codes, NeverChange) {
       {7, "fill"}, {8, "transmit"}, {9, "combine"}, {10, "evaluate"}, {11, "export"},
       {12, "grow"}, {13, "grow_state"}, {14, "coverage"}, {15, "divide"},
       {16, "aggregate"}, {17, "distance"}, {18, "loss"}, {19, "join"},
-      {20, "noise"}, {21, "statistics"}, {22, "replace"}}));
+      {20, "noise"}, {21, "statistics"}, {22, "replace"}, {23, "traced"}}));
   EXPECT_EQ(codes_in(codec_codes()), (Codes{
       {1, "float16"}, {2, "float32"}, {3, "float64"}, {4, "uniform"}, {5, "uniform64"},
       {6, "bfloat16"}, {7, "qsgd"}, {8, "top-k"}, {9, "random-k"},

@@ -69,6 +69,11 @@ def _read_split(given: Any, key: str, settings: Mapping[str, Any]) -> dict[Owner
     if given is None:
         return {}
     if isinstance(given, Mapping):
+        if "train" in given:
+            raise ConfigError(
+                f"{key} is a dict of splits, which would be taken for devices; give one of "
+                f"{list(given)}"
+            )
         owners = [(str(name), part) for name, part in given.items()]
     elif _lists_devices(given):
         owners = list(enumerate(given))  # type: ignore[arg-type]
