@@ -28,8 +28,12 @@ NAMES = ["run", "strategy"]
 def assert_same(one, other, tolerance=0.0, tables=("accuracy", "communication", "devices")):
     """But for their names. Times, steps and bytes are always equal."""
     for name in tables:
-        left, right = (each.table(name).drop(columns=NAMES, errors="ignore") for each in (one, other))
-        scores = [c for c in left if c in ("loss", "consensus_distance") or tolerance and is_score(c)]
+        left, right = (
+            each.table(name).drop(columns=NAMES, errors="ignore") for each in (one, other)
+        )
+        scores = [
+            c for c in left if c in ("loss", "consensus_distance") or tolerance and is_score(c)
+        ]
         assert left.drop(columns=scores).equals(right.drop(columns=scores)), name
         for column in {"loss", "consensus_distance"} & set(scores):
             pd.testing.assert_series_equal(left[column], right[column], rtol=tolerance, atol=0)

@@ -119,13 +119,20 @@ FRAME = pd.DataFrame(
 def test_a_dataframe_gives_what_its_csv_file_does_and_keeps_its_categories(program):
     FRAME.to_csv("table.csv", index=False)
     keys = {"device": "site", "missing": "mean", "partition": "natural"}
-    file = {"format": "csv", "path": "table.csv", "label": "outcome", "categorical": ["zip", "grade"]}
+    file = {
+        "format": "csv",
+        "path": "table.csv",
+        "label": "outcome",
+        "categorical": ["zip", "grade"],
+    }
     program("run", program.config(**FEDERATED | {"data": file | keys}))
     expected = starling.load("results/test")
     assert_same(run({"train": FRAME, "label": "outcome", **keys}), expected)
     assert_same(run({"train": (FRAME.drop(columns="outcome"), FRAME.outcome), **keys}), expected)
     records = FRAME.astype({"age": float}).to_dict("records")
-    assert_same(run({"train": records, "label": "outcome", "categorical": ["grade"], **keys}), expected)
+    assert_same(
+        run({"train": records, "label": "outcome", "categorical": ["grade"], **keys}), expected
+    )
 
 
 def test_targets_may_be_numbers_and_examples_may_have_any_shape():

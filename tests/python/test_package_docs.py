@@ -58,7 +58,9 @@ def test_the_page_on_flower():
         pixels = [np.full((8, 8), 255 * (row % 2), np.uint8) for row in range(count)]
         return [{"image": Image.fromarray(p), "label": row % 2} for row, p in enumerate(pixels)]
 
-    fds = SimpleNamespace(load_partition=lambda client: split(200 + client), load_split=lambda _: split(20))
+    fds = SimpleNamespace(
+        load_partition=lambda client: split(200 + client), load_split=lambda _: split(20)
+    )
     names = run_page(
         "docs/from-flower.md",
         starling=starling,

@@ -31,7 +31,9 @@ def everything():
     data = {"train": (torch.randn(500, 512), torch.arange(500) % 3)}
     config = WALKING | {"model": module, "data": data, "strategy": "cautious"}
     config |= {"stop": {"time": "1min"}, "sweep": {"seed": [0, 1]}}
-    return lambda: starling.run(config, out="out", force=True, threads=2, progress=True, report=False)
+    return lambda: starling.run(
+        config, out="out", force=True, threads=2, progress=True, report=False
+    )
 
 
 def process_state():
@@ -44,8 +46,16 @@ def process_state():
         "threads": (torch.get_num_threads(), on_a_new_thread, threading.active_count()),
         "signals": [status[key] for key in ("SigCgt", "SigIgn", "SigBlk")],
         "handler": signal.getsignal(signal.SIGINT),
-        "generators": (random.getstate(), np.random.get_state()[1].sum(), torch.get_rng_state().tolist()),
-        "modes": (torch.is_grad_enabled(), torch.get_default_dtype(), float(torch.tensor(1e-40).float() * 2)),
+        "generators": (
+            random.getstate(),
+            np.random.get_state()[1].sum(),
+            torch.get_rng_state().tolist(),
+        ),
+        "modes": (
+            torch.is_grad_enabled(),
+            torch.get_default_dtype(),
+            float(torch.tensor(1e-40).float() * 2),
+        ),
         "precision": (torch.get_float32_matmul_precision(), torch.backends.cudnn.allow_tf32),
         "libraries": (torch.backends.mkldnn.enabled, torch.are_deterministic_algorithms_enabled()),
         "place": (os.getcwd(), list(sys.path), sys.stderr),
@@ -152,7 +162,9 @@ def test_ctrl_c_leaves_a_checkpoint_that_resumes_to_the_same_files(threads):
 
 @pytest.mark.parametrize("threads", [1, 2])
 def test_ctrl_c_does_not_wait_for_an_op_that_would_take_hours(threads):
-    interrupt(FEDERATED | LARGE | {"train": {"lr": 1e-6, "epochs": 1_000_000, "batch_size": 1}}, threads)
+    interrupt(
+        FEDERATED | LARGE | {"train": {"lr": 1e-6, "epochs": 1_000_000, "batch_size": 1}}, threads
+    )
 
 
 def test_ctrl_c_stops_a_strategy_that_never_ends():

@@ -47,7 +47,11 @@ def test_five_steps_end_where_pytorchs_do_and_leave_the_module_alone(name):
         optimizer.zero_grad()
         loss_of(module, task, x, y).backward()
         optimizer.step()
-    assert largest_gap(trained.state_dict(), module.state_dict()) < 1e-4 < largest_gap(before, module.state_dict())
+    assert (
+        largest_gap(trained.state_dict(), module.state_dict())
+        < 1e-4
+        < largest_gap(before, module.state_dict())
+    )
 
 
 class Plain(nn.Module):
@@ -166,7 +170,9 @@ REFUSED = {
     "backward pass of its own, ReversalBackward": lambda: Plain(lambda self, x: Reversal.apply(x)),
     "draws from random": lambda: Plain(lambda self, x: x * random.random()),
     "hook on a gradient": hooked,
-    "torch.export cannot turn module Plain": lambda: Plain(lambda self, x: x if x.sum() > 0 else -x),
+    "torch.export cannot turn module Plain": lambda: Plain(
+        lambda self, x: x if x.sum() > 0 else -x
+    ),
     r"does not take this data. On a batch of the shape \[3, 1, 8, 8\]": lambda: nn.Linear(5, 3),
     "must give 3 logits": lambda: nn.Linear(64, 7),
     "lazy layers": lambda: nn.LazyLinear(3),
@@ -189,4 +195,6 @@ def test_targets_that_could_broadcast_need_an_example():
     with pytest.raises(starling.ConfigError, match="its loss differs"):
         starling.check(config | {"model": Absolute(10, 1)})
     example = (torch.zeros(2, 10), torch.zeros(2))
-    assert "valid" in starling.check(config | {"model": {"name": Absolute(10, 1), "example": example}})
+    assert "valid" in starling.check(
+        config | {"model": {"name": Absolute(10, 1), "example": example}}
+    )

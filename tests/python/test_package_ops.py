@@ -61,7 +61,8 @@ FUNCTIONS = {
 def test_an_op_gives_what_its_function_does(start, name, batch):
     op = starling.op(FUNCTIONS[name])
     _, result = applied(
-        lambda device: op(device.model, device.id + 1, share=device.id / 5), **{"runtime.batch": batch}
+        lambda device: op(device.model, device.id + 1, share=device.id / 5),
+        **{"runtime.batch": batch},
     )
     torch.testing.assert_close(result, FUNCTIONS[name](start.clone(), 3, 0.4).float())
 
@@ -117,8 +118,12 @@ def test_random_ops_follow_the_seed_and_differ_between_devices_and_calls():
 @pytest.mark.parametrize("dtype", ["float64", "bfloat16"])
 def test_an_op_works_in_the_runs_type(dtype):
     _, start = applied(lambda device: device.model, **{"runtime.dtype": dtype})
-    _, result = applied(lambda d: starling.op(torch.mul)(d.model, 1 / 3), **{"runtime.dtype": dtype})
-    assert torch.equal(result, (start.double() * (1 / 3)).to(getattr(torch, dtype)).to(result.dtype))
+    _, result = applied(
+        lambda d: starling.op(torch.mul)(d.model, 1 / 3), **{"runtime.dtype": dtype}
+    )
+    assert torch.equal(
+        result, (start.double() * (1 / 3)).to(getattr(torch, dtype)).to(result.dtype)
+    )
 
 
 @pytest.mark.parametrize("batch", [False, True])

@@ -140,7 +140,9 @@ def test_bad_arguments_are_named(arguments, cause):
 def test_warnings_go_to_the_log_of_every_call(caplog, capfd):
     for _ in range(2):
         starling.run(WALKING, set={"train.epochs": 2}, device=torch.device("cpu"))
-    assert [r.name for r in caplog.records if "epochs has no effect" in r.message] == 2 * ["starling"]
+    assert [r.name for r in caplog.records if "epochs has no effect" in r.message] == 2 * [
+        "starling"
+    ]
     assert capfd.readouterr() == ("", "")
 
 

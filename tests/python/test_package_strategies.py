@@ -62,7 +62,9 @@ def test_a_twin_of_a_built_in_strategy_matches_it_in_a_seeded_world(name, seed):
 def test_the_manuals_strategies_are_short_and_give_the_built_in_ones_very_numbers(name):
     assert len((ROOT / f"docs/python/{name}.py").read_text().splitlines()) < 30
     config, parameters = TWINS[name]
-    runs = [starling.run(config | {"strategy": {"name": n, **parameters}}) for n in (name, f"my-{name}")]
+    runs = [
+        starling.run(config | {"strategy": {"name": n, **parameters}}) for n in (name, f"my-{name}")
+    ]
     assert_same(*runs, tables=["accuracy", "communication", "devices", "choices"])
 
 
@@ -105,7 +107,9 @@ def test_an_aggregator_works_in_built_in_strategies(config):
     async def median(vectors, weights):
         return middle(vectors)
 
-    own, built_in = (starling.run(config, set={"strategy.aggregator": a}) for a in (median, "median"))
+    own, built_in = (
+        starling.run(config, set={"strategy.aggregator": a}) for a in (median, "median")
+    )
     assert_same(own, built_in, tolerance=1e-5)
 
 
@@ -134,7 +138,11 @@ def test_a_message_arrives_as_it_was_sent_and_is_as_long_as_its_members():
     class Chatty(starling.Device):
         async def on_contact(self, contact):
             mine = Everything(
-                self.id, [0.5, self.id], True, self.model, starling.squared_distance(self.model, 0 * self.model)
+                self.id,
+                [0.5, self.id],
+                True,
+                self.model,
+                starling.squared_distance(self.model, 0 * self.model),
             )
             if theirs := await contact.swap(mine):
                 peer = contact.peer_id
@@ -146,12 +154,17 @@ def test_a_message_arrives_as_it_was_sent_and_is_as_long_as_its_members():
         results = starling.run(WALKING, set={"strategy": strategy, "output.transfers": True})
         return results, set(results.table("transfers").query("kind == @kind").length)
 
-    (results, (length,)), (_, (of_a_model,)) = lengths(Chatty, "Everything"), lengths("gossip", "swap_offer")
+    (results, (length,)), (_, (of_a_model,)) = (
+        lengths(Chatty, "Everything"),
+        lengths("gossip", "swap_offer"),
+    )
     assert len(results.metrics) > 5 and length == of_a_model + 5 * 8
 
 
 def test_private_parameters_stay_with_their_clients():
-    starling.strategy("own-head", private="2.*", evaluated=True)(type("Head", (starling.Client,), {}))
+    starling.strategy("own-head", private="2.*", evaluated=True)(
+        type("Head", (starling.Client,), {})
+    )
     model = {"name": "layers", "layers": [{"dense": 4}, "relu"]}
     shared, private = (
         starling.run(FEDERATED, set={"model": model, "strategy": name, "output.models": True})
@@ -197,7 +210,9 @@ def test_its_own_random_stream_follows_the_seed_and_another_is_warned_of(caplog)
         return list(starling.run(WALKING | {"strategy": "drawing"}, set=changes).metrics.value)
 
     first = draws()
-    assert first == draws() and len(set(first)) == len(first) and not set(first) & set(draws(seed=1))
+    assert (
+        first == draws() and len(set(first)) == len(first) and not set(first) & set(draws(seed=1))
+    )
     assert "self.random" not in caplog.text
     draws(**{"strategy.sloppy": True})
     assert "self.random" in caplog.text
@@ -222,7 +237,9 @@ def test_a_device_that_crashes_or_runs_out_starts_afresh_or_halts():
         "devices.compute_watts": "1W",
         "devices.battery": "0.35J",
     }
-    own, built_in = (starling.run(WALKING, set=world | {"strategy": s}) for s in ("mortal", "gossip"))
+    own, built_in = (
+        starling.run(WALKING, set=world | {"strategy": s}) for s in ("mortal", "gossip")
+    )
     assert_same(own, built_in)
     assert len(births) > 6 and {"crashed", "exhausted"} <= set(own.table("choices").event)
 
@@ -325,7 +342,12 @@ def test_what_outlasts_its_run_cannot_be_used():
 
     starling.run(WALKING | {"strategy": "hoarder"})
     device, contact, model = kept
-    for use in (lambda: device.now, lambda: contact.end, lambda: model + model, lambda: model.count):
+    for use in (
+        lambda: device.now,
+        lambda: contact.end,
+        lambda: model + model,
+        lambda: model.count,
+    ):
         with pytest.raises(ValueError, match="only within a strategy's hooks"):
             use()
 
@@ -384,7 +406,9 @@ HELPERS = "def mix(a, b, share):\n    return a + share * (b - a)\n"
 
 
 def python(*arguments, status=0):
-    done = subprocess.run([sys.executable, "-B", *arguments], capture_output=True, text=True, check=False)
+    done = subprocess.run(
+        [sys.executable, "-B", *arguments], capture_output=True, text=True, check=False
+    )
     assert done.returncode == status, done.stderr
     return done
 

@@ -87,7 +87,9 @@ def shared_files(commands):
 def test_the_quickstart_gives_the_same_files_from_the_command_and_from_python(commands, tmp_path):
     config = shared_files(commands) / "configs/quickstart.yaml"
     call(commands / "starling", "run", config, "--set", "stop.time=5min", folder=tmp_path)
-    script = f"import starling; starling.run({str(config)!r}, set={{'stop.time': '5min'}}, out='out')"
+    script = (
+        f"import starling; starling.run({str(config)!r}, set={{'stop.time': '5min'}}, out='out')"
+    )
     call(commands / "python", "-c", script, folder=tmp_path)
     assert tables(tmp_path / "out") == tables(tmp_path / "results/quickstart")
     assert [row["status"] for row in rows(tmp_path / "out/summary.csv")] == ["ok"] * 12
@@ -103,7 +105,14 @@ def test_the_command_loads_a_python_plugin(from_wheel, tmp_path):
     files = shared_files(from_wheel)
     brief = ("--set", "stop.rounds=1", "--set", "strategy.name=my-fedprox", "--out", "out")
     plugin = ("--plugin", files / "docs/python/fedprox.py")
-    call(from_wheel / "starling", "run", files / "configs/fedavg.yaml", *brief, *plugin, folder=tmp_path)
+    call(
+        from_wheel / "starling",
+        "run",
+        files / "configs/fedavg.yaml",
+        *brief,
+        *plugin,
+        folder=tmp_path,
+    )
     assert rows(tmp_path / "out/summary.csv")[0]["steps"] == "600"
 
 

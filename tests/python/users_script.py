@@ -9,7 +9,9 @@ changes = {"train.lr": 0.1, "stop.rounds": 2, "output.models": True}
 results = starling.run("fedavg.yaml", set=changes, out="results/a", threads=2)
 lengths = map(len, (results.summary, results.accuracy, results.communication, results.devices))
 assert list(lengths)[:3] == [1, 3, 3]
-net = nn.Sequential(nn.Linear(784, 200), nn.ReLU(), nn.Linear(200, 200), nn.ReLU(), nn.Linear(200, 10))
+net = nn.Sequential(
+    nn.Linear(784, 200), nn.ReLU(), nn.Linear(200, 200), nn.ReLU(), nn.Linear(200, 10)
+)
 net.load_state_dict(results.state_dict(device="server"))
 assert starling.load("results/a").summary.equals(results.summary)
 
@@ -63,7 +65,9 @@ class Broken(starling.Device):
 @starling.strategy("singular")
 class Singular(starling.Device):
     async def on_contact(self, contact):
-        self.model = starling.op(lambda w: w * torch.linalg.cholesky(-w.abs()[:1, None])[0])(self.model)
+        self.model = starling.op(lambda w: w * torch.linalg.cholesky(-w.abs()[:1, None])[0])(
+            self.model
+        )
 
 
 # Exceptions cross from Starling to Python, from Python through Starling, and from PyTorch's C++.
