@@ -10,6 +10,8 @@
 namespace starling {
 
 int Cards::count() const {
+  // Without a card, torch.export gives the process a guard that counts made-up ones.
+  if (type_ == at::kCUDA && !at::hasCUDA()) return 0;
   return c10::impl::hasDeviceGuardImpl(type_) ? c10::impl::getDeviceGuardImpl(type_)->deviceCount()
                                               : 0;
 }

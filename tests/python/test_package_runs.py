@@ -60,6 +60,7 @@ def test_results_are_dataframes_with_the_files_exact_numbers():
 
     run = results.summary.run[1]
     assert list(results.state_dict("server", run)) == list(results.state_dict(run=run))
+    assert list(results.state_dict(run=run)) == ["0.weight", "0.bias"]
     torch.nn.Sequential(torch.nn.Linear(8, 3)).load_state_dict(results.state_dict(run=run))
     with pytest.raises(starling.ConfigError, match=f"run must be one of .*{run}"):
         results.state_dict()

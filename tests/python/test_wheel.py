@@ -98,7 +98,8 @@ def test_the_quickstart_gives_the_same_files_from_the_command_and_from_python(co
 def test_it_runs_a_users_script(commands, tmp_path):
     shutil.copy(shared_files(commands) / "configs/fedavg.yaml", tmp_path)
     script = shutil.copy(Path(__file__).with_name("users_script.py"), tmp_path)
-    assert call(commands / "python", script, folder=tmp_path).stdout == "All held.\n"
+    done = call(commands / "python", script, folder=tmp_path)
+    assert done.stdout == "All held.\n" and "cuda" not in done.stderr
 
 
 def test_the_command_loads_a_python_plugin(from_wheel, tmp_path):

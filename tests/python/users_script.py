@@ -74,4 +74,8 @@ class Singular(starling.Device):
 assert isinstance(failure_of(walking | {"strategy": "gosip"}), starling.ConfigError)
 assert "virtual time" in failure_of(walking | {"strategy": "broken"}).__notes__[0]
 assert "positive-definite" in str(failure_of(walking | {"strategy": "singular"}))
+
+# Without a card, an export of the user's own makes a PyTorch that has CUDA count eight.
+torch.export.export(net, (x,))
+starling.run(walking | {"strategy": "gossip"})
 print("All held.")

@@ -4,6 +4,7 @@ import hashlib
 import io
 import json
 import os
+import threading
 import zipfile
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -18,6 +19,8 @@ from ._errors import ConfigError
 Batch = tuple[torch.Tensor, ...]
 Members = dict[str, bytes]
 """What a .pt2 file holds, by name."""
+
+_one_export_at_a_time = threading.Lock()
 
 
 def export(
@@ -98,12 +101,24 @@ def require_exportable(module: torch.nn.Module, batch: Batch, name: str) -> None
         steps += [earlier for earlier, _ in step.next_functions]  # type: ignore[union-attr]
 
 
+def program_of(module: torch.nn.Module, inputs: Batch, dynamic_shapes: Any = None) -> Any:
+    """Exports a module on the CPU, from any thread.
+
+    Where PyTorch has CUDA but no card, torch.export makes up cards for the whole process. They
+    belong to the thread that exported, and so crash the process once that thread has ended.
+    """
+    from unittest.mock import patch
+
+    with _one_export_at_a_time, patch.object(torch._C, "_ensureCUDADeviceGuardSet", create=True):
+        return torch.export.export(module, inputs, dynamic_shapes=dynamic_shapes, strict=False)
+
+
 def both_modes(module: torch.nn.Module, batch: Batch) -> dict[str, Any]:
     shapes = tuple({0: torch.export.Dim.DYNAMIC} for _ in batch)
     programs = {}
     for name in ("train", "eval"):
         with _generators.borrowed(), in_mode(module, name == "train"), torch.enable_grad():
-            programs[name] = torch.export.export(module, batch, dynamic_shapes=shapes, strict=False)
+            programs[name] = program_of(module, batch, shapes)
     return programs
 
 

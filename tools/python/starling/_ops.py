@@ -12,7 +12,7 @@ import torch
 
 from . import _core, _generators
 from ._core import Number, Weights
-from ._exporting import digest_of, members_of
+from ._exporting import digest_of, members_of, program_of
 
 _INPUT_TYPES: tuple[tuple[type, ...], ...] = ((int, float), (float,), ())
 """Python numbers are inputs of the graph. If the function needs their values, the integers become
@@ -165,7 +165,7 @@ class _AsModule(torch.nn.Module):
     def export(self) -> _Trace:
         examples = tuple(torch.empty(length) for length in self.lengths)
         with _generators.borrowed() as generators_used:
-            program = torch.export.export(self, examples, strict=False)
+            program = program_of(self, examples)
             if used := [each for each in generators_used() if each != "torch"]:
                 raise ValueError(
                     f"the op {self.name} draws from {used[0]}, and its graph would keep one draw "

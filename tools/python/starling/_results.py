@@ -128,7 +128,7 @@ class Results:
             device: A device's number, or "server". It may be left out if there is only one model.
             run: A value of the column `run`. It may be left out if there is only one run.
         """
-        from safetensors.torch import load as tensors_in
+        from safetensors.torch import load_file
 
         runs = list(self.summary["run"])
         if run not in runs and (run is not None or len(runs) != 1):
@@ -140,7 +140,9 @@ class Results:
             raise ConfigError(f"{folder.parent} has no saved models; set output.models to true")
         if str(device) not in files and (device is not None or len(files) > 1):
             raise ConfigError(f"device must be one of {_some(list(files))}")
-        return tensors_in(files.get(str(device), next(iter(files.values()))).read_bytes())
+        mapped = load_file(files.get(str(device), next(iter(files.values()))))
+        # Copies stay valid if the file is later rewritten.
+        return {name: tensor.clone() for name, tensor in mapped.items()}
 
     def __repr__(self) -> str:
         return f"{self._closing_table}The results are in {self.path}"
