@@ -5,7 +5,7 @@ import io
 import os
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import torch
 
@@ -75,12 +75,15 @@ class Results:
         import pandas as pd
 
         if name not in self._tables:
+            # Before 3.1, pandas rounds a number's last digits unless it is told not to.
+            is_exact = tuple(map(int, pd.__version__.split(".")[:2])) >= (3, 1)
+            options: dict[str, Any] = {} if is_exact else {"float_precision": "round_trip"}
             self._tables[name] = pd.read_csv(
                 io.BytesIO(self._read(f"{name}.csv")),
-                float_precision="round_trip",
                 keep_default_na=False,
                 na_values=[""],
                 low_memory=False,
+                **options,
             )
         return self._tables[name]
 
