@@ -94,7 +94,7 @@ def test_each_device_gets_its_own_examples_in_the_lists_order(form):
 
 def test_devices_are_scored_on_their_own_test_examples():
     def part(label):
-        return X[Y == label], Y[Y == label]
+        return X[label == Y], Y[label == Y]
 
     data = {"train": {"b": part(1), "a": part(0)}, "test": {"a": part(0), "b": part(0)}}
     results = run(data, strategy="local", devices={}, contacts="ring", **{"stop.rounds": 20})
