@@ -93,7 +93,9 @@ using StrategyRegistry = Registry<Strategy>;
 /// A maker for Strategy: `make<Gossip>()`. `extra` goes to the constructor after the setup.
 template <class Kind, class... Extra>
 auto make(Extra... extra) {
-  return [=](const DeviceSetup& setup) { return std::make_unique<Kind>(setup, extra...); };
+  return [... extra = std::move(extra)](const DeviceSetup& setup) {
+    return std::make_unique<Kind>(setup, extra...);
+  };
 }
 
 /// Declares `aggregator`, for a strategy that uses SharedChoices::aggregator.

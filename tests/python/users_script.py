@@ -1,5 +1,7 @@
 """Uses each part of the installed package once, in a folder that has fedavg.yaml."""
 
+import traceback
+
 import torch
 from torch import nn
 
@@ -72,7 +74,9 @@ class Singular(starling.Device):
 
 # Exceptions cross from Starling to Python, from Python through Starling, and from PyTorch's C++.
 assert isinstance(failure_of(walking | {"strategy": "gosip"}), starling.ConfigError)
-assert "virtual time" in failure_of(walking | {"strategy": "broken"}).__notes__[0]
+broken = failure_of(walking | {"strategy": "broken"})
+assert "virtual time" in broken.__notes__[0]
+assert traceback.extract_tb(broken.__traceback__)[-1].name == "on_contact"
 assert "positive-definite" in str(failure_of(walking | {"strategy": "singular"}))
 
 # Without a card, an export of the user's own makes a PyTorch that has CUDA count eight.

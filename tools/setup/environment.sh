@@ -96,9 +96,9 @@ use_environment() {
 
 # Sets ENVIRONMENT to a virtual environment that has only this version of PyTorch's wheel.
 use_wheel() {
-  local folder=$STARLING_CACHE/envs/wheel-$1
+  local folder=$STARLING_CACHE/envs/wheel-$1-oldest-python
   if [[ ! -e $folder/.complete ]]; then
-    use_environment python
+    use_environment oldest-python
     say "installing the PyTorch $1 wheel into $folder (once; 5 GiB)"
     "$ENVIRONMENT/bin/python" -m venv --clear "$folder"
     "$folder/bin/pip" install --quiet --no-cache-dir "torch==$1" || die "could not install the wheel"

@@ -23,6 +23,12 @@ nb::object from_errors(const char* name) {
   return nb::module_::import_("starling._errors").attr(name);
 }
 
+/// Before Python 3.12, an exception becomes an object with a traceback only as it is described.
+nb::handle exception_in(const nb::python_error& error) {
+  std::ignore = error.what();
+  return error.value();
+}
+
 }  // namespace
 
 Actor::Actor(SharedObject make, Device* device, const Weights& model)
@@ -110,7 +116,7 @@ void HookCall::take_turn(const std::function<void()>& step) {
   } catch (const nb::python_error& error) {
     coroutine_.reset();
     if (!unwinding_)
-      throw std::runtime_error(nb::cast<std::string>(from_errors("record")(error.value())));
+      throw std::runtime_error(nb::cast<std::string>(from_errors("record")(exception_in(error))));
   }
   if (unwinding_) std::rethrow_exception(unwinding_);
 }
@@ -135,7 +141,7 @@ void HookCall::resume_with_error(const std::string& cause) {
       require_a_wait(coroutine_.attr("throw")(nb::handle(PyExc_ValueError)(cause)));
     } catch (const nb::python_error& error) {
       if (!error.matches(PyExc_StopIteration)) throw;
-      finish(error.value().attr("value"));
+      finish(exception_in(error).attr("value"));
     }
   });
 }

@@ -10,7 +10,7 @@ namespace {
 
 /// A message may quote bytes of a file that are not UTF-8.
 void raise_in_python(nb::handle type, const std::exception& error) {
-  const std::string_view message = error.what();
+  const std::string message = error.what();
   const nb::object decoded =
       nb::steal(PyUnicode_DecodeUTF8(message.data(), std::ssize(message), "backslashreplace"));
   PyErr_SetObject(type.ptr(), decoded.ptr());

@@ -43,8 +43,8 @@ Task<Outcome> next_reply_of(ClientPool* pool, Time deadline) {
   co_return Outcome(std::move(replies));
 }
 
-const std::vector<DeviceId>& among(const std::vector<DeviceId>& ids,
-                                   const std::vector<DeviceId>& allowed, const char* role) {
+std::vector<DeviceId> among(std::vector<DeviceId> ids, const std::vector<DeviceId>& allowed,
+                            const char* role) {
   for (const DeviceId id : ids) {
     if (!std::ranges::binary_search(allowed, id) && std::ranges::count(allowed, id) == 0)
       throw std::invalid_argument(text("device {} is not its {}", id, role));
