@@ -33,10 +33,11 @@ install(EXPORT Starling NAMESPACE Starling:: FILE StarlingTargets.cmake DESTINAT
 # A header is public if its first line says so. The others go under detail, since public ones and
 # plug-ins written for a release include some of them.
 foreach(folder sim models devices experiments)
-  file(GLOB_RECURSE folder_headers CONFIGURE_DEPENDS RELATIVE ${PROJECT_SOURCE_DIR}
-    ${PROJECT_SOURCE_DIR}/${folder}/*.h)
+  file(GLOB_RECURSE folder_headers RELATIVE ${PROJECT_SOURCE_DIR} ${PROJECT_SOURCE_DIR}/${folder}/*.h)
   foreach(header ${folder_headers})
     cmake_path(GET header PARENT_PATH place)
+    # This notices a new header. With CONFIGURE_DEPENDS, Ninja would never call a build up to date.
+    set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/${place})
     file(STRINGS ${PROJECT_SOURCE_DIR}/${header} first_line LIMIT_COUNT 1)
     if(NOT first_line STREQUAL "// Public API.")
       set(place detail/${place})

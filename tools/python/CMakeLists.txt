@@ -29,7 +29,6 @@ file(CONFIGURE OUTPUT ${package}/_build.py CONTENT [[
 VERSION = "@PROJECT_VERSION@"
 PYTORCH = "@Torch_VERSION@"
 ]])
-# With CONFIGURE_DEPENDS, Ninja would never again say that a build is up to date.
 set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS starling)
 file(GLOB sources RELATIVE ${CMAKE_CURRENT_SOURCE_DIR}/starling
   starling/*.py starling/*.pyi starling/py.typed)
