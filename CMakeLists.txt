@@ -52,7 +52,8 @@ if(STARLING_SANITIZE)
   # GCC warns that TSan cannot follow Asio's fences. That can add false reports, but hides none.
   add_compile_options($<$<CXX_COMPILER_ID:GNU>:-Wno-tsan>)
   add_compile_definitions(_GLIBCXX_ASSERTIONS)
-  add_compile_options(-fsanitize=${STARLING_SANITIZE} -fno-sanitize-recover=all -O1 -g1)
+  # Compiling and testing take less time together with -Og than with -O1.
+  add_compile_options(-fsanitize=${STARLING_SANITIZE} -fno-sanitize-recover=all -Og -g1)
   add_link_options(-fsanitize=${STARLING_SANITIZE})
 endif()
 
