@@ -22,7 +22,7 @@ list(TRANSFORM foreign PREPEND --unset=)
 set(CMAKE_CXX_COMPILER ${STARLING_TOOLCHAIN}/bin/x86_64-conda-linux-gnu-g++)
 set(CMAKE_CXX_COMPILER_LAUNCHER ${CMAKE_COMMAND} -E env ${foreign} CCACHE_DIR=${cache}/ccache
   CCACHE_BASEDIR=${CMAKE_SOURCE_DIR} CCACHE_IGNOREOPTIONS=-Werror
-  CCACHE_SLOPPINESS=pch_defines,time_macros ${STARLING_TOOLCHAIN}/bin/ccache)
+  CCACHE_SLOPPINESS=pch_defines,time_macros,include_file_ctime ${STARLING_TOOLCHAIN}/bin/ccache)
 set(CMAKE_JOB_POOLS compiling=${jobs})
 set(CMAKE_JOB_POOL_COMPILE compiling)
 list(PREPEND CMAKE_PREFIX_PATH ${STARLING_TOOLCHAIN})

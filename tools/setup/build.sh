@@ -5,11 +5,12 @@
 source "$(dirname "${BASH_SOURCE[0]}")/environment.sh"
 
 # Runs a command without the caller's compiler settings, which belong to another toolchain.
+# Installing an environment hard-links the same headers, so ccache must overlook their ctime.
 in_toolchain() {
   env -u CFLAGS -u CXXFLAGS -u CPPFLAGS -u LDFLAGS -u CPATH -u CPLUS_INCLUDE_PATH -u LIBRARY_PATH \
     -u LD_LIBRARY_PATH -u CMAKE_PREFIX_PATH -u CONDA_PREFIX PATH="$TOOLCHAIN/bin:$PATH" \
     CCACHE_DIR="$STARLING_CACHE/ccache" CCACHE_BASEDIR="$STARLING_ROOT" \
-    CCACHE_IGNOREOPTIONS=-Werror CCACHE_SLOPPINESS=pch_defines,time_macros "$@"
+    CCACHE_IGNOREOPTIONS=-Werror CCACHE_SLOPPINESS=pch_defines,time_macros,include_file_ctime "$@"
 }
 
 configure() {
