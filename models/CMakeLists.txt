@@ -38,6 +38,7 @@ if(STARLING_SANITIZE)
 endif()
 
 add_library(starling_cpu STATIC
+  cpu/column_sort.cpp
   cpu/image_layers.cpp
   cpu/input_rows.cpp
   cpu/kernels.cpp

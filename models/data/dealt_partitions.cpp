@@ -36,11 +36,6 @@ Partition make_iid(const Settings& settings, const PartitionContext& context) {
   };
 }
 
-Partition from_hands(std::vector<ExampleIds> hands) {
-  return [all = std::make_shared<const std::vector<ExampleIds>>(std::move(hands))](
-             int member, DeviceId /*device*/) { return all->at(member); };
-}
-
 /// Cuts `count` by Dirichlet shares among the members that are `open`.
 std::vector<std::int64_t> dirichlet_counts(std::int64_t count, double alpha,
                                            const std::vector<bool>& open, Random& random) {
@@ -94,7 +89,7 @@ Partition deal_by_dirichlet(std::vector<ExampleIds> piles, bool balances, const 
       for (std::int64_t i = 0; i < members; next += counts[pile][i++])
         hands[i].insert(hands[i].end(), next, next + counts[pile][i]);
     }
-    return from_hands(std::move(hands));
+    return partition_of_hands(std::move(hands));
   }
   settings.fail("min_examples", text("was not reached by all {} devices in {} draws; lower it, "
                                      "raise alpha, or use fewer devices",
@@ -121,7 +116,7 @@ Partition make_shards(const Settings& settings, const PartitionContext& context)
     hand.insert(hand.end(), sorted.begin() + (std::ssize(sorted) * shard / shards),
                 sorted.begin() + (std::ssize(sorted) * (shard + 1) / shards));
   }
-  return from_hands(std::move(hands));
+  return partition_of_hands(std::move(hands));
 }
 
 Partition make_natural(const Settings& settings, const PartitionContext& context) {

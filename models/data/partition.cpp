@@ -21,10 +21,16 @@ Labels read_labels(const Node& list, const Dataset& data, const std::string& pat
   return labels;
 }
 
+Partition partition_of_hands(std::vector<ExampleIds> hands) {
+  return [all = std::make_shared<const std::vector<ExampleIds>>(std::move(hands))](
+             int member, DeviceId /*device*/) { return all->at(member); };
+}
+
 PartitionRegistry builtin_partitions() {
   PartitionRegistry registry("partition", "kind");
   add_dealt_partitions(registry);
   add_label_partitions(registry);
+  add_label_skew_partitions(registry);
   return registry;
 }
 

@@ -31,6 +31,10 @@ using PartitionRegistry = Registry<PartitionMaker>;
 PartitionRegistry builtin_partitions();
 void add_dealt_partitions(PartitionRegistry& registry);
 void add_label_partitions(PartitionRegistry& registry);
+void add_label_skew_partitions(PartitionRegistry& registry);
+
+/// The partition in which member i has the examples `hands[i]`.
+Partition partition_of_hands(std::vector<ExampleIds> hands);
 
 /// Reads a list of distinct labels of `data`, and sorts it.
 Labels read_labels(const Node& list, const Dataset& data, const std::string& path);

@@ -21,6 +21,7 @@ target_sources(starling_models PRIVATE
   data/jpeg_image.cpp
   data/label_lists.cpp
   data/label_partitions.cpp
+  data/label_skew_partitions.cpp
   data/leaf.cpp
   data/mapped_file.cpp
   data/npy.cpp

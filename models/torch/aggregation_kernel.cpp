@@ -1,5 +1,6 @@
 #include <ATen/ATen.h>
 #include <limits>
+#include "models/cpu/column_sort.h"
 #include "models/torch/kernels.h"
 
 // The robust rules leave out vectors that are not finite. How many those are stays on the device,
@@ -41,12 +42,36 @@ struct Electorate {
   at::Tensor ranks;
 };
 
+/// Between all pairs of rows. Products of float32 numbers are exact in float64, which leaves room
+/// for the cancellation in |a|² + |b|² - 2 a·b. Rows of float64 have no such room.
+at::Tensor squared_distances(const at::Tensor& votes) {
+  if (votes.scalar_type() == at::kDouble) {
+    std::vector<at::Tensor> rows;
+    for (const at::Tensor& row : votes.unbind()) rows.push_back((votes - row).square_().sum(1));
+    return at::stack(rows);
+  }
+  constexpr std::int64_t kColumnsAtATime = 1 << 14;
+  const at::Tensor products =
+      at::zeros({votes.size(0), votes.size(0)}, votes.options().dtype(at::kDouble));
+  for (const at::Tensor& band : votes.split(kColumnsAtATime, 1)) {
+    const at::Tensor wide = band.to(at::kDouble);
+    products.addmm_(wide, wide.t());
+  }
+  const at::Tensor half = products.diagonal().unsqueeze(1) - products;
+  return (half + half.t()).clamp_min_(0);
+}
+
+/// It may overwrite `votes`.
+at::Tensor with_columns_sorted(const at::Tensor& votes) {
+  if (!votes.is_cpu()) return std::get<0>(votes.sort(0));
+  with_numbers(votes, [&](auto* numbers) { sort_columns(numbers, votes.size(0), votes.size(1)); });
+  return votes;
+}
+
 at::Tensor krum(const at::Tensor& votes, const Electorate& voters) {
   votes.masked_fill_(voters.is_unsound, 0);
-  std::vector<at::Tensor> rows;
-  for (const at::Tensor& row : votes.unbind()) rows.push_back((votes - row).square_().sum(1));
   const at::Tensor distances =
-      at::stack(rows).masked_fill_(voters.is_unsound | voters.is_unsound.t(), kAboveAll);
+      squared_distances(votes).masked_fill_(voters.is_unsound | voters.is_unsound.t(), kAboveAll);
   const at::Tensor neighbours = (voters.sound - voters.suspect - 2).clamp_min_(1);
   // The nearest to each is itself, at no distance.
   const at::Tensor scores =
@@ -55,7 +80,7 @@ at::Tensor krum(const at::Tensor& votes, const Electorate& voters) {
 }
 
 at::Tensor trimmed_mean(const at::Tensor& votes, const Electorate& voters, double share) {
-  const at::Tensor sorted = std::get<0>(votes.masked_fill_(voters.is_unsound, kAboveAll).sort(0));
+  const at::Tensor sorted = with_columns_sorted(votes.masked_fill_(voters.is_unsound, kAboveAll));
   const std::int64_t count = votes.size(0);
   const std::int64_t if_all_sound =
       std::min(static_cast<std::int64_t>((share * static_cast<double>(count)) + kShareSlack),
