@@ -19,23 +19,34 @@ add_library(starling_devices STATIC
   delegation/hetero.cpp
   delegation/opportunistic.cpp
   delegation/quantization.cpp
+  delivery/shared_copy.cpp
   delivery/stages.cpp
   families.cpp
   federated/asynchronous.cpp
   federated/baselines.cpp
   federated/fednova.cpp
   federated/fedprox.cpp
+  federated/hierarchical.cpp
   federated/mixed_widths.cpp
   federated/mobile.cpp
   federated/scaffold.cpp
   federated/server_optimizers.cpp
   gossip/broadcast_gossip.cpp
   gossip/gossip.cpp
+  gossip/gossip_learning.cpp
+  personal/ditto.cpp
+  personal/per_fedavg.cpp
+  personal/personal_layers.cpp
+  personal/pfedme.cpp
+  privacy/masked_upload.cpp
+  privacy/secure_sum.cpp
   runtime/energy_meter.cpp
   runtime/link_rounds.cpp
   runtime/links.cpp
   runtime/meetings.cpp
   runtime/session.cpp
+  selection/oort.cpp
+  selection/selectors.cpp
   testing/fake_host.cpp
   testing/three_numbers.cpp
   runtime/simulated_host.cpp)

@@ -35,6 +35,12 @@ StrategyRegistry builtin_strategies() {
   add_mixed_widths(registry);
   add_decentralized(registry);
   add_choco_sgd(registry);
+  add_hierarchical(registry);
+  add_ditto(registry);
+  add_pfedme(registry);
+  add_per_fedavg(registry);
+  add_personal_layers(registry);
+  add_gossip_learning(registry);
   return registry;
 }
 

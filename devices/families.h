@@ -23,5 +23,11 @@ void add_asynchronous_federated(StrategyRegistry& registry);
 void add_mixed_widths(StrategyRegistry& registry);
 void add_decentralized(StrategyRegistry& registry);
 void add_choco_sgd(StrategyRegistry& registry);
+void add_hierarchical(StrategyRegistry& registry);
+void add_ditto(StrategyRegistry& registry);
+void add_pfedme(StrategyRegistry& registry);
+void add_per_fedavg(StrategyRegistry& registry);
+void add_personal_layers(StrategyRegistry& registry);
+void add_gossip_learning(StrategyRegistry& registry);
 
 }  // namespace starling

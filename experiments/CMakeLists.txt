@@ -16,6 +16,7 @@ add_library(starling_experiments STATIC
   config/model_plan.cpp
   config/per_device.cpp
   config/plan.cpp
+  config/privacy_plan.cpp
   config/schemas.cpp
   config/sections.cpp
   config/sweep.cpp
@@ -39,6 +40,7 @@ add_library(starling_experiments STATIC
   run/checkpoint.cpp
   run/evaluator.cpp
   run/job.cpp
+  run/personal_scores.cpp
   run/profile.cpp
   run/saved_state.cpp
   run/side_by_side.cpp

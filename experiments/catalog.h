@@ -2,6 +2,7 @@
 #pragma once
 
 #include "devices/api/delivery.h"
+#include "devices/api/selection.h"
 #include "devices/api/strategy.h"
 #include "models/aggregation.h"
 #include "models/architecture.h"
@@ -36,6 +37,7 @@ struct Catalog {
   /// ids.
   std::vector<LoadedPlugin> loaded_plugins;
   std::vector<DeliveryStage> stages = builtin_delivery_stages();
+  SelectorRegistry selectors = as_built_in(builtin_selectors());
 
   /// Adds a stage of delivery for all strategies, which gain its parameters.
   void add_stage(DeliveryStage stage) {
@@ -45,11 +47,11 @@ struct Catalog {
 
   /// Each registry under the word that `starling list` takes.
   std::vector<std::pair<std::string, const Names*>> kinds() const {
-    return {{"strategies", &strategies}, {"models", &models},
-            {"optimizers", &optimizers}, {"schedules", &schedules},
-            {"codecs", &codecs},         {"aggregators", &aggregators},
-            {"datasets", &datasets},     {"partitions", &partitions},
-            {"contacts", &contacts},     {"availability", &availability}};
+    return {
+        {"strategies", &strategies},     {"models", &models},         {"optimizers", &optimizers},
+        {"schedules", &schedules},       {"codecs", &codecs},         {"aggregators", &aggregators},
+        {"datasets", &datasets},         {"partitions", &partitions}, {"contacts", &contacts},
+        {"availability", &availability}, {"selectors", &selectors}};
   }
 };
 

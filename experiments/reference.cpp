@@ -17,18 +17,12 @@ SchemaJson link_to(const std::string& definition) {
 }
 
 SchemaJson value_schema(const Parameter& parameter) {
-  static const std::map<std::string, std::string> definitions{{"data", "datasets"},
-                                                              {"model", "models"},
-                                                              {"strategy", "strategies"},
-                                                              {"optimizer", "optimizers"},
-                                                              {"schedule", "schedules"},
-                                                              {"uplink", "codecs"},
-                                                              {"downlink", "codecs"},
-                                                              {"aggregator", "aggregators"},
-                                                              {"partition", "partitions"},
-                                                              {"contacts", "contacts"},
-                                                              {"availability", "availability"},
-                                                              {"train", "train"}};
+  static const std::map<std::string, std::string> definitions{
+      {"data", "datasets"},        {"model", "models"},           {"strategy", "strategies"},
+      {"optimizer", "optimizers"}, {"schedule", "schedules"},     {"uplink", "codecs"},
+      {"downlink", "codecs"},      {"aggregator", "aggregators"}, {"selection", "selectors"},
+      {"partition", "partitions"}, {"contacts", "contacts"},      {"availability", "availability"},
+      {"train", "train"}};
   if (parameter.type == Type::kStructure)
     return definitions.contains(parameter.name) ? link_to(definitions.at(parameter.name))
                                                 : SchemaJson::object();

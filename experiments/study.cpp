@@ -216,10 +216,12 @@ void Study::check_dry_run(const Plan& plan) {
                      text("a dry run has no {0} to stop at; add --set stop.{0}=null", metric));
   }
   for (DeviceId id = 0; id < plan.world.devices->count(); ++id) {
+    if (!plan.world.devices->reads_values(id)) continue;
     const Chosen<Strategy>& strategy = plan.world.devices->strategy(id);
-    if (!strategy.maker->reads_values || !strategy.maker->reads_values(strategy.settings)) continue;
-    throw InputError({"--dry-run"},
-                     strategy.name() + " reacts to what it learns, so it cannot run dry");
+    const std::string& name = plan.world.devices->choices(id).selection.reads_values
+                                  ? strategy.settings.node("selection").find("name")->text
+                                  : strategy.name();
+    throw InputError({"--dry-run"}, name + " reacts to what it learns, so it cannot run dry");
   }
 }
 

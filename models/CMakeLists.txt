@@ -27,10 +27,13 @@ add_library(starling_models STATIC
   graph/freezing.cpp
   graph/layer_graph.cpp
   graph/lowering.cpp
-  graph/model_graph.cpp)
+  graph/model_graph.cpp
+  privacy/accountant.cpp
+  privacy/loss_distribution.cpp
+  privacy/noisy_steps.cpp)
 starling_layer(starling_models models)
 target_link_libraries(starling_models PUBLIC starling_sim
-  PRIVATE $<BUILD_LOCAL_INTERFACE:nlohmann_json::nlohmann_json>)
+  PRIVATE $<BUILD_LOCAL_INTERFACE:nlohmann_json::nlohmann_json> $<BUILD_LOCAL_INTERFACE:Eigen3::Eigen>)
 include(data/readers.cmake)
 
 if(STARLING_SANITIZE)
@@ -38,6 +41,7 @@ if(STARLING_SANITIZE)
 endif()
 
 add_library(starling_cpu STATIC
+  cpu/clipping_network.cpp
   cpu/column_sort.cpp
   cpu/image_layers.cpp
   cpu/input_rows.cpp
@@ -69,6 +73,7 @@ add_library(starling_torch STATIC
   torch/padding.cpp
   torch/pass_counting.cpp
   torch/per_model.cpp
+  torch/privacy_kernels.cpp
   torch/process_settings.cpp
   torch/residence.cpp
   torch/runtime.cpp
@@ -95,7 +100,7 @@ add_library(starling_torch STATIC
   torch/graph/traced_function.cpp
   torch/graph/trial_passes.cpp
   torch/graph/tuned_nodes.cpp)
-set_target_properties(starling_torch PROPERTIES UNITY_BUILD_BATCH_SIZE 14)
+set_target_properties(starling_torch PROPERTIES UNITY_BUILD_BATCH_SIZE 15)
 # The folder of the other libraries' headers may hold another LibTorch, so this one's comes first.
 target_link_libraries(starling_torch PRIVATE torch starling_cpu PUBLIC starling_models)
 target_compile_definitions(starling_torch PRIVATE STARLING_TORCH_VERSION="${Torch_VERSION}")

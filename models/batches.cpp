@@ -15,13 +15,13 @@ std::int64_t Batches::examples_seen(std::int64_t examples) const {
   const auto before = [&](std::int64_t batch) {
     return (batch / steps * examples) + (batch % steps * size);
   };
-  return before(first + count) - before(first);
+  return repeats * (before(first + (count / repeats)) - before(first));
 }
 
 std::span<const ExampleId> BatchReader::at(std::int64_t step) {
   const std::int64_t per_epoch = batches_.per_epoch(std::ssize(*examples_));
   if (per_epoch <= 1) return *examples_;
-  const std::int64_t batch = batches_.first + step;
+  const std::int64_t batch = batches_.first + (step / batches_.repeats);
   if (batch / per_epoch != epoch_) {
     epoch_ = batch / per_epoch;
     shuffled_ = *examples_;

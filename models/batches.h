@@ -17,7 +17,8 @@ struct Batches {
   RandomKey key = 0;
   std::int64_t size = kFullBatch;
   std::int64_t first = 0;
-  std::int64_t count = 1;
+  std::int64_t count = 1;    ///< Of steps.
+  std::int64_t repeats = 1;  ///< So many steps in a row take the same batch. It divides `count`.
 
   std::int64_t per_epoch(std::int64_t examples) const;
   /// How many examples the stretch goes through, repeats included.

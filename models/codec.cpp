@@ -214,7 +214,7 @@ std::vector<double> decode_payload(const Frame::Part& part) {
 Segments segments(const Layout& layout, Encoding encoding, const ParameterSet& left_out) {
   std::int64_t count = layout.count;
   for (const int block : left_out.blocks) count -= layout.blocks.at(block).count();
-  if (encoding.is_floating()) return {{0, count, encoding}};
+  if (encoding.is_floating() || encoding.codec == Codec::kMasked) return {{0, count, encoding}};
   const std::int64_t trained = left_out.trained_outside(layout);
   Segments pieces;
   if (std::exchange(encoding.per_tensor, false)) {
@@ -223,6 +223,11 @@ Segments segments(const Layout& layout, Encoding encoding, const ParameterSet& l
       const Block& block = layout.blocks[place];
       if (block.offset >= layout.trainable || left_out.contains(place)) continue;
       pieces.push_back({offset, block.count(), encoding});
+      if (encoding.is_sparse()) {
+        const double share = static_cast<double>(encoding.detail) / static_cast<double>(trained);
+        pieces.back().encoding.detail =
+            std::max<std::int64_t>(1, std::llround(share * static_cast<double>(block.count())));
+      }
       offset += block.count();
     }
   } else {

@@ -33,16 +33,29 @@ CodecRegistry builtin_codecs() {
       {{"error_feedback", kFlag, "false",
         "What a message loses is added to the sender's next one: p = x + e is encoded, and e "
         "becomes p - decoded(p) (Karimireddy et al., ICML 2019). So that e stays bounded, qsgd "
-        "first divides p by 1 plus its variance bound, and one-bit uniform by 2."}});
+        "first divides p by 1 plus its variance bound, and one-bit uniform by 2."},
+       {"of",
+        kChoice,
+        kUnset,
+        "For the downlink of a synchronous server: it compresses its weights, as by default, or "
+        "their changes since the client last heard from it.",
+        {},
+        {"weights", "changes"}}});
   const auto add = [&](Codec codec, const char* summary, const char* source, Schema parameters,
                        int bits = 0) {
     registry.add(
         {name_of(codec), summary, source, std::move(parameters)}, [=](const Settings& settings) {
+          const auto is_set = [&](const char* key) {
+            return settings.has(key) && settings.flag(key);
+          };
           return Compression{.base = {codec, settings.has("bits") ? settings.count("bits") : bits,
                                       settings.has("bucket") ? settings.integer("bucket") : 0,
-                                      settings.has("scale") && settings.is("scale", "tensor")},
+                                      (settings.has("scale") && settings.is("scale", "tensor")) ||
+                                          is_set("per_tensor"),
+                                      is_set("unbiased")},
                              .share = settings.has("share") ? settings.number("share") : 0,
-                             .error_feedback = settings.flag("error_feedback")};
+                             .error_feedback = settings.flag("error_feedback"),
+                             .sends_changes = settings.is("of", "changes")};
         });
   };
   const Parameter share{"share",
@@ -75,11 +88,18 @@ CodecRegistry builtin_codecs() {
       "Keeps the numbers of largest magnitude, at network.precision, each with an index of "
       "ceil(log2 n) bits.",
       "Aji and Heafield, Sparse communication for distributed gradient descent, EMNLP 2017",
-      {share});
-  add(Codec::kRandomK, "Keeps a uniform draw of the numbers, unscaled, each with an index.",
-      "Stich, Cordonnier and Jaggi, Sparsified SGD with memory, NeurIPS 2018", {share});
+      {share,
+       {"per_tensor", kFlag, kUnset, "Keeps that share of each tensor, and not of the whole."}});
+  add(Codec::kRandomK, "Keeps a uniform draw of the numbers, each with an index.",
+      "Stich, Cordonnier and Jaggi, Sparsified SGD with memory, NeurIPS 2018",
+      {share,
+       {"unbiased", kFlag, kUnset,
+        "Divides them by the share that is kept (Wangni et al., NeurIPS 2018). Under error "
+        "feedback they stay unscaled."}});
   add(Codec::kSign, "One bit a number, decoded as plus or minus their mean magnitude.",
-      "Karimireddy, Rebjock, Stich and Jaggi, Error feedback fixes SignSGD, ICML 2019", {}, 1);
+      "Karimireddy, Rebjock, Stich and Jaggi, Error feedback fixes SignSGD, ICML 2019",
+      {{"per_tensor", kFlag, kUnset, "One mean magnitude for each tensor, and not for the whole."}},
+      1);
   return registry;
 }
 

@@ -12,6 +12,7 @@ struct Compression {
   Encoding base;
   double share = 0;  ///< Of the numbers, for a sparse codec to keep.
   bool error_feedback = false;
+  bool sends_changes = false;  ///< A server compresses how its model has moved, and not the model.
 
   /// For `count` numbers, on a network whose unquantized ones have `full_bits`.
   Encoding encoding(std::int64_t count, int full_bits) const;

@@ -22,7 +22,7 @@ StackEntry read_stack_entry(const Node& given, const std::string& path) {
       {"conv",
        {whole("conv", kRequired), whole("kernel", "3"), whole("stride", "1"),
         whole("padding", "0", 0)}},
-      {"max_pool", {whole("max_pool", "2")}},
+      {"max_pool", {whole("max_pool", "2"), whole("stride", kUnset)}},
       {"dropout", {{"dropout", kNumber, "0.5", "", kBelowOne}}},
       {"group_norm", {whole("group_norm", "2")}},
       {"batch_norm", {}},
@@ -49,7 +49,10 @@ void add_stack_entry(LayoutBuilder& model, const StackEntry& entry, int size, in
   if (entry.kind == "conv")
     model.convolution(width(), {given.count("kernel"), given.count("kernel"), given.count("stride"),
                                 given.count("padding")});
-  if (entry.kind == "max_pool") model.max_pool(given.count("max_pool"));
+  if (entry.kind == "max_pool") {
+    const int side = given.count("max_pool");
+    model.max_pool({side, side, given.has("stride") ? given.count("stride") : side});
+  }
   if (entry.kind == "dropout") model.dropout(given.number("dropout"));
   if (entry.kind == "group_norm") model.group_norm(given.count("group_norm"));
   if (entry.kind == "batch_norm") model.batch_norm();
@@ -103,15 +106,16 @@ void add_layer_stack(ModelRegistry& registry) {
       {.name = "layers",
        .summary = "Your own stack of layers. A dense layer of one unit a class is added at the "
                   "end, unless the list ends with it.",
-       .parameters = {{"layers", Type::kStructure, kRequired,
-                       "A list from {dense: UNITS}, {conv: CHANNELS, kernel: 3, stride: 1, "
-                       "padding: 0}, {max_pool: 2}, average_pool, flatten, relu, tanh, {dropout: "
-                       "0.5}, batch_norm and {group_norm: GROUPS}."},
-                      {"sizes",
-                       Type::kInteger,
-                       "1",
-                       "Width levels. Size s has s/sizes of each hidden layer, rounded up.",
-                       {.min = 1, .max = 100}}}},
+       .parameters =
+           {{"layers", Type::kStructure, kRequired,
+             "A list from {dense: UNITS}, {conv: CHANNELS, kernel: 3, stride: 1, "
+             "padding: 0}, {max_pool: 2, stride: 2}, average_pool, flatten, relu, tanh, {dropout: "
+             "0.5}, batch_norm and {group_norm: GROUPS}."},
+            {"sizes",
+             Type::kInteger,
+             "1",
+             "Width levels. Size s has s/sizes of each hidden layer, rounded up.",
+             {.min = 1, .max = 100}}}},
       layer_stack);
 }
 

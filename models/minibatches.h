@@ -16,14 +16,15 @@ std::size_t longest(const ExamplesPerModel& examples);
 /// Of the draws for dropout and augmentation, in the `step`th batch of a stretch.
 inline std::int64_t key_of_step(const Batches& batches, std::int64_t step) {
   // The index is negative, since the key's other children shuffle the epochs.
-  return static_cast<std::int64_t>(subkey(batches.key, -1 - batches.first - step));
+  return static_cast<std::int64_t>(
+      subkey(batches.key, -1 - batches.first - (step / batches.repeats)));
 }
 
 /// What one training pass takes for each of several models of one size.
 struct MinibatchPerModel {
   int size = 0;
   ExamplesPerModel examples;
-  std::vector<Loss> losses;        ///< They may differ in `l2` and `flip_labels` only.
+  std::vector<Loss> losses;        ///< They may differ in `l2`, `flip_labels` and `only_labels`.
   std::vector<std::int64_t> keys;  ///< For dropout and augmentation.
 };
 

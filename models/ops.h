@@ -3,6 +3,7 @@
 
 #include "models/ops/arithmetic.h"
 #include "models/ops/measures.h"
+#include "models/ops/privacy.h"
 #include "models/ops/sub_models.h"
 #include "models/ops/training.h"
 
@@ -15,6 +16,7 @@
 
 namespace starling {
 
-inline constexpr auto kBuiltinOps = TrainingOps() + SubModelOps() + ArithmeticOps() + MeasureOps();
+inline constexpr auto kBuiltinOps =
+    TrainingOps() + SubModelOps() + ArithmeticOps() + MeasureOps() + protection::PrivacyOps();
 
 }  // namespace starling

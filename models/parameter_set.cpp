@@ -45,6 +45,27 @@ ParameterSet ParameterSet::last_layer(const Layout& layout) {
   return set;
 }
 
+ParameterSet ParameterSet::batch_norms(const Layout& layout) {
+  std::set<std::string> layers;
+  for (const Block& block : layout.blocks) {
+    if (block.offset >= layout.trainable && block.name.ends_with("running_mean"))
+      layers.insert(layer_of(block));
+  }
+  ParameterSet set;
+  for (int block = 0; block < std::ssize(layout.blocks); ++block) {
+    if (layers.contains(layer_of(layout.blocks[block]))) set.blocks.push_back(block);
+  }
+  return set;
+}
+
+ParameterSet ParameterSet::complement(const Layout& layout) const {
+  ParameterSet others;
+  for (int block = 0; block < std::ssize(layout.blocks); ++block) {
+    if (!contains(block)) others.blocks.push_back(block);
+  }
+  return others;
+}
+
 std::int64_t ParameterSet::trained_outside(const Layout& layout) const {
   std::int64_t count = layout.trainable;
   for (const int place : blocks) {

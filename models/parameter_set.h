@@ -17,7 +17,11 @@ struct ParameterSet {
   static ParameterSet named(const Layout& layout, const std::vector<std::string>& patterns);
   /// The weight and bias of the last layer that has any.
   static ParameterSet last_layer(const Layout& layout);
+  /// All the tensors of the layers that keep running statistics, as BatchNorm does.
+  static ParameterSet batch_norms(const Layout& layout);
 
+  /// All the model's other tensors.
+  ParameterSet complement(const Layout& layout) const;
   bool empty() const { return blocks.empty(); }
   bool contains(int block) const { return std::ranges::binary_search(blocks, block); }
   /// How many of the model's trained numbers are not in the set.

@@ -24,6 +24,7 @@ struct Problem {
   std::shared_ptr<const StoredWeights> stored;  ///< If set, used in place of `init`.
   std::uint64_t seed = 0;
   std::function<ExampleIds(DeviceId)> examples_of;
+  std::function<ExampleIds(DeviceId)> local_test_of;  ///< See data.local_test.
   std::optional<int> test_examples_per_label;
 };
 

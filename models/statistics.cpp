@@ -1,5 +1,7 @@
 #include "models/statistics.h"
 
+#include "models/aggregation.h"
+
 namespace starling {
 
 bool has_statistics(const Weights& numbers) { return numbers.layout().has_statistics(); }
@@ -38,6 +40,21 @@ Weights add_change(const Weights& model, const Weights& change, double rate) {
 Weights refreshed(const Weights& gradient, const Weights& then, const Weights& now) {
   if (!has_statistics(gradient) || then.value.id() == now.value.id()) return gradient;
   return with_statistics(gradient, combine({{1, gradient}, {-1, then}, {1, now}}));
+}
+
+Weights with_measured_statistics(const Weights& model, const std::vector<Examples>& all,
+                                 std::int64_t batch_size) {
+  if (!has_statistics(model)) return model;
+  Aggregator gaps;
+  for (const Examples& examples : all) {
+    for (Batches batch{.size = batch_size}; batch.first < batch.per_epoch(examples.count);
+         ++batch.first) {
+      gaps.add(gradient(model, examples, batch, {}),
+               static_cast<double>(batch.examples_seen(examples.count)));
+    }
+  }
+  const std::optional<Weights> gap = gaps.take();
+  return gap ? floor_variances(with_statistics(model, model - *gap)) : model;
 }
 
 }  // namespace starling

@@ -30,4 +30,8 @@ Weights add_change(const Weights& model, const Weights& change, double rate = 1)
 /// statistic is that statistic minus the batch's, so it must follow the statistic.
 Weights refreshed(const Weights& gradient, const Weights& then, const Weights& now);
 
+/// The model with the statistics that it gives on these examples, averaged over their batches.
+Weights with_measured_statistics(const Weights& model, const std::vector<Examples>& all,
+                                 std::int64_t batch_size);
+
 }  // namespace starling

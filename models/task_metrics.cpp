@@ -7,7 +7,7 @@ namespace starling {
 
 bool is_better_higher(const std::string& column) {
   return column == "accuracy" || column == "f1" || column == "balanced_accuracy" ||
-         column == "auc" || column == "r2";
+         column == "auc" || column == "r2" || column == "personal_accuracy";
 }
 
 TaskMetrics TaskMetrics::of(const Dataset& data, const std::vector<std::string>& own_names) {
@@ -18,18 +18,25 @@ TaskMetrics TaskMetrics::of(const Dataset& data, const std::vector<std::string>&
     case TaskKind::kMultiLabel:
       return {.names = {"balanced_accuracy", "auc"}, .main = "auc"};
     case TaskKind::kRegression:
-      return {{"mse", "mae", "r2"}, false, false, "mse"};
+      return {{"mse", "mae", "r2"}, false, false, false, "mse"};
     case TaskKind::kNextToken:
-      return {{"perplexity"}, true, false, "perplexity"};
+      return {{"perplexity"}, true, false, false, "perplexity"};
     case TaskKind::kCustom:
       break;
   }
-  return {own_names, false, false, "loss"};
+  return {own_names, false, false, false, "loss"};
 }
 
 bool TaskMetrics::has(const std::string& column) const {
   return column == "loss" || (column == "accuracy" && has_accuracy) || (column == "f1" && has_f1) ||
-         std::ranges::count(names, column) > 0;
+         std::ranges::count(names, column) > 0 ||
+         std::ranges::count(personal_columns(), column) > 0;
+}
+
+std::vector<std::string> TaskMetrics::personal_columns() const {
+  if (!has_personal) return {};
+  if (!has_accuracy) return {"personal_loss"};
+  return {"personal_accuracy", "personal_loss"};
 }
 
 std::vector<std::string> TaskMetrics::own_columns() const {
@@ -40,7 +47,7 @@ std::vector<std::string> TaskMetrics::own_columns() const {
 }
 
 std::optional<double> TaskMetrics::value(const Scores& scores, const std::string& column) const {
-  if (!has(column)) return std::nullopt;
+  if (!has(column) || column.starts_with("personal_")) return std::nullopt;
   double found = scores.loss;
   if (const auto name = std::ranges::find(names, column); name != names.end()) {
     found = scores.metrics.at(name - names.begin());

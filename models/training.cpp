@@ -115,6 +115,7 @@ const Schema& train_schema() {
        "1",
        "Passes over its data that a federated client makes in a round.",
        {.min = 1, .max = 1e6}},
+      {"steps", kInteger, kUnset, "Steps that it takes in a round, in place of epochs.", kCount},
       {"clip_norm", kNumber, kUnset, "Longer gradients are scaled down to this norm.", kPositive}};
   return schema;
 }
@@ -139,11 +140,14 @@ TrainSettings read_train(Settings& settings, const OptimizerRegistry& optimizers
                     .where.say(text("{} is for sgd, and has no effect on {}",
                                     settings.path("momentum"), optimizer.name())));
   }
+  if (settings.has("steps") && settings.count("epochs") > 1)
+    settings.fail("steps", "and epochs both say how long a round's training is; give one");
   return {
       .rule = rule,
       .l2 = settings.number("l2"),
       .batch_size = settings.is("batch_size", "full") ? kFullBatch : settings.integer("batch_size"),
-      .epochs = settings.count("epochs")};
+      .epochs = settings.count("epochs"),
+      .steps = settings.has("steps") ? std::optional(settings.integer("steps")) : std::nullopt};
 }
 
 }  // namespace starling

@@ -3,6 +3,7 @@
 
 #include <cstdint>
 #include <functional>
+#include <optional>
 
 #include "models/batches.h"
 #include "models/schedule.h"
@@ -50,6 +51,11 @@ struct TrainSettings {
   double l2 = 0;
   std::int64_t batch_size = kFullBatch;
   int epochs = 1;
+  std::optional<std::int64_t> steps;  ///< In place of `epochs`.
+
+  std::int64_t steps_in_a_round(std::int64_t steps_per_epoch) const {
+    return steps.value_or(epochs * steps_per_epoch);
+  }
 };
 
 /// Gives the rule with its usual learning rate.

@@ -34,6 +34,8 @@ CodeTable& codec_codes() {
                                       row(kRandomK, "random-k"),
                                       row(kSign, "sign"),
                                       row(kExamples, "examples"),
+                                      row(kMasked, "masked"),
+                                      row(kOpaque, "opaque"),
                                   });
   return table;
 }
@@ -57,6 +59,13 @@ CodeTable& message_codes() {
                                         row(kModel, "model"),
                                         row(kLossRequest, "loss_request"),
                                         row(kLossReport, "loss_report"),
+                                        row(kKeyRequest, "key_request"),
+                                        row(kPublicKeys, "public_keys"),
+                                        row(kNeighboursKeys, "neighbours_keys"),
+                                        row(kSealedShares, "sealed_shares"),
+                                        row(kUnmaskingRequest, "unmasking_request"),
+                                        row(kOpenedShares, "opened_shares"),
+                                        row(kLocalTraining, "local_training"),
                                     });
   return table;
 }

@@ -49,6 +49,8 @@ enum class Codec : std::uint16_t {
   kRandomK = 9,
   kSign = 10,
   kExamples = 11,
+  kMasked = 12,  ///< Whole numbers modulo 2³², under the masks of secure aggregation.
+  kOpaque = 13,  ///< Bytes of which only the count is simulated, such as keys.
 };
 
 enum class MessageKind : std::uint16_t {
@@ -68,6 +70,13 @@ enum class MessageKind : std::uint16_t {
   kModel = 14,
   kLossRequest = 15,
   kLossReport = 16,
+  kKeyRequest = 17,
+  kPublicKeys = 18,
+  kNeighboursKeys = 19,
+  kSealedShares = 20,
+  kUnmaskingRequest = 21,
+  kOpenedShares = 22,
+  kLocalTraining = 23,
 };
 
 /// The names of one family of codes.

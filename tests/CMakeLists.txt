@@ -59,14 +59,18 @@ target_link_libraries(test_experiments PUBLIC test_basics starling_experiments
 starling_tests(control_tests LINK test_experiments SOURCES
   devices/churn_test.cpp
   devices/fake_host_test.cpp
+  devices/hierarchy_test.cpp
   devices/hooks_test.cpp
+  devices/privacy_rules_test.cpp
   devices/random_worlds_test.cpp
+  devices/selection_test.cpp
   devices/timing_test.cpp
   experiments/config_test.cpp
   experiments/import_test.cpp
   experiments/output_test.cpp
   fuzz/mutation_test.cpp
   fuzz/parsers.cpp
+  models/accountant_test.cpp
   models/codec_test.cpp
   models/compression_test.cpp
   models/own_data_test.cpp
@@ -108,6 +112,9 @@ starling_tests(learning_tests LINK test_learning starling_cpu torch SOURCES
   devices/hook_values_test.cpp
   devices/learning_worlds_test.cpp
   devices/opportunistic_values_test.cpp
+  devices/paper_forms_test.cpp
+  devices/personal_values_test.cpp
+  devices/privacy_values_test.cpp
   devices/released_api_test.cpp
   experiments/promises_test.cpp
   experiments/resume_test.cpp
@@ -145,7 +152,7 @@ function(starling_python_test name python file filter)
     "STARLING_PROGRAM=$<TARGET_FILE:starling>;CXX=${CMAKE_CXX_COMPILER};CMAKE_PREFIX_PATH=${CMAKE_PREFIX_PATH};${ARGN}")
 endfunction()
 
-foreach(name api bundle cluster data data_formats exported import install models release report tools)
+foreach(name api bundle cluster data data_formats exported import install models privacy release report tools)
   starling_python_test(${name} STARLING_PYTHON ${name} "not torchvision")
 endforeach()
 starling_python_test(torchvision STARLING_VISION_PYTHON exported torchvision)

@@ -11,6 +11,23 @@ void accept(const Reply& reply) {
 
 }  // namespace
 
+void Questions::ask(DeviceId client, const Message& question) {
+  if (silent_.insert(client).second) requests_->ask(client, question);
+}
+
+Task<std::vector<Reply>> Questions::answers(Time deadline) {
+  std::vector<Reply> answers;
+  while (!silent_.empty()) {
+    std::optional<Reply> reply = co_await requests_->next_reply(deadline);
+    if (!reply) break;
+    silent_.erase(reply->from);
+    accept(*reply);
+    if (reply->message) answers.push_back(std::move(*reply));
+  }
+  for (const DeviceId client : std::exchange(silent_, {})) requests_->hang_up(client);
+  co_return answers;
+}
+
 bool ClientPool::can_ask(DeviceId client) const {
   return !asked_.contains(client) && std::ranges::binary_search(*ids_, client) &&
          link_->is_online(client);
@@ -23,6 +40,20 @@ Task<std::vector<DeviceId>> ClientPool::draw(int count) {
     if (!drawn.empty() || !asked_.empty()) co_return drawn;
     co_await link_->wait_for_any_to_return();
   }
+}
+
+Task<std::vector<DeviceId>> ClientPool::all_askable() {
+  while (true) {
+    std::vector<DeviceId> found;
+    std::ranges::copy_if(ids(), std::back_inserter(found),
+                         [this](DeviceId client) { return can_ask(client); });
+    if (!found.empty() || !asked_.empty()) co_return found;
+    co_await link_->wait_for_any_to_return();
+  }
+}
+
+bool ClientPool::is_any_online(const std::vector<DeviceId>& devices) const {
+  return std::ranges::any_of(devices, [this](DeviceId device) { return link_->is_online(device); });
 }
 
 /// It goes through one shuffle of all the clients, so that strategies which differ in whom they can
@@ -71,47 +102,43 @@ void ClientPool::update_askable(DeviceId client) {
 }
 
 void ClientPool::ask(DeviceId client, const Message& request) {
-  if (!asked_.insert(client).second)
+  if (!asked_.emplace(client, server_->now()).second)
     throw std::invalid_argument("a client was asked again before it replied");
   update_askable(client);
-  requests_->ask(client, request);
+  if (amendments_.empty()) {
+    requests_->ask(client, request);
+    return;
+  }
+  Message amended = request;
+  for (const auto& amend : amendments_) amend(client, amended);
+  requests_->ask(client, amended);
 }
 
 Task<std::optional<Reply>> ClientPool::next_reply(Time deadline) {
   if (asked_.empty()) co_return std::nullopt;
   std::optional<Reply> reply = co_await requests_->next_reply(deadline);
   if (!reply) co_return std::nullopt;
-  asked_.erase(reply->from);
+  const Time asked_at = asked_.extract(reply->from).mapped();
   update_askable(reply->from);
   accept(*reply);
+  for (const auto& hear : listeners_) hear(*reply, server_->now() - asked_at);
   co_return reply;
 }
 
 void ClientPool::hang_up() {
-  for (const DeviceId client : std::exchange(asked_, {})) {
+  for (const auto& [client, asked_at] : std::exchange(asked_, {})) {
     requests_->hang_up(client);
     update_askable(client);
+    for (const auto& hear : listeners_) hear({client, std::nullopt}, server_->now() - asked_at);
   }
   requests_ = link_->open_requests(server_->id());
 }
 
 Task<std::vector<Reply>> ClientPool::gather(std::vector<DeviceId> clients, Message question,
                                             Time deadline) {
-  const std::unique_ptr<OpenRequests> requests = link_->open_requests(server_->id());
-  std::set<DeviceId> silent;
-  for (const DeviceId client : clients) {
-    if (silent.insert(client).second) requests->ask(client, question);
-  }
-  std::vector<Reply> answers;
-  while (!silent.empty()) {
-    std::optional<Reply> reply = co_await requests->next_reply(deadline);
-    if (!reply) break;
-    silent.erase(reply->from);
-    accept(*reply);
-    if (reply->message) answers.push_back(std::move(*reply));
-  }
-  for (const DeviceId client : silent) requests->hang_up(client);
-  co_return answers;
+  Questions questions = open_questions();
+  for (const DeviceId client : clients) questions.ask(client, question);
+  co_return co_await questions.answers(deadline);
 }
 
 }  // namespace starling

@@ -23,6 +23,21 @@ STARLING_END_TASK_TEMPLATE
 
 }  // namespace detail
 
+/// Questions that a server has put to clients, apart from its requests.
+class Questions {
+ public:
+  explicit Questions(std::unique_ptr<OpenRequests> requests) : requests_(std::move(requests)) {}
+
+  /// It leaves at once. A client that has already been asked is not asked again.
+  void ask(DeviceId client, const Message& question);
+  /// Those that came by the deadline. It gives up on the others.
+  Task<std::vector<Reply>> answers(Time deadline);
+
+ private:
+  std::unique_ptr<OpenRequests> requests_;
+  std::set<DeviceId> silent_;
+};
+
 /// A server's clients, and its requests to them. It has a permanent link to each.
 class ClientPool {
  public:
@@ -39,6 +54,12 @@ class ClientPool {
   /// `count` clients that can be asked, drawn without replacement. There may be fewer. If there is
   /// none and no request is open either, it waits until there is one.
   Task<std::vector<DeviceId>> draw(int count);
+
+  /// All that can be asked, in rising order. It waits as draw() does.
+  Task<std::vector<DeviceId>> all_askable();
+  /// Whether any of these devices is online. They need not be its own clients.
+  bool is_any_online(const std::vector<DeviceId>& devices) const;
+  Task<> wait_for_any_to_return() const { return link_->wait_for_any_to_return(); }
 
   /// Sends a request, one at a time to each client. Its reply will come from next_reply().
   void ask(DeviceId client, const Message& request);
@@ -59,6 +80,19 @@ class ClientPool {
   /// The same for a question that is already packed.
   Task<std::vector<Reply>> gather(std::vector<DeviceId> clients, Message question, Time deadline);
 
+  /// For a question to each client that is its own, or to go on while the answers are due.
+  Questions open_questions() { return Questions(link_->open_requests(server_->id())); }
+
+  /// From now on, each request of ask() passes this before it leaves.
+  void before_each_request(std::function<void(DeviceId, Message&)> amend) {
+    amendments_.push_back(std::move(amend));
+  }
+  /// From now on, this hears how each ended and how long it took. One that was given up has an
+  /// empty reply.
+  void after_each_request(std::function<void(const Reply&, Time)> hear) {
+    listeners_.push_back(std::move(hear));
+  }
+
   /// The simulator calls this when a client comes online or goes offline.
   void note_presence(DeviceId client) { update_askable(client); }
 
@@ -77,7 +111,9 @@ class ClientPool {
   DeviceLink* link_;
   const std::vector<DeviceId>* ids_;
   std::unique_ptr<OpenRequests> requests_;
-  std::set<DeviceId> asked_;
+  std::map<DeviceId, Time> asked_;  ///< When each open request left.
+  std::vector<std::function<void(DeviceId, Message&)>> amendments_;
+  std::vector<std::function<void(const Reply&, Time)>> listeners_;
   std::optional<Askable> askable_;  ///< It is kept only once a draw has needed it.
 };
 

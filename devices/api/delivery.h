@@ -27,6 +27,8 @@ struct Departure {
   /// What the codec has lost of earlier weights of this stream. Null without error feedback.
   Weights* codec_error = nullptr;
   bool is_to_a_shared_copy = false;  ///< See ModelChange.
+  double clip = 0;  ///< Under privacy for clients, the longest that a client's change may be.
+  const protection::Masking* masking = nullptr;  ///< Set for an upload to a secure aggregation.
 };
 
 using StageAction = std::function<void(Departure&)>;

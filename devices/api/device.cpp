@@ -6,6 +6,11 @@
 #include "devices/api/gradient_request.h"
 
 namespace starling {
+namespace {
+
+constexpr Privacy kWithoutPrivacy;
+
+}  // namespace
 
 Task<> detail::ReleasedDevice::on_round() { co_return; }
 Task<> detail::ReleasedDevice::run() { co_return; }
@@ -15,8 +20,10 @@ Device::Device(const DeviceSetup& setup)
       optimizer_(setup.train.rule),
       id_(setup.id),
       full_bits_(setup.link->full_bits()),
+      is_server_(setup.clients != nullptr),
       host_(setup.host),
       choices_(setup.choices),
+      privacy_(setup.privacy != nullptr ? setup.privacy : &kWithoutPrivacy),
       batches_key_(random_key(setup.host->seed(), "batches", setup.id)),
       examples_{.count = setup.profile.examples()},
       fault_(setup.fault),
@@ -36,15 +43,20 @@ Task<std::optional<Message>> Device::serve(Contact contact, Message request) {
   if (examples_.count == 0) co_return std::nullopt;
   if (request.kind == MessageKind::kGradientRequest || request.kind == MessageKind::kStepRequest)
     co_return co_await serve_gradient(std::move(contact), std::move(request));
-  if (request.as<ExamplesRequest>())
+  if (request.as<ExamplesRequest>()) {
+    forbid_under(Privacy::Level::kClient, "send its examples");
+    forbid_under(Privacy::Level::kExample, "send its examples");
     co_return pack(ExamplesCopy{host_->examples_of(id_, profile_.examples())});
+  }
   const std::optional<LossRequest> asked = request.as<LossRequest>();
   if (!asked) co_return std::nullopt;
+  forbid_under(Privacy::Level::kClient, "report a loss without noise");
   const LossReport report{co_await measure_loss(asked->model)};
   co_return pack(report);
 }
 
 Task<std::optional<Message>> Device::serve_gradient(Contact contact, Message request) {
+  forbid_under(Privacy::Level::kClient, "send a gradient without noise");
   const GradientRequest asked = GradientRequest::from(request, full_bits());
   const Weights& model = asked.model.numbers;
   if (!contact.fits(time_for(1, model.size))) co_return std::nullopt;
@@ -61,6 +73,7 @@ void Device::hand_over(Device& successor) {
   successor.tally_ = tally_;
   successor.keys_drawn_ = keys_drawn_;
   successor.batches_taken_ = batches_taken_;
+  successor.personal_batches_taken_ = personal_batches_taken_;
   bequeath(successor);
 }
 
@@ -68,7 +81,21 @@ RandomKey Device::draw_key(std::string_view purpose) {
   return random_key(host_->seed(), purpose, id_, keys_drawn_[purpose]++);
 }
 
+Weights Device::personal_model(const Weights* shared) const {
+  return shared != nullptr ? with_parameters(*shared, private_parameters_, model_) : model_;
+}
+
+void Device::forbid_under(Privacy::Level level, const char* what) const {
+  if (privacy_->level != level) return;
+  throw std::invalid_argument(std::string("privacy would not hold if it were to ") + what);
+}
+
 const Examples& Device::examples() {
+  forbid_under(Privacy::Level::kExample, "use its examples without noise");
+  return own_examples();
+}
+
+const Examples& Device::own_examples() {
   if (!examples_.value) examples_ = host_->examples_of(id_, examples_.count);
   return examples_;
 }

@@ -22,6 +22,12 @@ struct LocalTrainingOptions {
   double extra_l2 = 0;
   double activation_gain = 1;
   Correction correction;
+  /// It takes its batches from a second stream, so that the device's other training is as it would
+  /// be without this.
+  bool is_personal = false;
+  std::int64_t steps_on_a_batch = 1;  ///< It must divide the steps.
+  ParameterSet frozen;                ///< These stay as they are. It rules out a correction's hook.
+  Labels only_labels;                 ///< See Loss.
 };
 
 /// The base of every strategy, and of those that act at contacts. On its own it only serves
@@ -51,6 +57,11 @@ class Device : public detail::ReleasedDevice,
   /// A new random stream each time, which no other device or purpose shares. `purpose` is a
   /// literal.
   RandomKey draw_key(std::string_view purpose);
+
+  /// The model that it would use on its own examples, which `personal_accuracy` scores. Only an
+  /// observer calls this, so it must change nothing. `shared` is its server's model, or null if it
+  /// has no server or its own model is evaluated.
+  virtual Weights personal_model(const Weights* shared) const;
 
   /// Puts a message's weights through the stages of delivery. Pack once to send to many.
   template <MessageStruct Body>
@@ -91,6 +102,9 @@ class Device : public detail::ReleasedDevice,
   const TrainSettings& train_settings() const { return train_; }
   const SharedChoices& choices() const { return *choices_; }
   const Examples& examples();
+  /// Of the run. Under privacy for examples, every gradient is clipped and has noise, and a device
+  /// may use its examples in no other way.
+  const Privacy& privacy() const { return *privacy_; }
   /// Trains on these too from now on.
   void keep_examples(const Examples& more);
   /// Widens its model and optimizer, without changing the model's outputs.
@@ -106,9 +120,17 @@ class Device : public detail::ReleasedDevice,
                       LocalTrainingOptions options);
   /// A gradient on its next batch.
   Task<Weights> compute_gradient(Weights model, Loss loss);
+  /// The same for each of several models of one size, all on one batch.
+  Task<std::vector<Weights>> compute_gradients(std::vector<Weights> models, Loss loss);
   /// A model's mean loss on all its examples, of which it must have some. It takes an epoch's time,
   /// times the forward pass's share of a gradient's FLOPs.
-  Task<LazyNumber> measure_loss(Weights model);
+  Task<LazyNumber> measure_loss(Weights model) { return measure(std::move(model), false); }
+  /// The same for the root of the mean squared loss.
+  Task<LazyNumber> measure_root_mean_square_loss(Weights model) {
+    return measure(std::move(model), true);
+  }
+  /// For personal_model(): a model after plain SGD steps that take no time, and leave no trace.
+  Weights adapted_at_no_cost(const Weights& model, double lr, std::int64_t steps) const;
 
   /// How long from now `steps` more would be done.
   Time time_for(std::int64_t steps) const { return time_for(steps, size()); }
@@ -141,12 +163,24 @@ class Device : public detail::ReleasedDevice,
 
  private:
   friend class detail::ReleasedDevice;
+  friend class FederatedClient;
   friend class Neighbours;
   friend class Server;
 
   Task<std::optional<Message>> serve_gradient(Contact contact, Message request);
-  /// Takes the next batches, and spends the time, the FLOPs and the energy that they need.
-  Task<Batches> work(int size, std::int64_t steps);
+  const Examples& own_examples();
+  /// Throws if the run has privacy at this level, which doing `what` would break.
+  void forbid_under(Privacy::Level level, const char* what) const;
+  Batches take_batches(std::int64_t steps, bool is_personal = false, std::int64_t repeats = 1);
+  /// Spends the time, the FLOPs and the energy that these batches need.
+  Task<> work(int size, Batches batches);
+  // These two heed privacy for examples.
+  Weights gradient_on(const Weights& model, const Examples& data, const Batches& batch,
+                      const Loss& loss) const;
+  Weights trained_on(const Weights& model, const Examples& data, Optimizer& optimizer,
+                     const Batches& batches, const Loss& loss, double gain,
+                     const Correction& correction = {}) const;
+  Task<LazyNumber> measure(Weights model, bool is_root_mean_square);
   /// Books the processor, and returns for how long the battery allows that.
   Time start_computing(Time needed);
   void finish_computing(Time spent, Time needed, double flops);
@@ -163,8 +197,10 @@ class Device : public detail::ReleasedDevice,
   DeviceId id_;
   int full_bits_;
   bool crashed_ = false;
+  bool is_server_;
   DeviceHost* host_;
   const SharedChoices* choices_;
+  const Privacy* privacy_;
   Time busy_until_ = 0;
   RandomKey batches_key_;
   std::int64_t batches_taken_ = 0;
@@ -180,6 +216,8 @@ class Device : public detail::ReleasedDevice,
   Labels goal_;
   std::map<std::string_view, std::int64_t> keys_drawn_;
   std::map<int, Weights> codec_errors_;
+  std::int64_t personal_batches_taken_ = 0;
+  const protection::Masking* masking_ = nullptr;  ///< Set while a masked upload is packed.
 };
 
 }  // namespace starling

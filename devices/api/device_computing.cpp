@@ -2,18 +2,29 @@
 #include <cmath>
 
 #include "devices/api/device.h"
+#include "models/privacy/noisy_steps.h"
 #include "sim/prefetch.h"
 
 // How a Device trains and measures, and what that costs it.
 
 namespace starling {
+namespace {
+
+/// In the time that it takes, a Poisson sample counts with its expected size.
+std::int64_t examples_worked_on(const Batches& batches, std::int64_t examples,
+                                const Privacy& privacy) {
+  if (privacy.level != Privacy::Level::kExample) return batches.examples_seen(examples);
+  return batches.count * (batches.size == kFullBatch ? examples : std::min(batches.size, examples));
+}
+
+}  // namespace
 
 Time Device::time_for(std::int64_t steps, int size) const {
   if (examples_.count == 0 || steps == 0) return 0;
   const Batches batches{.size = train_.batch_size, .first = batches_taken_, .count = steps};
   return later(std::max<Time>(busy_until_ - now(), 0),
                profile_.computing_time(architecture().at(size), steps,
-                                       batches.examples_seen(examples_.count)));
+                                       examples_worked_on(batches, examples_.count, *privacy_)));
 }
 
 void Device::prefetch() const {
@@ -41,19 +52,20 @@ Loss Device::own_loss(Loss loss) const {
 Task<> Device::own_steps(std::int64_t steps, double gain) {
   if (examples_.count == 0) co_return;
   const Weights start = model_;
-  const Examples data = examples();
   const Loss loss = own_loss({train_.l2});
-  const Batches batches = co_await work(start.size, steps);
+  const Examples data = own_examples();
+  const Batches batches = take_batches(steps);
+  co_await work(start.size, batches);
   // If another contact changed the model meanwhile, that is kept, and this stale work is added.
   if (model_.value.id() == start.value.id()) {
-    model_ = optimizer_.train(model_, data, batches, loss, gain);
+    model_ = trained_on(model_, data, optimizer_, batches, loss, gain);
   } else if (model_.size != start.size) {
     co_return;
   } else if (steps == 1) {
-    model_ = optimizer_.apply(model_,
-                              refreshed(gradient(start, data, batches, loss), start, model_), gain);
+    model_ = optimizer_.apply(
+        model_, refreshed(gradient_on(start, data, batches, loss), start, model_), gain);
   } else {
-    const Weights trained = optimizer_.train(start, data, batches, loss, gain);
+    const Weights trained = trained_on(start, data, optimizer_, batches, loss, gain);
     model_ =
         combine_apart({{1, model_}, {1, trained}, {-1, start}}, {{0.5, model_}, {0.5, trained}});
   }
@@ -64,19 +76,64 @@ Task<> Device::own_steps(std::int64_t steps, double gain) {
 Task<Weights> Device::train(Weights model, Optimizer& optimizer, std::int64_t steps,
                             LocalTrainingOptions options) {
   if (examples_.count == 0 || steps == 0) co_return model;
-  const Batches batches = co_await work(model.size, steps);
+  if (options.steps_on_a_batch < 1 || steps % options.steps_on_a_batch != 0)
+    throw std::invalid_argument("steps_on_a_batch must divide the steps");
+  if (!options.frozen.empty()) {
+    if (options.correction.hook != OpCode{})
+      throw std::invalid_argument("training cannot have both frozen tensors and a hook");
+    options.correction.hook = FreezeOp::kOp.code;
+    options.correction.hook_arguments =
+        OpArguments::of(FreezeOp{stretches_of(options.frozen, model.layout())});
+  }
+  const Batches batches = take_batches(steps, options.is_personal, options.steps_on_a_batch);
+  co_await work(model.size, batches);
   count_steps(steps);
-  const Loss loss{.l2 = train_.l2 + options.extra_l2, .activation_gain = options.activation_gain};
-  co_return optimizer.train(model, examples(), batches, own_loss(loss), options.gain,
-                            options.correction);
+  const Loss loss{.l2 = train_.l2 + options.extra_l2,
+                  .activation_gain = options.activation_gain,
+                  .only_labels = std::move(options.only_labels)};
+  const Weights trained = trained_on(model, own_examples(), optimizer, batches, own_loss(loss),
+                                     options.gain, options.correction);
+  // Weight decay and momentum would move frozen tensors even without a gradient.
+  co_return with_parameters(trained, options.frozen, model);
 }
 
 Task<Weights> Device::compute_gradient(Weights model, Loss loss) {
-  const Batches batch = co_await work(model.size, 1);
-  co_return gradient(model, examples(), batch, own_loss(loss));
+  const Batches batch = take_batches(1);
+  co_await work(model.size, batch);
+  co_return gradient_on(model, own_examples(), batch, own_loss(std::move(loss)));
 }
 
-Task<LazyNumber> Device::measure_loss(Weights model) {
+Task<std::vector<Weights>> Device::compute_gradients(std::vector<Weights> models, Loss loss) {
+  Batches batch = take_batches(std::ssize(models), false, std::ssize(models));
+  co_await work(models.at(0).size, batch);
+  batch.count = batch.repeats = 1;
+  for (Weights& model : models) model = gradient_on(model, own_examples(), batch, own_loss(loss));
+  co_return models;
+}
+
+Weights Device::gradient_on(const Weights& model, const Examples& data, const Batches& batch,
+                            const Loss& loss) const {
+  if (privacy_->level == Privacy::Level::kExample)
+    return noisy_gradient(model, data, batch, loss, *privacy_);
+  return gradient(model, data, batch, loss);
+}
+
+Weights Device::trained_on(const Weights& model, const Examples& data, Optimizer& optimizer,
+                           const Batches& batches, const Loss& loss, double gain,
+                           const Correction& correction) const {
+  if (privacy_->level == Privacy::Level::kExample)
+    return train_with_noise(optimizer, model, data, batches, loss, *privacy_, gain, correction);
+  return optimizer.train(model, data, batches, loss, gain, correction);
+}
+
+Weights Device::adapted_at_no_cost(const Weights& model, double lr, std::int64_t steps) const {
+  const Batches batches{random_key(host_->seed(), "adaptation", id_), train_.batch_size, 0, steps};
+  return Optimizer({.lr = lr})
+      .train(model, host_->examples_of(id_, examples_.count), batches, own_loss({train_.l2}));
+}
+
+Task<LazyNumber> Device::measure(Weights model, bool is_root_mean_square) {
+  forbid_under(Privacy::Level::kExample, "measure a loss without noise");
   if (examples_.count == 0) throw std::invalid_argument("it has no examples to measure a loss on");
   const Examples data = examples();
   const Layout& measured = model.layout();
@@ -90,20 +147,31 @@ Task<LazyNumber> Device::measure_loss(Weights model) {
   if (busy_until_ > now()) co_await host_->sleep_until(busy_until_);
   finish_computing(spent, needed,
                    static_cast<double>(data.count) * static_cast<double>(measured.forward_flops));
-  co_return mean_loss(model, data, own_loss({}).flip_labels);
+  const LossOp op{model.size, data.count, own_loss({}).flip_labels, is_root_mean_square};
+  co_return detail::add_op(*model.space, op, {&model.value, &data.value}, 0);
 }
 
-Task<Batches> Device::work(int size, std::int64_t steps) {
-  const Batches batches{batches_key_, train_.batch_size, batches_taken_, steps};
-  const std::int64_t seen = batches.examples_seen(examples_.count);
+Batches Device::take_batches(std::int64_t steps, bool is_personal, std::int64_t repeats) {
+  if (repeats > 1)
+    forbid_under(Privacy::Level::kExample, "take several gradients on one minibatch");
+  std::int64_t& taken = is_personal ? personal_batches_taken_ : batches_taken_;
+  const RandomKey key =
+      is_personal ? random_key(host_->seed(), "personal batches", id_) : batches_key_;
+  const Batches batches{key, train_.batch_size, taken, steps, repeats};
+  taken += steps / repeats;
+  if (privacy_->level == Privacy::Level::kExample)
+    tally_.noisy_sums = {sampled_share(batches, examples_.count), tally_.noisy_sums.count + steps};
+  return batches;
+}
+
+Task<> Device::work(int size, Batches batches) {
+  const std::int64_t seen = examples_worked_on(batches, examples_.count, *privacy_);
   const Layout& trained = architecture().at(size);
-  const Time needed = profile_.computing_time(trained, steps, seen);
-  batches_taken_ += steps;
+  const Time needed = profile_.computing_time(trained, batches.count, seen);
   const Time spent = start_computing(needed);
   if (busy_until_ > now()) co_await host_->sleep_until(busy_until_);
   finish_computing(spent, needed,
                    static_cast<double>(seen) * static_cast<double>(trained.gradient_flops));
-  co_return batches;
 }
 
 Time Device::start_computing(Time needed) {

@@ -77,6 +77,8 @@ Message::Part Device::deliver(const Weights& numbers, const Encoding& encoding,
   departure.part.left_out = private_parameters_;
   departure.sender = this;
   departure.fault = fault_;
+  if (privacy_->level == Privacy::Level::kClient && !is_server_) departure.clip = privacy_->clip;
+  departure.masking = masking_;
   for (const StageAction& stage : choices_->delivery) stage(departure);
   return std::move(departure.part);
 }

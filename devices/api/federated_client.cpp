@@ -3,25 +3,64 @@
 #include <algorithm>
 #include <ranges>
 
+#include "devices/privacy/masked_upload.h"
+
 namespace starling {
 
 Task<std::optional<Message>> FederatedClient::serve(Contact contact, Message request) {
+  if (choices().secure_aggregation) {
+    if (std::optional<Message> answer = answer_about_keys(*this, session_of_keys_, request))
+      co_return answer;
+  }
   if (request.kind != MessageKind::kGlobalModel) co_return co_await Device::serve(contact, request);
   LocalRound round{.request = request.expect<TrainingRequest>(), .message = &request};
+  const std::optional<protection::Masking> masking = masking_for(request);
+  if (profile().examples() == 0 || !can_rebuild(round) ||
+      (choices().secure_aggregation && !masking))
+    co_return std::nullopt;
+  std::optional<LazyNumber> loss;
+  if (choices().selection.wants_losses)
+    loss = co_await measure_root_mean_square_loss(round.request.model);
   round.steps = steps_in_time(contact, round.request);
   round.lr = lr_in(round.request.round);
-  if (profile().examples() == 0 || round.steps == 0) co_return std::nullopt;
+  if (round.steps == 0) co_return std::nullopt;
 
-  UpdateRule rule = train_settings().rule;
-  rule.lr = round.lr;
-  rule.schedule = {};
-  LocalOutcome outcome = co_await train_locally(round, Optimizer(rule));
+  LocalOutcome outcome = co_await train_locally(round, optimizer_for(round.request.round));
   if (!private_parameters().empty()) model_ = outcome.trained;
   co_await after_training(round, outcome.trained);
-  co_return upload_of(round, {static_cast<double>(profile().examples()),
-                              rule.effective_steps(outcome.steps),
+  Message upload = upload_of(round,
+                             {static_cast<double>(profile().examples()),
+                              train_settings().rule.effective_steps(outcome.steps),
                               {outcome.trained - round.request.model},
-                              std::move(outcome.extras)});
+                              std::move(outcome.extras)},
+                             masking);
+  if (loss) request_number(upload.lazy_fields.emplace_back(*loss));
+  co_return upload;
+}
+
+Optimizer FederatedClient::optimizer_for(std::int64_t round) const {
+  UpdateRule rule = train_settings().rule;
+  rule.lr = lr_in(round);
+  rule.schedule = {};
+  return Optimizer(rule);
+}
+
+bool FederatedClient::can_rebuild(const LocalRound& round) {
+  const int changes = round.message->parts.front().changes_sent;
+  if (changes > 0 && last_round_heard_ < round.request.round - changes) return false;
+  last_round_heard_ = round.request.round;
+  return true;
+}
+
+std::optional<protection::Masking> FederatedClient::masking_for(const Message& request) {
+  if (!choices().secure_aggregation) return std::nullopt;
+  const MaskingOrder order = request.expect<MaskedTrainingRequest>().order;
+  if (order.session != session_of_keys_) return std::nullopt;
+  return protection::Masking{.range = choices().secure_aggregation->range,
+                             .scale = order.scale,
+                             .rounds_towards_zero = privacy().level == Privacy::Level::kClient,
+                             .rounding_key = draw_key("rounding"),
+                             .masks = masks_of(order.session, id(), order.neighbours)};
 }
 
 Task<LocalOutcome> FederatedClient::train_locally(LocalRound round, Optimizer fresh) {
@@ -33,15 +72,24 @@ Task<LocalOutcome> FederatedClient::train_locally(LocalRound round, Optimizer fr
 // NOLINTNEXTLINE(performance-unnecessary-value-param): an override may wait, and needs copies.
 Task<> FederatedClient::after_training(LocalRound /*round*/, Weights /*trained*/) { co_return; }
 
-Message FederatedClient::upload_of(const LocalRound& round, TrainingResult result) {
+Message FederatedClient::upload_of(const LocalRound& round, TrainingResult result,
+                                   const std::optional<protection::Masking>& masking) {
   // An upload that the server never takes must leave no trace in the next one.
   std::map<int, Weights> errors = codec_errors();
+  const std::optional<Weights> unmasked =
+      masking ? std::optional(result.change.numbers) : std::nullopt;
+  masking_ = masking ? &*masking : nullptr;
   Message upload = pack_result(round, std::move(result));
+  masking_ = nullptr;
   errors.swap(codec_errors());
-  upload.on_accepted = [self = std::weak_ptr(self_), errors](const Message& accepted) {
+  if ((masking || privacy().level == Privacy::Level::kClient) && upload.parts.size() != 1)
+    throw std::invalid_argument(
+        "it uploads further vectors, but privacy and secure aggregation protect only its change");
+  upload.on_accepted = [self = std::weak_ptr(self_), errors, unmasked](Message accepted) {
     const std::shared_ptr<FederatedClient*> alive = self.lock();
     if (!alive) return;
     (*alive)->codec_errors() = errors;
+    if (unmasked) accepted.parts.front().numbers = *unmasked;
     (*alive)->on_result_accepted(accepted);
   };
   return upload;
@@ -55,7 +103,7 @@ std::int64_t FederatedClient::steps_in_time(const Contact& contact,
   const Time left = static_cast<Time>(request.finish_by) - now() - contact.time_to_send(upload);
   const auto counts = std::views::iota(std::int64_t{1}, steps_wanted() + 1);
   const auto is_in_time = [&](std::int64_t steps) {
-    return time_for(steps, request.model.size) <= left;
+    return time_for(gradients_in(steps), request.model.size) <= left;
   };
   return static_cast<std::int64_t>(std::ranges::partition_point(counts, is_in_time) -
                                    counts.begin());

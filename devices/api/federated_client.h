@@ -50,7 +50,11 @@ class FederatedClient : public Device {
   Task<std::optional<Message>> serve(Contact contact, Message request) override;
 
  protected:
-  virtual std::int64_t steps_wanted() const { return train_settings().epochs * steps_per_epoch(); }
+  virtual std::int64_t steps_wanted() const {
+    return train_settings().steps_in_a_round(steps_per_epoch());
+  }
+  /// How many gradients a round of this many steps computes. `partial_work` plans by it.
+  virtual std::int64_t gradients_in(std::int64_t steps) const { return steps; }
   virtual LocalTrainingOptions training_options(const LocalRound& /*round*/) { return {}; }
   /// All of a round's training. `fresh` is an optimizer at the round's rate.
   virtual Task<LocalOutcome> train_locally(LocalRound round, Optimizer fresh);
@@ -69,11 +73,20 @@ class FederatedClient : public Device {
   double lr_in(std::int64_t round) const {
     return train_settings().rule.lr * train_settings().rule.schedule.at(round);
   }
+  /// A new one, at the rate of that round.
+  Optimizer optimizer_for(std::int64_t round) const;
 
  private:
+  /// Whether it holds the copy of the model that a request's changes apply to. See SharedCopy.
+  bool can_rebuild(const LocalRound& round);
+  /// Empty if it has lost the keys, as in a crash.
+  std::optional<protection::Masking> masking_for(const Message& request);
   std::int64_t steps_in_time(const Contact& contact, const TrainingRequest& request) const;
-  Message upload_of(const LocalRound& round, TrainingResult result);
+  Message upload_of(const LocalRound& round, TrainingResult result,
+                    const std::optional<protection::Masking>& masking);
 
+  std::optional<std::int64_t> last_round_heard_;
+  std::optional<std::int64_t> session_of_keys_;
   /// An upload may outlive its client, so it holds this only weakly.
   std::shared_ptr<FederatedClient*> self_ = std::make_shared<FederatedClient*>(this);
 };

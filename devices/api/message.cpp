@@ -14,14 +14,16 @@ Packet Message::packet() const {
   std::int64_t payload_bytes = 0;
   for (const Part& part : parts) {
     for (const Segment& segment : segments(part.numbers.layout(), part.encoding, part.left_out)) {
-      other_bytes += part_header_length(segment.encoding);
-      payload_bytes += segment.encoding.payload_bytes(segment.count);
+      const int times = std::max(part.changes_sent, 1);
+      other_bytes += times * part_header_length(segment.encoding);
+      payload_bytes += times * segment.encoding.payload_bytes(segment.count);
     }
   }
   if (examples.count > 0) {
     const Encoding raw{Codec::kExamples, 8};
     other_bytes += part_header_length(raw) + raw.payload_bytes(examples.count * example_bytes);
   }
+  if (opaque_bytes > 0) other_bytes += part_header_length({Codec::kOpaque, 8}) + opaque_bytes;
   return {.kind = kind,
           .bytes = other_bytes + payload_bytes,
           .payload_bytes = payload_bytes,

@@ -23,6 +23,7 @@ namespace starling {
 /// | ModelChange                  | a change or a gradient, through the same                  |
 /// | Message::Part                | what Device::packed has already put through them          |
 /// | Examples                     | raw data                                                  |
+/// | OpaqueBytes                  | that many bytes, whose content is not simulated           |
 /// | a struct                     | its members                                               |
 /// | std::vector or std::optional | what it holds; one of fields and one of parts are allowed |
 template <class Body>
@@ -37,6 +38,11 @@ struct ModelChange {
   /// Both ends add it to a copy that they keep. What a codec loses then stays in the next such
   /// change, so no error is fed back.
   bool is_to_a_shared_copy = false;
+};
+
+/// Bytes that cost time and traffic, but hold nothing that the simulation needs, such as keys.
+struct OpaqueBytes {
+  std::int64_t count = 0;
 };
 
 /// In place of a struct, for a message that is declared at run time, as Python's are.
@@ -61,6 +67,9 @@ struct Message {
     std::optional<Weights> decoded;  ///< If the sender has already worked it out.
     ParameterSet left_out;           ///< The sender's private parameters.
     bool is_change = false;
+    /// If above 0, what travels is this many changes in the encoding, from which the receiver
+    /// rebuilds `decoded` out of an earlier copy.
+    int changes_sent = 0;
   };
 
   /// Empty if it is of another kind.
@@ -89,6 +98,7 @@ struct Message {
   /// lost, cut or turned away. Like the news of a loss, this acknowledgement costs nothing.
   std::function<void(const Message&)> on_accepted;
   std::vector<LazyNumber> lazy_fields;  ///< They follow `fields` on the wire.
+  std::int64_t opaque_bytes = 0;
 };
 
 /// The end of one request. The message is empty if it was refused, lost or cut.

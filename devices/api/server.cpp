@@ -16,11 +16,12 @@ Server::Server(const DeviceSetup& setup)
 Task<std::vector<DeviceId>> Server::choose_clients(int count) {
   // It is made here, where it can rely on the whole server having been constructed.
   if (!selector_) {
-    selector_ = strategy_->make_selector ? strategy_->make_selector(*this)
-                                         : std::make_unique<ClientSelector>(*this);
+    const auto& make =
+        choices().selection.make ? choices().selection.make : strategy_->make_selector;
+    selector_ = make ? make(*this) : std::make_unique<ClientSelector>(*this);
   }
   std::vector<DeviceId> chosen = co_await selector_->choose(count);
-  if (std::ssize(chosen) > count) {
+  if (std::ssize(chosen) > count && !choices().selection.is_poisson) {
     throw std::invalid_argument(
         text("its selector chose {} clients, where {} were wanted", chosen.size(), count));
   }
@@ -29,6 +30,10 @@ Task<std::vector<DeviceId>> Server::choose_clients(int count) {
       throw std::invalid_argument(text("its selector chose {}, which is not its client", id));
   }
   co_return chosen;
+}
+
+Time Server::deadline_from_now() const {
+  return settings().has("deadline") ? later(now(), settings().time("deadline")) : kNever;
 }
 
 Task<> Server::finish_round() {

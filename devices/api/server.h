@@ -17,6 +17,9 @@ class ClientSelector {
 
   /// Up to `count` clients that can be asked. It may take time, to ask clients about themselves.
   virtual Task<std::vector<DeviceId>> choose(int count);
+  /// The weight of a chosen client's change in a synchronous server's mean. A selector that favours
+  /// large clients must not weight them by their examples as well.
+  virtual double weight_of(double examples) const { return examples; }
 
  protected:
   Server& server() const { return *server_; }
@@ -36,10 +39,17 @@ class Server : public Device, public detail::ReleasedServer {
   const ClientPool& pool() const { return pool_; }
   /// How many rounds it has finished.
   std::int64_t round() const { return round_; }
+  /// By when an answer to a question that is asked now must come: its strategy's `deadline` from
+  /// now.
+  Time deadline_from_now() const;
 
  protected:
   /// Asks its selector.
   Task<std::vector<DeviceId>> choose_clients(int count);
+  /// Null until clients have been chosen.
+  const ClientSelector* selector() const { return selector_.get(); }
+  /// Under privacy for clients, counts a sum with noise. See NoisySums.
+  void count_noisy_sum(double share) { tally_.noisy_sums = {share, tally_.noisy_sums.count + 1}; }
   /// Counts a round, which may evaluate the model or stop the run.
   Task<> finish_round();
 

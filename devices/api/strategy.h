@@ -19,6 +19,7 @@ struct DeviceSetup;
 struct StrategyScope {
   int devices = 0;
   const Architecture* architecture = nullptr;
+  bool classifies = true;  ///< Its task is classification.
 };
 
 /// The models that a strategy holds for a while, beyond its devices' own. `check` counts them.
@@ -86,6 +87,17 @@ struct Strategy {
   /// The name of a strategy without whose devices its own do nothing.
   std::string partner;
   bool needs_labels = false;  ///< It means nothing in a task without class labels.
+
+  /// Its server is a SynchronousServer that learns nothing from uploads but the mean of their
+  /// changes. Privacy for clients and secure aggregation need that.
+  bool takes_only_the_mean = false;
+  /// Why privacy for examples would not hold with these parameters; empty if it would.
+  std::function<std::string(const Settings&)> obstacle_to_example_privacy;
+  /// Whether, with these parameters, its server's model is scored with running statistics that are
+  /// measured on its clients' examples.
+  std::function<bool(const Settings&)> measures_statistics;
+  bool takes_directed_links = false;
+  bool is_personal = false;  ///< Its results mean little without data.local_test.
 };
 
 using StrategyRegistry = Registry<Strategy>;

@@ -2,14 +2,11 @@
 
 #include <cmath>
 
+#include "devices/delivery/shared_copy.h"
+#include "devices/privacy/secure_sum.h"
+
 namespace starling {
 namespace {
-
-int answers_wanted(const Settings& settings, int clients) {
-  if (settings.has("fraction"))
-    return std::max(1, static_cast<int>(std::lround(settings.number("fraction") * clients)));
-  return settings.is("clients_per_round", "all") ? clients : settings.count("clients_per_round");
-}
 
 int asked_in_reserve(const Settings& settings, int wanted) {
   return static_cast<int>(std::ceil((wanted * settings.number("over_selection")) - 1e-9));
@@ -44,8 +41,19 @@ Schema SynchronousServer::parameters() {
               "Clients take only the steps that let them upload by the deadline, on a link taken "
               "to be free."},
              {"period", kTime, "0", "Rounds start no more often than this."}} +
-         aggregator_parameter();
+         aggregator_parameter() + selection_parameter() + secure_aggregation_parameter();
 }
+
+SynchronousServer::SynchronousServer(const DeviceSetup& setup) : Server(setup) {
+  if (choices().secure_aggregation)
+    secure_sum_ = std::make_unique<SecureSum>(*this, *choices().secure_aggregation);
+  if (choices().downlink && choices().downlink->sends_changes)
+    shared_copy_ = std::make_unique<SharedCopy>(pool(), model_, full_bits());
+}
+
+SynchronousServer::~SynchronousServer() = default;
+
+int SynchronousServer::answers_wanted() const { return size_of_a_round(settings(), pool().size()); }
 
 Task<> SynchronousServer::run() {
   while (true) {
@@ -55,28 +63,75 @@ Task<> SynchronousServer::run() {
 }
 
 Task<> SynchronousServer::play_round() {
-  const int wanted = answers_wanted(settings(), pool().size());
-  const std::vector<DeviceId> chosen =
+  int wanted = answers_wanted();
+  std::vector<DeviceId> chosen =
       co_await choose_clients(wanted + asked_in_reserve(settings(), wanted));
-  const Time deadline =
-      settings().has("deadline") ? later(now(), settings().time("deadline")) : kNever;
+  if (choices().selection.is_poisson) wanted = static_cast<int>(chosen.size());
   Time end = later(now(), settings().time("period"));
+  if (secure_sum_) chosen = co_await secure_sum_->start(weights_of(chosen));
+  if (shared_copy_) shared_copy_->add(packed_difference(model_ - shared_copy_->numbers()));
+  const Time deadline = deadline_from_now();
   const bool tells_deadline = settings().flag("partial_work") && deadline != kNever;
   invite(chosen, {round(), tells_deadline ? static_cast<double>(deadline) : -1, model_});
   int answers = 0;
   while (answers < wanted) {
-    const std::optional<Reply> reply = co_await pool().next_reply(deadline);
+    std::optional<Reply> reply = co_await pool().next_reply(deadline);
     if (!reply) break;
     if (!reply->message) continue;
-    take_upload(reply->from, *reply->message);
+    gather_upload(reply->from, std::move(*reply->message));
     ++answers;
   }
   pool().hang_up();
   // A real server cannot tell a client that dropped out from a slow one.
-  if (deadline != kNever && answers < std::min<int>(wanted, static_cast<int>(chosen.size())))
+  if (deadline != kNever && deadline > now() &&
+      answers < std::min<int>(wanted, static_cast<int>(chosen.size()))) {
     end = std::max(end, deadline);
+    if (secure_sum_) co_await pause(deadline - now());
+  }
+  if (secure_sum_) {
+    const std::optional<Weights> mean = co_await secure_sum_->finish();
+    if (mean) changes_.add(*mean);
+  }
   if (end > now()) co_await pause(end - now());
+  if (keeps_clients_private()) add_noise_to_changes(answers);
   co_await conclude_round();
+}
+
+std::map<DeviceId, double> SynchronousServer::weights_of(
+    const std::vector<DeviceId>& clients) const {
+  std::map<DeviceId, double> weights;
+  for (const DeviceId client : clients) {
+    weights[client] = keeps_clients_private()
+                          ? 1
+                          : weight_of(static_cast<double>(pool().profile_of(client).examples()));
+  }
+  return weights;
+}
+
+void SynchronousServer::gather_upload(DeviceId client, Message upload) {
+  if (secure_sum_) {
+    secure_sum_->add(client, upload);
+  } else if (keeps_clients_private()) {
+    // The client has clipped it too, but a codec can lengthen it again.
+    changes_.add(protection::clipped(upload.part(), privacy().clip));
+  } else {
+    if (upload.kind == MessageKind::kUpdate && !upload.fields.empty())
+      upload.fields.front() = weight_of(upload.fields.front());
+    take_upload(client, upload);
+  }
+}
+
+/// McMahan, Ramage, Talwar and Zhang, Learning differentially private recurrent language models,
+/// ICLR 2018. The divisor must not depend on who came, and a round with nobody has noise too.
+void SynchronousServer::add_noise_to_changes(int uploads) {
+  const double share = poisson_share(*this, answers_wanted());
+  const double expected = choices().selection.is_poisson ? share * pool().size() : answers_wanted();
+  const Weights zeros = 0 * model_;
+  const Weights sum = (uploads / expected) * changes_.take().value_or(zeros);
+  const Weights noisy = add_full_precision_noise(sum, privacy().noise * privacy().clip / expected,
+                                                 draw_key("privacy"));
+  changes_.add(with_parameters(noisy, private_parameters(), zeros));
+  count_noisy_sum(obstacle_to_amplification(settings(), choices(), privacy()).empty() ? share : 1);
 }
 
 Task<> SynchronousServer::conclude_round() {
@@ -90,6 +145,27 @@ void SynchronousServer::invite(const std::vector<DeviceId>& clients, TrainingReq
   for (const DeviceId client : clients) pool().ask(client, message);
 }
 
+int size_of_a_round(const Settings& settings, int clients) {
+  if (settings.has("fraction"))
+    return std::max(1, static_cast<int>(std::lround(settings.number("fraction") * clients)));
+  return settings.is("clients_per_round", "all") ? clients : settings.count("clients_per_round");
+}
+
+double poisson_share(const Server& server, int wanted) {
+  if (server.settings().has("fraction")) return server.settings().number("fraction");
+  return std::min(1.0, 1.0 * wanted / server.pool().size());
+}
+
+std::string obstacle_to_amplification(const Settings& settings, const SharedChoices& choices,
+                                      const Privacy& privacy) {
+  if (!choices.selection.is_poisson) return "strategy.selection is not poisson";
+  if (!privacy.has_steady_clients) return "clients may go offline, or messages be lost";
+  if (settings.has("deadline")) return "under a deadline, one client can crowd another out";
+  return choices.secure_aggregation
+             ? "whether secure aggregation succeeds depends on who was chosen"
+             : "";
+}
+
 void check_client_count(const Settings& settings, const char* key, const StrategyScope& scope) {
   if (settings.is(key, "all") || settings.count(key) <= scope.devices) return;
   settings.fail(key, "is more than the " + std::to_string(scope.devices) + " clients");
@@ -101,10 +177,16 @@ void check_synchronous(const Settings& settings, const StrategyScope& scope) {
     settings.fail("fraction", "and clients_per_round both set the size of a round; give one");
   if (settings.flag("partial_work") && !settings.has("deadline"))
     settings.fail("partial_work", "needs a deadline");
+  const Node* selection =
+      settings.has("selection") ? settings.node("selection").find("name") : nullptr;
+  if (selection != nullptr && selection->is("poisson") && settings.number("over_selection") > 0)
+    settings.fail("over_selection",
+                  "needs rounds of a fixed size, which poisson selection does not give");
+  check_secure_aggregation(settings, size_of_a_round(settings, scope.devices));
 }
 
 PassingModels models_of_a_round(const Settings& settings, int clients) {
-  const int wanted = answers_wanted(settings, clients);
+  const int wanted = size_of_a_round(settings, clients);
   return {.requests = std::min(clients, wanted + asked_in_reserve(settings, wanted)),
           .gathered = wanted};
 }

@@ -137,6 +137,7 @@ void add_decentralized(StrategyRegistry& registry) {
       graph_strategy<AsynchronousSgd>());
   Strategy push_sum = graph_strategy<PushSum>();
   push_sum.needs_steady_links = true;
+  push_sum.takes_directed_links = true;
   registry.add(
       {"push-sum",
        "Stochastic gradient push: in each round every device steps, then pushes equal shares of "

@@ -22,18 +22,40 @@ void clear_private_parameters(Departure& leaving) {
     part.numbers = with_parameters(part.numbers, part.left_out, 0 * part.numbers);
 }
 
+void clip_change(Departure& leaving) {
+  Message::Part& part = leaving.part;
+  if (leaving.clip > 0 && part.is_change)
+    part.numbers = protection::clipped(part.numbers, leaving.clip);
+}
+
+/// What makes up for the numbers that random-k drops.
+double rescaling_of(const Message::Part& part) {
+  return static_cast<double>(part.left_out.trained_outside(part.numbers.layout())) /
+         static_cast<double>(part.encoding.detail);
+}
+
 /// The numbers are encoded when they are sent, unless the sender needs to know what arrives.
 void apply_codec(Departure& leaving) {
   Message::Part& part = leaving.part;
   if (part.encoding.has_detail()) part.key = leaving.sender->draw_key("codec");
   Weights* const error = leaving.codec_error;
-  if (error == nullptr && !leaving.is_to_a_shared_copy) return;
+  if (error == nullptr && !leaving.is_to_a_shared_copy) {
+    if (part.encoding.is_rescaled) part.numbers = scale_trained(rescaling_of(part), part.numbers);
+    return;
+  }
   if (error != nullptr && error->size == part.numbers.size) part.numbers = part.numbers + *error;
   const Weights meant = part.numbers;
   const std::int64_t count = part.left_out.trained_outside(meant.layout());
   part.numbers = scale_trained(contraction_factor(part.encoding, count), meant);
   part.decoded = transmit(part.numbers, part.encoding, part.key, part.left_out);
   if (error != nullptr) *error = without_statistics(meant - *part.decoded);
+}
+
+void apply_masks(Departure& leaving) {
+  if (leaving.masking == nullptr) return;
+  Message::Part& part = leaving.part;
+  part.encoding = {Codec::kMasked, 32};
+  part.decoded = protection::masked(part.numbers, *leaving.masking);
 }
 
 DeliveryStage always(DeliveryStage::Place place, const StageAction& action) {
@@ -45,7 +67,7 @@ DeliveryStage always(DeliveryStage::Place place, const StageAction& action) {
 std::vector<DeliveryStage> builtin_delivery_stages() {
   using enum DeliveryStage::Place;
   return {always(kFault, apply_fault), always(kFault, clear_private_parameters),
-          always(kCodec, apply_codec)};
+          always(kClip, clip_change), always(kCodec, apply_codec), always(kMask, apply_masks)};
 }
 
 std::vector<StageAction> delivery_chain(std::vector<DeliveryStage> stages,

@@ -1,6 +1,7 @@
 #include <cmath>
 #include "devices/api/synchronous_server.h"
 #include "devices/families.h"
+#include "devices/federated/proximal.h"
 
 namespace starling {
 namespace {
@@ -71,6 +72,17 @@ class FedAsyncServer final : public AsynchronousServer {
   }
 };
 
+class FedAsyncClient final : public FederatedClient {
+ public:
+  using FederatedClient::FederatedClient;
+
+ private:
+  LocalTrainingOptions training_options(const LocalRound& round) override {
+    if (!settings().has("rho")) return {};
+    return pulled_towards(round.request.model, settings().number("rho"));
+  }
+};
+
 /// x ← x + server_lr Σ s(t_k) Δ_k / K, once K updates have come. A stale change would overshoot a
 /// running statistic, so those become the mean of the clients' own, weighted by s(t_k).
 class FedBuffServer final : public AsynchronousServer {
@@ -92,9 +104,9 @@ class FedBuffServer final : public AsynchronousServer {
   Aggregator trained_models_{choices().aggregator};
 };
 
-template <class ServerKind>
+template <class ServerKind, class ClientKind = FederatedClient>
 Strategy asynchronous() {
-  return {.make_device = make<FederatedClient>(),
+  return {.make_device = make<ClientKind>(),
           .make_server = make<ServerKind>(),
           .check =
               [](const Settings& settings, const StrategyScope& scope) {
@@ -115,16 +127,20 @@ Strategy asynchronous() {
 
 void add_asynchronous_federated(StrategyRegistry& registry) {
   using enum Type;
-  const Schema common{
-      {"concurrency", kInteger, "all", "Clients that train at once.", kCount, {"all"}},
-      {"staleness_exponent", kNumber, "0.5",
-       "An update that missed t changes weighs (1 + t)^-this."}};
+  const Schema common =
+      selection_parameter() +
+      Schema{{"concurrency", kInteger, "all", "Clients that train at once.", kCount, {"all"}},
+             {"staleness_exponent", kNumber, "0.5",
+              "An update that missed t changes weighs (1 + t)^-this."}};
   registry.add({"fedasync",
                 "The server mixes each client's model into its own as it arrives, less so the "
                 "staler it is. Each is a round.",
                 "Xie, Koyejo and Gupta, Asynchronous federated optimization, 2019",
-                common + Schema{{"alpha", kNumber, "0.6", "The share of a fresh model.", kShare}}},
-               asynchronous<FedAsyncServer>());
+                common + Schema{{"alpha", kNumber, "0.6", "The share of a fresh model.", kShare},
+                                {"rho", kNumber, kUnset,
+                                 "As in the paper, a client's loss gains rho/2 times its squared "
+                                 "distance from the model that it got."}}},
+               asynchronous<FedAsyncServer, FedAsyncClient>());
   registry.add(
       {"fedbuff",
        "The server gathers changes as they arrive, weighted by staleness, and adds their mean when "

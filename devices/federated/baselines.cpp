@@ -17,9 +17,7 @@ class EqualWeights final : public SynchronousServer {
   using SynchronousServer::SynchronousServer;
 
  private:
-  void add_result(DeviceId /*client*/, const TrainingResult& result) override {
-    changes_.add(result.change.numbers);
-  }
+  double weight_of(double /*examples*/) const override { return 1; }
 };
 
 class Central final : public Server {
@@ -32,8 +30,8 @@ class Central final : public Server {
     Optimizer optimizer(rule);
     while (true) {
       const LocalTrainingOptions scheduled{.gain = schedule.at(round())};
-      model_ =
-          co_await train(model_, optimizer, train_settings().epochs * steps_per_epoch(), scheduled);
+      model_ = co_await train(model_, optimizer,
+                              train_settings().steps_in_a_round(steps_per_epoch()), scheduled);
       co_await finish_round();
     }
   }
@@ -52,6 +50,7 @@ void add_federated_baselines(StrategyRegistry& registry) {
                synchronous_strategy());
   Strategy one_step = synchronous_strategy<EqualWeights, OneStepClient>();
   one_step.uses_epochs = false;
+  one_step.takes_only_the_mean = true;
   registry.add({"federated", "fedavg with every device, one step each, and equal weights.", "",
                 SynchronousServer::parameters()},
                one_step);

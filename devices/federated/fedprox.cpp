@@ -1,18 +1,18 @@
 #include "devices/api/synchronous_server.h"
 #include "devices/families.h"
+#include "devices/federated/proximal.h"
 
 namespace starling {
 namespace {
 
-/// The loss gains μ/2 |w - x|², where x is the server's model. So each gradient gains μ w - μ x.
+/// The loss gains μ/2 |w - x|², where x is the server's model.
 class ProximalClient final : public FederatedClient {
  public:
   using FederatedClient::FederatedClient;
 
  private:
   LocalTrainingOptions training_options(const LocalRound& round) override {
-    const double mu = settings().number("mu");
-    return {.extra_l2 = mu, .correction = {.offset = -mu * round.request.model}};
+    return pulled_towards(round.request.model, settings().number("mu"));
   }
 };
 

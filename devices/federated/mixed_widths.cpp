@@ -7,6 +7,32 @@ namespace {
 
 enum class Units : std::uint8_t { kLeading, kRolling, kRandom };
 
+bool is_switched_on(const Settings& settings, const char* key) {
+  return settings.has(key) && settings.flag(key);
+}
+
+Labels labels_held(const Profile& profile) {
+  Labels held;
+  for (Label label = 0; label < std::ssize(profile.label_counts); ++label) {
+    if (profile.label_counts[label] > 0) held.push_back(label);
+  }
+  return held;
+}
+
+/// With zeros in the last layer, for the outputs of the labels that the client has no example of.
+Weights without_absent_labels(const Weights& numbers, const Profile& client) {
+  ReplaceOp op;
+  for (const int place : ParameterSet::last_layer(numbers.layout()).blocks) {
+    const Block& block = numbers.layout().blocks[place];
+    const std::int64_t each = block.count() / std::ssize(client.label_counts);
+    for (Label label = 0; label < std::ssize(client.label_counts); ++label) {
+      if (client.label_counts[label] == 0)
+        op.stretches.push_back({block.offset + (label * each), each});
+    }
+  }
+  return apply_op(op, numbers, 0 * numbers);
+}
+
 /// Each client gets a sub-model of its own size. Each weight then moves by the mean change of the
 /// clients that held it: x ← x + Σ n_k Δ_k / Σ n_k m_k, where m_k is 1 at k's places. Others stay.
 template <Units Choice>
@@ -27,10 +53,18 @@ class MixedWidthServer final : public SynchronousServer {
     }
   }
 
+  double weight_of(double examples) const override {
+    return is_switched_on(settings(), "equal_weights") ? 1 : SynchronousServer::weight_of(examples);
+  }
+
   void add_result(DeviceId client, const TrainingResult& result) override {
     const SubModel& cut = cuts_.at(client);
-    changes_.add(embed(result.change.numbers, cut), result.examples);
-    coverages_.add(coverage(*model_.space, cut), result.examples);
+    const auto counted = [&](const Weights& numbers) {
+      if (!is_switched_on(settings(), "masked_loss")) return numbers;
+      return without_absent_labels(numbers, pool().profile_of(client));
+    };
+    changes_.add(counted(embed(result.change.numbers, cut)), result.examples);
+    coverages_.add(counted(coverage(*model_.space, cut)), result.examples);
   }
 
   void advance(const Weights& change) override {
@@ -45,24 +79,51 @@ class NarrowClient final : public FederatedClient {
  public:
   using FederatedClient::FederatedClient;
 
+  Weights personal_model(const Weights* shared) const override {
+    return extract(*shared, {shared->size, size(), 0, true});
+  }
+
  private:
   LocalTrainingOptions training_options(const LocalRound& /*round*/) override {
     return {.activation_gain =
-                settings().flag("scaler") ? 1.0 * architecture().largest_size() / size() : 1};
+                settings().flag("scaler") ? 1.0 * architecture().largest_size() / size() : 1,
+            .only_labels =
+                is_switched_on(settings(), "masked_loss") ? labels_held(profile()) : Labels()};
   }
 };
 
 template <Units Choice>
 void add_mixed_width(StrategyRegistry& registry, Description description) {
-  description.parameters = SynchronousServer::parameters() +
-                           Schema{{"scaler", Type::kFlag, "false",
-                                   "HeteroFL's Scaler: while it trains, a client multiplies its "
-                                   "ReLU outputs by the largest size over its own."}};
+  description.parameters =
+      SynchronousServer::parameters() +
+      Schema{{"scaler", Type::kFlag, "false",
+              "HeteroFL's Scaler: while it trains, a client multiplies its "
+              "ReLU outputs by the largest size over its own."},
+             {"equal_weights", Type::kFlag, kUnset,
+              "Clients count equally, as in HeteroFL's paper, and not by their examples."},
+             {"static_batch_norm", Type::kFlag, kUnset,
+              "As in that paper, the server's model is scored and saved with statistics that are "
+              "measured on all the clients' examples. That is not charged."},
+             {"masked_loss", Type::kFlag, kUnset,
+              "As in that paper, a client takes the logits of labels that it lacks as 0, and has "
+              "no say in their weights."}};
   // A robust rule would take the zeros of a narrow client for votes.
   std::erase_if(description.parameters,
                 [](const Parameter& parameter) { return parameter.name == "aggregator"; });
   Strategy strategy = synchronous_strategy<MixedWidthServer<Choice>, NarrowClient>();
   strategy.needs_sub_models = true;
+  strategy.measures_statistics = [](const Settings& settings) {
+    return is_switched_on(settings, "static_batch_norm");
+  };
+  strategy.obstacle_to_example_privacy = [](const Settings& settings) {
+    return is_switched_on(settings, "masked_loss") ? "masked_loss shows which labels a client holds"
+                                                   : "";
+  };
+  strategy.check = [](const Settings& settings, const StrategyScope& scope) {
+    check_synchronous(settings, scope);
+    if (is_switched_on(settings, "masked_loss") && !scope.classifies)
+      settings.fail("masked_loss", "needs task: classification");
+  };
   registry.add(std::move(description), strategy);
 }
 
@@ -72,8 +133,7 @@ void add_mixed_widths(StrategyRegistry& registry) {
   add_mixed_width<Units::kLeading>(
       registry, {"heterofl",
                  "fedavg for clients of different sizes. Each trains the first units of every "
-                 "hidden layer of the server's model, which has the largest size. The paper's "
-                 "static batch norm and masked loss are left out.",
+                 "hidden layer of the server's model, which has the largest size.",
                  "Diao, Ding and Tarokh, HeteroFL, ICLR 2021"});
   add_mixed_width<Units::kRolling>(
       registry, {"fedrolex", "heterofl, but the clients' run of units moves on by one each round.",

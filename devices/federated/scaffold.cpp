@@ -55,7 +55,8 @@ class ScaffoldServer final : public SynchronousServer {
 
   void add_result(DeviceId client, const TrainingResult& result) override {
     SynchronousServer::add_result(client, result);
-    control_steps_.add(result.extras.front().numbers, result.examples);
+    control_steps_.add(result.extras.front().numbers,
+                       static_cast<double>(pool().profile_of(client).examples()));
   }
 
   void advance(const Weights& change) override {

@@ -20,10 +20,18 @@ class OptimizingServer final : public SynchronousServer {
   Optimizer own_{{.kind = Rule,
                   .lr = number("server_lr"),
                   .momentum = number(Rule == UpdateRule::Kind::kSgd ? "momentum" : "beta1"),
+                  .nesterov = settings().has("nesterov") && settings().flag("nesterov"),
                   .square_decay = number("beta2"),
                   .epsilon = number("tau"),
                   .statistics_rate = 1}};
 };
+
+template <UpdateRule::Kind Rule>
+Strategy optimizing_strategy() {
+  Strategy strategy = synchronous_strategy<OptimizingServer<Rule>>();
+  strategy.takes_only_the_mean = true;
+  return strategy;
+}
 
 }  // namespace
 
@@ -37,8 +45,10 @@ void add_server_optimizers(StrategyRegistry& registry) {
   registry.add({"fedavgm", "fedavg, with momentum on the server.",
                 "Hsu, Qi and Brown, Measuring the effects of non-identical data distribution for "
                 "federated visual classification, 2019",
-                rate("1") + Schema{{"momentum", kNumber, "0.9", "The server's.", kBelowOne}}},
-               synchronous_strategy<OptimizingServer<kSgd>>());
+                rate("1") + Schema{{"momentum", kNumber, "0.9", "The server's.", kBelowOne},
+                                   {"nesterov", kFlag, kUnset,
+                                    "Nesterov's form, as in the paper's experiments."}}},
+               optimizing_strategy<kSgd>());
 
   const char* reddi = "Reddi et al., Adaptive federated optimization, ICLR 2021";
   const Schema adaptive =
@@ -48,10 +58,10 @@ void add_server_optimizers(StrategyRegistry& registry) {
                             {"tau", kNumber, "0.001", "Added to the denominator.", kPositive}};
   registry.add(
       {"fedadam", "fedavg, with Adam on the server, without bias correction.", reddi, adaptive},
-      synchronous_strategy<OptimizingServer<kServerAdam>>());
+      optimizing_strategy<kServerAdam>());
   registry.add(
       {"fedyogi", "fedadam, with Yogi's additive update of the mean square.", reddi, adaptive},
-      synchronous_strategy<OptimizingServer<kServerYogi>>());
+      optimizing_strategy<kServerYogi>());
 }
 
 }  // namespace starling

@@ -49,7 +49,7 @@ void LinkRounds::next_graph() {
   neighbours_.assign(services_->population->size(), {});
   for (const auto& [a, b] : schedule_.links(round_++)) {
     neighbours_[a].push_back(b);
-    neighbours_[b].push_back(a);
+    if (!schedule_.is_directed) neighbours_[b].push_back(a);
     ++occurred_;
   }
 }

@@ -26,7 +26,7 @@ Weights SimulatedHost::initial_model(int size) {
   if (!parts_.pretraining) return model;
   const auto& [which, train] = *parts_.pretraining;
   Batches batches{random_key(seed(), "pretraining"), train.batch_size};
-  batches.count = train.epochs * batches.per_epoch(which.count);
+  batches.count = train.steps_in_a_round(batches.per_epoch(which.count));
   const Examples examples = shard(parts_.space, which, which.count);
   return model = Optimizer(train.rule).train(model, examples, batches, {train.l2});
 }

@@ -75,7 +75,9 @@ DeviceSetup FakeHost::setup_for(const StrategyRegistry& strategies, const std::s
   choice.set("name", Node::string(name));
   for (const auto& [key, value] : parameters) choice.set(key, Node::scalar(value));
   const Chosen<Strategy>& chosen = strategies_.emplace_back(strategies.choose(choice, "strategy"));
-  choices_.push_back({.delivery = delivery_chain(stages, chosen.settings)});
+  choices_.push_back(
+      {.delivery = delivery_chain(stages, chosen.settings),
+       .selection = read_selection(strategies_.back().settings, builtin_selectors())});
   return {.id = 0,
           .profile = profile,
           .train = train,
@@ -85,7 +87,9 @@ DeviceSetup FakeHost::setup_for(const StrategyRegistry& strategies, const std::s
           .link = this,
           .choices = &choices_.back(),
           .strategy = chosen.maker,
-          .clients = &peers};
+          .clients = &peers,
+          .devices_below = &peers,
+          .devices_of_strategy = static_cast<int>(peers.size())};
 }
 
 std::unique_ptr<Device> FakeHost::make_device(const StrategyRegistry& strategies,

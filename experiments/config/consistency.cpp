@@ -18,6 +18,7 @@ struct Cohort {
   int devices = 0;
   std::set<int> sizes;
   bool sets_epochs = false;
+  bool sets_steps = false;
   const SharedChoices* choices = nullptr;
   bool only_sgd = true;
   bool scales_loss = false;
@@ -48,6 +49,7 @@ std::vector<Cohort> find_cohorts(Plan& plan) {
     cohort.scales_loss = cohort.scales_loss || rule.precision == UpdateRule::Precision::kMixed;
     cohort.sizes.insert(plan.world.devices->size(id));
     cohort.sets_epochs = cohort.sets_epochs || plan.world.devices->train(id).epochs > 1;
+    cohort.sets_steps = cohort.sets_steps || plan.world.devices->train(id).steps;
     if (!strategy->maker->make_server) continue;
     cohort.clients.push_back(id);
     plan.world.federation.clients.push_back(id);
@@ -88,7 +90,8 @@ void check_needs(const Plan& plan, const Cohort& cohort) {
   refuse(plan.problem.stored && plan.problem.stored->size < wanted,
          text("needs weights of size {}, but model.init has a smaller size", wanted));
 
-  const auto& [uplink, downlink, aggregator, delivery] = *cohort.choices;
+  const std::optional<Compression>& uplink = cohort.choices->uplink;
+  const std::optional<Compression>& downlink = cohort.choices->downlink;
   const auto feeds_back = [](const std::optional<Compression>& codec) {
     return codec && codec->error_feedback;
   };
@@ -96,7 +99,7 @@ void check_needs(const Plan& plan, const Cohort& cohort) {
          "sends other units each time, so error_feedback has nothing to add to");
   refuse(strategy.has_own_feedback && feeds_back(uplink),
          "already sends later what its codec loses, so error_feedback would send it twice");
-  refuse(strategy.needs_mean && aggregator.kind != AggregationRule::Kind::kMean,
+  refuse(strategy.needs_mean && cohort.choices->aggregator.kind != AggregationRule::Kind::kMean,
          "converges only if its server keeps the exact mean of what clients send, so it takes no "
          "robust aggregator");
   refuse(feeds_back(downlink) && !strategy.make_server,
@@ -104,6 +107,46 @@ void check_needs(const Plan& plan, const Cohort& cohort) {
          "uplink");
   refuse(downlink && !strategy.make_server && !strategy.asks_for_gradients,
          "has no server and asks for no gradients, so it has no downlink; use uplink");
+}
+
+bool plays_synchronous_rounds(const Chosen<Strategy>& strategy) {
+  return strategy.maker->make_server &&
+         std::ranges::count(strategy.description->parameters, "clients_per_round",
+                            &Parameter::name) > 0;
+}
+
+void check_downlink_of_changes(const Cohort& cohort) {
+  const Settings& settings = cohort.strategy->settings;
+  const SharedChoices& choices = *cohort.choices;
+  if (choices.uplink && settings.node("uplink").find("of") != nullptr)
+    settings.fail("uplink", "takes no key 'of', which is for the downlink of a server");
+  if (!choices.downlink || !choices.downlink->sends_changes) return;
+  if (!plays_synchronous_rounds(*cohort.strategy) || cohort.strategy->maker->needs_sub_models)
+    settings.fail("downlink",
+                  "of changes needs a synchronous server that sends every client the same model");
+  if (choices.downlink->error_feedback)
+    settings.fail("downlink",
+                  "of changes already sends later what its codec loses, so error_feedback would "
+                  "send it twice");
+  if (choices.selection.sends_the_model)
+    settings.fail(
+        "downlink",
+        "of changes reaches only chosen clients, but this selection sends the model to others too");
+}
+
+void check_selection(const Cohort& cohort) {
+  const Settings& settings = cohort.strategy->settings;
+  const SelectionRule& selection = cohort.choices->selection;
+  const std::string& name = cohort.strategy->name();
+  if (selection.make && cohort.strategy->maker->make_selector)
+    settings.fail("selection",
+                  text("cannot be set, since {} chooses clients in its own way", name));
+  if (selection.is_poisson && !plays_synchronous_rounds(*cohort.strategy))
+    settings.fail("selection",
+                  text("draws whole rounds, but {} replaces its clients one by one", name));
+  if (selection.sends_the_model && cohort.strategy->maker->needs_sub_models)
+    settings.fail("selection",
+                  text("sends the whole model, which the clients of {} cannot run", name));
 }
 
 void check_private_parameters(const Plan& plan, const Cohort& cohort) {
@@ -130,6 +173,11 @@ void check_pace(Plan& plan, const std::vector<Cohort>& cohorts, const ContactSch
   for (const Cohort& cohort : cohorts) {
     const Strategy& strategy = *cohort.strategy->maker;
     plan.world.has_broadcasts = plan.world.has_broadcasts || strategy.broadcasts;
+    if (schedule.is_directed && !strategy.make_server && !strategy.takes_directed_links) {
+      throw InputError(where(plan, "contacts"),
+                       cohort.strategy->name() +
+                           " needs links that work both ways; on one-way links, use push-sum");
+    }
     if (strategy.pace == Pace::kContacts) continue;
     plan.world.pace = strategy.pace;
     const std::string& name = cohort.strategy->name();
@@ -157,17 +205,28 @@ void check_strategies(Plan& plan, const std::vector<Cohort>& cohorts) {
       plan.world.strategy_names.push_back(name);
     check_needs(plan, cohort);
     check_private_parameters(plan, cohort);
+    check_downlink_of_changes(cohort);
+    check_selection(cohort);
+    if (strategy.is_personal && plan.evaluation.local_test == 0) {
+      log_warning(place.say(name + " trains a model for each client, but without data.local_test "
+                                   "only the server's is scored"));
+    }
     if (!strategy.partner.empty() && !plan.world.devices_by_strategy.contains(strategy.partner)) {
       log_warning(
           where(plan, "devices")
               .say(text("{} and {} do nothing without each other", name, strategy.partner)));
     }
     if (strategy.check) {
-      strategy.check(cohort.strategy->settings, {cohort.devices, &plan.problem.architecture});
+      strategy.check(cohort.strategy->settings,
+                     {cohort.devices, &plan.problem.architecture,
+                      plan.problem.data->task == TaskKind::kClassification});
     }
     if (cohort.sets_epochs && strategy.is_evaluated && !strategy.uses_epochs) {
       log_warning(place.say(name + " takes single steps, so train.epochs has no effect on it"));
     }
+    if (cohort.sets_steps && !strategy.uses_epochs)
+      log_warning(
+          place.say(name + " has its own number of steps, so train.steps has no effect on it"));
     if (cohort.sizes.size() > 1 && strategy.needs_equal_sizes && strategy.pace == Pace::kContacts) {
       log_warning(place.say(name + " devices decline peers whose size is not their own"));
     }
@@ -211,7 +270,7 @@ void choose_evaluated(Plan& plan, const ContactSchedule& schedule) {
   if (!plan.evaluation.measure_consensus)
     plan.evaluation.measure_consensus = comparable && schedule.links;
   std::ranges::copy(plan.world.leading_servers(), std::back_inserter(plan.evaluation.evaluated));
-  if (plan.evaluation.evaluated.empty())
+  if (plan.evaluation.evaluated.empty() && plan.evaluation.local_test == 0)
     log_warning("no device is evaluated, so the accuracy columns will be empty");
 }
 

@@ -23,6 +23,9 @@ void Planner::read_data(Settings& top, Plan& plan) {
       data.settings, catalog_->datasets.parameters_of(*data.description), top.node("task"));
   Node unpartitioned = settings.resolved();
   unpartitioned.erase("partition");
+  unpartitioned.erase("local_test");
+  if (data.settings.has("local_test"))
+    plan.evaluation.local_test = data.settings.number("local_test");
   auto& dataset = datasets_[to_flow_yaml(unpartitioned)];
   if (!dataset) {
     Dataset loaded = (*data.maker)(settings);

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "devices/privacy/secure_sum.h"
 #include "models/data/task_setting.h"
 #include "sim/text/strings.h"
 
@@ -86,6 +87,8 @@ SharedChoices read_shared_choices(Settings& settings, const Catalog& catalog) {
   if (settings.has("uplink")) choices.uplink = read("uplink", catalog.codecs);
   if (settings.has("downlink")) choices.downlink = read("downlink", catalog.codecs);
   if (settings.has("aggregator")) choices.aggregator = read("aggregator", catalog.aggregators);
+  choices.selection = read_selection(settings, catalog.selectors);
+  choices.secure_aggregation = read_secure_aggregation(settings);
   choices.delivery = delivery_chain(catalog.stages, settings);
   return choices;
 }
@@ -255,7 +258,17 @@ int DeviceTable::user(DeviceId id) const {
   return has_own_tests ? place_in_partition_[id] : -1;
 }
 
-ExampleIds DeviceTable::examples(DeviceId id) const {
+bool DeviceTable::reads_values(DeviceId id) const {
+  const Chosen<Strategy>& chosen = strategy(id);
+  return choices(id).selection.reads_values ||
+         (chosen.maker->reads_values && chosen.maker->reads_values(chosen.settings));
+}
+
+LocalSplit DeviceTable::local_split(DeviceId id) const {
+  return split_locally(dealt_examples(id), around_.local_test, *around_.data, around_.seed);
+}
+
+ExampleIds DeviceTable::dealt_examples(DeviceId id) const {
   return partitions_[group_of(id).partition.at(member(id))].examples(place_in_partition_[id], id);
 }
 

@@ -10,6 +10,7 @@
 #include "experiments/catalog.h"
 #include "experiments/config/goal.h"
 #include "experiments/config/per_device.h"
+#include "models/data/local_test.h"
 #include "sim/network/flows.h"
 
 namespace starling {
@@ -17,7 +18,8 @@ namespace starling {
 /// The keys of one group in `devices`, for a model with `largest_size` sizes.
 Schema device_group_schema(int largest_size);
 
-/// Reads a strategy's `uplink`, `downlink` and `aggregator`, and resolves them in `settings`.
+/// Reads a strategy's codecs, `aggregator`, `selection` and `secure_aggregation`, and resolves them
+/// in `settings`.
 SharedChoices read_shared_choices(Settings& settings, const Catalog& catalog);
 
 /// A config's `devices`. It holds the groups, and works out a device only when asked.
@@ -34,6 +36,7 @@ class DeviceTable {
     Node strategy;
     Node train;  ///< As written, since its defaults depend on each group's optimizer.
     Node partition;
+    double local_test = 0;
   };
 
   DeviceTable(const Node& given, Surroundings surroundings);
@@ -56,7 +59,13 @@ class DeviceTable {
   int user(DeviceId id) const;
   /// The SHA-256 of each file that it read, by path.
   const std::map<std::string, std::string>& inputs() const { return inputs_; }
-  ExampleIds examples(DeviceId id) const;
+  /// All that its partition gives it.
+  ExampleIds dealt_examples(DeviceId id) const;
+  /// Those of them that it trains on.
+  ExampleIds examples(DeviceId id) const { return local_split(id).train; }
+  LocalSplit local_split(DeviceId id) const;
+  /// Whether its strategy or its selector reacts to computed values, and so cannot run dry.
+  bool reads_values(DeviceId id) const;
   /// All of it but what only a running world knows, such as the host.
   DeviceSetup setup(DeviceId id) const;
 

@@ -5,6 +5,7 @@
 
 #include "experiments/config/consistency.h"
 #include "experiments/config/fingerprint.h"
+#include "experiments/config/privacy_plan.h"
 #include "experiments/config/schemas.h"
 #include "experiments/config/sections.h"
 #include "sim/text/strings.h"
@@ -44,6 +45,7 @@ Plan Planner::plan(const Node& config) {
   read_network(top, plan);
   read_schedule(top, plan);
   read_runtime(top, plan);
+  read_privacy(top, plan);
   if (top.has("strategy")) {
     Settings strategy = catalog_->strategies.choose(top.node("strategy"), "strategy").settings;
     read_shared_choices(strategy, *catalog_);
@@ -67,6 +69,10 @@ Plan Planner::plan(const Node& config) {
   plan.resolved = top.resolved();
   settle_consistency(plan);
   plan.problem.examples_of = examples_by_node(plan.world);
+  check_privacy(plan);
+  plan.problem.local_test_of = [devices = plan.world.devices](DeviceId id) {
+    return devices->local_split(id).test;
+  };
   note_plugins(plan, *catalog_);
   plan.provenance.fingerprint = fingerprint_of(plan, *plan.resolved.find("stop"));
   return plan;
@@ -109,7 +115,8 @@ void Planner::read_devices(Settings& top, Plan& plan) const {
           .districts = plan.world.contacts->districts(),
           .strategy = top.node("strategy"),
           .train = top.node("train"),
-          .partition = *top.node("data").find("partition")});
+          .partition = *top.node("data").find("partition"),
+          .local_test = plan.evaluation.local_test});
   Node resolved = plan.world.devices->resolved();
   resolved.where = top.node("devices").where;
   top.resolve("devices", std::move(resolved));

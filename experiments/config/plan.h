@@ -20,6 +20,7 @@ struct Plan {
   Problem problem;
   WorldPlan world;
   EvaluationPlan evaluation;
+  std::optional<AccountingPlan> accounting;  ///< Set if it has privacy.
   StopPlan stop;
   ComputeSettings compute;
   RuntimeWishes runtime;

@@ -7,6 +7,7 @@
 #include <string>
 #include <vector>
 
+#include "models/privacy/accountant.h"
 #include "models/task_metrics.h"
 #include "sim/time.h"
 
@@ -29,8 +30,15 @@ struct EvaluationPlan {
   std::vector<DeviceId> evaluated;  ///< In order.
   bool lists_unevaluated_devices = true;
   TaskMetrics metrics;
+  double local_test = 0;  ///< The share of its examples that each device holds out.
 
   bool is_evaluated(DeviceId id) const { return std::ranges::binary_search(evaluated, id); }
+};
+
+/// How a run reports its privacy. What devices need of it is in WorldPlan.
+struct AccountingPlan {
+  Accounting accounting;
+  std::optional<double> target;  ///< The ε that the noise is calibrated to, if it is not given.
 };
 
 /// A config's `stop`.

@@ -15,6 +15,28 @@ Settings read_section(Settings& top, const std::string& name) {
   return section;
 }
 
+/// Reads the map at `key`, in which some of a section's own keys have other values.
+Settings read_variation(Settings& section, const std::string& name, const char* key,
+                        const std::vector<std::string>& varied) {
+  Schema schema;
+  for (Parameter parameter : section_schema(name)) {
+    if (std::ranges::count(varied, parameter.name) == 0) continue;
+    parameter.fallback = section.text(parameter.name);
+    schema.push_back(std::move(parameter));
+  }
+  Settings variation(section.node(key), schema, section.path(key));
+  if (section.has(key)) section.resolve(key, variation.resolved());
+  return variation;
+}
+
+NetworkSettings links_of(const Settings& settings) {
+  return {settings.number("bandwidth"), settings.time("latency"), settings.number("loss")};
+}
+
+NodeCapacity capacity_in(const Settings& settings) {
+  return {settings.number("uplink"), settings.number("downlink")};
+}
+
 /// The place of a choice's word among `words`, as an enumerator.
 template <class Enum>
 Enum choice_of(const Settings& settings, const char* key, const std::vector<std::string>& words) {
@@ -59,13 +81,19 @@ Node named_by_default(Node given, const std::string& name) {
 }
 
 void read_network(Settings& top, Plan& plan) {
-  const Settings network = read_section(top, "network");
-  plan.world.network = {network.number("bandwidth"), network.time("latency"),
-                        network.number("loss")};
+  Federation& federation = plan.world.federation;
+  Settings network = read_section(top, "network");
+  plan.world.network = links_of(network);
+  federation.backhaul =
+      links_of(read_variation(network, "network", "backhaul", {"bandwidth", "latency", "loss"}));
+  top.resolve("network", network.resolved());
   plan.world.full_bits =
       std::stoi(network.text("precision").substr(std::string_view("float").size()));
-  const Settings server = read_section(top, "server");
-  plan.world.federation.server_capacity = {server.number("uplink"), server.number("downlink")};
+  Settings server = read_section(top, "server");
+  federation.server_capacity = capacity_in(server);
+  federation.edge_capacity =
+      capacity_in(read_variation(server, "server", "edge", {"uplink", "downlink"}));
+  top.resolve("server", server.resolved());
 }
 
 void read_schedule(Settings& top, Plan& plan) {
@@ -147,8 +175,11 @@ void read_label_groups(const Settings& top, Plan& plan) {
 void read_metrics(const Settings& top, Plan& plan) {
   TaskMetrics& metrics = plan.evaluation.metrics =
       TaskMetrics::of(*plan.problem.data, plan.problem.architecture.at(1).metric_names);
+  metrics.has_personal = plan.evaluation.local_test > 0;
   const auto require = [&](const Settings& section, const char* key, const std::string& metric) {
     if (metrics.has(metric)) return;
+    if (metric.starts_with("personal_") && !metrics.has_personal)
+      section.fail(key, text("needs the score {}, which needs data.local_test", metric));
     std::vector<std::string> known = known_metrics();
     std::erase_if(known, [&](const std::string& other) { return !metrics.has(other); });
     section.fail(key, text("needs the score {}, but this task and data have only {}", metric,

@@ -31,6 +31,10 @@ bool WorldPlan::has_timed_links() const {
   if (network.latency > 0 || std::isfinite(network.bandwidth) ||
       (has_server() && limits(federation.server_capacity)))
     return true;
+  if (has_tiers() &&
+      (federation.backhaul.latency > 0 || std::isfinite(federation.backhaul.bandwidth) ||
+       limits(federation.edge_capacity)))
+    return true;
   for (DeviceId id = 0; id < devices->count(); ++id) {
     if (limits(devices->capacity(id))) return true;
   }
@@ -55,15 +59,23 @@ void add_servers(WorldPlan& world, const std::vector<DeviceId>& devices) {
     std::vector<DeviceId>& clients = arranged[number].clients;
     const auto is_its_own = [&](DeviceId id) { return std::ranges::binary_search(devices, id); };
     require(std::ranges::all_of(clients, is_its_own), "one has a client of another strategy");
+    std::set<DeviceId> devices_below(clients.begin(), clients.end());
     for (const int below : arranged[number].client_servers) {
       require(below >= 0 && below < number, "one has a client that is not an earlier server");
       servers[first + below].is_leading = false;
+      devices_below.insert(servers[first + below].devices_below.begin(),
+                           servers[first + below].devices_below.end());
       clients.push_back(world.devices->count() + static_cast<DeviceId>(first) + below);
     }
     std::ranges::sort(clients);
     require(!clients.empty(), "one has no clients");
     require(std::ranges::adjacent_find(clients) == clients.end(), "one has a client twice");
-    servers.push_back({std::move(clients), devices.front(), number});
+    servers.push_back({std::move(clients),
+                       devices.front(),
+                       number,
+                       true,
+                       {devices_below.begin(), devices_below.end()},
+                       static_cast<int>(devices.size())});
   }
 }
 

@@ -15,10 +15,12 @@
 namespace starling {
 
 struct ServerPlan {
-  std::vector<DeviceId> clients;  ///< In rising order. Some may be servers.
-  DeviceId like = kNobody;        ///< The device whose strategy and profile it takes.
-  int number = 0;                 ///< Its place among its strategy's servers.
-  bool is_leading = true;         ///< It is nobody's client.
+  std::vector<DeviceId> clients;        ///< In rising order. Some may be servers.
+  DeviceId like = kNobody;              ///< The device whose strategy and profile it takes.
+  int number = 0;                       ///< Its place among its strategy's servers.
+  bool is_leading = true;               ///< It is nobody's client.
+  std::vector<DeviceId> devices_below;  ///< See DeviceSetup.
+  int devices_of_strategy = 0;
 };
 
 /// A run's servers. Their ids follow those of the devices.
@@ -26,6 +28,8 @@ struct Federation {
   std::vector<ServerPlan> servers;
   std::vector<DeviceId> clients;  ///< All the devices of federated strategies, in rising order.
   NodeCapacity server_capacity;
+  NodeCapacity edge_capacity;  ///< Of a server that is the client of another.
+  NetworkSettings backhaul;    ///< Of the links between servers.
 };
 
 /// Who there is, and how they meet and talk.
@@ -46,6 +50,7 @@ struct WorldPlan {
   double crash_chance = 0;
   NetworkSettings network;
   int full_bits = 32;
+  Privacy privacy;
 
   bool has_server() const { return !federation.servers.empty(); }
   bool is_server(DeviceId id) const { return id >= devices->count(); }
@@ -53,6 +58,8 @@ struct WorldPlan {
     return federation.servers.at(id - devices->count());
   }
   std::vector<DeviceId> leading_servers() const;
+  /// Whether some server is the client of another.
+  bool has_tiers() const { return leading_servers().size() < federation.servers.size(); }
   /// Devices and servers.
   int nodes() const { return devices->count() + static_cast<int>(federation.servers.size()); }
   /// A device's number, or "server", or among several "server-0", "server-1" and so on.

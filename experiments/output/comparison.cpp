@@ -11,7 +11,7 @@
 namespace starling {
 namespace {
 
-void summarize(Comparison& setting) {
+void summarize(Comparison& setting, const std::vector<std::string>& optional_columns) {
   const auto of = [&](const std::string& column) {
     std::vector<double> samples;
     for (const StoredRun* run : setting.ok) {
@@ -26,6 +26,8 @@ void summarize(Comparison& setting) {
   setting.steps = of("steps");
   setting.bytes_sent = of("bytes_sent");
   setting.bytes_wasted = of("bytes_wasted");
+  for (const std::string& column : optional_columns)
+    setting.optional.emplace_back(column, of(column));
   if (!setting.target) return;
 
   std::vector<double> times;
@@ -115,7 +117,13 @@ std::vector<Comparison> compare(const StoredStudy& study) {
     ++settings[place->second].runs;
     if (run.is_ok()) settings[place->second].ok.push_back(&run);
   }
-  for (Comparison& setting : settings) summarize(setting);
+  std::vector<std::string> optional_columns;
+  for (const char* column : kOptionalColumns) {
+    const auto has_it = [&](const StoredRun& run) { return !run.cell(column).empty(); };
+    if (column != study.main_metric() && std::ranges::any_of(study.runs, has_it))
+      optional_columns.emplace_back(column);
+  }
+  for (Comparison& setting : settings) summarize(setting, optional_columns);
   return settings;
 }
 
@@ -130,6 +138,13 @@ std::string closing_table(const std::vector<std::string>& swept_keys,
   header.insert(header.end(),
                 {"runs ok", comparisons.empty() ? "accuracy" : comparisons.front().metric,
                  "95% +/-", "steps", "sent", "wasted"});
+  const auto is_shown = [](const std::string& column) {
+    return column == "personal_accuracy" || column == "epsilon";
+  };
+  for (const auto& [column, estimate] :
+       comparisons.empty() ? Comparison().optional : comparisons.front().optional) {
+    if (is_shown(column)) header.push_back(column);
+  }
 
   const auto share = [](std::optional<double> value) {
     return value ? text("{:.4f}", *value) : "-";
@@ -143,6 +158,9 @@ std::string closing_table(const std::vector<std::string>& swept_keys,
                            share(setting.score.mean), share(setting.score.margin),
                            setting.steps.mean ? text("{:.0f}", *setting.steps.mean) : "-",
                            bytes(setting.bytes_sent.mean), bytes(setting.bytes_wasted.mean)});
+    for (const auto& [column, estimate] : setting.optional) {
+      if (is_shown(column)) row.push_back(share(estimate.mean));
+    }
   }
   return aligned(rows, left_columns);
 }

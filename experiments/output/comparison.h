@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <optional>
 #include <string>
 #include <vector>
@@ -16,6 +17,10 @@ struct Estimate {
 
 Estimate estimate(const std::vector<double>& samples);
 
+/// Columns of summary.csv that only some configs ask for, and that are compared if they are there.
+inline constexpr std::array kOptionalColumns{"personal_accuracy", "personal_accuracy_worst_tenth",
+                                             "personal_loss", "epsilon"};
+
 /// The runs that differ only in their seed. Estimates cover those whose status is ok.
 struct Comparison {
   std::vector<std::string> values;  ///< Of the swept keys, without `seed`.
@@ -29,6 +34,9 @@ struct Comparison {
   std::optional<double> target;
   int runs_reaching = 0;
   Estimate time_to_target, rounds_to_target, bytes_to_target;  ///< Over the runs that reach it.
+
+  /// Of those kOptionalColumns that any run of the study has, other than the main one.
+  std::vector<std::pair<std::string, Estimate>> optional;
 };
 
 /// The study must outlive the result.

@@ -1,5 +1,6 @@
 #include "experiments/output/run_tables.h"
 
+#include "experiments/run/personal_scores.h"
 #include "models/safetensors.h"
 #include "sim/text/files.h"
 #include "sim/text/strings.h"
@@ -21,6 +22,20 @@ Cell part_of(const std::optional<Whole>& whole, double Whole::* part) {
 
 using Account = EnergyMeter::Account;
 
+Row with_names_of(Row header, const NamedCells& cells) {
+  for (const auto& [column, cell] : cells) header.emplace_back(column);
+  return header;
+}
+
+Row with_values_of(Row row, const NamedCells& cells) {
+  for (const auto& [column, cell] : cells) row.push_back(cell);
+  return row;
+}
+
+Cell cell_at(const std::map<std::string, double>& values, const std::string& column) {
+  return values.contains(column) ? Cell(values.at(column)) : Cell();
+}
+
 }  // namespace
 
 RunTables::RunTables(const Plan& plan, OutputFolder& folder)
@@ -30,15 +45,16 @@ RunTables::RunTables(const Plan& plan, OutputFolder& folder)
                 with_task_columns(
                     {"time_s", "round", "accuracy", "accuracy_min", "accuracy_max", "loss", "f1",
                      "val_accuracy", "consensus_distance", "staleness", "steps", "bytes_sent"},
-                    true)),
+                    true, extra_cells({}))),
       communication_(folder.claim("communication.csv"),
-                     {"time_s", "round", "messages", "bytes_sent", "bytes_delivered",
-                      "bytes_wasted", "payload_bytes"}),
+                     with_names_of({"time_s", "round", "messages", "bytes_sent", "bytes_delivered",
+                                    "bytes_wasted", "payload_bytes"},
+                                   tier_cells({}))),
       devices_(folder.claim("devices.csv"),
                with_task_columns({"time_s", "round", "device", "accuracy", "loss", "f1",
                                   "val_accuracy", "steps", "flops", "bytes_sent", "bytes_received",
                                   "online", "compute_j", "radio_j", "battery_j"},
-                                 true)),
+                                 true, personal_cells(nullptr))),
       choices_(folder.claim("choices.csv"),
                {"device", "event", "reason", "size", "bits", "reply_bits", "staleness", "count"}) {
   if (!plan.evaluation.label_groups.empty())
@@ -61,22 +77,47 @@ NamedCells RunTables::task_cells(const std::optional<Scores>& scores,
   NamedCells cells;
   for (const std::string& column : metrics.own_columns())
     cells.emplace_back(column, score(scores, column));
-  if (validation != nullptr && metrics.main != "accuracy")
+  if (validation != nullptr && metrics.main != "accuracy" && !metrics.main.starts_with("personal_"))
     cells.emplace_back("val_" + metrics.main, score(*validation, metrics.main));
   return cells;
 }
 
-Row RunTables::with_task_columns(Row header, bool with_validation) const {
+NamedCells RunTables::extra_cells(const std::map<std::string, double>& extras) const {
+  std::vector<std::string> columns = plan_->evaluation.metrics.personal_columns();
+  if (plan_->evaluation.metrics.has("personal_accuracy")) columns.emplace_back(kWorstTenthColumn);
+  if (plan_->accounting) columns.emplace_back("epsilon");
+  NamedCells cells;
+  for (const std::string& column : columns) cells.emplace_back(column, cell_at(extras, column));
+  return cells;
+}
+
+NamedCells RunTables::personal_cells(const PersonalScores* scores) const {
+  const TaskMetrics& metrics = plan_->evaluation.metrics;
+  if (!metrics.has_personal) return {};
+  NamedCells cells;
+  if (metrics.has_accuracy)
+    cells.emplace_back("personal_accuracy", scores != nullptr ? Cell(scores->accuracy) : Cell());
+  cells.emplace_back("personal_loss", scores != nullptr ? Cell(scores->loss) : Cell());
+  cells.emplace_back("personal_examples", scores != nullptr ? Cell(scores->examples) : Cell());
+  return cells;
+}
+
+NamedCells RunTables::tier_cells(const Traffic& traffic) const {
+  if (!plan_->world.has_tiers()) return {};
+  return {{"client_tier_bytes", traffic.bytes_sent - traffic.backhaul_bytes},
+          {"backhaul_bytes", traffic.backhaul_bytes}};
+}
+
+Row RunTables::with_task_columns(Row header, bool with_validation, const NamedCells& last) const {
   const std::optional<Scores> none;
-  for (const auto& [column, cell] : task_cells(none, with_validation ? &none : nullptr))
-    header.emplace_back(column);
-  return header;
+  return with_names_of(
+      with_names_of(std::move(header), task_cells(none, with_validation ? &none : nullptr)), last);
 }
 
 void RunTables::write_with_task_cells(CsvFile& file, Row row, const std::optional<Scores>& scores,
-                                      const std::optional<Scores>* validation) const {
-  for (auto& [column, cell] : task_cells(scores, validation)) row.push_back(std::move(cell));
-  file.write(row);
+                                      const std::optional<Scores>* validation,
+                                      const NamedCells& last) const {
+  file.write(with_values_of(with_values_of(std::move(row), task_cells(scores, validation)), last));
 }
 
 void RunTables::record(const Transfer& transfer) {
@@ -99,9 +140,11 @@ void RunTables::record(const Evaluation& evaluation) {
        evaluation.accuracy_max, score(evaluation.mean, "loss"), score(evaluation.mean, "f1"),
        score(evaluation.validation, "accuracy"), evaluation.consensus_distance, totals.staleness,
        totals.steps, traffic.bytes_sent},
-      evaluation.mean, &evaluation.validation);
-  communication_.write({time, totals.rounds, traffic.messages, traffic.bytes_sent,
-                        traffic.bytes_delivered, traffic.bytes_wasted, traffic.payload_bytes});
+      evaluation.mean, &evaluation.validation, extra_cells(evaluation.extras));
+  communication_.write(
+      with_values_of({time, totals.rounds, traffic.messages, traffic.bytes_sent,
+                      traffic.bytes_delivered, traffic.bytes_wasted, traffic.payload_bytes},
+                     tier_cells(traffic)));
   for (const DeviceRecord& device : evaluation.devices) {
     const DeviceScores own = device.scores ? *device.scores : DeviceScores();
     write_with_task_cells(
@@ -112,7 +155,7 @@ void RunTables::record(const Evaluation& evaluation) {
          device.traffic.bytes_received, device.online ? 1 : 0,
          part_of(device.energy, &Account::computing), part_of(device.energy, &Account::radio),
          device.battery},
-        own.test, &own.validation);
+        own.test, &own.validation, personal_cells(device.personal.get()));
   }
   for (std::size_t i = 0; i < evaluation.groups.size(); ++i) {
     const std::optional<Scores>& scores = evaluation.groups[i];
@@ -173,7 +216,7 @@ void RunTables::write_partition() {
   if (!plan_->output.partition) return;
   CsvFile partition(folder_->claim("partition.csv"), {"device", "example"});
   for (DeviceId id = 0; id < plan_->world.devices->count(); ++id) {
-    for (const ExampleId example : plan_->world.devices->examples(id))
+    for (const ExampleId example : plan_->world.devices->dealt_examples(id))
       partition.write({id, plan_->problem.data->row_of(example)});
   }
   partition.commit();
@@ -187,9 +230,7 @@ void RunTables::commit(const RunResult& result) {
   write_partition();
   const Totals& totals = result.totals;
   const Traffic& traffic = totals.traffic;
-  const auto best = [&](const std::string& metric) {
-    return result.best.contains(metric) ? Cell(result.best.at(metric)) : Cell();
-  };
+  const auto best = [&](const std::string& metric) { return cell_at(result.best, metric); };
   NamedCells summary{{"strategy", joined(plan_->world.strategy_names, " + ")},
                      {"seed", plan_->problem.seed},
                      {"status", name_of(result.status)},
@@ -215,8 +256,19 @@ void RunTables::commit(const RunResult& result) {
                      {"radio_j", part_of(totals.energy, &Account::radio)},
                      {"error", result.error}};
   std::ranges::move(task_cells(result.scores, &result.validation), std::back_inserter(summary));
-  if (const std::string& main = plan_->evaluation.metrics.main; main != "accuracy")
-    summary.insert(summary.end(), {{"best_" + main, best(main)}, {"main_metric", main}});
+  const TaskMetrics& metrics = plan_->evaluation.metrics;
+  if (metrics.main != "accuracy")
+    summary.insert(summary.end(),
+                   {{"best_" + metrics.main, best(metrics.main)}, {"main_metric", metrics.main}});
+  std::ranges::move(extra_cells(result.extras), std::back_inserter(summary));
+  if (metrics.has("personal_accuracy") && metrics.main != "personal_accuracy")
+    summary.emplace_back("best_personal_accuracy", best("personal_accuracy"));
+  if (plan_->accounting) {
+    summary.insert(summary.end(),
+                   {{"delta", plan_->accounting->accounting.delta},
+                    {"noise_multiplier", cell_at(result.extras, "noise_multiplier")}});
+  }
+  std::ranges::move(tier_cells(traffic), std::back_inserter(summary));
   write_table(folder_->claim("summary.csv"), {summary});
 }
 

@@ -26,11 +26,16 @@ class RunTables final : public Recorder {
   void write_partition();
   Cell score(const std::optional<Scores>& scores, const std::string& column) const;
   /// The task's own columns come last, so that the others have the same places in every task.
-  Row with_task_columns(Row header, bool with_validation) const;
+  /// After them come those that only some configs ask for.
+  Row with_task_columns(Row header, bool with_validation, const NamedCells& last = {}) const;
+  NamedCells extra_cells(const std::map<std::string, double>& extras) const;
+  NamedCells personal_cells(const PersonalScores* scores) const;
+  NamedCells tier_cells(const Traffic& traffic) const;
   NamedCells task_cells(const std::optional<Scores>& scores,
                         const std::optional<Scores>* validation) const;
   void write_with_task_cells(CsvFile& file, Row row, const std::optional<Scores>& scores,
-                             const std::optional<Scores>* validation = nullptr) const;
+                             const std::optional<Scores>* validation = nullptr,
+                             const NamedCells& last = {}) const;
 
   const Plan* plan_;
   OutputFolder* folder_;

@@ -75,8 +75,10 @@ NamedCells comparison_row(std::vector<std::string> keys, const Comparison& setti
   add("rounds_to_target", setting.rounds_to_target);
   add("bytes_to_target", setting.bytes_to_target);
   add(setting.metric, setting.score);
-  add("val_" + setting.metric, setting.validation_score);
+  if (!setting.metric.starts_with("personal_"))
+    add("val_" + setting.metric, setting.validation_score);
   append(cells, {{"target_" + setting.metric, setting.target}});
+  for (const auto& [column, estimate] : setting.optional) add(column, estimate);
   return cells;
 }
 

@@ -17,19 +17,20 @@ constexpr std::size_t kMostPoints = 100;
 constexpr double kEndless = std::numeric_limits<double>::infinity();
 
 struct Reading {
-  double time = 0, round = 0, bytes = 0, score = 0;
+  double time = 0, round = 0, bytes = 0, score = 0, epsilon = 0;
 };
 
 /// For each seed, its evaluations.
 using Readings = std::vector<std::vector<Reading>>;
 
-Readings read_scores(const Comparison& setting) {
+Readings read_scores(const Comparison& setting, const std::string& metric) {
   Readings seeds;
   for (const StoredRun* run : setting.ok) {
     std::vector<Reading>& own = seeds.emplace_back();
-    for (CsvRows rows = run->table("accuracy"); rows.next() && rows.number(setting.metric);) {
+    for (CsvRows rows = run->table("accuracy"); rows.next() && rows.number(metric);) {
       own.push_back({rows.number("time_s").value(), rows.number("round").value(),
-                     rows.number("bytes_sent").value(), *rows.number(setting.metric)});
+                     rows.number("bytes_sent").value(), *rows.number(metric),
+                     rows.number("epsilon").value_or(kEndless)});
     }
   }
   return seeds;
@@ -78,19 +79,35 @@ std::string heading_of(std::string metric) {
   return metric;
 }
 
-void add_score_figures(const std::vector<Plotted>& plotted, std::vector<Figure>& figures) {
+/// Against virtual time or, if no run takes any, against rounds.
+Figure progress_figure(const char* file, const std::string& title, const std::string& caption,
+                       const std::string& metric, const std::vector<Plotted>& plotted) {
   std::vector<Curve> by_time;
   std::vector<Curve> by_round;
-  std::vector<Curve> by_bytes;
-  std::vector<Curve> ends;
   bool takes_time = false;
   for (const auto& [series, setting] : plotted) {
-    const Readings seeds = read_scores(*setting);
-    by_time.push_back({series, over_seeds(seeds, &Reading::time)});
-    if (by_time.back().points.empty()) continue;
+    const Readings seeds = read_scores(*setting, metric);
+    const Curve timed{series, over_seeds(seeds, &Reading::time)};
+    if (timed.points.empty()) continue;
+    takes_time = takes_time || timed.points.back().x > 0;
+    by_time.push_back(timed);
     by_round.push_back({series, over_seeds(seeds, &Reading::round)});
-    by_bytes.push_back({series, over_seeds(seeds, &Reading::bytes)});
-    takes_time = takes_time || by_time.back().points.back().x > 0;
+  }
+  const std::string whole_title = title + (takes_time ? " against time" : " against rounds");
+  return {file, whole_title, caption,
+          takes_time
+              ? curve_chart(whole_title, {"virtual time", Axis::Unit::kSeconds}, {metric}, by_time)
+              : curve_chart(whole_title, {.title = "round", .whole = true}, {metric}, by_round)};
+}
+
+void add_score_figures(const std::vector<Plotted>& plotted, std::vector<Figure>& figures) {
+  std::vector<Curve> by_bytes;
+  std::vector<Curve> ends;
+  for (const auto& [series, setting] : plotted) {
+    const Readings seeds = read_scores(*setting, setting->metric);
+    const Curve curve{series, over_seeds(seeds, &Reading::bytes)};
+    if (curve.points.empty()) continue;
+    by_bytes.push_back(curve);
     CurvePoint end{*setting->bytes_sent.mean, setting->score.mean.value_or(0), kEndless, -kEndless};
     for (const std::vector<Reading>& seed : seeds) {
       end.low = std::min(end.low, seed.back().score);
@@ -104,12 +121,8 @@ void add_score_figures(const std::vector<Plotted>& plotted, std::vector<Figure>&
   const Axis bytes{.title = "bytes sent", .unit = Axis::Unit::kBytes};
   const std::string bands =
       "Lines are means over seeds, and bands run from the worst seed to the best.";
-  std::string title = name + (takes_time ? " against time" : " against rounds");
-  figures.push_back(
-      {"accuracy-time", title, bands,
-       takes_time ? curve_chart(title, {"virtual time", Axis::Unit::kSeconds}, score, by_time)
-                  : curve_chart(title, {.title = "round", .whole = true}, score, by_round)});
-  title = name + " against traffic";
+  figures.push_back(progress_figure("accuracy-time", name, bands, metric, plotted));
+  std::string title = name + " against traffic";
   figures.push_back({"accuracy-bytes", title, bands, traffic_chart(title, bytes, score, by_bytes)});
   title = name + " and traffic at the end";
   figures.push_back(
@@ -122,14 +135,27 @@ void add_score_figures(const std::vector<Plotted>& plotted, std::vector<Figure>&
                       ends, is_better_higher(metric))});
 }
 
-std::vector<Range5> spreads(std::span<const Plotted> plotted) {
+Figure privacy_figure(const std::vector<Plotted>& plotted) {
+  const std::string& metric = plotted.front().setting->metric;
+  std::vector<Curve> curves;
+  for (const auto& [series, setting] : plotted) {
+    Curve curve{series, over_seeds(read_scores(*setting, metric), &Reading::epsilon)};
+    if (!curve.points.empty() && curve.points.back().x < kEndless)
+      curves.push_back(std::move(curve));
+  }
+  const std::string title = heading_of(metric) + " against privacy spent";
+  return {"accuracy-epsilon", title, "Settings without privacy, or without noise, are left out.",
+          curve_chart(title, {"epsilon"}, {metric}, curves)};
+}
+
+std::vector<Range5> spreads(std::span<const Plotted> plotted, const std::string& metric) {
   std::vector<Range5> ranges;
   for (const auto& [series, setting] : plotted) {
     std::vector<double> all;
     for (const StoredRun* run : setting->ok) {
       std::map<std::string, double> last;
       for (CsvRows rows = run->table("devices"); rows.next();) {
-        if (const std::optional<double> score = rows.number(setting->metric))
+        if (const std::optional<double> score = rows.number(metric))
           last[std::string(rows.cell("device"))] = *score;
       }
       for (const auto& [device, score] : last) all.push_back(score);
@@ -141,6 +167,28 @@ std::vector<Range5> spreads(std::span<const Plotted> plotted) {
       range.quantiles.at(i) = all[((i * (all.size() - 1)) + 2) / 4];
   }
   return ranges;
+}
+
+/// Those of the main score are among the other figures.
+void add_personal_figures(const std::vector<Plotted>& plotted, std::span<const Plotted> rows,
+                          const std::string& which, std::vector<Figure>& figures) {
+  const std::string& main = plotted.front().setting->metric;
+  const bool has_accuracy = std::ranges::any_of(
+      plotted, [](const Plotted& one) { return one.setting->accuracy.mean.has_value(); });
+  const std::string metric = has_accuracy ? "personal_accuracy" : "personal_loss";
+  const bool is_main = metric == main;
+  figures.push_back(progress_figure(
+      "personal", heading_of(metric),
+      "Each device's model on the examples that it holds out, pooled over those examples.", metric,
+      is_main ? std::vector<Plotted>() : plotted));
+  const std::string title = heading_of(metric) + " over devices";
+  figures.push_back(
+      {"personal-devices", title, "Least, quartiles and most at the end, over all seeds." + which,
+       range_chart(title, {metric}, spreads(is_main ? rows.first(0) : rows, metric))});
+  figures.push_back(progress_figure(
+      "worst-tenth", "The worst tenth of devices",
+      "The mean personal accuracy of the tenth of the devices that have the lowest.",
+      "personal_accuracy_worst_tenth", plotted));
 }
 
 using Parts = std::map<std::string, double>;
@@ -177,6 +225,12 @@ Parts bytes_of(const StoredRun& run) {
   return {{"delivered parameters", payload},
           {"headers, greetings and data", run.number("bytes_delivered").value() - payload},
           {"lost or cut", run.number("bytes_wasted").value()}};
+}
+
+Parts tiers_of(const StoredRun& run) {
+  const double backhaul = run.number("backhaul_bytes").value_or(0);
+  return {{"between servers", backhaul},
+          {"to and from devices", run.number("bytes_sent").value() - backhaul}};
 }
 
 void add_world_figures(const std::vector<StoredRun>& runs, std::vector<Figure>& figures) {
@@ -248,15 +302,21 @@ std::vector<Figure> make_figures(const StoredStudy& study, const std::vector<Plo
   const std::string which =
       rows.size() < plotted.size() ? text(" The {} best settings.", rows.size()) : "";
   std::string title = "The spread over devices";
-  figures.push_back({"devices", title,
-                     "Least, quartiles and most at the end, over all seeds." + which,
-                     range_chart(title, {study.main_metric()}, spreads(rows))});
+  figures.push_back(
+      {"devices", title, "Least, quartiles and most at the end, over all seeds." + which,
+       range_chart(title, {study.main_metric()}, spreads(rows, study.main_metric()))});
+  add_personal_figures(plotted, rows, which, figures);
+  figures.push_back(privacy_figure(plotted));
   const auto add_bars = [&](const char* file, const char* heading, const Axis& axis,
                             const std::vector<Bar>& bars) {
     figures.push_back({file, heading, "Means over seeds." + which, bar_chart(heading, axis, bars)});
   };
   add_bars("bytes", "Where the bytes went", {"bytes sent", Axis::Unit::kBytes},
            bars_of(rows, bytes_of));
+  const bool has_tiers = std::ranges::any_of(
+      study.runs, [](const StoredRun& run) { return run.number("backhaul_bytes").has_value(); });
+  add_bars("tiers", "Traffic by tier", {"bytes sent", Axis::Unit::kBytes},
+           has_tiers ? bars_of(rows, tiers_of) : std::vector<Bar>());
   add_bars("declined", "Contacts used, and why others were declined",
            {"contacts, counted on each side"}, choice_bars(rows, [](const CsvRows& row) {
              if (row.cell("event") == "declined") return text("declined: {}", row.cell("reason"));

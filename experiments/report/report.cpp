@@ -44,15 +44,25 @@ std::string settings_table(const std::vector<Plotted>& plotted) {
             number_cell(setting->steps.mean) + number_cell(setting->bytes_sent.mean, kBytes) +
             number_cell(setting->bytes_wasted.mean, kBytes) + number_cell(setting->runs_reaching) +
             number_cell(setting->time_to_target.mean, kSeconds) +
-            number_cell(setting->bytes_to_target.mean, kBytes) + "</tr>\n";
+            number_cell(setting->bytes_to_target.mean, kBytes);
+    for (const auto& [column, estimate] : setting->optional) rows += share_cell(estimate.mean);
+    rows += "</tr>\n";
   }
   const std::optional<double> target = plotted.front().setting->target;
   const std::string reach = target ? text("{:g}", *target) : "target";
-  return html_table(
-      "settings",
-      {"setting", "runs ok", plotted.front().setting->metric, "95% ±", "steps", "sent", "wasted",
-       "runs reaching " + reach, "time to " + reach, "bytes to " + reach},
-      rows);
+  std::vector<std::string> headings{"setting",
+                                    "runs ok",
+                                    plotted.front().setting->metric,
+                                    "95% ±",
+                                    "steps",
+                                    "sent",
+                                    "wasted",
+                                    "runs reaching " + reach,
+                                    "time to " + reach,
+                                    "bytes to " + reach};
+  for (const auto& [column, estimate] : plotted.front().setting->optional)
+    headings.push_back(column);
+  return html_table("settings", headings, rows);
 }
 
 std::string runs_table(const StoredStudy& study) {

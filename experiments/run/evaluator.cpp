@@ -65,6 +65,19 @@ class MeanScores {
 
 }  // namespace
 
+Evaluator::Evaluator(const EvaluationPlan& plan, const std::optional<AccountingPlan>& accounting,
+                     bool is_deferred, World& world, Recorder& recorder)
+    : plan_(&plan), is_deferred_(is_deferred), world_(&world), recorder_(&recorder) {
+  if (accounting) accountant_.emplace(accounting->accounting, world.plan().privacy.noise);
+}
+
+std::optional<double> Evaluator::value_in(const Evaluation& evaluation,
+                                          const std::string& column) const {
+  if (const auto extra = evaluation.extras.find(column); extra != evaluation.extras.end())
+    return extra->second;
+  return evaluation.mean ? plan_->metrics.value(*evaluation.mean, column) : std::nullopt;
+}
+
 void Evaluator::ask_for_scores(Pending& pending) {
   decltype(known_) known;
   std::vector<DeviceRecord>& rows = pending.evaluation.devices;
@@ -82,7 +95,7 @@ void Evaluator::ask_for_scores(Pending& pending) {
       for (const auto& [name, labels] : plan_->label_groups) label_sets.push_back(labels);
       const Observing observing(world_->graph(), is_deferred_);
       world_->graph().set_subject(id);
-      scores = starling::evaluate(device.model(), std::move(label_sets), user);
+      scores = starling::evaluate(world_->model_to_score(id), std::move(label_sets), user);
       world_->graph().set_subject({});
     }
     pending.scores.emplace_back(rows.size(), scores);
@@ -92,6 +105,10 @@ void Evaluator::ask_for_scores(Pending& pending) {
        plan_->lists_unevaluated_devices && other < world_->plan().nodes(); ++other)
     rows.push_back(world_->record_of(other));
   known_ = std::move(known);
+  if (plan_->local_test == 0 || world_->graph().is_dry()) return;
+  if (!personal_) personal_.emplace(*world_);
+  const Observing observing(world_->graph(), is_deferred_);
+  pending.personal = personal_->ask();
 }
 
 void Evaluator::ask_for_distances(Pending& pending) {
@@ -106,6 +123,7 @@ void Evaluator::ask_for_distances(Pending& pending) {
 std::vector<Value> Evaluator::handles_of(const Pending& pending) {
   std::vector<Value> handles = pending.distances;
   for (const auto& [row, handle] : pending.scores) handles.push_back(handle);
+  for (const auto& [device, handle] : pending.personal) handles.push_back(handle);
   return handles;
 }
 
@@ -155,7 +173,7 @@ bool Evaluator::compute_scores() {
   return true;
 }
 
-std::optional<Scores> Evaluator::read_newest() {
+std::optional<double> Evaluator::read_newest(const std::string& column) {
   while (!failure_ && pending_.size() > 1) record_oldest();
   if (failure_) return std::nullopt;
   try {
@@ -164,7 +182,7 @@ std::optional<Scores> Evaluator::read_newest() {
     record_oldest();  // Meets the same error, and keeps it.
     return std::nullopt;
   }
-  return pending_.front().evaluation.mean;
+  return value_in(pending_.front().evaluation, column);
 }
 
 void Evaluator::finish() {
@@ -181,14 +199,17 @@ bool Evaluator::is_ready(const Pending& pending) const {
   };
   return std::ranges::all_of(pending.metrics, is_known) &&
          std::ranges::all_of(pending.scores, is_done, &std::pair<std::size_t, Value>::second) &&
+         std::ranges::all_of(pending.personal, is_done, &std::pair<DeviceId, Value>::second) &&
          std::ranges::all_of(pending.distances, is_done);
 }
 
 void Evaluator::read_scores(Pending& pending) {
-  if (pending.scores.empty()) return;
+  if (pending.scores.empty() && pending.personal.empty()) return;
   Graph& graph = world_->graph();
   graph.wait(handles_of(pending));
   Evaluation& evaluation = pending.evaluation;
+  if (personal_) personal_->read(std::exchange(pending.personal, {}), plan_->metrics, evaluation);
+  if (pending.scores.empty()) return;
   const std::size_t groups = plan_->label_groups.size();
   const bool has_devices = !world_->plan().is_server(plan_->evaluated.front());
   std::vector<MeanScores> means(groups + 2);  // The goal, the groups, and validation.
@@ -256,9 +277,11 @@ void Evaluator::record_oldest() {
     return;
   }
   last_ = std::move(oldest.evaluation);
-  for (const std::string& metric : {std::string("accuracy"), plan_->metrics.main}) {
-    const std::optional<double> score =
-        last_.mean ? plan_->metrics.value(*last_.mean, metric) : std::nullopt;
+  if (accountant_)
+    last_.extras["epsilon"] =
+        accountant_->epsilon(accountant_->most_revealing(last_.totals.noisy_sums));
+  for (const char* metric : {"accuracy", "personal_accuracy", plan_->metrics.main.c_str()}) {
+    const std::optional<double> score = value_in(last_, metric);
     if (score && (!best_.contains(metric) || reaches(metric, *score, best_[metric])))
       best_[metric] = *score;
   }

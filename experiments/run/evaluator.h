@@ -7,6 +7,7 @@
 #include <utility>
 #include <vector>
 
+#include "experiments/run/personal_scores.h"
 #include "experiments/run/records.h"
 #include "experiments/run/world.h"
 
@@ -18,16 +19,16 @@ namespace starling {
 class Evaluator {
  public:
   /// Deferred evaluations wait for the training, so that they cannot change its batches.
-  Evaluator(const EvaluationPlan& plan, bool is_deferred, World& world, Recorder& recorder)
-      : plan_(&plan), is_deferred_(is_deferred), world_(&world), recorder_(&recorder) {}
+  Evaluator(const EvaluationPlan& plan, const std::optional<AccountingPlan>& accounting,
+            bool is_deferred, World& world, Recorder& recorder);
 
   /// Evaluates now. This replaces an evaluation of the same instant and round, except the first.
   void evaluate();
   /// Computes the present scores, and so all the training that they need, but records nothing. An
   /// evaluation of the same models reuses them. Returns whether they could be computed.
   bool compute_scores();
-  /// Waits for the newest evaluation's mean scores. Empty if it has none.
-  std::optional<Scores> read_newest();
+  /// Waits for a column of the newest evaluation. Empty if it has no value there.
+  std::optional<double> read_newest(const std::string& column);
   /// Waits for all evaluations and records them.
   void finish();
 
@@ -38,6 +39,8 @@ class Evaluator {
   const Totals& totals() const { return last_.totals; }
   const std::optional<Scores>& scores() const { return last_.mean; }
   const std::optional<Scores>& validation() const { return last_.validation; }
+  const std::map<std::string, double>& extras() const { return last_.extras; }
+  std::optional<double> last(const std::string& column) const { return value_in(last_, column); }
   const std::map<std::string, double>& best() const { return best_; }
 
  private:
@@ -45,9 +48,11 @@ class Evaluator {
     Evaluation evaluation;
     std::vector<std::pair<std::size_t, Value>> scores;  ///< By row of the evaluation's devices.
     std::vector<Value> distances;                       ///< Of each model from their mean.
+    PersonalScorer::Handles personal;
     std::vector<LoggedMetric> metrics;  ///< Those logged since the evaluation before.
   };
 
+  std::optional<double> value_in(const Evaluation& evaluation, const std::string& column) const;
   bool holds_too_many_rows() const;
   void ask_for_scores(Pending& pending);
   void ask_for_distances(Pending& pending);
@@ -61,6 +66,8 @@ class Evaluator {
   bool is_deferred_;
   World* world_;
   Recorder* recorder_;
+  std::optional<PersonalScorer> personal_;  ///< It is made at the first evaluation.
+  std::optional<Accountant> accountant_;
   std::deque<Pending> pending_;
   std::int64_t made_ = 0;
   /// The last evaluation's handles by model and goal, so that an unchanged model is scored once.

@@ -4,6 +4,7 @@
 #include <map>
 #include <memory>
 #include <optional>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -26,10 +27,18 @@ struct Totals {
   Traffic traffic;
   std::optional<EnergyMeter::Account> energy;
   std::optional<double> staleness;  ///< The mean, over the updates that a server has applied.
+  std::set<NoisySums> noisy_sums;   ///< Those of each device that has made any.
 };
 
 struct DeviceScores {
   std::optional<Scores> test, validation;
+};
+
+/// Of the model that a device would use, on the examples that it holds out.
+struct PersonalScores {
+  std::optional<double> accuracy;
+  double loss = 0;
+  std::int64_t examples = 0;
 };
 
 struct DeviceRecord {
@@ -42,6 +51,7 @@ struct DeviceRecord {
   std::optional<EnergyMeter::Account> energy;
   std::optional<double> battery;
   bool online = true;
+  std::shared_ptr<const PersonalScores> personal;
 };
 
 /// The scores are empty in a dry run, or if no device is evaluated.
@@ -54,6 +64,8 @@ struct Evaluation {
   std::optional<Scores> validation;
   std::optional<double> consensus_distance;
   std::vector<std::optional<Scores>> groups;  ///< The mean for each of the plan's label groups.
+  /// By column, what only some runs measure: the personal scores of all devices, and epsilon.
+  std::map<std::string, double> extras;
 };
 
 /// What a strategy logged. A computed value is empty in a dry run, or if it was not finite.
@@ -79,6 +91,7 @@ struct RunResult {
   std::optional<Scores> validation;
   std::optional<std::pair<std::string, double>> main_score;  ///< Its column and its last value.
   std::map<std::string, double> best;  ///< Of accuracy and of the main score, over all evaluations.
+  std::map<std::string, double> extras;  ///< As in the last Evaluation.
 };
 
 /// Hears what happens in a run.

@@ -23,8 +23,8 @@ class Simulation {
         recorder_(&recorder),
         world_(plan.world, plan.problem, plan.stop, plan.compute, executor,
                [this] { after_round(); }),
-        evaluator_(plan.evaluation, plan.compute.batched && plan.stop.scores.empty(), world_,
-                   recorder) {
+        evaluator_(plan.evaluation, plan.accounting,
+                   plan.compute.batched && plan.stop.scores.empty(), world_, recorder) {
     if (!plan.output.transfers) return;
     world_.network().on_transfer([this](const Transfer& transfer) { recorder_->record(transfer); });
   }
@@ -37,13 +37,15 @@ class Simulation {
       error = thrown;
     }
     evaluator_.finish();
-    RunResult result{.totals = evaluator_.totals(), .best = evaluator_.best()};
+    RunResult result{
+        .totals = evaluator_.totals(), .best = evaluator_.best(), .extras = evaluator_.extras()};
     if (evaluator_.failure()) {
       error = evaluator_.failure();  // It is from before anything that the control plane met.
     } else if (error) {
       result.totals = world_.totals();
     }
     if (error) {
+      result.extras.clear();
       recorder_->keep_transfers(result.totals.traffic.messages);
       result.status = error->diverged() ? Status::kDiverged : Status::kFailed;
       result.error = describe(*error);
@@ -51,10 +53,10 @@ class Simulation {
     }
     result.scores = evaluator_.scores();
     result.validation = evaluator_.validation();
-    const TaskMetrics& metrics = plan_->evaluation.metrics;
-    if (const auto score =
-            result.scores ? metrics.value(*result.scores, metrics.main) : std::nullopt)
-      result.main_score = {metrics.main, *score};
+    const std::string& main = plan_->evaluation.metrics.main;
+    if (const std::optional<double> score = evaluator_.last(main))
+      result.main_score = {main, *score};
+    if (plan_->accounting) result.extras["noise_multiplier"] = plan_->world.privacy.noise;
     recorder_->record(world_.contact_times());
     record_devices();
     return result;
@@ -124,7 +126,7 @@ class Simulation {
       if (device == nullptr) continue;
       recorder_->record(id, device->tally());
       if (with_models && plan_->evaluation.is_evaluated(id)) {
-        recorder_->record(id, device->model().size, read_numbers(device->model()));
+        recorder_->record(id, device->model().size, read_numbers(world_.model_to_score(id)));
       }
     }
   }
@@ -141,8 +143,7 @@ class Simulation {
   void evaluate() {
     evaluator_.evaluate();
     for (const auto& [metric, target] : plan_->stop.scores) {
-      const std::optional<Scores> scores = evaluator_.read_newest();
-      const auto score = scores ? plan_->evaluation.metrics.value(*scores, metric) : std::nullopt;
+      const std::optional<double> score = evaluator_.read_newest(metric);
       if (score && reaches(metric, *score, target)) stopped_ = true;
     }
     if (evaluator_.failure()) stopped_ = true;
@@ -193,11 +194,47 @@ class Simulation {
   InstantRounds rounds_this_instant_;
 };
 
+class NoRecorder final : public Recorder {
+  void record(const Transfer& /*transfer*/) override {}
+  void record(const Evaluation& /*evaluation*/) override {}
+  void record(const Metric& /*metric*/) override {}
+  void record(DeviceId /*device*/, const Tally& /*tally*/) override {}
+  void record(DeviceId /*device*/, int /*size*/, const std::vector<double>& /*weights*/) override {}
+  void record(const ContactTimes& /*times*/) override {}
+  void keep_transfers(std::int64_t /*count*/) override {}
+};
+
+/// How often a device trains can depend on the whole world, but never on the noise. So a dry run
+/// finds exactly the sums that the real one will make.
+RunResult count_noisy_sums(Plan plan, RunControl& control) {
+  plan.accounting.reset();
+  plan.stop.scores.clear();
+  plan.evaluation.every = kNever;
+  plan.evaluation.every_rounds.reset();
+  NoRecorder nobody;
+  RunResult result = Simulation(plan, nullptr, control, nobody, {}).run();
+  control.progress = 0;
+  return result;
+}
+
 }  // namespace
 
 RunResult simulate(const Plan& plan, Executor* executor, RunControl& control, Recorder& recorder,
                    const Continuation& continuation) {
-  return Simulation(plan, executor, control, recorder, continuation).run();
+  if (!plan.accounting || !plan.accounting->target)
+    return Simulation(plan, executor, control, recorder, continuation).run();
+  const RunResult dry = count_noisy_sums(plan, control);
+  if (dry.status != Status::kOk)
+    return {.status = dry.status,
+            .error = "in the dry run that calibrates the noise, " + dry.error};
+  Plan calibrated = plan;
+  try {
+    calibrated.world.privacy.noise = calibrate_noise(
+        plan.accounting->accounting, dry.totals.noisy_sums, *plan.accounting->target);
+  } catch (const std::invalid_argument& error) {
+    return {.status = Status::kFailed, .error = error.what()};
+  }
+  return Simulation(calibrated, executor, control, recorder, continuation).run();
 }
 
 }  // namespace starling

@@ -29,7 +29,9 @@ ModelSpace model_space(const Problem& problem, const ComputeSettings& compute, G
 
 Flows::CapacityOf capacities_of(const WorldPlan& plan) {
   return [&plan](DeviceId id) {
-    return plan.is_server(id) ? plan.federation.server_capacity : plan.devices->capacity(id);
+    if (!plan.is_server(id)) return plan.devices->capacity(id);
+    return plan.server(id).is_leading ? plan.federation.server_capacity
+                                      : plan.federation.edge_capacity;
   };
 }
 
@@ -72,7 +74,9 @@ World::World(const WorldPlan& plan, const Problem& problem, const StopPlan& stop
              .space = model_space(problem, compute, graph_),
              .pretraining = plan.pretraining}),
       link_(services_, links_, link_rounds_, plan.full_bits),
-      meetings_(services_, contacts_to_play(), plan.meeting_rules) {}
+      meetings_(services_, contacts_to_play(), plan.meeting_rules) {
+  network_.set_backhaul(plan.devices->count(), plan.federation.backhaul);
+}
 
 std::optional<EnergyMeter> World::energy_meter() {
   if (!plan_->devices->counts_energy()) return std::nullopt;
@@ -96,6 +100,7 @@ DeviceSetup World::setup_like(DeviceId id) {
   DeviceSetup setup = plan_->devices->setup(id);
   setup.host = &host_;
   setup.link = &link_;
+  setup.privacy = &plan_->privacy;
   const auto partners = plan_->devices_by_strategy.find(setup.strategy->partner);
   if (partners != plan_->devices_by_strategy.end()) setup.partners = partners->second;
   return setup;
@@ -107,6 +112,13 @@ std::unique_ptr<Device> World::make_device(DeviceId id, int life) {
   DeviceSetup setup = setup_like(id);
   setup.life = life;
   if (plan_->faulty.contains(id)) setup.fault = plan_->fault;
+  if (plan_->privacy.level == Privacy::Level::kExample) {
+    // Greetings carry these counts, so they must say no more than how many examples there are.
+    std::vector<std::int64_t>& counts = setup.profile.label_counts;
+    const std::int64_t examples = setup.profile.examples();
+    std::ranges::fill(counts, 0);
+    counts.front() = examples;
+  }
   return setup.strategy->make_device(setup);
 }
 
@@ -117,6 +129,8 @@ std::unique_ptr<Device> World::make_server(DeviceId id) {
   setup.id = id;
   setup.clients = &server.clients;
   setup.server_number = server.number;
+  setup.devices_below = &server.devices_below;
+  setup.devices_of_strategy = server.devices_of_strategy;
   setup.goal.resize(data.classes);
   std::iota(setup.goal.begin(), setup.goal.end(), 0);
   if (setup.strategy->needs_sub_models) setup.profile.size = problem_->architecture.largest_size();
@@ -124,6 +138,24 @@ std::unique_ptr<Device> World::make_server(DeviceId id) {
   for (const ExampleId example : problem_->examples_of(id))
     ++setup.profile.label_counts[data.train.labels[example]];
   return setup.strategy->make_server(setup);
+}
+
+const Weights& World::model_to_score(DeviceId id) {
+  const Weights& model = population_.at(id).model();
+  if (!plan_->is_server(id)) return model;
+  const ServerPlan& server = plan_->server(id);
+  const Chosen<Strategy>& strategy = plan_->devices->strategy(server.like);
+  if (!strategy.maker->measures_statistics ||
+      !strategy.maker->measures_statistics(strategy.settings))
+    return model;
+  auto& [source, measured] = measured_models_[id];
+  if (measured.value && source == model.value.id()) return measured;
+  std::vector<Examples> examples;
+  for (const DeviceId device : server.devices_below)
+    examples.push_back(host_.examples_of(device, std::ssize(plan_->devices->examples(device))));
+  source = model.value.id();
+  return measured = with_measured_statistics(model, examples,
+                                             plan_->devices->train(server.like).batch_size);
 }
 
 void World::start() {
@@ -139,8 +171,21 @@ void World::tell_servers_of(DeviceId client) {
     if (!std::ranges::binary_search(clients, client)) continue;
     dynamic_cast<Server&>(population_.at(id)).pool().note_presence(client);
     if (presence_.is_retired(client) && ++retired_clients_[id] == clients.size())
-      ++servers_without_clients_;
+      servers_without_clients_.insert(id);
   }
+  if (presence_.is_retired(client) && std::ranges::binary_search(plan_->federation.clients, client))
+    ++all_retired_clients_;
+}
+
+bool World::has_a_server_waiting_in_vain() const {
+  const auto dead = static_cast<int>(servers_without_clients_.size());
+  if (dead == 0 || presence_.waiting_count() == 0) return false;
+  if (all_retired_clients_ == plan_->federation.clients.size()) return true;
+  if (dead < server_rounds_.unfinished() || presence_.waiting_count() < dead) return false;
+  // It may be a server above them that waits, for the clients of another.
+  return std::ranges::count_if(scheduler_.waiting(), [this](const auto& wait) {
+           return servers_without_clients_.contains(wait.first);
+         }) >= dead;
 }
 
 void World::on_presence(DeviceId id, bool online) {
@@ -163,8 +208,7 @@ void World::on_presence(DeviceId id, bool online) {
 
 const char* World::dead_end() const {
   if (meetings_.is_hopeless()) return "no two linked devices will be online together again";
-  if (servers_without_clients_ > 0 && servers_without_clients_ >= server_rounds_.unfinished() &&
-      presence_.waiting_count() >= servers_without_clients_) {
+  if (has_a_server_waiting_in_vain()) {
     return plan_->federation.servers.size() == 1
                ? "the battery of every client is empty"
                : "the battery of every client of a server is empty";
@@ -188,6 +232,7 @@ Totals World::totals() const {
     const Tally& tally = population_.find(id)->tally();
     totals.steps += tally.steps;
     totals.flops += tally.flops;
+    if (tally.noisy_sums.count > 0) totals.noisy_sums.insert(tally.noisy_sums);
     if (!energy_) continue;
     totals.energy->computing += energy_->account(id).computing;
     totals.energy->radio += energy_->account(id).radio;

@@ -27,6 +27,9 @@ class World {
   Population& population() { return population_; }
   const Presence& presence() const { return presence_; }
   const ContactTimes& contact_times() const { return meetings_.times(); }
+  /// A device's model, as it is scored and saved. Only an observer may use it, and it is valid
+  /// until the next call.
+  const Weights& model_to_score(DeviceId id);
   /// What strategies have logged since the last call.
   std::vector<LoggedMetric> take_metrics() { return host_.take_metrics(); }
 
@@ -54,6 +57,7 @@ class World {
   ContactSchedule contacts_to_play();
   void on_presence(DeviceId id, bool online);
   void tell_servers_of(DeviceId client);
+  bool has_a_server_waiting_in_vain() const;
 
   const WorldPlan* plan_;
   const Problem* problem_;
@@ -76,7 +80,10 @@ class World {
   Meetings meetings_;
   std::int64_t rounds_ = 0;
   std::map<DeviceId, std::size_t> retired_clients_;  ///< By server.
-  int servers_without_clients_ = 0;
+  std::set<DeviceId> servers_without_clients_;
+  std::size_t all_retired_clients_ = 0;
+  /// By server, its last model that was scored, and that model with its statistics measured.
+  std::map<DeviceId, std::pair<std::uint64_t, Weights>> measured_models_;
 };
 
 }  // namespace starling

@@ -53,6 +53,10 @@ DatasetRegistry builtin_datasets() {
         "This share of each label's training examples is held out, the same for every seed, and "
         "scored in val_accuracy.",
         kBelowOne},
+       {"local_test", Type::kNumber, kUnset,
+        "This share of each device's own examples is held out, and scored in personal_accuracy on "
+        "the model that the device would use.",
+        kBelowOne},
        {"normalize", Type::kStructure, "false",
         "true gives each channel, or each column of a table, mean 0 and deviation 1 over the "
         "training data. Or give {mean: [...], std: [...]}."},

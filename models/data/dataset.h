@@ -82,6 +82,8 @@ struct Dataset {
   bool has_whole_features = false;
   /// What it takes to feed a saved model, which is written as data.json. It may be null.
   std::shared_ptr<const struct DataDescription> description;
+  /// If examples are windows of a recording: how many of those on each side share a part of one.
+  std::optional<int> overlap;
 
   /// How many numbers a model gives for one example or, for kNextToken, for one token.
   int outputs() const {

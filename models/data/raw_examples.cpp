@@ -219,6 +219,7 @@ Dataset assemble(RawData raw, const Settings& settings, const std::vector<const 
   raw.description.test = {raw.test.files, raw.test.rows_in_files(), raw.test.rows};
   data.description = std::make_shared<const DataDescription>(std::move(raw.description));
   data.is_table = raw.is_table && !settings.has("shape");
+  data.overlap = raw.overlap;
   data.train_rows = std::move(raw.train.rows);
   data.rows_in_files = raw.train.rows_read;
   const std::vector<int> users = number_users(raw);

@@ -23,6 +23,7 @@ target_sources(starling_models PRIVATE
   data/label_partitions.cpp
   data/label_skew_partitions.cpp
   data/leaf.cpp
+  data/local_test.cpp
   data/mapped_file.cpp
   data/npy.cpp
   data/npz.cpp

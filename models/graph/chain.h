@@ -18,7 +18,7 @@ struct ChainTensor {
 
 /// A node of a model's graph in the form that the tuned kernels take. Its kind is one of kDense,
 /// kConvolution, kRelu, kTanh, kMaxPool, kAveragePool, kDropout and kBatchNorm. A convolution has
-/// stride 1, and the windows of a pooling lie side by side.
+/// stride 1, and the windows of a pooling lie side by side, except in chain_for_clipping().
 struct ChainLayer {
   Layer::Kind kind{};
   Shape input, output;

@@ -18,10 +18,14 @@ constexpr std::int64_t kLargestFrozenTensor = 250'000;
 
 using Pair = std::pair<std::int64_t, std::int64_t>;
 
+/// What a chain is for.
+enum class Kernels : std::uint8_t { kTuned, kClipping };
+
 /// Reads a node as a layer of a chain.
 class LayerReader {
  public:
-  LayerReader(const Program& program, const Layout& layout) : program_(&program) {
+  LayerReader(const Program& program, const Layout& layout, Kernels kernels)
+      : program_(&program), kernels_(kernels) {
     for (const Block& block : layout.blocks) blocks_[block.name] = &block;
     readers_.resize(program.example_shapes.size());
     for (const GraphNode& node : program.nodes) {
@@ -105,7 +109,7 @@ class LayerReader {
       layer.kind = kDense;
       return axes == 1 && (layer.weight.is_trained() || layer.flops() / 2 <= kLargestFrozenTensor);
     } else if (op == "aten::batch_norm") {
-      return batch_norm(node, layer);
+      return kernels_ == Kernels::kTuned && batch_norm(node, layer);
     } else if (axes == 3) {
       return op == "aten::conv2d" ? convolution(node, layer) : pooling(node, layer);
     } else {
@@ -133,9 +137,24 @@ class LayerReader {
     return filters[2] * filters[3] % 2 == 1 ? Pair{filters[2] / 2, filters[3] / 2} : Pair{-1, -1};
   }
 
+  /// False unless it is the same down and across.
+  static bool read_stride(const GraphNode& node, Pair fallback, Window& window) {
+    const auto [down, across] = pair_of(node, "stride", fallback);
+    window.stride = static_cast<int>(down);
+    return down > 0 && down == across;
+  }
+
   bool convolution(const GraphNode& node, ChainLayer& layer) const {
     layer.kind = Layer::Kind::kConvolution;
     const auto [padding, side_padding] = padding_of(node, layer);
+    if (kernels_ == Kernels::kClipping) {
+      if (!layer.weight.is_trained()) return false;
+      const Sizes& filters = blocks_.at(program_->tensors.at(layer.weight.value))->shape;
+      layer.window = {static_cast<int>(filters[2]), static_cast<int>(filters[3]), 1,
+                      static_cast<int>(padding)};
+      return padding >= 0 && padding == side_padding && read_stride(node, {1, 1}, layer.window) &&
+             pair_of(node, "dilation", {1, 1}) == Pair{1, 1} && filters[1] == layer.input.channels;
+    }
     const int margins = 2 * static_cast<int>(padding);
     layer.window = {layer.input.height + margins - layer.output.height + 1,
                     layer.input.width + margins - layer.output.width + 1, 1, margins / 2};
@@ -147,7 +166,7 @@ class LayerReader {
                (layer.weight.is_trained() ? kLargestConvolution : kLargestFrozenTensor);
   }
 
-  static bool pooling(const GraphNode& node, ChainLayer& layer) {
+  bool pooling(const GraphNode& node, ChainLayer& layer) const {
     const std::string& op = node.op;
     layer.kind = op == "aten::max_pool2d" ? Layer::Kind::kMaxPool : Layer::Kind::kAveragePool;
     if (op == "aten::adaptive_avg_pool2d" || op == "aten::mean") {
@@ -159,7 +178,8 @@ class LayerReader {
     const Pair kernel = pair_of(node, "kernel_size", {-1, -1});
     layer.window = {static_cast<int>(kernel.first), static_cast<int>(kernel.second)};
     return (op == "aten::max_pool2d" || op == "aten::avg_pool2d") && kernel.first > 0 &&
-           pair_of(node, "stride", kernel) == kernel &&
+           (kernels_ == Kernels::kClipping ? read_stride(node, kernel, layer.window)
+                                           : pair_of(node, "stride", kernel) == kernel) &&
            pair_of(node, "padding", {0, 0}) == Pair{0, 0} &&
            pair_of(node, "dilation", {1, 1}) == Pair{1, 1} &&
            node.argument("ceil_mode").integer == 0 &&
@@ -167,6 +187,7 @@ class LayerReader {
   }
 
   const Program* program_;
+  Kernels kernels_;
   std::map<std::string, const Block*> blocks_;
   std::vector<int> readers_;
 };
@@ -185,9 +206,38 @@ bool may_follow(const Chain& chain, const ChainLayer& next) {
          !is_reshaped(chain.layers.back(), next);
 }
 
+std::vector<LoweredNodes> lower_for(Kernels kernels, const Program& program, const Layout& layout) {
+  if (!program.writes_in_place.empty()) return {};
+  const LayerReader reader(program, layout, kernels);
+  std::vector<LoweredNodes> found;
+  std::map<int, std::size_t> chain_ending_in;
+  for (std::size_t place = 0; place < program.nodes.size(); ++place) {
+    const GraphNode& node = program.nodes[place];
+    const std::optional<ChainLayer> layer = reader.read(node);
+    if (!layer) continue;
+    const int input = LayerReader::input_of(node).id();
+    const auto before = chain_ending_in.find(input);
+    const bool continues =
+        before != chain_ending_in.end() && reader.readers_of(input) == 1 &&
+        (kernels == Kernels::kClipping || may_follow(found[before->second].chain, *layer)) &&
+        program.nodes[found[before->second].nodes[0]].records_gradient == node.records_gradient;
+    const std::size_t chain = continues ? before->second : found.size();
+    if (!continues) found.push_back({.input = input});
+    if (layer->kind != Layer::Kind::kFlatten) found[chain].chain.layers.push_back(*layer);
+    found[chain].nodes.push_back(place);
+    found[chain].output = node.results[0].id();
+    chain_ending_in[found[chain].output] = chain;
+  }
+  std::erase_if(found, [](const LoweredNodes& nodes) {
+    return std::ranges::none_of(nodes.chain.layers, &ChainLayer::flops);
+  });
+  return found;
+}
+
 /// The chain that is all of a program, which may still have arithmetic on sizes.
-std::optional<Chain> whole_chain(const Program& program, const Layout& layout) {
-  std::vector<LoweredNodes> found = lower(program, layout);
+std::optional<Chain> whole_chain(const Program& program, const Layout& layout,
+                                 Kernels kernels = Kernels::kTuned) {
+  std::vector<LoweredNodes> found = lower_for(kernels, program, layout);
   if (found.size() != 1 || program.inputs != std::vector{found[0].input} ||
       program.outputs != std::vector{found[0].output})
     return std::nullopt;
@@ -220,31 +270,16 @@ bool differ_only_by_mode(Chain training, const Chain& evaluation) {
 }  // namespace
 
 std::vector<LoweredNodes> lower(const Program& program, const Layout& layout) {
-  if (!program.writes_in_place.empty()) return {};
-  const LayerReader reader(program, layout);
-  std::vector<LoweredNodes> found;
-  std::map<int, std::size_t> chain_ending_in;
-  for (std::size_t place = 0; place < program.nodes.size(); ++place) {
-    const GraphNode& node = program.nodes[place];
-    const std::optional<ChainLayer> layer = reader.read(node);
-    if (!layer) continue;
-    const int input = LayerReader::input_of(node).id();
-    const auto before = chain_ending_in.find(input);
-    const bool continues =
-        before != chain_ending_in.end() && reader.readers_of(input) == 1 &&
-        may_follow(found[before->second].chain, *layer) &&
-        program.nodes[found[before->second].nodes[0]].records_gradient == node.records_gradient;
-    const std::size_t chain = continues ? before->second : found.size();
-    if (!continues) found.push_back({.input = input});
-    if (layer->kind != Layer::Kind::kFlatten) found[chain].chain.layers.push_back(*layer);
-    found[chain].nodes.push_back(place);
-    found[chain].output = node.results[0].id();
-    chain_ending_in[found[chain].output] = chain;
-  }
-  std::erase_if(found, [](const LoweredNodes& nodes) {
-    return std::ranges::none_of(nodes.chain.layers, &ChainLayer::flops);
-  });
-  return found;
+  return lower_for(Kernels::kTuned, program, layout);
+}
+
+std::optional<Chain> chain_for_clipping(const Layout& layout) {
+  if (!layout.graph) return std::nullopt;
+  const Program& program = layout.graph->training;
+  std::optional<Chain> chain = whole_chain(program, layout, Kernels::kClipping);
+  const bool is_whole = chain && reads_each_block_once(*chain, layout) &&
+                        std::ranges::all_of(program.nodes, &GraphNode::records_gradient);
+  return is_whole ? std::move(chain) : std::nullopt;
 }
 
 void attach_graph(Layout& layout, ModelGraph graph) {

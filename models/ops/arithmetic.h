@@ -100,15 +100,21 @@ struct ReplaceOp {
   }
 };
 
+inline std::vector<ReplaceOp::Stretch> stretches_of(const ParameterSet& which,
+                                                    const Layout& layout) {
+  std::vector<ReplaceOp::Stretch> stretches;
+  for (const int place : which.blocks) {
+    const Block& block = layout.blocks.at(place);
+    stretches.push_back({block.offset, block.count()});
+  }
+  return stretches;
+}
+
 /// `numbers`, with the tensors in `which` taken from `source`.
 inline Weights with_parameters(const Weights& numbers, const ParameterSet& which,
                                const Weights& source) {
-  ReplaceOp op;
-  for (const int place : which.blocks) {
-    const Block& block = numbers.layout().blocks.at(place);
-    op.stretches.push_back({block.offset, block.count()});
-  }
-  return which.empty() ? numbers : apply_op(op, numbers, source);
+  if (which.empty()) return numbers;
+  return apply_op(ReplaceOp{stretches_of(which, numbers.layout())}, numbers, source);
 }
 
 /// (numbers) -> the same plus Gaussian noise

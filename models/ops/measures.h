@@ -23,12 +23,25 @@ inline Value evaluate(const Weights& model, std::vector<Labels> label_sets, int 
                         {&model.value}, 0);
 }
 
+/// (weights, examples of the training split) -> std::vector<Scores>, of one
+struct ScoreOp {
+  static constexpr OpName kOp{OpCode{25}, "score"};
+  int size = 0;
+  std::int64_t examples = 0;
+};
+
+inline Value score_on(const Weights& model, const Examples& examples) {
+  return detail::add_op(*model.space, ScoreOp{model.size, examples.count},
+                        {&model.value, &examples.value}, 0);
+}
+
 /// (weights, examples) -> std::vector<double> of their mean loss
 struct LossOp {
   static constexpr OpName kOp{OpCode::kLoss, "loss"};
   int size = 0;
   std::int64_t examples = 0;
-  bool flip_labels = false;  ///< See Loss.
+  bool flip_labels = false;          ///< See Loss.
+  bool is_root_mean_square = false;  ///< In place of the mean.
 };
 
 /// It costs no device anything. Device::measure_loss charges the time and the energy.
@@ -59,6 +72,6 @@ inline std::vector<double> read_numbers(const Weights& weights) {
   return std::any_cast<const std::vector<double>&>(weights.space->graph->read(copy));
 }
 
-using MeasureOps = OpList<EvaluateOp, LossOp, DistanceOp, ExportOp>;
+using MeasureOps = OpList<EvaluateOp, ScoreOp, LossOp, DistanceOp, ExportOp>;
 
 }  // namespace starling

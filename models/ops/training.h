@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "models/batches.h"
-#include "models/ops/handles.h"
+#include "models/ops/arithmetic.h"
 #include "models/training.h"
 
 // An optimizer's state, in brackets below, is absent while it is all zeros or if its rule has none.
@@ -24,6 +24,7 @@ struct ShardOp {
   DeviceId device = kNobody;
   Labels labels;
   std::int64_t count = 0;
+  bool is_local_test = false;  ///< Those of its own that the device holds out, and never trains on.
 };
 
 inline Examples shard(const ModelSpace& space, const ShardOp& which, std::int64_t count) {
@@ -46,6 +47,7 @@ struct Loss {
   bool flip_labels = false;    ///< Of n classes, label y counts as n - 1 - y.
   int activation_bits = 0;     ///< ReLU outputs are rounded to this many; 0 is off.
   double activation_gain = 1;  ///< ReLU outputs are multiplied by this.
+  Labels only_labels;          ///< If there are any, the logits of all other labels count as 0.
 };
 
 /// (weights, examples) -> gradient
@@ -83,6 +85,18 @@ struct TrainOp {
   std::vector<std::uint64_t> hook_arguments;
 };
 
-using TrainingOps = OpList<InitializeOp, ShardOp, JoinOp, GradientOp, ApplyOp, TrainOp>;
+/// (weights, gradient) -> the gradient, with zeros in some stretches. It is a hook for TrainOp.
+struct FreezeOp {
+  static constexpr OpName kOp{OpCode{24}, "freeze"};
+  std::vector<ReplaceOp::Stretch> stretches;
+
+  auto operator()(const auto& /*weights*/, const auto& gradient) const {
+    auto result = gradient.clone();
+    for (const auto& [offset, count] : stretches) result.narrow(0, offset, count).zero_();
+    return result;
+  }
+};
+
+using TrainingOps = OpList<InitializeOp, ShardOp, JoinOp, GradientOp, ApplyOp, TrainOp, FreezeOp>;
 
 }  // namespace starling

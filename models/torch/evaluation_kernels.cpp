@@ -96,16 +96,45 @@ std::vector<Outputs> one_number_each(const KernelContext& context, const Calls& 
   return outputs;
 }
 
-std::vector<Outputs> loss_kernel(const KernelContext& context, const Calls& calls) {
+/// Each call's second input.
+ExamplesPerModel given_examples(const Calls& calls) {
   ExamplesPerModel examples;
   for (std::size_t member = 0; member < calls.size(); ++member)
     examples.emplace_back(calls.input<SharedExamples>(1, member)->ids);
+  return examples;
+}
+
+std::vector<Outputs> score_kernel(const KernelContext& context, const Calls& calls) {
+  const Dataset& data = *context.problem->data;
+  const ExamplesPerModel examples = given_examples(calls);
+  const std::vector<Predictions> predictions =
+      context.train->predict(calls.arguments<ScoreOp>().size, calls.rows(0), examples);
+  Labels all(data.classes);
+  std::iota(all.begin(), all.end(), 0);
+  std::vector<Outputs> outputs;
+  for (std::size_t member = 0; member < calls.size(); ++member) {
+    const Scores scores =
+        score(data, data.train, examples[member], predictions[member], all, OtherLabels::kAbsent);
+    if (!std::isfinite(scores.loss))
+      context.divergence->report(calls[member], "the loss on its held-out examples is not finite");
+    outputs.push_back({std::vector{scores}});
+  }
+  return outputs;
+}
+
+double mean_of(const std::vector<double>& losses, bool is_root_mean_square) {
+  const auto count = static_cast<double>(losses.size());
+  if (!is_root_mean_square) return std::accumulate(losses.begin(), losses.end(), 0.0) / count;
+  return std::sqrt(std::inner_product(losses.begin(), losses.end(), losses.begin(), 0.0) / count);
+}
+
+std::vector<Outputs> loss_kernel(const KernelContext& context, const Calls& calls) {
+  const ExamplesPerModel examples = given_examples(calls);
   const auto op = calls.arguments<LossOp>();
   std::vector<double> means;
   for (const Predictions& own :
        context.train->predict(op.size, calls.rows(0), examples, op.flip_labels)) {
-    means.push_back(std::accumulate(own.losses.begin(), own.losses.end(), 0.0) /
-                    static_cast<double>(own.losses.size()));
+    means.push_back(mean_of(own.losses, op.is_root_mean_square));
   }
   return one_number_each(context, calls, means, "its validation loss is not finite");
 }
@@ -143,12 +172,17 @@ void add_evaluation_kernels(std::map<OpCode, Kernel>& table) {
                                 return scoring_kind(context, op.size,
                                                     most_test_examples(*context.problem, op));
                               }};
-  table[OpCode::kLoss] = {loss_kernel, [](const KernelContext& context, const Op& given) {
-                            const auto op = given.arguments.as<LossOp>();
-                            Batching::Kind kind = scoring_kind(context, op.size, op.examples);
-                            kind.key = OpArguments::of(LossOp{op.size, 0, op.flip_labels});
-                            return kind;
-                          }};
+  table[OpCode::kLoss] = {
+      loss_kernel, [](const KernelContext& context, const Op& given) {
+        const auto op = given.arguments.as<LossOp>();
+        Batching::Kind kind = scoring_kind(context, op.size, op.examples);
+        kind.key = OpArguments::of(LossOp{op.size, 0, op.flip_labels, op.is_root_mean_square});
+        return kind;
+      }};
+  table[ScoreOp::kOp.code] = {score_kernel, [](const KernelContext& context, const Op& given) {
+                                const auto op = given.arguments.as<ScoreOp>();
+                                return scoring_kind(context, op.size, op.examples);
+                              }};
   table[OpCode::kDistance] = {distance_kernel, distance_kind};
   table[OpCode::kExport] = {export_kernel};
 }

@@ -113,6 +113,7 @@ std::map<OpCode, Kernel>& kernel_table() {
     add_aggregation_kernel(built_in);
     add_sub_model_kernels(built_in);
     add_message_kernels(built_in);
+    add_privacy_kernels(built_in);
     add_traced_kernel(built_in);
     return built_in;
   }();

@@ -112,6 +112,7 @@ void add_vector_kernels(std::map<OpCode, Kernel>& table);
 void add_aggregation_kernel(std::map<OpCode, Kernel>& table);
 void add_sub_model_kernels(std::map<OpCode, Kernel>& table);
 void add_message_kernels(std::map<OpCode, Kernel>& table);
+void add_privacy_kernels(std::map<OpCode, Kernel>& table);
 void add_traced_kernel(std::map<OpCode, Kernel>& table);
 
 struct CountedExamples : boost::intrusive_ref_counter<CountedExamples> {

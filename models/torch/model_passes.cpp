@@ -20,6 +20,17 @@ at::Tensor chosen_rows(const at::Tensor& all, const std::vector<std::size_t>& mo
   return all.defined() ? at::stack(chosen_items(all.unbind(), models)) : all;
 }
 
+/// As [models, 1, classes]: 0 for the logits that Loss::only_labels leaves out, and 1 for the rest.
+at::Tensor logit_mask(const Runtime& runtime, const std::vector<Loss>& losses,
+                      const at::Tensor& logits) {
+  std::vector<std::uint8_t> kept;
+  for (const Loss& loss : losses) {
+    for (Label label = 0; label < logits.size(-1); ++label)
+      kept.push_back(loss.only_labels.empty() || std::ranges::count(loss.only_labels, label) > 0);
+  }
+  return runtime.upload(kept, logits.scalar_type()).view({std::ssize(losses), 1, -1});
+}
+
 }  // namespace
 
 ModelPasses::ModelPasses(const Runtime& runtime, const Problem& problem, const Split& split)
@@ -94,7 +105,10 @@ at::Tensor ModelPasses::chunk_gradient(const MinibatchPerModel& minibatches,
   const PerModel lengths(*runtime_, weights.size(0), [&](std::int64_t model) {
     return static_cast<double>(minibatches.examples[model].size());
   });
-  const auto loss = [&](const std::vector<at::Tensor>& outputs) {
+  const auto loss = [&](std::vector<at::Tensor> outputs) {
+    if (!std::ranges::all_of(minibatches.losses, &Labels::empty, &Loss::only_labels))
+      outputs.front() =
+          outputs.front() * logit_mask(*runtime_, minibatches.losses, outputs.front());
     at::Tensor each = Objective(*problem_->data, chunk, outputs, runtime_->arithmetic()).losses();
     if (chunk.mask.defined()) each = each * chunk.mask.t();
     if (loss_scale.defined()) each = each * loss_scale;
@@ -106,7 +120,8 @@ at::Tensor ModelPasses::chunk_gradient(const MinibatchPerModel& minibatches,
         subkey(minibatches.keys.front(), options.first_piece),
         [&](const at::Tensor& logits) { return loss({logits.transpose(0, 1)}); });
   }
-  const bool is_tuned = !tuned_.obstacle(minibatches.size, options.loss, loss_scale.defined());
+  const bool is_tuned = weights.size(0) == 1 &&
+                        !tuned_.obstacle(minibatches.size, options.loss, loss_scale.defined());
   return runner(minibatches.size, weights.scalar_type(), is_tuned)
       .gradient(weights, inputs_of(layout, chunk), options, loss);
 }

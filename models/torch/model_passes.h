@@ -19,6 +19,11 @@ class ModelPasses {
   /// If `loss_scale` is defined, it is [models, 1], and the passes run in float16.
   at::Tensor gradient(const MinibatchPerModel& minibatches, const at::Tensor& weights,
                       const at::Tensor& loss_scale = {}) const;
+  /// As gradient() for one model's weights [1, count], but with a row for each of `singles`, which
+  /// have one example each. They all go through the model in one pass.
+  at::Tensor gradient_of_each(const MinibatchPerModel& singles, const at::Tensor& weights) const {
+    return gradient_in_one_pass(singles, weights.expand({std::ssize(singles.examples), -1}), {});
+  }
   /// A model may have no examples.
   std::vector<Predictions> predict(int size, const at::Tensor& weights,
                                    const ExamplesPerModel& examples,

@@ -10,6 +10,7 @@ std::vector<Outputs> initialize_kernel(const KernelContext& context, const Calls
 
 std::vector<Outputs> shard_kernel(const KernelContext& context, const Calls& calls) {
   const auto op = calls.arguments<ShardOp>();
+  if (op.is_local_test) return {{share_examples(context.problem->local_test_of(op.device))}};
   if (op.labels.empty()) return {{share_examples(context.problem->examples_of(op.device))}};
   ExampleIds pool;
   for (const Label label : op.labels)

@@ -31,6 +31,7 @@ std::optional<Work::Obstacle> TunedPasses::obstacle(int size, const Loss& loss,
     return {{"model", "a TorchScript module runs on LibTorch"}};
   if (loss.activation_bits > 0 || loss.activation_gain != 1)
     return {{"strategy", "the tuned kernels neither round nor scale activations"}};
+  if (!loss.only_labels.empty()) return {{"strategy", "the tuned kernels do not mask logits"}};
   if (scales_loss) return {{"train.optimizer", "the tuned kernels have no float16 passes"}};
   return std::nullopt;
 }

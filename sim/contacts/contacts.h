@@ -35,6 +35,7 @@ struct ContactSchedule {
   std::int64_t count = 0;  ///< How many there will be, if that is known.
   std::function<std::vector<Edge>(std::int64_t round)> links;
   bool links_change = false;
+  bool is_directed = false;  ///< A link carries messages only from its first device to its second.
 };
 
 /// What a run tells its contacts. It holds nothing about strategies but whether there is a server.

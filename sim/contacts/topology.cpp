@@ -80,6 +80,34 @@ class EdgeFile final : public ContactPlan {
 };
 
 using Edges = std::vector<Edge>;
+
+/// Device i sends to i + 2^k, round a circle, for each 2^k below the number of devices.
+class ExponentialGraph final : public ContactPlan {
+ public:
+  explicit ExponentialGraph(Settings settings) : settings_(std::move(settings)) {}
+
+  ContactSchedule open(const ContactContext& context) const override {
+    const int devices = context.devices;
+    std::vector<int> hops;
+    for (int hop = 1; hop < devices; hop *= 2) hops.push_back(hop);
+    const bool takes_turns = settings_.is("peers", "one") && !hops.empty();
+    limit_links(settings_, "kind", devices * (takes_turns ? 1 : static_cast<double>(hops.size())));
+    const auto links = [=](std::int64_t round) {
+      const std::vector<int> used =
+          takes_turns ? std::vector{hops[round % std::ssize(hops)]} : hops;
+      Edges edges;
+      for (DeviceId id = 0; id < devices; ++id) {
+        for (const int hop : used) edges.emplace_back(id, (id + hop) % devices);
+      }
+      return edges;
+    };
+    return {.links = links, .links_change = takes_turns, .is_directed = true};
+  }
+
+ private:
+  Settings settings_;
+};
+
 using GraphMaker = Edges (*)(const Settings&, int devices, Random&);
 
 class GeneratedGraph final : public ContactPlan {
@@ -232,6 +260,20 @@ void add_topology_contacts(ContactRegistry& registry) {
        "Watts and Strogatz, Collective dynamics of small-world networks, Nature 1998",
        {degree, {"rewire", kNumber, "0.1", "The chance that a link is moved.", kShare}, fresh}},
       small_world_graph);
+  registry.add(
+      {"exponential",
+       "One-way links from each device to those 1, 2, 4, 8 and so on places further round a "
+       "circle. "
+       "It is for push-sum.",
+       "Assran, Loizou, Ballas and Rabbat, Stochastic gradient push for distributed deep learning, "
+       "ICML 2019",
+       {{"peers",
+         kChoice,
+         "one",
+         "A round has the next of these distances in turn, or all of them.",
+         {},
+         {"one", "all"}}}},
+      [](const Settings& settings) { return std::make_shared<ExponentialGraph>(settings); });
   registry.add({"edge-list",
                 "Permanent links from a file with two devices a row, or from an adjacency list or "
                 "matrix. A first line with one number gives the count of devices.",

@@ -16,17 +16,18 @@ Flows::Flows(EventQueue& events, double bandwidth, CapacityOf capacity_of, std::
       crowd_(crowd) {}
 
 Flows::Id Flows::start(DeviceId from, std::span<const DeviceId> receivers, std::int64_t bytes,
-                       std::function<void()> on_sent) {
+                       std::function<void()> on_sent, std::optional<double> bandwidth) {
   const Id id = ++last_id_;
   Flow& flow = flows_[id] = {.from = from,
                              .bytes = bytes,
                              .bits_left = 8.0L * bytes,
                              .since = events_->now(),
+                             .bandwidth = bandwidth.value_or(bandwidth_),
                              .on_sent = std::move(on_sent)};
   join(id, flow, PortId{2} * from, capacity_of_(from).uplink);
   for (const DeviceId to : receivers)
     join(id, flow, (PortId{2} * to) + 1, capacity_of_(to).downlink);
-  if (flow.ports.empty()) set_rate(id, flow, bandwidth_);
+  if (flow.ports.empty()) set_rate(id, flow, flow.bandwidth);
   for (const PortId port : flow.ports) {
     if (!ports_.at(port).crowd) continue;
     if (const std::optional<double> own_limit = limit_apart_from(port, flow)) {
@@ -86,7 +87,7 @@ void Flows::share() {
 }
 
 std::optional<double> Flows::limit_apart_from(PortId port, const Flow& flow) const {
-  double limit = bandwidth_;
+  double limit = flow.bandwidth;
   for (const PortId id : flow.ports) {
     if (id == port) continue;
     const Port& other = ports_.at(id);
@@ -163,8 +164,17 @@ void Flows::share_among_all(const std::set<PortId>& touched) {
 
   std::vector<std::vector<int>> routes;
   routes.reserve(route_of.size());
-  for (auto& [id, route] : route_of) routes.push_back(std::move(route));
-  const std::vector<double> rates = max_min_rates(routes, std::move(capacities), bandwidth_);
+  double ceiling = 0;
+  for (const auto& [id, route] : route_of) ceiling = std::max(ceiling, flows_.at(id).bandwidth);
+  for (auto& [id, route] : route_of) {
+    // A slower link than the others is a resource that only its own flow uses.
+    if (const double own = flows_.at(id).bandwidth; own < ceiling) {
+      route.push_back(static_cast<int>(capacities.size()));
+      capacities.push_back(own);
+    }
+    routes.push_back(std::move(route));
+  }
+  const std::vector<double> rates = max_min_rates(routes, std::move(capacities), ceiling);
   auto rate = rates.begin();
   for (const auto& [id, route] : route_of) set_rate(id, flows_.at(id), *rate++);
 }

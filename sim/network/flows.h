@@ -26,9 +26,9 @@ class Flows {
 
   Flows(EventQueue& events, double bandwidth, CapacityOf capacity_of, std::size_t crowd = kCrowd);
 
-  /// `on_sent` runs when the last bit has left.
+  /// `on_sent` runs when the last bit has left. `bandwidth` replaces the usual one for this flow.
   Id start(DeviceId from, std::span<const DeviceId> receivers, std::int64_t bytes,
-           std::function<void()> on_sent);
+           std::function<void()> on_sent, std::optional<double> bandwidth = {});
   /// Ends a flow early, and returns the whole bytes that it had sent.
   std::int64_t abort(Id id);
 
@@ -48,6 +48,7 @@ class Flows {
     std::int64_t bytes = 0;
     long double bits_left = 0;  ///< As of `since`.
     Time since = 0;
+    double bandwidth = 0;
     double rate = 0;
     std::vector<PortId> ports;
     std::optional<PortId> crowded_port;  ///< If set, the three numbers above are out of date.

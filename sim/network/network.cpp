@@ -31,8 +31,8 @@ Network::LinkId Network::open(DeviceId a, DeviceId b) {
   for (Direction& direction : link->directions) {
     direction.from = a;
     direction.to = b;
-    direction.has_fixed_rate =
-        allows_fixed_rates_ && std::isinf(capacity(a).uplink) && std::isinf(capacity(b).downlink);
+    direction.has_fixed_rate = allows_fixed_rates_ && !is_backhaul(a, b) &&
+                               std::isinf(capacity(a).uplink) && std::isinf(capacity(b).downlink);
     std::swap(a, b);
   }
   return links_.add(std::move(link));
@@ -63,9 +63,10 @@ void Network::start_next(Direction& direction) {
                      later(now, sending_times_.of(message.packet.bytes, settings_.bandwidth)));
     return;
   }
-  direction.flow =
-      flows_.start(direction.from, {&direction.to, 1}, message.packet.bytes,
-                   [this, &direction] { schedule_arrival(direction, events_->now()); });
+  direction.flow = flows_.start(
+      direction.from, {&direction.to, 1}, message.packet.bytes,
+      [this, &direction] { schedule_arrival(direction, events_->now()); },
+      settings_between(direction.from, direction.to).bandwidth);
 }
 
 /// Messages that reach a node at once keep the order in which their last bits left, however early
@@ -78,8 +79,8 @@ void Network::schedule_arrival(Direction& direction, Time sent) {
   Message& message = direction.queued.front();
   message.sent = sent;
   message.arrival = events_->at(
-      later(sent, settings_.latency), Phase::kArrival, direction.to,
-      [this, &direction] { arrive(direction); }, arrival_order(sent, direction.from));
+      later(sent, settings_between(direction.from, direction.to).latency), Phase::kArrival,
+      direction.to, [this, &direction] { arrive(direction); }, arrival_order(sent, direction.from));
   direction.arriving.splice(direction.arriving.end(), direction.queued, direction.queued.begin());
   if (!direction.queued.empty()) start_next(direction);
 }
@@ -87,16 +88,17 @@ void Network::schedule_arrival(Direction& direction, Time sent) {
 void Network::arrive(Direction& direction) {
   const Message message = std::move(direction.arriving.front());
   direction.arriving.pop_front();
-  const bool intact = !draw_loss(direction.from);
+  const bool intact =
+      !draw_loss(direction.from, settings_between(direction.from, direction.to).loss);
   record({message.start, events_->now(), direction.from, direction.to, message.packet,
           message.packet.bytes, intact ? Outcome::kDelivered : Outcome::kLost});
   message.on_arrival(intact);  // Last, since it may close the link.
 }
 
-bool Network::draw_loss(DeviceId sender) {
-  if (settings_.loss == 0) return false;
+bool Network::draw_loss(DeviceId sender, double chance) {
+  if (chance == 0) return false;
   const RandomKey key = subkey(subkey(loss_key_, sender), nodes_[sender].loss_draws++);
-  return Random(key).uniform() < settings_.loss;
+  return Random(key).uniform() < chance;
 }
 
 void Network::close(LinkId link) {
@@ -159,7 +161,7 @@ void Network::end_broadcast(std::uint64_t id, bool arrived) {
   Transfer transfer{air.start,   events_->now(), sent.from,    kNobody,
                     sent.packet, bytes,          Outcome::kCut};
   for (const DeviceId listener : sent.audience) {
-    if (arrived && sent.still_listens(listener) && !draw_loss(sent.from))
+    if (arrived && sent.still_listens(listener) && !draw_loss(sent.from, settings_.loss))
       transfer.heard_by.push_back(listener);
   }
   if (arrived) transfer.outcome = transfer.heard_by.empty() ? Outcome::kLost : Outcome::kDelivered;
@@ -168,13 +170,15 @@ void Network::end_broadcast(std::uint64_t id, bool arrived) {
 }
 
 Time Network::free_transfer_time(DeviceId from, DeviceId to, std::int64_t bytes) {
-  const double rate = std::min({settings_.bandwidth, capacity(from).uplink, capacity(to).downlink});
-  return later(sending_times_.of(bytes, rate), settings_.latency);
+  const NetworkSettings& link = settings_between(from, to);
+  const double rate = std::min({link.bandwidth, capacity(from).uplink, capacity(to).downlink});
+  return later(sending_times_.of(bytes, rate), link.latency);
 }
 
 void Network::record(const Transfer& transfer) {
   ++traffic_.messages;
   traffic_.bytes_sent += transfer.bytes_on_air;
+  if (is_backhaul(transfer.from, transfer.to)) traffic_.backhaul_bytes += transfer.bytes_on_air;
   nodes_[transfer.from].traffic.bytes_sent += transfer.bytes_on_air;
   if (transfer.outcome == Outcome::kDelivered) {
     traffic_.bytes_delivered += transfer.packet.bytes;

@@ -33,6 +33,13 @@ class Network {
   Network(const Network&) = delete;
   Network& operator=(const Network&) = delete;
 
+  /// The nodes from `first_server` on are servers, and a link between two of them has these
+  /// settings.
+  void set_backhaul(DeviceId first_server, const NetworkSettings& settings) {
+    first_server_ = first_server;
+    backhaul_ = settings;
+  }
+
   void on_transfer(std::function<void(const Transfer&)> observer);
 
   LinkId open(DeviceId a, DeviceId b);
@@ -104,16 +111,22 @@ class Network {
 
   /// It is asked for once, since an answer may take a random draw.
   NodeCapacity capacity(DeviceId node);
+  bool is_backhaul(DeviceId a, DeviceId b) const { return std::min(a, b) >= first_server_; }
+  const NetworkSettings& settings_between(DeviceId a, DeviceId b) const {
+    return is_backhaul(a, b) ? backhaul_ : settings_;
+  }
   void start_next(Direction& direction);
   void schedule_arrival(Direction& direction, Time sent);
   std::uint64_t arrival_order(Time sent, DeviceId from) const;
   void arrive(Direction& direction);
   void end_broadcast(std::uint64_t id, bool arrived);
-  bool draw_loss(DeviceId sender);
+  bool draw_loss(DeviceId sender, double chance);
   void record(const Transfer& transfer);
 
   EventQueue* events_;
   NetworkSettings settings_;
+  DeviceId first_server_ = std::numeric_limits<DeviceId>::max();
+  NetworkSettings backhaul_;
   RandomKey loss_key_;
   Flows::CapacityOf capacity_of_;
   Flows flows_;

@@ -38,6 +38,7 @@ struct Traffic {
   std::int64_t bytes_delivered = 0;
   std::int64_t bytes_wasted = 0;
   std::int64_t payload_bytes = 0;
+  std::int64_t backhaul_bytes = 0;  ///< Those of `bytes_sent` that went from a server to a server.
 
   bool operator==(const Traffic&) const = default;
 };

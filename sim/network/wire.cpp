@@ -46,6 +46,7 @@ bool has_valid_bits(const Encoding& encoding) {
     case Codec::kBfloat16:
       return bits == 16;
     case Codec::kFloat32:
+    case Codec::kMasked:
       return bits == 32;
     case Codec::kFloat64:
       return bits == 64;
@@ -60,6 +61,7 @@ bool has_valid_bits(const Encoding& encoding) {
     case Codec::kSign:
       return bits == 1;
     case Codec::kExamples:
+    case Codec::kOpaque:
       return bits == 8;
   }
   return false;

@@ -18,9 +18,10 @@ inline constexpr std::uint8_t kWireVersion = 1;
 /// How an array of numbers travels.
 struct Encoding {
   Codec codec = Codec::kFloat32;
-  int bits = 32;            ///< Per number.
-  std::int64_t detail = 0;  ///< Numbers that a sparse codec keeps, or that share one QSGD norm.
-  bool per_tensor = false;  ///< Not on the wire: each tensor then travels as a part of its own.
+  int bits = 32;             ///< Per number.
+  std::int64_t detail = 0;   ///< Numbers that a sparse codec keeps, or that share one QSGD norm.
+  bool per_tensor = false;   ///< Not on the wire: each tensor then travels as a part of its own.
+  bool is_rescaled = false;  ///< Not on the wire: the sender makes up for what random-k drops.
 
   /// Unquantized, at 16, 32 or 64 bits.
   static Encoding floating(int bits);

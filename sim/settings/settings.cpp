@@ -54,6 +54,11 @@ Settings::Settings(const Node& given, Schema schema, std::string path)
   }
 }
 
+bool Settings::declares(const Parameter& declaration) const {
+  const auto found = std::ranges::find(schema_, declaration.name, &Parameter::name);
+  return found != schema_.end() && found->help == declaration.help;
+}
+
 bool Settings::is(std::string_view name, std::string_view word) const {
   return node(name).is(word);
 }

@@ -21,6 +21,9 @@ class Settings {
 
   /// Whether it has a value, given or by default.
   bool has(std::string_view name) const { return values_.find(name) != nullptr; }
+  /// Whether its parameter of that name is this very one, and not a namesake that a plug-in
+  /// declared.
+  bool declares(const Parameter& declaration) const;
   bool is(std::string_view name, std::string_view word) const;
 
   bool flag(std::string_view name) const { return node(name).is("true"); }

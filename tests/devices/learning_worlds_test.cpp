@@ -102,6 +102,7 @@ class WorldUnderTest {
     RandomWorld plain = world_;
     plain.keys.erase("strategy.downlink");
     plain.keys.erase("strategy.uplink");
+    plain.keys.erase("strategy.secure_aggregation");
     if (plain.strategy.has_own_feedback) plain.keys["strategy.uplink"] = "float32";
     // A codec sends running statistics in float32, and its ops could regroup batches.
     plain.keys["network.precision"] = plain.keys["runtime.dtype"] = "float32";
@@ -109,6 +110,8 @@ class WorldUnderTest {
     // A sparse codec's indices must take no time.
     plain.keys["network.bandwidth"] = "unlimited";
     plain.keys["network.latency"] = "50ms";
+    plain.keys.erase("network.backhaul");
+    plain.keys.erase("server.edge");
     std::string& devices = plain.keys["devices"];
     for (std::size_t at = 0; (at = devices.find("60kbps")) != std::string::npos;)
       devices.replace(at, 6, "unlimited");
@@ -170,7 +173,7 @@ class WorldUnderTest {
 using LearningWorlds = testing::TestWithParam<int>;
 
 TEST_P(LearningWorlds, KeepEveryProperty) {
-  for (const int seed : world_seeds(142, GetParam(), kParts)) {
+  for (const int seed : world_seeds(2 * strategies_drawn(), GetParam(), kParts)) {
     const RandomWorld world = random_world(seed, /*for_dry_run=*/false);
     check_world(world, [&] { WorldUnderTest(seed, world).check(); });
   }
@@ -214,7 +217,7 @@ void expect_to_end_near_the_optimum(const RandomWorld& world) {
 }
 
 TEST_P(LearningWorlds, EndNearTheOptimumOfAConvexProblem) {
-  for (const int seed : world_seeds(71, GetParam(), kParts)) {
+  for (const int seed : world_seeds(strategies_drawn(), GetParam(), kParts)) {
     if (const std::optional<RandomWorld> world = convex_world(seed))
       check_world(*world, [&] { expect_to_end_near_the_optimum(*world); });
   }
@@ -252,7 +255,7 @@ void expect_statistics_to_be_averages(RandomWorld world) {
 
 TEST_P(LearningWorlds, OnlyAverageRunningStatistics) {
   const Catalog catalog = extended_catalog();
-  for (const int seed : world_seeds(71, GetParam(), kParts)) {
+  for (const int seed : world_seeds(strategies_drawn(), GetParam(), kParts)) {
     std::optional<RandomWorld> world = convex_world(seed);
     if (!world) continue;
     for (const Parameter& parameter : catalog.strategies.find(world->strategy_name)->parameters) {

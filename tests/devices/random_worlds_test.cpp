@@ -9,12 +9,13 @@ namespace starling::random_worlds_test {
 namespace {
 
 constexpr int kParts = 4;
-constexpr int kWorlds = 284;
+
+int worlds() { return 4 * strategies_drawn(); }
 
 using DryWorlds = testing::TestWithParam<int>;
 
 TEST_P(DryWorlds, EndWithEveryByteAccountedFor) {
-  for (const int seed : world_seeds(kWorlds, GetParam(), kParts)) {
+  for (const int seed : world_seeds(worlds(), GetParam(), kParts)) {
     const RandomWorld world = random_world(seed, /*for_dry_run=*/true);
     Experiment experiment(world.yaml());
     if (reads_values(experiment.plan())) continue;
@@ -30,10 +31,13 @@ INSTANTIATE_TEST_SUITE_P(Random, DryWorlds, testing::Range(0, kParts));
 
 TEST(RandomWorlds, LeaveOutNothingThatIsRegistered) {
   std::string all;
-  for (int seed = 0; seed < kWorlds; ++seed) all += random_world(seed, /*for_dry_run=*/true).yaml();
+  for (int seed = 0; seed < worlds(); ++seed)
+    all += random_world(seed, /*for_dry_run=*/true).yaml();
   // It needs files of its own kind, as do modules, and the tests in tests/python cover those.
   const std::set<std::string> elsewhere{"natural"};
-  for (const char* setting : {"task: regression", "task: multi-label", "freeze: ", "augment: "})
+  for (const char* setting : {"task: regression", "task: multi-label", "freeze: ", "augment: ",
+                              "local_test: ", "level: client", "level: example",
+                              "epsilon: ", "secure_aggregation: ", "backhaul: ", "of: changes"})
     EXPECT_NE(all.find(setting), std::string::npos) << setting;
   const Catalog catalog = extended_catalog();
   for (const auto& [kind, names] : catalog.kinds()) {

@@ -70,12 +70,13 @@ sweep: {train.optimizer: [adam, adamfp16, adamwfp16, ampadam, ampadamw]})")
 
 TEST(Examples, EveryShippedConfigRuns) {
   int configs = 0;
-  // The one in a folder needs Python first, and tests/python/test_exported.py runs it.
+  // Those in folders need Python first, or take long, and the tests in tests/python run them.
   for (const auto& entry : std::filesystem::directory_iterator(source_path("configs"))) {
     if (entry.path().extension() != ".yaml") continue;
     ++configs;
     const auto experiment = Experiment::from_file(entry.path());
-    const bool reads_values = entry.path().stem() == "hetero-sizes";
+    const bool reads_values =
+        entry.path().stem() == "hetero-sizes" || entry.path().stem() == "selection";
     const Assignments brief{
         "seed=0", entry.path().stem() == "crowd" ? "stop.time=1min" : "evaluate.per_label=5"};
     const Table summary =

@@ -41,6 +41,7 @@ class WorldDraw {
     add_codec(draws_.pick({"uplink", "uplink", "downlink"}));
     add_devices();
     add_network();
+    add_protection();
     const bool needs_districts = world_.keys["data"].find("districts") != std::string::npos;
     set("contacts", needs_districts
                         ? CatalogDraws::as_map(draws_.keys(catalog_->contacts,
@@ -141,7 +142,12 @@ class WorldDraw {
     set("train.lr", "0.01");
     set("train.l2", "0.01");
     set("train.batch_size", draws_.pick({"3", "full"}));
-    set("train.epochs", draws_.pick({"1", "2"}));
+    if (draws_.one_in(5)) {
+      set("train.steps", "3");
+    } else {
+      set("train.epochs", draws_.pick({"1", "2"}));
+    }
+    if (draws_.one_in(4)) world_.keys["data"].insert(1, "local_test: 0.3, ");
   }
 
   void add_other_task() {
@@ -168,6 +174,25 @@ class WorldDraw {
       if (world_.keys["strategy.aggregator"].find("krum") != std::string::npos)
         world_.is_smooth = false;
     }
+    if (takes("selection") && draws_.one_in(2)) {
+      set("strategy.selection", draws_.any(catalog_->selectors));
+      // These two rank clients by losses, which may tie but for rounding.
+      const std::string& selection = world_.keys["strategy.selection"];
+      if (selection.find("oort") != std::string::npos ||
+          selection.find("power") != std::string::npos)
+        world_.is_smooth = false;
+    }
+  }
+
+  /// Most other draws rule these out, so they are tried often.
+  void add_protection() {
+    if (takes("secure_aggregation") && draws_.one_in(2))
+      set("strategy.secure_aggregation", draws_.pick({"true", "{neighbours: 2, threshold: 2}"}));
+    const bool is_for_clients = world_.strategy.takes_only_the_mean && draws_.one_in(2);
+    if (!is_for_clients && !draws_.one_in(3)) return;
+    set("privacy",
+        text("{{level: {}, clip: 0.5, {}, accountant: {}}}", is_for_clients ? "client" : "example",
+             draws_.pick({"noise: 1.5", "noise: 1.5", "epsilon: 2"}), draws_.pick({"pld", "rdp"})));
   }
 
   void add_codec(const std::string& direction) {
@@ -216,6 +241,10 @@ class WorldDraw {
     set("network.latency", draws_.pick({"0", "50ms"}));
     set("network.loss", draws_.pick({"0", "0.2"}));
     set("network.precision", draws_.pick({"float16", "float32", "float64"}));
+    if (world_.strategy.arrange_servers && draws_.one_in(2)) {
+      set("network.backhaul", "{bandwidth: 40kbps, latency: 200ms, loss: 0.1}");
+      set("server.edge", "{uplink: 150kbps}");
+    }
   }
 
   const Catalog* catalog_;
@@ -255,15 +284,19 @@ std::string RandomWorld::yaml() const {
   return lines;
 }
 
+int strategies_drawn() {
+  return static_cast<int>(drawn_catalog().strategies.descriptions().size());
+}
+
 RandomWorld random_world(int seed, bool for_dry_run) {
   return first_accepted(seed, [=](WorldDraw draw) { return draw.any(for_dry_run); });
 }
 
 std::optional<RandomWorld> convex_world(int seed) {
   const RandomWorld first = WorldDraw(seed, 0).convex();
-  const std::vector<std::string> left_out{"passive",      "DROppCL test",   "Q. Net",
-                                          "private-head", "private-gossip", "private-d-psgd"};
-  if (first.strategy.needs_sub_models || std::ranges::count(left_out, first.strategy_name) > 0)
+  const std::vector<std::string> left_out{"passive", "DROppCL test", "Q. Net"};
+  if (first.strategy.needs_sub_models || first.strategy.private_parameters ||
+      std::ranges::count(left_out, first.strategy_name) > 0)
     return std::nullopt;
   return first_accepted(seed, [](WorldDraw draw) { return draw.convex(); });
 }

@@ -30,4 +30,7 @@ std::optional<RandomWorld> convex_world(int seed);
 /// The seeds of one of `parts` tests. STARLING_WORLDS, as COUNT or FIRST-LAST, replaces `usual`.
 std::vector<int> world_seeds(int usual, int part, int parts);
 
+/// This many seeds in a row have each strategy once.
+int strategies_drawn();
+
 }  // namespace starling

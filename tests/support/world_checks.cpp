@@ -22,8 +22,7 @@ void check_world(const RandomWorld& world, const std::function<void()>& check) {
 
 bool reads_values(const Plan& plan) {
   for (DeviceId id = 0; id < plan.world.devices->count(); ++id) {
-    const Chosen<Strategy>& chosen = plan.world.devices->strategy(id);
-    if (chosen.maker->reads_values && chosen.maker->reads_values(chosen.settings)) return true;
+    if (plan.world.devices->reads_values(id)) return true;
   }
   return false;
 }

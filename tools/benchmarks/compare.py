@@ -63,6 +63,8 @@ class Bench:
             return self.federated_peers(name)
         if name in ("dropout", "batchnorm", "transformer"):
             return self.loop("fedavg_pytorch.py", "--job", name)
+        if name == "dp-sgd":
+            return [Contender("Opacus, threads=2", self.isolated("dp_sgd_opacus.py"))]
         if name == "exported":
             built_in = WORKLOADS["fedavg"].command(self.starling, self.out.parent / "built-in")
             return [Contender(BUILT_IN, [*built_in, "--threads", "2"])]
@@ -162,7 +164,9 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--starling", required=True)
     parser.add_argument("--data", required=True, help="where Starling caches Fashion-MNIST")
-    parser.add_argument("--peers-python", required=True, help="a Python with Flower and pfl")
+    parser.add_argument(
+        "--peers-python", required=True, help="a Python with Flower, pfl and Opacus"
+    )
     parser.add_argument("--repeats", type=int, default=3)
     jobs = [*WORKLOADS, *PYTHON_JOBS]
     parser.add_argument("jobs", nargs="*", choices=jobs, help="default: all")

@@ -2,83 +2,93 @@
 
 import argparse
 import csv
-import statistics
 import subprocess
 import sys
+import time
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 
+import published_data
+import published_tables as tables
+
 CONFIGS = Path(__file__).resolve().parents[2] / "configs"
-
-# Steps and accuracy (three seeds) of UT-MPC/swarm at f87fe31, in the order of swarm-table.yaml.
-SWARM = [
-    (180, 0.193),
-    (360, 0.772),
-    (36, 0.722),
-    (180, 0.789),
-    (144, 0.732),
-    (144, 0.733),
-    (150, 0.751),
-    (180, 0.740),
-    (30, 0.719),
-    (180, 0.784),
-    (150, 0.786),
-    (96, 0.744),
-    (24, 0.703),
-    (6, 0.590),
-]
-# Best accuracy in percent, and its deviation, in Flower's reproduction of NIID-Bench.
-NIID = [(88.09, 0.29), (88.15, 0.42), (88.44, 0.25), (88.22, 0.12)]
-
-Settings = dict[str, list[dict[str, str]]]
+TABLES: dict[str, tuple[str, Callable[[list[tables.Runs]], list[bool]]]] = {
+    "swarm": ("swarm-table", tables.show_swarm),
+    "niid": ("niid-bench", partial(tables.show_cells, tables.NIID)),
+    "niid-splits": ("published/niid-splits", partial(tables.show_cells, tables.NIID_SPLITS)),
+    "fltrust": ("published/fltrust", partial(tables.show_cells, tables.FLTRUST)),
+    "pfedme": ("published/pfedme", partial(tables.show_cells, tables.PFEDME)),
+    "pfllib": ("published/pfllib", partial(tables.show_cells, tables.PFLLIB)),
+    "dp-sgd": ("published/dp-sgd", partial(tables.show_cells, tables.DP_SGD)),
+}
 
 
-def swarm_table(settings: Settings) -> list[bool]:
-    print(
-        "| `strategy` | `l2` | Steps | Original | Accuracy | Original | Within the band |\n"
-        + "|---" * 7
-        + "|"
-    )
-    verdicts = []
-    for (name, runs), (steps, accuracy) in zip(settings.items(), SWARM, strict=True):
-        ours = statistics.mean(float(run["accuracy"]) for run in runs)
-        band = 0.08 if steps == 6 else 0.04
-        verdicts.append(
-            all(int(run["steps"]) == steps for run in runs) and abs(ours - accuracy) <= band
-        )
-        print(
-            f"| `{name}` | {runs[0]['train.l2']} | {runs[0]['steps']} | {steps} | {ours:.3f} | {accuracy:.3f} | {'yes' if verdicts[-1] else 'NO'} |"
-        )
-    return verdicts
+def made_data(arguments: argparse.Namespace, out: Path) -> list[str]:
+    """Writes the table's data beside its results, if it has its own, and gives the setting for it."""
+    if arguments.table not in ("pfedme", "pfllib"):
+        return []
+    path = out.resolve().with_name(f"{out.resolve().name}-data.npz")
+    path.parent.mkdir(parents=True, exist_ok=True)
+    if arguments.table == "pfedme":
+        published_data.write_pfedme_synthetic(path)
+    else:
+        published_data.write_all_of_fashion_mnist(path, arguments.starling, arguments.cache)
+    return [f"data.path='{path}'"]
 
 
-def niid_table(settings: Settings) -> list[bool]:
-    print("| `strategy` | Starling | Published | Within 1 point |\n" + "|---" * 4 + "|")
-    verdicts = []
-    for (name, runs), (accuracy, deviation) in zip(settings.items(), NIID, strict=True):
-        ours = 100 * float(runs[0]["best_accuracy"])
-        verdicts.append(abs(ours - accuracy) <= 1)
-        print(
-            f"| `{name}` | {ours:.2f} | {accuracy} ± {deviation} | {'yes' if verdicts[-1] else 'NO'} |"
-        )
-    return verdicts
+def settings_in(out: Path) -> list[tables.Runs]:
+    with (out / "summary.csv").open(newline="") as summary:
+        rows = list(csv.DictReader(summary))
+    seeds = list(dict.fromkeys(row["seed"] for row in rows))
+    by_seed = [[row for row in rows if row["seed"] == seed] for seed in seeds]
+    return [list(runs) for runs in zip(*by_seed, strict=True)]
+
+
+def run_for(minutes: float, run: Callable[[int], None], rounds: int) -> None:
+    """Extends all the runs together, each time by a third of the rounds that still fit."""
+    end, more = time.monotonic() + 60 * minutes, 1
+    while more > 0:
+        start = time.monotonic()
+        rounds += more
+        run(rounds)
+        fitting = int((end - time.monotonic()) / ((time.monotonic() - start) / more))
+        more = min(fitting, max(fitting // 3, 1), 2 * more)
+
+
+def parse_arguments() -> argparse.Namespace:
+    parser = argparse.ArgumentParser(prog="tools/validate", description=__doc__)
+    parser.add_argument("starling", help=argparse.SUPPRESS)
+    parser.add_argument("--cache", type=Path, help=argparse.SUPPRESS)
+    parser.add_argument("table", choices=TABLES)
+    parser.add_argument("out", nargs="?", help="finished runs in it are kept")
+    parser.add_argument("--seeds", type=int, help="run this many, from 0")
+    length = parser.add_mutually_exclusive_group()
+    length.add_argument("--rounds", type=int, help="cut the runs short")
+    length.add_argument("--minutes", type=float, help="add as many rounds as this time allows")
+    return parser.parse_args()
 
 
 def main() -> None:
-    tables = {"swarm": ("swarm-table", swarm_table), "niid": ("niid-bench", niid_table)}
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("starling")
-    parser.add_argument("table", choices=tables)
-    parser.add_argument("out", nargs="?", help="finished runs in it are kept")
-    arguments = parser.parse_args()
-    name, show = tables[arguments.table]
-    out = Path(arguments.out or f"results/{name}")
-    command = [arguments.starling, "run", CONFIGS / f"{name}.yaml", "--out", out, "--resume"]
-    subprocess.run(command, check=True, stdout=subprocess.DEVNULL)
-    settings: Settings = {}
-    with (out / "summary.csv").open(newline="") as summary:
-        for row in csv.DictReader(summary):
-            settings.setdefault(row["strategy"], []).append(row)
-    sys.exit(0 if all(show(settings)) else 1)
+    arguments = parse_arguments()
+    config, show = TABLES[arguments.table]
+    out = Path(arguments.out or f"results/{Path(config).name}")
+    settings = made_data(arguments, out)
+    if arguments.seeds:
+        settings.append(f"sweep.seed={list(range(arguments.seeds))}")
+
+    def run(rounds: int | None) -> None:
+        shorter = [f"stop.rounds={rounds}", "output.final_state=true"] if rounds else []
+        options = [word for setting in settings + shorter for word in ("--set", setting)]
+        command = [arguments.starling, "run", CONFIGS / f"{config}.yaml", *options]
+        subprocess.run([*command, "--out", out, "--resume"], check=True, stdout=subprocess.DEVNULL)
+
+    if arguments.minutes:
+        earlier = settings_in(out)[0][0]["rounds"] if (out / "summary.csv").exists() else 0
+        run_for(arguments.minutes, run, int(earlier))
+    else:
+        run(arguments.rounds)
+    sys.exit(0 if all(show(settings_in(out))) else 1)
 
 
 if __name__ == "__main__":

@@ -52,6 +52,7 @@ def droppcl() -> Workload:
 LENET_FLOPS = 2 * (24 * 24 * 6 * 25 + 8 * 8 * 16 * 150 + 256 * 120 + 120 * 84 + 84 * 10)
 BATCHNORM_FLOPS = 2 * (784 * 16 * 9 + 196 * 32 * 144 + 1568 * 10)
 PFL_FLOPS = 2 * (676 * 32 * 9 + 576 * 64 * 288 + 9216 * 128 + 128 * 10)
+DP_SGD_FLOPS = 2 * (169 * 16 * 64 + 25 * 32 * 256 + 512 * 32 + 32 * 10)
 TRANSFORMER_FLOPS = 2 * 64 * (2 * (12 * 128 * 128 + 2 * 64 * 128) + 128 * 64)
 EXPORTED = "model={name: exported, path: SCRATCH/model.pt2}"
 
@@ -93,6 +94,7 @@ WORKLOADS = {
         ),
         2 * 1000 * PFL_FLOPS,
     ),
+    "dp-sgd": Workload("published/dp-sgd.yaml", test_flops=5 * 10_000 * DP_SGD_FLOPS),
     "exported": Workload("fedavg.yaml", (EXPORTED,), 21 * 10_000 * two_nn_flops(10), "fedavg"),
     "transformer": Workload(
         "fedavg.yaml",

@@ -25,6 +25,7 @@ requirements:
     - libboost-headers
     - cli11
     - nlohmann_json
+    - eigen
     - indicators
     - zlib
     - libcurl

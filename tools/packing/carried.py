@@ -5,7 +5,7 @@ import shutil
 import subprocess
 from pathlib import Path
 
-COMPILED_IN = ["libboost-headers", "cli11", "nlohmann_json", "indicators"]
+COMPILED_IN = ["libboost-headers", "cli11", "nlohmann_json", "eigen", "indicators"]
 
 
 def needed_by(file: Path, patchelf: str) -> list[str]:

@@ -94,6 +94,17 @@ use_environment() {
   } 9>"$STARLING_CACHE/envs/.lock"
 }
 
+# Sets OPACUS to a folder that has Opacus, for the Python of the environment python.
+use_opacus() {
+  local packages=(opacus==1.6.0 opt_einsum==3.4.0)
+  OPACUS=$STARLING_CACHE/envs/${packages[0]/==/-}
+  [[ -e $OPACUS/.complete ]] && return
+  use_environment python
+  "$ENVIRONMENT/bin/python" -m pip install --quiet --root-user-action ignore --no-deps --upgrade \
+    --target "$OPACUS" "${packages[@]}" || die "could not install Opacus"
+  touch "$OPACUS/.complete"
+}
+
 # Sets ENVIRONMENT to a virtual environment that has only this version of PyTorch's wheel.
 use_wheel() {
   local folder=$STARLING_CACHE/envs/wheel-$1-oldest-python

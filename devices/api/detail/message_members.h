@@ -54,7 +54,7 @@ consteval Width width_of() {
     return {.parts = 1};
   } else if constexpr (std::same_as<T, LazyNumber>) {
     return {.lazy_fields = 1};
-  } else if constexpr (std::same_as<T, Examples>) {
+  } else if constexpr (std::same_as<T, Examples> || std::same_as<T, OpaqueBytes>) {
     return {};
   } else if constexpr (kIsVector<T> || kIsOptional<T>) {
     constexpr Width kItem = width_of<typename T::value_type>();
@@ -95,6 +95,8 @@ void write_member(const T& member, Message& message, const auto& pack) {
     message.lazy_fields.push_back(member);
   } else if constexpr (std::same_as<T, Examples>) {
     message.examples = member;
+  } else if constexpr (std::same_as<T, OpaqueBytes>) {
+    message.opaque_bytes += member.count;
   } else if constexpr (kIsVector<T>) {
     for (const typename T::value_type& item : member) write_member(item, message, pack);
   } else if constexpr (kIsOptional<T>) {
@@ -127,6 +129,8 @@ class MemberReader {
       member = message_->lazy_fields[lazy_field_++];
     } else if constexpr (std::same_as<T, Examples>) {
       member = message_->examples;
+    } else if constexpr (std::same_as<T, OpaqueBytes>) {
+      member.count = message_->opaque_bytes;
     } else if constexpr (kIsVector<T>) {
       for (typename T::value_type item{}; read_if_spare(item);) member.push_back(item);
     } else if constexpr (kIsOptional<T>) {

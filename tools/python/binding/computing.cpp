@@ -115,8 +115,9 @@ void bind_training(nb::module_& module) {
       "steps_in",
       [](Serial actor, std::optional<std::int64_t> epochs) {
         const Device& device = kOf(actor);
-        return epochs.value_or((device.*&DeviceInside::train_settings)().epochs) *
-               (device.*&DeviceInside::steps_per_epoch)();
+        const std::int64_t per_epoch = (device.*&DeviceInside::steps_per_epoch)();
+        return epochs ? *epochs * per_epoch
+                      : (device.*&DeviceInside::train_settings)().steps_in_a_round(per_epoch);
       },
       nb::arg(), nb::arg().none());
   module.def("time_for", [](Serial actor, std::int64_t steps) {

@@ -100,6 +100,18 @@ class PythonClient final : public InPython<FederatedClient> {
  public:
   using InPython::InPython;
 
+  Weights personal_model(const Weights* shared) const override {
+    if (!overrides("personal_model")) return FederatedClient::personal_model(shared);
+    Weights chosen;
+    // Running Python code changes the actor, though the hook must not change the client.
+    const_cast<PythonClient*>(this)->call_at_once(
+        {"_personal_model",
+         {},
+         [&] { return to_python(FederatedClient::personal_model(shared)); },
+         [&](nb::handle given) { chosen = weights_from(given); }});
+    return chosen;
+  }
+
  private:
   Task<LocalOutcome> train_locally(LocalRound round, Optimizer fresh) override {
     ClientRound scope{&round, &fresh};

@@ -56,7 +56,8 @@ std::vector<std::string> federated_strategies() {
     const auto is_of_a_server = [](const Parameter& parameter) {
       return parameter.name == "clients_per_round" || parameter.name == "concurrency";
     };
-    if (std::ranges::any_of(description.parameters, is_of_a_server))
+    if (std::ranges::any_of(description.parameters, is_of_a_server) &&
+        !built_in_strategy(description.name).maker->arrange_servers)
       names.push_back(description.name);
   }
   return names;
@@ -85,10 +86,14 @@ void add_strategy(Catalog& catalog, nb::handle declared) {
                              member<std::set<std::string>>(part, "overrides")};
     if (python.role == "Server") {
       strategy.is_evaluated = false;
+      strategy.takes_only_the_mean = false;
       if (!strategy.make_device) strategy.make_device = make<FederatedClient>();
     } else if (python.role == "SynchronousServer") {
       parameters = parameters + SynchronousServer::parameters();
-      if (python.overrides.contains("aggregate")) refuse_aggregators(strategy);
+      if (python.overrides.contains("aggregate")) {
+        refuse_aggregators(strategy);
+        strategy.takes_only_the_mean = false;
+      }
     }
     give_role(strategy, python);
   }

@@ -20,7 +20,7 @@ Class = TypeVar("Class", bound=type[Participant])
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 _HOOKS: dict[type, tuple[str, ...]] = {
-    Client: ("fit", "on_accepted", "serve"),
+    Client: ("fit", "on_accepted", "personal_model", "serve"),
     SynchronousServer: ("choose", "extras", "aggregate", "advance"),
     Server: ("run", "choose"),
     Selector: ("choose",),

@@ -74,6 +74,17 @@ class Client(Learner):
         An upload may be lost or turned away, so state that the server mirrors must change here.
         """
 
+    def personal_model(self, shared: Weights) -> Weights:
+        """A hook that gives the model which this client would use, for `personal_accuracy`.
+
+        `shared` is the server's model, with this client's private parameters. The hook only
+        observes, so it must not train or change anything.
+        """
+        return shared
+
+    async def _personal_model(self, call: int, shared: Weights) -> Weights:
+        return self.personal_model(shared)
+
     async def _fit(self, call: int, request: tuple[Any, ...]) -> tuple[Any, Any]:
         result = await _waiting.result_of(self.fit(LocalRound(self._actor, call, *request)))
         if result is None:

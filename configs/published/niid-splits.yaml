@@ -1,5 +1,5 @@
 # FedAvg on two more splits of NIID-Bench (Li, Diao, Chen and He, ICDE 2022), with the settings of
-# niid-bench.yaml. docs/validation.md has the results beside the published ones.
+# ../niid-bench.yaml.
 data: {name: fashion-mnist}
 model: lenet
 train: {optimizer: sgd, lr: 0.01, momentum: 0.9, l2: 1e-5, batch_size: 64, epochs: 10}

@@ -1,0 +1,74 @@
+#pragma once
+
+#include "devices/api/federated_client.h"
+
+// What the two sides of SecAgg+ say to each other (Bell et al., CCS 2020). The masks are real, but
+// their keys come from the run's seed. Key agreement and secret sharing are only charged, at the
+// lengths that they have in Flower.
+
+namespace starling {
+
+inline constexpr std::int64_t kPublicKeysBytes = 430;
+inline constexpr std::int64_t kSealedShareBytes = 612;
+inline constexpr std::int64_t kShareOfSeedBytes = 52;
+inline constexpr std::int64_t kShareOfKeyBytes = 324;
+
+struct KeyRequest {
+  static constexpr std::string_view kName = "key_request";
+  std::int64_t session = 0;  ///< It names one aggregation.
+};
+
+struct PublicKeys {
+  static constexpr std::string_view kName = "public_keys";
+  OpaqueBytes keys;
+};
+
+struct NeighboursKeys {
+  static constexpr std::string_view kName = "neighbours_keys";
+  std::int64_t session = 0;
+  int neighbours = 0;
+  OpaqueBytes keys;
+};
+
+/// For each neighbour, shares of the seed of the client's own mask, and of its private key.
+struct SealedShares {
+  static constexpr std::string_view kName = "sealed_shares";
+  OpaqueBytes shares;
+};
+
+/// It follows the members of a TrainingRequest.
+struct MaskingOrder {
+  std::int64_t session = 0;
+  double scale = 0;  ///< See Masking.
+  std::vector<DeviceId> neighbours;
+  OpaqueBytes their_shares;
+};
+
+struct MaskedTrainingRequest {
+  static constexpr std::string_view kName = TrainingRequest::kName;
+  TrainingRequest request;
+  MaskingOrder order;
+};
+
+struct UnmaskingRequest {
+  static constexpr std::string_view kName = "unmasking_request";
+  std::int64_t session = 0;
+  int uploaded = 0;  ///< So many of the neighbours, the first, have uploaded.
+  std::vector<DeviceId> neighbours;
+};
+
+struct OpenedShares {
+  static constexpr std::string_view kName = "opened_shares";
+  OpaqueBytes shares;
+};
+
+/// A client's own mask, and one for each of these neighbours, whose own masks have its opposite.
+protection::Masks masks_of(std::int64_t session, DeviceId client,
+                           const std::vector<DeviceId>& neighbours);
+
+/// Answers one of the server's three questions. `session` is the one whose keys the client holds,
+/// and it refuses questions about any other.
+std::optional<Message> answer_about_keys(Device& client, std::optional<std::int64_t>& session,
+                                         const Message& question);
+
+}  // namespace starling

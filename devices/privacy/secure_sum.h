@@ -1,0 +1,50 @@
+#pragma once
+
+#include "devices/api/server.h"
+
+namespace starling {
+
+/// The server's side of SecAgg+. It learns the weighted mean of the changes of the clients that
+/// upload, and nothing of any one of them.
+class SecureSum {
+ public:
+  /// From now on, each request of the server's pool tells its client how to mask the upload.
+  SecureSum(Server& server, const SecureAggregationSettings& settings);
+  SecureSum(const SecureSum&) = delete;
+  SecureSum& operator=(const SecureSum&) = delete;
+
+  /// Has these clients, each with its weight, swap keys and shares through the server. It gives
+  /// those that may go on to train, which is none if they are too few.
+  Task<std::vector<DeviceId>> start(std::map<DeviceId, double> weights);
+  void add(DeviceId client, const Message& upload);
+  int uploads() const { return static_cast<int>(uploaded_.size()); }
+  /// Gathers shares to take the masks off. It is empty if some mask has too few.
+  Task<std::optional<Weights>> finish();
+
+ private:
+  void link(std::vector<DeviceId> clients);
+  void keep_only(const std::set<DeviceId>& clients);
+  void add_order(DeviceId client, Message& request) const;
+  /// What a change of weight 1 is multiplied by before it is rounded.
+  double scale() const;
+  bool can_recover(const std::set<DeviceId>& answered) const;
+  std::optional<Weights> fail();
+
+  Server* server_;
+  SecureAggregationSettings settings_;
+  std::int64_t session_ = 0;
+  int threshold_ = 0;
+  std::map<DeviceId, double> weights_;                    ///< The largest is 1.
+  std::map<DeviceId, std::vector<DeviceId>> neighbours_;  ///< Of the clients that take part.
+  std::set<DeviceId> uploaded_;
+  std::optional<Weights> sum_;
+};
+
+/// Declares `secure_aggregation`.
+Schema secure_aggregation_parameter();
+/// Reads and resolves it.
+std::optional<SecureAggregationSettings> read_secure_aggregation(Settings& strategy);
+/// Refuses settings under which a round of this many clients could never succeed.
+void check_secure_aggregation(const Settings& strategy, int clients_in_a_round);
+
+}  // namespace starling

@@ -1,0 +1,151 @@
+#include "experiments/config/privacy_plan.h"
+
+#include <cmath>
+
+#include "devices/api/synchronous_server.h"
+#include "experiments/config/schemas.h"
+#include "sim/log.h"
+#include "sim/text/strings.h"
+
+namespace starling {
+namespace {
+
+/// Why the server of this device must see single uploads; empty if it need not.
+std::string need_for_single_uploads(const DeviceTable& devices, DeviceId id) {
+  const Chosen<Strategy>& strategy = devices.strategy(id);
+  if (!strategy.maker->takes_only_the_mean || strategy.maker->arrange_servers)
+    return text(
+        "needs one server that uses only the mean of a round's changes, which {} does not have",
+        strategy.name());
+  if (devices.choices(id).aggregator.kind != AggregationRule::Kind::kMean)
+    return text("needs the mean, but the aggregator {} must see single changes",
+                strategy.settings.node("aggregator").find("name")->text);
+  return "";
+}
+
+void check_masks(const DeviceTable& devices, DeviceId id) {
+  const SharedChoices& choices = devices.choices(id);
+  if (!choices.secure_aggregation) return;
+  const Settings& settings = devices.strategy(id).settings;
+  if (const std::string need = need_for_single_uploads(devices, id); !need.empty())
+    settings.fail("secure_aggregation", need);
+  if (choices.uplink)
+    settings.fail("secure_aggregation",
+                  "quantizes and masks each upload, so it takes no uplink codec");
+}
+
+bool sends_statistics(const Plan& plan, DeviceId id) {
+  const Chosen<Strategy>& strategy = plan.world.devices->strategy(id);
+  const Layout& layout = plan.problem.architecture.at(plan.world.devices->size(id));
+  const ParameterSet kept = strategy.maker->private_parameters
+                                ? strategy.maker->private_parameters(strategy.settings, layout)
+                                : ParameterSet();
+  return std::ranges::any_of(kept.complement(layout).blocks, [&](int block) {
+    return layout.blocks[block].offset >= layout.trainable;
+  });
+}
+
+std::string obstacle_for_clients(const Plan& plan, DeviceId id) {
+  const DeviceTable& devices = *plan.world.devices;
+  if (std::string need = need_for_single_uploads(devices, id); !need.empty()) return need;
+  if (devices.strategy(id).maker->make_selector)
+    return text("cannot tell what {} looks at when it chooses clients; use strategy.selection",
+                devices.strategy(id).name());
+  if (sends_statistics(plan, id))
+    return "cannot cover running statistics, such as BatchNorm's; use GroupNorm, or fedbn";
+  return "";
+}
+
+std::string obstacle_for_examples(const Plan& plan, DeviceId id) {
+  const Chosen<Strategy>& strategy = plan.world.devices->strategy(id);
+  if (plan.problem.architecture.at(plan.world.devices->size(id)).has_statistics())
+    return "needs a gradient for each example alone, which BatchNorm does not give; use GroupNorm";
+  if (strategy.maker->needs_labels)
+    return text("does not hold for {}, which goes by the labels that devices hold",
+                strategy.name());
+  const auto& own = strategy.maker->obstacle_to_example_privacy;
+  const std::string reason = own ? own(strategy.settings) : "";
+  return reason.empty() ? "" : text("does not hold for {}, since {}", strategy.name(), reason);
+}
+
+std::string obstacle_to_privacy(const Plan& plan, DeviceId id) {
+  if (plan.compute.number_bits() < 32)
+    return "needs runtime.dtype float32 or float64, since rounding to 16 bits would undo the "
+           "clipping";
+  if (plan.world.pretraining)
+    return "does not cover model.pretrain, which trains on the devices' examples; give model.init";
+  if (plan.world.devices->reads_values(id))
+    return text(
+        "does not hold for {} with these settings, whose choices follow losses that have no noise",
+        plan.world.devices->strategy(id).name());
+  return plan.world.privacy.level == Privacy::Level::kClient ? obstacle_for_clients(plan, id)
+                                                             : obstacle_for_examples(plan, id);
+}
+
+bool has_steady_devices(const WorldPlan& world) {
+  for (DeviceId id = 0; world.devices->counts_energy() && id < world.devices->count(); ++id) {
+    if (std::isfinite(world.devices->energy(id).battery_joules)) return false;
+  }
+  return world.network.loss == 0 && !world.availability.open;
+}
+
+void warn_of_weak_privacy(const Plan& plan, const Location& where) {
+  const DeviceTable& devices = *plan.world.devices;
+  if (const Node* normalize = plan.resolved.find("data")->find("normalize");
+      !normalize->is_map() && !plan.problem.data->train.normalization.mean.empty())
+    log_warning(
+        where.say("epsilon does not cover the means and deviations of data.normalize: true; give "
+                  "them as constants"));
+  if (plan.world.privacy.level != Privacy::Level::kClient) return;
+  for (const ServerPlan& server : plan.world.federation.servers) {
+    const Settings& settings = devices.strategy(server.like).settings;
+    const auto clients = static_cast<int>(server.clients.size());
+    const std::string reason =
+        obstacle_to_amplification(settings, devices.choices(server.like), plan.world.privacy);
+    if (!reason.empty() && size_of_a_round(settings, clients) < clients)
+      log_warning(
+          where.say("epsilon counts every client as if it were in every round, since " + reason));
+  }
+}
+
+}  // namespace
+
+void read_privacy(Settings& top, Plan& plan) {
+  if (!top.has("privacy")) return;
+  const Settings privacy(top.node("privacy"), section_schema("privacy"), "privacy");
+  top.resolve("privacy", privacy.resolved());
+  if (privacy.has("noise") && privacy.has("epsilon"))
+    privacy.fail("epsilon", "and noise both set the noise; give one");
+  if (!privacy.has("noise") && !privacy.has("epsilon"))
+    privacy.fail("noise",
+                 "is missing. Give the noise multiplier, or the epsilon to calibrate it to");
+  plan.world.privacy = {
+      .level = privacy.is("level", "client") ? Privacy::Level::kClient : Privacy::Level::kExample,
+      .clip = privacy.number("clip"),
+      .noise = privacy.has("noise") ? privacy.number("noise") : 0};
+  using enum Accounting::Method;
+  plan.accounting = {
+      {privacy.is("accountant", "rdp") ? kRenyi : kLossDistribution, privacy.number("delta")}};
+  if (privacy.is("accountant", "pld") && privacy.number("delta") < LossDistribution::kLeastDelta)
+    privacy.fail("delta", text("is below {}, which only accountant: rdp can resolve",
+                               LossDistribution::kLeastDelta));
+  if (privacy.has("epsilon")) plan.accounting->target = privacy.number("epsilon");
+}
+
+void check_privacy(Plan& plan) {
+  const DeviceTable& devices = *plan.world.devices;
+  const Node* level = plan.accounting ? plan.resolved.find("privacy")->find("level") : nullptr;
+  std::set<const Chosen<Strategy>*> seen;
+  for (DeviceId id = 0; id < devices.count(); ++id) {
+    if (!seen.insert(&devices.strategy(id)).second) continue;
+    check_masks(devices, id);
+    if (level == nullptr) continue;
+    if (const std::string obstacle = obstacle_to_privacy(plan, id); !obstacle.empty())
+      throw InputError(level->where, text("privacy for each {} {}", level->text, obstacle));
+  }
+  if (level == nullptr) return;
+  plan.world.privacy.has_steady_clients = has_steady_devices(plan.world);
+  warn_of_weak_privacy(plan, level->where);
+}
+
+}  // namespace starling
