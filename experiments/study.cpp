@@ -313,7 +313,7 @@ std::optional<StoredStudy> Study::run() {
 void Study::work_through(std::size_t groups) {
   const auto workers =
       static_cast<int>(std::min(controls_.size(), (groups + team_->size() - 1) / team_->size()));
-  std::counting_semaphore<> cores(threads_);
+  CoreQuota cores(threads_);
   std::vector<std::exception_ptr> failures(workers);
   const auto guarded = [&](int worker) {
     try {
@@ -336,7 +336,7 @@ void Study::work_through(std::size_t groups) {
   if (controls_.front().front().interrupt) throw Interrupted();
 }
 
-void Study::work(std::deque<RunControl>& controls, int workers, std::counting_semaphore<>& cores) {
+void Study::work(std::deque<RunControl>& controls, int workers, CoreQuota& cores) {
   while (!controls.front().interrupt) {
     const std::optional<Team::Turn> turn = team_->next();
     if (!turn) return;

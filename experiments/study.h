@@ -73,7 +73,7 @@ class Study {
   /// Returns the groups that have runs to do.
   std::vector<std::size_t> prepare_folder(OutputFolder& folder);
   void work_through(std::size_t groups);
-  void work(std::deque<RunControl>& controls, int workers, std::counting_semaphore<>& cores);
+  void work(std::deque<RunControl>& controls, int workers, CoreQuota& cores);
 
   StudyOptions options_;
   const Catalog* catalog_;

@@ -21,7 +21,7 @@ struct Job {
   std::string folder;
   const Compute* compute = nullptr;  ///< Null for a dry run.
   int threads = 1;
-  std::counting_semaphore<>* cores = nullptr;  ///< Null if no other run competes for them.
+  CoreQuota* cores = nullptr;  ///< Null if no other run competes for them.
   TimeProfile* profile = nullptr;
   /// The size of its group. Runs of the group that are already done still count, so that a resumed
   /// run has the same share of runtime.batch_memory as before.

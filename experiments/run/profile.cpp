@@ -34,9 +34,7 @@ std::string TimeProfile::table() const {
 }
 
 std::vector<std::any> MeteredBackend::run(OpCall& call) const {
-  if (cores_ != nullptr) cores_->acquire();
-  const std::unique_ptr<std::counting_semaphore<>, void (*)(std::counting_semaphore<>*)> core(
-      cores_, [](auto* cores) { cores->release(); });
+  const auto core = cores_ != nullptr ? std::unique_lock(*cores_) : std::unique_lock<CoreQuota>();
   if (profile_ == nullptr) return inner_->run(call);
   const Stopwatch watch;
   std::vector<std::any> outputs = inner_->run(call);

@@ -3,8 +3,8 @@
 #include <chrono>
 #include <map>
 #include <mutex>
-#include <semaphore>
 #include <unordered_map>
+#include "experiments/run/core_quota.h"
 #include "sim/graph/executor.h"
 
 namespace starling {
@@ -36,7 +36,7 @@ class Stopwatch {
 /// A back end that takes one of the process's `cores` for each op, and may time it.
 class MeteredBackend final : public Backend {
  public:
-  MeteredBackend(const Backend& inner, std::counting_semaphore<>* cores, TimeProfile* profile)
+  MeteredBackend(const Backend& inner, CoreQuota* cores, TimeProfile* profile)
       : inner_(&inner), cores_(cores), profile_(profile) {}
 
   std::vector<std::any> run(OpCall& call) const override;
@@ -44,7 +44,7 @@ class MeteredBackend final : public Backend {
 
  private:
   const Backend* inner_;
-  std::counting_semaphore<>* cores_;
+  CoreQuota* cores_;
   TimeProfile* profile_;
   mutable std::mutex mutex_;
   mutable std::map<std::uint64_t, double> chain_until_;  ///< By op.
