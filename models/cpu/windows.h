@@ -78,13 +78,18 @@ void pool_largest(const ChainLayer& layer, const T* image, T* output, T* winners
     const T* __restrict pixel = image + in;
     T* __restrict largest = output + out;
     T* __restrict winner = winners + out;
-    for (int channel = 0; channel < channels; ++channel) {
-      const T number = pixel[channel];
-      const T best = place == 0 ? number : largest[channel];
-      const T earlier = place == 0 ? 0 : winner[channel];
-      winner[channel] = number > best ? static_cast<T>(place) : earlier;
-      largest[channel] = number > best ? number : best;
+    if (place == 0) {
+      std::copy_n(pixel, channels, largest);
+      std::fill_n(winner, channels, 0);
+      return;
     }
+    // Every store is unconditional, so that the loop has no branch and fills vectors.
+    for (int channel = 0; channel < channels; ++channel) {
+      const T claim = pixel[channel] > largest[channel] ? static_cast<T>(place) : 0;
+      winner[channel] = std::max(claim, winner[channel]);
+    }
+    for (int channel = 0; channel < channels; ++channel)
+      largest[channel] = std::max(pixel[channel], largest[channel]);
   });
 }
 
