@@ -11,7 +11,7 @@ sweep:
       strategy: {name: fedavg, clients_per_round: 10}
     - model: logistic
       train.lr: 0.002
-      strategy: {name: per-fedavg, clients_per_round: 10, inner_lr: 0.02}
+      strategy: {name: per-fedavg, clients_per_round: 10, inner_lr: 0.02, variant: both-steps}
     - model: logistic
       train.lr: 0.01
       strategy: {name: pfedme, clients_per_round: 10, lambda: 20}
@@ -20,7 +20,14 @@ sweep:
       strategy: {name: fedavg, clients_per_round: 10}
     - model: {name: layers, layers: [{dense: 20}, relu]}
       train.lr: 0.001
-      strategy: {name: per-fedavg, clients_per_round: 10, inner_lr: 0.01}
+      strategy: {name: per-fedavg, clients_per_round: 10, inner_lr: 0.01, variant: both-steps}
     - model: {name: layers, layers: [{dense: 20}, relu]}
       train.lr: 0.01
       strategy: {name: pfedme, clients_per_round: 10, lambda: 30}
+    # The table's Per-FedAvg kept both steps. These two are the method as its own paper defines it.
+    - model: logistic
+      train.lr: 0.002
+      strategy: {name: per-fedavg, clients_per_round: 10, inner_lr: 0.02}
+    - model: {name: layers, layers: [{dense: 20}, relu]}
+      train.lr: 0.001
+      strategy: {name: per-fedavg, clients_per_round: 10, inner_lr: 0.01}

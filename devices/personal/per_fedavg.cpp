@@ -18,9 +18,9 @@ class PerFedAvgClient final : public FederatedClient {
   double inner_lr() const {
     return settings().has("inner_lr") ? settings().number("inner_lr") : train_settings().rule.lr;
   }
-  bool is_first_order() const { return settings().is("variant", "first-order"); }
+  bool uses_curvature() const { return settings().is("variant", "hessian-free"); }
   std::int64_t gradients_in(std::int64_t steps) const override {
-    return steps * (is_first_order() ? 2 : 4);
+    return steps * (uses_curvature() ? 4 : 2);
   }
 
   Task<LocalOutcome> train_locally(LocalRound round, Optimizer fresh) override {
@@ -30,8 +30,8 @@ class PerFedAvgClient final : public FederatedClient {
       const Weights first = co_await compute_gradient(model, loss);
       const Weights adapted = combine_apart({{1, model}, {-inner_lr(), first}}, {{1, model}});
       Weights gradient = co_await compute_gradient(adapted, loss);
-      if (!is_first_order()) gradient = co_await with_curvature(model, gradient);
-      model = fresh.apply(model, gradient);
+      if (uses_curvature()) gradient = co_await with_curvature(model, gradient);
+      model = fresh.apply(settings().is("variant", "both-steps") ? adapted : model, gradient);
       count_steps(1);
     }
     co_return LocalOutcome{model, round.steps};
@@ -56,9 +56,9 @@ void add_per_fedavg(StrategyRegistry& registry) {
   Strategy strategy = synchronous_strategy<SynchronousServer, PerFedAvgClient>();
   strategy.is_personal = true;
   strategy.obstacle_to_example_privacy = [](const Settings& settings) {
-    return settings.is("variant", "first-order")
-               ? ""
-               : "hessian-free takes two gradients on one minibatch";
+    return settings.is("variant", "hessian-free")
+               ? "hessian-free takes two gradients on one minibatch"
+               : "";
   };
   registry.add(
       {"per-fedavg",
@@ -79,9 +79,11 @@ void add_per_fedavg(StrategyRegistry& registry) {
                   {"variant",
                    kChoice,
                    "first-order",
-                   "It leaves the Hessian out, or estimates its product from two more gradients.",
+                   "first-order leaves the Hessian out, and hessian-free estimates its product "
+                   "from two more gradients. both-steps is first-order that also keeps the step of "
+                   "adaptation, as the code behind pFedMe's table did.",
                    {},
-                   {"first-order", "hessian-free"}},
+                   {"first-order", "hessian-free", "both-steps"}},
                   {"delta", kNumber, "0.001", "The step of that estimate.", kPositive}}},
       strategy);
 }

@@ -80,7 +80,10 @@ TEST(DeliveryStages, SeeAllWeightsThatAnyStrategySends) {
   const int strategies = static_cast<int>(Experiment("").catalog.strategies.descriptions().size());
   std::set<std::string> kinds;
   for (int seed = 0; seed < strategies; ++seed) {
-    Experiment experiment(random_world(seed, /*for_dry_run=*/true).yaml());
+    const std::string world = random_world(seed, /*for_dry_run=*/true).yaml();
+    // There a client may get the sum of changes that have each passed the stages already.
+    if (world.find("of: changes") != std::string::npos) continue;
+    Experiment experiment(world);
     experiment.catalog.add_stage({.place = DeliveryStage::Place::kMask,
                                   .make = [&](const Settings&) { return use_seven_bits; }});
     if (reads_values(experiment.plan())) continue;

@@ -130,6 +130,11 @@ TEST(Personal, PerFedAvg) {
   };
   expect_models("{name: per-fedavg, inner_lr: 0.3}", meta_steps(0), adapted);
   expect_models("{name: per-fedavg, inner_lr: 0.3, variant: hessian-free}", meta_steps(1), adapted);
+  const auto both_steps = [](Client& client, const Vector& model) {
+    const Vector halfway = client.descend(client.descend(model, 1, 0.3), 1, 0.1);
+    return client.descend(client.descend(halfway, 1, 0.3), 1, 0.1);
+  };
+  expect_models("{name: per-fedavg, inner_lr: 0.3, variant: both-steps}", both_steps, adapted);
 }
 
 TEST(Personal, FedPer) {

@@ -60,7 +60,7 @@ TEST(Privacy, NoiseIsCalibratedToWhatTheRunDoes) {
   for (const Assignments& run : std::vector<Assignments>{
            {},
            {"stop={time: 30s}"},
-           {"privacy.level=example", "data.partition={kind: quantity, min_examples: 12}"},
+           {"privacy.level=example", "data.partition={kind: quantity, alpha: 5, min_examples: 12}"},
            {"privacy.level=example", "strategy=gossip", "contacts={kind: random-pairs, every: 5s}",
             "stop={time: 99s}"}}) {
     Assignments assignments{"privacy={level: client, clip: 1, epsilon: 3}"};

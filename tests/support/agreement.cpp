@@ -76,6 +76,9 @@ Assignments settings_for(const std::string& strategy) {
     chosen.emplace_back("devices={count: 4, strategy: {cycle: [fl-client, fl-server]}}");
   if (strategy == "heterofl" || strategy == "fedrolex")
     chosen.insert(chosen.end(), {"devices.size={cycle: [1, 2]}", "strategy.scaler=true"});
+  // Ten epochs for the head would fill a window of ops, at whose end the losses are read.
+  if (strategy == "fedrep") chosen.emplace_back("strategy.head_epochs=1");
+  if (strategy == "fedbn") chosen.emplace_back("model.layers=[{dense: 6}, batch_norm, relu]");
   return chosen;
 }
 

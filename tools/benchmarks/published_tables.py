@@ -64,6 +64,8 @@ PFEDME = [
     Cell("Hidden layer, Per-FedAvg", 4, 85.01, 1.5, PERSONAL),
     Cell("Hidden layer, pFedMe's global model", 5, 84.17, 1.5),
     Cell("Hidden layer, pFedMe's personal models", 5, 86.36, 1.5, PERSONAL),
+    Cell("Logistic, Per-FedAvg as defined", 6, 81.49, None, PERSONAL),
+    Cell("Hidden layer, Per-FedAvg as defined", 7, 85.01, None, PERSONAL),
 ]
 PFLLIB = [
     Cell("`fedavg`", 0, 85.85, None, PERSONAL),
