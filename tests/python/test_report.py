@@ -83,6 +83,32 @@ def test_it_draws_toggles_and_sorts_and_names_stay_text(starling, tmp_path):
     }
 
 
+@pytest.mark.parametrize(
+    ("keys", "figures"),
+    [
+        (
+            {"strategy": "ditto", "data": STUDY["data"] | {"local_test": 0.25}},
+            {"personal", "personal-devices", "worst-tenth"},
+        ),
+        ({"privacy": {"level": "client", "clip": 1, "noise": 1}}, {"accuracy-epsilon"}),
+        ({"strategy": {"name": "hierarchical", "edges": 2}}, {"tiers"}),
+    ],
+)
+def test_a_feature_adds_its_own_figures(starling, tmp_path, keys, figures):
+    plain = {"data": STUDY["data"], "strategy": "fedavg", "devices": {"count": 4}}
+    plain |= {"evaluate": {"every_rounds": 1}, "stop": {"rounds": 3}}
+    starling("run", starling.config(**plain), "--out", "plain")
+    starling("run", starling.config(**plain | keys), "--out", "out")
+    with_it, without = (
+        {path.stem: path.read_text() for path in (tmp_path / name).glob("figures/*.svg")}
+        for name in ("out", "plain")
+    )
+    assert with_it.keys() - without.keys() == figures
+    for name in figures:
+        assert "data-series" in with_it[name]
+        assert not re.search(r"\b(nan|inf)\b", with_it[name])
+
+
 def test_five_hundred_runs(starling, tmp_path):
     starling(
         "run",

@@ -18,7 +18,7 @@ def test_the_reference_is_current(starling):
 
 def test_the_schema_takes_every_shipped_config_and_no_typo(starling):
     validator = jsonschema.Draft7Validator(json.loads(starling("schema").stdout))
-    for path in (ROOT / "configs").glob("*.yaml"):
+    for path in (ROOT / "configs").rglob("*.yaml"):
         validator.validate(yaml.safe_load(path.read_text()))
     for wrong in (
         {"train": {"learning_rte": 1}},
