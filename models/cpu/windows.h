@@ -20,7 +20,7 @@ void for_each_window_line(const ChainLayer& layer, const Visit& visit) {
     const int first_line = std::max(0, -top);
     const int end_line = std::min(height, layer.input.height - top);
     for (int column = 0; column < layer.output.width;
-         ++column, patch += height * width * channels) {
+         ++column, patch += channels * height * width) {
       const int left = (column * stride) - padding;
       const int first = std::max(0, -left);
       const int count = std::min(width, layer.input.width - left) - first;

@@ -148,7 +148,8 @@ double calibrate_noise(const Accounting& accounting, const std::set<NoisySums>& 
     };
     double high = 1;
     while (slack(high) <= 0) {
-      if ((high *= 2) > kMostNoise)
+      high *= 2;
+      if (high > kMostNoise)
         throw std::invalid_argument(
             text("no noise brings this accountant's epsilon down to {}", epsilon));
     }

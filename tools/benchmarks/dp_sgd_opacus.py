@@ -49,16 +49,17 @@ def main() -> None:
     )
     for _ in range(arguments.steps):
         sample = (torch.rand(len(labels)) < EXPECTED_BATCH / len(labels)).nonzero().squeeze(1)
-        parts = sample.split(arguments.part)
+        parts = torch.split(sample, arguments.part)
         for place, part in enumerate(parts):
-            nn.functional.cross_entropy(model(as_images(pixels[part])), labels[part]).backward()
+            loss = nn.functional.cross_entropy(model(as_images(pixels[part])), labels[part])
+            torch.autograd.backward(loss)
             optimizer.signal_skip_step(do_skip=place + 1 < len(parts))
             optimizer.step()
             optimizer.zero_grad()
 
     pixels, labels = read_split(arguments.data, "t10k")
     with torch.no_grad():
-        predicted = torch.cat([plain.eval()(as_images(part)) for part in pixels.split(500)])
+        predicted = torch.cat([plain.eval()(as_images(part)) for part in torch.split(pixels, 500)])
     print((predicted.argmax(1) == labels).float().mean().item())
 
 

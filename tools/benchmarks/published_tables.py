@@ -46,7 +46,8 @@ NIID = [
     Cell("`scaffold`", 2, 88.44, 1),
     Cell("`fednova`", 3, 88.22, 1),
 ]
-NIID_SPLITS = [Cell("IID", 0, 89.23, 2), Cell("Three labels a client", 1, 82.43, 2)]
+NIID_IID = [Cell("IID", 0, 89.23, 2)]
+NIID_LABELS = [Cell("Three labels a client", 0, 82.43, 2)]
 FLTRUST = [
     Cell("`mean`, no attack", 0, 90, 2, "accuracy"),
     Cell("`mean`, flipped labels", 1, 86, 2, "accuracy"),

@@ -16,7 +16,8 @@ CONFIGS = Path(__file__).resolve().parents[2] / "configs"
 TABLES: dict[str, tuple[str, Callable[[list[tables.Runs]], list[bool]]]] = {
     "swarm": ("swarm-table", tables.show_swarm),
     "niid": ("niid-bench", partial(tables.show_cells, tables.NIID)),
-    "niid-splits": ("published/niid-splits", partial(tables.show_cells, tables.NIID_SPLITS)),
+    "niid-iid": ("published/niid-iid", partial(tables.show_cells, tables.NIID_IID)),
+    "niid-labels": ("published/niid-labels", partial(tables.show_cells, tables.NIID_LABELS)),
     "fltrust": ("published/fltrust", partial(tables.show_cells, tables.FLTRUST)),
     "pfedme": ("published/pfedme", partial(tables.show_cells, tables.PFEDME)),
     "pfllib": ("published/pfllib", partial(tables.show_cells, tables.PFLLIB)),
@@ -81,7 +82,10 @@ def main() -> None:
         shorter = [f"stop.rounds={rounds}", "output.final_state=true"] if rounds else []
         options = [word for setting in settings + shorter for word in ("--set", setting)]
         command = [arguments.starling, "run", CONFIGS / f"{config}.yaml", *options]
-        subprocess.run([*command, "--out", out, "--resume"], check=True, stdout=subprocess.DEVNULL)
+        if status := subprocess.call(
+            [*command, "--out", out, "--resume"], stdout=subprocess.DEVNULL
+        ):
+            sys.exit(status)
 
     if arguments.minutes:
         earlier = settings_in(out)[0][0]["rounds"] if (out / "summary.csv").exists() else 0
