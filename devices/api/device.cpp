@@ -62,6 +62,8 @@ Task<std::optional<Message>> Device::serve_gradient(Contact contact, Message req
   if (!contact.fits(time_for(1, model.size))) co_return std::nullopt;
   const Loss loss{.l2 = asked.l2, .activation_bits = asked.activation_bits};
   const Weights gradient = co_await compute_gradient(model, loss);
+  // The answer is about the peer's model, so it includes the tensors that this device keeps
+  // private.
   if (!asked.step_rate)
     co_return pack(GradientReply{deliver(gradient, asked.reply, {.part = {.is_change = true}})});
   const Weights stepped = Optimizer({.lr = *asked.step_rate}).apply(model, gradient);

@@ -36,12 +36,14 @@ Weights* Device::codec_error_of(int stream) {
 Message::Part Device::packed(const Weights& numbers, int bits, int stream) {
   const bool uses_codec = encoding_at(bits, full_bits()).is_floating();
   return deliver(numbers, encoding_for(codec(), numbers.size, bits),
-                 {.codec_error = uses_codec ? codec_error_of(stream) : nullptr});
+                 {.part = {.left_out = private_parameters_},
+                  .codec_error = uses_codec ? codec_error_of(stream) : nullptr});
 }
 
 Message::Part Device::packed_difference(const Weights& difference) {
-  return deliver(difference, encoding_for(codec(), difference.size, kUnquantized),
-                 {.part = {.is_change = true}, .is_to_a_shared_copy = true});
+  return deliver(
+      difference, encoding_for(codec(), difference.size, kUnquantized),
+      {.part = {.left_out = private_parameters_, .is_change = true}, .is_to_a_shared_copy = true});
 }
 
 Message::Part Device::pack_member(const Message& so_far, const Weights& numbers,
@@ -49,7 +51,8 @@ Message::Part Device::pack_member(const Message& so_far, const Weights& numbers,
   if (change != nullptr && change->is_to_a_shared_copy) return packed_difference(numbers);
   const int stream = first_stream_of(so_far.kind) + static_cast<int>(so_far.parts.size());
   return deliver(numbers, encoding_for(codec(), numbers.size, kUnquantized),
-                 {.part = {.is_change = change != nullptr}, .codec_error = codec_error_of(stream)});
+                 {.part = {.left_out = private_parameters_, .is_change = change != nullptr},
+                  .codec_error = codec_error_of(stream)});
 }
 
 Message Device::pack(const MessageMembers& members) {
@@ -74,7 +77,6 @@ Message::Part Device::deliver(const Weights& numbers, const Encoding& encoding,
                               Departure departure) {
   departure.part.numbers = numbers;
   departure.part.encoding = encoding;
-  departure.part.left_out = private_parameters_;
   departure.sender = this;
   departure.fault = fault_;
   if (privacy_->level == Privacy::Level::kClient && !is_server_) departure.clip = privacy_->clip;

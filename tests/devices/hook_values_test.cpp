@@ -57,6 +57,24 @@ TEST(PrivateParameters, OutlastAPeersModelThatArrivesDuringAStep) {
   }
 }
 
+TEST(PrivateParameters, AreNotLeftOutOfTheGradientOfAPeersModel) {
+  Experiment experiment(kTinyWorld);
+  for (const std::string asker : {"greedy", "opportunistic"}) {
+    const auto helped_by = [&](const std::string& helper) {
+      return experiment.trained(
+          "0",
+          {"contacts=sequence", "stop={}", "strategy=" + asker,
+           text("devices={{count: 2, size: 1, strategy: {{cycle: [{}, {}]}}}}", asker, helper)});
+    };
+    const oracle::Vector helped = helped_by("gossip");
+    EXPECT_EQ(helped_by("private-gossip"), helped) << asker;
+    EXPECT_NE(
+        helped,
+        Script(experiment.plan({"strategy=local", "devices={count: 2, size: 1}", "stop.rounds=1"}))
+            .weights);
+  }
+}
+
 TEST(ManyServers, TwoTiersOfWeightedMeansAreOneWeightedMean) {
   Experiment experiment(kFederation);
   EXPECT_LT(largest_difference(experiment.trained("server-2", {"strategy=two-tier"}),
