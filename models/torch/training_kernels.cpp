@@ -42,6 +42,14 @@ at::Tensor through_hook(const KernelContext& context, const Calls& calls,
   return (rows.size() == 1 ? rows.front() : at::stack(rows)).view(gradient.sizes());
 }
 
+/// Under a loss scale an overflow only skips the step. So the hook, for which it would be a
+/// failure, does not see it, and the optimizer does.
+at::Tensor keeping_overflows(const auto& hooked, const at::Tensor& gradient) {
+  const at::Tensor is_finite = gradient.isfinite();
+  const at::Tensor result = hooked(at::where(is_finite, gradient, 0));
+  return at::where(is_finite, result, gradient.to(result.dtype()));
+}
+
 bool is_plain_sgd(const TrainOp& op) {
   return op.updates.rule.is_plain_sgd() && !op.has_offset && op.hook == OpCode{};
 }
@@ -61,6 +69,10 @@ std::vector<Outputs> train_in_order(const KernelContext& context, const Calls& c
   const at::Tensor offsets = op.has_offset ? calls.rows(2) : at::Tensor();
   if (op.has_offset && !has_hook) stepper.add_to_gradients(offsets);
   const std::int64_t trained = context.layout(op.updates.size).trainable;
+  const auto hooked = [&](const at::Tensor& gradient) {
+    const auto stored = context.runtime->options().dtype();
+    return through_hook(context, calls, ops, stepper.weights().to(stored), gradient.to(stored));
+  };
 
   for (std::int64_t step = 0; step < schedule.steps(); ++step) {
     context.runtime->throw_if_given_up();
@@ -73,9 +85,7 @@ std::vector<Outputs> train_in_order(const KernelContext& context, const Calls& c
       if (has_hook) {
         if (op.has_offset)
           gradient.slice(1, 0, trained).add_(offsets.narrow(0, 0, models).slice(1, 0, trained));
-        const auto stored = context.runtime->options().dtype();
-        gradient =
-            through_hook(context, calls, ops, stepper.weights().to(stored), gradient.to(stored));
+        gradient = loss_scale.defined() ? keeping_overflows(hooked, gradient) : hooked(gradient);
       }
       stepper.step(gradient);
     }

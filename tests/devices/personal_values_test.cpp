@@ -158,6 +158,20 @@ TEST(Personal, FedRep) {
       own_head);
 }
 
+TEST(Personal, FedRepSkipsAStepThatOverflowsItsLossScale) {
+  const auto losses = [](const std::string& scale) {
+    const Results results =
+        Experiment(kThreeClients)
+            .run({"strategy=fedrep", "runtime.dtype=float32",
+                  "train.optimizer={name: ampadam, loss_scale: " + scale + "}"});
+    EXPECT_EQ(results.table("summary").cell("error"), "");
+    return results.table("accuracy").numbers("personal_loss");
+  };
+  const std::vector<double> all_skipped = losses("1e12");
+  EXPECT_NEAR(all_skipped.back(), all_skipped.front(), 1e-6);
+  EXPECT_LT(losses("4e6").back(), all_skipped.front() - 0.1);
+}
+
 TEST(Personal, FedBnSendsNoBatchNormAndALoneClientLosesNothing) {
   Experiment experiment(kThreeClients);
   const auto run = [&](const std::string& strategy) {
