@@ -287,6 +287,18 @@ bool takes_time(const Plan& plan) {
   return false;
 }
 
+void warn_of_unused_tiers(const Plan& plan) {
+  if (plan.world.has_tiers()) return;
+  for (const auto& [section, key] : {std::pair("network", "backhaul"), {"server", "edge"}}) {
+    const Node* given = plan.resolved.find(section)->find(key);
+    if (given != nullptr && !given->is_null()) {
+      log_warning(where(plan, section, key)
+                      .say(text("{}.{} has no effect on {}, which has no edge servers", section,
+                                key, plan.world.strategy_names.front())));
+    }
+  }
+}
+
 void check_ending(const Plan& plan, bool has_rounds) {
   if (!has_rounds) {
     const char* why = " has no effect: only a server or permanent links make rounds";
@@ -345,6 +357,7 @@ void settle_consistency(Plan& plan) {
     log_warning(
         contacts.say("the hub is the server, so devices that are not its clients meet nobody"));
   }
+  warn_of_unused_tiers(plan);
   check_ending(plan, plan.world.has_server() || schedule.links);
 }
 

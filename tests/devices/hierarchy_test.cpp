@@ -1,3 +1,4 @@
+#include "sim/log.h"
 #include "tests/support/assertions.h"
 #include "tests/support/experiment.h"
 
@@ -42,6 +43,17 @@ TEST(Hierarchy, TheClientsOfARoundAreSharedOutAmongTheEdges) {
   EXPECT_EQ(experiment.dry_run({"strategy.clients_per_round=3"}).total("steps"), 2 * 3 * 3);
   EXPECT_TRUE(refuses([&] { experiment.plan({"strategy.clients_per_round=1"}); },
                       {"strategy.edges", "1 clients"}));
+}
+
+TEST(Hierarchy, ABackhaulThatNothingUsesIsWarnedOf) {
+  Experiment experiment(kTwoEdges);
+  CapturedLog log;
+  experiment.plan();
+  EXPECT_TRUE(log.take().empty());
+  experiment.plan({"strategy=fedavg"});
+  const CapturedLog::Lines said = log.take();
+  ASSERT_EQ(said.size(), 1);
+  EXPECT_NE(said[0].second.find("network.backhaul has no effect on fedavg"), std::string::npos);
 }
 
 TEST(Hierarchy, AnEdgeWhoseClientsAreGoneHoldsUpNobody) {
