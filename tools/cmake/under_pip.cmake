@@ -8,21 +8,16 @@ endfunction()
 set(setup bash -euc [[source "$0" && eval "$1"]] ${CMAKE_SOURCE_DIR}/tools/setup/build.sh)
 starling_ask(STARLING_TOOLCHAIN ${setup} [[use_environment build && echo "$ENVIRONMENT"]])
 starling_ask(STARLING_PATCHELF ${setup} [[use_environment bundle && echo "$ENVIRONMENT/bin/patchelf"]])
-starling_ask(cache ${setup} [[echo "$STARLING_CACHE"]])
 starling_ask(jobs ${setup} build_jobs)
 starling_ask(torch ${Python_EXECUTABLE} -B ${CMAKE_SOURCE_DIR}/tools/packing/wheel_metadata.py)
 
-# The caller's compiler settings belong to another toolchain.
-set(foreign CFLAGS CXXFLAGS CPPFLAGS LDFLAGS CPATH CPLUS_INCLUDE_PATH LIBRARY_PATH CMAKE_PREFIX_PATH
-  CONDA_PREFIX)
-foreach(variable IN LISTS foreign)
+# CMake would take these from the caller, though they belong to another toolchain.
+foreach(variable CFLAGS CXXFLAGS CPPFLAGS LDFLAGS CPATH CPLUS_INCLUDE_PATH LIBRARY_PATH
+    CMAKE_PREFIX_PATH CONDA_PREFIX)
   unset(ENV{${variable}})
 endforeach()
-list(TRANSFORM foreign PREPEND --unset=)
 set(CMAKE_CXX_COMPILER ${STARLING_TOOLCHAIN}/bin/x86_64-conda-linux-gnu-g++)
-set(CMAKE_CXX_COMPILER_LAUNCHER ${CMAKE_COMMAND} -E env ${foreign} CCACHE_DIR=${cache}/ccache
-  CCACHE_BASEDIR=${CMAKE_SOURCE_DIR} CCACHE_IGNOREOPTIONS=-Werror
-  CCACHE_SLOPPINESS=pch_defines,time_macros,include_file_ctime ${STARLING_TOOLCHAIN}/bin/ccache)
+set(CMAKE_CXX_COMPILER_LAUNCHER bash ${CMAKE_SOURCE_DIR}/tools/setup/compile)
 set(CMAKE_JOB_POOLS compiling=${jobs})
 set(CMAKE_JOB_POOL_COMPILE compiling)
 list(PREPEND CMAKE_PREFIX_PATH ${STARLING_TOOLCHAIN})
