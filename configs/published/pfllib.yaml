@@ -18,7 +18,7 @@ sweep:
   strategy:
     - fedavg
     - per-fedavg
-    - {name: pfedme, lambda: 15, inner_lr: 0.1, beta: 1}
+    - {name: pfedme, lambda: 15, inner_lr: 0.01, beta: 1}
     - ditto
     - fedper
     - {name: fedrep, head_epochs: 1}
