@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <boost/math/distributions/students_t.hpp>
 #include <cmath>
+#include <limits>
 #include <map>
 
 #include "models/task_metrics.h"
@@ -26,8 +27,13 @@ void summarize(Comparison& setting, const std::vector<std::string>& optional_col
   setting.steps = of("steps");
   setting.bytes_sent = of("bytes_sent");
   setting.bytes_wasted = of("bytes_wasted");
-  for (const std::string& column : optional_columns)
-    setting.optional.emplace_back(column, of(column));
+  for (const std::string& column : optional_columns) {
+    // Without noise ε is infinite, and that must not pass for a run that has no ε.
+    const bool is_infinite = std::ranges::any_of(
+        setting.ok, [&](const StoredRun* run) { return run->cell(column) == "inf"; });
+    setting.optional.emplace_back(
+        column, is_infinite ? Estimate{std::numeric_limits<double>::infinity()} : of(column));
+  }
   if (!setting.target) return;
 
   std::vector<double> times;

@@ -1,6 +1,7 @@
 #include "experiments/report/report.h"
 
 #include <algorithm>
+#include <cmath>
 #include "experiments/report/figures.h"
 #include "experiments/version.h"
 #include "report_assets.h"
@@ -20,7 +21,9 @@ std::string number_cell(std::optional<double> value, Axis::Unit unit = Axis::Uni
 }
 
 std::string share_cell(std::optional<double> value) {
-  return value ? text(R"(<td data-value="{0}">{0:.4f}</td>)", *value) : number_cell({});
+  if (!value) return number_cell({});
+  if (std::isinf(*value)) return R"(<td data-value="Infinity">inf</td>)";
+  return text(R"(<td data-value="{0}">{0:.4f}</td>)", *value);
 }
 
 std::string html_table(const char* id, const std::vector<std::string>& headings,

@@ -2,6 +2,7 @@
 
 import html
 import json
+import math
 import re
 import shutil
 import subprocess
@@ -107,6 +108,24 @@ def test_a_feature_adds_its_own_figures(starling, tmp_path, keys, figures):
     for name in figures:
         assert "data-series" in with_it[name]
         assert not re.search(r"\b(nan|inf)\b", with_it[name])
+
+
+def test_no_noise_is_compared_as_an_infinite_epsilon(starling, tmp_path):
+    config = starling.config(
+        data=STUDY["data"],
+        strategy="fedavg",
+        devices={"count": 4},
+        privacy={"level": "client", "clip": 1},
+        stop={"rounds": 2},
+        sweep={"privacy.noise": [0, 1], "seed": [0, 1]},
+    )
+    printed = starling("run", config, "--out", "out").stdout
+    without, with_noise = (
+        float(row["epsilon_mean"]) for row in rows(tmp_path / "out/comparison.csv")
+    )
+    assert 0 < with_noise < without == math.inf
+    assert printed.split().count("inf") == 1
+    assert (tmp_path / "out/report.html").read_text().count(">inf</td>") == 1
 
 
 def test_five_hundred_runs(starling, tmp_path):
