@@ -211,6 +211,10 @@ std::vector<double> decode_payload(const Frame::Part& part) {
   return part.encoding.codec == Codec::kSign ? decode_signs(part) : decode_floats(part, part.count);
 }
 
+std::int64_t kept_count(double share, std::int64_t count) {
+  return std::max<std::int64_t>(1, std::llround(share * static_cast<double>(count)));
+}
+
 Segments segments(const Layout& layout, Encoding encoding, const ParameterSet& left_out) {
   std::int64_t count = layout.count;
   for (const int block : left_out.blocks) count -= layout.blocks.at(block).count();
@@ -225,8 +229,7 @@ Segments segments(const Layout& layout, Encoding encoding, const ParameterSet& l
       pieces.push_back({offset, block.count(), encoding});
       if (encoding.is_sparse()) {
         const double share = static_cast<double>(encoding.detail) / static_cast<double>(trained);
-        pieces.back().encoding.detail =
-            std::max<std::int64_t>(1, std::llround(share * static_cast<double>(block.count())));
+        pieces.back().encoding.detail = kept_count(share, block.count());
       }
       offset += block.count();
     }

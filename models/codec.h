@@ -37,6 +37,9 @@ struct Segment {
 
 using Segments = boost::container::small_vector<Segment, 2>;
 
+/// How many of `count` numbers a sparse codec keeps.
+std::int64_t kept_count(double share, std::int64_t count);
+
 /// Offsets count only the numbers that travel. Running statistics are never compressed: a variance
 /// rounded below zero would ruin the model.
 Segments segments(const Layout& layout, Encoding encoding, const ParameterSet& left_out = {});

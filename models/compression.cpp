@@ -11,7 +11,7 @@ Encoding Compression::encoding(std::int64_t count, int full_bits) const {
   if (base.is_uniform()) result.codec = Encoding::uniform(base.bits, full_bits).codec;
   if (base.is_sparse()) {
     result.bits = full_bits;
-    result.detail = std::max<std::int64_t>(1, std::llround(share * static_cast<double>(count)));
+    result.detail = kept_count(share, count);
   }
   return result;
 }
@@ -45,14 +45,11 @@ CodecRegistry builtin_codecs() {
                        int bits = 0) {
     registry.add(
         {name_of(codec), summary, source, std::move(parameters)}, [=](const Settings& settings) {
-          const auto is_set = [&](const char* key) {
-            return settings.has(key) && settings.flag(key);
-          };
           return Compression{.base = {codec, settings.has("bits") ? settings.count("bits") : bits,
                                       settings.has("bucket") ? settings.integer("bucket") : 0,
                                       (settings.has("scale") && settings.is("scale", "tensor")) ||
-                                          is_set("per_tensor"),
-                                      is_set("unbiased")},
+                                          settings.is_on("per_tensor"),
+                                      settings.is_on("unbiased")},
                              .share = settings.has("share") ? settings.number("share") : 0,
                              .error_feedback = settings.flag("error_feedback"),
                              .sends_changes = settings.is("of", "changes")};

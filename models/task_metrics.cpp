@@ -47,7 +47,7 @@ std::vector<std::string> TaskMetrics::own_columns() const {
 }
 
 std::optional<double> TaskMetrics::value(const Scores& scores, const std::string& column) const {
-  if (!has(column) || column.starts_with("personal_")) return std::nullopt;
+  if (!has(column) || is_personal_score(column)) return std::nullopt;
   double found = scores.loss;
   if (const auto name = std::ranges::find(names, column); name != names.end()) {
     found = scores.metrics.at(name - names.begin());

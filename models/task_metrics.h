@@ -19,6 +19,9 @@ inline const std::vector<std::string>& known_metrics() {
 /// Whether more of a column is better. All others are losses or errors.
 bool is_better_higher(const std::string& column);
 
+/// Whether a column scores devices on the examples that they hold out.
+inline bool is_personal_score(const std::string& column) { return column.starts_with("personal_"); }
+
 inline bool reaches(const std::string& column, double score, double target) {
   return is_better_higher(column) ? score >= target : score <= target;
 }

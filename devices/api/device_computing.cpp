@@ -147,8 +147,7 @@ Task<LazyNumber> Device::measure(Weights model, bool is_root_mean_square) {
   if (busy_until_ > now()) co_await host_->sleep_until(busy_until_);
   finish_computing(spent, needed,
                    static_cast<double>(data.count) * static_cast<double>(measured.forward_flops));
-  const LossOp op{model.size, data.count, own_loss({}).flip_labels, is_root_mean_square};
-  co_return detail::add_op(*model.space, op, {&model.value, &data.value}, 0);
+  co_return mean_loss(model, data, own_loss({}).flip_labels, is_root_mean_square);
 }
 
 Batches Device::take_batches(std::int64_t steps, bool is_personal, std::int64_t repeats) {

@@ -7,10 +7,6 @@ namespace {
 
 enum class Units : std::uint8_t { kLeading, kRolling, kRandom };
 
-bool is_switched_on(const Settings& settings, const char* key) {
-  return settings.has(key) && settings.flag(key);
-}
-
 Labels labels_held(const Profile& profile) {
   Labels held;
   for (Label label = 0; label < std::ssize(profile.label_counts); ++label) {
@@ -54,13 +50,13 @@ class MixedWidthServer final : public SynchronousServer {
   }
 
   double weight_of(double examples) const override {
-    return is_switched_on(settings(), "equal_weights") ? 1 : SynchronousServer::weight_of(examples);
+    return settings().is_on("equal_weights") ? 1 : SynchronousServer::weight_of(examples);
   }
 
   void add_result(DeviceId client, const TrainingResult& result) override {
     const SubModel& cut = cuts_.at(client);
     const auto counted = [&](const Weights& numbers) {
-      if (!is_switched_on(settings(), "masked_loss")) return numbers;
+      if (!settings().is_on("masked_loss")) return numbers;
       return without_absent_labels(numbers, pool().profile_of(client));
     };
     changes_.add(counted(embed(result.change.numbers, cut)), result.examples);
@@ -87,8 +83,7 @@ class NarrowClient final : public FederatedClient {
   LocalTrainingOptions training_options(const LocalRound& /*round*/) override {
     return {.activation_gain =
                 settings().flag("scaler") ? 1.0 * architecture().largest_size() / size() : 1,
-            .only_labels =
-                is_switched_on(settings(), "masked_loss") ? labels_held(profile()) : Labels()};
+            .only_labels = settings().is_on("masked_loss") ? labels_held(profile()) : Labels()};
   }
 };
 
@@ -113,15 +108,14 @@ void add_mixed_width(StrategyRegistry& registry, Description description) {
   Strategy strategy = synchronous_strategy<MixedWidthServer<Choice>, NarrowClient>();
   strategy.needs_sub_models = true;
   strategy.measures_statistics = [](const Settings& settings) {
-    return is_switched_on(settings, "static_batch_norm");
+    return settings.is_on("static_batch_norm");
   };
   strategy.obstacle_to_example_privacy = [](const Settings& settings) {
-    return is_switched_on(settings, "masked_loss") ? "masked_loss shows which labels a client holds"
-                                                   : "";
+    return settings.is_on("masked_loss") ? "masked_loss shows which labels a client holds" : "";
   };
   strategy.check = [](const Settings& settings, const StrategyScope& scope) {
     check_synchronous(settings, scope);
-    if (is_switched_on(settings, "masked_loss") && !scope.classifies)
+    if (settings.is_on("masked_loss") && !scope.classifies)
       settings.fail("masked_loss", "needs task: classification");
   };
   registry.add(std::move(description), strategy);

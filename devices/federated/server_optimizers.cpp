@@ -20,7 +20,7 @@ class OptimizingServer final : public SynchronousServer {
   Optimizer own_{{.kind = Rule,
                   .lr = number("server_lr"),
                   .momentum = number(Rule == UpdateRule::Kind::kSgd ? "momentum" : "beta1"),
-                  .nesterov = settings().has("nesterov") && settings().flag("nesterov"),
+                  .nesterov = settings().is_on("nesterov"),
                   .square_decay = number("beta2"),
                   .epsilon = number("tau"),
                   .statistics_rate = 1}};

@@ -17,7 +17,6 @@ class SecureSum {
   /// those that may go on to train, which is none if they are too few.
   Task<std::vector<DeviceId>> start(std::map<DeviceId, double> weights);
   void add(DeviceId client, const Message& upload);
-  int uploads() const { return static_cast<int>(uploaded_.size()); }
   /// Gathers shares to take the masks off. It is empty if some mask has too few.
   Task<std::optional<Weights>> finish();
 

@@ -178,7 +178,7 @@ void read_metrics(const Settings& top, Plan& plan) {
   metrics.has_personal = plan.evaluation.local_test > 0;
   const auto require = [&](const Settings& section, const char* key, const std::string& metric) {
     if (metrics.has(metric)) return;
-    if (metric.starts_with("personal_") && !metrics.has_personal)
+    if (is_personal_score(metric) && !metrics.has_personal)
       section.fail(key, text("needs the score {}, which needs data.local_test", metric));
     std::vector<std::string> known = known_metrics();
     std::erase_if(known, [&](const std::string& other) { return !metrics.has(other); });

@@ -77,7 +77,7 @@ NamedCells RunTables::task_cells(const std::optional<Scores>& scores,
   NamedCells cells;
   for (const std::string& column : metrics.own_columns())
     cells.emplace_back(column, score(scores, column));
-  if (validation != nullptr && metrics.main != "accuracy" && !metrics.main.starts_with("personal_"))
+  if (validation != nullptr && metrics.main != "accuracy" && !is_personal_score(metrics.main))
     cells.emplace_back("val_" + metrics.main, score(*validation, metrics.main));
   return cells;
 }

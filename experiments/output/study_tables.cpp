@@ -6,6 +6,7 @@
 #include "experiments/output/comparison.h"
 #include "experiments/output/csv.h"
 #include "experiments/output/run_tables.h"
+#include "models/task_metrics.h"
 #include "sim/text/strings.h"
 
 namespace starling {
@@ -75,8 +76,7 @@ NamedCells comparison_row(std::vector<std::string> keys, const Comparison& setti
   add("rounds_to_target", setting.rounds_to_target);
   add("bytes_to_target", setting.bytes_to_target);
   add(setting.metric, setting.score);
-  if (!setting.metric.starts_with("personal_"))
-    add("val_" + setting.metric, setting.validation_score);
+  if (!is_personal_score(setting.metric)) add("val_" + setting.metric, setting.validation_score);
   append(cells, {{"target_" + setting.metric, setting.target}});
   for (const auto& [column, estimate] : setting.optional) add(column, estimate);
   return cells;

@@ -45,8 +45,10 @@ struct LossOp {
 };
 
 /// It costs no device anything. Device::measure_loss charges the time and the energy.
-inline Value mean_loss(const Weights& model, const Examples& examples, bool flip_labels = false) {
-  return detail::add_op(*model.space, LossOp{model.size, examples.count, flip_labels},
+inline Value mean_loss(const Weights& model, const Examples& examples, bool flip_labels = false,
+                       bool is_root_mean_square = false) {
+  return detail::add_op(*model.space,
+                        LossOp{model.size, examples.count, flip_labels, is_root_mean_square},
                         {&model.value, &examples.value}, 0);
 }
 

@@ -27,6 +27,8 @@ class Settings {
   bool is(std::string_view name, std::string_view word) const;
 
   bool flag(std::string_view name) const { return node(name).is("true"); }
+  /// For code that serves several schemas: a flag that this one lacks is off.
+  bool is_on(std::string_view name) const { return has(name) && flag(name); }
   std::int64_t integer(std::string_view name) const;
   /// An integer whose declared range fits an int.
   int count(std::string_view name) const { return static_cast<int>(integer(name)); }
