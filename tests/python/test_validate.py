@@ -1,7 +1,9 @@
 """The tool that reproduces published tables."""
 
+import importlib
 import subprocess
 import sys
+from types import SimpleNamespace
 
 import numpy as np
 from conftest import PROGRAM, ROOT, rows
@@ -19,3 +21,14 @@ def test_a_table_that_is_cut_short_says_so_and_fails(tmp_path):
     assert done.returncode == 1
     with np.load(tmp_path / "out-data.npz") as data:
         assert {array.shape[1:] for array in data.values()} == {(), (60,)}
+
+
+def test_minutes_add_as_many_rounds_as_fit(monkeypatch):
+    monkeypatch.syspath_prepend(ROOT / "tools/benchmarks")
+    tool = importlib.import_module("validate")
+    lengths = [3]
+    # The clock stands still, except that a round takes seven seconds.
+    monkeypatch.setattr(tool, "time", SimpleNamespace(monotonic=lambda: 7 * lengths[-1]))
+    tool.run_for(2, lengths.append, 3)
+    assert lengths == sorted(set(lengths))
+    assert lengths[-1] == 3 + 120 // 7
