@@ -124,8 +124,7 @@ class GeneratedGraph final : public ContactPlan {
       return edges;
     };
     Edges first = draw(0);
-    if (settings_.has("fresh") && settings_.flag("fresh"))
-      return {.links = draw, .links_change = true};
+    if (settings_.is_on("fresh")) return {.links = draw, .links_change = true};
     return {.links = [first = std::move(first)](std::int64_t /*round*/) { return first; }};
   }
 
