@@ -1,5 +1,6 @@
 add_library(starling_experiments STATIC
   contact_survey.cpp
+  control_groups.cpp
   load_plugin.cpp
   machine.cpp
   reference.cpp
@@ -7,6 +8,7 @@ add_library(starling_experiments STATIC
   study.cpp
   version.cpp
   config/card_memory.cpp
+  config/cards_in_use.cpp
   config/consistency.cpp
   config/data_plan.cpp
   config/device_table.cpp
@@ -36,13 +38,17 @@ add_library(starling_experiments STATIC
   output/stored_study.cpp
   output/study_tables.cpp
   run/checkpoint.cpp
+  run/crew.cpp
   run/evaluator.cpp
   run/job.cpp
+  run/job_backend.cpp
   run/personal_scores.cpp
+  run/predictions.cpp
   run/profile.cpp
   run/saved_state.cpp
   run/side_by_side.cpp
   run/simulate.cpp
+  run/split_attempt.cpp
   run/world.cpp)
 starling_layer(starling_experiments experiments)
 target_link_libraries(starling_experiments

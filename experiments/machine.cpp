@@ -7,34 +7,46 @@
 #include <cmath>
 #include <fstream>
 
-#include "sim/text/strings.h"
+#include "experiments/control_groups.h"
+#include "experiments/environment.h"
 
 namespace starling {
+namespace {
 
-int machine_cores() {
-  cpu_set_t allowed{};
-  int cores = sched_getaffinity(0, sizeof allowed, &allowed) == 0 ? CPU_COUNT(&allowed) : 1;
-  double quota = 0;
-  double period = 0;
-  if (std::ifstream("/sys/fs/cgroup/cpu.max") >> quota >> period && period > 0) {
-    cores = std::min(cores, static_cast<int>(std::ceil(quota / period)));
-  }
-  return std::max(cores, 1);
+const ControlGroupLimits& group_limits() {
+  static const ControlGroupLimits limits = control_group_limits();
+  return limits;
 }
 
+/// Slurm gives no amount, or 0, where it sets no limit.
+double granted(const char* name) {
+  const std::int64_t amount = integer_variable(name).value_or(0);
+  return amount > 0 ? static_cast<double>(amount) : INFINITY;
+}
+
+double bound_cores() {
+  cpu_set_t allowed{};
+  return sched_getaffinity(0, sizeof allowed, &allowed) == 0 ? CPU_COUNT(&allowed) : 1;
+}
+
+}  // namespace
+
+int machine_cores() { return cores_for_one_of(1); }
+
 int cores_for_one_of(int processes) {
-  const int cores = machine_cores();
-  return std::clamp(static_cast<int>(sysconf(_SC_NPROCESSORS_ONLN)) / processes, 1, cores);
+  const double shared =
+      std::min({static_cast<double>(sysconf(_SC_NPROCESSORS_ONLN)),
+                std::ceil(group_limits().cores.value_or(INFINITY)), granted("SLURM_CPUS_ON_NODE")});
+  const double own = std::min({bound_cores(), shared / processes, granted("SLURM_CPUS_PER_TASK")});
+  return std::max(static_cast<int>(own), 1);
 }
 
 double machine_memory() {
-  double bytes =
-      static_cast<double>(sysconf(_SC_PHYS_PAGES)) * static_cast<double>(sysconf(_SC_PAGE_SIZE));
-  for (const char* path :
-       {"/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes"}) {
-    if (double limit = 0; std::ifstream(path) >> limit) bytes = std::min(bytes, limit);
-  }
-  return bytes;
+  constexpr double kSlurmUnit = 1 << 20;
+  return std::min(
+      {static_cast<double>(sysconf(_SC_PHYS_PAGES)) * static_cast<double>(sysconf(_SC_PAGE_SIZE)),
+       group_limits().bytes.value_or(INFINITY), kSlurmUnit * granted("SLURM_MEM_PER_NODE"),
+       kSlurmUnit * granted("SLURM_MEM_PER_CPU") * granted("SLURM_CPUS_ON_NODE")});
 }
 
 std::string processor_name() {

@@ -1,8 +1,8 @@
 #include "experiments/study.h"
 
 #include <algorithm>
+#include <boost/scope/defer.hpp>
 #include <thread>
-#include "experiments/config/card_memory.h"
 #include "experiments/config/fingerprint.h"
 #include "experiments/config/memory.h"
 #include "experiments/config/yaml_reader.h"
@@ -11,6 +11,7 @@
 #include "experiments/output/study_tables.h"
 #include "experiments/report/differences.h"
 #include "experiments/report/report.h"
+#include "experiments/run/crew.h"
 #include "sim/log.h"
 #include "sim/text/files.h"
 #include "sim/text/strings.h"
@@ -128,6 +129,9 @@ Study::Study(StudyOptions options, const Catalog& catalog, Compute compute,
       catalog_(&catalog),
       compute_(std::move(compute)),
       team_(std::move(team)),
+      dealer_(options_.split ? std::make_shared<Team>() : team_),
+      cards_(compute_, *team_,
+             {options_.device, options_.shard ? options_.shard->index : 0, options_.split}),
       sweep_(options_.config ? *options_.config : read_config(options_.config_path, catalog),
              options_.assignments),
       planner_(catalog) {
@@ -135,6 +139,7 @@ Study::Study(StudyOptions options, const Catalog& catalog, Compute compute,
   const auto [shard, shards] = options_.shard.value_or(StudyOptions::Shard());
   std::map<std::string, int> uses;
   double for_batches = 0;
+  int cards = 1;
   for (std::size_t index = 0; index < sweep_.size(); ++index) {
     const Plan checked = plan(index);
     if (options_.dry_run) check_dry_run(checked);
@@ -147,6 +152,7 @@ Study::Study(StudyOptions options, const Catalog& catalog, Compute compute,
     threads_ = std::max(threads_, options_.threads.value_or(checked.runtime.threads.value_or(
                                       cores_for_one_of(team_->local_size()))));
     uses_gpu_ = uses_gpu_ || (!options_.dry_run && checked.compute.device != "cpu");
+    cards = std::max(cards, checked.runtime.cards_here());
     memory_needed_ =
         std::max(memory_needed_, budget_memory(checked, threads_, options_.dry_run).needed);
     if (checked.compute.batched && !options_.dry_run)
@@ -166,9 +172,9 @@ Study::Study(StudyOptions options, const Catalog& catalog, Compute compute,
   const double memory =
       plan(0).runtime.memory_limit.value_or(machine_memory()) / team_->local_size();
   const double of_a_group = std::max(memory_needed_, groups_.memory_needed()) + for_batches;
-  controls_.resize(uses_gpu_ ? 1
-                             : static_cast<std::size_t>(
-                                   std::clamp(memory / (1.5 * of_a_group), 1.0, 1.0 * threads_)));
+  const double most_at_once = options_.split ? 1 : (uses_gpu_ ? cards : threads_);
+  controls_.resize(
+      static_cast<std::size_t>(std::clamp(memory / (1.5 * of_a_group), 1.0, most_at_once)));
   for (std::deque<RunControl>& controls : controls_) controls.resize(groups_.most_runs());
   if (options_.profile != nullptr) options_.profile->add("checking and loading", clock.seconds());
 }
@@ -177,7 +183,7 @@ Plan Study::plan(std::size_t index) {
   const std::scoped_lock lock(planning_);
   try {
     Plan plan = planner_.plan(sweep_.config(index));
-    if (!options_.dry_run) place_on_device(plan);
+    if (!options_.dry_run) cards_.place(plan);
     return plan;
   } catch (const InputError& error) {
     if (sweep_.size() == 1) throw;
@@ -185,45 +191,6 @@ Plan Study::plan(std::size_t index) {
     swept.items = sweep_.values(index);
     throw InputError(text("{}\n  in the sweep's run with {}", error.what(), to_flow_yaml(swept)));
   }
-}
-
-void Study::place_on_device(Plan& plan) {
-  const std::string wanted = options_.device.value_or(plan.compute.device);
-  // Shards that are started on one machine take its cards in turn, as ranks do.
-  const auto shard = static_cast<int>(options_.shard ? options_.shard->index : 0);
-  try {
-    plan.compute.device =
-        compute_.resolve_device(wanted, (shard * team_->local_size()) + team_->local_rank());
-  } catch (const InputError& error) {
-    throw InputError(options_.device ? Location{"--device"}
-                                     : plan.resolved.find("runtime")->find("device")->where,
-                     error.what());
-  }
-  const std::string& device = plan.compute.device;
-  plan.compute.batched = plan.runtime.batch.value_or(device != "cpu");
-  if (device != "cpu") check_pinned_memory(plan);
-  plan.compute.batch_memory = batch_memory_for(plan);
-}
-
-std::int64_t Study::batch_memory_for(const Plan& plan) {
-  if (plan.runtime.batch_memory) return static_cast<std::int64_t>(*plan.runtime.batch_memory);
-  const std::string& device = plan.compute.device;
-  if (device == "cpu") {
-    // It does not follow the machine's memory, so that machines of one CPU type agree.
-    const std::int64_t usual = plan.compute.batch_memory;
-    return plan.runtime.memory_limit
-               ? std::min(usual, batch_memory_within(plan, *plan.runtime.memory_limit))
-               : usual;
-  }
-  // A card is measured once, so that a run's batches do not depend on the runs before it.
-  const auto [free, is_first] = free_at_start_.try_emplace(device);
-  if (is_first) free->second = compute_.free_memory(device);
-  const std::int64_t bytes = batch_memory_within(plan, free->second);
-  if (is_first) {
-    log_info(text("{} has {} free, so runtime.batch_memory is {}", device, bytes_text(free->second),
-                  bytes_text(static_cast<double>(bytes))));
-  }
-  return bytes;
 }
 
 void Study::check_dry_run(const Plan& plan) {
@@ -256,6 +223,11 @@ std::pair<double, std::size_t> Study::progress() const {
   return {done, to_do_};
 }
 
+Post::Silence Study::longest_silence() const {
+  const std::scoped_lock lock(post_mutex_);
+  return post_ != nullptr ? post_->longest_silence() : Post::Silence();
+}
+
 std::vector<std::size_t> Study::runs_to_do(std::size_t group) const {
   std::vector<std::size_t> runs = groups_.runs_of(group);
   std::erase_if(runs, [&](std::size_t index) {
@@ -275,11 +247,11 @@ std::vector<std::size_t> Study::prepare_folder(OutputFolder& folder) {
     runs.insert(runs.end(), left.begin(), left.end());
   }
   to_do_ = runs.size();
-  if (groups.size() < std::min<std::size_t>(runs.size(), team_->size())) {
+  if (groups.size() < std::min<std::size_t>(runs.size(), dealer_->size())) {
     log_warning(
         text("{} runs go side by side in {} groups, so some of the {} ranks have no work; "
              "a lower runtime.side_by_side makes more groups",
-             runs.size(), groups.size(), team_->size()));
+             runs.size(), groups.size(), dealer_->size()));
   }
   if (runs.size() < own_.size())
     log_info(text("{} of {} runs are already done", own_.size() - runs.size(), own_.size()));
@@ -289,7 +261,38 @@ std::vector<std::size_t> Study::prepare_folder(OutputFolder& folder) {
   return groups;
 }
 
+std::unique_ptr<Post> Study::open_post() {
+  const RuntimeWishes runtime = plan(0).runtime;
+  if (team_->size() == 1) return std::make_unique<Post>(runtime.cards_here());
+  std::unique_ptr<Post> post =
+      team_->open_post(controls_.front().front().interrupt, to_seconds(runtime.rank_timeout));
+  if (post) return post;
+  throw InputError({"--split"},
+                   "it needs MPI, and these tasks were started without; use mpirun, or srun with "
+                   "--mpi=pmix");
+}
+
 std::optional<StoredStudy> Study::run() {
+  if (!options_.split) return run_all();
+  Crew crew(open_post(), [this](std::size_t run, int rank) {
+    Job job = job_for(run, rank);
+    job.threads = std::max(threads_ / job.plan.runtime.cards_here(), 1);
+    return job;
+  });
+  if (!team_->leads()) {
+    crew.wait_for_dismissal();
+    return std::nullopt;
+  }
+  const auto use_post = [this](Post* post) {
+    const std::scoped_lock lock(post_mutex_);
+    post_ = post;
+  };
+  use_post(&crew.post());
+  const boost::scope::defer_guard forget_post([&] { use_post(nullptr); });
+  return run_all();
+}
+
+std::optional<StoredStudy> Study::run_all() {
   using enum OutputFolder::IfUsed;
   std::optional<OutputFolder> folder;
   std::vector<std::size_t> groups;
@@ -304,13 +307,14 @@ std::optional<StoredStudy> Study::run() {
     }
   };
   const auto if_used = options_.force ? kReplace : kRefuse;
-  if (team_->leads())
+  dealer_->meet_at(out_);
+  if (dealer_->leads())
     attempt(
         [&] { groups = prepare_folder(folder.emplace(out_, options_.resume ? kKeep : if_used)); });
   const bool has_begun = !failure;
-  const std::size_t dealt = team_->begin(std::move(groups));
+  const std::size_t dealt = dealer_->begin(std::move(groups));
   attempt([&] { work_through(dealt); });
-  team_->end();
+  dealer_->end();
 
   std::optional<StoredStudy> study;
   if (folder && has_begun) {
@@ -328,13 +332,13 @@ std::optional<StoredStudy> Study::run() {
 }
 
 void Study::work_through(std::size_t groups) {
-  const auto workers =
-      static_cast<int>(std::min(controls_.size(), (groups + team_->size() - 1) / team_->size()));
+  const auto workers = static_cast<int>(
+      std::min(controls_.size(), (groups + dealer_->size() - 1) / dealer_->size()));
   CoreQuota cores(threads_);
   std::vector<std::exception_ptr> failures(workers);
   const auto guarded = [&](int worker) {
     try {
-      work(controls_[worker], workers, cores);
+      work(worker, workers, cores);
     } catch (const Interrupted&) {
       return;
     } catch (...) {
@@ -353,31 +357,42 @@ void Study::work_through(std::size_t groups) {
   if (controls_.front().front().interrupt) throw Interrupted();
 }
 
-void Study::work(std::deque<RunControl>& controls, int workers, CoreQuota& cores) {
+Job Study::job_for(std::size_t run, std::size_t card) {
+  const std::string& id = index_.runs.at(run).id;
+  Job job{plan(run), id, out_ + "/" + run_folder(id), options_.dry_run ? nullptr : &compute_};
+  job.run = run;
+  const std::vector<std::string>& cards = job.plan.runtime.cards;
+  if (!cards.empty()) job.plan.compute.device = cards[card % cards.size()];
+  return job;
+}
+
+void Study::work(int worker, int workers, CoreQuota& cores) {
+  std::deque<RunControl>& controls = controls_[worker];
   while (!controls.front().interrupt) {
-    const std::optional<Team::Turn> turn = team_->next();
+    const std::optional<Team::Turn> turn = dealer_->next();
     if (!turn) return;
     // The last runs get spare threads, which take up the cores that the others leave.
     const int share = (threads_ + workers - 1) / workers;
-    const bool is_late = turn->left < static_cast<std::size_t>(workers) * team_->size();
+    const bool is_late = turn->left < static_cast<std::size_t>(workers) * dealer_->size();
     const Stopwatch clock;
     const std::vector<std::size_t> runs = runs_to_do(turn->run);
     if (runs.empty()) continue;
     std::vector<Job> jobs;
     for (const std::size_t run : runs) {
-      const std::string& id = index_.runs[run].id;
-      jobs.push_back(
-          {plan(run), id, out_ + "/" + run_folder(id), options_.dry_run ? nullptr : &compute_,
-           is_late ? std::min(threads_, 4 * share) : share, workers > 1 ? &cores : nullptr,
-           options_.profile, groups_.runs_of(turn->run).size(),
-           resumption_ ? resumption_->shorter_run(run) : std::nullopt});
+      Job& job = jobs.emplace_back(job_for(run, worker));
+      job.threads = is_late ? std::min(threads_, 4 * share) : share;
+      job.cores = workers > 1 ? &cores : nullptr;
+      job.profile = options_.profile;
+      job.runs_side_by_side = groups_.runs_of(turn->run).size();
+      if (resumption_) job.shorter = resumption_->shorter_run(run);
+      job.post = post_;
     }
     const std::vector<RunResult> results = run_side_by_side(std::move(jobs), controls);
     for (std::size_t i = 0; i < runs.size(); ++i) {
       log_result(text("run {} of {}, {}", runs[i] + 1, index_.runs.size(), index_.runs[runs[i]].id),
                  results[i], clock.seconds());
       controls[i].progress = 0;
-      done_ += team_->size();
+      done_ += dealer_->size();
     }
   }
 }

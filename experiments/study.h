@@ -3,6 +3,7 @@
 
 #include <atomic>
 #include <deque>
+#include "experiments/config/cards_in_use.h"
 #include "experiments/config/plan.h"
 #include "experiments/config/sweep.h"
 #include "experiments/output/output_folder.h"
@@ -40,6 +41,8 @@ struct StudyOptions {
   std::vector<std::string> only;
   /// For rebuild_results(): the figures get a panel for each value of this key.
   std::optional<std::string> facet;
+  /// Each run is spread over all the team's processes, or in a team of one over all its cards.
+  bool split = false;
 };
 
 /// A config file's tree. One of the swarm simulator's is converted first.
@@ -56,6 +59,8 @@ class Study {
   std::size_t size() const { return own_.size(); }
   /// For the run that needs the most.
   double memory_needed() const { return memory_needed_; }
+  /// Those of this process that compute.
+  int threads() const { return threads_; }
   const std::string& out() const { return out_; }
   Plan plan(std::size_t index);
 
@@ -68,21 +73,27 @@ class Study {
   void interrupt();
   /// In runs, of how many there are to do.
   std::pair<double, std::size_t> progress() const;
+  /// Of a split study, as Post::longest_silence() gives it.
+  Post::Silence longest_silence() const;
 
  private:
   static void check_dry_run(const Plan& plan);
-  void place_on_device(Plan& plan);
-  std::int64_t batch_memory_for(const Plan& plan);
+  std::unique_ptr<Post> open_post();
+  std::optional<StoredStudy> run_all();
+  /// `card` counts among those that the run may use.
+  Job job_for(std::size_t run, std::size_t card);
   std::vector<std::size_t> runs_to_do(std::size_t group) const;
   /// Returns the groups that have runs to do.
   std::vector<std::size_t> prepare_folder(OutputFolder& folder);
   void work_through(std::size_t groups);
-  void work(std::deque<RunControl>& controls, int workers, CoreQuota& cores);
+  void work(int worker, int workers, CoreQuota& cores);
 
   StudyOptions options_;
   const Catalog* catalog_;
   Compute compute_;
   std::shared_ptr<Team> team_;
+  std::shared_ptr<Team> dealer_;  ///< Those that take whole runs. In a split study that is one.
+  CardsInUse cards_;
   Sweep sweep_;
   std::mutex planning_;
   Planner planner_;
@@ -90,7 +101,6 @@ class Study {
   std::optional<Resumption> resumption_;
   std::vector<std::size_t> own_;
   RunGroups groups_;
-  std::map<std::string, double> free_at_start_;  ///< By card.
   std::vector<std::string> contents_;
   std::string out_;
   double memory_needed_ = 0;
@@ -98,6 +108,8 @@ class Study {
   bool uses_gpu_ = false;
   /// For each group that may go at once, a control for each of its runs.
   std::deque<std::deque<RunControl>> controls_;
+  mutable std::mutex post_mutex_;
+  Post* post_ = nullptr;  ///< While a split study runs.
   std::atomic<std::size_t> to_do_ = 0;
   std::atomic<std::size_t> done_ = 0;
 };

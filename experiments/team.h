@@ -1,8 +1,11 @@
 #pragma once
 
+#include <memory>
 #include <mutex>
 #include <optional>
 #include <vector>
+
+#include "sim/split/post.h"
 
 namespace starling {
 
@@ -10,6 +13,9 @@ namespace starling {
 class Team {
  public:
   virtual ~Team() = default;
+
+  /// It comes before all that follows.
+  virtual void meet_at(const std::string& /*output_folder*/) {}
 
   /// The leader owns the output folder, and writes the tables and the report.
   virtual bool leads() const { return true; }
@@ -40,6 +46,14 @@ class Team {
 
   /// The leader waits here for all the others.
   virtual void end() {}
+
+  /// For a split study, in place of begin(), next() and end(): a post with a rank for each process,
+  /// or null if they have no way to talk. Once `interrupt` is set on any rank, the post sets the
+  /// leader's.
+  virtual std::unique_ptr<Post> open_post(std::atomic<bool>& /*interrupt*/,
+                                          double /*seconds_until_lost*/) {
+    return nullptr;
+  }
 
  private:
   std::mutex mutex_;

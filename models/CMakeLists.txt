@@ -9,6 +9,7 @@ add_library(starling_models STATIC
   layer_stack.cpp
   layout.cpp
   minibatches.cpp
+  op_costs.cpp
   ops.cpp
   optimizer.cpp
   parameter_set.cpp

@@ -42,6 +42,7 @@ struct ComputeSettings {
   int integer_bits = 32;          ///< Of stored labels and indices.
   Memory memory = Memory::kAuto;  ///< A back end takes kAuto to mean kDevice.
   bool batched = false;           ///< Independent ops of one kind run as one.
+  bool is_split = false;          ///< The run's values are spread over ranks.
   /// The bytes that one batch may work in, and that the values of one window of ops may take.
   std::int64_t batch_memory = std::int64_t{4} << 30U;
   bool tf32 = false;           ///< A card may multiply float32 numbers with 10-bit fractions.
@@ -73,6 +74,8 @@ struct Compute {
   std::function<std::vector<std::string>()> cards;
   /// The bytes of a card that this process could still take, those that it has cached included.
   std::function<double(const std::string& device)> free_memory;
+  /// Every card that works. If there is none, that is an InputError.
+  std::function<std::vector<std::string>()> all_cards;
 };
 
 }  // namespace starling

@@ -15,6 +15,8 @@ add_library(starling_sim STATIC
   graph/pool_executor.cpp
   graph/resuming_executor.cpp
   graph/serial_executor.cpp
+  graph/spill_file.cpp
+  graph/spilling_backend.cpp
   graph/windows.cpp
   network/crowded_port.cpp
   network/fair_share.cpp
@@ -42,3 +44,4 @@ target_link_libraries(starling_sim
   PUBLIC Boost::headers Threads::Threads
   PRIVATE spdlog::spdlog ZLIB::ZLIB OpenSSL::Crypto Starling::icuuc)
 include(contacts/contacts.cmake)
+include(split/split.cmake)

@@ -32,7 +32,12 @@ if(STARLING_SANITIZE MATCHES "fuzzer")
   return()
 endif()
 
-starling_tests(executor_tests SOURCES sim/batching_test.cpp sim/executor_test.cpp)
+starling_tests(executor_tests SOURCES
+  sim/batching_test.cpp
+  sim/executor_test.cpp
+  sim/forecast_test.cpp
+  sim/spill_test.cpp
+  sim/split_test.cpp)
 if(STARLING_SANITIZE STREQUAL "thread")
   return()
 endif()
@@ -69,6 +74,7 @@ starling_tests(control_tests LINK test_experiments SOURCES
   devices/timing_test.cpp
   experiments/config_test.cpp
   experiments/import_test.cpp
+  experiments/machine_test.cpp
   experiments/output_test.cpp
   fuzz/mutation_test.cpp
   fuzz/parsers.cpp
@@ -123,6 +129,7 @@ starling_tests(learning_tests LINK test_learning starling_cpu torch SOURCES
   experiments/promises_test.cpp
   experiments/resume_test.cpp
   experiments/side_by_side_test.cpp
+  experiments/split_runs_test.cpp
   experiments/tasks_test.cpp
   experiments/workloads_test.cpp
   models/batched_training_test.cpp
@@ -160,12 +167,12 @@ function(starling_python_test name python file filter)
 endfunction()
 
 foreach(name api bundle cluster data data_formats exported figures import init install models
-    movement privacy release replay report tools validate views)
+    movement privacy release replay report scheduler split tools validate views)
   starling_python_test(${name} STARLING_PYTHON ${name} "not torchvision")
 endforeach()
 starling_python_test(torchvision STARLING_VISION_PYTHON exported torchvision)
 if(STARLING_PYTHON_PACKAGE)
-  foreach(name card data docs guest modules ops protection runs strategies)
+  foreach(name card data docs guest modules ops protection runs split strategies)
     starling_python_test(package_${name} STARLING_PYTHON package_${name} "not torchvision"
       PYTHONPATH=${PROJECT_BINARY_DIR}/python:${PROJECT_SOURCE_DIR}/docs/python)
   endforeach()

@@ -1,10 +1,13 @@
 add_library(starling_cli STATIC
   starling.cpp
+  cli/binding.cpp
   cli/command_line.cpp
   cli/completion.cpp
   cli/describe_command.cpp
+  cli/folder_team.cpp
   cli/init_command.cpp
   cli/inspect_commands.cpp
+  cli/launch.cpp
   cli/mpi_team.cpp
   cli/progress_bar.cpp
   cli/run_command.cpp
@@ -12,7 +15,7 @@ add_library(starling_cli STATIC
 starling_layer(starling_cli tools)
 target_link_libraries(starling_cli
   PUBLIC starling_experiments starling_torch
-  PRIVATE $<BUILD_LOCAL_INTERFACE:CLI11::CLI11> $<BUILD_LOCAL_INTERFACE:indicators::indicators>)
+  PRIVATE Starling::hwloc $<BUILD_LOCAL_INTERFACE:CLI11::CLI11> $<BUILD_LOCAL_INTERFACE:indicators::indicators>)
 # `starling init` writes these configs, so the program carries them.
 foreach(kind federated gossip opportunistic)
   set(config ${PROJECT_SOURCE_DIR}/configs/start/${kind}.yaml)
@@ -47,8 +50,8 @@ if(TARGET mimalloc)
 endif()
 
 if(MPI_CXX_FOUND)
-  add_library(starling_mpi MODULE cli/mpi_module.cpp)
-  target_include_directories(starling_mpi PRIVATE ${PROJECT_BINARY_DIR}/include/experiments)
+  add_library(starling_mpi MODULE cli/mpi_module.cpp cli/mpi_post.cpp)
+  target_include_directories(starling_mpi PRIVATE ${PROJECT_SOURCE_DIR})
   target_link_libraries(starling_mpi PRIVATE MPI::MPI_CXX Threads::Threads)
   set_target_properties(starling_mpi PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
   add_dependencies(starling starling_mpi)

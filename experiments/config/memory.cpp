@@ -17,6 +17,8 @@ constexpr double kIdleDevice = 128;
 constexpr double kActiveDevice = 2048;
 /// The copies of a model that one op works with: its inputs, results and temporaries.
 constexpr double kModelsInAnOp = 8;
+/// A round's sum moves once for about so many clients, at least.
+constexpr double kModelsInABlock = 20;
 
 double model_bytes(const Plan& plan, int size) {
   return static_cast<double>(plan.problem.architecture.at(size).count) *
@@ -80,54 +82,88 @@ double bytes_passing_between_peers(const Plan& plan) {
   return held + aggregating;
 }
 
-}  // namespace
+double all_bytes_passing(const Plan& plan) {
+  double passing = bytes_passing_between_peers(plan);
+  for (const ServerPlan& server : plan.world.federation.servers)
+    passing += bytes_passing(plan, server);
+  return passing;
+}
 
-MemoryBudget budget_memory(const Plan& plan, int threads, bool dry_run) {
+struct DevicesMemory {
+  double control = 0;  ///< In the control plane.
+  double models = 0;   ///< With all else that they keep in values.
+  double lost_by_pinning = 0;
+};
+
+DevicesMemory memory_of_devices(const Plan& plan, bool dry_run) {
   const double largest = model_bytes(plan, plan.problem.architecture.largest_size());
-  double resident = 0;
-  double lost = 0;
-  const auto& frozen =
-      plan.problem.architecture.at(plan.problem.architecture.largest_size()).module_state;
-  const double shared =
-      kProgram + static_cast<double>(plan.problem.data->bytes() + (frozen ? frozen->bytes() : 0));
-  double needed = shared;
+  DevicesMemory memory;
   for (DeviceId id = 0; id < plan.world.devices->count(); ++id) {
     const Strategy& strategy = *plan.world.devices->strategy(id).maker;
     const std::optional<Compression>& uplink = plan.world.devices->choices(id).uplink;
     const int vectors = strategy.kept_vectors + (uplink && uplink->error_feedback ? 1 : 0) +
                         (strategy.is_evaluated ? 1 : 0);
-    needed += strategy.is_evaluated ? kActiveDevice : kIdleDevice;
+    memory.control += strategy.is_evaluated ? kActiveDevice : kIdleDevice;
     if (vectors == 0 || dry_run) continue;
     const double model = strategy.grows ? largest : model_bytes(plan, plan.world.devices->size(id));
     // An optimizer's whole state is one block.
     const double state =
         strategy.is_evaluated ? plan.world.devices->train(id).rule.state_vectors() * model : 0;
-    resident += (vectors * model) + state;
-    lost += (vectors * lost_by_pinning(model)) + lost_by_pinning(state);
+    memory.models += (vectors * model) + state;
+    memory.lost_by_pinning += (vectors * lost_by_pinning(model)) + lost_by_pinning(state);
   }
-  double passing = dry_run ? 0 : bytes_passing_between_peers(plan);
-  for (const ServerPlan& server : plan.world.federation.servers)
-    passing += dry_run ? 0 : bytes_passing(plan, server);
-  if (!dry_run) needed += resident + passing + (threads * kModelsInAnOp * largest);
+  return memory;
+}
 
-  const double limit = plan.runtime.memory_limit.value_or(machine_memory());
+}  // namespace
+
+MemoryBudget budget_memory(const Plan& plan, int threads, bool dry_run) {
+  const RuntimeWishes& runtime = plan.runtime;
+  const double largest = model_bytes(plan, plan.problem.architecture.largest_size());
+  const auto& frozen =
+      plan.problem.architecture.at(plan.problem.architecture.largest_size()).module_state;
+  const double shared =
+      kProgram + static_cast<double>(plan.problem.data->bytes() + (frozen ? frozen->bytes() : 0));
+  const DevicesMemory devices = memory_of_devices(plan, dry_run);
+  const int split_processes = std::max(runtime.split_ranks / runtime.cards_here(), 1);
+  const double passing = dry_run ? 0 : all_bytes_passing(plan) / split_processes;
+  const double models = devices.models / split_processes;
+  const double besides_models =
+      shared + devices.control + passing + (dry_run ? 0 : threads * kModelsInAnOp * largest);
+
+  const double machine = runtime.memory_limit.value_or(machine_memory());
+  // The ranks of a sweep are not all at their peak together, but those of one run are.
+  const int sharers = split_processes > 1 || runtime.spill ? runtime.processes_here : 1;
+  const double limit = machine / sharers;
+  // The other half is for what is not counted, such as activations and the allocator's slack.
+  const double kept = std::max((limit - besides_models) / 2, 0.0);
+  const double needed = besides_models + (runtime.spill ? std::min(models, kept) : models);
   if (needed > limit) {
     throw InputError(
         plan.resolved.find("devices")->where,
-        text("the run needs about {} of memory{}, but {} {}; use fewer devices, a "
-             "smaller model, or an optimizer with less state",
-             bytes_text(needed),
+        text("the run needs about {} of memory{}{}, but {} {}; use fewer devices, a "
+             "smaller model, or an optimizer with less state{}",
+             bytes_text(needed), sharers > 1 ? text(" on each of {} ranks", sharers) : "",
              2 * passing > needed ? ", mostly for models in flight or held for aggregation" : "",
-             plan.runtime.memory_limit ? "runtime.memory_limit is" : "this machine has",
-             bytes_text(limit)));
+             runtime.memory_limit ? "runtime.memory_limit is" : "this machine has",
+             bytes_text(machine),
+             besides_models < limit ? ", or let idle models wait on disk with runtime.spill" : ""));
   }
+  const double spare = (limit - needed) / 2;
+  const double look_ahead = std::max(kMostLookAhead, 2 * threads * largest);
+  const double for_a_block = plan.world.federation.servers.empty()
+                                 ? 0
+                                 : std::max(2 * kMostLookAhead, kModelsInABlock * largest);
   return {needed,
-          resident,
-          static_cast<std::int64_t>(
-              std::min(std::max(kMostLookAhead, 2 * threads * largest), (limit - needed) / 2)),
+          devices.models / runtime.split_ranks,
+          static_cast<std::int64_t>(std::min(look_ahead, spare)),
           shared,
           limit,
-          lost};
+          devices.lost_by_pinning / split_processes,
+          static_cast<std::int64_t>(
+              std::min(std::max(look_ahead, for_a_block), spare / runtime.cards_here())),
+          besides_models,
+          static_cast<std::int64_t>(kept / runtime.cards_here())};
 }
 
 }  // namespace starling

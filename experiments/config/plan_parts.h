@@ -55,6 +55,15 @@ struct RuntimeWishes {
   std::optional<int> side_by_side;
   std::optional<int> threads;
   std::optional<double> memory_limit;
+  std::optional<std::string> spill;
+  Time rank_timeout = 0;
+
+  // These say how the study is shared out.
+  int processes_here = 1;          ///< On this machine. They divide its memory.
+  int split_ranks = 1;             ///< Each holds a part of the run's models.
+  std::vector<std::string> cards;  ///< Of this process. Each takes a run, or is a rank.
+
+  int cards_here() const { return std::max(static_cast<int>(cards.size()), 1); }
 };
 
 /// A config's `output`.

@@ -138,7 +138,9 @@ const std::vector<std::pair<std::string, Schema>>& section_schemas() {
         {"perplexity", kNumber, kUnset, "The same for this error."},
         {"personal_loss", kNumber, kUnset, "The same for this error.", kAnyNumber}}},
       {"runtime",
-       {{"device", kText, "auto", "auto, cpu, cuda or cuda:N."},
+       {{"device", kText, "auto",
+         "auto, cpu, cuda or cuda:N. Several cards are cuda:all, or a list such as "
+         "'cuda:0,cuda:2'."},
         {"threads",
          kInteger,
          "auto",
@@ -186,6 +188,13 @@ const std::vector<std::pair<std::string, Schema>>& section_schemas() {
          {"auto", "device", "pinned", "host"}},
         {"memory_limit", kBytes, kUnset,
          "A run that needs more is refused; by default, the machine's memory.", kPositive},
+        {"spill", kPath, kUnset,
+         "A folder where idle models wait, so that the run stays within memory_limit."},
+        {"rank_timeout",
+         kTime,
+         "1min",
+         "Under --split, a rank counts as lost once it has been silent for this much wall time.",
+         {.min = 1e9}},
         {"kernels",
          kChoice,
          "tuned",
@@ -229,8 +238,14 @@ const Schema& section_schema(const std::string& section) {
 }
 
 bool is_device_name(const std::string& device) {
-  if (device.starts_with("cuda:")) return parse_integer(device.substr(5)) >= 0;
-  return device == "auto" || device == "cpu" || device == "cuda";
+  if (device == "auto" || device == "cuda" || device == "cuda:all") return true;
+  const std::vector<std::string> names = split(device, ',');
+  const auto is_cpu = [](std::string_view name) { return trimmed(name) == "cpu"; };
+  const auto is_card = [](std::string_view name) {
+    return trimmed(name).starts_with("cuda:") && parse_integer(trimmed(name).substr(5)) >= 0;
+  };
+  return !device.empty() &&
+         (std::ranges::all_of(names, is_cpu) || std::ranges::all_of(names, is_card));
 }
 
 }  // namespace starling

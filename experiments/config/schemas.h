@@ -14,7 +14,10 @@ const Schema& top_schema();
 const Schema& section_schema(const std::string& section);
 const std::vector<std::pair<std::string, Schema>>& section_schemas();
 
-/// Whether `device` is auto, cpu, cuda or cuda:N.
+/// What is_device_name() asks for, as errors say it.
+inline constexpr const char* kDeviceRule =
+    "must be auto, cpu, cuda or cuda:N; for several cards, cuda:all or a list such as "
+    "cuda:0,cuda:2";
 bool is_device_name(const std::string& device);
 
 }  // namespace starling

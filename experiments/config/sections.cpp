@@ -118,8 +118,7 @@ void read_schedule(Settings& top, Plan& plan) {
 
 void read_runtime(Settings& top, Plan& plan) {
   const Settings runtime = read_section(top, "runtime");
-  if (!is_device_name(runtime.text("device")))
-    runtime.fail("device", "must be auto, cpu, cuda or cuda:N");
+  if (!is_device_name(runtime.text("device"))) runtime.fail("device", kDeviceRule);
   plan.compute = {.device = runtime.text("device"),
                   .number = choice_of<ComputeSettings::Number>(
                       runtime, "dtype", {"float32", "float64", "float16", "bfloat16"}),
@@ -136,6 +135,8 @@ void read_runtime(Settings& top, Plan& plan) {
     plan.runtime.side_by_side = runtime.count("side_by_side");
   if (!runtime.is("threads", "auto")) plan.runtime.threads = runtime.count("threads");
   if (runtime.has("memory_limit")) plan.runtime.memory_limit = runtime.number("memory_limit");
+  if (runtime.has("spill")) plan.runtime.spill = runtime.text("spill");
+  plan.runtime.rank_timeout = runtime.time("rank_timeout");
   read_output(top, plan);
 }
 

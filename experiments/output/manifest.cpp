@@ -55,6 +55,7 @@ std::string manifest_json(const Plan& plan, const std::string& id, const RunResu
   for (const auto& [name, extent] : files)
     extents[name] = {{"bytes", extent.bytes}, {"lines", extent.lines}};
   ResultJson hardware{{"cpu", processor_name()}, {"device", how.device}, {"threads", how.threads}};
+  if (how.ranks > 1) hardware["ranks"] = how.ranks;
   if (!how.dry_run && plan.compute.runs_in_windows()) {
     hardware["batch_memory"] = plan.compute.batch_memory;
     hardware["side_by_side"] = how.runs_side_by_side;
@@ -78,7 +79,7 @@ std::string manifest_json(const Plan& plan, const std::string& id, const RunResu
        {"resumed", how.resumed}});
 }
 
-std::string profile_json(const Work& work) {
+std::string profile_json(const Work& work, const RunProfile& profile) {
   const auto ratio = [](std::int64_t part, std::int64_t whole) {
     return whole == 0 ? ResultJson()
                       : ResultJson(static_cast<double>(part) / static_cast<double>(whole));
@@ -92,6 +93,14 @@ std::string profile_json(const Work& work) {
   ResultJson unbatched = ResultJson::array();
   for (const auto& [what, why] : work.unbatched)
     unbatched.push_back({{"what", what}, {"why", why}});
+  ResultJson predictions = ResultJson::array();
+  for (const auto& [cluster, seconds, bound] : profile.predictions) {
+    predictions.push_back({{"ranks", cluster.ranks},
+                           {"cores_each", cluster.cores},
+                           {"bits_per_second", cluster.bits_per_second},
+                           {"predicted_seconds", seconds},
+                           {"bound", bound}});
+  }
   return json_text({{"format_version", kResultsFormat},
                     {"steps", work.steps},
                     {"training_passes", work.passes},
@@ -103,7 +112,10 @@ std::string profile_json(const Work& work) {
                     {"flops", work.flops},
                     {"tuned_flops", tuned_flops},
                     {"untuned", untuned},
-                    {"unbatched", unbatched}});
+                    {"unbatched", unbatched},
+                    {"moved_values", profile.moved_values},
+                    {"moved_bytes", profile.moved_bytes},
+                    {"predictions", predictions}});
 }
 
 std::optional<StoredManifest> read_manifest(const std::string& run_folder) {

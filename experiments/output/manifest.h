@@ -4,6 +4,7 @@
 #include <optional>
 #include "experiments/config/plan.h"
 #include "experiments/run/records.h"
+#include "sim/split/forecast.h"
 
 namespace starling {
 
@@ -20,6 +21,14 @@ struct RunConditions {
   double wall_seconds = 0;
   bool resumed = false;
   std::size_t runs_side_by_side = 1;
+  int ranks = 1;  ///< That it was split over.
+};
+
+/// What a profile says of a run besides its training.
+struct RunProfile {
+  std::int64_t moved_values = 0;  ///< From one rank to another.
+  std::int64_t moved_bytes = 0;
+  std::vector<Forecast> predictions;
 };
 
 /// How long a file was when it was written. A table that is saved again keeps its lines.
@@ -47,7 +56,7 @@ std::string manifest_json(const Plan& plan, const std::string& id, const RunResu
                           const RunConditions& how, const Extents& files);
 
 /// What `run --profile` writes as profile.json.
-std::string profile_json(const Work& work);
+std::string profile_json(const Work& work, const RunProfile& profile);
 
 /// Which files a run writes, and whether it trains, in a form to compare.
 std::string contents_of(const Plan& plan, bool dry_run);

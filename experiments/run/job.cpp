@@ -7,8 +7,11 @@
 #include "experiments/output/damage.h"
 #include "experiments/output/manifest.h"
 #include "experiments/output/run_tables.h"
+#include "experiments/run/job_backend.h"
+#include "experiments/run/predictions.h"
 #include "experiments/run/saved_state.h"
 #include "experiments/run/simulate.h"
+#include "experiments/run/split_attempt.h"
 #include "models/data/description.h"
 #include "models/data/mapped_file.h"
 #include "sim/graph/batching_executor.h"
@@ -20,9 +23,15 @@ namespace starling {
 namespace {
 
 RunResult simulate_into(OutputFolder& folder, const Plan& plan, ResumableExecutor* executor,
-                        RunControl& control, const Continuation& continuation) {
+                        RunControl& control, const Continuation& continuation,
+                        HistoryTaker* history = nullptr) {
   RunTables tables(plan, folder);
-  RunResult result = simulate(plan, executor, control, tables, continuation);
+  Executor* first = executor;
+  if (history != nullptr) {
+    history->watch(*executor);
+    first = history;
+  }
+  RunResult result = simulate(plan, first, control, tables, continuation);
   // The interruption may be what made it fail. If it is not, the resumed run fails again.
   if (result.status == Status::kFailed && control.interrupt) throw Interrupted();
   if (executor != nullptr) executor->confirm_replay();
@@ -62,41 +71,68 @@ struct Training {
   RunControl* control;
   Lockstep::Seat* seat;
   SavedState* saved;
+  std::shared_ptr<WorkCounter> work;  ///< Null unless the run is profiled.
+  RunProfile* profile;
 
-  std::unique_ptr<Executor> executor_for(Backend& backend, const Backend& metered) const {
-    if (Batching* batching = backend.batching()) {
-      return make_batching_executor(
-          *batching, *control, *seat,
-          job->plan.compute.batch_memory / static_cast<std::int64_t>(job->runs_side_by_side));
-    }
-    if (job->threads == 1) return make_serial_executor(metered, *control);
-    return make_pool_executor(metered, *control, job->threads,
-                              budget_memory(job->plan, job->threads, false).look_ahead);
-  }
-
-  RunResult from(std::optional<Snapshot> snapshot, std::shared_ptr<WorkCounter> work) const {
-    ComputeSettings settings = job->plan.compute;
-    settings.work = std::move(work);
+  RunResult from(std::optional<Snapshot> snapshot) const {
     try {
-      const auto backend = job->compute->make_backend(job->plan.problem, settings);
-      const MeteredBackend metered(*backend, job->cores, job->profile);
-      const Stopwatch clock;
-      auto executor = make_resuming_executor(executor_for(*backend, metered), *backend, *control,
-                                             saved->checkpoint(), std::move(snapshot));
-      const auto save_state = [&] {
-        if (job->plan.output.most_final_state > 0)
-          executor->save_to(saved->final_state(), job->plan.output.most_final_state);
-      };
-      RunResult result = simulate_into(*folder, job->plan, executor.get(), *control,
-                                       {saved->earlier_stops(), save_state});
-      executor.reset();
-      metered.report(clock.seconds());
-      return result;
+      return job->post != nullptr ? on_all_ranks(std::move(snapshot)) : alone(std::move(snapshot));
     } catch (const OutOfMemory& error) {
       return fail_into(*folder, job->plan, error.what());
     } catch (const std::bad_alloc&) {
       return fail_into(*folder, job->plan, "the machine ran out of memory");
     }
+  }
+
+  RunResult alone(std::optional<Snapshot> snapshot) const {
+    const auto backend = make_backend_for(*job, work);
+    const Stopwatch clock;
+    // Predictions need the time of every op by itself.
+    std::optional<HistoryTaker> history;
+    if (job->profile != nullptr && !snapshot && backend->batching() == nullptr)
+      backend->tell_costs_to(history.emplace());
+    RunResult result =
+        on(executor_for(*backend), *backend, std::move(snapshot), history ? &*history : nullptr);
+    backend->report(clock.seconds());
+    if (history && result.status == Status::kOk) {
+      profile->predictions = predict(*job, history->finish(), job->profile->bits_per_second);
+      job->profile->add_predictions(job->id, profile->predictions);
+    }
+    return result;
+  }
+
+  RunResult on_all_ranks(std::optional<Snapshot> snapshot) const {
+    SplitAttempt ranks(*job);
+    const Stopwatch clock;
+    RunResult result = on(ranks.make_executor(*control), ranks.backend(), std::move(snapshot));
+    ranks.end(work.get());
+    profile->moved_values = ranks.moves().values;
+    profile->moved_bytes = ranks.moves().bytes;
+    if (job->profile != nullptr) job->profile->add_run(clock.seconds(), 0, 0);
+    return result;
+  }
+
+  std::unique_ptr<Executor> executor_for(Backend& backend) const {
+    if (Batching* batching = backend.batching()) {
+      return make_batching_executor(
+          *batching, *control, *seat,
+          job->plan.compute.batch_memory / static_cast<std::int64_t>(job->runs_side_by_side));
+    }
+    if (job->threads == 1) return make_serial_executor(backend, *control);
+    return make_pool_executor(backend, *control, job->threads,
+                              budget_memory(job->plan, job->threads, false).look_ahead);
+  }
+
+  RunResult on(std::unique_ptr<Executor> inner, const Backend& backend,
+               std::optional<Snapshot> snapshot, HistoryTaker* history = nullptr) const {
+    const auto executor = make_resuming_executor(std::move(inner), backend, *control,
+                                                 saved->checkpoint(), std::move(snapshot));
+    const auto save_state = [&] {
+      if (job->plan.output.most_final_state > 0)
+        executor->save_to(saved->final_state(), job->plan.output.most_final_state);
+    };
+    return simulate_into(*folder, job->plan, executor.get(), *control,
+                         {saved->earlier_stops(), save_state}, history);
   }
 };
 
@@ -108,7 +144,8 @@ RunResult run_job(const Job& job, RunControl& control, Lockstep::Seat& seat) {
                     .threads = job.threads,
                     .dry_run = job.compute == nullptr,
                     .started = std::chrono::system_clock::now(),
-                    .runs_side_by_side = job.runs_side_by_side};
+                    .runs_side_by_side = job.runs_side_by_side,
+                    .ranks = job.post != nullptr ? job.post->ranks() : 1};
   const bool has_checkpoint =
       job.compute != nullptr && std::filesystem::exists(job.folder + "/" + SavedState::kCheckpoint);
   OutputFolder folder(
@@ -118,6 +155,7 @@ RunResult run_job(const Job& job, RunControl& control, Lockstep::Seat& seat) {
   write_data_json(folder.claim("data.json"), job.plan.problem.data->description->json);
 
   RunResult result;
+  RunProfile profile;
   const auto work = job.profile != nullptr ? std::make_shared<WorkCounter>() : nullptr;
   if (job.compute == nullptr) {
     result = simulate_into(folder, job.plan, nullptr, control, {});
@@ -126,22 +164,22 @@ RunResult run_job(const Job& job, RunControl& control, Lockstep::Seat& seat) {
     how.backend = job.compute->description;
     how.device = job.plan.compute.device;
     SavedState saved(job, folder);
-    const Training training{&job, &folder, &control, &seat, &saved};
+    const Training training{&job, &folder, &control, &seat, &saved, work, &profile};
     try {
       std::optional<Snapshot> snapshot = saved.load();
       how.resumed = snapshot.has_value();
-      result = training.from(std::move(snapshot), work);
+      result = training.from(std::move(snapshot));
     } catch (const StaleSnapshot& stale) {
       log_warning(
           text("{}: {}, so its saved state is of no use. The run starts again from the beginning",
                job.folder, stale.what()));
       how.resumed = false;
       saved.start_afresh();
-      result = training.from(std::nullopt, work);
+      result = training.from(std::nullopt);
     }
   }
   how.wall_seconds = clock.seconds();
-  if (work) write_whole(folder.claim("profile.json"), profile_json(work->total()));
+  if (work) write_whole(folder.claim("profile.json"), profile_json(work->total(), profile));
   seat.finish();
   write_whole(folder.claim("manifest.json"),
               manifest_json(job.plan, job.id, result, how, measure_results(folder)));

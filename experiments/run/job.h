@@ -27,6 +27,8 @@ struct Job {
   /// run has the same share of runtime.batch_memory as before.
   std::size_t runs_side_by_side = 1;
   std::optional<ShorterRun> shorter;
+  std::size_t run = 0;   ///< Its place in the sweep.
+  Post* post = nullptr;  ///< To the ranks that compute it, if it is split.
 };
 
 /// Runs it from a saved state, if there is one, and writes all its files.

@@ -18,6 +18,29 @@ void TimeProfile::add_run(double wall, double work, double critical_path) {
   critical_path_ += critical_path;
 }
 
+void TimeProfile::add_predictions(const std::string& run, std::vector<Forecast> forecasts) {
+  const std::scoped_lock lock(mutex_);
+  if (!predictions_.empty() && predictions_.front().seconds >= forecasts.front().seconds) return;
+  predicted_run_ = run;
+  predictions_ = std::move(forecasts);
+}
+
+TimeProfile::Activities TimeProfile::activities() const {
+  const std::scoped_lock lock(mutex_);
+  return activities_;
+}
+
+std::string TimeProfile::table_of_predictions() const {
+  if (predictions_.empty()) return "";
+  std::string out =
+      text("predictions, not measurements, for simulating {}, with {:g} Gbps between ranks:\n",
+           predicted_run_, bits_per_second / 1e9);
+  out += text("{:>5}{:>12}{:>19}  {}\n", "ranks", "cores each", "predicted seconds", "bound by");
+  for (const auto& [cluster, seconds, bound] : predictions_)
+    out += text("{:>5}{:>12}{:>19.3f}  {}\n", cluster.ranks, cluster.cores, seconds, bound);
+  return out;
+}
+
 std::string TimeProfile::table() const {
   const std::scoped_lock lock(mutex_);
   std::vector<std::pair<std::string, std::pair<double, std::int64_t>>> rows(activities_.begin(),
@@ -30,7 +53,14 @@ std::string TimeProfile::table() const {
   if (critical_path_ > 0)
     out += text("ops: {:.3f} s, on a critical path of {:.3f} s, so a run could use {:.1f} cores\n",
                 work_, critical_path_, work_ / critical_path_);
-  return out;
+  return out + table_of_predictions();
+}
+
+BatchTimer timer_for(TimeProfile* profile) {
+  if (profile == nullptr) return {};
+  return [profile](OpCode code, std::size_t ops, double seconds) {
+    profile->add("op " + name_of(code), seconds, static_cast<std::int64_t>(ops));
+  };
 }
 
 std::vector<std::any> MeteredBackend::run(OpCall& call) const {
@@ -40,6 +70,7 @@ std::vector<std::any> MeteredBackend::run(OpCall& call) const {
   std::vector<std::any> outputs = inner_->run(call);
   const double seconds = watch.seconds();
   profile_->add("op " + name_of(call.code), seconds);
+  if (history_ != nullptr) history_->note_cost(call.op_id, seconds);
 
   const std::scoped_lock lock(mutex_);
   double before = 0;

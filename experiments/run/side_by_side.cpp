@@ -2,8 +2,8 @@
 
 #include <algorithm>
 #include <thread>
-#include "experiments/config/card_memory.h"
 #include "experiments/config/memory.h"
+#include "experiments/run/job_backend.h"
 #include "sim/log.h"
 #include "sim/text/strings.h"
 
@@ -30,32 +30,13 @@ std::string likeness_of(const Plan& plan) {
 /// On the CPU, runs are faster on a core each.
 std::size_t most_side_by_side(const Plan& plan) {
   constexpr int kOnACard = 16;
-  if (!plan.compute.batched) return 1;
+  if (!plan.compute.batched || plan.compute.is_split) return 1;
   return plan.runtime.side_by_side.value_or(plan.compute.device == "cpu" ? 1 : kOnACard);
-}
-
-void place_idle_values(std::span<Job> jobs) {
-  const Compute* compute = jobs.front().compute;
-  const ComputeSettings& settings = jobs.front().plan.compute;
-  if (compute == nullptr || settings.device == "cpu" ||
-      settings.memory != ComputeSettings::Memory::kAuto)
-    return;
-  std::vector<const Plan*> plans;
-  for (const Job& job : jobs) plans.push_back(&job.plan);
-  const auto place = place_for_idle_values(plans, compute->free_memory(settings.device));
-  for (Job& job : jobs) job.plan.compute.memory = place;
-}
-
-BatchTimer timer_for(TimeProfile* profile) {
-  if (profile == nullptr) return {};
-  return [profile](OpCode code, std::size_t ops, double seconds) {
-    profile->add("op " + name_of(code), seconds, static_cast<std::int64_t>(ops));
-  };
 }
 
 std::vector<RunResult> run_in_lockstep(std::vector<Job> jobs,
                                        const std::vector<RunControl*>& controls) {
-  place_idle_values(jobs);
+  if (jobs.front().post == nullptr) place_idle_values(jobs);
   Lockstep lockstep(jobs.size(), timer_for(jobs.front().profile));
   std::vector<RunResult> results(jobs.size());
   std::vector<std::exception_ptr> failures(jobs.size());

@@ -8,9 +8,10 @@
 namespace starling {
 namespace {
 
-/// A long sum is one op for a batching back end, but all its terms must then be in memory at once.
+/// A long sum is one op for a batching back end, but all its terms must then be in memory at once,
+/// and on one rank.
 int terms_in_a_fold(const Architecture& model, const ComputeSettings& compute) {
-  if (!compute.batched) return 2;
+  if (!compute.batched || compute.is_split) return 2;
   const std::int64_t bytes = model.at(model.largest_size()).count * compute.number_bits() / 8;
   return static_cast<int>(std::clamp<std::int64_t>(compute.batch_memory / (2 * bytes), 2, 128));
 }

@@ -67,6 +67,19 @@ std::string Cards::resolve(const std::string& wanted, int rank) {
   return "cpu";
 }
 
+std::vector<std::string> Cards::usable() {
+  resolve("cuda", 0);  // It says why, if there is none.
+  std::vector<std::string> names;
+  for (int card = 0; card < count(); ++card) {
+    if (fault(card)) {
+      log_warning(text("this LibTorch cannot run on {} ({})", name(card), *fault(card)));
+    } else {
+      names.push_back(name(card));
+    }
+  }
+  return names;
+}
+
 std::vector<std::string> Cards::describe() {
   if (count() == 0) return {"none: " + why_there_are_none()};
   std::vector<std::string> lines;

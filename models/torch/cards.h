@@ -16,6 +16,7 @@ class Cards {
   explicit Cards(c10::DeviceType type) : type_(type) {}
 
   std::string resolve(const std::string& wanted, int rank);
+  std::vector<std::string> usable();
   std::vector<std::string> describe();
   static double free_memory(const std::string& device);
 

@@ -8,6 +8,7 @@
 #include "models/cpu/kernels.h"
 #include "models/torch/cards.h"
 #include "models/torch/graph/exported_model.h"
+#include "models/torch/graph/traced_function.h"
 #include "models/torch/kernels.h"
 #include "models/torch/process_settings.h"
 #include "models/torch/residence.h"
@@ -67,11 +68,22 @@ class TorchBackend final : public Backend, public Batching {
   }
   std::string save(const std::any& value) const override { return value_to_bytes(value); }
   std::any load(std::string_view bytes) const override {
+    prepare_thread();
     std::any value = value_from_bytes(bytes);
     auto* tensor = std::any_cast<at::Tensor>(&value);
     if (tensor != nullptr && residence_.keeps_on_device())
       *tensor = with_advice([&] { return tensor->to(runtime_.device()); });
     return value;
+  }
+  std::int64_t spillable_bytes(const std::any& value) const override {
+    const auto* tensor = std::any_cast<at::Tensor>(&value);
+    return tensor != nullptr ? static_cast<std::int64_t>(tensor->nbytes()) : 0;
+  }
+  std::vector<std::string> new_definitions() override {
+    return TracedFunction::pack_all_but(announced_);
+  }
+  void define(std::string_view definition) override {
+    defined_.push_back(TracedFunction::unpack(definition));
   }
   Batching* batching() override { return runtime_.runs_in_windows() ? this : nullptr; }
 
@@ -128,6 +140,8 @@ class TorchBackend final : public Backend, public Batching {
   DivergenceWatch divergence_;
   std::shared_ptr<WorkCounter> work_;
   KernelContext context_;
+  std::set<std::uint64_t> announced_;
+  std::vector<std::shared_ptr<const TracedFunction>> defined_;
 };
 
 }  // namespace
@@ -147,7 +161,8 @@ Compute torch_compute_on(c10::DeviceType card_type) {
           },
       .description = text("LibTorch {}, {} kernels", TORCH_VERSION, cpu_kernels<float>().name),
       .cards = [cards] { return cards->describe(); },
-      .free_memory = Cards::free_memory};
+      .free_memory = Cards::free_memory,
+      .all_cards = [cards] { return cards->usable(); }};
 }
 
 void add_torch_models(ModelRegistry& registry) {

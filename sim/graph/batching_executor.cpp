@@ -34,7 +34,7 @@ class BatchingExecutor final : public Executor {
   bool batches() const override { return true; }
   bool is_ready(const Slot& slot) override { return slot.ready; }
 
-  void wait(const Slot& slot) override {
+  void wait(Slot& slot) override {
     if (!slot.ready && window_.length > 0) run_window();
     if (!slot.ready) throw Interrupted();  // Nothing else leaves a submitted op undone.
   }

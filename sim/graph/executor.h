@@ -2,6 +2,7 @@
 
 #include <atomic>
 #include <cstdint>
+#include <functional>
 #include <memory>
 #include <vector>
 
@@ -35,13 +36,26 @@ class Executor {
   /// Whether the ops that it is given together are computed together, which can change rounding.
   virtual bool batches() const { return false; }
   virtual bool is_ready(const Slot& slot) = 0;
-  virtual void wait(const Slot& slot) = 0;
+  /// Afterwards the slot has its data or its failure.
+  virtual void wait(Slot& slot) = 0;
   /// Hears that the control plane used a value's data.
   virtual void note_read(Slot& /*slot*/) {}
   /// Gives the snapshot taker its turn if that is due, then throws if the run is interrupted.
   virtual void poll() = 0;
   /// The same, for a turn that cannot be put off.
   virtual void poll_now() { poll(); }
+
+  using ValueSink = std::function<void(std::uint64_t id, std::string_view bytes)>;
+  /// A snapshot's way to its values, for an executor that does not keep them in their slots.
+  virtual void save_values(const Backend& backend, std::span<const std::shared_ptr<Slot>> slots,
+                           const ValueSink& sink) {
+    for (const auto& slot : slots) sink(slot->id, backend.save(slot->data));
+  }
+  /// The data for a slot, from bytes that last as long as `storage`.
+  virtual std::any restore(const Backend& backend, std::string_view bytes,
+                           const std::shared_ptr<const void>& /*storage*/) const {
+    return backend.load(bytes);
+  }
 
   void set_snapshot_taker(SnapshotTaker* snapshot_taker) { snapshot_taker_ = snapshot_taker; }
 

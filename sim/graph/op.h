@@ -22,6 +22,12 @@ struct Failure {
   RunError error;
 };
 
+/// What an executor attaches to a value, for as long as that lives.
+class SlotNote {
+ public:
+  virtual ~SlotNote() = default;
+};
+
 /// Holds one output of an op.
 struct Slot {
   std::uint64_t id = 0;
@@ -35,6 +41,7 @@ struct Slot {
   std::any data;
   std::shared_ptr<const Failure> failure;
   boost::container::small_vector<Op*, 2> waiting;
+  std::unique_ptr<SlotNote> note;
 };
 
 using Slots = boost::container::small_vector<std::shared_ptr<Slot>, 2>;
@@ -123,13 +130,21 @@ class Backend {
   /// Called from many threads at once.
   virtual std::vector<std::any> run(OpCall& call) const = 0;
 
-  /// A value as bytes, and back, for checkpoints.
+  /// A value as bytes, and back, for checkpoints and other ranks.
   virtual std::string save(const std::any& /*value*/) const {
     throw std::logic_error("this back end cannot save values");
   }
   virtual std::any load(std::string_view /*bytes*/) const {
     throw std::logic_error("this back end cannot load values");
   }
+  /// The memory of a value that only ops read. Zero for one that the control plane may read.
+  virtual std::int64_t spillable_bytes(const std::any& /*value*/) const { return 0; }
+
+  /// Functions that ops may name, and that have come into being since the last call. A back end in
+  /// another process needs each to be defined before such an op.
+  virtual std::vector<std::string> new_definitions() { return {}; }
+  virtual void define(std::string_view /*definition*/) {}
+
   /// Null if it runs ops only one by one.
   virtual Batching* batching() { return nullptr; }
 };

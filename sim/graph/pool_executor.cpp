@@ -94,7 +94,7 @@ class PoolExecutor final : public Executor {
     return slot.ready;
   }
 
-  void wait(const Slot& slot) override {
+  void wait(Slot& slot) override {
     std::unique_lock lock(mutex_);
     if (control_->interrupt) offer_cut(lock, {});
     wait_until(lock, [&] { return slot.ready; });

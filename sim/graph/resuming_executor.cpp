@@ -43,7 +43,7 @@ class ResumingExecutor final : public ResumableExecutor, SnapshotTaker {
   bool batches() const override { return inner_->batches(); }
   bool is_ready(const Slot& slot) override { return inner_->is_ready(slot); }
 
-  void wait(const Slot& slot) override {
+  void wait(Slot& slot) override {
     if (replaying_ && !slot.ready)
       throw StaleSnapshot("the run waits for a value that it had not waited for");
     inner_->wait(slot);
@@ -113,7 +113,8 @@ class ResumingExecutor final : public ResumableExecutor, SnapshotTaker {
   void skip(const Op& op) {
     for (const auto& output : op.outputs) {
       const auto saved = replaying_->values.find(output->id);
-      if (saved != replaying_->values.end()) output->data = backend_->load(saved->second);
+      if (saved != replaying_->values.end())
+        output->data = inner_->restore(*backend_, saved->second, replaying_->storage);
       output->ready = true;
     }
   }
@@ -150,7 +151,7 @@ class ResumingExecutor final : public ResumableExecutor, SnapshotTaker {
             sink(id, std::string_view(journal_).substr(start, end - start));
             start = end;
           }
-          for (const auto& slot : alive) sink(slot->id, backend_->save(slot->data));
+          inner_->save_values(*backend_, alive, sink);
         });
   }
 

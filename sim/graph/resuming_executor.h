@@ -30,7 +30,7 @@ class StaleSnapshot : public Abandoned {
 /// Where snapshots go.
 class SnapshotStore {
  public:
-  using Sink = std::function<void(std::uint64_t id, std::string_view bytes)>;
+  using Sink = Executor::ValueSink;
 
   virtual ~SnapshotStore() = default;
   virtual bool is_due() = 0;

@@ -25,7 +25,7 @@ class SerialExecutor final : public Executor {
 
   bool is_ready(const Slot& slot) override { return slot.ready; }
 
-  void wait(const Slot& slot) override {
+  void wait(Slot& slot) override {
     if (!slot.ready) throw Interrupted();  // Nothing else leaves a submitted op undone.
   }
 

@@ -3,6 +3,7 @@
 #include <cmath>
 #include <numeric>
 
+#include "experiments/config/memory.h"
 #include "experiments/study.h"
 #include "models/safetensors.h"
 #include "models/torch/compute.h"
@@ -57,6 +58,7 @@ class WorldUnderTest {
     const Assignments packed{text("runtime.pack_messages={}", !is_batched)};
     EXPECT_TRUE(are_equal(experiment_.run(packed, 2 + (seed_ % 5)).numbers(), results_.numbers()))
         << "with threads and real messages";
+    expect_the_same_wherever_values_are(is_batched);
     expect_looking_to_change_nothing();
     expect_the_traffic_of_a_dry_run();
     expect_a_lossless_codec_to_change_nothing();
@@ -76,6 +78,25 @@ class WorldUnderTest {
             << name;
       }
     }
+  }
+
+  void expect_the_same_wherever_values_are(bool is_batched) {
+    // The limit leaves room for only a few of the models, or none.
+    const double least = budget_memory(experiment_.plan(), 1, false).besides_models;
+    const Assignments spilling{
+        text("runtime.spill={}", experiment_.folder.path("spill")),
+        text("runtime.memory_limit={:.0f}B", least + 1 + (2000 * (seed_ % 3))),
+        text("runtime.batch_memory={}B", experiment_.plan().compute.batch_memory)};
+    EXPECT_TRUE(are_equal(experiment_.run(spilling).numbers(), results_.numbers()))
+        << "with spilling";
+
+    const int ranks = 2 + (seed_ % 3);
+    const Results split = experiment_.run_on_ranks(
+        ranks, {seed_ % 5 == 0 ? "output.checkpoint_every=1ms" : "output.checkpoint_every=1h"},
+        1 + (seed_ % 2));
+    // Other batches round differently, but the same ones must come again.
+    const Results expected = is_batched ? experiment_.run_on_ranks(ranks) : results_;
+    EXPECT_TRUE(are_equal(split.numbers(), expected.numbers())) << "on " << ranks << " ranks";
   }
 
   void expect_looking_to_change_nothing() {

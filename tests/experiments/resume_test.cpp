@@ -3,6 +3,7 @@
 #include "devices/device.h"
 #include "experiments/study.h"
 #include "models/torch/compute.h"
+#include "sim/graph/backend_wrapper.h"
 #include "sim/log.h"
 #include "sim/text/strings.h"
 #include "tests/support/assertions.h"
@@ -24,28 +25,25 @@ output: {models: true, transfers: true}
 )";
 
 /// Counts ops, and interrupts the study after one of them.
-class Interrupter final : public Backend {
+class Interrupter final : public BackendWrapper {
  public:
   Interrupter(std::unique_ptr<Backend> inner, std::function<void(OpCode)> after_op)
-      : inner_(std::move(inner)), after_op_(std::move(after_op)) {}
+      : BackendWrapper(std::move(inner)), after_op_(std::move(after_op)) {}
 
   std::vector<std::any> run(OpCall& call) const override {
     std::vector<std::any> outputs = inner_->run(call);
     after_op_(call.code);
     return outputs;
   }
-  std::string save(const std::any& value) const override { return inner_->save(value); }
-  std::any load(std::string_view bytes) const override { return inner_->load(bytes); }
 
  private:
-  std::unique_ptr<Backend> inner_;
   std::function<void(OpCode)> after_op_;
 };
 
 class Resume : public testing::Test {
  protected:
   /// Returns the ops that ran.
-  int run(const Assignments& assignments, int threads = 1, int stop_after = -1) {
+  int run(const Assignments& assignments, int threads = 1, int stop_after = -1, int ranks = 1) {
     quieten_log();
     std::atomic<int> ops = 0;
     std::optional<Study> study;
@@ -61,9 +59,10 @@ class Resume : public testing::Test {
                                .assignments = assignments,
                                .out = out_,
                                .threads = threads,
-                               .device = "cpu",
+                               .device = joined(std::vector<std::string>(ranks, "cpu"), ","),
                                .resume = true,
-                               .report = false},
+                               .report = false,
+                               .split = ranks > 1},
                   experiment_.catalog, compute);
     try {
       study->run();
@@ -97,6 +96,22 @@ TEST_F(Resume, FromEveryCutGivesTheSameBytesAndRepeatsNoOp) {
       ASSERT_TRUE(numbers() == expected) << cut;
     }
     EXPECT_FALSE(fs::exists(checkpoint()));
+  }
+}
+
+TEST_F(Resume, FromEveryCutOnAnotherNumberOfRanks) {
+  for (const Assignments& world : {Assignments{}, Assignments{"strategy=gossip"},
+                                   Assignments{"strategy=scaffold", "contacts=star",
+                                               "train.optimizer=sgd", "stop={rounds: 2}"}}) {
+    fs::remove_all(out_);
+    const int all = run(world);
+    const auto expected = numbers();
+    for (int cut = 1; cut <= all; ++cut) {
+      fs::remove_all(out_);
+      const int before = run(world, 1 + (cut % 5), cut, 1 + (cut % 3));
+      EXPECT_EQ(before + run(world, 1, -1, 1 + ((cut + 1 + (cut / 3 % 2)) % 3)), all) << cut;
+      ASSERT_TRUE(numbers() == expected) << cut;
+    }
   }
 }
 

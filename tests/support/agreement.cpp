@@ -54,6 +54,12 @@ Results expect_agreement(const Assignments& assignments, double tolerance,
   expect_near(experiment.run(batched), serial, architecture, tolerance);
   Results on_card = experiment.run_with(card_under_test(), assignments);
   expect_near(on_card, serial, architecture, tolerance);
+  if (has_stand_ins()) {
+    const SeveralStandIns cards(2);
+    expect_near(
+        experiment.run_with(StandIn::as_a_card(), assignments, 1, "cuda:all", /*split=*/true),
+        serial, architecture, tolerance);
+  }
   return on_card;
 }
 

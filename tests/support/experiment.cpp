@@ -52,8 +52,8 @@ Results Experiment::dry_run(const Assignments& assignments) const {
   return run_with({}, assignments, 1);
 }
 
-Results Experiment::run_with(const Compute& compute, const Assignments& assignments,
-                             int threads) const {
+Results Experiment::run_with(const Compute& compute, const Assignments& assignments, int threads,
+                             const std::string& device, bool split) const {
   quieten_log();
   const Scratch out;
   TimeProfile times;
@@ -61,10 +61,11 @@ Results Experiment::run_with(const Compute& compute, const Assignments& assignme
                .assignments = assignments,
                .out = out.path(),
                .threads = threads,
-               .device = "cpu",
+               .device = device,
                .dry_run = !compute.make_backend,
                .report = false,
-               .profile = is_profiled ? &times : nullptr},
+               .profile = is_profiled ? &times : nullptr,
+               .split = split},
               catalog, compute);
   study.run();
   return Results::in_folder(out.path());

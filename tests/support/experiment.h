@@ -41,8 +41,10 @@ class Experiment {
   /// Of the first run.
   Plan plan(const Assignments& assignments = {});
   Results dry_run(const Assignments& assignments = {}) const;
-  /// Only tests that link LibTorch can call these two.
+  /// Only tests that link LibTorch can call these three.
   Results run(const Assignments& assignments = {}, int threads = 1) const;
+  /// Split over ranks that are threads of this process.
+  Results run_on_ranks(int ranks, const Assignments& assignments = {}, int threads_each = 1) const;
   /// A device's last weights.
   std::vector<double> trained(const std::string& device, Assignments assignments = {});
 
@@ -50,7 +52,8 @@ class Experiment {
   bool is_profiled = false;
   Catalog catalog = extended_catalog();
 
-  Results run_with(const Compute& compute, const Assignments& assignments, int threads = 1) const;
+  Results run_with(const Compute& compute, const Assignments& assignments, int threads = 1,
+                   const std::string& device = "cpu", bool split = false) const;
   const std::string& path() const { return config_; }
 
  private:

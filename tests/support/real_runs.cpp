@@ -1,11 +1,18 @@
 #include "models/safetensors.h"
 #include "models/torch/compute.h"
+#include "sim/text/strings.h"
 #include "tests/support/experiment.h"
 
 namespace starling {
 
 Results Experiment::run(const Assignments& assignments, int threads) const {
   return run_with(torch_compute(), assignments, threads);
+}
+
+Results Experiment::run_on_ranks(int ranks, const Assignments& assignments,
+                                 int threads_each) const {
+  return run_with(torch_compute(), assignments, ranks * threads_each,
+                  joined(std::vector<std::string>(ranks, "cpu"), ","), /*split=*/true);
 }
 
 std::vector<double> Experiment::trained(const std::string& device, Assignments assignments) {

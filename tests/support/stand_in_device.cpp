@@ -18,12 +18,19 @@ namespace starling {
 namespace {
 
 constexpr c10::DeviceType kType = c10::DeviceType::PrivateUse1;
-const c10::Device kDevice(kType, 0);
 
 StandIn counts;
 /// Runs that go side by side take turns to compute, but not to start or to free their values.
 std::mutex counting;
 thread_local c10::StreamId current_stream = 0;
+thread_local c10::DeviceIndex current_card = 0;
+
+c10::Device current_device() { return {kType, current_card}; }
+
+void count_one(std::int64_t& counter) {
+  const std::scoped_lock lock(counting);
+  ++counter;
+}
 
 struct CardMemory final : c10::DeviceAllocator {
   static void release(void* memory) {
@@ -42,7 +49,7 @@ struct CardMemory final : c10::DeviceAllocator {
     counts.bytes += taken;
     counts.cached_bytes = std::max<std::int64_t>(counts.cached_bytes - taken, 0);
     counts.peak_bytes = std::max(counts.peak_bytes, counts.bytes);
-    return {memory, memory, release, kDevice};
+    return {memory, memory, release, current_device()};
   }
   void copy_data(void* to, const void* from, std::size_t bytes) const override {
     default_copy_data(to, from, bytes);
@@ -70,25 +77,31 @@ struct PinnedMemory final : c10::Allocator {
 } pinned_memory;
 
 struct Guard final : c10::impl::DeviceGuardImplInterface {
-  static c10::Stream stream(c10::StreamId id) {
-    return c10::Stream(c10::Stream::UNSAFE, kDevice, id);
+  static c10::Stream stream(c10::Device device, c10::StreamId id) {
+    return c10::Stream(c10::Stream::UNSAFE, device, id);
   }
   c10::DeviceType type() const override { return kType; }
-  c10::Device exchangeDevice(c10::Device) const override { return kDevice; }
-  c10::Device getDevice() const override { return kDevice; }
-  void setDevice(c10::Device) const override {}
-  void uncheckedSetDevice(c10::Device) const noexcept override {}
-  c10::DeviceIndex deviceCount() const noexcept override { return 1; }
-  c10::Stream getStream(c10::Device) const override { return stream(current_stream); }
-  c10::Stream getDefaultStream(c10::Device) const override { return stream(0); }
-  c10::Stream getStreamFromGlobalPool(c10::Device, bool) const override { return stream(1); }
+  c10::Device exchangeDevice(c10::Device next) const override {
+    return {kType, std::exchange(current_card, next.index())};
+  }
+  c10::Device getDevice() const override { return current_device(); }
+  void setDevice(c10::Device next) const override { current_card = next.index(); }
+  void uncheckedSetDevice(c10::Device next) const noexcept override { current_card = next.index(); }
+  c10::DeviceIndex deviceCount() const noexcept override { return counts.cards; }
+  c10::Stream getStream(c10::Device device) const override {
+    return stream(device, current_stream);
+  }
+  c10::Stream getDefaultStream(c10::Device device) const override { return stream(device, 0); }
+  c10::Stream getStreamFromGlobalPool(c10::Device device, bool) const override {
+    return stream(device, 1);
+  }
   c10::Stream exchangeStream(c10::Stream next) const override {
-    return stream(std::exchange(current_stream, next.id()));
+    return stream(next.device(), std::exchange(current_stream, next.id()));
   }
   void record(void**, const c10::Stream&, const c10::DeviceIndex,
               const c10::EventFlag) const override {}
   void block(void*, const c10::Stream&) const override {}
-  void synchronizeStream(const c10::Stream&) const override { ++counts.synchronisations; }
+  void synchronizeStream(const c10::Stream&) const override { count_one(counts.synchronisations); }
 } guard;
 
 struct Hooks final : at::PrivateUse1HooksInterface {
@@ -110,15 +123,17 @@ at::Tensor host_view(const at::Tensor& tensor) {
 
 at::Tensor empty_strided(c10::IntArrayRef sizes, c10::IntArrayRef strides,
                          std::optional<at::ScalarType> type, std::optional<at::Layout> = {},
-                         std::optional<at::Device> = {}, std::optional<bool> = {}) {
+                         std::optional<at::Device> device = {}, std::optional<bool> = {}) {
+  const c10::OptionalDeviceGuard on_card(device);
   return at::detail::empty_strided_generic(sizes, strides, &card_memory,
                                            c10::DispatchKeySet(c10::DispatchKey::PrivateUse1),
                                            c10::dtype_or_default(type));
 }
 
 at::Tensor empty(c10::IntArrayRef sizes, std::optional<at::ScalarType> type,
-                 std::optional<at::Layout>, std::optional<at::Device>, std::optional<bool>,
+                 std::optional<at::Layout>, std::optional<at::Device> device, std::optional<bool>,
                  std::optional<at::MemoryFormat> format) {
+  const c10::OptionalDeviceGuard on_card(device);
   return at::detail::empty_generic(sizes, &card_memory,
                                    c10::DispatchKeySet(c10::DispatchKey::PrivateUse1),
                                    c10::dtype_or_default(type), format);
@@ -137,7 +152,7 @@ const at::Tensor& resize_empty(const at::Tensor& tensor, c10::IntArrayRef sizes,
   if (tensor.sizes() == sizes) return tensor;
   TORCH_CHECK(tensor.numel() == 0, "the stand-in resizes only empty tensors");
   tensor.unsafeGetTensorImpl()->set_storage_keep_dtype(
-      empty(sizes, tensor.scalar_type(), {}, {}, {}, {}).storage());
+      empty(sizes, tensor.scalar_type(), {}, tensor.device(), {}, {}).storage());
   tensor.unsafeGetTensorImpl()->set_sizes_contiguous(sizes);
   return tensor;
 }
@@ -162,8 +177,14 @@ at::Tensor copy_from(const at::Tensor& from, const at::Tensor& to, bool non_bloc
   return to;
 }
 
-c10::IValue on_host(const c10::IValue& argument, const std::string& op) {
+/// It notes the card that the op's tensors are on.
+c10::IValue on_host(const c10::IValue& argument, const std::string& op,
+                    std::optional<c10::Device>& card) {
   const auto checked = [&](const at::Tensor& tensor) {
+    if (tensor.defined() && !tensor.is_cpu()) {
+      TORCH_CHECK(card.value_or(tensor.device()) == tensor.device(), op, " mixes two devices");
+      card = tensor.device();
+    }
     TORCH_CHECK(!tensor.defined() || !tensor.is_cpu() || tensor.dim() == 0, op, " mixes devices");
     return tensor.defined() && tensor.numel() == 0
                ? at::empty(tensor.sizes(), at::TensorOptions(tensor.dtype()))
@@ -182,10 +203,14 @@ void launch(const c10::OperatorHandle& op, torch::jit::Stack* stack) {
                                            "aten::equal", "aten::masked_select"};
   TORCH_CHECK(counts.has_kernels, "no kernel image is available for execution on the device");
   const c10::FunctionSchema& schema = op.schema();
-  ++(waits.contains(schema.name()) ? counts.synchronisations : counts.launches);
+  count_one(waits.contains(schema.name()) ? counts.synchronisations : counts.launches);
   const std::vector<c10::IValue> given = torch::jit::pop(*stack, schema.arguments().size());
   std::vector<c10::IValue> viewed;
-  for (const c10::IValue& argument : given) viewed.push_back(on_host(argument, schema.name()));
+  std::optional<c10::Device> card;
+  for (const c10::IValue& argument : given)
+    viewed.push_back(on_host(argument, schema.name(), card));
+  const c10::OptionalDeviceGuard on_card(card);
+  count_one(counts.ops_by_card.at(current_card));
   std::vector<c10::IValue> results = viewed;
   op.redispatchBoxed(c10::DispatchKeySet(c10::DispatchKey::CPU), &results);
 
@@ -225,6 +250,10 @@ void register_stand_in() {
   for (const char* op :
        {"_foreach_copy_", "convolution", "convolution_backward", "native_group_norm"})
     aten.impl(op, torch::CppFunction::makeFromBoxedFunction<&launch>());
+  // Autograd counts the cards once, at its first backward pass.
+  counts.cards = StandIn::kMostCards;
+  at::ones({}, at::requires_grad()).mul(2).backward();
+  counts.cards = 1;
 }
 
 std::string real_card() {
@@ -263,19 +292,21 @@ std::pair<bool, bool> StandIn::tf32() {
 
 Compute StandIn::compute() {
   Compute compute = as_a_card();
-  compute.resolve_device = [](const std::string&, int) { return kDevice.str(); };
+  compute.resolve_device = [](const std::string&, int) { return c10::Device(kType, 0).str(); };
   return compute;
 }
 
 bool StandIn::refuses_mixing() {
   skip_beside_a_real_card();
   try {
-    at::ones({2}, kDevice).add(at::ones({2}));
+    at::ones({2}, current_device()).add(at::ones({2}));
     return false;
   } catch (const c10::Error& error) {
     return std::string_view(error.what()).find("device") != std::string_view::npos;
   }
 }
+
+bool has_stand_ins() { return real_card().empty(); }
 
 Compute card_under_test() {
   if (real_card().empty()) return StandIn::compute();

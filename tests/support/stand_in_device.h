@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <cstdint>
 #include "models/problem.h"
 
@@ -8,6 +9,10 @@ namespace starling {
 /// A LibTorch device that is not the CPU, though it computes there. As CUDA does, it refuses an op
 /// whose tensors are on different devices, and it counts what would cost time on a real card.
 struct StandIn {
+  static constexpr int kMostCards = 3;
+
+  std::int8_t cards = 1;  ///< They share the other counts, and the memory.
+  std::array<std::int64_t, kMostCards> ops_by_card{};
   std::int64_t launches = 0;
   std::int64_t copies = 0;  ///< To or from the host.
   std::int64_t synchronisations = 0;
@@ -24,13 +29,25 @@ struct StandIn {
   static StandIn& counters();
   /// As torch_compute(), but every device name means this one.
   static Compute compute();
-  /// As torch_compute(), with this as the machine's one card.
+  /// As torch_compute(), with stand-ins as the machine's cards.
   static Compute as_a_card();
   /// Whether LibTorch allows TF32 in matrix products, and in convolutions.
   static std::pair<bool, bool> tf32();
   /// Whether adding a CPU vector to one of its own fails.
   static bool refuses_mixing();
 };
+
+/// While it lives, the machine has so many stand-ins.
+class SeveralStandIns {
+ public:
+  explicit SeveralStandIns(std::int8_t cards) { StandIn::counters().cards = cards; }
+  ~SeveralStandIns() { StandIn::counters().cards = 1; }
+  SeveralStandIns(const SeveralStandIns&) = delete;
+  SeveralStandIns& operator=(const SeveralStandIns&) = delete;
+};
+
+/// False beside a real card.
+bool has_stand_ins();
 
 /// The stand-in, or the real card that STARLING_TEST_CARD names, such as cuda:0. LibTorch takes
 /// only one kind of accelerator in a process, so tests that need the stand-in then skip.

@@ -8,6 +8,7 @@
 #include "experiments/version.h"
 #include "sim/log.h"
 #include "sim/text/strings.h"
+#include "sim/text/units.h"
 #include "tools/cli/commands.h"
 #include "tools/cli/completion.h"
 
@@ -23,6 +24,7 @@ struct Arguments {
   std::string name;
   bool quiet = false;
   bool profile = false;
+  double bandwidth = TimeProfile().bits_per_second;
   bool json = false;
   bool all = false;
 };
@@ -50,11 +52,12 @@ void add_compute_options(CLI::App& command, StudyOptions& options) {
   command.add_option("--threads", options.threads, "Threads that compute (default: all cores)")
       ->check(CLI::Range(1, 1024).description(""))
       ->type_name("N");
-  command.add_option("--device", options.device, "Where to compute")
+  command
+      .add_option(
+          "--device", options.device,
+          "Where to compute; cuda:all, or a list such as cuda:0,cuda:2, takes several cards")
       ->type_name("auto|cpu|cuda[:N]")
-      ->check([](const std::string& device) {
-        return is_device_name(device) ? "" : "must be auto, cpu, cuda or cuda:N";
-      });
+      ->check([](const std::string& device) { return is_device_name(device) ? "" : kDeviceRule; });
   command.add_flag("--dry-run", options.dry_run, "Work out traffic and steps without training");
 }
 
@@ -65,6 +68,14 @@ StudyOptions::Shard parse_shard(const std::string& written) {
   if (parts.size() != 2 || count < 1 || index < 0 || index > count)
     throw CLI::ValidationError("--shard", "must be I/N, with I from 0 to N - 1, or from 1 to N");
   return {static_cast<std::size_t>(index), static_cast<std::size_t>(count)};
+}
+
+double parse_bandwidth(const std::string& written) {
+  const std::optional<long double> rate = parse_quantity(written, Dimension::kRate);
+  if (!rate || *rate < 1)
+    throw CLI::ValidationError("--bandwidth",
+                               "must be " + describe(Dimension::kRate) + ", above 0");
+  return static_cast<double>(*rate);
 }
 
 void declare_commands(CLI::App& app, Arguments& given) {
@@ -92,8 +103,16 @@ void declare_commands(CLI::App& app, Arguments& given) {
   run->add_flag_callback(
       "--no-report", [&] { options.report = false; }, "Write no report.html or figures");
   run->add_flag("--quiet", given.quiet, "Log only warnings and errors, and show no progress");
-  run->add_flag("--profile", given.profile,
-                "Say where the wall time went, and write each run's profile.json");
+  run->add_flag("--split", options.split,
+                "Spread each run over all the MPI ranks, or over the cards of --device");
+  CLI::Option* profile = run->add_flag(
+      "--profile", given.profile,
+      "Say where the wall time went, predict it for more cores and ranks, and write profile.json");
+  run->add_option_function<std::string>(
+         "--bandwidth", [&](const std::string& rate) { given.bandwidth = parse_bandwidth(rate); },
+         "Between ranks, for the predictions of --profile (default: 10Gbps)")
+      ->type_name("RATE")
+      ->needs(profile);
 
   CLI::App* check = app.add_subcommand("check", "Validate a config and its input files");
   add_config_options(*check, given);
@@ -187,7 +206,8 @@ int dispatch(int argc, const char* const* argv, Catalog& catalog, const Compute&
       app.get_subcommands().empty() ? "" : app.get_subcommands().front()->get_name();
   if (command == "init") return init_command(given.name, given.study);
   if (command == "run")
-    return run_command(given.study, catalog, compute, given.quiet, given.profile);
+    return run_command(given.study, catalog, compute, given.quiet,
+                       given.profile ? std::optional(given.bandwidth) : std::nullopt);
   if (command == "check") return print(check_summary(given.study, catalog, compute));
   if (command == "contacts") return contacts_command(given.study, catalog, given.json);
   if (command == "report") return report_command(given.folders, given.study, given.target);

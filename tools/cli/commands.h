@@ -13,8 +13,9 @@ inline constexpr int kExitRunFailed = 1;
 inline constexpr int kExitBadInput = 2;
 inline constexpr int kExitInterrupted = 130;
 
+/// With a `profile_bandwidth`, in bits a second, it profiles the runs.
 int run_command(StudyOptions options, const Catalog& catalog, const Compute& compute, bool quiet,
-                bool profile);
+                std::optional<double> profile_bandwidth);
 int report_command(const std::vector<std::string>& folders, const StudyOptions& options,
                    std::optional<double> target);
 int contacts_command(const StudyOptions& options, const Catalog& catalog, bool as_json);

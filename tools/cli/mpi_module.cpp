@@ -8,6 +8,7 @@
 #include <thread>
 
 #include "experiments/team.h"
+#include "tools/cli/mpi_post.h"
 
 namespace starling {
 namespace {
@@ -28,7 +29,7 @@ class MpiTeam final : public Team {
   }
   /// A rank that leaves before it has begun makes the launcher end the others.
   ~MpiTeam() override {
-    if (has_ended_) MPI_Finalize();
+    if (has_ended_ || size_ == 1) MPI_Finalize();
   }
   MpiTeam(const MpiTeam&) = delete;
   MpiTeam& operator=(const MpiTeam&) = delete;
@@ -62,6 +63,11 @@ class MpiTeam final : public Team {
       MPI_Send(nullptr, 0, MPI_BYTE, 0, kLeaves, MPI_COMM_WORLD);
     }
     has_ended_ = true;
+  }
+
+  std::unique_ptr<Post> open_post(std::atomic<bool>& interrupt,
+                                  double seconds_until_lost) override {
+    return make_mpi_post(rank_, size_, interrupt, seconds_until_lost, has_ended_);
   }
 
  private:

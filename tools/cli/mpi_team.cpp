@@ -1,21 +1,12 @@
 #include "tools/cli/mpi_team.h"
 
 #include <dlfcn.h>
-#include <cstdlib>
 #include "sim/errors.h"
 #include "sim/text/strings.h"
+#include "tools/cli/folder_team.h"
 
 namespace starling {
 namespace {
-
-bool has_fellow_ranks() {
-  const auto value = [](const char* name) {
-    const char* set = std::getenv(name);  // NOLINT(concurrency-mt-unsafe): nothing sets any.
-    return parse_integer(set != nullptr ? set : "").value_or(-1);
-  };
-  return value("OMPI_COMM_WORLD_SIZE") > 1 || value("PMI_SIZE") > 1 ||
-         (value("PMIX_RANK") >= 0 && value("SLURM_STEP_NUM_TASKS") > 1);
-}
 
 /// Null if the module is missing. It is found through the program's run path, and never unloaded.
 template <class Function>
@@ -31,13 +22,21 @@ std::string why_no_mpi() {
 }  // namespace
 
 std::shared_ptr<Team> join_team() {
-  if (!has_fellow_ranks()) return std::make_shared<Team>();
-  if (auto* make = from_mpi_module<Team*()>("starling_mpi_team"))
-    return std::shared_ptr<Team>(make());
-  throw InputError(
-      text("this build has no MPI ({}), so every rank would run the whole sweep; build it with "
-           "MPI, or use --shard I/N",
-           why_no_mpi()));
+  const Launch launch = Launch::of_this_process();
+  if (launch.size == 1) return std::make_shared<Team>();
+  std::string obstacle;
+  if (launch.offers_mpi) {
+    auto* make = from_mpi_module<Team*()>("starling_mpi_team");
+    const std::shared_ptr<Team> team(make != nullptr ? make() : nullptr);
+    if (team && team->size() == launch.size) return team;
+    // Each process of another MPI's launcher believes that it is alone.
+    obstacle = team ? text("this build's MPI ({}) is not the launcher's", mpi_description())
+                    : text("this build has no MPI ({})", why_no_mpi());
+  }
+  if (launch.launcher == Launch::Launcher::kSrun) return make_folder_team(launch);
+  throw InputError(obstacle +
+                   ", so every rank would run the whole sweep; build it with the launcher's MPI, "
+                   "or use --shard I/N");
 }
 
 std::string mpi_description() {

@@ -6,7 +6,7 @@
 
 namespace starling {
 
-/// All the ranks, if an MPI launcher started this process; otherwise a team of one.
+/// All the ranks, if mpirun or srun started this process; otherwise a team of one.
 std::shared_ptr<Team> join_team();
 
 std::string mpi_description();

@@ -4,6 +4,7 @@
 #include "experiments/output/comparison.h"
 #include "sim/log.h"
 #include "sim/text/strings.h"
+#include "tools/cli/binding.h"
 #include "tools/cli/commands.h"
 #include "tools/cli/mpi_team.h"
 #include "tools/cli/progress_bar.h"
@@ -12,8 +13,9 @@
 namespace starling {
 namespace {
 
-std::optional<StoredStudy> run_with_progress(Study& study, bool shows_progress) {
-  const StopOnSignals stopper(study);
+std::optional<StoredStudy> run_with_progress(Study& study, bool shows_progress,
+                                             bool only_computes) {
+  const StopOnSignals stopper(study, only_computes);
   std::optional<ProgressBar> bar;
   if (shows_progress && isatty(STDERR_FILENO) != 0) {
     wipe_line_before_logging(true);
@@ -25,21 +27,27 @@ std::optional<StoredStudy> run_with_progress(Study& study, bool shows_progress) 
 }  // namespace
 
 int run_command(StudyOptions options, const Catalog& catalog, const Compute& compute, bool quiet,
-                bool profile) {
+                std::optional<double> profile_bandwidth) {
   if (quiet) quieten_log();
   TimeProfile times;
-  if (profile) options.profile = &times;
+  if (profile_bandwidth) {
+    times.bits_per_second = *profile_bandwidth;
+    options.profile = &times;
+  }
   const std::shared_ptr<Team> team = join_team();
   Study study(options, catalog, compute, team);
+  const Launch launch = Launch::of_this_process();
+  report_binding(launch, *team, study.threads());
+  const bool only_computes = options.split && !team->leads();
   std::optional<StoredStudy> results;
   try {
-    results = run_with_progress(study, !quiet && team->leads());
+    results = run_with_progress(study, !quiet && team->leads() && launch.rank == 0, only_computes);
   } catch (const Interrupted&) {
     log_warning("interrupted; the runs that had finished are in " + study.out() +
                 ", and --resume does the rest");
     return kExitInterrupted;
   }
-  if (profile) std::cerr << times.table();
+  if (profile_bandwidth && !only_computes) std::cerr << times.table();
   if (!results) return kExitDone;
   log_info("results are in " + study.out());
   std::cout << closing_table(results->index.swept_keys, compare(*results));

@@ -4,6 +4,7 @@
 #include <csignal>
 #include "experiments/run/checkpoint.h"
 #include "sim/log.h"
+#include "sim/split/letters.h"
 #include "tools/cli/commands.h"
 
 namespace starling {
@@ -14,7 +15,7 @@ struct Signalled {
   static inline std::atomic<bool> has_come = false;
 };
 
-void end_if_stopping_drags(const std::stop_token& is_over) {
+void end_if_stopping_drags(const std::stop_token& is_over, const Study& study) {
   constexpr std::chrono::milliseconds kTick(50);
   constexpr std::chrono::milliseconds kPatience(800);
   std::mutex mutex;
@@ -26,6 +27,12 @@ void end_if_stopping_drags(const std::stop_token& is_over) {
     waited = Signalled::has_come && !Checkpoint::is_being_written() ? waited + kTick
                                                                     : std::chrono::milliseconds(0);
   }
+  // When a rank dies, the launcher sends the others SIGTERM.
+  constexpr double kLostAfterSeconds = 0.5;
+  if (const Post::Silence silence = study.longest_silence(); silence.seconds > kLostAfterSeconds) {
+    log_error(letters::about_lost_rank(silence.rank));
+    std::_Exit(kExitRunFailed);
+  }
   log_warning(
       "interrupted in the middle of a long step; --resume keeps the finished runs, and goes on "
       "from the last checkpoints");
@@ -34,7 +41,7 @@ void end_if_stopping_drags(const std::stop_token& is_over) {
 
 }  // namespace
 
-StopOnSignals::StopOnSignals(Study& study) {
+StopOnSignals::StopOnSignals(Study& study, bool only_computes) {
   Signalled::study = &study;
   Signalled::has_come = false;
   struct sigaction action{};
@@ -44,8 +51,13 @@ StopOnSignals::StopOnSignals(Study& study) {
   };
   action.sa_flags = static_cast<int>(SA_RESETHAND | SA_RESTART);
   for (const int signal : {SIGINT, SIGTERM}) sigaction(signal, &action, nullptr);
+  action.sa_handler = [](int /*signal*/) {
+    if (Study* running = Signalled::study) running->interrupt();
+  };
+  action.sa_flags = SA_RESTART;
+  for (const int signal : {SIGUSR1, SIGUSR2, SIGXCPU}) sigaction(signal, &action, nullptr);
   std::signal(SIGXFSZ, SIG_IGN);  // A limit on file size then reads as a full disk does.
-  watchdog_ = std::jthread(end_if_stopping_drags);
+  if (!only_computes) watchdog_ = std::jthread(end_if_stopping_drags, std::cref(study));
 }
 
 StopOnSignals::~StopOnSignals() { Signalled::study = nullptr; }

@@ -32,6 +32,7 @@ requirements:
     - openssl
     - libmatio
     - libarchive
+    - libhwloc
     - libhwy
     - libpng
     - libjpeg-turbo

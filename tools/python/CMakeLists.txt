@@ -19,6 +19,10 @@ target_link_options(_core PRIVATE LINKER:-Bsymbolic-functions LINKER:--disable-n
 set_target_properties(_core PROPERTIES
   LIBRARY_OUTPUT_DIRECTORY ${package}
   LINK_LIBRARY_OVERRIDE ${starling_whole_archives})
+if(TARGET starling_mpi)
+  add_dependencies(_core starling_mpi)
+  set_property(TARGET _core APPEND PROPERTY BUILD_RPATH ${PROJECT_BINARY_DIR})
+endif()
 # nanobind's own sources are neither ours to lint, nor written to be compiled in groups.
 get_directory_property(nanobind_library BUILDSYSTEM_TARGETS)
 list(REMOVE_ITEM nanobind_library _core)

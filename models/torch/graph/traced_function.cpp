@@ -10,12 +10,29 @@
 namespace starling {
 namespace {
 
+/// All that another process needs to load a function.
+struct FunctionSource {
+  struct File {
+    std::string name;
+    std::string bytes;  ///< Empty if loading does not read it.
+  };
+
+  std::uint64_t id = 0;
+  std::string name;
+  std::vector<std::uint8_t> gives_number;
+  std::vector<File> files;
+
+  std::string& bytes_of(const std::string& file) {
+    return std::ranges::find(files, file, &File::name)->bytes;
+  }
+};
+
 class LoadedFunction : public TracedFunction {
  public:
-  LoadedFunction(TracedFunction described, ExportArchive archive, std::string name)
+  LoadedFunction(TracedFunction described, ExportArchive archive, FunctionSource source)
       : TracedFunction(std::move(described)),
-        name_(std::move(name)),
-        if_not_finite_(text("its op {} gave infinity or NaN", name_)),
+        source_(std::move(source)),
+        if_not_finite_(text("its op {} gave infinity or NaN", source_.name)),
         program_(std::move(archive.first.program)) {
     make_runnable(program_);
     if (!program_.overwritten_tensors.empty())
@@ -25,6 +42,8 @@ class LoadedFunction : public TracedFunction {
     for (ExportedTensor& tensor : archive.tensors)
       state_.constants[tensor.names.front()] = std::move(tensor.saved);
   }
+
+  const FunctionSource& source() const { return source_; }
 
   Batching::Kind kind(const KernelContext& context, const TracedOp& op) const {
     const std::int64_t vectors = std::ssize(program_.inputs) + std::ssize(program_.nodes);
@@ -116,7 +135,7 @@ class LoadedFunction : public TracedFunction {
       Interpreter::Workspace none;
       runner.interpreter.run(pass, values, none, {});
     } catch (const NodeError& error) {
-      throw NodeError(text("in its op {}, {}", name_, error.what()));
+      throw NodeError(text("in its op {}, {}", source_.name, error.what()));
     }
     std::vector<at::Tensor> results;
     for (const int value : program_.outputs)
@@ -124,7 +143,7 @@ class LoadedFunction : public TracedFunction {
     return results;
   }
 
-  std::string name_;
+  FunctionSource source_;
   std::string if_not_finite_;
   Program program_;
   ModuleState state_;
@@ -155,9 +174,41 @@ std::shared_ptr<const TracedFunction> TracedFunction::load(const ArchiveFiles& f
   std::weak_ptr<const LoadedFunction>& entry = LoadedFunctions::by_id[id];
   std::shared_ptr<const LoadedFunction> function = entry.lock();
   if (function) return function;
+  FunctionSource source{id, name, {gives_number.begin(), gives_number.end()}};
+  for (const std::string& file : files.names) source.files.push_back({file});
+  ExportArchive archive = read_export_archive({files.names, [&](const std::string& file) {
+                                                 TensorBytes bytes = files.read(file);
+                                                 source.bytes_of(file) = std::string_view(bytes);
+                                                 return bytes;
+                                               }});
   entry = function = std::make_shared<const LoadedFunction>(
-      TracedFunction{id, std::move(gives_number)}, read_export_archive(files), name);
+      TracedFunction{id, std::move(gives_number)}, std::move(archive), std::move(source));
   return function;
+}
+
+std::vector<std::string> TracedFunction::pack_all_but(std::set<std::uint64_t>& known) {
+  const std::scoped_lock lock(LoadedFunctions::mutex);
+  std::vector<std::string> packed;
+  for (const auto& [function_id, entry] : LoadedFunctions::by_id) {
+    const std::shared_ptr<const LoadedFunction> function = entry.lock();
+    if (!function || !known.insert(function_id).second) continue;
+    const OpArguments source = OpArguments::of(function->source());
+    packed.emplace_back(reinterpret_cast<const char*>(source.words().data()),
+                        std::span(source.words()).size_bytes());
+  }
+  return packed;
+}
+
+std::shared_ptr<const TracedFunction> TracedFunction::unpack(std::string_view bytes) {
+  std::vector<std::uint64_t> words(bytes.size() / sizeof(std::uint64_t));
+  bytes.copy(reinterpret_cast<char*>(words.data()), bytes.size());
+  auto source = OpArguments(std::move(words)).as<FunctionSource>();
+  ArchiveFiles files{.read = [&](const std::string& file) {
+    return TensorBytes(std::string_view(source.bytes_of(file)));
+  }};
+  for (const FunctionSource::File& file : source.files) files.names.insert(file.name);
+  return load(files, source.id, source.name,
+              {source.gives_number.begin(), source.gives_number.end()});
 }
 
 void add_traced_kernel(std::map<OpCode, Kernel>& table) {

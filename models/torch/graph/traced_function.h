@@ -14,6 +14,11 @@ struct TracedFunction {
                                                     const std::string& name,
                                                     std::vector<bool> gives_number);
 
+  /// Each living function that is not among the `known`, as bytes for another process. They are
+  /// then added to those.
+  static std::vector<std::string> pack_all_but(std::set<std::uint64_t>& known);
+  static std::shared_ptr<const TracedFunction> unpack(std::string_view bytes);
+
   std::uint64_t id = 0;
   std::vector<bool> gives_number;  ///< For each output.
   bool draws = false;              ///< It needs a key.

@@ -5,6 +5,7 @@
 #include <nanobind/stl/tuple.h>
 #include <nanobind/stl/vector.h>
 #include <iostream>
+#include "experiments/config/schemas.h"
 #include "experiments/config/yaml_reader.h"
 #include "experiments/output/comparison.h"
 #include "experiments/run/checkpoint.h"
@@ -130,6 +131,8 @@ int run_program(const std::vector<std::string>& words, nb::callable load_plugin)
 }
 
 void bind_options(nb::module_& module) {
+  module.def("is_device_name", is_device_name);
+  module.attr("DEVICE_RULE") = kDeviceRule;
   nb::class_<StudyOptions>(module, "Options")
       .def("__init__",
            [](StudyOptions* place) { new (place) StudyOptions{.numbers_folders = true}; })
@@ -141,6 +144,7 @@ void bind_options(nb::module_& module) {
       .def_rw("dry_run", &StudyOptions::dry_run)
       .def_rw("force", &StudyOptions::force)
       .def_rw("resume", &StudyOptions::resume)
+      .def_rw("split", &StudyOptions::split)
       .def_rw("report", &StudyOptions::report)
       .def_rw("only", &StudyOptions::only)
       .def_rw("facet", &StudyOptions::facet)

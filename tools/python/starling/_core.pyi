@@ -46,6 +46,10 @@ class Catalog:
     def add_strategy(self, declared: object, /) -> None: ...
     def add_aggregator(self, declared: object, /) -> None: ...
 
+DEVICE_RULE: str
+
+def is_device_name(name: str, /) -> bool: ...
+
 class Options:
     config_path: str
     assignments: list[str]
@@ -55,6 +59,7 @@ class Options:
     dry_run: bool
     force: bool
     resume: bool
+    split: bool
     report: bool
     only: list[str]
     facet: str | None

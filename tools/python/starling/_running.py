@@ -30,6 +30,7 @@ def run(
     report: bool = True,
     profile: bool = False,
     progress: bool | None = None,
+    split: bool = False,
 ) -> Results:
     """Runs an experiment or a sweep, as `starling run` does.
 
@@ -40,7 +41,8 @@ def run(
         out: The folder of the results. By default it is `results/NAME`, or `results/NAME-2` and so
             on if that is taken.
         threads: How many compute. By default there is one for each core.
-        device: "auto", "cpu", "cuda" or "cuda:N", or such a `torch.device`.
+        device: "auto", "cpu", "cuda" or "cuda:N", or such a `torch.device`. Several cards are
+            "cuda:all", or a list in one string, such as "cuda:0,cuda:2".
         dry_run: Works out the traffic and the steps without training.
         resume: Keeps the finished runs in the folder, and goes on from checkpoints.
         force: Replaces the results in the folder.
@@ -48,6 +50,7 @@ def run(
         report: Whether to write the report and its figures.
         profile: Prints where the wall time went, and writes each run's `profile.json`.
         progress: Whether to show a bar. By default there is one in a terminal or a notebook.
+        split: Spreads each run over all the cards of `device`. Otherwise each takes whole runs.
 
     Raises:
         ConfigError: The input is wrong, and nothing has run.
@@ -59,6 +62,7 @@ def run(
     catalog, options = _prepare(config, set, threads, device, dry_run)
     options.out = None if out is None else os.fspath(out)
     options.resume, options.force, options.report = resume, force, report
+    options.split = split
     if shard is not None:
         if not (shard[1] >= 1 and 0 <= shard[0] <= shard[1]):
             raise ConfigError("shard must be (i, n), with i from 0 to n - 1, or from 1 to n")
@@ -103,8 +107,8 @@ def _prepare(
 ) -> tuple[_core.Catalog, _core.Options]:
     if threads is not None and not 1 <= threads <= 1024:
         raise ConfigError(f"threads is {threads}, but must be from 1 to 1024")
-    if device is not None and not re.fullmatch(r"auto|cpu|cuda(:\d{1,3})?", str(device)):
-        raise ConfigError(f"device is '{device}', but must be auto, cpu, cuda or cuda:N")
+    if device is not None and not _core.is_device_name(str(device)):
+        raise ConfigError(f"device is '{device}', but {_core.DEVICE_RULE}")
     catalog, options = _core.Catalog(), _core.Options()
     writer = ConfigWriter(catalog)
     if isinstance(config, Mapping):

@@ -1,0 +1,91 @@
+#include "experiments/config/cards_in_use.h"
+
+#include "experiments/config/card_memory.h"
+#include "sim/graph/spill_file.h"
+#include "sim/log.h"
+#include "sim/text/strings.h"
+
+namespace starling {
+namespace {
+
+const Location& place_of_runtime_key(const Plan& plan, const char* key) {
+  return plan.resolved.find("runtime")->find(key)->where;
+}
+
+void check_spill_folder(const Plan& plan) {
+  try {
+    if (plan.runtime.spill) SpillFile(*plan.runtime.spill).write("a trial");
+  } catch (const std::runtime_error& error) {
+    throw InputError(place_of_runtime_key(plan, "spill"), error.what());
+  }
+}
+
+}  // namespace
+
+void CardsInUse::place(Plan& plan) {
+  RuntimeWishes& runtime = plan.runtime;
+  try {
+    runtime.cards = cards_for(wishes_.device.value_or(plan.compute.device));
+  } catch (const InputError& error) {
+    throw InputError(wishes_.device ? Location{"--device"} : place_of_runtime_key(plan, "device"),
+                     error.what());
+  }
+  runtime.processes_here = team_->local_size();
+  runtime.split_ranks = wishes_.split ? team_->size() * runtime.cards_here() : 1;
+  plan.compute.is_split = wishes_.split;
+  plan.compute.device = runtime.cards.front();
+  plan.compute.batched = runtime.batch.value_or(plan.compute.device != "cpu");
+  if (plan.compute.device != "cpu") check_pinned_memory(plan);
+  plan.compute.batch_memory = batch_memory_for(plan);
+  check_spill_folder(plan);
+}
+
+std::vector<std::string> CardsInUse::cards_for(const std::string& wanted) const {
+  // Shards that are started on one machine take its cards in turn, as ranks do.
+  const int turn = (static_cast<int>(wishes_.shard) * team_->local_size()) + team_->local_rank();
+  std::vector<std::string> cards;
+  if (wanted == "cuda:all") {
+    cards = compute_->all_cards();
+  } else {
+    for (const std::string& name : split(wanted, ','))
+      cards.push_back(compute_->resolve_device(std::string(trimmed(name)), turn));
+  }
+  for (const std::string& card : cards) {
+    if (card != "cpu" && std::ranges::count(cards, card) > 1)
+      throw InputError(card + " is listed twice");
+  }
+  // A rank has one card.
+  if (team_->size() > 1) return {cards[turn % cards.size()]};
+  return cards;
+}
+
+std::int64_t CardsInUse::batch_memory_for(const Plan& plan) {
+  if (plan.runtime.batch_memory) return static_cast<std::int64_t>(*plan.runtime.batch_memory);
+  if (plan.compute.device == "cpu") {
+    // It does not follow the machine's memory, so that machines of one CPU type agree.
+    const std::int64_t usual = plan.compute.batch_memory;
+    return plan.runtime.memory_limit
+               ? std::min(usual, batch_memory_within(plan, *plan.runtime.memory_limit))
+               : usual;
+  }
+  // All get the least, so that a run's batches do not depend on which card takes it.
+  std::int64_t least = std::numeric_limits<std::int64_t>::max();
+  for (const std::string& card : plan.runtime.cards)
+    least = std::min(least, batch_memory_on(card, plan));
+  return least;
+}
+
+std::int64_t CardsInUse::batch_memory_on(const std::string& card, const Plan& plan) {
+  // A card is measured once, so that a run's batches do not depend on the runs before it.
+  const auto [free, is_first] = free_at_start_.try_emplace(card);
+  if (is_first) free->second = compute_->free_memory(card);
+  const std::int64_t bytes = batch_memory_within(plan, free->second);
+  if (is_first) {
+    log_info(text("{} has {} free, so runtime.batch_memory is {}{}", card, bytes_text(free->second),
+                  plan.runtime.cards.size() > 1 ? "at most " : "",
+                  bytes_text(static_cast<double>(bytes))));
+  }
+  return bytes;
+}
+
+}  // namespace starling

@@ -1,0 +1,40 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <string_view>
+#include <unordered_map>
+#include <vector>
+
+namespace starling {
+
+/// A scratch file of byte strings. It has no name, so it goes when the process does, however that
+/// ends. What goes wrong is a std::runtime_error that names the folder.
+class SpillFile {
+ public:
+  struct Extent {
+    std::int64_t start = 0;
+    std::size_t length = 0;
+  };
+
+  /// It makes the folder if there is none.
+  explicit SpillFile(std::string folder);
+  ~SpillFile();
+  SpillFile(const SpillFile&) = delete;
+  SpillFile& operator=(const SpillFile&) = delete;
+
+  Extent write(std::string_view bytes);
+  std::string read(Extent extent) const;
+  /// A later string of the same length takes its place. A run has few lengths.
+  void release(Extent extent) { free_[extent.length].push_back(extent.start); }
+
+ private:
+  [[noreturn]] void fail(const char* doing, int error) const;
+
+  std::string folder_;
+  int descriptor_ = -1;
+  std::int64_t end_ = 0;
+  std::unordered_map<std::size_t, std::vector<std::int64_t>> free_;
+};
+
+}  // namespace starling

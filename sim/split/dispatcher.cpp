@@ -1,0 +1,141 @@
+#include "sim/split/dispatcher.h"
+
+#include <boost/unordered/unordered_flat_set.hpp>
+
+#include "sim/split/waves.h"
+
+namespace starling {
+namespace {
+
+/// Numbers never repeat, so a letter that outlasts its run cannot be taken for one of the next.
+std::uint64_t new_move_number() {
+  static std::atomic<std::uint64_t> last = 0;
+  return ++last;
+}
+
+letters::OrderedOp order_for(const Op& op) {
+  letters::OrderedOp ordered{op.id, op.code, op.arguments.words(), op.origin};
+  for (const auto& input : op.inputs) ordered.inputs.push_back(input->id);
+  for (const auto& output : op.outputs) ordered.outputs.push_back({output->id, output->bytes});
+  return ordered;
+}
+
+void count_uses(const Op& op, int change) {
+  for (const Slots* slots : {&op.inputs, &op.outputs}) {
+    for (const auto& slot : *slots) {
+      if (Whereabouts* known = Whereabouts::of(*slot)) known->uses_by_placed_ops += change;
+    }
+  }
+}
+
+}  // namespace
+
+Dispatcher::Dispatcher(Post& post, SplitSettings settings, Moves& moves)
+    : post_(&post),
+      settings_(std::move(settings)),
+      moves_(&moves),
+      placer_(post.ranks(), settings_.roles, settings_.block_bytes) {}
+
+std::vector<int> Dispatcher::dispatch(std::span<const std::unique_ptr<Op>> ops) {
+  const Stretch stretch = sketch_of(ops);
+  Placement placement = placer_.place(stretch.sketch);
+  if (settings_.window_bytes)
+    arrange_in_windows(stretch.sketch, post_->ranks(), *settings_.window_bytes, placement);
+  std::vector<letters::Orders> orders = orders_for(stretch, placement);
+  note_whereabouts(stretch, placement);
+  for (const auto& [rank, value] : drops_->take()) orders[rank].dropped.push_back(value);
+  for (int rank = 0; rank < post_->ranks(); ++rank) {
+    if (!orders[rank].steps.empty() || !orders[rank].dropped.empty())
+      post_->send(rank, letters::of(std::exchange(orders[rank], {})));
+  }
+  return std::move(placement.rank_of);
+}
+
+void Dispatcher::retire(const Op& op) { count_uses(op, -1); }
+
+std::pair<std::shared_ptr<Slot>, int> Dispatcher::take_offer(std::uint64_t move) {
+  auto offer = std::move(offers_.at(move));
+  offers_.erase(move);
+  return offer;
+}
+
+Dispatcher::Stretch Dispatcher::sketch_of(std::span<const std::unique_ptr<Op>> ops) const {
+  Stretch stretch{ops};
+  Sketch& sketch = stretch.sketch;
+  boost::unordered_flat_map<const Slot*, int> places;
+  const auto place_of = [&](const std::shared_ptr<Slot>& slot, int maker) {
+    const auto [place, is_new] = places.try_emplace(slot.get(), sketch.values.size());
+    if (is_new) {
+      const Whereabouts* known = Whereabouts::of(*slot);
+      sketch.values.push_back({slot->bytes, maker, known != nullptr ? known->rank : kLeader});
+      stretch.slots.push_back(&slot);
+    }
+    return place->second;
+  };
+  for (const std::unique_ptr<Op>& op : ops) {
+    Sketch::Op sketched{op->origin.device, settings_.seconds_of(*op),
+                        settings_.window_bytes && op->is_observation};
+    for (const auto& input : op->inputs)
+      sketched.inputs.push_back(place_of(input, Sketch::kEarlier));
+    sketched.first_output = static_cast<int>(sketch.values.size());
+    for (const auto& output : op->outputs) place_of(output, static_cast<int>(sketch.ops.size()));
+    sketched.end_of_outputs = static_cast<int>(sketch.values.size());
+    sketch.ops.push_back(std::move(sketched));
+  }
+  return stretch;
+}
+
+std::vector<letters::Orders> Dispatcher::orders_for(const Stretch& stretch,
+                                                    const Placement& placement) {
+  std::vector<letters::Orders> orders(post_->ranks());
+  boost::unordered_flat_set<std::pair<int, int>> moved;
+  const auto share_window = [&](int a, int b) {
+    return !placement.window_of.empty() && placement.window_of[a] == placement.window_of[b];
+  };
+  for (auto next = placement.order.begin(); next != placement.order.end();) {
+    const int first = *next;
+    const int rank = placement.rank_of[first];
+    letters::Step step{letters::Step::Action::kCompute};
+    do {
+      for (const int input : stretch.sketch.ops[*next].inputs) {
+        const int from = placement.rank_holding(stretch.sketch.values[input]);
+        if (from != rank && moved.emplace(input, rank).second)
+          add_move(*stretch.slots[input], from, rank, orders);
+      }
+      step.ops.push_back(order_for(*stretch.ops[*next]));
+    } while (++next != placement.order.end() && share_window(first, *next));
+    orders[rank].steps.push_back(std::move(step));
+  }
+  return orders;
+}
+
+void Dispatcher::add_move(const std::shared_ptr<Slot>& slot, int from, int to,
+                          std::vector<letters::Orders>& orders) {
+  using enum letters::Step::Action;
+  const std::uint64_t number = new_move_number();
+  const letters::Output value{slot->id, slot->bytes};
+  orders[to].steps.push_back({.action = kReceive, .move = {number, value, from}});
+  if (from == kLeader) {
+    offers_[number] = {slot, to};
+    return;
+  }
+  orders[from].steps.push_back({.action = kSend, .move = {number, value, to}});
+  ++moves_->values;
+  moves_->bytes += slot->bytes;
+}
+
+/// A value that only placed ops refer to is dropped with these very orders, so that its last reader
+/// may overwrite it.
+void Dispatcher::note_whereabouts(const Stretch& stretch, const Placement& placement) {
+  for (std::size_t place = 0; place < stretch.ops.size(); ++place) {
+    for (const auto& output : stretch.ops[place]->outputs)
+      output->note = std::make_unique<Whereabouts>(output->id, placement.rank_of[place], drops_);
+    count_uses(*stretch.ops[place], 1);
+  }
+  for (const std::shared_ptr<Slot>* slot : stretch.slots) {
+    Whereabouts* known = Whereabouts::of(**slot);
+    if (known != nullptr && slot->use_count() == known->uses_by_placed_ops) known->drop();
+  }
+}
+
+}  // namespace starling

@@ -1,0 +1,102 @@
+#include "sim/split/ownership.h"
+
+#include <algorithm>
+#include <boost/unordered/unordered_flat_map.hpp>
+#include <limits>
+
+namespace starling {
+namespace {
+
+constexpr int kSeveralOwners = -2;
+constexpr int kUnread = -3;
+constexpr int kNeverDue = std::numeric_limits<int>::max();
+
+/// What follows from an op's inputs.
+struct Descent {
+  bool is_clients = false;
+  int round = 0;
+  int real_inputs = 0;       ///< Those that are not made from nothing.
+  DeviceId whose = kNobody;  ///< The one device that they all stem from, or else its own.
+};
+
+/// What follows from an op's readers.
+struct Use {
+  int owner = kUnread;
+  int due = kNeverDue;
+
+  void add(int readers_owner, int readers_due) {
+    owner = owner == kUnread || owner == readers_owner ? readers_owner : kSeveralOwners;
+    due = std::min(due, readers_due);
+  }
+};
+
+Descent descent_of(const Sketch& sketch, const Sketch::Op& op, const Roles& roles,
+                   const std::vector<Descent>& earlier) {
+  Descent descent{.is_clients = std::ranges::binary_search(roles.clients, op.device)};
+  bool has_several_sources = false;
+  for (const int input : op.inputs) {
+    if (is_from_nothing(sketch, input)) continue;
+    ++descent.real_inputs;
+    const int maker = sketch.values[input].maker;
+    if (maker == Sketch::kEarlier) continue;
+    const Descent& parent = earlier[maker];
+    const bool ends_visit = parent.is_clients && !descent.is_clients;
+    descent.round = std::max(descent.round, parent.round + (ends_visit ? 1 : 0));
+    has_several_sources |= descent.whose != kNobody && descent.whose != parent.whose;
+    descent.whose = parent.whose;
+  }
+  if (has_several_sources || descent.whose == kNobody) descent.whose = op.device;
+  return descent;
+}
+
+/// Whether an op is better off with the one who reads it: what a server makes for a single client,
+/// and what a device works out from another's model only to give it back.
+bool goes_to_reader(const Descent& descent, bool has_owner, const Ownership::Owner& reader) {
+  if (reader.is_visit) return !has_owner && descent.real_inputs <= 1;
+  return has_owner && !descent.is_clients && descent.whose == reader.device;
+}
+
+}  // namespace
+
+Ownership::Ownership(const Sketch& sketch, const Roles& roles)
+    : owner_of(sketch.ops.size(), kNone), due(sketch.ops.size()), readers(sketch.values.size()) {
+  std::vector<Descent> descents;
+  boost::unordered_flat_map<std::pair<DeviceId, int>, int> known;
+  for (const Sketch::Op& op : sketch.ops) {
+    const Descent descent = descent_of(sketch, op, roles, descents);
+    descents.push_back(descent);
+    if (op.is_observation || op.inputs.empty() || op.device == kNobody ||
+        op.device >= roles.first_server)
+      continue;
+    const int round = descent.is_clients ? descent.round : 0;
+    const auto [owner, is_new] = known.try_emplace({op.device, round}, owners.size());
+    if (is_new) owners.push_back({op.device, descent.is_clients, round, kNeverDue});
+    owner_of[descents.size() - 1] = owner->second;
+  }
+
+  std::vector<Use> uses(sketch.ops.size());
+  for (auto place = static_cast<int>(sketch.ops.size()) - 1; place >= 0; --place) {
+    const Sketch::Op& op = sketch.ops[place];
+    const Use& use = uses[place];
+    due[place] = place;
+    if (op.is_observation) continue;
+    int& owner = owner_of[place];
+    if (use.owner >= 0 && goes_to_reader(descents[place], owner != kNone, owners[use.owner]))
+      owner = use.owner;
+    const bool can_wait = op.inputs.empty() || (owner != kNone && owners[owner].is_visit);
+    if (can_wait && use.due != kNeverDue) due[place] = use.due;
+    for (const int input : op.inputs) {
+      ++readers[input];
+      const int maker = sketch.values[input].maker;
+      if (maker != Sketch::kEarlier) uses[maker].add(owner, due[place]);
+    }
+    if (owner == kNone) continue;
+    owners[owner].seconds += op.seconds;
+    if (use.owner == kNone || use.owner == kSeveralOwners)
+      owners[owner].due = std::min(owners[owner].due, due[place]);
+    for (const int output : op.outputs())
+      owners[owner].bytes = std::max(owners[owner].bytes, sketch.values[output].bytes);
+  }
+}
+
+}  // namespace starling

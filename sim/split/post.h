@@ -1,0 +1,102 @@
+#pragma once
+
+#include <atomic>
+#include <chrono>
+#include <condition_variable>
+#include <cstdint>
+#include <deque>
+#include <mutex>
+#include <optional>
+#include <string>
+#include <vector>
+
+namespace starling {
+
+/// The address of the control plane. It lives beside rank 0's worker.
+inline constexpr int kLeader = -1;
+
+/// A message between the parts of a split run. It takes wall time only, and no virtual time.
+struct Letter {
+  std::uint64_t kind = 0;
+  std::vector<std::uint64_t> words;
+  std::string body;  ///< The bytes of values, which are too many to copy into words.
+};
+
+/// Any thread may put letters in and take them out.
+class Mailbox {
+ public:
+  void put(Letter letter) {
+    {
+      const std::scoped_lock lock(mutex_);
+      letters_.push_back(std::move(letter));
+      has_mail_ = true;
+    }
+    ring();
+  }
+
+  std::optional<Letter> take() {
+    if (!has_mail_) return std::nullopt;
+    const std::scoped_lock lock(mutex_);
+    if (letters_.empty()) return std::nullopt;
+    Letter letter = std::move(letters_.front());
+    letters_.pop_front();
+    has_mail_ = !letters_.empty();
+    return letter;
+  }
+
+  /// Wakes all who wait, as a letter does.
+  void ring() {
+    {
+      const std::scoped_lock lock(mutex_);
+      ++rings_;
+    }
+    rung_.notify_all();
+  }
+  std::uint64_t rings() const { return rings_; }
+  /// Waits for a ring after those that were `heard`, but briefly, so that the caller can look
+  /// around.
+  void wait(std::uint64_t heard) {
+    std::unique_lock lock(mutex_);
+    rung_.wait_for(lock, std::chrono::milliseconds(50), [&] { return rings_ != heard; });
+  }
+
+ private:
+  std::mutex mutex_;
+  std::condition_variable rung_;
+  std::deque<Letter> letters_;
+  std::atomic<bool> has_mail_ = false;
+  std::atomic<std::uint64_t> rings_ = 0;
+};
+
+/// Carries letters between the leader and the ranks. Those from one sender to one address keep
+/// their order. As it stands, every rank is a thread of this process.
+class Post {
+ public:
+  struct Silence {
+    int rank = 0;
+    double seconds = 0;
+  };
+
+  explicit Post(int ranks) : mailboxes_(ranks + 1) {}
+  virtual ~Post() = default;
+  Post(const Post&) = delete;
+  Post& operator=(const Post&) = delete;
+
+  int ranks() const { return static_cast<int>(mailboxes_.size()) - 1; }
+  /// Whether the rank works in this process.
+  virtual bool is_here(int /*rank*/) const { return true; }
+  /// It never waits, and any thread may call it.
+  virtual void send(int to, Letter letter) { mailbox(to).put(std::move(letter)); }
+  Mailbox& mailbox(int address) { return mailboxes_.at(address - kLeader); }
+
+  /// The rank that has given no sign of life for the longest. The leader listens for all the
+  /// others, and they for it.
+  virtual Silence longest_silence() const { return {}; }
+  /// The rank that has been silent for too long, if there is one. It stays lost.
+  virtual std::optional<int> lost_rank() const { return std::nullopt; }
+
+ private:
+  std::deque<Mailbox> mailboxes_;
+};
+
+}  // namespace starling
