@@ -19,6 +19,7 @@ struct Schedule {
   bool is_constant() const { return kind == Kind::kConstant && warmup == 0; }
   /// What multiplies train.lr. t counts from 0.
   double at(std::int64_t t) const;
+  bool operator==(const Schedule&) const = default;
 };
 
 using ScheduleRegistry = Registry<std::function<Schedule(const Settings&)>>;

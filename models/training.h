@@ -43,6 +43,7 @@ struct UpdateRule {
   bool is_plain_sgd() const { return kind == Kind::kSgd && momentum == 0 && clip_norm == 0; }
   /// For SGD from a fresh state: how many plain steps move as far as these, on a constant gradient.
   double effective_steps(std::int64_t steps) const;
+  bool operator==(const UpdateRule&) const = default;
 };
 
 /// A config's `train`.
@@ -56,6 +57,7 @@ struct TrainSettings {
   std::int64_t steps_in_a_round(std::int64_t steps_per_epoch) const {
     return steps.value_or(epochs * steps_per_epoch);
   }
+  bool operator==(const TrainSettings&) const = default;
 };
 
 /// Gives the rule with its usual learning rate.

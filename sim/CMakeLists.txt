@@ -5,6 +5,7 @@ add_library(starling_sim STATIC
   churn/availability.cpp
   churn/presence.cpp
   engine/event_queue.cpp
+  engine/footprint.cpp
   engine/recycling.cpp
   engine/scheduler.cpp
   graph/batch_plan.cpp

@@ -10,6 +10,13 @@ namespace {
 
 constexpr Privacy kWithoutPrivacy;
 
+/// Devices that are made one after another mostly train alike, and there may be millions.
+std::shared_ptr<const TrainSettings> shared_copy_of(const TrainSettings& train) {
+  thread_local std::shared_ptr<const TrainSettings> last;
+  if (!last || *last != train) last = std::make_shared<const TrainSettings>(train);
+  return last;
+}
+
 }  // namespace
 
 Task<> detail::ReleasedDevice::on_round() { co_return; }
@@ -28,7 +35,7 @@ Device::Device(const DeviceSetup& setup)
       examples_{.count = setup.profile.examples()},
       fault_(setup.fault),
       profile_(setup.profile),
-      train_(setup.train),
+      train_(shared_copy_of(setup.train)),
       life_(setup.life),
       link_(setup.link),
       settings_(setup.settings),

@@ -99,7 +99,7 @@ class Device : public detail::ReleasedDevice,
   int size() const { return model_.size; }
   const Architecture& architecture() const { return *model_.space->architecture; }
   const Layout& layout() const { return model_.layout(); }
-  const TrainSettings& train_settings() const { return train_; }
+  const TrainSettings& train_settings() const { return *train_; }
   const SharedChoices& choices() const { return *choices_; }
   const Examples& examples();
   /// Of the run. Under privacy for examples, every gradient is clipped and has noise, and a device
@@ -209,7 +209,7 @@ class Device : public detail::ReleasedDevice,
   ParameterSet private_parameters_;
   Tally tally_;
   Profile profile_;
-  TrainSettings train_;
+  std::shared_ptr<const TrainSettings> train_;
   int life_;
   DeviceLink* link_;
   const Settings* settings_;

@@ -3,6 +3,7 @@
 
 #include "devices/api/device.h"
 #include "models/privacy/noisy_steps.h"
+#include "sim/engine/footprint.h"
 #include "sim/prefetch.h"
 
 // How a Device trains and measures, and what that costs it.
@@ -21,7 +22,7 @@ std::int64_t examples_worked_on(const Batches& batches, std::int64_t examples,
 
 Time Device::time_for(std::int64_t steps, int size) const {
   if (examples_.count == 0 || steps == 0) return 0;
-  const Batches batches{.size = train_.batch_size, .first = batches_taken_, .count = steps};
+  const Batches batches{.size = train_->batch_size, .first = batches_taken_, .count = steps};
   return later(std::max<Time>(busy_until_ - now(), 0),
                profile_.computing_time(architecture().at(size), steps,
                                        examples_worked_on(batches, examples_.count, *privacy_)));
@@ -30,7 +31,9 @@ Time Device::time_for(std::int64_t steps, int size) const {
 void Device::prefetch() const {
   model_.value.prefetch();
   examples_.value.prefetch();
-  if (!tally_.choices.empty()) starling::prefetch(*tally_.choices.begin());
+  if (tally_.choices.empty()) return;
+  starling::prefetch(*tally_.choices.begin());
+  Footprint::note(*tally_.choices.begin());
 }
 
 void Device::count_steps(std::int64_t steps) {
@@ -47,7 +50,7 @@ void Device::note(const Choice& choice) {
 }
 
 std::int64_t Device::steps_per_epoch() const {
-  return Batches{.size = train_.batch_size}.per_epoch(examples_.count);
+  return Batches{.size = train_->batch_size}.per_epoch(examples_.count);
 }
 
 Loss Device::own_loss(Loss loss) const {
@@ -58,7 +61,7 @@ Loss Device::own_loss(Loss loss) const {
 Task<> Device::own_steps(std::int64_t steps, double gain) {
   if (examples_.count == 0) co_return;
   const Weights start = model_;
-  const Loss loss = own_loss({train_.l2});
+  const Loss loss = own_loss({train_->l2});
   const Examples data = own_examples();
   const Batches batches = take_batches(steps);
   co_await work(start.size, batches);
@@ -94,7 +97,7 @@ Task<Weights> Device::train(Weights model, Optimizer& optimizer, std::int64_t st
   const Batches batches = take_batches(steps, options.is_personal, options.steps_on_a_batch);
   co_await work(model.size, batches);
   count_steps(steps);
-  const Loss loss{.l2 = train_.l2 + options.extra_l2,
+  const Loss loss{.l2 = train_->l2 + options.extra_l2,
                   .activation_gain = options.activation_gain,
                   .only_labels = std::move(options.only_labels)};
   const Weights trained = trained_on(model, own_examples(), optimizer, batches, own_loss(loss),
@@ -133,9 +136,9 @@ Weights Device::trained_on(const Weights& model, const Examples& data, Optimizer
 }
 
 Weights Device::adapted_at_no_cost(const Weights& model, double lr, std::int64_t steps) const {
-  const Batches batches{random_key(host_->seed(), "adaptation", id_), train_.batch_size, 0, steps};
+  const Batches batches{random_key(host_->seed(), "adaptation", id_), train_->batch_size, 0, steps};
   return Optimizer({.lr = lr})
-      .train(model, host_->examples_of(id_, examples_.count), batches, own_loss({train_.l2}));
+      .train(model, host_->examples_of(id_, examples_.count), batches, own_loss({train_->l2}));
 }
 
 Task<LazyNumber> Device::measure(Weights model, bool is_root_mean_square) {
@@ -162,7 +165,7 @@ Batches Device::take_batches(std::int64_t steps, bool is_personal, std::int64_t 
   std::int64_t& taken = is_personal ? personal_batches_taken_ : batches_taken_;
   const RandomKey key =
       is_personal ? random_key(host_->seed(), "personal batches", id_) : batches_key_;
-  const Batches batches{key, train_.batch_size, taken, steps, repeats};
+  const Batches batches{key, train_->batch_size, taken, steps, repeats};
   taken += steps / repeats;
   if (privacy_->level == Privacy::Level::kExample)
     tally_.noisy_sums = {sampled_share(batches, examples_.count), tally_.noisy_sums.count + steps};

@@ -2,13 +2,13 @@
 
 #include <boost/intrusive/list.hpp>
 #include <functional>
+#include <span>
 #include <vector>
 
 #include "devices/api/tally.h"
 #include "devices/runtime/activity.h"
 #include "sim/contacts/contacts.h"
 #include "sim/engine/scheduler.h"
-#include "sim/prefetch.h"
 
 namespace starling {
 
@@ -52,7 +52,10 @@ class Ledger {
   void count_bytes(DeviceId device, Entry* entry, std::int64_t bytes);
   void count_computing(DeviceId device, Time span) { accounts_[device].activity.computing += span; }
   void note_presence(DeviceId device, bool online);
-  void prefetch(DeviceId device) const { starling::prefetch(accounts_[device]); }
+  /// For prefetching.
+  std::span<const std::byte> memory_of(DeviceId device) const {
+    return std::as_bytes(std::span(&accounts_[device], 1));
+  }
 
   std::int64_t rows() const { return rows_; }
   const Outcomes& outcomes() const { return outcomes_; }

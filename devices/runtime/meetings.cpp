@@ -40,21 +40,42 @@ void Meetings::on_presence(DeviceId id, bool online) {
   for (const Number number : ended) leave(number, "offline");
 }
 
-/// In a large world, the devices of each new contact have long left the cache.
-void Meetings::prefetch_for(DeviceId id) const {
-  services_->network->prefetch(id);
-  services_->ledger->prefetch(id);
-  prefetch(sessions_of_[id]);
+/// Visits the start and the length of each block that a contact needs of a device.
+void Meetings::for_memory_of(DeviceId id, const auto& visit) const {
+  for (const std::span<const std::byte> block :
+       {services_->network->memory_of(id), services_->ledger->memory_of(id),
+        std::as_bytes(std::span(&sessions_of_[id], 1))})
+    visit(block.data(), block.size());
   if (const Device* device = services_->population->find(id))
-    prefetch(device, sizeof(Device) + sizeof(void*));
-  if (greetings_[id]) prefetch(*greetings_[id]);
+    visit(device, sizeof(Device) + sizeof(void*));
+  if (!greetings_.empty() && greetings_[id]) visit(greetings_[id].get(), sizeof(Greeting));
+}
+
+/// Null while the open contacts are so few that they all stay in the cache.
+Footprint* Meetings::begin_footprint(const Encounter& encounter) {
+  constexpr std::size_t kFewMeetings = 128;
+  if (meetings_.size() <= kFewMeetings) return nullptr;
+  if (spare_footprints_.empty()) spare_footprints_.push_back(&footprints_.emplace_back());
+  Footprint* footprint = spare_footprints_.back();
+  spare_footprints_.pop_back();
+  footprint->clear();
+  Footprint::enter(footprint);
+  for (const DeviceId id : {encounter.a, encounter.b})
+    for_memory_of(id, [](const void* start, std::size_t bytes) { Footprint::note(start, bytes); });
+  return footprint;
 }
 
 void Meetings::schedule_next() {
   const std::optional<Encounter> next = schedule_.next();
-  if (!next) return;
+  if (!next) {
+    // The last evaluation is when a large run needs the most memory.
+    std::ranges::fill(greetings_, nullptr);
+    return;
+  }
   next_ = *next;
-  for (const DeviceId id : {next_.a, next_.b}) prefetch_for(id);
+  // In a large world, the devices of each new contact have long left the cache.
+  for (const DeviceId id : {next_.a, next_.b})
+    for_memory_of(id, [](const void* start, std::size_t bytes) { prefetch(start, bytes); });
   events().at(next_.start, Phase::kContactStart, kNobody, [this] {
     occur(next_);
     schedule_next();
@@ -150,6 +171,7 @@ void Meetings::open(Number number) {
   Meeting& meeting = meetings_.at(number);
   const Encounter& encounter = meeting.encounter;
   const bool permanent = encounter.end == kNever;
+  meeting.footprint = begin_footprint(encounter);
   ++opened_;
   ++sessions_of_[encounter.a];
   ++sessions_of_[encounter.b];
@@ -167,6 +189,7 @@ void Meetings::open(Number number) {
     meeting.delay = events().at(later(events().now(), rules_.connection), Phase::kContactStart,
                                 kNobody, greet_both);
   }
+  Footprint::enter(nullptr);
 }
 
 /// A device's greeting is made once, since only its size can change.
@@ -209,6 +232,7 @@ void Meetings::leave(Number number, std::string_view cause) {
   }
   events().cancel(meeting.end);
   events().cancel(meeting.delay);
+  if (meeting.footprint != nullptr) spare_footprints_.push_back(meeting.footprint);
   meetings_.erase(found);
   if (schedule_.links && meetings_.empty()) {
     services_->finish_round();

@@ -2,6 +2,7 @@
 
 #include <boost/unordered/unordered_flat_map.hpp>
 #include <cstdint>
+#include <deque>
 #include <map>
 #include <memory>
 #include <set>
@@ -40,6 +41,7 @@ class Meetings {
     EventKey end;
     EventKey delay;  ///< Of discovering the peer, and later of connecting to it.
     bool is_discovered = false;
+    Footprint* footprint = nullptr;
   };
 
   EventQueue& events() const { return services_->scheduler->events(); }
@@ -48,7 +50,8 @@ class Meetings {
   void schedule_round();
   bool are_free(const Encounter& encounter) const;
 
-  void prefetch_for(DeviceId id) const;
+  void for_memory_of(DeviceId id, const auto& visit) const;
+  Footprint* begin_footprint(const Encounter& encounter);
   void schedule_next();
   void start_round();
   void stall(const std::vector<Edge>& edges);
@@ -78,6 +81,9 @@ class Meetings {
   boost::unordered_flat_map<Number, Meeting> meetings_;
   std::map<DeviceId, std::set<Number>> waiting_of_;
   std::set<DeviceId> freed_;
+  /// They are used again but never freed, since an event may outlast its contact.
+  std::deque<Footprint> footprints_;
+  std::vector<Footprint*> spare_footprints_;
 };
 
 }  // namespace starling

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "devices/api/device.h"
+#include "sim/engine/footprint.h"
 
 namespace starling {
 
@@ -9,7 +10,9 @@ namespace starling {
 class Parcel {
  public:
   explicit Parcel(Message&& message)
-      : packet_(message.packet()), decoded_(std::move(message).received()) {}
+      : packet_(message.packet()), decoded_(std::move(message).received()) {
+    Footprint::note(decoded_.parts.data(), std::span(decoded_.parts).size_bytes());
+  }
 
   const Packet& packet() const { return packet_; }
 

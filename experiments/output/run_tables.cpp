@@ -168,17 +168,20 @@ void RunTables::record(const Evaluation& evaluation) {
                       traffic.bytes_delivered, traffic.bytes_wasted, traffic.payload_bytes},
                      tier_cells(traffic)),
       energy_cells(totals)));
+  const auto copy_of = [](const Scores* scores) {
+    return scores != nullptr ? std::optional(*scores) : std::nullopt;
+  };
   for (const DeviceRecord& device : evaluation.devices) {
-    const DeviceScores own = device.scores ? *device.scores : DeviceScores();
+    const std::optional<Scores> test = copy_of(device.test);
+    const std::optional<Scores> validation = copy_of(device.validation);
     write_with_task_cells(
         devices_,
-        {time, totals.rounds, plan_->world.node_name(device.id), score(own.test, "accuracy"),
-         score(own.test, "loss"), score(own.test, "f1"), score(own.validation, "accuracy"),
-         device.steps, text("{:.0f}", device.flops), device.traffic.bytes_sent,
-         device.traffic.bytes_received, device.online ? 1 : 0,
-         part_of(device.energy, &Account::computing), part_of(device.energy, &Account::radio),
-         device.battery},
-        own.test, &own.validation, personal_cells(device.personal.get()));
+        {time, totals.rounds, plan_->world.node_name(device.id), score(test, "accuracy"),
+         score(test, "loss"), score(test, "f1"), score(validation, "accuracy"), device.steps,
+         text("{:.0f}", device.flops), device.traffic.bytes_sent, device.traffic.bytes_received,
+         device.online ? 1 : 0, part_of(device.energy, &Account::computing),
+         part_of(device.energy, &Account::radio), device.battery},
+        test, &validation, personal_cells(device.personal.get()));
   }
   for (std::size_t i = 0; i < evaluation.groups.size(); ++i) {
     const std::optional<Scores>& scores = evaluation.groups[i];

@@ -81,13 +81,16 @@ std::optional<double> Evaluator::value_in(const Evaluation& evaluation,
 void Evaluator::ask_for_scores(Pending& pending) {
   decltype(known_) known;
   std::vector<DeviceRecord>& rows = pending.evaluation.devices;
+  rows.reserve(plan_->lists_unevaluated_devices ? world_->plan().nodes() : plan_->evaluated.size());
+  pending.scores.reserve(plan_->evaluated.size());
   for (const DeviceId id : plan_->evaluated) {
     for (DeviceId other = rows.empty() ? 0 : rows.back().id + 1;
          plan_->lists_unevaluated_devices && other < id; ++other)
       rows.push_back(world_->record_of(other));
     const Device& device = world_->population().at(id);
     const int user = world_->plan().is_server(id) ? -1 : world_->plan().devices->user(id);
-    const std::tuple key(device.model().value.id(), device.goal(), user);
+    const std::size_t goal = goals_.try_emplace(device.goal(), goals_.size()).first->second;
+    const std::tuple key(device.model().value.id(), static_cast<int>(goal), user);
     Value& scores = known[key];
     if (const auto before = known_.find(key); before != known_.end()) scores = before->second;
     if (!scores) {
@@ -155,6 +158,10 @@ void Evaluator::evaluate() {
   }
 }
 
+void Evaluator::record_first_if_ready() {
+  if (made_ == 1 && !failure_ && !pending_.empty() && is_ready(pending_.front())) record_oldest();
+}
+
 bool Evaluator::holds_too_many_rows() const {
   const std::size_t rows = (pending_.size() - 1) * (pending_.back().evaluation.devices.size() + 1);
   return rows > (is_deferred_ ? kMaxDeferredRows : kMaxPendingRows);
@@ -216,8 +223,8 @@ void Evaluator::read_scores(Pending& pending) {
   for (const auto& [row, handle] : pending.scores) {
     const auto& scores = std::any_cast<const std::vector<Scores>&>(graph.read(handle));
     const bool is_validated = scores.size() == means.size() && scores.back().examples > 0;
-    evaluation.devices[row].scores = std::make_shared<const DeviceScores>(
-        scores.front(), is_validated ? std::optional(scores.back()) : std::nullopt);
+    evaluation.devices[row].test = &scores.front();
+    if (is_validated) evaluation.devices[row].validation = &scores.back();
     // Beside evaluated devices, a server keeps its own row but is not one of them.
     if (has_devices && world_->plan().is_server(evaluation.devices[row].id)) continue;
     for (std::size_t i = 0; i < scores.size(); ++i) means[i].add(scores[i]);
@@ -235,7 +242,7 @@ void Evaluator::read_scores(Pending& pending) {
     evaluation.consensus_distance = evaluation.consensus_distance.value_or(0) +
                                     (squared / static_cast<double>(pending.distances.size()));
   }
-  pending.scores.clear();
+  pending.scores_read = std::exchange(pending.scores, {});
   pending.distances.clear();
 }
 
@@ -286,6 +293,7 @@ void Evaluator::record_oldest() {
       best_[metric] = *score;
   }
   recorder_->record(last_);
+  last_.devices = std::vector<DeviceRecord>();
 }
 
 }  // namespace starling

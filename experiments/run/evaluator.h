@@ -1,5 +1,6 @@
 #pragma once
 
+#include <boost/unordered/unordered_flat_map.hpp>
 #include <cstdint>
 #include <deque>
 #include <map>
@@ -27,6 +28,9 @@ class Evaluator {
   /// Computes the present scores, and so all the training that they need, but records nothing. An
   /// evaluation of the same models reuses them. Returns whether they could be computed.
   bool compute_scores();
+  /// Records the first evaluation if that takes no waiting, so that its rows do not stay in memory
+  /// until the next one.
+  void record_first_if_ready();
   /// Waits for a column of the newest evaluation. Empty if it has no value there.
   std::optional<double> read_newest(const std::string& column);
   /// Waits for all evaluations and records them.
@@ -47,6 +51,7 @@ class Evaluator {
   struct Pending {
     Evaluation evaluation;
     std::vector<std::pair<std::size_t, Value>> scores;  ///< By row of the evaluation's devices.
+    decltype(scores) scores_read;                       ///< The rows point into these.
     std::vector<Value> distances;                       ///< Of each model from their mean.
     PersonalScorer::Handles personal;
     std::vector<LoggedMetric> metrics;  ///< Those logged since the evaluation before.
@@ -71,7 +76,8 @@ class Evaluator {
   std::deque<Pending> pending_;
   std::int64_t made_ = 0;
   /// The last evaluation's handles by model and goal, so that an unchanged model is scored once.
-  std::map<std::tuple<std::uint64_t, Labels, int>, Value> known_;
+  boost::unordered_flat_map<std::tuple<std::uint64_t, int, int>, Value> known_;
+  std::map<Labels, std::size_t> goals_;  ///< A number for each.
   Evaluation last_;
   std::map<std::string, double> best_;
   std::optional<RunError> failure_;

@@ -32,10 +32,6 @@ struct Totals {
   std::set<NoisySums> noisy_sums;   ///< Those of each device that has made any.
 };
 
-struct DeviceScores {
-  std::optional<Scores> test, validation;
-};
-
 /// Of the model that a device would use, on the examples that it holds out.
 struct PersonalScores {
   std::optional<double> accuracy;
@@ -48,8 +44,10 @@ struct DeviceRecord {
   std::int64_t steps = 0;
   double flops = 0;
   NodeTraffic traffic;
-  /// Many rows may wait for their scores, or never get any, so they keep no room for them.
-  std::shared_ptr<const DeviceScores> scores;
+  /// There may be millions of rows, so they keep no room for scores. These are null if there are
+  /// none, and valid only while a Recorder hears of the evaluation.
+  const Scores* test = nullptr;
+  const Scores* validation = nullptr;
   std::optional<EnergyMeter::Account> energy;
   std::optional<double> battery;
   bool online = true;

@@ -12,6 +12,7 @@ namespace {
 
 /// Looking at the wall clock and working out the progress cost more than most events do.
 constexpr int kEventsBetweenPolls = 32;
+constexpr int kEventsBetweenTidying = 1 << 16;
 
 class Simulation {
  public:
@@ -79,6 +80,8 @@ class Simulation {
     schedule_evaluation();
     for (std::int64_t played = 0; !stopped_; ++played) {
       if (played % kEventsBetweenPolls == 0) poll();
+      if (played % kEventsBetweenTidying == kEventsBetweenTidying - 1)
+        evaluator_.record_first_if_ready();
       if (const char* reason = reason_to_end()) {
         log_warning(text("a run ends early, at {} s and after {} rounds, since {}",
                          seconds_text(events().now()), world_.rounds(), reason));

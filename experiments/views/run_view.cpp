@@ -11,8 +11,8 @@ std::optional<double> main_score_of(const DeviceRecord& device, const TaskMetric
     if (!device.personal) return std::nullopt;
     return metrics.main == "personal_loss" ? device.personal->loss : device.personal->accuracy;
   }
-  if (!device.scores || !device.scores->test) return std::nullopt;
-  return metrics.value(*device.scores->test, metrics.main);
+  if (device.test == nullptr) return std::nullopt;
+  return metrics.value(*device.test, metrics.main);
 }
 
 std::map<std::string, double> scores_of(const Evaluation& evaluation, const TaskMetrics& metrics) {

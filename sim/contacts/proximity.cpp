@@ -44,7 +44,11 @@ Proximity::Proximity(std::vector<Walker> walkers, const Limits& limits, RandomKe
 
 std::optional<Encounter> Proximity::next() {
   while (found_.empty() && scanned_until_ < limits_.end) scan_window();
-  if (found_.empty()) return std::nullopt;
+  if (found_.empty()) {
+    // The last evaluation, which comes next, is when a large run needs the most memory.
+    *this = Proximity({}, {.top_speed = 1}, tie_key_);
+    return std::nullopt;
+  }
   const Encounter encounter = found_.back();
   found_.pop_back();
   return encounter;

@@ -1,6 +1,7 @@
 #include "sim/engine/event_queue.h"
 
 #include <algorithm>
+#include <boost/scope/defer.hpp>
 #include <utility>
 
 namespace starling {
@@ -14,7 +15,7 @@ EventKey EventQueue::at(Time time, Phase phase, DeviceId device, std::function<v
                         std::uint64_t order) {
   if (time < now()) throw std::logic_error("an event was scheduled in the past");
   if (time == kNever) return {};
-  const EventKey key = events_.add({device, phase, order, std::move(action)});
+  const EventKey key = events_.add({device, phase, order, std::move(action), Footprint::current()});
   if (time == now()) {
     place_in_instant(key, events_.in_cell(key.cell));
   } else {
@@ -56,13 +57,28 @@ void EventQueue::start_next_instant() {
       }
     }
   }
+  for (const Due& soon : later_.top()) events_.prefetch(soon.key);
+}
+
+void EventQueue::warm_up(Footprint& footprint) {
+  const Event* soonest = later_.empty() ? nullptr : events_.find(later_.first().key);
+  Footprint* next = soonest != nullptr ? soonest->footprint : nullptr;
+  if (next != nullptr) prefetch(*next);
+  footprint.prefetch_rest();
+  footprint.be_followed_by(next != &footprint ? next : nullptr);
 }
 
 bool EventQueue::step() {
   while (!empty()) {
     if (instant_.empty()) start_next_instant();
     const EventKey key = instant_.pop().key;
-    if (events_.find(key) == nullptr) continue;
+    const Event* found = events_.find(key);
+    if (found == nullptr) continue;
+    Footprint::enter(found->footprint);
+    const boost::scope::defer_guard leave([] { Footprint::enter(nullptr); });
+    if (found->footprint != nullptr && found->footprint != last_footprint_)
+      warm_up(*found->footprint);
+    last_footprint_ = found->footprint;
     const Event event = events_.take(key);
     current_.device = event.device;
     event.action();

@@ -42,8 +42,8 @@ class EventQueue {
   std::size_t size() const { return events_.size(); }
   bool empty() const { return events_.size() == 0; }
 
-  /// An event at kNever is dropped. Of one device's events in one phase, those with a lower `order`
-  /// run first, and then the older.
+  /// An event works in the Footprint that was current when it was made. One at kNever is dropped.
+  /// Of one device's events in one phase, those with a lower `order` run first, and then the older.
   EventKey at(Time time, Phase phase, DeviceId device, std::function<void()>&& action,
               std::uint64_t order = 0);
   /// Of the events in one phase of an instant, those of the device with the lower rank run first.
@@ -62,6 +62,7 @@ class EventQueue {
     Phase phase;
     std::uint64_t order;
     std::function<void()> action;
+    Footprint* footprint;
   };
 
   // These stay in their heaps for a while if their event is cancelled.
@@ -85,6 +86,7 @@ class EventQueue {
 
   void place_in_instant(EventKey key, const Event& event);
   void start_next_instant();
+  void warm_up(Footprint& footprint);
 
   RandomKey tie_key_;
   Origin current_;
@@ -94,6 +96,7 @@ class EventQueue {
   Heap<Due> later_;
   /// Most ends of contacts are cancelled, and would clutter that heap.
   Heap<Due> ends_;
+  const Footprint* last_footprint_ = nullptr;
 };
 
 }  // namespace starling

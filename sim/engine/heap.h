@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <functional>
+#include <span>
 #include <utility>
 #include <vector>
 
@@ -15,6 +16,10 @@ class Heap {
   bool empty() const { return items_.empty(); }
   std::size_t size() const { return items_.size(); }
   const Item& first() const { return items_.front(); }
+  /// The first item and its children and grandchildren, among which are the next two.
+  std::span<const Item> top() const {
+    return std::span(items_).first(std::min<std::size_t>(size(), 7));
+  }
 
   void push(const Item& item) {
     std::size_t hole = items_.size();

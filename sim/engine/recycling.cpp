@@ -4,6 +4,8 @@
 #include <new>
 #include <utility>
 
+#include "sim/engine/footprint.h"
+
 namespace starling::detail {
 namespace {
 
@@ -40,8 +42,10 @@ std::size_t size_class(std::size_t bytes) { return (bytes + kSizeStep - 1) / kSi
 void* take_block(std::size_t bytes) {
   if (bytes > kLargestRecycled) return ::operator new(bytes);
   FreeBlock*& first = free_lists.by_size[size_class(bytes)];
-  if (first == nullptr) return ::operator new(size_class(bytes) * kSizeStep);
-  return std::exchange(first, first->next);
+  void* block = first == nullptr ? ::operator new(size_class(bytes) * kSizeStep)
+                                 : std::exchange(first, first->next);
+  Footprint::note(block, bytes);
+  return block;
 }
 
 void give_back_block(void* block, std::size_t bytes) noexcept {
@@ -49,6 +53,7 @@ void give_back_block(void* block, std::size_t bytes) noexcept {
     ::operator delete(block);
     return;
   }
+  Footprint::forget(block);
   FreeBlock*& first = free_lists.by_size[size_class(bytes)];
   first = new (block) FreeBlock{first};
 }

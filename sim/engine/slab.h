@@ -6,6 +6,9 @@
 #include <utility>
 #include <vector>
 
+#include "sim/engine/footprint.h"
+#include "sim/prefetch.h"
+
 namespace starling {
 
 /// Names one item of a Slab, and none once that is gone. The default never names any.
@@ -29,6 +32,7 @@ class Slab {
     free_.pop_back();
     cells_[key.cell].serial = key.serial;
     cells_[key.cell].item.emplace(std::move(item));
+    Footprint::note(cells_[key.cell]);
     return key;
   }
 
@@ -43,10 +47,13 @@ class Slab {
   Item& in_cell(std::uint32_t cell) { return *cells_[cell].item; }
   SlabKey key_of(std::uint32_t cell) const { return {cells_[cell].serial, cell}; }
 
+  void prefetch(SlabKey key) const { starling::prefetch(cells_[key.cell]); }
+
   /// It must still be there.
   Item take(SlabKey key) {
     Item item = std::move(*cells_[key.cell].item);
     cells_[key.cell].item.reset();
+    Footprint::forget(&cells_[key.cell]);
     free_.push_back(key.cell);
     return item;
   }

@@ -4,7 +4,21 @@
 #include <ranges>
 #include <unordered_map>
 
+#include "sim/engine/footprint.h"
+
 namespace starling {
+namespace {
+
+/// The control plane needs only a slot's first cache line, which has the count of its owners too.
+void note_in_footprint(const Slot* slot) { Footprint::note(slot, 1); }
+
+}  // namespace
+
+void Value::prefetch() const {
+  if (!slot_) return;
+  __builtin_prefetch(slot_.get(), 1);
+  note_in_footprint(slot_.get());
+}
 
 std::vector<Value> Graph::add(OpCode code, OpArguments arguments, const std::vector<Value>& inputs,
                               const std::vector<std::int64_t>& output_bytes) {
@@ -37,12 +51,14 @@ void Graph::add(OpCode code, OpArguments arguments, const OpInputs& inputs,
   op->is_observation = observing_;
   op->place = window_.size();
   for (const Value* input : inputs) op->inputs.push_back(input->slot_);
-  if (!inputs.empty()) op->inputs.front()->last_reader_place = op->place;
+  if (!inputs.empty())
+    op->inputs.front()->last_reader_place = static_cast<std::uint32_t>(op->place);
   for (std::size_t i = 0; i < outputs.size(); ++i) {
     const std::shared_ptr<Slot>& slot = outputs[i].slot_ = std::make_shared<Slot>();
     slot->id = outputs[i].id_;
     slot->bytes = output_bytes[i];
     slot->unreleased_producer = op.get();
+    note_in_footprint(slot.get());
     op->outputs.push_back(slot);
   }
   window_.push_back(std::move(op));

@@ -23,9 +23,7 @@ class Value {
   /// Equal ids mean the same value.
   std::uint64_t id() const { return id_; }
   /// Says that it will soon be copied or given to an op. This only affects the processor's cache.
-  void prefetch() const {
-    if (slot_) __builtin_prefetch(slot_.get(), 1);
-  }
+  void prefetch() const;
 
  private:
   friend class Graph;

@@ -32,8 +32,8 @@ class SlotNote {
 struct Slot {
   std::uint64_t id = 0;
   std::int64_t bytes = 0;
-  Op* unreleased_producer = nullptr;  ///< The control plane's; null once an executor has the op.
-  std::size_t last_reader_place = 0;  ///< The control plane's guess at where that op still waits.
+  Op* unreleased_producer = nullptr;    ///< The control plane's; null once an executor has the op.
+  std::uint32_t last_reader_place = 0;  ///< The control plane's guess at where that op still waits.
   bool journaled = false;  ///< The control plane's: it was read, and checkpoints keep it.
 
   // The executor's.

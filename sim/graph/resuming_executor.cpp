@@ -9,6 +9,56 @@
 namespace starling {
 namespace {
 
+/// Finds the slots that are still held. Each that is not takes up memory until it is swept out.
+class LivingSlots {
+ public:
+  void add(const std::shared_ptr<Slot>& slot) {
+    young_.push_back({slot, slot.get()});
+    if (young_.size() < kMostYoung) return;
+    // Most die young, and are then still in the cache.
+    sweep(young_);
+    const auto half = young_.begin() + (std::ssize(young_) / 2);
+    std::move(young_.begin(), half, std::back_inserter(old_));
+    young_.erase(young_.begin(), half);
+    if (old_.size() < most_old_) return;
+    sweep(old_);
+    most_old_ = old_.size() + (old_.size() / 4);
+  }
+
+  std::vector<std::shared_ptr<Slot>> alive() const {
+    std::vector<std::shared_ptr<Slot>> slots;
+    for (const Entries* entries : {&old_, &young_}) {
+      for (const Entry& entry : *entries) {
+        if (auto slot = entry.slot.lock()) slots.push_back(std::move(slot));
+      }
+    }
+    return slots;
+  }
+
+ private:
+  static constexpr std::size_t kMostYoung = 8192;
+
+  struct Entry {
+    std::weak_ptr<Slot> slot;
+    const void* address;
+  };
+  using Entries = std::vector<Entry>;
+
+  static void sweep(Entries& entries) {
+    constexpr std::size_t kAhead = 16;
+    std::size_t kept = 0;
+    for (std::size_t next = 0; next < entries.size(); ++next) {
+      if (next + kAhead < entries.size()) __builtin_prefetch(entries[next + kAhead].address);
+      if (!entries[next].slot.expired()) std::swap(entries[kept++], entries[next]);
+    }
+    entries.resize(kept);
+  }
+
+  Entries young_;
+  Entries old_;
+  std::size_t most_old_ = 0;
+};
+
 class ResumingExecutor final : public ResumableExecutor, SnapshotTaker {
  public:
   ResumingExecutor(std::unique_ptr<Executor> inner, const Backend& backend,
@@ -104,10 +154,7 @@ class ResumingExecutor final : public ResumableExecutor, SnapshotTaker {
     for (const std::uint64_t word : op.arguments.words()) mix(word);
     for (const auto& input : op.inputs) mix(input->id);
     digest_ = subkey(digest_, static_cast<std::int64_t>(sum));
-    outputs_.insert(outputs_.end(), op.outputs.begin(), op.outputs.end());
-    if (outputs_.size() < 2 * outputs_alive_) return;
-    std::erase_if(outputs_, [](const auto& output) { return output.expired(); });
-    outputs_alive_ = outputs_.size() + 512;
+    for (const auto& output : op.outputs) outputs_.add(output);
   }
 
   void skip(const Op& op) {
@@ -122,9 +169,8 @@ class ResumingExecutor final : public ResumableExecutor, SnapshotTaker {
   void end_replay() {
     if (submitted_ != replaying_->cut.submitted || digest_ != replaying_->cut.digest)
       throw StaleSnapshot("the run makes other ops than it did");
-    for (const auto& output : outputs_) {
-      const auto slot = output.lock();
-      if (slot && slot->ready && !slot->data.has_value()) unsaved_.insert(slot->id);
+    for (const auto& slot : outputs_.alive()) {
+      if (slot->ready && !slot->data.has_value()) unsaved_.insert(slot->id);
     }
     require_inputs(held_);
     replaying_.reset();
@@ -134,12 +180,12 @@ class ResumingExecutor final : public ResumableExecutor, SnapshotTaker {
   bool is_due() override { return can_save_ && (asked_ || store_->is_due()); }
 
   void take_snapshot(std::vector<std::uint64_t> unfinished) override {
-    std::vector<std::shared_ptr<Slot>> alive;
-    for (const auto& output : outputs_) {
-      auto slot = output.lock();
-      if (slot && slot->failure) can_save_ = false;  // The last snapshot leads to the same failure.
-      if (slot && slot->data.has_value() && !slot->journaled) alive.push_back(std::move(slot));
-    }
+    std::vector<std::shared_ptr<Slot>> alive = outputs_.alive();
+    // The last snapshot leads to the same failure.
+    if (std::ranges::any_of(alive, [](const auto& slot) { return slot->failure != nullptr; }))
+      can_save_ = false;
+    std::erase_if(alive,
+                  [](const auto& slot) { return !slot->data.has_value() || slot->journaled; });
     if (!can_save_ || submitted_ == 0) return;
     auto bytes = std::ssize(journal_);
     for (const auto& slot : alive) bytes += slot->bytes;
@@ -164,8 +210,7 @@ class ResumingExecutor final : public ResumableExecutor, SnapshotTaker {
   std::optional<AskedSnapshot> asked_;
   std::uint64_t submitted_ = 0;
   std::uint64_t digest_ = 0;
-  std::vector<std::weak_ptr<Slot>> outputs_;
-  std::size_t outputs_alive_ = 0;
+  LivingSlots outputs_;
   std::string journal_;
   std::deque<std::pair<std::uint64_t, std::size_t>> journal_ends_;
   std::int64_t large_reads_ = 0;

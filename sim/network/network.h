@@ -12,7 +12,6 @@
 #include "sim/network/flows.h"
 #include "sim/network/radio_channel.h"
 #include "sim/network/traffic.h"
-#include "sim/prefetch.h"
 #include "sim/random.h"
 
 namespace starling {
@@ -75,8 +74,10 @@ class Network {
 
   /// From the first bit leaving to the last arriving, if nothing else is in the way.
   Time free_transfer_time(DeviceId from, DeviceId to, std::int64_t bytes, bool by_radio = false);
-  /// Starts bringing into the cache what a link to this node will need.
-  void prefetch(DeviceId node) const { starling::prefetch(nodes_[node]); }
+  /// What a link to this node will need, for prefetching.
+  std::span<const std::byte> memory_of(DeviceId node) const {
+    return std::as_bytes(std::span(&nodes_[node], 1));
+  }
 
   const Traffic& traffic() const { return traffic_; }
   const NodeTraffic& traffic(DeviceId node) const { return nodes_[node].traffic; }

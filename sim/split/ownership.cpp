@@ -16,7 +16,7 @@ struct Descent {
   bool is_clients = false;
   int round = 0;
   int real_inputs = 0;       ///< Those that are not made from nothing.
-  DeviceId whose = kNobody;  ///< The one device that they all stem from, or else its own.
+  DeviceId whose = kNobody;  ///< That of its one large input, or else its own device.
 };
 
 /// What follows from an op's readers.
@@ -33,19 +33,22 @@ struct Use {
 Descent descent_of(const Sketch& sketch, const Sketch::Op& op, const Roles& roles,
                    const std::vector<Descent>& earlier) {
   Descent descent{.is_clients = std::ranges::binary_search(roles.clients, op.device)};
-  bool has_several_sources = false;
+  std::int64_t largest = 0;
+  for (const int input : op.inputs) largest = std::max(largest, sketch.values[input].bytes);
+  int large_inputs = 0;
   for (const int input : op.inputs) {
+    const Sketch::Value& value = sketch.values[input];
+    const bool is_large = 2 * value.bytes >= largest;
+    if (is_large) ++large_inputs;
     if (is_from_nothing(sketch, input)) continue;
     ++descent.real_inputs;
-    const int maker = sketch.values[input].maker;
-    if (maker == Sketch::kEarlier) continue;
-    const Descent& parent = earlier[maker];
+    if (value.maker == Sketch::kEarlier) continue;
+    const Descent& parent = earlier[value.maker];
     const bool ends_visit = parent.is_clients && !descent.is_clients;
     descent.round = std::max(descent.round, parent.round + (ends_visit ? 1 : 0));
-    has_several_sources |= descent.whose != kNobody && descent.whose != parent.whose;
-    descent.whose = parent.whose;
+    if (is_large) descent.whose = parent.whose;
   }
-  if (has_several_sources || descent.whose == kNobody) descent.whose = op.device;
+  if (large_inputs > 1 || descent.whose == kNobody) descent.whose = op.device;
   return descent;
 }
 

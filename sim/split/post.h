@@ -88,6 +88,8 @@ class Post {
   /// It never waits, and any thread may call it.
   virtual void send(int to, Letter letter) { mailbox(to).put(std::move(letter)); }
   Mailbox& mailbox(int address) { return mailboxes_.at(address - kLeader); }
+  /// Mailbox::wait for a worker that has nothing else to do, and whose core is therefore free.
+  virtual void wait_idly(int rank, std::uint64_t heard) { mailbox(rank).wait(heard); }
 
   /// The rank that has given no sign of life for the longest. The leader listens for all the
   /// others, and they for it.

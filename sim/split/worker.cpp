@@ -14,6 +14,7 @@ class Worker {
  public:
   Worker(Post& post, int rank, const Workshop& workshop)
       : post_(&post),
+        rank_(rank),
         mailbox_(&post.mailbox(rank)),
         workshop_(&workshop),
         backend_(workshop.backend),
@@ -47,7 +48,7 @@ class Worker {
         letters::require_all_ranks(*post_);
         ++idle_;
         lock.unlock();
-        mailbox_->wait(heard);
+        post_->wait_idly(rank_, heard);
         lock.lock();
         --idle_;
       }
@@ -224,6 +225,7 @@ class Worker {
   }
 
   Post* post_;
+  int rank_;
   Mailbox* mailbox_;
   const Workshop* workshop_;
   Backend* backend_;

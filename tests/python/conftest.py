@@ -1,8 +1,11 @@
 import csv
 import os
+import shutil
 import subprocess
+import time
 from pathlib import Path
 
+import mpi_jobs
 import pytest
 import yaml
 
@@ -13,6 +16,13 @@ CARD = os.environ.get("STARLING_TEST_CARD")
 # Runs take a GPU if they see one, and a test should not depend on its machine unless it is asked to.
 if not CARD:
     os.environ["CUDA_VISIBLE_DEVICES"] = ""
+
+
+def wait_until(condition):
+    deadline = time.monotonic() + 60
+    while not condition():
+        assert time.monotonic() < deadline
+        time.sleep(0.001)
 
 
 def rows(path):
@@ -68,3 +78,13 @@ def program(tmp_path, monkeypatch):
     """The same, for the tests of the package, which also work in its folder."""
     monkeypatch.chdir(tmp_path)
     return Starling(tmp_path)
+
+
+@pytest.fixture
+def mpirun(starling):
+    """Gives the words that start so many ranks."""
+    if shutil.which("mpirun") is None or "mpi      none" in starling("info").stdout:
+        pytest.skip("there is no MPI")
+    if subprocess.run([*mpi_jobs.LOOPBACK_ONLY, "true"], check=False).returncode != 0:
+        pytest.skip("a network namespace cannot be made here")
+    return mpi_jobs.mpirun

@@ -11,7 +11,8 @@ import time
 from pathlib import Path
 
 import pytest
-from conftest import PROGRAM, rows, tables
+from conftest import PROGRAM, rows, tables, wait_until
+from mpi_jobs import NOTE_PID
 
 SWEEP = {
     "data": {"name": "synthetic", "examples": 600, "test_examples": 100},
@@ -26,33 +27,6 @@ SWEEP = {
     },
     "network": {"latency": "20s"},
 }
-# mpirun listens on every interface and refuses to be held to loopback, so it gets a network of
-# its own that has nothing else.
-LOOPBACK_ONLY = [
-    "unshare",
-    "--map-root-user",
-    "--net",
-    "sh",
-    "-c",
-    'ip link set lo up && exec "$@"',
-    "sh",
-]
-MPIRUN = [
-    *LOOPBACK_ONLY,
-    "mpirun",
-    "--allow-run-as-root",
-    "--oversubscribe",
-    "--bind-to",
-    "none",
-    "--mca",
-    "pml",
-    "ob1",
-    "--mca",
-    "btl",
-    "self,sm",
-    "-n",
-    "3",
-]
 
 
 @pytest.fixture
@@ -60,22 +34,6 @@ def expected(starling, tmp_path):
     starling("run", starling.config(**SWEEP), "--out", "whole")
     assert len(rows(tmp_path / "whole/summary.csv")) == 24
     return tables(tmp_path / "whole")
-
-
-@pytest.fixture
-def mpirun(starling):
-    if shutil.which("mpirun") is None or "not in this build" in starling("info").stdout:
-        pytest.skip("there is no MPI")
-    if subprocess.run([*LOOPBACK_ONLY, "true"], check=False).returncode != 0:
-        pytest.skip("a network namespace cannot be made here")
-    return MPIRUN
-
-
-def wait_until(condition):
-    deadline = time.monotonic() + 60
-    while not condition():
-        assert time.monotonic() < deadline
-        time.sleep(0.001)
 
 
 def test_shards_merge(starling, tmp_path, expected):
@@ -101,25 +59,24 @@ def test_runs_side_by_side_are_the_same_on_any_number_of_ranks(starling, tmp_pat
         sweep={"seed": [0, 1, 2, 3]},
     )
     starling("run", config, "--out", "one", "--threads", 1)
-    done = starling("run", config, "--out", "three", launcher=[*mpirun, "-n", "3"])
+    done = starling("run", config, "--out", "three", launcher=mpirun(3))
     assert tables(tmp_path / "three") == tables(tmp_path / "one")
     assert "4 runs go side by side in 2 groups" in done.stderr
 
 
 def test_mpi_ranks(starling, tmp_path, expected, mpirun):
-    done = starling("run", "test.yaml", "--out", "ranks", launcher=mpirun)
+    done = starling("run", "test.yaml", "--out", "ranks", launcher=mpirun(3))
     assert tables(tmp_path / "ranks") == expected
     assert done.stderr.count(" of 24, ") == 24
     assert done.stdout.count("runs ok") == 1
-    starling("run", "test.yaml", "--out", "ranks", launcher=mpirun, status=2)
+    starling("run", "test.yaml", "--out", "ranks", launcher=mpirun(3), status=2)
 
 
 def test_a_rank_dies(starling, tmp_path, expected, mpirun):
-    note_and_run = ["sh", "-c", 'echo $$ > rank$OMPI_COMM_WORLD_RANK; exec "$@"', "sh"]
     with subprocess.Popen(
         [
-            *mpirun,
-            *note_and_run,
+            *mpirun(3),
+            *NOTE_PID,
             PROGRAM,
             "run",
             "test.yaml",
@@ -134,7 +91,7 @@ def test_a_rank_dies(starling, tmp_path, expected, mpirun):
         wait_until(lambda: list(tmp_path.glob("ranks/runs/*/checkpoint")))
         os.kill(int((tmp_path / "rank2").read_text()), signal.SIGKILL)
         assert job.wait() != 0
-    starling("run", "test.yaml", "--out", "ranks", "--resume", launcher=mpirun)
+    starling("run", "test.yaml", "--out", "ranks", "--resume", launcher=mpirun(3))
     assert tables(tmp_path / "ranks") == expected
 
 

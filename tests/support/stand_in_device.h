@@ -11,8 +11,6 @@ namespace starling {
 struct StandIn {
   static constexpr int kMostCards = 3;
 
-  std::int8_t cards = 1;  ///< They share the other counts, and the memory.
-  std::array<std::int64_t, kMostCards> ops_by_card{};
   std::int64_t launches = 0;
   std::int64_t copies = 0;  ///< To or from the host.
   std::int64_t synchronisations = 0;
@@ -25,6 +23,8 @@ struct StandIn {
   std::int64_t peak_bytes = 0;
   std::int64_t capacity = std::int64_t{64} << 30U;
   bool has_kernels = true;  ///< False is a card too old for this LibTorch.
+  std::int8_t cards = 1;    ///< They share the counts above, and the memory.
+  std::array<std::int64_t, kMostCards> ops_by_card{};
 
   static StandIn& counters();
   /// As torch_compute(), but every device name means this one.

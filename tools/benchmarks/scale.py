@@ -43,10 +43,14 @@ class Bench:
     def run(self, workload: Workload, *settings: str) -> list[str]:
         return workload.command(self.starling, self.scratch / "out", *settings)
 
-    def crowd(self, devices: int) -> list[str]:
+    def crowd(self, devices: int, *settings: str) -> list[str]:
         side = 3000 * (devices / 10_000) ** 0.5
         area = f"contacts.area=[{side:.1f}m, {side:.1f}m]"
-        return self.run(WORKLOADS["crowd"], f"devices.count={devices}", area)
+        return self.run(WORKLOADS["crowd"], f"devices.count={devices}", area, *settings)
+
+    def city(self, devices: int) -> list[str]:
+        data = "{name: synthetic, features: 60, partition: {kind: labels, labels: 2, examples: 20}}"
+        return self.crowd(devices, f"data={data}", "stop.time=10min")
 
     def dry_crowd(self, devices: int) -> list[str]:
         return [*self.crowd(devices), "--dry-run"]
@@ -146,6 +150,7 @@ JOBS: dict[str, tuple[Callable[[Bench, int], list[str]], str, list[int]]] = {
     "dry": (Bench.dry_crowd, "walkers, dry run", [1000, 10_000]),
     "crowd": (Bench.crowd, "walkers", [1000, 10_000]),
     "throng": (Bench.crowd, "walkers", [10_000, 100_000]),
+    "city": (Bench.city, "walkers, 60 features", [100_000, 10**6, 100_000]),
 }
 
 

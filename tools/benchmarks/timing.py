@@ -38,6 +38,7 @@ class Contender:
     user_seconds: list[float] = field(default_factory=list)
     peaks_mib: list[float] = field(default_factory=list)
     output: str = ""
+    errors: str = ""
 
     def run(self) -> None:
         samples = [0.0]
@@ -56,9 +57,9 @@ class Contender:
             ended.set()
             out.seek(0)
             errors.seek(0)
+            self.output, self.errors = out.read(), errors.read()
             if status != 0:
-                sys.exit(f"{self.name} failed:\n{errors.read()}")
-            self.output = out.read()
+                sys.exit(f"{self.name} failed:\n{self.errors}")
         self.user_seconds.append(usage.ru_utime)
         self.peaks_mib.append(max(usage.ru_maxrss / 1024, *samples))
 

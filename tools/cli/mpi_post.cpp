@@ -21,7 +21,9 @@ constexpr std::chrono::milliseconds kBetweenHeartbeats{100};
 /// MPI's own waits spin, which would take a core from the training. So the thread sleeps, and the
 /// longer, the longer nothing has happened.
 constexpr std::chrono::microseconds kShortestSleep{20};
-constexpr std::chrono::microseconds kLongestSleep{1000};
+constexpr std::chrono::microseconds kLongestSleep{4000};
+/// While a worker is idle or a letter is on its way, somebody is waiting.
+constexpr std::chrono::microseconds kLongestSleepWhenAwaited{200};
 
 class MpiPost final : public Post {
  public:
@@ -46,7 +48,14 @@ class MpiPost final : public Post {
       const std::scoped_lock lock(mutex_);
       unsent_.push_back({process, std::move(letter)});
     }
-    has_unsent_.notify_one();
+    has_news_.notify_one();
+  }
+
+  void wait_idly(int rank, std::uint64_t heard) override {
+    ++idle_workers_;
+    has_news_.notify_one();
+    Post::wait_idly(rank, heard);
+    --idle_workers_;
   }
 
   Silence longest_silence() const override {
@@ -83,8 +92,9 @@ class MpiPost final : public Post {
       sleep = has_sent || has_received ? kShortestSleep : std::min(sleep * 3 / 2, kLongestSleep);
       if (has_received) continue;
       std::unique_lock lock(mutex_);
-      has_unsent_.wait_for(lock, sending_.empty() ? sleep : kShortestSleep,
-                           [this] { return !unsent_.empty(); });
+      const bool is_awaited = idle_workers_ > 0 || !sending_.empty();
+      if (unsent_.empty())
+        has_news_.wait_for(lock, is_awaited ? std::min(sleep, kLongestSleepWhenAwaited) : sleep);
     }
   }
 
@@ -187,9 +197,10 @@ class MpiPost final : public Post {
   const double seconds_until_lost_;
   bool* has_closed_;
   std::atomic<int> lost_ = -1;
+  std::atomic<int> idle_workers_ = 0;
 
   mutable std::mutex mutex_;
-  std::condition_variable has_unsent_;
+  std::condition_variable has_news_;
   std::list<Outgoing> unsent_;
   Silence longest_silence_;
 
