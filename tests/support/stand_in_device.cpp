@@ -252,7 +252,7 @@ void register_stand_in() {
     aten.impl(op, torch::CppFunction::makeFromBoxedFunction<&launch>());
   // Autograd counts the cards once, at its first backward pass.
   counts.cards = StandIn::kMostCards;
-  at::ones({}, at::requires_grad()).mul(2).backward();
+  at::ones({}).requires_grad_().mul(2).backward();
   counts.cards = 1;
 }
 
