@@ -155,7 +155,7 @@ Study::Study(StudyOptions options, const Catalog& catalog, Compute compute,
     cards = std::max(cards, checked.runtime.cards_here());
     memory_needed_ =
         std::max(memory_needed_, budget_memory(checked, threads_, options_.dry_run).needed);
-    if (checked.compute.batched && !options_.dry_run)
+    if (checked.compute.batched && !options_.dry_run && checked.compute.device == "cpu")
       for_batches = std::max(for_batches, static_cast<double>(checked.compute.batch_memory));
     contents_.push_back(contents_of(checked, options_.dry_run));
 

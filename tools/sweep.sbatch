@@ -6,7 +6,7 @@
 #SBATCH --array=0-7
 #SBATCH --cpus-per-task=4
 #SBATCH --time=04:00:00
-#SBATCH --signal=B:TERM@120
+#SBATCH --signal=B:USR1@120
 #SBATCH --requeue
 set -euo pipefail
 

@@ -189,16 +189,18 @@ class ResumingExecutor final : public ResumableExecutor, SnapshotTaker {
     if (!can_save_ || submitted_ == 0) return;
     auto bytes = std::ssize(journal_);
     for (const auto& slot : alive) bytes += slot->bytes;
-    if (asked_ && bytes > asked_->most_bytes) return;
-    (asked_ ? asked_->store : store_)
-        ->save({submitted_, digest_, std::move(unfinished)}, [&](const SnapshotStore::Sink& sink) {
-          std::size_t start = 0;
-          for (const auto& [id, end] : journal_ends_) {
-            sink(id, std::string_view(journal_).substr(start, end - start));
-            start = end;
-          }
-          inner_->save_values(*backend_, alive, sink);
-        });
+    const Cut cut{submitted_, digest_, std::move(unfinished)};
+    const auto list_values = [&](const SnapshotStore::Sink& sink) {
+      std::size_t start = 0;
+      for (const auto& [id, end] : journal_ends_) {
+        sink(id, std::string_view(journal_).substr(start, end - start));
+        start = end;
+      }
+      inner_->save_values(*backend_, alive, sink);
+    };
+    if (asked_ && bytes <= asked_->most_bytes) asked_->store->save(cut, list_values);
+    // An interruption that comes with an asked snapshot has no other turn to save its checkpoint.
+    if (!asked_ || control_->interrupt) store_->save(cut, list_values);
   }
 
   const Backend* backend_;

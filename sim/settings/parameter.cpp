@@ -105,7 +105,11 @@ bool looks_like_a_share(const Parameter& parameter, const Node& value) {
 
 std::string kind_text(const Parameter& parameter) {
   if (const auto dimension = dimension_of(parameter.type)) {
-    return describe(*dimension) + range_text(parameter.range);
+    const Range& range = parameter.range;
+    // A time's bounds are in nanoseconds, which a reader would not guess.
+    if (parameter.type == Type::kTime && range.min > 0 && std::isinf(range.max))
+      return text("{}, at least {}s", describe(*dimension), seconds_text(std::llround(range.min)));
+    return describe(*dimension) + range_text(range);
   }
   switch (parameter.type) {
     case Type::kFlag:

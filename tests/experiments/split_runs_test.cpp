@@ -58,7 +58,7 @@ TEST(SplitRuns, RanksThatCannotBeginSayWhy) {
 TEST(SplitRuns, EachRankNeedsOnlyItsShareOfTheModels) {
   Experiment experiment(kFourDevices);
   Plan plan = experiment.plan(
-      {"strategy=d-psgd", "model.layers=[{dense: 1000000}]", "runtime.memory_limit=1000GiB"});
+      {"strategy=d-psgd", "model.layers=[{dense: 100000}, relu]", "runtime.memory_limit=1000GiB"});
   const MemoryBudget whole = budget_memory(plan, 1, false);
   plan.runtime.split_ranks = 4;
   const MemoryBudget part = budget_memory(plan, 1, false);
@@ -138,7 +138,7 @@ TEST_F(SeveralCards, MustExistAndDiffer) {
 TEST(Spill, LetsARunInThatWouldBeRefused) {
   Experiment experiment(kFourDevices);
   const Assignments large{"strategy=d-psgd", "devices={count: 200}",
-                          "model.layers=[{dense: 100000}]", "runtime.memory_limit=1GiB"};
+                          "model.layers=[{dense: 100000}, relu]", "runtime.memory_limit=1GiB"};
   EXPECT_TRUE(refuses([&] { budget_memory(experiment.plan(large), 1, false); }, {"runtime.spill"}));
   const MemoryBudget budget =
       budget_memory(experiment.plan(with(large, {"runtime.spill=x"})), 1, false);

@@ -145,6 +145,24 @@ TEST(SplitExecutor, ASnapshotOfValuesOnTheirWayServesAnyNumberOfRanks) {
   }
 }
 
+TEST(SplitExecutor, AnInterruptionThatMeetsTheFinalStateStillSavesACheckpoint) {
+  for (const std::int64_t most_bytes : {std::int64_t{1}, 100 * kBytes}) {
+    Ranks ranks(2, 1, 1);
+    OneOfMany checkpoint(1000);
+    OneOfMany final_state(1);
+    const auto executor = make_resuming_executor(ranks.executor({}, 2), ranks.leaders,
+                                                 ranks.control, checkpoint, std::nullopt);
+    Script script(executor.get());
+    const Known model = script.add(0, {});
+    EXPECT_TRUE(script.holds(model));
+    checkpoint.kept.reset();
+    ranks.control.interrupt = true;
+    EXPECT_THROW(executor->save_to(final_state, most_bytes), Interrupted);
+    EXPECT_TRUE(checkpoint.kept);
+    EXPECT_EQ(final_state.kept.has_value(), most_bytes > 1);
+  }
+}
+
 /// As a synchronous server does it: all clients train, and then their models are added in turn.
 Known federated_rounds(Script& script, int clients, int rounds) {
   Known model = script.add(kServer, {});

@@ -17,7 +17,7 @@ using Clock = std::chrono::steady_clock;
 enum PostTag : std::uint8_t { kHead = 16, kBody, kHeartbeat, kHeartbeatOfInterrupted };
 constexpr std::size_t kMostInAPart = std::size_t{1} << 30U;
 
-constexpr std::chrono::milliseconds kBetweenHeartbeats{100};
+constexpr std::chrono::milliseconds kBetweenHeartbeats{50};
 /// MPI's own waits spin, which would take a core from the training. So the thread sleeps, and the
 /// longer, the longer nothing has happened.
 constexpr std::chrono::microseconds kShortestSleep{20};

@@ -16,23 +16,25 @@ struct Signalled {
 };
 
 void end_if_stopping_drags(const std::stop_token& is_over, const Study& study) {
-  constexpr std::chrono::milliseconds kTick(50);
+  constexpr std::chrono::milliseconds kTick(20);
   constexpr std::chrono::milliseconds kPatience(800);
+  // When a rank dies, mpirun sends the others SIGTERM, and kills them half a second after it died.
+  constexpr double kLostAfterSeconds = 0.28;
   std::mutex mutex;
   std::condition_variable_any never;
   std::unique_lock lock(mutex);
+  bool has_lost_a_rank = false;
   for (std::chrono::milliseconds waited(0); waited < kPatience;) {
     never.wait_for(lock, is_over, kTick, [] { return false; });
     if (is_over.stop_requested()) return;
     waited = Signalled::has_come && !Checkpoint::is_being_written() ? waited + kTick
                                                                     : std::chrono::milliseconds(0);
+    if (waited.count() == 0 || has_lost_a_rank) continue;
+    const Post::Silence silence = study.longest_silence();
+    has_lost_a_rank = silence.seconds > kLostAfterSeconds;
+    if (has_lost_a_rank) log_error(letters::about_lost_rank(silence.rank));
   }
-  // When a rank dies, the launcher sends the others SIGTERM.
-  constexpr double kLostAfterSeconds = 0.5;
-  if (const Post::Silence silence = study.longest_silence(); silence.seconds > kLostAfterSeconds) {
-    log_error(letters::about_lost_rank(silence.rank));
-    std::_Exit(kExitRunFailed);
-  }
+  if (has_lost_a_rank) std::_Exit(kExitRunFailed);
   log_warning(
       "interrupted in the middle of a long step; --resume keeps the finished runs, and goes on "
       "from the last checkpoints");
