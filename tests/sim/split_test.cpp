@@ -146,7 +146,7 @@ TEST(SplitExecutor, ASnapshotOfValuesOnTheirWayServesAnyNumberOfRanks) {
 }
 
 TEST(SplitExecutor, AnInterruptionThatMeetsTheFinalStateStillSavesACheckpoint) {
-  for (const std::int64_t most_bytes : {std::int64_t{1}, 100 * kBytes}) {
+  for (const std::int64_t most_bytes : {std::int64_t{0}, 100 * kBytes}) {
     Ranks ranks(2, 1, 1);
     OneOfMany checkpoint(1000);
     OneOfMany final_state(1);
@@ -159,7 +159,7 @@ TEST(SplitExecutor, AnInterruptionThatMeetsTheFinalStateStillSavesACheckpoint) {
     ranks.control.interrupt = true;
     EXPECT_THROW(executor->save_to(final_state, most_bytes), Interrupted);
     EXPECT_TRUE(checkpoint.kept);
-    EXPECT_EQ(final_state.kept.has_value(), most_bytes > 1);
+    EXPECT_EQ(final_state.kept.has_value(), most_bytes > 0);
   }
 }
 
