@@ -151,9 +151,7 @@ MemoryBudget budget_memory(const Plan& plan, int threads, bool dry_run) {
   }
   const double spare = (limit - needed) / 2;
   const double look_ahead = std::max(kMostLookAhead, 2 * threads * largest);
-  const double for_a_block = plan.world.federation.servers.empty()
-                                 ? 0
-                                 : std::max(2 * kMostLookAhead, kModelsInABlock * largest);
+  const double for_a_block = plan.world.federation.servers.empty() ? 0 : kModelsInABlock * largest;
   return {needed,
           devices.models / runtime.split_ranks,
           static_cast<std::int64_t>(std::min(look_ahead, spare)),

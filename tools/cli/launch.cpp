@@ -26,7 +26,7 @@ int tasks_on_node(const std::string& counts, std::int64_t node) {
 Launch Launch::of_this_process() {
   // In a job, mpirun starts its daemons with srun, whose variables then count those.
   if (const int size = count_in("OMPI_COMM_WORLD_SIZE", 0); size > 0)
-    return {Launcher::kMpirun, size, true};
+    return {Launcher::kMpirun, size, true, count_in("OMPI_COMM_WORLD_LOCAL_SIZE", 1)};
   const int tasks = count_in("SLURM_STEP_NUM_TASKS", 0);
   if (const int size = count_in("PMI_SIZE", 0); size > 0 && size != tasks)
     return {Launcher::kMpirun, size, true};
@@ -34,9 +34,9 @@ Launch Launch::of_this_process() {
   return {Launcher::kSrun,
           tasks,
           integer_variable("PMIX_RANK") || integer_variable("PMI_SIZE"),
+          tasks_on_node(variable("SLURM_STEP_TASKS_PER_NODE"), count_in("SLURM_NODEID", 0)),
           count_in("SLURM_PROCID", 0),
           count_in("SLURM_LOCALID", 0),
-          tasks_on_node(variable("SLURM_STEP_TASKS_PER_NODE"), count_in("SLURM_NODEID", 0)),
           text("{}.{}.{}", variable("SLURM_JOB_ID"), count_in("SLURM_RESTART_COUNT", 0),
                variable("SLURM_STEP_ID"))};
 }

@@ -1,6 +1,7 @@
 #include "tools/cli/mpi_team.h"
 
 #include <dlfcn.h>
+#include <cstdlib>
 #include "sim/errors.h"
 #include "sim/text/strings.h"
 #include "tools/cli/folder_team.h"
@@ -26,6 +27,9 @@ std::shared_ptr<Team> join_team() {
   if (launch.size == 1) return std::make_shared<Team>();
   std::string obstacle;
   if (launch.offers_mpi) {
+    // UCX, which MPI loads, spends 0.4 s on hooks that serve only transfers between machines.
+    if (launch.local_size == launch.size)
+      setenv("UCX_MEM_MMAP_HOOK_MODE", "none", 0);  // NOLINT(concurrency-mt-unsafe)
     auto* make = from_mpi_module<Team*()>("starling_mpi_team");
     const std::shared_ptr<Team> team(make != nullptr ? make() : nullptr);
     if (team && team->size() == launch.size) return team;
