@@ -21,6 +21,7 @@ class Placing {
   Placing(const Sketch& sketch, const Roles& roles, std::vector<double>& busy_until)
       : sketch_(&sketch),
         ownership_(sketch, roles),
+        clients_(roles.clients.size()),
         busy_until_(&busy_until),
         rank_of_owner_(ownership_.owners.size()),
         finished_at_(sketch.ops.size()),
@@ -85,7 +86,7 @@ class Placing {
     }
     const int owner = ownership_.owner_of[place];
     const bool is_visit = owner != Ownership::kNone && ownership_.owners[owner].is_visit;
-    if (is_visit) deal_round(ownership_.owners[owner].round, start, block_bytes);
+    if (is_visit) deal_round(ownership_.owners[owner].round, op, start, block_bytes);
     const bool only_measures = std::ranges::all_of(
         op.outputs(), [this](int output) { return sketch_->values[output].bytes == 0; });
     const int rank =
@@ -119,7 +120,7 @@ class Placing {
     return best;
   }
 
-  void deal_round(int round, double start, std::int64_t block_bytes) {
+  void deal_round(int round, const Sketch::Op& first_op, double start, std::int64_t block_bytes) {
     auto entry = undealt_.extract(round);
     if (entry.empty()) return;
     std::vector<int>& visits = entry.mapped();
@@ -131,16 +132,20 @@ class Placing {
                                               (visits.size() + ranks() - 1) / ranks());
     std::vector<double> free_at = *busy_until_;
     for (double& time : free_at) time = std::max(time, start);
+    // The rank that has the model can start first, so the sum begins there. But where most clients
+    // come back in each round, they keep their ranks, or their state would have to move.
+    std::vector<int> takers = counting_up_to(ranks());
+    if (2 * visits.size() <= clients_)
+      std::ranges::rotate(takers, takers.begin() + rank_with_inputs_of(first_op, 0));
     for (std::size_t lap = 0; lap < laps; ++lap) {
       const std::size_t first = lap * visits.size() / laps;
-      deal_lap(std::span(visits).subspan(first, ((lap + 1) * visits.size() / laps) - first),
+      deal_lap(std::span(visits).subspan(first, ((lap + 1) * visits.size() / laps) - first), takers,
                free_at);
     }
   }
 
   /// Gives each rank one block, of such a length that all finish together.
-  void deal_lap(std::span<const int> visits, std::vector<double>& free_at) {
-    std::vector<int> takers = counting_up_to(ranks());
+  void deal_lap(std::span<const int> visits, std::vector<int> takers, std::vector<double>& free_at) {
     if (visits.size() < takers.size())
       std::ranges::stable_sort(takers, {}, [&](int rank) { return free_at[rank]; });
     double left = std::accumulate(free_at.begin(), free_at.end(), 0.0);
@@ -161,6 +166,7 @@ class Placing {
 
   const Sketch* sketch_;
   Ownership ownership_;
+  std::size_t clients_;
   std::vector<double>* busy_until_;
   std::vector<int> rank_of_owner_;
   std::vector<double> finished_at_;

@@ -9,7 +9,8 @@
 namespace starling {
 namespace {
 
-/// Its threads all do the same: read the mail, then move values, and only then compute.
+/// Its threads all do the same: read the mail, then move values, and only then compute. One more,
+/// the courier, never computes, so that another rank need not wait for a long op to end.
 class Worker {
  public:
   Worker(Post& post, int rank, const Workshop& workshop)
@@ -21,11 +22,14 @@ class Worker {
         agenda_(workshop.look_ahead_bytes) {}
 
   void run() {
-    const int threads = backend_->batching() != nullptr ? 1 : workshop_->threads;
     {
       std::vector<std::jthread> others;
-      for (int thread = 1; thread < threads; ++thread) others.emplace_back([this] { work(); });
-      work();
+      if (backend_->batching() == nullptr) {
+        for (int thread = 1; thread < workshop_->threads; ++thread)
+          others.emplace_back([this] { work(Role::kComputer); });
+        others.emplace_back([this] { work(Role::kCourier); });
+      }
+      work(Role::kComputer);
     }
     if (failure_) std::rethrow_exception(failure_);
   }
@@ -35,22 +39,30 @@ class Worker {
   using Step = Agenda::Step;
   using Clock = std::chrono::steady_clock;
 
+  enum class Role : std::uint8_t { kComputer, kCourier };
+
   /// The leader hears of small ops in bunches.
   static constexpr std::chrono::milliseconds kBetweenReports{2};
 
-  void work() {
+  void work(Role role) {
     Lock lock(mutex_);
     try {
       while (!has_ended_) {
         const std::uint64_t heard = mailbox_->rings();
-        if (do_something(lock)) continue;
+        if (communicate(lock)) {
+          if (role == Role::kCourier && idle_ > 0) mailbox_->ring();
+          continue;
+        }
+        if (role == Role::kComputer && compute_something(lock)) continue;
         report();
+        confirm_pause();
         letters::require_all_ranks(*post_);
-        ++idle_;
+        const int counted = role == Role::kComputer ? 1 : 0;
+        idle_ += counted;
         lock.unlock();
-        post_->wait_idly(rank_, heard);
+        role == Role::kComputer ? post_->wait_idly(rank_, heard) : mailbox_->wait(heard);
         lock.lock();
-        --idle_;
+        idle_ -= counted;
       }
     } catch (...) {
       if (!lock) lock.lock();
@@ -60,7 +72,7 @@ class Worker {
     mailbox_->ring();
   }
 
-  bool do_something(Lock& lock) {
+  bool communicate(Lock& lock) {
     if (std::optional<Letter> letter = mailbox_->take()) {
       read(*letter);
       return true;
@@ -72,18 +84,22 @@ class Worker {
       step->action == Agenda::Action::kSend ? send(*step, lock) : receive(*step, lock);
       return true;
     }
-    if (Step* step = is_paused_ ? nullptr : agenda_.next_computation()) {
-      if (idle_ > 0) mailbox_->ring();
-      backend_->batching() != nullptr ? compute_window(*step) : compute(*step, lock);
-      if (Clock::now() - last_report_ >= kBetweenReports) report();
-      return true;
-    }
-    if (owes_pause_ && computing_ == 0) {
-      owes_pause_ = false;
-      report();
-      post_->send(kLeader, letters::plain(letters::Kind::kPaused));
-    }
     return false;
+  }
+
+  bool compute_something(Lock& lock) {
+    Step* step = is_paused_ ? nullptr : agenda_.next_computation();
+    if (step == nullptr) return false;
+    if (idle_ > 0) mailbox_->ring();
+    backend_->batching() != nullptr ? compute_window(*step) : compute(*step, lock);
+    if (Clock::now() - last_report_ >= kBetweenReports) report();
+    return true;
+  }
+
+  void confirm_pause() {
+    if (!owes_pause_ || computing_ > 0) return;
+    owes_pause_ = false;
+    post_->send(kLeader, letters::plain(letters::Kind::kPaused));
   }
 
   void read(Letter& letter) {

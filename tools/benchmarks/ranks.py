@@ -53,7 +53,9 @@ class Bench:
 
     def contender(self, name: str, workload: Workload, ranks: int, *options: str) -> Contender:
         command = [*workload.command(self.starling, self.scratch / name), "--no-report", *options]
-        return Contender(name, [*mpirun(ranks), *command, "--split"] if ranks > 1 else command)
+        # Left to itself, mpirun too binds each rank to a core if there are enough.
+        launcher = mpirun(ranks, "core" if ranks == 2 else "none")
+        return Contender(name, [*launcher, *command, "--split"] if ranks > 1 else command)
 
     def workload(self, text: str) -> Workload:
         (self.scratch / "config.yaml").write_text(text)
