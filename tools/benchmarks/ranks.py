@@ -16,14 +16,14 @@ from timing import Contender, use_two_cores
 from workloads import WORKLOADS, Workload
 
 RESNETS = """
-data: {name: fashion-mnist, partition: {kind: iid, examples: 8}}
+data: {name: fashion-mnist, partition: {kind: iid, examples: 2}}
 model: resnet18
 train: {lr: 0.01, batch_size: full}
 strategy: gossip
 devices: {count: 200, step_time: 1s}
 contacts: {kind: random-waypoint, area: [300m, 300m], speed: 1.4m/s, pause: 0, range: 10m}
 evaluate: {per_label: 1}
-stop: {time: 2min}
+stop: {time: 1min}
 """
 
 THREE_GIB_OF_MODELS = """
