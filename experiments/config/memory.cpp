@@ -151,7 +151,10 @@ MemoryBudget budget_memory(const Plan& plan, int threads, bool dry_run) {
   }
   const double spare = (limit - needed) / 2;
   const double look_ahead = std::max(kMostLookAhead, 2 * threads * largest);
-  const double for_a_block = plan.world.federation.servers.empty() ? 0 : kModelsInABlock * largest;
+  // Every rank has its own, and only a server's rounds need much.
+  const double of_a_rank = plan.world.federation.servers.empty()
+                               ? std::max(kMostLookAhead / 2, 2 * threads * largest)
+                               : std::max(look_ahead, kModelsInABlock * largest);
   return {needed,
           devices.models / runtime.split_ranks,
           static_cast<std::int64_t>(std::min(look_ahead, spare)),
@@ -159,7 +162,7 @@ MemoryBudget budget_memory(const Plan& plan, int threads, bool dry_run) {
           limit,
           devices.lost_by_pinning / split_processes,
           static_cast<std::int64_t>(
-              std::min(std::max(look_ahead, for_a_block), spare / runtime.cards_here())),
+              std::min(of_a_rank, spare / runtime.cards_here())),
           besides_models,
           static_cast<std::int64_t>(kept / runtime.cards_here())};
 }

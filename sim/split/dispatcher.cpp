@@ -28,6 +28,17 @@ void count_uses(const Op& op, int change) {
   }
 }
 
+/// They are the references that do not belong to the sketch's own ops.
+void count_handles(Sketch& sketch, std::span<const std::shared_ptr<Slot>* const> slots) {
+  for (const Sketch::Op& op : sketch.ops) {
+    for (const int output : op.outputs())
+      sketch.values[output].handles = static_cast<int>(slots[output]->use_count()) - 1;
+    for (const int input : op.inputs) {
+      if (sketch.values[input].maker != Sketch::kEarlier) --sketch.values[input].handles;
+    }
+  }
+}
+
 }  // namespace
 
 Dispatcher::Dispatcher(Post& post, SplitSettings settings, Moves& moves)
@@ -82,6 +93,8 @@ Dispatcher::Stretch Dispatcher::sketch_of(std::span<const std::unique_ptr<Op>> o
     sketched.end_of_outputs = static_cast<int>(sketch.values.size());
     sketch.ops.push_back(std::move(sketched));
   }
+  // Placing decides the batches, which must not depend on who else looks at a value.
+  if (!settings_.window_bytes) count_handles(sketch, stretch.slots);
   return stretch;
 }
 

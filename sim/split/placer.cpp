@@ -4,6 +4,8 @@
 #include <map>
 #include <numeric>
 
+#include "sim/split/holdings.h"
+
 namespace starling {
 namespace {
 
@@ -21,6 +23,7 @@ class Placing {
   Placing(const Sketch& sketch, const Roles& roles, std::vector<double>& busy_until)
       : sketch_(&sketch),
         ownership_(sketch, roles),
+        holdings_(sketch, static_cast<int>(busy_until.size())),
         clients_(roles.clients.size()),
         busy_until_(&busy_until),
         rank_of_owner_(ownership_.owners.size()),
@@ -89,12 +92,14 @@ class Placing {
     if (is_visit) deal_round(ownership_.owners[owner].round, op, start, block_bytes);
     const bool only_measures = std::ranges::all_of(
         op.outputs(), [this](int output) { return sketch_->values[output].bytes == 0; });
-    const int rank =
+    int rank =
         owner == Ownership::kNone || (only_measures && !is_visit)
             ? rank_with_inputs_of(op, owner == Ownership::kNone ? 0 : rank_of_owner_[owner])
             : rank_of_owner_[owner];
+    if (owner != Ownership::kNone && !is_visit) rank = holdings_.rank_for(place, rank, placement_);
     placement_.rank_of[place] = rank;
     if (op.is_observation) return;
+    holdings_.note_placed(place, placement_);
     for (const int input : op.inputs) {
       const int maker = sketch_->values[input].maker;
       if (maker != Sketch::kEarlier && placement_.rank_of[maker] == kLeader)
@@ -166,6 +171,7 @@ class Placing {
 
   const Sketch* sketch_;
   Ownership ownership_;
+  Holdings holdings_;
   std::size_t clients_;
   std::vector<double>* busy_until_;
   std::vector<int> rank_of_owner_;

@@ -19,6 +19,7 @@ struct Sketch {
     std::int64_t bytes = 0;
     int maker = kEarlier;
     int rank = kLeader;  ///< Where it is, if an earlier stretch made it.
+    int handles = 0;     ///< Those that the control plane still has, if this stretch makes it.
   };
 
   struct Op {

@@ -2,6 +2,7 @@ set(split_sources
   agenda.cpp
   dispatcher.cpp
   forecast.cpp
+  holdings.cpp
   homes.cpp
   letters.cpp
   op_history.cpp

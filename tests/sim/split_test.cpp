@@ -1,5 +1,6 @@
 #include "sim/graph/graph.h"
 #include "sim/graph/resuming_executor.h"
+#include "sim/split/holdings.h"
 #include "sim/split/split_executor.h"
 #include "sim/split/waves.h"
 #include "sim/split/worker.h"
@@ -195,6 +196,22 @@ TEST(SplitExecutor, ALargeRoundIsNeverInMemoryAllAtOnce) {
   EXPECT_LE(ranks.moves.values, 900 / 9);
   // What it computes ahead, what it receives ahead, and the oldest op's three values.
   for (const MixingBackend& backend : ranks.backends) EXPECT_LE(backend.most_alive, 12 + 6 + 3);
+}
+
+TEST(Holdings, ASharedMeanGoesToTheRankThatHoldsLess) {
+  Sketch sketch{.values = {{.bytes = kBytes, .rank = 0},
+                           {.bytes = kBytes, .rank = 1},
+                           {.bytes = 2 * kBytes, .rank = 0},
+                           {.bytes = kBytes, .maker = 0, .handles = 2}},
+                .ops = {{.device = 0, .inputs = {0, 1}, .first_output = 3, .end_of_outputs = 4},
+                        {.device = 2, .inputs = {2}, .first_output = 4, .end_of_outputs = 4}}};
+  const Placement placement{.rank_of = {kLeader, 0}};
+  Holdings holdings(sketch, 3);
+  EXPECT_EQ(holdings.rank_for(0, 0, placement), 1);
+  holdings.note_placed(1, placement);  // It is the last reader of the large value.
+  EXPECT_EQ(holdings.rank_for(0, 0, placement), 0);
+  sketch.values[3].handles = 1;
+  EXPECT_EQ(Holdings(sketch, 3).rank_for(0, 0, placement), 0);
 }
 
 TEST(SplitExecutor, NeighboursOnARingShareARank) {
