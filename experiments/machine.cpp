@@ -1,6 +1,7 @@
 #include "experiments/machine.h"
 
 #include <sched.h>
+#include <sys/resource.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -22,6 +23,14 @@ const ControlGroupLimits& group_limits() {
 double granted(const char* name) {
   const std::int64_t amount = integer_variable(name).value_or(0);
   return amount > 0 ? static_cast<double>(amount) : INFINITY;
+}
+
+/// Outside a job, srun tells a task of its memory only by this limit.
+double resident_limit_under_slurm() {
+  rlimit limit{};
+  return integer_variable("SLURM_JOB_ID") && getrlimit(RLIMIT_RSS, &limit) == 0
+             ? static_cast<double>(limit.rlim_cur)
+             : INFINITY;
 }
 
 double bound_cores() {
@@ -46,7 +55,8 @@ double machine_memory() {
   return std::min(
       {static_cast<double>(sysconf(_SC_PHYS_PAGES)) * static_cast<double>(sysconf(_SC_PAGE_SIZE)),
        group_limits().bytes.value_or(INFINITY), kSlurmUnit * granted("SLURM_MEM_PER_NODE"),
-       kSlurmUnit * granted("SLURM_MEM_PER_CPU") * granted("SLURM_CPUS_ON_NODE")});
+       kSlurmUnit * granted("SLURM_MEM_PER_CPU") * granted("SLURM_CPUS_ON_NODE"),
+       resident_limit_under_slurm()});
 }
 
 std::string processor_name() {

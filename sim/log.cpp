@@ -25,12 +25,15 @@ spdlog::logger& logger() {
 struct LogState {
   static inline std::mutex mutex;
   static inline std::set<std::string> warnings_said;
+  static inline bool are_warnings_muted = false;
   static inline CapturedLog::Lines* captured = nullptr;
 };
 
 void log_at(spdlog::level::level_enum level, const std::string& message) {
   const std::scoped_lock lock(LogState::mutex);
-  if (level == spdlog::level::warn && !LogState::warnings_said.insert(message).second) return;
+  if (level == spdlog::level::warn &&
+      (!LogState::warnings_said.insert(message).second || LogState::are_warnings_muted))
+    return;
   if (LogState::captured != nullptr) {
     LogState::captured->emplace_back(spdlog::level::to_string_view(level).data(), message);
   } else {
@@ -59,6 +62,11 @@ CapturedLog::Lines CapturedLog::take() {
 }
 
 void quieten_log() { logger().set_level(spdlog::level::warn); }
+
+void mute_warnings(bool mute) {
+  const std::scoped_lock lock(LogState::mutex);
+  LogState::are_warnings_muted = mute;
+}
 
 void wipe_line_before_logging(bool wipe) {
   logger().set_pattern(std::string(wipe ? "\r\033[K" : "") + kPattern);

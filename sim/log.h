@@ -13,6 +13,8 @@ void log_error(const std::string& message);
 
 /// Leaves only warnings and errors.
 void quieten_log();
+/// Meanwhile warnings count as said, since another process says them.
+void mute_warnings(bool mute);
 /// Makes each message first wipe the terminal line, where a progress bar may stand.
 void wipe_line_before_logging(bool wipe);
 

@@ -85,6 +85,12 @@ def test_slurms_limits_are_heeded(starling):
     assert "this machine has 100.0 MiB" in refusal.stderr
 
 
+def test_the_memory_of_a_bare_srun_is_heeded(starling):
+    limited = ["sh", "-c", 'ulimit -m 716800 && exec "$@"', "sh"]
+    assert "700.0 MiB" in starling("info", env=task_of_srun(0, 1), launcher=limited).stdout
+    assert "700.0 MiB" not in starling("info", launcher=limited).stdout
+
+
 @needs_two_cores
 def test_a_binding_is_reported(starling, mpirun):
     config = starling.config(**{**SWEEP, "sweep": {"seed": [0]}})

@@ -72,6 +72,12 @@ def test_ranks_with_different_configs_are_refused(starling, mpirun):
     assert "rank 1 has another config" in done.stderr
 
 
+def test_only_the_leader_warns_about_the_config(starling, mpirun):
+    config = starling.config(**{**GOSSIP, "strategy": "fedavg", "stop": {"time": "20s"}})
+    done = starling("run", config, "--split", launcher=mpirun(3))
+    assert done.stderr.count("these contacts are not used") == 1
+
+
 def test_ranks_spill(starling, tmp_path, expected, mpirun):
     spilling = ["--set=runtime.spill=spill", "--set=runtime.memory_limit=350MiB", "--threads=1"]
     starling("run", "test.yaml", "--out=out", "--split", *spilling, launcher=mpirun(2))

@@ -35,10 +35,13 @@ int run_command(StudyOptions options, const Catalog& catalog, const Compute& com
     options.profile = &times;
   }
   const std::shared_ptr<Team> team = join_team();
+  const bool only_computes = options.split && !team->leads();
+  // All ranks read the same config, so the leader's warnings about it are enough.
+  mute_warnings(only_computes);
   Study study(options, catalog, compute, team);
+  mute_warnings(false);
   const Launch launch = Launch::of_this_process();
   report_binding(launch, *team, study.threads());
-  const bool only_computes = options.split && !team->leads();
   std::optional<StoredStudy> results;
   try {
     results = run_with_progress(study, !quiet && team->leads() && launch.rank == 0, only_computes);
