@@ -161,8 +161,7 @@ MemoryBudget budget_memory(const Plan& plan, int threads, bool dry_run) {
           shared,
           limit,
           devices.lost_by_pinning / split_processes,
-          static_cast<std::int64_t>(
-              std::min(of_a_rank, spare / runtime.cards_here())),
+          static_cast<std::int64_t>(std::min(of_a_rank, spare / runtime.cards_here())),
           besides_models,
           static_cast<std::int64_t>(kept / runtime.cards_here())};
 }

@@ -92,10 +92,9 @@ class Placing {
     if (is_visit) deal_round(ownership_.owners[owner].round, op, start, block_bytes);
     const bool only_measures = std::ranges::all_of(
         op.outputs(), [this](int output) { return sketch_->values[output].bytes == 0; });
-    int rank =
-        owner == Ownership::kNone || (only_measures && !is_visit)
-            ? rank_with_inputs_of(op, owner == Ownership::kNone ? 0 : rank_of_owner_[owner])
-            : rank_of_owner_[owner];
+    int rank = owner == Ownership::kNone || (only_measures && !is_visit)
+                   ? rank_with_inputs_of(op, owner == Ownership::kNone ? 0 : rank_of_owner_[owner])
+                   : rank_of_owner_[owner];
     if (owner != Ownership::kNone && !is_visit) rank = holdings_.rank_for(place, rank, placement_);
     placement_.rank_of[place] = rank;
     if (op.is_observation) return;
@@ -150,7 +149,8 @@ class Placing {
   }
 
   /// Gives each rank one block, of such a length that all finish together.
-  void deal_lap(std::span<const int> visits, std::vector<int> takers, std::vector<double>& free_at) {
+  void deal_lap(std::span<const int> visits, std::vector<int> takers,
+                std::vector<double>& free_at) {
     if (visits.size() < takers.size())
       std::ranges::stable_sort(takers, {}, [&](int rank) { return free_at[rank]; });
     double left = std::accumulate(free_at.begin(), free_at.end(), 0.0);
