@@ -109,14 +109,15 @@ std::vector<letters::Orders> Dispatcher::orders_for(const Stretch& stretch,
     const int first = *next;
     const int rank = placement.rank_of[first];
     letters::Step step{letters::Step::Action::kCompute};
-    do {
+    for (; next != placement.order.end() && (*next == first || share_window(first, *next));
+         ++next) {
       for (const int input : stretch.sketch.ops[*next].inputs) {
         const int from = placement.rank_holding(stretch.sketch.values[input]);
         if (from != rank && moved.emplace(input, rank).second)
           add_move(*stretch.slots[input], from, rank, orders);
       }
       step.ops.push_back(order_for(*stretch.ops[*next]));
-    } while (++next != placement.order.end() && share_window(first, *next));
+    }
     orders[rank].steps.push_back(std::move(step));
   }
   return orders;

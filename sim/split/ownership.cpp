@@ -52,6 +52,11 @@ Descent descent_of(const Sketch& sketch, const Sketch::Op& op, const Roles& role
   return descent;
 }
 
+bool is_a_devices_work(const Sketch::Op& op, const Roles& roles) {
+  return !op.is_observation && !op.inputs.empty() && op.device != kNobody &&
+         op.device < roles.first_server;
+}
+
 /// Whether an op is better off with the one who reads it: what a server makes for a single client,
 /// and what a device works out from another's model only to give it back.
 bool goes_to_reader(const Descent& descent, bool has_owner, const Ownership::Owner& reader) {
@@ -68,9 +73,7 @@ Ownership::Ownership(const Sketch& sketch, const Roles& roles)
   for (const Sketch::Op& op : sketch.ops) {
     const Descent descent = descent_of(sketch, op, roles, descents);
     descents.push_back(descent);
-    if (op.is_observation || op.inputs.empty() || op.device == kNobody ||
-        op.device >= roles.first_server)
-      continue;
+    if (!is_a_devices_work(op, roles)) continue;
     const int round = descent.is_clients ? descent.round : 0;
     const auto [owner, is_new] = known.try_emplace({op.device, round}, owners.size());
     if (is_new) owners.push_back({op.device, descent.is_clients, round, kNeverDue});

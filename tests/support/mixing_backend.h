@@ -38,7 +38,7 @@ class MixingBackend final : public Backend {
     return std::to_string(*std::any_cast<Number>(value));
   }
   std::any load(std::string_view bytes) const override {
-    const Number number = allocate();
+    Number number = allocate();
     *number = std::stoull(std::string(bytes));
     return number;
   }

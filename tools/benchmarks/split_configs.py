@@ -47,7 +47,7 @@ def shortened(name: str) -> dict[str, Any]:
 
 def write_inputs(name: str, starling: str, cache: Path, folder: Path) -> None:
     if name == "exported/quantile":
-        runpy.run_path(shutil.copy(str(CONFIGS / "exported/quantile.py"), folder))
+        runpy.run_path(shutil.copy(CONFIGS / "exported/quantile.py", str(folder)))
     elif name == "published/pfedme":
         write_pfedme_synthetic(folder / "pfedme.npz")
     elif name == "published/pfllib":

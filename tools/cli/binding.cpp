@@ -49,7 +49,7 @@ void report_binding(const Launch& launch, const Team& team, int threads) {
            cores.allowed == 1 ? "core" : "cores", threads, threads == 1 ? "thread" : "threads");
   // Under Slurm, the machine's other cores may be another job's.
   const bool leaves_cores_idle =
-      cores.bound * team.local_size() <
+      std::int64_t{cores.bound} * team.local_size() <
       std::min<std::int64_t>(cores.allowed,
                              integer_variable("SLURM_CPUS_ON_NODE").value_or(cores.allowed));
   if (!leaves_cores_idle && threads <= cores.hardware_threads) return log_info(fact);
