@@ -96,26 +96,40 @@ def test_pytorch_has_its_own_allocator_back():
     assert is_profiled()
 
 
+def allocated_bytes():
+    """The resident set would also count the gaps between them, which vary with threads' timing."""
+
+    class Totals(ctypes.Structure):
+        _fields_ = [("words", ctypes.c_size_t * 10)]
+
+    mallinfo2 = ctypes.CDLL(None).mallinfo2
+    mallinfo2.restype = Totals
+    words = mallinfo2().words
+    in_mapped_blocks, in_heaps = words[4], words[7]
+    return in_mapped_blocks + in_heaps
+
+
 def resources():
     gc.collect()
-    # Each thread's allocator keeps some freed memory, which is no leak.
-    ctypes.CDLL(None).malloc_trim(0)
-    resident = int(Path("/proc/self/statm").read_text().split()[1]) * os.sysconf("SC_PAGE_SIZE")
     counts = [len(os.listdir(f"/proc/self/{part}")) for part in ("fd", "task")]
+    counts.append(Path("/proc/self/maps").read_text().count(" /"))
     kinds = (starling.Device, nn.Module, torch.Tensor)
-    return resident, counts, sum(issubclass(type(each), kinds) for each in gc.get_objects())
+    objects = sum(issubclass(type(each), kinds) for each in gc.get_objects())
+    return allocated_bytes(), counts, objects
 
 
 def test_a_hundred_runs_leak_nothing():
     run = everything()
     for _ in range(5):
         run()
-    resident, counts, objects = resources()
+    allocated, counts, objects = resources()
     for _ in range(50):
         run()
     now = resources()
     # One call holds over 3 MB of data and models.
-    assert now[1:] == (counts, objects) and now[0] - resident < 15e6
+    assert now[1:] == (counts, objects) and now[0] - allocated < 3e6
+    kept = torch.ones(1_000_000)
+    assert allocated_bytes() - now[0] > 0.9 * kept.nbytes
 
 
 INTERRUPTED = """
