@@ -2,7 +2,7 @@ cmake_minimum_required(VERSION 3.26)
 if(SKBUILD)
   include(tools/cmake/under_pip.cmake)
 endif()
-project(Starling VERSION 0.1.0 LANGUAGES CXX)
+project(Starling VERSION 0.2.0 LANGUAGES CXX)
 
 option(STARLING_TESTS "Build the tests" ON)
 option(STARLING_MPI "Use MPI if it is found" ON)

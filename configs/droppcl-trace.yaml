@@ -19,6 +19,6 @@ contacts:
   when_busy: skip
   hold: contact
 network: {bandwidth: 2Mbps, precision: float64}
-evaluate: {every: 1h, per_label: 800}
+evaluate: {every: 1h, per_label: 800, over: all}
 sweep:
   strategy: [baseline, quantize, dropout, DROppCL]

@@ -19,6 +19,7 @@ add_library(starling_devices STATIC
   delegation/hetero.cpp
   delegation/opportunistic.cpp
   delegation/quantization.cpp
+  delivery/codec_choice.cpp
   delivery/shared_copy.cpp
   delivery/stages.cpp
   families.cpp
@@ -39,6 +40,7 @@ add_library(starling_devices STATIC
   personal/personal_layers.cpp
   personal/pfedme.cpp
   privacy/masked_upload.cpp
+  privacy/noisy_sum.cpp
   privacy/secure_sum.cpp
   runtime/energy_meter.cpp
   runtime/foresight.cpp
@@ -46,6 +48,7 @@ add_library(starling_devices STATIC
   runtime/link_rounds.cpp
   runtime/links.cpp
   runtime/meetings.cpp
+  runtime/parcel.cpp
   runtime/session.cpp
   selection/oort.cpp
   selection/selectors.cpp

@@ -9,11 +9,15 @@ add_library(starling_experiments STATIC
   version.cpp
   config/card_memory.cpp
   config/cards_in_use.cpp
+  config/cohorts.cpp
   config/consistency.cpp
   config/data_plan.cpp
   config/device_table.cpp
+  config/evaluation_plan.cpp
+  config/federation_plan.cpp
   config/fingerprint.cpp
   config/goal.cpp
+  config/idle_keys.cpp
   config/meeting_plan.cpp
   config/memory.cpp
   config/model_plan.cpp
@@ -22,6 +26,7 @@ add_library(starling_experiments STATIC
   config/privacy_plan.cpp
   config/schemas.cpp
   config/sections.cpp
+  config/strategy_checks.cpp
   config/sweep.cpp
   config/world_plan.cpp
   config/yaml_reader.cpp
@@ -67,5 +72,6 @@ target_sources(starling_experiments PRIVATE ${generated}/starling_build.h)
 # That header changes with every edit, so its reader is compiled on its own.
 set_source_files_properties(version.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 
+include(output/output.cmake)
 include(report/report.cmake)
 include(views/views.cmake)

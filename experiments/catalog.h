@@ -19,6 +19,7 @@ struct LoadedPlugin {
   std::string path;
   std::string sha256;
   std::vector<std::string> names;  ///< Those that it added, in slug form.
+  std::string unseen_input;        ///< Something that it depends on, and that its hash leaves out.
 };
 
 /// Everything that a config can name. Add to it before reading any config.

@@ -37,9 +37,10 @@ ContactSurvey survey_contacts(const Node& config, const Catalog& catalog,
   std::optional<int> devices = counted_devices(top.node("devices"));
   if (!devices) devices = plan->devices();
   if (!devices) devices = Planner(catalog).plan(config).world.devices->count();
-  const Time end = stop.has("time") ? stop.time("time") : kNever;
+  const Time given_end = stop.has("time") ? stop.time("time") : kNever;
   const ContactSchedule schedule =
-      plan->open({static_cast<std::uint64_t>(top.integer("seed")), *devices, end});
+      plan->open({static_cast<std::uint64_t>(top.integer("seed")), *devices, given_end});
+  const Time end = stop.has("time") ? given_end : schedule.end;
 
   ContactSurvey survey{.devices = *devices, .are_permanent = !schedule.next};
   std::optional<CsvFile> file;

@@ -2,43 +2,20 @@
 
 #include <algorithm>
 #include <filesystem>
-#include <ranges>
 #include <set>
 #include "experiments/config/fingerprint.h"
 #include "experiments/config/schemas.h"
 #include "experiments/config/yaml_reader.h"
 #include "experiments/output/damage.h"
+#include "experiments/output/likeness.h"
 #include "experiments/output/stored_study.h"
+#include "experiments/run/saved_state.h"
 #include "experiments/version.h"
 #include "sim/log.h"
 #include "sim/text/strings.h"
 
 namespace starling {
 namespace {
-
-void list_changes(const Node* was, const Node* now, const std::string& path,
-                  std::vector<std::string>& changes) {
-  if (was != nullptr && now != nullptr && was->is_map() && now->is_map()) {
-    std::set<std::string> keys;
-    for (const Node* map : {was, now}) {
-      for (const Node& item : map->items) keys.insert(item.key);
-    }
-    for (const std::string& key : keys) {
-      if (path.empty() && (key == "name" || key == "output")) continue;
-      // A runtime key that an earlier release lacked is no change, unless it alters the numbers.
-      if (path == "runtime" && was->find(key) == nullptr &&
-          !(key == "tf32" && now->find(key)->is("true")))
-        continue;
-      list_changes(was->find(key), now->find(key), path.empty() ? key : path + "." + key, changes);
-    }
-    return;
-  }
-  const auto shown = [](const Node* value) {
-    return value != nullptr ? to_flow_yaml(*value) : "not set";
-  };
-  if (shown(was) != shown(now))
-    changes.push_back(text("{} was {}, and is now {}", path, shown(was), shown(now)));
-}
 
 Stop stop_of(const Node& section) {
   const Settings settings(section, section_schema("stop"), "stop");
@@ -102,56 +79,49 @@ Resumption::Resumption(std::string folder) : folder_(std::move(folder)) {
 
 void Resumption::read_stored_run(const std::string& id) {
   const std::string place = folder_ + "/" + run_folder(id);
+  if (holds_final_run(place) || std::filesystem::exists(place + "/" + SavedState::kCheckpoint))
+    real_run_ = place;
   try {
     const Node config = read_yaml_file(place + "/config.yaml");
     if (config.find("stop") == nullptr) return;
     const Node stop = Settings(*config.find("stop"), section_schema("stop"), "stop").resolved();
     stored_stops_.emplace(to_flow_yaml(stop), stop);
-    if (std::optional<StoredManifest> manifest = read_manifest(place))
-      finished_by_config_.emplace(config_hash(config, manifest->inputs), Twin{id, *manifest});
   } catch (const InputError&) {
     return;  // It matches nothing. If the config wants it by its id, is_done() names the damage.
   }
 }
 
 void Resumption::add(const Plan& plan) {
-  Match& match = matches_.emplace_back();
-  const auto [first, last] =
-      finished_by_config_.equal_range(config_hash(plan.resolved, plan.provenance.inputs));
-  for (const auto& [hash, twin] : std::ranges::subrange(first, last)) {
-    // A plug-in must be built again for each build of Starling, so that alone is no change.
-    if (twin.manifest.build != starling_build() ||
-        twin.manifest.fingerprint == plan.provenance.fingerprint)
-      match.twin_id = twin.id;
-  }
+  const auto is_stored = [&](const auto& stop) {
+    return std::filesystem::exists(folder_ + "/" +
+                                   run_folder(run_id(plan, fingerprint_of(plan, stop.second))));
+  };
+  if (!plan.provenance.unseen_input.empty() && std::ranges::any_of(stored_stops_, is_stored))
+    throw InputError({folder_}, text("cannot resume, since {}. For now, choose another --out, or "
+                                     "replace the runs with --force",
+                                     plan.provenance.unseen_input));
+  std::map<std::string, ShorterRun>& shorter_by_id = shorter_by_id_.emplace_back();
   for (const auto& [spelling, stop] : stored_stops_) {
     if (!stops_sooner(stop, *plan.resolved.find("stop"))) continue;
     const std::string fingerprint = fingerprint_of(plan, stop);
     const std::string id = run_id(plan, fingerprint);
     const std::string place = folder_ + "/" + run_folder(id);
     if (std::filesystem::exists(place + "/config.yaml"))
-      match.shorter_by_id[id] = {place, fingerprint, stop_of(stop)};
+      shorter_by_id[id] = {place, fingerprint, stop_of(stop)};
   }
 }
 
-void Resumption::settle(StudyIndex& index) {
+void Resumption::settle(const StudyIndex& index) {
   std::set<std::string> taken;
   for (const StudyIndex::Run& run : index.runs) taken.insert(run.id);
-  for (std::size_t run = 0; run < matches_.size(); ++run) {
-    std::string& id = index.runs[run].id;
-    const std::string& twin = matches_[run].twin_id;
-    if (!twin.empty() && !std::filesystem::exists(folder_ + "/" + run_folder(id)) &&
-        taken.insert(twin).second)
-      id = twin;
-  }
   // The runs of one sweep never build on each other, or the order of work would matter.
-  for (Match& match : matches_)
-    std::erase_if(match.shorter_by_id,
+  for (auto& shorter_by_id : shorter_by_id_)
+    std::erase_if(shorter_by_id,
                   [&](const auto& shorter) { return taken.contains(shorter.first); });
 }
 
 std::optional<ShorterRun> Resumption::shorter_run(std::size_t run) const {
-  const auto& all = matches_.at(run).shorter_by_id;
+  const auto& all = shorter_by_id_.at(run);
   if (all.empty()) return std::nullopt;
   return std::ranges::max_element(all, {},
                                   [](const auto& shorter) {
@@ -166,8 +136,8 @@ void Resumption::check_same_study(const StudyIndex& index, const Plan& first) co
   if (!stored) return;
   std::set<std::string> continued;
   for (const StudyIndex::Run& run : index.runs) continued.insert(run.id);
-  for (const Match& match : matches_) {
-    for (const auto& [id, shorter] : match.shorter_by_id) continued.insert(id);
+  for (const auto& shorter_by_id : shorter_by_id_) {
+    for (const auto& [id, shorter] : shorter_by_id) continued.insert(id);
   }
   std::vector<std::string> left_out;
   bool is_continued = false;
@@ -186,32 +156,85 @@ void Resumption::check_same_study(const StudyIndex& index, const Plan& first) co
            left_out.size(), folder_));
 }
 
+void Resumption::check_dry_run() const {
+  if (!real_run_.empty())
+    throw InputError({real_run_},
+                     "a dry run would replace these real results; choose another --out");
+}
+
 void Resumption::refuse(const std::string& stored_id, const Plan& first) const {
   const std::string place = folder_ + "/" + run_folder(stored_id);
   const Node before = read_yaml_file(place + "/config.yaml");
   std::vector<std::string> changes;
-  list_changes(&before, &first.resolved, "", changes);
+  for (const auto& [key, was, now] : changes_between(before, first.resolved))
+    changes.push_back(text("{} was {}, and is now {}", key, was, now));
   if (changes.empty()) changes.push_back(change_of_inputs(read_manifest(place), first));
   throw InputError({folder_}, text("cannot resume, since its runs are of another config:\n  "
                                    "{}\nChoose another --out, or replace them with --force",
                                    joined(changes, "\n  ")));
 }
 
-bool is_done(const std::string& run_folder, const std::string& contents, bool dry_run) {
+void set_aside_other_revision(OutputFolder& folder, const std::vector<std::string>& files) {
+  namespace fs = std::filesystem;
+  const std::optional<StudyIndex> stored = StudyIndex::read(folder.path());
+  if (!stored || stored->revision == kResultsRevision) return;
+  std::string name = text("revision-{}", stored->revision);
+  for (int number = 2; fs::exists(folder.path() / name / "study.json"); ++number)
+    name = text("revision-{}-{}", stored->revision, number);
+  OutputFolder aside(folder.claim_folder(name), OutputFolder::IfUsed::kKeep);
+  const std::string runs = aside.claim("runs");
+  if (!fs::is_symlink(runs)) fs::create_directory_symlink("../runs", runs);
+  const auto move = [&](const std::string& file) {
+    if (folder.claimed().contains(file) && fs::exists(folder.path() / file))
+      fs::rename(folder.path() / file, aside.claim(file));
+  };
+  // The index goes last, so that a move that is interrupted is taken up again.
+  for (const std::string& file : files) {
+    if (file != "study.json") move(file);
+  }
+  move("study.json");
+  log_warning(
+      text("the results in {} are of revision {}, and this Starling makes revision {}, in which "
+           "some numbers mean something else (see CHANGELOG.md). So every run is made again. The "
+           "earlier runs are kept, and their study is now {}",
+           folder.path().string(), stored->revision, kResultsRevision, aside.path().string()));
+}
+
+std::vector<Node> further_outputs(const std::string& run_folder, const Plan& plan) {
+  if (!holds_final_run(run_folder)) return {};
+  Node stored;
+  try {
+    stored = read_yaml_file(run_folder + "/config.yaml");
+  } catch (const InputError&) {
+    return {};  // Its files stay all the same, but they are not written again.
+  }
+  const auto extent = [](const Node* value) {
+    if (value == nullptr) return 0;
+    if (value->is("true") || value->is("all")) return 2;
+    return value->is("auto") ? 1 : 0;
+  };
+  const Node* output = stored.find("output");
+  std::vector<Node> further = output != nullptr ? output->items : std::vector<Node>();
+  std::erase_if(further, [&](const Node& value) {
+    return extent(&value) <= extent(plan.resolved.find("output")->find(value.key));
+  });
+  return further;
+}
+
+bool is_done(const std::string& run_folder, const std::vector<std::string>& contents) {
   const std::optional<StoredManifest> manifest = manifest_if_whole(run_folder);
   if (!manifest || manifest->status == "failed") return false;
-  if (dry_run && !manifest->dry_run)
-    throw InputError({run_folder},
-                     "a dry run would replace these real results; choose another --out");
-  if (manifest->contents != contents) {
-    log_warning(text("runs that were stored with '{}' are made again with '{}'", manifest->contents,
-                     contents));
+  std::vector<std::string> lacking = contents;
+  std::erase_if(lacking, [&](const std::string& content) { return manifest->has(content); });
+  if (!lacking.empty()) {
+    log_warning(text("runs that were stored without {} are made again, and keep what they have",
+                     joined(lacking)));
     return false;
   }
   if (manifest->build != starling_build())
     log_warning(
-        text("finished runs are kept, though they are from another build ({}); docs/upgrading.md "
-             "lists the results that have been corrected",
+        text("finished runs are kept, though they are from another build ({}), since their "
+             "numbers mean the same",
              manifest->build));
   return true;
 }

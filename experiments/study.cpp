@@ -4,13 +4,15 @@
 #include <boost/scope/defer.hpp>
 #include <thread>
 #include "experiments/config/fingerprint.h"
+#include "experiments/config/idle_keys.h"
 #include "experiments/config/memory.h"
 #include "experiments/config/yaml_reader.h"
 #include "experiments/import/swarm_config.h"
 #include "experiments/machine.h"
-#include "experiments/output/study_tables.h"
-#include "experiments/report/differences.h"
+#include "experiments/output/columns.h"
+#include "experiments/output/likeness.h"
 #include "experiments/report/report.h"
+#include "experiments/report/results.h"
 #include "experiments/run/crew.h"
 #include "sim/log.h"
 #include "sim/text/files.h"
@@ -67,14 +69,11 @@ void log_result(const std::string& which, const RunResult& result, double wall_s
   }
 }
 
-void write_tables_and_report(OutputFolder& folder, const StoredStudy& study,
-                             const std::vector<Comparison>& comparisons,
-                             const std::optional<reporting::Selection>& selection) {
-  write_study_tables(folder, study, comparisons);
-  const std::vector<reporting::Difference> differences =
-      reporting::paired_differences(study.index.swept_keys, comparisons);
-  reporting::write_differences(folder, study.index.swept_keys, differences);
-  if (selection) reporting::write_report(folder, study, *selection, differences);
+StudyIndex::Run listed_run(const std::string& id, int use, const std::vector<Node>& swept,
+                           const Catalog& catalog) {
+  StudyIndex::Run run{slug(use == 1 ? id : text("{}-{}", id, use))};
+  for (const Node& value : swept) run.swept_values.push_back(cell_text(value, catalog));
+  return run;
 }
 
 }  // namespace
@@ -87,42 +86,6 @@ Node read_config(const std::string& path, const Catalog& catalog) {
   return std::move(imported.config);
 }
 
-void write_results(OutputFolder& folder, const StoredStudy& study, bool with_report) {
-  const std::vector<Comparison> comparisons = compare(study);
-  std::optional<reporting::Selection> selection;
-  if (with_report && !study.runs.empty())
-    selection = reporting::select_settings(study, comparisons, {}, {});
-  write_tables_and_report(folder, study, comparisons, selection);
-}
-
-StoredStudy rebuild_results(const std::vector<std::string>& folders, const StudyOptions& options,
-                            std::optional<double> target) {
-  StoredStudy study = StoredStudy::merge(folders);
-  if (study.runs.empty()) throw InputError({folders.front()}, "no run has finished here");
-  if (target && study.main_metric() == "accuracy" && !(*target >= 0 && *target <= 1))
-    throw InputError({"--target"}, "an accuracy must be from 0 to 1");
-  if (target) study.index.target_accuracy = target;
-  const std::vector<Comparison> comparisons = compare(study);
-  // A wrong --only or --facet is refused before --force removes anything.
-  const reporting::Selection selection =
-      reporting::select_settings(study, comparisons, options.only, options.facet);
-  const std::string out = options.out.value_or(folders.front());
-  // Tables can be made again from the runs, but another study's are not this one's to replace.
-  std::error_code missing;
-  const bool is_a_source = std::ranges::any_of(folders, [&](const std::string& folder) {
-    return std::filesystem::equivalent(folder, out, missing);
-  });
-  const auto if_used =
-      options.force ? OutputFolder::IfUsed::kReplace : OutputFolder::IfUsed::kRefuse;
-  OutputFolder folder(out, is_a_source ? OutputFolder::IfUsed::kKeep : if_used);
-  write_tables_and_report(folder, study, comparisons, selection);
-  if (study.runs.size() < study.index.runs.size())
-    log_warning(text("only {} of the sweep's {} runs were found", study.runs.size(),
-                     study.index.runs.size()));
-  log_info("results are in " + out);
-  return study;
-}
-
 Study::Study(StudyOptions options, const Catalog& catalog, Compute compute,
              std::shared_ptr<Team> team)
     : options_(std::move(options)),
@@ -132,17 +95,25 @@ Study::Study(StudyOptions options, const Catalog& catalog, Compute compute,
       dealer_(options_.split ? std::make_shared<Team>() : team_),
       cards_(compute_, *team_,
              {options_.device, options_.shard ? options_.shard->index : 0, options_.split}),
-      sweep_(options_.config ? *options_.config : read_config(options_.config_path, catalog),
-             options_.assignments),
-      planner_(catalog) {
+      sweep_(read_own_config(), options_.assignments),
+      planner_(catalog, Planner::IfIdle::kSetAside) {
   const Stopwatch clock;
   const auto [shard, shards] = options_.shard.value_or(StudyOptions::Shard());
   std::map<std::string, int> uses;
+  SharedKeys shared_keys;
   double for_batches = 0;
   int cards = 1;
+  RoundsCheck rounds;
+  if (!options_.config) inputs_.insert(options_.config_path);
   for (std::size_t index = 0; index < sweep_.size(); ++index) {
     const Plan checked = plan(index);
+    shared_keys.add(checked);
     if (options_.dry_run) check_dry_run(checked);
+    check_score_names(checked);
+    rounds.add(joined(checked.world.strategy_names, " + "), checked.world.kind_of_round(),
+               sweep_.config(index));
+    for (const auto& [path, hash] : checked.provenance.inputs) inputs_.insert(path);
+    writes_contacts_ = writes_contacts_ || checked.output.contacts;
     if (index == 0) {
       index_ = {checked.name, sweep_.keys(), checked.output.target};
       out_ = options_.out.value_or(default_folder(index_.name, options_));
@@ -161,13 +132,12 @@ Study::Study(StudyOptions options, const Catalog& catalog, Compute compute,
 
     const std::string id = run_id(checked, checked.provenance.fingerprint);
     const int use = ++uses[id];  // Runs may differ only in what cannot change their results.
-    StudyIndex::Run& run = index_.runs.emplace_back(slug(use == 1 ? id : text("{}-{}", id, use)));
-    for (const Node& value : sweep_.values(index))
-      run.swept_values.push_back(cell_text(value, catalog));
+    index_.runs.push_back(listed_run(id, use, sweep_.values(index), catalog));
     if (index % shards != shard % shards) continue;
     own_.push_back(index);
     groups_.add(index, checked, options_.dry_run);
   }
+  shared_keys.require_each_to_act();
   if (resumption_) resumption_->settle(index_);
   const double memory =
       plan(0).runtime.memory_limit.value_or(machine_memory()) / team_->local_size();
@@ -179,10 +149,21 @@ Study::Study(StudyOptions options, const Catalog& catalog, Compute compute,
   if (options_.profile != nullptr) options_.profile->add("checking and loading", clock.seconds());
 }
 
-Plan Study::plan(std::size_t index) {
+Node Study::read_own_config() {
+  if (options_.config) return *options_.config;
+  Notes notes;
+  const Notes::Scope scope(&notes);
+  Node config = read_config(options_.config_path, *catalog_);
+  std::ranges::move(notes.warnings(), std::back_inserter(options_.warnings));
+  return config;
+}
+
+Plan Study::plan_with(std::size_t index, const std::vector<Node>& outputs) {
   const std::scoped_lock lock(planning_);
   try {
-    Plan plan = planner_.plan(sweep_.config(index));
+    Node config = sweep_.config(index);
+    for (const Node& value : outputs) set_dotted(config, "output." + value.key, value);
+    Plan plan = planner_.plan(config);
     if (!options_.dry_run) cards_.place(plan);
     return plan;
   } catch (const InputError& error) {
@@ -231,14 +212,27 @@ Post::Silence Study::longest_silence() const {
 std::vector<std::size_t> Study::runs_to_do(std::size_t group) const {
   std::vector<std::size_t> runs = groups_.runs_of(group);
   std::erase_if(runs, [&](std::size_t index) {
-    return is_done(out_ + "/" + run_folder(index_.runs[index].id), contents_[index],
-                   options_.dry_run);
+    return is_done(out_ + "/" + run_folder(index_.runs[index].id), contents_[index]);
   });
   return runs;
 }
 
+FolderUse Study::folder_use() const {
+  // A stored run may bring a table of contacts that the config no longer asks for.
+  const bool has_contacts =
+      writes_contacts_ ||
+      (options_.resume && std::ranges::any_of(index_.runs, [&](const StudyIndex::Run& run) {
+         return std::filesystem::exists(out_ + "/" + run_folder(run.id) + "/contacts.csv");
+       }));
+  return {study_files(has_contacts, options_.report), inputs_};
+}
+
 std::vector<std::size_t> Study::prepare_folder(OutputFolder& folder) {
-  if (resumption_) resumption_->check_same_study(index_, plan(0));
+  if (resumption_) {
+    if (options_.dry_run) resumption_->check_dry_run();
+    set_aside_other_revision(folder, study_files(true, true));
+    resumption_->check_same_study(index_, plan(0));
+  }
   std::vector<std::size_t> groups;
   std::vector<std::size_t> runs;
   for (std::size_t group = 0; group < groups_.size(); ++group) {
@@ -256,8 +250,11 @@ std::vector<std::size_t> Study::prepare_folder(OutputFolder& folder) {
   if (runs.size() < own_.size())
     log_info(text("{} of {} runs are already done", own_.size() - runs.size(), own_.size()));
   write_whole(folder.claim("study.json"), index_.to_json());
-  for (const std::size_t index : runs)
-    folder.claim(run_folder(index_.runs[index].id) + "/" + OutputFolder::kLedger);
+  for (const std::size_t index : runs) folder.claim_folder(run_folder(index_.runs[index].id));
+  if (!options_.report && !runs.empty()) {
+    // An earlier report would pass for one of the new tables.
+    for (const std::string& file : reporting::report_files()) folder.remove_if_own(file);
+  }
   return groups;
 }
 
@@ -309,8 +306,10 @@ std::optional<StoredStudy> Study::run_all() {
   const auto if_used = options_.force ? kReplace : kRefuse;
   dealer_->meet_at(out_);
   if (dealer_->leads())
-    attempt(
-        [&] { groups = prepare_folder(folder.emplace(out_, options_.resume ? kKeep : if_used)); });
+    attempt([&] {
+      groups =
+          prepare_folder(folder.emplace(out_, options_.resume ? kKeep : if_used, folder_use()));
+    });
   const bool has_begun = !failure;
   const std::size_t dealt = dealer_->begin(std::move(groups));
   attempt([&] { work_through(dealt); });
@@ -359,7 +358,14 @@ void Study::work_through(std::size_t groups) {
 
 Job Study::job_for(std::size_t run, std::size_t card) {
   const std::string& id = index_.runs.at(run).id;
-  Job job{plan(run), id, out_ + "/" + run_folder(id), options_.dry_run ? nullptr : &compute_};
+  Job job{.id = id,
+          .folder = out_ + "/" + run_folder(id),
+          .compute = options_.dry_run ? nullptr : &compute_};
+  for (const std::string& warning : options_.warnings) job.notes->add(warning);
+  const Notes::Scope scope(job.notes.get());
+  job.plan = plan(run);
+  if (const std::vector<Node> further = further_outputs(job.folder, job.plan); !further.empty())
+    job.plan = plan_with(run, further);
   job.run = run;
   const std::vector<std::string>& cards = job.plan.runtime.cards;
   if (!cards.empty()) job.plan.compute.device = cards[card % cards.size()];

@@ -43,6 +43,8 @@ struct StudyOptions {
   std::optional<std::string> facet;
   /// Each run is spread over all the team's processes, or in a team of one over all its cards.
   bool split = false;
+  /// Those that were raised before the study began, and that concern all its runs.
+  std::vector<std::string> warnings;
 };
 
 /// A config file's tree. One of the swarm simulator's is converted first.
@@ -62,7 +64,7 @@ class Study {
   /// Those of this process that compute.
   int threads() const { return threads_; }
   const std::string& out() const { return out_; }
-  Plan plan(std::size_t index);
+  Plan plan(std::size_t index) { return plan_with(index, {}); }
 
   /// Runs those that are not done, as many at once as there are cores, and writes the results. If
   /// it is interrupted, those of the finished runs are written before Interrupted is thrown. Only
@@ -77,7 +79,12 @@ class Study {
   Post::Silence longest_silence() const;
 
  private:
+  /// Keeps the warnings that reading the config raises, for all the runs.
+  Node read_own_config();
+  /// `outputs` are keys of `output` that replace the config's.
+  Plan plan_with(std::size_t index, const std::vector<Node>& outputs);
   static void check_dry_run(const Plan& plan);
+  FolderUse folder_use() const;
   std::unique_ptr<Post> open_post();
   std::optional<StoredStudy> run_all();
   /// `card` counts among those that the run may use.
@@ -101,7 +108,9 @@ class Study {
   std::optional<Resumption> resumption_;
   std::vector<std::size_t> own_;
   RunGroups groups_;
-  std::vector<std::string> contents_;
+  std::vector<std::vector<std::string>> contents_;
+  std::set<std::string> inputs_;  ///< Of all the runs.
+  bool writes_contacts_ = false;
   std::string out_;
   double memory_needed_ = 0;
   int threads_ = 1;
@@ -114,10 +123,8 @@ class Study {
   std::atomic<std::size_t> done_ = 0;
 };
 
-/// Writes a study's tables, and its report if asked.
-void write_results(OutputFolder& folder, const StoredStudy& study, bool with_report);
-
-/// Writes them again from the finished runs in `folders`, into `options.out` or else the first.
+/// Writes a study's tables and its report again from the finished runs in `folders`, into
+/// `options.out` or else the first.
 StoredStudy rebuild_results(const std::vector<std::string>& folders, const StudyOptions& options,
                             std::optional<double> target);
 

@@ -21,6 +21,7 @@ add_library(starling_models STATIC
   statistics.cpp
   sub_model.cpp
   task_metrics.cpp
+  test_sample.cpp
   training.cpp
   graph/export_archive.cpp
   graph/export_fitting.cpp
@@ -29,6 +30,8 @@ add_library(starling_models STATIC
   graph/layer_graph.cpp
   graph/lowering.cpp
   graph/model_graph.cpp
+  graph/zip_checksums.cpp
+  ops/lineage.cpp
   privacy/accountant.cpp
   privacy/loss_distribution.cpp
   privacy/noisy_steps.cpp)
@@ -41,7 +44,7 @@ if(STARLING_SANITIZE)
   return()
 endif()
 
-add_library(starling_cpu STATIC
+set(cpu_sources
   cpu/clipping_network.cpp
   cpu/column_sort.cpp
   cpu/image_layers.cpp
@@ -51,10 +54,19 @@ add_library(starling_cpu STATIC
   cpu/tuned_loss.cpp
   cpu/tuned_network.cpp
   cpu/winograd.cpp)
-target_link_libraries(starling_cpu PUBLIC starling_models PRIVATE Starling::hwy)
+add_library(starling_cpu STATIC ${cpu_sources})
+# Tests link these in its place, and share all other objects with the usual build.
+add_library(starling_cpu_sanitized OBJECT EXCLUDE_FROM_ALL ${cpu_sources})
+foreach(target starling_cpu starling_cpu_sanitized)
+  target_link_libraries(${target} PUBLIC starling_models PRIVATE Starling::hwy)
+  target_compile_options(${target} PRIVATE -O3 -ffp-contract=fast -fno-trapping-math -fno-math-errno)
+endforeach()
+target_compile_options(starling_cpu_sanitized PRIVATE
+  -fsanitize=address,undefined -fno-sanitize-recover=all -O1 -g1)
+target_link_options(starling_cpu_sanitized INTERFACE -fsanitize=address,undefined)
+set_target_properties(starling_cpu_sanitized PROPERTIES EXPORT_COMPILE_COMMANDS OFF)
 # It includes itself, once for each instruction set.
 set_source_files_properties(cpu/kernels.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
-target_compile_options(starling_cpu PRIVATE -O3 -ffp-contract=fast -fno-trapping-math -fno-math-errno)
 
 add_library(starling_torch STATIC
   torch/aggregation_kernel.cpp
@@ -83,6 +95,7 @@ add_library(starling_torch STATIC
   torch/start_kernels.cpp
   torch/stepper.cpp
   torch/sub_model_kernels.cpp
+  torch/trained_part.cpp
   torch/training_kernels.cpp
   torch/tuned_passes.cpp
   torch/value_bytes.cpp
@@ -93,11 +106,13 @@ add_library(starling_torch STATIC
   torch/graph/graph_runner.cpp
   torch/graph/interpreter.cpp
   torch/graph/layer_ops.cpp
+  torch/graph/pool.cpp
   torch/graph/random_ops.cpp
   torch/graph/rewriting.cpp
   torch/graph/sequence_ops.cpp
   torch/graph/shared_tensors.cpp
   torch/graph/size_arithmetic.cpp
+  torch/graph/staging.cpp
   torch/graph/traced_function.cpp
   torch/graph/trial_passes.cpp
   torch/graph/tuned_nodes.cpp)

@@ -15,7 +15,8 @@ AggregatorRegistry builtin_aggregators() {
       [](const Settings&) { return AggregationRule{kTrimmedMean, 0.5}; });
   registry.add(
       {"trimmed-mean",
-       "Each coordinate's mean without its floor(share n) lowest and as many highest values.",
+       "Each coordinate's mean without its floor(share n) lowest and as many highest values. Of "
+       "three or more it drops at least one a side, unless the share is 0.",
        yin,
        {{"share", Type::kNumber, "0.2", "To drop at each end.", kMinority}}},
       [](const Settings& settings) {
@@ -56,8 +57,13 @@ std::optional<Weights> Aggregator::take() {
     result = rule_.own.aggregate(held_);
   } else if (held_.size() > 1) {
     OpInputs inputs;
-    for (const Term& term : held_) inputs.push_back(&term.weights.value);
-    result = detail::add_weights_op(*result.space, result.size, rule_, inputs);
+    std::vector<Lineage> lineages;
+    for (const Term& term : held_) {
+      inputs.push_back(&term.weights.value);
+      lineages.push_back(term.weights.lineage.settled());
+    }
+    const Lineage lineage = lineage_of_sum(std::vector(held_.size(), 1.0), lineages).settled();
+    result = detail::add_weights_op(*result.space, result.size, rule_, inputs, lineage);
   }
   *this = Aggregator(rule_);
   return result;

@@ -97,6 +97,10 @@ Architecture character_lstm(const Settings& settings, const Dataset& data) {
 
 }  // namespace
 
+bool starts_from_a_file(const Settings& model) {
+  return !model.is("init", "torch") && !model.is("init", "glorot") && !model.is("init", "saved");
+}
+
 ModelRegistry builtin_models() {
   using enum Type;
   ModelRegistry registry(
@@ -104,10 +108,10 @@ ModelRegistry builtin_models() {
       {{"init",
         kPath,
         "torch",
-        "Initial weights: PyTorch's default, Glorot uniform with zero biases, "
-        "or a safetensors file.",
+        "Initial weights: PyTorch's default, Glorot uniform with zero biases, a module's own for "
+        "every seed, or a safetensors file.",
         {},
-        {"torch", "glorot"}},
+        {"torch", "glorot", "saved"}},
        {"pretrain", kStructure, kUnset,
         "Trains the initial weights first: {examples: 3600, epochs: 50, lr: "
         "0.01, batch_size: 50}."},

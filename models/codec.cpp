@@ -152,13 +152,13 @@ std::string encode_sparse(Numbers numbers, const Encoding& encoding, Random rand
   return values + pack_bits(kept, index_bits(std::ssize(numbers)));
 }
 
-std::vector<double> decode_sparse(const Frame::Part& part) {
+std::vector<double> decode_sparse(const Frame::Part& part, double absent) {
   const std::int64_t kept = part.encoding.detail;
   const std::vector<double> values = decode_floats(part, kept);
   const std::vector<std::uint32_t> indices =
       unpack_bits(std::string_view(part.payload).substr(kept * part.encoding.bits / 8), kept,
                   index_bits(part.count));
-  std::vector<double> numbers(part.count);
+  std::vector<double> numbers(part.count, absent);
   for (std::int64_t i = 0; i < kept; ++i) numbers.at(indices[i]) = values[i];
   return numbers;
 }
@@ -204,9 +204,9 @@ std::string encode_payload(std::span<const double> numbers, const Encoding& enco
   return encoding.codec == Codec::kSign ? encode_signs(numbers) : encode_floats(numbers, encoding);
 }
 
-std::vector<double> decode_payload(const Frame::Part& part) {
+std::vector<double> decode_payload(const Frame::Part& part, double absent) {
   if (part.encoding.is_uniform()) return decode_uniform(part);
-  if (part.encoding.is_sparse()) return decode_sparse(part);
+  if (part.encoding.is_sparse()) return decode_sparse(part, absent);
   if (part.encoding.codec == Codec::kQsgd) return decode_qsgd(part);
   return part.encoding.codec == Codec::kSign ? decode_signs(part) : decode_floats(part, part.count);
 }
@@ -218,7 +218,8 @@ std::int64_t kept_count(double share, std::int64_t count) {
 Segments segments(const Layout& layout, Encoding encoding, const ParameterSet& left_out) {
   std::int64_t count = layout.count;
   for (const int block : left_out.blocks) count -= layout.blocks.at(block).count();
-  if (encoding.is_floating() || encoding.codec == Codec::kMasked) return {{0, count, encoding}};
+  if ((encoding.is_floating() && encoding.bits >= 32) || encoding.codec == Codec::kMasked)
+    return {{0, count, encoding}};
   const std::int64_t trained = left_out.trained_outside(layout);
   Segments pieces;
   if (std::exchange(encoding.per_tensor, false)) {

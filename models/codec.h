@@ -26,7 +26,8 @@ double wire_scale(double largest, const Encoding& encoding);
 std::string encode_payload(std::span<const double> numbers, const Encoding& encoding,
                            RandomKey key = 0);
 
-std::vector<double> decode_payload(const Frame::Part& part);
+/// The numbers that a sparse codec did not send become `absent`.
+std::vector<double> decode_payload(const Frame::Part& part, double absent = 0);
 
 /// A stretch of a model's numbers that travels as one part of a frame.
 struct Segment {

@@ -30,15 +30,18 @@ CodecRegistry builtin_codecs() {
   using enum Type;
   CodecRegistry registry(
       "codec", "name",
-      {{"error_feedback", kFlag, "false",
+      {{"error_feedback", kFlag, kUnset,
         "What a message loses is added to the sender's next one: p = x + e is encoded, and e "
         "becomes p - decoded(p) (Karimireddy et al., ICML 2019). So that e stays bounded, qsgd "
-        "first divides p by 1 plus its variance bound, and one-bit uniform by 2."},
+        "first divides p by 1 plus its variance bound, and one-bit uniform by 2. By default it is "
+        "on for "
+        "top-k, sign and unscaled random-k, where they carry a sender's changes."},
        {"of",
         kChoice,
         kUnset,
-        "For the downlink of a synchronous server: it compresses its weights, as by default, or "
-        "their changes since the client last heard from it.",
+        "For the downlink of a synchronous server: it compresses its weights, or "
+        "their changes since the client last heard from it. By default top-k, random-k, sign and "
+        "qsgd take the changes.",
         {},
         {"weights", "changes"}}});
   const auto add = [&](Codec codec, const char* summary, const char* source, Schema parameters,
@@ -51,7 +54,7 @@ CodecRegistry builtin_codecs() {
                                           settings.is_on("per_tensor"),
                                       settings.is_on("unbiased")},
                              .share = settings.has("share") ? settings.number("share") : 0,
-                             .error_feedback = settings.flag("error_feedback"),
+                             .error_feedback = settings.is_on("error_feedback"),
                              .sends_changes = settings.is("of", "changes")};
         });
   };
@@ -91,8 +94,8 @@ CodecRegistry builtin_codecs() {
       "Stich, Cordonnier and Jaggi, Sparsified SGD with memory, NeurIPS 2018",
       {share,
        {"unbiased", kFlag, kUnset,
-        "Divides them by the share that is kept (Wangni et al., NeurIPS 2018). Under error "
-        "feedback they stay unscaled."}});
+        "Divides them by the share that is kept (Wangni et al., NeurIPS 2018), in place of "
+        "error feedback."}});
   add(Codec::kSign, "One bit a number, decoded as plus or minus their mean magnitude.",
       "Karimireddy, Rebjock, Stich and Jaggi, Error feedback fixes SignSGD, ICML 2019",
       {{"per_tensor", kFlag, kUnset, "One mean magnitude for each tensor, and not for the whole."}},

@@ -12,8 +12,14 @@ struct Compression {
   Encoding base;
   double share = 0;  ///< Of the numbers, for a sparse codec to keep.
   bool error_feedback = false;
-  bool sends_changes = false;  ///< A server compresses how its model has moved, and not the model.
+  /// It compresses only changes, and any model travels whole. A server then sends how its model has
+  /// moved.
+  bool sends_changes = false;
 
+  /// Whether it makes sense only of a change: of weights it leaves no model.
+  bool needs_changes() const { return base.is_sparse() || base.codec == Codec::kSign; }
+  /// Whether its errors add up over messages, unless they are fed back.
+  bool is_biased() const { return needs_changes() && !base.is_rescaled; }
   /// For `count` numbers, on a network whose unquantized ones have `full_bits`.
   Encoding encoding(std::int64_t count, int full_bits) const;
 };

@@ -18,6 +18,7 @@ double examples_in(const EvaluateOp& op, const Problem& problem) {
   const Dataset& data = *problem.data;
   const auto all = static_cast<double>(data.test.size());
   if (op.user >= 0) return all / static_cast<double>(data.users.size());
+  if (problem.test_examples) return std::min<double>(all, *problem.test_examples);
   if (!problem.test_examples_per_label) return all;
   return std::min(all, 1.0 * *problem.test_examples_per_label * data.classes);
 }

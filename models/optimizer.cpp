@@ -1,15 +1,46 @@
 #include "models/optimizer.h"
 
+#include "models/statistics.h"
+
 #include <array>
 #include <utility>
 
 namespace starling {
 
+namespace {
+
+Weights filled_from(const Value& moment, double scale, const Weights& gradient,
+                    const SubModel& cut) {
+  if (gradient.size != cut.size) throw std::invalid_argument("the gradient is of another size");
+  return detail::add_weights_op(*gradient.space, cut.whole_size, FillOp{cut, scale},
+                                {&gradient.value, &moment}, gradient.lineage);
+}
+
+}  // namespace
+
+Weights Correction::applied_to(Weights gradient, const Weights& model) const {
+  const Weights plain = gradient;
+  if (offset) gradient = gradient + *offset;
+  if (hook != OpCode{})
+    gradient =
+        weights_op(*model.space, model.size, hook, hook_arguments, {model.value, gradient.value});
+  gradient = with_statistics(gradient, plain);
+  gradient.lineage = plain.lineage;
+  return gradient;
+}
+
 Weights Optimizer::apply(const Weights& model, const Weights& gradient, double gain) {
   if (gradient.size != model.size) {
     throw std::invalid_argument("a gradient must have its model's size; widen it first");
   }
-  return update(model, next_steps(model.size, 1, gain), {&model.value, &gradient.value});
+  ApplyOp op = next_steps(model.size, 1, gain);
+  const double share = model.lineage.share_of(gradient.lineage);
+  if (has_statistics(model)) op.rule.statistics_rate = -share;
+  Weights stepped = update(model, op, {&model.value, &gradient.value});
+  if (share != 0) stepped.lineage.age = gradient.lineage.age;
+  // What an op has made of weights and their gradient holds the statistics themselves.
+  const bool has_newer = !gradient.lineage.is_change() && gradient.lineage.age > model.lineage.age;
+  return has_newer ? with_statistics(stepped, gradient) : stepped;
 }
 
 Weights Optimizer::train(const Weights& model, const Examples& examples, const Batches& batches,
@@ -22,19 +53,32 @@ Weights Optimizer::train(const Weights& model, const Examples& examples, const B
                    correction.hook_arguments.words()};
   OpInputs inputs{&model.value, &examples.value};
   if (correction.offset) inputs.push_back(&correction.offset->value);
-  return update(model, op, std::move(inputs));
+  Weights trained = update(model, op, std::move(inputs));
+  trained.lineage = model.lineage.trained(batches.count);
+  return trained;
 }
 
-Weights Optimizer::widen(const Weights& gradient, const SubModel& cut, Fill fill) const {
-  if (cut.is_whole() || fill == Fill::kZero || !state_ || rule_.moment_scale() == 0) {
-    return embed(gradient, cut);
-  }
-  if (gradient.size != cut.size) throw std::invalid_argument("the gradient is of another size");
-  return detail::add_weights_op(*gradient.space, cut.whole_size, FillOp{cut, rule_.moment_scale()},
-                                {&gradient.value, &state_});
+Weights Optimizer::widen(const Weights& gradient, const SubModel& cut, Fill fill) {
+  if (fill == Fill::kMomentum && rule_.moment_scale() == 0)
+    return widen_by_own_moment(gradient, cut);
+  if (cut.is_whole() || fill == Fill::kZero || !state_) return embed(gradient, cut);
+  return filled_from(state_, rule_.moment_scale(), gradient, cut);
+}
+
+/// The moment decays as Adam's does by default.
+Weights Optimizer::widen_by_own_moment(const Weights& gradient, const SubModel& cut) {
+  constexpr double kDecay = 0.9;
+  Weights whole = own_moment_ && !cut.is_whole() ? filled_from(own_moment_, 1, gradient, cut)
+                                                 : embed(gradient, cut);
+  std::vector<Term> terms{{1 - kDecay, whole}};
+  if (own_moment_)
+    terms.push_back({kDecay, {own_moment_, whole.size, whole.space, Lineage::none()}});
+  own_moment_ = without_statistics(combine(terms)).value;
+  return whole;
 }
 
 void Optimizer::grow(const Weights& grown, int old_size) {
+  own_moment_ = {};
   if (!state_) return;
   state_ = detail::add_op(*grown.space, GrowStateOp{{grown.size, old_size, 0, true}}, {&state_},
                           grown.space->bytes(grown.size) * rule_.state_vectors());
@@ -56,7 +100,7 @@ Weights Optimizer::update(const Weights& model, const Op& op, OpInputs inputs) {
   detail::add_op(*model.space, op, inputs, std::span(bytes).first(count),
                  std::span(outputs).first(count));
   state_ = std::move(outputs[1]);
-  return {std::move(outputs[0]), model.size, model.space};
+  return {std::move(outputs[0]), model.size, model.space, model.lineage};
 }
 
 }  // namespace starling

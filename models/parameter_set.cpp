@@ -1,15 +1,36 @@
 #include "models/parameter_set.h"
 
 #include <fnmatch.h>
+#include <ranges>
 #include <set>
 #include <stdexcept>
 
+#include "models/graph/model_graph.h"
 #include "sim/text/strings.h"
 
 namespace starling {
 namespace {
 
 std::string layer_of(const Block& block) { return block.name.substr(0, block.name.rfind('.') + 1); }
+
+std::vector<const Block*> blocks_read_by(const GraphNode& node, const Layout& layout) {
+  const std::map<int, std::string>& tensors = layout.graph->training.tensors;
+  std::vector<const Block*> blocks;
+  for (const int value : node.values_read()) {
+    if (!tensors.contains(value)) continue;
+    const auto block = std::ranges::find(layout.blocks, tensors.at(value), &Block::name);
+    if (block != layout.blocks.end()) blocks.push_back(&*block);
+  }
+  return blocks;
+}
+
+ParameterSet all_of_layers(const std::set<std::string>& layers, const Layout& layout) {
+  ParameterSet set;
+  for (int block = 0; block < std::ssize(layout.blocks); ++block) {
+    if (layers.contains(layer_of(layout.blocks[block]))) set.blocks.push_back(block);
+  }
+  return set;
+}
 
 }  // namespace
 
@@ -34,15 +55,20 @@ ParameterSet ParameterSet::named(const Layout& layout, const std::vector<std::st
 }
 
 ParameterSet ParameterSet::last_layer(const Layout& layout) {
-  std::string last;
-  for (const Block& block : layout.blocks) {
-    if (block.offset < layout.trainable) last = layer_of(block);
+  if (layout.script) {
+    throw std::invalid_argument(
+        "a TorchScript model does not show which layer runs last; name its tensors, as in "
+        "head: [fc.*]");
   }
-  ParameterSet set;
-  for (int block = 0; block < std::ssize(layout.blocks); ++block) {
-    if (layer_of(layout.blocks[block]) == last) set.blocks.push_back(block);
+  if (!layout.graph) return all_of_layers({layer_of(layout.blocks.back())}, layout);
+  for (const GraphNode& node : std::views::reverse(layout.graph->training.nodes)) {
+    std::set<std::string> layers;
+    for (const Block* block : blocks_read_by(node, layout)) {
+      if (block->offset < layout.trainable) layers.insert(layer_of(*block));
+    }
+    if (!layers.empty()) return all_of_layers(layers, layout);
   }
-  return set;
+  return {};
 }
 
 ParameterSet ParameterSet::batch_norms(const Layout& layout) {
@@ -51,11 +77,12 @@ ParameterSet ParameterSet::batch_norms(const Layout& layout) {
     if (block.offset >= layout.trainable && block.name.ends_with("running_mean"))
       layers.insert(layer_of(block));
   }
-  ParameterSet set;
-  for (int block = 0; block < std::ssize(layout.blocks); ++block) {
-    if (layers.contains(layer_of(layout.blocks[block]))) set.blocks.push_back(block);
+  if (!layout.graph) return all_of_layers(layers, layout);
+  for (const GraphNode& node : layout.graph->training.nodes) {
+    if (node.op.find("batch_norm") == std::string::npos) continue;
+    for (const Block* block : blocks_read_by(node, layout)) layers.insert(layer_of(*block));
   }
-  return set;
+  return all_of_layers(layers, layout);
 }
 
 ParameterSet ParameterSet::complement(const Layout& layout) const {

@@ -15,9 +15,9 @@ struct ParameterSet {
   /// Those whose name matches a pattern such as `classifier.*`. The names are those of a saved
   /// model. A pattern that matches none is a std::invalid_argument.
   static ParameterSet named(const Layout& layout, const std::vector<std::string>& patterns);
-  /// The weight and bias of the last layer that has any.
+  /// The tensors of the last layer to run that has trained ones.
   static ParameterSet last_layer(const Layout& layout);
-  /// All the tensors of the layers that keep running statistics, as BatchNorm does.
+  /// All the tensors of its batch norms, and of any other layer that keeps a running mean.
   static ParameterSet batch_norms(const Layout& layout);
 
   /// All the model's other tensors.

@@ -2,8 +2,10 @@
 
 #include <algorithm>
 #include <limits>
+#include <ranges>
 
 #include "models/graph/model_graph.h"
+#include "sim/text/strings.h"
 
 namespace starling {
 namespace {
@@ -32,7 +34,32 @@ std::int64_t examples_for_a_core(const Layout& layout) {
 
 bool mixes_examples(const Layout& layout) { return layout.graph && layout.graph->mixes_examples; }
 
+/// What the last of its EvaluationStages holds for this many examples.
+std::int64_t cost_of_pooling(const Layout& layout, std::int64_t examples) {
+  if (!layout.graph || !layout.graph->stages) return 0;
+  const EvaluationStages& stages = *layout.graph->stages;
+  const auto count = static_cast<double>(examples);
+  return static_cast<std::int64_t>(
+      std::min(count * (stages.numbers_each + (count * stages.numbers_each_pair)), 1e18));
+}
+
 }  // namespace
+
+std::int64_t most_examples_scored(const Layout& layout) {
+  constexpr std::int64_t kMostPooledNumbers = std::int64_t{1} << 30U;
+  const auto counts = std::views::iota(std::int64_t{1}, kLongestTensor);
+  const auto too_many = std::ranges::partition_point(counts, [&](std::int64_t examples) {
+    return cost_of_pooling(layout, examples) <= kMostPooledNumbers;
+  });
+  return static_cast<std::int64_t>(too_many - counts.begin());
+}
+
+std::string why_too_many_to_score(const Layout& layout) {
+  return text(
+      "what this module gives for an example depends on the others in its batch, so it is scored "
+      "on one batch of them all, and at most {} fit in one",
+      most_examples_scored(layout));
+}
 
 std::optional<Work::Obstacle> obstacle_to_batching(const Layout& layout) {
   if (!layout.graph) return {{"model", "a TorchScript module takes one model at a time"}};
@@ -77,6 +104,7 @@ std::size_t PassSizes::most_evaluated(const Layout& layout, std::int64_t length)
   constexpr std::int64_t kCostOfPrediction = 8;
   if (obstacle_to_batching(layout)) return 1;
   return most_ops(evaluation_cost_of_weights(layout) + (kCostOfPrediction * length) +
+                  cost_of_pooling(layout, length) +
                   (std::min(length, kFewestExamples) * evaluation_cost_of_example(layout)));
 }
 
@@ -90,8 +118,8 @@ std::int64_t PassSizes::training_chunk(const Layout& layout, const Loss& loss,
 }
 
 std::int64_t PassSizes::evaluation_chunk(const Layout& layout, std::int64_t models) const {
-  // What a script holds for each example is only a guess. Where examples are mixed, the scores
-  // depend on the chunks.
+  // What a script holds for each example is only a guess. Random draws follow the chunks, so a
+  // model that may make some has the same chunks on every path.
   if (!fills_memory_ || layout.script || mixes_examples(layout)) return examples_for_a_core(layout);
   const std::int64_t left =
       std::max((numbers_ / models) - evaluation_cost_of_weights(layout), numbers_ / models / 2);

@@ -14,6 +14,10 @@ std::int64_t examples_in_a_piece(const Layout& layout, const Loss& loss);
 /// What makes the whole model run device by device, if anything does.
 std::optional<Work::Obstacle> obstacle_to_batching(const Layout& layout);
 
+/// How many examples one score can cover. It is limited only where they must be held all at once.
+std::int64_t most_examples_scored(const Layout& layout);
+std::string why_too_many_to_score(const Layout& layout);
+
 /// Says how many ops and examples go at once, so that a batch stays within runtime.batch_memory.
 /// Costs are estimates, in numbers of the type that sums are done in.
 class PassSizes {

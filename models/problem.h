@@ -25,7 +25,9 @@ struct Problem {
   std::uint64_t seed = 0;
   std::function<ExampleIds(DeviceId)> examples_of;
   std::function<ExampleIds(DeviceId)> local_test_of;  ///< See data.local_test.
+  /// At most one of these is set. Each cuts every test down to a seeded sample.
   std::optional<int> test_examples_per_label;
+  std::optional<int> test_examples;
 };
 
 /// The vector that a device of this size starts from.

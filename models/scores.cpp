@@ -1,10 +1,8 @@
 #include "models/scores.h"
 
 #include <algorithm>
+#include <cctype>
 #include <cmath>
-#include <numeric>
-
-#include "sim/text/strings.h"
 
 namespace starling {
 namespace {
@@ -62,8 +60,12 @@ struct Predicted {
   template <class Term>
   double mean(const Term& term) const {
     double sum = 0;
-    for (const std::size_t row : rows) sum += term(row);
-    return sum / static_cast<double>(rows.size());
+    double weight = 0;
+    for (const std::size_t row : rows) {
+      sum += predictions->weight(row) * term(row);
+      weight += predictions->weight(row);
+    }
+    return sum / weight;
   }
 
   const Split* split;
@@ -127,6 +129,8 @@ Scores score(std::span<const Label> truth, const Predictions& predictions, const
     double examples = 0;
     double predicted = 0;
     double correct = 0;
+
+    double f1() const { return examples > 0 ? 2 * correct / (examples + predicted) : kNoScore; }
   };
   std::vector<Tally> tallies(classes);
   for (const Label label : goal) tallies[label].in_goal = true;
@@ -150,9 +154,11 @@ Scores score(std::span<const Label> truth, const Predictions& predictions, const
     recall.add(tally.correct / tally.examples);
     sums.f1 += tally.examples * 2 * tally.correct / (tally.examples + tally.predicted);
   }
+  // A group of only the first class asks for that class's F1, which the weighted one is.
+  const bool is_binary = classes == 2 && (tallies[1].in_goal || others == OtherLabels::kAbsent);
   return {sums.accuracy / examples,
           sums.loss / examples,
-          sums.f1 / examples,
+          is_binary ? tallies[1].f1() : sums.f1 / examples,
           examples,
           {recall.value()}};
 }
@@ -176,7 +182,7 @@ Scores score(const Dataset& data, const Split& split, std::span<const ExampleId>
   }
   Predicted made{&split, examples, &predictions};
   for (std::size_t row = 0; row < truth.size(); ++row) {
-    if (is_scored(row)) made.rows.push_back(row);
+    if (is_scored(row) && predictions.weight(row) > 0) made.rows.push_back(row);
   }
   Scores scores{kNoScore, made.mean([&](std::size_t row) { return predictions.losses[row]; }),
                 kNoScore, static_cast<double>(made.rows.size())};
@@ -201,17 +207,8 @@ std::string fault_of_metric_name(const std::string& name) {
   const auto is_plain = [](unsigned char letter) {
     return std::islower(letter) != 0 || std::isdigit(letter) != 0 || letter == '_';
   };
-  if (!std::ranges::all_of(name, is_plain))
-    return "a column's name has only lower-case letters, digits and underscores";
-  static const std::vector<std::string> columns = split(
-      "accuracy_max accuracy_min battery_j bytes_delivered bytes_received bytes_sent bytes_wasted "
-      "compute_j consensus_distance contacts contacts_used device devices error flops group loss "
-      "main_metric messages online payload_bytes radio_j round rounds run seed staleness status "
-      "steps strategy time_s",
-      ' ');
-  const bool is_taken = std::ranges::count(columns, name) > 0 || name.starts_with("val_") ||
-                        name.starts_with("best_");
-  return is_taken ? "the results have a column of that name" : "";
+  if (std::ranges::all_of(name, is_plain)) return "";
+  return "a column's name has only lower-case letters, digits and underscores";
 }
 
 }  // namespace starling

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <array>
 #include <cstdint>
 #include <span>
@@ -15,9 +16,9 @@ inline constexpr std::size_t kMostTaskMetrics = 12;
 /// A score that the task does not have, or that these examples cannot give, is NaN.
 struct Scores {
   double accuracy = 0;
-  double loss = 0;      ///< The mean, without the l2 term.
-  double f1 = 0;        ///< Each label's F1, weighted by its number of examples.
-  double examples = 0;  ///< With none, all the others are NaN.
+  double loss = 0;  ///< The mean, without the l2 term.
+  double f1 = 0;    ///< Of two classes, the second's. Else each label's, weighted by its examples.
+  double examples = 0;  ///< Those that have a target. With none, all the others are NaN.
   std::array<double, kMostTaskMetrics> metrics{};  ///< In the order of TaskMetrics::names.
 };
 
@@ -29,7 +30,23 @@ struct Predictions {
   /// with more, none. In regression, the predictions; in multi-label, the logits; in next-token,
   /// the share of its tokens that were right; in a custom task, each of Layout::metric_names.
   std::vector<double> outputs;
+  /// How much each counts in a mean, which is the share of its targets that are not left out. It
+  /// is empty for a task that leaves none out.
+  std::vector<double> weights;
+
+  double weight(std::size_t row) const { return weights.empty() ? 1 : weights[row]; }
 };
+
+/// It is empty in classification.
+inline std::span<const float> targets_of(const Dataset& data, const Split& split,
+                                         ExampleId example) {
+  const auto count = static_cast<std::size_t>(data.targets_each);
+  return std::span(split.targets).subspan(example * count, count);
+}
+
+inline std::int64_t counted_targets(std::span<const float> targets) {
+  return std::ssize(targets) - std::ranges::count(targets, static_cast<float>(kIgnoredTarget));
+}
 
 /// What the examples of other labels are to a score.
 enum class OtherLabels : std::uint8_t {

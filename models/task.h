@@ -20,6 +20,10 @@ enum class TaskKind : std::uint8_t {
 inline constexpr std::array<std::string_view, 5> kTaskNames{"classification", "multi-label",
                                                             "regression", "next-token", "custom"};
 
+/// A target that is left out of the loss and of all scores, as with PyTorch's ignore_index. Only
+/// kNextToken and kCustom have such targets.
+inline constexpr int kIgnoredTarget = -100;
+
 inline std::string_view name_of(TaskKind task) {
   return kTaskNames.at(static_cast<std::size_t>(task));
 }

@@ -1,7 +1,6 @@
 #include "models/training.h"
 
 #include <cmath>
-#include "sim/log.h"
 #include "sim/text/strings.h"
 
 namespace starling {
@@ -15,6 +14,13 @@ double UpdateRule::moment_scale() const {
   // SGD's buffer is a decaying sum of gradients, where Adam's is already their mean.
   if (kind == Kind::kSgd) return momentum > 0 ? 1 - momentum : 0;
   return kind == Kind::kAdadelta ? 0 : 1;
+}
+
+UpdateRule UpdateRule::in_round(std::int64_t round) const {
+  UpdateRule constant = *this;
+  constant.lr = lr * schedule.at(round);
+  constant.schedule = {};
+  return constant;
 }
 
 double UpdateRule::effective_steps(std::int64_t steps) const {
@@ -135,10 +141,6 @@ TrainSettings read_train(Settings& settings, const OptimizerRegistry& optimizers
     rule.momentum = settings.number("momentum");
     if (rule.nesterov && rule.momentum == 0)
       settings.fail("momentum", "must be above 0 for nesterov");
-  } else if (settings.number("momentum") > 0) {
-    log_warning(settings.node("momentum")
-                    .where.say(text("{} is for sgd, and has no effect on {}",
-                                    settings.path("momentum"), optimizer.name())));
   }
   if (settings.has("steps") && settings.count("epochs") > 1)
     settings.fail("steps", "and epochs both say how long a round's training is; give one");
@@ -147,7 +149,8 @@ TrainSettings read_train(Settings& settings, const OptimizerRegistry& optimizers
       .l2 = settings.number("l2"),
       .batch_size = settings.is("batch_size", "full") ? kFullBatch : settings.integer("batch_size"),
       .epochs = settings.count("epochs"),
-      .steps = settings.has("steps") ? std::optional(settings.integer("steps")) : std::nullopt};
+      .steps = settings.has("steps") ? std::optional(settings.integer("steps")) : std::nullopt,
+      .has_momentum_key = settings.number("momentum") > 0};
 }
 
 }  // namespace starling

@@ -6,6 +6,7 @@
 #include <optional>
 
 #include "models/batches.h"
+#include "models/ops/lineage.h"
 #include "models/schedule.h"
 #include "sim/settings/registry.h"
 
@@ -33,14 +34,16 @@ struct UpdateRule {
   double first_scale = 0;
   double growth_interval = 0;
   /// A gradient's entry for a running statistic is the statistic minus the batch's. This much of
-  /// it is applied, whatever the kind.
-  double statistics_rate = 0.1;
+  /// it is applied, whatever the kind. Optimizer::apply sets it by what it is given.
+  double statistics_rate = Lineage::kStatisticsRate;
 
   /// How many model-sized vectors its state holds.
   int state_vectors() const;
   /// What turns the first of them into the first moment in gradient units; 0 if it keeps none.
   double moment_scale() const;
   bool is_plain_sgd() const { return kind == Kind::kSgd && momentum == 0 && clip_norm == 0; }
+  /// At the constant rate that the schedule gives a federated round.
+  UpdateRule in_round(std::int64_t round) const;
   /// For SGD from a fresh state: how many plain steps move as far as these, on a constant gradient.
   double effective_steps(std::int64_t steps) const;
   bool operator==(const UpdateRule&) const = default;
@@ -53,6 +56,7 @@ struct TrainSettings {
   std::int64_t batch_size = kFullBatch;
   int epochs = 1;
   std::optional<std::int64_t> steps;  ///< In place of `epochs`.
+  bool has_momentum_key = false;  ///< `momentum` is above 0, whether or not the optimizer reads it.
 
   std::int64_t steps_in_a_round(std::int64_t steps_per_epoch) const {
     return steps.value_or(epochs * steps_per_epoch);

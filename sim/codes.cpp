@@ -66,6 +66,7 @@ CodeTable& message_codes() {
                                         row(kUnmaskingRequest, "unmasking_request"),
                                         row(kOpenedShares, "opened_shares"),
                                         row(kLocalTraining, "local_training"),
+                                        row(kResultRequest, "result_request"),
                                     });
   return table;
 }

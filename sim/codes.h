@@ -77,6 +77,7 @@ enum class MessageKind : std::uint16_t {
   kUnmaskingRequest = 21,
   kOpenedShares = 22,
   kLocalTraining = 23,
+  kResultRequest = 24,
 };
 
 /// The names of one family of codes.

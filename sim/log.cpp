@@ -8,6 +8,8 @@
 #include <set>
 #include <utility>
 
+#include "sim/notes.h"
+
 namespace starling {
 namespace {
 
@@ -50,8 +52,19 @@ void capture_log_in(CapturedLog::Lines* lines) {
 }  // namespace
 
 void log_info(const std::string& message) { log_at(spdlog::level::info, message); }
-void log_warning(const std::string& message) { log_at(spdlog::level::warn, message); }
+void log_warning(const std::string& message) {
+  if (Notes* notes = Notes::current()) notes->add(message);
+  log_at(spdlog::level::warn, message);
+}
 void log_error(const std::string& message) { log_at(spdlog::level::err, message); }
+
+Notes*& Notes::current() {
+  struct OfThread {
+    Notes* notes = nullptr;
+  };
+  thread_local OfThread own;
+  return own.notes;
+}
 
 CapturedLog::CapturedLog() { capture_log_in(&lines_); }
 CapturedLog::~CapturedLog() { capture_log_in(nullptr); }

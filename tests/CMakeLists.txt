@@ -12,12 +12,15 @@ target_include_directories(test_basics PUBLIC ${PROJECT_SOURCE_DIR}/tools/releas
 target_link_libraries(test_basics PUBLIC starling_sim GTest::gtest_main PRIVATE ZLIB::ZLIB)
 target_compile_definitions(test_basics PRIVATE STARLING_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
 
+set(precompiled <gtest/gtest.h> <algorithm> <filesystem> <format> <boost/container/small_vector.hpp>)
+
 function(starling_tests name)
   cmake_parse_arguments(PARSE_ARGV 1 ARG "" "" "SOURCES;LINK")
   add_executable(${name} ${ARG_SOURCES})
   target_link_libraries(${name} PRIVATE test_basics ${ARG_LINK})
-  target_precompile_headers(${name} PRIVATE <gtest/gtest.h> <algorithm> <filesystem> <format>
-    <boost/container/small_vector.hpp>)
+  if(ARG_SOURCES)
+    target_precompile_headers(${name} PRIVATE ${precompiled})
+  endif()
   set(discovery DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60 NO_PRETTY_VALUES)
   gtest_discover_tests(${name} ${discovery} TEST_FILTER "-Random/*" PROPERTIES TIMEOUT 600)
   # There may be any number of random worlds, so each has a time limit of its own.
@@ -54,6 +57,7 @@ endforeach()
 add_library(test_experiments STATIC
   ${example_strategies}
   support/catalog_draws.cpp
+  support/catalog_worlds.cpp
   support/experiment.cpp
   support/extensions.cpp
   support/random_world.cpp
@@ -81,6 +85,7 @@ starling_tests(control_tests LINK test_experiments SOURCES
   models/accountant_test.cpp
   models/codec_test.cpp
   models/compression_test.cpp
+  models/leaks_test.cpp
   models/own_data_test.cpp
   models/partition_test.cpp
   models/published_test.cpp
@@ -108,11 +113,12 @@ add_library(other_examples OBJECT EXCLUDE_FROM_ALL
 target_link_libraries(other_examples PRIVATE starling_cli torch)
 set_target_properties(other_examples PROPERTIES UNITY_BUILD OFF)
 
-add_library(test_learning STATIC support/oracle.cpp support/real_runs.cpp support/script.cpp)
+add_library(test_learning STATIC support/oracle.cpp support/real_runs.cpp support/saved_models.cpp
+  support/script.cpp)
 target_link_libraries(test_learning PUBLIC test_experiments starling_torch)
 set_source_files_properties(support/oracle.cpp PROPERTIES COMPILE_OPTIONS -O2)
 
-starling_tests(learning_tests LINK test_learning starling_cpu torch SOURCES
+add_library(learning_test_objects OBJECT
   devices/algorithm_values_test.cpp
   devices/combinations_test.cpp
   devices/decentralized_values_test.cpp
@@ -120,14 +126,21 @@ starling_tests(learning_tests LINK test_learning starling_cpu torch SOURCES
   devices/federated_values_test.cpp
   devices/hook_values_test.cpp
   devices/learning_worlds_test.cpp
+  devices/method_rules_test.cpp
   devices/opportunistic_values_test.cpp
   devices/paper_forms_test.cpp
   devices/personal_values_test.cpp
   devices/privacy_values_test.cpp
+  devices/private_values_test.cpp
   devices/released_api_test.cpp
   devices/unknown_lengths_test.cpp
+  experiments/comparisons_test.cpp
+  experiments/idle_settings_test.cpp
+  experiments/lost_work_test.cpp
+  experiments/notes_test.cpp
   experiments/promises_test.cpp
   experiments/resume_test.cpp
+  experiments/score_rules_test.cpp
   experiments/side_by_side_test.cpp
   experiments/split_runs_test.cpp
   experiments/tasks_test.cpp
@@ -137,12 +150,25 @@ starling_tests(learning_tests LINK test_learning starling_cpu torch SOURCES
   models/kernels_test.cpp
   models/libtorch_test.cpp
   models/ops_test.cpp
+  models/scoring_rules_test.cpp
   models/stand_in_test.cpp
   support/agreement.cpp
   support/stand_in_device.cpp)
+target_link_libraries(learning_test_objects PUBLIC test_learning starling_cpu torch)
+target_precompile_headers(learning_test_objects PRIVATE ${precompiled})
 # The toolchain has LibTorch's headers too, which must not hide those of the one that is linked.
-target_include_directories(learning_tests SYSTEM BEFORE PRIVATE
+target_include_directories(learning_test_objects SYSTEM BEFORE PRIVATE
   $<TARGET_PROPERTY:torch,INTERFACE_INCLUDE_DIRECTORIES>)
+starling_tests(learning_tests LINK learning_test_objects)
+
+# The same objects, but for the kernels. LibTorch keeps memory until the end, so leaks are not looked for.
+add_executable(sanitized_kernel_tests EXCLUDE_FROM_ALL)
+target_link_libraries(sanitized_kernel_tests PRIVATE starling_cpu_sanitized learning_test_objects)
+foreach(tests *Tuned* FastPath.* SecureAggregation.* Random/LearningWorlds.Keep*/0)
+  add_test(NAME sanitized.${tests} COMMAND sanitized_kernel_tests --gtest_filter=${tests})
+  set_tests_properties(sanitized.${tests} PROPERTIES LABELS sanitized FAIL_REGULAR_EXPRESSION "Running 0 tests"
+    ENVIRONMENT ASAN_OPTIONS=detect_leaks=0)
+endforeach()
 
 # It shows that the released headers are enough by themselves.
 set_source_files_properties(devices/released_api_test.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
@@ -172,13 +198,24 @@ foreach(name api bundle cluster data data_formats exported figures import init i
 endforeach()
 starling_python_test(torchvision STARLING_VISION_PYTHON exported torchvision)
 if(STARLING_PYTHON_PACKAGE)
-  foreach(name card data docs guest modules ops protection runs split strategies)
-    starling_python_test(package_${name} STARLING_PYTHON package_${name} "not torchvision"
+  file(GLOB files CONFIGURE_DEPENDS python/test_package_*.py)
+  foreach(file IN LISTS files)
+    string(REGEX REPLACE ".*/test_(.*)[.]py" "\\1" name ${file})
+    starling_python_test(${name} STARLING_PYTHON ${name} "not torchvision"
       PYTHONPATH=${PROJECT_BINARY_DIR}/python:${PROJECT_SOURCE_DIR}/docs/python)
   endforeach()
   # It compiles what the bundle does, so it follows that and finds the objects in the cache.
   starling_python_test(wheel STARLING_PYTHON wheel "not torchvision")
-  set_tests_properties(python.wheel PROPERTIES TIMEOUT 1500 COST 900 DEPENDS python.bundle)
+  set_tests_properties(python.wheel PROPERTIES TIMEOUT 1500 COST 900 DEPENDS python.bundle
+    LABELS packaging)
 endif()
 # It builds the program again, and takes the longest, so it starts first.
 set_tests_properties(python.bundle PROPERTIES TIMEOUT 1500 COST 1000)
+set_tests_properties(python.bundle python.torchvision PROPERTIES LABELS packaging)
+# These spend their time on what surrounds the simulator: MPI, Slurm, a browser, a compiler, a notebook.
+set_tests_properties(python.cluster python.split python.scheduler python.replay python.install
+  PROPERTIES LABELS long)
+if(STARLING_PYTHON_PACKAGE)
+  set_tests_properties(python.package_split python.package_guest python.package_docs
+    PROPERTIES LABELS long)
+endif()

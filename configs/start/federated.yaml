@@ -42,7 +42,7 @@ network:
 
 evaluate:
   every_rounds: 2
-  per_label: 200                            # Without this, all test examples are used.
+  examples: 2000                            # Without this, all test examples are used.
 
 stop:
   rounds: 20

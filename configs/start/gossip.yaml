@@ -41,7 +41,7 @@ network:
 
 evaluate:
   every_rounds: 20                          # It also measures how far apart the models are.
-  per_label: 100                            # Without this, all test examples are used.
+  examples: 1000                            # Without this, all test examples are used.
 
 stop:
   rounds: 200

@@ -31,7 +31,6 @@ contacts:
   kind: levy-walk                           # The kind "trace" reads recorded contacts or movement.
   area: [200m, 200m]
   range: 30m
-  duration: 24h                             # Otherwise the walk and all contacts end with the run.
   # speed: 5m/s
   # duration_known: false                   # Devices cannot tell when a contact will end.
 
@@ -45,7 +44,7 @@ network:
 
 evaluate:
   every: 5min
-  per_label: 100                            # Without this, all test examples are used.
+  examples: 1000                            # Without this, all test examples are used.
 
 stop:
   time: 1h

@@ -94,7 +94,12 @@ class ClientPool {
   }
 
   /// The simulator calls this when a client comes online or goes offline.
-  void note_presence(DeviceId client) { update_askable(client); }
+  void note_presence(DeviceId client) {
+    update_askable(client);
+    if (on_return_ && can_ask(client)) on_return_(client);
+  }
+  /// From now on, this hears of each client that comes back online, and may ask it at once.
+  void on_each_return(std::function<void(DeviceId)> hear) { on_return_ = std::move(hear); }
 
  private:
   /// Those that can be asked, in no order, each with its place.
@@ -114,6 +119,7 @@ class ClientPool {
   std::map<DeviceId, Time> asked_;  ///< When each open request left.
   std::vector<std::function<void(DeviceId, Message&)>> amendments_;
   std::vector<std::function<void(const Reply&, Time)>> listeners_;
+  std::function<void(DeviceId)> on_return_;
   std::optional<Askable> askable_;  ///< It is kept only once a draw has needed it.
 };
 

@@ -44,7 +44,14 @@ Strategy delegation_traits(const DelegationPolicy& policy) {
   };
   return {.check = check,
           .asks_for_gradients = true,
-          .needs_sub_models = policy.size >= SizeRule::kFixed};
+          .needs_sub_models = policy.size >= SizeRule::kFixed,
+          .sends_models = true,
+          .idle_codec = [policy](const Settings& settings, const std::string& direction) {
+            const BitsRule rule = direction == "uplink" ? policy.model_bits : policy.gradient_bits;
+            return rule == BitsRule::kFixed && settings.count("bits") <= 32
+                       ? "sends that at its own number of bits"
+                       : "";
+          }};
 }
 
 Delegator::Delegator(const DeviceSetup& setup, const DelegationPolicy& policy)

@@ -51,19 +51,15 @@ Task<std::optional<Message>> Device::serve(Contact contact, Message request) {
   if (request.kind == MessageKind::kGradientRequest || request.kind == MessageKind::kStepRequest)
     co_return co_await serve_gradient(std::move(contact), std::move(request));
   if (request.as<ExamplesRequest>()) {
-    forbid_under(Privacy::Level::kClient, "send its examples");
-    forbid_under(Privacy::Level::kExample, "send its examples");
     co_return pack(ExamplesCopy{host_->examples_of(id_, profile_.examples())});
   }
   const std::optional<LossRequest> asked = request.as<LossRequest>();
   if (!asked) co_return std::nullopt;
-  forbid_under(Privacy::Level::kClient, "report a loss without noise");
   const LossReport report{co_await measure_loss(asked->model)};
   co_return pack(report);
 }
 
 Task<std::optional<Message>> Device::serve_gradient(Contact contact, Message request) {
-  forbid_under(Privacy::Level::kClient, "send a gradient without noise");
   const GradientRequest asked = GradientRequest::from(request, full_bits());
   const Weights& model = asked.model.numbers;
   if (!contact.fits(time_for(1, model.size))) co_return std::nullopt;
@@ -94,17 +90,7 @@ Weights Device::personal_model(const Weights* shared) const {
   return shared != nullptr ? with_parameters(*shared, private_parameters_, model_) : model_;
 }
 
-void Device::forbid_under(Privacy::Level level, const char* what) const {
-  if (privacy_->level != level) return;
-  throw std::invalid_argument(std::string("privacy would not hold if it were to ") + what);
-}
-
 const Examples& Device::examples() {
-  forbid_under(Privacy::Level::kExample, "use its examples without noise");
-  return own_examples();
-}
-
-const Examples& Device::own_examples() {
   if (!examples_.value) examples_ = host_->examples_of(id_, examples_.count);
   return examples_;
 }
@@ -125,7 +111,12 @@ void Device::request_number(const LazyNumber& number) const {
 }
 
 double Device::read_number(const LazyNumber& number) const {
-  return std::any_cast<const std::vector<double>&>(model_.space->graph->read(number.value)).front();
+  Graph& graph = *model_.space->graph;
+  // However a client comes by its change, that is clipped and gains noise.
+  const bool may_know = privacy_->level == Privacy::Level::kClient && !is_server_;
+  if (may_know && number.value.is_private()) has_read_private_number_ = true;
+  const std::any& read = may_know ? graph.observe(number.value) : graph.read(number.value);
+  return std::any_cast<const std::vector<double>&>(read).front();
 }
 
 }  // namespace starling

@@ -80,6 +80,12 @@ class Device : public detail::ReleasedDevice,
   /// Counts a choice for choices.csv.
   void note(const Choice& choice);
   const Tally& tally() const { return tally_; }
+  /// Of the run. Under privacy, whatever derives from its examples is private until the run's
+  /// mechanism has added noise to it, and a run that sends or reads such a value fails.
+  const Privacy& privacy() const { return *privacy_; }
+  /// Whether it has read a private number, as a client may under privacy for clients. All that it
+  /// says from then on is private.
+  bool has_read_private_number() const { return has_read_private_number_; }
   /// Waits, in wall time, for a number that it must react to. See Strategy::reads_values.
   double read_number(const LazyNumber& number) const;
   /// Starts computing a number that will be read later. One wait then serves many devices.
@@ -102,9 +108,6 @@ class Device : public detail::ReleasedDevice,
   const TrainSettings& train_settings() const { return *train_; }
   const SharedChoices& choices() const { return *choices_; }
   const Examples& examples();
-  /// Of the run. Under privacy for examples, every gradient is clipped and has noise, and a device
-  /// may use its examples in no other way.
-  const Privacy& privacy() const { return *privacy_; }
   /// Trains on these too from now on.
   void keep_examples(const Examples& more);
   /// Widens its model and optimizer, without changing the model's outputs.
@@ -114,7 +117,9 @@ class Device : public detail::ReleasedDevice,
 
   /// One gradient on its own data, through its optimizer, with the change multiplied by `gain`.
   Task<> own_step(double gain = 1) { return own_steps(1, gain); }
-  Task<> own_steps(std::int64_t steps, double gain = 1);
+  Task<> own_steps(std::int64_t steps, double gain = 1) { return step_own_model(steps, gain, {}); }
+  /// The same with any options.
+  Task<> train_own_model(std::int64_t steps, LocalTrainingOptions options);
   /// Steps of any model and optimizer on its next batches.
   Task<Weights> train(Weights model, Optimizer& optimizer, std::int64_t steps,
                       LocalTrainingOptions options);
@@ -168,9 +173,14 @@ class Device : public detail::ReleasedDevice,
   friend class Server;
 
   Task<std::optional<Message>> serve_gradient(Contact contact, Message request);
-  const Examples& own_examples();
-  /// Throws if the run has privacy at this level, which doing `what` would break.
-  void forbid_under(Privacy::Level level, const char* what) const;
+  /// `options` is null for the usual ones, which keeps the task of a gossip step small.
+  Task<> step_own_model(std::int64_t steps, double gain,
+                        std::unique_ptr<const LocalTrainingOptions> options);
+  /// What `model_` becomes by steps that began at `start`. Another contact may have changed it
+  /// since.
+  Weights own_model_after(const Weights& start, const Batches& batches, double gain,
+                          const LocalTrainingOptions* options);
+  Loss loss_under(const LocalTrainingOptions& options) const;
   Batches take_batches(std::int64_t steps, bool is_personal = false, std::int64_t repeats = 1);
   /// Spends the time, the FLOPs and the energy that these batches need.
   Task<> work(int size, Batches batches);
@@ -192,12 +202,13 @@ class Device : public detail::ReleasedDevice,
                             const ModelChange* change);
   /// The one way out: the numbers pass each stage of delivery in turn.
   Message::Part deliver(const Weights& numbers, const Encoding& encoding, Departure departure);
-  Weights* codec_error_of(int stream);
+  Message::Part through_codec(const Weights& numbers, bool is_change, int bits, int stream);
 
   DeviceId id_;
   int full_bits_;
   bool crashed_ = false;
   bool is_server_;
+  mutable bool has_read_private_number_ = false;
   DeviceHost* host_;
   const SharedChoices* choices_;
   const Privacy* privacy_;

@@ -18,6 +18,20 @@ std::int64_t examples_worked_on(const Batches& batches, std::int64_t examples,
   return batches.count * (batches.size == kFullBatch ? examples : std::min(batches.size, examples));
 }
 
+/// Checks them, and turns frozen tensors into a hook.
+LocalTrainingOptions prepared(LocalTrainingOptions options, std::int64_t steps,
+                              const Layout& layout) {
+  if (options.steps_on_a_batch < 1 || steps % options.steps_on_a_batch != 0)
+    throw std::invalid_argument("steps_on_a_batch must divide the steps");
+  if (options.frozen.empty()) return options;
+  if (options.correction.hook != OpCode{})
+    throw std::invalid_argument("training cannot have both frozen tensors and a hook");
+  options.correction.hook = FreezeOp::kOp.code;
+  options.correction.hook_arguments =
+      OpArguments::of(FreezeOp{stretches_of(options.frozen, layout)});
+  return options;
+}
+
 }  // namespace
 
 Time Device::time_for(std::int64_t steps, int size) const {
@@ -37,6 +51,7 @@ void Device::prefetch() const {
 }
 
 void Device::count_steps(std::int64_t steps) {
+  if (steps == 0) return;
   tally_.steps += steps;
   host_->count_steps(id_, steps);
 }
@@ -58,49 +73,64 @@ Loss Device::own_loss(Loss loss) const {
   return loss;
 }
 
-Task<> Device::own_steps(std::int64_t steps, double gain) {
-  if (examples_.count == 0) co_return;
+Loss Device::loss_under(const LocalTrainingOptions& options) const {
+  return own_loss({.l2 = train_->l2 + options.extra_l2,
+                   .activation_gain = options.activation_gain,
+                   .only_labels = options.only_labels});
+}
+
+Task<> Device::train_own_model(std::int64_t steps, LocalTrainingOptions options) {
+  const double gain = options.gain;
+  return step_own_model(
+      steps, gain,
+      std::make_unique<LocalTrainingOptions>(prepared(std::move(options), steps, layout())));
+}
+
+Task<> Device::step_own_model(std::int64_t steps, double gain,
+                              std::unique_ptr<const LocalTrainingOptions> options) {
+  if (examples_.count == 0 || steps == 0) co_return;
   const Weights start = model_;
-  const Loss loss = own_loss({train_->l2});
-  const Examples data = own_examples();
-  const Batches batches = take_batches(steps);
+  const Batches batches = options
+                              ? take_batches(steps, options->is_personal, options->steps_on_a_batch)
+                              : take_batches(steps);
   co_await work(start.size, batches);
+  if (model_.size != start.size) co_return;
+  model_ = own_model_after(start, batches, gain, options.get());
+  count_steps(steps);
+}
+
+Weights Device::own_model_after(const Weights& start, const Batches& batches, double gain,
+                                const LocalTrainingOptions* options) {
+  static const LocalTrainingOptions kUsual;
+  const LocalTrainingOptions& how = options != nullptr ? *options : kUsual;
+  const Loss loss = loss_under(how);
+  const Examples& data = examples();
+  Weights after;
   // If another contact changed the model meanwhile, that is kept, and this stale work is added.
   if (model_.value.id() == start.value.id()) {
-    model_ = trained_on(model_, data, optimizer_, batches, loss, gain);
-  } else if (model_.size != start.size) {
-    co_return;
-  } else if (steps == 1) {
-    model_ = optimizer_.apply(
-        model_, refreshed(gradient_on(start, data, batches, loss), start, model_), gain);
+    after = trained_on(start, data, optimizer_, batches, loss, gain, how.correction);
+  } else if (batches.count == 1) {
+    const Weights gradient =
+        how.correction.applied_to(gradient_on(start, data, batches, loss), start);
+    after = optimizer_.apply(model_, refreshed(gradient, start, model_), gain);
   } else {
-    const Weights trained = trained_on(start, data, optimizer_, batches, loss, gain);
-    model_ =
+    const Weights trained =
+        trained_on(start, data, optimizer_, batches, loss, gain, how.correction);
+    after =
         combine_apart({{1, model_}, {1, trained}, {-1, start}}, {{0.5, model_}, {0.5, trained}});
   }
-  count_steps(steps);
+  return with_parameters(after, how.frozen, model_);
 }
 
 // NOLINTNEXTLINE(cppcoreguidelines-avoid-reference-coroutine-parameters): the caller awaits it.
 Task<Weights> Device::train(Weights model, Optimizer& optimizer, std::int64_t steps,
                             LocalTrainingOptions options) {
   if (examples_.count == 0 || steps == 0) co_return model;
-  if (options.steps_on_a_batch < 1 || steps % options.steps_on_a_batch != 0)
-    throw std::invalid_argument("steps_on_a_batch must divide the steps");
-  if (!options.frozen.empty()) {
-    if (options.correction.hook != OpCode{})
-      throw std::invalid_argument("training cannot have both frozen tensors and a hook");
-    options.correction.hook = FreezeOp::kOp.code;
-    options.correction.hook_arguments =
-        OpArguments::of(FreezeOp{stretches_of(options.frozen, model.layout())});
-  }
+  options = prepared(std::move(options), steps, model.layout());
   const Batches batches = take_batches(steps, options.is_personal, options.steps_on_a_batch);
   co_await work(model.size, batches);
   count_steps(steps);
-  const Loss loss{.l2 = train_->l2 + options.extra_l2,
-                  .activation_gain = options.activation_gain,
-                  .only_labels = std::move(options.only_labels)};
-  const Weights trained = trained_on(model, own_examples(), optimizer, batches, own_loss(loss),
+  const Weights trained = trained_on(model, examples(), optimizer, batches, loss_under(options),
                                      options.gain, options.correction);
   // Weight decay and momentum would move frozen tensors even without a gradient.
   co_return with_parameters(trained, options.frozen, model);
@@ -109,14 +139,14 @@ Task<Weights> Device::train(Weights model, Optimizer& optimizer, std::int64_t st
 Task<Weights> Device::compute_gradient(Weights model, Loss loss) {
   const Batches batch = take_batches(1);
   co_await work(model.size, batch);
-  co_return gradient_on(model, own_examples(), batch, own_loss(std::move(loss)));
+  co_return gradient_on(model, examples(), batch, own_loss(std::move(loss)));
 }
 
 Task<std::vector<Weights>> Device::compute_gradients(std::vector<Weights> models, Loss loss) {
   Batches batch = take_batches(std::ssize(models), false, std::ssize(models));
   co_await work(models.at(0).size, batch);
   batch.count = batch.repeats = 1;
-  for (Weights& model : models) model = gradient_on(model, own_examples(), batch, own_loss(loss));
+  for (Weights& model : models) model = gradient_on(model, examples(), batch, own_loss(loss));
   co_return models;
 }
 
@@ -142,7 +172,6 @@ Weights Device::adapted_at_no_cost(const Weights& model, double lr, std::int64_t
 }
 
 Task<LazyNumber> Device::measure(Weights model, bool is_root_mean_square) {
-  forbid_under(Privacy::Level::kExample, "measure a loss without noise");
   if (examples_.count == 0) throw std::invalid_argument("it has no examples to measure a loss on");
   const Examples data = examples();
   const Layout& measured = model.layout();
@@ -160,8 +189,10 @@ Task<LazyNumber> Device::measure(Weights model, bool is_root_mean_square) {
 }
 
 Batches Device::take_batches(std::int64_t steps, bool is_personal, std::int64_t repeats) {
-  if (repeats > 1)
-    forbid_under(Privacy::Level::kExample, "take several gradients on one minibatch");
+  // Each noisy sum is counted as if it had a sample of its own.
+  if (repeats > 1 && privacy_->level == Privacy::Level::kExample)
+    throw std::invalid_argument(
+        "privacy would not hold if it were to take several gradients on one minibatch");
   std::int64_t& taken = is_personal ? personal_batches_taken_ : batches_taken_;
   const RandomKey key =
       is_personal ? random_key(host_->seed(), "personal batches", id_) : batches_key_;

@@ -1,3 +1,5 @@
+#include <limits>
+
 #include "devices/api/device.h"
 #include "devices/api/gradient_request.h"
 
@@ -7,6 +9,8 @@ namespace starling {
 namespace {
 
 constexpr int kUnquantized = 64;
+/// What is sent outside any stream leaves no error for the next.
+constexpr int kNoStream = std::numeric_limits<int>::min();
 
 /// Each kind of message has streams of its own, except those that carry a device's model or its
 /// change: an error in an offer is made good in the next answer.
@@ -29,15 +33,22 @@ Message::Part Device::outline(int size, int bits) const {
           .left_out = private_parameters_};
 }
 
-Weights* Device::codec_error_of(int stream) {
-  return codec() && codec()->error_feedback ? &codec_errors_[stream] : nullptr;
+Message::Part Device::through_codec(const Weights& numbers, bool is_change, int bits, int stream) {
+  is_change = is_change || numbers.lineage.is_change();
+  const std::optional<Compression>& own = codec();
+  const bool uses_codec =
+      own && (is_change || !own->sends_changes) && encoding_at(bits, full_bits()).is_floating();
+  // A weight that a sparse codec drops is not lost, since its receiver keeps its own.
+  const bool feeds_back = uses_codec && own->error_feedback && stream != kNoStream &&
+                          (is_change || !own->base.is_sparse());
+  return deliver(
+      numbers, uses_codec ? encoding_for(own, numbers.size, bits) : encoding_at(bits, full_bits()),
+      {.part = {.left_out = private_parameters_, .is_change = is_change},
+       .codec_error = feeds_back ? &codec_errors_[stream] : nullptr});
 }
 
 Message::Part Device::packed(const Weights& numbers, int bits, int stream) {
-  const bool uses_codec = encoding_at(bits, full_bits()).is_floating();
-  return deliver(numbers, encoding_for(codec(), numbers.size, bits),
-                 {.part = {.left_out = private_parameters_},
-                  .codec_error = uses_codec ? codec_error_of(stream) : nullptr});
+  return through_codec(numbers, false, bits, stream);
 }
 
 Message::Part Device::packed_difference(const Weights& difference) {
@@ -50,9 +61,9 @@ Message::Part Device::pack_member(const Message& so_far, const Weights& numbers,
                                   const ModelChange* change) {
   if (change != nullptr && change->is_to_a_shared_copy) return packed_difference(numbers);
   const int stream = first_stream_of(so_far.kind) + static_cast<int>(so_far.parts.size());
-  return deliver(numbers, encoding_for(codec(), numbers.size, kUnquantized),
-                 {.part = {.left_out = private_parameters_, .is_change = change != nullptr},
-                  .codec_error = codec_error_of(stream)});
+  const bool takes_feedback = change == nullptr || change->takes_feedback;
+  return through_codec(numbers, change != nullptr, kUnquantized,
+                       takes_feedback ? stream : kNoStream);
 }
 
 Message Device::pack(const MessageMembers& members) {

@@ -18,6 +18,7 @@ struct SecureAggregationSettings {
   int neighbours = 0;
   std::optional<int> threshold;
   double range = 0;
+  bool cuts_off = false;  ///< The user gave the range, so a number beyond it does not fail the run.
 };
 
 /// The parameters that any strategy may have, once they are read.
@@ -51,6 +52,9 @@ struct DeviceSetup {
   int devices_of_strategy =
       0;  ///< Of a server: the devices that its strategy dealt to all its servers.
   const Privacy* privacy = nullptr;  ///< Null if the run has none.
+  int server_size = 0;               ///< Of the model of its server, if it has one.
+  bool has_asynchronous_server = false;
+  bool classifies = true;  ///< Its task is classification.
 };
 
 }  // namespace starling

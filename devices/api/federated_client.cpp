@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <ranges>
 
+#include <boost/scope/defer.hpp>
+
 #include "devices/privacy/masked_upload.h"
 
 namespace starling {
@@ -12,7 +14,24 @@ Task<std::optional<Message>> FederatedClient::serve(Contact contact, Message req
     if (std::optional<Message> answer = answer_about_keys(*this, session_of_keys_, request))
       co_return answer;
   }
+  if (request.as<ResultRequest>()) co_return co_await undelivered_result();
   if (request.kind != MessageKind::kGlobalModel) co_return co_await Device::serve(contact, request);
+  undelivered_.reset();
+  ++open_trainings_;
+  const boost::scope::defer_guard<std::function<void()>> close_training(
+      [this] { --open_trainings_; });
+  std::optional<Message> upload = co_await train_for(std::move(contact), std::move(request));
+  if (upload && keeps_results_) undelivered_ = std::make_unique<Message>(*upload);
+  co_return upload;
+}
+
+Task<std::optional<Message>> FederatedClient::undelivered_result() {
+  // Training that waits for something else than the processor is looked at again and again.
+  while (open_trainings_ > 0) co_await pause(busy_until_ > now() ? busy_until_ - now() : kSecond);
+  co_return undelivered_ ? std::optional(*undelivered_) : std::nullopt;
+}
+
+Task<std::optional<Message>> FederatedClient::train_for(Contact contact, Message request) {
   LocalRound round{.request = request.expect<TrainingRequest>(), .message = &request};
   const std::optional<protection::Masking> masking = masking_for(request);
   if (profile().examples() == 0 || !can_rebuild(round) ||
@@ -25,12 +44,19 @@ Task<std::optional<Message>> FederatedClient::serve(Contact contact, Message req
   round.lr = lr_in(round.request.round);
   if (round.steps == 0) co_return std::nullopt;
 
-  LocalOutcome outcome = co_await train_locally(round, optimizer_for(round.request.round));
+  const std::int64_t counted = tally().steps;
+  optimizer_ = optimizer_for(round.request.round);
+  LocalOutcome outcome = co_await train_locally(round, optimizer_);
+  optimizer_ = optimizer_for(round.request.round);  // Its state would only take up memory.
+  if (tally().steps == counted) count_steps(outcome.steps);
+  outcome.trained = as_model(outcome.trained, round.request.model);
   if (!private_parameters().empty()) model_ = outcome.trained;
   co_await after_training(round, outcome.trained);
+  for (ModelChange& extra : outcome.extras) extra.takes_feedback = false;
   Message upload = upload_of(round,
                              {static_cast<double>(profile().examples()),
-                              train_settings().rule.effective_steps(outcome.steps),
+                              train_settings().rule.effective_steps(
+                                  has_read_private_number() ? round.steps : outcome.steps),
                               {outcome.trained - round.request.model},
                               std::move(outcome.extras)},
                              masking);
@@ -39,10 +65,7 @@ Task<std::optional<Message>> FederatedClient::serve(Contact contact, Message req
 }
 
 Optimizer FederatedClient::optimizer_for(std::int64_t round) const {
-  UpdateRule rule = train_settings().rule;
-  rule.lr = lr_in(round);
-  rule.schedule = {};
-  return Optimizer(rule);
+  return Optimizer(train_settings().rule.in_round(round));
 }
 
 bool FederatedClient::can_rebuild(const LocalRound& round) {
@@ -60,7 +83,8 @@ std::optional<protection::Masking> FederatedClient::masking_for(const Message& r
                              .scale = order.scale,
                              .rounds_towards_zero = privacy().level == Privacy::Level::kClient,
                              .rounding_key = draw_key("rounding"),
-                             .masks = masks_of(order.session, id(), order.neighbours)};
+                             .masks = masks_of(order.session, id(), order.neighbours),
+                             .cuts_off = choices().secure_aggregation->cuts_off};
 }
 
 Task<LocalOutcome> FederatedClient::train_locally(LocalRound round, Optimizer fresh) {
@@ -85,10 +109,12 @@ Message FederatedClient::upload_of(const LocalRound& round, TrainingResult resul
   if ((masking || privacy().level == Privacy::Level::kClient) && upload.parts.size() != 1)
     throw std::invalid_argument(
         "it uploads further vectors, but privacy and secure aggregation protect only its change");
+  upload.is_for_a_noisy_sum = privacy().level == Privacy::Level::kClient;
   upload.on_accepted = [self = std::weak_ptr(self_), errors, unmasked](Message accepted) {
     const std::shared_ptr<FederatedClient*> alive = self.lock();
     if (!alive) return;
     (*alive)->codec_errors() = errors;
+    (*alive)->undelivered_.reset();
     if (unmasked) accepted.parts.front().numbers = *unmasked;
     (*alive)->on_result_accepted(accepted);
   };

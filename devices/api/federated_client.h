@@ -23,6 +23,11 @@ struct TrainingResult {
   std::vector<ModelChange> extras;
 };
 
+/// Asks a client that has come back online for the result that it could not deliver.
+struct ResultRequest {
+  static constexpr std::string_view kName = "result_request";
+};
+
 /// One client's part in one round.
 struct LocalRound {
   TrainingRequest request;
@@ -42,10 +47,12 @@ struct LocalOutcome {
 ///
 /// A client lives for the whole run, so its members are what it keeps between rounds. If its
 /// strategy has private parameters, it keeps the trained model as `model_`, and those parameters of
-/// it complete the next model that comes.
+/// it complete the next model that comes. Its own `optimizer_` too is new in each round, at that
+/// round's rate.
 class FederatedClient : public Device {
  public:
-  using Device::Device;
+  explicit FederatedClient(const DeviceSetup& setup)
+      : Device(setup), keeps_results_(setup.has_asynchronous_server) {}
 
   Task<std::optional<Message>> serve(Contact contact, Message request) override;
 
@@ -70,13 +77,14 @@ class FederatedClient : public Device {
   virtual void on_result_accepted(const Message& /*result*/) {}
 
   /// The rate of a round, by the schedule.
-  double lr_in(std::int64_t round) const {
-    return train_settings().rule.lr * train_settings().rule.schedule.at(round);
-  }
+  double lr_in(std::int64_t round) const { return train_settings().rule.in_round(round).lr; }
   /// A new one, at the rate of that round.
   Optimizer optimizer_for(std::int64_t round) const;
 
  private:
+  Task<std::optional<Message>> train_for(Contact contact, Message request);
+  /// Waits for the training that is going on, if any.
+  Task<std::optional<Message>> undelivered_result();
   /// Whether it holds the copy of the model that a request's changes apply to. See SharedCopy.
   bool can_rebuild(const LocalRound& round);
   /// Empty if it has lost the keys, as in a crash.
@@ -85,6 +93,9 @@ class FederatedClient : public Device {
   Message upload_of(const LocalRound& round, TrainingResult result,
                     const std::optional<protection::Masking>& masking);
 
+  bool keeps_results_;
+  int open_trainings_ = 0;
+  std::unique_ptr<Message> undelivered_;
   std::optional<std::int64_t> last_round_heard_;
   std::optional<std::int64_t> session_of_keys_;
   /// An upload may outlive its client, so it holds this only weakly.

@@ -33,15 +33,25 @@ Packet Message::packet() const {
 
 void Message::complete_from(const Weights& own) {
   for (Part& part : parts) {
-    if (!part.left_out.empty() && !part.is_change && part.numbers.size == own.size)
-      part.numbers = with_parameters(part.numbers, part.left_out, own);
+    if (part.is_change || part.numbers.size != own.size) continue;
+    if (part.has_gaps()) part.numbers = apply_op(CompleteOp{}, part.decoded.value(), own);
+    part.numbers = with_parameters(part.numbers, part.left_out, own);
   }
 }
 
 Message Message::received() && {
   for (Part& part : parts) {
-    part.numbers = part.decoded ? *std::exchange(part.decoded, {})
-                                : transmit(part.numbers, part.encoding, part.key, part.left_out);
+    if (!part.decoded && part.has_gaps()) {
+      part.decoded = apply_op(TransmitOp{part.numbers.size, part.encoding, part.key, part.left_out,
+                                         /*marks_absent=*/true},
+                              part.numbers);
+    }
+    Weights arrived = part.decoded ? *std::exchange(part.decoded, {})
+                                   : transmit(part.numbers, part.encoding, part.key, part.left_out);
+    arrived.lineage = arrived.lineage.settled();
+    arrived.lineage.steps_by_hand = 0;
+    if (part.has_gaps()) part.decoded = arrived;
+    part.numbers = std::move(arrived);
   }
   return std::move(*this);
 }

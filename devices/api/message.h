@@ -31,13 +31,16 @@ concept MessageStruct = std::is_aggregate_v<Body> && requires {
   { Body::kName } -> std::convertible_to<std::string_view>;
 };
 
-/// Weights that are a difference and not a model. Where a model's private parameters did not
-/// travel, its receiver puts its own; in one of these it puts zeros.
+/// Weights that are a difference and not a model. Where numbers of a model did not travel, as
+/// private parameters or under a sparse codec, its receiver puts its own; in one of these it puts
+/// zeros. A gradient, or a difference of two handles, counts as one without being declared so.
 struct ModelChange {
   Weights numbers;
   /// Both ends add it to a copy that they keep. What a codec loses then stays in the next such
   /// change, so no error is fed back.
   bool is_to_a_shared_copy = false;
+  /// Whether what a codec loses may be added to the next. That suits only what its receiver sums.
+  bool takes_feedback = true;
 };
 
 /// Bytes that cost time and traffic, but hold nothing that the simulation needs, such as keys.
@@ -70,6 +73,9 @@ struct Message {
     /// If above 0, what travels is this many changes in the encoding, from which the receiver
     /// rebuilds `decoded` out of an earlier copy.
     int changes_sent = 0;
+
+    /// Whether its codec leaves gaps in a model. Once it has arrived, `decoded` has NaN in those.
+    bool has_gaps() const { return encoding.is_sparse() && !is_change && changes_sent == 0; }
   };
 
   /// Empty if it is of another kind.
@@ -85,7 +91,7 @@ struct Message {
   const Weights& part(std::size_t index = 0) const { return parts.at(index).numbers; }
   /// What its receiver decodes.
   Message received() &&;
-  /// Puts the receiver's numbers where a model's private parameters did not travel. A message that
+  /// Puts the receiver's numbers where those of a model did not travel. A message that
   /// has waited is completed again when a strategy gets it, since the receiver may have trained.
   void complete_from(const Weights& own);
 
@@ -99,6 +105,9 @@ struct Message {
   std::function<void(const Message&)> on_accepted;
   std::vector<LazyNumber> lazy_fields;  ///< They follow `fields` on the wire.
   std::int64_t opaque_bytes = 0;
+  /// Set on a client's upload under privacy for clients. That alone may travel while it is private,
+  /// and it stays so until the server has added noise.
+  bool is_for_a_noisy_sum = false;
 };
 
 /// The end of one request. The message is empty if it was refused, lost or cut.

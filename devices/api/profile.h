@@ -16,6 +16,7 @@ struct Profile {
   int power = 0;  ///< The largest size that it can train for another; 0 is none.
   int max_bits = 64;
   Time step_time = 0;
+  /// Under privacy these are withheld, and all its examples count under the first label.
   std::vector<std::int64_t> label_counts;
   double speed = kUnlimited;  ///< FLOP/s.
   std::int64_t batch = 0;     ///< Examples in one of its steps.

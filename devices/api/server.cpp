@@ -38,6 +38,7 @@ Time Server::deadline_from_now() const {
 
 Task<> Server::finish_round() {
   ++round_;
+  model_.lineage = model_.lineage.settled();
   return host_->finish_round(id());
 }
 

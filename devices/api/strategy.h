@@ -97,7 +97,35 @@ struct Strategy {
   /// measured on its clients' examples.
   std::function<bool(const Settings&)> measures_statistics;
   bool takes_directed_links = false;
-  bool is_personal = false;  ///< Its results mean little without data.local_test.
+  /// Each client uses a model of its own, so devices must hold out examples to score those on.
+  bool is_personal = false;
+  /// Its devices send one another models, and not changes. `check` then refuses codecs that make no
+  /// sense of those, which would otherwise fail in the run.
+  bool sends_models = false;
+  /// It sends nothing of its own accord. If all devices are like that, then on a star each trains
+  /// in rounds, as a federated client does.
+  bool trains_alone = false;
+  /// Its server's model is no wider than its widest client's, since no other units would be
+  /// trained.
+  bool trains_leading_units = false;
+
+  /// Whether, with these parameters, its server has heavy-ball momentum. That oscillates if changes
+  /// reach it late, so codecs then hold nothing back by default.
+  std::function<bool(const Settings&)> has_server_momentum;
+
+  // Groups of devices with different federated strategies share one server. These say when they
+  // can.
+  /// Its parameters that only its clients read. All others but `uplink` are its server's.
+  std::vector<std::string> client_parameters;
+  /// Tells apart servers that one C++ class stands for, as with those written in Python.
+  std::string server_name;
+  /// It is only a client, and joins any server that takes a plain change.
+  bool takes_any_server = false;
+
+  /// Why no codec can act on its `uplink` or `downlink`, with these parameters; empty if one can.
+  std::function<std::string(const Settings&, const std::string& direction)> idle_codec;
+  /// Its `downlink` carries models too, although it has no server.
+  bool gets_models_back = false;
 };
 
 using StrategyRegistry = Registry<Strategy>;

@@ -3,6 +3,7 @@
 #include <cmath>
 
 #include "devices/delivery/shared_copy.h"
+#include "devices/privacy/noisy_sum.h"
 #include "devices/privacy/secure_sum.h"
 
 namespace starling {
@@ -44,7 +45,11 @@ Schema SynchronousServer::parameters() {
          aggregator_parameter() + selection_parameter() + secure_aggregation_parameter();
 }
 
-SynchronousServer::SynchronousServer(const DeviceSetup& setup) : Server(setup) {
+SynchronousServer::SynchronousServer(const DeviceSetup& setup)
+    : Server(setup),
+      has_momentum_(setup.strategy->has_server_momentum &&
+                    setup.strategy->has_server_momentum(settings())) {
+  if (privacy().level == Privacy::Level::kClient) noisy_sum_ = std::make_unique<NoisySum>(*this);
   if (choices().secure_aggregation)
     secure_sum_ = std::make_unique<SecureSum>(*this, *choices().secure_aggregation);
   if (choices().downlink && choices().downlink->sends_changes)
@@ -70,6 +75,9 @@ Task<> SynchronousServer::play_round() {
   Time end = later(now(), settings().time("period"));
   if (secure_sum_) chosen = co_await secure_sum_->start(weights_of(chosen));
   if (shared_copy_) shared_copy_->add(packed_difference(model_ - shared_copy_->numbers()));
+  // The velocity carries on what was not sent. To send it later as well would make the model swing.
+  if (shared_copy_ && has_momentum_)
+    model_ = with_parameters(shared_copy_->numbers(), private_parameters(), model_);
   const Time deadline = deadline_from_now();
   const bool tells_deadline = settings().flag("partial_work") && deadline != kNever;
   invite(chosen, {round(), tells_deadline ? static_cast<double>(deadline) : -1, model_});
@@ -90,10 +98,12 @@ Task<> SynchronousServer::play_round() {
   }
   if (secure_sum_) {
     const std::optional<Weights> mean = co_await secure_sum_->finish();
-    if (mean) changes_.add(*mean);
+    if (mean && noisy_sum_) noisy_sum_->add_mean(*mean);
+    if (mean && !noisy_sum_) changes_.add(*mean);
   }
+  has_overrun_period_ = has_overrun_period_ || now() > end;
   if (end > now()) co_await pause(end - now());
-  if (keeps_clients_private()) add_noise_to_changes(answers);
+  if (noisy_sum_) take_noisy_sum(answers);
   co_await conclude_round();
 }
 
@@ -101,9 +111,8 @@ std::map<DeviceId, double> SynchronousServer::weights_of(
     const std::vector<DeviceId>& clients) const {
   std::map<DeviceId, double> weights;
   for (const DeviceId client : clients) {
-    weights[client] = keeps_clients_private()
-                          ? 1
-                          : weight_of(static_cast<double>(pool().profile_of(client).examples()));
+    weights[client] =
+        noisy_sum_ ? 1 : weight_of(static_cast<double>(pool().profile_of(client).examples()));
   }
   return weights;
 }
@@ -111,9 +120,8 @@ std::map<DeviceId, double> SynchronousServer::weights_of(
 void SynchronousServer::gather_upload(DeviceId client, Message upload) {
   if (secure_sum_) {
     secure_sum_->add(client, upload);
-  } else if (keeps_clients_private()) {
-    // The client has clipped it too, but a codec can lengthen it again.
-    changes_.add(protection::clipped(upload.part(), privacy().clip));
+  } else if (noisy_sum_) {
+    noisy_sum_->add(upload.part());
   } else {
     if (upload.kind == MessageKind::kUpdate && !upload.fields.empty())
       upload.fields.front() = weight_of(upload.fields.front());
@@ -121,17 +129,14 @@ void SynchronousServer::gather_upload(DeviceId client, Message upload) {
   }
 }
 
-/// McMahan, Ramage, Talwar and Zhang, Learning differentially private recurrent language models,
-/// ICLR 2018. The divisor must not depend on who came, and a round with nobody has noise too.
-void SynchronousServer::add_noise_to_changes(int uploads) {
+void SynchronousServer::take_noisy_sum(int uploads) {
   const double share = poisson_share(*this, answers_wanted());
   const double expected = choices().selection.is_poisson ? share * pool().size() : answers_wanted();
-  const Weights zeros = 0 * model_;
-  const Weights sum = (uploads / expected) * changes_.take().value_or(zeros);
-  const Weights noisy = add_full_precision_noise(sum, privacy().noise * privacy().clip / expected,
-                                                 draw_key("privacy"));
-  changes_.add(with_parameters(noisy, private_parameters(), zeros));
-  count_noisy_sum(obstacle_to_amplification(settings(), choices(), privacy()).empty() ? share : 1);
+  changes_.add(noisy_sum_->take(uploads, expected, private_parameters()));
+  // Once a round has outlasted its period, the number of rounds depends on who was sampled.
+  const bool is_amplified = obstacle_to_amplification(settings(), choices(), privacy()).empty() &&
+                            !(privacy().ends_by_the_clock && has_overrun_period_);
+  count_noisy_sum(is_amplified ? share : 1);
 }
 
 Task<> SynchronousServer::conclude_round() {
@@ -160,6 +165,9 @@ std::string obstacle_to_amplification(const Settings& settings, const SharedChoi
                                       const Privacy& privacy) {
   if (!choices.selection.is_poisson) return "strategy.selection is not poisson";
   if (!privacy.has_steady_clients) return "clients may go offline, or messages be lost";
+  if (privacy.ends_by_the_clock && settings.time("period") == 0)
+    return "under stop.time without strategy.period, the number of rounds depends on who was "
+           "sampled";
   if (settings.has("deadline")) return "under a deadline, one client can crowd another out";
   return choices.secure_aggregation
              ? "whether secure aggregation succeeds depends on who was chosen"
@@ -182,6 +190,10 @@ void check_synchronous(const Settings& settings, const StrategyScope& scope) {
   if (selection != nullptr && selection->is("poisson") && settings.number("over_selection") > 0)
     settings.fail("over_selection",
                   "needs rounds of a fixed size, which poisson selection does not give");
+  if (settings.number("over_selection") > 0 &&
+      size_of_a_round(settings, scope.devices) == scope.devices)
+    settings.fail("over_selection",
+                  "has no effect, since every client is in every round; give clients_per_round");
   check_secure_aggregation(settings, size_of_a_round(settings, scope.devices));
 }
 

@@ -6,6 +6,7 @@
 
 namespace starling {
 
+class NoisySum;
 class SecureSum;
 class SharedCopy;
 
@@ -48,13 +49,13 @@ class SynchronousServer : public Server {
   Aggregator changes_{choices().aggregator};
 
  private:
-  bool keeps_clients_private() const { return privacy().level == Privacy::Level::kClient; }
   std::map<DeviceId, double> weights_of(const std::vector<DeviceId>& clients) const;
   void gather_upload(DeviceId client, Message upload);
-  /// Makes `changes_` the sum of the clipped changes plus noise, over the expected count of
-  /// clients.
-  void add_noise_to_changes(int uploads);
+  void take_noisy_sum(int uploads);
 
+  bool has_momentum_;
+  bool has_overrun_period_ = false;
+  std::unique_ptr<NoisySum> noisy_sum_;
   std::unique_ptr<SecureSum> secure_sum_;
   std::unique_ptr<SharedCopy> shared_copy_;
 };

@@ -117,6 +117,13 @@ class AsynchronousSgd final : public FreeDevice {
   }
 };
 
+template <class Kind>
+Strategy averaging_strategy() {
+  Strategy strategy = graph_strategy<Kind>();
+  strategy.sends_models = true;
+  return strategy;
+}
+
 }  // namespace
 
 void add_decentralized(StrategyRegistry& registry) {
@@ -127,15 +134,15 @@ void add_decentralized(StrategyRegistry& registry) {
        "by Metropolis weights.",
        "Lian et al., Can decentralized algorithms outperform centralized algorithms?, NeurIPS 2017",
        StepAndMix::parameters() + aggregator_parameter()},
-      graph_strategy<DecentralizedSgd>());
+      averaging_strategy<DecentralizedSgd>());
   registry.add(
       {"ad-psgd",
        "Each device, at its own pace, computes a gradient, averages with a random neighbour, and "
        "applies the gradient. As many of these as there are devices make a round.",
        "Lian, Zhang, Zhang and Liu, Asynchronous decentralized parallel stochastic gradient "
        "descent, ICML 2018"},
-      graph_strategy<AsynchronousSgd>());
-  Strategy push_sum = graph_strategy<PushSum>();
+      averaging_strategy<AsynchronousSgd>());
+  Strategy push_sum = averaging_strategy<PushSum>();
   push_sum.needs_steady_links = true;
   push_sum.takes_directed_links = true;
   registry.add(
@@ -158,7 +165,7 @@ void add_decentralized(StrategyRegistry& registry) {
                 "de Vos et al., Epidemic learning, NeurIPS 2023",
                 StepAndMix::parameters() + aggregator_parameter() +
                     Schema{{"fanout", kInteger, "2", "Neighbours to draw each round.", kCount}}},
-               graph_strategy<Epidemic>());
+               averaging_strategy<Epidemic>());
 }
 
 }  // namespace starling

@@ -12,10 +12,15 @@ class ChocoSgd final : public StepAndMix {
   using StepAndMix::StepAndMix;
 
  private:
+  // No codec touches running statistics, so the copies of those are exact, and mixing averages
+  // them.
+  static constexpr Lineage kChange{.kind = Lineage::Kind::kChange};
+
   void share(const Round& round) override {
-    const Message::Part part = packed_difference(model_ - public_);
+    const Message::Part part =
+        packed_difference(combine_whole({{1, model_}, {-1, public_}}, kChange));
     sent_ = *part.decoded;
-    public_ = public_ + sent_;
+    public_ = combine_whole({{1, public_}, {1, sent_}}, model_.lineage);
     round.send_to_all(pack(ModelAndDegree{degree(), part}));
   }
 
@@ -26,8 +31,8 @@ class ChocoSgd final : public StepAndMix {
       terms.push_back({metropolis_weight(theirs), theirs.model.numbers});
       terms[1].coefficient -= terms.back().coefficient;
     }
-    pull_ = combine(terms);
-    model_ = floor_variances(combine({{1, model_}, {settings().number("gamma"), pull_}}));
+    pull_ = combine_whole(terms, kChange);
+    model_ = combine_whole({{1, model_}, {settings().number("gamma"), pull_}}, model_.lineage);
   }
 
   Weights public_ = model_;

@@ -211,7 +211,10 @@ void add_hetero_strategies(StrategyRegistry& registry) {
                               "dropin, but a weaker peer takes one plain SGD step at train.lr on a "
                               "sub-model, whose weights then replace its own.",
                               growth),
-                        {kPower}, must_grow);
+                        {kPower}, [](Strategy& strategy) {
+                          must_grow(strategy);
+                          strategy.gets_models_back = true;
+                        });
 }
 
 }  // namespace starling

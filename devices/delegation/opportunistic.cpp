@@ -200,13 +200,23 @@ void add_opportunistic_strategies(StrategyRegistry& registry) {
       greedy, [](Strategy& strategy) {
         strategy.needs_labels = true;
         strategy.reads_values = [](const Settings& settings) { return settings.has("kappa"); };
+        strategy.check = [others = strategy.check](const Settings& settings,
+                                                   const StrategyScope& scope) {
+          others(settings, scope);
+          if (!settings.is_default("offset") && !settings.has("kappa"))
+            settings.fail("offset", "has no effect without kappa");
+        };
       });
-  registry.add({"federated (opportunistic)",
-                "An upper bound, and the only strategy that moves data. It copies the examples of "
-                "each peer that is near its goal once, and at each such contact trains for an "
-                "epoch on all that it holds.",
-                paper, Learner::parameters() + gate("0.5")},
-               {.make_device = make<DataCollector>(), .needs_labels = true});
+  registry.add(
+      {"federated (opportunistic)",
+       "An upper bound, and the only strategy that moves data. It copies the examples of "
+       "each peer that is near its goal once, and at each such contact trains for an "
+       "epoch on all that it holds.",
+       paper, Learner::parameters() + gate("0.5")},
+      {.make_device = make<DataCollector>(),
+       .needs_labels = true,
+       .sends_models = true,
+       .idle_codec = [](const Settings&, const std::string&) { return "sends only examples"; }});
 }
 
 }  // namespace starling

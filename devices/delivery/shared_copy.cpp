@@ -19,7 +19,7 @@ SharedCopy::SharedCopy(ClientPool& pool, Weights model, int full_bits)
 }
 
 void SharedCopy::add(Message::Part step) {
-  copy_ = floor_variances(copy_ + *step.decoded);
+  copy_ = copy_ + *step.decoded;
   step_ = std::move(step);
   ++version_;
 }

@@ -37,10 +37,17 @@ double rescaling_of(const Message::Part& part) {
 /// The numbers are encoded when they are sent, unless the sender needs to know what arrives.
 void apply_codec(Departure& leaving) {
   Message::Part& part = leaving.part;
+  if (part.encoding.codec == Codec::kSign && !part.is_change) {
+    throw std::invalid_argument(
+        "it sends a model through the codec sign, which leaves nothing of one. Send a change, or "
+        "use "
+        "uniform");
+  }
   if (part.encoding.has_detail()) part.key = leaving.sender->draw_key("codec");
   Weights* const error = leaving.codec_error;
   if (error == nullptr && !leaving.is_to_a_shared_copy) {
-    if (part.encoding.is_rescaled) part.numbers = scale_trained(rescaling_of(part), part.numbers);
+    if (part.encoding.is_rescaled && part.is_change)
+      part.numbers = scale_trained(rescaling_of(part), part.numbers);
     return;
   }
   if (error != nullptr && error->size == part.numbers.size) part.numbers = part.numbers + *error;
@@ -55,6 +62,10 @@ void apply_masks(Departure& leaving) {
   if (leaving.masking == nullptr) return;
   Message::Part& part = leaving.part;
   part.encoding = {Codec::kMasked, 32};
+  if (leaving.masking->cuts_off) {
+    leaving.sender->log_metric("secure_aggregation_cuts",
+                               protection::count_beyond(part.numbers, leaving.masking->range));
+  }
   part.decoded = protection::masked(part.numbers, *leaving.masking);
 }
 

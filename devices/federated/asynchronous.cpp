@@ -17,32 +17,21 @@ class AsynchronousServer : public Server {
   using Server::Server;
 
   Task<> run() override {
-    const int concurrency = concurrency_of(settings(), pool().size());
-    const double staleness_exponent = settings().number("staleness_exponent");
-    int failures = 0;
+    pool().on_each_return([this](DeviceId client) {
+      if (sent_.contains(client)) pool().ask(client, pack(ResultRequest{}));
+    });
     while (true) {
-      const std::vector<DeviceId> idle =
-          co_await choose_clients(concurrency - pool().open_requests());
+      // Results that are collected from clients that have come back may take it past its limit.
+      const int free = concurrency_of(settings(), pool().size()) - pool().open_requests();
+      std::vector<DeviceId> idle;
+      if (free > 0) idle = co_await choose_clients(free);
       for (const DeviceId client : idle) {
         sent_[client] = {round(), model_};
         pool().ask(client, pack(TrainingRequest{.round = round(), .model = model_}));
       }
       const std::optional<Reply> reply = co_await pool().next_reply();
-      if (!reply) {  // Its selector chose nobody.
-        co_await finish_round();
-        continue;
-      }
-      const Sent sent = std::move(sent_.extract(reply->from).mapped());
-      failures = reply->message ? 0 : failures + 1;
-      // As in a synchronous round, one in which nobody answers still counts.
-      bool ends_round = failures > 0 && failures % pool().size() == 0;
-      if (reply->message) {
-        const std::int64_t staleness = round() - sent.round;
-        note({.event = "applied", .staleness = staleness});
-        ends_round = absorb(sent.model, reply->message->expect<TrainingResult>().change.numbers,
-                            std::pow(1 + staleness, -staleness_exponent));
-      }
-      if (ends_round) co_await finish_round();
+      // There is none if its selector chose nobody.
+      if (!reply || take(*reply)) co_await finish_round();
     }
   }
 
@@ -54,9 +43,31 @@ class AsynchronousServer : public Server {
   struct Sent {
     std::int64_t round = 0;
     Weights model;
+    bool was_cut_off = false;
   };
 
+  /// Returns whether that ends a round.
+  bool take(const Reply& reply) {
+    if (reply.message) {
+      const Sent sent = std::move(sent_.extract(reply.from).mapped());
+      const std::int64_t staleness = round() - sent.round;
+      failures_ = 0;
+      note({.event = "applied", .staleness = staleness});
+      return absorb(sent.model, reply.message->expect<TrainingResult>().change.numbers,
+                    std::pow(1 + staleness, -settings().number("staleness_exponent")));
+    }
+    // A client that has gone offline trains on, and its result is collected when it is back.
+    if (pool().can_ask(reply.from)) {
+      sent_.erase(reply.from);
+    } else if (!std::exchange(sent_.at(reply.from).was_cut_off, true)) {
+      return false;
+    }
+    // As in a synchronous round, one in which nobody answers still counts.
+    return ++failures_ % pool().size() == 0;
+  }
+
   std::map<DeviceId, Sent> sent_;
+  int failures_ = 0;
 };
 
 /// x ← (1 - a) x + a y, where y is the client's model and a = alpha s(t).
@@ -67,7 +78,10 @@ class FedAsyncServer final : public AsynchronousServer {
  private:
   bool absorb(const Weights& start, const Weights& change, double weight) override {
     const double share = settings().number("alpha") * weight;
-    model_ = floor_variances(combine({{1 - share, model_}, {share, start}, {share, change}}));
+    const Weights mixed = combine({{1 - share, model_}, {share, start}, {share, change}});
+    model_ = has_statistics(mixed)
+                 ? with_statistics(mixed, combine({{1 - share, model_}, {share, start + change}}))
+                 : mixed;
     return true;
   }
 };
@@ -96,7 +110,7 @@ class FedBuffServer final : public AsynchronousServer {
     if (buffer_.count() < settings().count("buffer")) return false;
     model_ = combine({{1, model_}, {settings().number("server_lr"), *buffer_.take()}});
     if (const std::optional<Weights> average = trained_models_.take())
-      model_ = floor_variances(with_statistics(model_, *average));
+      model_ = with_statistics(model_, *average);
     return true;
   }
 
@@ -120,7 +134,8 @@ Strategy asynchronous() {
                     .requests = concurrency_of(settings, clients),
                     .gathered = settings.has("buffer") ? settings.count("buffer") : 1,
                     .is_asynchronous = true};
-              }};
+              },
+          .client_parameters = {"rho"}};
 }
 
 }  // namespace

@@ -61,7 +61,8 @@ void add_federated_baselines(StrategyRegistry& registry) {
                 .make_server = make<Central>(),
                 .is_evaluated = false,
                 .uses_epochs = true,
-                .pools_data = true});
+                .pools_data = true,
+                .idle_codec = [](const Settings&, const std::string&) { return "sends nothing"; }});
 }
 
 }  // namespace starling

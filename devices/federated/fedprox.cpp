@@ -19,12 +19,14 @@ class ProximalClient final : public FederatedClient {
 }  // namespace
 
 void add_fedprox(StrategyRegistry& registry) {
+  Strategy strategy = synchronous_strategy<SynchronousServer, ProximalClient>();
+  strategy.client_parameters = {"mu"};
   registry.add({"fedprox", "fedavg, with each client's loss pulled towards the server's model.",
                 "Li et al., Federated optimization in heterogeneous networks, MLSys 2020",
                 SynchronousServer::parameters() +
                     Schema{{"mu", Type::kNumber, "0.01",
                             "The loss gains mu/2 times the squared distance."}}},
-               synchronous_strategy<SynchronousServer, ProximalClient>());
+               strategy);
 }
 
 }  // namespace starling

@@ -20,7 +20,8 @@ class EdgeServer final : public SynchronousServer {
         all_clients_(setup.devices_of_strategy) {}
 
   Task<std::optional<Message>> serve(Contact /*contact*/, Message request) override {
-    model_ = request.expect<TrainingRequest>().model;
+    const Weights start = request.expect<TrainingRequest>().model;
+    model_ = start;
     weight_ = 0;
     const int rounds = settings().count("edge_rounds");
     // An edge that nobody can reach must not hold up the others.
@@ -29,6 +30,7 @@ class EdgeServer final : public SynchronousServer {
       co_await finish_round();
     }
     if (!moved_) co_return std::nullopt;
+    if (has_statistics(start)) moved_ = with_statistics(*moved_, model_ - start);
     is_reporting_ = true;
     Message report = pack(TrainingResult{weight_ / rounds, 1, {*std::exchange(moved_, {})}});
     is_reporting_ = false;

@@ -26,7 +26,14 @@ Weights without_absent_labels(const Weights& numbers, const Profile& client) {
         op.stretches.push_back({block.offset + (label * each), each});
     }
   }
-  return apply_op(op, numbers, 0 * numbers);
+  return op.stretches.empty() ? numbers : apply_op(op, numbers, 0 * numbers);
+}
+
+/// By default it is on where it has a meaning, and gives nothing private away.
+bool masks_losses(const DeviceSetup& setup) {
+  if (!setup.settings->is("masked_loss", "auto")) return setup.settings->flag("masked_loss");
+  return setup.classifies &&
+         (setup.privacy == nullptr || setup.privacy->level == Privacy::Level::kNone);
 }
 
 /// Each client gets a sub-model of its own size. Each weight then moves by the mean change of the
@@ -34,7 +41,8 @@ Weights without_absent_labels(const Weights& numbers, const Profile& client) {
 template <Units Choice>
 class MixedWidthServer final : public SynchronousServer {
  public:
-  using SynchronousServer::SynchronousServer;
+  explicit MixedWidthServer(const DeviceSetup& setup)
+      : SynchronousServer(setup), masks_losses_(masks_losses(setup)) {}
 
  private:
   void invite(const std::vector<DeviceId>& clients, TrainingRequest request) override {
@@ -56,7 +64,7 @@ class MixedWidthServer final : public SynchronousServer {
   void add_result(DeviceId client, const TrainingResult& result) override {
     const SubModel& cut = cuts_.at(client);
     const auto counted = [&](const Weights& numbers) {
-      if (!settings().is_on("masked_loss")) return numbers;
+      if (!masks_losses_) return numbers;
       return without_absent_labels(numbers, pool().profile_of(client));
     };
     changes_.add(counted(embed(result.change.numbers, cut)), result.examples);
@@ -67,46 +75,74 @@ class MixedWidthServer final : public SynchronousServer {
     model_ = add_change(model_, divide(change, *coverages_.take()));
   }
 
+  bool masks_losses_;
   std::map<DeviceId, SubModel> cuts_;
   Aggregator coverages_;
 };
 
 class NarrowClient final : public FederatedClient {
  public:
-  using FederatedClient::FederatedClient;
+  explicit NarrowClient(const DeviceSetup& setup)
+      : FederatedClient(with_clipping(setup)),
+        server_size_(setup.server_size),
+        masks_losses_(masks_losses(setup)) {}
 
   Weights personal_model(const Weights* shared) const override {
     return extract(*shared, {shared->size, size(), 0, true});
   }
 
  private:
-  LocalTrainingOptions training_options(const LocalRound& /*round*/) override {
-    return {.activation_gain =
-                settings().flag("scaler") ? 1.0 * architecture().largest_size() / size() : 1,
-            .only_labels = settings().is_on("masked_loss") ? labels_held(profile()) : Labels()};
+  static DeviceSetup with_clipping(DeviceSetup setup) {
+    if (setup.train.rule.clip_norm == 0)
+      setup.train.rule.clip_norm = setup.settings->number("clip_norm");
+    return setup;
   }
+
+  LocalTrainingOptions training_options(const LocalRound& /*round*/) override {
+    // The paper's Scaler stands before the normalization, which divides it out again.
+    const bool scales = settings().flag("scaler") && !layout().has(Layer::Kind::kBatchNorm) &&
+                        !layout().has(Layer::Kind::kGroupNorm);
+    const bool lacks_labels = masks_losses_ && std::ranges::count(profile().label_counts, 0) > 0;
+    return {.activation_gain = scales ? 1.0 * server_size_ / size() : 1,
+            .only_labels = lacks_labels ? labels_held(profile()) : Labels()};
+  }
+
+  int server_size_;
+  bool masks_losses_;
 };
 
 template <Units Choice>
 void add_mixed_width(StrategyRegistry& registry, Description description) {
+  // FedRolex builds on HeteroFL's code, but federated dropout came before it.
+  const bool as_heterofl = Choice != Units::kRandom;
+  const char* on = as_heterofl ? "true" : "false";
   description.parameters =
       SynchronousServer::parameters() +
-      Schema{{"scaler", Type::kFlag, "false",
-              "HeteroFL's Scaler: while it trains, a client multiplies its "
-              "ReLU outputs by the largest size over its own."},
-             {"equal_weights", Type::kFlag, kUnset,
+      Schema{{"scaler", Type::kFlag, on,
+              "HeteroFL's Scaler: while it trains, a client multiplies its ReLU outputs by the "
+              "server's size over its own. A model with normalization needs none."},
+             {"clip_norm", Type::kNumber, as_heterofl ? "1" : "0",
+              "As in HeteroFL's code, longer gradients are scaled down to this norm, without which "
+              "the Scaler is unstable. 0 is off, and train.clip_norm takes its place."},
+             {"equal_weights", Type::kFlag, on,
               "Clients count equally, as in HeteroFL's paper, and not by their examples."},
-             {"static_batch_norm", Type::kFlag, kUnset,
+             {"static_batch_norm", Type::kFlag, on,
               "As in that paper, the server's model is scored and saved with statistics that are "
               "measured on all the clients' examples. That is not charged."},
-             {"masked_loss", Type::kFlag, kUnset,
+             {"masked_loss",
+              Type::kChoice,
+              as_heterofl ? "auto" : "false",
               "As in that paper, a client takes the logits of labels that it lacks as 0, and has "
-              "no say in their weights."}};
+              "no say in their weights. auto does so for classification without privacy.",
+              {},
+              {"auto", "true", "false"}}};
   // A robust rule would take the zeros of a narrow client for votes.
   std::erase_if(description.parameters,
                 [](const Parameter& parameter) { return parameter.name == "aggregator"; });
   Strategy strategy = synchronous_strategy<MixedWidthServer<Choice>, NarrowClient>();
   strategy.needs_sub_models = true;
+  strategy.trains_leading_units = Choice == Units::kLeading;
+  strategy.client_parameters = {"scaler", "clip_norm"};
   strategy.measures_statistics = [](const Settings& settings) {
     return settings.is_on("static_batch_norm");
   };
@@ -127,14 +163,16 @@ void add_mixed_widths(StrategyRegistry& registry) {
   add_mixed_width<Units::kLeading>(
       registry, {"heterofl",
                  "fedavg for clients of different sizes. Each trains the first units of every "
-                 "hidden layer of the server's model, which has the largest size.",
+                 "hidden layer of the server's model, which is as wide as its widest client's.",
                  "Diao, Ding and Tarokh, HeteroFL, ICLR 2021"});
-  add_mixed_width<Units::kRolling>(
-      registry, {"fedrolex", "heterofl, but the clients' run of units moves on by one each round.",
-                 "Alam, Liu, Yan and Zhang, FedRolex, NeurIPS 2022"});
+  add_mixed_width<Units::kRolling>(registry,
+                                   {"fedrolex",
+                                    "heterofl, but the server has the model's largest size, and "
+                                    "the clients' run of units moves on by one each round.",
+                                    "Alam, Liu, Yan and Zhang, FedRolex, NeurIPS 2022"});
   add_mixed_width<Units::kRandom>(
       registry,
-      {"federated-dropout", "heterofl, but each client's units are drawn at random each round.",
+      {"federated-dropout", "fedrolex, but each client's units are drawn at random each round.",
        "Caldas, Konecny, McMahan and Talwalkar, Expanding the reach of federated learning by "
        "reducing client resource requirements, 2018"});
 }

@@ -74,12 +74,14 @@ class MobileServer final : public Device {
 }  // namespace
 
 void add_mobile_federated(StrategyRegistry& registry) {
-  registry.add(
-      {"fl-client",
-       "On meeting an fl-server, fetches its model, takes one step on its own data, and "
-       "uploads the result. It is not evaluated.",
-       "", Learner::parameters()},
-      {.make_device = make<MobileClient>(), .is_evaluated = false, .partner = "fl-server"});
+  registry.add({"fl-client",
+                "On meeting an fl-server, fetches its model, takes one step on its own data, and "
+                "uploads the result. It is not evaluated.",
+                "", Learner::parameters()},
+               {.make_device = make<MobileClient>(),
+                .is_evaluated = false,
+                .partner = "fl-server",
+                .sends_models = true});
   registry.add(
       {"fl-server",
        "An ordinary device, which may move. Once enough models have come from fl-clients, it "
@@ -95,7 +97,8 @@ void add_mobile_federated(StrategyRegistry& registry) {
              return PassingModels{.gathered = settings.has("updates") ? settings.count("updates")
                                                                       : devices};
            },
-       .partner = "fl-client"});
+       .partner = "fl-client",
+       .sends_models = true});
 }
 
 }  // namespace starling

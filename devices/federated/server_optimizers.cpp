@@ -12,9 +12,7 @@ class OptimizingServer final : public SynchronousServer {
   using SynchronousServer::SynchronousServer;
 
  private:
-  void advance(const Weights& change) override {
-    model_ = floor_variances(own_.apply(model_, -1 * change));
-  }
+  void advance(const Weights& change) override { model_ = own_.apply(model_, -1 * change); }
   double number(const char* key) const { return settings().has(key) ? settings().number(key) : 0; }
 
   Optimizer own_{{.kind = Rule,
@@ -22,14 +20,17 @@ class OptimizingServer final : public SynchronousServer {
                   .momentum = number(Rule == UpdateRule::Kind::kSgd ? "momentum" : "beta1"),
                   .nesterov = settings().is_on("nesterov"),
                   .square_decay = number("beta2"),
-                  .epsilon = number("tau"),
-                  .statistics_rate = 1}};
+                  .epsilon = number("tau")}};
 };
 
 template <UpdateRule::Kind Rule>
 Strategy optimizing_strategy() {
   Strategy strategy = synchronous_strategy<OptimizingServer<Rule>>();
   strategy.takes_only_the_mean = true;
+  if (Rule == UpdateRule::Kind::kSgd)
+    strategy.has_server_momentum = [](const Settings& settings) {
+      return settings.number("momentum") > 0;
+    };
   return strategy;
 }
 

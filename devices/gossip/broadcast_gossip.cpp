@@ -46,9 +46,11 @@ void add_broadcast_gossip(StrategyRegistry& registry) {
       {.make_device = make<BroadcastGossip>(),
        .broadcasts = true,
        .needs_equal_sizes = true,
-       .passing_models = [](const Settings& settings, int /*devices*/) {
-         return PassingModels{.gathered = settings.count("updates")};
-       }});
+       .passing_models =
+           [](const Settings& settings, int /*devices*/) {
+             return PassingModels{.gathered = settings.count("updates")};
+           },
+       .sends_models = true});
 }
 
 }  // namespace starling

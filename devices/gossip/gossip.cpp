@@ -47,7 +47,7 @@ void add_gossip(StrategyRegistry& registry) {
        "Ormandi, Hegedus and Jelasity, Gossip learning with linear models on fully distributed "
        "data, 2013",
        Learner::parameters()},
-      {.make_device = make<Gossip>(), .needs_equal_sizes = true});
+      {.make_device = make<Gossip>(), .needs_equal_sizes = true, .sends_models = true});
 }
 
 }  // namespace starling

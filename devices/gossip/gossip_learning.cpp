@@ -60,7 +60,10 @@ void add_gossip_learning(StrategyRegistry& registry) {
        "Hegedus, Danner and Jelasity, Decentralized learning works: an empirical comparison of "
        "gossip learning and federated learning, JPDC 2021",
        Learner::parameters()},
-      {.make_device = make<GossipLearner>(), .uses_epochs = true, .needs_equal_sizes = true});
+      {.make_device = make<GossipLearner>(),
+       .uses_epochs = true,
+       .needs_equal_sizes = true,
+       .sends_models = true});
 }
 
 }  // namespace starling

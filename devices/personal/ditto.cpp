@@ -42,6 +42,7 @@ void add_ditto(StrategyRegistry& registry) {
   Strategy strategy = synchronous_strategy<SynchronousServer, DittoClient>();
   strategy.kept_vectors = 1;
   strategy.is_personal = true;
+  strategy.client_parameters = {"lambda", "personal_epochs"};
   registry.add(
       {"ditto",
        "fedavg, in which each client also trains a model of its own, pulled towards the server's.",

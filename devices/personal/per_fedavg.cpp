@@ -55,6 +55,12 @@ void add_per_fedavg(StrategyRegistry& registry) {
   using enum Type;
   Strategy strategy = synchronous_strategy<SynchronousServer, PerFedAvgClient>();
   strategy.is_personal = true;
+  strategy.client_parameters = {"inner_lr", "adaptation_steps", "variant", "delta"};
+  strategy.check = [](const Settings& settings, const StrategyScope& scope) {
+    check_synchronous(settings, scope);
+    if (!settings.is_default("delta") && !settings.is("variant", "hessian-free"))
+      settings.fail("delta", "has no effect without variant: hessian-free");
+  };
   strategy.obstacle_to_example_privacy = [](const Settings& settings) {
     return settings.is("variant", "hessian-free")
                ? "hessian-free takes two gradients on one minibatch"

@@ -51,6 +51,7 @@ Strategy keeping(ParameterSet (*kept)(const Settings&, const Layout&)) {
   strategy.private_parameters = kept;
   strategy.kept_vectors = 1;
   strategy.is_personal = true;
+  strategy.client_parameters = {"head_epochs"};
   return strategy;
 }
 

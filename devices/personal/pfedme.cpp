@@ -1,5 +1,7 @@
 #include <algorithm>
 
+#include <cmath>
+
 #include "devices/api/synchronous_server.h"
 #include "devices/families.h"
 #include "devices/federated/proximal.h"
@@ -46,7 +48,10 @@ class PfedmeClient final : public FederatedClient {
   Task<LocalOutcome> train_locally(LocalRound round, Optimizer fresh) override {
     const double lambda = settings().number("lambda");
     const int inner_steps = settings().count("inner_steps");
-    Optimizer inner({.lr = settings().number("inner_lr")});
+    // A minibatch counts once in the running statistics, however many steps are taken on it.
+    Optimizer inner(
+        {.lr = settings().number("inner_lr"),
+         .statistics_rate = 1 - std::pow(1 - Lineage::kStatisticsRate, 1.0 / inner_steps)});
     Weights copy = round.request.model;
     Weights own = copy;
     for (std::int64_t step = 0; step < round.steps; ++step) {
@@ -55,7 +60,8 @@ class PfedmeClient final : public FederatedClient {
       own = co_await train(own, inner, inner_steps, options);
       copy = with_statistics(fresh.apply(copy, combine({{lambda, copy}, {-lambda, own}})), own);
     }
-    model_ = own;
+    // Its weights stay near the server's, which its own statistics would not suit.
+    model_ = with_statistics(own, round.request.model);
     has_trained_ = true;
     co_return LocalOutcome{copy, round.steps};
   }
@@ -100,16 +106,10 @@ void add_pfedme(StrategyRegistry& registry) {
   Strategy strategy = synchronous_strategy<PfedmeServer, PfedmeClient>();
   strategy.kept_vectors = 1;
   strategy.is_personal = true;
+  strategy.client_parameters = {"lambda", "inner_steps", "inner_lr"};
   strategy.takes_only_the_mean = true;
   strategy.obstacle_to_example_privacy = [](const Settings& settings) {
     return settings.count("inner_steps") > 1 ? "its inner steps share one minibatch" : "";
-  };
-  strategy.check = [](const Settings& settings, const StrategyScope& scope) {
-    check_synchronous(settings, scope);
-    const Node* subject = settings.node("downlink").find("of");
-    if (settings.flag("all_train") && subject != nullptr && subject->is("changes"))
-      settings.fail("all_train",
-                    "must be false for a downlink of changes, which only chosen clients get");
   };
   strategy.passing_models = [](const Settings& settings, int clients) {
     PassingModels models = models_of_a_round(settings, clients);

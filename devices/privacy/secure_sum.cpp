@@ -19,7 +19,7 @@ Settings secure_settings_of(const Settings& strategy) {
   return {given.is_map() ? given : Node{.where = given.where},
           {{"neighbours", kInteger, "all", "", {.min = 1, .max = kMostNeighbours}, {"all"}},
            {"threshold", kInteger, kUnset, "", {.min = 2, .max = kMostNeighbours}},
-           {"range", kNumber, "8", "", kPositive}},
+           {"range", kNumber, kUnset, "", kPositive}},
           strategy.path(kSecureKey)};
 }
 
@@ -166,16 +166,22 @@ Schema secure_aggregation_parameter() {
   return {{kSecureKey, Type::kStructure, kUnset,
            "The server sees only the sum of the uploads, by SecAgg+. Give true, or a map of "
            "neighbours (that each client masks with; all), threshold (the shares that recover a "
-           "mask; a majority) and range (at which each number of a change is cut off; 8)."}};
+           "mask; a majority) and range (at which each number of a change is cut off). Without a "
+           "range, a number beyond 8 fails the run."}};
 }
 
-std::optional<SecureAggregationSettings> read_secure_aggregation(Settings& strategy) {
+std::optional<SecureAggregationSettings> read_secure_aggregation(Settings& strategy,
+                                                                 const Privacy& privacy) {
   if (!asks_for_secure_aggregation(strategy)) return std::nullopt;
   const Settings given = secure_settings_of(strategy);
   strategy.resolve(kSecureKey, given.resolved());
+  // A clipped change has no number beyond its norm, but for rounding.
+  const double usual_range =
+      std::max(8.0, privacy.level == Privacy::Level::kClient ? 2 * privacy.clip : 0);
   SecureAggregationSettings settings{
       .neighbours = given.is("neighbours", "all") ? kMostNeighbours : given.count("neighbours"),
-      .range = given.number("range")};
+      .range = given.has("range") ? given.number("range") : usual_range,
+      .cuts_off = given.has("range")};
   if (given.has("threshold")) settings.threshold = given.count("threshold");
   if (settings.threshold > settings.neighbours + 1)
     given.fail("threshold", text("is more than the {} shares that a client and its neighbours hold",

@@ -42,7 +42,8 @@ class SecureSum {
 /// Declares `secure_aggregation`.
 Schema secure_aggregation_parameter();
 /// Reads and resolves it.
-std::optional<SecureAggregationSettings> read_secure_aggregation(Settings& strategy);
+std::optional<SecureAggregationSettings> read_secure_aggregation(Settings& strategy,
+                                                                 const Privacy& privacy);
 /// Refuses settings under which a round of this many clients could never succeed.
 void check_secure_aggregation(const Settings& strategy, int clients_in_a_round);
 

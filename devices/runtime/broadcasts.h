@@ -29,7 +29,7 @@ class Broadcasts {
       return peers.contains(id) && peers.at(id) >= services_->scheduler->now() &&
              services_->presence->is_online(id);
     };
-    const Parcel parcel(std::move(message));
+    const Parcel parcel(std::move(message), services_->population->at(from));
     Network::Broadcast sent{
         .from = from, .until = 0, .packet = parcel.packet(), .still_listens = listens};
     for (const auto& [peer, end] : in_range_[from]) {

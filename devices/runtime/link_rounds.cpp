@@ -96,7 +96,7 @@ void LinkRounds::send(DeviceId from, DeviceId to, const Message& message) {
   sender.has_begun = receiver.has_served = true;
   ++sender.pending;
   ++activities_;
-  Parcel parcel{Message(message)};
+  Parcel parcel(Message(message), services_->population->at(from));
   const Packet packet = parcel.packet();
   services_->network->send(
       *link.id, from, packet,

@@ -9,8 +9,10 @@ namespace starling {
 /// servers all carry theirs in one of these, so bytes are counted and decoded in one place.
 class Parcel {
  public:
-  explicit Parcel(Message&& message)
+  /// Throws a RunError if the message holds anything private.
+  Parcel(Message&& message, const Device& sender)
       : packet_(message.packet()), decoded_(std::move(message).received()) {
+    if (sender.privacy().level != Privacy::Level::kNone) require_nothing_private(sender);
     Footprint::note(decoded_.parts.data(), std::span(decoded_.parts).size_bytes());
   }
 
@@ -22,6 +24,8 @@ class Parcel {
   }
 
  private:
+  void require_nothing_private(const Device& sender) const;
+
   Packet packet_;
   Message decoded_;
 };

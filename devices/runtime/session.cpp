@@ -199,7 +199,8 @@ void Session::answer_offers(int side) {
 void Session::send(int from, Message&& message, Purpose purpose, std::uint32_t exchange) {
   if (!open_) return;
   ++activities_;
-  const InFlight& sent = sides_[from].sent.emplace_back(std::move(message), purpose, exchange);
+  const InFlight& sent =
+      sides_[from].sent.emplace_back(std::move(message), device(from), purpose, exchange);
   services_->network->send(link_, id(from), sent.parcel.packet(),
                            [this, from](bool intact) { on_arrival(from, intact); });
 }

@@ -59,8 +59,8 @@ class Session final : public Connection, public detail::Recycled {
     Purpose purpose;
     std::uint32_t exchange;
 
-    InFlight(Message&& message, Purpose purpose, std::uint32_t exchange)
-        : parcel(std::move(message)), purpose(purpose), exchange(exchange) {}
+    InFlight(Message&& message, const Device& sender, Purpose purpose, std::uint32_t exchange)
+        : parcel(std::move(message), sender), purpose(purpose), exchange(exchange) {}
   };
 
   struct Side {

@@ -17,7 +17,8 @@ double quantile_of(std::vector<double> values, double share) {
 /// Algorithm 1 of the paper. A client that has been tried has the utility
 /// (U + √(0.1 ln R / L)) (T / t)^α, where U = n √(mean loss²), scaled to [0, 1] over the clients, R
 /// is the round, L the last that it was in, t the time that it then took, and T the preferred time.
-/// The last factor applies only if t > T.
+/// The last factor applies only if t > T. As in the authors' code, U is capped at its 95th
+/// percentile but scaled by its whole range, and a client that has never answered has the mean.
 class Oort final : public ClientSelector {
  public:
   Oort(Server& server, Settings settings) : ClientSelector(server), settings_(std::move(settings)) {
@@ -56,12 +57,13 @@ class Oort final : public ClientSelector {
 
  private:
   struct Record {
-    double utility = 0;
+    std::optional<double> utility;
     Time took = 0;
     std::int64_t last_round = 0;  ///< Counted from 1.
   };
 
-  /// One that failed or was given up on has its time noted, and keeps the utility that it had.
+  /// One that failed or was given up on has its time noted, and keeps the utility that it had, if
+  /// any.
   void hear(const Reply& reply, Time took) {
     Record& record = known_[reply.from];
     record.took = reply.message ? took : std::max(record.took, took);
@@ -75,7 +77,7 @@ class Oort final : public ClientSelector {
       Record& record = known_.at(client);
       record.utility = static_cast<double>(server().pool().profile_of(client).examples()) *
                        server().read_number(loss);
-      gained_in_this_window_ += record.utility;
+      gained_in_this_window_ += *record.utility;
     }
   }
 
@@ -92,24 +94,28 @@ class Oort final : public ClientSelector {
     constexpr double kOutliersAbove = 0.95;
     std::vector<double> statistical;
     std::vector<double> times;
-    for (const DeviceId client : clients) {
-      statistical.push_back(known_.at(client).utility);
-      times.push_back(static_cast<double>(known_.at(client).took));
+    for (const auto& [client, record] : known_) {
+      if (record.utility) statistical.push_back(*record.utility);
+      times.push_back(static_cast<double>(record.took));
     }
-    const double least = std::ranges::min(statistical);
-    const double most = quantile_of(statistical, kOutliersAbove);
+    if (statistical.empty()) statistical.push_back(0);
+    const auto [least, most] = std::ranges::minmax(statistical);
+    const double cap = quantile_of(statistical, kOutliersAbove);
+    const double usual = std::reduce(statistical.begin(), statistical.end()) /
+                         static_cast<double>(statistical.size());
     const double preferred = quantile_of(times, share_in_time_);
     // Before the second round ends, ln R would give a client of the least utility no chance at all.
     const double log_round =
         std::log(static_cast<double>(std::max<std::int64_t>(server().round() + 1, 2)));
     std::map<DeviceId, double> utilities;
-    for (std::size_t i = 0; i < clients.size(); ++i) {
-      const double scaled =
-          most > least ? (std::min(statistical[i], most) - least) / (most - least) : 1;
-      const double neglect =
-          std::sqrt(0.1 * log_round / static_cast<double>(known_.at(clients[i]).last_round));
-      const double lateness = times[i] > preferred ? std::max(preferred, 1.0) / times[i] : 1;
-      utilities[clients[i]] = (scaled + neglect) * std::pow(lateness, settings_.number("alpha"));
+    for (const DeviceId client : clients) {
+      const Record& record = known_.at(client);
+      const double capped = std::min(record.utility.value_or(usual), cap);
+      const double scaled = most > least ? (capped - least) / (most - least) : 1;
+      const double neglect = std::sqrt(0.1 * log_round / static_cast<double>(record.last_round));
+      const auto took = static_cast<double>(record.took);
+      const double lateness = took > preferred ? std::max(preferred, 1.0) / took : 1;
+      utilities[client] = (scaled + neglect) * std::pow(lateness, settings_.number("alpha"));
     }
     return utilities;
   }

@@ -23,15 +23,13 @@ void Planner::read_data(Settings& top, Plan& plan) {
       data.settings, catalog_->datasets.parameters_of(*data.description), top.node("task"));
   Node unpartitioned = settings.resolved();
   unpartitioned.erase("partition");
-  unpartitioned.erase("local_test");
   if (data.settings.has("local_test"))
     plan.evaluation.local_test = data.settings.number("local_test");
-  auto& dataset = datasets_[to_flow_yaml(unpartitioned)];
-  if (!dataset) {
+  const auto& dataset = datasets_.get(to_flow_yaml(unpartitioned), [&] {
     Dataset loaded = (*data.maker)(settings);
     prepare(loaded, settings);
-    dataset = std::make_shared<const Dataset>(std::move(loaded));
-  }
+    return std::make_shared<const Dataset>(std::move(loaded));
+  });
   plan.problem.data = dataset;
   plan.provenance.inputs.insert(dataset->inputs.begin(), dataset->inputs.end());
 }

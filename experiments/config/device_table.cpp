@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "devices/delivery/codec_choice.h"
 #include "devices/privacy/secure_sum.h"
 #include "models/data/task_setting.h"
 #include "sim/text/strings.h"
@@ -24,6 +25,15 @@ Node overlaid(const Node& base, const Node& changes) {
   result.where = changes.where;
   for (const Node& item : changes.items) result.set(item.key, item);
   return result;
+}
+
+/// Whether it samples its clients, and leaves it open how.
+bool could_sample_by_poisson(const Chosen<Strategy>& strategy) {
+  const Settings& settings = strategy.settings;
+  return plays_synchronous_rounds(strategy) && !strategy.maker->make_selector &&
+         settings.declares(selection_parameter().front()) && !settings.has("selection") &&
+         settings.number("over_selection") == 0 &&
+         (settings.has("fraction") || !settings.is("clients_per_round", "all"));
 }
 
 }  // namespace
@@ -77,20 +87,30 @@ Schema device_group_schema(int largest_size) {
        {"unlimited"}}};
 }
 
-SharedChoices read_shared_choices(Settings& settings, const Catalog& catalog) {
-  const auto read = [&](const char* key, const auto& registry) {
-    const auto chosen = registry.choose(settings.node(key), settings.path(key));
-    settings.resolve(key, chosen.settings.resolved());
-    return (*chosen.maker)(chosen.settings);
-  };
+SharedChoices read_shared_choices(Chosen<Strategy>& strategy, const Catalog& catalog,
+                                  const Privacy& privacy) {
+  Settings& settings = strategy.settings;
   SharedChoices choices;
-  if (settings.has("uplink")) choices.uplink = read("uplink", catalog.codecs);
-  if (settings.has("downlink")) choices.downlink = read("downlink", catalog.codecs);
-  if (settings.has("aggregator")) choices.aggregator = read("aggregator", catalog.aggregators);
+  if (settings.has("aggregator")) {
+    const auto chosen =
+        catalog.aggregators.choose(settings.node("aggregator"), settings.path("aggregator"));
+    settings.resolve("aggregator", chosen.settings.resolved());
+    choices.aggregator = (*chosen.maker)(chosen.settings);
+  }
+  if (privacy.level == Privacy::Level::kClient && could_sample_by_poisson(strategy))
+    settings.resolve("selection", Node::string("poisson", settings.resolved().where));
   choices.selection = read_selection(settings, catalog.selectors);
-  choices.secure_aggregation = read_secure_aggregation(settings);
+  const Codecs codecs = read_codecs(strategy, catalog.codecs, choices.selection.sends_the_model);
+  choices.uplink = codecs.uplink;
+  choices.downlink = codecs.downlink;
+  choices.secure_aggregation = read_secure_aggregation(settings, privacy);
   choices.delivery = delivery_chain(catalog.stages, settings);
   return choices;
+}
+
+bool is_of_the_server(const Strategy& strategy, const std::string& parameter) {
+  return parameter != "name" && parameter != "uplink" &&
+         std::ranges::count(strategy.client_parameters, parameter) == 0;
 }
 
 DeviceTable::DeviceTable(const Node& given, Surroundings surroundings)
@@ -116,6 +136,8 @@ DeviceTable::DeviceTable(const Node& given, Surroundings surroundings)
   }
   if (groups.size() == 1) resolved_ = groups.front().resolved();
   make_partitions();
+  local_test_ = LocalTest(*around_.data, around_.local_test, around_.seed, count_,
+                          [this](DeviceId id) { return dealt_examples(id); });
 }
 
 std::vector<int> DeviceTable::read_counts(const std::vector<Settings>& groups,
@@ -180,9 +202,10 @@ void DeviceTable::read_choices(Settings& settings, Group& group) {
   }
   group.strategy.options =
       read("strategy", around_.strategy, [&](const Node& option, const std::string& path) {
-        group.strategy.values.push_back(catalog.strategies.choose(option, path));
+        group.strategy.values.push_back(
+            catalog.strategies.choose(with_servers_keys(option, path), path));
         group.choices.push_back(
-            read_shared_choices(group.strategy.values.back().settings, catalog));
+            read_shared_choices(group.strategy.values.back(), catalog, around_.privacy));
         return group.strategy.values.back().settings.resolved();
       });
   group.train.options =
@@ -207,6 +230,24 @@ void DeviceTable::read_choices(Settings& settings, Group& group) {
     group.goal.values.emplace_back(option, *around_.data, path);
     return option;
   });
+}
+
+Node DeviceTable::with_servers_keys(const Node& strategy, const std::string& path) const {
+  const StrategyRegistry& strategies = around_.catalog->strategies;
+  const Chosen<Strategy> own = strategies.choose(strategy, path);
+  if (!own.maker->make_server || around_.strategy.is_null()) return strategy;
+  const Chosen<Strategy> common = strategies.choose(around_.strategy, "strategy");
+  if (!common.maker->make_server) return strategy;
+  const Schema parameters = strategies.parameters_of(*own.description);
+  Node merged = strategy.is_map() ? strategy : Node::map(strategy.where);
+  if (!strategy.is_map()) merged.set("name", strategy);
+  for (const Node& item : common.settings.resolved().items) {
+    if (merged.find(item.key) == nullptr && is_of_the_server(*common.maker, item.key) &&
+        is_of_the_server(*own.maker, item.key) &&
+        std::ranges::count(parameters, item.key, &Parameter::name) > 0)
+      merged.set(item.key, item);
+  }
+  return merged;
 }
 
 std::size_t DeviceTable::share_partition(Chosen<PartitionMaker> chosen) {
@@ -268,11 +309,16 @@ bool DeviceTable::reads_values(DeviceId id) const {
 }
 
 LocalSplit DeviceTable::local_split(DeviceId id) const {
-  return split_locally(dealt_examples(id), around_.local_test, *around_.data, around_.seed);
+  return local_test_.split(dealt_examples(id));
 }
 
 ExampleIds DeviceTable::dealt_examples(DeviceId id) const {
   return partitions_[group_of(id).partition.at(member(id))].examples(place_in_partition_[id], id);
+}
+
+Labels DeviceTable::goal(DeviceId id) const {
+  const Labels& fixed = group_of(id).goal.at(member(id)).fixed_labels();
+  return fixed.empty() ? setup(id).goal : fixed;
 }
 
 DeviceSetup DeviceTable::setup(DeviceId id) const {
@@ -297,7 +343,8 @@ DeviceSetup DeviceTable::setup(DeviceId id) const {
           .goal = std::move(goal),
           .settings = &strategy(id).settings,
           .choices = &choices(id),
-          .strategy = strategy(id).maker};
+          .strategy = strategy(id).maker,
+          .classifies = around_.data->task == TaskKind::kClassification};
 }
 
 }  // namespace starling

@@ -19,8 +19,12 @@ namespace starling {
 Schema device_group_schema(int largest_size);
 
 /// Reads a strategy's codecs, `aggregator`, `selection` and `secure_aggregation`, and resolves them
-/// in `settings`.
-SharedChoices read_shared_choices(Settings& settings, const Catalog& catalog);
+/// in its settings.
+SharedChoices read_shared_choices(Chosen<Strategy>& strategy, const Catalog& catalog,
+                                  const Privacy& privacy);
+
+/// Whether a parameter of a federated strategy is one of its server.
+bool is_of_the_server(const Strategy& strategy, const std::string& parameter);
 
 /// A config's `devices`. It holds the groups, and works out a device only when asked.
 class DeviceTable {
@@ -37,6 +41,7 @@ class DeviceTable {
     Node train;  ///< As written, since its defaults depend on each group's optimizer.
     Node partition;
     double local_test = 0;
+    Privacy privacy;
   };
 
   DeviceTable(const Node& given, Surroundings surroundings);
@@ -68,8 +73,11 @@ class DeviceTable {
   /// Those of them that it trains on.
   ExampleIds examples(DeviceId id) const { return local_split(id).train; }
   LocalSplit local_split(DeviceId id) const;
+  /// The training examples that no device holds out.
+  ExampleIds trainable() const { return local_test_.trainable(*around_.data); }
   /// Whether its strategy or its selector reacts to computed values, and so cannot run dry.
   bool reads_values(DeviceId id) const;
+  Labels goal(DeviceId id) const;
   /// All of it but what only a running world knows, such as the host.
   DeviceSetup setup(DeviceId id) const;
 
@@ -105,6 +113,9 @@ class DeviceTable {
   Group read_group(Settings& settings, int count);
   void read_choices(Settings& settings, Group& group);
   std::size_t share_partition(Chosen<PartitionMaker> chosen);
+  /// All groups share one server, so a federated strategy takes those of its keys that it leaves
+  /// out from the config's own.
+  Node with_servers_keys(const Node& strategy, const std::string& path) const;
   void make_partitions();
 
   const Group& group_of(DeviceId id) const;
@@ -121,6 +132,7 @@ class DeviceTable {
   std::vector<Group> groups_;
   std::vector<SharedPartition> partitions_;
   std::vector<int> place_in_partition_;
+  LocalTest local_test_;
 };
 
 }  // namespace starling

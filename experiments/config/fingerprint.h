@@ -4,6 +4,11 @@
 
 namespace starling {
 
+/// The revision of what results mean. Raise it with any change after which a config gives numbers
+/// that must not be averaged with its earlier ones, and say in CHANGELOG.md what to run again.
+/// Results that name no revision are of the first.
+inline constexpr int kResultsRevision = 2;
+
 /// Fills in the plug-ins that a plan's resolved config uses.
 void note_plugins(Plan& plan, const Catalog& catalog);
 
@@ -12,8 +17,8 @@ std::string fingerprint_of(const Plan& plan, const Node& stop);
 /// The name of the run's folder.
 std::string run_id(const Plan& plan, const std::string& fingerprint);
 
-/// A hash of a resolved config and its input files alone. Unlike a fingerprint it can be worked out
-/// for a stored run, and does not depend on the build of a plug-in or a reader.
-std::string config_hash(const Node& resolved, const std::map<std::string, std::string>& inputs);
+/// The part of a resolved config that decides the results. Files count by their content, so that
+/// it is the same in any folder, but the data's paths are left out.
+Node decisive_config(Node config, const std::map<std::string, std::string>& inputs);
 
 }  // namespace starling

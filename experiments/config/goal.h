@@ -15,6 +15,8 @@ class Goal {
   Goal(const Node& given, const Dataset& data, const std::string& path);
 
   Labels labels(const std::vector<std::int64_t>& label_counts, RandomKey key) const;
+  /// Empty if they depend on the device's examples.
+  const Labels& fixed_labels() const { return fixed_; }
 
  private:
   Labels fixed_;

@@ -2,7 +2,6 @@
 
 #include <cmath>
 
-#include "sim/log.h"
 #include "sim/text/strings.h"
 
 namespace starling {
@@ -60,14 +59,8 @@ void read_radio(Settings& network, const Catalog& catalog, WorldPlan& world) {
 
 void check_radio(const Plan& plan, const ContactSchedule& schedule) {
   const WorldPlan& world = plan.world;
-  if (!world.radio) return;
+  if (!world.radio || world.has_only_clients()) return;
   const Location& where = plan.resolved.find("network")->find("radio")->where;
-  if (std::ssize(world.federation.clients) == world.devices->count()) {
-    log_warning(where.say(
-        text("network.radio has no effect on {}, whose links to its server have network.bandwidth",
-             world.strategy_names.front())));
-    return;
-  }
   if (!schedule.next) {
     throw InputError(where,
                      "network.radio is for timed contacts, but these links are permanent; give "

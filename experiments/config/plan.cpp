@@ -4,7 +4,9 @@
 #include <utility>
 
 #include "experiments/config/consistency.h"
+#include "experiments/config/evaluation_plan.h"
 #include "experiments/config/fingerprint.h"
+#include "experiments/config/idle_keys.h"
 #include "experiments/config/meeting_plan.h"
 #include "experiments/config/privacy_plan.h"
 #include "experiments/config/schemas.h"
@@ -23,6 +25,7 @@ std::function<ExampleIds(DeviceId)> examples_by_node(const WorldPlan& world) {
     pooled_from[id] = pools ? server.clients : std::vector<DeviceId>();
   }
   return [devices = world.devices, pooled_from](DeviceId id) {
+    if (id == kNobody) return devices->trainable();
     if (id < devices->count()) return devices->examples(id);
     ExampleIds pooled;
     for (const DeviceId client : pooled_from.at(id)) {
@@ -48,9 +51,12 @@ Plan Planner::plan(const Node& config) {
   read_runtime(top, plan);
   read_privacy(top, plan);
   if (top.has("strategy")) {
-    Settings strategy = catalog_->strategies.choose(top.node("strategy"), "strategy").settings;
-    read_shared_choices(strategy, *catalog_);
-    top.resolve("strategy", strategy.resolved());
+    Node given = top.node("strategy");
+    if (if_idle_ == IfIdle::kSetAside)
+      set_aside_keys_of_other_strategies(given, catalog_->strategies, plan);
+    Chosen<Strategy> strategy = catalog_->strategies.choose(given, "strategy");
+    read_shared_choices(strategy, *catalog_, plan.world.privacy);
+    top.resolve("strategy", strategy.settings.resolved());
   }
   Settings train(top.node("train"), train_schema(), "train");
   read_train(train, catalog_->optimizers, catalog_->schedules);
@@ -71,6 +77,12 @@ Plan Planner::plan(const Node& config) {
   settle_consistency(plan);
   plan.problem.examples_of = examples_by_node(plan.world);
   check_privacy(plan);
+  set_aside_idle_keys(plan);
+  if (if_idle_ == IfIdle::kRefuse) {
+    SharedKeys keys;
+    keys.add(plan);
+    keys.require_each_to_act();
+  }
   plan.problem.local_test_of = [devices = plan.world.devices](DeviceId id) {
     return devices->local_split(id).test;
   };
@@ -83,8 +95,8 @@ void Planner::read_contacts(Settings& top, Plan& plan) {
   auto chosen = catalog_->contacts.choose(top.node("contacts"), "contacts");
   read_meeting_rules(chosen.settings, plan.world);
   top.resolve("contacts", chosen.settings.resolved());
-  auto& contacts = contacts_[to_flow_yaml(chosen.settings.resolved())];
-  if (!contacts) contacts = (*chosen.maker)(chosen.settings);
+  const auto& contacts = contacts_.get(to_flow_yaml(chosen.settings.resolved()),
+                                       [&] { return (*chosen.maker)(chosen.settings); });
   plan.world.contacts = contacts;
   plan.provenance.inputs.merge(contacts->inputs());
 
@@ -113,7 +125,8 @@ void Planner::read_devices(Settings& top, Plan& plan) const {
           .strategy = top.node("strategy"),
           .train = top.node("train"),
           .partition = *top.node("data").find("partition"),
-          .local_test = plan.evaluation.local_test});
+          .local_test = plan.evaluation.local_test,
+          .privacy = plan.world.privacy});
   Node resolved = plan.world.devices->resolved();
   resolved.where = top.node("devices").where;
   top.resolve("devices", std::move(resolved));

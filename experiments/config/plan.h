@@ -9,6 +9,7 @@
 #include "experiments/config/plan_parts.h"
 #include "experiments/config/world_plan.h"
 #include "models/problem.h"
+#include "sim/notes.h"
 
 namespace starling {
 
@@ -25,12 +26,20 @@ struct Plan {
   ComputeSettings compute;
   RuntimeWishes runtime;
   OutputPlan output;
+  /// Keys that were given, and that act only in some worlds. Each has its refusal if it is idle
+  /// here.
+  std::map<std::string, std::optional<std::string>> conditional_keys;
 };
 
 /// Turns configs into plans. The runs of a sweep share the data and the traces that it has loaded.
 class Planner {
  public:
-  explicit Planner(const Catalog& catalog) : catalog_(&catalog) {}
+  /// What becomes of a key that cannot act. One that is set aside is left out of the resolved
+  /// config, and the caller must ask SharedKeys whether another run of the sweep reads it.
+  enum class IfIdle : std::uint8_t { kRefuse, kSetAside };
+
+  explicit Planner(const Catalog& catalog, IfIdle if_idle = IfIdle::kRefuse)
+      : catalog_(&catalog), if_idle_(if_idle) {}
 
   /// Throws an InputError for anything that would stop the run from starting.
   Plan plan(const Node& config);
@@ -42,9 +51,11 @@ class Planner {
   void read_devices(Settings& top, Plan& plan) const;
 
   const Catalog* catalog_;
-  std::map<std::string, std::shared_ptr<const Dataset>> datasets_;
-  std::map<std::string, std::shared_ptr<const ContactPlan>> contacts_;
-  std::map<std::string, Architecture> architectures_;
+  IfIdle if_idle_;
+  NotingCache<std::shared_ptr<const Dataset>> datasets_;
+  NotingCache<std::shared_ptr<const ContactPlan>> contacts_;
+  NotingCache<Architecture> architectures_;
+  std::map<std::string, std::uint64_t> first_seeds_;  ///< By the hash of a module's weights.
 };
 
 }  // namespace starling

@@ -19,19 +19,40 @@ struct Provenance {
   std::map<std::string, std::string> inputs;  ///< The SHA-256 of each file, by path.
   std::vector<std::string> plugins;           ///< The paths of those that it uses.
   std::string plugin_hashes;
+  std::string unseen_input;  ///< If the fingerprint leaves something out, words that say what.
+};
+
+/// Clients that would use one server's model, and have the same goal and group.
+struct Audience {
+  DeviceId server = kNobody;
+  Labels goal;
+  int group = 0;
+  std::vector<DeviceId> devices;
 };
 
 /// A config's `evaluate`, and whom it covers.
 struct EvaluationPlan {
+  enum class Over : std::uint8_t { kJoined, kOnline, kAll };
+
   Time every = kNever;
   std::optional<std::int64_t> every_rounds;
   std::vector<std::pair<std::string, Labels>> label_groups;
   std::optional<bool> measure_consensus;
-  std::vector<DeviceId> evaluated;  ///< In order.
+  /// The nodes whose own models are scored, in order. A server is one if its model is whole.
+  std::vector<DeviceId> evaluated;
+  std::vector<Audience> audiences;
+  bool lists_clients_scores = false;  ///< They say more than the server's own.
+  std::vector<int> scored_groups;     ///< Of devices. It is empty unless there are several.
+  Over over = Over::kJoined;
+  std::vector<Time> first_appearances;  ///< By device. It is empty if all are there from the start.
   bool lists_unevaluated_devices = true;
   TaskMetrics metrics;
-  double local_test = 0;  ///< The share of its examples that each device holds out.
+  std::string common_metric;  ///< The main one of the scores on the test set that all share.
+  double local_test = 0;      ///< The share of its examples that each device holds out.
 
+  std::string column_of_group(int group) const {
+    return "group_" + std::to_string(group) + "_" + common_metric;
+  }
   bool is_evaluated(DeviceId id) const { return std::ranges::binary_search(evaluated, id); }
 };
 

@@ -3,6 +3,7 @@
 #include <cmath>
 
 #include "devices/api/synchronous_server.h"
+#include "experiments/config/cohorts.h"
 #include "experiments/config/schemas.h"
 #include "sim/log.h"
 #include "sim/text/strings.h"
@@ -35,11 +36,8 @@ void check_masks(const DeviceTable& devices, DeviceId id) {
 }
 
 bool sends_statistics(const Plan& plan, DeviceId id) {
-  const Chosen<Strategy>& strategy = plan.world.devices->strategy(id);
   const Layout& layout = plan.problem.architecture.at(plan.world.devices->size(id));
-  const ParameterSet kept = strategy.maker->private_parameters
-                                ? strategy.maker->private_parameters(strategy.settings, layout)
-                                : ParameterSet();
+  const ParameterSet kept = private_parameters_of(plan, id);
   return std::ranges::any_of(kept.complement(layout).blocks, [&](int block) {
     return layout.blocks[block].offset >= layout.trainable;
   });
@@ -60,6 +58,11 @@ std::string obstacle_for_examples(const Plan& plan, DeviceId id) {
   const Chosen<Strategy>& strategy = plan.world.devices->strategy(id);
   if (plan.problem.architecture.at(plan.world.devices->size(id)).has_statistics())
     return "needs a gradient for each example alone, which BatchNorm does not give; use GroupNorm";
+  if (const int count = plan.problem.data->examples_per_record; count > 1)
+    return text(
+        "does not hold for windows that overlap, since one row or token is in {} examples; raise "
+        "data.stride above data.window",
+        count);
   if (strategy.maker->needs_labels)
     return text("does not hold for {}, which goes by the labels that devices hold",
                 strategy.name());
@@ -72,6 +75,11 @@ std::string obstacle_to_privacy(const Plan& plan, DeviceId id) {
   if (plan.compute.number_bits() < 32)
     return "needs runtime.dtype float32 or float64, since rounding to 16 bits would undo the "
            "clipping";
+  for (const auto& [key, cure] : plan.problem.data->measured_constants) {
+    // A module has its own number of tokens, whatever the examples hold.
+    if (key != "vocabulary" || !plan.problem.architecture.at(1).layers.empty())
+      return text("does not cover what data.{} measures on private examples: {}", key, cure);
+  }
   if (plan.world.pretraining)
     return "does not cover model.pretrain, which trains on the devices' examples; give model.init";
   if (plan.world.devices->reads_values(id))
@@ -89,13 +97,67 @@ bool has_steady_devices(const WorldPlan& world) {
   return world.network.loss == 0 && !world.availability.open;
 }
 
-void warn_of_weak_privacy(const Plan& plan, const Location& where) {
+/// An example's ε adds up over the devices that hold it. Returns how many examples are held.
+std::int64_t find_co_holders(Plan& plan, const Location& where) {
   const DeviceTable& devices = *plan.world.devices;
-  if (const Node* normalize = plan.resolved.find("data")->find("normalize");
-      !normalize->is_map() && !plan.problem.data->train.normalization.mean.empty())
-    log_warning(
-        where.say("epsilon does not cover the means and deviations of data.normalize: true; give "
-                  "them as constants"));
+  std::vector<std::vector<DeviceId>> holders(plan.problem.data->train.size());
+  for (DeviceId id = 0; id < devices.count(); ++id) {
+    for (const ExampleId example : devices.examples(id)) {
+      std::vector<DeviceId>& own = holders[example];
+      if (!own.empty() && (own.back() == id || devices.strategy(id).maker->pools_data)) {
+        throw InputError(
+            where,
+            "privacy for each example does not hold where one sum may have an example twice; "
+            "choose a data.partition that deals out each once, such as iid");
+      }
+      own.push_back(id);
+    }
+  }
+  std::erase_if(holders, [](const auto& own) { return own.empty(); });
+  const std::int64_t held = std::ssize(holders);
+  std::erase_if(holders, [](const auto& own) { return own.size() == 1; });
+  std::ranges::sort(holders);
+  holders.erase(std::ranges::unique(holders).begin(), holders.end());
+  plan.world.co_holders = std::move(holders);
+  return held;
+}
+
+/// At a δ of one over the units, a mechanism could publish one of them whole.
+void settle_delta(Plan& plan, std::int64_t units) {
+  Node& section = *plan.resolved.find("privacy");
+  Settings privacy(section, section_schema("privacy"), "privacy");
+  double& delta = plan.accounting->accounting.delta;
+  if (privacy.has("delta")) {
+    if (delta * static_cast<double>(units) >= 1) {
+      log_warning(
+          privacy.node("delta").where.say(text("privacy.delta is not below one over the {} units, "
+                                               "so epsilon allows that some are revealed",
+                                               units)));
+    }
+    return;
+  }
+  const int digits = std::max(5, static_cast<int>(std::to_string(units).size()));
+  Node given = section;
+  given.set("delta", Node::scalar(text("1e-{}", digits)));
+  privacy = Settings(given, section_schema("privacy"), "privacy");
+  delta = privacy.number("delta");
+  plan.resolved.set("privacy", privacy.resolved());
+}
+
+void note_personal_models(const Plan& plan, const Location& where) {
+  const auto is_personal = [&](DeviceId id) {
+    return plan.world.devices->strategy(id).maker->is_personal;
+  };
+  if (plan.world.privacy.level == Privacy::Level::kClient &&
+      std::ranges::any_of(plan.world.federation.clients, is_personal)) {
+    log_warning(where.say(
+        "epsilon covers the server's model. The personal scores are of models that clients train "
+        "without noise, and that are private only while they stay on their devices"));
+  }
+}
+
+void note_missing_amplification(const Plan& plan, const Location& where) {
+  const DeviceTable& devices = *plan.world.devices;
   if (plan.world.privacy.level != Privacy::Level::kClient) return;
   for (const ServerPlan& server : plan.world.federation.servers) {
     const Settings& settings = devices.strategy(server.like).settings;
@@ -124,9 +186,10 @@ void read_privacy(Settings& top, Plan& plan) {
       .clip = privacy.number("clip"),
       .noise = privacy.has("noise") ? privacy.number("noise") : 0};
   using enum Accounting::Method;
-  plan.accounting = {
-      {privacy.is("accountant", "rdp") ? kRenyi : kLossDistribution, privacy.number("delta")}};
-  if (privacy.is("accountant", "pld") && privacy.number("delta") < LossDistribution::kLeastDelta)
+  plan.accounting = {{privacy.is("accountant", "rdp") ? kRenyi : kLossDistribution,
+                      privacy.has("delta") ? privacy.number("delta") : 1e-5}};
+  if (privacy.is("accountant", "pld") &&
+      plan.accounting->accounting.delta < LossDistribution::kLeastDelta)
     privacy.fail("delta", text("is below {}, which only accountant: rdp can resolve",
                                LossDistribution::kLeastDelta));
   if (privacy.has("epsilon")) plan.accounting->target = privacy.number("epsilon");
@@ -145,7 +208,13 @@ void check_privacy(Plan& plan) {
   }
   if (level == nullptr) return;
   plan.world.privacy.has_steady_clients = has_steady_devices(plan.world);
-  warn_of_weak_privacy(plan, level->where);
+  plan.world.privacy.ends_by_the_clock = plan.stop.time != kNever && !plan.world.stands_still();
+  const Location where = level->where;
+  std::int64_t units = std::ssize(plan.world.federation.clients);
+  if (plan.world.privacy.level == Privacy::Level::kExample) units = find_co_holders(plan, where);
+  settle_delta(plan, units);
+  note_missing_amplification(plan, where);
+  note_personal_models(plan, where);
 }
 
 }  // namespace starling

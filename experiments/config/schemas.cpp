@@ -61,7 +61,14 @@ const std::vector<std::pair<std::string, Schema>>& section_schemas() {
          "The bandwidth, latency and loss of links between servers, where they differ from "
          "these."}}},
       {"server",
-       {rate("uplink", "Shared by all that the server sends."),
+       {{"reach",
+         kChoice,
+         kUnset,
+         "When clients can reach it. It must be given with timed contacts, which 'always' then "
+         "passes by.",
+         {},
+         {"always", "contacts"}},
+        rate("uplink", "Shared by all that the server sends."),
         rate("downlink", "Shared by all that it receives."),
         {"edge", kStructure, kUnset,
          "The uplink and downlink of each edge server of a hierarchy, where they differ from "
@@ -85,8 +92,9 @@ const std::vector<std::pair<std::string, Schema>>& section_schemas() {
          kPositive},
         {"delta",
          kNumber,
-         "1e-5",
-         "The delta at which epsilon is given.",
+         kUnset,
+         "The delta at which epsilon is given; by default 1e-5, or the largest power of ten below "
+         "one over the number of units, if that is less.",
          {.max = 1, .open_min = true, .open_max = true}},
         {"accountant",
          kChoice,
@@ -96,7 +104,9 @@ const std::vector<std::pair<std::string, Schema>>& section_schemas() {
          {},
          {"pld", "rdp"}}}},
       {"faults",
-       {{"share", kNumber, "0", "Of the devices, drawn by the seed. They are not evaluated.",
+       {{"share", kNumber, kRequired,
+         "Give the share of the devices that are faulty. They are drawn by the seed, and are not "
+         "evaluated.",
          kShare},
         {"kind",
          kChoice,
@@ -107,9 +117,23 @@ const std::vector<std::pair<std::string, Schema>>& section_schemas() {
          {"flip-labels", "flip-signs", "noise"}},
         {"scale", kNumber, "1", "Multiplies what is negated, or is the noise's deviation."}}},
       {"evaluate",
-       {{"every", kTime, kUnset, "Virtual time between evaluations.", kPositive},
+       {{"every", kTime, kUnset,
+         "Virtual time between evaluations. A run with a target has about 120 by default.",
+         kPositive},
         {"every_rounds", kInteger, kUnset, "Rounds between evaluations.", kCount},
-        {"per_label", kInteger, kUnset, "Use only the first N test examples of each label.",
+        {"over",
+         kChoice,
+         "joined",
+         "The devices in a mean: those that have appeared in the world so far, those that are "
+         "online, or all.",
+         {},
+         {"joined", "online", "all"}},
+        {"examples", kInteger, kUnset,
+         "Score on a seeded sample of this many test examples, in the test set's own proportions.",
+         kCount},
+        {"per_label", kInteger, kUnset,
+         "Score on a seeded sample of this many test examples of each label, so that all labels "
+         "weigh the same.",
          kCount},
         {"groups", kStructure, kUnset,
          "Names with lists of labels, such as {shoes: [5, 7, 9]}, to score apart in groups.csv."},
@@ -117,7 +141,7 @@ const std::vector<std::pair<std::string, Schema>>& section_schemas() {
          kChoice,
          kUnset,
          "The main score, which comparison.csv and the report go by; each task has its own "
-         "default.",
+         "default, and under data.local_test it is the personal score.",
          {},
          known_metrics()},
         {"consensus", kFlag, kUnset,
@@ -211,7 +235,9 @@ const std::vector<std::pair<std::string, Schema>>& section_schemas() {
         {"tensorboard", kFlag, "false", "Write each run's scores as a TensorBoard event file."},
         {"replay", kFlag, "true",
          "Where devices move, keep a sample of their places and transfers for the report."},
-        {"models", kFlag, "false", "Save each evaluated device's last model as safetensors."},
+        {"models", kFlag, "false",
+         "Save the last model of each server and evaluated device, and each personal model, as "
+         "safetensors."},
         {"devices",
          kChoice,
          "auto",
@@ -221,8 +247,9 @@ const std::vector<std::pair<std::string, Schema>>& section_schemas() {
         {"partition", kFlag, "false",
          "Write each run's partition.csv, which the partition 'file' reads."},
         {"target_accuracy", kNumber, kUnset,
-         "comparison.csv gives the time and bytes to reach this; by default, stop.accuracy, or the "
-         "highest that every run reaches.",
+         "comparison.csv gives the time and bytes to reach this; by default, stop.accuracy, or "
+         "nine "
+         "tenths of the way from the start to the best setting's final score.",
          kShare},
         {"target", kNumber, kUnset, "The same for the main score, whichever that is.", kAnyNumber},
         {"final_state", kFlag, kUnset,

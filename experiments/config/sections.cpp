@@ -10,12 +10,6 @@
 namespace starling {
 namespace {
 
-Settings read_section(Settings& top, const std::string& name) {
-  Settings section(top.node(name), section_schema(name), name);
-  top.resolve(name, section.resolved());
-  return section;
-}
-
 /// Reads the map at `key`, in which some of a section's own keys have other values.
 Settings read_variation(Settings& section, const std::string& name, const char* key,
                         const std::vector<std::string>& varied) {
@@ -78,6 +72,12 @@ void read_pretraining(Settings& model, const Catalog& catalog, Plan& plan) {
 
 }  // namespace
 
+Settings read_section(Settings& top, const std::string& name) {
+  Settings section(top.node(name), section_schema(name), name);
+  top.resolve(name, section.resolved());
+  return section;
+}
+
 Node named_by_default(Node given, const std::string& name) {
   if (given.is_null()) return Node::string(name, given.where);
   if (given.is_map() && given.find("name") == nullptr)
@@ -100,20 +100,6 @@ void read_network(Settings& top, const Catalog& catalog, Plan& plan) {
   federation.edge_capacity =
       capacity_in(read_variation(server, "server", "edge", {"uplink", "downlink"}));
   top.resolve("server", server.resolved());
-}
-
-void read_schedule(Settings& top, Plan& plan) {
-  const Settings evaluate = read_section(top, "evaluate");
-  if (evaluate.has("every")) plan.evaluation.every = evaluate.time("every");
-  if (evaluate.has("every_rounds")) plan.evaluation.every_rounds = evaluate.integer("every_rounds");
-  if (evaluate.has("per_label")) plan.problem.test_examples_per_label = evaluate.count("per_label");
-  if (evaluate.has("consensus")) plan.evaluation.measure_consensus = evaluate.flag("consensus");
-  const Settings stop = read_section(top, "stop");
-  if (stop.has("time")) plan.stop.time = stop.time("time");
-  if (stop.has("rounds")) plan.stop.rounds = stop.integer("rounds");
-  for (const std::string& metric : known_metrics()) {
-    if (stop.has(metric)) plan.stop.scores[metric] = stop.number(metric);
-  }
 }
 
 void read_runtime(Settings& top, Plan& plan) {
@@ -141,6 +127,7 @@ void read_runtime(Settings& top, Plan& plan) {
 }
 
 void read_faults(Settings& top, Plan& plan) {
+  if (!top.has("faults")) return;
   const Settings faults = read_section(top, "faults");
   plan.world.fault = {
       choice_of<Fault::Kind>(faults, "kind", {"", "flip-labels", "flip-signs", "noise"}),
@@ -158,57 +145,6 @@ void read_faults(Settings& top, Plan& plan) {
     faults.fail("share", text("of {} devices is nobody", devices));
   for (const DeviceId id : Random(random_key(plan.problem.seed, "faults")).sample(devices, count))
     plan.world.faulty.insert(id);
-}
-
-void read_label_groups(const Settings& top, Plan& plan) {
-  const Node* groups = top.node("evaluate").find("groups");
-  if (groups == nullptr) return;
-  if (plan.problem.data->task != TaskKind::kClassification)
-    throw InputError(
-        groups->where,
-        "evaluate.groups divides examples by their label, so it needs task: classification");
-  if (!groups->is_map())
-    throw InputError(
-        groups->where,
-        "evaluate.groups must give names to lists of labels, such as {shoes: [5, 7, 9]}");
-  for (const Node& group : groups->items) {
-    if (group.key.find_first_of("\r\n") != std::string::npos)
-      throw InputError(group.where, "a group's name must be on one line");
-    plan.evaluation.label_groups.emplace_back(
-        group.key, read_labels(group, *plan.problem.data, "evaluate.groups." + group.key));
-  }
-}
-
-void read_metrics(const Settings& top, Plan& plan) {
-  TaskMetrics& metrics = plan.evaluation.metrics =
-      TaskMetrics::of(*plan.problem.data, plan.problem.architecture.at(1).metric_names);
-  metrics.has_personal = plan.evaluation.local_test > 0;
-  const auto require = [&](const Settings& section, const char* key, const std::string& metric) {
-    if (metrics.has(metric)) return;
-    if (is_personal_score(metric) && !metrics.has_personal)
-      section.fail(key, text("needs the score {}, which needs data.local_test", metric));
-    std::vector<std::string> known = known_metrics();
-    std::erase_if(known, [&](const std::string& other) { return !metrics.has(other); });
-    section.fail(key, text("needs the score {}, but this task and data have only {}", metric,
-                           joined(known)));
-  };
-  const auto section = [&](const char* name) {
-    return Settings(top.node(name), section_schema(name), name);
-  };
-  if (const Settings evaluate = section("evaluate"); evaluate.has("metric"))
-    require(evaluate, "metric", metrics.main = evaluate.text("metric"));
-  for (const auto& [metric, target] : plan.stop.scores) {
-    require(section("stop"), metric.c_str(), metric);
-    if (metric == metrics.main) plan.output.target = target;
-  }
-  const Settings output = section("output");
-  if (output.has("target_accuracy") && (metrics.main != "accuracy" || output.has("target")))
-    output.fail("target_accuracy", text("has no effect beside output.target, or where the main "
-                                        "score is not accuracy; give only output.target, for {}",
-                                        metrics.main));
-  for (const char* key : {"target", "target_accuracy"}) {
-    if (output.has(key)) plan.output.target = output.number(key);
-  }
 }
 
 void fit_runtime_to_data(const Settings& top, Plan& plan) {
@@ -239,11 +175,12 @@ void read_start(Settings& model, const Catalog& catalog, Plan& plan) {
       plan.provenance.inputs[model.text(key)] = sha256(bytes);
       return bytes;
     } catch (const InputError& error) {
-      model.fail(key, text("must be torch, glorot or a safetensors file, but is {}", error.what()));
+      model.fail(
+          key, text("must be torch, glorot, saved or a safetensors file, but is {}", error.what()));
     }
   };
   plan.problem.init = model.is("init", "glorot") ? Init::kGlorot : Init::kTorch;
-  if (!model.is("init", "glorot") && !model.is("init", "torch")) {
+  if (starts_from_a_file(model)) {
     plan.problem.stored = std::make_shared<StoredWeights>(
         from_safetensors(read_file("init"), plan.problem.architecture, model.text("init")));
   }

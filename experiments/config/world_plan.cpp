@@ -41,42 +41,35 @@ bool WorldPlan::has_timed_links() const {
   return false;
 }
 
-void add_servers(WorldPlan& world, const std::vector<DeviceId>& devices) {
-  const Chosen<Strategy>& strategy = world.devices->strategy(devices.front());
-  const auto require = [&](bool condition, const char* otherwise) {
-    if (condition) return;
-    throw InputError(strategy.settings.resolved().where,
-                     text("{} arranges its servers so that {}", strategy.name(), otherwise));
-  };
-  std::vector<ServerArrangement> arranged(1);
-  arranged.front().clients = devices;
-  if (strategy.maker->arrange_servers)
-    arranged = strategy.maker->arrange_servers(strategy.settings, devices);
-  require(!arranged.empty(), "there is none");
-  std::vector<ServerPlan>& servers = world.federation.servers;
-  const std::size_t first = servers.size();
-  for (int number = 0; number < std::ssize(arranged); ++number) {
-    std::vector<DeviceId>& clients = arranged[number].clients;
-    const auto is_its_own = [&](DeviceId id) { return std::ranges::binary_search(devices, id); };
-    require(std::ranges::all_of(clients, is_its_own), "one has a client of another strategy");
-    std::set<DeviceId> devices_below(clients.begin(), clients.end());
-    for (const int below : arranged[number].client_servers) {
-      require(below >= 0 && below < number, "one has a client that is not an earlier server");
-      servers[first + below].is_leading = false;
-      devices_below.insert(servers[first + below].devices_below.begin(),
-                           servers[first + below].devices_below.end());
-      clients.push_back(world.devices->count() + static_cast<DeviceId>(first) + below);
-    }
-    std::ranges::sort(clients);
-    require(!clients.empty(), "one has no clients");
-    require(std::ranges::adjacent_find(clients) == clients.end(), "one has a client twice");
-    servers.push_back({std::move(clients),
-                       devices.front(),
-                       number,
-                       true,
-                       {devices_below.begin(), devices_below.end()},
-                       static_cast<int>(devices.size())});
+bool WorldPlan::has_senders() const {
+  for (DeviceId id = 0; id < devices->count(); ++id) {
+    const Strategy& strategy = *devices->strategy(id).maker;
+    if (!strategy.trains_alone && !strategy.pools_data) return true;
   }
+  return false;
+}
+
+bool WorldPlan::has_timed_steps() const {
+  for (DeviceId id = 0; id < devices->count(); ++id) {
+    if (devices->step_time(id) > 0 || std::isfinite(devices->speed(id))) return true;
+  }
+  return false;
+}
+
+bool WorldPlan::stands_still() const {
+  if (!has_rounds() || (has_timed_contacts && !has_only_clients())) return false;
+  for (const ServerPlan& server : federation.servers) {
+    const Settings& strategy = devices->strategy(server.like).settings;
+    if (strategy.has("period") && strategy.time("period") > 0) return false;
+  }
+  return !has_timed_steps() && !(has_senders() && has_timed_links());
+}
+
+std::string WorldPlan::kind_of_round() const {
+  if (!has_rounds()) return "";
+  if (federation.updates_in_a_round == 0) return "a turn of all that take part";
+  if (federation.updates_in_a_round == 1) return "one update of an asynchronous server";
+  return text("{} updates of an asynchronous server", federation.updates_in_a_round);
 }
 
 }  // namespace starling

@@ -27,6 +27,9 @@ struct ServerPlan {
 struct Federation {
   std::vector<ServerPlan> servers;
   std::vector<DeviceId> clients;  ///< All the devices of federated strategies, in rising order.
+  int server_size = 0;            ///< Of the servers' model.
+  /// The updates that make one of its rounds. It is 0 unless its server is asynchronous.
+  std::int64_t updates_in_a_round = 0;
   NodeCapacity server_capacity;
   NodeCapacity edge_capacity;  ///< Of a server that is the client of another.
   NetworkSettings backhaul;    ///< Of the links between servers.
@@ -53,6 +56,10 @@ struct WorldPlan {
   std::optional<RadioModel> radio;
   int full_bits = 32;
   Privacy privacy;
+  /// Under privacy for examples, each set of several devices that hold one same example.
+  std::vector<std::vector<DeviceId>> co_holders;
+  bool has_timed_contacts = false;
+  bool has_links = false;  ///< Permanent ones.
 
   bool has_server() const { return !federation.servers.empty(); }
   bool is_server(DeviceId id) const { return id >= devices->count(); }
@@ -66,12 +73,20 @@ struct WorldPlan {
   int nodes() const { return devices->count() + static_cast<int>(federation.servers.size()); }
   /// A device's number, or "server", or among several "server-0", "server-1" and so on.
   std::string node_name(DeviceId id) const;
+  bool has_only_clients() const { return std::ssize(federation.clients) == devices->count(); }
+  bool has_rounds() const { return has_server() || has_links; }
+  /// What a round is. It is the same for runs whose rounds can be compared, and empty if there are
+  /// none.
+  std::string kind_of_round() const;
+  /// Whether any device sends anything but a greeting.
+  bool has_senders() const;
+  /// Whether any step takes time.
+  bool has_timed_steps() const;
   /// Whether any message takes time.
   bool has_timed_links() const;
+  /// Whether its rounds take no time, and nothing else moves the clock.
+  bool stands_still() const;
   ContactSchedule open_contacts(std::uint64_t seed, Time stop) const;
 };
-
-/// Adds the servers of the devices that share one setting of a federated strategy.
-void add_servers(WorldPlan& world, const std::vector<DeviceId>& devices);
 
 }  // namespace starling

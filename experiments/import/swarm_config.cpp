@@ -100,7 +100,8 @@ class SwarmImporter {
   }
 
   void add_evaluation() {
-    std::vector<std::string> pairs;
+    // The original's means count every device from the start.
+    std::vector<std::string> pairs{"over: all"};
     if (setting_.is_controlled) pairs.emplace_back("every: 1min");
     const std::optional<double> inner = source_.number("hyperparams/test-data-per-label");
     const double per_label = source_.number("test-data-per-label").value_or(inner.value_or(0));

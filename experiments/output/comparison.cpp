@@ -6,6 +6,8 @@
 #include <map>
 
 #include "experiments/config/yaml_reader.h"
+#include "experiments/output/study_notes.h"
+#include "experiments/output/target.h"
 #include "models/task_metrics.h"
 #include "sim/text/strings.h"
 
@@ -24,13 +26,27 @@ bool may_have_negative_loss(const StoredRun& run) {
   }
 }
 
+void count_outcomes(Comparison& setting) {
+  for (const StoredRun* run : setting.runs) {
+    if (run->is_ok()) {
+      setting.ended_early += run->manifest.ending == Ending::kEarly ? 1 : 0;
+    } else {
+      ++(run->cell("status") == "diverged" ? setting.diverged : setting.failed);
+    }
+  }
+  if (setting.ok() == setting.runs.size()) setting.averaged = setting.runs;
+}
+
 void summarize(Comparison& setting, const std::vector<std::string>& optional_columns) {
   const auto of = [&](const std::string& column) {
     std::vector<double> samples;
-    for (const StoredRun* run : setting.ok) {
-      if (const std::optional<double> value = run->number(column)) samples.push_back(*value);
+    for (const StoredRun* run : setting.averaged) {
+      const std::optional<double> value = run->number(column);
+      if (!value) return Estimate();
+      samples.push_back(*value);
     }
-    return samples.empty() ? Estimate() : estimate(samples, limits_of(column, *setting.ok.front()));
+    return samples.empty() ? Estimate()
+                           : estimate(samples, limits_of(column, *setting.runs.front()));
   };
   setting.limits = limits_of(setting.metric, *setting.runs.front());
   setting.accuracy = of("accuracy");
@@ -42,45 +58,37 @@ void summarize(Comparison& setting, const std::vector<std::string>& optional_col
   setting.bytes_wasted = of("bytes_wasted");
   for (const std::string& column : optional_columns)
     setting.optional.emplace_back(column, of(column));
-  if (!setting.target) return;
-
-  std::vector<double> times;
-  std::vector<double> rounds;
-  std::vector<double> bytes;
-  for (const StoredRun* run : setting.ok) {
-    for (CsvRows rows = run->table("accuracy"); rows.next();) {
-      const std::optional<double> score = rows.number(setting.metric);
-      if (!score || !reaches(setting.metric, *score, *setting.target)) continue;
-      times.push_back(rows.number("time_s").value());
-      rounds.push_back(rows.number("round").value());
-      bytes.push_back(rows.number("bytes_sent").value());
-      break;
-    }
-  }
-  setting.runs_reaching = static_cast<int>(times.size());
-  setting.time_to_target = estimate(times, kNotNegative);
-  setting.rounds_to_target = estimate(rounds, kNotNegative);
-  setting.bytes_to_target = estimate(bytes, kNotNegative);
 }
 
-/// As given, or else the best that every run reaches: a whole percentage, or for an error, three
-/// digits.
-std::optional<double> target_of(const StoredStudy& study) {
-  if (study.index.target_accuracy) return study.index.target_accuracy;
-  const std::string metric = study.main_metric();
-  std::optional<double> target;
-  for (const StoredRun& run : study.runs) {
-    const std::optional<double> best = run.number("best_" + metric);
-    if (!run.is_ok() || !best || !std::isfinite(*best)) continue;
-    if (is_better_higher(metric)) {
-      target = std::min({target.value_or(*best), std::floor(*best * 100) / 100, *best});
-      continue;
-    }
-    const double unit = *best == 0 ? 1 : std::pow(10, std::floor(std::log10(std::abs(*best))) - 2);
-    const double rounded = std::stod(text("{:.4g}", std::ceil(*best / unit) * unit));
-    target = std::max({target.value_or(*best), rounded, *best});
+std::vector<std::string> optional_columns_of(const StoredStudy& study, const std::string& metric) {
+  std::vector<std::string> columns{test_score_beside(metric)};
+  columns.insert(columns.end(), kOptionalColumns.begin(), kOptionalColumns.end());
+  std::erase_if(columns, [&](const std::string& column) {
+    return column == metric || std::ranges::all_of(study.runs, [&](const StoredRun& run) {
+             return run.cell(column).empty();
+           });
+  });
+  return columns;
+}
+
+/// The columns of the closing table that follow those that name the setting.
+std::vector<std::pair<std::string, std::string>> closing_cells(const Comparison& setting) {
+  const auto share = [](std::optional<double> value) { return value ? score_text(*value) : "-"; };
+  const auto bytes = [](std::optional<double> value) { return value ? bytes_text(*value) : "-"; };
+  const Estimate& score = setting.score;
+  std::vector<std::pair<std::string, std::string>> cells{
+      {"runs ok", text("{}/{}", setting.ok(), setting.runs.size())},
+      {setting.metric, share(score.mean)},
+      {"95% interval", score.low ? share(score.low) + ".." + share(score.high) : "-"},
+      {"steps", setting.steps.mean ? text("{:.0f}", *setting.steps.mean) : "-"},
+      {"sent", bytes(setting.bytes_sent.mean)},
+      {"wasted", bytes(setting.bytes_wasted.mean)}};
+  for (const auto& [column, estimate] : setting.optional) {
+    if (column == "personal_accuracy" || column == "epsilon" ||
+        column == test_score_beside(setting.metric))
+      cells.emplace_back(column, share(estimate.mean));
   }
-  return target;
+  return cells;
 }
 
 std::string aligned(const std::vector<std::vector<std::string>>& rows, std::size_t left_columns) {
@@ -135,71 +143,77 @@ std::string score_text(double score) {
   return size == 0 || (size >= 1e-3 && size < 1e6) ? text("{:.4f}", score) : text("{:.3e}", score);
 }
 
+std::string test_score_beside(const std::string& metric) {
+  return is_personal_score(metric) ? metric.substr(metric.find('_') + 1) : "";
+}
+
+std::string Comparison::remark() const {
+  std::vector<std::string> parts;
+  for (const auto& [count, what] : {std::pair(diverged, "diverged"),
+                                    {failed, "failed"},
+                                    {ended_early, "ended early"},
+                                    {missing, "missing"}}) {
+    if (count > 0) parts.push_back(text("{} of {} {}", count, runs.size() + missing, what));
+  }
+  return joined(parts);
+}
+
 std::vector<Comparison> compare(const StoredStudy& study) {
+  std::map<std::vector<std::string>, std::size_t> listed;
+  for (const StudyIndex::Run& run : study.index.runs) ++listed[study.setting_of(run.swept_values)];
+  const std::string metric = study.main_metric();
+  const bool has_common_rounds = study.has_common_rounds();
   std::vector<Comparison> settings;
   std::map<std::vector<std::string>, std::size_t> place_of;
-  const std::optional<double> target = target_of(study);
   for (const StoredRun& run : study.runs) {
-    std::vector<std::string> values;
-    for (std::size_t i = 0; i < run.swept_values.size(); ++i) {
-      if (study.index.swept_keys[i] != "seed") values.push_back(run.swept_values[i]);
-    }
+    const std::vector<std::string> values = study.setting_of(run.swept_values);
     const auto [place, is_new] = place_of.emplace(values, settings.size());
     if (is_new)
       settings.push_back({.values = values,
                           .strategy = run.cell("strategy"),
-                          .metric = study.main_metric(),
-                          .target = target});
+                          .metric = metric,
+                          .has_common_rounds = has_common_rounds});
     settings[place->second].runs.push_back(&run);
-    if (run.is_ok()) settings[place->second].ok.push_back(&run);
   }
-  std::vector<std::string> optional_columns;
-  for (const char* column : kOptionalColumns) {
-    const auto has_it = [&](const StoredRun& run) { return !run.cell(column).empty(); };
-    if (column != study.main_metric() && std::ranges::any_of(study.runs, has_it))
-      optional_columns.emplace_back(column);
+  const std::vector<std::string> optional_columns = optional_columns_of(study, metric);
+  for (Comparison& setting : settings) {
+    setting.missing = std::max(listed[setting.values], setting.runs.size()) - setting.runs.size();
+    count_outcomes(setting);
+    summarize(setting, optional_columns);
   }
-  for (Comparison& setting : settings) summarize(setting, optional_columns);
+  const std::optional<double> target =
+      study.index.target_accuracy ? study.index.target_accuracy : default_target(settings);
+  for (Comparison& setting : settings) {
+    setting.target = target;
+    measure_way_to_target(setting);
+  }
   return settings;
 }
 
-std::string closing_table(const std::vector<std::string>& swept_keys,
-                          const std::vector<Comparison>& comparisons) {
-  std::vector<std::string> header = swept_keys;
-  std::erase(header, "seed");
+std::string closing_table(const StoredStudy& study) {
+  const std::vector<Comparison> comparisons = compare(study);
+  std::vector<std::string> header = study.setting_of(study.index.swept_keys);
   const bool add_strategy = std::ranges::none_of(
       header, [](const std::string& key) { return key == "strategy" || key == "strategy.name"; });
   if (add_strategy) header.insert(header.begin(), "strategy");
   const std::size_t left_columns = header.size();
-  header.insert(header.end(),
-                {"runs ok", comparisons.empty() ? "accuracy" : comparisons.front().metric,
-                 "95% interval", "steps", "sent", "wasted"});
-  const auto is_shown = [](const std::string& column) {
-    return column == "personal_accuracy" || column == "epsilon";
-  };
-  for (const auto& [column, estimate] :
-       comparisons.empty() ? Comparison().optional : comparisons.front().optional) {
-    if (is_shown(column)) header.push_back(column);
-  }
+  for (const auto& [heading, cell] :
+       closing_cells(comparisons.empty() ? Comparison{.metric = "accuracy"} : comparisons.front()))
+    header.push_back(heading);
+  const bool has_remarks = std::ranges::any_of(
+      comparisons, [](const Comparison& setting) { return !setting.remark().empty(); });
+  if (has_remarks) header.emplace_back("remark");
 
-  const auto share = [](std::optional<double> value) { return value ? score_text(*value) : "-"; };
-  const auto interval = [&](const Estimate& score) {
-    return score.low ? share(score.low) + ".." + share(score.high) : "-";
-  };
-  const auto bytes = [](std::optional<double> value) { return value ? bytes_text(*value) : "-"; };
   std::vector<std::vector<std::string>> rows{header};
   for (const Comparison& setting : comparisons) {
     std::vector<std::string>& row = rows.emplace_back(setting.values);
     if (add_strategy) row.insert(row.begin(), setting.strategy);
-    row.insert(row.end(), {text("{}/{}", setting.ok.size(), setting.runs.size()),
-                           share(setting.score.mean), interval(setting.score),
-                           setting.steps.mean ? text("{:.0f}", *setting.steps.mean) : "-",
-                           bytes(setting.bytes_sent.mean), bytes(setting.bytes_wasted.mean)});
-    for (const auto& [column, estimate] : setting.optional) {
-      if (is_shown(column)) row.push_back(share(estimate.mean));
-    }
+    for (const auto& [heading, cell] : closing_cells(setting)) row.push_back(cell);
+    if (!setting.remark().empty()) row.push_back(setting.remark());
   }
-  return aligned(rows, left_columns);
+  std::string table = aligned(rows, left_columns);
+  for (const std::string& sentence : limits_of_comparison(study)) table += sentence + '\n';
+  return table;
 }
 
 }  // namespace starling

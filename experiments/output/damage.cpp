@@ -58,12 +58,11 @@ Extents files_implied_by(const std::string& folder, const StoredManifest& manife
   for (const char* table : {"summary", "accuracy", "communication", "devices", "choices", "labels"})
     files[text("{}.csv", table)];
   for (const char* table : {"transfers", "partition"}) {
-    if (manifest.contents.find(table) != std::string::npos) files[text("{}.csv", table)];
+    if (manifest.has(table)) files[text("{}.csv", table)];
   }
   std::ifstream ledger(folder + "/" + OutputFolder::kLedger);
   for (std::string name; std::getline(ledger, name);) {
-    const bool is_model =
-        name.starts_with("models/") && manifest.contents.find("models") != std::string::npos;
+    const bool is_model = name.starts_with("models/") && manifest.has("models");
     if (is_model || name == "groups.csv" || name == "contact_times.csv") files[name];
   }
   return files;

@@ -1,8 +1,11 @@
 #include "experiments/output/manifest.h"
 
+#include <array>
 #include <filesystem>
+#include <limits>
 #include <nlohmann/json.hpp>
 #include "experiments/machine.h"
+#include "experiments/output/study_notes.h"
 #include "experiments/version.h"
 #include "sim/network/wire.h"
 #include "sim/text/files.h"
@@ -32,21 +35,38 @@ auto read_json(const std::string& path, const Read& read)
   }
 }
 
+constexpr std::array<std::string_view, 3> kEndings{"stop", "score", "early"};
+
+Ending ending_of(const Plan& plan, const RunResult& result) {
+  if (result.status != Status::kOk) return Ending::kEarly;
+  if (result.totals.time >= plan.stop.time || result.totals.rounds == plan.stop.rounds)
+    return Ending::kAtItsStop;
+  for (const auto& [metric, target] : plan.stop.scores) {
+    std::optional<double> score;
+    if (result.scores) score = plan.evaluation.metrics.value(*result.scores, metric);
+    if (result.extras.contains(metric)) score = result.extras.at(metric);
+    if (score && reaches(metric, *score, target)) return Ending::kAtAScore;
+  }
+  return Ending::kEarly;
+}
+
 }  // namespace
 
-std::string contents_of(const Plan& plan, bool dry_run) {
+std::vector<std::string> contents_of(const Plan& plan, bool dry_run) {
   std::vector<std::string> words{dry_run ? "traffic" : "scores"};
   for (const auto& [word, is_written] :
        {std::pair{"transfers", plan.output.transfers},
         {"contacts", plan.output.contacts},
         {"timeline", plan.output.timeline},
         {"tensorboard", plan.output.tensorboard},
+        {"replay", plan.output.replay && plan.world.contacts->range().has_value()},
+        {"final state", plan.output.most_final_state == std::numeric_limits<std::int64_t>::max()},
         {"models", plan.output.models},
         {"partition", plan.output.partition},
         {"all devices", plan.evaluation.lists_unevaluated_devices}}) {
     if (is_written) words.emplace_back(word);
   }
-  return joined(words);
+  return words;
 }
 
 std::string manifest_json(const Plan& plan, const std::string& id, const RunResult& result,
@@ -63,12 +83,17 @@ std::string manifest_json(const Plan& plan, const std::string& id, const RunResu
   return json_text(
       {{"format_version", kResultsFormat},
        {"wire_version", kWireVersion},
+       {"revision", kResultsRevision},
        {"run", id},
        {"fingerprint", plan.provenance.fingerprint},
        {"status", name_of(result.status)},
        {"error", result.error},
+       {"ending", kEndings.at(static_cast<std::size_t>(ending_of(plan, result)))},
+       {"kind_of_round", plan.world.kind_of_round()},
+       {"warnings", how.warnings},
+       {"assumptions", assumptions_of(plan)},
        {"dry_run", how.dry_run},
-       {"contents", contents_of(plan, how.dry_run)},
+       {"contents", joined(contents_of(plan, how.dry_run))},
        {"build",
         {{"starling", starling_version()}, {"id", starling_build()}, {"backend", how.backend}}},
        {"hardware", hardware},
@@ -120,8 +145,17 @@ std::string profile_json(const Work& work, const RunProfile& profile) {
 
 std::optional<StoredManifest> read_manifest(const std::string& run_folder) {
   return read_json(run_folder + "/manifest.json", [](const ResultJson& json) {
-    StoredManifest manifest{json.at("status"),  json.at("contents"),    json.at("build").at("id"),
-                            json.at("dry_run"), json.at("fingerprint"), json.at("inputs_sha256")};
+    StoredManifest manifest{json.at("status"),         {},
+                            json.at("build").at("id"), json.at("dry_run"),
+                            json.at("fingerprint"),    json.at("inputs_sha256")};
+    for (const std::string& word : split(json.at("contents").get<std::string>(), ','))
+      manifest.contents.emplace_back(trimmed(word));
+    manifest.revision = json.value("revision", 1);
+    manifest.ending = static_cast<Ending>(
+        std::ranges::find(kEndings, json.value("ending", "stop")) - kEndings.begin());
+    manifest.kind_of_round = json.value("kind_of_round", "");
+    manifest.warnings = json.value("warnings", std::vector<std::string>());
+    manifest.assumptions = json.value("assumptions", std::vector<std::string>());
     const ResultJson files = json.value("files", ResultJson::object());
     for (const auto& [name, extent] : files.items())
       manifest.files[name] = {extent.at("bytes"), extent.at("lines")};
@@ -129,8 +163,20 @@ std::optional<StoredManifest> read_manifest(const std::string& run_folder) {
   });
 }
 
+bool holds_final_run(const std::string& run_folder) {
+  try {
+    const std::optional<StoredManifest> manifest = read_manifest(run_folder);
+    return manifest && manifest->is_final();
+  } catch (const DamagedResult&) {
+    return true;
+  }
+}
+
 std::string StudyIndex::to_json() const {
-  ResultJson json{{"format_version", kResultsFormat}, {"name", name}, {"swept_keys", swept_keys}};
+  ResultJson json{{"format_version", kResultsFormat},
+                  {"revision", revision},
+                  {"name", name},
+                  {"swept_keys", swept_keys}};
   if (target_accuracy) json["target_accuracy"] = *target_accuracy;
   for (const Run& run : runs)
     json["runs"].push_back({{"id", run.id}, {"swept_values", run.swept_values}});
@@ -140,6 +186,7 @@ std::string StudyIndex::to_json() const {
 std::optional<StudyIndex> StudyIndex::read(const std::string& folder) {
   return read_json(folder + "/study.json", [&](const ResultJson& json) {
     StudyIndex index{.name = json.at("name"), .swept_keys = json.at("swept_keys")};
+    index.revision = json.value("revision", 1);
     if (json.contains("target_accuracy"))
       index.target_accuracy = json["target_accuracy"].get<double>();
     for (const ResultJson& run : json.at("runs")) {

@@ -2,6 +2,7 @@
 
 #include <chrono>
 #include <optional>
+#include "experiments/config/fingerprint.h"
 #include "experiments/config/plan.h"
 #include "experiments/run/records.h"
 #include "sim/split/forecast.h"
@@ -22,6 +23,7 @@ struct RunConditions {
   bool resumed = false;
   std::size_t runs_side_by_side = 1;
   int ranks = 1;  ///< That it was split over.
+  std::vector<std::string> warnings;
 };
 
 /// What a profile says of a run besides its training.
@@ -58,22 +60,37 @@ std::string manifest_json(const Plan& plan, const std::string& id, const RunResu
 /// What `run --profile` writes as profile.json.
 std::string profile_json(const Work& work, const RunProfile& profile);
 
-/// Which files a run writes, and whether it trains, in a form to compare.
-std::string contents_of(const Plan& plan, bool dry_run);
+/// Words for whether a run trains, and for each optional file that it writes.
+std::vector<std::string> contents_of(const Plan& plan, bool dry_run);
+
+/// Why a run ended. Early is before its stop, and covers a run that is not ok.
+enum class Ending : std::uint8_t { kAtItsStop, kAtAScore, kEarly };
 
 /// What a later process needs from a manifest.
 struct StoredManifest {
   std::string status;
-  std::string contents;
+  std::vector<std::string> contents;
   std::string build;
   bool dry_run = false;
   std::string fingerprint;
   std::map<std::string, std::string> inputs;
-  Extents files;  ///< Empty from release 0.1.0.
+  Extents files;  ///< Empty from the first release.
+  int revision = 1;
+  // The first revision recorded none of these.
+  Ending ending = Ending::kAtItsStop;
+  std::string kind_of_round;
+  std::vector<std::string> warnings, assumptions;
+
+  bool has(const std::string& content) const { return std::ranges::count(contents, content) > 0; }
+  /// Whether it has scores that another try would not improve on.
+  bool is_final() const { return !dry_run && status != "failed"; }
 };
 
 /// Empty if the run did not finish. One that cannot be read is a DamagedResult.
 std::optional<StoredManifest> read_manifest(const std::string& run_folder);
+
+/// Whether the folder has a run that is final, or one whose manifest is damaged, and so may be.
+bool holds_final_run(const std::string& run_folder);
 
 /// A study's study.json.
 struct StudyIndex {
@@ -87,6 +104,7 @@ struct StudyIndex {
   std::vector<std::string> swept_keys;
   std::optional<double> target_accuracy;
   std::vector<Run> runs;  ///< The whole sweep's, also in a shard's folder.
+  int revision = kResultsRevision;
 
   std::string to_json() const;
   static std::optional<StudyIndex> read(const std::string& folder);

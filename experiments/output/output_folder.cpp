@@ -35,24 +35,63 @@ std::set<std::string> read_ledger(const fs::path& path) {
                        " that Starling did not write; move that file or choose another --out");
 }
 
-void refuse_others_tables(const fs::path& folder, const std::set<std::string>& own) {
-  for (const std::string name : {"summary.csv", "accuracy.csv", "communication.csv", "devices.csv",
-                                 "transfers.csv", "choices.csv", "groups.csv", "metrics.csv",
-                                 "comparison.csv", "report.html", "study.json"}) {
+void refuse_others_files(const fs::path& folder, const std::set<std::string>& own,
+                         const std::vector<std::string>& names) {
+  for (const std::string& name : names) {
     if (!own.contains(name) && fs::exists(folder / name)) refuse_others_file(folder, name);
+    for (fs::path up = fs::path(name).parent_path(); !up.empty(); up = up.parent_path()) {
+      if (fs::exists(folder / up) && !fs::is_directory(folder / up)) refuse_others_file(folder, up);
+    }
   }
 }
 
-/// A ledger may list the ledgers of folders within.
-void remove_listed(const fs::path& folder) {
-  std::error_code not_empty;
+/// A ledger may list the ledgers of folders within, whose files then come before it.
+std::vector<std::string> all_listed(const fs::path& folder) {
+  std::vector<std::string> files;
   for (const std::string& file : read_ledger(folder / OutputFolder::kLedger)) {
     const fs::path inner = fs::path(file).parent_path();
-    if (!inner.empty() && file.ends_with(OutputFolder::kLedger) && !fs::is_symlink(folder / inner))
-      remove_listed(folder / inner);
+    if (!inner.empty() && file.ends_with(OutputFolder::kLedger) &&
+        !fs::is_symlink(folder / inner)) {
+      for (const std::string& within : all_listed(folder / inner)) files.push_back(inner / within);
+    }
+    files.push_back(file);
+  }
+  return files;
+}
+
+bool is_inside(const fs::path& path, const fs::path& folder) {
+  return std::ranges::mismatch(folder, path).in1 == folder.end();
+}
+
+void refuse_loss_of_input(const fs::path& folder, const std::vector<std::string>& at_risk,
+                          const std::set<std::string>& inputs) {
+  const fs::path home = fs::canonical(folder);
+  for (const std::string& input : inputs) {
+    std::error_code missing;
+    const fs::path place = fs::canonical(input, missing);
+    // The folder may link to its runs, and the input may link into the folder.
+    const fs::path as_written = fs::absolute(input, missing).lexically_normal();
+    if (place.empty() ||
+        (!is_inside(place, home) &&
+         !is_inside(as_written, fs::absolute(folder / ".").lexically_normal().parent_path())))
+      continue;
+    for (const std::string& file : at_risk) {
+      const fs::path doomed = fs::canonical(folder / file, missing);
+      if (doomed.empty() || !is_inside(doomed, place)) continue;
+      throw InputError({input},
+                       text("this input is among the results in {}, which would be replaced; copy "
+                            "it elsewhere, or choose another --out",
+                            folder.string()));
+    }
+  }
+}
+
+void remove_listed(const fs::path& folder, const std::vector<std::string>& files) {
+  std::error_code not_empty;
+  for (const std::string& file : files) {
     fs::remove(folder / file);
     fs::remove(folder / (file + ".partial"));
-    for (fs::path up = inner; !up.empty(); up = up.parent_path()) {
+    for (fs::path up = fs::path(file).parent_path(); !up.empty(); up = up.parent_path()) {
       if (!fs::is_symlink(folder / up)) fs::remove(folder / up, not_empty);
     }
   }
@@ -60,17 +99,18 @@ void remove_listed(const fs::path& folder) {
 
 }  // namespace
 
-OutputFolder::OutputFolder(fs::path path, IfUsed if_used) : path_(std::move(path)) {
+OutputFolder::OutputFolder(fs::path path, IfUsed if_used, const FolderUse& use)
+    : path_(std::move(path)) {
   std::error_code error;
   fs::create_directories(path_, error);
   if (error) throw InputError({path_}, "cannot make this folder: " + error.message());
-  if (!fs::exists(path_ / kLedger)) refuse_others_tables(path_, {});
+  if (!fs::exists(path_ / kLedger)) refuse_others_files(path_, {}, use.writes);
   ledger_ = open((path_ / kLedger).c_str(), O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC, 0666);
   if (ledger_ < 0) {
     throw InputError({path_}, "cannot write here: " + std::generic_category().message(errno));
   }
   try {
-    take_over(if_used);
+    take_over(if_used, use);
   } catch (...) {
     close(ledger_);
     throw;
@@ -79,7 +119,7 @@ OutputFolder::OutputFolder(fs::path path, IfUsed if_used) : path_(std::move(path
 
 OutputFolder::~OutputFolder() { close(ledger_); }
 
-void OutputFolder::take_over(IfUsed if_used) {
+void OutputFolder::take_over(IfUsed if_used, const FolderUse& use) {
   // Some network file systems have no locks, which is no reason to refuse.
   if (flock(ledger_, LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK) {
     throw InputError({path_}, "another Starling process is writing here; choose another --out");
@@ -93,9 +133,11 @@ void OutputFolder::take_over(IfUsed if_used) {
                      "it already holds results; choose another --out, go on with --resume, or "
                      "replace them with --force");
   }
-  refuse_others_tables(path_, own_);
-  if (if_used == IfUsed::kKeep) return;
-  remove_listed(path_);
+  refuse_others_files(path_, own_, use.writes);
+  if (if_used == IfUsed::kKeep) return refuse_loss_of_input(path_, use.writes, use.reads);
+  const std::vector<std::string> listed = all_listed(path_);
+  refuse_loss_of_input(path_, listed, use.reads);
+  remove_listed(path_, listed);
   fs::resize_file(path_ / kLedger, 0);
   own_.clear();
 }
@@ -113,6 +155,15 @@ std::string OutputFolder::claim(const std::string& relative_path) {
   const fs::path whole = path_ / relative_path;
   if (!relative_path.ends_with(kLedger)) fs::create_directories(whole.parent_path());
   return whole;
+}
+
+std::string OutputFolder::claim_folder(const std::string& relative_path) {
+  claim(relative_path + "/" + kLedger);
+  return path_ / relative_path;
+}
+
+void OutputFolder::remove_if_own(const std::string& relative_path) const {
+  if (own_.contains(relative_path)) fs::remove(path_ / relative_path);
 }
 
 }  // namespace starling

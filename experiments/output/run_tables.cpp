@@ -82,8 +82,9 @@ NamedCells RunTables::task_cells(const std::optional<Scores>& scores,
   NamedCells cells;
   for (const std::string& column : metrics.own_columns())
     cells.emplace_back(column, score(scores, column));
-  if (validation != nullptr && metrics.main != "accuracy" && !is_personal_score(metrics.main))
-    cells.emplace_back("val_" + metrics.main, score(*validation, metrics.main));
+  if (const std::string& main = plan_->evaluation.common_metric;
+      validation != nullptr && main != "accuracy")
+    cells.emplace_back("val_" + main, score(*validation, main));
   return cells;
 }
 
@@ -91,6 +92,9 @@ NamedCells RunTables::extra_cells(const std::map<std::string, double>& extras) c
   std::vector<std::string> columns = plan_->evaluation.metrics.personal_columns();
   if (plan_->evaluation.metrics.has("personal_accuracy")) columns.emplace_back(kWorstTenthColumn);
   if (plan_->accounting) columns.emplace_back("epsilon");
+  columns.emplace_back("evaluated");
+  for (const int group : plan_->evaluation.scored_groups)
+    columns.push_back(plan_->evaluation.column_of_group(group));
   NamedCells cells;
   for (const std::string& column : columns) cells.emplace_back(column, cell_at(extras, column));
   return cells;
@@ -296,6 +300,9 @@ void RunTables::commit(const RunResult& result) {
   if (metrics.main != "accuracy")
     summary.insert(summary.end(),
                    {{"best_" + metrics.main, best(metrics.main)}, {"main_metric", metrics.main}});
+  if (const std::string& common = plan_->evaluation.common_metric;
+      common != "accuracy" && common != metrics.main)
+    summary.emplace_back("best_" + common, best(common));
   std::ranges::move(extra_cells(result.extras), std::back_inserter(summary));
   if (metrics.has("personal_accuracy") && metrics.main != "personal_accuracy")
     summary.emplace_back("best_personal_accuracy", best("personal_accuracy"));

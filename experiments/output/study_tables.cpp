@@ -1,16 +1,19 @@
 #include "experiments/output/study_tables.h"
 
 #include <algorithm>
-#include <fstream>
+#include <array>
 
 #include "experiments/output/comparison.h"
 #include "experiments/output/csv.h"
-#include "experiments/output/run_tables.h"
 #include "models/task_metrics.h"
 #include "sim/text/strings.h"
 
 namespace starling {
 namespace {
+
+constexpr std::array kJoinedTables{"accuracy", "communication", "devices", "choices",
+                                   "groups",   "transfers",     "metrics", "contacts",
+                                   "outcomes", "activity"};
 
 /// A swept `devices` or `contacts` must not hide the counts of the same name.
 std::string column_for(const std::string& key) {
@@ -55,7 +58,7 @@ NamedCells summary_row(const std::vector<std::string>& keys, const StoredRun& ru
 
 NamedCells comparison_row(const std::vector<std::string>& keys, const Comparison& setting) {
   NamedCells cells = setting_cells(keys, setting);
-  append(cells, {{"runs", setting.runs.size()}, {"runs_ok", setting.ok.size()}});
+  append(cells, {{"runs", setting.runs.size()}, {"runs_ok", setting.ok()}});
   const auto add = [&](const std::string& name, const Estimate& estimate) {
     append(cells, {{name + "_mean", estimate.mean},
                    {name + "_low", estimate.low},
@@ -66,13 +69,20 @@ NamedCells comparison_row(const std::vector<std::string>& keys, const Comparison
   add("val_accuracy", setting.validation_accuracy);
   append(cells, {{"target_accuracy", setting.metric == "accuracy" ? Cell(setting.target) : Cell()},
                  {"runs_reaching", setting.target ? Cell(setting.runs_reaching) : Cell()}});
-  add("time_to_target_s", setting.time_to_target);
-  add("rounds_to_target", setting.rounds_to_target);
-  add("bytes_to_target", setting.bytes_to_target);
+  add("time_to_target_s", setting.time_to_target.at);
+  add("rounds_to_target", setting.rounds_to_target.at);
+  add("bytes_to_target", setting.bytes_to_target.at);
   add(setting.metric, setting.score);
   if (!is_personal_score(setting.metric)) add("val_" + setting.metric, setting.validation_score);
   append(cells, {{"target_" + setting.metric, setting.target}});
   for (const auto& [column, estimate] : setting.optional) add(column, estimate);
+  append(cells, {{"time_before_target_s_mean", setting.time_to_target.before},
+                 {"rounds_before_target_mean", setting.rounds_to_target.before},
+                 {"bytes_before_target_mean", setting.bytes_to_target.before},
+                 {"runs_diverged", setting.diverged},
+                 {"runs_failed", setting.failed},
+                 {"runs_ended_early", setting.ended_early},
+                 {"runs_missing", setting.missing}});
   return cells;
 }
 
@@ -80,7 +90,7 @@ void join_tables(OutputFolder& folder, const std::string& name, const StoredStud
   std::vector<std::string> columns;
   for (const StoredRun& run : study.runs) add_columns(columns, run.table(name).header());
   if (columns.empty()) {  // No run was asked for this table.
-    remove_if_own(folder, name + ".csv");
+    folder.remove_if_own(name + ".csv");
     return;
   }
   Row header;
@@ -110,16 +120,18 @@ NamedCells setting_cells(std::vector<std::string> swept_keys, const Comparison& 
   return cells;
 }
 
-void remove_if_own(const OutputFolder& folder, const std::string& file) {
-  if (folder.claimed().contains(file)) std::filesystem::remove(folder.path() / file);
+std::vector<std::string> study_table_files(bool with_contacts) {
+  std::vector<std::string> files{"summary.csv", "comparison.csv"};
+  for (const std::string table : kJoinedTables) {
+    if (with_contacts || table != "contacts") files.push_back(table + ".csv");
+  }
+  return files;
 }
 
 void write_study_tables(OutputFolder& folder, const StoredStudy& study,
                         const std::vector<Comparison>& comparisons) {
   if (study.runs.empty()) return;
-  for (const char* table : {"accuracy", "communication", "devices", "choices", "groups",
-                            "transfers", "metrics", "contacts", "outcomes", "activity"})
-    join_tables(folder, table, study);
+  for (const char* table : kJoinedTables) join_tables(folder, table, study);
   std::vector<NamedCells> rows;
   for (const Comparison& setting : comparisons)
     rows.push_back(comparison_row(study.index.swept_keys, setting));

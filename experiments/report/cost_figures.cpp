@@ -47,14 +47,14 @@ Figure bar_figure(const Selection& selection, const Breakdown& breakdown) {
     if (!series.shown) continue;
     Bar bar{series};
     std::size_t recorded = 0;
-    for (const StoredRun* run : setting->ok) {
+    for (const StoredRun* run : setting->averaged) {
       const std::optional<Parts> parts = breakdown.parts_of(*run);
       if (!parts) break;
       ++recorded;
       for (const auto& [name, amount] : *parts)
-        bar.parts[name] += amount / static_cast<double>(setting->ok.size());
+        bar.parts[name] += amount / static_cast<double>(setting->averaged.size());
     }
-    if (!bar.parts.empty() && recorded == setting->ok.size()) bars.push_back(std::move(bar));
+    if (!bar.parts.empty() && recorded == setting->averaged.size()) bars.push_back(std::move(bar));
   }
   Frame frame = frame_for(selection, breakdown.title, indexes_in(bars), breakdown.lacking);
   frame.notes.insert(frame.notes.end(), breakdown.notes.begin(), breakdown.notes.end());
@@ -99,7 +99,7 @@ Figure outcomes_figure(const Selection& selection) {
                       .order = {"used", "served", "cut", "lost", "declined"}};
   std::set<const StoredRun*> older;
   for (const auto& [series, setting] : selection.settings) {
-    for (const StoredRun* run : setting->ok) {
+    for (const StoredRun* run : setting->averaged) {
       if (series.shown && run->table("outcomes").header().empty() &&
           !noted_outcomes_of(*run).empty())
         older.insert(run);

@@ -143,8 +143,8 @@ Figures device_figures(const Selection& selection) {
   std::vector<Fleet> fleets;
   for (const auto& [series, setting] : selection.settings) {
     if (!series.shown) continue;
-    Fleet& fleet = fleets.emplace_back(series, setting->ok.size());
-    for (const StoredRun* run : setting->ok)
+    Fleet& fleet = fleets.emplace_back(series, setting->averaged.size());
+    for (const StoredRun* run : setting->averaged)
       add_devices(*run, metric, personal.value_or(""), fleet);
   }
   return {spread_figure("devices", metric, &FinalDevice::score, selection, fleets),

@@ -15,17 +15,17 @@ using SameStrategy = std::vector<const Comparison*>;
 
 Difference difference_of(const Comparison& setting, const Comparison& versus) {
   std::map<std::string, const StoredRun*> unpaired;
-  for (const StoredRun* run : versus.ok) unpaired.emplace(run->cell("seed"), run);
+  for (const StoredRun* run : versus.averaged) unpaired.emplace(run->cell("seed"), run);
   std::vector<std::pair<const StoredRun*, const StoredRun*>> pairs;
-  for (const StoredRun* run : setting.ok) {
+  for (const StoredRun* run : setting.averaged) {
     if (const auto other = unpaired.extract(run->cell("seed")))
       pairs.emplace_back(run, other.mapped());
   }
   const auto of = [&](const std::string& column, Limits limits) {
     std::vector<double> samples;
     for (const auto& [run, other] : pairs) {
-      if (run->number(column) && other->number(column))
-        samples.push_back(*run->number(column) - *other->number(column));
+      if (!run->number(column) || !other->number(column)) return Estimate();
+      samples.push_back(*run->number(column) - *other->number(column));
     }
     return estimate(samples, limits);
   };
@@ -90,8 +90,12 @@ std::vector<Difference> paired_differences(std::vector<std::string> swept_keys,
   const std::vector<SameStrategy> groups = by_strategy(swept_keys, comparisons);
   std::vector<Difference> differences;
   if (groups.size() == 1) {
-    for (std::size_t i = 1; i < comparisons.size(); ++i)
-      differences.push_back(difference_of(comparisons[i], comparisons.front()));
+    auto reference = std::ranges::find_if(
+        comparisons, [](const Comparison& setting) { return !setting.averaged.empty(); });
+    if (reference == comparisons.end()) reference = comparisons.begin();
+    for (const Comparison& setting : comparisons) {
+      if (&setting != &*reference) differences.push_back(difference_of(setting, *reference));
+    }
   }
   const std::size_t references = groups.size() > kMostStrategiesInAllPairs ? 1 : groups.size();
   for (std::size_t earlier = 0; earlier < references; ++earlier) {
@@ -103,7 +107,7 @@ std::vector<Difference> paired_differences(std::vector<std::string> swept_keys,
 
 void write_differences(OutputFolder& folder, const std::vector<std::string>& swept_keys,
                        const std::vector<Difference>& differences) {
-  if (differences.empty()) return remove_if_own(folder, "differences.csv");
+  if (differences.empty()) return folder.remove_if_own(kDifferencesFile);
   std::vector<NamedCells> rows;
   for (const Difference& difference : differences) {
     NamedCells pair = setting_cells(swept_keys, *difference.setting);
@@ -120,7 +124,7 @@ void write_differences(OutputFolder& folder, const std::vector<std::string>& swe
     add(difference.setting->metric, difference.score);
     add("bytes_sent", difference.bytes_sent);
   }
-  write_table(folder.claim("differences.csv"), rows);
+  write_table(folder.claim(kDifferencesFile), rows);
 }
 
 }  // namespace starling::reporting

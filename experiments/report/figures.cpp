@@ -42,7 +42,7 @@ Axis score_axis(const Selection& selection, const std::string& metric) {
 
 std::optional<std::string> personal_metric(const Selection& selection) {
   const bool has_accuracy = std::ranges::any_of(selection.settings, [](const Plotted& one) {
-    return one.setting->accuracy.mean.has_value();
+    return one.setting->runs.front()->number("personal_accuracy") || one.setting->accuracy.mean;
   });
   const std::string metric = has_accuracy ? "personal_accuracy" : "personal_loss";
   return metric == selection.metric() ? std::nullopt : std::optional(metric);
@@ -57,15 +57,22 @@ Frame frame_for(const Selection& selection, const std::string& title,
   }
   std::set<std::size_t> explained = drawn;
   std::vector<std::string> troubled;
+  std::vector<std::string> cut_short;
   for (const auto& [series, setting] : selection.settings) {
-    const std::size_t bad = setting->runs.size() - setting->ok.size();
-    if (!series.shown || bad == 0) continue;
-    troubled.push_back(text("{} ({} of {})", series.name, bad, setting->runs.size()));
-    if (setting->ok.empty()) explained.insert(series.index);
+    const std::size_t runs = setting->runs.size();
+    if (setting->averaged.empty()) {
+      if (series.shown)
+        troubled.push_back(text("{} ({} of {})", series.name, runs - setting->ok(), runs));
+      explained.insert(series.index);
+    } else if (setting->ended_early > 0 && series.shown) {
+      cut_short.push_back(text("{} ({} of {})", series.name, setting->ended_early, runs));
+    }
   }
   if (!troubled.empty())
     frame.notes.push_back(
-        text("Runs left out because they diverged or failed: {}.", joined(troubled, "; ")));
+        text("Left out because runs diverged or failed: {}.", joined(troubled, "; ")));
+  if (!cut_short.empty())
+    frame.notes.push_back(text("Runs ended before their stop: {}.", joined(cut_short, "; ")));
   if (const std::vector<std::string> absent = names_of_absent(selection, explained);
       !absent.empty())
     frame.notes.push_back(text("Left out for lack of {}: {}.", lacking, joined(absent, "; ")));

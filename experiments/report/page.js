@@ -21,8 +21,10 @@ for (const heading of document.querySelectorAll("th")) {
       "value" in a.dataset
         ? Number(a.dataset.value) - Number(b.dataset.value) || 0
         : a.textContent.localeCompare(b.textContent, "en", { numeric: true });
+    const isEmpty = (cell) => cell.dataset.value === "";
+    const order = (a, b) => isEmpty(a) - isEmpty(b) || sign * compare(a, b);
     const body = heading.closest("table").tBodies[0];
     const column = heading.cellIndex;
-    body.append(...[...body.rows].sort((a, b) => sign * compare(a.cells[column], b.cells[column])));
+    body.append(...[...body.rows].sort((a, b) => order(a.cells[column], b.cells[column])));
   });
 }

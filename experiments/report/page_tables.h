@@ -1,5 +1,6 @@
 #pragma once
 
+#include "experiments/output/study_notes.h"
 #include "experiments/report/differences.h"
 #include "experiments/report/selection.h"
 
@@ -8,6 +9,8 @@
 namespace starling::reporting {
 
 std::string settings_table(const Selection& selection);
+/// With its heading. It is empty if there is no note on the selection's runs.
+std::string notes_list(const Selection& selection, const std::vector<Note>& notes);
 /// With its heading. It is empty if no two of the settings are compared.
 std::string differences_table(const Selection& selection,
                               const std::vector<Difference>& differences);

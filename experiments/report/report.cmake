@@ -1,3 +1,4 @@
+
 target_sources(starling_experiments PRIVATE
   report/axis.cpp
   report/cost_figures.cpp
@@ -8,6 +9,7 @@ target_sources(starling_experiments PRIVATE
   report/page_tables.cpp
   report/plot_charts.cpp
   report/report.cpp
+  report/results.cpp
   report/row_charts.cpp
   report/score_figures.cpp
   report/selection.cpp

@@ -1,6 +1,7 @@
 #include "experiments/report/report.h"
 
-#include "experiments/output/study_tables.h"
+#include <algorithm>
+#include <array>
 #include "experiments/report/figures.h"
 #include "experiments/report/page_tables.h"
 #include "experiments/report/svg.h"
@@ -13,12 +14,42 @@
 namespace starling::reporting {
 namespace {
 
+constexpr std::array kFigureNames{"accuracy-time",
+                                  "accuracy-bytes",
+                                  "accuracy-energy",
+                                  "accuracy-epsilon",
+                                  "frontier",
+                                  "personal",
+                                  "test-set",
+                                  "worst-tenth",
+                                  "differences",
+                                  "declined",
+                                  "time",
+                                  "energy",
+                                  "bytes",
+                                  "tiers",
+                                  "sizes",
+                                  "bits",
+                                  "devices",
+                                  "personal-devices",
+                                  "devices-power",
+                                  "devices-contacts",
+                                  "partition",
+                                  "contacts"};
+
+std::string figure_path(const std::string& name) {
+  // The names are checked against the user's files before the runs, so none may be left out.
+  if (std::ranges::count(kFigureNames, name) == 0)
+    throw std::logic_error(text("the figure {} is not listed in kFigureNames", name));
+  return "figures/" + name + ".svg";
+}
+
 std::string status_line(const Selection& selection) {
   std::size_t runs = 0;
   std::size_t ok = 0;
   for (const Plotted& plotted : selection.settings) {
     runs += plotted.setting->runs.size();
-    ok += plotted.setting->ok.size();
+    ok += plotted.setting->ok();
   }
   std::string line = text("<p class=\"note\">{} runs of {} settings. Starling {}.", runs,
                           selection.settings.size(), starling_version());
@@ -28,7 +59,8 @@ std::string status_line(const Selection& selection) {
   };
   if (!selection.missing_note.empty()) warn(selection.missing_note);
   if (ok < runs)
-    warn(text("{} diverged or failed, and are left out of the means and figures.", runs - ok));
+    warn(text("{} diverged or failed, so their settings have no means, differences or lines.",
+              runs - ok));
   return line + "</p>\n";
 }
 
@@ -49,9 +81,9 @@ std::string publish(OutputFolder& folder, const char* heading, const Figures& fi
                     bool has_panels) {
   std::string shown;
   for (const auto& [file, title, svg] : figures) {
-    const std::string path = "figures/" + file + ".svg";
+    const std::string path = figure_path(file);
     if (svg.empty()) {
-      remove_if_own(folder, path);
+      folder.remove_if_own(path);
       continue;
     }
     write_whole(folder.claim(path), svg);
@@ -65,22 +97,28 @@ std::string publish(OutputFolder& folder, const char* heading, const Figures& fi
 std::string replay_of(const Selection& selection) {
   std::vector<std::pair<std::string, const StoredRun*>> replayed;
   for (const auto& [series, setting] : selection.settings) {
-    if (series.shown && !setting->ok.empty())
-      replayed.emplace_back(series.name, setting->ok.front());
+    if (series.shown && !setting->averaged.empty())
+      replayed.emplace_back(series.name, setting->averaged.front());
   }
   return replay_section(replayed);
 }
 
 }  // namespace
 
+std::vector<std::string> report_files() {
+  std::vector<std::string> files{"report.html"};
+  for (const char* name : kFigureNames) files.push_back(figure_path(name));
+  return files;
+}
+
 void write_report(OutputFolder& folder, const StoredStudy& study, const Selection& selection,
-                  const std::vector<Difference>& differences) {
+                  const std::vector<Difference>& differences, const std::vector<Note>& notes) {
   std::string page = text(
       "<!doctype html>\n<html lang=\"en\"><head><meta charset=\"utf-8\"><meta name=\"viewport\" "
       "content=\"width=device-width\">\n<title>{0}</title><style>\n{1}</style></"
       "head><body>\n<h1>{0}</h1>\n",
       escaped(study.index.name), kReportStyle);
-  page += status_line(selection) + settings_table(selection);
+  page += status_line(selection) + settings_table(selection) + notes_list(selection, notes);
   page += "<div id=\"figures\">\n" + switches(selection);
   Figures scores = score_figures(selection);
   scores.push_back(difference_figure(selection, differences));

@@ -1,12 +1,16 @@
 #pragma once
 
+#include "experiments/output/study_notes.h"
 #include "experiments/report/differences.h"
 #include "experiments/report/selection.h"
 
 namespace starling::reporting {
 
+/// The files that write_report() may write.
+std::vector<std::string> report_files();
+
 /// Writes report.html, which needs no other file, and each of its figures in figures/.
 void write_report(OutputFolder& folder, const StoredStudy& study, const Selection& selection,
-                  const std::vector<Difference>& differences);
+                  const std::vector<Difference>& differences, const std::vector<Note>& notes);
 
 }  // namespace starling::reporting

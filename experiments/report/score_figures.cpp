@@ -14,8 +14,8 @@ constexpr const char* kWorstTenth = "personal_accuracy_worst_tenth";
 
 /// One evaluation of one run.
 struct Reading {
-  double time = 0, round = 0, bytes = 0, epsilon = 0;
-  double score = 0, personal = 0, worst_tenth = 0;
+  double time = 0, round = 0, steps = 0, bytes = 0, epsilon = 0;
+  double score = 0, personal = 0, worst_tenth = 0, on_test_set = 0;
   double energy = kUnmeasured;
 };
 
@@ -38,8 +38,9 @@ std::vector<Reading> read_evaluations(const StoredRun& run, const std::string& m
     const auto at = [&](std::string_view column) {
       return rows.number(column).value_or(kUnmeasured);
     };
-    Reading reading{at("time_s"), at("round"),  at("bytes_sent"), at("epsilon"),
-                    at(metric),   at(personal), at(kWorstTenth)};
+    Reading reading{at("time_s"),     at("round"),     at("steps"),
+                    at("bytes_sent"), at("epsilon"),   at(metric),
+                    at(personal),     at(kWorstTenth), at(test_score_beside(metric))};
     // Both tables have a row for each evaluation.
     if (uses_energy && totals.next())
       reading.energy = totals.number("compute_j").value_or(kUnmeasured) +
@@ -52,7 +53,7 @@ std::vector<Reading> read_evaluations(const StoredRun& run, const std::string& m
 /// Keeps the evaluations that every seed has, and of those no more than a figure can show.
 History read_history(const Plotted& plotted, const std::string& personal) {
   History history{plotted.series};
-  for (const StoredRun* run : plotted.setting->ok)
+  for (const StoredRun* run : plotted.setting->averaged)
     history.seeds.push_back(read_evaluations(*run, plotted.setting->metric, personal));
   if (history.seeds.empty()) return history;
   std::size_t count = history.seeds.front().size();
@@ -91,19 +92,13 @@ class CurveFigures {
       histories_.push_back(read_history(plotted, personal));
   }
 
-  /// Against virtual time or, if no run takes any, against rounds.
   Figure progress(const char* file, const std::string& subject, const std::string& metric,
                   Quantity score, std::vector<std::string> notes = {}) const {
-    const bool takes_time = std::ranges::any_of(histories_, [](const History& history) {
-      return !history.seeds.empty() && !history.seeds.front().empty() &&
-             history.seeds.front().back().time > 0;
-    });
-    Curves found = curves(takes_time ? &Reading::time : &Reading::round, score);
+    const Clock clock = common_clock();
+    Curves found = curves(clock.reading, score);
     std::ranges::move(notes, std::back_inserter(found.notes));
-    return draw(
-        file, subject + (takes_time ? " against time" : " against rounds"),
-        takes_time ? Axis{"virtual time", Unit::kSeconds} : Axis{.title = "round", .whole = true},
-        score_axis(*selection_, metric), found, "this score");
+    return draw(file, subject + " against " + clock.name, clock.axis,
+                score_axis(*selection_, metric), found, "this score");
   }
 
   /// On a logarithmic axis if a linear one would squeeze the thrifty settings against its edge.
@@ -140,6 +135,28 @@ class CurveFigures {
     std::vector<Curve> lines;
     std::vector<std::string> notes;
   };
+
+  /// A measure of how far a run has come.
+  struct Clock {
+    const char* name;
+    Quantity reading;
+    Axis axis;
+  };
+
+  /// Virtual time if any passes, or else rounds if those are the same for all, or else steps.
+  Clock common_clock() const {
+    bool takes_time = false;
+    bool has_rounds = selection_->settings.front().setting->has_common_rounds;
+    for (const History& history : histories_) {
+      if (history.seeds.empty() || history.seeds.front().empty()) continue;
+      const Reading& last = history.seeds.front().back();
+      takes_time = takes_time || last.time > 0;
+      has_rounds = has_rounds && (last.round > 0 || last.steps == 0);
+    }
+    if (takes_time) return {"time", &Reading::time, {"virtual time", Unit::kSeconds}};
+    if (has_rounds) return {"rounds", &Reading::round, {.title = "round", .whole = true}};
+    return {"steps", &Reading::steps, {.title = "gradient steps", .whole = true}};
+  }
 
   /// The seeds' nth evaluations make one point.
   Curves curves(Quantity along, Quantity score) const {
@@ -185,7 +202,7 @@ Figure frontier_figure(const Selection& selection) {
   std::vector<Curve> ends;
   for (const auto& [series, setting] : selection.settings) {
     std::vector<std::pair<double, double>> seeds;
-    for (const StoredRun* run : setting->ok)
+    for (const StoredRun* run : setting->averaged)
       seeds.emplace_back(run->number("bytes_sent").value(),
                          run->number(metric).value_or(kUnmeasured));
     if (!seeds.empty() && is_finite(point_over(seeds)))
@@ -208,6 +225,7 @@ Figures score_figures(const Selection& selection) {
   const CurveFigures curves(selection);
   const std::string& metric = selection.metric();
   const std::string personal = personal_metric(selection).value_or(metric);
+  const std::string on_test_set = is_personal_score(metric) ? test_score_beside(metric) : metric;
   return {curves.progress("accuracy-time", heading_of(metric), metric, &Reading::score),
           curves.against_cost("accuracy-bytes", "traffic", {"bytes sent", Unit::kBytes},
                               &Reading::bytes),
@@ -218,6 +236,8 @@ Figures score_figures(const Selection& selection) {
           curves.progress("personal", heading_of(personal), personal, &Reading::personal,
                           {"Each device's model is scored on the examples that it holds out, "
                            "pooled over those examples."}),
+          curves.progress("test-set", heading_of(on_test_set) + " on the test set", on_test_set,
+                          &Reading::on_test_set),
           curves.progress("worst-tenth", "The worst tenth of devices", kWorstTenth,
                           &Reading::worst_tenth,
                           {"This is the mean personal accuracy of the tenth of the devices that "

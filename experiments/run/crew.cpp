@@ -9,13 +9,14 @@
 namespace starling {
 namespace {
 
-letters::Ended report_of(const Work& work, const TimeProfile& times) {
+letters::Ended report_of(const Work& work, const TimeProfile& times, const Notes& notes) {
   letters::Ended report{.steps = work.steps,
                         .passes = work.passes,
                         .examples = work.examples,
                         .padding = work.padding,
                         .flops = work.flops,
-                        .unbatched = {work.unbatched.begin(), work.unbatched.end()}};
+                        .unbatched = {work.unbatched.begin(), work.unbatched.end()},
+                        .warnings = notes.warnings()};
   for (const auto& [obstacle, flops] : work.untuned_flops)
     report.untuned.push_back({obstacle, flops});
   for (const auto& [name, spent] : times.activities())
@@ -59,6 +60,8 @@ void Crew::serve_one_run(int rank, Letter& beginning) {
   const auto begin = letters::open<letters::Begin>(beginning);
   TimeProfile times;
   const auto work = std::make_shared<WorkCounter>();
+  Notes notes;
+  const Notes::Scope scope(&notes);
   std::string cause;
   try {
     Job job = make_job_(begin.run, rank);
@@ -75,7 +78,7 @@ void Crew::serve_one_run(int rank, Letter& beginning) {
   } catch (const std::exception& error) {
     cause = text("on rank {}, {}", rank, error.what());
   }
-  post_->send(kLeader, letters::of(report_of(work->total(), times), cause));
+  post_->send(kLeader, letters::of(report_of(work->total(), times, notes), cause));
 }
 
 }  // namespace starling

@@ -41,6 +41,7 @@ struct Ended {
   double flops = 0;
   std::vector<Untuned> untuned;
   std::vector<Work::Obstacle> unbatched;
+  std::vector<std::string> warnings;
 };
 
 }  // namespace starling::letters

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 #include "sim/log.h"
+#include "sim/text/strings.h"
 
 namespace starling {
 namespace {
@@ -28,13 +29,13 @@ class Observing {
 /// is that score.
 class MeanScores {
  public:
-  void add(Scores scores) {
+  void add(Scores scores, int devices) {
     if (scores.examples == 0) return;
     has_any_ = true;
-    for_each_score(scores, [](double score, Sum& sum) {
+    for_each_score(scores, [devices](double score, Sum& sum) {
       if (std::isnan(score)) return;
-      sum.total += score;
-      ++sum.count;
+      sum.total += 1.0L * devices * score;
+      sum.count += devices;
     });
   }
 
@@ -63,6 +64,9 @@ class MeanScores {
   std::array<Sum, 3 + kMostTaskMetrics> sums_;
 };
 
+/// An error that ends this many times as high as it began has blown up.
+constexpr double kMostGrowth = 100;
+
 }  // namespace
 
 Evaluator::Evaluator(const EvaluationPlan& plan, const std::optional<AccountingPlan>& accounting,
@@ -78,54 +82,77 @@ std::optional<double> Evaluator::value_in(const Evaluation& evaluation,
   return evaluation.mean ? plan_->metrics.value(*evaluation.mean, column) : std::nullopt;
 }
 
+Value Evaluator::scores_of(DeviceId owner, const Labels& goal, KnownScores& known) {
+  const std::pair key(world_->population().at(owner).model().value.id(),
+                      goals_.try_emplace(goal, goals_.size()).first->second);
+  Value& scores = known[key];
+  if (const auto before = known_.find(key); before != known_.end()) scores = before->second;
+  if (scores) return scores;
+  std::vector<Labels> label_sets{goal};
+  for (const auto& [name, labels] : plan_->label_groups) label_sets.push_back(labels);
+  const Observing observing(world_->graph(), is_deferred_);
+  world_->graph().set_subject(owner);
+  scores = starling::evaluate(world_->model_to_score(owner), std::move(label_sets));
+  world_->graph().set_subject({});
+  return scores;
+}
+
 void Evaluator::ask_for_scores(Pending& pending) {
-  decltype(known_) known;
-  std::vector<DeviceRecord>& rows = pending.evaluation.devices;
-  rows.reserve(plan_->lists_unevaluated_devices ? world_->plan().nodes() : plan_->evaluated.size());
+  const WorldPlan& world = world_->plan();
+  KnownScores known;
+  int counted = 0;
   pending.scores.reserve(plan_->evaluated.size());
   for (const DeviceId id : plan_->evaluated) {
-    for (DeviceId other = rows.empty() ? 0 : rows.back().id + 1;
-         plan_->lists_unevaluated_devices && other < id; ++other)
-      rows.push_back(world_->record_of(other));
-    const Device& device = world_->population().at(id);
-    const int user = world_->plan().is_server(id) ? -1 : world_->plan().devices->user(id);
-    const std::size_t goal = goals_.try_emplace(device.goal(), goals_.size()).first->second;
-    const std::tuple key(device.model().value.id(), static_cast<int>(goal), user);
-    Value& scores = known[key];
-    if (const auto before = known_.find(key); before != known_.end()) scores = before->second;
-    if (!scores) {
-      std::vector<Labels> label_sets{device.goal()};
-      for (const auto& [name, labels] : plan_->label_groups) label_sets.push_back(labels);
-      const Observing observing(world_->graph(), is_deferred_);
-      world_->graph().set_subject(id);
-      scores = starling::evaluate(world_->model_to_score(id), std::move(label_sets), user);
-      world_->graph().set_subject({});
-    }
-    pending.scores.emplace_back(rows.size(), scores);
-    rows.push_back(world_->record_of(id));
+    // A server keeps its own row, but only devices count in the means.
+    const bool is_device = !world.is_server(id);
+    if (is_device && !world_->counts_in_means(id, *plan_)) continue;
+    pending.scores.push_back({scores_of(id, world_->population().at(id).goal(), known), id,
+                              is_device ? 1 : 0, is_device ? world.devices->group_number(id) : 0});
+    counted += pending.scores.back().devices;
   }
-  for (DeviceId other = rows.empty() ? 0 : rows.back().id + 1;
-       plan_->lists_unevaluated_devices && other < world_->plan().nodes(); ++other)
-    rows.push_back(world_->record_of(other));
+  for (const Audience& audience : plan_->audiences) {
+    const auto counts = [&](DeviceId id) { return world_->counts_in_means(id, *plan_); };
+    const auto devices = static_cast<int>(std::ranges::count_if(audience.devices, counts));
+    counted += devices;
+    if (devices == 0 || !plan_->is_evaluated(audience.server)) continue;
+    const Value handle = scores_of(audience.server, audience.goal, known);
+    pending.scores.push_back({handle, kNobody, devices, audience.group});
+    if (!plan_->lists_clients_scores) continue;
+    for (const DeviceId id : audience.devices) {
+      if (counts(id)) pending.scores.push_back({handle, id});
+    }
+  }
   known_ = std::move(known);
-  if (plan_->local_test == 0 || world_->graph().is_dry()) return;
-  if (!personal_) personal_.emplace(*world_);
+  pending.evaluation.extras["evaluated"] = counted;
+
+  std::vector<DeviceRecord>& rows = pending.evaluation.devices;
+  const std::size_t listed =
+      plan_->lists_unevaluated_devices ? world.nodes() : plan_->evaluated.size();
+  rows.reserve(listed);
+  for (std::size_t row = 0; row < listed; ++row)
+    rows.push_back(world_->record_of(plan_->lists_unevaluated_devices ? static_cast<DeviceId>(row)
+                                                                      : plan_->evaluated[row]));
+  if (!plan_->metrics.has_personal || world_->graph().is_dry()) return;
+  if (!personal_) personal_.emplace(*world_, *plan_);
   const Observing observing(world_->graph(), is_deferred_);
   pending.personal = personal_->ask();
 }
 
 void Evaluator::ask_for_distances(Pending& pending) {
   const Observing observing(world_->graph(), is_deferred_);
+  const auto model_of = [this](const Scored& scored) {
+    return world_->population().at(scored.node).model();
+  };
   Aggregator all;
-  for (const DeviceId id : plan_->evaluated) all.add(world_->population().at(id).model());
+  for (const Scored& scored : pending.scores) all.add(model_of(scored));
   const Weights centre = *all.take();
-  for (const DeviceId id : plan_->evaluated)
-    pending.distances.push_back(squared_distance(world_->population().at(id).model(), centre));
+  for (const Scored& scored : pending.scores)
+    pending.distances.push_back(squared_distance(model_of(scored), centre));
 }
 
 std::vector<Value> Evaluator::handles_of(const Pending& pending) {
   std::vector<Value> handles = pending.distances;
-  for (const auto& [row, handle] : pending.scores) handles.push_back(handle);
+  for (const Scored& scored : pending.scores) handles.push_back(scored.handle);
   for (const auto& [device, handle] : pending.personal) handles.push_back(handle);
   return handles;
 }
@@ -198,6 +225,39 @@ void Evaluator::finish() {
   if (!failure_) record(world_->take_metrics());
 }
 
+void Evaluator::note_doubtful_end(bool has_server) const {
+  if (!first_scores_ || !last_.mean || last_.totals.rounds == 0) return;
+  const std::optional<double> first = plan_->metrics.value(*first_scores_, "loss");
+  const std::optional<double> last = plan_->metrics.value(*last_.mean, "loss");
+  if (!first || !last) return;
+  if (*last == *first && has_server) {
+    log_warning(
+        "a run's server ends with the loss that it began with, so no update may have arrived. "
+        "Check the deadline, the availability and the network");
+  } else if (plan_->metrics.has_f1 && *last > kMostGrowth * std::max(*first, 1.0)) {
+    log_warning(
+        "a run's loss has grown over a hundredfold, so its accuracy is that of a ruined model");
+  }
+}
+
+/// Only the first and the last scores count, so the verdict does not depend on how often one looks.
+/// An accuracy is bounded, and still says something of a model that has been ruined.
+std::optional<RunError> Evaluator::blow_up() const {
+  const TaskMetrics& metrics = plan_->metrics;
+  const std::string error = metrics.has("perplexity") ? "perplexity" : "loss";
+  if (!first_scores_ || !last_.mean || metrics.has_f1) return std::nullopt;
+  const std::optional<double> first = metrics.value(*first_scores_, error);
+  const std::optional<double> last = metrics.value(*last_.mean, error);
+  if (!first || !last || *last <= kMostGrowth * std::abs(*first)) return std::nullopt;
+  // A start that is nearly perfect may grow a hundredfold and still be good.
+  if (const std::optional<double> r2 = metrics.value(*last_.mean, "r2");
+      r2 ? *r2 > 1 - kMostGrowth : *last < kMostGrowth)
+    return std::nullopt;
+  return RunError({kNobody, last_.totals.time},
+                  text("its test {} has grown from {:.3g} to {:.3g}", error, *first, *last),
+                  /*diverged=*/true);
+}
+
 bool Evaluator::is_ready(const Pending& pending) const {
   const auto is_done = [this](const Value& value) { return world_->graph().is_ready(value); };
   const auto is_known = [&](const LoggedMetric& metric) {
@@ -205,29 +265,31 @@ bool Evaluator::is_ready(const Pending& pending) const {
     return lazy == nullptr || world_->graph().is_dry() || is_done(lazy->value);
   };
   return std::ranges::all_of(pending.metrics, is_known) &&
-         std::ranges::all_of(pending.scores, is_done, &std::pair<std::size_t, Value>::second) &&
+         std::ranges::all_of(pending.scores, is_done, &Scored::handle) &&
          std::ranges::all_of(pending.personal, is_done, &std::pair<DeviceId, Value>::second) &&
          std::ranges::all_of(pending.distances, is_done);
 }
 
-void Evaluator::read_scores(Pending& pending) {
-  if (pending.scores.empty() && pending.personal.empty()) return;
-  Graph& graph = world_->graph();
-  graph.wait(handles_of(pending));
+void Evaluator::read_common_scores(Pending& pending) const {
   Evaluation& evaluation = pending.evaluation;
-  if (personal_) personal_->read(std::exchange(pending.personal, {}), plan_->metrics, evaluation);
-  if (pending.scores.empty()) return;
   const std::size_t groups = plan_->label_groups.size();
-  const bool has_devices = !world_->plan().is_server(plan_->evaluated.front());
-  std::vector<MeanScores> means(groups + 2);  // The goal, the groups, and validation.
-  for (const auto& [row, handle] : pending.scores) {
-    const auto& scores = std::any_cast<const std::vector<Scores>&>(graph.read(handle));
-    const bool is_validated = scores.size() == means.size() && scores.back().examples > 0;
-    evaluation.devices[row].test = &scores.front();
-    if (is_validated) evaluation.devices[row].validation = &scores.back();
-    // Beside evaluated devices, a server keeps its own row but is not one of them.
-    if (has_devices && world_->plan().is_server(evaluation.devices[row].id)) continue;
-    for (std::size_t i = 0; i < scores.size(); ++i) means[i].add(scores[i]);
+  std::vector<MeanScores> means(groups + 2);  // The goal, the groups of labels, and validation.
+  std::map<int, MeanScores> by_group;
+  auto row = evaluation.devices.begin();
+  for (const auto& [handle, node, devices, group] : pending.scores) {
+    const auto& scores = std::any_cast<const std::vector<Scores>&>(world_->graph().observe(handle));
+    // Most follow the order of the rows.
+    if (row == evaluation.devices.end() || row->id != node)
+      row = std::ranges::lower_bound(evaluation.devices, node, {}, &DeviceRecord::id);
+    if (row != evaluation.devices.end() && row->id == node) {
+      row->test = &scores.front();
+      if (scores.size() == means.size() && scores.back().examples > 0)
+        row->validation = &scores.back();
+      ++row;
+    }
+    if (devices == 0) continue;
+    for (std::size_t i = 0; i < scores.size(); ++i) means[i].add(scores[i], devices);
+    if (!plan_->scored_groups.empty()) by_group[group].add(scores.front(), devices);
     const std::optional<double> accuracy = plan_->metrics.value(scores.front(), "accuracy");
     if (!accuracy) continue;
     evaluation.accuracy_min = std::min(evaluation.accuracy_min.value_or(*accuracy), *accuracy);
@@ -237,8 +299,24 @@ void Evaluator::read_scores(Pending& pending) {
   for (std::size_t group = 1; group <= groups; ++group)
     evaluation.groups.push_back(means[group].value());
   evaluation.validation = means.back().value();
+  for (auto& [group, mean] : by_group) {
+    const std::optional<Scores> scores = mean.value();
+    const std::optional<double> score =
+        scores ? plan_->metrics.value(*scores, plan_->common_metric) : std::nullopt;
+    if (score) evaluation.extras[plan_->column_of_group(group)] = *score;
+  }
+}
+
+void Evaluator::read_scores(Pending& pending) {
+  if (pending.scores.empty() && pending.personal.empty()) return;
+  Graph& graph = world_->graph();
+  graph.wait(handles_of(pending));
+  Evaluation& evaluation = pending.evaluation;
+  if (personal_) personal_->read(std::exchange(pending.personal, {}), evaluation);
+  if (pending.scores.empty()) return;
+  read_common_scores(pending);
   for (const Value& handle : pending.distances) {
-    const double squared = std::any_cast<const std::vector<double>&>(graph.read(handle)).front();
+    const double squared = std::any_cast<const std::vector<double>&>(graph.observe(handle)).front();
     evaluation.consensus_distance = evaluation.consensus_distance.value_or(0) +
                                     (squared / static_cast<double>(pending.distances.size()));
   }
@@ -255,7 +333,7 @@ void Evaluator::record(const std::vector<LoggedMetric>& metrics) {
         metric.value = *known;
       } else if (!graph.is_dry()) {
         const Value& lazy = std::get<LazyNumber>(value).value;
-        metric.value = std::any_cast<const std::vector<double>&>(graph.read(lazy)).front();
+        metric.value = std::any_cast<const std::vector<double>&>(graph.observe(lazy)).front();
       }
     } catch (const RunError& error) {
       // A device whose model has diverged need not end a run, and its row is left empty.
@@ -284,10 +362,12 @@ void Evaluator::record_oldest() {
     return;
   }
   last_ = std::move(oldest.evaluation);
+  if (!first_scores_) first_scores_ = last_.mean;
   if (accountant_)
     last_.extras["epsilon"] =
         accountant_->epsilon(accountant_->most_revealing(last_.totals.noisy_sums));
-  for (const char* metric : {"accuracy", "personal_accuracy", plan_->metrics.main.c_str()}) {
+  for (const char* metric : {"accuracy", "personal_accuracy", plan_->metrics.main.c_str(),
+                             plan_->common_metric.c_str()}) {
     const std::optional<double> score = value_in(last_, metric);
     if (score && (!best_.contains(metric) || reaches(metric, *score, best_[metric])))
       best_[metric] = *score;

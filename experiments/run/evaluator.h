@@ -39,6 +39,11 @@ class Evaluator {
   /// The first evaluation that could not be made, and why. Later ones are never recorded, so what
   /// is kept does not depend on how far the control plane had run ahead.
   const std::optional<RunError>& failure() const { return failure_; }
+  /// Why the last scores show that the run has diverged, although its numbers are still finite.
+  std::optional<RunError> blow_up() const;
+  /// Warns if the scores of a run that has not diverged are still unlikely to mean what they seem
+  /// to.
+  void note_doubtful_end(bool has_server) const;
   /// Of that evaluation, or else of the last recorded.
   const Totals& totals() const { return last_.totals; }
   const std::optional<Scores>& scores() const { return last_.mean; }
@@ -48,18 +53,30 @@ class Evaluator {
   const std::map<std::string, double>& best() const { return best_; }
 
  private:
+  /// The scores of one model on one goal.
+  struct Scored {
+    Value handle;
+    DeviceId node = kNobody;  ///< The one in whose row they stand, if any.
+    int devices = 0;          ///< That they stand for in the means.
+    int group = 0;
+  };
+
   struct Pending {
     Evaluation evaluation;
-    std::vector<std::pair<std::size_t, Value>> scores;  ///< By row of the evaluation's devices.
-    decltype(scores) scores_read;                       ///< The rows point into these.
-    std::vector<Value> distances;                       ///< Of each model from their mean.
+    std::vector<Scored> scores;
+    decltype(scores) scores_read;  ///< The rows point into these.
+    std::vector<Value> distances;  ///< Of each model from their mean.
     PersonalScorer::Handles personal;
     std::vector<LoggedMetric> metrics;  ///< Those logged since the evaluation before.
   };
 
   std::optional<double> value_in(const Evaluation& evaluation, const std::string& column) const;
   bool holds_too_many_rows() const;
+  using KnownScores = boost::unordered_flat_map<std::pair<std::uint64_t, std::size_t>, Value>;
+
+  Value scores_of(DeviceId owner, const Labels& goal, KnownScores& known);
   void ask_for_scores(Pending& pending);
+  void read_common_scores(Pending& pending) const;
   void ask_for_distances(Pending& pending);
   static std::vector<Value> handles_of(const Pending& pending);
   bool is_ready(const Pending& pending) const;
@@ -76,9 +93,10 @@ class Evaluator {
   std::deque<Pending> pending_;
   std::int64_t made_ = 0;
   /// The last evaluation's handles by model and goal, so that an unchanged model is scored once.
-  boost::unordered_flat_map<std::tuple<std::uint64_t, int, int>, Value> known_;
+  KnownScores known_;
   std::map<Labels, std::size_t> goals_;  ///< A number for each.
   Evaluation last_;
+  std::optional<Scores> first_scores_;
   std::map<std::string, double> best_;
   std::optional<RunError> failure_;
 };

@@ -4,6 +4,7 @@
 #include <mutex>
 #include <utility>
 #include "experiments/config/memory.h"
+#include "experiments/output/columns.h"
 #include "experiments/output/damage.h"
 #include "experiments/output/manifest.h"
 #include "experiments/output/run_tables.h"
@@ -136,9 +137,7 @@ struct Training {
   }
 };
 
-}  // namespace
-
-RunResult run_job(const Job& job, RunControl& control, Lockstep::Seat& seat) {
+RunResult run_in_its_folder(const Job& job, RunControl& control, Lockstep::Seat& seat) {
   const Stopwatch clock;
   RunConditions how{.device = "none",
                     .threads = job.threads,
@@ -179,12 +178,39 @@ RunResult run_job(const Job& job, RunControl& control, Lockstep::Seat& seat) {
     }
   }
   how.wall_seconds = clock.seconds();
+  how.warnings = job.notes->warnings();
   if (work) write_whole(folder.claim("profile.json"), profile_json(work->total(), profile));
   seat.finish();
   write_whole(folder.claim("manifest.json"),
               manifest_json(job.plan, job.id, result, how, measure_results(folder)));
   if (result.status != Status::kFailed)
     Checkpoint(folder.claim(SavedState::kCheckpoint), "", 0).remove();
+  require_listed_columns(folder, job.plan);
+  return result;
+}
+
+/// The manifest comes last, as when a run writes it. Files that have no successor stay.
+void move_run(const std::string& from, OutputFolder& to) {
+  namespace fs = std::filesystem;
+  const std::set<std::string> files = OutputFolder(from, OutputFolder::IfUsed::kKeep).claimed();
+  for (const std::string& file : files) {
+    if (file != "manifest.json" && fs::exists(fs::path(from) / file))
+      fs::rename(fs::path(from) / file, to.claim(file));
+  }
+  fs::rename(from + "/manifest.json", to.claim("manifest.json"));
+}
+
+}  // namespace
+
+RunResult run_job(const Job& job, RunControl& control, Lockstep::Seat& seat) {
+  const Notes::Scope scope(job.notes.get());
+  if (!holds_final_run(job.folder)) return run_in_its_folder(job, control, seat);
+  OutputFolder finished(job.folder, OutputFolder::IfUsed::kKeep);
+  Job again = job;
+  again.folder = finished.claim_folder("again");
+  RunResult result = run_in_its_folder(again, control, seat);
+  if (result.status != Status::kFailed) move_run(again.folder, finished);
+  std::filesystem::remove_all(again.folder);
   return result;
 }
 

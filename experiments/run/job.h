@@ -4,6 +4,7 @@
 #include "experiments/run/profile.h"
 #include "experiments/run/simulate.h"
 #include "sim/graph/lockstep.h"
+#include "sim/notes.h"
 
 namespace starling {
 
@@ -29,9 +30,12 @@ struct Job {
   std::optional<ShorterRun> shorter;
   std::size_t run = 0;   ///< Its place in the sweep.
   Post* post = nullptr;  ///< To the ranks that compute it, if it is split.
+  /// The warnings that concern it, from its planning on.
+  std::shared_ptr<Notes> notes = std::make_shared<Notes>();
 };
 
-/// Runs it from a saved state, if there is one, and writes all its files.
+/// Runs it from a saved state, if there is one, and writes all its files. If its folder has a
+/// finished run, that stays as it is until this one has finished too.
 RunResult run_job(const Job& job, RunControl& control, Lockstep::Seat& seat);
 
 }  // namespace starling

@@ -3,57 +3,60 @@
 #include <algorithm>
 #include <numeric>
 
-#include "sim/log.h"
-
 namespace starling {
 
-PersonalScorer::PersonalScorer(World& world) : world_(&world) {
-  const WorldPlan& plan = world.plan();
+Weights personal_model_of(World& world, DeviceId device, DeviceId server) {
+  const Weights* shared = server != kNobody ? &world.model_to_score(server) : nullptr;
+  return world.population().at(device).personal_model(shared);
+}
+
+PersonalScorer::PersonalScorer(World& world, const EvaluationPlan& plan)
+    : world_(&world), plan_(&plan) {
+  const DeviceTable& table = *world.plan().devices;
   std::map<DeviceId, DeviceId> server_of;
-  for (const DeviceId server : plan.leading_servers()) {
-    for (const DeviceId device : plan.server(server).devices_below)
-      server_of.emplace(device, server);
+  for (const Audience& audience : plan.audiences) {
+    for (const DeviceId device : audience.devices) server_of.emplace(device, audience.server);
   }
-  for (DeviceId id = 0; id < plan.devices->count(); ++id) {
-    const std::int64_t count = std::ssize(plan.devices->local_split(id).test);
-    if (count == 0 || plan.faulty.contains(id)) continue;
-    const bool follows_a_server =
-        server_of.contains(id) && !plan.devices->strategy(id).maker->is_evaluated;
+  for (DeviceId id = 0; id < table.count(); ++id) {
+    if (!server_of.contains(id) && !plan.is_evaluated(id)) continue;
+    const std::int64_t count = plan.local_test > 0 ? std::ssize(table.local_split(id).test) : 0;
+    if (plan.local_test > 0 ? count == 0 : table.user(id) < 0) continue;
     const ModelSpace& space = *world.population().at(id).model().space;
-    devices_.push_back({id, follows_a_server ? server_of.at(id) : kNobody,
-                        shard(space, {.device = id, .is_local_test = true}, count)});
+    devices_.push_back(
+        {id, server_of.contains(id) ? server_of.at(id) : kNobody,
+         count > 0 ? shard(space, {.device = id, .is_local_test = true}, count) : Examples()});
   }
-  if (devices_.empty())
-    log_warning(
-        "data.local_test holds out no example of any device, so the personal scores will be empty");
 }
 
 PersonalScorer::Handles PersonalScorer::ask() {
   Handles handles;
   for (Scored& device : devices_) {
+    if (!world_->counts_in_means(device.id, *plan_)) continue;
     world_->graph().set_subject(device.id);
-    const Weights* shared =
-        device.server != kNobody ? &world_->model_to_score(device.server) : nullptr;
-    const Weights model = world_->population().at(device.id).personal_model(shared);
+    const Weights model = personal_model_of(*world_, device.id, device.server);
     if (std::exchange(device.last_model, model.value.id()) != model.value.id() ||
-        !device.last_scores)
-      device.last_scores = score_on(model, device.held_out);
+        !device.last_scores) {
+      device.last_scores = device.held_out.value
+                               ? score_on(model, device.held_out)
+                               : evaluate(model, {world_->population().at(device.id).goal()},
+                                          world_->plan().devices->user(device.id));
+    }
     handles.emplace_back(device.id, device.last_scores);
   }
   world_->graph().set_subject({});
   return handles;
 }
 
-void PersonalScorer::read(const Handles& handles, const TaskMetrics& metrics,
-                          Evaluation& evaluation) const {
+void PersonalScorer::read(const Handles& handles, Evaluation& evaluation) const {
   long double examples = 0;
   long double right = 0;
   long double loss = 0;
   std::vector<double> accuracies;
   for (const auto& [id, handle] : handles) {
     const Scores& scores =
-        std::any_cast<const std::vector<Scores>&>(world_->graph().read(handle)).front();
-    const PersonalScores own{metrics.value(scores, "accuracy"), scores.loss,
+        std::any_cast<const std::vector<Scores>&>(world_->graph().observe(handle)).front();
+    if (scores.examples == 0) continue;
+    const PersonalScores own{plan_->metrics.value(scores, "accuracy"), scores.loss,
                              static_cast<std::int64_t>(scores.examples)};
     examples += own.examples;
     loss += 1.0L * own.loss * own.examples;

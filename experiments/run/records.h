@@ -29,7 +29,7 @@ struct Totals {
   Traffic traffic;
   std::optional<EnergyMeter::Account> energy;
   std::optional<double> staleness;  ///< The mean, over the updates that a server has applied.
-  std::set<NoisySums> noisy_sums;   ///< Those of each device that has made any.
+  std::set<NoisySums> noisy_sums;   ///< Those that each unit of data may be in.
 };
 
 /// Of the model that a device would use, on the examples that it holds out.
@@ -64,7 +64,8 @@ struct Evaluation {
   std::optional<Scores> validation;
   std::optional<double> consensus_distance;
   std::vector<std::optional<Scores>> groups;  ///< The mean for each of the plan's label groups.
-  /// By column, what only some runs measure: the personal scores of all devices, and epsilon.
+  /// By column, what only some runs measure: the personal scores of all devices, the scores of
+  /// groups of devices, and epsilon. The count of the devices that are `evaluated` is here too.
   std::map<std::string, double> extras;
 };
 

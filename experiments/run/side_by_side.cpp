@@ -21,10 +21,12 @@ std::string likeness_of(const Plan& plan) {
       model.find("freeze") != nullptr && model.find("path") == nullptr;
   if (!plan.problem.architecture.at(1).module_state) model.erase("init");
   model.erase("pretrain");
-  return text("{} {} {} {} {} {}", name_of(plan.problem.data->task),
+  model.set("shared", Node::string(plan.problem.architecture.shared_digest()));
+  return text("{} {} {} {} {} {} {}", name_of(plan.problem.data->task),
               draws_frozen_tensors ? plan.problem.seed : 0, to_flow_yaml(data), to_flow_yaml(model),
               to_flow_yaml(*plan.resolved.find("runtime")),
-              plan.problem.test_examples_per_label.value_or(-1));
+              plan.problem.test_examples_per_label.value_or(-1),
+              plan.problem.test_examples.value_or(-1));
 }
 
 /// On the CPU, runs are faster on a core each.
@@ -104,6 +106,7 @@ std::vector<RunResult> run_side_by_side(std::vector<Job> jobs, std::deque<RunCon
   std::vector<RunResult> results = run_in_lockstep(jobs, own);
   for (std::size_t number = 0; jobs.size() > 1 && number < jobs.size(); ++number) {
     if (results[number].status != Status::kFailed) continue;
+    const Notes::Scope scope(jobs[number].notes.get());
     log_warning(text("{} failed beside other runs, so it is tried alone", jobs[number].id));
     jobs[number].runs_side_by_side = 1;
     results[number] = run_in_lockstep({jobs[number]}, {own[number]}).front();

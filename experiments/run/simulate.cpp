@@ -27,7 +27,10 @@ class Simulation {
         evaluator_(plan.evaluation, plan.accounting,
                    plan.compute.batched && plan.stop.scores.empty(), world_, recorder) {
     if (plan.output.contacts || plan.output.timeline)
-      world_.ledger().on_contact([this](const ContactRecord& side) { recorder_->record(side); });
+      world_.ledger().on_contact([this](ContactRecord side) {
+        side.end = std::min(side.end, plan_->stop.time);  // The world outlasts the run.
+        recorder_->record(side);
+      });
     if (plan.output.timeline)
       world_.on_computation([this](const Computation& done) { recorder_->record(done); });
     world_.network().on_transfer([this](const Transfer& transfer) { recorder_->record(transfer); });
@@ -47,6 +50,9 @@ class Simulation {
       error = evaluator_.failure();  // It is from before anything that the control plane met.
     } else if (error) {
       result.totals = world_.totals();
+    } else {
+      error = evaluator_.blow_up();
+      if (!error) evaluator_.note_doubtful_end(plan_->world.has_server());
     }
     if (error) {
       result.extras.clear();
@@ -128,13 +134,28 @@ class Simulation {
   }
 
   void record_devices() {
-    const bool with_models = plan_->output.models && !world_.graph().is_dry();
     for (DeviceId id = 0; id < plan_->world.nodes(); ++id) {
-      const Device* device = world_.population().find(id);
-      if (device == nullptr) continue;
-      recorder_->record(id, device->tally());
-      if (with_models && plan_->evaluation.is_evaluated(id)) {
-        recorder_->record(id, device->model().size, read_numbers(world_.model_to_score(id)));
+      if (const Device* device = world_.population().find(id))
+        recorder_->record(id, device->tally());
+    }
+    if (plan_->output.models && !world_.graph().is_dry()) record_models();
+  }
+
+  void record_models() {
+    const auto record = [this](DeviceId id, Weights model) {
+      model.value = detail::marked(model.value, false);
+      recorder_->record(id, model.size, read_numbers(model));
+    };
+    const EvaluationPlan& evaluation = plan_->evaluation;
+    for (const DeviceId id : evaluation.evaluated) record(id, world_.model_to_score(id));
+    for (const DeviceId server : plan_->world.leading_servers()) {
+      if (!evaluation.is_evaluated(server)) record(server, world_.model_to_score(server));
+    }
+    for (const Audience& audience : evaluation.audiences) {
+      for (const DeviceId id : audience.devices) {
+        if (plan_->world.devices->strategy(id).maker->is_personal ||
+            !evaluation.is_evaluated(audience.server))
+          record(id, personal_model_of(world_, id, audience.server));
       }
     }
   }

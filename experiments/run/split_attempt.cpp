@@ -108,6 +108,7 @@ void SplitAttempt::end(WorkCounter* work) {
     if (letters::kind_of(letter) != letters::Kind::kEnded) continue;
     --working_;
     const auto report = letters::open<letters::Ended>(letter);
+    for (const std::string& warning : report.warnings) job_->notes->add(warning);
     if (work != nullptr) work->add(work_in(report));
     for (const auto& [name, seconds, count] : report.activities)
       job_->profile->add(name, seconds, count);

@@ -16,7 +16,8 @@ int terms_in_a_fold(const Architecture& model, const ComputeSettings& compute) {
   return static_cast<int>(std::clamp<std::int64_t>(compute.batch_memory / (2 * bytes), 2, 128));
 }
 
-ModelSpace model_space(const Problem& problem, const ComputeSettings& compute, Graph& graph) {
+ModelSpace model_space(const Problem& problem, const ComputeSettings& compute,
+                       const Privacy& privacy, Graph& graph) {
   const Dataset& data = *problem.data;
   constexpr std::int64_t kLabelBytes = 2;
   return {&graph,
@@ -25,7 +26,8 @@ ModelSpace model_space(const Problem& problem, const ComputeSettings& compute, G
           compute.pack_messages,
           terms_in_a_fold(problem.architecture, compute),
           (data.shape.numbers() * (data.train.pixels.empty() ? 4 : 1)) +
-              std::max(kLabelBytes, std::int64_t{4} * data.targets_each)};
+              std::max(kLabelBytes, std::int64_t{4} * data.targets_each),
+          privacy.level != Privacy::Level::kNone};
 }
 
 Flows::CapacityOf capacities_of(const WorldPlan& plan) {
@@ -66,6 +68,10 @@ World::World(const WorldPlan& plan, const Problem& problem, const StopPlan& stop
                 .finish_round =
                     [this, on_round = std::move(on_round)] {
                       ++rounds_;
+                      // Otherwise the same clients would win every tie of a round's quota.
+                      if (std::exchange(last_round_end_, scheduler_.now()) == scheduler_.now() &&
+                          plan_->has_server())
+                        scheduler_.events().reshuffle_ties();
                       on_round();
                     }},
       links_(services_),
@@ -76,13 +82,15 @@ World::World(const WorldPlan& plan, const Problem& problem, const StopPlan& stop
              .link_rounds = &link_rounds_,
              .server_rounds = &server_rounds_,
              .energy = energy_ ? &*energy_ : nullptr,
-             .space = model_space(problem, compute, graph_),
+             .space = model_space(problem, compute, plan.privacy, graph_),
              .pretraining = plan.pretraining}),
       link_(services_, links_, link_rounds_, plan.full_bits),
       meetings_(services_, contacts_to_play(), plan.meeting_rules) {
   network_.set_backhaul(plan.devices->count(), plan.federation.backhaul);
-  for (DeviceId id = 0; presence_.offline_count() > 0 && id < plan.devices->count(); ++id)
+  for (DeviceId id = 0; presence_.offline_count() > 0 && id < plan.devices->count(); ++id) {
     ledger_.note_presence(id, presence_.is_online(id));
+    if (!presence_.is_online(id)) never_online_.insert(id);
+  }
 }
 
 std::optional<EnergyMeter> World::energy_meter() {
@@ -95,9 +103,7 @@ std::optional<EnergyMeter> World::energy_meter() {
 World::~World() { scheduler_.shut_down(); }
 
 ContactSchedule World::contacts_to_play() {
-  if (std::ssize(plan_->federation.clients) == plan_->devices->count() ||
-      plan_->pace != Pace::kContacts)
-    return {};
+  if (plan_->has_only_clients() || plan_->pace != Pace::kContacts) return {};
   ContactSchedule schedule = open_contacts();
   if (schedule.end <= stop_->time) expected_contacts_ = schedule.count;
   if (const std::optional<RadioModel>& radio = plan_->radio) {
@@ -112,6 +118,8 @@ DeviceSetup World::setup_like(DeviceId id) {
   setup.host = &host_;
   setup.link = &link_;
   setup.privacy = &plan_->privacy;
+  setup.server_size = plan_->federation.server_size;
+  setup.has_asynchronous_server = plan_->federation.updates_in_a_round > 0;
   const auto partners = plan_->devices_by_strategy.find(setup.strategy->partner);
   if (partners != plan_->devices_by_strategy.end()) setup.partners = partners->second;
   return setup;
@@ -123,8 +131,9 @@ std::unique_ptr<Device> World::make_device(DeviceId id, int life) {
   DeviceSetup setup = setup_like(id);
   setup.life = life;
   if (plan_->faulty.contains(id)) setup.fault = plan_->fault;
-  if (plan_->privacy.level == Privacy::Level::kExample) {
-    // Greetings carry these counts, so they must say no more than how many examples there are.
+  if (plan_->privacy.level != Privacy::Level::kNone) {
+    // Peers and servers see these counts, so they must say no more than how many examples there
+    // are.
     std::vector<std::int64_t>& counts = setup.profile.label_counts;
     const std::int64_t examples = setup.profile.examples();
     std::ranges::fill(counts, 0);
@@ -144,15 +153,24 @@ std::unique_ptr<Device> World::make_server(DeviceId id) {
   setup.devices_of_strategy = server.devices_of_strategy;
   setup.goal.resize(data.classes);
   std::iota(setup.goal.begin(), setup.goal.end(), 0);
-  if (setup.strategy->needs_sub_models) setup.profile.size = problem_->architecture.largest_size();
+  setup.profile.size = plan_->federation.server_size;
   setup.profile.label_counts.assign(data.classes, 0);
   for (const ExampleId example : problem_->examples_of(id))
-    ++setup.profile.label_counts[data.train.labels[example]];
+    ++setup.profile
+          .label_counts[plan_->privacy.level == Privacy::Level::kNone ? data.train.labels[example]
+                                                                      : 0];
   return setup.strategy->make_server(setup);
 }
 
 const Weights& World::model_to_score(DeviceId id) {
   const Weights& model = population_.at(id).model();
+  // Under privacy for clients, ε is about the servers' models alone.
+  if (model.value.is_private() &&
+      (plan_->is_server(id) || plan_->privacy.level == Privacy::Level::kExample)) {
+    throw RunError(
+        {id, scheduler_.now()},
+        "its model comes from private examples without noise, which epsilon does not cover");
+  }
   if (!plan_->is_server(id)) return model;
   const ServerPlan& server = plan_->server(id);
   const Chosen<Strategy>& strategy = plan_->devices->strategy(server.like);
@@ -167,6 +185,14 @@ const Weights& World::model_to_score(DeviceId id) {
   source = model.value.id();
   return measured = with_measured_statistics(model, examples,
                                              plan_->devices->train(server.like).batch_size);
+}
+
+bool World::counts_in_means(DeviceId id, const EvaluationPlan& evaluation) const {
+  if (evaluation.over == EvaluationPlan::Over::kAll) return true;
+  if (!evaluation.first_appearances.empty() && evaluation.first_appearances[id] > scheduler_.now())
+    return false;
+  return evaluation.over == EvaluationPlan::Over::kOnline ? presence_.is_online(id)
+                                                          : !never_online_.contains(id);
 }
 
 void World::start() {
@@ -213,6 +239,7 @@ bool World::has_a_server_waiting_in_vain() const {
 
 void World::on_presence(DeviceId id, bool online) {
   ledger_.note_presence(id, online);
+  if (online) never_online_.erase(id);
   if (!online) {
     links_.close_those_of(id);
     network_.cut_broadcasts(id);
@@ -267,6 +294,17 @@ Totals World::totals() const {
     totals.steps += tally.steps;
     totals.flops += tally.flops;
     if (tally.noisy_sums.count > 0) totals.noisy_sums.insert(tally.noisy_sums);
+  }
+  for (const std::vector<DeviceId>& holders : plan_->co_holders) {
+    // The largest share among them bounds that of every sum.
+    NoisySums all{.share = 0};
+    for (const DeviceId id : holders) {
+      const Device* device = population_.find(id);
+      if (device == nullptr || device->tally().noisy_sums.count == 0) continue;
+      const NoisySums& own = device->tally().noisy_sums;
+      all = {std::max(all.share, own.share), all.count + own.count};
+    }
+    if (all.count > 0) totals.noisy_sums.insert(all);
   }
   std::int64_t updates = 0;
   std::int64_t missed = 0;

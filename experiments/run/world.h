@@ -31,6 +31,8 @@ class World {
   /// A device's model, as it is scored and saved. Only an observer may use it, and it is valid
   /// until the next call.
   const Weights& model_to_score(DeviceId id);
+  /// Whether a device is now among those that `evaluate.over` names.
+  bool counts_in_means(DeviceId id, const EvaluationPlan& evaluation) const;
   /// What strategies have logged since the last call.
   std::vector<LoggedMetric> take_metrics() { return host_.take_metrics(); }
   void on_computation(std::function<void(const Computation&)> observer) {
@@ -89,6 +91,8 @@ class World {
   std::int64_t expected_contacts_ = 0;
   Meetings meetings_;
   std::int64_t rounds_ = 0;
+  Time last_round_end_ = 0;
+  std::set<DeviceId> never_online_;
   std::map<DeviceId, std::size_t> retired_clients_;  ///< By server.
   std::set<DeviceId> servers_without_clients_;
   std::size_t all_retired_clients_ = 0;

@@ -57,6 +57,28 @@ void Bundle::open_bytes(std::string bytes) {
   }
 }
 
+void Bundle::leave_out(const std::string& test_path) {
+  namespace fs = std::filesystem;
+  std::error_code ignored;
+  if (!fs::is_directory(source_, ignored)) return;
+  const fs::path test = fs::canonical(test_path, ignored);
+  if (test.empty()) return;
+  const auto is_in_test = [&](const fs::path& path) {
+    return std::ranges::mismatch(test, fs::canonical(path, ignored)).in1 == test.end();
+  };
+  if (is_in_test(source_)) return;
+  std::vector<std::string> inside;
+  for (const auto& [name, reader] : members_) {
+    if (is_in_test(fs::path(source_) / name)) inside.push_back(name);
+  }
+  for (const std::string& name : inside) {
+    // A file may stand beside its gzipped twin.
+    members_.erase(name.ends_with(".gz") ? name.substr(0, name.size() - 3) : name + ".gz");
+    members_.erase(name);
+  }
+  has_left_out_test_ = !inside.empty();
+}
+
 std::vector<std::string> Bundle::names() const { return matching({}); }
 
 std::string Bundle::common_folder() const { return folder_shared_by(names()); }

@@ -15,12 +15,17 @@ class Bundle {
   explicit Bundle(const std::string& path);
   /// `source` names the bytes in errors.
   Bundle(std::string bytes, std::string source);
-  /// As if these were the files of a folder.
+  /// As if these were the files of a folder. Their names are those of users, and never a split's.
   Bundle(FileReaders members, std::string source)
-      : source_(std::move(source)), members_(std::move(members)) {}
+      : source_(std::move(source)), members_(std::move(members)), names_splits_(false) {}
 
   const std::string& source() const { return source_; }
   bool is_archive() const { return is_archive_; }
+  /// Whether a name such as test.csv says which split a file is of.
+  bool names_splits() const { return names_splits_; }
+  /// If this is a folder, forgets the files in it that are the test examples at `test_path`.
+  void leave_out(const std::string& test_path);
+  bool has_left_out_test() const { return has_left_out_test_; }
   /// In order. Hidden files and folders are left out.
   std::vector<std::string> names() const;
   /// What all the names start with, up to a slash. Archiving a folder puts its name there.
@@ -47,6 +52,8 @@ class Bundle {
   std::string source_;
   bool is_archive_ = false;
   FileReaders members_;
+  bool names_splits_ = true;
+  bool has_left_out_test_ = false;
   std::vector<std::pair<std::string, std::string>> hashes_;
 };
 

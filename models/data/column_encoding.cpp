@@ -34,6 +34,7 @@ class ColumnEncoder {
       name_features(column.description);
       raw_->description.columns.push_back(column.description);
     }
+    note_measured_constants();
     const DataDescription& description = raw_->description;
     if (gaps_filled_ > 0 && (description.missing == "mean" || description.missing == "median")) {
       log_info(text("{}: {} missing numbers became their column's {} in the training examples",
@@ -49,6 +50,27 @@ class ColumnEncoder {
  private:
   static std::string shown(const ColumnDescription& column) {
     return text("column {} {}", column.number, quote(column.name));
+  }
+
+  void note_measured_constants() const {
+    const std::string& rule = raw_->description.missing;
+    bool measures_fills = rule == "previous";
+    std::vector<std::string> found_in_data;
+    for (const RawColumn& column : raw_->columns) {
+      if (column.holds != RawColumn::Holds::kCategories) {
+        if (!column.given_fill && (rule == "mean" || rule == "median")) measures_fills = true;
+      } else if (column.given_categories.empty()) {
+        found_in_data.push_back(name_or_number(column.description) + ": [...]");
+      }
+    }
+    if (measures_fills) {
+      raw_->measured_constants.emplace_back(
+          "missing", "In place of data.missing, give numbers that are public, as in data.fill: 0");
+    }
+    if (found_in_data.empty()) return;
+    raw_->measured_constants.emplace_back(
+        "categories", text("List each column's categories, as in data.categories: {{{}}}",
+                           joined(found_in_data)));
   }
 
   /// A window has a cell for each of its rows.
@@ -73,9 +95,9 @@ class ColumnEncoder {
   void fill_gaps(RawColumn& column, std::int64_t place) {
     if (!column.refused_gap.empty()) throw InputError(column.refused_gap);
     const std::string& rule = raw_->description.missing;
-    if (rule == "refuse") return;
-    float fill = 0;
-    if (rule == "mean" || rule == "median") {
+    if (rule == "refuse" && !column.given_fill) return;
+    float fill = column.given_fill.value_or(0);
+    if (!column.given_fill && (rule == "mean" || rule == "median")) {
       std::vector<float> cells = learning_cells(place);
       std::erase_if(cells, [](float cell) { return std::isnan(cell); });
       if (cells.empty()) {
@@ -92,7 +114,7 @@ class ColumnEncoder {
     change_cells(place, [&](float& cell) {
       if (!std::isnan(cell)) return;
       cell = fill;
-      ++gaps_filled_;
+      gaps_filled_ += column.given_fill ? 0 : 1;
     });
   }
 
@@ -115,42 +137,47 @@ class ColumnEncoder {
     }
   }
 
-  /// Categories are numbered in sorted order. The missing value follows, if training has it, and
-  /// the number after the last stands for any other.
-  void number_categories(RawColumn& column, std::int64_t place) {
-    const int missing = column.categories.size();
-    const auto index_of = [&](float cell) {
-      return std::isnan(cell) ? missing : static_cast<int>(cell);
-    };
-    const std::vector<float> cells = learning_cells(place);
-    std::vector<bool> is_known(missing + 1);
-    for (const float cell : cells) is_known[index_of(cell)] = true;
+  /// In sorted order. The missing value follows, if training has it.
+  std::vector<std::string> learn_categories(const RawColumn& column, std::int64_t place) const {
+    std::vector<float> cells = learning_cells(place);
+    const std::int64_t count = std::ssize(cells);
+    const bool has_missing = std::erase_if(cells, [](float cell) { return std::isnan(cell); }) > 0;
+    std::vector<bool> is_known(column.categories.size());
+    for (const float cell : cells) is_known[static_cast<int>(cell)] = true;
     std::vector<int> known;
-    for (int index = 0; index < missing; ++index) {
+    for (int index = 0; index < column.categories.size(); ++index) {
       if (is_known[index]) known.push_back(index);
     }
-    require_few_categories(column, std::ssize(known), std::ssize(cells));
-    std::vector<int> codes = column.categories.assign_ids(known, 0);
-    codes.push_back(is_known[missing] ? static_cast<int>(known.size()) : kNobody);
-    std::vector<std::string>& names = column.description.categories;
-    names.resize(known.size() + (is_known[missing] ? 1 : 0));
+    require_few_categories(column, std::ssize(known), count);
+    const std::vector<int> codes = column.categories.assign_ids(known, 0);
+    std::vector<std::string> names(known.size() + (has_missing ? 1 : 0));
     for (const int index : known) names[codes[index]] = column.categories.name(index);
+    return names;
+  }
+
+  /// The number after the last category's stands for any other.
+  void number_categories(RawColumn& column, std::int64_t place) {
+    const bool is_given = !column.given_categories.empty();
+    std::vector<std::string>& names = column.description.categories;
+    names = is_given ? column.given_categories : learn_categories(column, place);
     encoded_.push_back(text("{} ({})", quote(name_or_number(column.description)), names.size()));
+    const int missing = column.categories.index_of("");
+    const auto other = static_cast<int>(names.size());
+    std::vector<int> codes(column.categories.size() + names.size(), other);
+    for (int code = 0; code < other; ++code) codes[column.categories.index_of(names[code])] = code;
 
     std::int64_t unseen = 0;
     std::string example;
     change_cells(place, [&](float& cell) {
-      const int index = index_of(cell);
-      if (!is_known[index] && unseen++ == 0 && index != missing)
-        example = column.categories.name(index);
-      cell = static_cast<float>(is_known[index] ? codes[index] : std::ssize(names));
+      const int index = std::isnan(cell) ? missing : static_cast<int>(cell);
+      if (codes[index] == other && unseen++ == 0) example = column.categories.name(index);
+      cell = static_cast<float>(codes[index]);
     });
     if (unseen == 0) return;
-    log_warning(
-        text("{}: in {} test or validation rows, {} has a category that no training example "
-             "has, such as {}; it is encoded as {}",
-             *source_, unseen, shown(column.description), quote(example),
-             raw_->description.has_category_codes ? std::to_string(names.size()) : "all zeros"));
+    log_warning(text("{}: in {} rows, {} has a category that {}, such as {}; it is encoded as {}",
+                     *source_, unseen, shown(column.description),
+                     is_given ? "data.categories lacks" : "no training example has", quote(example),
+                     raw_->description.has_category_codes ? std::to_string(other) : "all zeros"));
   }
 
   static std::string name_or_number(const ColumnDescription& column) {

@@ -4,7 +4,6 @@
 #include <set>
 #include <span>
 #include "models/data/raw_examples.h"
-#include "sim/log.h"
 #include "sim/text/strings.h"
 
 namespace starling {
@@ -88,10 +87,15 @@ bool is_header_of_numbers(SampledRows rows, std::size_t label) {
   static const std::set<std::string> words{"label", "labels", "class", "target"};
   const SampledRow& top = rows.front();
   if (top.cells.front().empty() && counts_columns(top, 1)) return true;
-  if (rows.size() < 3 || label >= top.width() || !top.has_text_at(label)) return false;
+  if (label >= top.width()) return false;
   const auto has_that_label = [&](const SampledRow& row) {
     return label < row.width() && row.cells[label] == top.cells[label];
   };
+  // No example counts far by chance, or to a label that no other has.
+  constexpr std::size_t kLongCount = 5;
+  if (counts_columns(top, 0))
+    return top.width() >= kLongCount || std::ranges::none_of(rows.subspan(1), has_that_label);
+  if (rows.size() < 3 || !top.has_text_at(label)) return false;
   return is_numeric_column(rows.subspan(1), label) ||
          (words.contains(lower_case(top.cells[label])) &&
           std::ranges::none_of(rows.subspan(1), has_that_label));
@@ -129,9 +133,9 @@ bool DataTable::start_at_numbers(TableReader reader, std::size_t label) {
   }
   const bool has_header = first > 0 && is_in_table(first - 1);
   if (!has_header && counts_columns(rows[first], 0)) {
-    log_warning(rows[first].where.say(
-        "this row is read as an example, but looks like the header that pandas gives an array; if "
-        "it is, save the table with header=False"));
+    throw InputError(rows[first].where,
+                     "this row may be an example, or the header that pandas gives an array; give "
+                     "the columns names in the first line");
   }
   header_ = has_header ? rows[first - 1].cells : std::vector<std::string>(data.front().width());
   // Some programs end every row with a separator.

@@ -51,11 +51,11 @@ DatasetRegistry builtin_datasets() {
       {{"partition", Type::kStructure, "iid", "Which training examples each device holds."},
        {"validation", Type::kNumber, "0",
         "This share of each label's training examples is held out, the same for every seed, and "
-        "scored in val_accuracy.",
+        "scored in val_accuracy. Of windows it is the end of each recording.",
         kBelowOne},
        {"local_test", Type::kNumber, kUnset,
         "This share of each device's own examples is held out, and scored in personal_accuracy on "
-        "the model that the device would use.",
+        "the model that the device would use. No device trains on them.",
         kBelowOne},
        {"normalize", Type::kStructure, "false",
         "true gives each channel, or each column of a table, mean 0 and deviation 1 over the "

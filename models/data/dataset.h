@@ -8,6 +8,7 @@
 #include <optional>
 #include <span>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "models/layout.h"
@@ -45,7 +46,7 @@ struct Split {
   Normalization normalization;
   /// Dataset::targets_each numbers for each example, unless the task is classification: the values
   /// to predict, 0 or 1 for each label, the next token at each place, or what a module's own loss
-  /// takes.
+  /// takes. A token that is left out of loss and scores is -100.
   std::vector<float> targets;
 
   std::int64_t size() const { return std::ssize(labels); }
@@ -84,6 +85,14 @@ struct Dataset {
   std::shared_ptr<const struct DataDescription> description;
   /// If examples are windows of a recording: how many of those on each side share a part of one.
   std::optional<int> overlap;
+  /// Which training examples are set aside, and which belong together. prepare() fills it.
+  std::shared_ptr<const struct SetAside> set_aside;
+
+  /// For each constant that was measured on the training examples, and that changes the features or
+  /// targets of other examples: its key in `data`, and a sentence that says how to give it instead.
+  std::vector<std::pair<std::string, std::string>> measured_constants;
+  /// The most examples that one row of the user's file, or one token of text, is a part of.
+  int examples_per_record = 1;
 
   /// How many numbers a model gives for one example or, for kNextToken, for one token.
   int outputs() const {

@@ -206,8 +206,8 @@ void add_dealt_partitions(PartitionRegistry& registry) {
                 {{"per_device", kInteger, "2", "Shards.", kCount}}},
                make_shards);
   registry.add({"natural",
-                "One device for each of the data's users, in sorted order. Each is scored on its "
-                "own test examples, and a server on all."},
+                "One device for each of the data's users, in sorted order. A user's own test "
+                "examples give its personal score."},
                make_natural);
   registry.add({"file",
                 "A table with the columns device and example, both counted from 0, as "

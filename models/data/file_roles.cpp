@@ -1,54 +1,172 @@
 #include "models/data/file_roles.h"
 
 #include <algorithm>
+#include <map>
 #include "sim/log.h"
 #include "sim/text/strings.h"
 
 namespace starling {
+namespace {
 
-std::map<std::string, std::string> users_of_files(const Bundle& bundle) {
-  std::map<std::string, std::string> users;
-  std::map<std::string, int> uses;
-  const std::size_t folder = bundle.common_folder().size();
-  for (const std::string& file : bundle.names()) {
-    const std::string name = file.substr(folder);
-    users[file] = name.substr(0, name.find('.', name.rfind('/') + 1));
-    ++uses[users[file]];
+/// The word of a name that is a split's.
+struct RoleWord {
+  FileRole role = FileRole::kNone;
+  std::size_t first = 0;
+  std::size_t length = 0;
+  bool is_dev = false;  ///< It also stands for a device.
+};
+
+FileRole role_of_word(std::string word) {
+  using enum FileRole;
+  static const std::map<std::string, FileRole> roles{
+      {"train", kTrain},    {"training", kTrain},   {"test", kTest},
+      {"testing", kTest},   {"holdout", kTest},     {"heldout", kTest},
+      {"val", kValidation}, {"valid", kValidation}, {"validation", kValidation},
+      {"dev", kValidation}, {"eval", kValidation}};
+  for (const std::string_view ending : {"dataset", "set", "data"}) {
+    if (word.ends_with(ending)) word.resize(word.size() - ending.size());
   }
-  for (auto& [file, user] : users) {
-    if (uses[user] > 1) user = file.substr(folder);
+  return roles.contains(word) ? roles.at(word) : kNone;
+}
+
+/// A folder that is called just that, or else the last such word.
+RoleWord role_word_in(const std::string& name) {
+  const auto is_letter = [](unsigned char letter) {
+    return letter >= 0x80 || ((letter | 0x20U) >= 'a' && (letter | 0x20U) <= 'z');
+  };
+  RoleWord found;
+  for (auto end = name.begin(); end != name.end();) {
+    const auto first = std::find_if(end, name.end(), is_letter);
+    end = std::find_if_not(first, name.end(), is_letter);
+    const std::string word = lower_case(std::string(first, end));
+    const RoleWord next{role_of_word(word), static_cast<std::size_t>(first - name.begin()),
+                        static_cast<std::size_t>(end - first), word.starts_with("dev")};
+    if (next.role == FileRole::kNone || (next.is_dev && found.role != FileRole::kNone)) continue;
+    found = next;
+    const bool is_folder =
+        (first == name.begin() || *(first - 1) == '/') && end != name.end() && *end == '/';
+    if (is_folder && !next.is_dev) break;
+  }
+  return found;
+}
+
+std::string without_role_word(std::string name) {
+  const RoleWord word = role_word_in(name);
+  if (word.role == FileRole::kNone) return name;
+  const std::string_view separators = "/_- ";
+  const std::size_t end = word.first + word.length;
+  if (end < name.size() && separators.find(name[end]) != std::string_view::npos &&
+      (name[end] != '/' || word.first == 0))
+    return name.erase(word.first, word.length + 1);
+  const bool follows_one =
+      word.first > 0 && separators.find(name[word.first - 1]) != std::string_view::npos;
+  return follows_one ? name.erase(word.first - 1, word.length + 1)
+                     : name.erase(word.first, word.length);
+}
+
+/// Nothing if any of the files is no user's, as a shard is not.
+std::vector<std::string> users_called(const std::vector<std::string>& names) {
+  std::vector<std::string> users;
+  std::map<std::string, int> uses;
+  for (const std::string& name : names) {
+    users.push_back(name.substr(0, name.find('.', name.rfind('/') + 1)));
+    if (users.back().empty() || shard_named(name)) return {};
+    ++uses[users.back()];
+  }
+  for (std::size_t i = 0; i < names.size(); ++i) {
+    if (uses[users[i]] > 1) users[i] = names[i];
   }
   return users;
 }
 
-void warn_if_named_test(const std::string& user, const std::string& place) {
-  if (("/" + lower_case(user) + "/").find("/test/") != std::string::npos)
-    log_warning(place + " is read as training data; give test examples apart, in data.test_path");
+/// By role.
+std::map<FileRole, RawExamples*> uses_of_roles(const Bundle& bundle,
+                                               const std::vector<FileRole>& roles,
+                                               LoneTrain lone_train, RawData& data,
+                                               RawExamples& into) {
+  using enum FileRole;
+  const auto has = [&](FileRole role) { return std::ranges::count(roles, role) > 0; };
+  const bool has_scored = has(kTest) || has(kValidation);
+  const bool is_split = has(kTrain) && (has_scored || lone_train == LoneTrain::kIsASplit ||
+                                        bundle.has_left_out_test());
+  const bool are_all_alike = std::ranges::adjacent_find(roles, std::not_equal_to()) == roles.end();
+  const bool is_test_path = &into == &data.test;
+  const bool names_count =
+      is_test_path ? has_scored && (has(kTrain) || !has(kNone)) : has_scored || is_split;
+  if (are_all_alike || !names_count)
+    return {{kTrain, &into}, {kTest, &into}, {kValidation, &into}, {kNone, &into}};
+  if (is_test_path) return {{has(kTest) ? kTest : kValidation, &data.test}};
+  return {{kTrain, &data.train},
+          {kTest, bundle.has_left_out_test() ? nullptr : &data.test},
+          {kValidation, &data.validation},
+          {kNone, is_split ? nullptr : &data.train}};
 }
 
-NamedSplits::Role NamedSplits::role_of(std::string_view name) {
-  using enum Role;
-  static const std::map<std::string, Role> roles{{"train", kTrain},    {"training", kTrain},
-                                                 {"test", kTest},      {"testing", kTest},
-                                                 {"val", kValidation}, {"valid", kValidation},
-                                                 {"dev", kValidation}, {"validation", kValidation}};
-  Role role = kNone;
-  for (const std::string& word : split(slug(name), '-')) {
-    if (roles.contains(word)) role = roles.at(word);
+}  // namespace
+
+std::optional<Shard> shard_named(const std::string& name) {
+  constexpr std::size_t kDigits = 5;
+  const std::size_t of = name.rfind("-of-");
+  if (of == std::string::npos || of < kDigits || !parse_integer(name.substr(of - kDigits, kDigits)))
+    return std::nullopt;
+  const std::optional<std::int64_t> count = parse_integer(name.substr(of + 4, kDigits));
+  if (!count) return std::nullopt;
+  return Shard{name.substr(0, of - kDigits), *count};
+}
+
+std::vector<FileRole> roles_of(const std::vector<std::string>& names) {
+  std::vector<RoleWord> words;
+  std::ranges::transform(names, std::back_inserter(words), role_word_in);
+  const bool has_train = std::ranges::count(words, FileRole::kTrain, &RoleWord::role) > 0;
+  std::vector<FileRole> roles;
+  for (const RoleWord& word : words)
+    roles.push_back(word.is_dev && !has_train ? FileRole::kNone : word.role);
+  return roles;
+}
+
+std::vector<RawExamples*> splits_of(const Bundle& bundle, const std::vector<std::string>& files,
+                                    const std::vector<FileRole>& roles, LoneTrain lone_train,
+                                    RawData& data, RawExamples& into) {
+  std::vector<RawExamples*> splits(files.size(), &into);
+  if (!bundle.names_splits()) return splits;
+  std::map<FileRole, RawExamples*> uses = uses_of_roles(bundle, roles, lone_train, data, into);
+  std::ranges::transform(roles, splits.begin(), [&](FileRole role) { return uses[role]; });
+  const auto some_of = [&](const RawExamples* split) {
+    const auto first = std::ranges::find(splits, split);
+    if (split == &into || first == splits.end()) return std::string();
+    return text("{}: {} files, such as {}, ", bundle.source(), std::ranges::count(splits, split),
+                quote(files[first - splits.begin()]));
+  };
+  if (const std::string some = some_of(nullptr); !some.empty())
+    log_warning(some + "are of no split that is read, and are left out");
+  if (const std::string some = some_of(&data.test); !some.empty())
+    log_info(some + "are the test split");
+  if (const std::string some = some_of(&data.validation); !some.empty())
+    log_info(some + "are the validation split");
+  return splits;
+}
+
+std::vector<SplitFile> files_by_split(const Bundle& bundle, const std::vector<std::string>& files,
+                                      LoneTrain lone_train, RawData& data, RawExamples& into) {
+  const std::size_t folder = bundle.common_folder().size();
+  std::vector<std::string> names;
+  for (const std::string& file : files) names.push_back(file.substr(folder));
+  const std::vector<RawExamples*> splits =
+      splits_of(bundle, files, roles_of(names), lone_train, data, into);
+  const bool is_split = std::ranges::count(splits, &into) < std::ssize(splits);
+  std::vector<SplitFile> sorted;
+  for (RawExamples* split : {&data.train, &data.test, &data.validation}) {
+    const std::size_t first = sorted.size();
+    std::vector<std::string> own;
+    for (std::size_t i = 0; i < files.size(); ++i) {
+      if (splits[i] != split) continue;
+      sorted.push_back({files[i], split});
+      own.push_back(is_split ? without_role_word(names[i]) : names[i]);
+    }
+    const std::vector<std::string> users = users_called(own);
+    for (std::size_t i = 0; i < users.size(); ++i) sorted[first + i].user = users[i];
   }
-  return role;
-}
-
-NamedSplits::NamedSplits(const std::vector<Role>& roles, bool is_test_path, bool has_test_path)
-    : is_split_(std::ranges::count(roles, Role::kTrain) > 0), is_test_path_(is_test_path) {
-  if (std::ranges::count(roles, Role::kTest) == 0 && is_test_path == has_test_path)
-    tested_ = Role::kValidation;
-}
-
-NamedSplits::Role NamedSplits::use_of(Role role) const {
-  if (!is_split_) return is_test_path_ ? Role::kTest : Role::kTrain;
-  if (role == tested_) return Role::kTest;
-  return role == Role::kTrain && !is_test_path_ ? Role::kTrain : Role::kNone;
+  return sorted;
 }
 
 }  // namespace starling

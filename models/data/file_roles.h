@@ -1,43 +1,47 @@
 #pragma once
 
 #include <cstdint>
-#include <map>
+#include <optional>
 #include <string>
 
-#include "models/data/bundle.h"
+#include "models/data/raw_examples.h"
 
 namespace starling {
 
-// What the names of the user's files say about them.
+// What the names of the user's files say about them, in every format.
 
-/// The user that each file stands for: its name up to the first dot, unless another file shares
-/// that.
-std::map<std::string, std::string> users_of_files(const Bundle& bundle);
-
-/// Warns if the file of a `user`, which is read as training data, is called test.
-void warn_if_named_test(const std::string& user, const std::string& place);
-
-/// Picks the training and the test data among files or folders that are named for their split,
-/// such as train, test-00000-of-00002 or seg_val. Validation data stands in for absent test data.
-class NamedSplits {
- public:
-  enum class Role : std::uint8_t { kTrain, kTest, kValidation, kNone };
-
-  /// By the last word of `name` that is a split's.
-  static Role role_of(std::string_view name);
-
-  /// `roles` are those of all files. `is_test_path` says that data.test_path named them.
-  NamedSplits(const std::vector<Role>& roles, bool is_test_path, bool has_test_path);
-
-  /// Whether any file is named as training data. If none is, names say nothing.
-  bool is_split() const { return is_split_; }
-  /// kTrain, kTest, or kNone for a file that is left out.
-  Role use_of(Role role) const;
-
- private:
-  bool is_split_;
-  bool is_test_path_;
-  Role tested_ = Role::kTest;
+/// A file that is named as train-00002-of-00005.parquet is.
+struct Shard {
+  std::string series;  ///< All that stands before its number, with its folders.
+  std::int64_t count = 0;
 };
+
+std::optional<Shard> shard_named(const std::string& name);
+
+enum class FileRole : std::uint8_t { kTrain, kTest, kValidation, kNone };
+
+/// The splits that names such as train/ann.csv, test-00000-of-00002 or seg_val stand for.
+std::vector<FileRole> roles_of(const std::vector<std::string>& names);
+
+/// Whether a file called train, with no test or validation file beside it, is a split, so that
+/// other files are left out. Beside bus.csv and car.csv, train.csv is not.
+enum class LoneTrain : std::uint8_t { kIsASplit, kIsAName };
+
+/// The split of `data` that each file belongs to, or null for one that is left out. `into` is the
+/// split that the config gave the bundle for.
+std::vector<RawExamples*> splits_of(const Bundle& bundle, const std::vector<std::string>& files,
+                                    const std::vector<FileRole>& roles, LoneTrain lone_train,
+                                    RawData& data, RawExamples& into);
+
+struct SplitFile {
+  std::string name;
+  RawExamples* split = nullptr;
+  /// Its name up to the first dot, unless another file shares that, and without its split's word.
+  std::optional<std::string> user;
+};
+
+/// Those of the bundle's `files` that are read, the training ones first.
+std::vector<SplitFile> files_by_split(const Bundle& bundle, const std::vector<std::string>& files,
+                                      LoneTrain lone_train, RawData& data, RawExamples& into);
 
 }  // namespace starling

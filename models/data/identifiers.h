@@ -9,7 +9,11 @@ namespace starling {
 /// Whether this is what pandas or R calls the column of row numbers that it adds to a table.
 bool names_row_numbers(const std::string& column);
 
-/// Warns of the features of a table whose names or values are those of row numbers or ids.
-void warn_of_identifiers(const RawData& raw, const std::string& source);
+/// `features`, for formats whose columns have no names.
+Parameter all_features_parameter();
+
+/// Refuses the features of a table whose names or values are those of row numbers or ids. In an
+/// array, where a column has no name, it must also tell the targets apart.
+void refuse_identifiers(const RawData& raw, const std::string& source);
 
 }  // namespace starling

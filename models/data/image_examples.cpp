@@ -1,5 +1,6 @@
 #include "models/data/image_examples.h"
 
+#include <array>
 #include "sim/log.h"
 #include "sim/text/strings.h"
 
@@ -67,15 +68,18 @@ Image ImageExamples::decoded(std::string_view bytes, const std::string& place) c
 
 void ImageExamples::add(std::string_view bytes, const std::string& place, RawExamples& into) {
   Image image = decoded(bytes, place);
-  const RawExamples& earlier = data_->train.pixels.empty() ? data_->test : data_->train;
-  Shape shape = earlier.pixels.empty() ? Shape{1, image.height, image.width} : earlier.shape;
+  const std::array splits{&data_->train, &data_->test, &data_->validation};
+  Shape shape{1, image.height, image.width};
+  for (const RawExamples* earlier : splits) {
+    if (!earlier->pixels.empty()) shape = earlier->shape;
+  }
   if (image.height != shape.height || image.width != shape.width) {
     throw InputError({place}, text("it is {} pixels high and {} wide, but the images before it are "
                                    "{} and {}; set data.size to resize them all",
                                    image.height, image.width, shape.height, shape.width));
   }
   if (image.channels > shape.channels) {
-    for (RawExamples* split : {&data_->train, &data_->test}) repeat_grey_planes(*split);
+    for (RawExamples* split : splits) repeat_grey_planes(*split);
     shape.channels = image.channels;
   }
   into.shape = shape;

@@ -59,37 +59,32 @@ void warn_of_untrained_classes(const RawData& data, const std::string& source) {
 
 void read_image_folders(Bundle& bundle, const Settings& settings, RawData& data,
                         RawExamples& into) {
-  using Role = NamedSplits::Role;
   require_classifying_task(settings);
   const std::vector<std::string> files = image_files(bundle);
   const std::vector<std::vector<std::string>> folders = folders_of_images(files);
-  std::vector<Role> roles;
+  std::vector<std::string> tops;
   // A folder called train that holds the images itself is a class.
   for (const std::vector<std::string>& path : folders)
-    roles.push_back(path.size() > 1 ? NamedSplits::role_of(path.front()) : Role::kNone);
-  const NamedSplits splits(roles, &into == &data.test, settings.has("test_path"));
+    tops.push_back(path.size() > 1 ? path.front() : "");
+  const std::vector<FileRole> roles = roles_of(tops);
+  const std::vector<RawExamples*> splits =
+      splits_of(bundle, files, roles, LoneTrain::kIsASplit, data, into);
+  const bool is_split = std::ranges::count(splits, &into) < std::ssize(splits) ||
+                        std::ranges::count(roles, FileRole::kNone) == 0;
   ImageExamples images(settings, data);
   bundle.read_ahead(files);
   for (std::size_t i = 0; i < files.size(); ++i) {
     const std::string place = bundle.place_of(files[i]);
     if (folders[i].empty())
       throw InputError({place}, "this image is in no class's folder; move it into one");
-    const Role use = splits.use_of(roles[i]);
-    if (use == Role::kNone) {
-      log_warning(
-          text("{}: the folder {} is left out; only the classes' folders of the training and "
-               "the test split are read",
-               bundle.source(), quote(folders[i].front())));
-      continue;
+    if (splits[i] == nullptr) continue;
+    const std::string& label = folders[i][is_split && roles[i] != FileRole::kNone ? 1 : 0];
+    if (&into == &data.train && roles[i] == FileRole::kNone && lower_case(label) == "test") {
+      throw InputError({place},
+                       "the folder test would be read as a class; give it a folder for each class "
+                       "or, if it is a class, another name");
     }
-    const std::string& label = folders[i][splits.is_split() ? 1 : 0];
-    if (!splits.is_split() && (lower_case(label) == "train" || lower_case(label) == "test")) {
-      log_warning(
-          text("{}: the folder {} is read as a class; a split would have a folder for each "
-               "class in it",
-               bundle.source(), quote(label)));
-    }
-    RawExamples& examples = use == Role::kTest ? data.test : data.train;
+    RawExamples& examples = *splits[i];
     examples.begin_file(place);
     images.add(bundle.read(files[i]), place, examples);
     examples.labels.push_back(data.labels.index_of(label));

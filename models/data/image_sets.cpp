@@ -106,7 +106,12 @@ Dataset load_svhn(const PublishedSet& set, const Settings& settings) {
 
 void read_idx_files(Bundle& bundle, const Settings& settings, RawData& data, RawExamples& into) {
   read_idx_split(bundle, settings, {"train"}, data, into);
-  read_idx_split(bundle, settings, {"t10k", "test"}, data, data.test);
+  const auto has = [&](const char* word) {
+    return !bundle.matching({word, "images", "idx"}).empty();
+  };
+  if (has("val")) read_idx_split(bundle, settings, {"val"}, data, data.validation);
+  if (!has("val") || has("t10k") || has("test"))
+    read_idx_split(bundle, settings, {"t10k", "test"}, data, data.test);
 }
 
 /// A record is one label, or for CIFAR-100 a coarse and a fine one, then the three colour planes.

@@ -8,6 +8,8 @@
 namespace starling {
 namespace {
 
+constexpr int kUsualNoiseLabels = 2;
+
 /// A device's `examples`, in equal numbers from `held` labels of a pool.
 class LabelDraw {
  public:
@@ -86,6 +88,8 @@ Partition make_phases(const Settings& settings, const PartitionContext& context)
     ends.push_back((ends.empty() ? 0 : ends.back()) + phase.integer("peers"));
   }
   const double noise = settings.number("noise");
+  if (noise == 0 && settings.count("noise_labels") != kUsualNoiseLabels)
+    settings.fail("noise_labels", "has no effect without noise");
   if (noise > 0)
     draws.emplace_back(settings.node("noise_labels"), settings.path("noise_labels"), settings,
                        *context.data);
@@ -143,7 +147,8 @@ void add_label_partitions(PartitionRegistry& registry) {
          "Give a list such as [{peers: 100, labels: [2, 3]}, {peers: 50, labels: all}]."},
         examples,
         {"noise", kNumber, "0", "The chance that a peer has random labels instead.", kShare},
-        {"noise_labels", kInteger, "2", "How many it then has.", kCount}}},
+        {"noise_labels", kInteger, std::to_string(kUsualNoiseLabels), "How many it then has.",
+         kCount}}},
       make_phases);
   registry.add({"districts",
                 "As labels, but the devices of one home district share their labels.",

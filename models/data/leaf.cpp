@@ -1,5 +1,7 @@
 #include <nlohmann/json.hpp>
 #include <set>
+#include "models/data/file_roles.h"
+#include "models/data/identifiers.h"
 #include "models/data/readers.h"
 #include "models/data/task_setting.h"
 #include "models/data/tokens.h"
@@ -134,25 +136,24 @@ void read_leaf_file(const std::string& content, const std::string& source, TaskK
 }  // namespace
 
 void read_leaf_files(Bundle& bundle, const Settings& settings, RawData& data, RawExamples& into) {
-  std::vector<std::string> files =
+  const std::vector<std::string> files =
       bundle.names() == std::vector<std::string>{""} ? bundle.names() : bundle.matching({".json"});
-  const auto is_in = [](const std::string& name, const std::string& part) {
-    return ("/" + lower_case(name)).find("/" + part + "/") != std::string::npos;
-  };
   const std::size_t folder = bundle.common_folder().size();
   // Beside train/ and test/, LEAF's scripts leave the same examples in all_data/ and others.
-  const bool is_split =
-      std::ranges::any_of(files, [&](const std::string& name) { return is_in(name, "train"); });
-  for (const std::string& name : files) {
-    if (is_split && !is_in(name, "train") && !is_in(name, "test")) continue;
-    if (!is_split && files.size() > 1 && &into == &data.train &&
-        lower_case(name.substr(folder)).find("test") != std::string::npos) {
-      throw InputError({bundle.place_of(name)},
+  const std::vector<SplitFile> sorted =
+      files_by_split(bundle, files, LoneTrain::kIsASplit, data, into);
+  const bool is_all_training =
+      std::ranges::count(sorted, &data.train, &SplitFile::split) == std::ssize(files);
+  for (const SplitFile& file : sorted) {
+    const std::string place = bundle.place_of(file.name);
+    if (is_all_training && files.size() > 1 &&
+        lower_case(file.name.substr(folder)).find("test") != std::string::npos) {
+      throw InputError({place},
                        "this looks like test data among the training files; put them in folders "
                        "train/ and test/");
     }
-    read_leaf_file(decode_text(bundle.read(name), bundle.place_of(name)), bundle.place_of(name),
-                   task_in(settings), data, is_split && is_in(name, "test") ? data.test : into);
+    read_leaf_file(decode_text(bundle.read(file.name), place), place, task_in(settings), data,
+                   *file.split);
   }
   data.is_table = into.shape.positions() == 1;
 }
@@ -162,7 +163,9 @@ void add_leaf(DatasetRegistry& registry) {
       {"leaf",
        "LEAF's JSON, with its users: one file, or a folder with train/ and test/. Rows of 784 "
        "numbers are 28x28 images. For next-token, x may be text and y the character after it.",
-       "Caldas et al., LEAF: a benchmark for federated settings, 2018", own_file_parameters()},
+       "Caldas et al., LEAF: a benchmark for federated settings, 2018",
+       own_file_parameters() + token_id_parameters() +
+           Schema{characters_parameter(), all_features_parameter()}},
       [](const Settings& settings) { return read_own_files(settings, read_leaf_files); });
 }
 

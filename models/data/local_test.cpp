@@ -1,32 +1,38 @@
 #include "models/data/local_test.h"
 
 #include <algorithm>
-#include <cmath>
 
+#include "models/data/set_aside.h"
 #include "sim/random.h"
 
 namespace starling {
 
-LocalSplit split_locally(ExampleIds own, double share, const Dataset& data, std::uint64_t seed) {
-  const std::int64_t held = std::min<std::int64_t>(
-      std::llround(share * static_cast<double>(own.size())), std::ssize(own) - 1);
-  if (held <= 0) return {.train = std::move(own)};
+LocalTest::LocalTest(const Dataset& data, double share, std::uint64_t seed, int devices,
+                     const std::function<ExampleIds(DeviceId)>& dealt) {
+  if (share == 0) return;
+  sides_ = data.set_aside->local_test;
+  if (!sides_.empty()) return;
+  const Kinship& kin = data.set_aside->kin;
   const RandomKey key = random_key(seed, "local test");
-  const auto rank_of = [&](ExampleId example) {
-    return data.overlap ? static_cast<std::uint64_t>(example) : subkey(key, example);
+  HoldOut held(kin, share);
+  const auto draw = [&](ExampleIds examples) {
+    std::ranges::sort(examples, {},
+                      [&](ExampleId example) { return subkey(key, kin.first_copy[example]); });
+    held.draw(examples);
+    return std::ssize(examples);
   };
-  ExampleIds ranked = own;
-  std::ranges::nth_element(ranked, ranked.end() - held, {}, rank_of);
-  const std::uint64_t least_held = rank_of(*(ranked.end() - held));
-  LocalSplit split;
-  for (const ExampleId example : own) {
-    if (rank_of(example) >= least_held) {
-      split.test.push_back(example);
-    } else if (std::cmp_greater(least_held - rank_of(example), data.overlap.value_or(0))) {
-      split.train.push_back(example);
-    }
-  }
-  return split;
+  // Once examples have been dealt several times over, few are left to decide, and a crowd need not
+  // be asked device by device.
+  std::int64_t left_to_ask = 4 * data.train.size();
+  DeviceId next = 0;
+  while (next < devices && left_to_ask > 0) left_to_ask -= draw(dealt(next++));
+  if (next < devices) draw(held.undecided(data.train.usable()));
+  sides_ = held.sides();
+}
+
+LocalSplit LocalTest::split(ExampleIds own) const {
+  if (sides_.empty()) return {.train = std::move(own)};
+  return {on_side(sides_, Side::kTrain, own), on_side(sides_, Side::kHeldOut, own)};
 }
 
 }  // namespace starling

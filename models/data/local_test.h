@@ -1,8 +1,10 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 
-#include "models/data/dataset.h"
+#include "models/data/hold_out.h"
+#include "sim/time.h"
 
 namespace starling {
 
@@ -11,9 +13,20 @@ struct LocalSplit {
   ExampleIds train, test;
 };
 
-/// Holds out a share of a device's examples, but never all. Every device ranks examples alike, so
-/// one that several hold is nearly always on the same side for each. Of windows that overlap, it
-/// holds out the last, and drops those that share a part with them.
-LocalSplit split_locally(ExampleIds own, double share, const Dataset& data, std::uint64_t seed);
+/// What the devices of one run hold out. No device trains on an example that any device holds out.
+class LocalTest {
+ public:
+  LocalTest() = default;
+  /// `dealt` gives all the examples of one of the `devices`.
+  LocalTest(const Dataset& data, double share, std::uint64_t seed, int devices,
+            const std::function<ExampleIds(DeviceId)>& dealt);
+
+  LocalSplit split(ExampleIds own) const;
+  /// All of the data's training examples that may be trained on, in order.
+  ExampleIds trainable(const Dataset& data) const { return split(data.train.usable()).train; }
+
+ private:
+  Sides sides_;  ///< It is empty if nothing is held out.
+};
 
 }  // namespace starling

@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <array>
 #include <cmath>
+#include "models/data/identifiers.h"
 #include "models/data/npy.h"
 #include "models/data/readers.h"
 #include "models/data/task_setting.h"
@@ -29,6 +30,8 @@ std::optional<std::string> find_array(const Bundle& bundle, const std::vector<st
 /// Which of the array's axes are the channels, the height and the width; 0 for one that it lacks.
 std::array<std::size_t, 3> image_axes(const NpyArray& x, const Settings& settings) {
   const std::vector<std::int64_t>& shape = x.shape();
+  if (shape.size() != 4 && settings.has("channels"))
+    settings.fail("channels", "is for images with 4 axes");
   if (shape.size() == 2) return {1, 0, 0};
   if (shape.size() == 3) return {0, 1, 2};
   if (shape.size() != 4)
@@ -168,7 +171,11 @@ void read_npz_arrays(Bundle& bundle, const Settings& settings, RawData& data, Ra
                      "or name them in data.x and data.y. It has: " +
                          joined(bundle.names()));
   }
-  if (is_train) read_npz_part(bundle, settings, "test", data, data.test);
+  if (!is_train) return;
+  read_npz_part(bundle, settings, "test", data, data.test);
+  for (const char* part : {"validation", "valid", "val", "dev"}) {
+    if (read_npz_part(bundle, settings, part, data, data.validation)) return;
+  }
 }
 
 void add_npz(DatasetRegistry& registry) {
@@ -178,11 +185,11 @@ void add_npz(DatasetRegistry& registry) {
                 "one, users. Images of uint8 are divided by 255. Unless the task is "
                 "classification, y may have a row of targets for each example.",
                 "",
-                own_file_parameters() +
+                own_file_parameters() + token_id_parameters() +
                     Schema{{"x", kText, kUnset, "Another name for x."},
                            {"y", kText, kUnset, "Another name for y."},
                            {"users", kText, kUnset, "Another name for users."},
-                           vocabulary_parameter(),
+                           all_features_parameter(),
                            {"channels",
                             kChoice,
                             kUnset,

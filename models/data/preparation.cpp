@@ -1,33 +1,28 @@
 #include <algorithm>
 #include <cmath>
+#include "models/data/description.h"
+#include "models/data/set_aside.h"
 #include "models/data/task_setting.h"
-#include "models/data/test_split.h"
 #include "sim/text/strings.h"
 
 namespace starling {
 namespace {
 
-void hold_out(Dataset& data, const Settings& settings) {
-  std::vector<bool> held(data.train.size());
-  data.validation = draw_validation(data.train.by_label, settings.number("validation"));
-  for (const ExampleIds& examples : data.validation) {
-    for (const ExampleId example : examples) held[example] = true;
-  }
+void take_out_validation(Dataset& data, const Sides& sides) {
+  data.validation.clear();
+  for (const ExampleIds& examples : data.train.by_label)
+    data.validation.push_back(on_side(sides, Side::kHeldOut, examples));
   for (auto* lists : {&data.train.by_label, &data.train.by_user}) {
     for (ExampleIds& examples : *lists)
-      std::erase_if(examples, [&](ExampleId example) { return held[example]; });
+      examples = on_side(sides, Side::kTrain, std::move(examples));
   }
-  const auto count = std::count(held.begin(), held.end(), true);
-  if (count == 0 || count == data.train.size())
-    settings.fail("validation",
-                  text("holds out {} of the {} training examples", count, data.train.size()));
 }
 
-/// Over the examples that devices may hold. A constant feature becomes 0.
+/// Over the examples that no model is scored on. A constant feature becomes 0.
 void measure(const Dataset& data, std::int64_t groups, Normalization& normal) {
   const Split& train = data.train;
   const std::int64_t features = data.shape.numbers();
-  const ExampleIds examples = train.usable();
+  const ExampleIds examples = data.set_aside->learning(train.usable());
   const auto for_each_number = [&](const auto& visit) {
     for (const std::int64_t example : examples) {
       for (std::int64_t run = 0, at = example * features; run < features / normal.run; ++run) {
@@ -48,11 +43,6 @@ void measure(const Dataset& data, std::int64_t groups, Normalization& normal) {
     const double deviation = std::sqrt(normal.deviation[group] / static_cast<double>(each));
     normal.deviation[group] = deviation > 1e-9 * std::abs(normal.mean[group]) ? deviation : 1;
   }
-}
-
-bool is_on(const Settings& settings, const char* key) {
-  return settings.node(key).is_map() ||
-         checked({.type = Type::kFlag}, settings.node(key), settings.path(key)).is("true");
 }
 
 void normalize(Dataset& data, const DataDescription& description, const Settings& settings) {
@@ -80,6 +70,9 @@ void normalize(Dataset& data, const DataDescription& description, const Settings
     normal.deviation = read("std", kPositive);
   } else {
     measure(data, groups, normal);
+    data.measured_constants.emplace_back(
+        "normalize",
+        "Give constants that are public, as in data.normalize: {mean: 0.5, std: 0.25}");
     // A code must stay whole, and scaling would make a rare category's 1 huge.
     for (std::int64_t at = 0; data.is_table && at < std::ssize(description.is_category); ++at) {
       if (!description.is_category[at]) continue;
@@ -114,9 +107,15 @@ bool has_whole_features(const Split& split) {
 void prepare(Dataset& data, const Settings& settings) {
   fit_to_task(data, settings);
   DataDescription description = data.description ? *data.description : DataDescription();
-  if (settings.number("validation") > 0) hold_out(data, settings);
-  if (is_on(settings, "normalize")) normalize(data, description, settings);
-  if (is_on(settings, "augment")) read_augmentation(data, settings);
+  if (!data.set_aside) {
+    data.set_aside =
+        std::make_shared<const SetAside>(set_aside(data.train, data.overlap, 0, settings));
+  }
+  if (!data.set_aside->validation.empty()) take_out_validation(data, data.set_aside->validation);
+  if (data.overlap)
+    data.examples_per_record = std::max(data.examples_per_record, *data.overlap + 1);
+  if (is_switched_on(settings, "normalize")) normalize(data, description, settings);
+  if (is_switched_on(settings, "augment")) read_augmentation(data, settings);
   data.has_whole_features = has_whole_features(data.train) && has_whole_features(data.test);
   description.json = data_json(data, description);
   data.description = std::make_shared<const DataDescription>(std::move(description));

@@ -2,12 +2,16 @@
 
 #include <algorithm>
 #include <cmath>
+#include <filesystem>
 #include "models/data/column_encoding.h"
 #include "models/data/identifiers.h"
 #include "models/data/label_lists.h"
+#include "models/data/padding.h"
+#include "models/data/set_aside.h"
 #include "models/data/task_setting.h"
 #include "models/data/test_split.h"
 #include "models/data/tokens.h"
+#include "models/data/unlabelled.h"
 #include "sim/log.h"
 #include "sim/text/strings.h"
 
@@ -60,22 +64,31 @@ std::vector<Label> settle_labels(RawData& raw, Dataset& data, const std::string&
   return ids;
 }
 
-/// The training examples that `validation` will leave, from which alone constants are learned.
-ExampleIds learning_examples(const RawExamples& train, const std::vector<Label>& labels,
-                             int classes, const Settings& settings) {
-  Split split;
-  for (const int label : train.labels) split.labels.push_back(labels[label]);
-  split.index_labels(classes);
-  const std::vector<ExampleIds> held =
-      draw_validation(split.by_label, settings.number("validation"));
-  for (Label label = 0; label < classes; ++label) {
-    std::erase_if(split.by_label[label], [&](ExampleId example) {
-      return std::ranges::binary_search(held[label], example);
-    });
+void settle_test(RawData& raw, const Settings& settings) {
+  if (raw.test.labels.empty()) {
+    split_off_test(raw, settings.has("test_share") ? settings.number("test_share") : 0);
+  } else if (settings.has("test_share") &&
+             !settings.is("test_share", test_share_parameter().fallback)) {
+    settings.fail("test_share", "has no effect, since the data has test examples; leave it out");
   }
-  ExampleIds left = split.usable();
-  if (left.empty()) settings.fail("validation", "holds out all of the training examples");
-  return left;
+}
+
+/// Numbers tokens and categories, and fills gaps, by the examples that no model is scored on.
+void encode_features(RawData& raw, const std::vector<Label>& labels, std::int64_t given_validation,
+                     const Settings& settings, const std::string& source, Dataset& data) {
+  Split view = raw.train.view();
+  for (Label& label : view.labels) label = labels[label];
+  view.index_labels(data.classes);
+  data.set_aside =
+      std::make_shared<const SetAside>(set_aside(view, raw.overlap, given_validation, settings));
+  const ExampleIds learning = data.set_aside->learning(view.usable());
+  if (!raw.description.tokens.empty()) {
+    const int vocabulary = number_tokens(raw, learning, settings, source);
+    if (data.task == TaskKind::kNextToken) data.vocabulary = vocabulary;
+  } else if (!raw.columns.empty()) {
+    encode_columns(raw, learning, source);
+  }
+  data.measured_constants = std::move(raw.measured_constants);
 }
 
 void require_targets_of_one_kind(const RawData& raw, const std::string& source) {
@@ -88,7 +101,9 @@ void require_targets_of_one_kind(const RawData& raw, const std::string& source) 
 
 void require_both_splits(const RawData& raw, const std::string& source) {
   if (raw.test.labels.empty() || raw.train.labels.empty())
-    throw InputError({source}, "it has too few examples to give both training and test ones");
+    throw InputError({source},
+                     "it has too few examples to give both training and test ones, "
+                     "since copies of a row and windows that overlap stay on one side");
   if (raw.test.shape != raw.train.shape || raw.test.pixels.empty() != raw.train.pixels.empty())
     throw InputError({source}, "its training and test examples differ in shape or type");
 }
@@ -97,6 +112,7 @@ void require_both_splits(const RawData& raw, const std::string& source) {
 std::vector<int> number_users(const RawData& raw) {
   std::vector<bool> only_tests(raw.users.size());
   for (const int user : raw.test.users) only_tests[user] = true;
+  for (const int user : raw.validation.users) only_tests[user] = true;
   for (const int user : raw.train.users) only_tests[user] = false;
   std::vector<int> training;
   for (int user = 0; user < raw.users.size(); ++user) {
@@ -139,6 +155,37 @@ Shape reshaped(const Shape& shape, const Settings& settings) {
 
 }  // namespace
 
+Location RawExamples::place_of(std::int64_t example) const {
+  const std::int64_t row = row_of(example);
+  const auto file = std::prev(std::ranges::upper_bound(files, row, {}, &SourceFile::first_row));
+  return {text("{}: example {}", file->path, row - file->first_row)};
+}
+
+Split RawExamples::view() const {
+  Split split{.pixels = pixels, .numbers = numbers, .labels = labels};
+  if (!users.empty()) split.by_user.resize(std::ranges::max(users) + 1);
+  for (ExampleId example = 0; example < std::ssize(users); ++example)
+    split.by_user[users[example]].push_back(example);
+  return split;
+}
+
+RawExamples RawExamples::select(const ExampleIds& chosen) const {
+  RawExamples some{.shape = shape, .rows_read = rows_in_files(), .files = files};
+  for (const ExampleId example : chosen) {
+    const auto copy = [&](const auto& from, auto& to) {
+      const std::int64_t count = std::ssize(from) / size();
+      to.insert(to.end(), from.begin() + (example * count), from.begin() + ((example + 1) * count));
+    };
+    copy(pixels, some.pixels);
+    copy(numbers, some.numbers);
+    copy(labels, some.labels);
+    copy(users, some.users);
+    copy(targets, some.targets);
+    some.rows.push_back(row_of(example));
+  }
+  return some;
+}
+
 int RawData::label(double number, const std::string& source) {
   if (number != std::floor(number) || std::abs(number) > 1e15)
     throw InputError(
@@ -170,18 +217,22 @@ Schema own_path_parameters() {
 }
 
 Schema own_file_parameters() {
-  return own_path_parameters() +
-         Schema{{"shape", Type::kStructure, kUnset,
-                 "[channels, height, width], to read flat rows as images."}};
+  return own_path_parameters() + Schema{{"shape", Type::kStructure, kUnset,
+                                         "[channels, height, width], to read flat rows as images."},
+                                        signed_labels_parameter()};
 }
 
 Dataset read_own_files(const Settings& settings, const ExampleReader& read) {
   RawData raw;
   Bundle train(settings.text("path"));
+  if (settings.has("test_path")) train.leave_out(settings.text("test_path"));
   read(train, settings, raw, raw.train);
   if (!settings.has("test_path")) return assemble(std::move(raw), settings, {&train});
   if (!raw.test.labels.empty())
     settings.fail("test_path", "is given, but data.path already has test examples");
+  if (std::error_code ignored;
+      std::filesystem::equivalent(settings.text("path"), settings.text("test_path"), ignored))
+    log_warning("data.test_path is data.path, so models are scored on what they were trained on");
   Bundle test(settings.text("test_path"));
   read(test, settings, raw, raw.test);
   if (raw.test.labels.empty()) settings.fail("test_path", "holds no examples");
@@ -193,26 +244,24 @@ Dataset assemble(RawData raw, const Settings& settings, const std::vector<const 
   if (raw.train.labels.empty() || raw.train.shape.numbers() == 0)
     throw InputError({source}, "it holds no examples");
   const bool has_classes = raw.has_class_labels();
+  settle_unlabelled(raw, settings, source);
+  const std::int64_t given_validation = place_given_validation(raw, settings, source);
   if (!has_classes) require_targets_of_one_kind(raw, source);
   Dataset data{.task = has_classes ? TaskKind::kClassification : task_in(settings)};
   if (settings.has("vocabulary") && data.task != TaskKind::kNextToken)
     settings.fail("vocabulary", "is for the task next-token");
+  if (settings.has("characters") && raw.description.tokens != "characters")
+    settings.fail("characters", "is for text whose tokens are characters");
   const std::vector<Label> labels = settle_labels(raw, data, source);
+  leave_out_padding(raw, settings, source);
   if (data.task == TaskKind::kNextToken || !raw.description.tokens.empty())
     check_windows_of_tokens(raw, settings, source);
   if (raw.is_table && !settings.has("features") && !settings.has("shape"))
-    warn_of_identifiers(raw, source);
-  if (raw.test.labels.empty())
-    split_off_test(raw, settings.has("test_share") ? settings.number("test_share") : 0);
+    refuse_identifiers(raw, source);
+  settle_test(raw, settings);
   require_both_splits(raw, source);
 
-  const ExampleIds learning = learning_examples(raw.train, labels, data.classes, settings);
-  if (!raw.description.tokens.empty()) {
-    const int vocabulary = number_tokens(raw, learning, settings, source);
-    if (data.task == TaskKind::kNextToken) data.vocabulary = vocabulary;
-  } else if (!raw.columns.empty()) {
-    encode_columns(raw, learning, source);
-  }
+  encode_features(raw, labels, given_validation, settings, source, data);
   data.shape = reshaped(raw.train.shape, settings);
   data.targets_each = raw.targets_each;
   raw.description.train_files = raw.train.files;

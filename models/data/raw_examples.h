@@ -27,6 +27,13 @@ struct RawExamples {
 
   std::int64_t size() const { return std::ssize(labels); }
   std::int64_t rows_in_files() const { return std::max(rows_read, size()); }
+  std::int64_t row_of(std::int64_t example) const { return rows.empty() ? example : rows[example]; }
+  /// Such as "a.npz: example 3".
+  Location place_of(std::int64_t example) const;
+  /// Their features, labels and users, with the indices that they have here. It owns no features.
+  Split view() const;
+  /// These examples, which must ascend, with the rows that they have in the files.
+  RawExamples select(const ExampleIds& chosen) const;
   /// Says which file the examples that follow come from.
   void begin_file(std::string path) { files.push_back({std::move(path), rows_in_files()}); }
 };
@@ -41,6 +48,8 @@ struct RawColumn {
   bool is_declared_categorical = false;
   bool has_gaps = false;
   DeviceNames categories;
+  std::vector<std::string> given_categories;  ///< In their order. "" is the missing value.
+  std::optional<float> given_fill;
   std::string first_value;  ///< The cell that decided `holds`, and its place, for errors.
   std::string refused_gap;  ///< The error for its first missing value, should it hold numbers.
 
@@ -49,7 +58,8 @@ struct RawColumn {
 
 struct RawData {
   RawExamples train;
-  RawExamples test;  ///< If it has none, some of `train` are taken.
+  RawExamples test;        ///< If it has none, some of `train` are taken.
+  RawExamples validation;  ///< The user's own, if there are files for that.
   DeviceNames labels;
   DeviceNames users;
   std::optional<int> classes;
@@ -62,6 +72,7 @@ struct RawData {
   /// The error for the first list that names a label twice, which only rows of 0 and 1 may.
   std::string refused_repeat;
   DataDescription description;
+  decltype(Dataset::measured_constants) measured_constants;
 
   bool has_class_labels() const { return targets_each == 0 && train.label_lists.empty(); }
   /// The index of a label that is a number.
@@ -70,14 +81,14 @@ struct RawData {
   void expect_targets(std::int64_t count, const Location& where);
 };
 
-/// Reads one bundle into `into`, which is a split of `data`. It may fill data.test too.
+/// Reads one bundle into `into`, which is a split of `data`. It may fill the other splits too.
 using ExampleReader =
     std::function<void(Bundle& bundle, const Settings& settings, RawData& data, RawExamples& into)>;
 
 Parameter test_share_parameter();
 /// `path`, `test_path` and `test_share`.
 Schema own_path_parameters();
-/// Those and `shape`.
+/// Those, `shape` and `signed_labels`.
 Schema own_file_parameters();
 /// Reads the files that those name.
 Dataset read_own_files(const Settings& settings, const ExampleReader& read);

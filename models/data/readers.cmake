@@ -12,6 +12,7 @@ target_sources(starling_models PRIVATE
   data/example_table.cpp
   data/fashion_mnist.cpp
   data/file_roles.cpp
+  data/hold_out.cpp
   data/identifiers.cpp
   data/idx.cpp
   data/image.cpp
@@ -19,6 +20,7 @@ target_sources(starling_models PRIVATE
   data/image_folders.cpp
   data/image_sets.cpp
   data/jpeg_image.cpp
+  data/kinship.cpp
   data/label_lists.cpp
   data/label_partitions.cpp
   data/label_skew_partitions.cpp
@@ -27,6 +29,7 @@ target_sources(starling_models PRIVATE
   data/mapped_file.cpp
   data/npy.cpp
   data/npz.cpp
+  data/padding.cpp
   data/parquet_data.cpp
   data/parquet_table.cpp
   data/partition.cpp
@@ -34,6 +37,7 @@ target_sources(starling_models PRIVATE
   data/preparation.cpp
   data/published.cpp
   data/raw_examples.cpp
+  data/set_aside.cpp
   data/small_sets.cpp
   data/svhn.cpp
   data/synthetic.cpp
@@ -43,7 +47,8 @@ target_sources(starling_models PRIVATE
   data/task_setting.cpp
   data/test_split.cpp
   data/text_data.cpp
-  data/tokens.cpp)
+  data/tokens.cpp
+  data/unlabelled.cpp)
 target_link_libraries(starling_models PRIVATE CURL::libcurl Starling::archive Starling::matio
   Starling::png Starling::jpeg)
 # The headers of these libraries define macros with everyday names.

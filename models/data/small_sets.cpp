@@ -75,7 +75,11 @@ Dataset load_opticks(const Settings& settings) {
        .urls = {"https://raw.githubusercontent.com/andybalholm/brotli/v1.0.4/testdata/"},
        .is_zipped_anew = false},
       settings);
-  return read_small_set("opticks", std::string(files[0].view), read_text_files, settings, settings);
+  Dataset data =
+      read_small_set("opticks", std::string(files[0].view), read_text_files, settings, settings);
+  // The characters of a published book are public.
+  data.measured_constants.clear();
+  return data;
 }
 
 }  // namespace

@@ -41,7 +41,10 @@ class TableExamples {
     }
     if (images > 1 || (settings_->has("features") && chosen.size() > 1))
       throw InputError({source}, "an image must be the only feature; name one in data.features");
-    if (settings_->has("window")) settings_->fail("window", "is not for images");
+    for (const char* key : {"window", "categorical", "categories", "fill"}) {
+      if (settings_->has(key)) settings_->fail(key, "is not for images");
+    }
+    if (!settings_->is("missing", "refuse")) settings_->fail("missing", "is not for images");
     const std::size_t image = *std::ranges::find_if(chosen, is_image);
     if (chosen.size() > 1 && data_->train.size() == 0) {
       log_info(
@@ -132,35 +135,45 @@ class TableExamples {
 
 Schema table_parameters() {
   using enum Type;
-  return {
-      {"label", kStructure, "label",
-       "Its column or, unless the task is classification, a list of columns and ranges. A "
-       "window takes its last row's."},
-      {"label_separator", kText, kUnset,
-       "What divides the names in one multi-label column; by default, whichever of | ; and , it "
-       "has."},
-      {"device", kText, kUnset, "The column that says whose row it is."},
-      {"features", kStructure, kUnset,
-       "A list of columns and ranges such as 2-114; by default, all the others."},
-      {"ignore", kStructure, kUnset, "A list of columns to leave out."},
-      {"categorical", kStructure, kUnset,
-       "Columns of text are categories, and one-hot. Give a list of more such columns, or codes "
-       "for one integer a column, or {columns: [...], encoding: codes}."},
-      {"missing",
-       kChoice,
-       "refuse",
-       "For an empty or NaN number; previous is that user's last value, or at first 0, and mean "
-       "and median are those of the training examples.",
-       {},
-       {"refuse", "zero", "previous", "mean", "median"}},
-      {"window",
-       kInteger,
-       kUnset,
-       "Each example is this many rows of one user.",
-       {.min = 1, .max = 1e5}},
-      {"stride", kInteger, kUnset, "Rows from one window to the next; by default, the window.",
-       kCount},
-      vocabulary_parameter()};
+  return Schema{
+             {"label", kStructure, "label",
+              "Its column or, unless the task is classification, a list of columns and ranges. A "
+              "window takes its last row's."},
+             {"label_separator", kText, kUnset,
+              "What divides the names in one multi-label column; by default, whichever of | ; and "
+              ", it "
+              "has."},
+             {"device", kText, kUnset, "The column that says whose row it is."},
+             {"features", kStructure, kUnset,
+              "A list of columns and ranges such as 2-114; by default, all the others."},
+             {"ignore", kStructure, kUnset, "A list of columns to leave out."},
+             {"categorical", kStructure, kUnset,
+              "Columns of text are categories, and one-hot. Give a list of more such columns, or "
+              "codes "
+              "for one integer a column, or {columns: [...], encoding: codes}."},
+             {"categories", kStructure, kUnset,
+              "The categories of some columns in order, as {ward: [day, icu, null]}, where null is "
+              "the "
+              "missing value; by default, those of the training examples."},
+             {"fill", kStructure, kUnset,
+              "What a missing number becomes: one number, or one for each of some columns, as "
+              "{age: 40}."},
+             {"missing",
+              kChoice,
+              "refuse",
+              "For an empty or NaN number; previous is that user's last value, or at first 0, and "
+              "mean "
+              "and median are those of the training examples.",
+              {},
+              {"refuse", "zero", "previous", "mean", "median"}},
+             {"window",
+              kInteger,
+              kUnset,
+              "Each example is this many rows of one user.",
+              {.min = 1, .max = 1e5}},
+             {"stride", kInteger, kUnset,
+              "Rows from one window to the next; by default, the window.", kCount}} +
+         token_id_parameters();
 }
 
 void resolve_label_column(Settings& settings) {

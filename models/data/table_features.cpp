@@ -39,6 +39,8 @@ TableFeatures::TableFeatures(ExampleTable& table, std::vector<std::size_t> chose
     for (const std::size_t at : chosen_) columns_->push_back({{table.header()[at], at + 1}});
     data.description.missing = settings.text("missing");
     if (settings.has("categorical")) declare_categories(settings, data);
+    if (settings.has("categories")) give_categories(settings);
+    if (settings.has("fill")) give_fills(settings);
   } else {
     match_first_file(source);
   }
@@ -63,15 +65,65 @@ void TableFeatures::declare_categories(const Settings& settings, RawData& data) 
                              settings.path("categorical"));
   data.description.has_category_codes = categorical.is("encoding", "codes");
   for (const std::size_t at : table_->columns(categorical.node("columns"))) {
-    const auto found = std::ranges::find(chosen_, at);
-    if (found == chosen_.end() || table_->type(at).kind == ColumnType::Kind::kList) {
-      settings.fail("categorical", text("names {}, which is not a feature with one value a row",
-                                        table_->name_of_column(at)));
-    }
-    RawColumn& column = (*columns_)[found - chosen_.begin()];
+    RawColumn& column = named_column(at, settings, "categorical");
     column.is_declared_categorical = true;
     column.holds = Holds::kCategories;
   }
+}
+
+void TableFeatures::give_categories(const Settings& settings) {
+  const Node& given = settings.node("categories");
+  const auto is_a_list = [](const Node& names) {
+    return names.is_list() && !names.items.empty() &&
+           std::ranges::all_of(names.items, [](const Node& name) { return name.items.empty(); });
+  };
+  if (!given.is_map() || !std::ranges::all_of(given.items, is_a_list))
+    settings.fail("categories", "must give a list for each column, as {ward: [day, icu]}");
+  for (const Node& names : given.items) {
+    RawColumn& column =
+        named_column(table_->column(Node::string(names.key, names.where)), settings, "categories");
+    column.is_declared_categorical = true;
+    column.holds = Holds::kCategories;
+    for (const Node& item : names.items) {
+      const std::string name = item.is_null() ? "" : DeviceNames::canonical(item.text);
+      if (std::ranges::count(column.given_categories, name) > 0)
+        settings.fail("categories", text("lists {} twice", quote(name)));
+      column.given_categories.push_back(name);
+    }
+  }
+}
+
+void TableFeatures::give_fills(const Settings& settings) {
+  const Node& given = settings.node("fill");
+  const auto read = [&](const Node& number) {
+    return static_cast<float>(
+        read_number({.type = Type::kNumber, .range = {.min = -1e38, .max = 1e38}}, number,
+                    settings.path("fill")));
+  };
+  if (!given.is_map()) {
+    if (!refuses_gaps_ && !repeats_previous_)
+      settings.fail("missing", "has no effect, since data.fill is for every column; leave it out");
+    for (RawColumn& column : *columns_) column.given_fill = read(given);
+    return;
+  }
+  for (const Node& number : given.items) {
+    RawColumn& column =
+        named_column(table_->column(Node::string(number.key, number.where)), settings, "fill");
+    if (column.holds == Holds::kCategories)
+      settings.fail("fill", text("names {}, which holds categories", quote(number.key)));
+    column.given_fill = read(number);
+    column.holds = Holds::kNumbers;
+    column.first_value = "the number that data.fill gives it";
+  }
+}
+
+RawColumn& TableFeatures::named_column(std::size_t at, const Settings& settings, const char* key) {
+  const auto found = std::ranges::find(chosen_, at);
+  if (found == chosen_.end() || table_->type(at).kind == ColumnType::Kind::kList) {
+    settings.fail(key, text("names {}, which is not a feature with one value a row",
+                            table_->name_of_column(at)));
+  }
+  return (*columns_)[found - chosen_.begin()];
 }
 
 void TableFeatures::match_first_file(const std::string& source) {
@@ -185,7 +237,8 @@ void TableFeatures::settle(RawColumn& column, Holds holds, std::size_t at) {
 
 float TableFeatures::gap(std::size_t at, RawColumn& column, const std::string& cell) {
   column.has_gaps = true;
-  if (refuses_gaps_ && column.holds != Holds::kCategories && column.refused_gap.empty()) {
+  if (refuses_gaps_ && !column.given_fill && column.holds != Holds::kCategories &&
+      column.refused_gap.empty()) {
     column.refused_gap = table_->where().say(
         text("{} holds {}, which stands for a missing value; set data.missing to mean, median, "
              "zero or previous",

@@ -18,6 +18,9 @@ class TableFeatures {
 
  private:
   void declare_categories(const Settings& settings, RawData& data);
+  void give_categories(const Settings& settings);
+  void give_fills(const Settings& settings);
+  RawColumn& named_column(std::size_t at, const Settings& settings, const char* key);
   void match_first_file(const std::string& source);
   float value(std::size_t at, RawColumn& column);
   void append_list(std::size_t at, RawColumn& column);

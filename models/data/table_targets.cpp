@@ -99,7 +99,7 @@ int TableTargets::class_label() {
   const std::optional<long double> number = table_->number(at);
   if (!number) return label_called(cell);
   const Location where = table_->where();
-  if (data_->classes && (*number < 0 || *number >= *data_->classes)) {
+  if (data_->classes && *number != kIgnoredTarget && (*number < 0 || *number >= *data_->classes)) {
     throw InputError(where, text("{} holds {}, which is none of its {} classes; a test split whose "
                                  "labels are kept secret cannot be scored",
                                  table_->name_of_column(at), cell, *data_->classes));

@@ -1,72 +1,59 @@
 #include "models/data/test_split.h"
 
 #include <algorithm>
-#include <cmath>
 #include <numeric>
+#include <utility>
+#include "models/data/hold_out.h"
+#include "sim/log.h"
 #include "sim/random.h"
 
 namespace starling {
-namespace {
-
-RawExamples select_examples(const RawExamples& all, const ExampleIds& chosen) {
-  RawExamples some{.shape = all.shape, .rows_read = all.rows_read, .files = all.files};
-  const std::int64_t targets_each = std::ssize(all.targets) / all.size();
-  const std::int64_t width = all.shape.numbers();
-  for (const ExampleId example : chosen) {
-    const auto copy = [&](const auto& from, auto& to, std::int64_t count) {
-      if (!from.empty())
-        to.insert(to.end(), from.begin() + (example * count),
-                  from.begin() + ((example + 1) * count));
-    };
-    copy(all.pixels, some.pixels, width);
-    copy(all.numbers, some.numbers, width);
-    copy(all.labels, some.labels, 1);
-    copy(all.users, some.users, 1);
-    copy(all.rows, some.rows, 1);
-    copy(all.targets, some.targets, targets_each);
-  }
-  return some;
-}
-
-}  // namespace
 
 void split_off_test(RawData& raw, double share) {
-  if (raw.train.rows.empty()) {
-    raw.train.rows_read = std::ssize(raw.train.labels);
-    raw.train.rows.resize(raw.train.rows_read);
-    std::iota(raw.train.rows.begin(), raw.train.rows.end(), 0);
-  }
-  const bool by_user = !raw.train.users.empty();
-  std::map<int, ExampleIds> strata;
-  for (ExampleId example = 0; example < std::ssize(raw.train.labels); ++example) {
-    const int label = raw.overlap ? 0 : raw.train.labels[example];
-    strata[by_user ? raw.train.users[example] : label].push_back(example);
-  }
-  ExampleIds train;
-  ExampleIds test;
-  for (auto& [stratum, examples] : strata) {
-    if (!raw.overlap) Random(random_key(0, "test split", stratum)).shuffle(examples);
-    const std::int64_t tested = std::min<std::int64_t>(
-        std::llround(share * static_cast<double>(examples.size())), std::ssize(examples) - 1);
-    const std::int64_t gap = tested > 0 ? raw.overlap.value_or(0) : 0;
-    train.insert(train.end(), examples.begin(),
-                 examples.begin() + std::max<std::int64_t>(std::ssize(examples) - tested - gap, 0));
-    test.insert(test.end(), examples.end() - tested, examples.end());
-  }
-  std::ranges::sort(train);
-  std::ranges::sort(test);
-  raw.test = select_examples(raw.train, test);
-  raw.train = select_examples(raw.train, train);
+  Split view = raw.train.view();
+  view.index_labels(std::ranges::max(view.labels) + 1);
+  std::vector<ExampleIds> ranked = view.by_user.empty() ? view.by_label : view.by_user;
+  for (std::int64_t stratum = 0; stratum < std::ssize(ranked); ++stratum)
+    Random(random_key(0, "test split", stratum)).shuffle(ranked[stratum]);
+  const Sides sides = hold_out(find_kinship(view, raw.overlap), ranked, share);
+  raw.test = raw.train.select(on_side(sides, Side::kHeldOut, view.usable()));
+  raw.train = raw.train.select(on_side(sides, Side::kTrain, view.usable()));
 }
 
-std::vector<ExampleIds> draw_validation(std::vector<ExampleIds> by_label, double share) {
-  std::int64_t labels_drawn = 0;
-  for (ExampleIds& examples : by_label) {
-    Random(random_key(0, "validation", ++labels_drawn)).shuffle(examples);
-    examples.resize(std::llround(share * static_cast<double>(examples.size())));
-    std::ranges::sort(examples);
+std::int64_t place_given_validation(RawData& raw, const Settings& settings,
+                                    const std::string& source) {
+  RawExamples& train = raw.train;
+  RawExamples& given = raw.validation;
+  if (given.size() == 0) return 0;
+  if (raw.test.size() == 0) {
+    raw.test = std::exchange(given, {});
+    return 0;
   }
-  return by_label;
+  if (settings.number("validation") > 0) {
+    log_warning(source + ": its validation examples are left out, since data.validation is given");
+    return 0;
+  }
+  if (given.shape != train.shape || given.pixels.empty() != train.pixels.empty())
+    throw InputError({source}, "its training and validation examples differ in shape or type");
+  const std::int64_t first_row = train.rows_in_files();
+  if (train.rows.empty()) {
+    train.rows.resize(train.size());
+    std::iota(train.rows.begin(), train.rows.end(), 0);
+  }
+  for (ExampleId example = 0; example < given.size(); ++example)
+    train.rows.push_back(first_row + given.row_of(example));
+  train.rows_read = first_row + given.rows_in_files();
+  for (const SourceFile& file : given.files)
+    train.files.push_back({file.path, first_row + file.first_row});
+  const auto append = [&](auto member) {
+    (train.*member).insert((train.*member).end(), (given.*member).begin(), (given.*member).end());
+  };
+  append(&RawExamples::pixels);
+  append(&RawExamples::numbers);
+  append(&RawExamples::labels);
+  append(&RawExamples::targets);
+  append(&RawExamples::label_lists);
+  return given.size();
 }
 
 }  // namespace starling

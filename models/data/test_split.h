@@ -8,7 +8,9 @@ namespace starling {
 /// draw is the same for every seed.
 void split_off_test(RawData& raw, double share);
 
-/// The examples of each label that `validation` holds out. The draw is the same for every seed.
-std::vector<ExampleIds> draw_validation(std::vector<ExampleIds> by_label, double share);
+/// Puts the examples of raw.validation after those of raw.train, and says how many they are. With
+/// no test examples they become those instead, and a share in `validation` takes their place.
+std::int64_t place_given_validation(RawData& raw, const Settings& settings,
+                                    const std::string& source);
 
 }  // namespace starling

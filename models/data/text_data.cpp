@@ -44,25 +44,25 @@ void read_text_files(Bundle& bundle, const Settings& settings, RawData& data, Ra
     throw InputError({bundle.source()}, "this is an office document; save it as plain text");
   const int window = settings.count("window");
   const int stride = settings.has("stride") ? settings.count("stride") : window;
-  into.shape = {window};
   data.targets_each = window;
   // With its last target, a window covers one token more.
   data.overlap = window / stride;
   data.description.tokens = settings.text("tokens");
   std::vector<std::string> too_short;
   bundle.read_ahead(bundle.names());
-  for (const auto& [name, user] : users_of_files(bundle)) {
+  for (const auto& [name, split, user] :
+       files_by_split(bundle, bundle.names(), LoneTrain::kIsAName, data, into)) {
     const std::string place = bundle.place_of(name);
-    if (&into == &data.train) warn_if_named_test(user, place);
     const std::vector<float> tokens =
         tokens_of_text(decode_text(bundle.read(name), place), place, settings);
     if (std::ssize(tokens) <= window) {
       too_short.push_back(place);
       continue;
     }
-    into.begin_file(place);
-    cut_into_windows(tokens, window, stride,
-                     name.empty() ? -1 : data.users.index_of(composed_form(user)), into);
+    split->shape = {window};
+    split->begin_file(place);
+    cut_into_windows(tokens, window, stride, user ? data.users.index_of(composed_form(*user)) : -1,
+                     *split);
   }
   bundle.merge_hashes();
   if (too_short.empty()) return;
@@ -80,6 +80,7 @@ Schema text_parameters() {
            "Those of the training text, in sorted order, or the 256 bytes.",
            {},
            {"characters", "bytes"}},
+          characters_parameter(),
           {"window", kInteger, "80", "The tokens of one example.", {.min = 1, .max = 1e5}},
           {"stride", kInteger, kUnset,
            "Tokens from one window to the next; by default, the window.", kCount}};

@@ -4,6 +4,9 @@
 #include <boost/locale/encoding_utf.hpp>
 #include <cmath>
 #include <span>
+#include <unordered_map>
+#include "models/data/padding.h"
+#include "models/data/set_aside.h"
 #include "sim/log.h"
 #include "sim/text/strings.h"
 
@@ -27,11 +30,38 @@ std::optional<int> stride_of_sliding_windows(const RawExamples& examples) {
   return std::nullopt;
 }
 
-Location place_of_example(const RawExamples& examples, std::int64_t example) {
-  const std::int64_t row = examples.rows.empty() ? example : examples.rows[example];
-  const auto file =
-      std::prev(std::ranges::upper_bound(examples.files, row, {}, &SourceFile::first_row));
-  return {text("{}: example {}", file->path, row - file->first_row)};
+/// Whether most examples go on in some other example, wherever that stands.
+bool has_shuffled_windows(const RawExamples& examples) {
+  constexpr std::int64_t kShortestTellingWindow = 16;
+  constexpr std::int64_t kAmbiguous = -1;
+  const std::int64_t window = examples.shape.numbers();
+  if (window < kShortestTellingWindow) return false;
+  const auto tokens_of = [&](std::int64_t example) {
+    const auto row = std::span(examples.numbers).subspan(example * window, window);
+    return std::u32string(row.begin(), row.end());
+  };
+  const std::int64_t half = window / 2;
+  const std::hash<std::u32string> hash;
+  std::unordered_map<std::size_t, std::int64_t> starting_with;
+  for (std::int64_t example = 0; example < examples.size(); ++example) {
+    const auto [first, is_new] =
+        starting_with.try_emplace(hash(tokens_of(example).substr(0, half)), example);
+    if (!is_new) first->second = kAmbiguous;
+  }
+  const std::int64_t tried = std::min<std::int64_t>(examples.size(), 50);
+  std::int64_t continued = 0;
+  for (std::int64_t example = 0; example < tried; ++example) {
+    const std::u32string tokens = tokens_of(example);
+    for (std::int64_t shift = 1; shift <= half; ++shift) {
+      const auto next = starting_with.find(hash(tokens.substr(shift, half)));
+      if (next == starting_with.end() || next->second == kAmbiguous || next->second == example ||
+          !tokens_of(next->second).starts_with(tokens.substr(shift)))
+        continue;
+      ++continued;
+      break;
+    }
+  }
+  return 2 * continued > tried;
 }
 
 void require_token_ids(const RawExamples& examples, const Settings& settings) {
@@ -40,11 +70,12 @@ void require_token_ids(const RawExamples& examples, const Settings& settings) {
   const std::int64_t window = examples.shape.numbers();
   for (const std::vector<float>* tokens : {&examples.numbers, &examples.targets}) {
     const auto wrong = std::ranges::find_if_not(*tokens, [&](float token) {
+      if (tokens == &examples.targets && token == kIgnoredTarget) return true;
       return token >= 0 && token < static_cast<float>(bound) && token == std::floor(token);
     });
     if (wrong == tokens->end()) continue;
     const std::int64_t at = wrong - tokens->begin();
-    throw InputError(place_of_example(examples, at / window),
+    throw InputError(examples.place_of(at / window),
                      text("its {} {} is {}, but a token is a whole number from 0 to {}{}",
                           tokens == &examples.numbers ? "token" : "target", at % window, *wrong,
                           bound - 1, is_given ? ", by data.vocabulary" : ""));
@@ -63,16 +94,35 @@ std::string spelled(char32_t character) {
   return boost::locale::conv::utf_to_utf<char>(std::u32string(1, character));
 }
 
-int number_characters(RawData& raw, const ExampleIds& learning, const std::string& source) {
-  constexpr int kUnseen = -1;
-  std::vector<int> token_of(largest_token(raw) + 1, kUnseen);
+std::vector<float> known_characters(RawData& raw, const ExampleIds& learning,
+                                    const Settings& settings) {
+  if (settings.has("characters"))
+    return code_points_of(composed_form(settings.text("characters")), settings.path("characters"));
+  raw.measured_constants.emplace_back(
+      "characters", "Give the characters of the vocabulary, as in data.characters: \"abc .\"");
+  std::vector<bool> is_known(largest_token(raw) + 1);
   const std::int64_t window = raw.targets_each;
   for (const ExampleId example : learning) {
     for (const std::vector<float>* characters : {&raw.train.numbers, &raw.train.targets}) {
       for (const float character : std::span(*characters).subspan(example * window, window))
-        token_of[static_cast<std::size_t>(character)] = 0;
+        is_known[static_cast<std::size_t>(character)] = true;
     }
   }
+  std::vector<float> known;
+  for (std::size_t character = 0; character < is_known.size(); ++character) {
+    if (is_known[character]) known.push_back(static_cast<float>(character));
+  }
+  return known;
+}
+
+int number_characters(RawData& raw, const ExampleIds& learning, const Settings& settings,
+                      const std::string& source) {
+  constexpr int kUnseen = -1;
+  const std::vector<float> known = known_characters(raw, learning, settings);
+  if (known.empty()) settings.fail("characters", "must have at least one character");
+  std::vector<int> token_of(
+      std::max(largest_token(raw), static_cast<int>(std::ranges::max(known))) + 1, kUnseen);
+  for (const float character : known) token_of[static_cast<std::size_t>(character)] = 0;
   std::vector<std::string>& vocabulary = raw.description.characters;
   for (char32_t character = 0; character < token_of.size(); ++character) {
     if (token_of[character] == kUnseen) continue;
@@ -92,21 +142,32 @@ int number_characters(RawData& raw, const ExampleIds& learning, const std::strin
       character = static_cast<float>(token);
     }
   }
-  if (unseen.empty()) return unknown;
-  log_warning(text("{}: the characters {} are only in test or validation text, and share token {}",
-                   source, quote(joined(unseen, "")), unknown));
+  // A vocabulary that is given must not depend on the text, so it always has the spare token.
+  const bool is_given = settings.has("characters");
+  if (unseen.empty() && !is_given) return unknown;
+  if (!unseen.empty()) {
+    log_warning(
+        text("{}: the characters {} are {}, and share token {}", source, quote(joined(unseen, "")),
+             is_given ? "not in data.characters" : "only in test or held-out text", unknown));
+  }
   vocabulary.emplace_back();
   return unknown + 1;
 }
 
 }  // namespace
 
-Parameter vocabulary_parameter() {
-  return {"vocabulary",
-          Type::kInteger,
-          kUnset,
-          "For next-token, how many token ids there are; by default, one more than the largest.",
-          {.min = 2, .max = kMostTokens}};
+Schema token_id_parameters() {
+  return {{"vocabulary",
+           Type::kInteger,
+           kUnset,
+           "For next-token, how many token ids there are; by default, one more than the largest.",
+           {.min = 2, .max = kMostTokens}},
+          padding_parameter()};
+}
+
+Parameter characters_parameter() {
+  return {"characters", Type::kText, kUnset,
+          "The characters that have tokens of their own; by default, those of the training text."};
 }
 
 std::vector<float> code_points_of(std::string_view content, const std::string& source) {
@@ -144,7 +205,10 @@ void check_windows_of_tokens(RawData& raw, const Settings& settings, const std::
                          text("the column {} must hold token ids; read text with 'format: text'",
                               quote(column.description.name)));
     }
-    if (train.numbers == train.targets) {
+    const auto repeats = [](float token, float target) {
+      return target == token || target == kIgnoredTarget;
+    };
+    if (std::ranges::equal(train.numbers, train.targets, repeats)) {
       throw InputError({source},
                        "its targets are the tokens themselves; each must be the token after, as in "
                        "x = ids[:, :-1] and y = ids[:, 1:]");
@@ -155,18 +219,23 @@ void check_windows_of_tokens(RawData& raw, const Settings& settings, const std::
     if (const auto stride = stride_of_sliding_windows(train))
       raw.overlap = raw.targets_each / *stride;
   }
-  if (raw.overlap > 1 && settings.number("validation") > 0) {
-    log_warning(source +
-                ": its windows overlap, so those of data.validation share text with the "
-                "training ones, and score too well");
+  if (!raw.overlap && (raw.test.size() == 0 || sets_aside(settings)) &&
+      has_shuffled_windows(train)) {
+    throw InputError({source},
+                     "its rows are windows that overlap, but are not in the order of the text, so "
+                     "any that were held out would be trained on; give them in order");
   }
 }
 
 int number_tokens(RawData& raw, const ExampleIds& learning, const Settings& settings,
                   const std::string& source) {
-  if (raw.description.tokens == "characters") return number_characters(raw, learning, source);
-  if (raw.description.tokens == "bytes") return 256;
+  const std::string& kind = raw.description.tokens;
+  if (kind != "ids" && settings.has("vocabulary")) settings.fail("vocabulary", "is for token ids");
+  if (kind == "characters") return number_characters(raw, learning, settings, source);
+  if (kind == "bytes") return 256;
   if (settings.has("vocabulary")) return settings.count("vocabulary");
+  raw.measured_constants.emplace_back("vocabulary",
+                                      "Give the number of token ids in data.vocabulary");
   return largest_token(raw) + 1;
 }
 

@@ -95,6 +95,37 @@ struct GraphInput {
   bool is_integer() const { return scalar_type < 6 || scalar_type == 12; }
 };
 
+/// How the values that several chunks of examples give become the one that a single batch would.
+struct PooledValue {
+  enum class Rule : std::uint8_t {
+    kSame,  ///< It is the same in every chunk.
+    kJoin,  ///< The chunks' are joined along `axis`.
+    kSize,  ///< It is the sum of their sizes along `axis`.
+    kSum,
+    kMean,  ///< Each chunk's mean is weighted by what it was divided by.
+  };
+
+  Rule rule = Rule::kJoin;
+  /// The values that a chunk gives for it. A mean also has its terms, or else its class labels and
+  /// any weights of the classes.
+  std::vector<int> sources;
+  std::int64_t axis = 0;
+  std::int64_t axes = 0;                      ///< How many a value that is joined has.
+  std::optional<std::int64_t> ignored_label;  ///< Set for a mean over class labels.
+};
+
+/// An evaluation that brings its examples together, as a mean loss does, in two stages. The first
+/// runs on each chunk, and the last runs once, on what is pooled from all. Together they give what
+/// one batch of all the examples would.
+struct EvaluationStages {
+  Program first;
+  std::vector<PooledValue> pooled;  ///< Their sources are the outputs of `first`, in order.
+  Program last;                     ///< Its inputs are the pooled values.
+  /// About how many numbers the last stage holds, for each example and for each pair of them.
+  double numbers_each = 0;
+  double numbers_each_pair = 0;
+};
+
 /// A model as calls of ATen ops. Built-in models and exported ones are alike in this form.
 struct ModelGraph {
   Program training, evaluation;
@@ -102,6 +133,7 @@ struct ModelGraph {
   /// What it gives for an example depends on the others of the minibatch, other than through a
   /// batch norm. A minibatch is then neither padded nor cut into pieces.
   bool mixes_examples = false;
+  std::optional<EvaluationStages> stages;  ///< Set if its evaluation mixes them too.
   /// A node that gives a size which depends on the data, if there is one.
   std::string sizes_by_data;
 };

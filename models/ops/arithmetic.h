@@ -17,6 +17,9 @@ struct CombineOp {
   static constexpr OpName kOp{OpCode::kCombine, "combine"};
   int size = 0;
   std::vector<double> coefficients;
+  /// Those of the running statistics, which come from two sums. The second is of changes, and is
+  /// not added to a variance that it would take below zero. Both are empty without statistics.
+  std::vector<double> of_models, of_changes;
 };
 
 struct Term {
@@ -26,25 +29,15 @@ struct Term {
 
 namespace detail {
 
-inline Weights sum_of(std::vector<double> coefficients,
-                      const boost::container::small_vector<const Weights*, 4>& terms) {
-  if (terms.empty()) throw std::invalid_argument("there is nothing to combine");
-  const Weights& first = *terms.front();
-  OpInputs inputs;
-  for (const Weights* term : terms) {
-    require_size(*term, first.size);
-    inputs.push_back(&term->value);
-  }
-  return add_weights_op(*first.space, first.size, CombineOp{first.size, std::move(coefficients)},
-                        inputs);
-}
+Weights sum_of(std::vector<double> coefficients, const WeightsList& terms);
 
 }  // namespace detail
 
-/// The terms' sum, added in order. They must be of one size.
+/// The terms' sum, added in order. They must be of one size. Lineage says what becomes of their
+/// running statistics.
 inline Weights combine(const std::vector<Term>& terms) {
   std::vector<double> coefficients(terms.size());
-  boost::container::small_vector<const Weights*, 4> weights;
+  detail::WeightsList weights;
   for (const Term& term : terms) {
     coefficients[weights.size()] = term.coefficient;
     weights.push_back(&term.weights);
@@ -53,7 +46,7 @@ inline Weights combine(const std::vector<Term>& terms) {
 }
 
 inline Weights mean(const std::vector<Weights>& models) {
-  boost::container::small_vector<const Weights*, 4> weights;
+  detail::WeightsList weights;
   for (const Weights& model : models) weights.push_back(&model);
   return detail::sum_of(std::vector(models.size(), 1 / static_cast<double>(models.size())),
                         weights);
@@ -77,15 +70,18 @@ inline Weights operator*(double factor, const Weights& a) {
 
 struct DivideOp {
   static constexpr OpName kOp{OpCode::kDivide, "divide"};
+  static constexpr bool kMovesStatistics = true;
   auto operator()(const auto& a, const auto& b) const { return a.div(b).masked_fill_(b.eq(0), 0); }
 };
 
-/// Each of `a` over its match in `b`; 0 where that is 0.
-inline Weights divide(const Weights& a, const Weights& b) { return apply_op(DivideOp{}, a, b); }
+/// Each of `a` over its match in `b`; 0 where that is 0. Running statistics are divided only by a
+/// coverage, which makes them a mean.
+Weights divide(const Weights& a, const Weights& b);
 
 /// (numbers, source) -> the same, with some stretches taken from the source
 struct ReplaceOp {
   static constexpr OpName kOp{OpCode{22}, "replace"};
+  static constexpr bool kMovesStatistics = true;
   struct Stretch {
     std::int64_t offset = 0;
     std::int64_t count = 0;
@@ -144,6 +140,17 @@ struct TransmitOp {
   Encoding encoding;
   RandomKey key = 0;
   ParameterSet left_out;
+  bool marks_absent = false;  ///< What a sparse codec drops arrives as NaN, and not as zero.
+};
+
+/// (numbers that a sparse codec sent, own) -> the same, with one's own for those that are absent
+struct CompleteOp {
+  static constexpr OpName kOp{OpCode{31}, "complete"};
+  static constexpr bool kMovesStatistics = true;
+
+  auto operator()(const auto& arrived, const auto& own) const {
+    return own.where(arrived.isnan(), arrived);
+  }
 };
 
 /// What the receiver has after `numbers` travel in `encoding`. Those left out arrive as zeros.
@@ -188,6 +195,6 @@ struct TracedOp {
 };
 
 using ArithmeticOps = OpList<CombineOp, DivideOp, ReplaceOp, NoiseOp, TransmitOp, AggregationRule,
-                             StatisticsOp, TracedOp>;
+                             StatisticsOp, TracedOp, CompleteOp>;
 
 }  // namespace starling

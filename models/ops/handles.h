@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "models/architecture.h"
+#include "models/ops/lineage.h"
 #include "sim/graph/graph.h"
 
 namespace starling {
@@ -16,9 +17,10 @@ struct ModelSpace {
   Graph* graph = nullptr;
   const Architecture* architecture = nullptr;
   int number_bits = 32;
-  bool pack_messages = false;      ///< Encode even those messages that cannot change by it.
-  int terms_in_a_fold = 2;         ///< A mean is summed this many at a time.
-  std::int64_t example_bytes = 0;  ///< On the wire, with its label.
+  bool pack_messages = false;         ///< Encode even those messages that cannot change by it.
+  int terms_in_a_fold = 2;            ///< A mean is summed this many at a time.
+  std::int64_t example_bytes = 0;     ///< On the wire, with its label.
+  bool has_private_examples = false;  ///< See Value::is_private.
 
   std::int64_t bytes(int size) const { return architecture->at(size).count * number_bits / 8; }
 };
@@ -29,6 +31,7 @@ struct Weights {
   Value value;
   int size = 0;
   const ModelSpace* space = nullptr;
+  Lineage lineage;
 
   const Layout& layout() const { return space->architecture->at(size); }
   std::int64_t count() const { return layout().count; }
@@ -87,19 +90,38 @@ Value add_op(const ModelSpace& space, const Op& op, const OpInputs& inputs, std:
 }
 
 template <class Op>
-Weights add_weights_op(const ModelSpace& space, int size, const Op& op, const OpInputs& inputs) {
-  return {add_op(space, op, inputs, space.bytes(size)), size, &space};
+Weights add_weights_op(const ModelSpace& space, int size, const Op& op, const OpInputs& inputs,
+                       const Lineage& lineage = {}) {
+  return {add_op(space, op, inputs, space.bytes(size)), size, &space, lineage};
 }
+
+using WeightsList = boost::container::small_vector<const Weights*, 4>;
+
+/// Gives the result of an op that saw no running statistics those of the sum of its inputs. It must
+/// have those of the first so far.
+Weights with_statistics_of_inputs(Weights result, const WeightsList& inputs);
 
 void require_size(const Weights& weights, int size);
 
 }  // namespace detail
 
-/// Calls an op that takes weights of one size, and gives weights of that size.
+/// Whether an op is given the running statistics too. One that only moves numbers about, and does
+/// no arithmetic on them, says so with a member `kMovesStatistics`.
+template <class Op>
+concept MovesStatistics = Op::kMovesStatistics;
+
+/// Calls an op that takes weights of one size, and gives weights of that size. It gets only the
+/// trained numbers, and its result has the running statistics that the sum of its inputs would.
 template <class Op, std::same_as<Weights>... Others>
 Weights apply_op(const Op& op, const Weights& first, const Others&... others) {
   (detail::require_size(others, first.size), ...);
-  return detail::add_weights_op(*first.space, first.size, op, {&first.value, &others.value...});
+  Weights result = detail::add_weights_op(*first.space, first.size, op,
+                                          {&first.value, &others.value...}, first.lineage);
+  if constexpr (sizeof...(others) == 0 || MovesStatistics<Op>) {
+    return result;
+  } else {
+    return detail::with_statistics_of_inputs(std::move(result), {&first, &others...});
+  }
 }
 
 /// Calls an op by its code. Its one output is weights of `size`.

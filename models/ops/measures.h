@@ -52,7 +52,7 @@ inline Value mean_loss(const Weights& model, const Examples& examples, bool flip
                         {&model.value, &examples.value}, 0);
 }
 
-/// (a, b) -> std::vector<double> of their squared distance
+/// (a, b) -> std::vector<double> of the squared distance of their trained numbers
 struct DistanceOp {
   static constexpr OpName kOp{OpCode::kDistance, "distance"};
 };

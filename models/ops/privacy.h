@@ -3,6 +3,8 @@
 
 #include <vector>
 
+#include <array>
+
 #include "models/ops/training.h"
 
 // These have a namespace of their own, since many plug-ins have their own op for clipping.
@@ -44,13 +46,24 @@ struct Masks {
 
 /// How a client turns its change into whole numbers, and hides them.
 struct Masking {
-  double range = 0;  ///< Numbers are first cut off at plus and minus this.
+  double range = 0;  ///< Numbers must lie between plus and minus this.
   double scale = 0;  ///< They are then multiplied by this, and rounded.
   /// Rounding then cannot lengthen a clipped vector. Otherwise it is random, and has no bias.
   bool rounds_towards_zero = false;
   RandomKey rounding_key = 0;
   Masks masks;
+  bool cuts_off = false;  ///< A number beyond the range is cut off there. Otherwise the run fails.
 };
+
+/// (numbers) -> std::vector<double> of how many lie beyond plus and minus `range`
+struct CountBeyondOp {
+  static constexpr OpName kOp{OpCode{32}, "count_beyond"};
+  double range = 0;
+};
+
+inline Value count_beyond(const Weights& numbers, double range) {
+  return detail::add_op(*numbers.space, CountBeyondOp{range}, {&numbers.value}, 0);
+}
 
 /// (numbers) -> masked whole numbers, which only the next two ops can read
 struct MaskOp {
@@ -73,7 +86,8 @@ struct UnmaskOp {
 /// Masked numbers are held in 64 bits.
 template <class Op>
 Weights add_masked_op(const Weights& like, const Op& op, const OpInputs& inputs) {
-  return {detail::add_op(*like.space, op, inputs, 8 * like.count()), like.size, like.space};
+  return {detail::add_op(*like.space, op, inputs, 8 * like.count()), like.size, like.space,
+          like.lineage};
 }
 
 inline Weights masked(const Weights& numbers, const Masking& masking) {
@@ -82,13 +96,15 @@ inline Weights masked(const Weights& numbers, const Masking& masking) {
 
 inline Weights masked_sum(const Weights& a, const Weights& b) {
   detail::require_size(b, a.size);
-  return add_masked_op(a, MaskedSumOp{}, {&a.value, &b.value});
+  Weights sum = add_masked_op(a, MaskedSumOp{}, {&a.value, &b.value});
+  sum.lineage = lineage_of_sum(std::array{1.0, 1.0}, std::array{a.lineage, b.lineage}).settled();
+  return sum;
 }
 
 inline Weights unmasked(const Weights& sum, const Masks& masks, double factor) {
   return apply_op(UnmaskOp{masks, factor}, sum);
 }
 
-using PrivacyOps = OpList<ClipOp, ClippedGradientsOp, MaskOp, MaskedSumOp, UnmaskOp>;
+using PrivacyOps = OpList<ClipOp, ClippedGradientsOp, MaskOp, MaskedSumOp, UnmaskOp, CountBeyondOp>;
 
 }  // namespace starling::protection

@@ -15,7 +15,8 @@ struct ExtractOp {
 inline Weights extract(const Weights& model, const SubModel& cut) {
   detail::require_size(model, cut.whole_size);
   if (cut.is_whole()) return model;
-  return detail::add_weights_op(*model.space, cut.size, ExtractOp{cut}, {&model.value});
+  return detail::add_weights_op(*model.space, cut.size, ExtractOp{cut}, {&model.value},
+                                model.lineage);
 }
 
 /// (a sub-model's numbers, [background]) -> whole-size numbers. The gaps take `scale` times the
@@ -30,7 +31,8 @@ struct FillOp {
 inline Weights embed(const Weights& part, const SubModel& cut) {
   detail::require_size(part, cut.size);
   if (cut.is_whole()) return part;
-  return detail::add_weights_op(*part.space, cut.whole_size, FillOp{cut, 0}, {&part.value});
+  return detail::add_weights_op(*part.space, cut.whole_size, FillOp{cut, 0}, {&part.value},
+                                part.lineage);
 }
 
 /// The same, with `rest` between.
@@ -39,7 +41,7 @@ inline Weights overwrite(const Weights& rest, const Weights& part, const SubMode
   detail::require_size(part, cut.size);
   if (cut.is_whole()) return part;
   return detail::add_weights_op(*part.space, cut.whole_size, FillOp{cut, 1},
-                                {&part.value, &rest.value});
+                                {&part.value, &rest.value}, part.lineage);
 }
 
 /// () -> ones at the sub-model's places, and zeros between
@@ -49,7 +51,8 @@ struct CoverageOp {
 };
 
 inline Weights coverage(const ModelSpace& space, const SubModel& cut) {
-  return detail::add_weights_op(space, cut.whole_size, CoverageOp{cut}, {});
+  return detail::add_weights_op(space, cut.whole_size, CoverageOp{cut}, {},
+                                {.kind = Lineage::Kind::kCoverage});
 }
 
 /// (a sub-model's weights) -> a whole model with the same outputs
@@ -60,7 +63,7 @@ struct GrowOp {
 
 inline Weights grow(const Weights& model, int size) {
   return detail::add_weights_op(*model.space, size, GrowOp{{size, model.size, 0, true}},
-                                {&model.value});
+                                {&model.value}, model.lineage);
 }
 
 /// (a sub-model's optimizer state) -> the whole model's, with zeros for the new units

@@ -28,7 +28,8 @@ struct ShardOp {
 };
 
 inline Examples shard(const ModelSpace& space, const ShardOp& which, std::int64_t count) {
-  return {detail::add_op(space, which, {}, 4 * count), count};
+  return {detail::marked(detail::add_op(space, which, {}, 4 * count), space.has_private_examples),
+          count};
 }
 
 /// (examples, examples) -> all of them
@@ -64,7 +65,7 @@ inline Weights gradient(const Weights& model, const Examples& examples, const Ba
   if (examples.count == 0) throw std::invalid_argument("a gradient needs at least one example");
   return detail::add_weights_op(*model.space, model.size,
                                 GradientOp{model.size, loss, batch, examples.count},
-                                {&model.value, &examples.value});
+                                {&model.value, &examples.value}, model.lineage.of_its_gradient());
 }
 
 /// (weights, gradient, [state]) -> weights, [state]
@@ -88,6 +89,7 @@ struct TrainOp {
 /// (weights, gradient) -> the gradient, with zeros in some stretches. It is a hook for TrainOp.
 struct FreezeOp {
   static constexpr OpName kOp{OpCode{24}, "freeze"};
+  static constexpr bool kMovesStatistics = true;
   std::vector<ReplaceOp::Stretch> stretches;
 
   auto operator()(const auto& /*weights*/, const auto& gradient) const {

@@ -34,21 +34,20 @@ Weights noisy_gradient(const Weights& model, const Examples& examples, const Bat
                                                           {&model.value, &examples.value})});
   }
   if (loss.l2 != 0) terms.push_back({loss.l2, model});
-  return add_full_precision_noise(combine(terms), privacy.noise * privacy.clip / expected,
-                                  subkey(step_key, -1));
+  Weights noisy = add_full_precision_noise(combine(terms), privacy.noise * privacy.clip / expected,
+                                           subkey(step_key, -1));
+  // The noise covers the examples, but not what may have leaked into the model before.
+  noisy.value = detail::marked(noisy.value, model.value.is_private());
+  noisy.lineage = model.lineage.of_its_gradient();
+  return noisy;
 }
 
 Weights train_with_noise(Optimizer& optimizer, Weights model, const Examples& examples,
                          const Batches& batches, const Loss& loss, const Privacy& privacy,
                          double gain, const Correction& correction) {
   for (Batches batch = batches; batch.first < batches.first + batches.count; ++batch.first) {
-    Weights gradient = noisy_gradient(model, examples, batch, loss, privacy);
-    if (correction.offset) gradient = gradient + *correction.offset;
-    if (correction.hook != OpCode{}) {
-      gradient = weights_op(*model.space, model.size, correction.hook, correction.hook_arguments,
-                            {model.value, gradient.value});
-    }
-    model = optimizer.apply(model, gradient, gain);
+    const Weights gradient = noisy_gradient(model, examples, batch, loss, privacy);
+    model = optimizer.apply(model, correction.applied_to(gradient, model), gain);
   }
   return model;
 }

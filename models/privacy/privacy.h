@@ -15,6 +15,8 @@ struct Privacy {
   double noise = 0;  ///< The deviation of the noise on such a sum, in units of `clip`.
   /// Every client that is asked takes part: none is ever offline, and no message is lost.
   bool has_steady_clients = false;
+  /// The clock may end the run, so that longer rounds make for fewer.
+  bool ends_by_the_clock = false;
 };
 
 /// The noisy sums that a device has made, each of a Poisson sample with the same share.

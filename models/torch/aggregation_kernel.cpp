@@ -2,6 +2,7 @@
 #include <limits>
 #include "models/cpu/column_sort.h"
 #include "models/torch/kernels.h"
+#include "models/torch/trained_part.h"
 
 // The robust rules leave out vectors that are not finite. How many those are stays on the device,
 // so that nothing waits for it.
@@ -68,10 +69,11 @@ at::Tensor with_columns_sorted(const at::Tensor& votes) {
   return votes;
 }
 
-at::Tensor krum(const at::Tensor& votes, const Electorate& voters) {
+at::Tensor krum(const KernelContext& context, const at::Tensor& votes, const Electorate& voters) {
   votes.masked_fill_(voters.is_unsound, 0);
   const at::Tensor distances =
-      squared_distances(votes).masked_fill_(voters.is_unsound | voters.is_unsound.t(), kAboveAll);
+      squared_distances(trained_part(context, votes))
+          .masked_fill_(voters.is_unsound | voters.is_unsound.t(), kAboveAll);
   const at::Tensor neighbours = (voters.sound - voters.suspect - 2).clamp_min_(1);
   // The nearest to each is itself, at no distance.
   const at::Tensor scores =
@@ -82,13 +84,16 @@ at::Tensor krum(const at::Tensor& votes, const Electorate& voters) {
 at::Tensor trimmed_mean(const at::Tensor& votes, const Electorate& voters, double share) {
   const at::Tensor sorted = with_columns_sorted(votes.masked_fill_(voters.is_unsound, kAboveAll));
   const std::int64_t count = votes.size(0);
-  const std::int64_t if_all_sound =
-      std::min(static_cast<std::int64_t>((share * static_cast<double>(count)) + kShareSlack),
-               (count - 1) / 2);
+  const std::int64_t fewest = share > 0 ? 1 : 0;
+  const std::int64_t if_all_sound = std::min(
+      std::max(static_cast<std::int64_t>((share * static_cast<double>(count)) + kShareSlack),
+               fewest),
+      (count - 1) / 2);
   // A masked sum rounds differently, so it is used only where a vote is left out.
   const at::Tensor of_all =
       sorted.narrow(0, if_all_sound, count - (2 * if_all_sound)).mean(0, /*keepdim=*/true);
-  const at::Tensor trimmed = at::minimum(voters.suspect, (voters.sound - 1).div_(2).floor_());
+  const at::Tensor trimmed =
+      at::minimum(voters.suspect.clamp_min(fewest), (voters.sound - 1).div_(2).floor_());
   const at::Tensor is_outside = (voters.ranks < trimmed) | (voters.ranks >= voters.sound - trimmed);
   const at::Tensor of_sound = sorted.masked_fill_(is_outside.unsqueeze(1), 0)
                                   .sum(0, /*keepdim=*/true)
@@ -101,7 +106,7 @@ std::vector<Outputs> aggregate_kernel(const KernelContext& context, const Calls&
   const at::Tensor votes = votes_of(*context.runtime, calls[0]);
   const Electorate voters(votes, rule.share);
   const at::Tensor chosen = rule.kind == AggregationRule::Kind::kKrum
-                                ? krum(votes, voters)
+                                ? krum(context, votes, voters)
                                 : trimmed_mean(votes, voters, rule.share);
   const at::Tensor result = chosen.masked_fill_(2 * voters.sound <= votes.size(0), kAboveAll)
                                 .to(context.runtime->options());

@@ -56,12 +56,17 @@ class TorchBackend final : public Backend, public Batching {
       : runtime_(settings),
         train_(runtime_, problem, problem.data->train),
         test_(runtime_, problem, problem.data->test),
+        test_sample_(problem),
         residence_(runtime_, settings.memory),
         divergence_(runtime_),
         work_(settings.work),
-        context_{&problem,     &runtime_,
-                 &train_,      &test_,
-                 &divergence_, [this](const OpCall& call) { return owner_of(call).work_.get(); }} {}
+        context_{&problem,
+                 &runtime_,
+                 &train_,
+                 &test_,
+                 &test_sample_,
+                 &divergence_,
+                 [this](const OpCall& call) { return owner_of(call).work_.get(); }} {}
 
   std::vector<std::any> run(OpCall& call) const override {
     return std::move(run_kernel({&call, 1}).front());
@@ -136,6 +141,7 @@ class TorchBackend final : public Backend, public Batching {
   Runtime runtime_;
   ModelPasses train_;
   ModelPasses test_;
+  TestSample test_sample_;
   Residence residence_;
   DivergenceWatch divergence_;
   std::shared_ptr<WorkCounter> work_;

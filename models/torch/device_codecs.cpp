@@ -92,7 +92,7 @@ void keep_signs(const at::Tensor& rows) {
 }  // namespace
 
 void apply_codec(const Runtime& runtime, const at::Tensor& rows, const Encoding& encoding,
-                 const std::vector<RandomKey>& keys) {
+                 const std::vector<RandomKey>& keys, double absent) {
   if (encoding.is_floating()) {
     round_to_floats(rows, encoding);
   } else if (encoding.is_uniform()) {
@@ -102,7 +102,7 @@ void apply_codec(const Runtime& runtime, const at::Tensor& rows, const Encoding&
                                 ? largest_places(rows, encoding.detail)
                                 : random_places(runtime, rows, encoding.detail, keys);
     // A message that has diverged must not come out looking sound.
-    round_to_floats(rows.masked_fill_(kept.logical_not() & rows.isfinite(), 0), encoding);
+    round_to_floats(rows.masked_fill_(kept.logical_not() & rows.isfinite(), absent), encoding);
   } else if (encoding.codec == Codec::kQsgd) {
     round_at_random(runtime, rows, encoding, keys);
   } else if (encoding.codec == Codec::kSign) {

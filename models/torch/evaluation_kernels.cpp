@@ -3,53 +3,22 @@
 #include <numeric>
 #include <ranges>
 #include "models/torch/kernels.h"
+#include "models/torch/trained_part.h"
 
 namespace starling {
 namespace {
 
 /// A group's false positives may have any label, so with groups all labels are predicted.
-Labels labels_to_predict(const Problem& problem, const EvaluateOp& op) {
-  Labels labels;
-  for (Label label = 0; label < problem.data->classes; ++label) {
-    if (op.label_sets.size() > 1 || std::ranges::count(op.label_sets.front(), label) > 0)
-      labels.push_back(label);
-  }
-  return labels;
+Labels labels_to_predict(const Dataset& data, const EvaluateOp& op) {
+  if (op.label_sets.size() == 1) return op.label_sets.front();
+  Labels all(data.classes);
+  std::iota(all.begin(), all.end(), 0);
+  return all;
 }
 
-/// The test examples of those labels, in the data's order.
-ExampleIds test_examples(const Problem& problem, const EvaluateOp& op) {
-  const Split& test = problem.data->test;
-  ExampleIds examples;
-  for (const Label label : labels_to_predict(problem, op)) {
-    int left = problem.test_examples_per_label.value_or(std::numeric_limits<int>::max());
-    for (const ExampleId example : op.user < 0 ? test.by_label[label] : test.by_user.at(op.user)) {
-      if (test.labels[example] != label) continue;
-      if (left-- == 0) break;
-      examples.push_back(example);
-    }
-  }
-  std::ranges::sort(examples);
-  return examples;
-}
-
-/// At least as many as test_examples() gives, without finding them.
-std::int64_t most_test_examples(const Problem& problem, const EvaluateOp& op) {
-  const Split& test = problem.data->test;
-  std::int64_t count = 0;
-  for (const Label label : labels_to_predict(problem, op)) {
-    count += std::min<std::int64_t>(std::ssize(test.by_label[label]),
-                                    problem.test_examples_per_label.value_or(test.size()));
-  }
-  return std::min(count, op.user < 0 ? test.size() : std::ssize(test.by_user.at(op.user)));
-}
-
-/// The validation examples of the first set of labels.
-ExampleIds held_out_examples(const Problem& problem, const EvaluateOp& op) {
-  ExampleIds examples;
-  for (const Label label : op.label_sets.front())
-    std::ranges::copy(problem.data->validation[label], std::back_inserter(examples));
-  return examples;
+/// Only the goal is validated, and not beside a user's own test.
+std::span<const Labels> validated_sets(const EvaluateOp& op) {
+  return std::span(op.label_sets).first(op.user < 0 ? 1 : 0);
 }
 
 std::vector<Outputs> evaluate_kernel(const KernelContext& context, const Calls& calls) {
@@ -58,17 +27,17 @@ std::vector<Outputs> evaluate_kernel(const KernelContext& context, const Calls& 
   const at::Tensor weights = calls.rows(0);
   std::vector<std::vector<Scores>> scores(calls.size());
   const auto add = [&](const ModelPasses& passes, const Split& split, const auto& examples_of,
-                       std::size_t most_sets) {
+                       const auto& sets_of) {
     std::map<OpArguments, ExampleIds> found;
     ExamplesPerModel examples;
     for (std::size_t member = 0; member < calls.size(); ++member) {
       const auto [own, is_new] = found.try_emplace(*calls[member].arguments);
-      if (is_new) own->second = examples_of(*context.problem, ops[member]);
+      if (is_new) own->second = examples_of(ops[member]);
       examples.emplace_back(own->second);
     }
     const auto predictions = passes.predict(ops.front().size, weights, examples);
     for (std::size_t member = 0; member < calls.size(); ++member) {
-      for (const Labels& labels : ops[member].label_sets | std::views::take(most_sets)) {
+      for (const Labels& labels : sets_of(ops[member])) {
         const bool is_goal = &labels == ops[member].label_sets.data();
         const Scores& made = scores[member].emplace_back(
             score(data, split, examples[member], predictions[member], labels,
@@ -78,8 +47,18 @@ std::vector<Outputs> evaluate_kernel(const KernelContext& context, const Calls& 
       }
     }
   };
-  add(*context.test, data.test, test_examples, std::numeric_limits<int>::max());
-  if (!data.validation.empty()) add(*context.train, data.train, held_out_examples, 1);
+  const auto test_examples = [&](const EvaluateOp& op) {
+    return context.test_sample->examples(labels_to_predict(data, op), op.user);
+  };
+  const auto held_out_examples = [&](const EvaluateOp& op) {
+    ExampleIds examples;
+    for (const Label label : validated_sets(op) | std::views::join)
+      std::ranges::copy(data.validation[label], std::back_inserter(examples));
+    return examples;
+  };
+  add(*context.test, data.test, test_examples,
+      [](const EvaluateOp& op) { return std::span(op.label_sets); });
+  if (!data.validation.empty()) add(*context.train, data.train, held_out_examples, validated_sets);
   std::vector<Outputs> outputs;
   for (std::vector<Scores>& own : scores) outputs.push_back({std::move(own)});
   return outputs;
@@ -115,17 +94,24 @@ std::vector<Outputs> score_kernel(const KernelContext& context, const Calls& cal
   for (std::size_t member = 0; member < calls.size(); ++member) {
     const Scores scores =
         score(data, data.train, examples[member], predictions[member], all, OtherLabels::kAbsent);
-    if (!std::isfinite(scores.loss))
+    if (scores.examples > 0 && !std::isfinite(scores.loss))
       context.divergence->report(calls[member], "the loss on its held-out examples is not finite");
     outputs.push_back({std::vector{scores}});
   }
   return outputs;
 }
 
-double mean_of(const std::vector<double>& losses, bool is_root_mean_square) {
-  const auto count = static_cast<double>(losses.size());
-  if (!is_root_mean_square) return std::accumulate(losses.begin(), losses.end(), 0.0) / count;
-  return std::sqrt(std::inner_product(losses.begin(), losses.end(), losses.begin(), 0.0) / count);
+/// Examples without any target have no loss, and that is 0 here.
+double mean_loss_of(const Predictions& made, bool is_root_mean_square) {
+  double sum = 0;
+  double weight = 0;
+  for (std::size_t row = 0; row < made.losses.size(); ++row) {
+    if (made.weight(row) == 0) continue;
+    sum += made.weight(row) * made.losses[row] * (is_root_mean_square ? made.losses[row] : 1);
+    weight += made.weight(row);
+  }
+  if (weight == 0 && !made.losses.empty()) return 0;
+  return is_root_mean_square ? std::sqrt(sum / weight) : sum / weight;
 }
 
 std::vector<Outputs> loss_kernel(const KernelContext& context, const Calls& calls) {
@@ -134,13 +120,14 @@ std::vector<Outputs> loss_kernel(const KernelContext& context, const Calls& call
   std::vector<double> means;
   for (const Predictions& own :
        context.train->predict(op.size, calls.rows(0), examples, op.flip_labels)) {
-    means.push_back(mean_of(own.losses, op.is_root_mean_square));
+    means.push_back(mean_loss_of(own, op.is_root_mean_square));
   }
   return one_number_each(context, calls, means, "its validation loss is not finite");
 }
 
 std::vector<Outputs> distance_kernel(const KernelContext& context, const Calls& calls) {
-  const at::Tensor gaps = calls.rows(0).to(at::kDouble) - calls.rows(1).to(at::kDouble);
+  const at::Tensor gaps = trained_part(context, calls.rows(0)).to(at::kDouble) -
+                          trained_part(context, calls.rows(1)).to(at::kDouble);
   const at::Tensor squares = calls.size() == 1 ? gaps[0].dot(gaps[0]) : gaps.square_().sum(1);
   return one_number_each(context, calls, Runtime::to_host(squares),
                          "its distance from another model is not finite");
@@ -167,11 +154,12 @@ Batching::Kind distance_kind(const KernelContext& context, const Op& op) {
 }  // namespace
 
 void add_evaluation_kernels(std::map<OpCode, Kernel>& table) {
-  table[OpCode::kEvaluate] = {evaluate_kernel, [](const KernelContext& context, const Op& given) {
-                                const auto op = given.arguments.as<EvaluateOp>();
-                                return scoring_kind(context, op.size,
-                                                    most_test_examples(*context.problem, op));
-                              }};
+  table[OpCode::kEvaluate] = {
+      evaluate_kernel, [](const KernelContext& context, const Op& given) {
+        const auto op = given.arguments.as<EvaluateOp>();
+        const Labels labels = labels_to_predict(*context.problem->data, op);
+        return scoring_kind(context, op.size, context.test_sample->most_examples(labels, op.user));
+      }};
   table[OpCode::kLoss] = {
       loss_kernel, [](const KernelContext& context, const Op& given) {
         const auto op = given.arguments.as<LossOp>();

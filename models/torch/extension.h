@@ -10,8 +10,8 @@
 
 namespace starling {
 
-/// A pure function of flat tensors, which it must not change. It runs on any thread, and on
-/// whichever device and type the tensors have.
+/// A pure function of flat tensors of trained numbers, which it must not change. It runs on any
+/// thread, and on whichever device and type the tensors have.
 using TensorOp =
     std::function<at::Tensor(const std::vector<at::Tensor>& inputs, const OpArguments& arguments)>;
 

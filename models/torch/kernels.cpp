@@ -1,4 +1,5 @@
 #include "models/torch/kernels.h"
+#include "models/torch/trained_part.h"
 
 #include <ATen/ATen.h>
 #include <ATen/EmptyTensor.h>
@@ -10,20 +11,25 @@
 namespace starling {
 namespace {
 
-Kernel kernel_from(std::string_view name, TensorOp op) {
+Kernel kernel_from(std::string_view name, TensorOp op, bool moves_statistics = false) {
   // A DivergenceWatch keeps only a pointer to the cause, and the table of kernels outlives it.
-  return {[op = std::move(op), cause = text("its op {} gave infinity or NaN", name)](
-              const KernelContext& context, const Calls& calls) {
-    std::vector<at::Tensor> inputs;
-    for (std::size_t index = 0; index < calls.inputs(); ++index)
-      inputs.push_back(calls.input(index));
-    // A copy, since the result may be one of the inputs and will later be overwritten.
-    const at::Tensor result = op(inputs, *calls[0].arguments)
-                                  .reshape({1, -1})
-                                  .to(context.runtime->options(), false, /*copy=*/true);
-    context.divergence->require_finite(calls, result, cause.c_str());
-    return calls.results({result});
-  }};
+  return {
+      [op = std::move(op), moves_statistics, cause = text("its op {} gave infinity or NaN", name)](
+          const KernelContext& context, const Calls& calls) {
+        std::vector<at::Tensor> inputs;
+        for (std::size_t index = 0; index < calls.inputs(); ++index)
+          inputs.push_back(moves_statistics ? calls.input(index)
+                                            : trained_part(context, calls.input(index)));
+        // A copy, since the result may be one of the inputs and will later be overwritten.
+        at::Tensor result = op(inputs, *calls[0].arguments)
+                                .reshape({1, -1})
+                                .to(context.runtime->options(), false, /*copy=*/true);
+        context.divergence->require_finite(calls, result, cause.c_str());
+        const auto like = std::ranges::find(inputs, result.numel(), &at::Tensor::numel);
+        if (like != inputs.end())
+          result = with_statistics_from(result, calls.rows(like - inputs.begin()));
+        return calls.results({result});
+      }};
 }
 
 double largest_magnitude(const Runtime& runtime, const at::Tensor& rows) {
@@ -38,7 +44,9 @@ double largest_magnitude(const Runtime& runtime, const at::Tensor& rows) {
 /// Ops that have a kernel of their own then replace theirs.
 template <class... Ops>
 void add_stated_kernels(std::map<OpCode, Kernel>& table, OpList<Ops...> /*ops*/) {
-  (table.emplace(Ops::kOp.code, kernel_from(Ops::kOp.name, detail::tensor_op_of<Ops>())), ...);
+  (table.emplace(Ops::kOp.code,
+                 kernel_from(Ops::kOp.name, detail::tensor_op_of<Ops>(), MovesStatistics<Ops>)),
+   ...);
 }
 
 }  // namespace

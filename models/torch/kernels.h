@@ -4,6 +4,7 @@
 #include <boost/smart_ptr/intrusive_ref_counter.hpp>
 #include <map>
 #include <span>
+#include "models/test_sample.h"
 #include "models/torch/model_passes.h"
 #include "sim/graph/op.h"
 
@@ -85,6 +86,7 @@ struct KernelContext {
   const Runtime* runtime;
   const ModelPasses* train;
   const ModelPasses* test;
+  const TestSample* test_sample;
   DivergenceWatch* divergence;
   /// The counter of the run that made a call. It is null unless that run is profiled.
   std::function<WorkCounter*(const OpCall&)> work_of;

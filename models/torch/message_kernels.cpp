@@ -18,7 +18,8 @@ bool is_really_encoded(const Runtime& runtime, const Encoding& encoding) {
 }
 
 void through_real_message(const KernelContext& context, const OpCall& call,
-                          const at::Tensor& numbers, const Encoding& encoding, RandomKey key) {
+                          const at::Tensor& numbers, const Encoding& encoding, RandomKey key,
+                          double absent) {
   const std::vector<double> values = Runtime::to_host(numbers);
   if (!std::ranges::all_of(values, [](double value) { return std::isfinite(value); })) {
     context.divergence->report(call, kUnsendable);
@@ -28,7 +29,8 @@ void through_real_message(const KernelContext& context, const OpCall& call,
                    .parts = {{.encoding = encoding,
                               .count = numbers.numel(),
                               .payload = encode_payload(values, encoding, key)}}};
-  numbers.copy_(context.runtime->from_host(decode_payload(decode(encode(sent)).parts.front())));
+  numbers.copy_(
+      context.runtime->from_host(decode_payload(decode(encode(sent)).parts.front(), absent)));
 }
 
 void quantize_on_tuned_kernels(const at::Tensor& row, const Encoding& encoding) {
@@ -73,17 +75,19 @@ std::vector<Outputs> transmit_kernel(const KernelContext& context, const Calls& 
       op.left_out.empty() ? rows : at::cat(blocks_that_travel(rows, layout, op.left_out), 1);
   // A sparse codec could drop the very numbers that are not finite.
   if (op.encoding.is_sparse()) context.divergence->require_finite(calls, received, kUnsendable);
+  const double absent = op.marks_absent ? NAN : 0;
   for (const auto& [offset, count, encoding] : segments(layout, op.encoding, op.left_out)) {
     const at::Tensor piece = received.narrow(1, offset, count);
     if (is_really_encoded(runtime, op.encoding)) {
-      through_real_message(context, calls[0], piece, encoding, op.key);
+      through_real_message(context, calls[0], piece, encoding, op.key, absent);
     } else if (runtime.is_tuned() && encoding.is_uniform()) {
       quantize_on_tuned_kernels(piece, encoding);
     } else {
-      apply_codec(runtime, piece, encoding, keys);
+      apply_codec(runtime, piece, encoding, keys, absent);
     }
   }
-  context.divergence->require_finite(calls, received, kUnsendable);
+  context.divergence->require_finite(
+      calls, op.marks_absent ? received.masked_fill(received.isnan(), 0) : received, kUnsendable);
   if (!op.left_out.empty()) spread_out(received, rows, layout, op.left_out);
   return calls.results({rows});
 }

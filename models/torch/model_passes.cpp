@@ -1,10 +1,12 @@
 #include "models/torch/model_passes.h"
 
 #include <ATen/ATen.h>
+#include <cmath>
 #include "models/torch/graph/graph_runner.h"
 #include "models/torch/objective.h"
 #include "models/torch/per_model.h"
 #include "models/torch/scripted_model.h"
+#include "sim/text/strings.h"
 
 namespace starling {
 namespace {
@@ -36,6 +38,7 @@ at::Tensor logit_mask(const Runtime& runtime, const std::vector<Loss>& losses,
 ModelPasses::ModelPasses(const Runtime& runtime, const Problem& problem, const Split& split)
     : runtime_(&runtime),
       problem_(&problem),
+      split_(&split),
       examples_(runtime, *problem.data, split),
       tuned_(runtime, problem, split) {}
 
@@ -97,19 +100,37 @@ std::vector<at::Tensor> ModelPasses::inputs_of(const Layout& layout,
   return inputs;
 }
 
+double ModelPasses::divisor_of(std::span<const ExampleId> examples,
+                               const Objective& objective) const {
+  const Dataset& data = *problem_->data;
+  if (data.task != TaskKind::kNextToken) return static_cast<double>(examples.size());
+  std::int64_t counted = 0;
+  for (const ExampleId example : examples)
+    counted += counted_targets(targets_of(data, *split_, example).last(objective.places()));
+  return static_cast<double>(std::max<std::int64_t>(counted, 1)) /
+         static_cast<double>(objective.places());
+}
+
+bool ModelPasses::have_no_target(std::span<const ExampleId> examples) const {
+  return std::ranges::all_of(examples, [&](ExampleId example) {
+    return counted_targets(targets_of(*problem_->data, *split_, example)) == 0;
+  });
+}
+
 at::Tensor ModelPasses::chunk_gradient(const MinibatchPerModel& minibatches,
                                        const at::Tensor& weights, const at::Tensor& loss_scale,
                                        const DeviceExamples::Chunk& chunk,
                                        const PassOptions& options) const {
   const Layout& layout = problem_->architecture.at(minibatches.size);
-  const PerModel lengths(*runtime_, weights.size(0), [&](std::int64_t model) {
-    return static_cast<double>(minibatches.examples[model].size());
-  });
   const auto loss = [&](std::vector<at::Tensor> outputs) {
     if (!std::ranges::all_of(minibatches.losses, &Labels::empty, &Loss::only_labels))
       outputs.front() =
           outputs.front() * logit_mask(*runtime_, minibatches.losses, outputs.front());
-    at::Tensor each = Objective(*problem_->data, chunk, outputs, runtime_->arithmetic()).losses();
+    const Objective objective(*problem_->data, chunk, outputs, runtime_->arithmetic());
+    const PerModel lengths(*runtime_, weights.size(0), [&](std::int64_t model) {
+      return divisor_of(minibatches.examples[model], objective);
+    });
+    at::Tensor each = objective.losses();
     if (chunk.mask.defined()) each = each * chunk.mask.t();
     if (loss_scale.defined()) each = each * loss_scale;
     return lengths.divide(each.sum(1, /*keepdim=*/true)).sum();
@@ -149,6 +170,11 @@ at::Tensor ModelPasses::gradient_in_one_pass(const MinibatchPerModel& minibatche
   }
   const at::Tensor trained = result.slice(1, 0, layout.trainable);
   if (loss_scale.defined()) trained.div_(loss_scale);
+  // A module's own mean over no targets is 0 / 0, and there is nothing to learn from it.
+  for (std::int64_t model = 0; problem_->data->task == TaskKind::kCustom && model < trained.size(0);
+       ++model) {
+    if (have_no_target(minibatches.examples[model])) trained[model].nan_to_num_(0, 0, 0);
+  }
   const PerModel l2(*runtime_, weights.size(0),
                     [&](std::int64_t model) { return minibatches.losses[model].l2; });
   if (!l2.is_zero()) l2.add_times(trained, weights.slice(1, 0, layout.trainable));
@@ -174,30 +200,59 @@ at::Tensor ModelPasses::gradient(const MinibatchPerModel& minibatches, const at:
   return at::stack(rows).to(weights.dtype());
 }
 
-std::vector<Predictions> ModelPasses::predict_in_one_pass(int size, const at::Tensor& weights,
-                                                          const ExamplesPerModel& examples,
-                                                          bool flip_labels) const {
+at::Tensor ModelPasses::records_of(int size, const at::Tensor& weights,
+                                   const ExamplesPerModel& examples, bool flip_labels) const {
   const Layout& layout = problem_->architecture.at(size);
   const Dataset& data = *problem_->data;
-  std::vector<Predictions> predictions(examples.size());
   const auto length = static_cast<std::int64_t>(longest(examples));
-  if (length == 0) return predictions;
   const std::int64_t count = runtime_->pass_sizes().evaluation_chunk(layout, weights.size(0));
-  std::vector<at::Tensor> chunks;
+  const GraphRunner* graph =
+      layout.script ? nullptr : &runner(size, weights.scalar_type(), !runtime_->obstacle());
+  std::optional<Pool> pool;
+  if (graph != nullptr && layout.graph->stages) {
+    if (length > most_examples_scored(layout))
+      throw std::runtime_error(text("{}, not {}", why_too_many_to_score(layout), length));
+    pool.emplace(*layout.graph->stages);
+  }
+  std::vector<at::Tensor> records;
+  std::vector<at::Tensor> labels;
+  std::vector<at::Tensor> targets;
   for (std::int64_t first = 0; first < length; first += count) {
     runtime_->throw_if_given_up();
     DeviceExamples::Chunk chunk = examples_.for_evaluation(examples, {first, count});
     if (flip_labels) chunk.labels = (data.classes - 1) - chunk.labels;
+    const PassOptions options{.first_piece = first / count};
+    if (pool) {
+      pool->add(graph->first_stage(weights, inputs_of(layout, chunk), options));
+      labels.push_back(chunk.labels);
+      if (chunk.targets.defined() && data.task != TaskKind::kCustom)
+        targets.push_back(chunk.targets);
+      continue;
+    }
     const std::vector<at::Tensor> outputs =
-        layout.script
-            ? std::vector{layout.script->logits(weights, chunk.features.to(weights.dtype()))
-                              .transpose(0, 1)}
-            : runner(size, weights.scalar_type(), !runtime_->obstacle())
-                  .outputs(weights, inputs_of(layout, chunk), {.first_piece = first / count});
-    chunks.push_back(Objective(data, chunk, outputs, runtime_->arithmetic()).records());
+        graph != nullptr
+            ? graph->outputs(weights, inputs_of(layout, chunk), options)
+            : std::vector{layout.script->logits(weights, chunk.features.to(weights.dtype()))
+                              .transpose(0, 1)};
+    records.push_back(Objective(data, chunk, outputs, runtime_->arithmetic()).records());
   }
-  const std::int64_t width = chunks.front().size(2);
-  const std::vector<double> records = Runtime::to_host(at::cat(chunks, 1));
+  if (!pool) return at::cat(records, 1);
+  const DeviceExamples::Chunk all{.labels = at::cat(labels),
+                                  .targets = targets.empty() ? at::Tensor() : at::cat(targets)};
+  return Objective(data, all, graph->last_stage(weights, *pool, length, {}), runtime_->arithmetic())
+      .records();
+}
+
+std::vector<Predictions> ModelPasses::predict_in_one_pass(int size, const at::Tensor& weights,
+                                                          const ExamplesPerModel& examples,
+                                                          bool flip_labels) const {
+  const Dataset& data = *problem_->data;
+  std::vector<Predictions> predictions(examples.size());
+  const auto length = static_cast<std::int64_t>(longest(examples));
+  if (length == 0) return predictions;
+  const at::Tensor made = records_of(size, weights, examples, flip_labels);
+  const std::int64_t width = made.size(2);
+  const std::vector<double> records = Runtime::to_host(made);
   for (std::size_t model = 0; model < examples.size(); ++model) {
     Predictions& own = predictions[model];
     for (std::size_t i = 0; i < examples[model].size(); ++i) {
@@ -206,6 +261,12 @@ std::vector<Predictions> ModelPasses::predict_in_one_pass(int size, const at::Te
       own.losses.push_back(*next++);
       if (data.task == TaskKind::kClassification)
         own.labels.push_back(static_cast<std::int64_t>(*next++));
+      if (data.task == TaskKind::kNextToken) own.weights.push_back(*next++);
+      if (data.task == TaskKind::kCustom) {
+        const bool is_empty =
+            std::isnan(own.losses.back()) && have_no_target({&examples[model][i], 1});
+        own.weights.push_back(is_empty ? 0 : 1);
+      }
       own.outputs.insert(own.outputs.end(), next, end);
     }
   }

@@ -7,6 +7,7 @@
 namespace starling {
 
 class GraphRunner;
+class Objective;
 struct PassOptions;
 
 /// Gradients and predictions on one split of the data, for weights [models, count]. A model that is
@@ -46,12 +47,19 @@ class ModelPasses {
   at::Tensor chunk_gradient(const MinibatchPerModel& minibatches, const at::Tensor& weights,
                             const at::Tensor& loss_scale, const DeviceExamples::Chunk& chunk,
                             const PassOptions& options) const;
+  /// What the sum of Objective::losses() over these examples is divided by.
+  double divisor_of(std::span<const ExampleId> examples, const Objective& objective) const;
+  bool have_no_target(std::span<const ExampleId> examples) const;
+  /// As Objective::records() for all the examples.
+  at::Tensor records_of(int size, const at::Tensor& weights, const ExamplesPerModel& examples,
+                        bool flip_labels) const;
   std::vector<Predictions> predict_in_one_pass(int size, const at::Tensor& weights,
                                                const ExamplesPerModel& examples,
                                                bool flip_labels) const;
 
   const Runtime* runtime_;
   const Problem* problem_;
+  const Split* split_;
   DeviceExamples examples_;
   TunedPasses tuned_;
   mutable std::mutex mutex_;

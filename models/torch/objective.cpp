@@ -36,9 +36,7 @@ Objective::Objective(const Dataset& data, const DeviceExamples::Chunk& chunk,
   }
 }
 
-at::Tensor Objective::true_tokens() const {
-  return targets_.slice(2, -outputs_.front().size(2)).to(at::kLong);
-}
+at::Tensor Objective::true_tokens() const { return targets_.slice(2, -places()).to(at::kLong); }
 
 at::Tensor Objective::losses() const {
   const at::Tensor& output = outputs_.front();
@@ -65,8 +63,12 @@ at::Tensor Objective::records() const {
     parts.push_back(output.argmax(2, /*keepdim=*/true).to(output.dtype()));
     if (output.size(2) == 2) parts.push_back(output.narrow(2, 1, 1) - output.narrow(2, 0, 1));
   } else if (task_ == TaskKind::kNextToken) {
-    parts.push_back(
-        output.argmax(3).eq(true_tokens()).to(output.dtype()).mean(2, /*keepdim=*/true));
+    const auto share_of = [&](const at::Tensor& is_so) {
+      return is_so.to(output.dtype()).mean(2, /*keepdim=*/true);
+    };
+    const at::Tensor counted = share_of(true_tokens().ne(kIgnoredTarget));
+    parts = {parts.front() / counted, counted,
+             share_of(output.argmax(3).eq(true_tokens())) / counted};
   } else {
     parts.insert(parts.end(), outputs_.begin() + (task_ == TaskKind::kCustom ? 1 : 0),
                  outputs_.end());

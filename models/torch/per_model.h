@@ -12,7 +12,7 @@ class PerModel {
   template <class NumberOf>
   PerModel(const Runtime& runtime, std::int64_t models, const NumberOf& number_of)
       : first_(number_of(0)) {
-    if (!runtime.is_batched() && fits_float32(first_)) return;
+    if (models == 1 && fits_float32(first_)) return;
     std::vector<double> numbers;
     for (std::int64_t model = 0; model < models; ++model) numbers.push_back(number_of(model));
     upload_if_needed(runtime, numbers);

@@ -4,6 +4,7 @@
 #include "models/privacy/noisy_steps.h"
 #include "models/torch/kernels.h"
 #include "models/torch/keyed_draws.h"
+#include "sim/text/strings.h"
 
 namespace starling {
 namespace protection {
@@ -99,10 +100,25 @@ at::Tensor with_masks(const Runtime& runtime, const at::Tensor& whole_numbers, c
   return (whole_numbers + runtime.upload(total, at::kLong)).bitwise_and_(kModulus - 1);
 }
 
+void require_within(const at::Tensor& numbers, double range) {
+  const double largest = Runtime::to_host(numbers.abs().amax(1)).front();
+  if (largest <= range || !std::isfinite(largest)) return;
+  throw std::invalid_argument(
+      text("its change has a number of size {:.3g}, but secure aggregation takes only those up to "
+           "{}. Raise strategy.secure_aggregation.range",
+           largest, range));
+}
+
+std::vector<Outputs> count_beyond_kernel(const KernelContext& /*context*/, const Calls& calls) {
+  const double range = calls.arguments<CountBeyondOp>().range;
+  return {{Runtime::to_host(calls.rows(0).abs().gt(range).sum(1).to(at::kDouble))}};
+}
+
 std::vector<Outputs> mask_kernel(const KernelContext& context, const Calls& calls) {
   const Runtime& runtime = *context.runtime;
   const Masking masking = calls.arguments<MaskOp>().masking;
   context.divergence->require_finite(calls, calls.rows(0), "its message is not finite");
+  if (!masking.cuts_off) require_within(calls.rows(0), masking.range);
   const at::Tensor scaled =
       calls.rows(0).to(at::kDouble).clamp(-masking.range, masking.range).mul_(masking.scale);
   if (masking.rounds_towards_zero) {
@@ -132,6 +148,7 @@ std::vector<Outputs> unmask_kernel(const KernelContext& context, const Calls& ca
 void add_privacy_kernels(std::map<OpCode, Kernel>& table) {
   using namespace protection;
   table[ClippedGradientsOp::kOp.code] = {clipped_gradients_kernel};
+  table[CountBeyondOp::kOp.code] = {count_beyond_kernel};
   table[MaskOp::kOp.code] = {mask_kernel};
   table[MaskedSumOp::kOp.code] = {masked_sum_kernel};
   table[UnmaskOp::kOp.code] = {unmask_kernel};

@@ -5,6 +5,8 @@
 #include <torch/csrc/jit/runtime/graph_executor.h>
 #include <torch/csrc/jit/serialization/import.h>
 #include <sstream>
+#include "models/architecture.h"
+#include "models/graph/zip_checksums.h"
 #include "models/torch/flop_counter.h"
 #include "models/torch/module_tensors.h"
 #include "models/torch/runtime.h"
@@ -241,7 +243,7 @@ void ScriptedModel::describe(const Copy& copy, const Settings& settings, Layout&
       state->aliases[tensor.names()[other]] = name;
   }
   layout.module_state = state;
-  if (state->kept.empty() || settings.is("init", "torch")) return;
+  if (state->kept.empty() || !starts_from_a_file(settings)) return;
 
   const std::string& path = settings.text("init");
   const std::map<std::string, SavedTensor> given =
@@ -266,6 +268,7 @@ Layout ScriptedModel::load(const Settings& settings, Shape input, int classes) {
   const std::string& path = settings.text("path");
   const auto model = std::make_shared<ScriptedModel>();
   model->file_ = read_bytes(path, std::size_t{2} << 30U);
+  if (model->file_.starts_with("PK")) require_zip_checksums(model->file_, path);
   std::unique_ptr<Copy> copy;
   try {
     copy = model->new_copy();

@@ -3,6 +3,7 @@
 #include "models/torch/kernels.h"
 #include "models/torch/pass_counting.h"
 #include "models/torch/stepper.h"
+#include "models/torch/trained_part.h"
 
 namespace starling {
 namespace {
@@ -39,7 +40,9 @@ at::Tensor through_hook(const KernelContext& context, const Calls& calls,
     rows.push_back(std::any_cast<at::Tensor>(
         kernel_table().at(hook).run(context, Calls({&call, 1})).front().front()));
   }
-  return (rows.size() == 1 ? rows.front() : at::stack(rows)).view(gradient.sizes());
+  const at::Tensor hooked =
+      (rows.size() == 1 ? rows.front() : at::stack(rows)).view(gradient.sizes());
+  return with_statistics_from(trained_part(context, hooked), gradient);
 }
 
 /// Under a loss scale an overflow only skips the step. So the hook, for which it would be a
@@ -151,8 +154,13 @@ std::vector<Outputs> gradient_kernel(const KernelContext& context, const Calls& 
 }
 
 std::vector<Outputs> apply_kernel(const KernelContext& context, const Calls& calls) {
+  const Layout& layout = context.layout(calls.arguments<ApplyOp>().size);
   Stepper stepper = stepper_for(context, calls, calls.all_arguments<ApplyOp>(), 2);
+  const auto statistics = [&] { return stepper.weights().slice(1, layout.trainable); };
+  // The gradient may be of another model, whose statistics were larger.
+  const at::Tensor before = layout.has_statistics() ? statistics().clone() : at::Tensor();
   stepper.step(calls.rows(1));
+  if (before.defined()) restore_negative_variances(layout, statistics(), before);
   return finish_steps(context, calls, stepper);
 }
 

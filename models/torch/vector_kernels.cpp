@@ -5,6 +5,7 @@
 #include "models/torch/kernels.h"
 #include "models/torch/keyed_draws.h"
 #include "models/torch/per_model.h"
+#include "models/torch/trained_part.h"
 
 namespace starling {
 namespace {
@@ -35,28 +36,29 @@ at::Tensor sum_by_products(const KernelContext& context, const Calls& calls, con
   return sum;
 }
 
-std::vector<Outputs> combine_kernel(const KernelContext& context, const Calls& calls) {
-  const std::vector<CombineOp> ops = calls.all_arguments<CombineOp>();
+/// It may overwrite an input.
+at::Tensor sum_of_terms(const KernelContext& context, const Calls& calls,
+                        const std::vector<CombineOp>& ops) {
   const std::vector<double>& coefficients = ops.front().coefficients;
   const Runtime& runtime = *context.runtime;
   if (runtime.is_batched() && coefficients.size() > kMostTermsAddedInTurn)
-    return calls.results({sum_by_products(context, calls, ops.front()).to(runtime.options())});
+    return sum_by_products(context, calls, ops.front()).to(runtime.options());
   // The commonest, in one pass.
   if ((runtime.is_tuned() || runtime.is_tuned_in_bfloat16()) && coefficients.size() == 2) {
-    const at::Tensor sum = calls.may_overwrite(0) || calls.may_overwrite(1)
-                               ? calls.input(calls.may_overwrite(0) ? 0 : 1)
-                               : empty_on_cpu(calls.input(0));
+    at::Tensor sum = calls.may_overwrite(0) || calls.may_overwrite(1)
+                         ? calls.input(calls.may_overwrite(0) ? 0 : 1)
+                         : empty_on_cpu(calls.input(0));
     if (runtime.is_tuned_in_bfloat16()) {
       cpu_kernels<float>().bfloat16.mix(
           static_cast<float>(coefficients[0]), bits_of(calls.input(0)),
           static_cast<float>(coefficients[1]), bits_of(calls.input(1)), sum.numel(), bits_of(sum));
-      return only_output(sum);
+      return sum;
     }
     with_numbers(sum, [&]<class T>(T* out) {
       cpu_kernels<T>().mix(T(coefficients[0]), calls.input(0).data_ptr<T>(), T(coefficients[1]),
                            calls.input(1).data_ptr<T>(), sum.numel(), out);
     });
-    return only_output(sum);
+    return sum;
   }
   const auto factors = [&](std::size_t term) {
     return PerModel(runtime, std::ssize(ops),
@@ -67,7 +69,44 @@ std::vector<Outputs> combine_kernel(const KernelContext& context, const Calls& c
       calls.may_overwrite(0) ? factors(0).multiply(first) : factors(0).times(first);
   for (std::size_t term = 1; term < coefficients.size(); ++term)
     factors(term).add_times(sum, calls.rows(term));
-  return calls.results({sum.to(runtime.options())});
+  return sum.to(runtime.options());
+}
+
+/// The running statistics of each op's sum, with one row for each.
+at::Tensor statistics_of_sum(const KernelContext& context, const Calls& calls,
+                             const std::vector<CombineOp>& ops) {
+  const Runtime& runtime = *context.runtime;
+  const Layout& layout = context.layout(ops.front().size);
+  std::vector<at::Tensor> tails;
+  std::vector<double> factors;
+  bool has_changes = false;
+  for (std::size_t member = 0; member < ops.size(); ++member) {
+    for (std::size_t term = 0; term < calls.inputs(); ++term) {
+      tails.push_back(calls.input(term, member).slice(0, layout.trainable));
+      factors.insert(factors.end(), {ops[member].of_models[term], ops[member].of_changes[term]});
+      has_changes = has_changes || factors.back() != 0;
+    }
+  }
+  const std::int64_t members = std::ssize(ops);
+  const at::Tensor terms =
+      at::stack(tails).to(runtime.arithmetic()).view({members, -1, 1, tails.front().numel()});
+  const at::Tensor sums =
+      (terms * runtime.upload(factors, runtime.arithmetic()).view({members, -1, 2, 1})).sum(1);
+  at::Tensor statistics = sums.sum(1);
+  if (has_changes) restore_negative_variances(layout, statistics, sums.select(1, 0));
+  return statistics;
+}
+
+std::vector<Outputs> combine_kernel(const KernelContext& context, const Calls& calls) {
+  const std::vector<CombineOp> ops = calls.all_arguments<CombineOp>();
+  const at::Tensor statistics =
+      ops.front().of_models.empty() ? at::Tensor() : statistics_of_sum(context, calls, ops);
+  at::Tensor sum = sum_of_terms(context, calls, ops);
+  if (statistics.defined())
+    sum.view({std::ssize(ops), -1})
+        .slice(1, context.layout(ops.front().size).trainable)
+        .copy_(statistics);
+  return sum.dim() == 1 ? only_output(std::move(sum)) : calls.results({sum});
 }
 
 std::vector<Outputs> statistics_kernel(const KernelContext& context, const Calls& calls) {
@@ -107,10 +146,12 @@ std::vector<Outputs> noise_kernel(const KernelContext& context, const Calls& cal
 
 void add_vector_kernels(std::map<OpCode, Kernel>& table) {
   table[OpCode::kCombine] = {combine_kernel, [](const KernelContext& context, const Op& given) {
-                               const int size = given.arguments.as<CombineOp>().size;
+                               const auto op = given.arguments.as<CombineOp>();
+                               const int size = op.size;
+                               const int key = op.of_models.empty() ? size : -size;
                                return given.inputs.size() > kMostTermsAddedInTurn
                                           ? Batching::Kind{}
-                                          : context.kind_holding(size,
+                                          : context.kind_holding(key,
                                                                  4 * context.layout(size).count);
                              }};
   table[OpCode::kStatistics] = {

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 #include "sim/contacts/interval_table.h"
+#include "sim/contacts/trace_doubts.h"
 #include "sim/contacts/work_limits.h"
 #include "sim/log.h"
 #include "sim/text/input_file.h"
@@ -69,6 +70,7 @@ AvailabilityPlan from_trace(const Settings& settings) {
   const InputFile file(settings, "path");
   const auto trace = std::make_shared<RawTrace>(read_interval_table(
       file.content, file.path, read_interval_format(settings, {.one_device = true})));
+  doubt_device_names(settings, *trace);
   std::ranges::stable_sort(trace->rows, {}, &Encounter::start);
   const auto open = [settings, trace](std::uint64_t /*seed*/, int devices,
                                       const ContactPlan& contacts) -> Availability {
@@ -85,6 +87,11 @@ AvailabilityPlan from_trace(const Settings& settings) {
       own.back().end = std::max(own.back().end, period.end);
     }
     const auto absent = std::ranges::count_if(periods, [](const auto& own) { return own.empty(); });
+    if (absent == devices) {
+      settings.fail("path",
+                    "leaves every device offline for the whole run; with a file of contacts, it "
+                    "must use that file's names and clock");
+    }
     if (absent > 0)
       log_warning(text("{}: {} devices have no period after time 0, and are never online",
                        settings.text("path"), absent));

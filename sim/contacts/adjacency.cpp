@@ -6,7 +6,6 @@
 #include <set>
 
 #include "sim/contacts/device_cells.h"
-#include "sim/log.h"
 #include "sim/text/strings.h"
 
 namespace starling {
@@ -138,7 +137,7 @@ Likeness likeness_to_adjacency_list(GraphRows rows) {
     }
   }
   if (is_mutual || (all_have_rows && narrowest == 1)) return Likeness::kPlain;
-  return all_have_rows || narrowest < widest ? Likeness::kEqual : Likeness::kFaint;
+  return Likeness::kEqual;
 }
 
 EdgeList read_adjacency_matrix(const GraphText& file, const AdjacencyMatrix& matrix) {
@@ -161,10 +160,19 @@ EdgeList read_adjacency_matrix(const GraphText& file, const AdjacencyMatrix& mat
       if (a != b && matrix.at(i, b) != 0) directed.emplace(a, b);
     }
   }
-  if (std::ranges::any_of(directed, [&](const Edge& edge) {
-        return !directed.contains({edge.second, edge.first});
-      }))
-    log_warning(file.source() + ": the matrix is not symmetric, but every link goes both ways");
+  // Half of a symmetric matrix says all that the whole does.
+  const auto rises = [](const Edge& edge) { return edge.first < edge.second; };
+  const bool is_triangular =
+      std::ranges::all_of(directed, rises) || std::ranges::none_of(directed, rises);
+  const auto one_way = std::ranges::find_if(
+      directed, [&](const Edge& edge) { return !directed.contains({edge.second, edge.first}); });
+  if (!is_triangular && one_way != directed.end()) {
+    throw InputError(
+        {file.source()},
+        text("{} is linked to {} but not the other way, and every link goes both "
+             "ways; make the matrix symmetric, as with numpy.maximum(A, A.T)",
+             quote(list.names.name(one_way->first)), quote(list.names.name(one_way->second))));
+  }
   list.edges.assign(directed.begin(), directed.end());
   return list;
 }

@@ -8,7 +8,7 @@
 namespace starling {
 
 /// How well a file's rows suit a format, as against being edges with weights.
-enum class Likeness : std::uint8_t { kNone, kFaint, kEqual, kPlain };
+enum class Likeness : std::uint8_t { kNone, kEqual, kPlain };
 
 /// A square of numbers at the end of a file.
 struct AdjacencyMatrix {

@@ -3,7 +3,6 @@
 #include <utility>
 #include "sim/contacts/device_cells.h"
 #include "sim/contacts/interval_table.h"
-#include "sim/contacts/trace_doubts.h"
 #include "sim/log.h"
 #include "sim/text/strings.h"
 #include "sim/text/table_reader.h"
@@ -149,7 +148,6 @@ RawTrace read_connection_events(std::string_view content, const std::string& sou
   }
   RawTrace trace{std::move(log.names), matcher.take_rows()};
   if (trace.rows.empty()) throw InputError({source}, "it holds no contacts");
-  doubt_device_names(trace, source);
   return trace;
 }
 

@@ -30,10 +30,10 @@ ContactRegistry builtin_contacts() {
 }
 
 Time generated_until(const Settings& settings, const ContactContext& context) {
-  const Time end = settings.has("duration") ? settings.time("duration") : context.stop;
-  if (end == kNever)
+  if (settings.has("duration")) return settings.time("duration");
+  if (context.stop == kNever)
     settings.fail("duration", "or stop.time must be given, or the devices would meet for ever");
-  return end;
+  return kNever;
 }
 
 }  // namespace starling

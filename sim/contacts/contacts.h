@@ -35,19 +35,23 @@ using Track = std::function<std::optional<Point>(Time)>;
 struct ContactSchedule {
   /// The next encounter in order of start; empty after the last.
   std::function<std::optional<Encounter>()> next;
-  Time end = kNever;       ///< When the last encounter is over.
+  Time end = kNever;       ///< When a run without a stop.time ends. Encounters may outlast it.
   std::int64_t count = 0;  ///< How many there will be, if that is known.
   std::function<std::vector<Edge>(std::int64_t round)> links;
   bool links_change = false;
   bool is_directed = false;  ///< A link carries messages only from its first device to its second.
   /// Gives a new track at each call. It is unset if the devices have no places.
   std::function<Track(DeviceId)> track_of;
+  /// The start of a device's first contact in a trace, or its first position in a file of movement.
+  /// It is kNever for one that never appears. It is unset if all are there from time 0.
+  std::function<Time(DeviceId)> first_appearance;
 };
 
 /// What a run tells its contacts. It holds nothing about strategies but whether there is a server.
 struct ContactContext {
   std::uint64_t seed = 0;
   int devices = 0;
+  /// No encounter that starts later is needed. It must change none of those that start by then.
   Time stop = kNever;
   bool has_server = false;
 };
@@ -90,7 +94,7 @@ inline int district_of(DeviceId id, int devices, int districts) {
   return static_cast<int>(std::int64_t{id} * districts / devices);
 }
 
-/// For generated contacts: their `duration`, or else the run's stop.time.
+/// For generated contacts: their `duration`, or else kNever, which needs a stop.time.
 Time generated_until(const Settings& settings, const ContactContext& context);
 
 }  // namespace starling

@@ -1,8 +1,5 @@
 #include "sim/contacts/device_cells.h"
 
-#include <algorithm>
-
-#include "sim/log.h"
 #include "sim/text/missing_values.h"
 #include "sim/text/strings.h"
 
@@ -41,19 +38,6 @@ int device_in_cell(DeviceNames& names, const std::string& cell, const Location& 
 int device_in_cell(DeviceNames& names, const std::string& cell, const TableReader& row) {
   return fault_of_name(cell).empty() ? names.index_of(cell)
                                      : device_in_cell(names, cell, row.where());
-}
-
-void warn_of_stray_name(const DeviceNames& names, const std::function<std::int64_t(int)>& uses,
-                        const std::string& source) {
-  std::vector<int> words;
-  for (int index = 0; index < names.size(); ++index) {
-    if (!names.number(index)) words.push_back(index);
-  }
-  if (words.empty() || words.size() > 2 || names.size() - std::ssize(words) < 2 ||
-      std::ranges::any_of(words, [&](int index) { return uses(index) > 1; }))
-    return;
-  log_warning(text("{}: {} counts as a device, though it occurs once and the others are numbers",
-                   source, quote(names.name(words.front()))));
 }
 
 }  // namespace starling

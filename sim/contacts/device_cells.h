@@ -13,8 +13,4 @@ int device_in_cell(DeviceNames& names, const std::string& cell, const Location& 
 /// The same at a reader's row, whose place is looked up only for an error.
 int device_in_cell(DeviceNames& names, const std::string& cell, const TableReader& row);
 
-/// One word among numbers is a hub's name if it is used often, and likely a slip if it is not.
-void warn_of_stray_name(const DeviceNames& names, const std::function<std::int64_t(int)>& uses,
-                        const std::string& source);
-
 }  // namespace starling

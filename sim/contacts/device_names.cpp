@@ -40,7 +40,8 @@ std::vector<DeviceId> DeviceNames::assign_ids(std::vector<int> present, int devi
   std::ranges::sort(present, {}, [this](int index) {
     return std::tuple(!numbers_[index], numbers_[index], std::string_view(names_[index]));
   });
-  warn_of_look_alikes(present);
+  if (const std::optional<std::string> alike = look_alikes(present))
+    log_warning(*alike + ", but count as two; spell them the same if they are one");
   const bool keep = std::ranges::all_of(
       present, [&](int index) { return numbers_[index] >= 0 && numbers_[index] < devices; });
   std::vector<DeviceId> ids(names_.size(), kNobody);
@@ -50,9 +51,13 @@ std::vector<DeviceId> DeviceNames::assign_ids(std::vector<int> present, int devi
 }
 
 std::vector<DeviceId> DeviceNames::assign_ids(int devices) const {
+  return assign_ids(indices(), devices);
+}
+
+std::vector<int> DeviceNames::indices() const {
   std::vector<int> all(names_.size());
   std::iota(all.begin(), all.end(), 0);
-  return assign_ids(std::move(all), devices);
+  return all;
 }
 
 std::map<std::string, DeviceId> DeviceNames::by_name(const std::vector<DeviceId>& ids) const {
@@ -63,19 +68,19 @@ std::map<std::string, DeviceId> DeviceNames::by_name(const std::vector<DeviceId>
   return named;
 }
 
-void DeviceNames::warn_of_look_alikes(const std::vector<int>& present) const {
-  if (std::ranges::all_of(present, [&](int index) { return numbers_[index].has_value(); })) return;
+std::optional<std::string> DeviceNames::look_alikes(const std::vector<int>& present) const {
+  if (std::ranges::all_of(present, [&](int index) { return numbers_[index].has_value(); }))
+    return std::nullopt;
   std::map<std::string, int> first_with;
   for (const int index : present) {
     std::string plain = folded_form(names_[index]);
     if (plain.ends_with('.')) plain.pop_back();
     const auto [first, is_new] = first_with.emplace(std::move(plain), index);
     if (is_new) continue;
-    log_warning(text(
-        "the names {} and {} look alike, but count as two; spell them the same if they are one",
-        quote(names_[first->second]), quote(names_[index])));
-    return;
+    return text("the names {} and {} look alike", quote(names_[first->second]),
+                quote(names_[index]));
   }
+  return std::nullopt;
 }
 
 }  // namespace starling

@@ -26,10 +26,11 @@ class DeviceNames {
   std::vector<DeviceId> assign_ids(std::vector<int> present, int devices) const;
   std::vector<DeviceId> assign_ids(int devices) const;
   std::map<std::string, DeviceId> by_name(const std::vector<DeviceId>& ids) const;
+  /// It says which two of these names differ only in letter case or the like, if any do.
+  std::optional<std::string> look_alikes(const std::vector<int>& present) const;
+  std::vector<int> indices() const;
 
  private:
-  void warn_of_look_alikes(const std::vector<int>& present) const;
-
   std::vector<std::string> names_;
   std::vector<std::optional<std::int64_t>> numbers_;
   std::unordered_map<std::string, int> indices_;

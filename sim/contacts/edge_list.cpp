@@ -204,10 +204,6 @@ class GraphReader {
   bool is_adjacency_list() const {
     const Likeness likeness = likeness_to_adjacency_list(rows_);
     if (likeness == Likeness::kEqual) refuse_as_either("an adjacency list", "adjacency-list");
-    if (likeness == Likeness::kFaint)
-      log_warning(file_.source() +
-                  ": only the first two cells of each row are read; if the others are neighbours, "
-                  "set 'format: adjacency-list', and if not, 'format: edges'");
     return likeness == Likeness::kPlain;
   }
 
@@ -232,10 +228,10 @@ class GraphReader {
                        "this line could count the devices and the edges, or be an edge; remove its "
                        "second number, or set 'format: edges'");
     if (!number_in(cells[0]) && !number_in(cells[1]) && !names_a_device_of(rows_[0], below))
-      log_warning(file_.where(rows_[0]).say(
-          text("{} and {} count as devices, though no other row names them; if this is a header, "
-               "start it with #",
-               quote(cells[0]), quote(cells[1]))));
+      throw InputError(file_.where(rows_[0]),
+                       text("no other row names {} or {}; if this line is a header, start it with "
+                            "#, and if it is an edge, set 'format: edges'",
+                            quote(cells[0]), quote(cells[1])));
   }
 
   EdgeList read_edges(EndColumns ends) const {
@@ -279,12 +275,6 @@ EdgeList read_edge_list(std::string_view content, const std::string& source, Gra
   std::erase_if(list.edges, [&](const Edge& edge) {
     return !seen.insert(std::minmax(edge.first, edge.second)).second;
   });
-  const auto uses = [&](int index) {
-    return std::ranges::count_if(list.edges, [index](const Edge& edge) {
-      return edge.first == index || edge.second == index;
-    });
-  };
-  warn_of_stray_name(list.names, uses, source);
   return list;
 }
 

@@ -113,10 +113,19 @@ class RowReader {
       log_warning(first_self_contact.say(
           text("a device meets itself; skipped {} such rows", self_contacts)));
     }
+    if (!trace_.rows.empty()) require_use_of_unit(format_->time_unit, uses_given_unit(), reader_);
     return std::move(trace_);
   }
 
  private:
+  bool uses_given_unit() const {
+    const auto is_in_it = [&](Role role) {
+      return layout_.has(role) && unit_of(role) == format_->time_unit;
+    };
+    return (clock_.has_numbers() && (is_in_it(kStart) || is_in_it(kEnd))) ||
+           (!layout_.has(kEnd) && is_in_it(kDuration));
+  }
+
   const std::string& cell(Role role) const { return reader_.cells()[layout_.column.at(role)]; }
   [[noreturn]] void fail(const std::string& cause) const {
     throw InputError(reader_.where(), cause);
@@ -198,7 +207,8 @@ Schema interval_parameters() {
            "s",
            "The unit of its times, unless its header gives one.",
            {},
-           {"ns", "us", "ms", "s", "min", "h", "d"}}};
+           {"ns", "us", "ms", "s", "min", "h", "d"}},
+          exact_names_parameter()};
 }
 
 IntervalFormat read_interval_format(const Settings& settings, IntervalFormat format) {
@@ -219,10 +229,11 @@ IntervalFormat read_interval_format(const Settings& settings, IntervalFormat for
 
 RawTrace read_interval_table(std::string_view content, const std::string& source,
                              const IntervalFormat& format) {
-  RawTrace trace = RowReader(find_table(content, source, format), format).read_all();
+  Table table = find_table(content, source, format);
+  const bool has_unit = format.time_unit != kSecond || table.layout.unit[kStart] != 0;
+  RawTrace trace = RowReader(std::move(table), format).read_all();
   if (trace.rows.empty()) throw InputError({source}, "it holds no contacts");
-  doubt_device_names(trace, source);
-  doubt_time_unit(trace, source);
+  if (!has_unit) doubt_time_unit(trace, source);
   return trace;
 }
 

@@ -7,11 +7,15 @@
 #include "sim/contacts/proximity.h"
 #include "sim/contacts/walkers.h"
 #include "sim/contacts/work_limits.h"
+#include "sim/text/strings.h"
 
 namespace starling {
 namespace {
 
 constexpr Range kLength{.min = 0.01, .max = 1e8};
+constexpr double kUsualExponent = 1;
+constexpr double kUsualReturn = 0.2;
+constexpr double kUsualShortestPause = 10;
 
 Point read_area(const Settings& settings) {
   const Node& area = settings.node("area");
@@ -66,10 +70,16 @@ class Mobility final : public ContactPlan {
   ContactSchedule open(const ContactContext& context) const override {
     const Time end = generated_until(settings_, context);
     const double speed = settings_.number("speed");
-    const Proximity::Limits limits{.range = settings_.number("range"),
-                                   .top_speed = speed,
-                                   .spacing = std::sqrt(area_.x * area_.y / context.devices),
-                                   .end = end};
+    const double range = settings_.number("range");
+    // Following a contact for ever would never end, and in a small enough area none ever does.
+    constexpr std::int64_t kMovesAhead = 1'000;
+    const Proximity::Limits limits{
+        .range = range,
+        .top_speed = speed,
+        .spacing = std::sqrt(area_.x * area_.y / context.devices),
+        .end = std::min(end, kLongestTime),
+        .last_start = context.stop,
+        .moves_ahead = range < std::hypot(area_.x, area_.y) ? kMovesAhead : 0};
     limit_work(limits, context);
     const auto walker_of = [this, speed, context](DeviceId device) {
       return make_walker_(random_key(context.seed, "movement", device), area_, speed,
@@ -98,9 +108,7 @@ class Mobility final : public ContactPlan {
                           2 * limits.range * swath / area});
     limit_links(settings_, "range", links);
 
-    // A contact is followed to its end when it starts, which in a small area is past stop.time.
-    const double seconds =
-        to_seconds(links < pairs ? std::min(limits.end, context.stop) : limits.end);
+    const double seconds = to_seconds(std::min(limits.end, context.stop));
     const double strides = seconds / ((stride_.metres / limits.top_speed) + stride_.pause_seconds);
     const double moves = strides * (1 + stride_.bounces);
     const double scans = seconds / to_seconds(limits.window());
@@ -127,9 +135,22 @@ class Mobility final : public ContactPlan {
   MakeWalker make_walker_;
 };
 
+/// A resolved config lists every default, so only another value counts as given.
+void refuse_idle_keys(const Settings& settings, const PowerLaw& flights, const PowerLaw& pauses) {
+  if (!settings.has("districts") && settings.number("return_home") != kUsualReturn)
+    settings.fail("return_home", "has no effect without homes; set districts, such as 4");
+  if (flights.high <= flights.low && flights.exponent != kUsualExponent)
+    settings.fail("flight_exponent", "has no effect, since max_flight leaves only one length");
+  if (pauses.high <= pauses.low && pauses.exponent != kUsualExponent)
+    settings.fail("pause_exponent", "has no effect, since max_pause leaves only one length");
+  if (pauses.high == 0 && pauses.low != kUsualShortestPause)
+    settings.fail("min_pause", "has no effect, since max_pause is 0");
+}
+
 std::shared_ptr<const ContactPlan> make_levy_walk(const Settings& settings) {
   const PowerLaw flights = read_power_law(settings, "flight", 1);
   const PowerLaw pauses = read_power_law(settings, "pause", kSecond);
+  refuse_idle_keys(settings, flights, pauses);
   const Point size = read_area(settings);
   const Stride stride{mean_of(flights), mean_of(pauses),
                       mean_of(flights) / std::min(size.x, size.y)};
@@ -159,7 +180,8 @@ void add_mobility_contacts(ContactRegistry& registry) {
       {"area", kStructure, kRequired, "Width and height, such as [1km, 1km]."},
       {"range", kDistance, kRequired, "Devices this close, such as 30m, are in contact.", kLength},
       {"speed", kSpeed, "1.4m/s", "How fast devices move.", {.min = 0.001, .max = 1e5}},
-      {"duration", kTime, kUnset, "How long they move; stop.time if not given.", kPositive}};
+      {"duration", kTime, kUnset, "How long they move; if not given, they outlast the run.",
+       kPositive}};
   registry.add(
       {.name = "levy-walk",
        .summary = "Straight flights in random directions, with pauses between. Lengths and pauses "
@@ -170,11 +192,14 @@ void add_mobility_contacts(ContactRegistry& registry) {
        .parameters =
            common +
            Schema{
-               {"flight_exponent", kNumber, "1", "Lower gives more long flights.", kExponent},
+               {"flight_exponent", kNumber, text("{}", kUsualExponent),
+                "Lower gives more long flights.", kExponent},
                {"min_flight", kDistance, "10m", "The shortest flight.", kLength},
                {"max_flight", kDistance, "1km", "The longest flight.", kLength},
-               {"pause_exponent", kNumber, "1", "Lower gives more long pauses.", kExponent},
-               {"min_pause", kTime, "10s", "The shortest pause.", kPositive},
+               {"pause_exponent", kNumber, text("{}", kUsualExponent),
+                "Lower gives more long pauses.", kExponent},
+               {"min_pause", kTime, text("{}s", kUsualShortestPause), "The shortest pause.",
+                kPositive},
                {"max_pause", kTime, "10min", "The longest pause; 0 for no pauses."},
                {"districts",
                 kInteger,
@@ -182,7 +207,7 @@ void add_mobility_contacts(ContactRegistry& registry) {
                 "Cuts the area into a square grid of this many home districts, and deals the ids "
                 "to them in equal blocks. The partition 'districts' gives each its own labels.",
                 {.min = 1, .max = 1e6}},
-               {"return_home", kNumber, "0.2",
+               {"return_home", kNumber, text("{}", kUsualReturn),
                 "With districts, the chance that a flight goes to a point in the device's own.",
                 kShare}}},
       make_levy_walk);

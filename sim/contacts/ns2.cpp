@@ -3,7 +3,6 @@
 #include <set>
 
 #include "sim/contacts/waypoint_cells.h"
-#include "sim/log.h"
 #include "sim/text/strings.h"
 
 namespace starling {
@@ -112,23 +111,22 @@ class Ns2Script {
 };
 
 /// BonnMotion gives setdest four numbers in two ways: X Y Z SPEED in three dimensions, and
-/// X Y SPEED STATUS for DisasterArea, which sets no Z_.
-bool moves_in_height(const std::map<std::int64_t, ScriptedNode>& nodes, const std::string& source) {
+/// X Y SPEED STATUS for DisasterArea, which sets no Z_ and starts each move when it should end.
+void refuse_statuses(const std::map<std::int64_t, ScriptedNode>& nodes, const std::string& source) {
   int status_line = 0;
   for (const auto& [number, node] : nodes) {
-    if (node.placed.contains("Z_")) return true;
+    if (node.placed.contains("Z_")) return;
     for (const NodeOrder& order : node.orders) {
       if (order.numbers.size() < 4) continue;
-      if (const double last = order.numbers[3]; last != 0 && last != 1 && last != 2) return true;
+      if (const double last = order.numbers[3]; last != 0 && last != 1 && last != 2) return;
       if (status_line == 0) status_line = order.line;
     }
   }
-  if (status_line > 0)
-    log_warning(Location{source, status_line}.say(
-        "setdest is read as X Y SPEED STATUS, as BonnMotion writes it for DisasterArea. That form "
-        "starts each move when it should end, so prefer the .movements.gz file. If the third "
-        "number is a height, set a Z_"));
-  return false;
+  if (status_line == 0) return;
+  throw InputError({source, status_line},
+                   "this looks like X Y SPEED STATUS, as BonnMotion writes it for DisasterArea, "
+                   "which starts each move when it should end; use its .movements.gz file with "
+                   "'format: bonnmotion'. If the third number is a height, set a Z_ in the file");
 }
 
 /// Ends the path at `now`, wherever the device then is. Gives the waypoint that it has not reached.
@@ -145,8 +143,7 @@ std::optional<Waypoint> cut_path(std::vector<Waypoint>& path, Time now) {
   return unreached;
 }
 
-void obey(const NodeOrder& order, bool has_heights, const Location& where,
-          std::vector<Waypoint>& path) {
+void obey(const NodeOrder& order, const Location& where, std::vector<Waypoint>& path) {
   using enum NodeOrder::Kind;
   std::optional<Waypoint> unreached = cut_path(path, order.time);
   Waypoint next = path.back();
@@ -156,7 +153,7 @@ void obey(const NodeOrder& order, bool has_heights, const Location& where,
     if (order.time == 0 || path[path.size() - 2].time == order.time) path.pop_back();
     path.push_back(next);
   } else if (order.kind == kMove) {
-    const bool climbs = has_heights && order.numbers.size() == 4;
+    const bool climbs = order.numbers.size() == 4;
     const double speed = order.numbers[climbs ? 3 : 2];
     if (speed < 0) throw InputError(where, "a speed is negative");
     if (speed == 0) return;
@@ -187,7 +184,7 @@ std::map<std::int64_t, std::vector<Waypoint>> read_ns2_nodes(std::string_view co
       words, [](char letter) { return letter == '"' || letter == '(' || letter == ')'; }, ' ');
   std::map<std::int64_t, ScriptedNode> nodes = Ns2Script(words, source).read_all();
   if (nodes.empty()) throw InputError({source}, "it holds no movements");
-  const bool has_heights = moves_in_height(nodes, source);
+  refuse_statuses(nodes, source);
   std::map<std::int64_t, std::vector<Waypoint>> paths;
   for (auto& [number, node] : nodes) {
     if (!starts_on(node, "X_", &Point::x) || !starts_on(node, "Y_", &Point::y))
@@ -198,7 +195,7 @@ std::map<std::int64_t, std::vector<Waypoint>> read_ns2_nodes(std::string_view co
       return std::pair(order.time, order.kind != NodeOrder::Kind::kJump);
     });
     std::vector<Waypoint>& path = paths[number] = {{0, node.start}};
-    for (const NodeOrder& order : node.orders) obey(order, has_heights, {source, order.line}, path);
+    for (const NodeOrder& order : node.orders) obey(order, {source, order.line}, path);
   }
   return paths;
 }

@@ -112,6 +112,7 @@ class RowReader {
   RowReader(TableReader reader, Layout layout, Time time_unit)
       : reader_(std::move(reader)),
         layout_(std::move(layout)),
+        given_unit_(time_unit),
         time_unit_(static_cast<Time>(layout_.columns[kTime].unit.value_or(time_unit))) {}
 
   RawFixes read_all() && {
@@ -130,6 +131,7 @@ class RowReader {
       }
     }
     if (fixes.devices.empty()) throw InputError({fixes.source}, "it holds no positions");
+    require_use_of_unit(given_unit_, clock_.has_numbers() && time_unit_ == given_unit_, reader_);
     placeless.warn(fixes.source, "skipped a row whose position is missing");
     return fixes;
   }
@@ -198,6 +200,7 @@ class RowReader {
 
   TableReader reader_;
   Layout layout_;
+  Time given_unit_;
   Time time_unit_;
   TableClock clock_;
 };

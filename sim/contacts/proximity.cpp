@@ -43,7 +43,8 @@ Proximity::Proximity(std::vector<Walker> walkers, const Limits& limits, RandomKe
       legs_(walkers_.size()) {}
 
 std::optional<Encounter> Proximity::next() {
-  while (found_.empty() && scanned_until_ < limits_.end) scan_window();
+  while (found_.empty() && scanned_until_ < limits_.end && scanned_until_ <= limits_.last_start)
+    scan_window();
   if (found_.empty()) {
     // The last evaluation, which comes next, is when a large run needs the most memory.
     *this = Proximity({}, {.top_speed = 1}, tie_key_);
@@ -96,6 +97,7 @@ void Proximity::scan_window() {
 
   scanned_until_ = window_end;
   erase_if(ongoing_, [&](const auto& pair) { return pair.second <= window_end; });
+  std::erase_if(found_, [this](const Encounter& one) { return one.start > limits_.last_start; });
   const auto tie = [this](const Encounter& one) { return subkey(subkey(tie_key_, one.a), one.b); };
   std::ranges::sort(found_, [&](const Encounter& one, const Encounter& other) {
     return one.start != other.start ? one.start > other.start : tie(one) > tie(other);
@@ -119,7 +121,12 @@ void Proximity::follow_pair(DeviceId a, DeviceId b, Time window_end) {
     if (open->end > window_end) ongoing_[{a, b}] = open->end;
     open.reset();
   };
+  std::int64_t moves_ahead = limits_.moves_ahead;
   for (Time time = from; time < limits_.end && (time < window_end || open);) {
+    if (open && time > limits_.last_start && moves_ahead-- == 0) {
+      open->end = limits_.end;
+      break;
+    }
     const Leg first = leg_at(a, time);
     const Leg second = leg_at(b, time);
     const Span both{std::max(first.start, second.start), std::min(first.end, second.end)};

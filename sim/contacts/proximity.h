@@ -38,9 +38,12 @@ class Proximity {
   struct Limits {
     double range = 0;
     double top_speed = 0;
-    double spacing = 0;       ///< The usual distance between devices. It affects only the cost.
-    Time end = 0;             ///< Encounters are cut here.
-    std::vector<Time> jumps;  ///< When any device changes place at once, in order.
+    double spacing = 0;        ///< The usual distance between devices. It affects only the cost.
+    Time end = 0;              ///< Encounters are cut here.
+    std::vector<Time> jumps;   ///< When any device changes place at once, in order.
+    Time last_start = kNever;  ///< Encounters that start later are not looked for.
+    /// One that is still going on after this many moves past `last_start` lasts until `end`.
+    std::int64_t moves_ahead = std::numeric_limits<std::int64_t>::max();
 
     /// The time that one scan of all the devices covers.
     Time window() const;

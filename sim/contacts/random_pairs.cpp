@@ -28,7 +28,8 @@ class RandomPairs final : public ContactPlan {
     const auto next = [=, slot = std::int64_t{-1},
                        waiting = std::vector<DeviceId>()]() mutable -> std::optional<Encounter> {
       if (waiting.empty()) {
-        if (pairs == 0 || repeated(every, slot + 1) >= end) return std::nullopt;
+        const Time start = repeated(every, slot + 1);
+        if (pairs == 0 || start >= end || start > context.stop) return std::nullopt;
         waiting =
             Random(random_key(context.seed, "pairs", 0, ++slot)).sample(context.devices, 2 * pairs);
       }
@@ -48,16 +49,16 @@ class RandomPairs final : public ContactPlan {
 
 void add_random_pairs(ContactRegistry& registry) {
   using enum Type;
-  registry.add(
-      {"random-pairs",
-       "At regular times, devices are paired at random. None is in two pairs at one time.",
-       "",
-       {{"every", kTime, "1min", "The time between pairings.", kPositive},
-        {"length", kTime, kUnset, "Of each contact; by default, until the next pairing.",
-         kPositive},
-        {"pairs", kInteger, "all", "At each time.", kCount, {"all"}},
-        {"duration", kTime, kUnset, "How long this goes on; stop.time if not given.", kPositive}}},
-      [](const Settings& settings) { return std::make_shared<RandomPairs>(settings); });
+  registry.add({"random-pairs",
+                "At regular times, devices are paired at random. None is in two pairs at one time.",
+                "",
+                {{"every", kTime, "1min", "The time between pairings.", kPositive},
+                 {"length", kTime, kUnset, "Of each contact; by default, until the next pairing.",
+                  kPositive},
+                 {"pairs", kInteger, "all", "At each time.", kCount, {"all"}},
+                 {"duration", kTime, kUnset,
+                  "How long this goes on; if not given, it outlasts the run.", kPositive}}},
+               [](const Settings& settings) { return std::make_shared<RandomPairs>(settings); });
 }
 
 }  // namespace starling

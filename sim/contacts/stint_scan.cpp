@@ -56,8 +56,8 @@ double length_of(Point vector) { return std::sqrt(dot(vector, vector)); }
 /// cells. A sighting's `device` is here the index of its stint.
 class StintScan {
  public:
-  StintScan(std::vector<Stint> stints, double range, Time end)
-      : stints_(std::move(stints)), range_(range), end_(end) {}
+  StintScan(std::vector<Stint> stints, double range, Time last_start)
+      : stints_(std::move(stints)), range_(range), last_start_(last_start) {}
 
   std::vector<Encounter> find_all() && {
     while (move_on()) {
@@ -68,6 +68,8 @@ class StintScan {
       now_ = until;
       erase_if(open_, [&](const auto& pair) { return found_[pair.second].end + kSeam < now_; });
     }
+    for (const auto& [pair, place] : open_) follow(pair, kNever);
+    std::erase_if(found_, [this](const Encounter& one) { return one.start > last_start_; });
     // Ties are shuffled, or low ids would always be served first.
     std::ranges::sort(found_, {}, [](const Encounter& one) {
       return std::tuple(one.start, subkey(subkey(0, one.a), one.b));
@@ -90,7 +92,7 @@ class StintScan {
       Stint& stint = stints_[index];
       stint.ahead = stint.ahead.subspan(stint.leg_at(now_));
     }
-    return now_ < end_;
+    return now_ <= last_start_;
   }
 
   /// Fills the grid for the next window, and gives its end.
@@ -115,7 +117,7 @@ class StintScan {
     return until;
   }
 
-  Time window_end() const { return std::min(now_ + window_, end_); }
+  Time window_end() const { return now_ + window_; }
 
   void fill_grid() {
     const Time until = window_end();
@@ -148,12 +150,19 @@ class StintScan {
     return sighting;
   }
 
+  bool goes_on(Edge pair, Time time) const {
+    const Encounter& latest = found_[open_.at(pair)];
+    return latest.start <= last_start_ && time - latest.end <= kSeam;
+  }
+
+  /// With kNever, it follows only the pair's open contact, to its end.
   void follow(Edge pair, Time until) {
     const Stint& one = stints_[pair.first];
     const Stint& other = stints_[pair.second];
     const Time last = std::min({until, one.end(), other.end()});
     Time time = std::max({now_, one.start(), other.start()});
     for (std::size_t i = one.leg_at(time), j = other.leg_at(time); time < last;) {
+      if (until == kNever && !goes_on(pair, time)) return;
       const Leg first = one.leg(i);
       const Leg second = other.leg(j);
       const Span both{std::max(first.start, second.start), std::min(first.end, second.end)};
@@ -180,7 +189,7 @@ class StintScan {
 
   std::vector<Stint> stints_;  ///< In order of start.
   double range_;
-  Time end_;
+  Time last_start_;
   Time now_ = 0;
   Time window_ = kSecond;
   int arrived_ = 0;  ///< How many stints have started.
@@ -195,8 +204,9 @@ class StintScan {
 
 }  // namespace
 
-std::vector<Encounter> encounters_of_stints(const Movements& movements, double range, Time end) {
-  return StintScan(stints_of(movements), range, end).find_all();
+std::vector<Encounter> encounters_of_stints(const Movements& movements, double range,
+                                            Time last_start) {
+  return StintScan(stints_of(movements), range, last_start).find_all();
 }
 
 }  // namespace starling

@@ -1,11 +1,14 @@
 #include <utility>
 
 #include <algorithm>
+#include <boost/pending/disjoint_sets.hpp>
 #include <cmath>
 #include <set>
 #include "sim/contacts/contacts.h"
 #include "sim/contacts/edge_list.h"
+#include "sim/contacts/trace_doubts.h"
 #include "sim/contacts/work_limits.h"
+#include "sim/log.h"
 #include "sim/random.h"
 #include "sim/text/input_file.h"
 #include "sim/text/strings.h"
@@ -14,6 +17,18 @@ namespace starling {
 namespace {
 
 Edge ordered(DeviceId a, DeviceId b) { return std::minmax(a, b); }
+
+/// How many groups of devices there are with no link between them.
+int pieces_of(const std::vector<Edge>& edges, int devices) {
+  boost::disjoint_sets_with_storage<> groups(devices);
+  int pieces = devices;
+  for (const auto& [a, b] : edges) {
+    if (groups.find_set(a) == groups.find_set(b)) continue;
+    groups.union_set(a, b);
+    --pieces;
+  }
+  return pieces;
+}
 
 class Star final : public ContactPlan {
  public:
@@ -52,6 +67,14 @@ class EdgeFile final : public ContactPlan {
     if (settings_.is("format", "adjacency-matrix")) format = GraphFormat::kAdjacencyMatrix;
     list_ = read_edge_list(file.content, file.path, format);
     limit_links(settings_, "path", static_cast<double>(list_.edges.size()));
+    doubt_device_names(settings_, list_.names, [this](int index) {
+      return std::ranges::count_if(list_.edges, [index](const Edge& edge) {
+        return edge.first == index || edge.second == index;
+      });
+    });
+    if (const int pieces = pieces_of(list_.edges, list_.devices); pieces > 1)
+      log_warning(
+          text("{}: the graph is in {} pieces, which never hear of each other", file.path, pieces));
   }
 
   std::optional<int> devices() const override { return list_.devices; }
@@ -70,7 +93,12 @@ class EdgeFile final : public ContactPlan {
     std::vector<Edge> edges;
     for (const auto& [a, b] : list_.edges) edges.emplace_back(std::minmax(ids[a], ids[b]));
     std::ranges::sort(edges);
-    return {.links = [edges](std::int64_t /*round*/) { return edges; }};
+    ContactSchedule schedule{.links = [edges](std::int64_t /*round*/) { return edges; }};
+    if (list_.devices == context.devices) return schedule;
+    schedule.first_appearance = [named = std::set(ids.begin(), ids.end())](DeviceId device) {
+      return named.contains(device) ? 0 : kNever;
+    };
+    return schedule;
   }
 
  private:
@@ -116,19 +144,40 @@ class GeneratedGraph final : public ContactPlan {
       : settings_(std::move(settings)), make_(make) {}
 
   ContactSchedule open(const ContactContext& context) const override {
-    const auto draw = [this, context](std::int64_t round) {
-      Random random(random_key(context.seed, "graph", 0, round));
-      Edges edges = make_(settings_, context.devices, random);
-      for (Edge& edge : edges) edge = ordered(edge.first, edge.second);
-      std::ranges::sort(edges);
-      return edges;
-    };
-    Edges first = draw(0);
-    if (settings_.is_on("fresh")) return {.links = draw, .links_change = true};
-    return {.links = [first = std::move(first)](std::int64_t /*round*/) { return first; }};
+    const auto fresh = [this, context](std::int64_t round) { return draw(context, round, 0); };
+    Edges edges = fresh(0);
+    if (settings_.is_on("fresh")) return {.links = fresh, .links_change = true};
+    // Small graphs are cheap to draw, and a large one is nearly always connected, or nearly never.
+    const std::int64_t most_draws =
+        std::clamp<std::int64_t>(200'000 / (context.devices + std::ssize(edges)), 10, 1'000);
+    for (std::int64_t drawn = 1; pieces_of(edges, context.devices) > 1; ++drawn) {
+      if (drawn == most_draws) refuse_pieces(context.devices, drawn);
+      edges = draw(context, 0, drawn);
+    }
+    return {.links = [edges = std::move(edges)](std::int64_t /*round*/) { return edges; }};
   }
 
  private:
+  Edges draw(const ContactContext& context, std::int64_t round, std::int64_t attempt) const {
+    Random random(random_key(context.seed, "graph", attempt, round));
+    Edges edges = make_(settings_, context.devices, random);
+    for (Edge& edge : edges) edge = ordered(edge.first, edge.second);
+    std::ranges::sort(edges);
+    return edges;
+  }
+
+  [[noreturn]] void refuse_pieces(int devices, std::int64_t draws) const {
+    const bool is_by_chance = settings_.has("probability");
+    // At (ln n + c) / n, a large graph is connected with the chance exp(-exp(-c)).
+    const std::string enough =
+        is_by_chance ? text("{:.2g}", std::min(1.0, (std::log(devices) + 3) / devices))
+                     : text("{}", settings_.count("degree") + 2);
+    settings_.fail(is_by_chance ? "probability" : "degree",
+                   text("left the graph in pieces in each of {} draws; raise it to {}, or set "
+                        "'fresh: true' for a new graph in each round",
+                        draws, enough));
+  }
+
   Settings settings_;
   GraphMaker make_;
 };
@@ -162,6 +211,12 @@ Edges regular_graph(const Settings& settings, int devices, Random& random) {
   if (degree % 2 == 1 && devices % 2 == 1)
     settings.fail("degree", "and the number of devices cannot both be odd");
   Edges edges = lattice(settings, devices, degree / 2);
+  if (degree == 2 && !settings.flag("fresh")) {
+    // The connected ones are the rings, which a large graph of this degree hardly ever is.
+    const std::vector<int> order = random.sample(devices, devices);
+    for (Edge& edge : edges) edge = {order[edge.first], order[edge.second]};
+    return edges;
+  }
   for (DeviceId id = 0; degree % 2 == 1 && id < devices / 2; ++id)
     edges.emplace_back(id, id + (devices / 2));
   std::set<Edge> present(edges.begin(), edges.end());
@@ -201,6 +256,8 @@ Edges small_world_graph(const Settings& settings, int devices, Random& random) {
   Edges edges = lattice(settings, devices, degree / 2);
   std::set<Edge> present(edges.begin(), edges.end());
   const double chance = settings.number("rewire");
+  if (chance == 0 && settings.flag("fresh"))
+    settings.fail("fresh", "has no effect, since with 'rewire: 0' every graph is the same");
   for (Edge& edge : edges) {
     constexpr int kTries = 100;  // A device may already be linked to nearly everyone.
     for (int tries = random.uniform() < chance ? kTries : 0; tries > 0; --tries) {
@@ -231,7 +288,9 @@ void add_topology_contacts(ContactRegistry& registry) {
       return std::make_shared<GeneratedGraph>(settings, make);
     });
   };
-  const Parameter fresh{"fresh", kFlag, "false", "Draws a new graph for every round."};
+  const Parameter fresh{
+      "fresh", kFlag, "false",
+      "Draws a new graph for every round. Otherwise one is drawn until it is connected."};
   const Parameter degree{
       "degree", kInteger, "4", "The links of each device.", {.min = 1, .max = kMaxDevices}};
   add({"ring", "Permanent links round a circle, in id order."},
@@ -244,7 +303,7 @@ void add_topology_contacts(ContactRegistry& registry) {
   add({"regular", "Random permanent links, equally many for each device.", "", {degree, fresh}},
       regular_graph);
   add({"erdos-renyi",
-       "Each pair has a permanent link by chance. The graph may be in pieces.",
+       "Each pair has a permanent link by chance.",
        "",
        {{"probability",
          kNumber,
@@ -283,7 +342,8 @@ void add_topology_contacts(ContactRegistry& registry) {
                   kUnset,
                   "The file's shape, for one that could have several.",
                   {},
-                  {"edges", "adjacency-list", "adjacency-matrix"}}}},
+                  {"edges", "adjacency-list", "adjacency-matrix"}},
+                 exact_names_parameter()}},
                [](const Settings& settings) { return std::make_shared<EdgeFile>(settings); });
 }
 

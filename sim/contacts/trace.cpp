@@ -7,6 +7,7 @@
 #include "sim/contacts/recording.h"
 #include "sim/contacts/stint_scan.h"
 #include "sim/contacts/sumo.h"
+#include "sim/contacts/trace_doubts.h"
 #include "sim/contacts/waypoints.h"
 #include "sim/contacts/work_limits.h"
 #include "sim/log.h"
@@ -38,7 +39,7 @@ void merge_overlaps(std::vector<Encounter>& rows) {
 /// Rows in order of start, with the options that all formats share applied.
 class Timetable {
  public:
-  /// `length` is the least that one play of it lasts.
+  /// `length` is the least that one play of it lasts. A row that never ends does not add to that.
   Timetable(const Settings& settings, std::vector<Encounter> rows, Time origin, Time length)
       : rows_(std::move(rows)), length_(length), plays_(settings.integer("repeat")) {
     std::ranges::stable_sort(rows_, {}, &Encounter::start);
@@ -48,13 +49,18 @@ class Timetable {
         settings.fail("path", "spans more than the limit of 100 years");
       row.start -= origin;
       row.end = std::max(row.end - origin, row.start + shortest);
-      length_ = std::max(length_, row.end);
+      if (row.end < kLongestTime) length_ = std::max(length_, row.end);
     }
     if (settings.flag("merge")) merge_overlaps(rows_);
     if (repeated(length_, plays_) > kLongestTime)
       settings.fail("repeat", "makes the trace longer than the limit of 100 years");
     const auto empty =
         std::ranges::count_if(rows_, [](const Encounter& row) { return row.start == row.end; });
+    if (empty > 0 && empty == std::ssize(rows_)) {
+      settings.fail("path",
+                    "has only contacts of no length, which carry nothing; give them one, as with "
+                    "'min_duration: 20s'");
+    }
     if (empty > 0) {
       log_warning(
           text("{}: {} contacts have no length. They are counted, but carry nothing unless "
@@ -67,6 +73,15 @@ class Timetable {
   double contacts_until(Time stop) const {
     const std::int64_t plays = length_ == 0 ? plays_ : std::min(plays_ - 1, stop / length_) + 1;
     return static_cast<double>(plays) * static_cast<double>(rows_.size());
+  }
+
+  /// When each of the file's devices has its first contact.
+  std::vector<Time> first_contacts(int devices) const {
+    std::vector<Time> first(devices, kNever);
+    for (const Encounter& row : rows_) {
+      for (const DeviceId side : {row.a, row.b}) first[side] = std::min(first[side], row.start);
+    }
+    return first;
   }
 
   /// The time within its play. The last play goes on for ever.
@@ -104,6 +119,10 @@ class Trace final : public ContactPlan {
     for (const char* key : {"max_gap", "max_speed", "coordinates"}) refuse_unless(has_fixes, key);
     if (!settings_.is("time_unit", "s"))
       refuse_unless(!is_format({"bonnmotion", "ns2", "sumo"}), "time_unit");
+    if (settings_.flag("exact_names")) refuse_unless(has_fixes || !has_waypoints, "exact_names");
+    if (has_waypoints && !settings_.flag("merge") && settings_.time("min_duration") == 0 &&
+        settings_.integer("repeat") == 1)
+      settings_.fail("merge", "has no effect, since a pair's contacts in movement never overlap");
     if (has_fixes) {
       read_fixes();
     } else if (has_waypoints) {
@@ -133,10 +152,22 @@ class Trace final : public ContactPlan {
                  context.devices);
     ContactSchedule schedule = Timetable::play(table, ids);
     if (!movements_.empty()) schedule.track_of = tracks(table, ids, context.devices);
+    schedule.first_appearance = appearances(ids, context.devices);
     return schedule;
   }
 
  private:
+  std::function<Time(DeviceId)> appearances(const std::vector<DeviceId>& ids, int devices) const {
+    std::vector<Time> in_file;
+    if (table_) in_file = table_->first_contacts(names_.size());
+    for (const std::vector<Waypoint>& path : movements_) in_file.push_back(first_presence(path));
+    std::vector<Time> times(devices, kNever);
+    for (const int index : present_) times[ids[index]] = in_file[index];
+    return [times = std::move(times)](DeviceId device) {
+      return device < std::ssize(times) ? times[device] : kNever;
+    };
+  }
+
   std::function<Track(DeviceId)> tracks(const std::shared_ptr<const Timetable>& table,
                                         const std::vector<DeviceId>& ids, int devices) const {
     std::vector<const std::vector<Waypoint>*> paths(devices);
@@ -150,26 +181,34 @@ class Trace final : public ContactPlan {
   }
 
   std::shared_ptr<const Timetable> follow_waypoints(Time stop) const {
-    const bool follows_the_run = stop != kNever && settings_.integer("repeat") == 1;
-    const Time end = follows_the_run ? stop : last_waypoint(movements_);
-    if (end == 0)
-      log_warning(settings_.text("path") +
-                  ": nothing in it moves, so it has no contacts unless stop.time is given");
-    const double range = *this->range();
+    const Time last = last_waypoint(movements_);
+    const bool repeats = settings_.integer("repeat") > 1;
+    if (last == 0 && repeats) settings_.fail("repeat", "has no effect, since nothing moves");
+    if (last == 0 && stop == kNever)
+      settings_.fail("path",
+                     "has nothing that moves, so it gives the run no length; set stop.time");
+    // A contact that is lengthened may merge with one that starts after the stop.
+    const bool needs_all = repeats || settings_.time("min_duration") > 0;
     try {
-      return std::make_shared<Timetable>(settings_, scan(range, end), 0, end);
+      std::vector<Encounter> rows = scan(*range(), needs_all ? last : std::min(stop, last));
+      if (repeats) {
+        std::erase_if(rows, [last](const Encounter& row) { return row.start >= last; });
+        for (Encounter& row : rows) row.end = std::min(row.end, last);
+      }
+      return std::make_shared<Timetable>(settings_, std::move(rows), 0, last);
     } catch (const TooManyLinks& error) {
       settings_.fail("range", text("is too wide for {}: {}", settings_.text("path"), error.what()));
     }
   }
 
-  std::vector<Encounter> scan(double range, Time end) const {
-    if (is_format({"sumo", "positions"})) return encounters_of_stints(movements_, range, end);
-    const Proximity::Limits limits = limits_of(movements_, range, end);
-    const std::int64_t scans = (end / limits.window()) + std::ssize(limits.jumps);
+  std::vector<Encounter> scan(double range, Time last_start) const {
+    if (is_format({"sumo", "positions"}))
+      return encounters_of_stints(movements_, range, last_start);
+    const Proximity::Limits limits = limits_of(movements_, range, last_start);
+    const std::int64_t scans = (last_start / limits.window()) + std::ssize(limits.jumps);
     limit_events(settings_, "path", "moves at its top speed",
                  static_cast<double>(scans) * names_.size(), names_.size());
-    return encounters_within(movements_, range, end);
+    return encounters_within(movements_, range, last_start);
   }
 
   bool is_format(std::initializer_list<std::string_view> formats) const {
@@ -221,6 +260,8 @@ class Trace final : public ContactPlan {
 
   void read_fixes() {
     RawFixes fixes = parse_fixes();
+    doubt_device_names(settings_, fixes.names,
+                       [&](int index) { return std::ssize(fixes.devices[index]); });
     if (settings_.has("max_id")) {
       require_integer_ids(fixes.names);
       fixes.drop_devices_above(settings_.integer("max_id"));
@@ -252,6 +293,7 @@ class Trace final : public ContactPlan {
 
   void read_rows() {
     RawTrace trace = parse();
+    doubt_device_names(settings_, trace);
     names_ = std::move(trace.names);
     if (settings_.has("max_id")) drop_outsiders(trace.rows, settings_.integer("max_id"));
     std::vector<bool> seen(names_.size());

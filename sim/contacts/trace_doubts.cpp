@@ -3,8 +3,6 @@
 #include <algorithm>
 #include <set>
 
-#include "sim/contacts/device_cells.h"
-#include "sim/log.h"
 #include "sim/text/strings.h"
 
 namespace starling {
@@ -51,34 +49,65 @@ bool has_time_last(const std::vector<ColumnValues>& columns) {
          (lead > 0 || (lead == 0 && std::ranges::is_sorted(columns[2])));
 }
 
+/// One word among numbers is a hub's name if it is used often, and likely a slip if it is not.
+std::optional<int> stray_name(const DeviceNames& names,
+                              const std::function<std::int64_t(int)>& uses) {
+  std::vector<int> words = names.indices();
+  std::erase_if(words, [&](int index) { return names.number(index).has_value(); });
+  if (words.empty() || words.size() > 2 || names.size() - std::ssize(words) < 2 ||
+      std::ranges::any_of(words, [&](int index) { return uses(index) > 1; }))
+    return std::nullopt;
+  return words.front();
+}
+
 }  // namespace
 
 void doubt_column_order(TableReader rows, const std::vector<std::string>& columns) {
   const std::vector<ColumnValues> values = sample_columns(rows, columns.size());
   if (values.empty() || values.front().empty()) return;
-  const auto warn = [&](const char* likely, const char* usual, const char* listed) {
-    log_warning(
-        text("{}: its columns look like '{}', but are read as '{}'; if that is wrong, set "
-             "'columns: [{}]'",
-             rows.where().source, likely, usual, listed));
+  const auto refuse = [&](const char* likely) {
+    throw InputError({rows.where().source},
+                     text("its columns look like [{0}], and not like this format's; set 'columns: "
+                          "[{0}]' if they are, and 'columns: [{1}]' if not",
+                          likely, joined(columns)));
   };
   if (columns == std::vector<std::string>{"start", "a", "b"} && has_time_last(values))
-    warn("a b t", "t a b", "a, b, start");
+    refuse("a, b, start");
   if (columns == std::vector<std::string>{"a", "b", "start", "end"} &&
       is_more_like_times(distinct_in(values[0], values[1]), distinct_in(values[2], values[3])))
-    warn("start end a b", "a b start end", "start, end, a, b");
+    refuse("start, end, a, b");
 }
 
-void doubt_device_names(const RawTrace& trace, const std::string& source) {
-  const auto uses = [&](int index) {
+Parameter exact_names_parameter() {
+  return {"exact_names", Type::kFlag, "false",
+          "Every name in the file is a device of its own, even -1, a lone word among numbers, or "
+          "one that looks like another."};
+}
+
+void doubt_device_names(const Settings& settings, const DeviceNames& names,
+                        const std::function<std::int64_t(int)>& uses) {
+  if (settings.flag("exact_names")) return;
+  const auto refuse = [&](const std::string& doubt) {
+    throw InputError({settings.text("path")},
+                     text("{}, and if not, set '{}: true'", doubt, settings.path("exact_names")));
+  };
+  if (const std::optional<int> stray = stray_name(names, uses)) {
+    refuse(text("{} occurs once, among devices that are numbers; if it is a slip, correct its row",
+                quote(names.name(*stray))));
+  }
+  for (int index = 0; index < names.size(); ++index) {
+    if (names.number(index) == -1)
+      refuse("it has the id -1; if that means nobody, remove its rows");
+  }
+  if (const std::optional<std::string> alike = names.look_alikes(names.indices()))
+    refuse(*alike + "; if they are one device, spell them the same");
+}
+
+void doubt_device_names(const Settings& settings, const RawTrace& trace) {
+  doubt_device_names(settings, trace.names, [&](int index) {
     return std::ranges::count_if(
         trace.rows, [index](const Encounter& row) { return row.a == index || row.b == index; });
-  };
-  warn_of_stray_name(trace.names, uses, source);
-  for (int index = 0; index < trace.names.size(); ++index) {
-    if (trace.names.number(index) == -1)
-      log_warning(source + ": the id -1 counts as a device; if it means nobody, remove its rows");
-  }
+  });
 }
 
 void doubt_time_unit(const RawTrace& trace, const std::string& source) {
@@ -90,9 +119,10 @@ void doubt_time_unit(const RawTrace& trace, const std::string& source) {
   const auto has_fraction = [](const Encounter& row) { return row.end % kSecond != 0; };
   if (std::ranges::all_of(trace.rows, is_like_a_date) &&
       std::ranges::any_of(trace.rows, has_fraction))
-    log_warning(source +
-                ": its times look like a spreadsheet's dates, which count days; if they are, set "
-                "'time_unit: d'");
+    throw InputError(
+        {source},
+        "its times look like a spreadsheet's dates, which count days; if they are, set "
+        "'time_unit: d', and if not, give their unit in a header, as in 'start (s)'");
 }
 
 }  // namespace starling

@@ -86,10 +86,19 @@ Time read_time_unit(const Settings& settings) {
   return static_cast<Time>(*parse_quantity("1" + settings.text("time_unit"), Dimension::kTime));
 }
 
+void require_use_of_unit(Time given, bool is_used, const TableReader& table) {
+  if (given == kSecond || is_used) return;
+  throw InputError({table.where().source},
+                   "its times are dates, or its header gives them another unit, so time_unit has "
+                   "no effect; remove it");
+}
+
 std::optional<Time> read_time_amount(TableReader& row, std::size_t column, Time unit) {
   const auto number = row.number(column);
   if (!number) return std::nullopt;
-  if (std::abs(*number * unit) > kLongestTime) {
+  // A spreadsheet counts days from 1900. The limit on the span is kept where times are joined.
+  const bool may_be_a_date = unit == 86'400 * kSecond;
+  if (std::abs(*number * unit) > (may_be_a_date ? 2 * kLongestTime : kLongestTime)) {
     throw InputError(row.where(),
                      text("the time {} is over 100 years; if it is not in seconds, set time_unit",
                           quote(row.cells()[column])));
@@ -99,7 +108,7 @@ std::optional<Time> read_time_amount(TableReader& row, std::size_t column, Time 
 
 Time TableClock::instant(TableReader& row, std::size_t column, Time unit) {
   if (const auto time = read_time_amount(row, column, unit))
-    return in_one_style(row, *time, "a number");
+    return in_one_style(row, *time, kNumber);
   if (const auto time = date(row, row.cells()[column])) return *time;
   throw InputError(
       row.where(),

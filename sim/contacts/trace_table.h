@@ -41,6 +41,8 @@ void check_row_width(const TableReader& row, std::size_t width, int last_used_co
 
 /// The parameter `time_unit`.
 Time read_time_unit(const Settings& settings);
+/// Refuses a `time_unit` other than the default in which none of the table's times were read.
+void require_use_of_unit(Time given, bool is_used, const TableReader& table);
 /// A cell that counts `unit`s, or nothing if it is not a number.
 std::optional<Time> read_time_amount(TableReader& row, std::size_t column, Time unit);
 
@@ -50,8 +52,11 @@ class TableClock {
   Time instant(TableReader& row, std::size_t column, Time unit);
   /// Nothing if `stamp` is not a date.
   std::optional<Time> date(const TableReader& row, std::string_view stamp);
+  bool has_numbers() const { return style_ == kNumber; }
 
  private:
+  static constexpr std::string_view kNumber = "a number";
+
   Time in_one_style(const TableReader& row, Time time, std::string_view style);
 
   std::string_view style_;

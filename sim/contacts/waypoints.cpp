@@ -36,14 +36,21 @@ std::optional<Point> place_at(const std::vector<Waypoint>& path, Time time) {
   return Leg{from.time, to->time, from.point, to->point}.at(time);
 }
 
+Time first_presence(const std::vector<Waypoint>& path) {
+  const auto first = std::ranges::find(path, false, &Waypoint::is_silent);
+  if (first == path.end()) return kNever;
+  return first == path.begin() ? 0 : first->time;
+}
+
 Time last_waypoint(const Movements& movements) {
   Time last = 0;
   for (const auto& path : movements) last = std::max(last, path.back().time);
   return last;
 }
 
-Proximity::Limits limits_of(const Movements& movements, double range, Time end) {
-  Proximity::Limits limits{.range = range, .top_speed = 0.001, .end = end};
+Proximity::Limits limits_of(const Movements& movements, double range, Time last_start) {
+  Proximity::Limits limits{
+      .range = range, .top_speed = 0.001, .end = kLongestTime, .last_start = last_start};
   Point low = movements.front().front().point;
   Point high = low;
   for (const std::vector<Waypoint>& path : movements) {
@@ -68,10 +75,11 @@ Proximity::Limits limits_of(const Movements& movements, double range, Time end) 
   return limits;
 }
 
-std::vector<Encounter> encounters_within(const Movements& movements, double range, Time end) {
+std::vector<Encounter> encounters_within(const Movements& movements, double range,
+                                         Time last_start) {
   std::vector<Walker> walkers;
   for (const std::vector<Waypoint>& path : movements) walkers.push_back(walker_along(path));
-  Proximity proximity(std::move(walkers), limits_of(movements, range, end), 0);
+  Proximity proximity(std::move(walkers), limits_of(movements, range, last_start), 0);
   std::vector<Encounter> found;
   while (const std::optional<Encounter> next = proximity.next()) found.push_back(*next);
   return found;

@@ -28,10 +28,13 @@ std::map<std::int64_t, std::vector<Waypoint>> read_ns2_nodes(std::string_view co
 /// Where a device is at a time, or nothing while it is silent.
 std::optional<Point> place_at(const std::vector<Waypoint>& path, Time time);
 
+/// When a device is first anywhere with its radio on, or kNever.
+Time first_presence(const std::vector<Waypoint>& path);
 Time last_waypoint(const Movements& movements);
 /// How a scan of them must go about it.
-Proximity::Limits limits_of(const Movements& movements, double range, Time end);
-/// When devices are within `range` of each other, up to `end`.
-std::vector<Encounter> encounters_within(const Movements& movements, double range, Time end);
+Proximity::Limits limits_of(const Movements& movements, double range, Time last_start);
+/// The times that devices are within `range` of each other which start by `last_start`. One that
+/// never ends lasts until kLongestTime.
+std::vector<Encounter> encounters_within(const Movements& movements, double range, Time last_start);
 
 }  // namespace starling

@@ -32,6 +32,15 @@ void EventQueue::place_in_instant(EventKey key, const Event& event) {
        event.order, key});
 }
 
+void EventQueue::reshuffle_ties() {
+  instant_key_ = subkey(instant_key_, -2);  // No device has this id.
+  std::vector<EventKey> waiting;
+  while (!instant_.empty()) waiting.push_back(instant_.pop().key);
+  for (const EventKey key : waiting) {
+    if (const Event* event = events_.find(key)) place_in_instant(key, *event);
+  }
+}
+
 void EventQueue::cancel(EventKey key) {
   if (events_.find(key) == nullptr) return;
   events_.take(key);

@@ -50,6 +50,9 @@ class EventQueue {
   std::uint64_t rank(Time time, DeviceId device) const {
     return subkey(subkey(tie_key_, time), device);
   }
+  /// Draws the order of the present instant's devices anew. Where the clock stands still, the same
+  /// devices would otherwise win every tie.
+  void reshuffle_ties();
   /// Does nothing if the event has run or was cancelled.
   void cancel(EventKey key);
   /// Runs the next event; false if there is none.

@@ -14,6 +14,11 @@ void note_in_footprint(const Slot* slot) { Footprint::note(slot, 1); }
 
 }  // namespace
 
+Value detail::marked(Value value, bool is_private) {
+  value.is_private_ = is_private ? 1 : 0;
+  return value;
+}
+
 void Value::prefetch() const {
   if (!slot_) return;
   __builtin_prefetch(slot_.get(), 1);
@@ -34,7 +39,11 @@ void Graph::add(OpCode code, OpArguments arguments, const OpInputs& inputs,
   if (!std::ranges::all_of(inputs, [](const Value* input) { return bool(*input); })) {
     throw std::logic_error("op " + name_of(code) + " was given an empty handle");
   }
-  for (Value& output : outputs) output.id_ = ++last_id_;
+  const bool is_private = std::ranges::any_of(inputs, &Value::is_private);
+  for (Value& output : outputs) {
+    output.id_ = ++last_id_;
+    output.is_private_ = is_private ? 1 : 0;
+  }
   if (is_dry()) return;
 
   if (const Op* twin = waiting_twin(code, arguments, inputs)) {
@@ -111,12 +120,23 @@ void Graph::wait(const std::vector<Value>& values) {
 }
 
 const std::any& Graph::read(const Value& value) {
+  if (value.is_private()) {
+    throw std::invalid_argument(
+        "it reads a number that comes from private examples without noise, which epsilon does not "
+        "cover");
+  }
+  return observe(value);
+}
+
+const std::any& Graph::observe(const Value& value) {
   wait({value});
   executor_->note_read(*value.slot_);
   return value.slot_->data;
 }
 
 void Graph::leave_to_observers() {
+  // A later op may read what these write, and observations run last.
+  observing_ = is_left_to_observers_ = true;
   for (const std::unique_ptr<Op>& op : window_) {
     if (op) op->is_observation = true;
   }

@@ -14,6 +14,14 @@
 
 namespace starling {
 
+class Value;
+
+namespace detail {
+/// The same value, with the mark set or cleared. Only the source of private data sets it, and only
+/// a privacy mechanism or an observer clears it.
+Value marked(Value value, bool is_private);
+}  // namespace detail
+
 /// A handle to an immutable value that may not have been computed yet.
 class Value {
  public:
@@ -22,13 +30,17 @@ class Value {
   explicit operator bool() const { return id_ != 0; }
   /// Equal ids mean the same value.
   std::uint64_t id() const { return id_; }
+  /// Whether it derives from private data. All that is computed from such a value is private too.
+  bool is_private() const { return is_private_ != 0; }
   /// Says that it will soon be copied or given to an op. This only affects the processor's cache.
   void prefetch() const;
 
  private:
   friend class Graph;
+  friend Value detail::marked(Value value, bool is_private);
 
-  std::uint64_t id_ = 0;
+  std::uint64_t id_ : 63 = 0;
+  std::uint64_t is_private_ : 1 = 0;
   std::shared_ptr<Slot> slot_;  ///< Null in a dry run.
 };
 
@@ -56,7 +68,7 @@ class Graph {
 
   /// While this is set, new ops are observations. They need no request: each runs once its inputs
   /// have been computed for other reasons. So they change neither what else runs, nor when.
-  void set_observing(bool observing) { observing_ = observing; }
+  void set_observing(bool observing) { observing_ = observing || is_left_to_observers_; }
   /// Says that only observers are left, so that all the ops that still wait are observations.
   void leave_to_observers();
 
@@ -78,8 +90,10 @@ class Graph {
   bool is_ready(const Value& value) const { return executor_->is_ready(*value.slot_); }
   /// Throws the RunError of the earliest op that failed on the way to any of the values.
   void wait(const std::vector<Value>& values);
-  /// Waits for one value, and returns it.
+  /// Waits for one value, and returns it. It throws for one that is private.
   const std::any& read(const Value& value);
+  /// The same for the simulator's own records, which no device sees, so it takes any value.
+  const std::any& observe(const Value& value);
 
  private:
   void release(std::vector<std::unique_ptr<Op>> ops);
@@ -99,6 +113,7 @@ class Graph {
   std::size_t waiting_ = 0;                  ///< Observations are not counted.
   std::size_t most_waiting_ = kWindow;
   bool observing_ = false;
+  bool is_left_to_observers_ = false;
 };
 
 }  // namespace starling

@@ -12,6 +12,7 @@
 
 #include "sim/graph/executor.h"
 #include "sim/graph/op_run.h"
+#include "sim/notes.h"
 
 namespace starling {
 namespace {
@@ -55,7 +56,11 @@ class PoolExecutor final : public Executor {
         threads_(threads),
         budget_(look_ahead_bytes),
         pool_(threads) {
-    for (int i = 0; i < threads; ++i) boost::asio::post(pool_, [this] { work(); });
+    const auto help = [this, notes = Notes::current()] {
+      const Notes::Scope scope(notes);
+      work();
+    };
+    for (int i = 0; i < threads; ++i) boost::asio::post(pool_, help);
   }
 
   ~PoolExecutor() override {

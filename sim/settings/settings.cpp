@@ -63,6 +63,13 @@ bool Settings::is(std::string_view name, std::string_view word) const {
   return node(name).is(word);
 }
 
+bool Settings::is_default(std::string_view name) const {
+  if (!has(name)) return true;
+  const Parameter& declared = parameter(name);
+  if (declared.fallback.empty() || declared.fallback == kRequired) return false;
+  return is(name, checked(declared, Node::scalar(declared.fallback), path(name)).text);
+}
+
 std::int64_t Settings::integer(std::string_view name) const {
   return static_cast<std::int64_t>(magnitude(parameter(name), node(name)));
 }

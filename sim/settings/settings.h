@@ -25,6 +25,8 @@ class Settings {
   /// declared.
   bool declares(const Parameter& declaration) const;
   bool is(std::string_view name, std::string_view word) const;
+  /// Whether it is as it would be if it were left out.
+  bool is_default(std::string_view name) const;
 
   bool flag(std::string_view name) const { return node(name).is("true"); }
   /// For code that serves several schemas: a flag that this one lacks is off.

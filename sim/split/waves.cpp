@@ -42,6 +42,18 @@ std::int64_t bytes_read_by(const Sketch& sketch, const Sketch::Op& op) {
   return bytes;
 }
 
+/// A client's op waits until its server needs it, which can be after an observation of its result.
+void delay_observations(const Sketch& sketch, std::vector<Turn>& turns) {
+  for (std::size_t place = 0; place < sketch.ops.size(); ++place) {
+    if (!sketch.ops[place].is_observation) continue;
+    for (const int input : sketch.ops[place].inputs) {
+      const int maker = sketch.values[input].maker;
+      if (maker != Sketch::kEarlier)
+        turns[place].part = std::max(turns[place].part, turns[maker].part);
+    }
+  }
+}
+
 std::vector<Turn> turns_of(const Sketch& sketch, int ranks, std::int64_t window_bytes,
                            const Placement& placement) {
   const std::vector<bool> moves = values_that_move(sketch, placement);
@@ -65,6 +77,7 @@ std::vector<Turn> turns_of(const Sketch& sketch, int ranks, std::int64_t window_
           is_later ? std::pair(before.wave + 1, 0) : std::pair(before.wave, before.in_a_row + 1));
     }
   }
+  delay_observations(sketch, turns);
   return turns;
 }
 

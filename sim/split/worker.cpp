@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "sim/graph/op_run.h"
+#include "sim/notes.h"
 #include "sim/split/agenda.h"
 
 namespace starling {
@@ -23,11 +24,15 @@ class Worker {
 
   void run() {
     {
+      const auto help = [this, notes = Notes::current()](Role role) {
+        const Notes::Scope scope(notes);
+        work(role);
+      };
       std::vector<std::jthread> others;
       if (backend_->batching() == nullptr) {
         for (int thread = 1; thread < workshop_->threads; ++thread)
-          others.emplace_back([this] { work(Role::kComputer); });
-        others.emplace_back([this] { work(Role::kCourier); });
+          others.emplace_back(help, Role::kComputer);
+        others.emplace_back(help, Role::kCourier);
       }
       work(Role::kComputer);
     }

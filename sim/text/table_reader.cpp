@@ -111,7 +111,7 @@ std::optional<long double> TableReader::number(std::size_t column) {
   if (!value) return std::nullopt;
   if (cell.find(',') != std::string::npos) decimal_comma_line_ = line_;
   if (cell.find('.') != std::string::npos && std::exchange(decimal_point_line_, line_) == 0)
-    warn_if_points_may_group(cell);
+    refuse_points_that_may_group(cell);
   if (decimal_point_line_ > 0 && decimal_comma_line_ > 0) {
     throw InputError(where(), text("numbers have a point on line {} and a comma on line {}; use "
                                    "one decimal mark and no thousands separators",
@@ -120,7 +120,7 @@ std::optional<long double> TableReader::number(std::size_t column) {
   return value;
 }
 
-void TableReader::warn_if_points_may_group(const std::string& cell) const {
+void TableReader::refuse_points_that_may_group(const std::string& cell) const {
   if (cells_.size() < 2 || decimal_comma_line_ > 0) return;
   constexpr std::string_view kDigits = "0123456789";
   for (std::size_t point = content_.find('.'); point != std::string_view::npos;
@@ -130,9 +130,10 @@ void TableReader::warn_if_points_may_group(const std::string& cell) const {
         content_.substr(first, content_.find_first_not_of(kDigits, point + 1) - first);
     if (!number.ends_with('.') && !may_group_thousands(number)) return;
   }
-  log_warning(where().say(
-      text("the point in {} is read as a decimal mark; if it groups thousands, remove such points",
-           quote(cell))));
+  throw InputError(where(),
+                   text("the point in {} could be a decimal mark, or group thousands; write "
+                        "commas for such points if it is the first, and remove them if not",
+                        quote(cell)));
 }
 
 void TableReader::warn_of_title(int first_kept_line) const {

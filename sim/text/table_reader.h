@@ -52,7 +52,7 @@ class TableReader {
     return position_ >= content_.size() || content_[position_] == '\n' ||
            content_[position_] == '\r';
   }
-  void warn_if_points_may_group(const std::string& cell) const;
+  void refuse_points_that_may_group(const std::string& cell) const;
 
   std::string_view content_;
   std::string source_;

@@ -1,5 +1,7 @@
 #include <gtest/gtest.h>
 
+#include <regex>
+
 #include <algorithm>
 #include <array>
 #include <cmath>
@@ -131,6 +133,15 @@ auto top_k_with_feedback() {
   };
 }
 
+TEST(Synchronous, FederatedTakesOneStepEachAndWeighsClientsEqually) {
+  const std::string without_epochs =
+      std::regex_replace(kClients, std::regex(R"(train: \{epochs: .\}, )"), "");
+  expect_weights(without_epochs, "server",
+                 {{"federated", rounds_of([](const Plan& p, const Vector& x) {
+                     return weighted(changes_of(p, x, {.steps = 1}), {1.0 / 3, 1.0 / 3, 1.0 / 3});
+                   })}});
+}
+
 TEST(Synchronous, EachNameEndsWithTheWeightsThatItsDefinitionGives) {
   using P = const Plan&;
   using X = const Vector&;
@@ -138,9 +149,6 @@ TEST(Synchronous, EachNameEndsWithTheWeightsThatItsDefinitionGives) {
       kClients, "server",
       {
           {"fedavg", rounds_of([](P p, X x) { return weighted(changes_of(p, x)); })},
-          {"federated", rounds_of([](P p, X x) {
-             return weighted(changes_of(p, x, {.steps = 1}), {1.0 / 3, 1.0 / 3, 1.0 / 3});
-           })},
           {"{name: fedprox, mu: 0.3}",
            rounds_of([](P p, X x) { return weighted(changes_of(p, x, {.mu = 0.3})); })},
           {"scaffold", rounds_of(scaffold())},
@@ -180,8 +188,10 @@ TEST(Synchronous, TheSpecialCasesEqualFedAvg) {
     return experiment.trained(
         "server", {"strategy=" + strategy, "devices.0.train.epochs=2", "devices.2.train.epochs=2"});
   };
-  for (const char* same : {"{name: fedprox, mu: 0}", "fednova", "{name: fedavgm, momentum: 0}",
-                           "heterofl", "{name: fedavg, uplink: {name: top-k, share: 1}}"}) {
+  for (const char* same :
+       {"{name: fedprox, mu: 0}", "fednova", "{name: fedavgm, momentum: 0}",
+        "{name: heterofl, clip_norm: 0, equal_weights: false, masked_loss: false}",
+        "{name: fedavg, uplink: {name: top-k, share: 1}}"}) {
     EXPECT_LT(largest_difference(trained(same), trained("fedavg")), 1e-14) << same;
   }
 }
@@ -262,11 +272,18 @@ TEST(MixedWidths, EachWeightMovesByTheMeanOfThoseWhoHeldItOrNotAtAll) {
       world.replace(world.find("{count: 1, p"), 10,
                     text("{{count: 1, size: {},", id == 0 ? first_size : 1));
     const auto size = [=](DeviceId id) { return id == 0 ? first_size : 1; };
+    const std::string plain =
+        ", scaler: false, clip_norm: 0, equal_weights: false, masked_loss: false}";
+    // With narrow clients alone, its server is narrow too.
+    if (first_size == 2) {
+      expect_weights(world, "server",
+                     {{"{name: heterofl" + plain, mixed_widths([=](int, DeviceId id) {
+                         return SubModel{2, size(id), 0, true};
+                       })}});
+    }
     expect_weights(
         world, "server",
-        {{"heterofl",
-          mixed_widths([=](int, DeviceId id) { return SubModel{2, size(id), 0, true}; })},
-         {"fedrolex", mixed_widths([=](int round, DeviceId id) {
+        {{"{name: fedrolex" + plain, mixed_widths([=](int round, DeviceId id) {
             return SubModel{2, size(id), static_cast<RandomKey>(round), true};
           })},
          {"federated-dropout", mixed_widths([=](int round, DeviceId id) {

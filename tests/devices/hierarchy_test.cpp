@@ -1,4 +1,3 @@
-#include "sim/log.h"
 #include "tests/support/assertions.h"
 #include "tests/support/experiment.h"
 
@@ -45,17 +44,6 @@ TEST(Hierarchy, TheClientsOfARoundAreSharedOutAmongTheEdges) {
                       {"strategy.edges", "1 clients"}));
 }
 
-TEST(Hierarchy, ABackhaulThatNothingUsesIsWarnedOf) {
-  Experiment experiment(kTwoEdges);
-  CapturedLog log;
-  experiment.plan();
-  EXPECT_TRUE(log.take().empty());
-  experiment.plan({"strategy=fedavg"});
-  const CapturedLog::Lines said = log.take();
-  ASSERT_EQ(said.size(), 1);
-  EXPECT_NE(said[0].second.find("network.backhaul has no effect on fedavg"), std::string::npos);
-}
-
 TEST(Hierarchy, AnEdgeWhoseClientsAreGoneHoldsUpNobody) {
   const Experiment experiment(kTwoEdges);
   const auto rounds_with = [&](const std::string& battery) {
@@ -71,7 +59,8 @@ TEST(Hierarchy, AnEdgeWhoseClientsAreGoneHoldsUpNobody) {
 }
 
 TEST(ExponentialGraph, EachRoundSendsOneWayOverTheNextDistance) {
-  Experiment experiment(kTwoEdges);
+  Experiment experiment(
+      "data: synthetic\nmodel: logistic\ndevices: {count: 5}\noutput: {transfers: true}");
   const Assignments pushing{"strategy=push-sum", "contacts=exponential", "stop.rounds=4"};
   const Table transfers = experiment.dry_run(pushing).table("transfers");
   EXPECT_EQ(transfers.size(), 4 * 5);

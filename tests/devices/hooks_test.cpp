@@ -81,9 +81,9 @@ TEST(DeliveryStages, SeeAllWeightsThatAnyStrategySends) {
   std::set<std::string> kinds;
   for (int seed = 0; seed < strategies; ++seed) {
     const std::string world = random_world(seed, /*for_dry_run=*/true).yaml();
-    // There a client may get the sum of changes that have each passed the stages already.
-    if (world.find("of: changes") != std::string::npos) continue;
     Experiment experiment(world);
+    // There a client may get the sum of changes that have each passed the stages already.
+    if (to_yaml(experiment.plan().resolved).find("of: changes") != std::string::npos) continue;
     experiment.catalog.add_stage({.place = DeliveryStage::Place::kMask,
                                   .make = [&](const Settings&) { return use_seven_bits; }});
     if (reads_values(experiment.plan())) continue;

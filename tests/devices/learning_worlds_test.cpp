@@ -9,6 +9,7 @@
 #include "models/torch/compute.h"
 #include "sim/text/strings.h"
 #include "tests/support/agreement.h"
+#include "tests/support/saved_models.h"
 #include "tests/support/script.h"
 #include "tests/support/world_checks.h"
 
@@ -64,9 +65,59 @@ class WorldUnderTest {
     expect_a_lossless_codec_to_change_nothing();
     if (!is_batched) expect_the_same_from_a_shorter_run();
     if (world_.is_smooth) expect_executors_to_agree();
+    expect_statistics_to_stay_apart();
+    expect_the_scores_to_cover_the_same_as_alone();
+    expect_the_stored_config_to_run_as_it_is();
   }
 
  private:
+  void expect_statistics_to_stay_apart() {
+    // Losses go by the statistics, and secure aggregation has to mask them.
+    if (!plan_.problem.architecture.at(1).has_statistics() || reads_values(plan_) ||
+        world_.keys.contains("strategy.secure_aggregation") ||
+        plan_.problem.architecture.at(1).layers.empty())
+      return;
+    // A minibatch of one example has no variance, so the running statistics normalize it.
+    for (DeviceId id = 0; id < plan_.world.devices->count(); ++id) {
+      if (plan_.world.devices->examples(id).size() == 1) return;
+    }
+    expect_training_to_ignore_statistics(experiment_, {"train.batch_size=full"}, 500);
+  }
+
+  /// Devices of one size start from the same weights, whatever their strategy.
+  void expect_the_scores_to_cover_the_same_as_alone() const {
+    const Strategy& strategy = world_.strategy;
+    if (world_.keys.at("devices").starts_with("[") || strategy.needs_sub_models ||
+        strategy.private_parameters || (!strategy.is_evaluated && !strategy.make_server))
+      return;
+    Node alone = plan_.resolved;
+    alone.set("strategy", Node::string("local"));
+    alone.erase("privacy");
+    if (strategy.takes_directed_links) alone.set("contacts", Node::string("ring"));
+    alone.find("evaluate")->erase("consensus");
+    const Plan plan =
+        Planner(experiment_.catalog, Planner::IfIdle::kSetAside).plan(with_timed_steps(alone));
+    const Table expected = Experiment(to_yaml(plan.resolved)).run().table("accuracy");
+    const Table scores = results_.table("accuracy");
+    EXPECT_EQ(scores.cells("evaluated").front(), expected.cells("evaluated").front());
+    const std::string loss = scores.cells("loss").front();
+    ASSERT_EQ(loss.empty(), expected.cells("loss").front().empty());
+    if (loss.empty()) return;
+    EXPECT_NEAR(std::stod(loss), std::stod(expected.cells("loss").front()), 1e-5)
+        << "against local";
+  }
+
+  /// Alone, a device's clock would stand still without them.
+  static Node with_timed_steps(Node config) {
+    config.find("devices")->set("step_time", Node::scalar("1s"));
+    return config;
+  }
+
+  void expect_the_stored_config_to_run_as_it_is() const {
+    EXPECT_EQ(Experiment(results_.file("/config.yaml")).plan().provenance.fingerprint,
+              plan_.provenance.fingerprint);
+  }
+
   void expect_no_negative_variance() {
     const Architecture architecture = experiment_.plan().problem.architecture;
     for (const auto& [name, bytes] : models_of(results_)) {
@@ -101,7 +152,8 @@ class WorldUnderTest {
 
   void expect_looking_to_change_nothing() {
     const Results watched = experiment_.run(
-        {"evaluate={every: 1700ms, every_rounds: 1}",
+        {plan_.world.stands_still() ? "evaluate.every=null" : "evaluate.every=1700ms",
+         plan_.world.has_rounds() ? "evaluate.every_rounds=1" : "evaluate.every_rounds=null",
          world_.keys.contains("task") ? "evaluate.metric=loss" : "evaluate.groups={some: [0, 2]}",
          "output.partition=true", "output.devices=evaluated", "output.final_state=false",
          seed_ % 7 == 0 ? "output.checkpoint_every=3ms" : "output.checkpoint_every=1h"});
@@ -120,6 +172,11 @@ class WorldUnderTest {
   }
 
   void expect_a_lossless_codec_to_change_nothing() const {
+    if (!plan_.world.has_senders()) return;
+    if (const auto& why_idle = world_.strategy.idle_codec) {
+      const Settings& settings = plan_.world.devices->strategy(0).settings;
+      if (!why_idle(settings, "uplink").empty() || !why_idle(settings, "downlink").empty()) return;
+    }
     RandomWorld plain = world_;
     plain.keys.erase("strategy.downlink");
     plain.keys.erase("strategy.uplink");
@@ -128,26 +185,31 @@ class WorldUnderTest {
     // A codec sends running statistics in float32, and its ops could regroup batches.
     plain.keys["network.precision"] = plain.keys["runtime.dtype"] = "float32";
     plain.keys["runtime.batch"] = "false";
-    // A sparse codec's indices must take no time.
+    // A sparse codec's indices must take no time and no energy.
     plain.keys["network.bandwidth"] = "unlimited";
     plain.keys["network.latency"] = "50ms";
     plain.keys.erase("network.radio");
     plain.keys.erase("network.backhaul");
     plain.keys.erase("server.edge");
     std::string& devices = plain.keys["devices"];
-    for (std::size_t at = 0; (at = devices.find("60kbps")) != std::string::npos;)
-      devices.replace(at, 6, "unlimited");
+    for (const std::string_view limit : {"60kbps", "{uniform: [1J, 9J]}"}) {
+      for (std::size_t at = 0; (at = devices.find(limit)) != std::string::npos;)
+        devices.replace(at, limit.size(), "unlimited");
+    }
 
     RandomWorld coded = plain;
     const Strategy& strategy = world_.strategy;
     const std::array codecs{"float32", "top-k, share: 1", "random-k, share: 1"};
-    const bool feeds_back =
-        seed_ % 2 == 0 && !strategy.needs_sub_models && !strategy.has_own_feedback;
+    const bool feeds_back = seed_ % 2 == 0 && !strategy.needs_sub_models &&
+                            !strategy.has_own_feedback && !strategy.sends_models;
     coded.keys["strategy.uplink"] =
-        text("{{name: {}, error_feedback: {}}}", codecs.at(seed_ % 3), feeds_back);
+        text("{{name: {}, error_feedback: {}}}",
+             codecs.at(strategy.asks_for_gradients ? 0 : seed_ % 3), feeds_back);
     if (strategy.make_server || strategy.asks_for_gradients) {
+      const bool carries_models = strategy.make_server || strategy.gets_models_back;
+      // A server's sparse codec carries changes, and their sum rounds differently.
       coded.keys["strategy.downlink"] =
-          text("{{name: {}, error_feedback: {}}}", codecs.at(seed_ % 3),
+          text("{{name: {}, error_feedback: {}}}", codecs.at(carries_models ? 0 : seed_ % 3),
                feeds_back && strategy.make_server);
     }
     EXPECT_TRUE(are_equal(models_of(Experiment(coded.yaml()).run()),
@@ -158,7 +220,8 @@ class WorldUnderTest {
 
   void expect_the_same_from_a_shorter_run() {
     const std::string out = experiment_.folder.path("out");
-    Assignments sooner{"stop.rounds=2"};
+    Assignments sooner;
+    if (world_.keys.contains("stop.rounds")) sooner.emplace_back("stop.rounds=2");
     if (world_.keys.contains("stop.time")) sooner.emplace_back("stop.time=11s");
     for (const Assignments& stop : {sooner, Assignments()}) {
       Study({.config_path = experiment_.path(),
@@ -189,6 +252,7 @@ class WorldUnderTest {
   int seed_;
   RandomWorld world_;
   Experiment experiment_;
+  Plan plan_ = experiment_.plan();
   Results results_ = experiment_.run();
 };
 
@@ -219,7 +283,10 @@ void expect_to_end_near_the_optimum(const RandomWorld& world) {
   };
   const double at_first = slope_at(Script(plan).weights);
   const auto ends_near = [&](const Assignments& assignments) {
-    const Files models = models_of(experiment.run(assignments));
+    Files models = models_of(experiment.run(assignments));
+    // Personal models have optima of their own.
+    if (world.strategy.is_personal)
+      std::erase_if(models, [](const auto& model) { return !model.first.starts_with("server"); });
     for (const auto& [name, bytes] : models) {
       const double slope =
           slope_at(from_safetensors(bytes, plan.problem.architecture, name).numbers);
@@ -233,7 +300,7 @@ void expect_to_end_near_the_optimum(const RandomWorld& world) {
   const char* longer = plan.stop.time == kNever ? "stop.rounds=15000" : "stop.time=4h";
   testing::AssertionResult result = ends_near({"train.lr=0.03", longer});
   // Error feedback delays changes, and a server's momentum then makes each count tenfold.
-  if (!result && world.yaml().find("error_feedback: true") != std::string::npos)
+  if (!result && to_yaml(plan.resolved).find("error_feedback: true") != std::string::npos)
     result = ends_near({"train.lr=0.003", longer});
   EXPECT_TRUE(result);
 }
@@ -279,7 +346,8 @@ TEST_P(LearningWorlds, OnlyAverageRunningStatistics) {
   const Catalog catalog = extended_catalog();
   for (const int seed : world_seeds(strategies_drawn(), GetParam(), kParts)) {
     std::optional<RandomWorld> world = convex_world(seed);
-    if (!world) continue;
+    // Devices that hold examples out are left with different pairs.
+    if (!world || world->strategy.is_personal) continue;
     for (const Parameter& parameter : catalog.strategies.find(world->strategy_name)->parameters) {
       if (parameter.name == "server_lr") world->keys["strategy.server_lr"] = "1.5";
     }

@@ -163,14 +163,16 @@ TEST(PaperForms, FedAvgMWithNesterovAndFedAsyncWithItsPull) {
 TEST(PaperForms, HeteroFlWithEqualWeights) {
   Experiment experiment(kFourClients);
   EXPECT_LT(largest_difference(
-                experiment.trained("server", {"strategy={name: heterofl, equal_weights: true}"}),
+                experiment.trained("server",
+                                   {"strategy={name: heterofl, clip_norm: 0, masked_loss: false}"}),
                 experiment.trained("server", {"strategy=federated"})),
             kExact);
 }
 
 TEST(PaperForms, HeteroFlsMaskedLossIsTheLossOfAModelWithoutTheAbsentLogits) {
   Experiment experiment(kFourClients);
-  const Assignments masked{"strategy={name: heterofl, masked_loss: true}", "stop.rounds=1"};
+  const Assignments masked{"strategy={name: heterofl, clip_norm: 0, equal_weights: false}",
+                           "stop.rounds=1"};
   const Plan plan = experiment.plan(masked);
   const Vector start = Script(plan).weights;
   Vector sum(start.size());
@@ -196,8 +198,7 @@ TEST(PaperForms, HeteroFlsMaskedLossIsTheLossOfAModelWithoutTheAbsentLogits) {
 
 TEST(PaperForms, HeteroFlsStaticBatchNormIsMeasuredOnAllExamples) {
   Experiment experiment(kFourClients);
-  const Assignments measured{"strategy={name: heterofl, static_batch_norm: true}",
-                             "model.layers=[batch_norm, {dense: 6}, relu]"};
+  const Assignments measured{"strategy=heterofl", "model.layers=[batch_norm, {dense: 6}, relu]"};
   const Plan plan = experiment.plan(measured);
   double mean = 0;
   for (DeviceId id = 0; id < 4; ++id) {

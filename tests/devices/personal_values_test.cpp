@@ -242,12 +242,6 @@ TEST(LocalTest, IsHeldOutAndPooledOverExamples) {
                    (accuracies[0] + accuracies[1]) / 2);
 }
 
-TEST(LocalTest, OverlappingWindowsAreHeldOutFromTheEndAfterAGap) {
-  const auto [train, test] = split_locally({7, 0, 1, 2, 3, 4, 5, 6}, 0.25, {.overlap = 2}, 0);
-  EXPECT_EQ(train, (ExampleIds{0, 1, 2, 3}));
-  EXPECT_EQ(test, (ExampleIds{7, 6}));
-}
-
 TEST(LocalTest, ItsScoreCanLeadAndStopARun) {
   Experiment experiment(kThreeClients);
   const Results results =

@@ -78,6 +78,7 @@ TEST(Privacy, IsRefusedWhereItWouldNotHold) {
   Experiment experiment(kPrivateClients);
   const std::string norm = "model={name: layers, layers: [{dense: 4}, batch_norm, relu]}";
   const std::string examples = "privacy.level=example";
+  const std::string personal = "data.local_test=0.25";
   for (const auto& [assignments, cause] : std::vector<std::pair<Assignments, std::string>>{
            {{"strategy=scaffold"}, "only the mean"},
            {{"strategy=fednova"}, "only the mean"},
@@ -89,8 +90,9 @@ TEST(Privacy, IsRefusedWhereItWouldNotHold) {
            {{"strategy.selection=power-of-choice", examples}, "losses that have no noise"},
            {{norm}, "running statistics"},
            {{norm, examples}, "GroupNorm"},
-           {{"strategy=pfedme", examples}, "share one minibatch"},
-           {{"strategy={name: per-fedavg, variant: hessian-free}", examples}, "one minibatch"},
+           {{"strategy=pfedme", examples, personal}, "share one minibatch"},
+           {{"strategy={name: per-fedavg, variant: hessian-free}", examples, personal},
+            "one minibatch"},
            {{"strategy=opportunistic", "contacts=ring", examples}, "labels"},
            {{"runtime.dtype=bfloat16"}, "float32"},
            {{"model={name: logistic, pretrain: {examples: 10}}"}, "pretrain"},
@@ -99,7 +101,8 @@ TEST(Privacy, IsRefusedWhereItWouldNotHold) {
            {{"privacy.delta=1e-12"}, "rdp"}}) {
     EXPECT_TRUE(refuses([&] { experiment.plan(assignments); }, {cause})) << assignments.front();
   }
-  EXPECT_EQ(experiment.plan({norm, "strategy=fedbn"}).world.privacy.level, Privacy::Level::kClient);
+  EXPECT_EQ(experiment.plan({norm, "strategy=fedbn", personal}).world.privacy.level,
+            Privacy::Level::kClient);
 }
 
 TEST(PrivacyForExamples, StopsAPlugInThatMeasuresALoss) {
@@ -112,7 +115,7 @@ TEST(PrivacyForExamples, StopsAPlugInThatMeasuresALoss) {
       undeclared);
   const Results results = experiment.dry_run(
       {"strategy={name: undeclared, clients_per_round: 2}", "privacy.level=example"});
-  EXPECT_TRUE(says(results.table("summary").cell("error"), {"privacy would not hold", "loss"}));
+  EXPECT_TRUE(says(results.table("summary").cell("error"), {"loss_report", "private examples"}));
 }
 
 const Assignments kSecure{"privacy=null", "stop.rounds=1", "network.latency=1s",

@@ -86,7 +86,8 @@ void expect_twins(const Strategy& released, const Schema& parameters, const std:
 devices: {count: 4, size: 1, step_time: {cycle: [1s, 1.3s]}}
 contacts: star
 stop: {rounds: 3}
-)");
+)",
+                        Experiment::kSharedKeys);
   experiment.catalog.strategies.add({.name = "released", .parameters = parameters}, released);
   const Assignments then{"strategy=released", "train.epochs=2", "network.bandwidth=1Mbps"};
   Assignments now = then;

@@ -25,6 +25,7 @@ Assignments world_for(const std::string& name, const Strategy& strategy) {
   Assignments world{text("strategy=\"{}\"", name)};
   if (name.starts_with("fl-"))
     world.emplace_back("devices.strategy={cycle: [fl-server, fl-client]}");
+  if (strategy.is_personal) world.emplace_back("data.local_test=0.1");
   if (strategy.pace == Pace::kContacts && !strategy.make_server) return world;
   world.insert(world.end(), {"contacts=ring", "stop.time=20s", "stop.rounds=20"});
   if (!strategy.needs_steady_links)
@@ -33,7 +34,7 @@ Assignments world_for(const std::string& name, const Strategy& strategy) {
 }
 
 TEST(UnknownLengths, LeaveEveryStepAndByteInTheTableOfContactsUnderEveryStrategy) {
-  const Experiment experiment(kHurried);
+  const Experiment experiment(kHurried, Experiment::kSharedKeys);
   const auto& strategies = experiment.catalog.strategies;
   for (const Description& entry : strategies.descriptions()) {
     SCOPED_TRACE(entry.name);

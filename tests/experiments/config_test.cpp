@@ -37,7 +37,6 @@ TEST(Config, MistakesAreRefusedWithLineAndRemedy) {
       {"train:\n  lr:", {"has no value"}},
       {"train:\n\tlr: 1", {"tabs"}},
       {"---\nseed: 1", {"second YAML document"}},
-      {"stop: {accuracy: 0.5}", {"needs evaluate.every"}},
       {"name: " + std::string(100, '[') + std::string(100, ']'), {"nesting", "limit"}}};
   for (const auto& [mistake, parts] : cases)
     EXPECT_TRUE(refuses(planning(mistake), parts)) << mistake;

@@ -62,7 +62,10 @@ TEST(SideBySide, ARunThatDivergesLeavesTheOthersAlone) {
   EXPECT_EQ(summary.cells("status"), (std::vector<std::string>{"diverged", "ok"}));
   EXPECT_GT(company_of(results).back(), 0);
   EXPECT_NEAR(summary.number("loss"),
-              Experiment(kFourDevices).run({"runtime.dtype=float32"}).total("loss"), 1e-6);
+              Experiment(kFourDevices, Experiment::kSharedKeys)
+                  .run({"runtime.dtype=float32"})
+                  .total("loss"),
+              1e-6);
 }
 
 TEST(SideBySide, RunsThatFillTheCardTogetherAreDoneAlone) {
@@ -74,7 +77,8 @@ TEST(SideBySide, RunsThatFillTheCardTogetherAreDoneAlone) {
   cost_of(sweep, needed / 2, &alone);
   EXPECT_GT(company_of(together).front(), 0);
   EXPECT_EQ(company_of(alone), std::vector<double>(4, 0));
-  expect_near(alone, together, Experiment(kFourDevices).plan(sweep).problem.architecture);
+  expect_near(alone, together,
+              Experiment(kFourDevices, Experiment::kSharedKeys).plan(sweep).problem.architecture);
 }
 
 /// Trains at every contact, with a hook that can interrupt the study in the middle of a turn.
@@ -127,7 +131,7 @@ class InterruptedSweep : public testing::Test {
     return steps;
   }
 
-  Experiment experiment_{kFourDevices};
+  Experiment experiment_{kFourDevices, Experiment::kSharedKeys};
   std::string out_ = experiment_.folder.path("out");
 };
 

@@ -20,7 +20,7 @@ Assignments with(Assignments assignments, const Assignments& more) {
 }
 
 TEST(SplitRuns, AFedAvgRoundMovesFourModelsForSixtyClients) {
-  Experiment experiment(kFourDevices);
+  Experiment experiment(kFourDevices, Experiment::kSharedKeys);
   experiment.is_profiled = true;
   const Results alone = experiment.run(kLargeRounds);
   const Results split = experiment.run_on_ranks(3, kLargeRounds);
@@ -35,7 +35,7 @@ TEST(SplitRuns, AFedAvgRoundMovesFourModelsForSixtyClients) {
 }
 
 TEST(SplitRuns, ADivergedRunEndsAsInOneProcess) {
-  const Experiment experiment(kFourDevices);
+  const Experiment experiment(kFourDevices, Experiment::kSharedKeys);
   const Assignments wild{"strategy=d-psgd", "train.lr=1e200", "stop.rounds=6",
                          "evaluate.every_rounds=1"};
   const Results alone = experiment.run(wild);
@@ -44,7 +44,7 @@ TEST(SplitRuns, ADivergedRunEndsAsInOneProcess) {
 }
 
 TEST(SplitRuns, RanksThatCannotBeginSayWhy) {
-  const Experiment experiment(kFourDevices);
+  const Experiment experiment(kFourDevices, Experiment::kSharedKeys);
   Compute compute = torch_compute();
   compute.make_backend = [made = std::make_shared<std::atomic<int>>()](
                              const Problem& problem, const ComputeSettings& settings) {
@@ -56,7 +56,7 @@ TEST(SplitRuns, RanksThatCannotBeginSayWhy) {
 }
 
 TEST(SplitRuns, EachRankNeedsOnlyItsShareOfTheModels) {
-  Experiment experiment(kFourDevices);
+  Experiment experiment(kFourDevices, Experiment::kSharedKeys);
   Plan plan = experiment.plan(
       {"strategy=d-psgd", "model.layers=[{dense: 100000}, relu]", "runtime.memory_limit=1000GiB"});
   const MemoryBudget whole = budget_memory(plan, 1, false);
@@ -82,7 +82,7 @@ class SeveralCards : public testing::Test {
   }
 
   SeveralStandIns cards_{3};
-  Experiment experiment_{kFourDevices};
+  Experiment experiment_{kFourDevices, Experiment::kSharedKeys};
   std::int64_t busy_cards_ = 0;
 };
 
@@ -136,7 +136,7 @@ TEST_F(SeveralCards, MustExistAndDiffer) {
 }
 
 TEST(Spill, LetsARunInThatWouldBeRefused) {
-  Experiment experiment(kFourDevices);
+  Experiment experiment(kFourDevices, Experiment::kSharedKeys);
   const Assignments large{"strategy=d-psgd", "devices={count: 200}",
                           "model.layers=[{dense: 100000}, relu]", "runtime.memory_limit=1GiB"};
   EXPECT_TRUE(refuses([&] { budget_memory(experiment.plan(large), 1, false); }, {"runtime.spill"}));

@@ -77,8 +77,10 @@ TEST(Examples, EveryShippedConfigRuns) {
     const auto experiment = Experiment::from_file(entry.path());
     const bool reads_values =
         entry.path().stem() == "hetero-sizes" || entry.path().stem() == "selection";
-    const Assignments brief{
-        "seed=0", entry.path().stem() == "crowd" ? "stop.time=1min" : "evaluate.per_label=5"};
+    const Assignments brief =
+        entry.path().stem() == "crowd"
+            ? Assignments{"seed=0", "stop.time=1min"}
+            : Assignments{"seed=0", "evaluate.examples=null", "evaluate.per_label=5"};
     const Table summary =
         (reads_values ? experiment->run(brief, 2) : experiment->dry_run(brief)).table("summary");
     EXPECT_EQ(summary.where("status", "ok").size(), summary.size()) << entry.path();

@@ -36,7 +36,7 @@ void expect_padded_agreement(const Assignments& assignments, double tolerance = 
 }
 
 TEST(Profile, CountsStepsPassesAndPadding) {
-  Experiment experiment(kUnequal);
+  Experiment experiment(kUnequal, Experiment::kSharedKeys);
   experiment.is_profiled = true;
   const Results batched = experiment.run({"runtime.batch=true", "stop.rounds=1", "train.epochs=1"});
   // The passes hold 1 4 3 4 4 4, then 4 1 1 4, then 4 3, and then 2 examples.
@@ -56,7 +56,7 @@ TEST(Profile, CountsStepsPassesAndPadding) {
 }
 
 TEST(Profile, SaysWhatLeftTheTunedKernels) {
-  Experiment experiment(kUnequal);
+  Experiment experiment(kUnequal, Experiment::kSharedKeys);
   experiment.is_profiled = true;
   const Results changed =
       experiment.run({"data.augment=true", "faults={share: 0.5, kind: flip-labels}"});
@@ -125,7 +125,7 @@ TEST(Padding, SuitsAHookThatDiffersByDevice) {
       model_ = co_await train(model_, optimizer_, steps_per_epoch(), hooked);
     }
   };
-  Experiment experiment(kUnequal);
+  Experiment experiment(kUnequal, Experiment::kSharedKeys);
   experiment.catalog.strategies.add({"hooked"}, {.make_device = make<Hooked>()});
   experiment.is_profiled = true;
   const Results batched = experiment.run_with(card_under_test(), {"strategy=hooked"});
@@ -138,7 +138,7 @@ TEST(Padding, ScoresEachDeviceOnItsOwnGoal) {
                           "devices.1.goal=[0, 1]", "data.test_examples=31",
                           "data.validation=0.1",   "evaluate.consensus=true"};
   const Results batched = expect_agreement(goals, 1e-9, kUnequal);
-  const Results serial = Experiment(kUnequal).run(goals);
+  const Results serial = Experiment(kUnequal, Experiment::kSharedKeys).run(goals);
   for (const char* score : {"accuracy", "f1", "val_accuracy"})
     EXPECT_EQ(batched.table("devices").cells(score), serial.table("devices").cells(score)) << score;
   const double distance = serial.table("accuracy").number("consensus_distance");

@@ -26,7 +26,7 @@ TEST(Cards, OneWithoutKernelsIsPassedOverOrRefused) {
 }
 
 TEST(Cards, AreTakenByShardsInTurn) {
-  const Experiment experiment(kFourDevices);
+  const Experiment experiment(kFourDevices, Experiment::kSharedKeys);
   Compute three_cards = StandIn::compute();
   three_cards.resolve_device = [](const std::string&, int rank) {
     return text("cuda:{}", rank % 3);
@@ -34,7 +34,9 @@ TEST(Cards, AreTakenByShardsInTurn) {
   three_cards.free_memory = [](const std::string&) { return 1e9; };
   std::vector<std::string> taken;
   for (std::size_t shard = 0; shard < 4; ++shard) {
-    Study study({.config_path = experiment.path(), .shard = StudyOptions::Shard{shard, 4}},
+    Study study({.config_path = experiment.path(),
+                 .assignments = {"contacts=null"},
+                 .shard = StudyOptions::Shard{shard, 4}},
                 experiment.catalog, three_cards);
     taken.push_back(study.plan(0).compute.device);
   }
@@ -98,7 +100,7 @@ TEST(Cards, CachedBlocksCountAsFree) {
 TEST(Cards, PinnedBlocksAreCountedAsPowersOfTwo) {
   using enum ComputeSettings::Memory;
   // A model of 336,024 bytes takes 524,288 when pinned: 320 MiB for these devices, against 500.
-  Experiment experiment(kFourDevices);
+  Experiment experiment(kFourDevices, Experiment::kSharedKeys);
   const auto plan_within = [&](const std::string& limit, const std::string& memory) {
     return experiment.plan({"strategy=gossip", "model=2nn", "data.examples=12000",
                             "devices={count: 1000}", "runtime.memory_limit=" + limit,

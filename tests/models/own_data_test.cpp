@@ -36,7 +36,8 @@ TEST_F(OwnData, NoExampleIsTakenForAHeaderNorAHeaderForAnExample) {
   EXPECT_EQ(features("2019,2020,kind\n1,2,0\n3,4,1\n", "label: 3"), (Numbers{1, 2, 3, 4}));
   EXPECT_EQ(features("5,0,\n6,1,\n", "label: 2"), (Numbers{5, 6}));
   EXPECT_EQ(features(",0,1\n0,5,0\n1,6,1\n", "label: 3"), (Numbers{5, 6}));
-  EXPECT_TRUE(says(warnings("0,1,2\n5,6,0\n7,8,1\n", "label: 3"), {"t.csv:1", "header=False"}));
+  EXPECT_TRUE(refuses([&] { table("0,1,2\n5,6,2\n7,8,1\n", "label: 3"); }, {"t.csv:1", "header"}));
+  EXPECT_EQ(features("0,1,2\n5,6,0\n7,8,1\n", "label: 3"), (Numbers{5, 6, 7, 8}));
 }
 
 TEST_F(OwnData, TheRowNumbersOfPandasAndRAreNoFeatures) {
@@ -46,15 +47,20 @@ TEST_F(OwnData, TheRowNumbersOfPandasAndRAreNoFeatures) {
   EXPECT_EQ(features("rownames,u,label\n1,5,a\n2,7,b\n", "features: [rownames]"), (Numbers{1, 2}));
 }
 
-TEST_F(OwnData, OtherRowNumbersAndIdsAreNamedInAWarning) {
+TEST_F(OwnData, OtherRowNumbersAndIdsAreRefusedUntilTheyAreListed) {
   const auto counted = [](int i) { return text("{},0.5,{}", 100 + i, i / 20); };
   const auto shuffled = [](int i) { return text("{},0.5,{}", i * 7 % 40, i % 2); };
   const auto repeated = [](int i) { return text("{},0.5,{}", i % 3, i % 2); };
-  EXPECT_TRUE(says(warnings(lines("X,u,label", 40, counted)), {"'X'", "row number"}));
-  EXPECT_TRUE(says(warnings(lines("", 40, counted), "label: 3"), {"feature 1", "row number"}));
-  EXPECT_TRUE(says(warnings(lines("n,u,label", 40, shuffled)), {"'n'", "row number"}));
-  EXPECT_TRUE(says(warnings(lines("ShopId,u,label", 40, repeated)), {"'ShopId'", "data.ignore"}));
-  EXPECT_TRUE(says(warnings(lines("user,u,label", 40, repeated)), {"'user'", "data.device"}));
+  const auto is_refused = [&](const std::string& content, const Names& parts,
+                              const std::string& keys = "") {
+    return refuses([&] { table(content, keys); }, parts);
+  };
+  EXPECT_TRUE(is_refused(lines("X,u,label", 40, counted), {"'X'", "row number"}));
+  EXPECT_TRUE(is_refused(lines("", 40, counted), {"column 1", "row number"}, "label: 3"));
+  EXPECT_TRUE(is_refused(lines("n,u,label", 40, shuffled), {"'n'", "row number"}));
+  EXPECT_TRUE(is_refused(lines("ShopId,u,label", 40, repeated), {"'ShopId'", "data.ignore"}));
+  EXPECT_TRUE(is_refused(lines("user,u,label", 40, repeated), {"'user'", "data.device"}));
+  EXPECT_EQ(table(lines("id,u,label", 40, counted), "ignore: [id]").shape, Shape{1});
   EXPECT_EQ(warnings(lines("client,u,label", 40, repeated), "device: client"), "");
   EXPECT_EQ(warnings(lines("acid,u,label", 40, repeated)), "");
   EXPECT_EQ(warnings(lines("day,u,label", 40, counted), "features: [day, u]"), "");

@@ -42,6 +42,27 @@ TEST(TaskScores, OfTwoClassesCountATieAsHalf) {
   EXPECT_FALSE(one_class.find("auc"));
 }
 
+TEST(TaskScores, TheF1OfTwoClassesIsTheSeconds) {
+  const Labels truth{0, 0, 0, 1, 1};
+  const auto f1 = [&](std::vector<std::int64_t> predicted, const Labels& goal, OtherLabels others) {
+    return score(truth, {std::move(predicted), {1, 1, 1, 1, 1}}, goal, 2, others).f1;
+  };
+  using enum OtherLabels;
+  EXPECT_DOUBLE_EQ(f1({0, 0, 0, 0, 0}, {0, 1}, kAbsent), 0);
+  EXPECT_DOUBLE_EQ(f1({0, 1, 1, 1, 0}, {0, 1}, kAbsent), 2.0 / 5);
+  EXPECT_DOUBLE_EQ(f1({0, 1, 1, 1, 0}, {1}, kAbsent), 2.0 / 3);
+  EXPECT_TRUE(std::isnan(f1({0, 1, 1, 1, 0}, {0}, kAbsent)));
+  EXPECT_DOUBLE_EQ(f1({0, 0, 1, 1, 1}, {0, 1}, kNegatives), 4.0 / 5);
+  EXPECT_DOUBLE_EQ(f1({0, 0, 0, 1, 0}, {0}, kNegatives), 6.0 / 7);
+}
+
+TEST(TaskScores, AnExampleCountsByItsTargets) {
+  const Scored scored({.classes = 1, .task = TaskKind::kNextToken},
+                      {{}, {1, NAN, 6}, {1, NAN, 0}, {1, 0, 0.25}});
+  EXPECT_DOUBLE_EQ(scored["loss"], 2);
+  EXPECT_DOUBLE_EQ(scored["accuracy"], 0.8);
+}
+
 TEST(TaskScores, OfARegressionAreMeansOverItsTargets) {
   const Scored scored({.classes = 1,
                        .test = {.targets = {1, 10, 3, 14}},
@@ -79,7 +100,7 @@ TEST(TaskScores, AModulesOwnGoByTheirNames) {
   EXPECT_DOUBLE_EQ(scored["loss"], 2);
   EXPECT_DOUBLE_EQ(scored["dice"], 6);
   EXPECT_DOUBLE_EQ(scored["accuracy"], 0.5);
-  EXPECT_NE(fault_of_metric_name("steps"), "");
+  EXPECT_NE(fault_of_metric_name("Steps"), "");
 }
 
 }  // namespace

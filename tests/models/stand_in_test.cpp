@@ -93,10 +93,11 @@ TEST(StandIn, NoCodecOptimizerOrAggregatorWaitsForAStepOrAMessage) {
   const Catalog catalog;
   for (const char* batch : {"runtime.batch=true", "runtime.batch=false"}) {
     for (const Description& codec : catalog.codecs.descriptions()) {
-      for (const char* strategy : {"strategy=fedavg", "strategy=gossip"}) {
+      for (const char* strategy : {"strategy=fedavg", "strategy=choco-sgd"}) {
+        const bool feeds_back = std::string_view(strategy).ends_with("fedavg");
         expect_no_wait_for_a_step_or_message(
             {batch, strategy,
-             text("strategy.uplink={{name: {}, error_feedback: true}}", codec.name)});
+             text("strategy.uplink={{name: {}, error_feedback: {}}}", codec.name, feeds_back)});
       }
     }
     for (const Description& optimizer : catalog.optimizers.descriptions())
@@ -142,10 +143,13 @@ TEST(StandIn, NoModelCrossesToOrFromTheHostForAMessage) {
 TEST(StandIn, DivergenceIsFoundWithoutAWaitForEachStep) {
   const Assignments wild{"strategy=gossip", "train.lr=1e200", "devices.step_time=1s",
                          "stop.rounds=4"};
-  const Table summary = Experiment(kFourDevices).run_with(card_under_test(), wild).table("summary");
+  const Table summary = Experiment(kFourDevices, Experiment::kSharedKeys)
+                            .run_with(card_under_test(), wild)
+                            .table("summary");
   EXPECT_EQ(summary.cell("status"), "diverged");
-  EXPECT_EQ(summary.cell("error"),
-            Experiment(kFourDevices).run(wild).table("summary").cell("error"));
+  EXPECT_EQ(
+      summary.cell("error"),
+      Experiment(kFourDevices, Experiment::kSharedKeys).run(wild).table("summary").cell("error"));
 }
 
 TEST(StandIn, NoCodecHidesAMessageThatIsNotFinite) {
@@ -164,8 +168,9 @@ TEST(StandIn, NoCodecHidesAMessageThatIsNotFinite) {
 TEST(StandIn, NarrowTypesRunAndTooNarrowOnesAreRefused) {
   for (const char* type : {"runtime.dtype=float16", "runtime.dtype=bfloat16"})
     expect_agreement({type, "runtime.int_type=int16", "train.momentum=0.5"}, 0.05);
-  EXPECT_TRUE(
-      refuses([] { Experiment(kFourDevices).plan({"runtime.int_type=int8"}); }, {"1199", "int16"}));
+  EXPECT_TRUE(refuses(
+      [] { Experiment(kFourDevices, Experiment::kSharedKeys).plan({"runtime.int_type=int8"}); },
+      {"1199", "int16"}));
 }
 
 }  // namespace

@@ -171,7 +171,8 @@ TEST_F(TaskData, CategoriesAndFillsComeFromTheTrainingRowsAlone) {
 TEST_F(TaskData, NeitherSetAsideNorValidationRowsTeachAnything) {
   write("t.csv",
         lines("x,kind,label", 20, [](int i) { return text("{},k{},{}", 1 << i, i, i % 2); }));
-  const Dataset data = *plan("csv", "t.csv", "missing: mean, validation: 0.5").problem.data;
+  const Dataset data =
+      *plan("csv", "t.csv", "missing: mean, validation: 0.5, features: [x, kind]").problem.data;
   double sum = 0;
   std::set<std::string> kinds;
   for (const ExampleId example : data.train.usable()) {
@@ -181,6 +182,75 @@ TEST_F(TaskData, NeitherSetAsideNorValidationRowsTeachAnything) {
   ASSERT_EQ(kinds.size(), 8);
   EXPECT_EQ(data.description->columns[0].fill, std::vector{sum / 8});
   EXPECT_EQ(data.description->columns[1].categories, Strings(kinds.begin(), kinds.end()));
+}
+
+TEST_F(TaskData, EveryMeasuredConstantIsListedAndCanBeGiven) {
+  const auto measured = [](const Dataset& data) {
+    Strings keys;
+    for (const auto& [key, cure] : data.measured_constants) keys.push_back(key);
+    return keys;
+  };
+  const std::string rows = "age,ward,label\n10,icu,0\n,day,1\n20,,0\n90,new,1\n";
+  EXPECT_EQ(measured(table(rows, "missing: mean, normalize: true")),
+            (Strings{"missing", "categories", "normalize"}));
+  const std::string wards = "categories: {ward: [icu, null, day, never]}, categorical: codes, ";
+  EXPECT_EQ(measured(table(rows, wards + "missing: previous")), Strings{"missing"});
+  for (const char* fill : {"fill: 40", "fill: {age: 40}"}) {
+    const Dataset given = table(rows, wards + "normalize: {mean: 0, std: 1}, " + fill);
+    EXPECT_EQ(measured(given), Strings{});
+    EXPECT_EQ(numbers_of(given.train), (Numbers{10, 0, 40, 2, 20, 1, 90, 4}));
+  }
+  EXPECT_TRUE(is_refused(rows, "fill: 1, missing: mean", {"missing", "no effect"}));
+  EXPECT_TRUE(is_refused(rows, "fill: {ward: 1, age: 1}", {"'ward'", "data.fill"}));
+  EXPECT_EQ(table(rows, "fill: 0").examples_per_record, 1);
+  EXPECT_EQ(table(rows, "fill: 0, window: 2, stride: 1").examples_per_record, 2);
+
+  task_ = "next-token";
+  write("t.txt", "abracadabra, abracadabra, abracadabra, abracadabra");
+  EXPECT_EQ(measured(*plan("text", "t.txt", "window: 4").problem.data), Strings{"characters"});
+  const Dataset given = *plan("text", "t.txt", "window: 4, characters: rbaz").problem.data;
+  EXPECT_EQ(measured(given), Strings{});
+  EXPECT_EQ(given.description->characters, (Strings{"a", "b", "r", "z", ""}));
+  EXPECT_EQ(given.examples_per_record, 2) << "A window's last target starts the next.";
+  const std::string ids = "a,b,c,d\n1,2,2,3\n5,4,4,0\n";
+  EXPECT_EQ(measured(table(ids, "label: [c, d]")), Strings{"vocabulary"});
+  EXPECT_EQ(measured(table(ids, "label: [c, d], vocabulary: 9")), Strings{});
+}
+
+TEST_F(TaskData, PaddingIsLeftOutAndNeverPassesUnnoticed) {
+  task_ = "next-token";
+  const std::string header = "a,b,c,d,e,f,g,h\n";
+  const std::string right = header + "1,2,0,0,2,0,0,0\n3,4,5,0,4,5,0,0\n6,7,0,0,7,0,0,0\n";
+  const std::string left = header + "9,9,9,1,9,9,1,2\n9,9,9,3,9,9,3,4\n9,9,9,9,9,9,9,5\n";
+  EXPECT_TRUE(is_refused(right, "label: 5-8", {"set data.padding to 0"}));
+  EXPECT_TRUE(is_refused(left, "label: 5-8", {"set data.padding to 9"}));
+  const Numbers expected{2, -100, -100, -100, 4, 5, -100, -100, 7, -100, -100, -100};
+  EXPECT_EQ(targets(right, "label: 5-8, padding: 0"), expected);
+  EXPECT_EQ(targets(right, "label: 5-8, padding: none")[1], 0);
+  EXPECT_EQ(targets(header + "1,2,0,0,2,-100,-100,-100\n", "label: 5-8")[1], -100);
+  EXPECT_TRUE(is_refused(right, "label: 5-8, padding: 50", {"padding", "no example has"}));
+  EXPECT_TRUE(is_refused(header + "1,2,3,0,1,2,3,-100\n", "label: 5-8", {"tokens themselves"}));
+  task_ = "regression";
+  EXPECT_TRUE(is_refused(right, "label: 5-8, padding: 0", {"padding", "token ids"}));
+}
+
+TEST_F(TaskData, AMarkForNoLabelIsNoClass) {
+  const std::string train = "x,label\n1,0\n2,1\n";
+  for (const char* test :
+       {"3,-1\n4,-1", "3,0\n4,-1", "3,-100\n4,-100", "3,255\n4,255", "3,hidden\n4,hidden"}) {
+    EXPECT_TRUE(refuses([&] { apart(train, text("x,label\n{}\n", test)); }, {"test.csv", "secret"}))
+        << test;
+  }
+  EXPECT_TRUE(is_refused(train + "3,-1\n", "", {"example 2", "signed_labels"}));
+  EXPECT_EQ(table(train + "3,-1\n", "signed_labels: true").classes, 3);
+  EXPECT_EQ(table("x,label\n1,-1\n2,1\n").train.labels, (Labels{0, 1}));
+  EXPECT_TRUE(is_refused(train, "signed_labels: true", {"signed_labels", "no effect"}));
+  const Dataset ignored = table("x,label\n1,0\n2,-100\n3,1\n");
+  EXPECT_EQ(ignored.classes, 2);
+  EXPECT_EQ(numbers_of(ignored.test), (Numbers{1, 3}));
+  EXPECT_EQ(ignored.row_of(1), 2);
+  task_ = "regression";
+  EXPECT_TRUE(refuses([&] { apart(train, "x,label\n3,-1\n4,-1\n"); }, {"test.csv", "secret"}));
 }
 
 TEST_F(TaskData, WindowsTakeCategoriesToo) {

@@ -18,6 +18,24 @@ if not CARD:
     os.environ["CUDA_VISIBLE_DEVICES"] = ""
 
 
+NO_TOOL_IS_MISSING = ("STARLING_TEST_CARD", "STARLING_SAMPLES", "one core")
+"""Words of the reasons for a skip that no installation can cure."""
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport(item, call):
+    """Where the tools are required, a test that lacks one fails."""
+    report = yield
+    is_required = "STARLING_REQUIRE_TOOLS" in os.environ
+    if (
+        report.skipped
+        and is_required
+        and not any(w in str(report.longrepr) for w in NO_TOOL_IS_MISSING)
+    ):
+        report.outcome = "failed"
+    return report
+
+
 def wait_until(condition):
     deadline = time.monotonic() + 60
     while not condition():

@@ -26,6 +26,7 @@ SWEEP = {
         "seed": [0, 1, 2, 3],
     },
     "network": {"latency": "20s"},
+    "server": {"reach": "always"},
 }
 
 

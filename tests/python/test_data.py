@@ -127,7 +127,7 @@ def test_natural_users_are_scored_on_their_own_test_data(starling, tmp_path):
     starling.run(**{**ONE_ROUND, "data": data, "strategy": "local", "devices": {"step_time": 0}})
     for row in rows(tmp_path / "out/devices.csv")[-3:]:
         user = int(row["device"])
-        assert float(row["loss"]) == pytest.approx(
+        assert float(row["personal_loss"]) == pytest.approx(
             loss(starling.saved(user), x[1, user], y[1, user])
         )
 
@@ -144,11 +144,11 @@ def test_the_leaf_sample(starling):
     assert "30 devices" in said and "1084 examples" in said
 
 
-def test_names_that_look_alike_are_pointed_out(starling, tmp_path):
-    config = starling.config(contacts={"kind": "trace", "path": "trace.csv"})
-    for name, warns in (("Ann", True), ("ann.", True), ("anne", False)):
-        (tmp_path / "trace.csv").write_text(f"a,b,start,end\nann,bob,0,1\n{name},bob,2,3\n")
-        assert ("look alike" in starling("contacts", config).stderr) == warns
+def test_labels_that_look_alike_are_pointed_out(starling, tmp_path):
+    config = starling.config(data={"format": "csv", "path": "t.csv"}, **ONE_ROUND)
+    for name, warns in (("ann.", True), ("anne", False)):
+        (tmp_path / "t.csv").write_text("x,label\n" + f"0.5,ann\n0.7,{name}\n" * 5)
+        assert ("look alike" in starling("check", config).stderr) == warns
 
 
 def test_tables_however_they_were_saved(starling, tmp_path):

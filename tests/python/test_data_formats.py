@@ -204,6 +204,36 @@ def test_parquet_lists_are_features_labels_or_tokens(starling, tmp_path):
     assert "'notes' is of the type struct" in refusal(starling, {**data, "features": "notes"})
 
 
+def test_parquet_keeps_its_splits_and_its_copies_apart(starling, tmp_path):
+    table = pd.DataFrame(RANDOM.normal(size=(60, 3)), columns=list("abc")).assign(label=[0, 1] * 30)
+    pd.concat([table] * 3).to_parquet(tmp_path / "thrice.parquet", index=False)
+    about = describe(starling, {"format": "parquet", "path": "thrice.parquet", "validation": 0.2})
+    for split in ("test", "validation"):
+        assert set(np.bincount(np.array(about[split][0]["rows"]) % 60)) == {0, 3}
+
+    for name, part in (("train", table[:40]), ("validation", table[40:46]), ("test", table[46:])):
+        write_parquet(tmp_path / f"hub/{name}.parquet", pa.Table.from_pandas(part))
+    data = {"format": "parquet", "path": "hub"}
+    assert starling.run(data=data, **JOB)["val_accuracy"]
+    about = described(starling)
+    assert about["examples"] == {"train": 40, "test": 14}
+    assert [Path(file["path"]).stem for file in about["validation"]] == ["validation"]
+    about = describe(starling, {**data, "test_path": "hub/validation.parquet"})
+    assert about["examples"] == {"train": 40, "test": 6}
+
+
+def test_pretraining_never_sees_what_devices_hold_out(starling, tmp_path):
+    # Each example has a feature of its own, whose weights move only if it is trained on.
+    np.savez(tmp_path / "a.npz", x=np.eye(40), y=np.arange(40) % 2)
+    data = {"format": "npz", "path": "a.npz", "local_test": 0.25}
+    weights = []
+    for lr in (0.1, 0.5):
+        model = {"name": "logistic", "pretrain": {"examples": 24, "epochs": 1, "lr": lr}}
+        starling.run(data=data, **JOB | {"model": model})
+        weights.append(load_file(starling.saved("server"))["0.weight"])
+    assert (weights[0] != weights[1]).any(0).sum() == 24
+
+
 def test_bad_parquet_is_refused_with_its_cause(starling, tmp_path):
     data = {"format": "parquet", "path": "t.parquet"}
     write_parquet(tmp_path / "t.parquet", pa.table({"x": [1.0, 2.0, None], "label": [0, 1, 0]}))
@@ -290,6 +320,9 @@ def test_arrays_for_each_task(starling, tmp_path):
     assert describe(starling, data, task="regression")["outputs"] == 4
     assert "0 or 1" in refusal(starling, data, task="multi-label")
     assert "data.vocabulary" in refusal(starling, {**data, "vocabulary": 5}, task="next-token")
+    shuffled = RANDOM.permutation(np.lib.stride_tricks.sliding_window_view(ids, 21))
+    np.savez(tmp_path / "a.npz", x=shuffled[:, :-1], y=shuffled[:, 1:])
+    assert "give them in order" in refusal(starling, data, task="next-token")
     np.savez(tmp_path / "a.npz", x=windows, y=windows)
     assert "the tokens themselves" in refusal(starling, data, task="next-token")
     np.savez(tmp_path / "a.npz", x=np.eye(3), y=[[0, 1], [2, np.nan], [3, 4]])

@@ -106,9 +106,11 @@ def test_torchvision_threads_and_batching_give_the_same(starling, name):
 def test_a_module_works_with_every_strategy_and_codec_or_is_refused(starling, tmp_path):
     """Seeded worlds, as in the C++ tests, which cannot export a module."""
     *_, keys = prepare(tmp_path, "siamese", 24, rate=0.1)
-    keys["model"]["freeze"] = ["norm.*"]
-    keys |= {"contacts": "ring", "stop": {"rounds": 2}, "train": {"batch_size": 4}, "output": {}}
-    keys |= {"devices": {"count": 4}, "runtime": {"dtype": "float64"}}
+    keys["model"] |= {"freeze": ["norm.*"], "init": "saved"}
+    keys |= {"contacts": "ring", "stop": {"time": "3s"}, "train": {"batch_size": 4}, "output": {}}
+    keys |= {"devices": {"count": 4, "step_time": "400ms"}, "network": {"latency": "300ms"}}
+    keys |= {"runtime": {"dtype": "float64"}}
+    keys["data"]["local_test"] = 0.2
     reference = starling("describe", "--all").stdout
     strategies, codecs = (
         re.findall(
@@ -121,6 +123,8 @@ def test_a_module_works_with_every_strategy_and_codec_or_is_refused(starling, tm
     for turn, name in enumerate(strategies):
         codec = codecs[turn % len(codecs)]
         world = {"strategy": {"name": name, "uplink": codec}, "seed": draws.randrange(100)}
+        if name == "passive":  # Alone, it would never let the clock advance.
+            continue
         checked = subprocess.run(
             [PROGRAM, "check", starling.config(**keys | world)],
             cwd=tmp_path,
@@ -128,10 +132,14 @@ def test_a_module_works_with_every_strategy_and_codec_or_is_refused(starling, tm
             text=True,
             check=False,
         )
-        if checked.returncode == 0:
+        # The sweep below has other runs that use the ring.
+        if checked.returncode == 0 or "contacts has no effect" in checked.stderr:
             accepted.append(world)
         else:
-            assert re.search("several sizes|ReLU layers", checked.stderr), checked.stderr
+            assert re.search(
+                "several sizes|ReLU layers|has no effect|[Uu]se uniform|fl-(client|server)",
+                checked.stderr,
+            ), checked.stderr
     assert len(accepted) > 30
     losses = []
     for batch in (False, True):

@@ -170,17 +170,20 @@ def test_differences_are_scipys_paired_intervals(study):
         assert found == pytest.approx(expected, rel=1e-9)
 
 
-def test_pairs_go_by_seed_when_a_run_has_failed(starling, out):
-    gossip, local = (runs_of(out, name, "0.1") for name in ("gossip", "local"))
-    change(out / "runs" / local[0]["run"] / "summary.csv", lambda row: row.update(status="failed"))
+def test_a_setting_with_a_failed_run_is_in_no_figure_and_no_difference(starling, out):
+    run = runs_of(out, "DROppCL", "0.1")[0]["run"]
+    change(out / "runs" / run / "summary.csv", lambda row: row.update(status="failed"))
     starling("report", out)
-    first = rows(out / "differences.csv")[0]
-    expected = mean(
-        float(gossip[seed]["accuracy"]) - float(local[seed]["accuracy"]) for seed in (1, 2)
-    )
-    assert (first["seeds"], float(first["difference_mean"])) == ("2", pytest.approx(expected))
-    for name in OF_SETTINGS:
-        assert "diverged or failed: local, lr 0.1 (1 of 3)." in Figure(out, name).notes
+    for row in rows(out / "differences.csv"):
+        is_troubled = (row["strategy"], row["train.lr"]) == ("DROppCL", "0.1")
+        assert (row["seeds"], row["difference_mean"] == "") == (
+            "0" if is_troubled else "3",
+            is_troubled,
+        )
+    for name in figures_in(out) - {"partition", "contacts"}:
+        figure = Figure(out, name)
+        assert "diverged or failed: DROppCL, lr 0.1 (1 of 3)." in figure.notes, name
+        assert not any("DROppCL, lr 0.1" in hint for hint in figure.hints), name
 
 
 @pytest.mark.parametrize(

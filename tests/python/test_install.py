@@ -47,7 +47,7 @@ def run(program, config, out, *options):
 def test_the_archive_runs_its_configs(prefix, tmp_path):
     config = prefix / "share/starling/configs/quickstart.yaml"
     run(prefix / "bin/starling", config, tmp_path, "--set", "stop.time=1min")
-    assert len(rows(tmp_path / "comparison.csv")) == 4
+    assert len(rows(tmp_path / "comparison.csv")) == 5
 
 
 def test_only_public_headers_are_outside_detail_and_released(prefix):
@@ -59,11 +59,17 @@ def test_only_public_headers_are_outside_detail_and_released(prefix):
     assert (headers / "released/devices/device.h").exists()
 
 
-@pytest.mark.parametrize("release", RELEASES, ids=lambda path: path.name)
+@pytest.mark.parametrize(
+    "release",
+    [each for each in RELEASES if (each / "example").exists()],
+    ids=lambda path: path.name,
+)
 def test_a_released_example_compiles_unchanged_and_gives_its_results(release, prefix, tmp_path):
     plugin = build(release / "example", tmp_path / "build", prefix, "cautious") / "libcautious.so"
     config = release / "example/cautious.yaml"
-    summary = run(prefix / "bin/starling", config, tmp_path / "out", "--plugin", plugin)
+    # The changelog gives this step, without which the last instant has contacts too.
+    as_then = ("--set", "contacts.duration=30min")
+    summary = run(prefix / "bin/starling", config, tmp_path / "out", "--plugin", plugin, *as_then)
     for then, now in zip(rows(release / "example-summary.csv"), summary, strict=True):
         assert (now["steps"], now["bytes_sent"]) == (then["steps"], then["bytes_sent"])
         assert float(now["loss"]) == pytest.approx(float(then["loss"]), abs=1e-5)

@@ -146,10 +146,22 @@ def test_targets_may_be_numbers_and_examples_may_have_any_shape():
     assert mse.iloc[-1] < mse.iloc[0]
 
 
-def test_a_random_transform_is_warned_of_and_repeats(caplog):
+def test_a_random_transform_is_refused_and_a_shuffled_stream_is_not():
     noisy = Indexed(X, Y, lambda x, y: (x + torch.randn_like(x), y))
-    assert_same(run({"train": noisy}), run({"train": noisy}))
-    assert "each example is read only once" in caplog.text
+    with pytest.raises(starling.ConfigError, match="data.augment"):
+        run({"train": noisy})
+
+    class Shuffled(Streamed):
+        def __iter__(self):
+            return ((self.x[index], self.y[index]) for index in torch.randperm(len(self.x)))
+
+    assert_same(run({"train": Shuffled(X, Y)}), run({"train": Shuffled(X, Y)}))
+
+
+def test_a_device_may_be_called_test():
+    table = FRAME[["age", "outcome"]]
+    data = {"train": {"test": table[:40], "ward": table[40:]}, "label": "outcome"}
+    assert set(run(data, devices={}).devices.device) == {"0", "1", "server"}
 
 
 def with_nan():
@@ -168,6 +180,9 @@ REFUSED = {
     "example 1 has the shape": {"train": [(X[0], 0), (X[1, :2], 1)]},
     "are bytes .* and others numbers": {"train": (PIXELS, Y), "test": (X, Y)},
     "not for those of data.train": {"train": [(X, Y), (X, Y)], "test": [(X, Y)]},
+    "examples are pairs": {"train": (X, Y), "label": "y"},
+    "labels are kept secret": {"train": (X, Y), "test": (X, torch.full((90,), -1))},
+    "feature 1 looks like a row number": {"train": (np.arange(90)[:, None], Y.sort().values)},
     "takes no path": {"train": (X, Y), "path": "data.npz"},
     "has no column label": {"train": Indexed(X, Y, lambda x, y: {"x": x, "y": y})},
     "different indexes": {"train": (FRAME[["age"]], FRAME.outcome.sort_index())},

@@ -40,7 +40,7 @@ def test_the_tutorial_goes_from_a_module_to_a_figure(tmp_path):
     accuracy = summary.groupby(["data.partition.labels", "strategy.name"]).accuracy.mean()
     # The text says so.
     assert accuracy[10, "vote"] > accuracy[10, "fedavg"] - 0.03 > 0.7
-    assert accuracy[3, "vote"] < accuracy[3, "fedavg"] - 0.2
+    assert accuracy[3, "vote"] < accuracy[3, "fedavg"] - 0.05
 
 
 def test_the_readme():

@@ -28,9 +28,12 @@ pytestmark = pytest.mark.usefixtures("program")
 def everything():
     """A run with a module, data, a Python strategy, an op, two at once, and a progress bar."""
     torch.manual_seed(0)
-    module = nn.Sequential(nn.Linear(512, 64), nn.BatchNorm1d(64), nn.Dropout(), nn.Linear(64, 3))
+
+    def make():
+        return nn.Sequential(nn.Linear(512, 64), nn.BatchNorm1d(64), nn.Dropout(), nn.Linear(64, 3))
+
     data = {"train": (torch.randn(500, 512), torch.arange(500) % 3)}
-    config = WALKING | {"model": module, "data": data, "strategy": "cautious"}
+    config = WALKING | {"model": make, "data": data, "strategy": "cautious"}
     config |= {"stop": {"time": "1min"}, "sweep": {"seed": [0, 1]}}
     return lambda: starling.run(
         config, out="out", force=True, threads=2, progress=True, report=False

@@ -176,7 +176,8 @@ REFUSED = {
     r"does not take this data. On a batch of the shape \[3, 1, 8, 8\]": lambda: nn.Linear(5, 3),
     "must give 3 logits": lambda: nn.Linear(64, 7),
     "lazy layers": lambda: nn.LazyLinear(3),
-    "must be an instance": lambda: Plain,
+    "must return an nn.Module, but returns type": lambda: lambda: Plain,
+    "module Linear is called without arguments .* raises TypeError": lambda: nn.Linear,
 }
 
 

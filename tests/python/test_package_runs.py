@@ -31,7 +31,7 @@ def test_every_config_is_checked_as_on_the_command_line(program, config):
     ("name", "changes"),
     [
         ("fedavg", {"stop.rounds": 2, "train.lr": 0.1, "output.transfers": True}),
-        ("quickstart", {"stop.time": "5min", "sweep.seed": [0], "evaluate.per_label": 10}),
+        ("quickstart", {"stop.time": "5min", "sweep.seed": [0], "evaluate.examples": 100}),
         ("regression", {"stop.rounds": 3}),
     ],
 )
@@ -152,10 +152,9 @@ def test_bad_arguments_are_named(arguments, cause):
 
 def test_warnings_go_to_the_log_of_every_call(caplog, capfd):
     for _ in range(2):
-        starling.run(WALKING, set={"train.epochs": 2}, device=torch.device("cpu"))
-    assert [r.name for r in caplog.records if "epochs has no effect" in r.message] == 2 * [
-        "starling"
-    ]
+        unlike = {"model": "2nn", "devices.size": {"cycle": [1, 2]}}
+        starling.run(WALKING, set=unlike, device=torch.device("cpu"))
+    assert [r.name for r in caplog.records if "decline peers" in r.message] == 2 * ["starling"]
     assert capfd.readouterr() == ("", "")
 
 

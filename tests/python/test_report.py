@@ -18,6 +18,7 @@ STUDY = {
     "evaluate": {"every": "2min"},
     "stop": {"time": "6min"},
 }
+PERSONAL = {"strategy": "ditto", "data": STUDY["data"] | {"local_test": 0.25}}
 PROBE = """<script>
 const all = (selector) => [...document.querySelectorAll(selector)];
 const line = document.querySelector('#accuracy-time [data-series="1"]');
@@ -109,8 +110,12 @@ def test_it_draws_toggles_and_sorts_and_names_stay_text(starling, tmp_path):
     ("keys", "figures"),
     [
         (
-            {"strategy": "ditto", "data": STUDY["data"] | {"local_test": 0.25}},
+            PERSONAL | {"evaluate": {"every_rounds": 1, "metric": "accuracy"}},
             {"personal", "personal-devices", "worst-tenth"},
+        ),
+        (
+            PERSONAL | {"evaluate": {"every_rounds": 1, "metric": "personal_accuracy"}},
+            {"test-set", "devices", "worst-tenth"},
         ),
         ({"privacy": {"level": "client", "clip": 1, "noise": 1}}, {"accuracy-epsilon"}),
         ({"strategy": {"name": "hierarchical", "edges": 2}}, {"tiers"}),
@@ -166,6 +171,19 @@ def test_no_text_is_cut_off_or_overlaps_with_forty_settings(starling, tmp_path):
         assert seen["figures"] > 10 and seen["faults"] == []
 
 
+def test_a_setting_without_a_mean_sorts_last_in_either_order(starling, tmp_path):
+    sweep = {"train.lr": [0.1, 3e38, 0.2]}
+    starling("run", starling.config(**STUDY, strategy="gossip", sweep=sweep), "--out", "out")
+    probe = """<script>
+    const lastAfterClick = () => {
+      document.querySelectorAll("#settings th")[2].click();
+      return document.querySelector("#settings tbody tr:last-child td:last-child").textContent;
+    };
+    document.body.textContent = JSON.stringify([lastAfterClick(), lastAfterClick()]);
+    </script>"""
+    assert in_browser(tmp_path, probe) == ["1 of 1 diverged"] * 2
+
+
 def test_five_hundred_runs(starling, tmp_path):
     starling(
         "run",
@@ -191,5 +209,7 @@ def test_time_and_bytes_to_a_target(starling, tmp_path):
     (setting,) = rows(tmp_path / "out/comparison.csv")
     assert float(setting["time_to_target_s_mean"]) == float(best["time_s"]) > 0
     assert float(setting["bytes_to_target_mean"]) == float(best["bytes_sent"])
+    before = evaluations[evaluations.index(best) - 1]
+    assert float(setting["time_before_target_s_mean"]) == float(before["time_s"])
     starling("report", "out", "--target", 1)
     assert rows(tmp_path / "out/comparison.csv")[0]["runs_reaching"] == "0"

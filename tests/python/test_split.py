@@ -73,9 +73,10 @@ def test_ranks_with_different_configs_are_refused(starling, mpirun):
 
 
 def test_only_the_leader_warns_about_the_config(starling, mpirun):
-    config = starling.config(**{**GOSSIP, "strategy": "fedavg", "stop": {"time": "20s"}})
+    unlike = {"count": 12, "size": {"cycle": [1, 2]}, "step_time": "1s"}
+    config = starling.config(**{**GOSSIP, "devices": unlike, "stop": {"time": "20s"}})
     done = starling("run", config, "--split", launcher=mpirun(3))
-    assert done.stderr.count("these contacts are not used") == 1
+    assert done.stderr.count("decline peers whose size") == 1
 
 
 def test_ranks_spill(starling, tmp_path, expected, mpirun):

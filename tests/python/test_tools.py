@@ -78,7 +78,7 @@ def test_the_pandas_example_runs(starling, tmp_path, monkeypatch):
         re.search("```python\n(.*?)```", (ROOT / "docs/outputs.md").read_text(), re.DOTALL)[1],
         names,
     )
-    assert list(names["curves"].columns) == ["DROppCL", "baseline", "gossip", "local"]
+    assert list(names["curves"].columns[:4]) == ["DROppCL", "baseline", "gossip", "local"]
 
 
 def test_links_in_the_docs_lead_somewhere():

@@ -92,7 +92,7 @@ def test_the_quickstart_gives_the_same_files_from_the_command_and_from_python(co
     )
     call(commands / "python", "-c", script, folder=tmp_path)
     assert tables(tmp_path / "out") == tables(tmp_path / "results/quickstart")
-    assert [row["status"] for row in rows(tmp_path / "out/summary.csv")] == ["ok"] * 40
+    assert [row["status"] for row in rows(tmp_path / "out/summary.csv")] == ["ok"] * 50
 
 
 def test_it_runs_a_users_script(commands, tmp_path):

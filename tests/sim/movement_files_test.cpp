@@ -165,7 +165,7 @@ TEST(Positions, ADeviceIsAbsentInAGapAndBeyondItsFixes) {
   EXPECT_TRUE(warns("positions", table, apart, {"moves:7", "more than 600s", "max_gap"}));
   EXPECT_EQ(contacts_in("positions", table, {.stop = 9999 * kSecond}), apart);
   EXPECT_EQ(contacts_in("positions", table, {.stop = 20 * kSecond}),
-            Encounters{meeting(0, 1, 10, 20)});
+            Encounters{meeting(0, 1, 10, 30)});
   EXPECT_EQ(contacts_in("positions, max_gap: 601s", table), Encounters{meeting(0, 1, 10, 651)});
 
   const auto plan = plan_of("positions, repeat: 2", table);

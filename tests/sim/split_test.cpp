@@ -304,5 +304,23 @@ TEST(Waves, RanksTrainAtTheSameTimeAndEachInOneWindow) {
   EXPECT_EQ(placement.window_of, (std::vector{0, 1, 1, 2, 2, 1, 3, 3}));
 }
 
+TEST(Waves, AnObservationFollowsTheClientsOpThatItReads) {
+  Sketch sketch;
+  const auto add = [&](DeviceId device, std::initializer_list<int> inputs, bool observes = false) {
+    const auto place = static_cast<int>(sketch.ops.size());
+    sketch.ops.push_back({device, 1, observes, inputs, place, place + 1});
+    sketch.values.push_back({kBytes, place});
+  };
+  add(kServer, {});
+  for (DeviceId client = 0; client < 4; ++client) add(client, {0});
+  add(3, {4}, /*observes=*/true);
+  add(kServer, {1, 2});
+  add(kServer, {6, 3});
+  add(kServer, {7, 4});
+  Placement placement = Placer(2, {kServer, devices_up_to(4)}, kBytes).place(sketch);
+  arrange_in_windows(sketch, 2, kBytes, placement);
+  EXPECT_LT(std::ranges::find(placement.order, 4), std::ranges::find(placement.order, 5));
+}
+
 }  // namespace
 }  // namespace starling::split_test

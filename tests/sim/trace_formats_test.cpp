@@ -111,6 +111,35 @@ TEST(Topologies, HaveTheirShapes) {
   EXPECT_TRUE(refuses([] { graph("{kind: regular, degree: 3}", 5); }, {"odd"}));
 }
 
+bool is_connected(const std::vector<Edge>& edges, int devices) {
+  std::set<DeviceId> reached{0};
+  for (int pass = 0; pass < devices; ++pass) {
+    for (const auto& [a, b] : edges) {
+      if (reached.contains(a) || reached.contains(b)) reached.insert({a, b});
+    }
+  }
+  return std::ssize(reached) == devices;
+}
+
+TEST(Topologies, AFixedRandomGraphIsConnectedOrRefused) {
+  const std::map<std::string, std::string> sparse{{"regular", "degree: 2"},
+                                                  {"erdos-renyi", "probability: 0.12"},
+                                                  {"small-world", "degree: 2, rewire: 0.9"}};
+  const ContactRegistry registry = builtin_contacts();
+  for (const Description& kind : registry.descriptions()) {
+    if (std::ranges::count(kind.parameters, "fresh", &Parameter::name) == 0) continue;
+    const auto plan = contact_plan(text("{{kind: {}, {}}}", kind.name, sparse.at(kind.name)));
+    std::set<std::vector<Edge>> graphs;
+    for (std::uint64_t seed = 0; seed < 20; ++seed)
+      EXPECT_TRUE(is_connected(*graphs.insert(plan->open({seed, 20}).links(0)).first, 20));
+    EXPECT_EQ(graphs.size(), 20) << kind.name;
+  }
+  EXPECT_TRUE(refuses([] { graph("{kind: regular, degree: 1}", 6); }, {"pieces", "raise it to 3"}));
+  EXPECT_TRUE(refuses([] { graph("{kind: erdos-renyi, probability: 0.01}", 50); }, {"to 0.14"}));
+  EXPECT_TRUE(is_connected(graph("{kind: erdos-renyi, probability: 0.14}", 50), 50));
+  EXPECT_EQ(graph("{kind: regular, degree: 1, fresh: true}", 6).size(), 3);
+}
+
 TEST(Topologies, EdgeListsReadInTheUsualForms) {
   const Scratch folder;
   for (const char* form : {"3\n0 1\n1 0\n1 2\n", "source,target,weight\n0,1,0.5\n2,1,1\n",
@@ -154,7 +183,7 @@ TEST(GraphFiles, OneGraphReadsInEveryUsualShape) {
         "hub ivy\nhub jo\nhub kim\nivy jo\n", "0 1 0.5\n0 2 0.25\n0 3 1\n1 2 1\n",
         "from,to\n-,-\n0,1\n0,2\n0,3\n1,2\n", "weight,source,target\n9,0,1\n9,0,2\n9,0,3\n9,1,2\n",
         "0 1 2 3\n1 2\n2\n3\n", "0 1 2 3\n1 0 2\n2 0 1\n3 0\n", "0: 1, 2, 3\n1: 2\n",
-        "0 1 1 1\n1 0 1 0\n1 1 0 0\n1 0 0 0\n",
+        "0 1 1 1\n1 0 1 0\n1 1 0 0\n1 0 0 0\n", "0 1 1 1\n0 0 1 0\n0 0 0 0\n0 0 0 0\n",
         ",a,b,c,d\na,0,1,1,1\nb,1,0,1,0\nc,1,1,0,0\nd,1,0,0,0\n",
         "%%MatrixMarket matrix coordinate pattern symmetric\n4 4 4\n2 1\n3 1\n4 1\n3 2\n",
         "0.0e+00 1.0e+00\n0.0e+00 2.0e+00\n0.0e+00 3.0e+00\n1.0e+00 2.0e+00\n",
@@ -170,6 +199,9 @@ TEST(GraphFiles, ADoubtfulOrForeignShapeIsRefusedByName) {
            {"0 1 1\n1 O 1\n1 1 0\n", "adjacency matrix"},
            {"graph [\n  node [ id 0 ]\n]\n", "GML"},
            {"<?xml version='1.0'?>\n<graphml>\n", "GraphML"},
+           {"Person A,Person B\nn1,n2\nn2,n3\n", "g:1"},
+           {"0 1 5\n1 2 7\n", "adjacency list"},
+           {"0 1 0 0\n0 0 1 0\n0 0 0 1\n1 0 0 0\n", "symmetric"},
            {"0 1\n1 NA\n", "g:2"}})
     EXPECT_TRUE(refuses([&] { graph_in(form); }, {cause})) << form;
 }
@@ -180,11 +212,39 @@ std::string warnings_of(const std::function<void()>& action) {
   return testing::internal::GetCapturedStderr();
 }
 
-TEST(TraceFormats, WhatIsSkippedOrDoubtfulGetsAWarning) {
+TEST(TraceFormats, WhatIsSkippedOrOddGetsAWarning) {
   EXPECT_TRUE(says(warnings_of([] { graph_in("My lab\n1 2\n2 3\n"); }), {"g:1", "'My lab'"}));
-  EXPECT_TRUE(says(warnings_of([] { graph_in("hub a\n\uff48ub b\nb a\n"); }), {"look alike"}));
+  EXPECT_TRUE(says(warnings_of([] { graph_in("1 2\n3 4\n"); }), {"in 2 pieces"}));
+}
+
+TEST(TraceFormats, ADoubtfulNameIsRefusedUntilNamesAreExact) {
+  for (const auto& [one, other] : std::vector<std::pair<std::string, std::string>>{
+           {"1", "-1"}, {"1", "O"}, {"hub", "\uff48ub"}}) {
+    const std::string links = text("2,{}\n2,3\n3,{}\n", one, other);
+    EXPECT_TRUE(refuses([&] { graph_in(links); }, {"contacts.exact_names: true"})) << other;
+    EXPECT_EQ(graph_in(links, "exact_names: true").first, 4);
+    const std::string rows = text("a,b,start,end\n2,{},0,1\n3,{},0,1\n", one, other);
+    EXPECT_TRUE(refuses([&] { in_format("csv", rows); }, {"contacts.exact_names: true"})) << other;
+    EXPECT_EQ(in_format("csv, exact_names: true", rows).size(), 2);
+  }
+}
+
+TEST(TraceFormats, WhatWouldBeAGuessIsRefusedWithItsCure) {
+  const std::string in_days = "a,b,start,end\n0,1,45000.5,45000.75\n";
+  EXPECT_TRUE(refuses([&] { in_format("csv", in_days); }, {"'time_unit: d'"}));
+  EXPECT_EQ(in_format("csv, time_unit: d", in_days), Encounters{meeting(0, 1, 0, 21'600)});
+  EXPECT_EQ(in_format("csv", "a,b,start (s),end\n0,1,45000.5,45000.75\n"),
+            Encounters{meeting(0, 1, 0, 0.25)});
+  EXPECT_TRUE(refuses([] { in_format("csv", "a;b;start;end\n0;1;900;1.500\n"); }, {"thousands"}));
+  const std::string instants = "a,b,start,end\n0,1,5,5\n";
+  EXPECT_TRUE(refuses([&] { in_format("csv", instants); }, {"min_duration"}));
+  EXPECT_EQ(in_format("csv, min_duration: 2s", instants), Encounters{meeting(0, 1, 0, 2)});
+  const std::string with_status =
+      "$node_(0) set X_ 0\n$node_(0) set Y_ 0\n$ns_ at 9 \"$node_(0) setdest 5 5 3 2\"\n";
+  EXPECT_TRUE(refuses([&] { in_format("ns2", with_status); }, {"trace:3", "DisasterArea"}));
+  EXPECT_TRUE(refuses([] { in_format("bonnmotion", "0 0 0\n0 1 1\n"); }, {"stop.time"}));
   const std::string time_last = "1 2 1000\n2 3 1020\n1 3 1040\n1 2 1060\n";
-  EXPECT_TRUE(says(warnings_of([&] { in_format("sightings", time_last); }), {"'a b t'"}));
+  EXPECT_TRUE(refuses([&] { in_format("sightings", time_last); }, {"'columns: [a, b, start]'"}));
   EXPECT_EQ(in_format("sightings, columns: [a, b, start]", time_last).back(),
             meeting(0, 1, 60, 80));
 }
@@ -217,12 +277,12 @@ TEST(TraceFormats, HeightsJumpsAndSilentRadiosCount) {
           60 * kSecond),
       Encounters{meeting(0, 1, 10, 25)});
   EXPECT_EQ(in_format("bonnmotion, range: 10m", "#3D\n0 0 0 0\n0 0 0 100 100 0 0 0\n"),
-            Encounters{meeting(0, 1, 90, 100)});
+            (Encounters{{0, 1, 90 * kSecond, kLongestTime}}));
 
   std::string disaster_area = "0 5 5 0 50 5 5 0 0 6 5 0 20 6 5 2 30 6 5 1 50 6 5 0 ";
   std::ranges::replace(disaster_area, ' ', '\n');
   EXPECT_EQ(in_format("bonnmotion", disaster_area),
-            (Encounters{meeting(0, 1, 0, 20), meeting(0, 1, 30, 50)}));
+            (Encounters{meeting(0, 1, 0, 20), {0, 1, 30 * kSecond, kLongestTime}}));
 }
 
 }  // namespace

@@ -45,7 +45,7 @@ void expect_near(const Results& results, const Results& reference, const Archite
 Results expect_agreement(const Assignments& assignments, double tolerance,
                          const std::string& config) {
   SCOPED_TRACE(joined(assignments));
-  Experiment experiment(config);
+  Experiment experiment(config, Experiment::kSharedKeys);
   experiment.is_profiled = true;
   const Results serial = experiment.run(assignments);
   const Architecture architecture = experiment.plan(assignments).problem.architecture;
@@ -65,7 +65,7 @@ Results expect_agreement(const Assignments& assignments, double tolerance,
 
 StandIn cost_of(const Assignments& assignments, std::int64_t capacity, Results* results) {
   StandIn::counters() = {.bytes = StandIn::counters().bytes, .capacity = capacity};
-  Experiment experiment(kFourDevices);
+  Experiment experiment(kFourDevices, Experiment::kSharedKeys);
   experiment.is_profiled = true;
   Results made = experiment.run_with(StandIn::compute(), assignments);
   if (results != nullptr) *results = std::move(made);
@@ -81,9 +81,12 @@ Assignments settings_for(const std::string& strategy) {
   if (strategy.starts_with("fl-"))
     chosen.emplace_back("devices={count: 4, strategy: {cycle: [fl-client, fl-server]}}");
   if (strategy == "heterofl" || strategy == "fedrolex")
-    chosen.insert(chosen.end(), {"devices.size={cycle: [1, 2]}", "strategy.scaler=true"});
+    chosen.insert(chosen.end(), {"devices.size={cycle: [1, 2]}"});
   // Ten epochs for the head would fill a window of ops, at whose end the losses are read.
   if (strategy == "fedrep") chosen.emplace_back("strategy.head_epochs=1");
+  static const Catalog catalog = extended_catalog();
+  if (catalog.strategies.choose(Node::string(strategy), "").maker->is_personal)
+    chosen.emplace_back("data.local_test=0.2");
   if (strategy == "fedbn") chosen.emplace_back("model.layers=[{dense: 6}, batch_norm, relu]");
   return chosen;
 }

@@ -18,7 +18,7 @@ using Expectations = std::map<std::string, std::function<oracle::Vector(const Pl
 inline void expect_weights(const std::string& world, const std::string& device,
                            const Expectations& expectations,
                            const std::set<std::string>& twins = {}) {
-  Experiment experiment(world);
+  Experiment experiment(world, Experiment::kSharedKeys);
   std::map<std::string, oracle::Vector> earlier;
   for (const auto& [strategy, expect] : expectations) {
     const Assignments chosen{"strategy=" + strategy};

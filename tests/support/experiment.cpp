@@ -45,7 +45,23 @@ std::unique_ptr<Experiment> Experiment::from_file(const std::string& path) {
 }
 
 Plan Experiment::plan(const Assignments& assignments) {
-  return Planner(catalog).plan(Sweep(read_yaml_file(config_), assignments).config(0));
+  return (keys_ == kOwnKeys ? Planner(catalog) : Planner(catalog, Planner::IfIdle::kSetAside))
+      .plan(Sweep(read_yaml_file(config_), without_idle_keys(assignments)).config(0));
+}
+
+Assignments Experiment::without_idle_keys(Assignments assignments) const {
+  if (keys_ == kOwnKeys) return assignments;
+  const Sweep sweep(read_yaml_file(config_), assignments);
+  Planner planner(catalog, Planner::IfIdle::kSetAside);
+  std::map<std::string, bool> acts;
+  for (std::size_t run = 0; run < sweep.size(); ++run) {
+    for (const auto& [key, refusal] : planner.plan(sweep.config(run)).conditional_keys)
+      acts[key] |= !refusal;
+  }
+  for (const auto& [key, does] : acts) {
+    if (!does) assignments.push_back(key + "=null");
+  }
+  return assignments;
 }
 
 Results Experiment::dry_run(const Assignments& assignments) const {
@@ -58,7 +74,7 @@ Results Experiment::run_with(const Compute& compute, const Assignments& assignme
   const Scratch out;
   TimeProfile times;
   Study study({.config_path = config_,
-               .assignments = assignments,
+               .assignments = without_idle_keys(assignments),
                .out = out.path(),
                .threads = threads,
                .device = device,

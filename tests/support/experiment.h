@@ -35,7 +35,12 @@ struct Results {
 /// A config in a folder of its own, run as `starling run` would, with `--set` assignments.
 class Experiment {
  public:
-  explicit Experiment(const std::string& yaml) : config_(folder.write("test.yaml", yaml)) {}
+  /// Tests may share a config among strategies as the runs of a sweep do. Idle keys are then left
+  /// out.
+  enum Keys : std::uint8_t { kOwnKeys, kSharedKeys };
+
+  explicit Experiment(const std::string& yaml, Keys keys = kOwnKeys)
+      : config_(folder.write("test.yaml", yaml)), keys_(keys) {}
   static std::unique_ptr<Experiment> from_file(const std::string& path);
 
   /// Of the first run.
@@ -57,7 +62,10 @@ class Experiment {
   const std::string& path() const { return config_; }
 
  private:
+  Assignments without_idle_keys(Assignments assignments) const;
+
   std::string config_;
+  Keys keys_;
 };
 
 }  // namespace starling

@@ -32,7 +32,16 @@ class WorldDraw {
     const std::size_t turn =
         ((seed / strategies.size()) + (seed % strategies.size())) % (codecs.size() + 3);
     if (turn < codecs.size()) codec_ = &codecs[turn];
-    world_ = {{{"seed", std::to_string(seed)}}, entry_->name, strategy_called(entry_->name)};
+    // No world suits sign where only models are sent.
+    const Strategy& strategy = strategy_called(entry_->name);
+    if (codec_ != nullptr && codec_->name == "sign" && strategy.sends_models &&
+        !strategy.asks_for_gradients)
+      codec_ = nullptr;
+    // Nor does a codec for changes where models go both ways.
+    if (codec_ != nullptr && strategy.gets_models_back &&
+        (codec_->name == "sign" || codec_->name.ends_with("-k")))
+      codec_ = nullptr;
+    world_ = {{{"seed", std::to_string(seed)}}, entry_->name, strategy};
   }
 
   RandomWorld any(bool for_dry_run) {
@@ -49,14 +58,18 @@ class WorldDraw {
                         : draws_.any(catalog_->contacts));
     if (draws_.one_in(3)) set("availability", draws_.any(catalog_->availability));
     if (draws_.one_in(5)) {
-      set("faults", text("{{share: 0.2, scale: 0.5, kind: {}}}",
-                         draws_.pick({"flip-labels", "flip-signs", "noise"})));
+      set("faults",
+          text("{{share: 0.2, kind: {}}}",
+               draws_.pick({"flip-labels", "flip-signs, scale: 0.5", "noise, scale: 0.5"})));
     }
+    if (world_.strategy.make_server) set("server.reach", "always");
     // Without a time, the run must notice by itself that its devices are gone.
     const bool has_no_time = draws_.one_in(3);
     if (!has_no_time) set("stop.time", "30s");
     set("stop.rounds", "6");
     set("evaluate.every", "20s");
+    set("evaluate.over", draws_.pick({"joined", "joined", "online", "all"}));
+    if (draws_.one_in(5)) set("evaluate.examples", "9");
     set("output", "{transfers: true, contacts: true, models: true}");
     set("runtime.batch", draws_.pick({"false", "false", "true"}));
     set("runtime.kernels", draws_.pick({"tuned", "library"}));
@@ -73,8 +86,12 @@ class WorldDraw {
                      "partition: {}}}",
                      corrects_drift ? "{kind: dirichlet, min_examples: 1}"
                                     : "{kind: labels, examples: 12}"));
+    if (strategy.is_personal) world_.keys["data"].insert(1, "local_test: 0.25, ");
     set("model", "logistic");
-    set("train", text("{{lr: 0.1, l2: 1, batch_size: full, epochs: {}}}", draws_.pick({"1", "3"})));
+    set("train.lr", "0.1");
+    set("train.l2", "1");
+    set("train.batch_size", "full");
+    set("train.epochs", draws_.pick({"1", "3"}));
     set("strategy.name", '"' + entry_->name + '"');
     if (takes("aggregator")) set("strategy.aggregator", draws_.any(catalog_->aggregators));
     if (takes("over_selection") && draws_.one_in(2)) {
@@ -148,7 +165,8 @@ class WorldDraw {
     } else {
       set("train.epochs", draws_.pick({"1", "2"}));
     }
-    if (draws_.one_in(4)) world_.keys["data"].insert(1, "local_test: 0.3, ");
+    if (draws_.one_in(4) || world_.strategy.is_personal)
+      world_.keys["data"].insert(1, "local_test: 0.3, ");
   }
 
   void add_other_task() {
@@ -204,6 +222,7 @@ class WorldDraw {
 
   std::string companion() {
     if (is_mobile()) return entry_->name == "fl-client" ? "fl-server" : "fl-client";
+    if (world_.strategy.make_server && draws_.one_in(2)) return draws_.pick({"fedprox", "drift"});
     while (true) {
       const Description& other = draws_.entry(catalog_->strategies);
       const Strategy& strategy = strategy_called(other.name);
@@ -217,15 +236,17 @@ class WorldDraw {
                            world_.keys["model"].find("2nn") != std::string::npos;
     const std::string battery = draws_.one_in(4) ? "{uniform: [1J, 9J]}" : "unlimited";
     const auto group = [&](int count) {
+      const std::string step_time = draws_.pick({"0", "300ms", "{uniform: [0, 1s]}"});
       CatalogDraws::Keys keys{
           {"count", std::to_string(count)},
           {"size", has_sizes ? draws_.pick({"2", "2", "{choice: [1, 2]}"}) : "1"},
           {"power", has_sizes ? "{uniform: [0, 3]}" : "1"},
           {"max_bits", draws_.pick({"64", "{choice: [8, 64]}"})},
-          {"step_time", draws_.pick({"0", "300ms", "{uniform: [0, 1s]}"})},
+          {"step_time", step_time},
           {"uplink", draws_.pick({"unlimited", "60kbps"})},
-          {"compute_watts", "1W"},
+          {step_time == "0" ? "send_energy" : "compute_watts", step_time == "0" ? "1mJ" : "1W"},
           {"battery", battery}};
+      if (draws_.one_in(5)) keys["goal"] = "{own_plus: 1}";
       return keys;
     };
     if (!is_mobile() && !draws_.one_in(4)) {
@@ -253,8 +274,10 @@ class WorldDraw {
     const auto is_of = [&](const char* kind) { return contacts.find(kind) != std::string::npos; };
     const bool has_places = is_of("levy-walk") || is_of("random-waypoint");
     if (!has_places && !is_of("random-pairs") && !is_of("sequence") && !is_of("trace")) return;
-    contacts.insert(1, text("duration_known: {}, ",
-                            draws_.pick({"true", "false", "{history: 0}", "{error: 0.5}"})));
+    if (!world_.strategy.make_server) {
+      contacts.insert(1, text("duration_known: {}, ",
+                              draws_.pick({"true", "false", "{history: 0}", "{error: 0.5}"})));
+    }
     if (!draws_.one_in(2)) return;
     const Names& radios = catalog_->radios;
     CatalogDraws::Keys radio = draws_.keys(radios, draws_.entry(radios));
@@ -272,13 +295,29 @@ class WorldDraw {
   RandomWorld world_;
 };
 
+void leave_out(RandomWorld& world, const std::string& key) {
+  if (world.keys.erase(key) > 0 || !key.starts_with("contacts.")) return;
+  std::string& contacts = world.keys["contacts"];
+  if (const std::size_t at = contacts.find(key.substr(key.find('.') + 1) + ": ");
+      at != std::string::npos) {
+    const std::size_t end = contacts.find_first_of(",}", at);
+    contacts.erase(at, end - at + (contacts[end] == ',' ? 1 : 0));
+  }
+}
+
 RandomWorld first_accepted(int seed, const std::function<RandomWorld(WorldDraw)>& draw) {
-  static Planner planner(drawn_catalog());
+  static Planner planner(drawn_catalog(), Planner::IfIdle::kSetAside);
+  static Planner strict(drawn_catalog());
   std::string last;
   for (int attempt = 0; attempt < 5000; ++attempt) {
     RandomWorld world = draw({seed, attempt});
     try {
-      planner.plan(parse_yaml(world.yaml(), {"world.yaml"}));
+      // A draw may give keys that cannot act in its world.
+      for (const auto& [key, refusal] :
+           planner.plan(parse_yaml(world.yaml(), {"world.yaml"})).conditional_keys) {
+        if (refusal) leave_out(world, key);
+      }
+      strict.plan(parse_yaml(world.yaml(), {"world.yaml"}));
       return world;
     } catch (const InputError& refusal) {
       last = world.yaml() + refusal.what();

@@ -7,6 +7,7 @@
 #include "experiments/reference.h"
 #include "experiments/version.h"
 #include "sim/log.h"
+#include "sim/notes.h"
 #include "sim/text/strings.h"
 #include "sim/text/units.h"
 #include "tools/cli/commands.h"
@@ -129,7 +130,7 @@ void declare_commands(CLI::App& app, Arguments& given) {
   report->add_option("folders", given.folders, "Output folders")->required()->type_name("DIR");
   report->add_option("--out", options.out, "Where they go (default: the first folder)")
       ->type_name("DIR");
-  report->add_flag("--force", options.force, "Replace other results that are there");
+  report->add_flag("--force", options.force, "Replace other tables that are there; runs stay");
   report
       ->add_option("--target", given.target,
                    "The accuracy, or other main score, to give time and bytes for")
@@ -200,7 +201,12 @@ int dispatch(int argc, const char* const* argv, Catalog& catalog, const Compute&
   } catch (const CLI::ParseError& error) {
     return app.exit(error) == 0 ? kExitDone : kExitBadInput;
   }
-  for (const std::string& plugin : given.plugins) load_any_plugin(plugin, catalog, load_python);
+  {
+    Notes notes;
+    const Notes::Scope scope(&notes);
+    for (const std::string& plugin : given.plugins) load_any_plugin(plugin, catalog, load_python);
+    given.study.warnings = notes.warnings();
+  }
 
   const std::string command =
       app.get_subcommands().empty() ? "" : app.get_subcommands().front()->get_name();

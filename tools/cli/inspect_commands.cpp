@@ -25,6 +25,19 @@ std::string examples_in_words(const Dataset& data) {
               data.targets_each == 1 ? "" : "s");
 }
 
+/// Throws an InputError if a path in `section`, or the file of the section itself, is `out`.
+void require_other_file(const std::string& out, const Node& section) {
+  namespace fs = std::filesystem;
+  const fs::path source = section.where.source;
+  std::error_code missing;
+  for (const fs::path& input :
+       {source, fs::path(section.text), source.parent_path() / section.text}) {
+    if (fs::equivalent(input, out, missing))
+      throw InputError({out}, "this file is an input of the config; choose another --out");
+  }
+  for (const Node& item : section.items) require_other_file(out, item);
+}
+
 }  // namespace
 
 std::string check_summary(const StudyOptions& options, const Catalog& catalog,
@@ -51,6 +64,7 @@ int contacts_command(const StudyOptions& options, const Catalog& catalog, bool a
     throw InputError({*options.out},
                      "this file exists; choose another --out, or replace it with --force");
   const Sweep sweep(read_config(options.config_path, catalog), options.assignments);
+  if (options.out) require_other_file(*options.out, sweep.config(0));
   if (sweep.size() > 1)
     log_info(text("these are the contacts of the first of {} runs", sweep.size()));
   const ContactSurvey survey = survey_contacts(sweep.config(0), catalog, options.out);

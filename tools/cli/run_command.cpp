@@ -53,7 +53,7 @@ int run_command(StudyOptions options, const Catalog& catalog, const Compute& com
   if (profile_bandwidth && !only_computes) std::cerr << times.table();
   if (!results) return kExitDone;
   log_info("results are in " + study.out());
-  std::cout << closing_table(results->index.swept_keys, compare(*results));
+  std::cout << closing_table(*results);
   if (results->runs.size() < study.size()) {
     log_error(
         text("{} runs did not finish; --resume does them", study.size() - results->runs.size()));
@@ -65,8 +65,7 @@ int run_command(StudyOptions options, const Catalog& catalog, const Compute& com
 
 int report_command(const std::vector<std::string>& folders, const StudyOptions& options,
                    std::optional<double> target) {
-  const StoredStudy study = rebuild_results(folders, options, target);
-  std::cout << closing_table(study.index.swept_keys, compare(study));
+  std::cout << closing_table(rebuild_results(folders, options, target));
   return kExitDone;
 }
 

@@ -2,10 +2,13 @@
 
 #include <ATen/ATen.h>
 #include <caffe2/serialize/inline_container.h>
+#include "models/architecture.h"
+#include "models/data/mapped_file.h"
 #include "models/graph/export_archive.h"
 #include "models/graph/export_fitting.h"
 #include "models/graph/freezing.h"
 #include "models/graph/lowering.h"
+#include "models/graph/zip_checksums.h"
 #include "models/torch/graph/rewriting.h"
 #include "models/torch/graph/trial_passes.h"
 #include "models/torch/process_settings.h"
@@ -23,6 +26,7 @@ ExportArchive read_archive(const std::string& path) {
   ArchiveFiles files;
   try {
     const auto zip = std::make_shared<caffe2::serialize::PyTorchStreamReader>(path);
+    require_zip_checksums(map_file(path).view, path);
     for (const std::string& name : zip->getAllRecords()) files.names.insert(name);
     files.read = [zip](const std::string& name) {
       TensorBytes bytes(zip->getRecordSize(name), '\0');
@@ -166,7 +170,7 @@ Layout layout_of(ExportArchive archive, const std::string& source, const Setting
 
   ModuleState state =
       divide_tensors(std::move(archive.tensors), frozen, changed_buffers(graph.training), layout);
-  if (!state.kept.empty() && !settings.is("init", "torch")) {
+  if (!state.kept.empty() && starts_from_a_file(settings)) {
     const std::string& path = settings.text("init");
     for (auto& [name, given] :
          kept_in_safetensors(read_bytes(path, std::size_t{8} << 30U), state, path))

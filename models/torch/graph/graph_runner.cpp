@@ -46,7 +46,17 @@ GraphRunner::GraphRunner(const Layout& layout, const at::TensorOptions& options,
       shared_(layout.module_state ? shared_tensors(*layout.module_state, options)
                                   : std::make_shared<const SharedTensors>()),
       training_(layout.graph->training, layout, options, *shared_, is_tuned),
-      evaluation_(layout.graph->evaluation, layout, options, *shared_, is_tuned) {}
+      evaluation_(layout.graph->evaluation, layout, options, *shared_, is_tuned) {
+  if (!layout.graph->stages) return;
+  first_stage_.emplace(layout.graph->stages->first, layout, options, *shared_, is_tuned);
+  last_stage_.emplace(layout.graph->stages->last, layout, options, *shared_, false);
+}
+
+GraphRunner::Inputs GraphRunner::shaped(const std::vector<at::Tensor>& given) const {
+  return {given.front().size(0), [this, &given](const GraphPass& pass, std::size_t place) {
+            return c10::IValue(shaped_input(pass, given[place], place));
+          }};
+}
 
 at::Tensor GraphRunner::shaped_input(const GraphPass& pass, const at::Tensor& given,
                                      std::size_t place) const {
@@ -61,8 +71,7 @@ at::Tensor GraphRunner::shaped_input(const GraphPass& pass, const at::Tensor& gi
 }
 
 GraphRunner::Forward GraphRunner::forward(const Mode& mode, const TunedNodes::Numbers& numbers,
-                                          const std::vector<at::Tensor>& inputs,
-                                          const PassOptions& options) const {
+                                          const Inputs& inputs, const PassOptions& options) const {
   const Program& program = mode.interpreter.program();
   Forward result{.blocks = std::vector<at::Tensor>(layout_->blocks.size()),
                  .workspace = mode.interpreter.borrow_workspace()};
@@ -75,7 +84,7 @@ GraphRunner::Forward GraphRunner::forward(const Mode& mode, const TunedNodes::Nu
       result.blocks[i].requires_grad_();
   }
 
-  GraphPass pass(options, numbers.weights, inputs.front().size(0), is_tuned_);
+  GraphPass pass(options, numbers.weights, inputs.examples, is_tuned_);
   std::vector<c10::IValue> values = mode.shared_values;
   for (std::size_t i = 0; i < layout_->blocks.size(); ++i) {
     if (mode.value_of_block[i] < 0) continue;
@@ -87,7 +96,7 @@ GraphRunner::Forward GraphRunner::forward(const Mode& mode, const TunedNodes::Nu
   for (const int value : program.overwritten_tensors)
     values[value] = values[value].toTensor().clone();
   for (std::size_t i = 0; i < program.inputs.size(); ++i)
-    values[program.inputs[i]] = shaped_input(pass, inputs[i], i);
+    values[program.inputs[i]] = inputs.at(pass, i);
 
   mode.interpreter.run(pass, values, *result.workspace, numbers);
 
@@ -110,7 +119,26 @@ GraphRunner::Outputs GraphRunner::outputs(const at::Tensor& weights,
                                           const std::vector<at::Tensor>& inputs,
                                           const PassOptions& options) const {
   const Mode& mode = options.is_training ? training_ : evaluation_;
-  return forward(mode, {weights, mode.frozen_numbers}, inputs, options).outputs;
+  return forward(mode, {weights, mode.frozen_numbers}, shaped(inputs), options).outputs;
+}
+
+GraphRunner::Outputs GraphRunner::first_stage(const at::Tensor& weights,
+                                              const std::vector<at::Tensor>& inputs,
+                                              const PassOptions& options) const {
+  return forward(*first_stage_, {weights, first_stage_->frozen_numbers}, shaped(inputs), options)
+      .outputs;
+}
+
+GraphRunner::Outputs GraphRunner::last_stage(const at::Tensor& weights, const Pool& pool,
+                                             std::int64_t examples,
+                                             const PassOptions& options) const {
+  const std::vector<c10::IValue> pooled = pool.values();
+  const auto input = [&](const GraphPass& pass, std::size_t place) {
+    const c10::IValue& value = pooled[place];
+    return value.isTensor() ? c10::IValue(pass.hide_models(value.toTensor())) : value;
+  };
+  return forward(*last_stage_, {weights, last_stage_->frozen_numbers}, {examples, input}, options)
+      .outputs;
 }
 
 at::Tensor GraphRunner::gradient(const at::Tensor& weights, const std::vector<at::Tensor>& inputs,
@@ -125,7 +153,7 @@ at::Tensor GraphRunner::gradient(const at::Tensor& weights, const std::vector<at
   Forward made;
   {
     const c10::AutoGradMode recording(true);
-    made = forward(training_, numbers, inputs, options);
+    made = forward(training_, numbers, shaped(inputs), options);
     std::vector<at::Tensor*> trained;
     for (at::Tensor& block : made.blocks) {
       if (!block.defined() || !block.requires_grad()) continue;

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "models/torch/graph/interpreter.h"
+#include "models/torch/graph/pool.h"
 #include "models/torch/graph/shared_tensors.h"
 
 namespace starling {
@@ -19,6 +20,11 @@ class GraphRunner {
 
   Outputs outputs(const at::Tensor& weights, const std::vector<at::Tensor>& inputs,
                   const PassOptions& options) const;
+  /// These two are for a graph that has EvaluationStages.
+  Outputs first_stage(const at::Tensor& weights, const std::vector<at::Tensor>& inputs,
+                      const PassOptions& options) const;
+  Outputs last_stage(const at::Tensor& weights, const Pool& pool, std::int64_t examples,
+                     const PassOptions& options) const;
   /// Of `loss(outputs)` in training mode, with running statistics as UpdateRule wants them.
   at::Tensor gradient(const at::Tensor& weights, const std::vector<at::Tensor>& inputs,
                       const PassOptions& options,
@@ -42,14 +48,23 @@ class GraphRunner {
     std::shared_ptr<Interpreter::Workspace> workspace;
   };
 
-  Forward forward(const Mode& mode, const TunedNodes::Numbers& numbers,
-                  const std::vector<at::Tensor>& inputs, const PassOptions& options) const;
+  /// A program's inputs for this many examples, which can only be made once the pass has begun.
+  struct Inputs {
+    std::int64_t examples = 0;
+    std::function<c10::IValue(const GraphPass&, std::size_t place)> at;
+  };
+
+  Forward forward(const Mode& mode, const TunedNodes::Numbers& numbers, const Inputs& inputs,
+                  const PassOptions& options) const;
+  /// `given` must outlive the result.
+  Inputs shaped(const std::vector<at::Tensor>& given) const;
   at::Tensor shaped_input(const GraphPass& pass, const at::Tensor& given, std::size_t place) const;
 
   const Layout* layout_;
   bool is_tuned_;
   std::shared_ptr<const SharedTensors> shared_;
   Mode training_, evaluation_;
+  std::optional<Mode> first_stage_, last_stage_;
 };
 
 }  // namespace starling

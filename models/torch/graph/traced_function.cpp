@@ -5,6 +5,7 @@
 #include "models/torch/graph/rewriting.h"
 #include "models/torch/graph/shared_tensors.h"
 #include "models/torch/kernels.h"
+#include "models/torch/trained_part.h"
 #include "sim/text/strings.h"
 
 namespace starling {
@@ -55,7 +56,7 @@ class LoadedFunction : public TracedFunction {
 
   std::vector<Outputs> run(const KernelContext& context, const Calls& calls) const {
     std::vector<Outputs> outputs(calls.size());
-    const std::vector<at::Tensor> results = compute(*context.runtime, calls);
+    const std::vector<at::Tensor> results = compute(context, calls);
     for (std::size_t place = 0; place < results.size(); ++place) {
       // A copy, since a result may be one of the inputs and will later be overwritten.
       const at::Tensor rows = results[place].to(
@@ -68,7 +69,7 @@ class LoadedFunction : public TracedFunction {
         for (std::size_t member = 0; member < calls.size(); ++member)
           outputs[member].emplace_back(std::vector{numbers[member]});
       } else {
-        std::vector<Outputs> own = calls.results({rows});
+        std::vector<Outputs> own = calls.results({with_statistics_of_first(context, calls, rows)});
         for (std::size_t member = 0; member < calls.size(); ++member)
           outputs[member].push_back(std::move(own[member].front()));
       }
@@ -95,9 +96,22 @@ class LoadedFunction : public TracedFunction {
         .first->second;
   }
 
+  static bool is_weights(const OpCall::Input& input) {
+    return input.data.type() == typeid(at::Tensor);
+  }
+
+  static at::Tensor with_statistics_of_first(const KernelContext& context, const Calls& calls,
+                                             const at::Tensor& rows) {
+    if (!context.layout(1).has_statistics()) return rows;
+    const std::vector<OpCall::Input>& inputs = calls[0].inputs;
+    return with_statistics_from(
+        rows, calls.rows(std::ranges::find_if(inputs, is_weights) - inputs.begin()));
+  }
+
   /// Each has a row for each member of the batch.
-  static std::vector<at::Tensor> inputs_of(const Runtime& runtime, const Calls& calls,
+  static std::vector<at::Tensor> inputs_of(const KernelContext& context, const Calls& calls,
                                            const std::vector<TracedOp>& ops) {
+    const Runtime& runtime = *context.runtime;
     const auto from_host = [&](const auto& numbers_of) {
       std::vector<double> all;
       for (std::size_t member = 0; member < calls.size(); ++member)
@@ -106,20 +120,20 @@ class LoadedFunction : public TracedFunction {
     };
     std::vector<at::Tensor> inputs;
     for (std::size_t index = 0; index < calls.inputs(); ++index) {
-      const bool is_weights = calls[0].inputs[index].data.type() == typeid(at::Tensor);
-      inputs.push_back(is_weights ? calls.rows(index).to(runtime.arithmetic())
-                                  : from_host([&](std::size_t member) {
-                                      return calls.input<std::vector<double>>(index, member);
-                                    }));
+      inputs.push_back(is_weights(calls[0].inputs[index])
+                           ? trained_part(context, calls.rows(index)).to(runtime.arithmetic())
+                           : from_host([&](std::size_t member) {
+                               return calls.input<std::vector<double>>(index, member);
+                             }));
     }
     if (!ops.front().numbers.empty())
       inputs.push_back(from_host([&](std::size_t member) { return ops[member].numbers; }));
     return inputs;
   }
 
-  std::vector<at::Tensor> compute(const Runtime& runtime, const Calls& calls) const {
+  std::vector<at::Tensor> compute(const KernelContext& context, const Calls& calls) const {
     const std::vector<TracedOp> ops = calls.all_arguments<TracedOp>();
-    const std::vector<at::Tensor> inputs = inputs_of(runtime, calls, ops);
+    const std::vector<at::Tensor> inputs = inputs_of(context, calls, ops);
     const Runner& runner = runner_for(inputs.front());
     PassOptions options{.is_training = true};
     for (const TracedOp& op : ops) options.keys.push_back(static_cast<std::int64_t>(op.key));

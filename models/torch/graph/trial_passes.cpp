@@ -2,9 +2,11 @@
 
 #include <ATen/ATen.h>
 #include "models/graph/export_fitting.h"
+#include "models/scores.h"
 #include "models/torch/flop_counter.h"
 #include "models/torch/graph/graph_runner.h"
 #include "models/torch/graph/rewriting.h"
+#include "models/torch/graph/staging.h"
 #include "models/torch/runtime.h"
 #include "sim/text/strings.h"
 
@@ -13,6 +15,7 @@ namespace {
 
 constexpr std::int64_t kFewExamples = 3;
 constexpr std::int64_t kMoreExamples = 5;
+constexpr std::int64_t kMostExamples = 7;
 
 /// One row for each example of a split, as it is stored.
 at::Tensor stored_rows(const Split& split) {
@@ -24,9 +27,25 @@ at::Tensor stored_rows(const Split& split) {
       .view({split.size(), -1});
 }
 
+/// Equal or absent targets would hide what a module's own loss does with them, so each example has
+/// some, and others than the one before, as far as the data allows.
+at::Tensor trial_examples(const Dataset& data) {
+  const at::Tensor first_ones = at::arange(kMostExamples).remainder(data.train.size());
+  if (data.task != TaskKind::kCustom) return first_ones;
+  std::span<const float> before;
+  std::int64_t found = 0;
+  for (ExampleId example = 0; example < data.train.size() && found < kMostExamples; ++example) {
+    const std::span<const float> targets = targets_of(data, data.train, example);
+    if (std::ranges::equal(targets, before) || counted_targets(targets) == 0) continue;
+    first_ones[found++].fill_(example);
+    before = targets;
+  }
+  return first_ones;
+}
+
 /// As [examples, 1, numbers]. Integers reach their extremes, which an embedding must have rows for.
 std::vector<at::Tensor> trial_inputs(const ModelGraph& graph, const Dataset& data) {
-  const at::Tensor chosen = at::arange(kMoreExamples).remainder(data.train.size());
+  const at::Tensor chosen = trial_examples(data);
   const at::Tensor train = stored_rows(data.train);
   at::Tensor features = train.index_select(0, chosen).to(at::kFloat);
   if (graph.inputs.front().is_integer()) {
@@ -67,6 +86,7 @@ class Trial {
  public:
   Trial(const Layout& layout, const Dataset& data)
       : data_(&data),
+        layout_(&layout),
         graph_(layout.graph.get()),
         runner_(layout, at::TensorOptions(at::kFloat), false),
         weights_(trial_weights(layout)),
@@ -101,16 +121,16 @@ class Trial {
     return costs;
   }
 
-  /// It follows measure().
-  bool mixes_examples() const {
-    const std::vector<at::Tensor> evaluated{run(kFewExamples, {}), run(kMoreExamples, {})};
-    if (data_->task == TaskKind::kCustom ||
-        std::ranges::any_of(graph_->evaluation.nodes, always_draws))
-      return true;
+  /// It follows measure(), and fills in what `graph` says of examples that are mixed.
+  void find_mixing(ModelGraph& graph) const {
     const auto begin_alike = [](const std::vector<at::Tensor>& outputs) {
       return agree(outputs[1].narrow(0, 0, outputs[0].size(0)), outputs[0]);
     };
-    return !begin_alike(training_outputs_) || !begin_alike(evaluated);
+    const std::vector<at::Tensor> evaluated{run(kFewExamples, {}), run(kMoreExamples, {})};
+    if (data_->task == TaskKind::kCustom || !begin_alike(evaluated))
+      graph.stages = stages_of(*layout_, weights_, inputs_);
+    graph.mixes_examples = graph.stages || !begin_alike(training_outputs_) ||
+                           std::ranges::any_of(graph_->evaluation.nodes, always_draws);
   }
 
   void require_gradient() const {
@@ -155,6 +175,7 @@ class Trial {
   }
 
   const Dataset* data_;
+  const Layout* layout_;
   const ModelGraph* graph_;
   GraphRunner runner_;
   at::Tensor weights_;
@@ -189,7 +210,7 @@ void try_out(Layout& layout, const Dataset& data) {
       for (std::size_t i = 0; i < costs.flops.size(); ++i)
         graph.training.nodes[i].flops = costs.flops[i];
       layout.activations = costs.activations;
-      graph.mixes_examples = trial.mixes_examples();
+      trial.find_mixing(graph);
       trial.require_gradient();
       if (data.task == TaskKind::kNextToken) trial.require_causality();
     } catch (const NodeError& error) {

@@ -18,11 +18,11 @@ struct DeviceInside : Device {
   using Device::measure_loss;
   using Device::model_;
   using Device::optimizer_;
-  using Device::own_steps;
   using Device::pause;
   using Device::steps_per_epoch;
   using Device::time_for;
   using Device::train;
+  using Device::train_own_model;
   using Device::train_settings;
 };
 
@@ -38,19 +38,6 @@ LocalTrainingOptions training_options_from(nb::handle given) {
   options.correction.hook_arguments = OpArguments::of(
       TracedOp{.function = function.id, .numbers = nb::cast<std::vector<double>>(given[3][1])});
   return options;
-}
-
-Task<Outcome> train_own_model(Device* device, std::int64_t steps, LocalTrainingOptions options) {
-  Weights& model = device->*&DeviceInside::model_;
-  const Weights start = model;
-  const Weights trained = co_await (device->*&DeviceInside::train)(
-      start, device->*&DeviceInside::optimizer_, steps, std::move(options));
-  // As in Device::own_steps, a change that another contact has made meanwhile is kept.
-  model =
-      model.value.id() == start.value.id()
-          ? trained
-          : combine_apart({{1, model}, {1, trained}, {-1, start}}, {{0.5, model}, {0.5, trained}});
-  co_return Outcome();
 }
 
 std::int64_t checked_steps(std::int64_t steps) {
@@ -73,15 +60,20 @@ void bind_knowledge(nb::module_& module) {
   module.def(
       "set_model",
       [](Serial actor, nb::handle model) {
-        Weights& held = kOf(actor).*&DeviceInside::model_;
-        detail::require_size(weights_from(model), held.size);
-        held = weights_from(model);
+        Device& device = kOf(actor);
+        Weights& held = device.*&DeviceInside::model_;
+        const Weights given = as_model(weights_from(model), held);
+        (device.*&DeviceInside::count_steps)(steps_by_hand(given, held));
+        held = given;
       },
       nb::arg(), nb::arg().none());
   module.def("tensors", [](Serial actor) {
     nb::list tensors;
-    for (const Block& block : kOf(actor).model().layout().blocks)
-      tensors.append(nb::make_tuple(block.name, block.offset, block.count()));
+    const Layout& layout = kOf(actor).model().layout();
+    for (const Block& block : layout.blocks) {
+      if (block.offset < layout.trainable)
+        tensors.append(nb::make_tuple(block.name, block.offset, block.count()));
+    }
     return tensors;
   });
   module.def("setting_number", [](Serial actor, const std::string& name) {
@@ -124,13 +116,9 @@ void bind_training(nb::module_& module) {
     Time (Device::* const time_for)(std::int64_t) const = &DeviceInside::time_for;
     return seconds_of((kOf(actor).*time_for)(checked_steps(steps)));
   });
-  module.def("own_steps", [](Serial actor, std::int64_t steps, double gain) {
-    HookCall::wait_for(
-        "train", outcome_of((kOf(actor).*&DeviceInside::own_steps)(checked_steps(steps), gain)));
-  });
   module.def("train", [](Serial actor, std::int64_t steps, nb::handle options) {
-    HookCall::wait_for("train", train_own_model(&kOf(actor), checked_steps(steps),
-                                                training_options_from(options)));
+    HookCall::wait_for("train", outcome_of((kOf(actor).*&DeviceInside::train_own_model)(
+                                    checked_steps(steps), training_options_from(options))));
   });
   module.def(
       "train_in_round", [](Serial call, nb::handle model, std::int64_t steps, nb::handle options) {
@@ -139,7 +127,6 @@ void bind_training(nb::module_& module) {
         HookCall::wait_for("train", outcome_of((client->*&DeviceInside::train)(
                                         weights_from(model), *round.optimizer, checked_steps(steps),
                                         training_options_from(options))));
-        round.steps_taken += steps;
       });
   module.def("compute_gradient", [](Serial actor, nb::handle model) {
     Device& device = kOf(actor);

@@ -72,8 +72,11 @@ nb::object to_python(const LazyNumber& number) {
 }
 
 nb::object to_python(const Profile& profile) {
-  return nb::make_tuple(profile.examples(), profile.label_counts, profile.size, profile.power,
-                        seconds_of(profile.step_time), profile.speed);
+  const Device* device = HookCall::running().actor().device();
+  const bool has_labels = device->privacy().level == Privacy::Level::kNone;
+  return nb::make_tuple(profile.examples(),
+                        has_labels ? nb::cast(profile.label_counts) : nb::none(), profile.size,
+                        profile.power, seconds_of(profile.step_time), profile.speed);
 }
 
 nb::object to_python(const std::vector<DeviceId>& ids) { return nb::cast(ids); }

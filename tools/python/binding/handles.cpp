@@ -35,7 +35,8 @@ void bind_weights(nb::module_& module) {
           "size", [](Handle a) { return a.weights.size; },
           "The model's width, which may differ between devices.")
       .def_prop_ro(
-          "count", [](Handle a) { return own(a).count(); }, "How many numbers it stands for.")
+          "count", [](Handle a) { return own(a).layout().trainable; },
+          "How many numbers an op gets for it. Running statistics are not among them.")
       .def(
           "__add__", [](Handle a, Handle b) { return result_of([&] { return own(a) + own(b); }); },
           nb::is_operator())
@@ -110,14 +111,15 @@ nb::list call_traced(const TracedFunction& function, nb::handle handles,
   const Actor& actor = HookCall::running().actor();
   Weights outline = actor.outline();
   OpInputs inputs;
-  bool has_weights = false;
+  detail::WeightsList vectors;
   for (const nb::handle handle : handles) {
     if (nb::isinstance<NumberHandle>(handle)) {
       inputs.push_back(&own(*nb::inst_ptr<NumberHandle>(handle)).value);
       continue;
     }
     const Weights& weights = weights_from(handle);
-    if (!std::exchange(has_weights, true)) outline.size = weights.size;
+    if (vectors.empty()) outline.size = weights.size;
+    vectors.push_back(&weights);
     detail::require_size(weights, outline.size);
     inputs.push_back(&weights.value);
   }
@@ -132,9 +134,12 @@ nb::list call_traced(const TracedFunction& function, nb::handle handles,
   adding_an_op([&] { detail::add_op(*outline.space, op, inputs, bytes, outputs); });
   nb::list results;
   for (std::size_t place = 0; place < outputs.size(); ++place) {
-    results.append(function.gives_number[place]
-                       ? to_python(LazyNumber(outputs[place]))
-                       : to_python(Weights{outputs[place], outline.size, outline.space}));
+    if (function.gives_number[place]) {
+      results.append(to_python(LazyNumber(outputs[place])));
+      continue;
+    }
+    const Weights result{outputs[place], outline.size, outline.space, vectors.front()->lineage};
+    results.append(result_of([&] { return detail::with_statistics_of_inputs(result, vectors); }));
   }
   return results;
 }

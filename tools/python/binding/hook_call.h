@@ -40,7 +40,6 @@ class Actor {
 struct ClientRound {
   const LocalRound* round;
   Optimizer* optimizer;
-  std::int64_t steps_taken = 0;
 };
 
 /// One call of a method of an actor's object, which gets the call's serial and then `argument()`.

@@ -11,23 +11,29 @@
 namespace starling::python {
 namespace {
 
-/// `capture` is given what the data is like, and returns the members of a .pt2 file and their hash.
-void add_module(Catalog& catalog, const std::string& name, nb::object capture) {
-  const auto make = [name, capture = share(std::move(capture))](const Settings& settings,
-                                                                const Dataset& data) {
+/// `capture` is given a seed and what the data is like. It returns the members of a .pt2 file,
+/// their hash, and the hash of all but the trained weights. Only a module that `is_drawn` needs the
+/// seed.
+void add_module(Catalog& catalog, const std::string& name, nb::object capture, bool is_drawn) {
+  const auto make = [name, capture = share(std::move(capture))](
+                        const Settings& settings, const Dataset& data, std::uint64_t seed) {
     const InterpreterLock lock;
     const nb::object captured =
-        (*capture)(nb::make_tuple(data.shape.channels, data.shape.height, data.shape.width),
+        (*capture)(seed, nb::make_tuple(data.shape.channels, data.shape.height, data.shape.width),
                    std::string(name_of(data.task)), data.targets_each,
                    data.classes > 1 || data.vocabulary > 0);
     const ArchiveFiles files = archive_from(captured[0]);
     auto digest = nb::cast<std::string>(captured[1]);
+    auto shared_digest = nb::cast<std::string>(captured[2]);
     const nb::gil_scoped_release released;
     Layout layout = load_exported_model(files, name, settings, data);
     layout.digest = std::move(digest);
-    return Architecture({std::move(layout)});
+    return Architecture({std::move(layout)}, std::move(shared_digest));
   };
-  catalog.models.add({name, "A module that was given in Python."}, ModelMaker::of_data(make));
+  ModelMaker maker = ModelMaker::of_data(
+      [make](const Settings& settings, const Dataset& data) { return make(settings, data, 0); });
+  if (is_drawn) maker.for_seed = make;
+  catalog.models.add({name, "A module that was given in Python."}, std::move(maker));
 }
 
 /// From a dict of bytes by name, which must outlive it.

@@ -98,7 +98,8 @@ std::vector<ModelChange> changes_from(nb::handle list) {
 
 class PythonClient final : public InPython<FederatedClient> {
  public:
-  using InPython::InPython;
+  PythonClient(const DeviceSetup& setup, SharedClass python)
+      : InPython(setup, std::move(python)), uses_epochs_(setup.strategy->uses_epochs) {}
 
   Weights personal_model(const Weights* shared) const override {
     if (!overrides("personal_model")) return FederatedClient::personal_model(shared);
@@ -113,18 +114,26 @@ class PythonClient final : public InPython<FederatedClient> {
   }
 
  private:
+  std::int64_t steps_wanted() const override {
+    return uses_epochs_ ? FederatedClient::steps_wanted() : 1;
+  }
+
   Task<LocalOutcome> train_locally(LocalRound round, Optimizer fresh) override {
     ClientRound scope{&round, &fresh};
+    const std::int64_t counted = tally().steps;
     LocalOutcome outcome;
-    co_await play({"_fit", &scope,
-                   [&] {
-                     const TrainingRequest& request = round.request;
-                     return nb::make_tuple(request.round, to_python(request.model),
-                                           to_list(request.extras), round.steps, round.lr);
-                   },
-                   [&](nb::handle given) {
-                     outcome = {weights_from(given[0]), scope.steps_taken, changes_from(given[1])};
-                   }});
+    co_await play(
+        {"_fit", &scope,
+         [&] {
+           const TrainingRequest& request = round.request;
+           return nb::make_tuple(request.round, to_python(request.model), to_list(request.extras),
+                                 round.steps, round.lr);
+         },
+         [&](nb::handle given) { outcome = {weights_from(given[0]), 0, changes_from(given[1])}; }});
+    // Steps by hand on its own model were counted when that was set.
+    if (outcome.trained.value.id() != model_.value.id())
+      count_steps(steps_by_hand(outcome.trained, round.request.model));
+    outcome.steps = tally().steps - counted;
     co_return outcome;
   }
 
@@ -132,6 +141,8 @@ class PythonClient final : public InPython<FederatedClient> {
     if (overrides("on_accepted"))
       call_at_once({"_on_accepted", {}, [&] { return to_python(result); }});
   }
+
+  bool uses_epochs_;
 };
 
 class PythonServer final : public InPython<Server> {
@@ -217,6 +228,7 @@ void give_role(Strategy& strategy, const PythonClass& python) {
     strategy.pace = Pace::kFree;
   } else if (python.role == "Client") {
     strategy.make_device = make<PythonClient>(shared);
+    strategy.is_personal = strategy.is_personal || python.overrides.contains("personal_model");
   } else if (python.role == "Selector") {
     strategy.make_selector = selector_by(shared);
   } else {

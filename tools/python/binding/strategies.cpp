@@ -38,9 +38,11 @@ Description description_of(nb::handle declared) {
 /// A run's id then depends on the code of the names that it uses.
 void note_code(Catalog& catalog, nb::handle declared) {
   const auto name = member<std::string>(declared, "name");
+  const nb::object fingerprint = declared.attr("fingerprint")();
   catalog.loaded_plugins.push_back({"the Python code of " + name,
-                                    nb::cast<std::string>(declared.attr("fingerprint")()),
-                                    {slug(name)}});
+                                    member<std::string>(fingerprint, "digest"),
+                                    {slug(name)},
+                                    member<std::string>(fingerprint, "unseen_input")});
 }
 
 Chosen<Strategy> built_in_strategy(const std::string& name) {
@@ -79,11 +81,53 @@ void refuse_aggregators(Strategy& strategy) {
   };
 }
 
+/// The base's parameters that belong to the parts which the classes replace, and that those do not
+/// declare.
+Schema unread_parameters(nb::handle declared) {
+  auto [base, parameters] = base_of(declared);
+  std::set<std::string> roles;
+  for (const nb::handle part : declared.attr("parts"))
+    roles.insert(member<std::string>(part, "role"));
+  const Schema own = description_of(declared).parameters;
+  const Schema common = SynchronousServer::parameters();
+  std::erase_if(parameters, [&](const Parameter& parameter) {
+    const std::string& name = parameter.name;
+    if (std::ranges::count(own, name, &Parameter::name) > 0) return true;
+    if (std::ranges::count(base.client_parameters, name) > 0) return !roles.contains("Client");
+    return !roles.contains("SynchronousServer") || name == "head" ||
+           std::ranges::count(common, name, &Parameter::name) > 0;
+  });
+  return parameters;
+}
+
+/// An unread parameter that is unset by default is dropped. With any other, the base would silently
+/// not be itself.
+std::string fault_of_base(nb::handle declared) {
+  for (const Parameter& parameter : unread_parameters(declared)) {
+    if (parameter.fallback.empty()) continue;
+    return text(
+        "{0} replaces a part of its base {1}, so nothing would read {2}. Leave out base, or "
+        "declare {2} in your class and use it",
+        member<std::string>(declared, "name"), member<std::string>(declared, "base"),
+        parameter.name);
+  }
+  return "";
+}
+
 void add_strategy(Catalog& catalog, nb::handle declared) {
   auto [strategy, parameters] = base_of(declared);
+  for (const Parameter& unread : unread_parameters(declared))
+    std::erase_if(parameters,
+                  [&](const Parameter& parameter) { return parameter.name == unread.name; });
   for (const nb::handle part : declared.attr("parts")) {
     const PythonClass python{member<std::string>(part, "role"), share(part.attr("make")),
                              member<std::set<std::string>>(part, "overrides")};
+    if (python.role == "Client") {
+      for (const nb::handle parameter : part.attr("parameters"))
+        strategy.client_parameters.push_back(member<std::string>(parameter, "name"));
+    } else {
+      strategy.server_name = member<std::string>(declared, "name");
+    }
     if (python.role == "Server") {
       strategy.is_evaluated = false;
       strategy.takes_only_the_mean = false;
@@ -97,6 +141,8 @@ void add_strategy(Catalog& catalog, nb::handle declared) {
     }
     give_role(strategy, python);
   }
+  strategy.takes_any_server =
+      strategy.server_name.empty() && declared.attr("base").equal(nb::str("fedavg"));
   strategy.is_evaluated =
       member<std::optional<bool>>(declared, "evaluated").value_or(strategy.is_evaluated);
   const auto patterns = member<std::vector<std::string>>(declared, "private");
@@ -132,6 +178,7 @@ void add_aggregator(Catalog& catalog, nb::handle declared) {
 
 void bind_strategies(nb::module_& module, nb::class_<Catalog>& catalog) {
   module.def("federated_strategies", federated_strategies);
+  module.def("fault_of_base", fault_of_base);
   catalog.def("add_strategy", add_strategy).def("add_aggregator", add_aggregator);
 }
 

@@ -30,7 +30,7 @@ Stored stored_in(const std::string& folder, const StoredStudy& study) {
   for (const StoredRun& run : study.runs) {
     if (run.cell("status") == "failed") failures.emplace_back(run.id, run.cell("error"));
   }
-  return {folder, closing_table(study.index.swept_keys, compare(study)), failures};
+  return {folder, closing_table(study), failures};
 }
 
 /// One call of the package. One thread does its work, while another watches and may stop it.
@@ -172,6 +172,7 @@ void bind_studies(nb::module_& module) {
       .def("out", &Call::out, without_lock)
       .def("take_log", &Call::take_log)
       .def("close", &Call::close);
+  module.def("warn", log_warning, without_lock);
   module.def("is_saving", Checkpoint::is_being_written);
   module.def(
       "load",

@@ -18,11 +18,7 @@ def mean(vectors: Iterable[Weights], weights: Iterable[float] | None = None) -> 
 
 
 def add_change(model: Weights, change: Weights, rate: float = 1.0) -> Weights:
-    """The model plus `rate` times the change.
-
-    Running statistics, such as BatchNorm's, move by the change itself, since a larger step could
-    push a variance below zero.
-    """
+    """The model plus `rate` times the change, in one op."""
     return _core.add_change(model, change, rate)
 
 

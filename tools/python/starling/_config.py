@@ -12,7 +12,19 @@ import torch
 from . import _core, _declarations
 from ._data import GivenData, read_data
 from ._errors import ConfigError
-from ._modules import capture
+from ._modules import Model, capture
+
+
+def _is_model(value: object, key: str) -> bool:
+    """Any other key may hold a class or a function too, such as a strategy."""
+    names_model = key.removesuffix(".name").rpartition(".")[2] == "model"
+    return isinstance(value, torch.nn.Module) or (names_model and callable(value))
+
+
+def _title_of(model: Model) -> str:
+    source = model.func if isinstance(model, partial) else model
+    title = None if isinstance(source, torch.nn.Module) else getattr(source, "__name__", None)
+    return (title or type(source).__name__).strip("<>")
 
 
 class ConfigWriter:
@@ -28,7 +40,7 @@ class ConfigWriter:
     def _plain(self, value: Any, key: str) -> Any:
         if value is None or type(value) in (bool, int, float, str):
             return value
-        if isinstance(value, torch.nn.Module):
+        if _is_model(value, key):
             return self._add_module(value, None)
         if isinstance(value, Mapping):
             return self._plain_map(dict(value), key)
@@ -50,14 +62,14 @@ class ConfigWriter:
         raise ConfigError(
             f"{key} is {type(value).__name__ if not callable(value) else repr(value)}, which a "
             "config cannot hold. Examples go in data.train, a strategy needs @starling.strategy, "
-            "and a model must be an instance of nn.Module"
+            "and model takes an nn.Module or a function that makes one"
         )
 
     def _plain_map(self, values: dict[Any, Any], key: str) -> dict[str, Any]:
         if key.rpartition(".")[2] == "data" and "train" in values:
             values = self._add_data(values)
-        elif isinstance(module := values.get("name"), torch.nn.Module):
-            values["name"] = self._add_module(module, values.pop("example", None))
+        elif _is_model(values.get("name"), key):
+            values["name"] = self._add_module(values["name"], values.pop("example", None))
         return {
             str(name): self._plain(value, f"{key}.{name}".removeprefix("."))
             for name, value in values.items()
@@ -68,12 +80,15 @@ class ConfigWriter:
         uses = self._names.count(name.lower())
         return name if uses == 1 else f"{name} ({uses})"
 
-    def _add_module(self, module: torch.nn.Module, example: Any) -> str:
-        key = (id(module), id(example))
+    def _add_module(self, model: Model, example: Any) -> str:
+        key = (id(model), id(example))
         if key not in self._module_names:
             # The first word keeps a class called CNN from replacing the built-in model.
-            name = self._module_names[key] = self._new_name(f"module {type(module).__name__}")
-            self._catalog.add_module(name, partial(capture, module, name, example, self._data))
+            name = self._module_names[key] = self._new_name(f"module {_title_of(model)}")
+            is_drawn = not isinstance(model, torch.nn.Module)
+            self._catalog.add_module(
+                name, partial(capture, model, name, example, self._data), is_drawn
+            )
         return self._module_names[key]
 
     def _add_data(self, values: dict[str, Any]) -> dict[str, Any]:

@@ -10,7 +10,6 @@ from urllib.parse import quote
 import numpy as np
 
 from . import _generators
-from ._calls import LOG
 from ._errors import ConfigError
 from ._examples import Arrays, Table, is_array, is_pair, read_examples
 
@@ -34,15 +33,10 @@ def read_data(given: Mapping[str, Any]) -> tuple[GivenData, dict[str, Any], File
     settings = {key: value for key, value in given.items() if key not in ("train", "test")}
     if clash := {"name", "format", "path", "test_path"} & set(settings):
         raise ConfigError(f"data has examples in train, so it takes no {min(clash)}")
-    with _generators.borrowed() as generators_used:
+    with _generators.borrowed():
         train, test = (
             _read_split(given.get(key), f"data.{key}", settings) for key in ("train", "test")
         )
-        if generators_used():
-            LOG.warning(
-                "the Dataset has a random transform, but each example is read only once. To shift "
-                "and mirror images anew at every step, set data.augment instead"
-            )
     if not train:
         raise ConfigError("data.train holds no examples")
     if None not in train:
@@ -56,8 +50,12 @@ def read_data(given: Mapping[str, Any]) -> tuple[GivenData, dict[str, Any], File
     if isinstance(first, Table):
         _settle_columns(parts, settings)
         return GivenData("csv"), settings, _table_files(train), _table_files(test)
-    for key in ("label", "features"):
-        settings.pop(key, None)
+    if any(part.from_records for part in parts):
+        settings.pop("label", None)
+        if "features" in settings:
+            settings["features"] = "all"
+    elif "label" in settings:
+        raise ConfigError("data.label names a column, but the examples are pairs; leave it out")
     if first.channels and first.x.ndim == 4:
         settings.setdefault("channels", first.channels)
     _require_alike(parts)

@@ -12,7 +12,7 @@ from . import _core
 from ._devices import Device, Participant
 from ._errors import ConfigError
 from ._federated import Client, Selector, Server, SynchronousServer
-from ._fingerprint import fingerprint
+from ._fingerprint import Fingerprint, fingerprint
 from ._graphs import FreeDevice, RoundDevice
 from ._parameters import NO_DEFAULT, Parameter, parameters_from
 
@@ -94,7 +94,7 @@ class _Strategy:
     def parameters(self) -> list[Parameter]:
         return list({each.name: each for part in self.parts for each in part.parameters}.values())
 
-    def fingerprint(self) -> str:
+    def fingerprint(self) -> Fingerprint:
         kinds = [part.kind for part in self.parts]
         return fingerprint(*kinds, self.base, self.evaluated, self.private)
 
@@ -112,7 +112,7 @@ class _Aggregator:
     def summary(self) -> str:
         return _summary_of(self.source)
 
-    def fingerprint(self) -> str:
+    def fingerprint(self) -> Fingerprint:
         return fingerprint(self.source)
 
     def add_to(self, catalog: _core.Catalog) -> None:
@@ -183,7 +183,10 @@ def strategy(
 
     def declare(kind: Class) -> Class:
         parts = [_Part(each) for each in (kind, client, server, selector) if each is not None]
-        _declare(_Strategy(name, kind, parts, _base_for(parts, base), evaluated, patterns))
+        declaration = _Strategy(name, kind, parts, _base_for(parts, base), evaluated, patterns)
+        if base is not None and (fault := _core.fault_of_base(declaration)):
+            raise ConfigError(fault)
+        _declare(declaration)
         return kind
 
     return declare

@@ -19,7 +19,7 @@ class Profile:
     """What a device tells those it meets, and what a server knows of a client."""
 
     examples: int
-    label_counts: list[int]
+    _label_counts: list[int] | None
     size: int
     """The width of its model."""
     power: int
@@ -28,6 +28,15 @@ class Profile:
     """In seconds."""
     speed: float
     """In FLOP/s."""
+
+    @property
+    def label_counts(self) -> list[int]:
+        """How many examples it has of each label. Under privacy nobody may know that."""
+        if self._label_counts is None:
+            raise ValueError(
+                "label_counts come from private examples, which epsilon does not cover"
+            )
+        return self._label_counts
 
 
 class Contact:
@@ -171,11 +180,7 @@ class Learner(Participant):
         _training.require_one_length(steps, epochs)
         if steps is None:
             steps = _core.steps_in(self._actor, epochs)
-        if l2 == 0 and offset is None and transform is None:
-            _core.own_steps(self._actor, steps, gain)
-        else:
-            given = _training.options(self.model, gain, l2, offset, transform)
-            _core.train(self._actor, steps, given)
+        _core.train(self._actor, steps, _training.options(self.model, gain, l2, offset, transform))
         return _waiting.outcome()
 
     def gradient(self, model: Weights) -> Awaitable[Weights]:

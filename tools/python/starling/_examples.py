@@ -1,8 +1,9 @@
 """Reads one set of examples, in whatever form PyTorch, NumPy, pandas or Hugging Face has it."""
 
 import sys
-from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from itertools import islice
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -23,6 +24,8 @@ class Arrays:
     y: Any
     channels: str | None = None
     """Where the images have theirs, if their source shows that."""
+    from_records: bool = False
+    """Whether data.label and data.features chose them among named columns."""
 
 
 @dataclass
@@ -64,7 +67,31 @@ def read_examples(given: Any, key: str, settings: Mapping[str, Any]) -> Arrays |
     rows = list(given) if is_streamed else [given[index] for index in range(len(given))]
     if not rows:
         raise ConfigError(f"{key} holds no examples")
+    if key.startswith("data.train") and _changes_when_read_again(given, rows):
+        raise ConfigError(
+            f"{key} gives other examples each time that it is read, as with a random transform, "
+            "but Starling reads it only once. Remove the transform, and set data.augment to shift "
+            "and mirror images at every step; or give one fixed draw, as list(dataset)"
+        )
     return _from_records(rows, key, settings) if isinstance(rows[0], Mapping) else _stack(rows, key)
+
+
+def _changes_when_read_again(given: Any, rows: list[Any]) -> bool:
+    if isinstance(given, list | Iterator):
+        return False
+    if hasattr(given, "__getitem__") and not isinstance(given, IterableDataset):
+        tried = range(0, len(rows), len(rows) // 50 + 1)
+        return any(_content(given[index]) != _content(rows[index]) for index in tried)
+    # A stream may shuffle its examples, and may have none left.
+    return not {_content(row) for row in rows}.issuperset(map(_content, islice(given, 50)))
+
+
+def _content(value: Any) -> int:
+    """A hash of the arrays and pictures in an example."""
+    if isinstance(value, Mapping | tuple | list):
+        return hash(tuple(map(_content, value.values() if isinstance(value, Mapping) else value)))
+    is_numbers = is_array(value) or _is_picture(value)
+    return hash(_array(value).tobytes()) if is_numbers else 0
 
 
 def _array(value: Any) -> Any:
@@ -116,7 +143,7 @@ def _checked(arrays: Arrays, key: str) -> Arrays:
     return arrays
 
 
-def _stack(rows: Sequence[Any], key: str) -> Arrays | Table:
+def _stack(rows: Sequence[Any], key: str) -> Arrays:
     columns: tuple[list[Any], list[Any]] = ([], [])
     for index, row in enumerate(rows):
         if not isinstance(row, tuple | list) or len(row) != 2:
@@ -152,4 +179,5 @@ def _from_records(rows: Sequence[Any], key: str, settings: Mapping[str, Any]) ->
         raise ConfigError(
             f"{key} has the columns {names}; set data.features to the one to learn from"
         )
-    return _stack([(row[arrays[0]], row[label]) for row in rows], key)
+    stacked = _stack([(row[arrays[0]], row[label]) for row in rows], key)
+    return replace(stacked, from_records=True)

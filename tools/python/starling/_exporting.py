@@ -151,3 +151,14 @@ def digest_of(members: Members) -> str:
         digest.update(f"{name} {len(content)} ".encode())
         digest.update(content)
     return digest.hexdigest()
+
+
+def without_trained_weights(members: Members) -> Members:
+    trained = {
+        f"data/weights/{entry['path_name']}"
+        for name, content in members.items()
+        if name.endswith("_weights_config.json")
+        for entry in json.loads(content)["config"].values()
+        if entry["is_param"] and entry["tensor_meta"]["requires_grad"]
+    }
+    return {name: content for name, content in members.items() if name not in trained}

@@ -58,7 +58,8 @@ class LocalRound:
 class Client(Learner):
     """The base of a federated client. It lives for the whole run, unless it crashes.
 
-    `self.model` is a model of its own, which the server's does not replace.
+    `self.model` is a model of its own, which the server's does not replace. `self.train` and
+    `self.apply_gradient` use an optimizer that is new in each round, at that round's rate.
     """
 
     async def fit(self, round: LocalRound) -> Weights | tuple[Weights, Sequence[Weights]]:

@@ -1,124 +1,235 @@
 """A hash of a strategy's code, so that resuming never takes an earlier version's runs for its own.
 
-It follows the globals that the code reads, as far as installed libraries. Comments, file names and
-line numbers are left out.
+It follows all that the code reads, as far as installed libraries. Comments, file names and line
+numbers are left out. Whatever it cannot follow, it names, and such a strategy is never resumed.
 """
 
-import argparse
-import dis
+import copyreg
 import enum
 import functools
 import hashlib
-import os
+import pathlib
+import random
+import re
 import sys
-import sysconfig
 import types
+from collections import ChainMap
 from collections.abc import Iterator, Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
 
+from . import _libraries
+from ._code_reads import values_read_by
 from ._ops import Op
 
-_PLAIN = (type(None), int, float, complex, str, bytes, range, slice, enum.Enum, os.PathLike)
-_NOT_CODE = {"__module__", "__qualname__", "__doc__", "__firstlineno__", "_abc_impl"}
-_LIBRARIES = tuple(sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib"))
+_PLAIN = (type(None), bool, int, float, complex, str, range, type(...), type(NotImplemented))
+_NOT_CODE = {
+    *("__module__", "__qualname__", "__doc__", "__firstlineno__", "__static_attributes__"),
+    *("__dict__", "__weakref__", "__slotnames__", "_abc_impl"),
+}
+_PATH_READERS = {"read_text", "read_bytes", "open", "iterdir", "glob", "rglob", "exists", "is_file"}
+_WRAPPERS = (Op, staticmethod, classmethod, functools._lru_cache_wrapper)
+_PICKLE_PROTOCOL = 4
+_IMMUTABLE_TYPE = 1 << 8
+"""Among the flags of a type that is written in C."""
+_READ_IT_ONCE = "{}, whose result may have changed. Call it once, outside the hooks, into a global"
 
 
-def _code_within(code: types.CodeType) -> Iterator[types.CodeType]:
-    yield code
-    for constant in code.co_consts:
-        if isinstance(constant, types.CodeType):
-            yield from _code_within(constant)
+class Fingerprint(NamedTuple):
+    digest: str
+    unseen_input: str
+    """Something that the code uses and the digest leaves out, with the cure. It may be empty."""
 
 
-class _Describer:
-    def __init__(self, own_packages: set[str]) -> None:
-        self._own_packages = own_packages
-        self._seen: dict[int, Any] = {}
+def _name_of(thing: type | types.FunctionType) -> str:
+    # Cython's type of functions has a descriptor in place of its module's name.
+    module = thing.__module__ if isinstance(thing.__module__, str) else "builtins"
+    return f"{module}.{thing.__qualname__}"
 
-    def _is_library(self, module_name: str) -> bool:
-        package = module_name.partition(".")[0]
-        if package in self._own_packages or package == "__main__" or package not in sys.modules:
-            return False
-        file = getattr(sys.modules[package], "__file__", None)
-        if package == "starling" or package in sys.stdlib_module_names:
+
+class _Hasher:
+    def __init__(self, own_package: str) -> None:
+        self._own_package = own_package
+        # Each thing is kept with its number, so that no other takes its id.
+        self._seen: ChainMap[int, tuple[int, Any]] = ChainMap()
+        self._count = 0
+        self._unseen: set[str] = set()
+        self._names_in_code: set[str] = set()
+        self._has_paths = False
+
+    def unseen_input(self) -> str:
+        readers = self._names_in_code & _PATH_READERS if self._has_paths else set()
+        return min(
+            self._unseen | {_READ_IT_ONCE.format(f"Path.{name}") for name in readers}, default=""
+        )
+
+    def digest(self, root: Any) -> bytes:
+        """It is the same in any process."""
+        digest, waiting = hashlib.sha256(), [root]
+        while waiting:
+            thing = waiting.pop()
+            if type(thing) in (bytes, bytearray):
+                digest.update(b"bytes %d " % len(thing))
+                digest.update(thing)
+            elif type(thing) in _PLAIN:
+                digest.update(f"{thing!a} ".encode())
+            elif type(thing) is tuple:
+                digest.update(b"tuple %d " % len(thing))
+                waiting += reversed(thing)
+            elif id(thing) in self._seen:
+                digest.update(b"again %d " % self._seen[id(thing)][0])
+            else:
+                self._count += 1
+                self._seen[id(thing)] = self._count, thing
+                waiting.append((type(thing).__name__, *self._contents_if_any(thing)))
+        return digest.digest()
+
+    def _digest_apart(self, item: Any) -> bytes:
+        """The items of a set come in any order, so none may affect another's digest."""
+        seen, count = self._seen, self._count
+        self._seen = seen.new_child()
+        try:
+            return self.digest(item)
+        finally:
+            self._seen, self._count = seen, count
+
+    def _is_library(self, name: str) -> bool:
+        package = name.partition(".")[0]
+        return package not in (self._own_package, "__main__") and _libraries.is_installed(package)
+
+    def _is_named_by_a_library(self, thing: type | types.FunctionType) -> bool:
+        """What a library makes to order, such as a decorator's wrapper, has no name in it."""
+        if isinstance(thing, type) and thing.__flags__ & _IMMUTABLE_TYPE:
             return True
-        return file is not None and (file.startswith(_LIBRARIES) or "-packages/" in file)
+        if not self._is_library(str(thing.__module__)):
+            return False
+        found: Any = sys.modules.get(thing.__module__)
+        paths = thing.__qualname__.split("."), [thing.__name__]
+        return any(
+            functools.reduce(lambda outer, name: getattr(outer, name, None), path, found) is thing
+            for path in paths
+        )
 
-    def describe(self, thing: Any) -> Any:
-        """Gives lists of text, whose repr is the same in any process."""
-        if isinstance(thing, _PLAIN + (np.generic, torch.dtype)):
-            return repr(thing)
-        if isinstance(thing, tuple):
-            return [self.describe(item) for item in thing]
-        if id(thing) in self._seen:
-            return ["again", list(self._seen).index(id(thing))]
-        self._seen[id(thing)] = thing
-        return [type(thing).__name__, *map(self.describe, self._contents(thing))]
+    def _from_library(self, name: str) -> list[Any]:
+        package = name.partition(".")[0]
+        self._has_paths |= package == pathlib.__name__
+        if _libraries.reads_outside(name):
+            self._unseen.add(_READ_IT_ONCE.format(re.sub(r"^(builtins|_?io)\.", "", name)))
+        return [name, _libraries.edition_of(package)]
+
+    def _contents_if_any(self, thing: Any) -> list[Any]:
+        try:
+            return self._contents(thing)
+        except Exception as error:
+            is_code = isinstance(thing, types.FunctionType)
+            self._unseen.add(
+                f"{thing.__qualname__}, in which an import raises {type(error).__name__}"
+                if is_code
+                else f"a {type(thing).__name__}, which pickle cannot save. Make it in __init__"
+            )
+            return []
 
     def _contents(self, thing: Any) -> list[Any]:
         if isinstance(thing, types.CodeType):
-            return [thing.co_code, thing.co_names, thing.co_consts]
+            self._names_in_code.update(thing.co_names)
+            arguments = thing.co_varnames[: thing.co_argcount + thing.co_kwonlyargcount]
+            return [
+                thing.co_code,
+                thing.co_exceptiontable,
+                thing.co_names,
+                thing.co_consts,
+                arguments,
+            ]
         if isinstance(thing, types.FunctionType):
             return self._function(thing)
+        if isinstance(thing, types.ModuleType):
+            if self._is_library(thing.__name__):
+                return self._from_library(thing.__name__)
+            # It is passed around, so any of its names may be read.
+            return [item for item in vars(thing).items() if not item[0].startswith("__")]
         if isinstance(thing, type):
-            if self._is_library(thing.__module__):
-                return [thing.__module__, thing.__qualname__]
+            if self._is_named_by_a_library(thing):
+                return self._from_library(_name_of(thing))
             members = [item for item in vars(thing).items() if item[0] not in _NOT_CODE]
-            return [thing.__name__, thing.__bases__, *members]
+            return [thing.__name__, type(thing), thing.__bases__, *members]
+        kind = type(thing)
+        if self._is_named_by_a_library(kind):
+            return [kind] if _libraries.reads_outside(_name_of(kind)) else self._state(thing)
+        # A class's own way of pickling may leave attributes out.
+        return [kind, object.__getstate__(thing), *self._state(thing)]
+
+    def _state(self, thing: Any) -> list[Any]:
         if isinstance(thing, torch.Tensor):
-            thing = thing.detach().cpu().double().numpy()
-        if isinstance(thing, np.ndarray):
-            content = thing.tolist() if thing.dtype == object else thing.tobytes()
-            return [thing.shape, content]
+            numbers = thing.detach().cpu().to_dense().resolve_conj().contiguous().reshape(-1)
+            content = numbers.view(torch.uint8).numpy().tobytes()
+            return [str(thing.dtype), tuple(thing.shape), thing.requires_grad, content]
         if isinstance(thing, set | frozenset):
-            return sorted(repr(_Describer(self._own_packages).describe(item)) for item in thing)
-        if isinstance(thing, list | Mapping):
+            return sorted(map(self._digest_apart, thing))
+        if type(thing) in (list, dict, types.MappingProxyType):
             return list(thing.items() if isinstance(thing, Mapping) else thing)
-        return self._wrapped(thing)
+        if isinstance(thing, enum.Enum):
+            return [type(thing), thing.name, thing.value]
+        if thing is random._inst or thing is np.random.mtrand._rand:
+            self._unseen.add("a global random generator. Draw from self.random")
+            return []
+        return self._wrapped(thing) or self._as_pickled(thing)
 
     def _wrapped(self, thing: Any) -> list[Any]:
-        if isinstance(thing, functools.partial):
-            return [thing.func, thing.args, thing.keywords]
         if isinstance(thing, property):
             return [thing.fget, thing.fset]
+        if isinstance(thing, functools.cached_property):
+            return [thing.func]
         if isinstance(thing, types.MethodType):
             return [thing.__func__, thing.__self__]
-        if isinstance(thing, types.ModuleType | types.BuiltinFunctionType):
-            return [thing.__name__]
-        if isinstance(thing, Op | staticmethod | classmethod | functools._lru_cache_wrapper):
+        if isinstance(thing, _WRAPPERS):
             return [thing.__wrapped__]  # type: ignore[union-attr]
-        holds_settings = isinstance(thing, types.SimpleNamespace | argparse.Namespace)
-        if holds_settings or not self._is_library(type(thing).__module__):
-            slots = [getattr(thing, name, None) for name in getattr(thing, "__slots__", ())]
-            return [type(thing), getattr(thing, "__dict__", None), *slots]
         return []
 
+    def _as_pickled(self, thing: Any) -> list[Any]:
+        """What pickle would save determines an object. One that it cannot save raises."""
+        reduce = copyreg.dispatch_table.get(type(thing))
+        parts = reduce(thing) if reduce else thing.__reduce_ex__(_PICKLE_PROTOCOL)
+        if not isinstance(parts, str):
+            return [tuple(part) if isinstance(part, Iterator) else part for part in parts]
+        # It is saved by its name alone, as a compiled function is.
+        module = getattr(thing, "__module__", None) or type(thing).__module__
+        if self._is_library(module):
+            return self._from_library(f"{module}.{parts}")
+        if callable(thing):
+            self._unseen.add(f"{parts}, which is compiled. Install its package")
+        return [parts]
+
     def _function(self, function: types.FunctionType) -> list[Any]:
-        if self._is_library(function.__globals__.get("__name__", "")):
-            return [function.__qualname__, getattr(function, "__wrapped__", None)]
-        all_code = list(_code_within(function.__code__))
-        attributes = sorted({name for code in all_code for name in code.co_names})
-        read = [
-            function.__globals__.get(step.argval)
-            for code in all_code
-            for step in dis.get_instructions(code)
-            if step.opname in ("LOAD_GLOBAL", "LOAD_NAME")
-        ]
-        read += [
-            cell.cell_contents for cell in function.__closure__ or () if cell != types.CellType()
-        ]
-        # The list grows as it is walked, so that a module's own submodules are reached too.
-        for each in read:
-            if isinstance(each, types.ModuleType) and not self._is_library(each.__name__):
-                found = [vars(each)[name] for name in attributes if name in vars(each)]
-                read += [item for item in found if not any(item is known for known in read)]
-        return [function.__code__, function.__defaults__, function.__kwdefaults__, *read]
+        module = function.__globals__.get("__name__", "")
+        if not self._is_library(module):
+            read = [self._followed(*each) for each in values_read_by(function)]
+            defaults = function.__defaults__, function.__kwdefaults__
+            return [function.__code__, *defaults, vars(function), *read]
+        if self._is_named_by_a_library(function):
+            return self._from_library(_name_of(function))
+        # A decorator's wrapper holds the user's function and the decorator's arguments.
+        cells = [cell for cell in function.__closure__ or () if cell != types.CellType()]
+        name = f"{module}.{function.__code__.co_qualname}"
+        return [*self._from_library(name), *(cell.cell_contents for cell in cells)]
+
+    def _followed(self, value: Any, attributes: list[str]) -> Any:
+        """Of a module, only the attribute that is read counts."""
+        for at, attribute in enumerate(attributes):
+            if not isinstance(value, types.ModuleType):
+                break
+            if self._is_library(value.__name__):
+                name = ".".join([value.__name__, *attributes[at:]])
+                if _libraries.reads_outside(name) or name.startswith(("sys.", "torch.")):
+                    return tuple(self._from_library(name))
+            value = getattr(value, attribute, None)
+        if "from_pretrained" in attributes:
+            self._unseen.add(_READ_IT_ONCE.format("from_pretrained"))
+        return value
 
 
-def fingerprint(*things: Any) -> str:
+def fingerprint(*things: Any) -> Fingerprint:
     """The first is a class or a function, whose package is followed even if it is installed."""
-    describer = _Describer({things[0].__module__.partition(".")[0]})
-    return hashlib.sha256(repr(describer.describe(things)).encode()).hexdigest()
+    hasher = _Hasher(things[0].__module__.partition(".")[0])
+    return Fingerprint(hasher.digest(things).hex(), hasher.unseen_input())

@@ -22,14 +22,14 @@ def used_since(before: dict[str, bytes]) -> list[str]:
 
 
 @contextmanager
-def borrowed() -> Iterator[Callable[[], list[str]]]:
+def borrowed(seed: int = 0) -> Iterator[Callable[[], list[str]]]:
     """Seeds them for a while. It gives a function that names those which have been used since."""
     of_python, of_numpy = random.getstate(), np.random.get_state()
     try:
         with torch.random.fork_rng(devices=[]):
-            random.seed(0)
-            np.random.seed(0)
-            torch.default_generator.manual_seed(0)
+            random.seed(seed)
+            np.random.seed(seed % 2**32)
+            torch.default_generator.manual_seed(seed)
             before = states()
             yield lambda: used_since(before)
     finally:

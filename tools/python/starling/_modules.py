@@ -2,7 +2,7 @@
 
 import itertools
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from copy import deepcopy
 from typing import Any
 
@@ -21,27 +21,31 @@ from ._exporting import (
     members_of,
     require_exportable,
     training_copy,
+    without_trained_weights,
 )
 from ._placement import on_the_cpu
 from ._recording import record_plain_module
 
 Shape = tuple[int, ...]
+Model = torch.nn.Module | Callable[[], torch.nn.Module]
 _TRIAL_BATCH = 3
 _HOW_TO_SHOW = 'Show it a batch, as in "model": {"name": module, "example": batch}'
 
 
 @on_the_cpu()
 def capture(
-    module: torch.nn.Module,
+    model: Model,
     name: str,
     example: Any,
     given: Sequence[GivenData],
+    seed: int,
     shape: Shape,
     task: str,
     targets_each: int,
     has_whole_targets: bool,
-) -> tuple[Members, str]:
-    """The engine calls it with the last four, once it has read the data."""
+) -> tuple[Members, str, str]:
+    """The engine calls it with the last five, once it has read the data."""
+    module = model if isinstance(model, torch.nn.Module) else _made_by(model, name, seed)
     copy = training_copy(module, name)
     if example is None:
         own = [data for data in given if math.prod(data.example_shape or [0]) == math.prod(shape)]
@@ -55,7 +59,21 @@ def capture(
     batch = batch_like(example, 2)
     require_exportable(copy, batch, name)
     members = record_plain_module(copy, batch) or _exported(copy, batch, name)
-    return members, digest_of(members)
+    return members, digest_of(members), digest_of(without_trained_weights(members))
+
+
+def _made_by(function: Callable[[], object], name: str, seed: int) -> torch.nn.Module:
+    try:
+        with _generators.borrowed(seed):
+            module = function()
+    except Exception as error:
+        raise ConfigError(
+            f"{name} is called without arguments to make the model for seed {seed}, and raises "
+            f"{type(error).__name__}: {_gist(error)}"
+        ) from error
+    if not isinstance(module, torch.nn.Module):
+        raise ConfigError(f"{name} must return an nn.Module, but returns {type(module).__name__}")
+    return module
 
 
 def _exported(module: torch.nn.Module, batch: Batch, name: str) -> Members:

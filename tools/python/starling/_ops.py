@@ -106,12 +106,10 @@ class Op:
         return repr(leaf)
 
     def _warn_of_many_traces(self) -> None:
-        from ._calls import LOG
-
-        LOG.warning(
-            "the op %s is exported again for each new value of an argument, which is slow. Use "
-            "its numbers only in arithmetic with tensors, and in no if, alpha= or math function",
-            self.function.__name__,
+        _core.warn(
+            f"the op {self.function.__name__} is exported again for each new value of an argument, "
+            "which is slow. Use its numbers only in arithmetic with tensors, and in no if, alpha= "
+            "or math function"
         )
 
     def _attempt(
@@ -202,7 +200,7 @@ class _AsModule(torch.nn.Module):
 def op(function: Callable[..., Any]) -> Op:
     """Turns a pure function of tensors into an op, which runs threaded, batched and repeatably.
 
-    The function gets each `Weights` as one flat tensor, and each `Number`, `int` or `float` as a
+    The function gets each `Weights` as one flat tensor, without running statistics, and each `Number`, `int` or `float` as a
     tensor without axes. It may also take lists of those. It returns a flat tensor of the same
     length, which becomes `Weights`, or one number, which becomes a `Number`, or a tuple of those.
 

@@ -55,6 +55,7 @@ class Results:
         self._tables: dict[str, pd.DataFrame] = {}
         # A later run may replace the folder. Small files are kept, and the rest are recognised.
         shared = [*self.path.glob("*.csv"), *self.path.glob("report.html")]
+        shared += self.path.glob("notes.json")
         self._stamps = {file: _stamp(file) for file in [*shared, self.path / "study.json"]}
         self._held = {f: f.read_bytes() for f in shared if f.stat().st_size <= _MOST_BYTES_HELD}
 
@@ -123,6 +124,17 @@ class Results:
     def metrics(self) -> "pd.DataFrame":
         """A row for each number that a strategy has logged."""
         return self.table("metrics")
+
+    @property
+    def notes(self) -> "pd.DataFrame":
+        """A row for each run and each `text` about it: a warning, an assumption, or a limit of
+        the comparison, as `kind` says."""
+        import pandas as pd
+
+        has_notes = self.path / "notes.json" in self._stamps
+        notes = json.loads(self._read("notes.json")) if has_notes else []
+        rows = [(run, note["kind"], note["text"]) for note in notes for run in note["runs"]]
+        return pd.DataFrame(rows, columns=["run", "kind", "text"])
 
     @property
     def report(self) -> Report:
@@ -204,7 +216,7 @@ def report(
         folders: Folders of results or of shards, which are merged.
         out: Where the tables and the report go. By default it is the first folder.
         target: The accuracy, or other main score, to give the time and the bytes for.
-        force: Replaces other results that are in `out`.
+        force: Replaces other tables that are in `out`. Runs that are there stay.
         only: The settings that the report shows, as swept keys with a value or a list of values,
             or as strings of the form "KEY=VALUE". The tables keep every setting.
         facet: A swept key. The figures get a panel for each of its values.

@@ -36,7 +36,8 @@ def run(
 
     Args:
         config: A YAML file, or a dict of the same keys. In a dict and in `set`, `model` may be an
-            `nn.Module`, and `data` may have `train` and `test` examples.
+            `nn.Module` or a function that makes one for each seed, and `data` may have `train` and
+            `test` examples.
         set: Values that replace those at dotted keys, such as `{"train.lr": 0.1}`.
         out: The folder of the results. By default it is `results/NAME`, or `results/NAME-2` and so
             on if that is taken.

@@ -1,0 +1,45 @@
+#include "tests/support/saved_models.h"
+
+#include <gtest/gtest.h>
+
+#include <filesystem>
+
+#include "models/initial_weights.h"
+#include "tests/support/catalog_worlds.h"
+
+namespace starling {
+
+SavedModels saved_models(Experiment& experiment, const Assignments& assignments) {
+  const Architecture architecture = experiment.plan(assignments).problem.architecture;
+  const Results results = experiment.run(assignments + Assignments{"output.models=true"});
+  EXPECT_EQ(results.table("summary").cell("error"), "");
+  SavedModels models;
+  for (const auto& [path, bytes] : results.files) {
+    if (path.ends_with(".safetensors"))
+      models[std::filesystem::path(path).stem()] = from_safetensors(bytes, architecture, path);
+  }
+  return models;
+}
+
+void expect_training_to_ignore_statistics(Experiment& experiment, const Assignments& assignments,
+                                          double large) {
+  const Problem problem = experiment.plan(assignments).problem;
+  const int size = problem.architecture.largest_size();
+  const Layout& layout = problem.architecture.at(size);
+  const auto trained_from = [&](double statistic) {
+    std::vector<double> start = starting_weights(problem, size);
+    std::fill(start.begin() + layout.trainable, start.end(), statistic);
+    const std::string file =
+        experiment.folder.write("start.safetensors", to_safetensors(layout, start, 64));
+    std::map<std::string, std::vector<double>> trained;
+    for (auto& [node, model] :
+         saved_models(experiment, assignments + Assignments{"model.init=" + file})) {
+      model.numbers.resize(problem.architecture.at(model.size).trainable);
+      trained[node] = std::move(model.numbers);
+    }
+    return trained;
+  };
+  EXPECT_TRUE(trained_from(1) == trained_from(large)) << "with other running statistics";
+}
+
+}  // namespace starling

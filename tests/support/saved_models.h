@@ -1,0 +1,21 @@
+#pragma once
+
+#include <map>
+#include <string>
+
+#include "models/safetensors.h"
+#include "tests/support/experiment.h"
+
+namespace starling {
+
+using SavedModels = std::map<std::string, StoredWeights>;
+
+/// Runs it, and gives the models that it saves, by the name of their node.
+SavedModels saved_models(Experiment& experiment, const Assignments& assignments);
+
+/// Training never reads running statistics. So if a run starts with `large` ones, its trained
+/// numbers can differ only where a norm, a distance or a codec has seen those.
+void expect_training_to_ignore_statistics(Experiment& experiment, const Assignments& assignments,
+                                          double large);
+
+}  // namespace starling
