@@ -11,6 +11,7 @@ option(STARLING_PYTHON_PACKAGE "Build the Python package, which needs nanobind" 
 option(STARLING_WARNINGS_AS_ERRORS "Treat compiler warnings as errors" OFF)
 set(STARLING_SANITIZE "" CACHE STRING
   "Build only the parts without LibTorch, and their tests, with these sanitizers")
+option(STARLING_SANITIZE_QUICKLY "Leave out the tests' own code, and UBSan's checks of pointers" OFF)
 
 if(NOT CMAKE_BUILD_TYPE AND NOT CMAKE_CONFIGURATION_TYPES)
   set(CMAKE_BUILD_TYPE Release CACHE STRING "Build type" FORCE)
@@ -49,11 +50,14 @@ if(STARLING_WARNINGS_AS_ERRORS)
   add_compile_options(-Werror)
 endif()
 if(STARLING_SANITIZE)
-  # GCC warns that TSan cannot follow Asio's fences. That can add false reports, but hides none.
-  add_compile_options($<$<CXX_COMPILER_ID:GNU>:-Wno-tsan>)
-  add_compile_definitions(_GLIBCXX_ASSERTIONS)
-  # Compiling and testing take less time together with -Og than with -O1.
-  add_compile_options(-fsanitize=${STARLING_SANITIZE} -fno-sanitize-recover=all -Og -g1)
+  set(sanitizing -fsanitize=${STARLING_SANITIZE} -fno-sanitize-recover=all -O1 -g1 -D_GLIBCXX_ASSERTIONS
+    # GCC warns that TSan cannot follow Asio's fences. That can add false reports, but hides none.
+    $<$<CXX_COMPILER_ID:GNU>:-Wno-tsan>)
+  if(STARLING_SANITIZE_QUICKLY)
+    # These take a quarter of the compiler's time, and ASan finds most of what they would.
+    list(APPEND sanitizing -fno-sanitize=alignment,null,object-size,pointer-overflow,vptr)
+  endif()
+  add_compile_options(${sanitizing})
   add_link_options(-fsanitize=${STARLING_SANITIZE})
 endif()
 

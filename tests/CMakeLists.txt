@@ -1,6 +1,12 @@
 find_package(GTest REQUIRED)
 include(GoogleTest)
 
+if(STARLING_SANITIZE_QUICKLY)
+  # With the usual build's options, ccache has these objects already.
+  get_directory_property(options COMPILE_OPTIONS)
+  list(REMOVE_ITEM options ${sanitizing})
+  set_directory_properties(PROPERTIES COMPILE_OPTIONS "${options}")
+endif()
 # Tests spend their time in the product, and compile twice as fast unoptimized.
 add_compile_options(-O0)
 # Test files reuse names such as kConfig, so each has a namespace of its own within its group.
@@ -14,9 +20,19 @@ target_compile_definitions(test_basics PRIVATE STARLING_SOURCE_DIR="${PROJECT_SO
 
 set(precompiled <gtest/gtest.h> <algorithm> <filesystem> <format> <boost/container/small_vector.hpp>)
 
+# The linker keeps the first copy of a template that it meets. If that were a test's, the product
+# would call code that is neither optimized nor sanitized.
+function(link_product_first program)
+  foreach(layer IN LISTS ARGN)
+    string(APPEND archives ",$<TARGET_FILE:starling_${layer}>")
+  endforeach()
+  target_link_options(${program} PRIVATE LINKER:--whole-archive${archives},--no-whole-archive)
+endfunction()
+
 function(starling_tests name)
-  cmake_parse_arguments(PARSE_ARGV 1 ARG "" "" "SOURCES;LINK")
+  cmake_parse_arguments(PARSE_ARGV 1 ARG "" "" "SOURCES;LINK;LAYERS")
   add_executable(${name} ${ARG_SOURCES})
+  link_product_first(${name} ${ARG_LAYERS})
   target_link_libraries(${name} PRIVATE test_basics ${ARG_LINK})
   if(ARG_SOURCES)
     target_precompile_headers(${name} PRIVATE ${precompiled})
@@ -25,6 +41,17 @@ function(starling_tests name)
   gtest_discover_tests(${name} ${discovery} TEST_FILTER "-Random/*" PROPERTIES TIMEOUT 600)
   # There may be any number of random worlds, so each has a time limit of its own.
   gtest_discover_tests(${name} ${discovery} TEST_FILTER "Random/*")
+  # Starting a process takes longer than most tests, so `tools/test --quick` runs them in groups.
+  set(left_out Random/*:Long*)
+  if(STARLING_SANITIZE)
+    # It only draws the worlds that Random/DryWorlds draws too.
+    string(APPEND left_out :RandomWorlds.*)
+  endif()
+  foreach(shard RANGE 3)
+    add_test(NAME grouped.${name}.${shard} COMMAND ${name} --gtest_brief --gtest_filter=-${left_out})
+    set_tests_properties(grouped.${name}.${shard} PROPERTIES LABELS grouped TIMEOUT 900
+      ENVIRONMENT "GTEST_TOTAL_SHARDS=4;GTEST_SHARD_INDEX=${shard}")
+  endforeach()
 endfunction()
 
 if(STARLING_SANITIZE MATCHES "fuzzer")
@@ -35,7 +62,7 @@ if(STARLING_SANITIZE MATCHES "fuzzer")
   return()
 endif()
 
-starling_tests(executor_tests SOURCES
+starling_tests(executor_tests LAYERS sim SOURCES
   sim/batching_test.cpp
   sim/executor_test.cpp
   sim/forecast_test.cpp
@@ -65,7 +92,8 @@ add_library(test_experiments STATIC
 target_link_libraries(test_experiments PUBLIC test_basics starling_experiments
   PRIVATE nlohmann_json::nlohmann_json)
 
-starling_tests(control_tests LINK test_experiments SOURCES
+set(control_plane sim models devices experiments)
+starling_tests(control_tests LAYERS ${control_plane} LINK test_experiments SOURCES
   devices/churn_test.cpp
   devices/contact_outcomes_test.cpp
   devices/fake_host_test.cpp
@@ -159,11 +187,12 @@ target_precompile_headers(learning_test_objects PRIVATE ${precompiled})
 # The toolchain has LibTorch's headers too, which must not hide those of the one that is linked.
 target_include_directories(learning_test_objects SYSTEM BEFORE PRIVATE
   $<TARGET_PROPERTY:torch,INTERFACE_INCLUDE_DIRECTORIES>)
-starling_tests(learning_tests LINK learning_test_objects)
+starling_tests(learning_tests LAYERS ${control_plane} torch LINK learning_test_objects)
 
 # The same objects, but for the kernels. LibTorch keeps memory until the end, so leaks are not looked for.
 add_executable(sanitized_kernel_tests EXCLUDE_FROM_ALL)
 target_link_libraries(sanitized_kernel_tests PRIVATE starling_cpu_sanitized learning_test_objects)
+link_product_first(sanitized_kernel_tests ${control_plane} torch)
 foreach(tests *Tuned* FastPath.* SecureAggregation.* Random/LearningWorlds.Keep*/0)
   add_test(NAME sanitized.${tests} COMMAND sanitized_kernel_tests --gtest_filter=${tests})
   set_tests_properties(sanitized.${tests} PROPERTIES LABELS sanitized FAIL_REGULAR_EXPRESSION "Running 0 tests"
@@ -173,7 +202,7 @@ endforeach()
 # It shows that the released headers are enough by themselves.
 set_source_files_properties(devices/released_api_test.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 
-starling_tests(program_tests LINK test_experiments SOURCES
+starling_tests(program_tests LAYERS ${control_plane} LINK test_experiments SOURCES
   support/process.cpp
   tools/command_line_test.cpp
   tools/setup_test.cpp)
@@ -184,38 +213,41 @@ add_dependencies(program_tests starling)
 # These check the program against NumPy, SciPy, PyTorch, MPI and a browser.
 # STARLING_PYTHON names a Python with the packages of tools/setup/python.txt; tools/test sets it.
 # STARLING_VISION_PYTHON does the same for tools/setup/vision.txt.
-function(starling_python_test name python file filter)
-  add_test(NAME python.${name} COMMAND sh -c
-    [[python=$(printenv "$0") || exit 77; exec "$python" -B -m pytest -q -rs -p no:cacheprovider "$1" -k "$2"]]
-    ${python} ${CMAKE_CURRENT_SOURCE_DIR}/python/test_${file}.py ${filter})
-  set_tests_properties(python.${name} PROPERTIES TIMEOUT 900 SKIP_RETURN_CODE 77 ENVIRONMENT
+function(starling_python_test name python topics filter)
+  list(TRANSFORM topics REPLACE ".+" "${CMAKE_CURRENT_SOURCE_DIR}/python/test_\\0.py" OUTPUT_VARIABLE files)
+  add_test(NAME ${name} COMMAND sh -c
+    [[python=$(printenv "$0") || exit 77; exec "$python" -B -m pytest -q -rs -p no:cacheprovider "$@"]]
+    ${python} -k ${filter} ${files})
+  set_tests_properties(${name} PROPERTIES TIMEOUT 900 SKIP_RETURN_CODE 77 ENVIRONMENT
     "STARLING_PROGRAM=$<TARGET_FILE:starling>;CXX=${CMAKE_CXX_COMPILER};CMAKE_PREFIX_PATH=${CMAKE_PREFIX_PATH};${ARGN}")
 endfunction()
 
-foreach(name api bundle cluster data data_formats exported figures import init install models
-    movement privacy release replay report scheduler split tools validate views)
-  starling_python_test(${name} STARLING_PYTHON ${name} "not torchvision")
-endforeach()
-starling_python_test(torchvision STARLING_VISION_PYTHON exported torchvision)
-if(STARLING_PYTHON_PACKAGE)
-  file(GLOB files CONFIGURE_DEPENDS python/test_package_*.py)
-  foreach(file IN LISTS files)
-    string(REGEX REPLACE ".*/test_(.*)[.]py" "\\1" name ${file})
-    starling_python_test(${name} STARLING_PYTHON ${name} "not torchvision"
-      PYTHONPATH=${PROJECT_BINARY_DIR}/python:${PROJECT_SOURCE_DIR}/docs/python)
+# These spend their time on what surrounds the simulator: MPI, Slurm, a browser, a compiler, a notebook.
+set(long_topics bundle cluster install replay scheduler split package_docs package_guest package_split)
+
+function(starling_python_tests group topics)
+  foreach(topic IN LISTS topics)
+    starling_python_test(python.${topic} STARLING_PYTHON ${topic} "not torchvision" ${ARGN})
   endforeach()
+  list(REMOVE_ITEM topics ${long_topics})
+  starling_python_test(grouped.${group} STARLING_PYTHON "${topics}" "not torchvision" ${ARGN})
+  set_tests_properties(grouped.${group} PROPERTIES LABELS grouped COST 100)
+endfunction()
+
+set(topics api bundle cluster data data_formats exported figures import init install models movement
+  privacy release replay report scheduler split tools validate views)
+starling_python_tests(program "${topics}")
+starling_python_test(python.torchvision STARLING_VISION_PYTHON exported torchvision)
+if(STARLING_PYTHON_PACKAGE)
+  file(GLOB topics CONFIGURE_DEPENDS python/test_package_*.py)
+  list(TRANSFORM topics REPLACE ".*/test_(.*)[.]py" "\\1")
+  starling_python_tests(package "${topics}"
+    PYTHONPATH=${PROJECT_BINARY_DIR}/python:${PROJECT_SOURCE_DIR}/docs/python)
   # It compiles what the bundle does, so it follows that and finds the objects in the cache.
-  starling_python_test(wheel STARLING_PYTHON wheel "not torchvision")
+  starling_python_test(python.wheel STARLING_PYTHON wheel "not torchvision")
   set_tests_properties(python.wheel PROPERTIES TIMEOUT 1500 COST 900 DEPENDS python.bundle
     LABELS packaging)
 endif()
 # It builds the program again, and takes the longest, so it starts first.
 set_tests_properties(python.bundle PROPERTIES TIMEOUT 1500 COST 1000)
 set_tests_properties(python.bundle python.torchvision PROPERTIES LABELS packaging)
-# These spend their time on what surrounds the simulator: MPI, Slurm, a browser, a compiler, a notebook.
-set_tests_properties(python.cluster python.split python.scheduler python.replay python.install
-  PROPERTIES LABELS long)
-if(STARLING_PYTHON_PACKAGE)
-  set_tests_properties(python.package_split python.package_guest python.package_docs
-    PROPERTIES LABELS long)
-endif()

@@ -92,6 +92,8 @@ class KeySearch {
   const std::set<std::string>& unproven() const { return unproven_; }
 
   void try_in(RandomWorld world) {
+    // A recurrent model is slow to train, and no key needs one.
+    if (world.keys.at("model").find("char-lstm") != std::string::npos) return;
     // Accounting takes most of such a run's time.
     if (std::ranges::none_of(unproven_, [](const auto& key) { return key.starts_with("privacy"); }))
       world.keys.erase("privacy");

@@ -31,19 +31,20 @@ struct Reference {
 };
 using Hyccups = testing::TestWithParam<Reference>;
 
+Assignments on_hyccups(const std::string& strategy) {
+  return {"strategy=" + strategy,
+          "contacts={kind: trace, merge: false, when_busy: skip, hold: contact}",
+          "contacts.path=" + sample_path("traces/hyccups_v4.csv"), "evaluate.every=null"};
+}
+
 TEST_P(Hyccups, MatchesTheOriginalSimulator) {
   STARLING_NEED_SAMPLES();
   const auto experiment = Experiment::from_file(source_path("configs/droppcl-trace.yaml"));
-  const Assignments chosen{std::string("strategy=") + GetParam().strategy,
-                           "contacts={kind: trace, merge: false, when_busy: skip, hold: contact}",
-                           "contacts.path=" + sample_path("traces/hyccups_v4.csv"),
-                           "evaluate.every=null"};
-  const Results results = experiment->run(chosen, 2);
+  const Results results = experiment->run(on_hyccups(GetParam().strategy), 2);
   EXPECT_EQ(results.total("contacts"), 5472);
   EXPECT_EQ(results.total("contacts_used"), 3655);
   EXPECT_NEAR(results.total("steps"), GetParam().steps, 0.01 * GetParam().steps);
   EXPECT_NEAR(results.total("accuracy"), GetParam().accuracy, 0.04);
-  if (chosen[0] == "strategy=DROppCL") expect_repeatable(*experiment, chosen, results);
 }
 
 INSTANTIATE_TEST_SUITE_P(, Hyccups,
@@ -53,7 +54,13 @@ INSTANTIATE_TEST_SUITE_P(, Hyccups,
                                          Reference{"DROppCL", 5091, 0.504}),
                          [](const auto& test) { return test.param.strategy; });
 
-TEST(Workloads, HalfPrecisionTrainsWithinTwoPointsOfFloat32) {
+TEST(LongWorkloads, DROppCLRepeatsOnHyccups) {
+  STARLING_NEED_SAMPLES();
+  const auto experiment = Experiment::from_file(source_path("configs/droppcl-trace.yaml"));
+  expect_repeatable(*experiment, on_hyccups("DROppCL"), experiment->run(on_hyccups("DROppCL"), 2));
+}
+
+TEST(LongWorkloads, HalfPrecisionTrainsWithinTwoPointsOfFloat32) {
   const Table summary = Experiment(R"(
 data: {name: fashion-mnist, partition: {kind: iid, examples: 12800}}
 strategy: central

@@ -42,11 +42,12 @@ TEST_P(StandInModel, RunsAsOnTheCpu) {
 
 INSTANTIATE_TEST_SUITE_P(, StandInModel,
                          testing::Values("logistic", "2nn", "cnn", "lenet", "mcmahan-cnn",
-                                         "{name: resnet18}",
-                                         "{name: resnet18, norm: group, stem: imagenet}",
                                          "deepconvlstm",
                                          "{name: layers, layers: [{conv: 3, stride: 2}, "
                                          "batch_norm, tanh, dropout, {dense: 4}, batch_norm]}"));
+INSTANTIATE_TEST_SUITE_P(Long, StandInModel,
+                         testing::Values("{name: resnet18}",
+                                         "{name: resnet18, norm: group, stem: imagenet}"));
 
 TEST(StandIn, AHundredClientsCostAtMostTwiceTheLaunchesOfOne) {
   const auto round_of = [](int clients, int epochs) {

@@ -8,7 +8,15 @@ from safetensors.torch import load_file, save_file
 from torch import nn
 
 torch.set_num_threads(1)
-torch.set_default_dtype(torch.float64)
+
+
+@pytest.fixture(autouse=True)
+def in_float64():
+    torch.set_default_dtype(torch.float64)
+    yield
+    torch.set_default_dtype(torch.float32)
+
+
 pytestmark = pytest.mark.filterwarnings("ignore:.*torch.jit")
 
 

@@ -24,6 +24,7 @@ configure() {
       libraries="${TORCH_CONFIG%/share/cmake/Torch}/lib;$libraries"
       ;;
     address) options=("-DSTARLING_SANITIZE=address,undefined") ;;
+    address-quick) options=("-DSTARLING_SANITIZE=address,undefined" -DSTARLING_SANITIZE_QUICKLY=ON) ;;
     thread) options=(-DSTARLING_SANITIZE=thread) ;;
     *) die "unknown build flavour $flavour" ;;
   esac
