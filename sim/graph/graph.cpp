@@ -135,14 +135,14 @@ const std::any& Graph::observe(const Value& value) {
 }
 
 void Graph::leave_to_observers() {
-  // A later op may read what these write, and observations run last.
+  // A later op may read what an observation writes, and observations run last.
   observing_ = is_left_to_observers_ = true;
-  for (const std::unique_ptr<Op>& op : window_) {
-    if (op) op->is_observation = true;
-  }
-  waiting_ = 0;
   drop_dead_ops();
+  // What devices still hold shares no batch with what only earlier evaluations need.
   std::vector<std::unique_ptr<Op>> ops;
+  for (const std::unique_ptr<Op>& op : window_) {
+    if (op && !op->is_observation) ops.push_back(take(*op));
+  }
   add_ready_observations(ops);
   if (!ops.empty()) executor_->submit(std::move(ops));
 }

@@ -69,7 +69,7 @@ class Graph {
   /// While this is set, new ops are observations. They need no request: each runs once its inputs
   /// have been computed for other reasons. So they change neither what else runs, nor when.
   void set_observing(bool observing) { observing_ = observing || is_left_to_observers_; }
-  /// Says that only observers are left, so that all the ops that still wait are observations.
+  /// Says that only observers are left, and so releases all the ops that still wait.
   void leave_to_observers();
 
   /// See Executor::poll.

@@ -51,6 +51,11 @@ class WorldUnderTest {
       : seed_(seed), world_(std::move(world)), experiment_(world_.yaml()) {}
 
   void check() {
+    // A few bits for each weight can ruin a model, and the run must then say so on any threads.
+    if (results_.table("summary").cell("status") == "diverged" && rounds_whole_models()) {
+      EXPECT_TRUE(are_equal(experiment_.run({}, 3).numbers(), results_.numbers()));
+      return;
+    }
     ASSERT_EQ(results_.table("summary").cell("error"), "");
     expect_every_byte_accounted_for(results_);
     expect_no_negative_variance();
@@ -71,6 +76,12 @@ class WorldUnderTest {
   }
 
  private:
+  bool rounds_whole_models() const {
+    const auto uplink = world_.keys.find("strategy.uplink");
+    return world_.strategy.sends_models && uplink != world_.keys.end() &&
+           uplink->second.find("bits: ") != std::string::npos;
+  }
+
   void expect_statistics_to_stay_apart() {
     // Losses go by the statistics, and secure aggregation has to mask them.
     if (!plan_.problem.architecture.at(1).has_statistics() || reads_values(plan_) ||
@@ -263,6 +274,26 @@ TEST_P(LearningWorlds, KeepEveryProperty) {
     const RandomWorld world = random_world(seed, /*for_dry_run=*/false);
     check_world(world, [&] { WorldUnderTest(seed, world).check(); });
   }
+}
+
+TEST(SeldomDrawnWorld, SavesUnscoredPersonalModelsThatLookingDoesNotChange) {
+  const Experiment experiment(text(R"(
+data: {{name: synthetic, features: [1, 3, 3], classes: 3, examples: 48, test_examples: 12,
+       local_test: 0.3, partition: {{kind: file, path: "{}"}}}}
+model: {{name: layers, layers: [{{dense: 5}}, batch_norm, relu], sizes: 3}}
+devices: {{count: 6, goal: {{own_plus: 1}}, size: 2, step_time: 300ms, uplink: 60kbps}}
+strategy: {{name: pfedme, beta: 1, deadline: 12s, period: 12s, inner_steps: 1, lambda: 10,
+           downlink: float16, secure_aggregation: true, selection: by-examples}}
+train: {{batch_size: full, l2: 0.01, lr: 0.01, steps: 3}}
+network: {{bandwidth: 100kbps, latency: 50ms, loss: 0.2, precision: float64}}
+runtime: {{batch: true, dtype: float64, kernels: library}}
+output: {{models: true}}
+evaluate: {{every: 20s}}
+stop: {{rounds: 6, time: 30s}}
+seed: 3539)",
+                                   source_path("tests/data/hands.csv")));
+  EXPECT_TRUE(are_equal(models_of(experiment.run()),
+                        models_of(experiment.run({"evaluate.every_rounds=1"}))));
 }
 
 double length_of(const std::vector<double>& numbers) {
