@@ -144,6 +144,17 @@ void settle_delta(Plan& plan, std::int64_t units) {
   plan.resolved.set("privacy", privacy.resolved());
 }
 
+/// The noise is calibrated only as a run starts, when --force has already removed the old results.
+void check_target(const Plan& plan) {
+  if (!plan.accounting->target) return;
+  const double floor = epsilon_floor(plan.accounting->accounting);
+  if (*plan.accounting->target <= floor)
+    throw InputError(plan.resolved.find("privacy")->find("epsilon")->where,
+                     text("privacy.epsilon must be above {:.3g}, the least that this accountant "
+                          "can show at this delta, whatever the noise",
+                          floor));
+}
+
 void note_personal_models(const Plan& plan, const Location& where) {
   const auto is_personal = [&](DeviceId id) {
     return plan.world.devices->strategy(id).maker->is_personal;
@@ -213,6 +224,7 @@ void check_privacy(Plan& plan) {
   std::int64_t units = std::ssize(plan.world.federation.clients);
   if (plan.world.privacy.level == Privacy::Level::kExample) units = find_co_holders(plan, where);
   settle_delta(plan, units);
+  check_target(plan);
   note_missing_amplification(plan, where);
   note_personal_models(plan, where);
 }

@@ -12,6 +12,7 @@
 namespace starling {
 namespace {
 
+constexpr double kMostNoise = 1e6;
 constexpr double kNoPrivacy = std::numeric_limits<double>::infinity();
 
 /// The orders of Rényi divergence that are tried: those of Google's dp-accounting.
@@ -135,10 +136,13 @@ NoisySums Accountant::most_revealing(const std::set<NoisySums>& all) {
   return worst.second;
 }
 
+double epsilon_floor(const Accounting& accounting) {
+  return Accountant(accounting, kMostNoise).epsilon({.share = 1, .count = 1});
+}
+
 double calibrate_noise(const Accounting& accounting, const std::set<NoisySums>& all,
                        double epsilon) {
   constexpr double kLeastNoise = 0.01;
-  constexpr double kMostNoise = 1e6;
   // Which sums reveal most depends a little on the noise, so that is asked again until it holds.
   NoisySums worst = Accountant(accounting, 1).most_revealing(all);
   if (worst.count == 0) return 0;

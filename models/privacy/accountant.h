@@ -40,6 +40,9 @@ class Accountant {
   std::map<double, LossDistribution> distributions_;
 };
 
+/// No calibration gets down to this ε. Rényi accounting has such a floor, since its orders end.
+double epsilon_floor(const Accounting& accounting);
+
 /// The least noise multiplier, to a part in 100,000, at which none of them exceeds `epsilon`. It
 /// throws a std::invalid_argument if no noise is enough.
 double calibrate_noise(const Accounting& accounting, const std::set<NoisySums>& all,

@@ -98,6 +98,8 @@ TEST(Privacy, IsRefusedWhereItWouldNotHold) {
            {{"model={name: logistic, pretrain: {examples: 10}}"}, "pretrain"},
            {{"privacy.epsilon=1"}, "give one"},
            {{"privacy.noise=null"}, "privacy.noise is missing"},
+           {{"privacy.noise=null", "privacy.epsilon=1e-4", "privacy.accountant=rdp"},
+            "privacy.epsilon must be above"},
            {{"privacy.delta=1e-12"}, "rdp"}}) {
     EXPECT_TRUE(refuses([&] { experiment.plan(assignments); }, {cause})) << assignments.front();
   }
