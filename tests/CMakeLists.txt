@@ -222,8 +222,9 @@ function(starling_python_test name python topics filter)
     "STARLING_PROGRAM=$<TARGET_FILE:starling>;CXX=${CMAKE_CXX_COMPILER};CMAKE_PREFIX_PATH=${CMAKE_PREFIX_PATH};${ARGN}")
 endfunction()
 
-# These spend their time on what surrounds the simulator: MPI, Slurm, a browser, a compiler, a notebook.
-set(long_topics bundle cluster install replay scheduler split package_docs package_guest package_split)
+# These spend their time on what surrounds the simulator, such as MPI, a browser or a compiler.
+set(long_topics bundle cluster import init install replay report scheduler split views
+  package_docs package_guest package_split)
 
 function(starling_python_tests group topics)
   foreach(topic IN LISTS topics)
