@@ -75,3 +75,4 @@ set_source_files_properties(version.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON
 include(output/output.cmake)
 include(report/report.cmake)
 include(views/views.cmake)
+include(memory/memory.cmake)

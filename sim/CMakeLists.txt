@@ -46,3 +46,4 @@ target_link_libraries(starling_sim
   PRIVATE spdlog::spdlog ZLIB::ZLIB OpenSSL::Crypto Starling::icuuc)
 include(contacts/contacts.cmake)
 include(split/split.cmake)
+include(memory/memory.cmake)

@@ -130,7 +130,10 @@ starling_tests(control_tests LAYERS ${control_plane} LINK test_experiments SOURC
   sim/text_test.cpp
   sim/trace_formats_test.cpp
   sim/trace_test.cpp
-  sim/wire_test.cpp)
+  sim/wire_test.cpp
+  experiments/device_names_test.cpp
+  experiments/growth_test.cpp
+  models/data_layouts_test.cpp)
 if(STARLING_SANITIZE)
   return()
 endif()
@@ -205,7 +208,8 @@ set_source_files_properties(devices/released_api_test.cpp PROPERTIES SKIP_UNITY_
 starling_tests(program_tests LAYERS ${control_plane} LINK test_experiments SOURCES
   support/process.cpp
   tools/command_line_test.cpp
-  tools/setup_test.cpp)
+  tools/setup_test.cpp
+  experiments/memory_limit_test.cpp)
 set_source_files_properties(support/process.cpp PROPERTIES COMPILE_DEFINITIONS
   STARLING_PROGRAM="$<TARGET_FILE:starling>")
 add_dependencies(program_tests starling)
