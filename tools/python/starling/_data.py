@@ -26,6 +26,8 @@ class GivenData:
     example_shape: tuple[int, ...] | None = None
     target_shape: tuple[int, ...] | None = None
     has_integer_targets: bool = False
+    are_byte_arrays: bool = False
+    """They are of uint8, and not pictures, so a loop in PyTorch could hand them to a module."""
 
 
 def read_data(given: Mapping[str, Any]) -> tuple[GivenData, dict[str, Any], Files, Files]:
@@ -60,6 +62,7 @@ def read_data(given: Mapping[str, Any]) -> tuple[GivenData, dict[str, Any], File
         settings.setdefault("channels", first.channels)
     _require_alike(parts)
     data = GivenData("npz", first.x.shape[1:], first.y.shape[1:], first.y.dtype.kind != "f")
+    data.are_byte_arrays = first.x.dtype == np.uint8 and first.channels != "last"
     return data, settings, _array_files(train), _array_files(test)
 
 
