@@ -31,6 +31,7 @@ add_library(starling_sim STATIC
   settings/registry.cpp
   settings/settings.cpp
   text/byte_stream.cpp
+  text/decoding.cpp
   text/files.cpp
   text/headed_table.cpp
   text/input_file.cpp
@@ -38,6 +39,7 @@ add_library(starling_sim STATIC
   text/running_sha256.cpp
   text/strings.cpp
   text/table_reader.cpp
+  text/table_search.cpp
   text/timestamp.cpp
   text/units.cpp)
 starling_layer(starling_sim sim)

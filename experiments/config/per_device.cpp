@@ -4,6 +4,7 @@
 #include <cmath>
 #include <utility>
 
+#include "sim/text/decoding.h"
 #include "sim/text/headed_table.h"
 #include "sim/text/input_file.h"
 #include "sim/text/strings.h"
@@ -88,7 +89,8 @@ void Spread::read_file(const Node& given, const std::string& path) {
   const Settings settings(given,
                           {{"file", Type::kPath, kRequired},
                            {"column", Type::kText, parameter_.name},
-                           {"unit", Type::kText, kUnset}},
+                           {"unit", Type::kText, kUnset},
+                           encoding_parameter()},
                           path);
   resolved_ = settings.resolved();
   const InputFile file(settings, "file");

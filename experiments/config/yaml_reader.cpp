@@ -10,6 +10,7 @@
 #include <sstream>
 #include <utility>
 
+#include "sim/text/decoding.h"
 #include "sim/text/files.h"
 #include "sim/text/strings.h"
 

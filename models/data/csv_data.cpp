@@ -2,7 +2,7 @@
 #include "models/data/file_roles.h"
 #include "models/data/readers.h"
 #include "models/data/table_examples.h"
-#include "sim/text/files.h"
+#include "sim/text/decoding.h"
 
 namespace starling {
 
@@ -15,7 +15,7 @@ void read_csv_tables(Bundle& bundle, const Settings& settings, RawData& data, Ra
     std::string bytes = bundle.read(name);
     if (bytes.starts_with("PAR1") && bytes.ends_with("PAR1"))
       throw InputError({place}, "this is a Parquet file; set data.format to parquet");
-    const std::string content = decode_text(std::move(bytes), place);
+    const std::string content = decode_text(std::move(bytes), place, settings);
     DataTable table(content, place, first_label_column(settings));
     read_table(table, place, user, settings, data, *split);
   }
@@ -27,7 +27,7 @@ void add_csv_data(DatasetRegistry& registry) {
        "A table with a row an example, or a stream of rows to cut into windows. Columns are given "
        "by name, or by number from 1. In a folder, each file is a user's unless there is a device "
        "column, and files named test or validation are those splits.",
-       "", own_file_parameters() + table_parameters()},
+       "", own_file_parameters() + table_parameters() + Schema{encoding_parameter()}},
       [](const Settings& settings) { return read_own_files(settings, read_csv_tables); });
 }
 

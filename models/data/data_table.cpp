@@ -5,6 +5,7 @@
 #include <span>
 #include "models/data/raw_examples.h"
 #include "sim/text/strings.h"
+#include "sim/text/table_search.h"
 
 namespace starling {
 namespace {
@@ -24,28 +25,25 @@ struct SampledRow {
 using SampledRows = std::span<const SampledRow>;
 
 std::vector<SampledRow> sample_rows(TableReader reader) {
-  constexpr std::size_t kRows = 100;
   std::vector<SampledRow> rows;
-  try {
-    for (TableReader before = reader; rows.size() < kRows && reader.next(); before = reader) {
-      SampledRow& row = rows.emplace_back(before, reader.cells());
-      row.where = reader.where();
-      for (std::string cell : row.cells) {
-        if (reader.separator() == ';') std::ranges::replace(cell, ',', '.');
-        row.is_number.push_back(parse_number(cell) || lower_case(cell) == "nan");
-      }
+  for (TableReader& sampled : sample_of_rows(std::move(reader))) {
+    SampledRow row{.before = std::move(sampled)};
+    row.cells = row.before.cells();
+    row.where = row.before.where();
+    row.before.step_back();
+    for (std::string cell : row.cells) {
+      if (row.before.separator() == ';') std::ranges::replace(cell, ',', '.');
+      row.is_number.push_back(parse_number(cell) || lower_case(cell) == "nan");
     }
-  } catch (const InputError&) {
-    return rows;  // If this is the table's separator, reading it will report the quote.
+    rows.push_back(std::move(row));
   }
   return rows;
 }
 
 /// The first row that is mostly numbers, or else the first that has one and is as wide as the rest.
 std::optional<std::size_t> first_row_of_numbers(SampledRows rows) {
-  constexpr std::size_t kRowsAboveTheData = 30;
   std::optional<std::size_t> mostly_text;
-  for (std::size_t at = 0; at < std::min(rows.size(), kRowsAboveTheData); ++at) {
+  for (std::size_t at = 0; at < std::min<std::size_t>(rows.size(), kRowsAboveTheData); ++at) {
     const std::size_t width = rows[at].width();
     const std::size_t numbers = std::ranges::count(rows[at].is_number, true);
     if (width < 2 || numbers == 0) continue;
@@ -106,12 +104,16 @@ bool is_header_of_numbers(SampledRows rows, std::size_t label) {
 DataTable::DataTable(std::string_view content, const std::string& source,
                      const std::string& label) {
   const std::optional<std::int64_t> column = parse_integer(label);
-  if (!column) named_.emplace(content, source, std::vector{label});
-  for (const char separator : kSeparators) {
-    const TableReader reader(content, source, separator);
-    if (column ? start_at_numbers(reader, *column - 1) : start_at_row_names(reader)) return;
+  if (!column) {
+    named_.emplace(content, source, std::vector{label});
+    start_at_row_names(TableReader(content, source, named_->separator()));
+    return;
   }
-  if (column) throw InputError({source}, "found no row with numbers near the top");
+  const auto fit = [&](const TableReader& reader) {
+    return start_at_numbers(reader, *column - 1) ? 1 : 0;
+  };
+  if (!open_table(content, source, fit))
+    throw InputError({source}, "found no row with numbers near the top");
 }
 
 bool DataTable::start_at_numbers(TableReader reader, std::size_t label) {
@@ -174,13 +176,7 @@ std::optional<std::size_t> DataTable::find(std::string_view column) const {
 bool DataTable::next() {
   if (named_) return named_->next();
   if (!rows_->next()) return false;
-  const std::vector<std::string>& cells = rows_->cells();
-  std::size_t filled = cells.size();
-  while (cells[filled - 1].empty()) --filled;
-  if (cells.size() < header_.size() || filled > header_.size()) {
-    throw InputError(where(), text("this row has {} cells, but the table has {} columns", filled,
-                                   header_.size()));
-  }
+  rows_->require_width(header_.size(), header_.size());
   return true;
 }
 

@@ -6,6 +6,7 @@
 #include "models/data/task_setting.h"
 #include "sim/log.h"
 #include "sim/random.h"
+#include "sim/text/decoding.h"
 #include "sim/text/headed_table.h"
 #include "sim/text/input_file.h"
 #include "sim/text/strings.h"
@@ -214,7 +215,7 @@ void add_dealt_partitions(PartitionRegistry& registry) {
                 "output.partition writes. In your own files, an example is counted before any is "
                 "split off for testing.",
                 "",
-                {{"path", kPath, kRequired, "Give the file."}}},
+                {{"path", kPath, kRequired, "Give the file."}, encoding_parameter()}},
                make_from_file);
 }
 

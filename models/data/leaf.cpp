@@ -6,7 +6,7 @@
 #include "models/data/task_setting.h"
 #include "models/data/tokens.h"
 #include "sim/log.h"
-#include "sim/text/files.h"
+#include "sim/text/decoding.h"
 #include "sim/text/strings.h"
 
 namespace starling {
@@ -45,8 +45,8 @@ int leaf_label(const LeafJson& label, const std::string& place, RawData& data) {
 /// In LEAF's Shakespeare, x is a window of text and y is the one character after it.
 void add_leaf_text(const std::string& x, const LeafJson& y, const std::string& place, RawData& data,
                    RawExamples& into) {
-  const std::vector<float> window = code_points_of(x, place);
-  const std::vector<float> next = code_points_of(y.is_string() ? y.get<std::string>() : "", place);
+  const std::vector<float> window = code_points_of(x);
+  const std::vector<float> next = code_points_of(y.is_string() ? y.get<std::string>() : "");
   if (window.empty() || next.size() != 1)
     throw InputError({place}, "x must be text, and y the one character that follows it");
   data.description.tokens = "characters";
@@ -152,8 +152,8 @@ void read_leaf_files(Bundle& bundle, const Settings& settings, RawData& data, Ra
                        "this looks like test data among the training files; put them in folders "
                        "train/ and test/");
     }
-    read_leaf_file(decode_text(bundle.read(file.name), place), place, task_in(settings), data,
-                   *file.split);
+    read_leaf_file(decode_text(bundle.read(file.name), place, settings), place, task_in(settings),
+                   data, *file.split);
   }
   data.is_table = into.shape.positions() == 1;
 }
@@ -165,7 +165,7 @@ void add_leaf(DatasetRegistry& registry) {
        "numbers are 28x28 images. For next-token, x may be text and y the character after it.",
        "Caldas et al., LEAF: a benchmark for federated settings, 2018",
        own_file_parameters() + token_id_parameters() +
-           Schema{characters_parameter(), all_features_parameter()}},
+           Schema{characters_parameter(), all_features_parameter(), encoding_parameter()}},
       [](const Settings& settings) { return read_own_files(settings, read_leaf_files); });
 }
 

@@ -3,15 +3,14 @@
 #include "models/data/task_setting.h"
 #include "models/data/tokens.h"
 #include "sim/log.h"
-#include "sim/text/files.h"
+#include "sim/text/decoding.h"
 #include "sim/text/strings.h"
 
 namespace starling {
 namespace {
 
-std::vector<float> tokens_of_text(const std::string& content, const std::string& source,
-                                  const Settings& settings) {
-  if (settings.is("tokens", "characters")) return code_points_of(composed_form(content), source);
+std::vector<float> tokens_of_text(const std::string& content, const Settings& settings) {
+  if (settings.is("tokens", "characters")) return code_points_of(composed_form(content));
   std::vector<float> bytes;
   for (const unsigned char byte : content) bytes.push_back(byte);
   return bytes;
@@ -54,7 +53,7 @@ void read_text_files(Bundle& bundle, const Settings& settings, RawData& data, Ra
        files_by_split(bundle, bundle.names(), LoneTrain::kIsAName, data, into)) {
     const std::string place = bundle.place_of(name);
     const std::vector<float> tokens =
-        tokens_of_text(decode_text(bundle.read(name), place), place, settings);
+        tokens_of_text(decode_text(bundle.read(name), place, settings), settings);
     if (std::ssize(tokens) <= window) {
       too_short.push_back(place);
       continue;
@@ -83,7 +82,8 @@ Schema text_parameters() {
           characters_parameter(),
           {"window", kInteger, "80", "The tokens of one example.", {.min = 1, .max = 1e5}},
           {"stride", kInteger, kUnset,
-           "Tokens from one window to the next; by default, the window.", kCount}};
+           "Tokens from one window to the next; by default, the window.", kCount},
+          encoding_parameter()};
 }
 
 void add_text_data(DatasetRegistry& registry) {

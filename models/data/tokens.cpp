@@ -96,8 +96,7 @@ std::string spelled(char32_t character) {
 
 std::vector<float> known_characters(RawData& raw, const ExampleIds& learning,
                                     const Settings& settings) {
-  if (settings.has("characters"))
-    return code_points_of(composed_form(settings.text("characters")), settings.path("characters"));
+  if (settings.has("characters")) return code_points_of(composed_form(settings.text("characters")));
   raw.measured_constants.emplace_back(
       "characters", "Give the characters of the vocabulary, as in data.characters: \"abc .\"");
   std::vector<bool> is_known(largest_token(raw) + 1);
@@ -170,18 +169,11 @@ Parameter characters_parameter() {
           "The characters that have tokens of their own; by default, those of the training text."};
 }
 
-std::vector<float> code_points_of(std::string_view content, const std::string& source) {
-  namespace utf = boost::locale::utf;
+std::vector<float> code_points_of(std::string_view content) {
+  using Utf8 = boost::locale::utf::utf_traits<char>;
   std::vector<float> characters;
-  for (const auto* at = content.begin(); at != content.end();) {
-    const utf::code_point character = utf::utf_traits<char>::decode(at, content.end());
-    if (character == utf::illegal || character == utf::incomplete) {
-      const auto line = static_cast<int>(std::ranges::count(characters, '\n')) + 1;
-      throw InputError({source, line},
-                       "this is not UTF-8; save it so, or set data.tokens to bytes");
-    }
-    characters.push_back(static_cast<float>(character));
-  }
+  for (const auto* at = content.begin(); at != content.end();)
+    characters.push_back(static_cast<float>(Utf8::decode(at, content.end())));
   return characters;
 }
 

@@ -12,8 +12,8 @@ Schema token_id_parameters();
 /// For readers of text.
 Parameter characters_parameter();
 
-/// The characters of UTF-8 text, which floats hold exactly. Other bytes are an InputError.
-std::vector<float> code_points_of(std::string_view content, const std::string& source);
+/// The characters of UTF-8 text, which floats hold exactly.
+std::vector<float> code_points_of(std::string_view content);
 
 /// Refuses examples that are no such windows, and notes how many neighbours share tokens.
 void check_windows_of_tokens(RawData& raw, const Settings& settings, const std::string& source);

@@ -5,7 +5,7 @@
 #include "sim/contacts/interval_table.h"
 #include "sim/log.h"
 #include "sim/text/strings.h"
-#include "sim/text/table_reader.h"
+#include "sim/text/table_search.h"
 
 namespace starling {
 namespace {
@@ -22,21 +22,26 @@ struct EventLog {
   Time last = -kLongestTime;  ///< Of events of any type.
 };
 
-char separator_of_events(std::string_view content, const std::string& source) {
-  for (const char separator : kSeparators) {
-    TableReader reader(content, source, separator);
-    while (reader.next()) {
-      if (reader.cells().size() > 1 && lower_case(reader.cells()[1]) == "conn") return separator;
+bool is_connection(const Cells& cells) {
+  return cells.size() > 1 && lower_case(cells[1]) == "conn";
+}
+
+TableReader open_events(std::string_view content, const std::string& source) {
+  const std::optional<TableReader> events = open_table(content, source, [](TableReader ahead) {
+    while (ahead.next()) {
+      if (is_connection(ahead.cells())) return 1;
     }
-  }
-  throw InputError({source}, "it has no line such as '0.0 CONN 1 2 up'");
+    return 0;
+  });
+  if (!events) throw InputError({source}, "it has no line such as '0.0 CONN 1 2 up'");
+  return *events;
 }
 
 EventLog read_event_log(TableReader reader, Time time_unit) {
   EventLog log;
   for (bool is_above_events = true; reader.next();) {
     const std::vector<std::string>& cells = reader.cells();
-    const bool connects = cells.size() > 1 && lower_case(cells[1]) == "conn";
+    const bool connects = is_connection(cells);
     const std::optional<long double> amount = reader.number(0);
     if (!amount && !connects && is_above_events) continue;
     if (std::exchange(is_above_events, false)) reader.warn_of_title(reader.where().line);
@@ -128,8 +133,7 @@ class EventMatcher {
 
 RawTrace read_connection_events(std::string_view content, const std::string& source,
                                 Time time_unit) {
-  EventLog log =
-      read_event_log(TableReader(content, source, separator_of_events(content, source)), time_unit);
+  EventLog log = read_event_log(open_events(content, source), time_unit);
   drop_group_letters(log);
   const auto meets_itself = [](const ConnectionEvent& event) {
     return event.pair.first == event.pair.second;

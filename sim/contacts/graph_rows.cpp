@@ -4,19 +4,14 @@
 
 #include "sim/text/missing_values.h"
 #include "sim/text/strings.h"
+#include "sim/text/table_search.h"
 
 namespace starling {
 namespace {
 
-constexpr int kSampledGraphRows = 100;
-
-std::vector<std::vector<std::string>> first_graph_rows(TableReader reader) {
-  std::vector<std::vector<std::string>> rows;
-  try {
-    while (std::ssize(rows) < kSampledGraphRows && reader.next()) rows.push_back(reader.cells());
-  } catch (const InputError&) {
-    return rows;  // If this is the separator, the open quote is reported when its row is read.
-  }
+std::vector<Cells> first_graph_rows(const TableReader& reader) {
+  std::vector<Cells> rows;
+  for (const TableReader& row : sample_of_rows(reader)) rows.push_back(row.cells());
   return rows;
 }
 
@@ -76,18 +71,18 @@ bool is_cut_in_attributes(const std::vector<std::string>& cells) {
   return has_decimal_comma || words[2].find_first_of("{[#=") != std::string::npos;
 }
 
-/// The separator that splits the most rows.
-char separator_of_graph(std::string_view content) {
-  std::pair<std::int64_t, char> best{0, kBlankSeparator};
-  for (const char separator : kSeparators) {
-    const auto is_split = [separator](const std::vector<std::string>& cells) {
-      return cells.size() > 1 && (separator == kBlankSeparator || !is_cut_in_attributes(cells));
+/// The more rows a separator splits, the better it fits.
+TableReader open_graph(std::string_view content, const std::string& source) {
+  const auto fit = [](const TableReader& reader) {
+    const auto is_split = [&](const Cells& cells) {
+      return cells.size() > 1 &&
+             (reader.separator() == kBlankSeparator || !is_cut_in_attributes(cells));
     };
-    const std::int64_t rows =
-        std::ranges::count_if(first_graph_rows(TableReader(content, "", separator)), is_split);
-    if (rows > best.first) best = {rows, separator};
-  }
-  return best.second;
+    const auto rows =
+        static_cast<double>(std::ranges::count_if(first_graph_rows(reader), is_split));
+    return rows / (rows + 1);
+  };
+  return open_table(content, source, fit).value_or(TableReader(content, source, kBlankSeparator));
 }
 
 bool has_colon_after_each_device(std::string_view content) {
@@ -112,7 +107,7 @@ GraphText::GraphText(std::string_view content, const std::string& source)
         ' ');
     content = unpunctuated;
   }
-  for (TableReader reader(content, source, separator_of_graph(content)); reader.next();) {
+  for (TableReader reader = open_graph(content, source); reader.next();) {
     std::vector<std::string> cells = reader.cells();
     const auto starts_a_remark = [](const std::string& cell) {
       return cell.starts_with('{') ||

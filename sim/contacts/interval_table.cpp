@@ -10,6 +10,7 @@
 #include "sim/contacts/trace_doubts.h"
 #include "sim/contacts/trace_table.h"
 #include "sim/log.h"
+#include "sim/text/decoding.h"
 #include "sim/text/strings.h"
 #include "sim/text/table_reader.h"
 #include "sim/text/units.h"
@@ -208,7 +209,8 @@ Schema interval_parameters() {
            "The unit of its times, unless its header gives one.",
            {},
            {"ns", "us", "ms", "s", "min", "h", "d"}},
-          exact_names_parameter()};
+          exact_names_parameter(),
+          encoding_parameter()};
 }
 
 IntervalFormat read_interval_format(const Settings& settings, IntervalFormat format) {

@@ -10,6 +10,7 @@
 #include "sim/contacts/work_limits.h"
 #include "sim/log.h"
 #include "sim/random.h"
+#include "sim/text/decoding.h"
 #include "sim/text/input_file.h"
 #include "sim/text/strings.h"
 
@@ -343,7 +344,8 @@ void add_topology_contacts(ContactRegistry& registry) {
                   "The file's shape, for one that could have several.",
                   {},
                   {"edges", "adjacency-list", "adjacency-matrix"}},
-                 exact_names_parameter()}},
+                 exact_names_parameter(),
+                 encoding_parameter()}},
                [](const Settings& settings) { return std::make_shared<EdgeFile>(settings); });
 }
 

@@ -117,6 +117,7 @@ class Trace final : public ContactPlan {
     refuse_unless(is_format({"sightings"}), "interval");
     refuse_unless(is_format({"csv", "haggle", "sightings", "positions"}), "columns");
     for (const char* key : {"max_gap", "max_speed", "coordinates"}) refuse_unless(has_fixes, key);
+    refuse_unless(!is_format({"sumo"}), "encoding");  // XML states its own.
     if (!settings_.is("time_unit", "s"))
       refuse_unless(!is_format({"bonnmotion", "ns2", "sumo"}), "time_unit");
     if (settings_.flag("exact_names")) refuse_unless(has_fixes || !has_waypoints, "exact_names");

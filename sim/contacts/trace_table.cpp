@@ -4,12 +4,11 @@
 #include <cmath>
 
 #include "sim/text/strings.h"
+#include "sim/text/table_search.h"
 #include "sim/text/timestamp.h"
 
 namespace starling {
 namespace {
-
-constexpr int kRowsSearchedForHeader = 30;
 
 bool looks_like_time(TableReader& reader, int column) {
   return column < std::ssize(reader.cells()) &&
@@ -34,52 +33,36 @@ Heading read_heading(const std::string& cell, int column, Dimension dimension) {
 std::optional<TableReader> find_header_row(
     std::string_view content, const std::string& source,
     const std::function<bool(const std::vector<std::string>&)>& is_header) {
-  for (const char separator : kSeparators) {
-    TableReader reader(content, source, separator);
-    try {
-      for (int row = 0; row < kRowsSearchedForHeader && reader.next_or_comment(); ++row) {
-        if (is_header(reader.cells())) return reader;
-      }
-    } catch (const InputError&) {
-      continue;  // The quotes do not pair up under this separator.
-    }
-  }
-  return std::nullopt;
+  return open_table(content, source,
+                    [&](TableReader& reader) { return move_to_header(reader, is_header) ? 1 : 0; });
 }
 
 HeaderlessTable find_headerless_table(std::string_view content, const std::string& source,
                                       std::size_t listed_columns, int time_column,
                                       std::string_view time_name) {
-  for (const char separator : kSeparators) {
-    TableReader reader(content, source, separator);
-    for (int row = 0; row < kRowsSearchedForHeader; ++row) {
-      const TableReader before = reader;
-      if (!reader.next()) break;
+  std::optional<TableReader> first = open_table(content, source, [&](TableReader& reader) {
+    for (int row = 0; row < kRowsAboveTheData && reader.next(); ++row) {
       if (reader.cells().size() < listed_columns) continue;
       // A row with numbers in it is data even if its time is mistyped, and must be reported.
       if (looks_like_time(reader, time_column) ||
-          std::ranges::count_if(reader.cells(), has_digit_first) > 1) {
-        reader.warn_of_title(reader.where().line);
-        return {before, reader.cells().size()};
-      }
+          std::ranges::count_if(reader.cells(), has_digit_first) > 1)
+        return 1;
     }
+    return 0;
+  });
+  if (!first) {
+    throw InputError({source}, text("no row near the top has the {} columns that are "
+                                    "expected, with a time in the {} column",
+                                    listed_columns, time_name));
   }
-  throw InputError({source}, text("no row near the top has the {} columns that are "
-                                  "expected, with a time in the {} column",
-                                  listed_columns, time_name));
+  first->warn_of_title(first->where().line);
+  first->step_back();
+  return {*first, first->cells().size()};
 }
 
 void check_row_width(const TableReader& row, std::size_t width, int last_used_column) {
-  const std::vector<std::string>& cells = row.cells();
-  std::size_t filled = cells.size();
-  while (cells[filled - 1].empty()) --filled;
   // Extra cells shift columns: a decimal comma among commas does that, and so does a space.
-  const bool too_few = std::ssize(cells) <= last_used_column ||
-                       (row.separator() == kBlankSeparator && filled < width);
-  if (too_few || filled > width) {
-    throw InputError(row.where(),
-                     text("this row has {} cells, but the table has {} columns", filled, width));
-  }
+  row.require_width(width, row.separator() == kBlankSeparator ? width : last_used_column + 1);
 }
 
 Time read_time_unit(const Settings& settings) {

@@ -12,10 +12,6 @@ std::string read_bytes(const std::string& path, std::size_t limit);
 /// The same for bytes that are in memory. `path` names them in errors.
 std::string unzipped(std::string bytes, const std::string& path, std::size_t limit);
 
-/// Text as UTF-8 with "\n" line ends, whichever byte-order mark, UTF-16 form or line end
-/// `bytes` has. `source` names the input in errors.
-std::string decode_text(std::string bytes, const std::string& source);
-
 /// Writes beside `path` and renames, so that readers see the whole file or none.
 /// Writers that may race for one path each give a `tag` of their own.
 void write_whole(const std::string& path, std::string_view content, const std::string& tag = "");

@@ -3,11 +3,10 @@
 #include <algorithm>
 #include <cmath>
 #include "sim/text/strings.h"
+#include "sim/text/table_search.h"
 
 namespace starling {
 namespace {
-
-constexpr int kRowsAboveTheData = 30;
 
 bool names_column(const std::string& cell, std::string_view column) {
   const bool is_ascii =
@@ -16,39 +15,30 @@ bool names_column(const std::string& cell, std::string_view column) {
   return cell == column || (!slug(column).empty() && slug(cell) == slug(column));
 }
 
+TableReader reader_on_header(std::string_view content, const std::string& source,
+                             const std::vector<std::string>& columns) {
+  const auto is_header = [&](const Cells& cells) {
+    return std::ranges::all_of(columns, [&](const std::string& column) {
+      return std::ranges::any_of(
+          cells, [&](const std::string& cell) { return names_column(cell, column); });
+    });
+  };
+  // A lone column fits any separator. Under the first, its commas are decimal marks.
+  const std::optional<TableReader> header = open_table(content, source, [&](TableReader& reader) {
+    if (!move_to_header(reader, is_header)) return 0.0;
+    return reader.filled_cells() > 1 ? 1.0 : 0.5;
+  });
+  if (!header) throw InputError({source, 1}, "found no header with the columns " + joined(columns));
+  return *header;
+}
+
 }  // namespace
 
 HeadedTable::HeadedTable(std::string_view content, const std::string& source,
                          const std::vector<std::string>& columns)
-    : reader_(content, source, ',') {
-  for (const char separator : kSeparators) {
-    TableReader reader(content, source, separator);
-    try {
-      for (int row = 0; row < kRowsAboveTheData && reader.next_or_comment(); ++row) {
-        const auto is_there = [&](const std::string& column) {
-          return std::ranges::any_of(
-              reader.cells(), [&](const std::string& cell) { return names_column(cell, column); });
-        };
-        if (!std::ranges::all_of(columns, is_there)) continue;
-        if (reader.cells().size() <= header_.size()) break;
-        reader_ = reader;
-        header_ = reader.cells();
-        break;
-      }
-    } catch (const InputError&) {
-      continue;  // The quotes do not pair up under this separator.
-    }
-    while (!header_.empty() && header_.back().empty()) header_.pop_back();
-    if (header_.size() > 1) break;
-  }
-  if (header_.empty())
-    throw InputError({source, 1}, "found no header with the columns " + joined(columns));
+    : reader_(reader_on_header(content, source, columns)), header_(reader_.cells()) {
+  header_.resize(reader_.filled_cells());
   reader_.warn_of_title(reader_.where().line);
-  if (header_.size() > 1) return;
-  reader_ =
-      TableReader(content, source, ';');  // One column, where a comma can only be a decimal mark.
-  while (reader_.next_or_comment() && reader_.cells().front() != header_.front()) {
-  }
 }
 
 std::optional<std::size_t> HeadedTable::find(std::string_view column) const {
@@ -62,12 +52,7 @@ std::optional<std::size_t> HeadedTable::find(std::string_view column) const {
 
 bool HeadedTable::next() {
   if (!reader_.next()) return false;
-  const std::vector<std::string>& cells = reader_.cells();
-  std::size_t filled = cells.size();
-  while (cells[filled - 1].empty()) --filled;
-  if (cells.size() < header_.size() || filled > header_.size())
-    throw InputError(where(), text("this row has {} cells, but the table has {} columns", filled,
-                                   header_.size()));
+  reader_.require_width(header_.size(), header_.size());
   return true;
 }
 

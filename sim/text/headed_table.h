@@ -21,6 +21,7 @@ class HeadedTable {
   std::optional<long double> number(std::size_t column) { return reader_.number(column); }
   /// An error unless the cell is a whole number below `bound`.
   std::int64_t index(std::size_t column, std::int64_t bound);
+  char separator() const { return reader_.separator(); }
   Location where() const { return reader_.where(); }
 
  private:

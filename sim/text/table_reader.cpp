@@ -41,8 +41,26 @@ bool TableReader::next() { return advance(false); }
 
 bool TableReader::next_or_comment() { return advance(true); }
 
+void TableReader::step_back() {
+  position_ = row_start_;
+  next_line_ = line_;
+}
+
+std::size_t TableReader::filled_cells() const {
+  std::size_t filled = cells_.size();
+  while (filled > 0 && cells_[filled - 1].empty()) --filled;
+  return filled;
+}
+
+void TableReader::require_width(std::size_t width, std::size_t needed) const {
+  if (cells_.size() >= needed && filled_cells() <= width) return;
+  throw InputError(
+      where(), text("this row has {} cells, but the table has {} columns", filled_cells(), width));
+}
+
 bool TableReader::advance(bool keep_comments) {
   while (position_ < content_.size()) {
+    row_start_ = position_;
     line_ = next_line_++;
     skip_blanks();
     const std::string_view rest = content_.substr(position_);
@@ -99,7 +117,7 @@ void TableReader::read_quoted(std::string& cell) {
     if (letter == '\n') ++next_line_;
     cell += letter;
   }
-  throw InputError(where(), "a quote opens on this line and never closes");
+  throw OpenQuote(where(), "a quote opens on this line and never closes");
 }
 
 std::optional<long double> TableReader::number(std::size_t column) {

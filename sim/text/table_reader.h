@@ -13,8 +13,12 @@ namespace starling {
 
 /// Stands for any run of spaces and tabs.
 inline constexpr char kBlankSeparator = ' ';
-/// The separators that tables use, in the order to try them.
-inline constexpr std::string_view kSeparators = ";\t,| ";
+
+/// A cell starts with a quote that nothing closes, as it may under the wrong separator.
+class OpenQuote : public InputError {
+ public:
+  using InputError::InputError;
+};
 
 /// Walks the rows of delimited text, skipping blank rows and comments. Cells lose their quotes
 /// and the blanks around them.
@@ -30,8 +34,14 @@ class TableReader {
   bool next();
   /// Like next(), but stops at comments too and drops their marker: headers often hide in them.
   bool next_or_comment();
+  /// Makes the next move stop at this row again.
+  void step_back();
 
   const std::vector<std::string>& cells() const { return cells_; }
+  /// Without the empty cells at the row's end.
+  std::size_t filled_cells() const;
+  /// Refuses a row that fills more than `width` cells, or that has fewer than `needed`.
+  void require_width(std::size_t width, std::size_t needed) const;
   Location where() const { return {source_, line_}; }
   char separator() const { return separator_; }
 
@@ -59,6 +69,7 @@ class TableReader {
   char separator_;
   Author author_;
   std::size_t position_ = 0;
+  std::size_t row_start_ = 0;
   int line_ = 0;
   int next_line_ = 1;
   std::vector<std::string> cells_;

@@ -129,9 +129,10 @@ class KeySearch {
   void add(const std::string& owner, const Schema& schema) {
     // These name a file or say how to read it, or hold further keys, and have tests of their own.
     static const std::set<std::string> kLeftOut{
-        "path",     "columns",   "exact_names", "format", "coordinates", "interval",
-        "max_gap",  "max_speed", "merge",       "labels", "phases",      "partition",
-        "strategy", "train",     "backhaul",    "radio",  "edge",        "of"};
+        "path",     "columns",    "exact_names", "format", "coordinates", "interval",
+        "max_gap",  "max_speed",  "merge",       "labels", "phases",      "partition",
+        "strategy", "train",      "backhaul",    "radio",  "edge",        "of",
+        "encoding", "date_order", "files",       "match",  "names"};
     for (const Parameter& parameter : schema) {
       if (!kLeftOut.contains(parameter.name))
         unproven_.insert(text("{}: {}", owner, parameter.name));

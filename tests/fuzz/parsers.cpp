@@ -21,6 +21,7 @@
 #include "sim/contacts/sumo.h"
 #include "sim/contacts/waypoints.h"
 #include "sim/network/wire.h"
+#include "sim/text/decoding.h"
 #include "sim/text/files.h"
 #include "sim/text/headed_table.h"
 
