@@ -19,6 +19,7 @@ add_library(starling_sim STATIC
   graph/spill_file.cpp
   graph/spilling_backend.cpp
   graph/windows.cpp
+  network/contention.cpp
   network/crowded_port.cpp
   network/fair_share.cpp
   network/flows.cpp

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <map>
+#include <unordered_map>
 #include "devices/runtime/parcel.h"
 #include "devices/runtime/services.h"
 #include "sim/contacts/contacts.h"
@@ -16,24 +17,31 @@ class Broadcasts {
   void note(const Encounter& encounter) {
     for (const auto& [one, other] :
          {Edge(encounter.a, encounter.b), Edge(encounter.b, encounter.a)}) {
-      std::erase_if(in_range_[one],
-                    [&](const auto& peer) { return peer.second < encounter.start; });
-      in_range_[one][other] = std::max(in_range_[one][other], encounter.end);
+      Neighbours& own = in_range_[one];
+      // A pass over them at each contact would cost a dense crowd more than its contacts do.
+      if (own.until.size() > 2 * own.last_count) {
+        std::erase_if(own.until, [&](const auto& peer) { return peer.second < encounter.start; });
+        own.last_count = own.until.size();
+      }
+      own.until[other] = std::max(own.until[other], encounter.end);
     }
   }
   void forget_all() { in_range_.clear(); }
 
   Task<> broadcast(DeviceId from, Message message) {
-    const auto listens = [this, from](DeviceId id) {
-      const std::map<DeviceId, Time>& peers = in_range_[from];
-      return peers.contains(id) && peers.at(id) >= services_->scheduler->now() &&
-             services_->presence->is_online(id);
+    const auto listens_until = [this](DeviceId id, Time end) {
+      return end >= services_->scheduler->now() && services_->presence->is_online(id);
+    };
+    const auto listens = [this, from, listens_until](DeviceId id) {
+      const auto& peers = in_range_[from].until;
+      const auto peer = peers.find(id);
+      return peer != peers.end() && listens_until(id, peer->second);
     };
     const Parcel parcel(std::move(message), services_->population->at(from));
     Network::Broadcast sent{
         .from = from, .until = 0, .packet = parcel.packet(), .still_listens = listens};
-    for (const auto& [peer, end] : in_range_[from]) {
-      if (!listens(peer)) continue;
+    for (const auto& [peer, end] : in_range_[from].until) {
+      if (!listens_until(peer, end)) continue;
       sent.audience.push_back(peer);
       sent.until = std::max(sent.until, end);
     }
@@ -57,6 +65,11 @@ class Broadcasts {
   }
 
  private:
+  struct Neighbours {
+    std::map<DeviceId, Time> until;  ///< Some may have left.
+    std::size_t last_count = 0;      ///< When those were last taken out.
+  };
+
   void book(const Transfer& transfer, Ledger::Entry* entry) const {
     services_->ledger->count_bytes(transfer.from, entry, transfer.bytes_on_air);
     if (entry == nullptr) return;
@@ -67,7 +80,7 @@ class Broadcasts {
   }
 
   Services* services_;
-  std::map<DeviceId, std::map<DeviceId, Time>> in_range_;
+  std::unordered_map<DeviceId, Neighbours> in_range_;
 };
 
 }  // namespace starling

@@ -67,6 +67,10 @@ void LinkRounds::start_round() {
   stalled_ = taking_part_.empty();
   if (stalled_) return;
   next_graph();
+  if (sorted_neighbours_.empty() || schedule_.links_change) {
+    sorted_neighbours_ = neighbours_;
+    for (std::vector<DeviceId>& own : sorted_neighbours_) std::ranges::sort(own);
+  }
   activities_ = std::ssize(taking_part_);
   for (const SharedDevice& device : taking_part_) {
     services_->scheduler->spawn(device->id(), take_part(device));
@@ -79,7 +83,7 @@ Task<> LinkRounds::take_part(SharedDevice device) {
 }
 
 void LinkRounds::send(DeviceId from, DeviceId to, const Message& message) {
-  if (activities_ == 0 || std::ranges::count(neighbours(from), to) == 0)
+  if (activities_ == 0 || !std::ranges::binary_search(sorted_neighbours_[from], to))
     throw std::invalid_argument("it can send only to a neighbour, during a round");
   if (!services_->presence->is_online(from) || !services_->presence->is_online(to)) return;
   Link& link = links_[std::minmax(from, to)];

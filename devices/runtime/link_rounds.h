@@ -48,6 +48,7 @@ class LinkRounds {
   std::int64_t opened_ = 0;
   std::int64_t activities_ = 0;
   std::vector<std::vector<DeviceId>> neighbours_;
+  std::vector<std::vector<DeviceId>> sorted_neighbours_;
   std::vector<SharedDevice> taking_part_;
   std::map<Edge, Link> links_;
 };

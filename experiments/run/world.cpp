@@ -215,11 +215,16 @@ std::vector<Activity> World::activities() const {
 }
 
 void World::tell_servers_of(DeviceId client) {
-  for (DeviceId id = plan_->devices->count(); id < plan_->nodes(); ++id) {
-    const std::vector<DeviceId>& clients = plan_->server(id).clients;
-    if (!std::ranges::binary_search(clients, client)) continue;
+  if (servers_by_client_.empty()) {
+    for (DeviceId id = plan_->devices->count(); id < plan_->nodes(); ++id) {
+      for (const DeviceId own : plan_->server(id).clients) servers_by_client_.emplace_back(own, id);
+    }
+    std::ranges::sort(servers_by_client_);
+  }
+  for (const auto& [own, id] : std::ranges::equal_range(servers_by_client_, client, {},
+                                                        &std::pair<DeviceId, DeviceId>::first)) {
     dynamic_cast<Server&>(population_.at(id)).pool().note_presence(client);
-    if (presence_.is_retired(client) && ++retired_clients_[id] == clients.size())
+    if (presence_.is_retired(client) && ++retired_clients_[id] == plan_->server(id).clients.size())
       servers_without_clients_.insert(id);
   }
   if (presence_.is_retired(client) && std::ranges::binary_search(plan_->federation.clients, client))

@@ -93,6 +93,8 @@ class World {
   std::int64_t rounds_ = 0;
   Time last_round_end_ = 0;
   std::set<DeviceId> never_online_;
+  /// Each client with each of its servers, in order. It is made when it is first needed.
+  std::vector<std::pair<DeviceId, DeviceId>> servers_by_client_;
   std::map<DeviceId, std::size_t> retired_clients_;  ///< By server.
   std::set<DeviceId> servers_without_clients_;
   std::size_t all_retired_clients_ = 0;

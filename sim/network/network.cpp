@@ -161,6 +161,7 @@ void Network::broadcast(Broadcast broadcast) {
   const std::uint64_t id = ++last_broadcast_;
   OnAir& air = broadcasts_[id] = {.broadcast = std::move(broadcast), .start = events_->now()};
   const DeviceId from = air.broadcast.from;
+  broadcasts_by_sender_.emplace(from, id);
   air.cut = events_->at(air.broadcast.until, Phase::kContactEnd, from,
                         [=, this] { end_broadcast(id, false); });
   begin_sending(from);
@@ -175,15 +176,17 @@ void Network::broadcast(Broadcast broadcast) {
 }
 
 void Network::cut_broadcasts(DeviceId from) {
-  for (auto next = broadcasts_.begin(); next != broadcasts_.end();) {
-    const auto& [id, air] = *next++;
-    if (air.broadcast.from == from) end_broadcast(id, false);
+  while (true) {
+    const auto first = broadcasts_by_sender_.lower_bound({from, 0});
+    if (first == broadcasts_by_sender_.end() || first->first != from) return;
+    end_broadcast(first->second, false);
   }
 }
 
 void Network::end_broadcast(std::uint64_t id, bool arrived) {
   const OnAir air = std::move(broadcasts_.extract(id).mapped());
   const Broadcast& sent = air.broadcast;
+  broadcasts_by_sender_.erase({sent.from, id});
   events_->cancel(air.arrival);
   events_->cancel(air.cut);
   const std::int64_t bytes =

@@ -5,6 +5,7 @@
 #include <functional>
 #include <map>
 #include <memory>
+#include <set>
 #include <vector>
 
 #include "sim/engine/event_queue.h"
@@ -163,6 +164,7 @@ class Network {
   Slab<std::unique_ptr<Link>> links_;
   std::uint64_t last_broadcast_ = 0;
   std::map<std::uint64_t, OnAir> broadcasts_;
+  std::set<std::pair<DeviceId, std::uint64_t>> broadcasts_by_sender_;
   Traffic traffic_;
   std::vector<NodeState> nodes_;
   std::vector<std::function<void(const Transfer&)>> observers_;

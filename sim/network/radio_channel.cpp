@@ -15,13 +15,8 @@ RadioChannel::RadioChannel(EventQueue& events, Flows& flows, RadioModel model, P
       ceiling_(ceiling) {}
 
 void RadioChannel::note(const Encounter& encounter) {
-  for (const auto& [one, other] :
-       {Edge(encounter.a, encounter.b), Edge(encounter.b, encounter.a)}) {
-    auto& neighbours = neighbours_[one];
-    std::erase_if(neighbours, [&](const auto& peer) { return peer.second < encounter.start; });
-    neighbours.emplace_back(other, encounter.end);
-  }
-  if (!on_air_.empty()) share_among(flows_heard_at({encounter.a, encounter.b}));
+  contention().add_contact(encounter.a, encounter.b, encounter.end);
+  share_among(contention().changed_near(encounter.a, encounter.b));
 }
 
 double RadioChannel::metres_between(DeviceId one, DeviceId other) {
@@ -49,27 +44,15 @@ double RadioChannel::free_rate(DeviceId from, DeviceId to) {
   return model_.rate_at(metres_between(from, to));
 }
 
-std::set<Flows::Id> RadioChannel::flows_heard_at(const std::vector<DeviceId>& ends) const {
-  std::set<Flows::Id> heard;
-  const auto add_those_at = [&](DeviceId device) {
-    if (const auto found = flows_at_.find(device); found != flows_at_.end())
-      heard.insert(found->second.begin(), found->second.end());
-  };
-  for (const DeviceId end : ends) {
-    add_those_at(end);
-    for (const auto& [neighbour, until] : neighbours_.at(end)) {
-      if (until > events_->now()) add_those_at(neighbour);
-    }
-  }
-  return heard;
+Contention& RadioChannel::contention() {
+  contention_.advance_to(events_->now());
+  return contention_;
 }
 
-void RadioChannel::share_among(const std::set<Flows::Id>& flows) {
-  for (const Flows::Id id : flows) {
-    const OnAir& flow = on_air_.at(id);
-    const auto sharers = static_cast<double>(flows_heard_at(flow.ends).size());
-    flows_->set_bandwidth(id, std::min(ceiling_, flow.rate_alone / sharers));
-  }
+void RadioChannel::share_among(const std::vector<Flows::Id>& flows) {
+  for (const Flows::Id id : flows)
+    flows_->set_bandwidth(id,
+                          std::min(ceiling_, rates_alone_.at(id) / contention().read_count(id)));
 }
 
 Flows::Id RadioChannel::start(DeviceId from, std::span<const DeviceId> receivers,
@@ -84,9 +67,9 @@ Flows::Id RadioChannel::start(DeviceId from, std::span<const DeviceId> receivers
         on_sent();
       },
       rate);
-  for (const DeviceId end : ends) flows_at_[end].push_back(id);
-  const OnAir& flow = on_air_[id] = {std::move(ends), rate};
-  share_among(flows_heard_at(flow.ends));
+  rates_alone_[id] = rate;
+  contention().add_flow(id, std::move(ends));
+  share_among(contention().sharers_of(id));
   schedule_adapting();
   return id;
 }
@@ -98,23 +81,19 @@ std::int64_t RadioChannel::abort(Flows::Id id) {
 }
 
 void RadioChannel::forget(Flows::Id id) {
-  const std::vector<DeviceId> ends = std::move(on_air_.extract(id).mapped().ends);
-  for (const DeviceId end : ends) {
-    std::erase(flows_at_.at(end), id);
-    if (flows_at_.at(end).empty()) flows_at_.erase(end);
-  }
-  share_among(flows_heard_at(ends));
+  rates_alone_.erase(id);
+  share_among(contention().remove_flow(id));
 }
 
 void RadioChannel::schedule_adapting() {
-  if (on_air_.empty() || std::exchange(will_adapt_, true)) return;
+  if (rates_alone_.empty() || std::exchange(will_adapt_, true)) return;
   const Time now = events_->now();
   const Time next = later(now - (now % model_.adapts_every), model_.adapts_every);
   events_->at(next, Phase::kSharing, kNobody, [this] {
-    std::set<Flows::Id> all;
-    for (auto& [id, flow] : on_air_) {
-      flow.rate_alone = rate_alone(flow.ends);
-      all.insert(all.end(), id);
+    std::vector<Flows::Id> all;
+    for (auto& [id, rate] : rates_alone_) {
+      rate = rate_alone(contention_.ends_of(id));
+      all.push_back(id);
     }
     share_among(all);
     will_adapt_ = false;

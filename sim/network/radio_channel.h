@@ -1,10 +1,10 @@
 #pragma once
 
 #include <map>
-#include <set>
 #include <unordered_map>
 
 #include "sim/contacts/contacts.h"
+#include "sim/network/contention.h"
 #include "sim/network/flows.h"
 #include "sim/network/radio_model.h"
 
@@ -33,15 +33,11 @@ class RadioChannel {
   std::int64_t abort(Flows::Id id);
 
  private:
-  struct OnAir {
-    std::vector<DeviceId> ends;  ///< The sender is the first.
-    double rate_alone = 0;
-  };
-
   double metres_between(DeviceId one, DeviceId other);
   double rate_alone(const std::vector<DeviceId>& ends);
-  std::set<Flows::Id> flows_heard_at(const std::vector<DeviceId>& ends) const;
-  void share_among(const std::set<Flows::Id>& flows);
+  /// The contention as it is at present.
+  Contention& contention();
+  void share_among(const std::vector<Flows::Id>& flows);
   void forget(Flows::Id id);
   void schedule_adapting();
 
@@ -51,10 +47,8 @@ class RadioChannel {
   Places places_;
   double ceiling_;
   bool will_adapt_ = false;
-  std::map<Flows::Id, OnAir> on_air_;
-  std::unordered_map<DeviceId, std::vector<Flows::Id>> flows_at_;
-  /// For each device, those in its range and when they leave it.
-  std::unordered_map<DeviceId, std::vector<std::pair<DeviceId, Time>>> neighbours_;
+  std::map<Flows::Id, double> rates_alone_;  ///< Of the flows on the air.
+  Contention contention_;
   std::unordered_map<DeviceId, Track> tracks_;
 };
 
