@@ -50,6 +50,7 @@ add_library(starling_devices STATIC
   runtime/meetings.cpp
   runtime/parcel.cpp
   runtime/session.cpp
+  selection/client_index.cpp
   selection/oort.cpp
   selection/selectors.cpp
   testing/fake_host.cpp

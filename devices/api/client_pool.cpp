@@ -42,14 +42,16 @@ Task<std::vector<DeviceId>> ClientPool::draw(int count) {
   }
 }
 
+Task<> ClientPool::wait_until_any_can_be_asked() {
+  while (asked_.empty() && !is_any_online(ids())) co_await link_->wait_for_any_to_return();
+}
+
 Task<std::vector<DeviceId>> ClientPool::all_askable() {
-  while (true) {
-    std::vector<DeviceId> found;
-    std::ranges::copy_if(ids(), std::back_inserter(found),
-                         [this](DeviceId client) { return can_ask(client); });
-    if (!found.empty() || !asked_.empty()) co_return found;
-    co_await link_->wait_for_any_to_return();
-  }
+  co_await wait_until_any_can_be_asked();
+  std::vector<DeviceId> found;
+  std::ranges::copy_if(ids(), std::back_inserter(found),
+                       [this](DeviceId client) { return can_ask(client); });
+  co_return found;
 }
 
 bool ClientPool::is_any_online(const std::vector<DeviceId>& devices) const {
@@ -88,6 +90,11 @@ const ClientPool::Askable& ClientPool::askable() {
   return *askable_;
 }
 
+void ClientPool::note_change(DeviceId client) {
+  update_askable(client);
+  for (const auto& hear : watchers_) hear(client);
+}
+
 void ClientPool::update_askable(DeviceId client) {
   if (!askable_) return;
   auto& [listed, place_of] = *askable_;
@@ -104,7 +111,7 @@ void ClientPool::update_askable(DeviceId client) {
 void ClientPool::ask(DeviceId client, const Message& request) {
   if (!asked_.emplace(client, server_->now()).second)
     throw std::invalid_argument("a client was asked again before it replied");
-  update_askable(client);
+  note_change(client);
   if (amendments_.empty()) {
     requests_->ask(client, request);
     return;
@@ -119,7 +126,7 @@ Task<std::optional<Reply>> ClientPool::next_reply(Time deadline) {
   std::optional<Reply> reply = co_await requests_->next_reply(deadline);
   if (!reply) co_return std::nullopt;
   const Time asked_at = asked_.extract(reply->from).mapped();
-  update_askable(reply->from);
+  note_change(reply->from);
   accept(*reply);
   for (const auto& hear : listeners_) hear(*reply, server_->now() - asked_at);
   co_return reply;
@@ -128,7 +135,7 @@ Task<std::optional<Reply>> ClientPool::next_reply(Time deadline) {
 void ClientPool::hang_up() {
   for (const auto& [client, asked_at] : std::exchange(asked_, {})) {
     requests_->hang_up(client);
-    update_askable(client);
+    note_change(client);
     for (const auto& hear : listeners_) hear({client, std::nullopt}, server_->now() - asked_at);
   }
   requests_ = link_->open_requests(server_->id());

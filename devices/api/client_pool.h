@@ -55,6 +55,8 @@ class ClientPool {
   /// none and no request is open either, it waits until there is one.
   Task<std::vector<DeviceId>> draw(int count);
 
+  /// Waits as draw() does.
+  Task<> wait_until_any_can_be_asked();
   /// All that can be asked, in rising order. It waits as draw() does.
   Task<std::vector<DeviceId>> all_askable();
   /// Whether any of these devices is online. They need not be its own clients.
@@ -93,9 +95,12 @@ class ClientPool {
     listeners_.push_back(std::move(hear));
   }
 
+  /// From now on, this hears of each client for which can_ask() may have changed.
+  void on_each_change(std::function<void(DeviceId)> hear) { watchers_.push_back(std::move(hear)); }
+
   /// The simulator calls this when a client comes online or goes offline.
   void note_presence(DeviceId client) {
-    update_askable(client);
+    note_change(client);
     if (on_return_ && can_ask(client)) on_return_(client);
   }
   /// From now on, this hears of each client that comes back online, and may ask it at once.
@@ -110,6 +115,7 @@ class ClientPool {
 
   std::vector<DeviceId> draw_now(int count, RandomKey key);
   const Askable& askable();
+  void note_change(DeviceId client);
   void update_askable(DeviceId client);
 
   Device* server_;
@@ -119,6 +125,7 @@ class ClientPool {
   std::map<DeviceId, Time> asked_;  ///< When each open request left.
   std::vector<std::function<void(DeviceId, Message&)>> amendments_;
   std::vector<std::function<void(const Reply&, Time)>> listeners_;
+  std::vector<std::function<void(DeviceId)>> watchers_;
   std::function<void(DeviceId)> on_return_;
   std::optional<Askable> askable_;  ///< It is kept only once a draw has needed it.
 };

@@ -1,18 +1,36 @@
 #include <algorithm>
+#include <boost/multi_index/identity.hpp>
+#include <boost/multi_index/ranked_index.hpp>
+#include <boost/multi_index_container.hpp>
 #include <cmath>
-#include <numeric>
 
 #include "devices/selection/selectors.h"
 
 namespace starling {
 namespace {
 
-double quantile_of(std::vector<double> values, double share) {
-  const auto place = std::min(static_cast<std::int64_t>(share * static_cast<double>(values.size())),
-                              std::ssize(values) - 1);
-  std::ranges::nth_element(values, values.begin() + place);
-  return values[place];
-}
+/// Numbers that come and go.
+class Quantiles {
+ public:
+  void replace(std::optional<double> old, double value) {
+    if (old) values_.erase(values_.find(*old));
+    values_.insert(value);
+    sum_ += static_cast<long double>(value) - old.value_or(0);
+  }
+
+  /// These are 0 while there are none.
+  double at(double share) const {
+    const auto place = static_cast<std::size_t>(share * static_cast<double>(values_.size()));
+    return values_.empty() ? 0 : *values_.nth(std::min(place, values_.size() - 1));
+  }
+  double mean() const { return values_.empty() ? 0 : static_cast<double>(sum_ / values_.size()); }
+
+ private:
+  using Ranked = boost::multi_index::ranked_non_unique<boost::multi_index::identity<double>>;
+
+  boost::multi_index_container<double, boost::multi_index::indexed_by<Ranked>> values_;
+  long double sum_ = 0;
+};
 
 /// Algorithm 1 of the paper. A client that has been tried has the utility
 /// (U + √(0.1 ln R / L)) (T / t)^α, where U = n √(mean loss²), scaled to [0, 1] over the clients, R
@@ -27,30 +45,20 @@ class Oort final : public ClientSelector {
 
   Task<std::vector<DeviceId>> choose(int count) override {
     Random random(server().draw_key("clients"));
-    const std::vector<DeviceId> askable = co_await server().pool().all_askable();
+    co_await server().pool().wait_until_any_can_be_asked();
     read_losses();
     pace();
-    std::vector<DeviceId> tried;
-    std::map<DeviceId, double> untried;
-    for (const DeviceId client : askable) {
-      const Profile& profile = server().pool().profile_of(client);
-      if (known_.contains(client)) {
-        tried.push_back(client);
-      } else if (profile.examples() > 0) {
-        // Fast ones are tried first. The nanosecond gives equal chances where steps take no time.
-        untried[client] = 1 / static_cast<double>(std::max<Time>(
-                                  profile.step_time_for(server().model().layout()), 1));
-      }
-    }
+    tried_.update();
+    untried_.update();
     const double exploration =
         std::max(settings_.number("exploration") *
                      std::pow(settings_.number("exploration_decay"), server().round()),
                  std::min(settings_.number("min_exploration"), settings_.number("exploration")));
     // Rounding at random keeps the share right when few are chosen at a time.
     const int explored = std::max(static_cast<int>((exploration * count) + random.uniform()),
-                                  count - static_cast<int>(tried.size()));
-    std::vector<DeviceId> chosen = draw_by_weight(untried, explored, Random(random.bits()));
-    std::ranges::copy(exploit(tried, count - static_cast<int>(chosen.size()), random),
+                                  count - tried_.index().size());
+    std::vector<DeviceId> chosen = untried_.draw(explored, first_trait, Random(random.bits()));
+    std::ranges::copy(exploit(count - static_cast<int>(chosen.size()), random),
                       std::back_inserter(chosen));
     co_return chosen;
   }
@@ -66,7 +74,10 @@ class Oort final : public ClientSelector {
   /// any.
   void hear(const Reply& reply, Time took) {
     Record& record = known_[reply.from];
-    record.took = reply.message ? took : std::max(record.took, took);
+    if (!reply.message) took = std::max(record.took, took);
+    times_.replace(record.last_round > 0 ? std::optional<double>(record.took) : std::nullopt,
+                   static_cast<double>(took));
+    record.took = took;
     record.last_round = server().round() + 1;
     if (reply.message && !reply.message->lazy_fields.empty())
       unread_.emplace_back(reply.from, reply.message->lazy_fields.back());
@@ -75,9 +86,10 @@ class Oort final : public ClientSelector {
   void read_losses() {
     for (const auto& [client, loss] : std::exchange(unread_, {})) {
       Record& record = known_.at(client);
-      record.utility = static_cast<double>(server().pool().profile_of(client).examples()) *
-                       server().read_number(loss);
-      gained_in_this_window_ += *record.utility;
+      const double utility = static_cast<double>(server().pool().profile_of(client).examples()) *
+                             server().read_number(loss);
+      utilities_.replace(std::exchange(record.utility, utility), utility);
+      gained_in_this_window_ += utility;
     }
   }
 
@@ -90,52 +102,65 @@ class Oort final : public ClientSelector {
     gained_in_last_window_ = std::exchange(gained_in_this_window_, 0);
   }
 
-  std::map<DeviceId, double> utilities_of(const std::vector<DeviceId>& clients) const {
+  std::optional<ClientIndex::Traits> traits_if_untried(DeviceId client) const {
+    const Profile& profile = server().pool().profile_of(client);
+    if (known_.contains(client) || profile.examples() == 0) return std::nullopt;
+    // Fast ones are tried first. The nanosecond gives equal chances where steps take no time.
+    const Time step = std::max<Time>(profile.step_time_for(server().model().layout()), 1);
+    return ClientIndex::Traits{1 / static_cast<double>(step)};
+  }
+
+  /// U, whether U is unknown, -L and -t, since the utility rises with each of these.
+  std::optional<ClientIndex::Traits> traits_if_tried(DeviceId client) const {
+    if (!known_.contains(client)) return std::nullopt;
+    const Record& record = known_.at(client);
+    return ClientIndex::Traits{record.utility.value_or(0), record.utility ? 0.0 : 1.0,
+                               -static_cast<double>(record.last_round),
+                               -static_cast<double>(record.took)};
+  }
+
+  ClientIndex::Weight present_utility() const {
     constexpr double kOutliersAbove = 0.95;
-    std::vector<double> statistical;
-    std::vector<double> times;
-    for (const auto& [client, record] : known_) {
-      if (record.utility) statistical.push_back(*record.utility);
-      times.push_back(static_cast<double>(record.took));
-    }
-    if (statistical.empty()) statistical.push_back(0);
-    const auto [least, most] = std::ranges::minmax(statistical);
-    const double cap = quantile_of(statistical, kOutliersAbove);
-    const double usual = std::reduce(statistical.begin(), statistical.end()) /
-                         static_cast<double>(statistical.size());
-    const double preferred = quantile_of(times, share_in_time_);
+    const double least = utilities_.at(0);
+    const double most = utilities_.at(1);
+    const double cap = utilities_.at(kOutliersAbove);
+    const double usual = utilities_.mean();
+    const double preferred = times_.at(share_in_time_);
+    const double alpha = settings_.number("alpha");
     // Before the second round ends, ln R would give a client of the least utility no chance at all.
     const double log_round =
         std::log(static_cast<double>(std::max<std::int64_t>(server().round() + 1, 2)));
-    std::map<DeviceId, double> utilities;
-    for (const DeviceId client : clients) {
-      const Record& record = known_.at(client);
-      const double capped = std::min(record.utility.value_or(usual), cap);
+    return [=](const ClientIndex::Traits& traits) {
+      const auto [statistical, is_unknown, minus_round, minus_time] = traits;
+      const double capped = std::min(std::max(statistical, is_unknown * usual), cap);
       const double scaled = most > least ? (capped - least) / (most - least) : 1;
-      const double neglect = std::sqrt(0.1 * log_round / static_cast<double>(record.last_round));
-      const auto took = static_cast<double>(record.took);
-      const double lateness = took > preferred ? std::max(preferred, 1.0) / took : 1;
-      utilities[client] = (scaled + neglect) * std::pow(lateness, settings_.number("alpha"));
-    }
-    return utilities;
+      const double neglect = std::sqrt(0.1 * log_round / -minus_round);
+      const double lateness = -minus_time > preferred ? std::max(preferred, 1.0) / -minus_time : 1;
+      return (scaled + neglect) * std::pow(lateness, alpha);
+    };
   }
 
   /// It draws by utility among those that come close to the best `count`.
-  std::vector<DeviceId> exploit(const std::vector<DeviceId>& clients, int count,
-                                Random random) const {
-    if (clients.empty() || count <= 0) return {};
-    std::map<DeviceId, double> utilities = utilities_of(clients);
-    std::vector<double> ranked;
-    for (const auto& [client, utility] : utilities) ranked.push_back(utility);
-    std::ranges::sort(ranked, std::greater());
+  std::vector<DeviceId> exploit(int count, Random random) const {
+    const ClientIndex& index = tried_.index();
+    if (index.size() == 0 || count <= 0) return {};
+    const ClientIndex::Weight utility_of = present_utility();
+    const DeviceId last_of_the_best = index.heaviest(count, utility_of).back();
     const double least =
-        settings_.number("cutoff") * ranked[std::min<std::size_t>(count, ranked.size()) - 1];
-    std::erase_if(utilities, [least](const auto& entry) { return entry.second < least; });
-    return draw_by_weight(utilities, count, random);
+        settings_.number("cutoff") * utility_of(index.clients().at(last_of_the_best));
+    const auto weight = [&](const ClientIndex::Traits& traits) {
+      const double utility = utility_of(traits);
+      return utility < least ? 0 : utility;
+    };
+    return tried_.draw(count, weight, random);
   }
 
   Settings settings_;
   std::map<DeviceId, Record> known_;
+  Quantiles utilities_;
+  Quantiles times_;
+  AskableClients tried_{server().pool(), [this](DeviceId id) { return traits_if_tried(id); }};
+  AskableClients untried_{server().pool(), [this](DeviceId id) { return traits_if_untried(id); }};
   std::vector<std::pair<DeviceId, LazyNumber>> unread_;
   double share_in_time_ = settings_.number("in_time");
   std::int64_t window_start_ = 0;

@@ -8,14 +8,11 @@
 namespace starling {
 namespace {
 
-std::map<DeviceId, double> examples_by_client(const ClientPool& pool,
-                                              const std::vector<DeviceId>& clients) {
-  std::map<DeviceId, double> examples;
-  for (const DeviceId client : clients) {
-    if (const std::int64_t count = pool.profile_of(client).examples(); count > 0)
-      examples[client] = static_cast<double>(count);
-  }
-  return examples;
+AskableClients::TraitsOf examples_in(const ClientPool& pool) {
+  return [&pool](DeviceId client) {
+    const auto examples = static_cast<double>(pool.profile_of(client).examples());
+    return examples > 0 ? std::optional(ClientIndex::Traits{examples}) : std::nullopt;
+  };
 }
 
 class PoissonSelector final : public ClientSelector {
@@ -25,9 +22,12 @@ class PoissonSelector final : public ClientSelector {
   Task<std::vector<DeviceId>> choose(int count) override {
     const RandomKey key = server().draw_key("clients");
     const double share = poisson_share(server(), count);
-    std::vector<DeviceId> clients = co_await server().pool().all_askable();
-    std::erase_if(clients,
-                  [&](DeviceId client) { return Random(subkey(key, client)).uniform() >= share; });
+    ClientPool& pool = server().pool();
+    co_await pool.wait_until_any_can_be_asked();
+    std::vector<DeviceId> clients;
+    std::ranges::copy_if(pool.ids(), std::back_inserter(clients), [&](DeviceId client) {
+      return Random(subkey(key, client)).uniform() < share && pool.can_ask(client);
+    });
     co_return clients;
   }
 };
@@ -42,13 +42,20 @@ class SelectorByExamples final : public ClientSelector {
   double weight_of(double examples) const override { return std::max(examples, spacing_); }
 
   Task<std::vector<DeviceId>> choose(int count) override {
-    Random random(server().draw_key("clients"));
-    const std::vector<DeviceId> askable = co_await server().pool().all_askable();
-    const std::map<DeviceId, double> examples = examples_by_client(server().pool(), askable);
-    std::vector<std::pair<DeviceId, double>> rest(examples.begin(), examples.end());
+    const Random random(server().draw_key("clients"));
+    co_await server().pool().wait_until_any_can_be_asked();
+    clients_.update();
+    co_return is_worth_a_pass(server().pool(), count) ? choose_in_one_pass(count, random)
+                                                      : choose_one_by_one(count, random);
+  }
+
+ private:
+  std::vector<DeviceId> choose_in_one_pass(int count, Random random) {
+    std::vector<std::pair<DeviceId, double>> rest;
+    for (const auto& [client, traits] : clients_.index().clients())
+      rest.emplace_back(client, traits.front());
     std::ranges::stable_sort(rest, {}, &std::pair<DeviceId, double>::second);
-    double total = 0;
-    for (const auto& [client, held] : rest) total += held;
+    double total = clients_.index().total();
     std::vector<DeviceId> chosen;
     for (; !rest.empty() && rest.back().second * count >= total; rest.pop_back(), --count) {
       chosen.push_back(rest.back().first);
@@ -65,10 +72,35 @@ class SelectorByExamples final : public ClientSelector {
       to_next_mark += spacing_;
       --count;
     }
-    co_return chosen;
+    return chosen;
   }
 
- private:
+  /// It gives the same chances, by Brewer's method (Tillé, Sampling Algorithms, 2006).
+  std::vector<DeviceId> choose_one_by_one(int count, Random random) {
+    const ClientIndex& rest = clients_.index();
+    std::vector<DeviceId> chosen;
+    const auto take = [&](DeviceId client) {
+      chosen.push_back(client);
+      clients_.set_aside(client);
+      --count;
+    };
+    while (rest.size() > 0) {
+      const DeviceId largest = rest.heaviest(1, first_trait).front();
+      if (rest.clients().at(largest).front() * count < rest.total()) break;
+      take(largest);
+    }
+    spacing_ = count > 0 ? rest.total() / count : 0;
+    while (count > 0 && rest.size() > 0) {
+      const auto weight = [&](const ClientIndex::Traits& traits) {
+        const double held = traits.front();
+        return held * (rest.total() - held) / (rest.total() - (held * count));
+      };
+      take(rest.draw(1, weight, Random(random.bits())).front());
+    }
+    return chosen;
+  }
+
+  AskableClients clients_{server().pool(), examples_in(server().pool())};
   double spacing_ = 0;
 };
 
@@ -83,10 +115,10 @@ class PowerOfChoice final : public ClientSelector {
 
   Task<std::vector<DeviceId>> choose(int count) override {
     Random random(server().draw_key("clients"));
-    const std::vector<DeviceId> askable = co_await server().pool().all_askable();
-    std::vector<DeviceId> candidates =
-        draw_by_weight(examples_by_client(server().pool(), askable),
-                       std::max(candidates_.value_or(2 * count), count), Random(random.bits()));
+    co_await server().pool().wait_until_any_can_be_asked();
+    clients_.update();
+    std::vector<DeviceId> candidates = clients_.draw(
+        std::max(candidates_.value_or(2 * count), count), first_trait, Random(random.bits()));
     const LossRequest question{server().model()};
     const auto reports = co_await server().pool().poll<LossReport>(candidates, question,
                                                                    server().deadline_from_now());
@@ -102,22 +134,40 @@ class PowerOfChoice final : public ClientSelector {
 
  private:
   std::optional<int> candidates_;
+  AskableClients clients_{server().pool(), examples_in(server().pool())};
 };
 
 }  // namespace
 
-/// Each client's turn comes after an exponential wait whose rate is its weight.
-std::vector<DeviceId> draw_by_weight(const std::map<DeviceId, double>& weights, int count,
-                                     Random random) {
-  std::vector<std::pair<double, DeviceId>> turns;
-  for (const auto& [client, weight] : weights) {
-    if (weight > 0) turns.emplace_back(-std::log1p(-random.uniform()) / weight, client);
+bool is_worth_a_pass(const ClientPool& pool, int count) {
+  return pool.size() <= 1024 + (32 * std::int64_t{count});
+}
+
+AskableClients::AskableClients(ClientPool& pool, TraitsOf traits_of)
+    : pool_(&pool), traits_of_(std::move(traits_of)), changed_(pool.ids()) {
+  pool.on_each_change([this](DeviceId client) { changed_.push_back(client); });
+}
+
+void AskableClients::update() {
+  for (const DeviceId client : std::exchange(changed_, {})) {
+    if (const auto traits = pool_->can_ask(client) ? traits_of_(client) : std::nullopt) {
+      index_.set(client, *traits);
+    } else {
+      index_.erase(client);
+    }
   }
-  std::ranges::sort(turns);
-  turns.resize(std::min<std::size_t>(turns.size(), count));
-  std::vector<DeviceId> drawn;
-  for (const auto& [turn, client] : turns) drawn.push_back(client);
-  return drawn;
+}
+
+void AskableClients::set_aside(DeviceId client) {
+  index_.erase(client);
+  changed_.push_back(client);
+}
+
+std::vector<DeviceId> AskableClients::draw(int count, const ClientIndex::Weight& weight,
+                                           Random random) const {
+  if (count <= 0) return {};
+  return is_worth_a_pass(*pool_, count) ? index_.draw_in_one_pass(count, weight, random)
+                                        : index_.draw(count, weight, random);
 }
 
 Schema selection_parameter() {
