@@ -24,6 +24,7 @@ add_library(starling_experiments STATIC
   config/per_device.cpp
   config/plan.cpp
   config/privacy_plan.cpp
+  config/run_length.cpp
   config/schemas.cpp
   config/sections.cpp
   config/strategy_checks.cpp

@@ -14,10 +14,11 @@ inline constexpr std::int64_t kMaxRoundsInAnInstant = 100'000;
 /// Counts the rounds that have ended in the present instant.
 class InstantRounds {
  public:
-  /// Throws a RunError if they are too many.
-  void count(Time now) {
+  /// Throws a RunError if they are too many. Under an asynchronous server, each of the nodes may
+  /// rightly end one.
+  void count(Time now, int nodes) {
     if (std::exchange(instant_, now) != now) rounds_ = 0;
-    if (++rounds_ <= kMaxRoundsInAnInstant) return;
+    if (++rounds_ <= kMaxRoundsInAnInstant + nodes) return;
     throw RunError({kNobody, now},
                    "rounds take no virtual time, so stop.time will never come; give stop.rounds");
   }
@@ -50,7 +51,7 @@ class ServerRounds {
       servers_past_.erase(progress.rounds);
       services_->finish_round();
     }
-    if (!last_round_) progress.this_instant.count(services_->scheduler->now());
+    if (!last_round_) progress.this_instant.count(services_->scheduler->now(), first_server_);
     if (progress.rounds != last_round_) return true;
     ++finished_;
     return false;

@@ -5,6 +5,7 @@
 #include "experiments/config/evaluation_plan.h"
 #include "experiments/config/federation_plan.h"
 #include "experiments/config/meeting_plan.h"
+#include "experiments/config/run_length.h"
 #include "experiments/config/strategy_checks.h"
 #include "sim/text/strings.h"
 
@@ -113,6 +114,7 @@ void settle_consistency(Plan& plan) {
   check_ending(plan);
   require_time_for_what_needs_it(plan, cohorts);
   settle_evaluation_times(plan);
+  limit_run_length(plan);
 }
 
 }  // namespace starling

@@ -227,12 +227,6 @@ void settle_evaluation_times(Plan& plan) {
     if (evaluate.has("every")) evaluation.every = evaluate.time("every");
     if (evaluate.has("every_rounds")) evaluation.every_rounds = evaluate.integer("every_rounds");
   }
-  constexpr std::int64_t kMaxEvaluations = 10'000'000;
-  if (plan.stop.time != kNever && plan.stop.time / evaluation.every > kMaxEvaluations) {
-    throw InputError(
-        place_of(plan, "evaluate", "every"),
-        text("evaluate.every gives more than the limit of {} evaluations", kMaxEvaluations));
-  }
 }
 
 }  // namespace starling

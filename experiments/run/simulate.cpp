@@ -2,6 +2,7 @@
 
 #include <utility>
 
+#include "experiments/config/run_length.h"
 #include "experiments/run/evaluator.h"
 #include "experiments/run/world.h"
 #include "sim/log.h"
@@ -165,6 +166,7 @@ class Simulation {
     if (next >= plan_->stop.time) return;
     observe_at(next, [this] {
       evaluate();
+      limit_evaluations(*plan_, events());
       schedule_evaluation();
     });
   }
@@ -188,7 +190,7 @@ class Simulation {
     } else if (plan_->evaluation.every_rounds && round % *plan_->evaluation.every_rounds == 0) {
       evaluate();
     }
-    if (!plan_->stop.rounds) rounds_this_instant_.count(events().now());
+    if (!plan_->stop.rounds) rounds_this_instant_.count(events().now(), plan_->world.nodes());
   }
 
   RunError stuck() {

@@ -51,6 +51,16 @@ void EventQueue::cancel(EventKey key) {
   }
 }
 
+Time EventQueue::next_time() {
+  if (!instant_.empty()) return now();
+  Time next = kNever;
+  for (Heap<Due>* heap : {&later_, &ends_}) {
+    while (!heap->empty() && events_.find(heap->first().key) == nullptr) heap->pop();
+    if (!heap->empty()) next = std::min(next, heap->first().time);
+  }
+  return next;
+}
+
 /// It passes over instants whose events have all been cancelled. Some event must be left.
 void EventQueue::start_next_instant() {
   const auto first_time = [](const Heap<Due>& heap) {

@@ -55,6 +55,8 @@ class EventQueue {
   void reshuffle_ties();
   /// Does nothing if the event has run or was cancelled.
   void cancel(EventKey key);
+  /// When the next event is due, or kNever.
+  Time next_time();
   /// Runs the next event; false if there is none.
   bool step();
   void clear();
