@@ -17,8 +17,8 @@ namespace {
 class MpiTeam final : public Team {
  public:
   MpiTeam() {
-    int provided = 0;
-    MPI_Init_thread(nullptr, nullptr, MPI_THREAD_SERIALIZED, &provided);
+    MPI_Init_thread(nullptr, nullptr, MPI_THREAD_SERIALIZED, &thread_level_);
+    MPI_Allreduce(MPI_IN_PLACE, &thread_level_, 1, MPI_INT, MPI_MIN, MPI_COMM_WORLD);
     MPI_Comm_rank(MPI_COMM_WORLD, &rank_);
     MPI_Comm_size(MPI_COMM_WORLD, &size_);
     MPI_Comm machine = MPI_COMM_NULL;
@@ -29,10 +29,13 @@ class MpiTeam final : public Team {
   }
   /// A rank that leaves before it has begun makes the launcher end the others.
   ~MpiTeam() override {
-    if (has_ended_ || size_ == 1) MPI_Finalize();
+    if (has_ended_ || size_ == 1 || !can_use_threads()) MPI_Finalize();
   }
   MpiTeam(const MpiTeam&) = delete;
   MpiTeam& operator=(const MpiTeam&) = delete;
+
+  /// The dealer and the post call MPI from threads of their own. All ranks give the same answer.
+  bool can_use_threads() const { return thread_level_ >= MPI_THREAD_SERIALIZED; }
 
   bool leads() const override { return rank_ == 0; }
   int local_rank() const override { return local_rank_; }
@@ -99,6 +102,7 @@ class MpiTeam final : public Team {
   }
 
   int rank_ = 0, size_ = 1, local_rank_ = 0, local_size_ = 1;
+  int thread_level_ = MPI_THREAD_SINGLE;
   bool has_ended_ = false;
   std::mutex mutex_;
   std::jthread dealer_;
@@ -107,7 +111,11 @@ class MpiTeam final : public Team {
 }  // namespace
 }  // namespace starling
 
-extern "C" starling::Team* starling_mpi_team() { return new starling::MpiTeam(); }
+/// Null if MPI does not grant the use of threads.
+extern "C" starling::Team* starling_mpi_team() {
+  auto team = std::make_unique<starling::MpiTeam>();
+  return team->can_use_threads() ? team.release() : nullptr;
+}
 
 extern "C" const char* starling_mpi_version() {
   static std::string version(MPI_MAX_LIBRARY_VERSION_STRING, '\0');

@@ -34,6 +34,7 @@ class MpiPost final : public Post {
         interrupt_(&interrupt),
         seconds_until_lost_(seconds_until_lost),
         has_closed_(&has_closed),
+        has_sent_to_(ranks),
         silent_for_(ranks),
         thread_([this](const std::stop_token& closing) { carry(closing); }) {}
 
@@ -75,15 +76,16 @@ class MpiPost final : public Post {
   };
 
   void carry(const std::stop_token& closing) {
-    // Others may still be sending, so it goes on receiving until all have sent everything.
+    // Others may still be sending, so it goes on receiving until all that was sent has come.
     std::optional<MPI_Request> all_closing;
     for (auto sleep = kShortestSleep; lost_ < 0;) {
       const bool is_closing = closing.stop_requested();
       const bool has_sent = start_sending();
       const bool has_received = receive();
       std::erase_if(sending_, [](Outgoing& outgoing) { return are_done(outgoing.requests); });
-      keep_watch(/*beats=*/!all_closing);
-      if (is_closing && sending_.empty() && !all_closing)
+      keep_watch();
+      if (is_closing && sending_.empty() && !has_taken_leave_) take_leave();
+      if (has_taken_leave_ && sending_.empty() && !all_closing)
         MPI_Ibarrier(MPI_COMM_WORLD, &all_closing.emplace());
       if (all_closing && are_done({&*all_closing, 1})) {
         *has_closed_ = true;
@@ -95,6 +97,18 @@ class MpiPost final : public Post {
       const bool is_awaited = idle_workers_ > 0 || !sending_.empty();
       if (unsent_.empty())
         has_news_.wait_for(lock, is_awaited ? std::min(sleep, kLongestSleepWhenAwaited) : sleep);
+    }
+  }
+
+  /// MPI_Finalize needs every message to have been received, but a plain send may end before that.
+  /// A synchronous one does not, and a rank receives another's messages in the order of sending. So
+  /// a last, synchronous heartbeat vouches for all before it.
+  void take_leave() {
+    has_taken_leave_ = true;
+    for (int other = 0; other < ranks(); ++other) {
+      if (!has_sent_to_[other]) continue;
+      MPI_Issend(nullptr, 0, MPI_UINT64_T, other, kHeartbeat, MPI_COMM_WORLD,
+                 &sending_.emplace_back().requests.emplace_back());
     }
   }
 
@@ -119,6 +133,7 @@ class MpiPost final : public Post {
       letters.swap(unsent_);
     }
     for (Outgoing& outgoing : letters) {
+      has_sent_to_[outgoing.process] = true;
       const std::vector<std::uint64_t>& head = outgoing.letter.words;
       MPI_Isend(head.data(), static_cast<int>(head.size()), MPI_UINT64_T, outgoing.process, kHead,
                 MPI_COMM_WORLD, &outgoing.requests.emplace_back());
@@ -165,19 +180,20 @@ class MpiPost final : public Post {
     constexpr int kTriesBetweenSleeps = 64;
     for (int tries = 1; lost_ < 0 && !are_done(requests); ++tries) {
       if (tries % kTriesBetweenSleeps == 0) std::this_thread::sleep_for(kShortestSleep);
-      keep_watch(/*beats=*/true);
+      keep_watch();
     }
     return lost_ < 0;
   }
 
   /// Silence is counted in heartbeats, so a job that was suspended as a whole has lost nobody.
-  void keep_watch(bool beats) {
+  void keep_watch() {
     if (Clock::now() - last_heartbeat_ < kBetweenHeartbeats) return;
     last_heartbeat_ = Clock::now();
     Silence longest;
     for (int other = 0; other < ranks(); ++other) {
       if (other == rank_ || (rank_ != 0 && other != 0)) continue;
-      if (beats) {
+      if (!has_taken_leave_) {
+        has_sent_to_[other] = true;
         MPI_Isend(nullptr, 0, MPI_UINT64_T, other,
                   *interrupt_ ? kHeartbeatOfInterrupted : kHeartbeat, MPI_COMM_WORLD,
                   &sending_.emplace_back().requests.emplace_back());
@@ -207,6 +223,8 @@ class MpiPost final : public Post {
   // The thread's own.
   std::list<Outgoing> sending_;
   Letter arriving_;
+  bool has_taken_leave_ = false;
+  std::vector<bool> has_sent_to_;
   /// By rank. It is empty until the first sign of life, since ranks load their data at their own
   /// pace.
   std::vector<std::optional<double>> silent_for_;

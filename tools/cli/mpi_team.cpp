@@ -26,6 +26,7 @@ std::shared_ptr<Team> join_team() {
   const Launch launch = Launch::of_this_process();
   if (launch.size == 1) return std::make_shared<Team>();
   std::string obstacle;
+  const char* cure = "build it with the launcher's MPI";
   if (launch.offers_mpi) {
     // UCX, which MPI loads, spends 0.4 s on hooks that serve only transfers between machines.
     if (launch.local_size == launch.size)
@@ -33,14 +34,19 @@ std::shared_ptr<Team> join_team() {
     auto* make = from_mpi_module<Team*()>("starling_mpi_team");
     const std::shared_ptr<Team> team(make != nullptr ? make() : nullptr);
     if (team && team->size() == launch.size) return team;
-    // Each process of another MPI's launcher believes that it is alone.
-    obstacle = team ? text("this build's MPI ({}) is not the launcher's", mpi_description())
-                    : text("this build has no MPI ({})", why_no_mpi());
+    if (make == nullptr) {
+      obstacle = text("this build has no MPI ({})", why_no_mpi());
+    } else if (team) {
+      // Each process of another MPI's launcher believes that it is alone.
+      obstacle = text("this build's MPI ({}) is not the launcher's", mpi_description());
+    } else {
+      obstacle = text("this MPI ({}) does not grant MPI_THREAD_SERIALIZED", mpi_description());
+      cure = "use an MPI that was built for threads";
+    }
   }
   if (launch.launcher == Launch::Launcher::kSrun) return make_folder_team(launch);
-  throw InputError(obstacle +
-                   ", so every rank would run the whole sweep; build it with the launcher's MPI, "
-                   "or use --shard I/N");
+  throw InputError(
+      text("{}, so every rank would run the whole sweep; {}, or use --shard I/N", obstacle, cure));
 }
 
 std::string mpi_description() {
