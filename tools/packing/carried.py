@@ -1,9 +1,10 @@
-"""The libraries that a bundle or a wheel carries, and their licences."""
+"""The libraries that a bundle or a wheel carries."""
 
-import json
 import shutil
 import subprocess
 from pathlib import Path
+
+from licenses import copy_licenses
 
 COMPILED_IN = ["libboost-headers", "cli11", "nlohmann_json", "eigen", "indicators"]
 
@@ -24,22 +25,6 @@ def own_libraries(program: Path, toolchain: Path, patchelf: str) -> dict[str, Pa
             found[name] = library.resolve()
             users.append(library)
     return found
-
-
-def copy_licenses(files: list[Path], names: list[str], toolchain: Path, folder: Path) -> None:
-    """Of each conda package that is named, or that one of the files belongs to."""
-    wanted = {str(file.relative_to(toolchain)) for file in files}
-    lines = []
-    folder.mkdir()
-    for record in sorted((toolchain / "conda-meta").glob("*.json")):
-        package = json.loads(record.read_text())
-        if wanted.isdisjoint(package["files"]) and package["name"] not in names:
-            continue
-        lines.append(f"{package['name']} {package['version']}: {package['license']}\n")
-        texts = Path(package["extracted_package_dir"]) / "info/licenses"
-        if texts.exists():
-            shutil.copytree(texts, folder / package["name"])
-    (folder / "packages.txt").write_text("".join(lines))
 
 
 def copy_stripped(original: Path, copy: Path, toolchain: Path) -> None:
