@@ -40,8 +40,8 @@ struct Predictions {
 /// It is empty in classification.
 inline std::span<const float> targets_of(const Dataset& data, const Split& split,
                                          ExampleId example) {
-  const auto count = static_cast<std::size_t>(data.targets_each);
-  return std::span(split.targets).subspan(example * count, count);
+  return std::span(split.targets)
+      .subspan(split.windows.first_target(example, data.targets_each), data.targets_each);
 }
 
 inline std::int64_t counted_targets(std::span<const float> targets) {

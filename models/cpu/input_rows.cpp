@@ -57,7 +57,8 @@ const T* InputRows<T>::read(const Minibatch& batch, std::int64_t first, std::int
   for (std::int64_t i = 0; i < count; ++i, row += features) {
     T* image = is_changed ? with_room(image_, features) : row;
     if (split_->pixels.empty()) {
-      std::copy_n(&split_->numbers[examples[i] * features], features, image);
+      std::copy_n(&split_->numbers[split_->windows.first_number(examples[i], features)], features,
+                  image);
     } else {
       // Examples lie far apart, so each would wait for main memory.
       for (std::int64_t ahead = i == 0 ? 0 : i + kFetchedAhead;

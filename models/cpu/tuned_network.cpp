@@ -130,7 +130,7 @@ void TunedNetwork<T>::look_ahead_to(const T* weights, std::span<const ExampleId>
   for (const ExampleId example : batch) {
     prefetch(split_->labels[example]);
     if (split_->pixels.empty()) {
-      need(&split_->numbers[example * features], features);
+      need(&split_->numbers[split_->windows.first_number(example, features)], features);
     } else {
       need(&split_->pixels[example * features], features);
     }

@@ -2,9 +2,12 @@
 
 #include <archive.h>
 #include <archive_entry.h>
+#include <algorithm>
 #include <clocale>
 #include <filesystem>
 #include <memory>
+#include <set>
+#include "models/data/folder_files.h"
 #include "sim/errors.h"
 #include "sim/text/files.h"
 #include "sim/text/strings.h"
@@ -87,36 +90,74 @@ class ArchiveWalk {
   int index_ = -1;
 };
 
+/// Without "./" before it, or a slash after it.
+std::string plain_path(const std::filesystem::path& path) {
+  const std::string plain = (path / "").lexically_normal();
+  return plain == "." ? "" : plain.substr(0, plain.size() - 1);
+}
+
+/// Gives each link the files of its target, which may be a folder or another link. `names` has the
+/// name in the archive of each plain path.
+void follow_links(std::map<std::string, std::string> links,
+                  std::map<std::string, std::string> names, const std::string& source,
+                  FileReaders& files) {
+  std::set<std::string> waiting;
+  std::erase_if(links, [](const auto& link) {
+    // It leads back to a folder that it is in.
+    return link.second.empty() || plain_path(link.first).starts_with(link.second + "/");
+  });
+  for (const auto& [name, target] : links) waiting.insert(plain_path(name));
+  const auto follow = [&](const auto& link) {
+    const auto& [name, target] = link;
+    const std::string folder = target + "/";
+    const auto inner = waiting.lower_bound(folder);
+    if (inner != waiting.end() && inner->starts_with(folder)) return false;
+    std::map<std::string, std::string> shown;
+    if (names.contains(target)) shown[name] = names[target];
+    for (auto file = names.lower_bound(folder);
+         file != names.end() && file->first.starts_with(folder); ++file)
+      shown[name + file->first.substr(target.size())] = file->second;
+    for (const auto& [alias, original] : shown) {
+      files[alias] = files.at(original);
+      names[plain_path(alias)] = alias;
+    }
+    if (!shown.empty()) waiting.erase(plain_path(name));
+    return !shown.empty();
+  };
+  while (std::erase_if(links, follow) > 0) {
+  }
+  for (const auto& [name, target] : links) {
+    if (std::ranges::any_of(split(name, '/'), is_hidden_name)) continue;
+    throw InputError({text("{}/{}", source, name)},
+                     "this is a link to something that is not a file of the archive; pack it "
+                     "again with the links followed, as tar -h does");
+  }
+}
+
 }  // namespace
 
 FileReaders files_in_archive(std::string bytes, const std::string& source, std::size_t limit) {
   namespace fs = std::filesystem;
   const auto walk = std::make_shared<ArchiveWalk>(std::move(bytes), source);
   FileReaders files;
-  std::map<fs::path, std::string> names;
-  std::map<std::string, fs::path> links;
+  std::map<std::string, std::string> names;
+  std::map<std::string, std::string> links;
   for (int index = 0; archive_entry* entry = walk->entry(index); ++index) {
     const Utf8Names utf8;
     const std::string name = archive_entry_pathname(entry);
     if (const char* same = archive_entry_hardlink(entry)) {
-      links[name] = same;
+      links[name] = plain_path(same);
     } else if (const char* target = archive_entry_symlink(entry)) {
-      links[name] = fs::path(name).parent_path() / target;
+      links[name] = plain_path(fs::path(name).parent_path() / target);
     } else if (archive_entry_filetype(entry) == AE_IFREG) {
-      names[fs::path(name).lexically_normal()] = name;
+      names[plain_path(name)] = name;
       files[name] = {[walk, index, limit, place = text("{}/{}", source, name)] {
                        return walk->content(index, place, limit);
                      },
                      index};
     }
   }
-  for (const auto& [name, target] : links) {
-    const auto found = names.find(target.lexically_normal());
-    const auto refuse = [place = text("{}/{}", source, name)]() -> std::string {
-      throw InputError({place}, "this is a link to something that is not a file of the archive");
-    };
-    files[name] = found != names.end() ? files.at(found->second) : FileReader{refuse};
-  }
+  follow_links(std::move(links), std::move(names), source, files);
   return files;
 }
 

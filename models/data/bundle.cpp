@@ -3,16 +3,14 @@
 #include <algorithm>
 #include <filesystem>
 #include <memory>
+#include <utility>
+#include "models/data/folder_files.h"
 #include "sim/errors.h"
 #include "sim/text/files.h"
 #include "sim/text/strings.h"
 
 namespace starling {
 namespace {
-
-bool is_hidden_name(const std::string& name) {
-  return name.starts_with('.') && name != "." && name != "..";
-}
 
 std::string folder_shared_by(const std::vector<std::string>& sorted) {
   if (sorted.empty()) return "";
@@ -30,14 +28,7 @@ Bundle::Bundle(const std::string& path) : source_(path) {
     open_bytes(read_bytes(path, kMostBytes));
     return;
   }
-  for (fs::recursive_directory_iterator entry(path, error), end; !error && entry != end;
-       entry.increment(error)) {
-    if (entry->is_regular_file())
-      members_[entry->path().lexically_relative(path)].read = [file = entry->path()] {
-        return read_bytes(file, kMostBytes);
-      };
-  }
-  if (error) throw InputError({path}, "cannot list this folder: " + error.message());
+  members_ = files_in_folder(path, kMostBytes);
 }
 
 Bundle::Bundle(std::string bytes, std::string source) : source_(std::move(source)) {
@@ -66,10 +57,17 @@ void Bundle::leave_out(const std::string& test_path) {
   const auto is_in_test = [&](const fs::path& path) {
     return std::ranges::mismatch(test, fs::canonical(path, ignored)).in1 == test.end();
   };
+  // A link in the test folder may lead out of it.
+  const auto is_reached_through_test = [&](fs::path name) {
+    for (; !name.empty(); name = name.parent_path()) {
+      if (is_in_test(source_ / name)) return true;
+    }
+    return false;
+  };
   if (is_in_test(source_)) return;
   std::vector<std::string> inside;
   for (const auto& [name, reader] : members_) {
-    if (is_in_test(fs::path(source_) / name)) inside.push_back(name);
+    if (is_reached_through_test(name)) inside.push_back(name);
   }
   for (const std::string& name : inside) {
     // A file may stand beside its gzipped twin.
@@ -88,7 +86,8 @@ std::vector<std::string> Bundle::matching(const std::vector<std::string>& parts)
   for (const auto& [name, read] : members_) {
     const bool is_unzipped_beside =
         name.ends_with(".gz") && members_.contains(name.substr(0, name.size() - 3));
-    if (name[name.rfind('/') + 1] != '.' && !is_unzipped_beside) files.push_back(name);
+    if (!is_hidden_name(name.substr(name.rfind('/') + 1)) && !is_unzipped_beside)
+      files.push_back(name);
   }
   const std::size_t folder = folder_shared_by(files).size();
   std::vector<std::string> found;
@@ -109,14 +108,25 @@ std::string Bundle::read(const std::string& name) {
   return content;
 }
 
+std::string Bundle::read_outside(const std::string& path) {
+  std::string content = read_bytes(path, kMostBytes);
+  std::string& hash = hashes_.back().second;
+  hash = sha256(hash + sha256(content));
+  return content;
+}
+
 void Bundle::read_ahead(std::vector<std::string> names) {
   if (!is_archive_) return;
   std::ranges::sort(names, {},
                     [&](const std::string& name) { return members_.at(name).place_in_archive; });
   std::size_t total = 0;
+  std::shared_ptr<std::string> content;
+  int place = -1;
   for (const std::string& name : names) {
     FileReader& member = members_.at(name);
-    const auto content = std::make_shared<std::string>(member.read());
+    // Links to one file follow each other, and reading it again would start from the first.
+    const bool is_link = std::exchange(place, member.place_in_archive) == member.place_in_archive;
+    content = std::make_shared<std::string>(is_link ? *content : member.read());
     total += content->size();
     if (total > kMostBytes)
       throw InputError({source_}, "it holds more than the limit of " + bytes_text(kMostBytes));

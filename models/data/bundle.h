@@ -37,6 +37,8 @@ class Bundle {
     return name.empty() ? source_ : source_ + "/" + name;
   }
   std::string read(const std::string& name);
+  /// A file that the member which was read last names. It counts in that member's hash.
+  std::string read_outside(const std::string& path);
   /// Unpacks these now, so that each can be read once, in any order. Going back in an archive
   /// otherwise starts again from its first file.
   void read_ahead(std::vector<std::string> names);

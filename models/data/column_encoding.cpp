@@ -9,18 +9,25 @@
 namespace starling {
 namespace {
 
-double median_of_cells(std::vector<float>& cells) {
+double median_of_cells(std::vector<double>& cells) {
   const auto middle = cells.begin() + (std::ssize(cells) / 2);
   std::ranges::nth_element(cells, middle);
   if (cells.size() % 2 == 1) return *middle;
-  return (double{*std::max_element(cells.begin(), middle)} + *middle) / 2;
+  return (*std::max_element(cells.begin(), middle) + *middle) / 2;
 }
 
 class ColumnEncoder {
  public:
-  ColumnEncoder(RawData& raw, const ExampleIds& learning, const std::string& source)
-      : raw_(&raw), learning_(&learning), source_(&source) {
+  ColumnEncoder(RawData& raw, const ExampleIds& learning, bool is_scaled, const std::string& source)
+      : raw_(&raw), is_scaled_(is_scaled), source_(&source) {
     for (const RawColumn& column : raw.columns) width_ += column.width();
+    const std::int64_t numbers = raw.train.shape.numbers();
+    is_learned_from_.resize(raw.train.numbers.size() / width_);
+    for (const ExampleId example : learning) {
+      std::fill_n(
+          is_learned_from_.begin() + (raw.train.windows.first_number(example, numbers) / width_),
+          numbers / width_, true);
+    }
   }
 
   void encode() {
@@ -73,13 +80,10 @@ class ColumnEncoder {
                            joined(found_in_data)));
   }
 
-  /// A window has a cell for each of its rows.
-  std::vector<float> learning_cells(std::int64_t place) const {
-    const std::int64_t numbers = raw_->train.shape.numbers();
-    std::vector<float> cells;
-    for (const ExampleId example : *learning_) {
-      for (std::int64_t at = place; at < numbers; at += width_)
-        cells.push_back(raw_->train.numbers[(example * numbers) + at]);
+  std::vector<double> learning_cells(std::int64_t place) const {
+    std::vector<double> cells;
+    for (std::int64_t row = 0; row < std::ssize(is_learned_from_); ++row) {
+      if (is_learned_from_[row]) cells.push_back(raw_->train.exact_number((row * width_) + place));
     }
     return cells;
   }
@@ -96,26 +100,30 @@ class ColumnEncoder {
     if (!column.refused_gap.empty()) throw InputError(column.refused_gap);
     const std::string& rule = raw_->description.missing;
     if (rule == "refuse" && !column.given_fill) return;
-    float fill = column.given_fill.value_or(0);
+    double fill = column.given_fill.value_or(0);
     if (!column.given_fill && (rule == "mean" || rule == "median")) {
-      std::vector<float> cells = learning_cells(place);
-      std::erase_if(cells, [](float cell) { return std::isnan(cell); });
+      std::vector<double> cells = learning_cells(place);
+      std::erase_if(cells, [](double cell) { return std::isnan(cell); });
       if (cells.empty()) {
         throw InputError({*source_}, text("{} has no number in any training example, and so no {}; "
                                           "list it in data.ignore",
                                           shown(column.description), rule));
       }
       const double sum = std::accumulate(cells.begin(), cells.end(), 0.0);
-      fill = static_cast<float>(rule == "mean" ? sum / static_cast<double>(cells.size())
-                                               : median_of_cells(cells));
+      fill = rule == "mean" ? sum / static_cast<double>(cells.size()) : median_of_cells(cells);
     }
     column.description.fill.push_back(fill);
     if (!column.has_gaps) return;
-    change_cells(place, [&](float& cell) {
-      if (!std::isnan(cell)) return;
-      cell = fill;
-      gaps_filled_ += column.given_fill ? 0 : 1;
-    });
+    const auto rounded = static_cast<float>(fill);
+    for (RawExamples* split : {&raw_->train, &raw_->test}) {
+      if (is_scaled_ && fill != rounded) split->remainders.resize(split->numbers.size());
+      for (std::int64_t at = place; at < std::ssize(split->numbers); at += width_) {
+        if (!std::isnan(split->numbers[at])) continue;
+        split->numbers[at] = rounded;
+        if (!split->remainders.empty()) split->remainders[at] = static_cast<float>(fill - rounded);
+        gaps_filled_ += column.given_fill ? 0 : 1;
+      }
+    }
   }
 
   void require_few_categories(const RawColumn& column, std::int64_t count,
@@ -139,11 +147,11 @@ class ColumnEncoder {
 
   /// In sorted order. The missing value follows, if training has it.
   std::vector<std::string> learn_categories(const RawColumn& column, std::int64_t place) const {
-    std::vector<float> cells = learning_cells(place);
+    std::vector<double> cells = learning_cells(place);
     const std::int64_t count = std::ssize(cells);
-    const bool has_missing = std::erase_if(cells, [](float cell) { return std::isnan(cell); }) > 0;
+    const bool has_missing = std::erase_if(cells, [](double cell) { return std::isnan(cell); }) > 0;
     std::vector<bool> is_known(column.categories.size());
-    for (const float cell : cells) is_known[static_cast<int>(cell)] = true;
+    for (const double cell : cells) is_known[static_cast<int>(cell)] = true;
     std::vector<int> known;
     for (int index = 0; index < column.categories.size(); ++index) {
       if (is_known[index]) known.push_back(index);
@@ -207,24 +215,31 @@ class ColumnEncoder {
                        "one-hot, the examples are past the limit of 4 billion numbers; set "
                        "data.categorical.encoding to codes");
     }
-    std::vector<float> spread(rows * features);
-    auto to = spread.begin();
-    for (auto from = split.numbers.begin(); from != split.numbers.end();) {
-      for (const RawColumn& column : raw_->columns) {
-        const std::int64_t count = std::ssize(column.description.categories);
-        if (count == 0) std::copy_n(from, column.width(), to);
-        if (count > 0 && *from < static_cast<float>(count))
-          to[static_cast<std::int64_t>(*from)] = 1;
-        from += column.width();
-        to += count > 0 ? count : column.width();
+    const auto spread = [&](const std::vector<float>& cells, float mark) {
+      std::vector<float> wide(std::ssize(cells) / width_ * features);
+      auto to = wide.begin();
+      for (auto from = cells.begin(); from != cells.end();) {
+        for (const RawColumn& column : raw_->columns) {
+          const std::int64_t count = std::ssize(column.description.categories);
+          if (count == 0) std::copy_n(from, column.width(), to);
+          if (count > 0 && *from < static_cast<float>(count))
+            to[static_cast<std::int64_t>(*from)] = mark;
+          from += column.width();
+          to += count > 0 ? count : column.width();
+        }
       }
-    }
-    split.numbers = std::move(spread);
+      return wide;
+    };
+    split.numbers = spread(split.numbers, 1);
+    split.remainders = spread(split.remainders, 0);
+    for (std::int64_t& start : split.windows.starts) start = start / width_ * features;
+    split.windows.length = split.windows.length / width_ * features;
     (raw_->overlap ? split.shape.width : split.shape.channels) = static_cast<int>(features);
   }
 
   RawData* raw_;
-  const ExampleIds* learning_;
+  bool is_scaled_;
+  std::vector<bool> is_learned_from_;  ///< For each stored row of the training examples.
   const std::string* source_;
   std::int64_t width_ = 0;  ///< The numbers of one row, before any are one-hot.
   std::int64_t gaps_filled_ = 0;
@@ -233,8 +248,9 @@ class ColumnEncoder {
 
 }  // namespace
 
-void encode_columns(RawData& raw, const ExampleIds& learning, const std::string& source) {
-  ColumnEncoder(raw, learning, source).encode();
+void encode_columns(RawData& raw, const ExampleIds& learning, bool is_scaled,
+                    const std::string& source) {
+  ColumnEncoder(raw, learning, is_scaled, source).encode();
 }
 
 }  // namespace starling

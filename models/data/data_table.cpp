@@ -168,11 +168,6 @@ bool DataTable::start_at_row_names(TableReader reader) {
   return true;
 }
 
-std::optional<std::size_t> DataTable::find(std::string_view column) const {
-  if (named_) return named_->find(column);
-  return ExampleTable::find(column);
-}
-
 bool DataTable::next() {
   if (named_) return named_->next();
   if (!rows_->next()) return false;

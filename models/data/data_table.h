@@ -15,7 +15,6 @@ class DataTable final : public ExampleTable {
   const std::vector<std::string>& header() const override {
     return named_ ? named_->header() : header_;
   }
-  std::optional<std::size_t> find(std::string_view column) const override;
 
   /// The row must be as wide as the header.
   bool next() override;

@@ -25,10 +25,11 @@ ExampleIds Split::usable() const {
 }
 
 std::int64_t Dataset::bytes() const {
-  std::size_t total = 0;
+  std::size_t total = train_rows.size() * sizeof(std::int64_t);
   for (const Split* split : {&train, &test}) {
     total += split->pixels.size_bytes() + split->numbers.size_bytes() +
              (split->targets.size() * sizeof(float)) +
+             (split->windows.starts.size() * sizeof(std::int64_t)) +
              (split->labels.size() * (sizeof(Label) + sizeof(ExampleId)));
   }
   return static_cast<std::int64_t>(total);

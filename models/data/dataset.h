@@ -27,6 +27,23 @@ struct Normalization {
   std::vector<double> mean;
   std::vector<double> deviation;
   std::int64_t run = 1;
+  /// What was taken off the numbers before they became floats, and so off `mean`. It may be empty.
+  std::vector<double> origin;
+};
+
+/// Windows that overlap are views of their recording, which is stored once.
+struct WindowViews {
+  std::vector<std::int64_t> starts;  ///< For each example. It is empty unless they are such views.
+  std::int64_t length = 0;
+  bool have_targets = false;  ///< The targets are a recording too, with the same windows.
+
+  /// Where an example's features begin, if each example has `count`.
+  std::int64_t first_number(std::int64_t example, std::int64_t count) const {
+    return starts.empty() ? example * count : starts[example];
+  }
+  std::int64_t first_target(std::int64_t example, std::int64_t count) const {
+    return have_targets ? starts[example] : example * count;
+  }
 };
 
 /// Random changes to each training image, drawn anew at every step.
@@ -35,7 +52,8 @@ struct Augmentation {
   bool flip = false;
 };
 
-/// The training or the test examples. Features are one row an example, in one of two forms.
+/// The training or the test examples. Features are in one of two forms, and are one row an example
+/// unless `windows` says where each begins.
 struct Split {
   std::span<const std::uint8_t> pixels;  ///< To be divided by 255.
   std::span<const float> numbers;
@@ -48,6 +66,9 @@ struct Split {
   /// to predict, 0 or 1 for each label, the next token at each place, or what a module's own loss
   /// takes. A token that is left out of loss and scores is -100.
   std::vector<float> targets;
+  WindowViews windows;
+  /// Until prepare(): what rounding took from each of `numbers`, which `normalize` may magnify.
+  std::vector<float> remainders;
 
   std::int64_t size() const { return std::ssize(labels); }
   /// Fills by_label from labels.

@@ -56,7 +56,9 @@ DataJson normalization_json(const Dataset& data) {
   const Normalization& normal = data.train.normalization;
   if (normal.mean.empty()) return {};
   const bool by_channel = data.shape.positions() > 1 && !data.is_table;
-  return {{"axis", by_channel ? 0 : -1}, {"mean", normal.mean}, {"std", normal.deviation}};
+  std::vector<double> mean = normal.mean;
+  for (std::size_t at = 0; at < normal.origin.size(); ++at) mean[at] += normal.origin[at];
+  return {{"axis", by_channel ? 0 : -1}, {"mean", mean}, {"std", normal.deviation}};
 }
 
 /// A line for each key, since an indented list would take a line for each number.

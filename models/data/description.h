@@ -43,6 +43,7 @@ struct DataDescription {
   std::string tokens;                   ///< characters, bytes or ids; empty if there are no tokens.
   std::vector<std::string> characters;  ///< By token. "" stands for any other.
   bool is_resized = false;
+  bool has_classes_of_targets = false;  ///< They may as well be amounts, such as counts.
   std::vector<SourceFile> train_files;
   SourceRows test;
 

@@ -9,17 +9,21 @@
 namespace starling {
 
 std::optional<std::size_t> ExampleTable::find(std::string_view column) const {
+  for (std::size_t at = by_name_.size(); at < header().size(); ++at) {
+    by_name_.emplace(composed_form(header()[at]), at);
+    by_slug_.emplace(slug(header()[at]), at);
+  }
   const bool is_ascii =
       std::ranges::all_of(column, [](unsigned char letter) { return letter < 0x80; });
-  const auto is_it = [&](const std::string& cell) {
-    return composed_form(cell) == composed_form(column) ||
-           (is_ascii && !slug(column).empty() && slug(cell) == slug(column));
-  };
-  if (std::ranges::count_if(header(), is_it) > 1)
+  const auto [first, end] = is_ascii && !slug(column).empty()
+                                ? by_slug_.equal_range(slug(column))
+                                : by_name_.equal_range(composed_form(column));
+  if (first == end) return std::nullopt;
+  if (std::next(first) == end) return first->second;
+  // Genes such as HLA-A and HLA_A are told apart by their exact spelling.
+  if (by_name_.count(composed_form(column)) != 1)
     throw InputError(where(), "two columns are called " + quote(column));
-  const auto found = std::ranges::find_if(header(), is_it);
-  if (found == header().end()) return std::nullopt;
-  return found - header().begin();
+  return by_name_.find(composed_form(column))->second;
 }
 
 const ColumnType& ExampleTable::type(std::size_t /*column*/) const {
@@ -38,7 +42,7 @@ std::size_t ExampleTable::column(const Node& given) const {
 
 std::vector<std::size_t> ExampleTable::columns(const Node& given) const {
   std::vector<std::size_t> found;
-  for (const Node& item : given.is_scalar() ? std::vector{given} : given.items) {
+  for (const Node& item : given.is_scalar() ? std::span(&given, 1) : std::span(given.items)) {
     const std::vector<std::string> ends = split(item.text, '-');
     const bool is_range =
         ends.size() == 2 && parse_integer(ends[0]) && parse_integer(ends[1]) && !find(item.text);
@@ -54,8 +58,9 @@ std::string ExampleTable::name_of_column(std::size_t column) const {
   return text("column {} {}", column + 1, quote(header()[column]));
 }
 
-std::optional<float> ExampleTable::float_at(std::size_t column) {
-  if (const std::optional<long double> value = number(column)) return as_float(value);
+std::optional<double> ExampleTable::value_at(std::size_t column) {
+  if (const std::optional<long double> value = number(column))
+    return as_float(value) ? std::optional(static_cast<double>(*value)) : std::nullopt;
   const std::string word = lower_case(cell(column));
   if (word == "true" || word == "false") return word == "true" ? 1 : 0;
   return std::nullopt;

@@ -3,6 +3,7 @@
 #include <optional>
 #include <span>
 #include <string>
+#include <unordered_map>
 #include <vector>
 
 #include "sim/settings/node.h"
@@ -17,6 +18,8 @@ struct ColumnType {
   std::string name;  ///< The type as the file spells it, for errors.
   /// If there are any, the column's numbers, or its lists', count through these classes.
   std::vector<std::string> class_names;
+  bool is_of_folder =
+      false;  ///< A folder such as site=a gives it, and it is a feature only if named.
 };
 
 /// An item of a cell that is a list. A missing one has neither a number nor text.
@@ -36,7 +39,7 @@ class ExampleTable {
   /// Empty strings if it has none.
   virtual const std::vector<std::string>& header() const = 0;
   /// By name, in any letter case or punctuation.
-  virtual std::optional<std::size_t> find(std::string_view column) const;
+  std::optional<std::size_t> find(std::string_view column) const;
   virtual const ColumnType& type(std::size_t column) const;
 
   /// Moves to the next row. False at the end.
@@ -57,9 +60,16 @@ class ExampleTable {
   /// Such as "column 3 'age'".
   std::string name_of_column(std::size_t column) const;
   /// A cell that is true or false counts as 1 or 0. Nothing for one beyond the range of a float.
-  std::optional<float> float_at(std::size_t column);
+  std::optional<double> value_at(std::size_t column);
   /// A cell that must not be missing. `what` is what the row would then lack.
   const std::string& required(std::size_t column, const char* what);
+
+ private:
+  using ColumnsByName = std::unordered_multimap<std::string, std::size_t>;
+
+  // The first search fills these, since a table may have 100,000 columns.
+  mutable ColumnsByName by_name_;
+  mutable ColumnsByName by_slug_;
 };
 
 /// Such as "ward.csv:12".

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <map>
+#include "models/data/file_users.h"
 #include "sim/log.h"
 #include "sim/text/strings.h"
 
@@ -29,6 +30,13 @@ FileRole role_of_word(std::string word) {
   return roles.contains(word) ? roles.at(word) : kNone;
 }
 
+/// In vehicle=train/, the word is a column's value.
+bool is_in_key(const std::string& name, std::size_t at) {
+  const std::size_t first = name.rfind('/', at) + 1;
+  const std::size_t end = name.find('/', at);
+  return end != std::string::npos && key_in_folder(name.substr(first, end - first));
+}
+
 /// A folder that is called just that, or else the last such word.
 RoleWord role_word_in(const std::string& name) {
   const auto is_letter = [](unsigned char letter) {
@@ -41,7 +49,9 @@ RoleWord role_word_in(const std::string& name) {
     const std::string word = lower_case(std::string(first, end));
     const RoleWord next{role_of_word(word), static_cast<std::size_t>(first - name.begin()),
                         static_cast<std::size_t>(end - first), word.starts_with("dev")};
-    if (next.role == FileRole::kNone || (next.is_dev && found.role != FileRole::kNone)) continue;
+    if (next.role == FileRole::kNone || (next.is_dev && found.role != FileRole::kNone) ||
+        is_in_key(name, next.first))
+      continue;
     found = next;
     const bool is_folder =
         (first == name.begin() || *(first - 1) == '/') && end != name.end() && *end == '/';
@@ -50,33 +60,36 @@ RoleWord role_word_in(const std::string& name) {
   return found;
 }
 
-std::string without_role_word(std::string name) {
-  const RoleWord word = role_word_in(name);
-  if (word.role == FileRole::kNone) return name;
-  const std::string_view separators = "/_- ";
-  const std::size_t end = word.first + word.length;
-  if (end < name.size() && separators.find(name[end]) != std::string_view::npos &&
-      (name[end] != '/' || word.first == 0))
-    return name.erase(word.first, word.length + 1);
-  const bool follows_one =
-      word.first > 0 && separators.find(name[word.first - 1]) != std::string_view::npos;
-  return follows_one ? name.erase(word.first - 1, word.length + 1)
-                     : name.erase(word.first, word.length);
+/// A key whose values are all splits, as in split=train, gives way to its value.
+void name_splits_plainly(std::vector<std::string>& names) {
+  std::map<std::string, bool> names_splits;
+  for (const std::string& name : names) {
+    for (const FolderKey& key : keys_in_path(name)) {
+      bool& does = names_splits.try_emplace(key.name, true).first->second;
+      does = does && role_of_word(lower_case(key.value)) != FileRole::kNone;
+    }
+  }
+  if (names_splits.empty()) return;
+  for (std::string& name : names) {
+    std::vector<std::string> parts = split(name, '/');
+    for (std::string& folder : std::span(parts).first(parts.size() - 1)) {
+      const std::optional<FolderKey> key = key_in_folder(folder);
+      if (key && names_splits[key->name]) folder = key->value;
+    }
+    name = joined(parts, "/");
+  }
 }
 
-/// Nothing if any of the files is no user's, as a shard is not.
-std::vector<std::string> users_called(const std::vector<std::string>& names) {
-  std::vector<std::string> users;
-  std::map<std::string, int> uses;
-  for (const std::string& name : names) {
-    users.push_back(name.substr(0, name.find('.', name.rfind('/') + 1)));
-    if (users.back().empty() || shard_named(name)) return {};
-    ++uses[users.back()];
+/// The test files of one user may all be in its folder, which is then no mere wrapper.
+std::optional<std::string> known_user_in(const std::string& folders, const RawData& data) {
+  for (const std::string& folder : split(folders, '/')) {
+    const std::optional<FolderKey> key = key_in_folder(folder);
+    const std::string name = DeviceNames::canonical(key ? key->value : folder);
+    for (int user = 0; user < data.users.size(); ++user) {
+      if (DeviceNames::canonical(data.users.name(user)) == name) return name;
+    }
   }
-  for (std::size_t i = 0; i < names.size(); ++i) {
-    if (uses[users[i]] > 1) users[i] = names[i];
-  }
-  return users;
+  return std::nullopt;
 }
 
 /// By role.
@@ -114,6 +127,20 @@ std::optional<Shard> shard_named(const std::string& name) {
   return Shard{name.substr(0, of - kDigits), *count};
 }
 
+std::string without_role_word(std::string name) {
+  const RoleWord word = role_word_in(name);
+  if (word.role == FileRole::kNone) return name;
+  const std::string_view separators = "/_- ";
+  const std::size_t end = word.first + word.length;
+  if (end < name.size() && separators.find(name[end]) != std::string_view::npos &&
+      (name[end] != '/' || word.first == 0))
+    return name.erase(word.first, word.length + 1);
+  const bool follows_one =
+      word.first > 0 && separators.find(name[word.first - 1]) != std::string_view::npos;
+  return follows_one ? name.erase(word.first - 1, word.length + 1)
+                     : name.erase(word.first, word.length);
+}
+
 std::vector<FileRole> roles_of(const std::vector<std::string>& names) {
   std::vector<RoleWord> words;
   std::ranges::transform(names, std::back_inserter(words), role_word_in);
@@ -147,24 +174,35 @@ std::vector<RawExamples*> splits_of(const Bundle& bundle, const std::vector<std:
 }
 
 std::vector<SplitFile> files_by_split(const Bundle& bundle, const std::vector<std::string>& files,
-                                      LoneTrain lone_train, RawData& data, RawExamples& into) {
-  const std::size_t folder = bundle.common_folder().size();
+                                      LoneTrain lone_train, const Settings& settings, RawData& data,
+                                      RawExamples& into) {
+  const std::string folder = bundle.common_folder();
   std::vector<std::string> names;
-  for (const std::string& file : files) names.push_back(file.substr(folder));
+  for (const std::string& file : files) names.push_back(file.substr(folder.size()));
+  name_splits_plainly(names);
   const std::vector<RawExamples*> splits =
       splits_of(bundle, files, roles_of(names), lone_train, data, into);
   const bool is_split = std::ranges::count(splits, &into) < std::ssize(splits);
   std::vector<SplitFile> sorted;
+  std::vector<UsersFile> named;
   for (RawExamples* split : {&data.train, &data.test, &data.validation}) {
-    const std::size_t first = sorted.size();
-    std::vector<std::string> own;
     for (std::size_t i = 0; i < files.size(); ++i) {
       if (splits[i] != split) continue;
       sorted.push_back({files[i], split});
-      own.push_back(is_split ? without_role_word(names[i]) : names[i]);
+      named.push_back(
+          {names[i], is_split ? without_role_word(names[i]) : names[i], split == &data.train});
     }
-    const std::vector<std::string> users = users_called(own);
-    for (std::size_t i = 0; i < users.size(); ++i) sorted[first + i].user = users[i];
+  }
+  const auto users = users_of_files(named, settings, bundle.source());
+  const std::optional<std::string> only_user = known_user_in(folder, data);
+  std::set<const RawExamples*> without_users;
+  for (std::size_t i = 0; i < sorted.size(); ++i) {
+    sorted[i].user = only_user ? only_user : users[i];
+    if (!sorted[i].user) without_users.insert(sorted[i].split);
+  }
+  for (SplitFile& file : sorted) {
+    if (without_users.contains(file.split)) file.user.reset();
+    if (file.user && !bundle.names_splits()) file.user = percent_decoded(file.name);
   }
   return sorted;
 }

@@ -23,6 +23,9 @@ enum class FileRole : std::uint8_t { kTrain, kTest, kValidation, kNone };
 /// The splits that names such as train/ann.csv, test-00000-of-00002 or seg_val stand for.
 std::vector<FileRole> roles_of(const std::vector<std::string>& names);
 
+/// Both ann_test.csv and test/ann.csv give ann.csv.
+std::string without_role_word(std::string name);
+
 /// Whether a file called train, with no test or validation file beside it, is a split, so that
 /// other files are left out. Beside bus.csv and car.csv, train.csv is not.
 enum class LoneTrain : std::uint8_t { kIsASplit, kIsAName };
@@ -36,12 +39,13 @@ std::vector<RawExamples*> splits_of(const Bundle& bundle, const std::vector<std:
 struct SplitFile {
   std::string name;
   RawExamples* split = nullptr;
-  /// Its name up to the first dot, unless another file shares that, and without its split's word.
+  /// In a split, either all files have one or none has.
   std::optional<std::string> user;
 };
 
 /// Those of the bundle's `files` that are read, the training ones first.
 std::vector<SplitFile> files_by_split(const Bundle& bundle, const std::vector<std::string>& files,
-                                      LoneTrain lone_train, RawData& data, RawExamples& into);
+                                      LoneTrain lone_train, const Settings& settings, RawData& data,
+                                      RawExamples& into);
 
 }  // namespace starling

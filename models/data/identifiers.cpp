@@ -17,7 +17,8 @@ struct FeatureColumn {
 
   std::int64_t size() const { return std::ssize(examples->labels); }
   float at(std::int64_t row) const {
-    return examples->numbers[(row * examples->shape.numbers()) + place];
+    return examples
+        ->numbers[examples->windows.first_number(row, examples->shape.numbers()) + place];
   }
 
   /// A count may start again with each user or file.

@@ -3,13 +3,14 @@
 #include <algorithm>
 #include <cmath>
 #include <numeric>
+#include <optional>
 #include "sim/text/strings.h"
 
 namespace starling {
 namespace {
 
 /// From 1, which is upright, to 8.
-int exif_orientation(std::string_view exif) {
+std::optional<int> exif_orientation(std::string_view exif) {
   const bool is_big_endian = exif.starts_with("MM");
   const auto number = [&](std::size_t at, std::size_t bytes) {
     std::size_t value = 0;
@@ -26,6 +27,20 @@ int exif_orientation(std::string_view exif) {
     if (number(at, 2) != kOrientationTag) continue;
     const std::size_t orientation = number(at + 8, number(at + 2, 2) == kLongType ? 4 : 2);
     return orientation >= 1 && orientation <= 8 ? static_cast<int>(orientation) : 1;
+  }
+  return std::nullopt;
+}
+
+/// It is an attribute or an element, which Pillow also finds without parsing the XML.
+int xmp_orientation(std::string_view xmp) {
+  constexpr std::string_view kName = "tiff:Orientation";
+  for (auto at = xmp.find(kName); at != std::string_view::npos; at = xmp.find(kName, at + 1)) {
+    for (const std::string_view sign : {"=\"", ">"}) {
+      const std::string_view rest = xmp.substr(at + kName.size());
+      if (!rest.starts_with(sign)) continue;
+      if (const auto digit = parse_integer(rest.substr(sign.size(), 1)))
+        return *digit >= 1 && *digit <= 8 ? static_cast<int>(*digit) : 1;
+    }
   }
   return 1;
 }
@@ -70,8 +85,9 @@ void require_modest_image(std::int64_t height, std::int64_t width, const std::st
   }
 }
 
-Image turned_upright(Image image, std::string_view exif) {
-  const int orientation = exif_orientation(exif);
+Image turned_upright(StoredImage stored) {
+  const int orientation = exif_orientation(stored.exif).value_or(xmp_orientation(stored.xmp));
+  Image image = std::move(stored.image);
   if (orientation == 1) return image;
   const bool transposes = orientation >= 5;
   const bool reverses_columns = orientation == 2 || orientation == 3 || orientation >= 7;

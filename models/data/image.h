@@ -21,6 +21,7 @@ struct Image {
 struct StoredImage {
   Image image;
   std::string exif;  ///< From its TIFF header on.
+  std::string xmp;
   bool had_transparency = false;
   bool had_16_bits = false;
 };
@@ -34,8 +35,8 @@ StoredImage decode_jpeg(std::string_view bytes, const std::string& source);
 
 // These give the same bytes as Pillow, so that a saved model can be fed from Python.
 
-/// Turned as its EXIF orientation says, like ImageOps.exif_transpose.
-Image turned_upright(Image image, std::string_view exif);
+/// Turned as its EXIF orientation says, or else its XMP one, like ImageOps.exif_transpose.
+Image turned_upright(StoredImage stored);
 /// Like convert("L") or convert("RGB").
 Image with_channels(Image image, int channels);
 /// Like resize with Resampling.BILINEAR, which averages over all the pixels that it shrinks.

@@ -61,7 +61,7 @@ Image ImageExamples::decoded(std::string_view bytes, const std::string& place) c
         "some images have 16 bits a channel, of which the upper 8 are kept; to keep all, save them "
         "as floats for 'format: npz'");
   }
-  Image image = turned_upright(std::move(stored.image), stored.exif);
+  Image image = turned_upright(std::move(stored));
   if (channels_) image = with_channels(std::move(image), *channels_);
   return size_ ? resized(std::move(image), size_->height, size_->width) : image;
 }

@@ -32,7 +32,7 @@ class JpegDecoder {
     jpeg_save_markers(&jpeg_, JPEG_APP0 + 1, 0xFFFF);
     jpeg_read_header(&jpeg_, TRUE);
     require_modest_image(jpeg_.image_height, jpeg_.image_width, source);
-    keep_exif();
+    keep_metadata();
     jpeg_start_decompress(&jpeg_);
     Image& image = stored_.image;
     image.channels = jpeg_.output_components;
@@ -65,11 +65,13 @@ class JpegDecoder {
     if (level < 0 && !is_harmless) fail(jpeg);
   }
 
-  void keep_exif() {
+  void keep_metadata() {
+    constexpr std::string_view kXmpMark("http://ns.adobe.com/xap/1.0/\0", 29);
     constexpr std::string_view kMark("Exif\0\0", 6);
     for (const auto* marker = jpeg_.marker_list; marker != nullptr; marker = marker->next) {
       const std::string_view data(reinterpret_cast<const char*>(marker->data), marker->data_length);
       if (stored_.exif.empty() && data.starts_with(kMark)) stored_.exif = data.substr(kMark.size());
+      if (data.starts_with(kXmpMark)) stored_.xmp = data.substr(kXmpMark.size());
     }
   }
 

@@ -11,27 +11,33 @@ namespace {
 /// Features as bytes, so that two missing values are equal.
 class FeatureBytes {
  public:
-  explicit FeatureBytes(const Split& examples) : count_(examples.size()) {
+  explicit FeatureBytes(const Split& examples)
+      : count_(examples.size()), windows_(&examples.windows) {
     const bool has_pixels = !examples.pixels.empty();
     const auto bytes =
         has_pixels ? std::as_bytes(examples.pixels) : std::as_bytes(examples.numbers);
     all_ = {reinterpret_cast<const char*>(bytes.data()), bytes.size()};
     cell_ = has_pixels ? 1 : sizeof(float);
-    row_ = all_.size() / std::max<std::int64_t>(count_, 1);
+    columns_ = windows_->starts.empty() ? all_.size() / cell_ / std::max<std::int64_t>(count_, 1)
+                                        : windows_->length;
   }
 
   std::int64_t count() const { return count_; }
-  std::size_t columns() const { return row_ / cell_; }
-  std::string_view row(ExampleId example) const { return all_.substr(example * row_, row_); }
+  std::size_t columns() const { return columns_; }
+  std::string_view row(ExampleId example) const {
+    const std::int64_t first = windows_->first_number(example, static_cast<std::int64_t>(columns_));
+    return all_.substr(first * cell_, columns_ * cell_);
+  }
   std::string_view cell(ExampleId example, std::size_t column) const {
     return row(example).substr(column * cell_, cell_);
   }
 
  private:
   std::int64_t count_;
+  const WindowViews* windows_;
   std::string_view all_;
   std::size_t cell_ = 1;
-  std::size_t row_ = 0;
+  std::size_t columns_ = 0;
 };
 
 /// Those of the `repeated` rows that independent columns with these values would be expected to

@@ -38,6 +38,8 @@ std::vector<std::string> split_label_list(std::string_view cell, std::string_vie
 }
 
 bool take_lists_as_indicators(RawData& raw) {
+  // Lists of a ClassLabel count through its names, even if only the first two occur.
+  if (raw.classes && raw.refused_repeat.empty()) return false;
   std::vector<float> values;
   for (int index = 0; index < raw.labels.size(); ++index) {
     const std::int64_t number = raw.labels.number(index).value_or(-1);
@@ -64,7 +66,7 @@ void take_lists_as_sets(RawData& raw, const std::vector<Label>& ids, int count,
                         const std::string& source) {
   if (!raw.refused_repeat.empty()) throw InputError(raw.refused_repeat);
   const auto has_several = [](const std::vector<int>& list) { return list.size() > 1; };
-  if (std::ranges::none_of(raw.train.label_lists, has_several) &&
+  if (!raw.classes && std::ranges::none_of(raw.train.label_lists, has_several) &&
       std::ranges::none_of(raw.test.label_lists, has_several)) {
     throw InputError({source},
                      "no example has more than one label; give what divides the names in "

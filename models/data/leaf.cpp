@@ -141,7 +141,7 @@ void read_leaf_files(Bundle& bundle, const Settings& settings, RawData& data, Ra
   const std::size_t folder = bundle.common_folder().size();
   // Beside train/ and test/, LEAF's scripts leave the same examples in all_data/ and others.
   const std::vector<SplitFile> sorted =
-      files_by_split(bundle, files, LoneTrain::kIsASplit, data, into);
+      files_by_split(bundle, files, LoneTrain::kIsASplit, settings, data, into);
   const bool is_all_training =
       std::ranges::count(sorted, &data.train, &SplitFile::split) == std::ssize(files);
   for (const SplitFile& file : sorted) {

@@ -49,14 +49,18 @@ void NpyArray::read_header(std::string_view header) {
   auto claimed = static_cast<double>(width_);
   for (const std::string& side : split(value("'shape'", '(', ')'), ',')) {
     if (trimmed(side).empty()) continue;
-    shape_.push_back(parse_integer(trimmed(side)).value_or(0));
-    if (shape_.back() < 1 || shape_.back() > std::numeric_limits<int>::max())
+    shape_.push_back(parse_integer(trimmed(side)).value_or(-1));
+    // A device may have no examples, but an example must have numbers.
+    if (shape_.back() < (shape_.size() == 1 ? 0 : 1) ||
+        shape_.back() > std::numeric_limits<int>::max())
       throw InputError({source_}, "it is empty, or its shape is damaged");
     claimed *= static_cast<double>(shape_.back());
   }
   if (shape_.empty() || claimed != static_cast<double>(bytes_.size() - start_))
     throw InputError({source_}, text("its header claims {:.0f} bytes, but it holds {}", claimed,
                                      bytes_.size() - start_));
+
+  if (shape_.front() == 0) return;
 
   const bool by_columns = value("'fortran_order'", ':', 'e') == "Tru";
   strides_.resize(shape_.size());

@@ -1,9 +1,11 @@
 #include <algorithm>
 #include <array>
 #include <cmath>
+#include "models/data/file_roles.h"
 #include "models/data/identifiers.h"
 #include "models/data/npy.h"
 #include "models/data/readers.h"
+#include "models/data/set_aside.h"
 #include "models/data/task_setting.h"
 #include "models/data/tokens.h"
 #include "sim/text/strings.h"
@@ -15,8 +17,9 @@ namespace {
 std::optional<std::string> find_array(const Bundle& bundle, const std::vector<std::string>& words,
                                       const std::string& part) {
   const std::size_t folder = bundle.common_folder().size();
+  const std::vector<std::string> names = bundle.names();
   for (const std::string& word : words) {
-    for (const std::string& name : bundle.names()) {
+    for (const std::string& name : names) {
       const auto is = [&](const std::string& wanted) {
         return slug(name) == slug(wanted + " npy") ||
                slug(name.substr(folder)) == slug(wanted + " npy");
@@ -52,14 +55,20 @@ void read_features(const NpyArray& x, const Settings& settings, RawExamples& int
   const auto side = [&](int i) {
     return axes.at(i) == 0 ? 1 : static_cast<int>(x.shape()[axes.at(i)]);
   };
-  into.shape = {side(0), side(1), side(2)};
+  const Shape shape{side(0), side(1), side(2)};
+  const bool are_pixels = x.holds_bytes() && (x.shape().size() > 2 || settings.has("shape"));
+  if (into.size() > 0 && (shape != into.shape || are_pixels == into.pixels.empty())) {
+    throw InputError({x.source()}, text("its examples differ in shape or type from those of {}",
+                                        into.files.front().path));
+  }
+  into.shape = shape;
   std::vector<std::int64_t> places;
   for (std::int64_t i = 0; i < into.shape.numbers(); ++i) {
     places.push_back((i / into.shape.positions() * x.strides()[axes[0]]) +
                      (i / side(2) % side(1) * x.strides()[axes[1]]) +
                      (i % side(2) * x.strides()[axes[2]]));
   }
-  const bool are_pixels = x.holds_bytes() && (x.shape().size() > 2 || settings.has("shape"));
+  const bool is_scaled = is_switched_on(settings, "normalize");
   for (std::int64_t example = 0; example < x.shape()[0]; ++example) {
     for (const std::int64_t place : places) {
       const double number = x.number((example * x.strides()[0]) + place);
@@ -68,7 +77,7 @@ void read_features(const NpyArray& x, const Settings& settings, RawExamples& int
       if (are_pixels) {
         into.pixels.push_back(static_cast<std::uint8_t>(number));
       } else {
-        into.numbers.push_back(static_cast<float>(number));
+        into.add_number(number, is_scaled);
       }
     }
   }
@@ -127,11 +136,12 @@ void read_npz_targets(const NpyArray& y, std::int64_t examples, TaskKind task, R
       into.targets.push_back(static_cast<float>(number));
     }
   }
-  into.labels.resize(examples);
+  into.labels.resize(into.size() + examples);
 }
 
-bool read_npz_part(Bundle& bundle, const Settings& settings, const std::string& part, RawData& data,
-                   RawExamples& into) {
+/// `user` has all the examples, unless an array says whose they are.
+bool read_npz_part(Bundle& bundle, const Settings& settings, const std::string& part,
+                   const std::optional<std::string>& user, RawData& data, RawExamples& into) {
   const auto find = [&](const char* key, const std::vector<std::string>& usual) {
     return find_array(bundle, settings.has(key) ? std::vector{settings.text(key)} : usual, part);
   };
@@ -146,36 +156,89 @@ bool read_npz_part(Bundle& bundle, const Settings& settings, const std::string& 
     throw InputError({bundle.source()}, text("beside {} an array is missing; it has {}",
                                              x ? *x : *y, joined(bundle.names())));
   const NpyArray features = load(*x);
+  if (features.shape()[0] == 0) return true;
   read_features(features, settings, into);
   data.is_table = features.shape().size() == 2;
   into.begin_file(features.source());
   const NpyArray labels = load(*y);
   const TaskKind task = task_in(settings);
   if (task == TaskKind::kClassification || (task == TaskKind::kCustom && labels.holds_text())) {
-    into.labels = read_names(labels, features.shape()[0], data.labels);
+    std::ranges::copy(read_names(labels, features.shape()[0], data.labels),
+                      std::back_inserter(into.labels));
   } else {
     read_npz_targets(labels, features.shape()[0], task, data, into);
   }
-  if (users) into.users = read_names(load(*users), features.shape()[0], data.users);
+  if (users) {
+    std::ranges::copy(read_names(load(*users), features.shape()[0], data.users),
+                      std::back_inserter(into.users));
+  } else if (user) {
+    into.users.insert(into.users.end(), features.shape()[0],
+                      data.users.index_of(composed_form(*user)));
+  }
+  if (!into.users.empty() && std::ssize(into.users) != into.size())
+    throw InputError({bundle.source()}, "only some of the files have an array of users");
   return true;
+}
+
+/// Reads one set of arrays, which may have several splits. False if it has none for `into`.
+bool read_npz_set(Bundle& bundle, const Settings& settings, const std::optional<std::string>& user,
+                  RawData& data, RawExamples& into) {
+  const auto read = [&](const std::vector<std::string>& parts, RawExamples& split) {
+    return std::ranges::any_of(parts, [&](const std::string& part) {
+      return read_npz_part(bundle, settings, part, user, data, split);
+    });
+  };
+  const std::vector<std::string> validation{"validation", "valid", "val", "dev"};
+  if (&into == &data.test) return read({"test", ""}, into);
+  if (&into == &data.validation) return read(validation, into) || read({""}, into);
+  if (!read({"train", ""}, into)) return false;
+  read({"test"}, data.test);
+  read(validation, data.validation);
+  return true;
+}
+
+[[noreturn]] void refuse_unknown_arrays(const Bundle& bundle) {
+  throw InputError({bundle.source()},
+                   "found no arrays x and y, or x_train and y_train. Save them with numpy.savez, "
+                   "or name them in data.x and data.y. It has: " +
+                       joined(bundle.names()));
+}
+
+/// Each .npz file is a set, and so are the .npy files of each folder, under a name like a file's.
+std::map<std::string, FileReaders> sets_of_arrays(Bundle& bundle) {
+  std::map<std::string, FileReaders> sets;
+  const std::size_t shared = bundle.common_folder().size();
+  for (const std::string& name : bundle.matching({".npz"})) sets[name] = {};
+  for (const std::string& name : bundle.matching({".npy"})) {
+    const std::size_t slash = name.rfind('/');
+    if (slash == std::string::npos || slash < shared) continue;
+    sets[name.substr(0, slash) + ".npy"][name.substr(slash + 1)].read = [&bundle, name] {
+      return bundle.read(name);
+    };
+  }
+  return sets;
 }
 
 }  // namespace
 
 void read_npz_arrays(Bundle& bundle, const Settings& settings, RawData& data, RawExamples& into) {
-  const bool is_train = &into == &data.train;
-  if (!read_npz_part(bundle, settings, is_train ? "train" : "test", data, into) &&
-      !read_npz_part(bundle, settings, "", data, into)) {
-    throw InputError({bundle.source()},
-                     "found no arrays x and y, or x_train and y_train. Save them with numpy.savez, "
-                     "or name them in data.x and data.y. It has: " +
-                         joined(bundle.names()));
+  if (read_npz_set(bundle, settings, std::nullopt, data, into)) {
+    if (settings.has("layout") && &into == &data.train)
+      settings.fail("layout", "is for a folder with a file or a folder for each user");
+    return;
   }
-  if (!is_train) return;
-  read_npz_part(bundle, settings, "test", data, data.test);
-  for (const char* part : {"validation", "valid", "val", "dev"}) {
-    if (read_npz_part(bundle, settings, part, data, data.validation)) return;
+  const std::map<std::string, FileReaders> sets = sets_of_arrays(bundle);
+  if (sets.empty()) refuse_unknown_arrays(bundle);
+  std::vector<std::string> names;
+  for (const auto& [name, arrays] : sets) names.push_back(name);
+  for (const auto& [name, split, user] :
+       files_by_split(bundle, names, LoneTrain::kIsAName, settings, data, into)) {
+    const FileReaders& arrays = sets.at(name);
+    Bundle set = arrays.empty() ? Bundle(bundle.read(name), bundle.place_of(name))
+                                : Bundle(arrays, bundle.place_of(name.substr(0, name.rfind('.'))));
+    if (!read_npz_set(set, settings, user, data, *split)) refuse_unknown_arrays(set);
   }
+  bundle.merge_hashes();
 }
 
 void add_npz(DatasetRegistry& registry) {
@@ -183,13 +246,15 @@ void add_npz(DatasetRegistry& registry) {
   registry.add({"npz",
                 "NumPy arrays x and y, or x_train, y_train, x_test and y_test; and, if there is "
                 "one, users. Images of uint8 are divided by 255. Unless the task is "
-                "classification, y may have a row of targets for each example.",
+                "classification, y may have a row of targets for each example. In a folder, each "
+                ".npz file, or each folder of .npy files, is a user's.",
                 "",
                 own_file_parameters() + token_id_parameters() +
                     Schema{{"x", kText, kUnset, "Another name for x."},
                            {"y", kText, kUnset, "Another name for y."},
                            {"users", kText, kUnset, "Another name for users."},
                            all_features_parameter(),
+                           layout_parameter(),
                            {"channels",
                             kChoice,
                             kUnset,

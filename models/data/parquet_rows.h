@@ -12,7 +12,7 @@ namespace starling {
 // metadata, as text) and `columns`, each with `name`, `type` and `kind`. Then each row is kRow and
 // a value for each column. The last value is kEnd, or else kFault in place of any other.
 
-inline constexpr int kParquetRowsVersion = 1;
+inline constexpr int kParquetRowsVersion = 2;
 
 enum class ParquetTag : std::uint8_t {
   kNull,
@@ -24,6 +24,7 @@ enum class ParquetTag : std::uint8_t {
   kRow,
   kEnd,
   kFault,  ///< Text that says why the file cannot be read.
+  kPath,   ///< Text that names the file of an image whose bytes are not embedded.
 };
 
 }  // namespace starling

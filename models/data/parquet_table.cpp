@@ -4,6 +4,7 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <cmath>
 #include <filesystem>
 #include <map>
@@ -22,6 +23,12 @@ std::string parquet_decoder() {
   const std::filesystem::path beside =
       std::filesystem::read_symlink("/proc/self/exe", ignored).parent_path() / kName;
   return std::filesystem::exists(beside, ignored) ? beside.string() : kName;
+}
+
+bool is_printable(std::string_view bytes) {
+  return std::ranges::none_of(bytes, [](unsigned char byte) {
+    return byte < ' ' && byte != '\t' && byte != '\n' && byte != '\r';
+  });
 }
 
 /// Hugging Face describes a ClassLabel column, or a list of them, in the file's metadata.
@@ -43,14 +50,26 @@ std::vector<std::string> class_names_in(const nlohmann::json& metadata, const st
 
 }  // namespace
 
-ParquetTable::ParquetTable(std::string_view bytes, std::string source)
-    : source_(std::move(source)) {
+ParquetTable::ParquetTable(std::string_view bytes, std::string source, ImageReader read_image)
+    : source_(std::move(source)), read_image_(std::move(read_image)) {
   if (bytes.starts_with("version https://git-lfs"))
     throw InputError({source_}, "this only points to the file; fetch that with 'git lfs pull'");
   if (!bytes.starts_with("PAR1")) throw InputError({source_}, "this is not a Parquet file");
   if (!bytes.ends_with("PAR1")) throw InputError({source_}, "this Parquet file is cut short");
   start_decoder(bytes);
   read_columns();
+  has_rows_ = read_row();
+  tell_text_from_images();
+}
+
+/// Impala, Hive and pandas may write text as bytes, so the first row decides what those are.
+void ParquetTable::tell_text_from_images() {
+  for (std::size_t column = 0; column < cells_.size(); ++column) {
+    ColumnType& type = types_[column];
+    if (type.kind == ColumnType::Kind::kImage && !type.name.starts_with("struct") &&
+        is_printable(cells_[column].value.text))
+      type.kind = ColumnType::Kind::kPlain;
+  }
 }
 
 void ParquetTable::start_decoder(std::string_view bytes) {
@@ -122,7 +141,7 @@ ParquetTag ParquetTable::read_value(ListItem& value) {
       value.text = text("{}", number);
     }
   }
-  if (tag == ParquetTag::kText || tag == ParquetTag::kFault) {
+  if (tag == ParquetTag::kText || tag == ParquetTag::kFault || tag == ParquetTag::kPath) {
     const auto length = read<std::uint64_t>();
     if (length > std::uint64_t{1} << 30U)
       throw InputError(where(), "a cell is past the limit of 1 GiB");
@@ -134,16 +153,25 @@ ParquetTag ParquetTable::read_value(ListItem& value) {
   return tag;
 }
 
-bool ParquetTable::next() {
+bool ParquetTable::read_row() {
   ListItem item;
   if (read_value(item) != ParquetTag::kRow) return false;
-  ++row_;
   for (std::size_t column = 0; column < cells_.size(); ++column) {
     Cell& cell = cells_[column];
     cell.tag = read_value(cell.value);
     cell.items.clear();
     while (cell.tag == ParquetTag::kList && read_value(item) != ParquetTag::kListEnd)
       cell.items.push_back(item);
+  }
+  return true;
+}
+
+bool ParquetTable::next() {
+  // The first row has been read ahead.
+  ++row_;
+  if (!has_rows_ || (row_ > 0 && !read_row())) return false;
+  for (std::size_t column = 0; column < cells_.size(); ++column) {
+    Cell& cell = cells_[column];
     // As in a CSV file, the blanks around text mean nothing.
     if (cell.tag == ParquetTag::kText && types_[column].kind != ColumnType::Kind::kImage)
       cell.value.text = std::string(trimmed(cell.value.text));
@@ -153,6 +181,16 @@ bool ParquetTable::next() {
 
 const std::string& ParquetTable::cell(std::size_t column) {
   ListItem& value = cells_[column].value;
+  if (cells_[column].tag == ParquetTag::kPath) {
+    value.text = read_image_(value.text, where());
+    cells_[column].tag = ParquetTag::kText;
+  }
+  if (types_[column].kind == ColumnType::Kind::kPlain && types_[column].name.ends_with("binary") &&
+      !is_printable(value.text)) {
+    throw InputError(where(), text("{} holds bytes that are not text, and its first row holds no "
+                                   "image; mend that row, or list the column in data.ignore",
+                                   name_of_column(column)));
+  }
   if (value.number && value.text.empty()) {
     const bool is_whole =
         *value.number == std::floor(*value.number) && std::abs(*value.number) < 0x1p63L;

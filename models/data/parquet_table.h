@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdio>
+#include <functional>
 #include <memory>
 
 #include "models/data/child_process.h"
@@ -13,7 +14,12 @@ namespace starling {
 /// because it and LibTorch each need their own version of protobuf and Abseil.
 class ParquetTable final : public ExampleTable {
  public:
-  ParquetTable(std::string_view bytes, std::string source);
+  /// Gives the bytes of an image that a cell only names.
+  using ImageReader = std::function<std::string(const std::string& path, const Location& cell)>;
+
+  ParquetTable(std::string_view bytes, std::string source, ImageReader read_image);
+
+  bool has_rows() const { return has_rows_; }
 
   const std::vector<std::string>& header() const override { return header_; }
   const ColumnType& type(std::size_t column) const override { return types_[column]; }
@@ -32,18 +38,22 @@ class ParquetTable final : public ExampleTable {
 
   void start_decoder(std::string_view bytes);
   void read_columns();
+  bool read_row();
+  void tell_text_from_images();
   void read_exactly(void* into, std::size_t bytes);
   template <class Value>
   Value read();
   ParquetTag read_value(ListItem& value);
 
   std::string source_;
+  ImageReader read_image_;
   std::optional<ChildProcess> decoder_;
   std::unique_ptr<FILE, int (*)(FILE*)> rows_{nullptr, std::fclose};
   std::vector<std::string> header_;
   std::vector<ColumnType> types_;
   std::vector<Cell> cells_;
   std::int64_t row_ = -1;
+  bool has_rows_ = false;
 };
 
 }  // namespace starling

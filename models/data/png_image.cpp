@@ -1,6 +1,9 @@
 #include <png.h>
 
+#include <charconv>
 #include <cstring>
+#include <span>
+#include <sstream>
 #include "models/data/image.h"
 
 namespace starling {
@@ -40,6 +43,7 @@ class PngDecoder {
     for (int row = 0; row < image.height; ++row) rows_.push_back(&image.pixels[row * row_bytes]);
     png_read_image(png_, rows_.data());
     png_read_end(png_, info_);
+    keep_texts();
     png_uint_32 length = 0;
     png_bytep exif = nullptr;
     if (png_get_eXIf_1(png_, info_, &length, &exif) != 0) stored_.exif.assign(exif, exif + length);
@@ -58,6 +62,31 @@ class PngDecoder {
     if (count > rest.size()) png_error(png, "it is cut short");
     std::memcpy(into, rest.data(), count);
     rest.remove_prefix(count);
+  }
+
+  void keep_texts() {
+    png_textp texts = nullptr;
+    const int count = png_get_text(png_, info_, &texts, nullptr);
+    for (const png_text& text : std::span(texts, count)) {
+      const std::string_view key = text.key;
+      if (key == "XML:com.adobe.xmp") stored_.xmp = text.text;
+      if (key == "Raw profile type exif") keep_hexadecimal_exif(text.text);
+    }
+  }
+
+  /// ImageMagick writes the profile's name, its length, and then lines of digits.
+  void keep_hexadecimal_exif(const char* profile) {
+    std::istringstream words(profile);
+    std::string line;
+    words >> line >> line;
+    while (words >> line) {
+      for (std::size_t at = 0; at + 1 < line.size(); at += 2) {
+        std::uint8_t byte = 0;
+        std::from_chars(&line[at], &line[at + 2], byte, 16);
+        stored_.exif += static_cast<char>(byte);
+      }
+    }
+    if (stored_.exif.starts_with("Exif")) stored_.exif.erase(0, 6);
   }
 
   void drop_alpha() {

@@ -18,6 +18,12 @@ void take_out_validation(Dataset& data, const Sides& sides) {
   }
 }
 
+double exact_number(const Split& split, std::int64_t at) {
+  if (!split.pixels.empty()) return split.pixels[at] / 255.0;
+  return split.remainders.empty() ? split.numbers[at]
+                                  : double{split.numbers[at]} + split.remainders[at];
+}
+
 /// Over the examples that no model is scored on. A constant feature becomes 0.
 void measure(const Dataset& data, std::int64_t groups, Normalization& normal) {
   const Split& train = data.train;
@@ -25,24 +31,52 @@ void measure(const Dataset& data, std::int64_t groups, Normalization& normal) {
   const ExampleIds examples = data.set_aside->learning(train.usable());
   const auto for_each_number = [&](const auto& visit) {
     for (const std::int64_t example : examples) {
-      for (std::int64_t run = 0, at = example * features; run < features / normal.run; ++run) {
+      std::int64_t at = train.windows.first_number(example, features);
+      for (std::int64_t run = 0; run < features / normal.run; ++run) {
         for (const std::int64_t end = at + normal.run; at < end; ++at)
-          visit(run % groups, train.pixels.empty() ? train.numbers[at] : train.pixels[at] / 255.0);
+          visit(run % groups, exact_number(train, at));
       }
     }
   };
   const std::int64_t each = std::ssize(examples) * features / groups;
-  normal.mean.assign(groups, 0);
+  // A sum of differences from one example is exact for a constant, however large.
+  const std::int64_t first = train.windows.first_number(examples.at(0), features);
+  for (std::int64_t group = 0; group < groups; ++group)
+    normal.mean.push_back(exact_number(train, first + (group * normal.run)));
+  std::vector<double> sums(groups);
   normal.deviation.assign(groups, 0);
-  for_each_number([&](std::int64_t group, double x) { normal.mean[group] += x; });
-  for (double& mean : normal.mean) mean /= static_cast<double>(each);
+  for_each_number([&](std::int64_t group, double x) { sums[group] += x - normal.mean[group]; });
+  for (std::int64_t group = 0; group < groups; ++group)
+    normal.mean[group] += sums[group] / static_cast<double>(each);
   for_each_number([&](std::int64_t group, double x) {
     normal.deviation[group] += (x - normal.mean[group]) * (x - normal.mean[group]);
   });
   for (std::int64_t group = 0; group < groups; ++group) {
     const double deviation = std::sqrt(normal.deviation[group] / static_cast<double>(each));
-    normal.deviation[group] = deviation > 1e-9 * std::abs(normal.mean[group]) ? deviation : 1;
+    normal.deviation[group] = deviation > 1e-13 * std::abs(normal.mean[group]) ? deviation : 1;
   }
+}
+
+/// A float cannot tell apart numbers that are close together and far from 0, as Unix times are. So
+/// their mean is taken off here, before they are rounded, and not as they are read.
+void move_origin(Dataset& data, Normalization& normal) {
+  constexpr double kMostDeviationsFromZero = 256;
+  std::vector<double> origin(normal.mean.size());
+  for (std::size_t group = 0; group < origin.size(); ++group) {
+    if (std::abs(normal.mean[group]) > kMostDeviationsFromZero * normal.deviation[group])
+      std::swap(origin[group], normal.mean[group]);
+  }
+  if (std::ranges::count(origin, 0) == std::ssize(origin)) return;
+  for (Split* split : {&data.train, &data.test}) {
+    const auto moved = std::make_shared<std::vector<float>>(split->numbers.size());
+    for (std::int64_t at = 0; at < std::ssize(*moved); ++at) {
+      (*moved)[at] = static_cast<float>(exact_number(*split, at) -
+                                        origin[at / normal.run % std::ssize(origin)]);
+    }
+    split->numbers = *moved;
+    split->storage = moved;
+  }
+  normal.origin = std::move(origin);
 }
 
 void normalize(Dataset& data, const DataDescription& description, const Settings& settings) {
@@ -80,6 +114,8 @@ void normalize(Dataset& data, const DataDescription& description, const Settings
       normal.deviation[at] = 1;
     }
   }
+  // A shifted image is filled with zeros, which must keep their meaning.
+  if (data.train.pixels.empty() && !is_switched_on(settings, "augment")) move_origin(data, normal);
   data.train.normalization = data.test.normalization = normal;
 }
 
@@ -115,6 +151,7 @@ void prepare(Dataset& data, const Settings& settings) {
   if (data.overlap)
     data.examples_per_record = std::max(data.examples_per_record, *data.overlap + 1);
   if (is_switched_on(settings, "normalize")) normalize(data, description, settings);
+  for (Split* split : {&data.train, &data.test}) split->remainders = std::vector<float>();
   if (is_switched_on(settings, "augment")) read_augmentation(data, settings);
   data.has_whole_features = has_whole_features(data.train) && has_whole_features(data.test);
   description.json = data_json(data, description);

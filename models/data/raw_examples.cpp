@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 #include <filesystem>
+#include <numeric>
 #include "models/data/column_encoding.h"
 #include "models/data/identifiers.h"
 #include "models/data/label_lists.h"
@@ -64,6 +65,32 @@ std::vector<Label> settle_labels(RawData& raw, Dataset& data, const std::string&
   return ids;
 }
 
+/// A module's own loss gets its targets as they are. If each is one whole number, and they recur,
+/// they are also classes by which examples can be dealt. Gives the labels, as settle_labels does.
+std::optional<std::vector<Label>> classes_among_targets(RawData& raw, Dataset& data) {
+  if (data.task != TaskKind::kCustom || raw.targets_each != 1 || raw.train.windows.have_targets)
+    return std::nullopt;
+  std::map<float, int> indices;
+  DeviceNames names;
+  for (const RawExamples* split : {&raw.train, &raw.test}) {
+    for (const float target : split->targets) {
+      if (indices.contains(target)) continue;
+      if (target != std::floor(target) || std::abs(target) > 1e7 || names.size() == kMostClasses)
+        return std::nullopt;
+      indices[target] = names.index_of(std::to_string(static_cast<int>(target)));
+    }
+  }
+  if (names.size() < 2 || names.size() > raw.train.size() / 2) return std::nullopt;
+  for (RawExamples* split : {&raw.train, &raw.test}) {
+    std::ranges::transform(split->targets, split->labels.begin(),
+                           [&](float target) { return indices[target]; });
+  }
+  std::vector<Label> ids = names.assign_ids(std::max(2 * names.size(), 10));
+  data.classes = std::ranges::max(ids) + 1;
+  raw.description.has_classes_of_targets = true;
+  return ids;
+}
+
 void settle_test(RawData& raw, const Settings& settings) {
   if (raw.test.labels.empty()) {
     split_off_test(raw, settings.has("test_share") ? settings.number("test_share") : 0);
@@ -86,13 +113,14 @@ void encode_features(RawData& raw, const std::vector<Label>& labels, std::int64_
     const int vocabulary = number_tokens(raw, learning, settings, source);
     if (data.task == TaskKind::kNextToken) data.vocabulary = vocabulary;
   } else if (!raw.columns.empty()) {
-    encode_columns(raw, learning, source);
+    encode_columns(raw, learning, is_switched_on(settings, "normalize"), source);
   }
   data.measured_constants = std::move(raw.measured_constants);
 }
 
 void require_targets_of_one_kind(const RawData& raw, const std::string& source) {
   for (const RawExamples* split : {&raw.train, &raw.test}) {
+    if (split->windows.have_targets) continue;
     if (raw.targets_each > 0 ? std::ssize(split->targets) != split->size() * raw.targets_each
                              : std::ssize(split->label_lists) != split->size())
       throw InputError({source}, "some of its labels are names, and others are numbers");
@@ -127,6 +155,8 @@ Split to_split(RawExamples raw, const std::vector<Label>& labels, const std::vec
   const auto owner = std::make_shared<RawExamples>(std::move(raw));
   Split split{.pixels = owner->pixels, .numbers = owner->numbers, .storage = owner};
   split.targets = std::move(owner->targets);
+  split.windows = std::move(owner->windows);
+  split.remainders = std::move(owner->remainders);
   for (const int label : owner->labels) split.labels.push_back(labels[label]);
   split.index_labels(classes);
   const std::size_t numbered = users.size() - std::ranges::count(users, kNobody);
@@ -153,7 +183,36 @@ Shape reshaped(const Shape& shape, const Settings& settings) {
   return {sides[0], sides[1], sides[2]};
 }
 
+/// Copies the stretches of the recordings that the `chosen` windows show, each once.
+void select_windows(const RawExamples& all, const ExampleIds& chosen, RawExamples& some) {
+  const WindowViews& windows = all.windows;
+  some.windows = {std::vector<std::int64_t>(chosen.size()), windows.length, windows.have_targets};
+  std::vector<std::size_t> order(chosen.size());
+  std::iota(order.begin(), order.end(), 0);
+  std::ranges::sort(order, {}, [&](std::size_t i) { return windows.starts[chosen[i]]; });
+  std::int64_t copied_until = 0;
+  for (const std::size_t i : order) {
+    const std::int64_t first = std::max(windows.starts[chosen[i]], copied_until);
+    copied_until = windows.starts[chosen[i]] + windows.length;
+    const auto copy = [&](const std::vector<float>& from, std::vector<float>& to) {
+      if (!from.empty()) to.insert(to.end(), from.begin() + first, from.begin() + copied_until);
+    };
+    copy(all.numbers, some.numbers);
+    copy(all.remainders, some.remainders);
+    if (windows.have_targets) copy(all.targets, some.targets);
+    some.windows.starts[i] = std::ssize(some.numbers) - windows.length;
+  }
+}
+
 }  // namespace
+
+void RawExamples::add_number(double number, bool is_scaled) {
+  const float rounded = numbers.emplace_back(static_cast<float>(number));
+  const double remainder = is_scaled && !std::isnan(number) ? number - rounded : 0;
+  if (remainder == 0 && remainders.empty()) return;
+  remainders.resize(numbers.size());
+  remainders.back() = static_cast<float>(remainder);
+}
 
 Location RawExamples::place_of(std::int64_t example) const {
   const std::int64_t row = row_of(example);
@@ -162,7 +221,7 @@ Location RawExamples::place_of(std::int64_t example) const {
 }
 
 Split RawExamples::view() const {
-  Split split{.pixels = pixels, .numbers = numbers, .labels = labels};
+  Split split{.pixels = pixels, .numbers = numbers, .labels = labels, .windows = windows};
   if (!users.empty()) split.by_user.resize(std::ranges::max(users) + 1);
   for (ExampleId example = 0; example < std::ssize(users); ++example)
     split.by_user[users[example]].push_back(example);
@@ -171,16 +230,21 @@ Split RawExamples::view() const {
 
 RawExamples RawExamples::select(const ExampleIds& chosen) const {
   RawExamples some{.shape = shape, .rows_read = rows_in_files(), .files = files};
+  const bool are_views = !windows.starts.empty();
+  if (are_views) select_windows(*this, chosen, some);
   for (const ExampleId example : chosen) {
     const auto copy = [&](const auto& from, auto& to) {
       const std::int64_t count = std::ssize(from) / size();
       to.insert(to.end(), from.begin() + (example * count), from.begin() + ((example + 1) * count));
     };
     copy(pixels, some.pixels);
-    copy(numbers, some.numbers);
+    if (!are_views) {
+      copy(numbers, some.numbers);
+      copy(remainders, some.remainders);
+    }
     copy(labels, some.labels);
     copy(users, some.users);
-    copy(targets, some.targets);
+    if (!windows.have_targets) copy(targets, some.targets);
     some.rows.push_back(row_of(example));
   }
   return some;
@@ -252,7 +316,7 @@ Dataset assemble(RawData raw, const Settings& settings, const std::vector<const 
     settings.fail("vocabulary", "is for the task next-token");
   if (settings.has("characters") && raw.description.tokens != "characters")
     settings.fail("characters", "is for text whose tokens are characters");
-  const std::vector<Label> labels = settle_labels(raw, data, source);
+  std::vector<Label> labels = settle_labels(raw, data, source);
   leave_out_padding(raw, settings, source);
   if (data.task == TaskKind::kNextToken || !raw.description.tokens.empty())
     check_windows_of_tokens(raw, settings, source);
@@ -262,6 +326,7 @@ Dataset assemble(RawData raw, const Settings& settings, const std::vector<const 
   require_both_splits(raw, source);
 
   encode_features(raw, labels, given_validation, settings, source, data);
+  labels = classes_among_targets(raw, data).value_or(labels);
   data.shape = reshaped(raw.train.shape, settings);
   data.targets_each = raw.targets_each;
   raw.description.train_files = raw.train.files;

@@ -3,6 +3,7 @@
 #include <optional>
 #include "models/data/bundle.h"
 #include "models/data/description.h"
+#include "models/data/folder_names.h"
 #include "sim/contacts/device_names.h"
 #include "sim/text/missing_values.h"
 
@@ -24,10 +25,18 @@ struct RawExamples {
   /// In place of `targets`: each example's list of indices into RawData::labels.
   std::vector<std::vector<int>> label_lists;
   std::vector<SourceFile> files;
+  WindowViews windows;
+  std::vector<float> remainders;  ///< As in Split. There are none, or one for each of `numbers`.
 
   std::int64_t size() const { return std::ssize(labels); }
   std::int64_t rows_in_files() const { return std::max(rows_read, size()); }
   std::int64_t row_of(std::int64_t example) const { return rows.empty() ? example : rows[example]; }
+  /// Adds to `numbers` and, if that rounds it and it `is_scaled` later, to `remainders`.
+  void add_number(double number, bool is_scaled);
+  /// One of `numbers`, with its remainder.
+  double exact_number(std::int64_t at) const {
+    return remainders.empty() ? numbers[at] : double{numbers[at]} + remainders[at];
+  }
   /// Such as "a.npz: example 3".
   Location place_of(std::int64_t example) const;
   /// Their features, labels and users, with the indices that they have here. It owns no features.
@@ -49,7 +58,7 @@ struct RawColumn {
   bool has_gaps = false;
   DeviceNames categories;
   std::vector<std::string> given_categories;  ///< In their order. "" is the missing value.
-  std::optional<float> given_fill;
+  std::optional<double> given_fill;
   std::string first_value;  ///< The cell that decided `holds`, and its place, for errors.
   std::string refused_gap;  ///< The error for its first missing value, should it hold numbers.
 
@@ -69,6 +78,7 @@ struct RawData {
   /// end of each user's stream, after such a gap.
   std::optional<int> overlap;
   int targets_each = 0;
+  std::vector<FolderLevel> image_levels;  ///< What the folders of the training images stand for.
   /// The error for the first list that names a label twice, which only rows of 0 and 1 may.
   std::string refused_repeat;
   DataDescription description;

@@ -12,12 +12,17 @@ target_sources(starling_models PRIVATE
   data/example_table.cpp
   data/fashion_mnist.cpp
   data/file_roles.cpp
+  data/file_users.cpp
+  data/folder_columns.cpp
+  data/folder_files.cpp
+  data/folder_names.cpp
   data/hold_out.cpp
   data/identifiers.cpp
   data/idx.cpp
   data/image.cpp
   data/image_examples.cpp
   data/image_folders.cpp
+  data/image_layout.cpp
   data/image_sets.cpp
   data/jpeg_image.cpp
   data/kinship.cpp

@@ -76,6 +76,7 @@ bool sets_aside(const Settings& settings) {
 }
 
 bool is_switched_on(const Settings& settings, const char* key) {
+  if (!settings.has(key)) return false;
   return settings.node(key).is_map() ||
          checked({.type = Type::kFlag}, settings.node(key), settings.path(key)).is("true");
 }

@@ -1,8 +1,10 @@
 #include "models/data/table_examples.h"
 
 #include <algorithm>
+#include "models/data/folder_columns.h"
 #include "models/data/identifiers.h"
 #include "models/data/image_examples.h"
+#include "models/data/set_aside.h"
 #include "models/data/table_features.h"
 #include "models/data/table_targets.h"
 #include "models/data/task_setting.h"
@@ -12,6 +14,12 @@
 
 namespace starling {
 namespace {
+
+/// The rows of one user in one file.
+struct Recording {
+  std::vector<double> numbers;
+  ExampleIds windows;  ///< If they are views of it.
+};
 
 /// One file of a table data set.
 class TableExamples {
@@ -56,15 +64,18 @@ class TableExamples {
  private:
   std::vector<std::size_t> feature_columns(const std::string& source) const {
     const std::vector<std::string>& header = table_->header();
-    const bool has_header = std::ranges::count(header, "") < std::ssize(header);
+    bool has_header = false;
+    for (std::size_t at = 0; at < header.size(); ++at)
+      has_header = has_header || (!header[at].empty() && !table_->type(at).is_of_folder);
     std::vector<std::size_t> chosen = table_->columns(settings_->node("features"));
     for (std::size_t at = 0; !settings_->has("features") && at < header.size(); ++at) {
+      if (table_->type(at).is_of_folder) continue;
       if (!has_header || !names_row_numbers(header[at])) chosen.push_back(at);
     }
-    const std::vector<std::size_t> ignored = table_->columns(settings_->node("ignore"));
-    std::erase_if(chosen, [&](std::size_t at) {
-      return targets_.uses(at) || at == user_ || std::ranges::count(ignored, at) > 0;
-    });
+    std::vector<bool> is_left_out(header.size());
+    for (const std::size_t at : table_->columns(settings_->node("ignore"))) is_left_out[at] = true;
+    for (const std::size_t at : targets_.columns()) is_left_out[at] = true;
+    std::erase_if(chosen, [&](std::size_t at) { return is_left_out[at] || at == user_; });
     if (chosen.empty()) throw InputError({source}, "it has no column left for features");
     return chosen;
   }
@@ -91,20 +102,38 @@ class TableExamples {
     const int stride = settings_->has("stride") ? settings_->count("stride") : window;
     if (has_windows) data_->overlap = (window - 1) / stride;
     data_->is_table = true;
-    std::map<int, std::vector<float>> streams;
+    const bool are_views = stride < window && !settings_->has("shape");
+    const bool is_scaled = is_switched_on(*settings_, "normalize");
+    const auto store = [&](std::span<const double> numbers) {
+      for (const double number : numbers) into.add_number(number, is_scaled);
+    };
+    std::map<int, Recording> recordings;
     while (table_->next()) {
       const std::int64_t row = into.rows_read++;
       const int user = user_of_row();
-      std::vector<float>& stream = streams[user];
+      auto& [stream, windows] = recordings[user];
       const int width = features.append_row(stream);
       into.shape = has_windows ? Shape{1, window, width} : Shape{width};
       const std::int64_t spare = (std::ssize(stream) / width) - window;
       if (spare < 0 || spare % stride != 0) continue;
-      if (static_cast<double>(into.numbers.size()) > kMostExampleNumbers)
+      if (static_cast<double>(into.size() * into.shape.numbers()) > kMostExampleNumbers)
         throw InputError(table_->where(), "the examples are past the limit of 4 billion numbers");
-      into.numbers.insert(into.numbers.end(), stream.end() - into.shape.numbers(), stream.end());
+      if (are_views) {
+        windows.push_back(static_cast<ExampleId>(into.size()));
+        into.windows.starts.push_back(spare * width);
+        into.windows.length = into.shape.numbers();
+      } else {
+        stream.erase(stream.begin(), stream.end() - into.shape.numbers());
+        store(stream);
+      }
       finish_example(row, user, into);
-      stream.erase(stream.begin(), stream.end() - into.shape.numbers());
+    }
+    for (const auto& [user, recording] : recordings) {
+      if (recording.windows.empty()) continue;
+      std::vector<std::int64_t>& starts = into.windows.starts;
+      const std::int64_t shown = starts[recording.windows.back()] + into.windows.length;
+      for (const ExampleId example : recording.windows) starts[example] += std::ssize(into.numbers);
+      store(std::span(recording.numbers).first(shown));
     }
   }
 
@@ -115,8 +144,7 @@ class TableExamples {
     while (table_->next()) {
       const std::string place = table_->where().say(table_->name_of_column(column));
       if (table_->cell(column).empty()) {
-        throw InputError({place},
-                         "it is missing, or only a path; save the table with its images embedded");
+        throw InputError({place}, "it is missing");
       }
       images.add(table_->cell(column), place, into);
       finish_example(into.rows_read++, user_of_row(), into);
@@ -172,7 +200,8 @@ Schema table_parameters() {
               "Each example is this many rows of one user.",
               {.min = 1, .max = 1e5}},
              {"stride", kInteger, kUnset,
-              "Rows from one window to the next; by default, the window.", kCount}} +
+              "Rows from one window to the next; by default, the window.", kCount},
+             layout_parameter()} +
          token_id_parameters();
 }
 
@@ -198,7 +227,10 @@ void read_table(ExampleTable& table, const std::string& source,
   if (settings.has("stride") && !settings.has("window"))
     settings.fail("stride", "needs data.window");
   into.begin_file(source);
-  TableExamples(table, own_user, settings, data).read(source, into);
+  std::optional<WithFolderColumns> wider;
+  if (const std::vector<FolderKey> keys = keys_in_path(source); !keys.empty())
+    wider.emplace(table, keys);
+  TableExamples(wider ? *wider : table, own_user, settings, data).read(source, into);
 }
 
 }  // namespace starling

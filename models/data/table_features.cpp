@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 #include <limits>
+#include <set>
 #include "sim/text/strings.h"
 
 namespace starling {
@@ -36,7 +37,10 @@ TableFeatures::TableFeatures(ExampleTable& table, std::vector<std::size_t> chose
   if (!data.train.pixels.empty())
     throw InputError({source}, "it has no images, but the first file has");
   if (columns_->empty()) {
-    for (const std::size_t at : chosen_) columns_->push_back({{table.header()[at], at + 1}});
+    for (const std::size_t at : chosen_) {
+      places_.emplace(at, columns_->size());
+      columns_->push_back({{table.header()[at], at + 1}});
+    }
     data.description.missing = settings.text("missing");
     if (settings.has("categorical")) declare_categories(settings, data);
     if (settings.has("categories")) give_categories(settings);
@@ -84,9 +88,10 @@ void TableFeatures::give_categories(const Settings& settings) {
         named_column(table_->column(Node::string(names.key, names.where)), settings, "categories");
     column.is_declared_categorical = true;
     column.holds = Holds::kCategories;
+    std::set<std::string> listed;
     for (const Node& item : names.items) {
       const std::string name = item.is_null() ? "" : DeviceNames::canonical(item.text);
-      if (std::ranges::count(column.given_categories, name) > 0)
+      if (!listed.insert(name).second)
         settings.fail("categories", text("lists {} twice", quote(name)));
       column.given_categories.push_back(name);
     }
@@ -96,9 +101,8 @@ void TableFeatures::give_categories(const Settings& settings) {
 void TableFeatures::give_fills(const Settings& settings) {
   const Node& given = settings.node("fill");
   const auto read = [&](const Node& number) {
-    return static_cast<float>(
-        read_number({.type = Type::kNumber, .range = {.min = -1e38, .max = 1e38}}, number,
-                    settings.path("fill")));
+    return read_number({.type = Type::kNumber, .range = {.min = -1e38, .max = 1e38}}, number,
+                       settings.path("fill"));
   };
   if (!given.is_map()) {
     if (!refuses_gaps_ && !repeats_previous_)
@@ -118,12 +122,12 @@ void TableFeatures::give_fills(const Settings& settings) {
 }
 
 RawColumn& TableFeatures::named_column(std::size_t at, const Settings& settings, const char* key) {
-  const auto found = std::ranges::find(chosen_, at);
-  if (found == chosen_.end() || table_->type(at).kind == ColumnType::Kind::kList) {
+  const auto found = places_.find(at);
+  if (found == places_.end() || table_->type(at).kind == ColumnType::Kind::kList) {
     settings.fail(key, text("names {}, which is not a feature with one value a row",
                             table_->name_of_column(at)));
   }
-  return (*columns_)[found - chosen_.begin()];
+  return (*columns_)[found->second];
 }
 
 void TableFeatures::match_first_file(const std::string& source) {
@@ -143,7 +147,7 @@ void TableFeatures::match_first_file(const std::string& source) {
   }
 }
 
-int TableFeatures::append_row(std::vector<float>& stream) {
+int TableFeatures::append_row(std::vector<double>& stream) {
   row_.clear();
   for (std::size_t i = 0; i < chosen_.size(); ++i) {
     RawColumn& column = (*columns_)[i];
@@ -161,11 +165,11 @@ int TableFeatures::append_row(std::vector<float>& stream) {
   return static_cast<int>(row_.size());
 }
 
-float TableFeatures::value(std::size_t at, RawColumn& column) {
+double TableFeatures::value(std::size_t at, RawColumn& column) {
   const ColumnType& type = table_->type(at);
   const bool is_category =
       column.is_declared_categorical || type.kind == ColumnType::Kind::kCategory;
-  if (const std::optional<float> number = is_category ? std::nullopt : table_->float_at(at)) {
+  if (const std::optional<double> number = is_category ? std::nullopt : table_->value_at(at)) {
     settle(column, Holds::kNumbers, at);
     return *number;
   }
@@ -187,7 +191,7 @@ float TableFeatures::value(std::size_t at, RawColumn& column) {
   if (column.categories.size() >= 1 << 24)
     throw InputError(table_->where(),
                      table_->name_of_column(at) + " is past the limit of 16 million categories");
-  return static_cast<float>(column.categories.index_of(std::move(cell)));
+  return column.categories.index_of(std::move(cell));
 }
 
 void TableFeatures::append_list(std::size_t at, RawColumn& column) {
@@ -216,7 +220,8 @@ void TableFeatures::append_list(std::size_t at, RawColumn& column) {
                             "list it in data.ignore",
                             table_->name_of_column(at)));
     }
-    row_.push_back(number ? *number : gap(at, column, item.text));
+    row_.push_back(number ? static_cast<double>(item.number.value_or(0))
+                          : gap(at, column, item.text));
   }
 }
 
@@ -235,7 +240,7 @@ void TableFeatures::settle(RawColumn& column, Holds holds, std::size_t at) {
   column.first_value = text("{} at {}", quote(table_->cell(at)), place_as_text(where));
 }
 
-float TableFeatures::gap(std::size_t at, RawColumn& column, const std::string& cell) {
+double TableFeatures::gap(std::size_t at, RawColumn& column, const std::string& cell) {
   column.has_gaps = true;
   if (refuses_gaps_ && !column.given_fill && column.holds != Holds::kCategories &&
       column.refused_gap.empty()) {
@@ -245,7 +250,7 @@ float TableFeatures::gap(std::size_t at, RawColumn& column, const std::string& c
              table_->name_of_column(at), quote(cell)));
     if (column.holds == Holds::kNumbers) throw InputError(column.refused_gap);
   }
-  return std::numeric_limits<float>::quiet_NaN();
+  return std::numeric_limits<double>::quiet_NaN();
 }
 
 }  // namespace starling

@@ -14,7 +14,7 @@ class TableFeatures {
                 const Settings& settings, RawData& data);
 
   /// Adds the current row to the rows of its user, and says how many numbers a row has.
-  int append_row(std::vector<float>& stream);
+  int append_row(std::vector<double>& stream);
 
  private:
   void declare_categories(const Settings& settings, RawData& data);
@@ -22,17 +22,18 @@ class TableFeatures {
   void give_fills(const Settings& settings);
   RawColumn& named_column(std::size_t at, const Settings& settings, const char* key);
   void match_first_file(const std::string& source);
-  float value(std::size_t at, RawColumn& column);
+  double value(std::size_t at, RawColumn& column);
   void append_list(std::size_t at, RawColumn& column);
   void settle(RawColumn& column, RawColumn::Holds holds, std::size_t at);
-  float gap(std::size_t at, RawColumn& column, const std::string& cell);
+  double gap(std::size_t at, RawColumn& column, const std::string& cell);
 
   ExampleTable* table_;
   std::vector<std::size_t> chosen_;
+  std::map<std::size_t, std::size_t> places_;  ///< Of the first file's columns in `chosen_`.
   std::vector<RawColumn>* columns_;
   bool refuses_gaps_;
   bool repeats_previous_;
-  std::vector<float> row_;
+  std::vector<double> row_;
 };
 
 }  // namespace starling

@@ -59,10 +59,6 @@ TableTargets::TableTargets(ExampleTable& table, const Settings& settings, RawDat
   if (task_ == kMultiLabel && columns_.size() > 1) labels = first;
 }
 
-bool TableTargets::uses(std::size_t column) const {
-  return std::ranges::count(columns_, column) > 0;
-}
-
 void TableTargets::read_row(RawExamples& into) {
   if (is_class_label()) {
     into.labels.push_back(class_label());
@@ -85,7 +81,7 @@ bool TableTargets::is_class_label() {
   if (task_ != TaskKind::kCustom || columns_.size() > 1 || data_->targets_each > 0 ||
       table_->type(at).kind == ColumnType::Kind::kList)
     return false;
-  if (data_->classes || !table_->float_at(at)) return true;
+  if (data_->classes || !table_->value_at(at)) return true;
   if (data_->labels.size() == 0) return false;
   throw InputError(
       table_->where(),
@@ -177,7 +173,7 @@ std::vector<float> TableTargets::numbers() {
   for (const std::size_t at : columns_) {
     if (table_->type(at).kind != ColumnType::Kind::kList) {
       const std::string& cell = table_->required(at, "target");
-      const std::optional<float> number = table_->float_at(at);
+      const std::optional<float> number = as_float(table_->value_at(at));
       if (!is_target(number)) refuse_target(at, cell);
       targets.push_back(*number);
       continue;

@@ -10,7 +10,7 @@ class TableTargets {
  public:
   TableTargets(ExampleTable& table, const Settings& settings, RawData& data);
 
-  bool uses(std::size_t column) const;
+  const std::vector<std::size_t>& columns() const { return columns_; }
   /// Adds the current row's class label or targets to `into`.
   void read_row(RawExamples& into);
 

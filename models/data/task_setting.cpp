@@ -38,7 +38,8 @@ void fit_to_task(Dataset& data, const Settings& settings) {
   using enum TaskKind;
   for (const Split* split : {&data.train, &data.test}) {
     // A plug-in's data set fills these by itself.
-    if (std::ssize(split->targets) != split->size() * data.targets_each)
+    if (!split->windows.have_targets &&
+        std::ssize(split->targets) != split->size() * data.targets_each)
       settings.fail("name", text("gives {} targets for {} examples of {} each",
                                  split->targets.size(), split->size(), data.targets_each));
   }

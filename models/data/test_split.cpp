@@ -48,6 +48,12 @@ std::int64_t place_given_validation(RawData& raw, const Settings& settings,
   const auto append = [&](auto member) {
     (train.*member).insert((train.*member).end(), (given.*member).begin(), (given.*member).end());
   };
+  for (const std::int64_t start : given.windows.starts)
+    train.windows.starts.push_back(std::ssize(train.numbers) + start);
+  if (!train.remainders.empty() || !given.remainders.empty()) {
+    for (RawExamples* split : {&train, &given}) split->remainders.resize(split->numbers.size());
+  }
+  append(&RawExamples::remainders);
   append(&RawExamples::pixels);
   append(&RawExamples::numbers);
   append(&RawExamples::labels);

@@ -20,14 +20,22 @@ std::vector<float> tokens_of_text(const std::string& content, const Settings& se
 void cut_into_windows(const std::vector<float>& tokens, int window, int stride, int user,
                       RawExamples& into) {
   constexpr std::int64_t kMostTokensInWindows = 1'000'000'000;
-  if (std::ssize(into.numbers) + (std::ssize(tokens) / stride * window) > kMostTokensInWindows) {
+  if ((into.size() + (std::ssize(tokens) / stride)) * window > kMostTokensInWindows) {
     throw InputError({into.files.back().path},
                      "the windows are past the limit of a billion tokens; raise data.stride");
   }
+  const bool are_views = stride < window;
   for (std::int64_t end = window; end < std::ssize(tokens); end += stride) {
-    const auto first = tokens.begin() + end - window;
-    into.numbers.insert(into.numbers.end(), first, first + window);
-    into.targets.insert(into.targets.end(), first + 1, first + window + 1);
+    // A view adds only the tokens that the window before it lacks.
+    const auto last = tokens.begin() + end;
+    const auto first = last - (are_views && end > window ? stride : window);
+    into.numbers.insert(into.numbers.end(), first, last);
+    into.targets.insert(into.targets.end(), first + 1, last + 1);
+    if (are_views) {
+      into.windows.starts.push_back(std::ssize(into.numbers) - window);
+      into.windows.length = window;
+      into.windows.have_targets = true;
+    }
     into.labels.push_back(0);
     into.rows.push_back(into.rows_read + end - 1);
     if (user >= 0) into.users.push_back(user);
@@ -50,7 +58,7 @@ void read_text_files(Bundle& bundle, const Settings& settings, RawData& data, Ra
   std::vector<std::string> too_short;
   bundle.read_ahead(bundle.names());
   for (const auto& [name, split, user] :
-       files_by_split(bundle, bundle.names(), LoneTrain::kIsAName, data, into)) {
+       files_by_split(bundle, bundle.names(), LoneTrain::kIsAName, settings, data, into)) {
     const std::string place = bundle.place_of(name);
     const std::vector<float> tokens =
         tokens_of_text(decode_text(bundle.read(name), place, settings), settings);
@@ -88,9 +96,9 @@ Schema text_parameters() {
 
 void add_text_data(DatasetRegistry& registry) {
   registry.add({"text",
-                "Plain text, cut into windows for the task next-token. In a folder, each file is a "
-                "user's. Test windows come from the end of each file.",
-                "", own_path_parameters() + text_parameters()},
+                "Plain text, cut into windows for the task next-token. In a folder, each file or "
+                "folder is a user's. Test windows come from the end of each user's text.",
+                "", own_path_parameters() + text_parameters() + Schema{layout_parameter()}},
                [](const Settings& settings) { return read_own_files(settings, read_text_files); });
 }
 

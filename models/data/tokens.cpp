@@ -102,8 +102,9 @@ std::vector<float> known_characters(RawData& raw, const ExampleIds& learning,
   std::vector<bool> is_known(largest_token(raw) + 1);
   const std::int64_t window = raw.targets_each;
   for (const ExampleId example : learning) {
+    const std::int64_t first = raw.train.windows.first_number(example, window);
     for (const std::vector<float>* characters : {&raw.train.numbers, &raw.train.targets}) {
-      for (const float character : std::span(*characters).subspan(example * window, window))
+      for (const float character : std::span(*characters).subspan(first, window))
         is_known[static_cast<std::size_t>(character)] = true;
     }
   }

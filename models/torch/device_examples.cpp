@@ -2,27 +2,46 @@
 
 #include <ATen/ATen.h>
 #include <mutex>
+#include <numeric>
 #include "models/keyed_streams.h"
 
 namespace starling {
 namespace {
 
 /// Runs that go side by side hold one copy of the features between them.
-std::shared_ptr<const at::Tensor> shared_features(const Runtime& runtime, const Split& split) {
+std::shared_ptr<const ExampleRows> shared_features(const Runtime& runtime, const Split& split) {
   static std::mutex mutex;
-  static std::map<std::pair<const Split*, std::string>, std::weak_ptr<const at::Tensor>> copies;
+  static std::map<std::pair<const Split*, std::string>, std::weak_ptr<const ExampleRows>> copies;
   const std::scoped_lock lock(mutex);
   std::erase_if(copies, [](const auto& copy) { return copy.second.expired(); });
-  std::weak_ptr<const at::Tensor>& copy = copies[{&split, runtime.device().str()}];
+  std::weak_ptr<const ExampleRows>& copy = copies[{&split, runtime.device().str()}];
   if (auto held = copy.lock()) return held;
-  auto made = std::make_shared<const at::Tensor>(
-      (split.pixels.empty() ? runtime.view(split.numbers) : runtime.view(split.pixels))
-          .view({split.size(), -1}));
+  auto made = std::make_shared<const ExampleRows>(
+      split.pixels.empty() ? runtime.view(split.numbers) : runtime.view(split.pixels), split,
+      !split.windows.starts.empty());
   copy = made;
   return made;
 }
 
 }  // namespace
+
+ExampleRows::ExampleRows(const at::Tensor& stored, const Split& split, bool are_windows) {
+  if (!are_windows) {
+    rows_ = stored.view({split.size(), -1});
+    return;
+  }
+  const WindowViews& windows = split.windows;
+  // With the longest step that meets every start, a column of the view is one of the table.
+  std::int64_t step = windows.length;
+  for (const std::int64_t start : windows.starts) step = std::gcd(step, start);
+  rows_ = stored.unfold(0, windows.length, step);
+  row_of_example_ = at::tensor(windows.starts, at::kLong).floor_divide(step).to(stored.device());
+}
+
+at::Tensor ExampleRows::of(const at::Tensor& examples) const {
+  return rows_.index_select(
+      0, row_of_example_.defined() ? row_of_example_.index_select(0, examples) : examples);
+}
 
 DeviceExamples::DeviceExamples(const Runtime& runtime, const Dataset& data, const Split& split)
     : runtime_(&runtime),
@@ -31,7 +50,7 @@ DeviceExamples::DeviceExamples(const Runtime& runtime, const Dataset& data, cons
       features_(shared_features(runtime, split)),
       labels_(runtime.upload(split.labels, runtime.integer())) {
   if (!split.targets.empty())
-    targets_ = runtime.view(std::span(split.targets)).view({split.size(), -1});
+    targets_ = {runtime.view(std::span(split.targets)), split, split.windows.have_targets};
   const Normalization& normal = split.normalization;
   if (normal.mean.empty()) return;
   mean_ = runtime.upload(normal.mean, runtime.arithmetic()).unsqueeze(1);
@@ -49,15 +68,14 @@ DeviceExamples::Chunk DeviceExamples::gather(const ExamplesPerModel& examples,
   const at::Tensor rows = runtime_->upload(ids, runtime_->integer()).to(at::kLong);
   const Shape& shape = data_->shape;
   const std::int64_t models = std::ssize(examples);
-  const at::Tensor features = features_->index_select(0, rows)
+  const at::Tensor features = features_->of(rows)
                                   .to(runtime_->arithmetic())
                                   .view({-1, models, shape.channels, shape.height, shape.width});
   if (!split_->pixels.empty()) features.mul_(1.0 / 255);
   Chunk chunk{features, labels_.index_select(0, rows).to(at::kLong).view({-1, models})};
   if (targets_.defined())
-    chunk.targets = targets_.index_select(0, rows)
-                        .to(runtime_->arithmetic())
-                        .view({-1, models, targets_.size(1)});
+    chunk.targets =
+        targets_.of(rows).to(runtime_->arithmetic()).view({-1, models, data_->targets_each});
   return chunk;
 }
 

@@ -6,6 +6,24 @@
 
 namespace starling {
 
+/// A split's features or targets, as a view with a row for each example.
+class ExampleRows {
+ public:
+  ExampleRows() = default;
+  /// `stored` has one axis. `are_windows` says whether Split::windows applies to it.
+  ExampleRows(const at::Tensor& stored, const Split& split, bool are_windows);
+
+  bool defined() const { return rows_.defined(); }
+  /// A copy of the rows of these examples.
+  at::Tensor of(const at::Tensor& examples) const;
+  /// Among windows, it also has those that start between two examples.
+  const at::Tensor& all() const { return rows_; }
+
+ private:
+  at::Tensor rows_;
+  at::Tensor row_of_example_;  ///< It is undefined unless they are windows.
+};
+
 /// One split of the data on the device. It makes the inputs of a pass, and knows no model.
 class DeviceExamples {
  public:
@@ -38,8 +56,9 @@ class DeviceExamples {
   const Runtime* runtime_;
   const Dataset* data_;
   const Split* split_;
-  std::shared_ptr<const at::Tensor> features_;
-  at::Tensor labels_, targets_, mean_, deviation_;
+  std::shared_ptr<const ExampleRows> features_;
+  ExampleRows targets_;
+  at::Tensor labels_, mean_, deviation_;
 };
 
 }  // namespace starling

@@ -77,7 +77,7 @@ std::function<void(Bytes)> as_image(StoredImage (*decode)(std::string_view, cons
   return [decode](Bytes bytes) {
     StoredImage stored = decode(bytes, "f");
     if (stored.image.pixels.size() < 1000)
-      resized(with_channels(turned_upright(std::move(stored.image), stored.exif), 3), 3, 2);
+      resized(with_channels(turned_upright(std::move(stored)), 3), 3, 2);
   };
 }
 

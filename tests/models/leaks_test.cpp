@@ -77,7 +77,8 @@ Records records_of(const Dataset& data, const Split& split, const ExampleIds& ex
   const std::int64_t width = data.shape.numbers();
   for (const ExampleId example : examples) {
     Numbers row;
-    for (std::int64_t at = example * width; at < (example + 1) * width; ++at)
+    const std::int64_t first = split.windows.first_number(example, width);
+    for (std::int64_t at = first; at < first + width; ++at)
       row.push_back(split.pixels.empty() ? split.numbers[at]
                                          : static_cast<float>(split.pixels[at]));
     if (!data.overlap) {
@@ -85,7 +86,7 @@ Records records_of(const Dataset& data, const Split& split, const ExampleIds& ex
       continue;
     }
     if (data.task == TaskKind::kNextToken)
-      row.push_back(split.targets[((example + 1) * width) - 1]);
+      row.push_back(split.targets[split.windows.first_target(example, width) + width - 1]);
     for (const float number : row) records.insert({number});
   }
   return records;

@@ -34,7 +34,14 @@ class OwnData : public testing::Test {
 
   Numbers features(const std::string& content, const std::string& keys = "") {
     const Dataset data = table(content, keys);
-    return {data.train.numbers.begin(), data.train.numbers.end()};
+    Numbers all;
+    const std::int64_t count = data.shape.numbers();
+    for (ExampleId example = 0; example < data.train.size(); ++example) {
+      const auto own =
+          data.train.numbers.subspan(data.train.windows.first_number(example, count), count);
+      all.insert(all.end(), own.begin(), own.end());
+    }
+    return all;
   }
 
   std::string warnings(const std::string& content, const std::string& keys = "") {

@@ -111,7 +111,7 @@ TEST_F(OwnData, EachFileOfAFolderIsAUserAndHiddenFoldersAreNot) {
   const std::string rows = lines("x,label", 10, [](int i) { return text("0.5,{}", i % 2); });
   for (const char* name : {"ann.csv", "s.1.csv", "s.2.csv", ".ipynb_checkpoints/ann.csv"})
     write(text("f/v1.0/{}", name), rows);
-  EXPECT_EQ(plan("csv", "f").problem.data->users, (Names{"ann", "s.1.csv", "s.2.csv"}));
+  EXPECT_EQ(plan("csv", "f").problem.data->users, (Names{"ann", "s.1", "s.2"}));
 }
 
 TEST_F(OwnData, APartitionFileCountsTheRowsOfTheUsersFile) {

@@ -257,7 +257,8 @@ TEST_F(TaskData, WindowsTakeCategoriesToo) {
   const Dataset data =
       table("x,pose,label\n1,sit,0\n2,,1\n,run,0\n", "window: 2, stride: 1, missing: previous");
   EXPECT_EQ(data.shape, (Shape{1, 2, 3}));
-  EXPECT_EQ(numbers_of(data.train), (Numbers{1, 0, 1, 2, 0, 1, 2, 0, 1, 2, 1, 0}));
+  EXPECT_EQ(numbers_of(data.train), (Numbers{1, 0, 1, 2, 0, 1, 2, 1, 0}));
+  EXPECT_EQ(data.train.windows.starts, (std::vector<std::int64_t>{0, 3}));
 }
 
 TEST_F(TaskData, NoColumnBecomesCategoriesByMistake) {
@@ -291,11 +292,12 @@ TEST_F(TaskData, TextIsCutIntoWindowsAndTestedOnTextThatTrainingLacks) {
   EXPECT_EQ(data.shape, Shape{4});
   EXPECT_EQ(data.targets_each, 4);
   EXPECT_TRUE(data.has_whole_features);
-  EXPECT_EQ(spelled(data, data.train.numbers.first(12)), "ab\nc\ncafaf\u00e9 ");
-  EXPECT_EQ(spelled(data, std::span(data.train.targets).first(12)), "b\ncacaf\u00e9f\u00e9 0");
+  EXPECT_EQ(spelled(data, data.train.numbers.first(8)), "ab\ncaf\u00e9 ");
+  EXPECT_EQ(spelled(data, std::span(data.train.targets).first(8)), "b\ncaf\u00e9 0");
+  EXPECT_EQ(data.train.windows.first_number(2, 4), 4);
   // Every character of its end is different, so any that training had would have a token.
   ASSERT_EQ(data.test.size(), 2);
-  EXPECT_EQ(numbers_of(data.test), Numbers(8, data.vocabulary - 1));
+  EXPECT_EQ(numbers_of(data.test), Numbers(6, data.vocabulary - 1));
   EXPECT_EQ(data.description->characters.back(), "");
 
   const Dataset bytes = *plan("text", "t.txt", "window: 4, tokens: bytes").problem.data;

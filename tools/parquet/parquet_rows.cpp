@@ -89,6 +89,14 @@ void put_list(const arrow::Array& array, std::int64_t row, bool is_in_list) {
   if (!is_in_list) put(ParquetTag::kListEnd);
 }
 
+void put_image(const arrow::StructArray& images, std::int64_t row) {
+  const auto bytes = images.GetFieldByName("bytes");
+  const auto paths = images.GetFieldByName("path");
+  if (bytes->IsValid(row) || !paths || paths->IsNull(row)) return put_value(*bytes, row, false);
+  PARQUET_ASSIGN_OR_THROW(const auto path, paths->GetScalar(row));
+  put_text(path->ToString(), ParquetTag::kPath);
+}
+
 void put_value(const arrow::Array& array, std::int64_t row, bool is_in_list) {
   using enum arrow::Type::type;
   if (array.IsNull(row)) return put(ParquetTag::kNull);
@@ -142,8 +150,7 @@ void put_value(const arrow::Array& array, std::int64_t row, bool is_in_list) {
       return put_value(*static_cast<const arrow::ExtensionArray&>(array).storage(), row,
                        is_in_list);
     case STRUCT:
-      return put_value(*static_cast<const arrow::StructArray&>(array).GetFieldByName("bytes"), row,
-                       is_in_list);
+      return put_image(static_cast<const arrow::StructArray&>(array), row);
     default: {  // Decimals, dates and times are written as a CSV file would have them.
       PARQUET_ASSIGN_OR_THROW(const auto scalar, array.GetScalar(row));
       return put_text(scalar->ToString());

@@ -8,8 +8,8 @@ import struct
 import sys
 from typing import Any
 
-VERSION = 1
-NULL, INTEGER, NUMBER, TEXT, LIST, LIST_END, ROW, END, FAULT = (bytes([tag]) for tag in range(9))
+VERSION = 2
+NULL, INTEGER, NUMBER, TEXT, LIST, LIST_END, ROW, END, FAULT, PATH = (bytes([n]) for n in range(10))
 
 
 def text(content: str | bytes, tag: bytes = TEXT) -> bytes:
@@ -45,7 +45,8 @@ def encoded(value: Any, is_in_list: bool = False) -> bytes:
         items = b"".join(encoded(item, True) for item in value)
         return items if is_in_list else LIST + items + LIST_END
     if isinstance(value, dict):
-        return encoded(value["bytes"])
+        is_path = value["bytes"] is None and value.get("path") is not None
+        return text(value["path"], PATH) if is_path else encoded(value["bytes"])
     return text(value if isinstance(value, bytes) else str(value))
 
 
