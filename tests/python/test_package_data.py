@@ -2,6 +2,8 @@
 
 import datetime
 import decimal
+import json
+from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
@@ -156,6 +158,96 @@ def test_a_random_transform_is_refused_and_a_shuffled_stream_is_not():
             return ((self.x[index], self.y[index]) for index in torch.randperm(len(self.x)))
 
     assert_same(run({"train": Shuffled(X, Y)}), run({"train": Shuffled(X, Y)}))
+
+
+RANDOM_ROWS = {
+    "lists": lambda x, y: {"x": (x + torch.rand(1)).flatten().tolist(), "label": int(y)},
+    "labels": lambda x, y: (x, int(torch.randint(3, ()))),
+    "seldom": lambda x, y: (x * (torch.rand(1) > 0.003), y),
+}
+
+
+@pytest.mark.parametrize("change", RANDOM_ROWS)
+def test_any_example_that_changes_is_refused_but_one_draw_is_taken(change):
+    changing = Indexed(X.repeat(20, 1, 1, 1), Y.repeat(20), RANDOM_ROWS[change])
+    with pytest.raises(starling.ConfigError, match=r"one fixed draw, as list\(dataset\)"):
+        run({"train": changing})
+    assert list(run({"train": list(changing)}, **{"stop.rounds": 1}).summary.status) == ["ok"]
+
+
+class Records(list):
+    """As a Hugging Face data set describes its columns."""
+
+    def __init__(self, features, **columns):
+        rows = zip(*columns.values(), strict=True)
+        super().__init__(dict(zip(columns, row, strict=True)) for row in rows)
+        self.features = features
+
+
+def class_label(names):
+    return SimpleNamespace(names=list(names))
+
+
+def test_class_labels_are_categories_and_lists_of_them_are_sets():
+    tags = {"label": SimpleNamespace(feature=class_label("abc")), "ward": class_label("zy")}
+    lists = [[[0], [1, 2], []][label] for label in Y]
+    indicators = torch.tensor([[1.0, 0, 0], [0, 1, 1], [0, 0, 0]])[Y]
+    assert_same(
+        run({"train": Records(tags, x=X, label=lists)}, task="multi-label"),
+        run({"train": (X, indicators)}, task="multi-label"),
+    )
+    table = Records(tags, age=X[:, 0, 0, 0], ward=Y % 2, label=lists)
+    (path,) = run({"train": table}, task="multi-label").path.glob("runs/*/data.json")
+    about = json.loads(path.read_text())
+    assert about["features"] == ["age", "ward=y", "ward=z"] and about["outputs"] == 3
+
+
+def test_a_column_or_a_partitioner_says_whose_the_images_are():
+    sites = ["a.b", "c d", "e/f"]
+    parts = {site: (X[label == Y], Y[label == Y]) for label, site in enumerate(sites)}
+
+    class Partitioner:
+        num_partitions = 3
+        partition_id_to_natural_id = dict(enumerate(reversed(sites)))
+
+        def load_partition(self, index):
+            return parts[self.partition_id_to_natural_id[index]]
+
+    def given(train, **keys):
+        return run({"train": train, "test": (X, Y), **keys}, devices={})
+
+    order = Y.argsort(stable=True)
+    records = Records({}, x=X[order], label=Y[order], site=np.repeat(sites, 30), note=["-"] * 90)
+    expected = given(parts)
+    assert_same(given(Partitioner()), expected)
+    assert_same(given(records, device="site", ignore="note", partition="natural"), expected)
+
+
+def test_grey_pictures_join_those_in_colour():
+    pictures = [Image.fromarray(pixels) for pixels in PIXELS]
+    mixed = [pictures[0].convert("L"), *pictures[1:]]
+    assert_same(
+        run({"train": list(zip(mixed, Y, strict=True))}),
+        run({"train": list(zip([each.convert("RGB") for each in mixed], Y, strict=True))}),
+    )
+
+
+def test_a_modules_own_loss_is_dealt_its_examples_by_their_labels():
+    class Smoothed(torch.nn.Linear):
+        def forward(self, x, y):
+            logits = super().forward(x.flatten(1))
+            return torch.nn.functional.cross_entropy(logits, y, label_smoothing=0.1)
+
+    data = {"train": (X, Y), "test": (X, Y), "partition": {"kind": "dirichlet", "min_examples": 1}}
+    results = run(data, task="custom", model=Smoothed(90, 3), **{"train.lr": 0.01})
+    assert results.accuracy.loss.iloc[-1] < results.accuracy.loss.iloc[0]
+
+
+def test_examples_under_another_key_are_refused_at_once():
+    with pytest.raises(starling.ConfigError, match=r"^data.validation has an array .{0,100}$"):
+        run({"train": (X, Y)}, **{"data.validation": (X, Y)})
+    with pytest.raises(starling.ConfigError, match=r"^train.lr has an array of the shape"):
+        run({"train": (X, Y)}, **{"train.lr": torch.zeros(2_000_000)})
 
 
 def test_a_device_may_be_called_test():

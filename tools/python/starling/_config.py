@@ -1,6 +1,7 @@
 """Writes a config's values as YAML. Modules and data become names in the catalog."""
 
 import json
+import math
 import os
 from collections.abc import Mapping
 from functools import partial
@@ -19,6 +20,12 @@ def _is_model(value: object, key: str) -> bool:
     """Any other key may hold a class or a function too, such as a strategy."""
     names_model = key.removesuffix(".name").rpartition(".")[2] == "model"
     return isinstance(value, torch.nn.Module) or (names_model and callable(value))
+
+
+def _holds_examples(shape: tuple[int, ...], key: str) -> bool:
+    """No key of data takes a matrix, and no setting at all is so large."""
+    is_of_data = key.split(".")[-2:-1] == ["data"]
+    return (is_of_data and len(shape) > 1) or math.prod(shape) > 1_000_000
 
 
 def _title_of(model: Model) -> str:
@@ -48,6 +55,11 @@ class ConfigWriter:
             raise ConfigError(
                 f"{key} cannot be set alone; set all of data to a dict, with the examples in train "
                 "and any test examples in test"
+            )
+        if isinstance(value, np.ndarray | torch.Tensor) and _holds_examples(value.shape, key):
+            raise ConfigError(
+                f"{key} has an array of the shape {list(value.shape)}, but examples go only in "
+                "data.train and data.test"
             )
         if isinstance(value, np.floating):
             return float(str(value))  # A float32 of 0.1 was meant as 0.1.

@@ -9,9 +9,9 @@ from urllib.parse import quote
 
 import numpy as np
 
-from . import _generators
+from . import _generators, _hugging_face
 from ._errors import ConfigError
-from ._examples import Arrays, Table, is_array, is_pair, read_examples
+from ._examples import Arrays, Table, is_array, is_pair, listed, read_examples
 
 Files = dict[str, bytes]
 Owner = int | str | None
@@ -53,7 +53,8 @@ def read_data(given: Mapping[str, Any]) -> tuple[GivenData, dict[str, Any], File
         _settle_columns(parts, settings)
         return GivenData("csv"), settings, _table_files(train), _table_files(test)
     if any(part.from_records for part in parts):
-        settings.pop("label", None)
+        for key in ("label", "device", "ignore"):
+            settings.pop(key, None)
         if "features" in settings:
             settings["features"] = "all"
     elif "label" in settings:
@@ -69,6 +70,7 @@ def read_data(given: Mapping[str, Any]) -> tuple[GivenData, dict[str, Any], File
 def _read_split(given: Any, key: str, settings: Mapping[str, Any]) -> dict[Owner, Any]:
     if given is None:
         return {}
+    given = _hugging_face.by_device(_hugging_face.with_plain_rows(given))
     if isinstance(given, Mapping):
         if "train" in given:
             raise ConfigError(
@@ -76,11 +78,20 @@ def _read_split(given: Any, key: str, settings: Mapping[str, Any]) -> dict[Owner
                 f"{list(given)}"
             )
         owners = [(str(name), part) for name, part in given.items()]
+    elif isinstance(given, list) and given and _is_dict_of_splits(given[0]):
+        raise ConfigError(
+            f'{key} has a dict of splits for each device; give [part["train"] for part in parts] '
+            'as data.train, and [part["test"] for part in parts] as data.test'
+        )
     elif _lists_devices(given):
         owners = list(enumerate(given))  # type: ignore[arg-type]
     else:
         return {None: read_examples(given, key, settings)}
     return {owner: read_examples(part, f"{key}[{owner!r}]", settings) for owner, part in owners}
+
+
+def _is_dict_of_splits(given: Any) -> bool:
+    return isinstance(given, Mapping) and hasattr(given.get("train"), "features")
 
 
 def _lists_devices(given: Any) -> bool:
@@ -119,7 +130,9 @@ def _array_files(split: dict[Owner, Arrays]) -> Files:
         "x": x if 2 <= x.ndim <= 4 else x.reshape(len(x), -1),
         "y": np.concatenate([part.y.reshape(len(part.y), -1) for part in split.values()]),
     }
-    if None not in split:
+    if all(part.users is not None for part in split.values()):
+        arrays["users"] = np.concatenate([part.users for part in split.values()])
+    elif None not in split:
         arrays["users"] = np.repeat(list(split), [len(part.x) for part in split.values()])
     files = {}
     for name, array in arrays.items():
@@ -133,7 +146,7 @@ def _table_files(split: dict[Owner, Table]) -> Files:
     for owner, table in split.items():
         if table.frame.empty:
             raise ConfigError("a DataFrame of the data holds no examples")
-        # The reader takes a file's name, up to a dot, for its user's.
+        # The reader takes a file's name, with its escapes undone, for its user's.
         name = "" if owner is None else quote(str(owner), safe=" ").replace(".", "%2E")
         files[name] = table.frame.to_csv(index=False).encode()
     return files
@@ -146,7 +159,7 @@ def _settle_columns(tables: list[Table], settings: dict[str, Any]) -> None:
     frame, label = tables[0].frame, tables[0].label
     if label:
         settings["label"] = label if len(label) > 1 else label[0]
-    named = {key: _listed(settings.get(key)) for key in ("label", "device", "features", "ignore")}
+    named = {key: listed(settings.get(key)) for key in ("label", "device", "features", "ignore")}
     if not all(isinstance(name, str) for name in frame.columns) and any(
         str(name).isdigit() for names in named.values() for name in names
     ):
@@ -154,12 +167,13 @@ def _settle_columns(tables: list[Table], settings: dict[str, Any]) -> None:
             "a number could be a column's name or its place in this DataFrame; name its columns "
             "with text"
         )
-    not_features = [*(named["label"] or ["label"]), *named["device"], *named["ignore"]]
+    not_features = {*(named["label"] or ["label"]), *named["device"], *named["ignore"]}
+    features = set(named["features"] or frame.columns)
     codes = [
         str(name)
         for name, column in frame.items()
         if name not in not_features
-        and name in (named["features"] or [name])
+        and name in features
         and (
             isinstance(column.dtype, pd.CategoricalDtype)
             or pd.api.types.infer_dtype(column) == "string"
@@ -172,9 +186,5 @@ def _settle_columns(tables: list[Table], settings: dict[str, Any]) -> None:
     if given in ("codes", "one-hot"):
         given = {"encoding": given}
     merged = dict(given) if isinstance(given, Mapping) else {"columns": given}
-    columns = _listed(merged.get("columns"))
+    columns = listed(merged.get("columns"))
     settings["categorical"] = merged | {"columns": list(dict.fromkeys(columns + codes))}
-
-
-def _listed(value: Any) -> list[Any]:
-    return list(value) if isinstance(value, list | tuple) else [] if value is None else [value]

@@ -4,12 +4,14 @@ import sys
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import islice
+from numbers import Number
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import torch
 from torch.utils.data import DataLoader, IterableDataset, TensorDataset
 
+from . import _generators, _hugging_face
 from ._errors import ConfigError
 
 if TYPE_CHECKING:
@@ -26,6 +28,8 @@ class Arrays:
     """Where the images have theirs, if their source shows that."""
     from_records: bool = False
     """Whether data.label and data.features chose them among named columns."""
+    users: Any = None
+    """Whose each example is, if data.device names a column."""
 
 
 @dataclass
@@ -54,6 +58,7 @@ def is_pair(value: object) -> bool:
 def read_examples(given: Any, key: str, settings: Mapping[str, Any]) -> Arrays | Table:
     if isinstance(given, DataLoader):
         raise ConfigError(f"{key} is a DataLoader; give its dataset, and set train.batch_size")
+    given = _hugging_face.with_plain_rows(given)
     if type(given) is TensorDataset:
         given = given.tensors
     if is_frame(given):
@@ -64,33 +69,40 @@ def read_examples(given: Any, key: str, settings: Mapping[str, Any]) -> Arrays |
     if not is_dataset or is_array(given) or isinstance(given, str | bytes | tuple | Mapping):
         raise ConfigError(f"{key} is {type(given).__name__}, but must be {FORMS}")
     is_streamed = isinstance(given, IterableDataset) or hasattr(given, "__iter__")
+    before = _generators.states()
     rows = list(given) if is_streamed else [given[index] for index in range(len(given))]
     if not rows:
         raise ConfigError(f"{key} holds no examples")
-    if key.startswith("data.train") and _changes_when_read_again(given, rows):
+    # A transform that seldom acts still draws for every example, and then all are compared.
+    tries = len(rows) if _generators.used_since(before) else 50
+    if key.startswith("data.train") and _changes_when_read_again(given, rows, tries):
         raise ConfigError(
             f"{key} gives other examples each time that it is read, as with a random transform, "
             "but Starling reads it only once. Remove the transform, and set data.augment to shift "
             "and mirror images at every step; or give one fixed draw, as list(dataset)"
         )
-    return _from_records(rows, key, settings) if isinstance(rows[0], Mapping) else _stack(rows, key)
+    if isinstance(rows[0], Mapping):
+        return _from_records(given, rows, key, settings)
+    return _stack(rows, key)
 
 
-def _changes_when_read_again(given: Any, rows: list[Any]) -> bool:
+def _changes_when_read_again(given: Any, rows: list[Any], tries: int) -> bool:
     if isinstance(given, list | Iterator):
         return False
     if hasattr(given, "__getitem__") and not isinstance(given, IterableDataset):
-        tried = range(0, len(rows), len(rows) // 50 + 1)
+        tried = range(0, len(rows), max(len(rows) // tries, 1))
         return any(_content(given[index]) != _content(rows[index]) for index in tried)
     # A stream may shuffle its examples, and may have none left.
-    return not {_content(row) for row in rows}.issuperset(map(_content, islice(given, 50)))
+    return not {_content(row) for row in rows}.issuperset(map(_content, islice(given, tries)))
 
 
 def _content(value: Any) -> int:
-    """A hash of the arrays and pictures in an example."""
+    """A hash of the numbers, arrays and pictures in an example."""
+    if isinstance(value, list) and value and isinstance(value[0], Number):
+        return hash(repr(value))
     if isinstance(value, Mapping | tuple | list):
         return hash(tuple(map(_content, value.values() if isinstance(value, Mapping) else value)))
-    is_numbers = is_array(value) or _is_picture(value)
+    is_numbers = is_array(value) or _is_picture(value) or isinstance(value, int | float | np.number)
     return hash(_array(value).tobytes()) if is_numbers else 0
 
 
@@ -144,10 +156,15 @@ def _checked(arrays: Arrays, key: str) -> Arrays:
 
 
 def _stack(rows: Sequence[Any], key: str) -> Arrays:
-    columns: tuple[list[Any], list[Any]] = ([], [])
     for index, row in enumerate(rows):
         if not isinstance(row, tuple | list) or len(row) != 2:
             raise ConfigError(f"{key}: example {index} must be a pair (x, y), or a dict")
+    # Photographs in colour mostly have a few grey ones among them.
+    has_colour = any(_is_picture(x) and x.mode == "RGB" for x, _ in rows)
+    columns: tuple[list[Any], list[Any]] = ([], [])
+    for index, (x, y) in enumerate(rows):
+        is_grey = _is_picture(x) and x.mode in ("1", "L", "LA")
+        row = (x.convert("RGB") if has_colour and is_grey else x, y)
         for column, value in zip(columns, row, strict=True):
             column.append(_array(value))
             if column[-1].shape != column[0].shape:
@@ -161,23 +178,65 @@ def _stack(rows: Sequence[Any], key: str) -> Arrays:
     return _checked(arrays, key)
 
 
-def _from_records(rows: Sequence[Any], key: str, settings: Mapping[str, Any]) -> Arrays | Table:
+def listed(value: Any) -> list[Any]:
+    return list(value) if isinstance(value, list | tuple) else [] if value is None else [value]
+
+
+def _from_records(
+    given: Any, rows: Sequence[Any], key: str, settings: Mapping[str, Any]
+) -> Arrays | Table:
     """A row's one array or image is its features. Rows of plain values make a table."""
     first = rows[0]
-    label = settings.get("label", "label")
-    wanted = settings.get("features", [name for name in first if name != label])
-    names = [wanted] if isinstance(wanted, str) else wanted
+    label, device = settings.get("label", "label"), settings.get("device")
+    others = [*listed(label), device, *listed(settings.get("ignore"))]
+    names = [name for name in listed(settings.get("features", list(first))) if name not in others]
     arrays = [name for name in names if name in first and _array(first[name]).ndim > 0]
+    indicators = _label_indicators(given, rows, label)
     if not arrays:
-        import pandas as pd
-
-        plain = [{name: _array(value).tolist() for name, value in row.items()} for row in rows]
-        return Table(pd.DataFrame(plain))
-    if not isinstance(label, str) or label not in first:
-        raise ConfigError(f"{key} has no column {label}; set data.label to one of {list(first)}")
+        return _table_of_records(given, rows, label, indicators)
+    for option, column in (("label", label), ("device", device)):
+        if column is not None and (not isinstance(column, str) or column not in first):
+            raise ConfigError(
+                f"{key} has no column {column}; set data.{option} to one of {list(first)}"
+            )
     if len(names) > 1:
         raise ConfigError(
             f"{key} has the columns {names}; set data.features to the one to learn from"
         )
-    stacked = _stack([(row[arrays[0]], row[label]) for row in rows], key)
-    return replace(stacked, from_records=True)
+    targets = [row[label] for row in rows] if indicators is None else indicators
+    stacked = _stack([(row[arrays[0]], y) for row, y in zip(rows, targets, strict=True)], key)
+    users = None if device is None else np.stack([_array(row[device]) for row in rows])
+    if users is not None and users.dtype == object:
+        raise ConfigError(f"{key}: some of its examples have no {device}")
+    return replace(stacked, from_records=True, users=users)
+
+
+def _label_indicators(given: Any, rows: Sequence[Any], label: Any) -> Any:
+    """A 0 or 1 for each class, if the label lists classes. Tags of tokens would repeat one."""
+    names = _hugging_face.class_names(given, label, in_lists=True)
+    if not names or label not in rows[0]:
+        return None
+    lists = [_array(row[label]).tolist() for row in rows]
+    known = set(range(len(names)))
+    if any(not isinstance(own, list) or len(known & set(own)) < len(own) for own in lists):
+        return None
+    indicators = np.zeros((len(rows), len(names)), np.float32)
+    for row, own in zip(indicators, lists, strict=True):
+        row[[int(index) for index in own]] = 1
+    return indicators
+
+
+def _table_of_records(given: Any, rows: Sequence[Any], label: Any, indicators: Any) -> Table:
+    import pandas as pd
+
+    frame = pd.DataFrame([{name: _array(row[name]).tolist() for name in row} for row in rows])
+    for name in frame.columns:
+        classes = _hugging_face.class_names(given, name)
+        is_coded = classes and frame[name].dropna().isin(range(-1, len(classes))).all()
+        if is_coded and name not in listed(label):
+            frame[name] = frame[name].map(dict(enumerate(classes))).astype("category")
+    if indicators is None:
+        return Table(frame)
+    columns = [f"{label}={name}" for name in _hugging_face.class_names(given, label, in_lists=True)]
+    targets = pd.DataFrame(indicators, columns=columns)
+    return Table(pd.concat([frame.drop(columns=label), targets], axis=1), columns)
