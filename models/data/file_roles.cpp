@@ -84,7 +84,7 @@ void name_splits_plainly(std::vector<std::string>& names) {
 std::optional<std::string> known_user_in(const std::string& folders, const RawData& data) {
   for (const std::string& folder : split(folders, '/')) {
     const std::optional<FolderKey> key = key_in_folder(folder);
-    const std::string name = DeviceNames::canonical(key ? key->value : folder);
+    std::string name = DeviceNames::canonical(key ? key->value : folder);
     for (int user = 0; user < data.users.size(); ++user) {
       if (DeviceNames::canonical(data.users.name(user)) == name) return name;
     }

@@ -166,6 +166,21 @@ FolderSet all_names(const DeviceNames& names) {
   return all;
 }
 
+void refuse_doubtful_class(const ImagePath& path, const std::vector<FolderLevel>& levels,
+                           std::size_t of_class, const FolderSet& classes, const Location& where) {
+  if (lower_case(path[of_class]) == "test") {
+    throw InputError(where,
+                     "the folder test would be read as a class; give it a folder for each class "
+                     "or, if it is a class, another name");
+  }
+  if (std::ranges::count(levels, FolderLevel::kUser) > 0 && path.size() > levels.size() &&
+      path.back() != path[of_class] && classes.contains(path.back())) {
+    throw InputError(where,
+                     text("its class could be {} or {}; give all sites the same levels of folders",
+                          quote(path[of_class]), quote(path.back())));
+  }
+}
+
 /// Scored images may lie in another way than training ones, as one test set beside the sites does.
 PlacedImage place_scored(ImagePath path, const std::vector<FolderLevel>& levels,
                          std::size_t of_class, const FolderSet& classes, const FolderSet& users) {
@@ -216,25 +231,14 @@ std::vector<PlacedImage> place_images(const Bundle& bundle, const std::vector<st
   std::vector<PlacedImage> images;
   for (std::size_t i = 0; i < files.size(); ++i) {
     const ImagePath& path = paths[i];
-    const auto refuse = [&](const std::string& why) {
-      throw InputError({bundle.place_of(files[i])}, why);
-    };
     const bool is_trained = sorted.splits[i] == &data.train;
+    const Location where{bundle.place_of(files[i])};
     if (path.size() <= (is_trained ? of_class : 0))
-      refuse("this image is in no class's folder; move it into one");
+      throw InputError(where, "this image is in no class's folder; move it into one");
     if (is_trained && path.size() < levels.size())
-      refuse("this image is in no user's folder; move it into one");
-    if (is_trained && lower_case(path[of_class]) == "test" && !settings.has("layout")) {
-      refuse(
-          "the folder test would be read as a class; give it a folder for each class or, if it is "
-          "a class, another name");
-    }
-    if (is_trained && has_users && !settings.has("layout") && path.size() > of_class + 1 &&
-        path.size() > levels.size() && path.back() != path[of_class] &&
-        classes.contains(path.back())) {
-      refuse(text("its class could be {} or {}; give all sites the same levels of folders",
-                  quote(path[of_class]), quote(path.back())));
-    }
+      throw InputError(where, "this image is in no user's folder; move it into one");
+    if (is_trained && !settings.has("layout"))
+      refuse_doubtful_class(path, levels, of_class, classes, where);
     PlacedImage& image = images.emplace_back(
         is_trained ? PlacedImage{.label = path[of_class], .user = user_in_folders(path, levels)}
                    : place_scored(path, levels, of_class, classes, users));

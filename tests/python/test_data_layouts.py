@@ -89,6 +89,12 @@ def test_test_images_may_lie_deeper_than_training_ones(starling, tmp_path):
     assert describe(starling, IMAGES)["labels"] == ["ant", "bee"]
 
 
+def test_a_site_with_a_level_more_is_refused(starling, tmp_path):
+    write_images(tmp_path / "pics", "site_{site}/{label}")
+    write_images(tmp_path / "pics", "site_east/images/{label}")
+    assert "its class could be 'images' or 'ant'" in refusal(starling, IMAGES)
+
+
 def test_folders_that_could_be_sites_or_classes_are_refused(starling, tmp_path):
     write_images(tmp_path / "pics", "{site}/{label}")
     assert "set data.layout to [user, class] if 'north' is a site" in refusal(starling, IMAGES)
@@ -238,6 +244,24 @@ def test_lists_of_a_class_label_name_their_classes(starling, tmp_path):
     write_parquet(tmp_path / "t.parquet", table, {"label": tags})
     about = describe(starling, {"format": "parquet", "path": "t.parquet"}, task="multi-label")
     assert about["labels"] == list("abc") and about["outputs"] == 3
+
+
+@pytest.mark.parametrize("form", ["text", "csv"])
+def test_views_of_windows_train_as_their_copies_do(starling, tmp_path, form):
+    stream = RANDOM.integers(97, 123, 101)
+    windows = np.lib.stride_tricks.sliding_window_view(stream, 9)[::4]
+    if form == "text":
+        (tmp_path / "t").write_bytes(bytes(stream.tolist()))
+        np.savez(tmp_path / "t.npz", x=windows[:, :-1], y=windows[:, 1:])
+        viewed, copied = {"window": 8, "tokens": "bytes"}, {"vocabulary": 256}
+        job = JOB | {"task": "next-token", "model": {"name": "char-lstm", "units": 4}}
+    else:
+        pd.DataFrame({"x": stream / 128, "label": stream % 2}).to_csv(tmp_path / "t", index=False)
+        np.savez(tmp_path / "t.npz", x=windows / 128, y=windows[:, -1] % 2)
+        viewed, copied, job = {"window": 9}, {}, JOB
+    viewed |= {"format": form, "path": "t", "test_path": "t", "stride": 4}
+    copied |= {"format": "npz", "path": "t.npz", "test_path": "t.npz"}
+    assert starling.run(data=viewed, **job)["loss"] == starling.run(data=copied, **job)["loss"]
 
 
 @pytest.mark.parametrize("form", ["csv", "npz"])
