@@ -9,6 +9,7 @@
 #include "experiments/config/yaml_reader.h"
 #include "experiments/import/swarm_config.h"
 #include "experiments/machine.h"
+#include "experiments/memory/study_memory.h"
 #include "experiments/output/columns.h"
 #include "experiments/output/likeness.h"
 #include "experiments/report/report.h"
@@ -96,17 +97,51 @@ Study::Study(StudyOptions options, const Catalog& catalog, Compute compute,
       cards_(compute_, *team_,
              {options_.device, options_.shard ? options_.shard->index : 0, options_.split}),
       sweep_(read_own_config(), options_.assignments),
-      planner_(catalog, Planner::IfIdle::kSetAside) {
+      planner_(catalog, Planner::IfIdle::kSetAside),
+      memory_(std::make_unique<StudyMemory>(compute_, [this] {
+        if (has_controls_) interrupt();
+      })) {
+  within_memory([this] { check_runs(); });
+}
+
+Study::~Study() = default;
+
+void Study::within_memory(const std::function<void()>& step) {
+  try {
+    const Allocations refusable(Allocations::kRefusable);
+    step();
+  } catch (const std::bad_alloc& error) {
+    if (!memory_is_full()) throw InputError({options_.config_path}, cause_of(error));
+  } catch (const Interrupted&) {
+    if (!memory_is_full()) throw;
+  } catch (const std::exception&) {
+    if (!memory_was_refused()) throw;  // A refused allocation can surface as any error.
+  }
+  if (memory_is_full()) throw InputError({options_.config_path}, memory_->refusal());
+}
+
+double Study::memory_needed() {
+  double needed = 0;
+  within_memory([&] {
+    Plan neediest = plan(neediest_run_);
+    if (!options_.dry_run) memory_->rehearse(neediest, /*is_asked=*/true);
+    needed = budget_memory(neediest, threads_, options_.dry_run).likely_peak;
+  });
+  return needed;
+}
+
+void Study::check_runs() {
   const Stopwatch clock;
   const auto [shard, shards] = options_.shard.value_or(StudyOptions::Shard());
   std::map<std::string, int> uses;
   SharedKeys shared_keys;
   double for_batches = 0;
   int cards = 1;
+  int sharers = team_->local_size();
   RoundsCheck rounds;
   if (!options_.config) inputs_.insert(options_.config_path);
   for (std::size_t index = 0; index < sweep_.size(); ++index) {
-    const Plan checked = plan(index);
+    Plan checked = plan(index);
     shared_keys.add(checked);
     if (options_.dry_run) check_dry_run(checked);
     check_score_names(checked);
@@ -124,15 +159,18 @@ Study::Study(StudyOptions options, const Catalog& catalog, Compute compute,
                                       cores_for_one_of(team_->local_size()))));
     uses_gpu_ = uses_gpu_ || (!options_.dry_run && checked.compute.device != "cpu");
     cards = std::max(cards, checked.runtime.cards_here());
-    memory_needed_ =
-        std::max(memory_needed_, budget_memory(checked, threads_, options_.dry_run).needed);
+    if (!options_.dry_run) memory_->rehearse(checked, /*is_asked=*/false);
+    const double needed = budget_memory(checked, threads_, options_.dry_run).needed;
+    if (needed > memory_needed_) neediest_run_ = index;
+    memory_needed_ = std::max(memory_needed_, needed);
+    sharers = std::min(sharers, sharers_of_memory(checked));
     if (checked.compute.batched && !options_.dry_run && checked.compute.device == "cpu")
       for_batches = std::max(for_batches, static_cast<double>(checked.compute.batch_memory));
     contents_.push_back(contents_of(checked, options_.dry_run));
 
     const std::string id = run_id(checked, checked.provenance.fingerprint);
     const int use = ++uses[id];  // Runs may differ only in what cannot change their results.
-    index_.runs.push_back(listed_run(id, use, sweep_.values(index), catalog));
+    index_.runs.push_back(listed_run(id, use, sweep_.values(index), *catalog_));
     if (index % shards != shard % shards) continue;
     own_.push_back(index);
     groups_.add(index, checked, options_.dry_run);
@@ -146,6 +184,8 @@ Study::Study(StudyOptions options, const Catalog& catalog, Compute compute,
   controls_.resize(
       static_cast<std::size_t>(std::clamp(memory / (1.5 * of_a_group), 1.0, most_at_once)));
   for (std::deque<RunControl>& controls : controls_) controls.resize(groups_.most_runs());
+  has_controls_ = true;
+  memory_->share_among(sharers);
   if (options_.profile != nullptr) options_.profile->add("checking and loading", clock.seconds());
 }
 
@@ -163,8 +203,10 @@ Plan Study::plan_with(std::size_t index, const std::vector<Node>& outputs) {
   try {
     Node config = sweep_.config(index);
     for (const Node& value : outputs) set_dotted(config, "output." + value.key, value);
+    if (!has_controls_) memory_->heed(config);
     Plan plan = planner_.plan(config);
     if (!options_.dry_run) cards_.place(plan);
+    memory_->recall(plan);
     return plan;
   } catch (const InputError& error) {
     if (sweep_.size() == 1) throw;
@@ -270,7 +312,16 @@ std::unique_ptr<Post> Study::open_post() {
 }
 
 std::optional<StoredStudy> Study::run() {
-  if (!options_.split) return run_all();
+  try {
+    std::optional<StoredStudy> study = options_.split ? run_split() : run_all();
+    if (study || !memory_is_full()) return study;
+  } catch (const Interrupted&) {
+    if (!memory_is_full()) throw;
+  }
+  throw OutOfMemory(memory_->reason_to_stop());
+}
+
+std::optional<StoredStudy> Study::run_split() {
   Crew crew(open_post(), [this](std::size_t run, int rank) {
     Job job = job_for(run, rank);
     job.threads = std::max(threads_ / job.plan.runtime.cards_here(), 1);

@@ -15,6 +15,8 @@
 
 namespace starling {
 
+class StudyMemory;
+
 /// What the command line says about a study.
 struct StudyOptions {
   struct Shard {
@@ -56,19 +58,22 @@ class Study {
   /// Checks every run and its input files; an InputError from here means that nothing ran.
   Study(StudyOptions options, const Catalog& catalog, Compute compute,
         std::shared_ptr<Team> team = std::make_shared<Team>());
+  ~Study();
+  Study(const Study&) = delete;
+  Study& operator=(const Study&) = delete;
 
   /// Of this shard.
   std::size_t size() const { return own_.size(); }
-  /// For the run that needs the most.
-  double memory_needed() const { return memory_needed_; }
+  /// For the run that needs the most, which it may first rehearse.
+  double memory_needed();
   /// Those of this process that compute.
   int threads() const { return threads_; }
   const std::string& out() const { return out_; }
   Plan plan(std::size_t index) { return plan_with(index, {}); }
 
   /// Runs those that are not done, as many at once as there are cores, and writes the results. If
-  /// it is interrupted, those of the finished runs are written before Interrupted is thrown. Only
-  /// the team's leader gets a result.
+  /// it is interrupted, those of the finished runs are written before Interrupted is thrown, or
+  /// OutOfMemory if its limit stopped it. Only the team's leader gets a result.
   std::optional<StoredStudy> run();
 
   // Any thread may call these while it runs, and a signal handler may call interrupt().
@@ -81,11 +86,15 @@ class Study {
  private:
   /// Keeps the warnings that reading the config raises, for all the runs.
   Node read_own_config();
+  void check_runs();
+  /// Runs a step that comes before any run, and throws an InputError if memory does not suffice.
+  void within_memory(const std::function<void()>& step);
   /// `outputs` are keys of `output` that replace the config's.
   Plan plan_with(std::size_t index, const std::vector<Node>& outputs);
   static void check_dry_run(const Plan& plan);
   FolderUse folder_use() const;
   std::unique_ptr<Post> open_post();
+  std::optional<StoredStudy> run_split();
   std::optional<StoredStudy> run_all();
   /// `card` counts among those that the run may use.
   Job job_for(std::size_t run, std::size_t card);
@@ -113,6 +122,7 @@ class Study {
   bool writes_contacts_ = false;
   std::string out_;
   double memory_needed_ = 0;
+  std::size_t neediest_run_ = 0;
   int threads_ = 1;
   bool uses_gpu_ = false;
   /// For each group that may go at once, a control for each of its runs.
@@ -121,6 +131,8 @@ class Study {
   Post* post_ = nullptr;  ///< While a split study runs.
   std::atomic<std::size_t> to_do_ = 0;
   std::atomic<std::size_t> done_ = 0;
+  std::atomic<bool> has_controls_ = false;
+  std::unique_ptr<StudyMemory> memory_;  ///< It is last, since it may interrupt the rest.
 };
 
 /// Writes a study's tables and its report again from the finished runs in `folders`, into

@@ -63,9 +63,10 @@ void SecureSum::link(std::vector<DeviceId> clients) {
 }
 
 void SecureSum::keep_only(const std::set<DeviceId>& clients) {
-  std::erase_if(neighbours_, [&](const auto& entry) { return !clients.contains(entry.first); });
-  for (auto& [client, neighbours] : neighbours_)
-    std::erase_if(neighbours, [&](DeviceId other) { return !clients.contains(other); });
+  const auto is_gone = [&](DeviceId client) { return !clients.contains(client); };
+  if (std::erase_if(neighbours_, [&](const auto& entry) { return is_gone(entry.first); }) > 0) {
+    for (auto& [client, neighbours] : neighbours_) std::erase_if(neighbours, is_gone);
+  }
   if (std::ssize(neighbours_) < threshold_) neighbours_.clear();
 }
 

@@ -61,13 +61,8 @@ std::vector<std::string> CardsInUse::cards_for(const std::string& wanted) const 
 
 std::int64_t CardsInUse::batch_memory_for(const Plan& plan) {
   if (plan.runtime.batch_memory) return static_cast<std::int64_t>(*plan.runtime.batch_memory);
-  if (plan.compute.device == "cpu") {
-    // It does not follow the machine's memory, so that machines of one CPU type agree.
-    const std::int64_t usual = plan.compute.batch_memory;
-    return plan.runtime.memory_limit
-               ? std::min(usual, batch_memory_within(plan, *plan.runtime.memory_limit))
-               : usual;
-  }
+  // It changes the rounding, so it follows neither the machine's memory nor runtime.memory_limit.
+  if (plan.compute.device == "cpu") return plan.compute.batch_memory;
   // All get the least, so that a run's batches do not depend on which card takes it.
   std::int64_t least = std::numeric_limits<std::int64_t>::max();
   for (const std::string& card : plan.runtime.cards)

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <bit>
+#include <cmath>
 
 #include "experiments/machine.h"
 #include "models/module_state.h"
@@ -12,6 +13,9 @@ namespace {
 
 constexpr double kMiB = 1 << 20;
 constexpr double kProgram = 160 * kMiB;
+/// The further code that is read in where LibTorch's own kernels do the work.
+constexpr double kLibraryKernels = 16 * kMiB;
+constexpr double kMostIdleBuffers = 256 * kMiB;
 constexpr double kMostLookAhead = 128 * kMiB;
 constexpr double kIdleDevice = 128;
 constexpr double kActiveDevice = 2048;
@@ -89,6 +93,13 @@ double all_bytes_passing(const Plan& plan) {
   return passing;
 }
 
+double clients_at_once(const Plan& plan) {
+  std::int64_t clients = 0;
+  for (const ServerPlan& server : plan.world.federation.servers)
+    clients += passing_models_of(plan, server.like, std::ssize(server.clients)).requests;
+  return static_cast<double>(clients);
+}
+
 struct DevicesMemory {
   double control = 0;  ///< In the control plane.
   double models = 0;   ///< With all else that they keep in values.
@@ -115,55 +126,107 @@ DevicesMemory memory_of_devices(const Plan& plan, bool dry_run) {
   return memory;
 }
 
+int split_processes(const RuntimeWishes& runtime) {
+  return std::max(runtime.split_ranks / runtime.cards_here(), 1);
+}
+
+/// Of one process.
+MemoryUse use_of(const Plan& plan, const DevicesMemory& devices, bool dry_run) {
+  if (dry_run) return {.control = devices.control};
+  if (std::optional<MemoryUse> use = plan.runtime.rehearsed) {
+    // Devices that the rehearsal did not come to will act later.
+    if (!use->is_of_whole_run) {
+      use->control = std::max(use->control, devices.control);
+      use->idle = std::max(use->idle, devices.models);
+    }
+    return *use;
+  }
+  const double an_op = kModelsInAnOp * model_bytes(plan, plan.problem.architecture.largest_size());
+  const int processes = split_processes(plan.runtime);
+  return {.control = devices.control,
+          .working = an_op + (all_bytes_passing(plan) / processes),
+          .idle = devices.models / processes,
+          .of_a_thread = an_op};
+}
+
+std::string ways_to_need_less(const Plan& plan, const MemoryBudget& budget) {
+  std::string ways = "use fewer devices, a smaller model, or an optimizer with less state";
+  if (plan.compute.batched && plan.runtime.rehearsed)
+    ways += ", or smaller batches with runtime.batch_memory";
+  if (budget.besides_models < budget.limit)
+    ways += ", or let idle models wait on disk with runtime.spill";
+  return ways;
+}
+
 }  // namespace
 
-MemoryBudget budget_memory(const Plan& plan, int threads, bool dry_run) {
+int sharers_of_memory(const Plan& plan) {
+  // The ranks of a sweep are not all at their peak together, but those of one run are.
+  return split_processes(plan.runtime) > 1 || plan.runtime.spill ? plan.runtime.processes_here : 1;
+}
+
+MemoryBudget estimate_memory(const Plan& plan, int threads, bool dry_run) {
   const RuntimeWishes& runtime = plan.runtime;
   const double largest = model_bytes(plan, plan.problem.architecture.largest_size());
   const auto& frozen =
       plan.problem.architecture.at(plan.problem.architecture.largest_size()).module_state;
+  const bool uses_library = plan.compute.batched || !plan.compute.tuned_kernels;
   const double shared =
-      kProgram + static_cast<double>(plan.problem.data->bytes() + (frozen ? frozen->bytes() : 0));
+      kProgram + (uses_library ? kLibraryKernels : 0) +
+      static_cast<double>(plan.problem.data->bytes() + (frozen ? frozen->bytes() : 0));
   const DevicesMemory devices = memory_of_devices(plan, dry_run);
-  const int split_processes = std::max(runtime.split_ranks / runtime.cards_here(), 1);
-  const double passing = dry_run ? 0 : all_bytes_passing(plan) / split_processes;
-  const double models = devices.models / split_processes;
-  const double besides_models =
-      shared + devices.control + passing + (dry_run ? 0 : threads * kModelsInAnOp * largest);
+  const MemoryUse use = use_of(plan, devices, dry_run);
+  const double limit = runtime.memory_limit.value_or(machine_memory()) / sharers_of_memory(plan);
 
-  const double machine = runtime.memory_limit.value_or(machine_memory());
-  // The ranks of a sweep are not all at their peak together, but those of one run are.
-  const int sharers = split_processes > 1 || runtime.spill ? runtime.processes_here : 1;
-  const double limit = machine / sharers;
-  // The other half is for what is not counted, such as activations and the allocator's slack.
+  const double on_one_thread = shared + use.control + use.working;
+  const double for_threads = (limit - on_one_thread - (runtime.spill ? 0 : use.idle)) / 2;
+  const double further_threads =
+      plan.compute.runs_in_windows()
+          ? 0
+          : std::clamp(std::floor(for_threads / std::max(use.of_a_thread, 1.0)), 0.0,
+                       threads - 1.0);
+  const double besides_models = on_one_thread + (further_threads * use.of_a_thread);
+  // The other half is for what is not counted, such as the allocator's slack.
   const double kept = std::max((limit - besides_models) / 2, 0.0);
-  const double needed = besides_models + (runtime.spill ? std::min(models, kept) : models);
-  if (needed > limit) {
-    throw InputError(
-        plan.resolved.find("devices")->where,
-        text("the run needs about {} of memory{}{}, but {} {}; use fewer devices, a "
-             "smaller model, or an optimizer with less state{}",
-             bytes_text(needed), sharers > 1 ? text(" on each of {} ranks", sharers) : "",
-             2 * passing > needed ? ", mostly for models in flight or held for aggregation" : "",
-             runtime.memory_limit ? "runtime.memory_limit is" : "this machine has",
-             bytes_text(machine),
-             besides_models < limit ? ", or let idle models wait on disk with runtime.spill" : ""));
-  }
-  const double spare = (limit - needed) / 2;
+  const double needed = besides_models + (runtime.spill ? std::min(use.idle, kept) : use.idle);
+  const double spare = std::max((limit - needed) / 2, 0.0);
   const double look_ahead = std::max(kMostLookAhead, 2 * threads * largest);
   // Every rank has its own, and only a server's rounds need much.
   const double of_a_rank = plan.world.federation.servers.empty()
                                ? std::max(kMostLookAhead / 2, 2 * threads * largest)
                                : std::max(look_ahead, kModelsInABlock * largest);
+  // Threads may or may not get ahead, and batches leave buffers of many sizes behind.
+  const double ahead =
+      further_threads > 0 ? std::min(look_ahead, use.idle + (clients_at_once(plan) * largest)) : 0;
+  const double cached =
+      plan.compute.batched ? std::min((use.working + use.idle) / 2, kMostIdleBuffers) : 0;
   return {needed,
           devices.models / runtime.split_ranks,
           static_cast<std::int64_t>(std::min(look_ahead, spare)),
           shared,
           limit,
-          devices.lost_by_pinning / split_processes,
+          devices.lost_by_pinning / split_processes(runtime),
           static_cast<std::int64_t>(std::min(of_a_rank, spare / runtime.cards_here())),
           besides_models,
-          static_cast<std::int64_t>(kept / runtime.cards_here())};
+          static_cast<std::int64_t>(kept / runtime.cards_here()),
+          1 + static_cast<int>(further_threads),
+          needed + std::min((ahead / 2) + cached, spare)};
+}
+
+MemoryBudget budget_memory(const Plan& plan, int threads, bool dry_run) {
+  const MemoryBudget budget = estimate_memory(plan, threads, dry_run);
+  if (budget.needed <= budget.limit) return budget;
+  const int sharers = sharers_of_memory(plan);
+  const bool is_mostly_passing =
+      !dry_run && 2 * use_of(plan, memory_of_devices(plan, false), false).working > budget.needed;
+  throw InputError(
+      plan.resolved.find("devices")->where,
+      text("the run needs about {} of memory{}{}, but {} {}; {}", bytes_text(budget.needed),
+           sharers > 1 ? text(" on each of {} ranks", sharers) : "",
+           is_mostly_passing ? ", mostly for models in flight, in a batch or held for aggregation"
+                             : "",
+           plan.runtime.memory_limit ? "runtime.memory_limit is" : "this machine has",
+           bytes_text(budget.limit * sharers), ways_to_need_less(plan, budget)));
 }
 
 }  // namespace starling

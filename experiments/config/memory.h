@@ -17,9 +17,16 @@ struct MemoryBudget {
   std::int64_t look_ahead_of_a_rank = 0;
   double besides_models = 0;            ///< The part of `needed` that runtime.spill cannot save.
   std::int64_t kept_from_spilling = 0;  ///< With runtime.spill, what one back end keeps in memory.
+  int threads = 1;         ///< Of those that were offered, as many as there is room for.
+  double likely_peak = 0;  ///< `needed`, and what a run takes beyond that to be faster.
 };
 
-/// Throws an InputError if the run does not fit in runtime.memory_limit or in the machine.
+/// It goes by the plan's rehearsal if there was one, and otherwise by its devices and strategies.
+MemoryBudget estimate_memory(const Plan& plan, int threads, bool dry_run);
+/// The same, but it throws an InputError if the run does not fit in runtime.memory_limit or in the
+/// machine.
 MemoryBudget budget_memory(const Plan& plan, int threads, bool dry_run);
+/// Among how many processes of this machine the limit is divided.
+int sharers_of_memory(const Plan& plan);
 
 }  // namespace starling

@@ -69,6 +69,15 @@ struct StopPlan {
   std::map<std::string, double> scores;  ///< By column. Reaching any one of them ends the run.
 };
 
+/// The bytes that a run holds at its peak, beside the program and the data.
+struct MemoryUse {
+  double control = 0;      ///< In the control plane.
+  double working = 0;      ///< For the largest op or batch, with the values that it reads.
+  double idle = 0;         ///< In the other values, which may wait on disk.
+  double of_a_thread = 0;  ///< What each further thread may add.
+  bool is_of_whole_run = false;
+};
+
 /// The keys of `runtime` that are settled only once the machine is known. Empty means `auto`.
 struct RuntimeWishes {
   std::optional<bool> batch;
@@ -78,6 +87,7 @@ struct RuntimeWishes {
   std::optional<double> memory_limit;
   std::optional<std::string> spill;
   Time rank_timeout = 0;
+  std::optional<MemoryUse> rehearsed;
 
   // These say how the study is shared out.
   int processes_here = 1;          ///< On this machine. They divide its memory.

@@ -1,5 +1,6 @@
 #include "experiments/run/checkpoint.h"
 
+#include <sys/mman.h>
 #include <unistd.h>
 #include <zlib.h>
 #include <atomic>
@@ -8,6 +9,7 @@
 #include <filesystem>
 #include "models/data/mapped_file.h"
 #include "sim/log.h"
+#include "sim/memory/memory_limit.h"
 #include "sim/text/strings.h"
 
 namespace starling {
@@ -30,6 +32,28 @@ std::uint64_t checksum(std::uint64_t so_far, std::string_view bytes) {
              : crc32_z(so_far, reinterpret_cast<const Bytef*>(bytes.data()), bytes.size());
 }
 
+/// Pages of a mapped file take memory once they have been read.
+std::uint64_t checksum_of_mapped(std::string_view bytes) {
+  constexpr std::size_t kPiece = 1 << 20;
+  std::uint64_t sum = 0;
+  for (std::size_t start = 0; start < bytes.size(); start += kPiece) {
+    count_allocation(kPiece);
+    sum = checksum(sum, bytes.substr(start, kPiece));
+  }
+  return sum;
+}
+
+/// Near a limit its pages are let go, or a resumed run would hold all its values twice.
+struct MappedCheckpoint {
+  explicit MappedCheckpoint(const std::string& path) : file(map_file(path)) {}
+
+  SharedBytes file;
+  MemoryCache pages{[this] {
+    // NOLINTNEXTLINE(cppcoreguidelines-pro-type-const-cast): the bytes do not change.
+    madvise(const_cast<char*>(file.view.data()), file.view.size(), MADV_DONTNEED);
+  }};
+};
+
 std::string_view take_bytes(std::string_view& rest, std::uint64_t count) {
   if (count > rest.size()) throw std::runtime_error("it is damaged or cut short");
   const std::string_view taken = rest.substr(0, count);
@@ -50,7 +74,7 @@ Snapshot parse_checkpoint(const SharedBytes& file, const std::string& maker) {
   if (const std::uint64_t format = take_word(rest); format != kCheckpointFormat)
     throw std::runtime_error(text("it has format {}, which this build does not know", format));
   std::string_view last_word = file.view.substr(file.view.size() - 8);
-  if (take_word(last_word) != checksum(0, file.view.substr(0, file.view.size() - 8)))
+  if (take_word(last_word) != checksum_of_mapped(file.view.substr(0, file.view.size() - 8)))
     throw std::runtime_error("it is damaged or cut short");
   if (take_bytes(rest, take_word(rest)) != maker)
     throw std::runtime_error(
@@ -61,7 +85,7 @@ Snapshot parse_checkpoint(const SharedBytes& file, const std::string& maker) {
     snapshot.cut.unfinished.push_back(take_word(rest));
   while (rest.size() > 8) {
     const std::uint64_t id = take_word(rest);
-    snapshot.values[id] = take_bytes(rest, take_word(rest));
+    count_allocation((snapshot.values[id] = take_bytes(rest, take_word(rest))).size());
   }
   return snapshot;
 }
@@ -76,7 +100,8 @@ bool Checkpoint::is_being_written() { return Writing::count > 0; }
 std::optional<Snapshot> Checkpoint::load() const {
   if (!std::filesystem::exists(path_)) return std::nullopt;
   try {
-    return parse_checkpoint(map_file(path_), maker_);
+    const auto mapped = std::make_shared<const MappedCheckpoint>(path_);
+    return parse_checkpoint({mapped->file.view, mapped}, maker_);
   } catch (const std::runtime_error& error) {
     log_warning(text("{}: {}. The run starts again from the beginning", path_, error.what()));
     return std::nullopt;

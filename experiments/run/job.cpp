@@ -17,6 +17,7 @@
 #include "models/data/mapped_file.h"
 #include "sim/graph/batching_executor.h"
 #include "sim/log.h"
+#include "sim/memory/memory_limit.h"
 #include "sim/text/files.h"
 #include "sim/text/strings.h"
 
@@ -34,7 +35,8 @@ RunResult simulate_into(OutputFolder& folder, const Plan& plan, ResumableExecuto
   }
   RunResult result = simulate(plan, first, control, tables, continuation);
   // The interruption may be what made it fail. If it is not, the resumed run fails again.
-  if (result.status == Status::kFailed && control.interrupt) throw Interrupted();
+  if ((result.status == Status::kFailed && control.interrupt) || memory_was_refused())
+    throw Interrupted();
   if (executor != nullptr) executor->confirm_replay();
   tables.commit(result);
   return result;
@@ -80,8 +82,9 @@ struct Training {
       return job->post != nullptr ? on_all_ranks(std::move(snapshot)) : alone(std::move(snapshot));
     } catch (const OutOfMemory& error) {
       return fail_into(*folder, job->plan, error.what());
-    } catch (const std::bad_alloc&) {
-      return fail_into(*folder, job->plan, "the machine ran out of memory");
+    } catch (const std::bad_alloc& error) {
+      if (memory_was_refused()) throw Interrupted();
+      return fail_into(*folder, job->plan, cause_of(error));
     }
   }
 
@@ -120,8 +123,8 @@ struct Training {
           job->plan.compute.batch_memory / static_cast<std::int64_t>(job->runs_side_by_side));
     }
     if (job->threads == 1) return make_serial_executor(backend, *control);
-    return make_pool_executor(backend, *control, job->threads,
-                              budget_memory(job->plan, job->threads, false).look_ahead);
+    const MemoryBudget budget = budget_memory(job->plan, job->threads, false);
+    return make_pool_executor(backend, *control, budget.threads, budget.look_ahead);
   }
 
   RunResult on(std::unique_ptr<Executor> inner, const Backend& backend,

@@ -1,6 +1,7 @@
 #include "experiments/run/side_by_side.h"
 
 #include <algorithm>
+#include <cmath>
 #include <thread>
 #include "experiments/config/memory.h"
 #include "experiments/run/job_backend.h"
@@ -73,7 +74,11 @@ void RunGroups::add(std::size_t run, const Plan& plan, bool dry_run) {
     groups_.push_back({{run}});
     return;
   }
-  const MemoryBudget memory = budget_memory(plan, 1, false);
+  // Which runs share batches changes the rounding, so no limit and no measurement may decide it.
+  Plan unlimited = plan;
+  unlimited.runtime.memory_limit.reset();
+  unlimited.runtime.rehearsed.reset();
+  const MemoryBudget memory = estimate_memory(unlimited, 1, false);
   const double own = memory.needed - memory.shared;
   const auto has_room = [&](const Group& group) {
     return group.runs.size() < most && group.needed + own <= memory.limit &&
@@ -88,6 +93,13 @@ void RunGroups::add(std::size_t run, const Plan& plan, bool dry_run) {
   group.runs.push_back(run);
   group.needed += own;
   group.resident += memory.resident;
+  const double limit = plan.runtime.memory_limit.value_or(INFINITY);
+  if (group.runs.size() == 1 || group.needed <= limit || plan.runtime.spill) return;
+  throw InputError(
+      plan.resolved.find("runtime")->find("memory_limit")->where,
+      text("{} runs side by side need about {} of memory, but runtime.memory_limit is "
+           "{}; set runtime.side_by_side to {}",
+           group.runs.size(), bytes_text(group.needed), bytes_text(limit), group.runs.size() - 1));
 }
 
 std::size_t RunGroups::most_runs() const {

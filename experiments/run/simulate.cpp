@@ -6,6 +6,7 @@
 #include "experiments/run/evaluator.h"
 #include "experiments/run/world.h"
 #include "sim/log.h"
+#include "sim/memory/memory_limit.h"
 #include "sim/text/strings.h"
 
 namespace starling {
@@ -37,12 +38,23 @@ class Simulation {
     world_.network().on_transfer([this](const Transfer& transfer) { recorder_->record(transfer); });
   }
 
+  void end_after(std::int64_t events) { most_events_ = events; }
+  bool has_stopped() const { return stopped_; }
+
   RunResult run() {
     std::optional<RunError> error;
     try {
+      const Allocations refusable(Allocations::kRefusable);
       play();
     } catch (const RunError& thrown) {
       error = thrown;
+    } catch (const std::bad_alloc&) {
+      if (!memory_was_refused()) throw;
+    }
+    if (memory_was_refused()) {
+      // The control plane may be half way through an event, but a checkpoint needs none of it.
+      world_.graph().poll();
+      throw Interrupted();
     }
     evaluator_.finish();
     RunResult result{
@@ -85,7 +97,7 @@ class Simulation {
       observe_at(earlier.time, [this] { evaluator_.compute_scores(); });
     observe_at(plan_->stop.time, [this] { reach_stop(); });
     schedule_evaluation();
-    for (std::int64_t played = 0; !stopped_; ++played) {
+    for (std::int64_t played = 0; !stopped_ && played < most_events_; ++played) {
       if (played % kEventsBetweenPolls == 0) poll();
       if (played % kEventsBetweenTidying == kEventsBetweenTidying - 1)
         evaluator_.record_first_if_ready();
@@ -221,6 +233,7 @@ class Simulation {
   World world_;
   Evaluator evaluator_;
   bool stopped_ = false;
+  std::int64_t most_events_ = std::numeric_limits<std::int64_t>::max();
   std::size_t observations_ = 0;  ///< Among the events that wait.
   InstantRounds rounds_this_instant_;
 };
@@ -252,6 +265,15 @@ RunResult count_noisy_sums(Plan plan, RunControl& control) {
 }
 
 }  // namespace
+
+bool rehearse(Plan plan, Executor& executor, RunControl& control, std::int64_t most_events) {
+  plan.accounting.reset();
+  NoRecorder nobody;
+  const Continuation none;
+  Simulation simulation(plan, &executor, control, nobody, none);
+  simulation.end_after(most_events);
+  return simulation.run().status == Status::kOk && simulation.has_stopped();
+}
 
 RunResult simulate(const Plan& plan, Executor* executor, RunControl& control, Recorder& recorder,
                    const Continuation& continuation) {

@@ -25,4 +25,8 @@ struct Continuation {
 RunResult simulate(const Plan& plan, Executor* executor, RunControl& control, Recorder& recorder,
                    const Continuation& continuation = {});
 
+/// Plays a plan for at most so many events, then asks for its scores, and records nothing. Returns
+/// whether that was the whole run.
+bool rehearse(Plan plan, Executor& executor, RunControl& control, std::int64_t most_events);
+
 }  // namespace starling

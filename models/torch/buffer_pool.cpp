@@ -6,7 +6,7 @@
 #include <new>
 #include <unordered_map>
 #include <vector>
-#include "sim/errors.h"
+#include "sim/memory/memory_limit.h"
 
 namespace starling {
 namespace {
@@ -28,8 +28,7 @@ class BufferPool final : public c10::Allocator {
   void stop() {
     serves_this_thread = false;
     if (c10::GetCPUAllocator() == this) c10::SetCPUAllocator(for_other_threads_);
-    const std::scoped_lock lock(mutex_);
-    free_idle_blocks();
+    empty();
   }
 
   c10::DataPtr allocate(std::size_t bytes) override {
@@ -37,10 +36,6 @@ class BufferPool final : public c10::Allocator {
     const std::size_t length = kAlignment + ((bytes + kAlignment - 1) / kAlignment * kAlignment);
     void* block = length >= kSmallestKept ? take(length) : nullptr;
     if (block == nullptr) block = allocate_block(length);
-    if (block == nullptr)
-      throw OutOfMemory(
-          "the machine ran out of memory; use fewer threads or devices, or a smaller "
-          "train.batch_size");
     *static_cast<std::size_t*>(block) = length;
     void* data = static_cast<char*>(block) + kAlignment;
     return {data, data, release, c10::Device(c10::DeviceType::CPU)};
@@ -59,7 +54,8 @@ class BufferPool final : public c10::Allocator {
 
   /// These go through `new`, which mimalloc serves from huge pages if it is linked in.
   static void* allocate_block(std::size_t length) {
-    return operator new(length, std::align_val_t{kAlignment}, std::nothrow);
+    count_allocation(length);
+    return operator new(length, std::align_val_t{kAlignment});
   }
   static void free_block(void* block) { operator delete(block, std::align_val_t{kAlignment}); }
 
@@ -115,6 +111,7 @@ class BufferPool final : public c10::Allocator {
   void* take(std::size_t length) {
     Recent* own = recent();
     if (void* block = own != nullptr ? own->take(length) : nullptr) return block;
+    const Allocations unwatched(Allocations::kUnwatched);
     const std::scoped_lock lock(mutex_);
     std::vector<void*>& blocks = idle_[length];
     if (blocks.empty()) return nullptr;
@@ -126,10 +123,16 @@ class BufferPool final : public c10::Allocator {
 
   /// When it is full it starts again, so that lengths which are no longer used do not stay.
   void keep(void* block, std::size_t length) {
+    const Allocations unwatched(Allocations::kUnwatched);
     const std::scoped_lock lock(mutex_);
     idle_[length].push_back(block);
     idle_bytes_ += length;
     if (idle_bytes_ > kMostIdleBytes) free_idle_blocks();
+  }
+
+  void empty() {
+    const std::scoped_lock lock(mutex_);
+    free_idle_blocks();
   }
 
   void free_idle_blocks() {
@@ -145,6 +148,7 @@ class BufferPool final : public c10::Allocator {
   std::mutex mutex_;
   std::unordered_map<std::size_t, std::vector<void*>> idle_;
   std::size_t idle_bytes_ = 0;
+  MemoryCache cache_{[this] { empty(); }};
 };
 
 }  // namespace

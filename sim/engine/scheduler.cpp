@@ -1,4 +1,5 @@
 #include "sim/engine/scheduler.h"
+#include "sim/memory/memory_limit.h"
 
 #include <algorithm>
 #include <exception>
@@ -61,7 +62,7 @@ bool Scheduler::step() {
   } catch (const Abandoned&) {
     throw;
   } catch (const std::exception& error) {
-    throw RunError(events_.current(), error.what());
+    throw RunError(events_.current(), cause_of(error));
   }
 }
 

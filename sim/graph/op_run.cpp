@@ -2,6 +2,8 @@
 
 #include <utility>
 
+#include "sim/memory/memory_limit.h"
+
 namespace starling {
 
 OpRun::OpRun(Op& op)
@@ -23,6 +25,7 @@ OpRun::OpRun(Op& op)
 
 void OpRun::compute(const Backend& backend) {
   try {
+    const Allocations refusable(Allocations::kRefusable);
     if (!failure_) accept(backend.run(call_));
   } catch (const std::exception& error) {
     fail(error);
@@ -46,6 +49,7 @@ void OpRun::compute_together(std::span<OpRun> runs) {
   }
   if (sound.empty()) return;
   try {
+    const Allocations refusable(Allocations::kRefusable);
     std::vector<std::vector<std::any>> results = backend.run_together(calls);
     for (std::size_t i = 0; i < sound.size(); ++i) sound[i]->accept(std::move(results.at(i)));
   } catch (const std::exception& error) {
@@ -64,7 +68,7 @@ void OpRun::fail(const std::exception& error) {
   const bool diverged = dynamic_cast<const Diverged*>(&error) != nullptr;
   failure_ = diverged && outvoted_ ? outvoted_
                                    : std::make_shared<const Failure>(
-                                         op_->id, RunError(op_->origin, error.what(), diverged));
+                                         op_->id, RunError(op_->origin, cause_of(error), diverged));
 }
 
 std::int64_t OpRun::publish() {

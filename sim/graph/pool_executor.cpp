@@ -12,6 +12,8 @@
 
 #include "sim/graph/executor.h"
 #include "sim/graph/op_run.h"
+#include "sim/memory/frugal_order.h"
+#include "sim/memory/memory_limit.h"
 #include "sim/notes.h"
 
 namespace starling {
@@ -46,7 +48,8 @@ void relock(std::unique_lock<std::mutex>& lock) {
 
 /// Workers take the oldest ready ops, small ones in groups. How they are grouped depends on the
 /// wall clock, which cannot change what a pure op gives. The oldest unfinished op may always run;
-/// any other is charged for the memory that it adds until all older ops have finished.
+/// any other is charged for the memory that it adds until all older ops have finished, and waits
+/// while memory is tight.
 class PoolExecutor final : public Executor {
  public:
   PoolExecutor(const Backend& backend, RunControl& control, int threads,
@@ -58,7 +61,13 @@ class PoolExecutor final : public Executor {
         pool_(threads) {
     const auto help = [this, notes = Notes::current()] {
       const Notes::Scope scope(notes);
-      work();
+      try {
+        work();
+      } catch (...) {
+        const std::scoped_lock lock(mutex_);
+        failure_ = std::current_exception();
+        op_finished_.notify_one();
+      }
     };
     for (int i = 0; i < threads; ++i) boost::asio::post(pool_, help);
   }
@@ -76,6 +85,7 @@ class PoolExecutor final : public Executor {
   PoolExecutor& operator=(const PoolExecutor&) = delete;
 
   void submit(std::vector<std::unique_ptr<Op>> ops) override {
+    order_frugally(ops);
     std::unique_lock lock(mutex_);
     wait_until(
         lock,
@@ -141,10 +151,12 @@ class PoolExecutor final : public Executor {
 
   void offer_cut(std::unique_lock<std::mutex>& lock,
                  std::span<const std::unique_ptr<Op>> incoming) {
+    if (failure_) std::rethrow_exception(failure_);
     const bool interrupted = control_->interrupt;
     if (wants_cut(interrupted)) {
       paused_ = true;
-      op_finished_.wait(lock, [this] { return running_ == 0; });
+      op_finished_.wait(lock, [this] { return running_ == 0 || failure_; });
+      if (failure_) std::rethrow_exception(failure_);
       std::vector<std::uint64_t> ids = ids_of(incoming);
       for (const Queued& queued : queue_) {
         if (queued.op) ids.push_back(queued.op->id);
@@ -237,8 +249,9 @@ class PoolExecutor final : public Executor {
   }
 
   bool may_start(const Op& op) const {
-    if (paused_) return false;
-    return op.place == first_place_ || charged_ + output_bytes(op) <= budget_;
+    if (paused_ || control_->interrupt) return false;
+    return op.place == first_place_ ||
+           (charged_ + output_bytes(op) <= budget_ && !memory_is_tight());
   }
 
   void charge(const Op& op, std::int64_t bytes) {
@@ -261,7 +274,8 @@ class PoolExecutor final : public Executor {
         }
       }
     }
-    if (op.place == first_place_) control_->progress = op.progress;
+    if (op.place == first_place_)
+      control_->progress = std::max<double>(control_->progress, op.progress);
     op.outputs.clear();
     for (; !queue_.empty() && !queue_.front().op; queue_.pop_front(), ++first_place_)
       charged_ -= queue_.front().charge;
@@ -295,6 +309,7 @@ class PoolExecutor final : public Executor {
   int running_ = 0;
   bool paused_ = false;
   bool stopping_ = false;
+  std::exception_ptr failure_;  ///< Of a worker between ops, as when an allocation fails there.
   boost::asio::thread_pool pool_;
 };
 

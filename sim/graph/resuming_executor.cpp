@@ -4,6 +4,7 @@
 #include <deque>
 #include <unordered_set>
 #include <utility>
+#include "sim/memory/memory_limit.h"
 #include "sim/random.h"
 
 namespace starling {
@@ -59,6 +60,7 @@ class LivingSlots {
   std::size_t most_old_ = 0;
 };
 
+/// No allocation in here is refused, since a run that stops for want of memory needs a sound cut.
 class ResumingExecutor final : public ResumableExecutor, SnapshotTaker {
  public:
   ResumingExecutor(std::unique_ptr<Executor> inner, const Backend& backend,
@@ -74,6 +76,7 @@ class ResumingExecutor final : public ResumableExecutor, SnapshotTaker {
   }
 
   void submit(std::vector<std::unique_ptr<Op>> ops) override {
+    const Allocations for_the_cut(Allocations::kWatched);
     for (const auto& op : ops) take_note_of(*op);
     if (!replaying_) {
       require_inputs(ops);
@@ -94,12 +97,14 @@ class ResumingExecutor final : public ResumableExecutor, SnapshotTaker {
   bool is_ready(const Slot& slot) override { return inner_->is_ready(slot); }
 
   void wait(Slot& slot) override {
+    const Allocations for_the_cut(Allocations::kWatched);
     if (replaying_ && !slot.ready)
       throw StaleSnapshot("the run waits for a value that it had not waited for");
     inner_->wait(slot);
   }
 
   void note_read(Slot& slot) override {
+    const Allocations for_the_cut(Allocations::kWatched);
     if (!slot.data.has_value()) throw StaleSnapshot("the run reads a value that was not saved");
     if (std::exchange(slot.journaled, true)) return;
     // Saving all models at the end reads far more than is worth keeping.
@@ -112,12 +117,14 @@ class ResumingExecutor final : public ResumableExecutor, SnapshotTaker {
   }
 
   void poll() override {
+    const Allocations for_the_cut(Allocations::kWatched);
     if (!replaying_) inner_->poll();
     if (replaying_ && control_->interrupt) throw Interrupted();
   }
 
   void save_to(SnapshotStore& store, std::int64_t most_bytes) override {
     if (replaying_) return;
+    const Allocations for_the_cut(Allocations::kWatched);
     asked_ = {&store, most_bytes};
     inner_->poll_now();
     asked_.reset();

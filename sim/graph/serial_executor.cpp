@@ -1,5 +1,8 @@
+#include <algorithm>
+
 #include "sim/graph/executor.h"
 #include "sim/graph/op_run.h"
+#include "sim/memory/frugal_order.h"
 
 namespace starling {
 namespace {
@@ -10,13 +13,14 @@ class SerialExecutor final : public Executor {
       : backend_(&backend), control_(&control) {}
 
   void submit(std::vector<std::unique_ptr<Op>> ops) override {
+    order_frugally(ops);
     for (std::size_t next = 0; next < ops.size(); ++next) {
       poll_between_ops(*control_, std::span(ops).subspan(next));
       std::unique_ptr<Op>& op = ops[next];
       OpRun run(*op);
       run.compute(*backend_);
       run.publish();
-      control_->progress = op->progress;
+      control_->progress = std::max<double>(control_->progress, op->progress);
       op.reset();
     }
   }

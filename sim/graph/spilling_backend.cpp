@@ -7,6 +7,7 @@
 
 #include "sim/graph/backend_wrapper.h"
 #include "sim/graph/spill_file.h"
+#include "sim/memory/memory_limit.h"
 
 namespace starling {
 namespace {
@@ -136,9 +137,18 @@ class SpillingBackend final : public BackendWrapper, public Batching {
     value = shelved->data;
   }
 
+  /// Its share of the limit rests on an estimate, so it gives up more while memory is tight.
   void make_room() const {
     const std::scoped_lock lock(shelf_->mutex);
-    while (shelf_->bytes > most_bytes_) {
+    keep_only(most_bytes_);
+    while (memory_is_tight() && shelf_->bytes > 0) {
+      keep_only(shelf_->bytes / 2);
+      give_back_memory();
+    }
+  }
+
+  void keep_only(std::int64_t bytes) const {
+    while (shelf_->bytes > bytes) {
       Shelved& oldest = shelf_->in_memory.front();
       if (!oldest.extent) oldest.extent = shelf_->file.write(inner_->save(oldest.data));
       oldest.data.reset();

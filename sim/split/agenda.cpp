@@ -1,4 +1,5 @@
 #include "sim/split/agenda.h"
+#include "sim/memory/memory_limit.h"
 
 #include <utility>
 
@@ -108,7 +109,8 @@ Agenda::Step* Agenda::next_to_want() {
   if (unwanted_.empty()) return nullptr;
   Step& step = at(unwanted_.front());
   const std::int64_t bytes = step.move.value.bytes;
-  if (step.place != first_place_ && wanted_ahead_ + bytes > budget_ / 2) return nullptr;
+  if (step.place != first_place_ && (wanted_ahead_ + bytes > budget_ / 2 || memory_is_tight()))
+    return nullptr;
   unwanted_.pop_front();
   wanted_ahead_ += step.charge = bytes;
   step.is_wanted = true;
@@ -125,7 +127,9 @@ Agenda::Step* Agenda::next_move() {
 Agenda::Step* Agenda::next_computation() {
   if (computable_.empty()) return nullptr;
   Step& step = at(computable_.top());
-  if (step.place != first_place_ && computed_ahead_ + step.bytes_made > budget_) return nullptr;
+  if (step.place != first_place_ &&
+      (computed_ahead_ + step.bytes_made > budget_ || memory_is_tight()))
+    return nullptr;
   computable_.pop();
   computed_ahead_ += step.charge = step.bytes_made;
   return &step;

@@ -1,4 +1,5 @@
 #include "sim/split/split_executor.h"
+#include "sim/memory/memory_limit.h"
 
 #include <algorithm>
 
@@ -80,7 +81,8 @@ class SplitExecutor final : public Executor {
         sink(slot->id, bytes_of(*slot));
         continue;
       }
-      while (asked_bytes >= kMostBytesAsked || asked.size() >= kMostAsked) save_an_answer();
+      const std::size_t most = memory_is_tight() ? 1 : kMostAsked;
+      while (asked_bytes >= kMostBytesAsked || asked.size() >= most) save_an_answer();
       const Whereabouts& known = *Whereabouts::of(*slot);
       post_->send(known.is_dropped() ? rank_that_reads.at(slot->id) : known.rank,
                   letters::of(letters::Query{slot->id}));

@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "sim/graph/op_run.h"
+#include "sim/memory/memory_limit.h"
 #include "sim/notes.h"
 #include "sim/split/agenda.h"
 
@@ -93,7 +94,8 @@ class Worker {
   }
 
   bool compute_something(Lock& lock) {
-    Step* step = is_paused_ ? nullptr : agenda_.next_computation();
+    // The leader will soon ask for a checkpoint, which needs what room is left.
+    Step* step = is_paused_ || memory_is_full() ? nullptr : agenda_.next_computation();
     if (step == nullptr) return false;
     if (idle_ > 0) mailbox_->ring();
     backend_->batching() != nullptr ? compute_window(*step) : compute(*step, lock);
@@ -158,7 +160,7 @@ class Worker {
     try {
       packed.second = backend_->save(slot.data);
     } catch (const std::exception& error) {
-      packed.first = {.has_failed = true, .op_id = slot.id, .cause = error.what()};
+      packed.first = {.has_failed = true, .op_id = slot.id, .cause = cause_of(error)};
     }
     lock.lock();
     return packed;
@@ -189,7 +191,7 @@ class Worker {
     try {
       if (!step.fault.has_failed) data = backend_->load(std::exchange(step.body, {}));
     } catch (const std::exception& error) {
-      step.fault = {.has_failed = true, .op_id = slot.id, .cause = error.what()};
+      step.fault = {.has_failed = true, .op_id = slot.id, .cause = cause_of(error)};
     }
     lock.lock();
     slot.data = std::move(data);

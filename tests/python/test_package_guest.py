@@ -189,3 +189,20 @@ def test_ctrl_c_does_not_wait_for_an_op_that_would_take_hours(threads):
 
 def test_ctrl_c_stops_a_strategy_that_never_ends():
     interrupt(WALKING | {"strategy": "endless"}, 2)
+
+
+def test_a_memory_limit_counts_what_a_run_takes_and_not_what_its_host_holds():
+    held_by_the_host = np.ones(300 << 20, np.uint8)
+    config = {
+        "data": {"name": "synthetic", "examples": 100},
+        "strategy": "fedavg",
+        "devices": {"count": 4},
+        "stop": {"rounds": 1},
+        "runtime": {"memory_limit": "200MiB"},
+    }
+    starling.run(config, out="fits", report=False)
+    assert ",ok," in Path("fits/summary.csv").read_text()
+    config["data"] = {"name": "synthetic", "features": 500, "examples": 400_000}
+    with pytest.raises(starling.ConfigError, match="even to load its input"):
+        starling.run(config, out="too-large", report=False)
+    assert held_by_the_host.all()

@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 #include <spawn.h>
+#include <sys/resource.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -38,9 +39,11 @@ void Process::signal(int number) const {
 
 Finished Process::wait() {
   int status = 0;
-  waitpid(std::exchange(id_, 0), &status, 0);
+  rusage usage{};
+  wait4(std::exchange(id_, 0), &status, 0, &usage);
   return {WIFEXITED(status) ? WEXITSTATUS(status) : 128 + WTERMSIG(status),
-          contents(streams_.path("out")), contents(streams_.path("err"))};
+          contents(streams_.path("out")), contents(streams_.path("err")),
+          1024 * static_cast<double>(usage.ru_maxrss)};
 }
 
 std::vector<std::string> starling_with(std::vector<std::string> arguments) {

@@ -11,6 +11,7 @@ struct Finished {
   int status = 0;  ///< The exit status, or 128 plus the signal.
   std::string out;
   std::string err;
+  double peak_bytes = 0;  ///< Of its resident memory, as the kernel saw it.
 };
 
 /// A program that a test starts in `folder`. It is killed if it outlives this object.

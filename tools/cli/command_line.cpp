@@ -7,6 +7,7 @@
 #include "experiments/reference.h"
 #include "experiments/version.h"
 #include "sim/log.h"
+#include "sim/memory/memory_limit.h"
 #include "sim/notes.h"
 #include "sim/text/strings.h"
 #include "sim/text/units.h"
@@ -240,7 +241,7 @@ int run_command_line(int argc, const char* const* argv, Catalog catalog, const C
     log_error(error.what());
     return kExitBadInput;
   } catch (const std::exception& error) {
-    log_error(error.what());
+    log_error(cause_of(error));
     return kExitRunFailed;
   }
 }

@@ -2,6 +2,7 @@
 #include <nanobind/stl/vector.h>
 #include "models/data/package_files.h"
 #include "models/torch/compute.h"
+#include "sim/memory/memory_limit.h"
 #include "tools/python/binding/hook_call.h"
 #include "tools/python/binding/parts.h"
 
@@ -10,7 +11,7 @@ namespace {
 
 /// A message may quote bytes of a file that are not UTF-8.
 void raise_in_python(nb::handle type, const std::exception& error) {
-  const std::string message = error.what();
+  const std::string message = cause_of(error);
   const nb::object decoded =
       nb::steal(PyUnicode_DecodeUTF8(message.data(), std::ssize(message), "backslashreplace"));
   PyErr_SetObject(type.ptr(), decoded.ptr());

@@ -1,0 +1,93 @@
+#include "experiments/memory/op_memory.h"
+
+#include <algorithm>
+
+#include "models/aggregation.h"
+#include "models/pass_size.h"
+
+namespace starling {
+namespace {
+
+double bytes_in(const Slots& slots) {
+  std::int64_t bytes = 0;
+  for (const auto& slot : slots) bytes += slot->bytes;
+  return static_cast<double>(bytes);
+}
+
+/// The costs are those of PassSizes, less the margin that keeps a card from filling up.
+class WorkingMemory {
+ public:
+  WorkingMemory(const Problem& problem, const ComputeSettings& settings, std::int64_t together)
+      : problem_(&problem),
+        sizes_(settings),
+        together_(together),
+        is_tuned_(settings.tuned_kernels && !settings.batched),
+        number_bytes_(settings.number_bits() == 64 ? 8 : 4) {}
+
+  double of(const Op& op) const {
+    const OpArguments& given = op.arguments;
+    if (op.code == TrainOp::kOp.code) return of_gradients(given.as<TrainOp>().gradients);
+    if (op.code == GradientOp::kOp.code) return of_gradients(given.as<GradientOp>());
+    if (op.code == protection::ClippedGradientsOp::kOp.code) {
+      const auto clipped = given.as<protection::ClippedGradientsOp>();
+      const double sampled = clipped.share * static_cast<double>(clipped.end - clipped.first);
+      return of_training(clipped.size, clipped.loss, static_cast<std::int64_t>(sampled) + 1);
+    }
+    if (op.code == EvaluateOp::kOp.code) {
+      const std::int64_t all = problem_->data->test.size();
+      return of_scoring(given.as<EvaluateOp>().size,
+                        problem_->test_examples ? *problem_->test_examples : all);
+    }
+    if (op.code == ScoreOp::kOp.code)
+      return of_scoring(given.as<ScoreOp>().size, given.as<ScoreOp>().examples);
+    if (op.code == LossOp::kOp.code)
+      return of_scoring(given.as<LossOp>().size, given.as<LossOp>().examples);
+    // A robust rule stacks its inputs, and looks at their magnitudes.
+    if (op.code == AggregationRule::kOp.code) return 2 * bytes_in(op.inputs);
+    // Initial weights are drawn, and distances are taken, in float64.
+    if (op.code == InitializeOp::kOp.code) return bytes_in(op.outputs) * 8 / number_bytes_;
+    if (op.code == DistanceOp::kOp.code) return bytes_in(op.inputs) * 12 / number_bytes_;
+    return (is_tuned_ ? 1 : 2) * bytes_in(op.outputs);
+  }
+
+  /// A batch stacks its inputs, and copies its results out of a matrix.
+  double of_stacking(const Op& op) const { return together_ > 1 ? bytes_in(op.inputs) : 0; }
+
+ private:
+  double of_gradients(const GradientOp& op) const {
+    return of_training(
+        op.size, op.loss,
+        op.batches.size == kFullBatch ? op.examples : std::min(op.batches.size, op.examples));
+  }
+
+  double of_training(int size, const Loss& loss, std::int64_t examples) const {
+    const Layout& layout = problem_->architecture.at(size);
+    const std::int64_t at_once = std::min(examples, sizes_.training_chunk(layout, loss, together_));
+    return number_bytes_ *
+           static_cast<double>(((is_tuned_ ? 2 : 3) * layout.count) +
+                               (at_once * 2 * (layout.activations + layout.input.numbers())));
+  }
+
+  double of_scoring(int size, std::int64_t examples) const {
+    const Layout& layout = problem_->architecture.at(size);
+    const std::int64_t at_once = std::min(examples, sizes_.evaluation_chunk(layout, together_));
+    return number_bytes_ * static_cast<double>(at_once * (layout.activations +
+                                                          (layout.input.numbers() / together_)));
+  }
+
+  const Problem* problem_;
+  PassSizes sizes_;
+  std::int64_t together_;
+  bool is_tuned_;  ///< LibTorch's own kernels make more temporaries.
+  double number_bytes_;
+};
+
+}  // namespace
+
+double working_bytes(const Op& op, const Problem& problem, const ComputeSettings& settings,
+                     std::int64_t together) {
+  const WorkingMemory memory(problem, settings, together);
+  return memory.of(op) + memory.of_stacking(op);
+}
+
+}  // namespace starling

@@ -1,0 +1,152 @@
+#include "experiments/memory/rehearsal.h"
+
+#include <algorithm>
+#include <boost/unordered/unordered_flat_map.hpp>
+
+#include "experiments/memory/op_memory.h"
+#include "experiments/run/simulate.h"
+#include "models/scores.h"
+#include "sim/graph/batching_executor.h"
+#include "sim/memory/memory_limit.h"
+
+namespace starling {
+namespace {
+
+/// Stands for a value, and counts its bytes for as long as it lives.
+class StandInValue {
+ public:
+  StandInValue(double& total, double bytes) : total_(&total), bytes_(bytes) { total += bytes; }
+  ~StandInValue() { *total_ -= bytes_; }
+  StandInValue(const StandInValue&) = delete;
+  StandInValue& operator=(const StandInValue&) = delete;
+
+ private:
+  double* total_;
+  double bytes_;
+};
+
+/// Computes nothing, and notes the most memory that computing would take.
+class MeasuringBackend final : public Backend, public Batching {
+ public:
+  /// `real` says which ops share a batch. It is null unless the run batches.
+  MeasuringBackend(const Plan& plan, Batching* real) : plan_(&plan), real_(real) {}
+
+  /// A call does not say how large its outputs are, so each op must be shown first.
+  void expect(const Op& op) { expected_[&op.arguments] = &op; }
+
+  std::vector<std::any> run(OpCall& call) const override {
+    return std::move(measure({&call, 1}).front());
+  }
+  std::vector<std::vector<std::any>> run_together(std::span<OpCall> calls) override {
+    return measure(calls);
+  }
+  Kind kind_of(const Op& op) const override { return real_->kind_of(op); }
+  void fetch(std::any& /*value*/) override {}
+  void park(std::any& /*value*/) override {}
+  std::map<std::uint64_t, std::string> settle() override { return {}; }
+
+  MemoryUse use() const {
+    // An allocator rounds blocks up, and leaves gaps between them.
+    constexpr double kSlack = 1.1;
+    return {.working = kSlack * most_in_use_,
+            .idle = kSlack * (peak_ - most_in_use_),
+            .of_a_thread = most_added_};
+  }
+
+ private:
+  std::vector<std::vector<std::any>> measure(std::span<OpCall> calls) const {
+    const double before = held_;
+    double working = 0;
+    double read = 0;
+    std::vector<std::vector<std::any>> results;
+    for (const OpCall& call : calls) {
+      const Op& op = *expected_.at(call.arguments);
+      expected_.erase(call.arguments);
+      working += working_bytes(op, plan_->problem, plan_->compute, std::ssize(calls));
+      for (const auto& input : op.inputs) read += static_cast<double>(input->bytes);
+      std::vector<std::any>& outputs = results.emplace_back();
+      for (const auto& output : op.outputs) outputs.push_back(stand_in(op, output->bytes));
+    }
+    const double added = held_ - before + working;
+    peak_ = std::max(peak_, before + added);
+    most_added_ = std::max(most_added_, added);
+    most_in_use_ = std::max(most_in_use_, std::min(read, before) + added);
+    return results;
+  }
+
+  /// What the control plane may read must have the right type. Scores of no examples count nowhere.
+  std::any stand_in(const Op& op, std::int64_t bytes) const {
+    if (op.code == EvaluateOp::kOp.code || op.code == ScoreOp::kOp.code)
+      return std::vector<Scores>(1);
+    if (bytes == 0 || op.code == ExportOp::kOp.code) return std::vector{1.0};
+    return std::make_shared<const StandInValue>(held_, static_cast<double>(bytes));
+  }
+
+  const Plan* plan_;
+  Batching* real_;
+  mutable boost::unordered_flat_map<const OpArguments*, const Op*> expected_;
+  mutable double held_ = 0;
+  mutable double peak_ = 0;
+  mutable double most_added_ = 0;
+  mutable double most_in_use_ = 0;
+};
+
+/// Shows the back end each op, and measures the control plane, whose memory is real.
+class MeasuringExecutor final : public Executor {
+ public:
+  MeasuringExecutor(std::unique_ptr<Executor> inner, MeasuringBackend& backend)
+      : inner_(std::move(inner)), backend_(&backend) {}
+
+  void submit(std::vector<std::unique_ptr<Op>> ops) override {
+    for (const auto& op : ops) backend_->expect(*op);
+    inner_->submit(std::move(ops));
+    look_now_and_then();
+  }
+  bool batches() const override { return inner_->batches(); }
+  bool is_ready(const Slot& slot) override { return inner_->is_ready(slot); }
+  void wait(Slot& slot) override { inner_->wait(slot); }
+  void poll() override {
+    inner_->poll();
+    look_now_and_then();
+  }
+
+  double control_bytes() const { return std::max(most_, resident_bytes()) - at_start_; }
+
+ private:
+  void look_now_and_then() {
+    if (calls_++ % 16 == 0) most_ = std::max(most_, resident_bytes());
+  }
+
+  std::unique_ptr<Executor> inner_;
+  MeasuringBackend* backend_;
+  double at_start_ = resident_bytes();
+  double most_ = at_start_;
+  std::int64_t calls_ = 0;
+};
+
+/// Enough for every device to act several times, and for no more than a few seconds.
+std::int64_t events_to_rehearse(const Plan& plan) {
+  return std::min<std::int64_t>(100'000 + (40 * std::int64_t{plan.world.nodes()}), 2'000'000);
+}
+
+}  // namespace
+
+MemoryUse rehearse_memory(const Plan& plan, const Compute& compute, RunControl& control) {
+  const std::unique_ptr<Backend> real =
+      plan.compute.batched ? compute.make_backend(plan.problem, plan.compute) : nullptr;
+  Batching* const batching = real ? real->batching() : nullptr;
+  MeasuringBackend backend(plan, batching);
+  Lockstep lockstep(1, {});
+  Lockstep::Seat seat(lockstep, 0);
+  MeasuringExecutor executor(batching != nullptr ? make_batching_executor(backend, control, seat,
+                                                                          plan.compute.batch_memory)
+                                                 : make_serial_executor(backend, control),
+                             backend);
+  const bool is_whole = rehearse(plan, executor, control, events_to_rehearse(plan));
+  MemoryUse use = backend.use();
+  use.control = executor.control_bytes();
+  use.is_of_whole_run = is_whole;
+  return use;
+}
+
+}  // namespace starling
