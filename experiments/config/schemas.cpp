@@ -211,7 +211,9 @@ const std::vector<std::pair<std::string, Schema>>& section_schemas() {
          {},
          {"auto", "device", "pinned", "host"}},
         {"memory_limit", kBytes, kUnset,
-         "A run that needs more is refused; by default, the machine's memory.", kPositive},
+         "A run that needs more is refused, or stops with a checkpoint; by default, the machine's "
+         "memory.",
+         kPositive},
         {"spill", kPath, kUnset,
          "A folder where idle models wait, so that the run stays within memory_limit."},
         {"rank_timeout",

@@ -70,7 +70,7 @@ void StudyMemory::apply() {
 }
 
 void StudyMemory::rehearse(Plan& plan, bool is_asked) {
-  constexpr double kTooLittleToMatter = 64 << 20;
+  constexpr double kTooLittleToMatter = 128 << 20;
   recall(plan);
   const double generous = generous_bytes(plan);
   if (plan.runtime.rehearsed || !can_rehearse(plan) || generous < kTooLittleToMatter) return;

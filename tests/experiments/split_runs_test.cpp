@@ -118,7 +118,8 @@ TEST_F(SeveralCards, TakeTheDevicesOfOneRunInBatches) {
 
 TEST_F(SeveralCards, SpillTheirIdleModels) {
   const Assignments world{"devices={count: 60}", "strategy=d-psgd", "runtime.batch_memory=1MiB"};
-  const double least = budget_memory(experiment_.plan(world), 3, false).besides_models;
+  const double least =
+      budget_memory(experiment_.plan(with(world, {"runtime.batch=true"})), 3, false).besides_models;
   for (const char* memory : {"device", "host"}) {
     const Assignments spilling = with(
         world, {text("runtime.memory={}", memory), "runtime.spill=" + experiment_.folder.path(),
