@@ -241,7 +241,9 @@ class MemoryWorlds : public MemoryLimit, public testing::WithParamInterface<int>
     const Finished limited = program.run("limited", options);
     worst = std::max(worst, limited.peak_bytes / limit);
     if (limited.status == 2) {
-      const double needed = Program::bytes_after("needs about ", limited.err);
+      const bool names_none = says(limited.err, {"even to load its input"});
+      const double needed =
+          names_none ? 1.1 * limit : Program::bytes_after("needs about ", limited.err);
       return "refused," + run_within(program, 1.02 * needed, spills, free, worst);
     }
     const bool has_stopped = limited.err.find("for want of memory") != std::string::npos;
