@@ -1,6 +1,7 @@
 #include "models/torch/buffer_pool.h"
 
 #include <c10/core/CPUAllocator.h>
+#include <algorithm>
 #include <array>
 #include <mutex>
 #include <new>
@@ -114,7 +115,10 @@ class BufferPool final : public c10::Allocator {
     const Allocations unwatched(Allocations::kUnwatched);
     const std::scoped_lock lock(mutex_);
     std::vector<void*>& blocks = idle_[length];
-    if (blocks.empty()) return nullptr;
+    if (blocks.empty()) {
+      make_way_for(length);
+      return nullptr;
+    }
     idle_bytes_ -= length;
     void* block = blocks.back();
     blocks.pop_back();
@@ -128,6 +132,21 @@ class BufferPool final : public c10::Allocator {
     idle_[length].push_back(block);
     idle_bytes_ += length;
     if (idle_bytes_ > kMostIdleBytes) free_idle_blocks();
+  }
+
+  /// Batches differ in size, so their large blocks would pile up without being used again.
+  void make_way_for(std::size_t length) {
+    constexpr std::size_t kLarge = std::size_t{1} << 20U;
+    constexpr std::size_t kHarmlessIdleBytes = std::size_t{32} << 20U;
+    if (length < kLarge || idle_bytes_ <= kHarmlessIdleBytes) return;
+    const std::size_t most =
+        std::max(idle_bytes_ - std::min(length, idle_bytes_), kHarmlessIdleBytes);
+    for (auto& [other, blocks] : idle_) {
+      for (; other >= kLarge && !blocks.empty() && idle_bytes_ > most; blocks.pop_back()) {
+        free_block(blocks.back());
+        idle_bytes_ -= other;
+      }
+    }
   }
 
   void empty() {
