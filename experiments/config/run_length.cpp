@@ -65,7 +65,14 @@ class Rounds {
   /// Whether stop.rounds, with the steps that each takes, are too many.
   bool hold_too_many_steps() const {
     const double turns = turns_in_a_round();
-    const double most = most_steps_each(turns) / static_cast<double>(*plan_->stop.rounds);
+    double most = most_steps_each(turns) / static_cast<double>(*plan_->stop.rounds);
+    const Settings& strategy = world_->devices->strategy(0).settings;
+    for (const char* repeats : {"steps", "edge_rounds"}) {
+      if (!strategy.has(repeats)) continue;
+      // A plug-in's key of this name need not be a number.
+      most /=
+          std::max(static_cast<double>(parse_number(strategy.node(repeats).text).value_or(1)), 1.0);
+    }
     return all_devices([&](DeviceId id) {
       const bool takes_all = world_->devices->strategy(id).maker->uses_epochs && !deadline_;
       return static_cast<double>(takes_all ? world_->devices->train(id).steps_in_a_round(1) : 1) >
@@ -144,7 +151,7 @@ void limit_run_length(const Plan& plan) {
         text("the run would take more than the limit of a billion steps for each device, or 100 "
              "billion in all; {}",
              has_time ? "lower stop.time, or check the unit of step_time"
-                      : "lower stop.rounds, train.epochs or train.steps"));
+                      : "lower stop.rounds, or the steps or epochs of a round"));
   }
 }
 

@@ -212,7 +212,11 @@ TEST(Growth, RunsThatCouldNeverEndAreRefused) {
            {fast, "unit of step_time"},
            {ring + fast, "unit of step_time"},
            {crowd + Assignments{"stop.rounds=1000000000"}, "steps"},
-           {{"train.epochs=100000", "stop.rounds=100000"}, "train.epochs"}}) {
+           {{"train.epochs=100000", "stop.rounds=100000"}, "steps or epochs"},
+           {ring + Assignments{"strategy={name: d-psgd, steps: 100000}", "stop.rounds=100000"},
+            "steps or epochs"},
+           {{"strategy={name: hierarchical, edges: 2, edge_rounds: 100000000}", "stop.rounds=100"},
+            "steps or epochs"}}) {
     EXPECT_TRUE(refuses([&] { experiment.plan(assignments); }, {cause})) << joined(assignments);
   }
 }
