@@ -13,10 +13,12 @@ add_library(starling_experiments STATIC
   config/consistency.cpp
   config/data_plan.cpp
   config/device_table.cpp
+  config/device_values.cpp
   config/evaluation_plan.cpp
   config/federation_plan.cpp
   config/fingerprint.cpp
   config/goal.cpp
+  config/group_members.cpp
   config/idle_keys.cpp
   config/meeting_plan.cpp
   config/memory.cpp

@@ -1,11 +1,14 @@
 #include "experiments/config/device_table.h"
 
 #include <algorithm>
+#include <numeric>
+#include <set>
 #include <utility>
 
 #include "devices/delivery/codec_choice.h"
 #include "devices/privacy/secure_sum.h"
 #include "models/data/task_setting.h"
+#include "sim/contacts/device_names.h"
 #include "sim/text/strings.h"
 
 namespace starling {
@@ -47,6 +50,8 @@ Schema device_group_schema(int largest_size) {
        kUnset,
        "Devices in the group; by default, the rest of the trace's.",
        {.min = 1, .max = kMaxDevices}},
+      {"names", kStructure, kUnset,
+       "Patterns of the names of its devices, such as 'rsu*', in the contacts or the data."},
       {"strategy", kStructure, kUnset, "Replaces the config's strategy."},
       {"train", kStructure, kUnset, "Keys that replace those of the config's train."},
       {"partition", kStructure, kUnset, "Replaces data.partition."},
@@ -121,51 +126,90 @@ DeviceTable::DeviceTable(const Node& given, Surroundings surroundings)
   for (std::size_t i = 0; given.is_list() && i < given.items.size(); ++i) {
     groups.emplace_back(given.items[i], schema, text("devices.{}", i));
   }
-  const std::vector<int> counts = read_counts(groups, given);
+  if (groups.empty()) throw InputError(given.where, "devices must have at least one group");
+  count_ = GroupMembers::total(groups, devices_in_files());
+  name_devices(groups);
+  members_ = GroupMembers(groups, roster_, count_);
+  groups_.resize(groups.size());
+  for (std::size_t i = 0; i < groups.size(); ++i) read_choices(groups[i], groups_[i]);
+  make_partitions();
+  members_.require_names_where_needed(groups, roster_);
 
   resolved_ = Node::list();
-  for (std::size_t i = 0; i < groups.size(); ++i) {
-    groups_.push_back(read_group(groups[i], counts[i]));
-    groups_.back().first = count_;
-    count_ += counts[i];
-    if (count_ > kMaxDevices) {
-      groups[i].fail("count", text("brings the devices past the limit of {}", kMaxDevices));
-    }
-    groups[i].resolve("count", Node::scalar(std::to_string(counts[i])));
+  for (int i = 0; i < std::ssize(groups); ++i) {
+    read_numbers(groups[i], i);
+    groups[i].resolve("count", Node::scalar(std::to_string(members_.count(i))));
     resolved_.items.push_back(groups[i].resolved());
   }
   if (groups.size() == 1) resolved_ = groups.front().resolved();
-  make_partitions();
   local_test_ = LocalTest(*around_.data, around_.local_test, around_.seed, count_,
                           [this](DeviceId id) { return dealt_examples(id); });
 }
 
-std::vector<int> DeviceTable::read_counts(const std::vector<Settings>& groups,
-                                          const Node& given) const {
-  if (groups.empty()) throw InputError(given.where, "devices must have at least one group");
-  std::vector<int> counts;
-  std::int64_t left = around_.devices_in_trace.value_or(0);
-  for (const Settings& group : groups) {
-    counts.push_back(group.has("count") ? group.count("count") : 0);
-    left -= counts.back();
-  }
-  for (std::size_t i = 0; i < groups.size(); ++i) {
-    if (counts[i] > 0) continue;
-    if (left <= 0) groups[i].fail("count", "is missing. Give the number of devices");
-    counts[i] = static_cast<int>(std::exchange(left, 0));
-  }
-  return counts;
+bool DeviceTable::deals_to_users() const {
+  return around_.partition.find("kind")->is("natural") && !around_.data->users.empty();
 }
 
-DeviceTable::Group DeviceTable::read_group(Settings& settings, int count) {
-  Group group;
-  read_choices(settings, group);
+std::optional<int> DeviceTable::devices_in_files() const {
+  const std::optional<int> in_contacts = around_.contacts->devices();
+  if (!deals_to_users()) return in_contacts;
+  const auto users = static_cast<int>(around_.data->users.size());
+  if (!in_contacts) return users;
+  const std::map<std::string, DeviceId> ids = around_.contacts->ids(*in_contacts);
+  const Node* match = around_.partition.find("match");
+  const auto shared = static_cast<int>(std::ranges::count_if(
+      users_to_join(false).names, [&](const std::string& name) { return ids.contains(name); }));
+  const bool go_by_name = shared > 0 && (match == nullptr || match->is("name"));
+  return go_by_name ? users + *in_contacts - shared : std::max(users, *in_contacts);
+}
+
+void DeviceTable::name_devices(const std::vector<Settings>& groups) {
+  roster_ = Roster(count_);
+  const std::map<std::string, std::string> files = around_.contacts->inputs();
+  roster_.enter(files.empty() ? "the contacts" : files.begin()->first,
+                around_.contacts->ids(count_));
+  if (!deals_to_users() || GroupMembers::are_all_found(groups, roster_, count_)) return;
+  std::vector<DeviceId> all(count_);
+  std::iota(all.begin(), all.end(), 0);
+  const Node* match = around_.partition.find("match");
+  roster_.join(users_to_join(match != nullptr && match->is("order")), all);
+  are_users_placed_ = true;
+}
+
+NamedEntries DeviceTable::users_to_join(bool go_in_order) const {
+  NamedEntries users{.source = "the data", .go_in_order = go_in_order, .may_be_ids = false};
+  for (const std::string& user : around_.data->users)
+    users.names.push_back(DeviceNames::canonical(user));
+  return users;
+}
+
+void DeviceTable::join_users(SharedPartition& partition, const std::vector<DeviceId>& devices) {
+  const Settings& settings = partition.chosen.settings;
+  NamedEntries users = users_to_join(settings.is("match", "order"));
+  // Groups may have chosen among the users, who then have their devices.
+  users.go_in_order = users.go_in_order && !are_users_placed_;
+  const Join join = roster_.join(std::move(users), devices);
+  if (join.is_by_name && !join.devices_left.empty() && !settings.is("match", "name")) {
+    settings.fail("kind", text("is natural, but the data has no user for device {}{}. Use the same "
+                               "names, or set 'match: name' to leave such devices without "
+                               "examples, or 'match: order' if the names are unrelated",
+                               join.devices_left, join.explanation()));
+  }
+  for (std::size_t i = 0; i < devices.size(); ++i)
+    place_in_partition_[devices[i]] = join.entries[i];
+  if (!settings.is("match", "name")) return;
+  partition.members -= static_cast<int>(std::ranges::count(join.entries, Join::kNoEntry));
+  if (partition.members == 0) settings.fail("match", "is name, but no user has a device's name");
+}
+
+void DeviceTable::read_numbers(Settings& settings, int number) {
+  Group& group = groups_[number];
   const Schema schema = device_group_schema(around_.largest_size);
   const auto read = [&](const std::string& name) {
     Spread spread(settings.node(name), *std::ranges::find(schema, name, &Parameter::name),
                   settings.path(name));
     settings.resolve(name, spread.resolved());
-    spread.check_file(count_, count, inputs_);
+    if (spread.has_file()) spread.read_file(members_.devices_of(number), roster_, inputs_);
     return spread;
   };
   group.size = read("size");
@@ -184,7 +228,6 @@ DeviceTable::Group DeviceTable::read_group(Settings& settings, int count) {
   if (!spends && !settings.is("battery", "unlimited"))
     settings.fail("battery", "needs compute_watts, send_energy or receive_energy to drain it");
   counts_energy_ = counts_energy_ || spends;
-  return group;
 }
 
 void DeviceTable::read_choices(Settings& settings, Group& group) {
@@ -264,15 +307,24 @@ void DeviceTable::make_partitions() {
   for (DeviceId id = 0; id < count_; ++id) {
     place_in_partition_[id] = partitions_[group_of(id).partition.at(member(id))].members++;
   }
+  const auto is_natural = [](const SharedPartition& partition) {
+    return partition.chosen.name() == "natural";
+  };
+  const auto natural = std::ranges::find_if(partitions_, is_natural);
+  if (std::ranges::count_if(partitions_, is_natural) > 1)
+    natural->chosen.settings.fail("match", "must be the same for all groups that hold users");
+  if (natural != partitions_.end() && natural->members > 0 && !around_.data->users.empty()) {
+    std::vector<DeviceId> devices;
+    for (DeviceId id = 0; id < count_; ++id) {
+      if (&partitions_[group_of(id).partition.at(member(id))] == &*natural) devices.push_back(id);
+    }
+    join_users(*natural, devices);
+  }
   for (SharedPartition& partition : partitions_) {
     partition.examples = (*partition.chosen.maker)(
         partition.chosen.settings, {around_.data, std::max(partition.members, 1), around_.seed,
-                                    count_, around_.districts, &inputs_});
+                                    count_, around_.contacts->districts(), &inputs_, &roster_});
   }
-}
-
-const DeviceTable::Group& DeviceTable::group_of(DeviceId id) const {
-  return *std::prev(std::ranges::upper_bound(groups_, id, {}, &Group::first));
 }
 
 const Chosen<Strategy>& DeviceTable::strategy(DeviceId id) const {
@@ -313,6 +365,7 @@ LocalSplit DeviceTable::local_split(DeviceId id) const {
 }
 
 ExampleIds DeviceTable::dealt_examples(DeviceId id) const {
+  if (place_in_partition_[id] == Join::kNoEntry) return {};
   return partitions_[group_of(id).partition.at(member(id))].examples(place_in_partition_[id], id);
 }
 

@@ -9,6 +9,7 @@
 #include "devices/runtime/energy_meter.h"
 #include "experiments/catalog.h"
 #include "experiments/config/goal.h"
+#include "experiments/config/group_members.h"
 #include "experiments/config/per_device.h"
 #include "models/data/local_test.h"
 #include "sim/network/flows.h"
@@ -35,8 +36,7 @@ class DeviceTable {
     const Dataset* data = nullptr;
     int largest_size = 0;
     std::uint64_t seed = 0;
-    std::optional<int> devices_in_trace;
-    int districts = 0;
+    const ContactPlan* contacts = nullptr;
     Node strategy;
     Node train;  ///< As written, since its defaults depend on each group's optimizer.
     Node partition;
@@ -49,8 +49,12 @@ class DeviceTable {
   int count() const { return count_; }
   const Node& resolved() const { return resolved_; }
 
+  const Roster& roster() const { return roster_; }
+  /// For further files to be joined to the devices.
+  Roster& roster() { return roster_; }
+
   /// The place of its group in the config.
-  int group_number(DeviceId id) const { return static_cast<int>(&group_of(id) - groups_.data()); }
+  int group_number(DeviceId id) const { return members_.group_of(id); }
   const Chosen<Strategy>& strategy(DeviceId id) const;
   const TrainSettings& train(DeviceId id) const;
   int size(DeviceId id) const { return static_cast<int>(number(id, &Group::size)); }
@@ -92,7 +96,6 @@ class DeviceTable {
   };
 
   struct Group {
-    DeviceId first = 0;
     Varied<Chosen<Strategy>> strategy;
     Varied<TrainSettings> train;
     Varied<std::size_t> partition;
@@ -109,8 +112,12 @@ class DeviceTable {
     Partition examples;
   };
 
-  std::vector<int> read_counts(const std::vector<Settings>& groups, const Node& given) const;
-  Group read_group(Settings& settings, int count);
+  bool deals_to_users() const;
+  std::optional<int> devices_in_files() const;
+  void name_devices(const std::vector<Settings>& groups);
+  NamedEntries users_to_join(bool go_in_order) const;
+  void join_users(SharedPartition& partition, const std::vector<DeviceId>& devices);
+  void read_numbers(Settings& settings, int number);
   void read_choices(Settings& settings, Group& group);
   std::size_t share_partition(Chosen<PartitionMaker> chosen);
   /// All groups share one server, so a federated strategy takes those of its keys that it leaves
@@ -118,8 +125,8 @@ class DeviceTable {
   Node with_servers_keys(const Node& strategy, const std::string& path) const;
   void make_partitions();
 
-  const Group& group_of(DeviceId id) const;
-  Member member(DeviceId id) const { return {around_.seed, id, id - group_of(id).first}; }
+  const Group& group_of(DeviceId id) const { return groups_[members_.group_of(id)]; }
+  Member member(DeviceId id) const { return {around_.seed, id, members_.place_of(id)}; }
   double number(DeviceId id, Spread Group::* key) const {
     return (group_of(id).*key).at(member(id));
   }
@@ -129,9 +136,12 @@ class DeviceTable {
   Node resolved_;
   bool counts_energy_ = false;
   std::map<std::string, std::string> inputs_;
+  Roster roster_;
+  bool are_users_placed_ = false;
+  GroupMembers members_;
   std::vector<Group> groups_;
   std::vector<SharedPartition> partitions_;
-  std::vector<int> place_in_partition_;
+  std::vector<int> place_in_partition_;  ///< Under `natural`, its user, or -1.
   LocalTest local_test_;
 };
 

@@ -4,9 +4,7 @@
 #include <cmath>
 #include <utility>
 
-#include "sim/text/decoding.h"
-#include "sim/text/headed_table.h"
-#include "sim/text/input_file.h"
+#include "experiments/config/device_values.h"
 #include "sim/text/strings.h"
 
 namespace starling {
@@ -37,9 +35,9 @@ std::size_t Options::pick(const Member& member) const {
 }
 
 Spread::Spread(const Node& given, const Parameter& parameter, const std::string& path)
-    : parameter_(parameter), resolved_(given) {
-  if (given.find("file") != nullptr) {
-    read_file(given, path);
+    : parameter_(parameter), resolved_(given), path_(path) {
+  if (has_file()) {
+    resolved_ = Settings(given, device_file_schema(parameter), path).resolved();
     return;
   }
   if (given.is_map() && given.find("cycle") == nullptr && given.find("choice") == nullptr) {
@@ -85,47 +83,14 @@ void Spread::read_distribution(const Node& law, const std::string& path) {
   }
 }
 
-void Spread::read_file(const Node& given, const std::string& path) {
-  const Settings settings(given,
-                          {{"file", Type::kPath, kRequired},
-                           {"column", Type::kText, parameter_.name},
-                           {"unit", Type::kText, kUnset},
-                           encoding_parameter()},
-                          path);
-  resolved_ = settings.resolved();
-  const InputFile file(settings, "file");
-  file_hash_ = file.sha256;
-  HeadedTable table(file.content, file.path, {settings.text("column")});
-  const std::size_t column = *table.find(settings.text("column"));
-  std::optional<std::size_t> ids;
-  for (const char* name : {"id", "client", "device_id", "device"})
-    ids = table.find(name) ? table.find(name) : ids;
-  rows_have_ids_ = ids.has_value();
-  while (table.next()) {
-    const std::optional<long double> number = table.number(column);
-    const Node value =
-        Node::scalar(number ? text("{}{}", static_cast<double>(*number), settings.text("unit"))
-                            : table.cell(column),
-                     table.where());
-    const std::int64_t row = ids ? table.index(*ids, kMaxDevices) : std::ssize(rows_);
-    if (!rows_.emplace(row, read_number(parameter_, value, settings.text("column"))).second)
-      throw InputError(table.where(), text("device {} has a second row", row));
-  }
-}
-
-void Spread::check_file(DeviceId first, int count,
-                        std::map<std::string, std::string>& inputs) const {
-  if (file_hash_.empty()) return;
-  const std::string& path = resolved_.find("file")->text;
-  inputs[path] = file_hash_;
-  for (int place = 0; place < count; ++place) {
-    if (!rows_.contains(rows_have_ids_ ? first + place : place))
-      throw InputError({path}, text("it has no row for device {}", first + place));
-  }
+void Spread::read_file(const std::vector<DeviceId>& devices, Roster& roster,
+                       std::map<std::string, std::string>& inputs) {
+  from_file_ = read_device_values(Settings(resolved_, device_file_schema(parameter_), path_),
+                                  parameter_, devices, roster, inputs);
 }
 
 double Spread::at(const Member& member) const {
-  if (!file_hash_.empty()) return rows_.at(rows_have_ids_ ? member.id : member.place);
+  if (!from_file_.empty()) return from_file_[member.place];
   if (law_.empty()) return values_[options_.pick(member)];
   Random random(random_key(member.seed, parameter_.name, member.id));
   const Range& range = parameter_.range;

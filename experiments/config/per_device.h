@@ -12,6 +12,8 @@
 
 namespace starling {
 
+class Roster;
+
 /// A device, as a group's values see it.
 struct Member {
   std::uint64_t seed = 0;
@@ -46,23 +48,23 @@ class Spread {
   Spread(const Node& given, const Parameter& parameter, const std::string& path);
 
   double at(const Member& member) const;
-  /// Refuses a file that lacks one of the group's devices, and enters its hash in `inputs`.
-  void check_file(DeviceId first, int count, std::map<std::string, std::string>& inputs) const;
+  bool has_file() const { return resolved_.find("file") != nullptr; }
+  /// Reads the values of the group's devices from that file, and enters its hash in `inputs`.
+  void read_file(const std::vector<DeviceId>& devices, Roster& roster,
+                 std::map<std::string, std::string>& inputs);
   const Node& resolved() const { return resolved_; }
 
  private:
   void read_distribution(const Node& law, const std::string& path);
-  void read_file(const Node& given, const std::string& path);
   double draw(Random& random) const;
 
   Parameter parameter_;
   Node resolved_;
   Options options_;
   std::string law_;
-  std::vector<double> values_;           ///< The options, or the distribution's two parameters.
-  std::map<std::int64_t, double> rows_;  ///< A file's values, by device or else by row.
-  bool rows_have_ids_ = false;
-  std::string file_hash_;
+  std::vector<double> values_;     ///< The options, or the distribution's two parameters.
+  std::vector<double> from_file_;  ///< By the place in the group.
+  std::string path_;
 };
 
 }  // namespace starling

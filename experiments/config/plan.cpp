@@ -110,23 +110,21 @@ void Planner::read_contacts(Settings& top, Plan& plan) {
 }
 
 void Planner::read_devices(Settings& top, Plan& plan) const {
-  const bool is_natural = top.node("data").find("partition")->find("kind")->is("natural") &&
-                          !plan.problem.data->users.empty();
-  plan.world.devices = std::make_shared<const DeviceTable>(
+  const auto devices = std::make_shared<DeviceTable>(
       top.node("devices"),
-      DeviceTable::Surroundings{
-          .catalog = catalog_,
-          .data = plan.problem.data.get(),
-          .largest_size = plan.problem.architecture.largest_size(),
-          .seed = plan.problem.seed,
-          .devices_in_trace = is_natural ? static_cast<int>(plan.problem.data->users.size())
-                                         : plan.world.contacts->devices(),
-          .districts = plan.world.contacts->districts(),
-          .strategy = top.node("strategy"),
-          .train = top.node("train"),
-          .partition = *top.node("data").find("partition"),
-          .local_test = plan.evaluation.local_test,
-          .privacy = plan.world.privacy});
+      DeviceTable::Surroundings{.catalog = catalog_,
+                                .data = plan.problem.data.get(),
+                                .largest_size = plan.problem.architecture.largest_size(),
+                                .seed = plan.problem.seed,
+                                .contacts = plan.world.contacts.get(),
+                                .strategy = top.node("strategy"),
+                                .train = top.node("train"),
+                                .partition = *top.node("data").find("partition"),
+                                .local_test = plan.evaluation.local_test,
+                                .privacy = plan.world.privacy});
+  plan.world.devices = devices;
+  AvailabilityPlan& availability = plan.world.availability;
+  if (availability.join) availability.open = availability.join(devices->roster(), devices->count());
   Node resolved = plan.world.devices->resolved();
   resolved.where = top.node("devices").where;
   top.resolve("devices", std::move(resolved));

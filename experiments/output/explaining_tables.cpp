@@ -55,8 +55,6 @@ void write_activity(OutputFolder& folder, const Plan& plan, const std::vector<Ac
 
 void write_profiles(OutputFolder& folder, const Plan& plan) {
   const DeviceTable& devices = *plan.world.devices;
-  std::map<DeviceId, std::string> names;
-  for (const auto& [name, id] : plan.world.contacts->ids(devices.count())) names[id] = name;
   CsvFile file(folder.claim("profiles.csv"),
                {"device", "name", "group", "strategy", "examples", "size", "power", "max_bits",
                 "step_time_s", "uplink_bps", "downlink_bps", "speed_flops", "compute_watts",
@@ -68,8 +66,7 @@ void write_profiles(OutputFolder& folder, const Plan& plan) {
     const EnergyRates energy = devices.energy(id);
     const int user = devices.owner(id);
     const std::string user_name = user < 0 ? "" : plan.problem.data->users.at(user);
-    const auto named = names.find(id);
-    file.write({id, named != names.end() ? named->second : user_name, devices.group_number(id),
+    file.write({id, devices.roster().name(id), devices.group_number(id),
                 devices.strategy(id).name(), profile.examples(), profile.size, profile.power,
                 profile.max_bits, seconds_text(devices.step_time(id)), if_limited(capacity.uplink),
                 if_limited(capacity.downlink), if_limited(devices.speed(id)),

@@ -1,16 +1,25 @@
 #include "experiments/report/svg.h"
 
+#include <boost/locale/utf.hpp>
+
 #include "sim/text/strings.h"
 
 namespace starling {
 
 std::string escaped(std::string_view raw) {
+  using Utf8 = boost::locale::utf::utf_traits<char>;
   std::string safe;
-  for (const unsigned char letter : raw) {
-    if (std::string_view("<>&\"'").find(static_cast<char>(letter)) != std::string_view::npos) {
-      safe += text("&#{};", unsigned{letter});
+  for (const auto* at = raw.begin(); at != raw.end();) {
+    const auto* start = at;
+    const boost::locale::utf::code_point letter = Utf8::decode(at, raw.end());
+    // XML allows neither these two nor bytes that are not UTF-8, as a file's name may have.
+    if (letter == 0xFFFE || letter == 0xFFFF || letter > 0x10FFFF) {
+      safe += "\uFFFD";
+      if (letter > 0x10FFFF) at = start + 1;
+    } else if (std::string_view("<>&\"'").find(*start) != std::string_view::npos) {
+      safe += text("&#{};", letter);
     } else {
-      safe += letter < ' ' ? ' ' : static_cast<char>(letter);
+      safe += letter < ' ' ? std::string_view(" ") : std::string_view(start, at);
     }
   }
   return safe;

@@ -4,6 +4,8 @@
 #include <utility>
 #include "models/data/partition.h"
 #include "models/data/task_setting.h"
+#include "sim/contacts/device_names.h"
+#include "sim/contacts/roster.h"
 #include "sim/log.h"
 #include "sim/random.h"
 #include "sim/text/decoding.h"
@@ -127,9 +129,36 @@ Partition make_natural(const Settings& settings, const PartitionContext& context
     settings.fail("kind", text("is natural for {} devices, but the data has only {} users",
                                context.members, users.size()));
   if (context.members < std::ssize(users))
-    log_warning(text("only the first {} of the data's {} users get a device", context.members,
-                     users.size()));
+    log_warning(text("only {} of the data's {} users get a device", context.members, users.size()));
   return [&users](int member, DeviceId /*device*/) { return users[member]; };
+}
+
+/// Whether the column has the devices' names, and not the ids that output.partition writes.
+bool has_device_names(HeadedTable table, std::size_t column, const Settings& settings,
+                      const PartitionContext& context) {
+  if (context.roster == nullptr || !context.roster->has_names()) return false;
+  if (settings.has("match")) return settings.is("match", "name");
+  bool are_names = true;
+  bool differ = false;
+  while (table.next()) {
+    const std::string name = DeviceNames::canonical(table.cell(column));
+    const std::int64_t id = parse_integer(name).value_or(kNobody);
+    if (id < 0 || id >= context.devices) return true;
+    const std::optional<DeviceId> named = context.roster->find(name);
+    are_names = are_names && named;
+    differ = differ || named != id;
+  }
+  if (are_names && differ) {
+    settings.fail("path",
+                  "has numbers that are the names of some devices, and the ids of others; set "
+                  "'match: name', or 'match: order' for ids");
+  }
+  return false;
+}
+
+DeviceId device_called(const HeadedTable& table, std::size_t column, const Roster& roster) {
+  if (const auto id = roster.find(DeviceNames::canonical(table.cell(column)))) return *id;
+  throw InputError(table.where(), "no device is called " + quote(table.cell(column)));
 }
 
 Partition make_from_file(const Settings& settings, const PartitionContext& context) {
@@ -140,10 +169,12 @@ Partition make_from_file(const Settings& settings, const PartitionContext& conte
   const std::size_t example = *table.find("example");
   const ExampleIds usable = context.data->train.usable();
   const auto hands = std::make_shared<std::map<std::int64_t, ExampleIds>>();
+  const bool has_names = has_device_names(table, device, settings, context);
   std::int64_t unused = 0;
   while (table.next()) {
     const std::int64_t row = table.index(example, context.data->rows());
-    ExampleIds& hand = (*hands)[table.index(device, context.devices)];
+    ExampleIds& hand = (*hands)[has_names ? device_called(table, device, *context.roster)
+                                          : table.index(device, context.devices)];
     const std::optional<ExampleId> id = context.data->example_at(row);
     if (id && !std::ranges::binary_search(usable, *id))
       throw InputError(table.where(), text("example {} is held out by data.validation", row));
@@ -207,16 +238,20 @@ void add_dealt_partitions(PartitionRegistry& registry) {
                 {{"per_device", kInteger, "2", "Shards.", kCount}}},
                make_shards);
   registry.add({"natural",
-                "One device for each of the data's users, in sorted order. A user's own test "
-                "examples give its personal score."},
-               make_natural);
-  registry.add({"file",
-                "A table with the columns device and example, both counted from 0, as "
-                "output.partition writes. In your own files, an example is counted before any is "
-                "split off for testing.",
+                "One device for each of the data's users, which is the device of that name if the "
+                "contacts have names. A user's own test examples give its personal score.",
                 "",
-                {{"path", kPath, kRequired, "Give the file."}, encoding_parameter()}},
-               make_from_file);
+                {match_parameter()}},
+               make_natural);
+  registry.add(
+      {"file",
+       "A table with the columns device and example, both counted from 0, as "
+       "output.partition writes. A device may also go by its name. In your own files, an example "
+       "is counted before any is "
+       "split off for testing.",
+       "",
+       {{"path", kPath, kRequired, "Give the file."}, encoding_parameter(), match_parameter()}},
+      make_from_file);
 }
 
 }  // namespace starling

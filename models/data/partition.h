@@ -10,6 +10,8 @@
 
 namespace starling {
 
+class Roster;
+
 /// The devices that share one partition setting are its members.
 struct PartitionContext {
   const Dataset* data = nullptr;
@@ -18,7 +20,8 @@ struct PartitionContext {
   int devices = 0;    ///< In the whole run.
   int districts = 0;  ///< Of its contacts, if they have any.
   std::map<std::string, std::string>* inputs =
-      nullptr;  ///< Takes the SHA-256 of any file that is read.
+      nullptr;                     ///< Takes the SHA-256 of any file that is read.
+  const Roster* roster = nullptr;  ///< The names that other files have given the devices.
 };
 
 /// The training examples of a device, which is the `member`th. It is pure, safe to call from any

@@ -2,7 +2,9 @@
 
 #include <algorithm>
 #include <cmath>
+#include <numeric>
 #include "sim/contacts/interval_table.h"
+#include "sim/contacts/roster.h"
 #include "sim/contacts/trace_doubts.h"
 #include "sim/contacts/work_limits.h"
 #include "sim/log.h"
@@ -41,40 +43,36 @@ AvailabilityPlan on_off(const Settings& settings) {
   return {.open = open, .limit_changes = limit_changes};
 }
 
+/// The device of each of the file's names, or kNobody.
 std::vector<DeviceId> ids_for(const Settings& settings, const DeviceNames& names, int devices,
-                              const ContactPlan& contacts) {
-  const std::map<std::string, DeviceId> known = contacts.ids(devices);
-  if (known.empty()) {
-    if (names.size() > devices)
-      settings.fail("path",
-                    text("names {} devices, but the config has only {}", names.size(), devices));
-    return names.assign_ids(devices);
+                              Roster& roster) {
+  if (!roster.has_names() && !settings.has("match") && names.size() > devices)
+    settings.fail("path",
+                  text("names {} devices, but the config has only {}", names.size(), devices));
+  std::vector<DeviceId> all(devices);
+  std::iota(all.begin(), all.end(), 0);
+  const std::vector<int> sorted = sorted_indices(names);
+  const Join join = roster.join(entries_of(names, sorted, settings.text("path"), settings), all);
+  if (!join.devices_left.empty() && !join.entries_left.empty() && !settings.has("match")) {
+    settings.fail("path", text("has no row for device {}{}. Use the same names, or set 'match: "
+                               "name' to keep such devices offline, or 'match: order' if the "
+                               "names are unrelated",
+                               join.devices_left, join.explanation()));
   }
-  const bool ids_are_kept = std::ranges::all_of(
-      known, [](const auto& device) { return device.first == std::to_string(device.second); });
-  std::vector<DeviceId> ids;
-  for (int index = 0; index < names.size(); ++index) {
-    const std::int64_t number =
-        ids_are_kept && names.number(index) < devices ? names.number(index).value_or(-1) : -1;
-    ids.push_back(known.contains(names.name(index))
-                      ? known.at(names.name(index))
-                      : static_cast<DeviceId>(std::max<std::int64_t>(number, kNobody)));
-    if (ids.back() == kNobody)
-      log_warning(settings.text("path") +
-                  ": some of its devices are not in the contacts' file, and are left out");
+  if (!join.entries_left.empty())
+    log_warning(text("{}: no device is called {}, so those rows are left out",
+                     settings.text("path"), join.entries_left));
+  std::vector<DeviceId> ids(names.size(), kNobody);
+  for (const DeviceId id : all) {
+    if (join.entries[id] != Join::kNoEntry) ids[sorted[join.entries[id]]] = id;
   }
   return ids;
 }
 
-AvailabilityPlan from_trace(const Settings& settings) {
-  const InputFile file(settings, "path");
-  const auto trace = std::make_shared<RawTrace>(read_interval_table(
-      file.content, file.path, read_interval_format(settings, {.one_device = true})));
-  doubt_device_names(settings, *trace);
-  std::ranges::stable_sort(trace->rows, {}, &Encounter::start);
-  const auto open = [settings, trace](std::uint64_t /*seed*/, int devices,
-                                      const ContactPlan& contacts) -> Availability {
-    const std::vector<DeviceId> ids = ids_for(settings, trace->names, devices, contacts);
+AvailabilityPlan::Opener opener_of(const Settings& settings,
+                                   const std::shared_ptr<const RawTrace>& trace,
+                                   const std::vector<DeviceId>& ids) {
+  return [=](std::uint64_t /*seed*/, int devices, const ContactPlan& contacts) -> Availability {
     const Time origin = contacts.origin().value_or(trace->rows.front().start);
     std::vector<std::vector<Period>> periods(devices);
     for (const Encounter& row : trace->rows) {
@@ -101,7 +99,18 @@ AvailabilityPlan from_trace(const Settings& settings) {
                                             : std::nullopt;
     };
   };
-  return {open, {{file.path, file.sha256}}};
+}
+
+AvailabilityPlan from_trace(const Settings& settings) {
+  const InputFile file(settings, "path");
+  const auto trace = std::make_shared<RawTrace>(read_interval_table(
+      file.content, file.path, read_interval_format(settings, {.one_device = true})));
+  doubt_device_names(settings, *trace);
+  std::ranges::stable_sort(trace->rows, {}, &Encounter::start);
+  const auto join = [settings, trace](Roster& roster, int devices) {
+    return opener_of(settings, trace, ids_for(settings, trace->names, devices, roster));
+  };
+  return {.inputs = {{file.path, file.sha256}}, .join = join};
 }
 
 }  // namespace
@@ -123,8 +132,10 @@ AvailabilityRegistry builtin_availability() {
   registry.add(
       {"trace",
        "A file gives a device, a start and an end for each period online. With a contact trace it "
-       "shares that file's names and clock; otherwise the first period starts at time 0.",
-       "", Schema{{"path", kPath, kRequired, "Give the file."}} + interval_parameters()},
+       "shares that file's clock; otherwise the first period starts at time 0.",
+       "",
+       Schema{{"path", kPath, kRequired, "Give the file."}, match_parameter()} +
+           interval_parameters()},
       from_trace);
   return registry;
 }

@@ -65,6 +65,25 @@ std::optional<AdjacencyMatrix> find_square(GraphRows rows, bool has_row_names) {
   return matrix;
 }
 
+/// Whether the first row and column have the same whole numbers after their corner, and these
+/// either count up or stand beside nothing but 0 and 1.
+bool could_start_with_names(const AdjacencyMatrix& matrix) {
+  const std::size_t size = matrix.body.size();
+  if (size < 4) return false;
+  std::set<long double> names;
+  bool counts_up = matrix.at(0, 1) == 0 || matrix.at(0, 1) == 1;
+  bool has_only_bits = true;
+  for (std::size_t i = 1; i < size; ++i) {
+    const long double name = matrix.at(0, i);
+    if (name != matrix.at(i, 0) || name != std::floor(name) || !names.insert(name).second)
+      return false;
+    counts_up = counts_up && name == matrix.at(0, 1) + (i - 1);
+    for (std::size_t j = 1; j < size; ++j)
+      has_only_bits = has_only_bits && (matrix.at(i, j) == 0 || matrix.at(i, j) == 1);
+  }
+  return counts_up || has_only_bits;
+}
+
 }  // namespace
 
 long double AdjacencyMatrix::at(std::size_t row, std::size_t column) const {
@@ -74,13 +93,17 @@ long double AdjacencyMatrix::at(std::size_t row, std::size_t column) const {
 std::optional<AdjacencyMatrix> find_adjacency_matrix(GraphRows rows) {
   if (rows.empty()) return std::nullopt;
   const std::optional<AdjacencyMatrix> named = find_square(rows, true);
-  return named ? named : find_square(rows, false);
+  const std::optional<AdjacencyMatrix> plain = find_square(rows, false);
+  // The first row and column of any symmetric matrix are equal, as names would be. Names leave no
+  // number in their corner.
+  return plain ? plain : named;
 }
 
 Likeness likeness_to_matrix(const AdjacencyMatrix& matrix) {
   const std::size_t devices = matrix.body.size();
   if (matrix.has_row_names && (devices > 2 || matrix.header->cells[0].empty()))
     return Likeness::kPlain;
+  if (matrix.header == nullptr && could_start_with_names(matrix)) return Likeness::kPlain;
   if (devices < 3) return Likeness::kNone;
   bool is_symmetric = true;
   bool has_empty_diagonal = true;
@@ -143,7 +166,12 @@ Likeness likeness_to_adjacency_list(GraphRows rows) {
 EdgeList read_adjacency_matrix(const GraphText& file, const AdjacencyMatrix& matrix) {
   file.warn_of_title(matrix.title);
   const std::size_t devices = matrix.body.size();
-  EdgeList list;
+  if (matrix.header == nullptr && could_start_with_names(matrix)) {
+    throw InputError(file.where(matrix.body.front()),
+                     "the first row and column could be the devices' numbers, or weights; empty "
+                     "the first cell if they are numbers, and otherwise put a row of names above");
+  }
+  EdgeList list{.has_names = matrix.header != nullptr};
   for (std::size_t i = 0; i < devices; ++i) {
     if (matrix.header == nullptr) {
       list.names.index_of(std::to_string(i));

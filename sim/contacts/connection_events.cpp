@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <boost/unordered/unordered_flat_map.hpp>
 #include <cmath>
 #include <utility>
 #include "sim/contacts/device_cells.h"
@@ -123,9 +124,9 @@ class EventMatcher {
   }
 
   std::string source_;
-  std::map<Edge, std::int64_t> surplus_;
-  std::map<Edge, std::vector<std::size_t>> open_;
-  std::map<Edge, std::vector<std::size_t>> without_down_;
+  boost::unordered_flat_map<Edge, std::int64_t> surplus_;
+  boost::unordered_flat_map<Edge, std::vector<std::size_t>> open_;
+  boost::unordered_flat_map<Edge, std::vector<std::size_t>> without_down_;
   std::vector<Encounter> rows_;
 };
 

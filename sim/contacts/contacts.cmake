@@ -14,10 +14,12 @@ target_sources(starling_sim PRIVATE
   contacts/interval_table.cpp
   contacts/mobility.cpp
   contacts/ns2.cpp
+  contacts/position_files.cpp
   contacts/position_table.cpp
   contacts/proximity.cpp
   contacts/random_pairs.cpp
   contacts/recording.cpp
+  contacts/roster.cpp
   contacts/sequence.cpp
   contacts/stint_scan.cpp
   contacts/sumo.cpp

@@ -91,12 +91,12 @@ void drop_impossible_degrees(RawFixes& fixes) {
     });
   }
   if (2 * off_the_globe.count() > all - zeros.count()) {
-    throw InputError({fixes.source, off_the_globe.first_line()},
+    throw InputError(fixes.where(off_the_globe.first_line()),
                      "this position, like most, is off the globe. Check that latitude and "
                      "longitude are not swapped; if they are metres, set 'coordinates: metres'");
   }
-  zeros.warn(fixes.source, "skipped a position at 0, 0, which a receiver gives when it has no fix");
-  off_the_globe.warn(fixes.source, "skipped a position that is off the globe");
+  zeros.warn(fixes, "skipped a position at 0, 0, which a receiver gives when it has no fix");
+  off_the_globe.warn(fixes, "skipped a position that is off the globe");
 }
 
 }  // namespace

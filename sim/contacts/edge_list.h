@@ -11,6 +11,7 @@ struct EdgeList {
   DeviceNames names;
   std::vector<Edge> edges;  ///< Of indices into `names`, each once.
   int devices = 0;          ///< Those named, or more if the first line gives a count.
+  bool has_names = true;    ///< Otherwise `names` only count the rows of a matrix.
 };
 
 enum class GraphFormat : std::uint8_t {

@@ -9,6 +9,12 @@
 
 namespace starling {
 
+Location RawFixes::where(int line) const {
+  const auto next = std::ranges::lower_bound(files, line, {}, &FixFile::lines_before);
+  if (next == files.begin()) return {source, line};
+  return {std::prev(next)->path, line - std::prev(next)->lines_before};
+}
+
 void RawFixes::drop_devices_above(std::int64_t max_id) {
   const DeviceNames all_names = std::exchange(names, {});
   std::vector<std::vector<Fix>> all_devices = std::exchange(devices, {});
@@ -21,9 +27,9 @@ void RawFixes::drop_devices_above(std::int64_t max_id) {
 
 void FaultyRows::add(int line) { first_line_ = count_++ == 0 ? line : std::min(first_line_, line); }
 
-void FaultyRows::warn(const std::string& source, std::string_view message) const {
+void FaultyRows::warn(const RawFixes& fixes, std::string_view message) const {
   if (count_ == 0) return;
-  log_warning(Location{source, first_line_}.say(text("{} ({} in all)", message, count_)));
+  log_warning(fixes.where(first_line_).say(text("{} ({} in all)", message, count_)));
 }
 
 }  // namespace starling

@@ -8,6 +8,7 @@
 
 #include "sim/contacts/device_names.h"
 #include "sim/contacts/point.h"
+#include "sim/errors.h"
 
 namespace starling {
 
@@ -19,14 +20,22 @@ struct Fix {
   int stint = 0;  ///< It goes up where the file says that the device was away.
 };
 
+/// The files of a recording. Its lines count on from one file to the next.
+struct FixFile {
+  std::string path;
+  int lines_before = 0;
+};
+
 /// Recorded movement as its file has it.
 struct RawFixes {
   std::string source;
   DeviceNames names;
   std::vector<std::vector<Fix>> devices;  ///< By index into `names`, and in the file's order.
   bool says_degrees = false;
-  std::optional<Time> start;  ///< When the recording began, if the file tells.
+  std::optional<Time> start;   ///< When the recording began, if the file tells.
+  std::vector<FixFile> files;  ///< Empty if `source` is the only one.
 
+  Location where(int line) const;
   /// All names must be integers.
   void drop_devices_above(std::int64_t max_id);
 };
@@ -38,7 +47,7 @@ class FaultyRows {
   std::int64_t count() const { return count_; }
   int first_line() const { return first_line_; }
   /// Says nothing if there are none. The count and the first line are added to `message`.
-  void warn(const std::string& source, std::string_view message) const;
+  void warn(const RawFixes& fixes, std::string_view message) const;
 
  private:
   std::int64_t count_ = 0;

@@ -98,8 +98,8 @@ void drop_glitches(RawFixes& fixes, const MoveLimits& limits) {
     drop_spikes(own, limits, unreachable);
     drop_excursions(own, limits, unreachable);
   }
-  conflicts.warn(fixes.source, "skipped a position of a device that has another at the same time");
-  unreachable.warn(fixes.source,
+  conflicts.warn(fixes, "skipped a position of a device that has another at the same time");
+  unreachable.warn(fixes,
                    "skipped a position that its device cannot reach within contacts.max_speed");
 }
 

@@ -83,6 +83,7 @@ std::optional<Table> find_header(std::string_view content, const std::string& so
 Table find_first_row(std::string_view content, const std::string& source, Columns layout) {
   HeaderlessTable table =
       find_headerless_table(content, source, layout.width, layout.column[kStart], "start");
+  table.reader.warn_of_title(table.reader.where().line);
   layout.width = table.width;
   return {std::move(table.reader), std::move(layout)};
 }
@@ -90,7 +91,10 @@ Table find_first_row(std::string_view content, const std::string& source, Column
 class RowReader {
  public:
   RowReader(Table table, const IntervalFormat& format)
-      : reader_(std::move(table.reader)), layout_(std::move(table.layout)), format_(&format) {}
+      : reader_(std::move(table.reader)),
+        layout_(std::move(table.layout)),
+        format_(&format),
+        clock_(format.date_order) {}
 
   RawTrace read_all() && {
     std::int64_t self_contacts = 0;
@@ -115,6 +119,7 @@ class RowReader {
           text("a device meets itself; skipped {} such rows", self_contacts)));
     }
     if (!trace_.rows.empty()) require_use_of_unit(format_->time_unit, uses_given_unit(), reader_);
+    clock_.require_use_of_date_order(reader_.where().source);
     return std::move(trace_);
   }
 
@@ -209,12 +214,14 @@ Schema interval_parameters() {
            "The unit of its times, unless its header gives one.",
            {},
            {"ns", "us", "ms", "s", "min", "h", "d"}},
+          date_order_parameter(),
           exact_names_parameter(),
           encoding_parameter()};
 }
 
 IntervalFormat read_interval_format(const Settings& settings, IntervalFormat format) {
   format.time_unit = read_time_unit(settings);
+  format.date_order = read_date_order(settings);
   if (!settings.has("columns")) return format;
   const Parameter role{.type = Type::kChoice,
                        .words = {"a", "b", "start", "end", "duration", "skip"}};
@@ -234,7 +241,8 @@ RawTrace read_interval_table(std::string_view content, const std::string& source
   Table table = find_table(content, source, format);
   const bool has_unit = format.time_unit != kSecond || table.layout.unit[kStart] != 0;
   RawTrace trace = RowReader(std::move(table), format).read_all();
-  if (trace.rows.empty()) throw InputError({source}, "it holds no contacts");
+  if (trace.rows.empty())
+    throw InputError({source}, format.one_device ? "it holds no periods" : "it holds no contacts");
   if (!has_unit) doubt_time_unit(trace, source);
   return trace;
 }

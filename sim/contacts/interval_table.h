@@ -6,6 +6,7 @@
 
 #include "sim/contacts/contacts.h"
 #include "sim/contacts/device_names.h"
+#include "sim/text/timestamp.h"
 
 namespace starling {
 
@@ -22,13 +23,14 @@ struct IntervalFormat {
   std::optional<Time>
       sighting_interval;    ///< If set, a row has one time t, and means [t - this, t].
   bool one_device = false;  ///< Rows are one device's periods; `b` is kNobody.
+  DateOrder date_order = DateOrder::kUnknown;
 };
 
 /// Reads delimited text with one contact a row. `source` names it in errors.
 RawTrace read_interval_table(std::string_view content, const std::string& source,
                              const IntervalFormat& format);
 
-/// Fills in `columns` and `time_unit` from the parameters of those names.
+/// Fills in `columns`, `time_unit` and `date_order` from the parameters of those names.
 IntervalFormat read_interval_format(const Settings& settings, IntervalFormat format);
 Schema interval_parameters();
 

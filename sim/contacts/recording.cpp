@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "sim/contacts/coordinates.h"
+#include "sim/contacts/roster.h"
 #include "sim/contacts/waypoint_cells.h"
 #include "sim/log.h"
 #include "sim/text/strings.h"
@@ -23,7 +24,7 @@ void sort_by_time(RawFixes& fixes) {
   }
   for (const std::vector<Fix>& own : fixes.devices) {
     if (!own.empty() && static_cast<long double>(own.back().time) - first > kLongestTime)
-      throw InputError({fixes.source, own.back().line},
+      throw InputError(fixes.where(own.back().line),
                        "this time is past the limit of 100 years after the first");
   }
 }
@@ -31,8 +32,7 @@ void sort_by_time(RawFixes& fixes) {
 /// Makes paths, and keeps count of the fixes that it could not join.
 class PathMaker {
  public:
-  PathMaker(std::string source, const MoveLimits& limits)
-      : source_(std::move(source)), limits_(limits) {}
+  PathMaker(const RawFixes& fixes, const MoveLimits& limits) : fixes_(&fixes), limits_(limits) {}
 
   /// It is empty if the device is never present.
   std::vector<Waypoint> path_through(const std::vector<Fix>& own) {
@@ -49,7 +49,7 @@ class PathMaker {
 
   void report() const {
     if (jumps_.count() > moves_) {
-      throw InputError({source_, jumps_.first_line()},
+      throw InputError(fixes_->where(jumps_.first_line()),
                        text("this move, like most, is faster than {:.4g} km/h; check the units of "
                             "the file, or raise contacts.max_speed",
                             limits_.max_speed * 3.6));
@@ -57,17 +57,18 @@ class PathMaker {
     const std::string long_gap = text("a device's last position is more than {}s before this one",
                                       seconds_text(limits_.max_gap));
     if (moves_ == 0 && gaps_.count() > 0) {
-      throw InputError({source_, gaps_.first_line()},
+      throw InputError(fixes_->where(gaps_.first_line()),
                        long_gap +
                            ", as with all, so no device is ever present; check the unit of "
                            "the times, or raise contacts.max_gap");
     }
     if (moves_ == 0)
-      throw InputError({source_}, "no device has two positions in a row, so none is ever present");
-    jumps_.warn(source_,
+      throw InputError({fixes_->source},
+                       "no device has two positions in a row, so none is ever present");
+    jumps_.warn(*fixes_,
                 "a device jumps here faster than contacts.max_speed, and is absent on the way");
     if (10 * gaps_.count() > moves_)
-      gaps_.warn(source_, long_gap + ", so it is absent in between; see contacts.max_gap");
+      gaps_.warn(*fixes_, long_gap + ", so it is absent in between; see contacts.max_gap");
   }
 
  private:
@@ -84,7 +85,7 @@ class PathMaker {
     return true;
   }
 
-  std::string source_;
+  const RawFixes* fixes_;
   MoveLimits limits_;
   std::int64_t moves_ = 0;
   FaultyRows gaps_;
@@ -151,12 +152,9 @@ Recording join_fixes(RawFixes fixes, const FixRules& rules) {
   if (rules.in_degrees.value_or(fixes.says_degrees)) degrees_to_metres(fixes);
   drop_glitches(fixes, rules.limits);
 
-  const std::vector<DeviceId> ranks = fixes.names.assign_ids(fixes.names.size());
-  std::vector<int> by_rank(ranks.size());
-  for (int index = 0; index < fixes.names.size(); ++index) by_rank[ranks[index]] = index;
   Recording recording;
-  PathMaker maker(fixes.source, rules.limits);
-  for (const int index : by_rank) {
+  PathMaker maker(fixes, rules.limits);
+  for (const int index : sorted_indices(fixes.names)) {
     recording.names.index_of(fixes.names.name(index));
     // Each device's fixes are freed as its path is made, so the two are never whole together.
     recording.movements.push_back(maker.path_through(std::exchange(fixes.devices[index], {})));

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <boost/pending/disjoint_sets.hpp>
+#include <boost/unordered/unordered_flat_set.hpp>
 #include <cmath>
 #include <set>
 #include "sim/contacts/contacts.h"
@@ -83,13 +84,13 @@ class EdgeFile final : public ContactPlan {
     return {{settings_.text("path"), hash_}};
   }
   std::map<std::string, DeviceId> ids(int devices) const override {
+    require_room(devices);
+    if (!list_.has_names) return {};
     return list_.names.by_name(list_.names.assign_ids(devices));
   }
 
   ContactSchedule open(const ContactContext& context) const override {
-    if (list_.devices > context.devices)
-      settings_.fail("path", text("has {} devices, but the config has only {}", list_.devices,
-                                  context.devices));
+    require_room(context.devices);
     const std::vector<DeviceId> ids = list_.names.assign_ids(context.devices);
     std::vector<Edge> edges;
     for (const auto& [a, b] : list_.edges) edges.emplace_back(std::minmax(ids[a], ids[b]));
@@ -103,6 +104,12 @@ class EdgeFile final : public ContactPlan {
   }
 
  private:
+  void require_room(int devices) const {
+    if (list_.devices <= devices) return;
+    settings_.fail("path",
+                   text("has {} devices, but the config has only {}", list_.devices, devices));
+  }
+
   Settings settings_;
   std::string hash_;
   EdgeList list_;
@@ -220,7 +227,7 @@ Edges regular_graph(const Settings& settings, int devices, Random& random) {
   }
   for (DeviceId id = 0; degree % 2 == 1 && id < devices / 2; ++id)
     edges.emplace_back(id, id + (devices / 2));
-  std::set<Edge> present(edges.begin(), edges.end());
+  boost::unordered_flat_set<Edge> present(edges.begin(), edges.end());
   for (std::size_t swap = 0; swap < 10 * edges.size(); ++swap) {
     Edge& one = edges[random.below(std::ssize(edges))];
     Edge& other = edges[random.below(std::ssize(edges))];
@@ -232,7 +239,8 @@ Edges regular_graph(const Settings& settings, int devices, Random& random) {
       continue;
     present.erase(std::exchange(one, first));
     present.erase(std::exchange(other, second));
-    present.insert({first, second});
+    present.insert(first);
+    present.insert(second);
   }
   return edges;
 }
@@ -255,7 +263,7 @@ Edges small_world_graph(const Settings& settings, int devices, Random& random) {
   const int degree = read_degree(settings, devices);
   if (degree % 2 == 1) settings.fail("degree", "must be even");
   Edges edges = lattice(settings, devices, degree / 2);
-  std::set<Edge> present(edges.begin(), edges.end());
+  boost::unordered_flat_set<Edge> present(edges.begin(), edges.end());
   const double chance = settings.number("rewire");
   if (chance == 0 && settings.flag("fresh"))
     settings.fail("fresh", "has no effect, since with 'rewire: 0' every graph is the same");

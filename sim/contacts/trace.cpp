@@ -3,7 +3,7 @@
 #include <unordered_map>
 #include "sim/contacts/contacts.h"
 #include "sim/contacts/interval_table.h"
-#include "sim/contacts/position_table.h"
+#include "sim/contacts/position_files.h"
 #include "sim/contacts/recording.h"
 #include "sim/contacts/stint_scan.h"
 #include "sim/contacts/sumo.h"
@@ -115,7 +115,9 @@ class Trace final : public ContactPlan {
     const bool has_waypoints = has_fixes || is_format({"bonnmotion", "ns2"});
     refuse_unless(has_waypoints, "range");
     refuse_unless(is_format({"sightings"}), "interval");
-    refuse_unless(is_format({"csv", "haggle", "sightings", "positions"}), "columns");
+    for (const char* key : {"columns", "date_order"})
+      refuse_unless(is_format({"csv", "haggle", "sightings", "positions"}), key);
+    refuse_unless(is_format({"positions"}), "files");
     for (const char* key : {"max_gap", "max_speed", "coordinates"}) refuse_unless(has_fixes, key);
     refuse_unless(!is_format({"sumo"}), "encoding");  // XML states its own.
     if (!settings_.is("time_unit", "s"))
@@ -138,6 +140,7 @@ class Trace final : public ContactPlan {
     return {{settings_.text("path"), hash_}};
   }
   std::map<std::string, DeviceId> ids(int devices) const override {
+    if (is_format({"bonnmotion"})) return {};  // It has a line for each device, and no names.
     return names_.by_name(device_ids(devices));
   }
   std::optional<Time> origin() const override { return origin_; }
@@ -253,10 +256,7 @@ class Trace final : public ContactPlan {
         hash_ = stream_bytes(file, path, kMostSumoBytes, take);
       });
     }
-    const PositionFormat format = read_position_format(settings_);
-    const InputFile file(settings_, "path");
-    hash_ = file.sha256;
-    return read_position_table(file.content, file.path, format);
+    return read_position_files(settings_, hash_);
   }
 
   void read_fixes() {
@@ -349,7 +349,8 @@ void add_trace_contacts(ContactRegistry& registry) {
                   "timestep; BonnMotion and ns-2 files keep their own times.",
        .parameters =
            Schema{
-               {"path", kPath, kRequired, "The trace file, plain or gzipped."},
+               {"path", kPath, kRequired,
+                "The trace file, plain or gzipped. For positions it may be a folder of them."},
                {"format",
                 kChoice,
                 "csv",
@@ -361,6 +362,8 @@ void add_trace_contacts(ContactRegistry& registry) {
                    "For a file without a header: a list from a, b, start, end, duration and skip. "
                    "For positions it is a list from device, date, time, x, y, z, latitude, "
                    "longitude, latitude-longitude, longitude-latitude and skip."},
+                  {"files", kText, kUnset,
+                   "For a folder: a pattern for the names of the files to read, such as '*.plt'."},
                   {"interval", kTime, kUnset,
                    "For sightings: how long before its time each one began; 20s if not given."},
                   {"range",

@@ -60,6 +60,16 @@ std::optional<int> stray_name(const DeviceNames& names,
   return words.front();
 }
 
+/// A spreadsheet counts days from 1900, so these are the years 1990 to 2050.
+bool could_count_days(Time time) { return time > 32'874 * kSecond && time < 54'789 * kSecond; }
+
+[[noreturn]] void ask_for_time_unit(const std::string& source, std::string_view column) {
+  throw InputError(
+      {source}, text("its times look like a spreadsheet's dates, which count days; if they are, "
+                     "set 'time_unit: d', and if not, give their unit in a header, as in '{} (s)'",
+                     column));
+}
+
 }  // namespace
 
 void doubt_column_order(TableReader rows, const std::vector<std::string>& columns) {
@@ -111,18 +121,29 @@ void doubt_device_names(const Settings& settings, const RawTrace& trace) {
 }
 
 void doubt_time_unit(const RawTrace& trace, const std::string& source) {
-  // A spreadsheet counts days from 1900, so these are the years 1990 to 2050.
   const auto is_like_a_date = [](const Encounter& row) {
-    return row.start > 32'874 * kSecond && row.end < 54'789 * kSecond &&
+    return could_count_days(row.start) && could_count_days(row.end) &&
            row.end - row.start < 2 * kSecond;
   };
   const auto has_fraction = [](const Encounter& row) { return row.end % kSecond != 0; };
   if (std::ranges::all_of(trace.rows, is_like_a_date) &&
       std::ranges::any_of(trace.rows, has_fraction))
-    throw InputError(
-        {source},
-        "its times look like a spreadsheet's dates, which count days; if they are, set "
-        "'time_unit: d', and if not, give their unit in a header, as in 'start (s)'");
+    ask_for_time_unit(source, "start");
+}
+
+void doubt_time_unit(const RawFixes& fixes) {
+  std::int64_t steps = 0;
+  std::int64_t short_steps = 0;
+  for (const std::vector<Fix>& own : fixes.devices) {
+    for (std::size_t i = 0; i < own.size(); ++i) {
+      if (!could_count_days(own[i].time)) return;
+      if (i == 0 || own[i].time == own[i - 1].time) continue;
+      ++steps;
+      // As a share of a day, this is about an hour.
+      short_steps += std::abs(own[i].time - own[i - 1].time) < 45 * kMillisecond ? 1 : 0;
+    }
+  }
+  if (2 * short_steps > steps) ask_for_time_unit(fixes.source, "time");
 }
 
 }  // namespace starling

@@ -3,6 +3,7 @@
 #include <string>
 #include <vector>
 
+#include "sim/contacts/fixes.h"
 #include "sim/contacts/interval_table.h"
 #include "sim/text/table_reader.h"
 
@@ -14,6 +15,7 @@ namespace starling {
 void doubt_column_order(TableReader rows, const std::vector<std::string>& columns);
 /// For times that are taken to be in seconds, since nothing gives their unit.
 void doubt_time_unit(const RawTrace& trace, const std::string& source);
+void doubt_time_unit(const RawFixes& fixes);
 
 /// The key that settles any doubt about names.
 Parameter exact_names_parameter();

@@ -10,9 +10,33 @@
 namespace starling {
 namespace {
 
-bool looks_like_time(TableReader& reader, int column) {
-  return column < std::ssize(reader.cells()) &&
-         (reader.number(column) || parse_timestamp(reader.cells()[column]));
+bool is_date_in_some_order(std::string_view cell) {
+  return parse_timestamp(cell, DateOrder::kDayFirst) ||
+         parse_timestamp(cell, DateOrder::kMonthFirst);
+}
+
+/// That of the first date, from this row on, which can be read in only one way.
+DateOrder date_order_shown_by(TableReader rows) {
+  do {
+    for (const std::string& cell : rows.cells()) {
+      const bool day_first = parse_timestamp(cell, DateOrder::kDayFirst).has_value();
+      if (day_first != parse_timestamp(cell, DateOrder::kMonthFirst).has_value())
+        return day_first ? DateOrder::kDayFirst : DateOrder::kMonthFirst;
+    }
+  } while (rows.next());
+  return DateOrder::kUnknown;
+}
+
+bool has_date_at(const TableReader& row, int column) {
+  return column < std::ssize(row.cells()) && is_date_in_some_order(row.cells()[column]);
+}
+
+/// A title may hold numbers, as GeoLife's does. It is not as wide as the dated rows below it.
+bool is_title_above_dates(const TableReader& row, int time_column) {
+  if (has_date_at(row, time_column)) return false;
+  const std::vector<TableReader> below = sample_of_rows(row);
+  return !below.empty() && has_date_at(below.back(), time_column) &&
+         below.back().cells().size() != row.cells().size();
 }
 
 bool has_digit_first(const std::string& cell) {
@@ -44,7 +68,8 @@ HeaderlessTable find_headerless_table(std::string_view content, const std::strin
     for (int row = 0; row < kRowsAboveTheData && reader.next(); ++row) {
       if (reader.cells().size() < listed_columns) continue;
       // A row with numbers in it is data even if its time is mistyped, and must be reported.
-      if (looks_like_time(reader, time_column) ||
+      if (is_title_above_dates(reader, time_column)) continue;
+      if (reader.number(time_column) || has_date_at(reader, time_column) ||
           std::ranges::count_if(reader.cells(), has_digit_first) > 1)
         return 1;
     }
@@ -55,7 +80,6 @@ HeaderlessTable find_headerless_table(std::string_view content, const std::strin
                                     "expected, with a time in the {} column",
                                     listed_columns, time_name));
   }
-  first->warn_of_title(first->where().line);
   first->step_back();
   return {*first, first->cells().size()};
 }
@@ -67,6 +91,17 @@ void check_row_width(const TableReader& row, std::size_t width, int last_used_co
 
 Time read_time_unit(const Settings& settings) {
   return static_cast<Time>(*parse_quantity("1" + settings.text("time_unit"), Dimension::kTime));
+}
+
+Parameter date_order_parameter() {
+  return {"date_order", Type::kChoice,
+          kUnset,       "How to read dates such as 01/02/2024, if none in the file shows it.",
+          {},           {"day-first", "month-first"}};
+}
+
+DateOrder read_date_order(const Settings& settings) {
+  if (!settings.has("date_order")) return DateOrder::kUnknown;
+  return settings.is("date_order", "day-first") ? DateOrder::kDayFirst : DateOrder::kMonthFirst;
 }
 
 void require_use_of_unit(Time given, bool is_used, const TableReader& table) {
@@ -100,9 +135,31 @@ Time TableClock::instant(TableReader& row, std::size_t column, Time unit) {
 }
 
 std::optional<Time> TableClock::date(const TableReader& row, std::string_view stamp) {
-  const std::optional<Timestamp> read = parse_timestamp(stamp);
+  std::optional<Timestamp> read = parse_timestamp(stamp);
+  if (!read && !has_numbers() && is_date_in_some_order(stamp)) {
+    if (order_ == DateOrder::kUnknown) order_ = date_order_shown_by(row);
+    if (order_ == DateOrder::kUnknown) {
+      throw UnknownDateOrder(row.where(),
+                             text("neither {} nor any other date shows whether the day or the "
+                                  "month comes first; set 'date_order: day-first' or 'month-first'",
+                                  quote(stamp)));
+    }
+    is_order_idle_ = false;
+    read = parse_timestamp(stamp, order_);
+    if (!read) {
+      throw InputError(row.where(),
+                       text("{} is no date if the {} comes first, as in the others", quote(stamp),
+                            order_ == DateOrder::kDayFirst ? "day" : "month"));
+    }
+  }
   if (!read) return std::nullopt;
   return in_one_style(row, read->since_1970, read->has_zone ? "a date with a time zone" : "a date");
+}
+
+void TableClock::require_use_of_date_order(const std::string& source) const {
+  if (!is_order_idle_) return;
+  throw InputError({source},
+                   "it has no dates such as 01/02/2024, so date_order has no effect; remove it");
 }
 
 Time TableClock::in_one_style(const TableReader& row, Time time, std::string_view style) {

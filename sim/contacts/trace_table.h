@@ -8,6 +8,7 @@
 
 #include "sim/settings/settings.h"
 #include "sim/text/table_reader.h"
+#include "sim/text/timestamp.h"
 #include "sim/text/units.h"
 
 namespace starling {
@@ -31,7 +32,8 @@ struct HeaderlessTable {
   std::size_t width = 0;
 };
 
-/// For a file whose columns the config lists. A title or a header may stand above the data.
+/// For a file whose columns the config lists. A title or a header may stand above the data,
+/// and the caller should warn of it.
 HeaderlessTable find_headerless_table(std::string_view content, const std::string& source,
                                       std::size_t listed_columns, int time_column,
                                       std::string_view time_name);
@@ -46,13 +48,27 @@ void require_use_of_unit(Time given, bool is_used, const TableReader& table);
 /// A cell that counts `unit`s, or nothing if it is not a number.
 std::optional<Time> read_time_amount(TableReader& row, std::size_t column, Time unit);
 
+Parameter date_order_parameter();
+DateOrder read_date_order(const Settings& settings);
+
+/// A table has dates such as 01/02/2024, and none that shows whether the day comes first.
+class UnknownDateOrder : public InputError {
+ public:
+  using InputError::InputError;
+};
+
 /// Reads a table's instants. They must be all numbers, all dates, or all dates with a time zone.
 class TableClock {
  public:
+  explicit TableClock(DateOrder given)
+      : order_(given), is_order_idle_(given != DateOrder::kUnknown) {}
+
   Time instant(TableReader& row, std::size_t column, Time unit);
   /// Nothing if `stamp` is not a date.
   std::optional<Time> date(const TableReader& row, std::string_view stamp);
   bool has_numbers() const { return style_ == kNumber; }
+  /// Refuses a `date_order` that no date needed.
+  void require_use_of_date_order(const std::string& source) const;
 
  private:
   static constexpr std::string_view kNumber = "a number";
@@ -60,6 +76,8 @@ class TableClock {
   Time in_one_style(const TableReader& row, Time time, std::string_view style);
 
   std::string_view style_;
+  DateOrder order_;
+  bool is_order_idle_;
 };
 
 }  // namespace starling

@@ -50,6 +50,9 @@ bool convert_to_utf8(std::string& bytes, const char* encoding) {
   } while (status == U_BUFFER_OVERFLOW_ERROR || (U_SUCCESS(status) && read < end));
   if (is_copied) bytes = std::move(converted);
   bytes.resize(length);
+  // ICU stops at a fault with some of what it has read still unwritten. Only its lines matter.
+  for (; U_FAILURE(status) && pivot_read < pivot_written; ++pivot_read)
+    bytes += *pivot_read < 0x80 ? static_cast<char>(*pivot_read) : '?';
   return U_SUCCESS(status);
 }
 
@@ -82,7 +85,9 @@ std::string decoded(std::string bytes, const std::string& source, const std::str
                                ? "save it as UTF-8"
                                : text("save it as UTF-8, or set {} to its encoding, such as {}",
                                       key, fault < bytes.size() ? "utf-16le" : "windows-1252");
-  throw InputError({source, line}, text("this is not {} text; {}", used, cure));
+  throw InputError({source, line},
+                   text("this is not {} text{}; {}", used,
+                        fault < bytes.size() ? ", since it has a zero byte" : "", cure));
 }
 
 }  // namespace

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 #include <chrono>
+#include <utility>
 
 namespace starling {
 namespace {
@@ -45,8 +46,7 @@ int read_month_name(Cursor& cursor) {
   return 0;
 }
 
-/// The day comes first only with points or a month's name; 01/02/2024 has two meanings.
-std::chrono::year_month_day read_date(Cursor& cursor) {
+std::chrono::year_month_day read_date(Cursor& cursor, DateOrder order) {
   if (cursor.rest.find_first_not_of("0123456789") == 4) {
     const int year = cursor.digits(4, 2200);
     cursor.expect("-/");
@@ -54,11 +54,17 @@ std::chrono::year_month_day read_date(Cursor& cursor) {
     cursor.expect("-/");
     return std::chrono::year(year) / month / cursor.one_or_two_digits(31);
   }
-  const int day = cursor.one_or_two_digits(31);
-  const bool has_points = cursor.take(".");
-  if (!has_points) cursor.expect(" -");
-  const int month = has_points ? cursor.one_or_two_digits(12) : read_month_name(cursor);
-  cursor.expect(has_points ? "." : " -");
+  int day = cursor.one_or_two_digits(31);
+  const std::string_view mark = cursor.rest.substr(0, 1);
+  cursor.expect(".-/ ");
+  int month = mark == "." ? 0 : read_month_name(cursor);
+  if (month == 0) {
+    month = cursor.one_or_two_digits(31);
+    // With points, the day always comes first.
+    cursor.ok = cursor.ok && mark != " " && (mark == "." || order != DateOrder::kUnknown);
+    if (mark != "." && order == DateOrder::kMonthFirst) std::swap(day, month);
+  }
+  cursor.expect(mark);
   return std::chrono::year(cursor.digits(4, 2200)) / month / day;
 }
 
@@ -71,6 +77,13 @@ Time read_time_of_day(Cursor& cursor) {
     for (Time place = kSecond / 10; cursor.at_digit(); place /= 10) {
       time += place * cursor.digits(1, 9);
     }
+  }
+  for (const std::string_view half : {" AM", " am", " PM", " pm"}) {
+    if (!cursor.rest.starts_with(half)) continue;
+    constexpr Time kHour = 3600 * kSecond;
+    cursor.rest.remove_prefix(half.size());
+    cursor.ok = cursor.ok && time < 13 * kHour;
+    return (time % (12 * kHour)) + (half[1] == 'P' || half[1] == 'p' ? 12 * kHour : 0);
   }
   return time;
 }
@@ -88,10 +101,10 @@ std::optional<Time> read_zone_offset(Cursor& cursor) {
 
 }  // namespace
 
-std::optional<Timestamp> parse_timestamp(std::string_view string) {
+std::optional<Timestamp> parse_timestamp(std::string_view string, DateOrder order) {
   namespace chrono = std::chrono;
   Cursor cursor{.rest = string};
-  const chrono::year_month_day date = read_date(cursor);
+  const chrono::year_month_day date = read_date(cursor, order);
   if (!cursor.ok || date.year() < chrono::year(1900) || !date.ok()) return std::nullopt;
 
   Time time = chrono::nanoseconds(chrono::sys_days(date).time_since_epoch()).count();
