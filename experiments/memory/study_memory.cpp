@@ -1,5 +1,9 @@
 #include "experiments/memory/study_memory.h"
 
+#include <unistd.h>
+
+#include <fstream>
+
 #include "experiments/config/memory.h"
 #include "experiments/config/schemas.h"
 #include "experiments/machine.h"
@@ -14,6 +18,15 @@ std::optional<double> memory_limit_in(const Node& config) {
   const Settings top(config, top_schema(), "");
   const Settings runtime(top.node("runtime"), section_schema("runtime"), "runtime");
   return runtime.has("memory_limit") ? std::optional(runtime.number("memory_limit")) : std::nullopt;
+}
+
+/// The part of the resident memory that belongs to files.
+double mapped_bytes() {
+  double all = 0;
+  double resident = 0;
+  double mapped = 0;
+  std::ifstream("/proc/self/statm") >> all >> resident >> mapped;
+  return mapped * static_cast<double>(sysconf(_SC_PAGE_SIZE));
 }
 
 /// All of a config but what hardly bears on its memory.
@@ -64,9 +77,10 @@ void StudyMemory::share_among(int processes) {
 }
 
 void StudyMemory::apply() {
+  // What all the ranks map, such as the program's code, is in memory once.
+  const double share = (largest_ + ((sharers_ - 1) * mapped_bytes())) / sharers_;
   // The machine has nothing beyond its limit in which to finish an op.
-  limit_.set(largest_ / sharers_ / (is_the_machines_ ? MemoryLimit::kCeiling : 1),
-             is_the_machines_);
+  limit_.set(share / (is_the_machines_ ? MemoryLimit::kCeiling : 1), is_the_machines_);
 }
 
 void StudyMemory::rehearse(Plan& plan, bool is_asked) {
