@@ -39,7 +39,7 @@ class Simulation {
   }
 
   void end_after(std::int64_t events) { most_events_ = events; }
-  bool has_stopped() const { return stopped_; }
+  bool was_cut_short() const { return played_ == most_events_; }
 
   RunResult run() {
     std::optional<RunError> error;
@@ -97,9 +97,9 @@ class Simulation {
       observe_at(earlier.time, [this] { evaluator_.compute_scores(); });
     observe_at(plan_->stop.time, [this] { reach_stop(); });
     schedule_evaluation();
-    for (std::int64_t played = 0; !stopped_ && played < most_events_; ++played) {
-      if (played % kEventsBetweenPolls == 0) poll();
-      if (played % kEventsBetweenTidying == kEventsBetweenTidying - 1)
+    for (; !stopped_ && played_ < most_events_; ++played_) {
+      if (played_ % kEventsBetweenPolls == 0) poll();
+      if (played_ % kEventsBetweenTidying == kEventsBetweenTidying - 1)
         evaluator_.record_first_if_ready();
       if (const char* reason = reason_to_end()) {
         log_warning(text("a run ends early, at {} s and after {} rounds, since {}",
@@ -233,6 +233,7 @@ class Simulation {
   World world_;
   Evaluator evaluator_;
   bool stopped_ = false;
+  std::int64_t played_ = 0;
   std::int64_t most_events_ = std::numeric_limits<std::int64_t>::max();
   std::size_t observations_ = 0;  ///< Among the events that wait.
   InstantRounds rounds_this_instant_;
@@ -272,7 +273,7 @@ bool rehearse(Plan plan, Executor& executor, RunControl& control, std::int64_t m
   const Continuation none;
   Simulation simulation(plan, &executor, control, nobody, none);
   simulation.end_after(most_events);
-  return simulation.run().status == Status::kOk && simulation.has_stopped();
+  return simulation.run().status == Status::kOk && !simulation.was_cut_short();
 }
 
 RunResult simulate(const Plan& plan, Executor* executor, RunControl& control, Recorder& recorder,
