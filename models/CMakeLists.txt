@@ -81,7 +81,6 @@ add_library(starling_torch STATIC
   torch/keyed_draws.cpp
   torch/message_kernels.cpp
   torch/model_passes.cpp
-  torch/module_tensors.cpp
   torch/objective.cpp
   torch/padding.cpp
   torch/pass_counting.cpp
@@ -91,7 +90,6 @@ add_library(starling_torch STATIC
   torch/residence.cpp
   torch/runtime.cpp
   torch/saved_tensors.cpp
-  torch/scripted_model.cpp
   torch/start_kernels.cpp
   torch/stepper.cpp
   torch/sub_model_kernels.cpp
@@ -101,12 +99,15 @@ add_library(starling_torch STATIC
   torch/value_bytes.cpp
   torch/vector_kernels.cpp
   torch/graph/aten_calls.cpp
+  torch/graph/batching_check.cpp
   torch/graph/exported_model.cpp
   torch/graph/graph_pass.cpp
   torch/graph/graph_runner.cpp
   torch/graph/interpreter.cpp
   torch/graph/layer_ops.cpp
+  torch/graph/module_probe.cpp
   torch/graph/pool.cpp
+  torch/graph/probabilities.cpp
   torch/graph/random_ops.cpp
   torch/graph/rewriting.cpp
   torch/graph/sequence_ops.cpp
@@ -114,6 +115,7 @@ add_library(starling_torch STATIC
   torch/graph/size_arithmetic.cpp
   torch/graph/staging.cpp
   torch/graph/traced_function.cpp
+  torch/graph/trial_inputs.cpp
   torch/graph/trial_passes.cpp
   torch/graph/tuned_nodes.cpp)
 set_target_properties(starling_torch PROPERTIES UNITY_BUILD_BATCH_SIZE 15)

@@ -55,11 +55,6 @@ ParameterSet ParameterSet::named(const Layout& layout, const std::vector<std::st
 }
 
 ParameterSet ParameterSet::last_layer(const Layout& layout) {
-  if (layout.script) {
-    throw std::invalid_argument(
-        "a TorchScript model does not show which layer runs last; name its tensors, as in "
-        "head: [fc.*]");
-  }
   if (!layout.graph) return all_of_layers({layer_of(layout.blocks.back())}, layout);
   for (const GraphNode& node : std::views::reverse(layout.graph->training.nodes)) {
     std::set<std::string> layers;

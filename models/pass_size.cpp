@@ -62,7 +62,6 @@ std::string why_too_many_to_score(const Layout& layout) {
 }
 
 std::optional<Work::Obstacle> obstacle_to_batching(const Layout& layout) {
-  if (!layout.graph) return {{"model", "a TorchScript module takes one model at a time"}};
   const ModelGraph& graph = *layout.graph;
   if (!graph.sizes_by_data.empty())
     return {{graph.sizes_by_data, "the size of its result depends on the data"}};
@@ -111,16 +110,15 @@ std::size_t PassSizes::most_evaluated(const Layout& layout, std::int64_t length)
 std::int64_t PassSizes::training_chunk(const Layout& layout, const Loss& loss,
                                        std::int64_t models) const {
   const std::int64_t piece = examples_in_a_piece(layout, loss);
-  if (!fills_memory_ || layout.script) return piece;  // A script draws once for a whole chunk.
+  if (!fills_memory_) return piece;
   const std::int64_t fitting =
       ((numbers_ / models) - training_cost_of_weights(layout)) / training_cost_of_example(layout);
   return std::max<std::int64_t>(fitting / piece, 1) * piece;
 }
 
 std::int64_t PassSizes::evaluation_chunk(const Layout& layout, std::int64_t models) const {
-  // What a script holds for each example is only a guess. Random draws follow the chunks, so a
-  // model that may make some has the same chunks on every path.
-  if (!fills_memory_ || layout.script || mixes_examples(layout)) return examples_for_a_core(layout);
+  // Random draws follow the chunks, so a model that may make some has the same ones on every path.
+  if (!fills_memory_ || mixes_examples(layout)) return examples_for_a_core(layout);
   const std::int64_t left =
       std::max((numbers_ / models) - evaluation_cost_of_weights(layout), numbers_ / models / 2);
   return std::max<std::int64_t>(left / evaluation_cost_of_example(layout), 1);

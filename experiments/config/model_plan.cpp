@@ -1,5 +1,6 @@
 #include "experiments/config/plan.h"
 #include "experiments/config/sections.h"
+#include "models/graph/export_archive.h"
 #include "models/graph/freezing.h"
 #include "sim/text/files.h"
 #include "sim/text/strings.h"
@@ -65,9 +66,16 @@ void freeze_layers(const Settings& model, Plan& plan) {
   problem.stored = nullptr;
 }
 
+void refuse_torchscript(const Node& model) {
+  const Node* name = model.is_scalar() ? &model : model.find("name");
+  if (name != nullptr && name->is("torchscript"))
+    throw InputError(name->where, text("model cannot be torchscript. {}", kInPlaceOfTorchScript));
+}
+
 }  // namespace
 
 void Planner::read_problem(Settings& top, Plan& plan) {
+  refuse_torchscript(top.node("model"));
   auto model = catalog_->models.choose(named_by_default(top.node("model"), "2nn"), "model");
   read_data(top, plan);
   if (model.settings.has("path")) {

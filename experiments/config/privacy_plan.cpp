@@ -5,6 +5,7 @@
 #include "devices/api/synchronous_server.h"
 #include "experiments/config/cohorts.h"
 #include "experiments/config/schemas.h"
+#include "models/graph/model_graph.h"
 #include "sim/log.h"
 #include "sim/text/strings.h"
 
@@ -56,7 +57,11 @@ std::string obstacle_for_clients(const Plan& plan, DeviceId id) {
 
 std::string obstacle_for_examples(const Plan& plan, DeviceId id) {
   const Chosen<Strategy>& strategy = plan.world.devices->strategy(id);
-  if (plan.problem.architecture.at(plan.world.devices->size(id)).has_statistics())
+  const Layout& layout = plan.problem.architecture.at(plan.world.devices->size(id));
+  const auto normalizes_by_batch = [](const GraphNode& node) {
+    return node.op == "aten::batch_norm" && node.argument("training").integer != 0;
+  };
+  if (layout.has_statistics() || std::ranges::any_of(layout.graph->training.nodes, normalizes_by_batch))
     return "needs a gradient for each example alone, which BatchNorm does not give; use GroupNorm";
   if (const int count = plan.problem.data->examples_per_record; count > 1)
     return text(

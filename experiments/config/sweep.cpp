@@ -12,8 +12,12 @@ namespace starling {
 namespace {
 
 Node parse_assignment(const std::string& assignment) {
-  const Location where{"--set " + assignment};
+  // Every node of the value holds a copy of its location, and every message repeats it.
+  constexpr std::size_t kLongestShown = 200;
   const std::size_t equals = assignment.find('=');
+  const Location where{"--set " + (assignment.size() <= kLongestShown
+                                       ? assignment
+                                       : assignment.substr(0, std::min(equals, kLongestShown)))};
   if (equals == std::string::npos || trimmed(assignment.substr(equals + 1)).empty()) {
     throw InputError(where, "write it as key=value, such as train.lr=0.1; key=null removes a key");
   }

@@ -93,8 +93,7 @@ class ArchiveReader {
 
   void check_format() {
     if (has("constants.pkl"))
-      throw std::invalid_argument(
-          "it is a TorchScript module, which needs model.name: torchscript");
+      throw std::invalid_argument(text("it is a TorchScript module. {}", kInPlaceOfTorchScript));
     if (has("serialized_exported_program.json") || has("data/weights/model.pt"))
       throw std::invalid_argument("it was saved by a PyTorch before 2.9; export it again");
     if (!has("archive_format") || member("archive_format") != "pt2")

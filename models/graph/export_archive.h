@@ -30,6 +30,8 @@ struct ExportedProgram {
   std::vector<std::string> output_names;
   std::optional<std::int64_t> fixed_batch;  ///< Unless the first axis was exported as dynamic.
   std::string sizes_by_data;                ///< As in ModelGraph.
+  /// The class of a part that is not one of torch.nn's own, and so may look at self.training.
+  std::string foreign_class;
 };
 
 /// What torch.export.save wrote.
@@ -48,6 +50,11 @@ struct ArchiveFiles {
 inline constexpr const char* kHowToExport =
     "Save it with torch.export.save(torch.export.export(model, (batch,), dynamic_shapes=({0: "
     "torch.export.Dim.DYNAMIC},)), 'model.pt2'), where the batch has at least two examples";
+
+inline constexpr const char* kInPlaceOfTorchScript =
+    "PyTorch has deprecated TorchScript, and Starling cannot check what it computes. Give the "
+    "nn.Module itself to starling.run, or save it with starling.export(module, batch, 'model.pt2') "
+    "and set model: {name: exported, path: model.pt2}";
 
 /// What cannot be used is a std::invalid_argument that names the cause.
 ExportArchive read_export_archive(const ArchiveFiles& files);

@@ -33,11 +33,20 @@ std::int64_t size_when_exported(const Json& size) {
   return size.contains("as_int") ? size.at("as_int") : size.at("as_expr").at("hint").at("as_int");
 }
 
-/// The innermost module in a node's stack, whose entries are key,path,class.
-std::string module_of(const Json& node) {
-  const std::vector<std::string> entry = split(
-      split(node.value("metadata", Json::object()).value("nn_module_stack", ""), ';').back(), ',');
-  return entry.size() == 3 ? entry[1] : "";
+/// A module that was running when a node was recorded.
+struct Caller {
+  std::string path, type;
+};
+
+/// The outermost comes first. The file has them as key,path,class.
+std::vector<Caller> callers_of(const Json& node) {
+  std::vector<Caller> callers;
+  for (const std::string& given :
+       split(node.value("metadata", Json::object()).value("nn_module_stack", ""), ';')) {
+    const std::vector<std::string> entry = split(given, ',');
+    if (entry.size() == 3) callers.push_back({entry[1], entry[2]});
+  }
+  return callers;
 }
 
 void name_leaves(const Json& tree, const std::string& name, std::vector<std::string>& names) {
@@ -69,7 +78,7 @@ class GraphReader {
       if (target == "torch.ops.higher_order.wrap_with_set_grad_enabled") {
         read_inner_graph(given, 1, given.at("inputs").at(0).at("arg").at("as_bool"));
       } else if (target == "torch.ops.higher_order.wrap_with_autocast") {
-        read_inner_graph(given, 4, records_gradient);  // runtime.dtype decides the types.
+        read_inner_graph(given, 4, records_gradient);
       } else if (!target.starts_with("torch.ops.aten._assert_tensor_metadata")) {
         read_node(given, target, records_gradient);
       }
@@ -118,7 +127,7 @@ class GraphReader {
     const Json& known = graph_->at("tensor_values");
     if (!known.contains(name) || known.at(name).at("sizes").empty()) return std::nullopt;
     const Json& sizes = known.at(name).at("sizes");
-    constexpr std::array kFloating{6, 7, 8, 13};
+    constexpr std::array kFloating{kHalfType, 7, 8, kBfloat16Type};
     if (size_text(sizes[0]) != batch_ ||
         std::ranges::count(kFloating, known.at(name).at("dtype").get<int>()) == 0)
       return std::nullopt;
@@ -145,8 +154,25 @@ class GraphReader {
            std::ranges::any_of(node.at("outputs"), mentions_one);
   }
 
+  std::optional<int> narrow_type_of(const Json& node) const {
+    const Json& outputs = node.at("outputs");
+    if (outputs.size() != 1 || !outputs[0].contains("as_tensor")) return std::nullopt;
+    const std::string name = outputs[0].at("as_tensor").at("name");
+    const int type = graph_->at("tensor_values").at(name).at("dtype");
+    return type == kHalfType || type == kBfloat16Type ? std::optional(type) : std::nullopt;
+  }
+
   void read_node(const Json& given, const std::string& target, bool records_gradient) {
-    GraphNode node{.module = module_of(given), .records_gradient = records_gradient};
+    const std::vector<Caller> callers = callers_of(given);
+    GraphNode node{.module = callers.empty() ? "" : callers.back().path,
+                   .records_gradient = records_gradient,
+                   .rounds_to = narrow_type_of(given)};
+    for (const Caller& caller : callers) {
+      if (!caller.type.starts_with("torch.nn.")) into_->foreign_class = caller.type;
+    }
+    if (callers.empty() && !given.at("outputs").empty() &&
+        given.at("outputs")[0].contains("as_tensor") && into_->foreign_class.empty())
+      into_->foreign_class = "one that the file does not name";
     const std::vector<std::string> words = split(target, '.');
     if (target.starts_with("torch.ops.") && words.size() >= 4) {
       node.op = words[2] + "::" + words[3];

@@ -42,7 +42,8 @@ class LayerReader {
 
   /// Its kind is kFlatten if the node leaves the numbers as they are.
   std::optional<ChainLayer> read(const GraphNode& node) const {
-    if (!input_of(node).is_value() || node.results.size() != 1 || !node.results[0].is_value())
+    if (!input_of(node).is_value() || node.results.size() != 1 || !node.results[0].is_value() ||
+        node.rounds_to)
       return std::nullopt;
     const std::optional<Sizes>& input = program_->example_shapes[input_of(node).id()];
     const std::optional<Sizes>& output = program_->example_shapes[node.results[0].id()];
@@ -263,7 +264,9 @@ bool differ_only_by_mode(Chain training, const Chain& evaluation) {
       training.layers, evaluation.layers, [](const ChainLayer& one, const ChainLayer& other) {
         return one.kind == other.kind && one.output == other.output &&
                one.weight.offset == other.weight.offset && one.bias.offset == other.bias.offset &&
-               one.mean.offset == other.mean.offset && other.statistics_gain == 0;
+               one.mean.offset == other.mean.offset && one.epsilon == other.epsilon &&
+               one.window.height == other.window.height && one.window.width == other.window.width &&
+               one.window.padding == other.window.padding && other.statistics_gain == 0;
       });
 }
 

@@ -12,6 +12,10 @@ namespace starling {
 
 using Sizes = std::vector<std::int64_t>;
 
+/// As PyTorch's export schema numbers them.
+inline constexpr int kHalfType = 6;
+inline constexpr int kBfloat16Type = 13;
+
 /// An argument or a result of a node: a literal, a value of the graph, or a list of those.
 struct Operand {
   enum class Kind : std::uint8_t {
@@ -57,6 +61,8 @@ struct GraphNode {
   std::string module;  ///< The part of the user's module that made the call, if that is known.
   bool records_gradient = true;
   bool keeps_type = false;  ///< Its result has the type of its first argument.
+  /// If set, its result is rounded to this 16-bit type, which is numbered as in Operand.
+  std::optional<int> rounds_to;
   /// If it draws random numbers, those for a piece of a minibatch are the stream
   /// subkey(piece, stream). These count from 1.
   int stream = 0;
@@ -136,6 +142,7 @@ struct ModelGraph {
   std::optional<EvaluationStages> stages;  ///< Set if its evaluation mixes them too.
   /// A node that gives a size which depends on the data, if there is one.
   std::string sizes_by_data;
+  bool is_imported = false;  ///< It may then have any op, and not only those that are tested.
 };
 
 /// The same program with dropout off, and with batch norms that use their running statistics.

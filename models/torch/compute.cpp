@@ -12,7 +12,6 @@
 #include "models/torch/kernels.h"
 #include "models/torch/process_settings.h"
 #include "models/torch/residence.h"
-#include "models/torch/scripted_model.h"
 #include "models/torch/value_bytes.h"
 #include "sim/text/strings.h"
 
@@ -174,23 +173,15 @@ Compute torch_compute_on(c10::DeviceType card_type) {
 void add_torch_models(ModelRegistry& registry) {
   registry.add(
       {.name = "exported",
-       .summary = "Your own module, saved with torch.export.save. It has one size, starts from its "
+       .summary = "Your own module, saved with starling.export or torch.export.save. It has one size, starts from its "
                   "saved weights, and trains the parameters that have requires_grad.",
-       .parameters = {{"path", Type::kPath, kRequired, "Give the .pt2 file."}}},
+       .parameters = {{"path", Type::kPath, kRequired, "Give the .pt2 file."},
+                      {"one_graph", Type::kFlag, kUnset,
+                       "The file's one graph serves for training and for evaluation, since the "
+                       "module never looks at self.training."}}},
       ModelMaker::of_data([](const Settings& settings, const Dataset& data) {
         return Architecture({load_exported_model(settings, data)});
       }));
-  registry.add({.name = "torchscript",
-                .summary = "Your own module, saved with torch.jit.script(model).save(path). It "
-                           "takes a batch of images, or of flat rows, and gives one logit a class. "
-                           "It has one size, and starts from its saved weights.",
-                .parameters = {{"path", Type::kPath, kRequired,
-                                "Give the saved module. Loading one runs its code, so it must be a "
-                                "file that you trust."}}},
-               [](const Settings& settings, Shape input, int classes) {
-                 prepare_thread();
-                 return Architecture({ScriptedModel::load(settings, input, classes)});
-               });
 }
 
 }  // namespace starling

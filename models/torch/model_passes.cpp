@@ -5,7 +5,6 @@
 #include "models/torch/graph/graph_runner.h"
 #include "models/torch/objective.h"
 #include "models/torch/per_model.h"
-#include "models/torch/scripted_model.h"
 #include "sim/text/strings.h"
 
 namespace starling {
@@ -54,13 +53,25 @@ const GraphRunner& ModelPasses::runner(int size, at::ScalarType type, bool is_tu
   return *made;
 }
 
-std::vector<std::vector<std::size_t>> ModelPasses::passes_for(
-    int size, const ExamplesPerModel& examples) const {
-  const ModelGraph* graph = problem_->architecture.at(size).graph.get();
-  const bool may_pad = graph == nullptr || !graph->mixes_examples;
+const std::string& ModelPasses::fault_under_vmap(int size, SharedPass kind) const {
+  const std::scoped_lock lock(checking_);
+  const auto [found, is_new] = faults_.try_emplace({size, kind});
+  const Layout& layout = problem_->architecture.at(size);
+  if (is_new && layout.graph->is_imported)
+    found->second = fault_of_sharing(layout, *problem_->data, kind);
+  return found->second;
+}
+
+std::vector<std::vector<std::size_t>> ModelPasses::passes_for(int size,
+                                                              const ExamplesPerModel& examples,
+                                                              SharedPass kind) const {
+  const bool may_pad = !problem_->architecture.at(size).graph->mixes_examples;
+  const bool may_share = examples.size() < 2 || fault_under_vmap(size, kind).empty();
   std::map<std::size_t, std::vector<std::size_t>> by_length;
-  for (std::size_t model = 0; model < examples.size(); ++model)
-    by_length[may_pad ? 0 : examples[model].size()].push_back(model);
+  for (std::size_t model = 0; model < examples.size(); ++model) {
+    const std::size_t length = may_pad ? 0 : examples[model].size();
+    by_length[may_share ? length : model].push_back(model);
+  }
   std::vector<std::vector<std::size_t>> passes;
   for (auto& [length, models] : by_length) passes.push_back(std::move(models));
   return passes;
@@ -68,13 +79,17 @@ std::vector<std::vector<std::size_t>> ModelPasses::passes_for(
 
 Work ModelPasses::shortfall(int size, const Loss& loss, bool scales_loss) const {
   const Layout& layout = problem_->architecture.at(size);
-  const std::optional<Work::Obstacle> obstacle = tuned_.obstacle(size, loss, scales_loss);
+  const std::optional<Work::Obstacle> obstacle = tuned_.obstacle(loss, scales_loss);
   Work work;
   if (obstacle) work.untuned_flops[*obstacle] = static_cast<double>(layout.gradient_flops);
   if (const std::optional<Work::Obstacle> alone = obstacle_to_batching(layout)) {
     if (runtime_->is_batched()) work.unbatched.insert(*alone);
   }
-  if (layout.script || tuned_.runs_whole(size, loss, scales_loss)) return work;
+  if (tuned_.runs_whole(size, loss, scales_loss)) return work;
+  if (runtime_->is_batched() && work.unbatched.empty()) {
+    if (const std::string& fault = fault_under_vmap(size, SharedPass::kGradients); !fault.empty())
+      work.unbatched.insert({"model", fault});
+  }
 
   const at::ScalarType type = scales_loss ? at::kHalf : runtime_->training_type();
   const Interpreter& interpreter = runner(size, type, !obstacle).training();
@@ -135,14 +150,8 @@ at::Tensor ModelPasses::chunk_gradient(const MinibatchPerModel& minibatches,
     if (loss_scale.defined()) each = each * loss_scale;
     return lengths.divide(each.sum(1, /*keepdim=*/true)).sum();
   };
-  if (layout.script) {
-    return layout.script->gradient(
-        weights, chunk.features.to(weights.dtype()),
-        subkey(minibatches.keys.front(), options.first_piece),
-        [&](const at::Tensor& logits) { return loss({logits.transpose(0, 1)}); });
-  }
   const bool is_tuned = weights.size(0) == 1 &&
-                        !tuned_.obstacle(minibatches.size, options.loss, loss_scale.defined());
+                        !tuned_.obstacle(options.loss, loss_scale.defined());
   return runner(minibatches.size, weights.scalar_type(), is_tuned)
       .gradient(weights, inputs_of(layout, chunk), options, loss);
 }
@@ -186,9 +195,15 @@ at::Tensor ModelPasses::gradient(const MinibatchPerModel& minibatches, const at:
   const at::Tensor working = runtime_->for_training(weights);
   if (tuned_.runs_whole(minibatches.size, minibatches.losses.front(), loss_scale.defined()))
     return tuned_.gradient(minibatches, working).to(weights.dtype());
-  const auto passes = passes_for(minibatches.size, minibatches.examples);
-  if (passes.size() == 1)
-    return gradient_in_one_pass(minibatches, working, loss_scale).to(weights.dtype());
+  return gradient_in_passes(minibatches, working, loss_scale, SharedPass::kGradients)
+      .to(weights.dtype());
+}
+
+at::Tensor ModelPasses::gradient_in_passes(const MinibatchPerModel& minibatches,
+                                           const at::Tensor& working, const at::Tensor& loss_scale,
+                                           SharedPass kind) const {
+  const auto passes = passes_for(minibatches.size, minibatches.examples, kind);
+  if (passes.size() == 1) return gradient_in_one_pass(minibatches, working, loss_scale);
   std::vector<at::Tensor> rows(minibatches.examples.size());
   for (const std::vector<std::size_t>& models : passes) {
     const at::Tensor part = gradient_in_one_pass(
@@ -197,7 +212,7 @@ at::Tensor ModelPasses::gradient(const MinibatchPerModel& minibatches, const at:
         chosen_rows(working, models), chosen_rows(loss_scale, models));
     for (std::int64_t i = 0; i < std::ssize(models); ++i) rows[models[i]] = part[i];
   }
-  return at::stack(rows).to(weights.dtype());
+  return at::stack(rows);
 }
 
 at::Tensor ModelPasses::records_of(int size, const at::Tensor& weights,
@@ -206,10 +221,9 @@ at::Tensor ModelPasses::records_of(int size, const at::Tensor& weights,
   const Dataset& data = *problem_->data;
   const auto length = static_cast<std::int64_t>(longest(examples));
   const std::int64_t count = runtime_->pass_sizes().evaluation_chunk(layout, weights.size(0));
-  const GraphRunner* graph =
-      layout.script ? nullptr : &runner(size, weights.scalar_type(), !runtime_->obstacle());
+  const GraphRunner& graph = runner(size, weights.scalar_type(), !runtime_->obstacle());
   std::optional<Pool> pool;
-  if (graph != nullptr && layout.graph->stages) {
+  if (layout.graph->stages) {
     if (length > most_examples_scored(layout))
       throw std::runtime_error(text("{}, not {}", why_too_many_to_score(layout), length));
     pool.emplace(*layout.graph->stages);
@@ -223,23 +237,20 @@ at::Tensor ModelPasses::records_of(int size, const at::Tensor& weights,
     if (flip_labels) chunk.labels = (data.classes - 1) - chunk.labels;
     const PassOptions options{.first_piece = first / count};
     if (pool) {
-      pool->add(graph->first_stage(weights, inputs_of(layout, chunk), options));
+      pool->add(graph.first_stage(weights, inputs_of(layout, chunk), options));
       labels.push_back(chunk.labels);
       if (chunk.targets.defined() && data.task != TaskKind::kCustom)
         targets.push_back(chunk.targets);
       continue;
     }
     const std::vector<at::Tensor> outputs =
-        graph != nullptr
-            ? graph->outputs(weights, inputs_of(layout, chunk), options)
-            : std::vector{layout.script->logits(weights, chunk.features.to(weights.dtype()))
-                              .transpose(0, 1)};
+        graph.outputs(weights, inputs_of(layout, chunk), options);
     records.push_back(Objective(data, chunk, outputs, runtime_->arithmetic()).records());
   }
   if (!pool) return at::cat(records, 1);
   const DeviceExamples::Chunk all{.labels = at::cat(labels),
                                   .targets = targets.empty() ? at::Tensor() : at::cat(targets)};
-  return Objective(data, all, graph->last_stage(weights, *pool, length, {}), runtime_->arithmetic())
+  return Objective(data, all, graph.last_stage(weights, *pool, length, {}), runtime_->arithmetic())
       .records();
 }
 
@@ -279,7 +290,7 @@ std::vector<Predictions> ModelPasses::predict(int size, const at::Tensor& weight
   const at::Tensor working = runtime_->for_training(weights);
   if (tuned_.runs_whole(size, {}, false))
     return {tuned_.predict(size, working, examples.front(), flip_labels)};
-  const auto passes = passes_for(size, examples);
+  const auto passes = passes_for(size, examples, SharedPass::kEvaluations);
   if (passes.size() == 1) return predict_in_one_pass(size, working, examples, flip_labels);
   std::vector<Predictions> predictions(examples.size());
   for (const std::vector<std::size_t>& models : passes) {

@@ -2,6 +2,7 @@
 
 #include "models/scores.h"
 #include "models/torch/device_examples.h"
+#include "models/torch/graph/batching_check.h"
 #include "models/torch/tuned_passes.h"
 
 namespace starling {
@@ -21,9 +22,9 @@ class ModelPasses {
   at::Tensor gradient(const MinibatchPerModel& minibatches, const at::Tensor& weights,
                       const at::Tensor& loss_scale = {}) const;
   /// As gradient() for one model's weights [1, count], but with a row for each of `singles`, which
-  /// have one example each. They all go through the model in one pass.
+  /// have one example each. They share one pass if they can.
   at::Tensor gradient_of_each(const MinibatchPerModel& singles, const at::Tensor& weights) const {
-    return gradient_in_one_pass(singles, weights.expand({std::ssize(singles.examples), -1}), {});
+    return gradient_in_passes(singles, weights.expand({std::ssize(singles.examples), -1}), {}, SharedPass::kExamples);
   }
   /// A model may have no examples.
   std::vector<Predictions> predict(int size, const at::Tensor& weights,
@@ -32,9 +33,10 @@ class ModelPasses {
 
   const TunedPasses& tuned() const { return tuned_; }
   /// The models that share a pass. All do, unless the graph mixes examples, which rules out
-  /// padding.
+  /// padding, or gives other numbers under vmap.
   std::vector<std::vector<std::size_t>> passes_for(int size,
-                                                   const ExamplesPerModel& examples) const;
+                                                   const ExamplesPerModel& examples,
+      SharedPass kind = SharedPass::kGradients) const;
   /// For one example of steps that have been taken: the FLOPs that were not on tuned kernels, and
   /// what ran model by model.
   Work shortfall(int size, const Loss& loss, bool scales_loss) const;
@@ -42,6 +44,10 @@ class ModelPasses {
  private:
   const GraphRunner& runner(int size, at::ScalarType type, bool is_tuned) const;
   std::vector<at::Tensor> inputs_of(const Layout& layout, const DeviceExamples::Chunk& chunk) const;
+  /// It is found on first use, so that a run tries only the paths that it takes.
+  const std::string& fault_under_vmap(int size, SharedPass kind) const;
+  at::Tensor gradient_in_passes(const MinibatchPerModel& minibatches, const at::Tensor& working,
+                                const at::Tensor& loss_scale, SharedPass kind) const;
   at::Tensor gradient_in_one_pass(const MinibatchPerModel& minibatches, const at::Tensor& weights,
                                   const at::Tensor& loss_scale) const;
   at::Tensor chunk_gradient(const MinibatchPerModel& minibatches, const at::Tensor& weights,
@@ -64,6 +70,8 @@ class ModelPasses {
   TunedPasses tuned_;
   mutable std::mutex mutex_;
   mutable std::map<std::tuple<int, at::ScalarType, bool>, std::unique_ptr<GraphRunner>> runners_;
+  mutable std::mutex checking_;
+  mutable std::map<std::pair<int, SharedPass>, std::string> faults_;
 };
 
 }  // namespace starling

@@ -67,7 +67,7 @@ std::vector<Outputs> clipped_gradients_kernel(const KernelContext& context, cons
   const Dataset& data = *context.problem->data;
   const ExampleIds sample = poisson_sample(op, calls.input<SharedExamples>(1)->ids);
   const at::Tensor weights = context.runtime->for_training(calls.rows(0));
-  std::optional<Work::Obstacle> obstacle = context.train->tuned().obstacle(op.size, op.loss, false);
+  std::optional<Work::Obstacle> obstacle = context.train->tuned().obstacle(op.loss, false);
   const std::optional<Chain> chain = obstacle ? std::nullopt : chain_for_clipping(layout);
   if (!obstacle && !(chain && TunedLoss<float>::takes(data.task) &&
                      chain->layers.back().output.numbers() == data.outputs()))

@@ -24,11 +24,8 @@ TunedPasses::TunedPasses(const Runtime& runtime, const Problem& problem, const S
   serial_ = ++last_serial;
 }
 
-std::optional<Work::Obstacle> TunedPasses::obstacle(int size, const Loss& loss,
-                                                    bool scales_loss) const {
+std::optional<Work::Obstacle> TunedPasses::obstacle(const Loss& loss, bool scales_loss) const {
   if (runtime_->obstacle()) return runtime_->obstacle();
-  if (problem_->architecture.at(size).script)
-    return {{"model", "a TorchScript module runs on LibTorch"}};
   if (loss.activation_bits > 0 || loss.activation_gain != 1)
     return {{"strategy", "the tuned kernels neither round nor scale activations"}};
   if (!loss.only_labels.empty()) return {{"strategy", "the tuned kernels do not mask logits"}};
@@ -37,7 +34,7 @@ std::optional<Work::Obstacle> TunedPasses::obstacle(int size, const Loss& loss,
 }
 
 bool TunedPasses::runs_whole(int size, const Loss& loss, bool scales_loss) const {
-  return !obstacle(size, loss, scales_loss) &&
+  return !obstacle(loss, scales_loss) &&
          TunedNetwork<float>::can_run(problem_->architecture.at(size), *problem_->data);
 }
 

@@ -18,7 +18,7 @@ class TunedPasses {
   TunedPasses(const Runtime& runtime, const Problem& problem, const Split& split);
 
   /// What keeps every node of these steps from the tuned kernels, if anything does.
-  std::optional<Work::Obstacle> obstacle(int size, const Loss& loss, bool scales_loss) const;
+  std::optional<Work::Obstacle> obstacle(const Loss& loss, bool scales_loss) const;
   /// Whether they can run here, as gradient() and predict() need.
   bool runs_whole(int size, const Loss& loss, bool scales_loss) const;
 

@@ -18,14 +18,17 @@ def program_of(module, inputs, dynamic=True):
 
 
 def export(module, inputs, path, both_modes=False, dynamic=True):
+    """Gives a config's model."""
+    model = {"name": "exported", "path": path.name}
     with warnings.catch_warnings(action="ignore"):
         if not both_modes:
             torch.export.save(program_of(module, inputs, dynamic), path)
-            return
+            return model | {"one_graph": True}
         programs = {"eval": program_of(module.eval(), inputs)}
         package_pt2(
             path, exported_programs={**programs, "train": program_of(module.train(), inputs)}
         )
+    return model
 
 
 def write_examples(folder, kind, count, test_count=None):
@@ -44,11 +47,11 @@ def prepare(folder, name, count, rate=0.0):
     module = make(rate)
     x, y = write_examples(folder, kind, count)
     inputs = (x[:2], y[:2]) if task == "custom" else (x[:2],)
-    export(module, inputs, folder / "model.pt2", both_modes=name == "unrolled")
+    model = export(module, inputs, folder / "model.pt2", both_modes=name == "unrolled")
     keys = {
         "task": task,
         "data": {"format": "npz", "path": "data.npz"},
-        "model": {"name": "exported", "path": "model.pt2"},
+        "model": model,
         "strategy": "fedavg",
         "devices": {"count": 1},
         "stop": {"rounds": 1},

@@ -212,7 +212,7 @@ def test_random_ops_keep_the_share_that_they_should(starling, tmp_path, draw):
 
     x, y = write_examples(tmp_path, "images custom", 2)
     *_, keys = prepare(tmp_path, "quantile", 2)
-    export(Noisy(), (x, y), tmp_path / "model.pt2", both_modes=True)
+    keys["model"] = export(Noisy(), (x, y), tmp_path / "model.pt2", both_modes=True)
     starling.run(**keys, train={"lr": 2})
     times_kept = -load_file(starling.saved("server"))["weight"].round()
     shares = [float((times_kept == count).float().mean()) for count in range(3)]
@@ -361,6 +361,27 @@ def test_check_names_what_does_not_suit_the_data(starling, tmp_path):
     assert "sees what it must predict" in refusal(keys)
     export(nn.Sequential(nn.Embedding(5, VOCABULARY)), (x,), tmp_path / "model.pt2")
     assert "aten::embedding in '0' failed" in refusal(keys)
+
+
+def test_one_graph_serves_both_modes_only_for_torchs_own_classes_or_with_consent(starling, tmp_path):
+    def check(module, status, **more):
+        keys = keys_for(tmp_path, module)
+        keys["model"] = {"name": "exported", "path": "model.pt2", **more}
+        return starling("check", starling.config(**keys), status=status).stderr
+
+    check(nn.Sequential(nn.Flatten(), nn.Dropout(), nn.Linear(192, CLASSES)), 0)
+    for module in (Custom(torch.relu), nn.Sequential(Custom(torch.relu))):
+        assert re.search(r"test_exported\.Custom.* model\.one_graph: true", check(module, 2))
+    check(Custom(torch.relu), 0, one_graph=True)
+
+
+@pytest.mark.filterwarnings("ignore:.*torch.jit")
+def test_torchscript_is_refused_with_the_way_to_export(starling, tmp_path):
+    keys = keys_for(tmp_path, Custom(torch.relu))
+    torch.jit.script(nn.Linear(192, CLASSES)).save(tmp_path / "model.pt")
+    for name in ("torchscript", "exported"):
+        config = starling.config(**keys | {"model": {"name": name, "path": "model.pt"}})
+        assert re.search(r"TorchScript.* starling\.export", starling("check", config, status=2).stderr)
 
 
 def test_a_file_that_is_damaged_or_of_another_kind_is_named(starling, tmp_path):

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 import torch
 from conftest import rows, tables
+from exporting import export
 from safetensors.torch import load_file, save_file
 from torch import nn
 
@@ -17,7 +18,6 @@ def in_float64():
     torch.set_default_dtype(torch.float32)
 
 
-pytestmark = pytest.mark.filterwarnings("ignore:.*torch.jit")
 
 
 class Residual(nn.Module):
@@ -125,7 +125,6 @@ MODELS = {
     ),
     "deepconvlstm": ({"name": "deepconvlstm", "dropout": 0}, DeepConvLstm),
     "layers": (STACK, stack),
-    "torchscript": ({"name": "torchscript", "path": "model.pt"}, stack),
 }
 EXACT = {
     "data": {"format": "npz", "path": "a.npz"},
@@ -151,11 +150,7 @@ def test_one_step_and_its_loss_match_pytorch(starling, tmp_path, name):
     x, y = write_data(tmp_path)
     config, model = MODELS[name][0], MODELS[name][1]()
     save_file(model.state_dict(), tmp_path / "start.safetensors")
-    if name == "torchscript":
-        torch.jit.script(model).save(tmp_path / "model.pt")
-    summary = starling.run(
-        model=config if name == "torchscript" else {**config, "init": "start.safetensors"}, **EXACT
-    )
+    summary = starling.run(model={**config, "init": "start.safetensors"}, **EXACT)
 
     nn.functional.cross_entropy(model(x), y).backward()
     torch.optim.SGD(model.parameters(), 0.1).step()
@@ -167,7 +162,7 @@ def test_one_step_and_its_loss_match_pytorch(starling, tmp_path, name):
         assert saved[key].dtype == tensor.dtype
         assert "num_batches" in key or torch.allclose(saved[key], tensor, rtol=0, atol=1e-10), key
     model.load_state_dict(saved, strict=True)
-    if name == "torchscript":
+    if name == "layers":
         assert int(summary["flops"]) == 6 * 3 * 2 * (4 * 18 * 80 + 320 * 5 + 15)
 
 
@@ -191,11 +186,11 @@ class Unusual(nn.Module):
         return self.last(self.second(self.norm(self.first(x + self.level)).tanh()))
 
 
-def test_a_script_trains_and_is_saved_as_in_pytorch_and_frozen_weights_stay_home(
+def test_a_module_trains_and_is_saved_as_in_pytorch_and_frozen_weights_stay_home(
     starling, tmp_path
 ):
     x, y = write_data(tmp_path)
-    torch.jit.script(Unusual()).save(tmp_path / "model.pt")
+    export(Unusual(), (x,), tmp_path / "model.pt2", both_modes=True)
     # These are other weights, without the tensors that a file may leave out.
     model = Unusual()
     start = model.state_dict()
@@ -205,7 +200,7 @@ def test_a_script_trains_and_is_saved_as_in_pytorch_and_frozen_weights_stay_home
     starling.run(
         **{
             **EXACT,
-            "model": {"name": "torchscript", "path": "model.pt", "init": "start.safetensors"},
+            "model": {"name": "exported", "path": "model.pt2", "init": "start.safetensors"},
             "train": {**EXACT["train"], "l2": 0.1},
             "stop": {"rounds": 3},
         }
@@ -225,13 +220,12 @@ def test_a_script_trains_and_is_saved_as_in_pytorch_and_frozen_weights_stay_home
 
 
 def test_dropout_and_augmentation_do_not_depend_on_threads(starling, tmp_path):
-    write_data(tmp_path, 40)
-    torch.jit.script(nn.Sequential(nn.Linear(640, 9), nn.Dropout(0.5), nn.Linear(9, 3))).save(
-        tmp_path / "model.pt"
-    )
+    x, _ = write_data(tmp_path, 40)
+    module = nn.Sequential(nn.Linear(640, 9), nn.Dropout(0.5), nn.GELU(), nn.Linear(9, 3))
+    export(module, (x.flatten(1),), tmp_path / "model.pt2")
     for model in (
         {"name": "layers", "layers": [{"dense": 9}, {"dropout": 0.5}]},
-        {"name": "torchscript", "path": "model.pt"},
+        {"name": "exported", "path": "model.pt2"},
     ):
         config = starling.config(
             **{

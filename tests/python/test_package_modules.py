@@ -4,6 +4,7 @@ import copy
 import random
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 import torch
@@ -14,7 +15,6 @@ from torch import nn
 from user_modules import MODULES, examples
 
 import starling
-from starling._recording import record_plain_module
 
 pytestmark = pytest.mark.usefixtures("program")
 
@@ -79,44 +79,133 @@ BATCH = torch.zeros(1, 1, 8, 8)
 @pytest.mark.parametrize("batch", [False, True])
 def test_a_plain_module_gives_the_very_numbers_of_its_exported_file(program, batch):
     module = Plain(lambda self, x: F.log_softmax(x, dim=1))
-    assert record_plain_module(copy.deepcopy(module), (BATCH,))
     starling.export(module, BATCH, "model.pt2")
     config = IMAGES | {"runtime": {"batch": batch}}
     program("run", program.config(**config | {"model": {"name": "exported", "path": "model.pt2"}}))
     assert_same(starling.run(config | {"model": module}), starling.load("results/test"))
 
 
-def without_gradient(self, x):
-    with torch.no_grad():
-        twice = x + x
-    return x + twice
+def test_a_second_run_and_another_seed_neither_export_nor_check(monkeypatch):
+    script = f"""
+import sys, torch, starling
+def make():
+    return torch.nn.Sequential(torch.nn.Linear(8, 5), torch.nn.GELU(), torch.nn.Linear(5, 3))
+starling.run({FEDERATED!r} | {{"model": make, "seed": int(sys.argv[1])}}, out=sys.argv[2])
+print("torch._dynamo" in sys.modules, "pandas" in sys.modules)
+"""
+
+    def run(seed, out):
+        command = [sys.executable, "-B", "-c", script, str(seed), out]
+        return subprocess.check_output(command, text=True).split()
+
+    monkeypatch.setenv("STARLING_CACHE", "cache")
+    assert run(0, "first")[0] == "True"
+    assert run(1, "cached") == ["False", "False"]
+
+    def make():
+        return nn.Sequential(nn.Linear(8, 5), nn.GELU(), nn.Linear(5, 3))
+
+    monkeypatch.setenv("STARLING_CACHE", "another cache")
+    exported = starling.run(FEDERATED | {"model": make, "seed": 1})
+    assert exported.accuracy.loss.equals(starling.load("cached").accuracy.loss)
+
+
+GAIN = 1.0
+
+
+def test_the_cache_misses_whenever_the_module_would_compute_something_else(monkeypatch):
+    monkeypatch.setenv("STARLING_CACHE", "cache")
+    x, y = torch.randn(12, 4), torch.arange(12) % 3
+    module = nn.Sequential(nn.Linear(4, 3), nn.LeakyReLU(0.1), Tail(lambda z: z * GAIN))
+    module.register_buffer("shift", torch.ones(3), persistent=False)
+    module.register_forward_hook(lambda self, _, z: z + self.shift)
+    for change in (
+        lambda: None,
+        lambda: module[0].weight.data.mul_(2),
+        lambda: setattr(module[1], "negative_slope", 0.7),
+        lambda: module.shift[0].add_(1),
+        lambda: monkeypatch.setitem(globals(), "GAIN", 3.0),
+        lambda: monkeypatch.setattr(nn.LeakyReLU, "forward", lambda _, z: z.sin()),
+    ):
+        change()
+        assert first_loss(module, x, y) == F.cross_entropy(module(x), y).item()
+    for entry in Path("cache/modules").iterdir():
+        entry.write_bytes(entry.read_bytes().replace(b"0.7", b"0.9").replace(b"sin", b"cos"))
+    assert first_loss(module, x, y) == F.cross_entropy(module(x), y).item()
+
+
+class Tail(nn.Module):
+    def __init__(self, function):
+        super().__init__()
+        self.function = function
+
+    def forward(self, x):
+        return self.function(x)
+
+
+def first_loss(model, x, y, **keys):
+    data = {"train": (x, y), "test": (x, y)}
+    results = starling.run(FIVE_STEPS | {"model": model, "data": data} | keys, report=False)
+    return pytest.approx(results.accuracy.loss[0], rel=1e-5)
 
 
 @pytest.mark.parametrize(
-    "last",
+    ("outputs", "tail"),
     [
-        without_gradient,
-        lambda self, x: x + x.detach(),
-        lambda self, x: x + x.data,
-        lambda self, x: x * (1 / x.size(0)),
-        lambda self, x: x * x.size(0),
-        lambda self, x: x * x.sum().item(),
-        lambda self, x: x * x.tolist()[0][0],
-        lambda self, x: x + torch.ones(3),
-        lambda self, x: x * 2 if x.size(0) > 6 else x,
-        lambda self, x: (setattr(self.norm, "running_mean", self.norm.running_mean * 0.5), x)[1],
+        (3, lambda z: z.softmax(1).clamp(1e-7, 1).view(-1, 3)),
+        (3, lambda z: z.exp() / z.exp().sum(1, keepdim=True)),
+        (3, lambda z: z if torch.is_grad_enabled() else z.softmax(1).float()),
+        (1, lambda z: z.sigmoid()[:, -1]),
+        (1, lambda z: (1 + (z / 2).tanh()) / 2),
     ],
 )
-def test_any_other_module_is_left_to_torch_export(last):
-    assert record_plain_module(Plain(last), (BATCH,)) is None
+def test_probabilities_are_known_by_their_values(outputs, tail):
+    x, y = torch.randn(12, 4), torch.arange(12) % max(outputs, 2)
+    layer = nn.Linear(4, outputs)
+    logits = layer(x) if outputs > 1 else F.pad(layer(x), (1, 0))
+    assert first_loss(nn.Sequential(layer, Tail(tail)), x, y) == F.cross_entropy(logits, y).item()
 
 
-def test_a_plain_module_needs_neither_dynamo_nor_pandas():
-    script = (
-        f"import sys, torch, starling; starling.run({FEDERATED!r} | {{'model': torch.nn.Linear(8, 3)}});"
-        "sys.exit('torch._dynamo' in sys.modules or 'pandas' in sys.modules)"
-    )
-    subprocess.run([sys.executable, "-B", "-c", script], check=True)
+def test_logits_that_start_between_0_and_1_stay_logits():
+    x, y = torch.rand(12, 4), torch.arange(12) % 2
+    module = nn.Sequential(nn.Linear(4, 1), Tail(lambda z: z / 10 + 0.5))
+    right = F.binary_cross_entropy_with_logits(module(x)[:, 0], y.float())
+    assert first_loss(module, x, y) == right.item()
+
+
+def test_a_module_gets_pixels_as_it_expects_them():
+    x, y = torch.randint(256, (12, 1, 4, 4), dtype=torch.uint8), torch.arange(12) % 3
+    layers = nn.Sequential(nn.Flatten(), nn.Linear(16, 3))
+    assert first_loss(layers, x, y) == F.cross_entropy(layers(x / 255), y).item()
+    for scale in (lambda x: x.float() / 255, lambda x: (x - 123.7) / 58.4):
+        module = nn.Sequential(Tail(scale), layers)
+        assert first_loss(module, x, y) == F.cross_entropy(module(x), y).item()
+    module = nn.Sequential(Tail(torch.Tensor.float), layers)
+    with pytest.raises(starling.ConfigError, match="as they are, and also divided by 255"):
+        first_loss(module, x, y)
+    for example in (x, x / 255):
+        right = F.cross_entropy(module(example), y).item()
+        assert first_loss({"name": module, "example": example}, x, y) == right
+
+
+def test_outputs_that_no_task_reads_may_be_anything():
+    x, y = torch.randn(12, 4), torch.arange(12) % 3
+    layer = nn.Linear(4, 3)
+    module = nn.Sequential(layer, Tail(lambda z: {"cache": object(), "twice": 2 * z, "logits": z}))
+    assert first_loss(module, x, y) == F.cross_entropy(layer(x), y).item()
+
+
+def test_random_layers_pass_the_check():
+    noisy = [
+        *(nn.Dropout(0.3), nn.AlphaDropout(0.2), nn.Dropout1d(0.5)),
+        Tail(lambda z: z + torch.randn_like(z) * torch.rand(z.shape)),
+        Tail(lambda z: z * torch.empty_like(z).bernoulli_(0.8) + torch.empty_like(z).normal_(1, 2)),
+        Tail(lambda z: z * torch.bernoulli(z.detach().sigmoid()) * torch.empty_like(z).uniform_(1, 2)),
+        nn.TransformerEncoderLayer(4, 2, 8, batch_first=True),
+    ]
+    module = nn.Sequential(nn.Linear(4, 4), *noisy, nn.Flatten(), nn.Linear(8, 3))
+    starling.export(module, torch.zeros(1, 2, 4), "model.pt2")
+    assert Path("model.pt2").exists()
 
 
 class Recurrent(nn.Module):
@@ -175,6 +264,7 @@ REFUSED = {
     ),
     r"does not take this data. On a batch of the shape \[3, 1, 8, 8\]": lambda: nn.Linear(5, 3),
     "must give 3 logits": lambda: nn.Linear(64, 7),
+    "do not add up to 1 over the classes": lambda: Plain(lambda self, x: x.sigmoid()),
     "lazy layers": lambda: nn.LazyLinear(3),
     "must return an nn.Module, but returns type": lambda: lambda: Plain,
     "module Linear is called without arguments .* raises TypeError": lambda: nn.Linear,

@@ -171,3 +171,25 @@ def test_a_run_with_ops_goes_on_from_where_a_shorter_one_ended():
     manifest = longer.path / "runs" / longer.summary.run[0] / "manifest.json"
     assert json.loads(manifest.read_text())["resumed"]
     assert tables(longer.path) == tables(starling.run(config).path)
+
+
+def test_an_op_follows_what_it_reads_besides_its_arguments():
+    settings = {"scale": 0}
+
+    def scaled(number):
+        return number * settings["scale"]
+
+    @starling.strategy("changing")
+    class Changing(starling.Client):
+        def __init__(self):
+            self.offset = torch.zeros(())
+            self.measure = starling.op(lambda w: scaled((0 * w + 1).mean()) + self.offset)
+
+        async def fit(self, round):
+            settings["scale"] = 10 * round.number
+            self.offset += 1
+            self.log_metric("seen", self.measure(round.model))
+            return round.model
+
+    config = FEDERATED | {"strategy": "changing", "devices": {"count": 1}, "stop": {"rounds": 3}}
+    assert starling.run(config).metrics.value.tolist() == pytest.approx([1, 12, 23])

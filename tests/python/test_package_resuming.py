@@ -210,17 +210,10 @@ def test_a_strategy_that_reads_a_file_runs_but_is_never_resumed():
         starling.run(FEDERATED | {"strategy": "reading"}, out="reading", resume=True)
 
 
-SAVERS = {
-    "exported": lambda module, path: starling.export(module, torch.zeros(2, 8), path),
-    "torchscript": lambda module, path: torch.jit.script(module).save(path),
-}
-
-
-@pytest.mark.parametrize("kind", SAVERS)
-def test_a_saved_module_is_refused_if_any_member_is_damaged(kind):
+def test_a_saved_module_is_refused_if_any_member_is_damaged():
     path = Path("modèle.pt2")
-    SAVERS[kind](nn.Sequential(nn.Flatten(), nn.Linear(8, 3)), str(path))
-    config = FEDERATED | {"model": {"name": kind, "path": path}}
+    starling.export(nn.Sequential(nn.Flatten(), nn.Linear(8, 3)), torch.zeros(2, 8), path)
+    config = FEDERATED | {"model": {"name": "exported", "path": path}}
     assert "valid" in starling.check(config)
     whole = path.read_bytes()
     with zipfile.ZipFile(path) as archive:

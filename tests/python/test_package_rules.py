@@ -241,3 +241,24 @@ def test_clients_keep_the_layers_that_the_paper_names(program, strategy, kept):
         if torch.equal(each, saved[name])
     }
     assert unchanged == kept
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        lambda self: self.met.update({self.id: 1}),
+        lambda self: setattr(type(self), "met", {"again": True}),
+    ],
+)
+def test_a_strategy_that_changes_its_class_fails(change):
+    @starling.strategy("sharing")
+    class Sharing(starling.Client):
+        met = {}  # noqa: RUF012
+
+        async def fit(self, round):
+            change(self)
+            return await round.train()
+
+    with pytest.raises(ValueError, match="Sharing.met has changed.* self.met in __init__"):
+        starling.run(FEDERATED | {"strategy": "sharing"}, out="out")
+    assert list(starling.load("out").summary.status) == ["failed"]

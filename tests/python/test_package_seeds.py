@@ -73,11 +73,6 @@ def exported():
     return {"name": "exported", "path": "model.pt2"}
 
 
-def scripted():
-    torch.jit.script(nn.Sequential(nn.Flatten(), nn.Linear(8, 3))).save("model.pt")
-    return {"name": "torchscript", "path": "model.pt"}
-
-
 def with_a_frozen_bias():
     module = Net()
     module.bias.requires_grad = False
@@ -90,7 +85,6 @@ FIXED = {
     "function that seeds itself": lambda: {"name": seeding_itself},
     "function that copies": lambda: {"name": functools.partial(copy.deepcopy, Net())},
     "exported": exported,
-    "torchscript": scripted,
 }
 
 

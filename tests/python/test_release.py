@@ -45,7 +45,8 @@ def test_its_names_keys_and_flags_remain(release):
         {line.partition(" =")[0] for line in listing.splitlines()}
         for listing in ((release / "interface.txt").read_text(), today)
     )
-    assert then - now == set()
+    # The changelog says what takes its place.
+    assert then - now == {"models / torchscript", "models / torchscript / path"}
 
 
 @releases_with("finished")

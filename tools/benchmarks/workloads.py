@@ -54,7 +54,7 @@ BATCHNORM_FLOPS = 2 * (784 * 16 * 9 + 196 * 32 * 144 + 1568 * 10)
 PFL_FLOPS = 2 * (676 * 32 * 9 + 576 * 64 * 288 + 9216 * 128 + 128 * 10)
 DP_SGD_FLOPS = 2 * (169 * 16 * 64 + 25 * 32 * 256 + 512 * 32 + 32 * 10)
 TRANSFORMER_FLOPS = 2 * 64 * (2 * (12 * 128 * 128 + 2 * 64 * 128) + 128 * 64)
-EXPORTED = "model={name: exported, path: SCRATCH/model.pt2}"
+EXPORTED = "model={name: exported, path: SCRATCH/model.pt2, one_graph: true}"
 
 
 def layers(*stack: str) -> str:

@@ -55,6 +55,33 @@ void require_no_hidden_mode(const Program& program) {
                 quote(program.tensors.at(*program.overwritten_tensors.begin()))));
 }
 
+/// A graph does not show where Python looked at self.training, and torch.nn's own classes do so only
+/// in ways that their ops' flags show.
+void require_consent_to_one_graph(const ExportArchive& archive, const Settings& settings) {
+  const bool has_consent = settings.is_on("one_graph");
+  if (archive.evaluation && has_consent)
+    settings.fail("one_graph", "has no effect, since the file has a graph for each mode");
+  if (archive.evaluation || has_consent || archive.first.foreign_class.empty()) return;
+  throw std::invalid_argument(
+      text("it has one graph, which cannot show whether a class ({}) acts differently in training "
+           "and in evaluation. Save both with starling.export(module, batch, 'model.pt2'). If no "
+           "class of yours looks at self.training, you may set model.one_graph: true instead",
+           archive.first.foreign_class));
+}
+
+/// A cast to 16 bits is part of what a wider module computes. In a module that is itself stored in
+/// 16 bits, runtime.dtype decides all types.
+void settle_rounding(ExportArchive& archive) {
+  const auto is_narrow = [](const ExportedTensor& tensor) {
+    return (tensor.role == Role::kTrained || tensor.role == Role::kFrozen) &&
+           is_floating_type(tensor.saved.type) && bytes_a_number(tensor.saved.type) == 2;
+  };
+  if (std::ranges::none_of(archive.tensors, is_narrow)) return;
+  for (GraphNode& node : archive.first.program.nodes) node.rounds_to.reset();
+  if (!archive.evaluation) return;
+  for (GraphNode& node : archive.evaluation->program.nodes) node.rounds_to.reset();
+}
+
 /// The names of the tensors that neither train nor travel, however training would treat them.
 std::set<std::string> frozen_names(const Settings& settings, const ExportArchive& archive) {
   std::vector<std::string> names;
@@ -146,8 +173,10 @@ Layout layout_of(ExportArchive archive, const std::string& source, const Setting
                  const Dataset& data) {
   Layout layout{.input = data.shape};
   std::set<std::string> frozen = frozen_names(settings, archive);
+  settle_rounding(archive);
   ModelGraph graph{.inputs = fit_inputs(archive.first, data),
-                   .sizes_by_data = archive.first.sizes_by_data};
+                   .sizes_by_data = archive.first.sizes_by_data,
+                   .is_imported = true};
   layout.metric_names =
       choose_outputs(archive.evaluation ? *archive.evaluation : archive.first, data);
   make_runnable(archive.evaluation ? archive.evaluation->program : archive.first.program);
@@ -163,6 +192,7 @@ Layout layout_of(ExportArchive archive, const std::string& source, const Setting
     graph.evaluation = in_evaluation_mode(archive.first.program);
     switch_to_training(archive.first.program, frozen, source);
   }
+  require_consent_to_one_graph(archive, settings);
   require_any_batch_size(archive.first);
   graph.training = std::move(archive.first.program);
   // A frozen parameter of a batch norm does not freeze its statistics, as it does not in PyTorch.
@@ -196,6 +226,22 @@ Layout load_from(const std::function<ExportArchive()>& read, const std::string& 
 }
 
 }  // namespace
+
+Layout layout_as_exported(const ArchiveFiles& files) {
+  ExportArchive archive = read_export_archive(files);
+  if (!archive.evaluation) throw std::invalid_argument("it has only one graph");
+  settle_rounding(archive);
+  ModelGraph graph{.training = std::move(archive.first.program),
+                   .evaluation = std::move(archive.evaluation->program),
+                   .inputs = archive.first.inputs};
+  make_runnable(graph.evaluation);
+  make_runnable(graph.training);
+  Layout layout;
+  layout.module_state = std::make_shared<const ModuleState>(
+      divide_tensors(std::move(archive.tensors), {}, changed_buffers(graph.training), layout));
+  attach_graph(layout, std::move(graph));
+  return layout;
+}
 
 Layout load_exported_model(const Settings& settings, const Dataset& data) {
   const std::string& path = settings.text("path");

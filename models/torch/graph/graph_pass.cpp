@@ -3,6 +3,7 @@
 #include <ATen/ATen.h>
 #include <ATen/functorch/DynamicLayer.h>
 #include <ATen/functorch/PlumbingHelper.h>
+#include <numbers>
 #include "models/cpu/kernels.h"
 #include "models/keyed_streams.h"
 #include "models/torch/keyed_draws.h"
@@ -63,6 +64,10 @@ void GraphPass::for_each_piece(std::int64_t stream, std::int64_t count, const Bo
 }
 
 at::Tensor GraphPass::uniform(std::int64_t stream, at::IntArrayRef sizes) {
+  if (options_->has_fixed_draws) {
+    const at::Tensor places = at::arange(c10::multiply_integers(sizes), at::kDouble) + 1;
+    return (places * std::numbers::phi).frac().to(arithmetic()).view(sizes);
+  }
   if (!keys_.defined()) {
     keys_ = options_->keys.empty()
                 ? at::zeros({models_}, tensor_options_.dtype(at::kLong))
@@ -75,11 +80,15 @@ at::Tensor GraphPass::uniform(std::int64_t stream, at::IntArrayRef sizes) {
   return hide_models(pieces.size() == 1 ? pieces.front() : at::cat(pieces, 1)).view(sizes);
 }
 
+at::Tensor GraphPass::kept(double rate, std::int64_t stream, at::IntArrayRef sizes) {
+  return uniform(stream, sizes).ge(options_->has_fixed_draws ? 0 : rate);
+}
+
 at::Tensor GraphPass::drop(const at::Tensor& x, double rate, std::int64_t stream,
                            at::IntArrayRef sizes) {
   if (rate == 0) return x;
   if (rate == 1) return x * 0;
-  if (!is_tuned_) return x * uniform(stream, sizes).ge(rate) / (1 - rate);
+  if (!is_tuned_ || options_->has_fixed_draws) return x * kept(rate, stream, sizes) / (1 - rate);
   const at::Tensor factors = at::empty(sizes, tensor_options_);
   with_numbers(factors, [&]<class T>(T* next) {
     const std::int64_t key = options_->keys.empty() ? 0 : options_->keys.front();

@@ -17,6 +17,9 @@ struct PassOptions {
   /// The examples are a run of pieces of this length, and each piece has a stream of its own.
   std::int64_t piece_length = std::numeric_limits<int>::max();
   std::int64_t first_piece = 0;
+  /// For comparing one model with PyTorch: dropout keeps everything, every coin that can comes up 1,
+  /// and other draws follow a fixed sequence. starling/_fixed_draws.py does the same.
+  bool has_fixed_draws = false;
   at::Tensor mask;  ///< Undefined unless there is padding; see padding.h.
   /// If set, it is called after each node, and attention and recurrence run as plain products.
   std::function<void(const GraphNode&, const torch::jit::Stack& results)> observer;
@@ -51,6 +54,8 @@ class GraphPass {
 
   /// Draws in [0, 1), of the type for sums.
   at::Tensor uniform(std::int64_t stream, at::IntArrayRef sizes);
+  /// Flags of what dropout at this rate keeps.
+  at::Tensor kept(double rate, std::int64_t stream, at::IntArrayRef sizes);
   /// `x` with this share of it set to zero and the rest scaled up. `sizes` are those of the draws.
   at::Tensor drop(const at::Tensor& x, double rate, std::int64_t stream, at::IntArrayRef sizes);
 

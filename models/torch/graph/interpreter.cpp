@@ -60,6 +60,11 @@ void store(const Operand& place, c10::IValue result, std::vector<c10::IValue>& v
   for (std::size_t i = 0; i < items.size(); ++i) store(place.items[i], items[i], values);
 }
 
+/// The gradient is rounded too, as it is in PyTorch.
+at::Tensor rounded(const at::Tensor& tensor, int narrow_type) {
+  return tensor.to(narrow_type == kHalfType ? at::kHalf : at::kBFloat16).to(tensor.scalar_type());
+}
+
 bool is_fault_of_the_device(const c10::Error& error) {
   return dynamic_cast<const c10::OutOfMemoryError*>(&error) != nullptr ||
          dynamic_cast<const c10::AcceleratorError*>(&error) != nullptr;
@@ -186,6 +191,7 @@ void Interpreter::run_node(const Step& step, GraphPass& pass, std::vector<c10::I
     const at::Tensor& tensor = result.toTensor();
     if ((node.keeps_type || tensor.is_floating_point()) && tensor.scalar_type() != first_type)
       result = tensor.to(first_type);
+    if (node.rounds_to) result = rounded(result.toTensor(), *node.rounds_to);
   }
   if (pass.options().observer) pass.options().observer(node, stack);
   for (std::size_t i = 0; i < std::min(stack.size(), node.results.size()); ++i)

@@ -20,6 +20,23 @@ bool own_linear(GraphPass& pass, const GraphNode& /*node*/, torch::jit::Stack& s
   return true;
 }
 
+/// vmap joins the models' tables into one, and then knows only the first model's padding row.
+bool own_embedding(GraphPass& pass, const GraphNode& /*node*/, torch::jit::Stack& stack) {
+  const at::Tensor table = stack[0].toTensor();
+  const at::Tensor tokens = stack[1].toTensor();
+  const std::int64_t padding = stack[2].toInt();
+  if (!pass.is_per_model(table) || padding < 0) return false;
+  const at::Tensor rows = at::embedding(table, tokens, -1, stack[3].toBool());
+  stack = {at::where(tokens.eq(padding).unsqueeze(-1), rows.detach(), rows)};
+  return true;
+}
+
+/// ATen has no derivative for this pure form of copy_.
+bool own_copy(GraphPass& /*pass*/, const GraphNode& /*node*/, torch::jit::Stack& stack) {
+  stack = {stack[1].toTensor().expand(stack[0].toTensor().sizes()).clone()};
+  return true;
+}
+
 /// The padding's mask as [rows, models], for a tensor whose first axis has that many rows.
 at::Tensor mask_of_rows(const GraphPass& pass, std::int64_t rows) {
   const at::Tensor& mask = pass.options().mask;
@@ -121,6 +138,8 @@ at::Tensor linear_of_each(const GraphPass& pass, const at::Tensor& x, const at::
 void add_layer_ops(OwnOps& ops) {
   ops.insert({{"aten::sym_size.int", own_size},
               {"aten::linear", own_linear},
+              {"aten::embedding", own_embedding},
+              {"aten::copy", own_copy},
               {"aten::relu", own_relu},
               {"aten::batch_norm", own_batch_norm}});
 }

@@ -23,7 +23,7 @@ bool own_native_dropout(GraphPass& pass, const GraphNode& node, Stack& stack) {
   const at::Tensor x = stack[0].toTensor();
   const double rate = rate_in(stack);
   stack = {pass.drop(x, rate, node.stream, x.sizes()),
-           pass.uniform(node.stream, x.sizes()).ge(rate)};
+           pass.kept(rate, node.stream, x.sizes())};
   return true;
 }
 
@@ -44,7 +44,7 @@ bool own_alpha_dropout(GraphPass& pass, const GraphNode& node, Stack& stack) {
   const double rate = rate_in(stack);
   if (rate == 0 || rate == 1) return own_dropout(pass, node, stack);
   const double gain = 1 / std::sqrt(((kLowest * kLowest * rate) + 1) * (1 - rate));
-  stack = {(at::where(pass.uniform(node.stream, x.sizes()).ge(rate), x, kLowest) - kLowest * rate) *
+  stack = {(at::where(pass.kept(rate, node.stream, x.sizes()), x, kLowest) - kLowest * rate) *
            gain};
   return true;
 }
@@ -84,6 +84,7 @@ bool own_normal(GraphPass& pass, const GraphNode& node, Stack& stack) {
 bool own_bernoulli(GraphPass& pass, const GraphNode& node, Stack& stack) {
   const at::Tensor like = stack[0].toTensor();
   const at::Tensor draws = uniform_like(pass, node, stack);
+  if (pass.options().has_fixed_draws) draws.zero_();
   const at::Tensor hits = stack[1].isDouble()
                               ? draws.lt(stack[1].toDouble())
                               : draws.lt(stack[1].isTensor() ? stack[1].toTensor() : like);

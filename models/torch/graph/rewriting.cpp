@@ -117,16 +117,23 @@ void replace_writes_in_place(Program& program) {
   std::iota(owner.begin(), owner.end(), 0);
   std::vector<std::size_t> memory_last_read = last_read;
   std::set<int> written;
+  const std::vector<bool> has_gradient =
+      values_with_gradients(program, [](const std::string&) { return true; });
   for (std::size_t place = 0; place < program.nodes.size(); ++place) {
     GraphNode& node = program.nodes[place];
     const std::vector<int> targets = aliased_values(node, true);
     const bool is_unseen = targets.size() == 1 && !program.tensors.contains(owner[targets[0]]) &&
                            memory_last_read[owner[targets[0]]] <= place;
-    if (!targets.empty() && !(is_unseen && make_pure(node))) {
+    // Under no_grad a write keeps the gradient of its target, which a new tensor would not have.
+    const bool hides_from_autograd =
+        is_unseen && !node.records_gradient && has_gradient[owner[targets[0]]];
+    if (!targets.empty() && !(is_unseen && !hides_from_autograd && make_pure(node))) {
       if (program.writes_in_place.empty()) program.writes_in_place = node.description();
       for (const int target : targets) written.insert(owner[target]);
     }
     const std::vector<int> shared = aliased_values(node, false);
+    // A view has no rounding of its own, and must go on sharing its memory.
+    if (!shared.empty() && targets.empty() && !node.op.starts_with("aten::to")) node.rounds_to.reset();
     for (const int value : shared.empty() ? std::vector<int>() : node.values_made()) {
       const int first = owner[value] = owner[shared.front()];
       memory_last_read[first] = std::max(memory_last_read[first], last_read[value]);
@@ -187,7 +194,8 @@ void make_runnable(Program& program) {
   int streams = 0;
   for (GraphNode& node : program.nodes) {
     // Its gradient would be a sparse tensor, with the same numbers.
-    if (node.op == "aten::embedding") node.arguments.erase("sparse");
+    if (node.op.starts_with("aten::embedding") && node.arguments.contains("sparse"))
+      node.arguments["sparse"] = Operand::flag(false);
     if (node.op == "aten::instance_norm" && node.argument("running_mean").is_value())
       refuse_node(node, "its running statistics are not supported; set track_running_stats=False");
     if (!is_random(node)) continue;

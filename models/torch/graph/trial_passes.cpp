@@ -2,12 +2,12 @@
 
 #include <ATen/ATen.h>
 #include "models/graph/export_fitting.h"
-#include "models/scores.h"
 #include "models/torch/flop_counter.h"
 #include "models/torch/graph/graph_runner.h"
+#include "models/torch/graph/probabilities.h"
 #include "models/torch/graph/rewriting.h"
 #include "models/torch/graph/staging.h"
-#include "models/torch/runtime.h"
+#include "models/torch/graph/trial_inputs.h"
 #include "sim/text/strings.h"
 
 namespace starling {
@@ -15,68 +15,6 @@ namespace {
 
 constexpr std::int64_t kFewExamples = 3;
 constexpr std::int64_t kMoreExamples = 5;
-constexpr std::int64_t kMostExamples = 7;
-
-/// One row for each example of a split, as it is stored.
-at::Tensor stored_rows(const Split& split) {
-  const auto* pixels = split.pixels.data();
-  return (split.pixels.empty()
-              ? at::from_blob(const_cast<float*>(split.numbers.data()), {std::ssize(split.numbers)})
-              : at::from_blob(const_cast<std::uint8_t*>(pixels), {std::ssize(split.pixels)},
-                              at::kByte))
-      .view({split.size(), -1});
-}
-
-/// Equal or absent targets would hide what a module's own loss does with them, so each example has
-/// some, and others than the one before, as far as the data allows.
-at::Tensor trial_examples(const Dataset& data) {
-  const at::Tensor first_ones = at::arange(kMostExamples).remainder(data.train.size());
-  if (data.task != TaskKind::kCustom) return first_ones;
-  std::span<const float> before;
-  std::int64_t found = 0;
-  for (ExampleId example = 0; example < data.train.size() && found < kMostExamples; ++example) {
-    const std::span<const float> targets = targets_of(data, data.train, example);
-    if (std::ranges::equal(targets, before) || counted_targets(targets) == 0) continue;
-    first_ones[found++].fill_(example);
-    before = targets;
-  }
-  return first_ones;
-}
-
-/// As [examples, 1, numbers]. Integers reach their extremes, which an embedding must have rows for.
-std::vector<at::Tensor> trial_inputs(const ModelGraph& graph, const Dataset& data) {
-  const at::Tensor chosen = trial_examples(data);
-  const at::Tensor train = stored_rows(data.train);
-  at::Tensor features = train.index_select(0, chosen).to(at::kFloat);
-  if (graph.inputs.front().is_integer()) {
-    features[0] = at::maximum(train.amax(0), stored_rows(data.test).amax(0));
-    features[1] = at::minimum(train.amin(0), stored_rows(data.test).amin(0));
-  } else {
-    features =
-        (at::arange(features.numel(), at::kFloat).square().sin() + 1).view(features.sizes()) / 2;
-  }
-  std::vector<at::Tensor> inputs{features.unsqueeze(1)};
-  if (data.task == TaskKind::kCustom) {
-    inputs.push_back(at::from_blob(const_cast<float*>(data.train.targets.data()),
-                                   {data.train.size(), 1, data.targets_each})
-                         .index_select(0, chosen));
-  }
-  return inputs;
-}
-
-std::vector<at::Tensor> first_examples(const std::vector<at::Tensor>& inputs, std::int64_t count) {
-  std::vector<at::Tensor> few;
-  for (const at::Tensor& input : inputs) few.push_back(input.narrow(0, 0, count).clone());
-  return few;
-}
-
-/// The saved weights may hide what the graph does: a head of zeros gives zeros for any input.
-at::Tensor trial_weights(const Layout& layout) {
-  const at::Tensor weights = Runtime::upload_to(at::kCPU, *layout.start, at::kFloat).unsqueeze(0);
-  weights.narrow(1, 0, layout.trainable)
-      .add_(at::arange(layout.trainable, at::kFloat).sin_(), 0.01);
-  return weights;
-}
 
 bool agree(const at::Tensor& one, const at::Tensor& other) {
   return (one - other).abs().max().item<double>() <= 1e-4 * other.abs().max().item<double>();
@@ -129,7 +67,12 @@ class Trial {
     const std::vector<at::Tensor> evaluated{run(kFewExamples, {}), run(kMoreExamples, {})};
     if (data_->task == TaskKind::kCustom || !begin_alike(evaluated))
       graph.stages = stages_of(*layout_, weights_, inputs_);
+    // It divides a row's gradient by how often the whole minibatch has that row.
+    const auto counts_tokens = [](const GraphNode& node) {
+      return node.argument("scale_grad_by_freq").integer != 0;
+    };
     graph.mixes_examples = graph.stages || !begin_alike(training_outputs_) ||
+                           std::ranges::any_of(graph_->training.nodes, counts_tokens) ||
                            std::ranges::any_of(graph_->evaluation.nodes, always_draws);
   }
 
@@ -205,6 +148,8 @@ void try_out(Layout& layout, const Dataset& data) {
     describe_chain(layout, graph, data);
   } else {
     try {
+      turn_probabilities_into_logits(layout, data);
+      graph = *layout.graph;
       Trial trial(layout, data);
       const Trial::Costs costs = trial.measure();
       for (std::size_t i = 0; i < costs.flops.size(); ++i)

@@ -1,8 +1,11 @@
+#include <nanobind/ndarray.h>
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/vector.h>
+#include "models/data/published.h"
 #include "models/data/readers.h"
 #include "models/data/task_setting.h"
 #include "models/torch/graph/exported_model.h"
+#include "models/torch/graph/module_probe.h"
 #include "tools/python/binding/conversions.h"
 #include "tools/python/binding/parts.h"
 
@@ -11,17 +14,41 @@
 namespace starling::python {
 namespace {
 
+nb::bytes bytes_of(const std::vector<double>& numbers) {
+  return nb::bytes(numbers.data(), numbers.size() * sizeof(double));
+}
+
+using Numbers = nb::ndarray<const double, nb::c_contig, nb::device::cpu>;
+
+/// Gives the bytes of each output, and of what ModuleProbe::Results says of the model's vector.
+nb::tuple run_probe(const ModuleProbe& probe, const Numbers& weights,
+                    const std::vector<Numbers>& inputs, std::int64_t main_output, bool is_training,
+                    bool is_tuned) {
+  ModuleProbe::Pass pass{.weights = {weights.data(), weights.size()},
+                         .examples = static_cast<std::int64_t>(inputs.at(0).shape(0)),
+                         .main_output = main_output,
+                         .is_training = is_training,
+                         .is_tuned = is_tuned};
+  for (const Numbers& input : inputs) pass.inputs.emplace_back(input.data(), input.size());
+  const ModuleProbe::Results results = probe.run(pass);
+  nb::list outputs;
+  for (const std::vector<double>& output : results.outputs) outputs.append(bytes_of(output));
+  return nb::make_tuple(outputs, bytes_of(results.vector));
+}
+
 /// `capture` is given a seed and what the data is like. It returns the members of a .pt2 file,
 /// their hash, and the hash of all but the trained weights. Only a module that `is_drawn` needs the
 /// seed.
 void add_module(Catalog& catalog, const std::string& name, nb::object capture, bool is_drawn) {
   const auto make = [name, capture = share(std::move(capture))](
                         const Settings& settings, const Dataset& data, std::uint64_t seed) {
+    const TrialRows rows = trial_rows(data);
     const InterpreterLock lock;
-    const nb::object captured =
-        (*capture)(seed, nb::make_tuple(data.shape.channels, data.shape.height, data.shape.width),
-                   std::string(name_of(data.task)), data.targets_each,
-                   data.classes > 1 || data.vocabulary > 0);
+    const nb::object captured = (*capture)(
+        seed, nb::make_tuple(data.shape.channels, data.shape.height, data.shape.width),
+        std::string(name_of(data.task)), data.classes > 1 || data.vocabulary > 0,
+        !data.train.pixels.empty() && data.train.normalization.mean.empty(),
+        bytes_of(rows.features), bytes_of(rows.targets));
     const ArchiveFiles files = archive_from(captured[0]);
     auto digest = nb::cast<std::string>(captured[1]);
     auto shared_digest = nb::cast<std::string>(captured[2]);
@@ -70,6 +97,15 @@ void add_data(Catalog& catalog, const std::string& name, const std::string& form
 }  // namespace
 
 void bind_inputs(nb::class_<Catalog>& catalog) {
+  catalog.def_static("cache_folder", cache_folder);
+  nb::class_<ModuleProbe>(catalog, "ModuleProbe")
+      .def("__init__",
+           [](ModuleProbe* place, nb::handle members, bool is_double) {
+             new (place) ModuleProbe(archive_from(members), is_double);
+           })
+      .def("names", &ModuleProbe::names)
+      .def("has_tuned_path", &ModuleProbe::has_tuned_path)
+      .def("run", run_probe);
   catalog.def("add_module", add_module).def("add_data", add_data);
 }
 

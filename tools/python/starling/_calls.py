@@ -8,7 +8,7 @@ from concurrent.futures import Future, wait
 from contextlib import nullcontext
 from typing import Any, TypeVar
 
-from . import _core, _errors, _messages, _ops
+from . import _class_state, _core, _errors, _messages, _ops
 
 Result = TypeVar("Result")
 
@@ -81,6 +81,7 @@ def supervised(work: Callable[[_core.Call], Result], shows_progress: bool = Fals
             finally:
                 _ops.forget_traces()
                 _errors.raised.clear()
+                _class_state.watched.clear()
                 call.close()
                 _turn.release()
         except BaseException as error:

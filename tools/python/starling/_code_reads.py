@@ -2,6 +2,7 @@
 
 import builtins
 import dis
+import functools
 import itertools
 import re
 import sys
@@ -21,9 +22,9 @@ def _code_within(code: types.CodeType) -> Iterator[types.CodeType]:
             yield from _code_within(constant)
 
 
-def _steps_of(function: types.FunctionType) -> Iterator[_Step]:
+def _steps_of(outermost: types.CodeType) -> Iterator[_Step]:
     """Python fuses some steps on local names, in ways that differ by version. This parts them."""
-    for code in _code_within(function.__code__):
+    for code in _code_within(outermost):
         for step in dis.get_instructions(code):
             if kinds := re.findall(r"(LOAD|STORE)_\w*?(FAST|DEREF)", step.opname):
                 names = step.argval if isinstance(step.argval, tuple) else (step.argval,)
@@ -56,7 +57,7 @@ def _imports(steps: list[_Step], scope: dict[str, Any]) -> Iterator[tuple[_Step,
 
 def values_read_by(function: types.FunctionType) -> Iterator[tuple[Any, list[str]]]:
     """Gives each value, with the chain of attributes that the code then takes from it."""
-    steps, scope = list(_steps_of(function)), function.__globals__
+    steps, scope = list(_steps_of(function.__code__)), function.__globals__
     local: defaultdict[str, list[Any]] = defaultdict(list)
     for name, cell in zip(function.__code__.co_freevars, function.__closure__ or (), strict=True):
         if cell != types.CellType():
@@ -73,6 +74,21 @@ def values_read_by(function: types.FunctionType) -> Iterator[tuple[Any, list[str
             values = [scope.get(name, getattr(builtins, name, None))]
         else:
             continue
-        chain = itertools.takewhile(lambda step: step[0] in _ATTRIBUTE, steps[at + 1 :])
-        attributes = [attribute for _, attribute in chain]
-        yield from ((value, attributes) for value in values)
+        yield from ((value, _attributes_after(steps, at)) for value in values)
+
+
+def _attributes_after(steps: list[_Step], at: int) -> list[str]:
+    chain = itertools.takewhile(lambda step: step[0] in _ATTRIBUTE, steps[at + 1 :])
+    return [attribute for _, attribute in chain]
+
+
+@functools.cache
+def outer_names(code: types.CodeType) -> list[tuple[str, ...]]:
+    """Each global or variable of a closure that it reads, and then the attributes taken from it."""
+    steps = list(_steps_of(code))
+    chains = [
+        (name, *_attributes_after(steps, at))
+        for at, (kind, name) in enumerate(steps)
+        if kind in ("LOAD_GLOBAL", "LOAD_NAME") or (kind == "LOAD" and name in code.co_freevars)
+    ]
+    return list(dict.fromkeys(chains))

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from types import SimpleNamespace
 from typing import Any, TypeVar, get_type_hints
 
-from . import _core
+from . import _class_state, _core
 from ._devices import Device, Participant
 from ._errors import ConfigError
 from ._federated import Client, Selector, Server, SynchronousServer
@@ -73,6 +73,10 @@ class _Part:
         for each in self.parameters:
             read = _core.setting_text if each.is_text else _core.setting_number
             setattr(made, each.name, each.value(read(actor, each.name)))
+        if self.kind not in _class_state.watched:
+            names = [each.name for each in self.parameters]
+            _class_state.watched[self.kind] = _class_state.ClassState(self.kind, names)
+        _class_state.watched[self.kind].watch(made, self.overrides)
         self.kind.__init__(made)
         return made
 

@@ -22,6 +22,10 @@ raised: dict[str, BaseException] = {}
 """What strategies have raised during this call, by the words that their runs failed with."""
 
 
+def gist(error: BaseException) -> str:
+    return str(error).strip().partition("\n")[0]
+
+
 def record(error: BaseException) -> str:
     """Keeps an exception for the caller, and gives the words for summary.csv."""
     words = f"{type(error).__name__}: {str(error).partition(chr(10))[0]}"

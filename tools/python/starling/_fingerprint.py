@@ -49,7 +49,7 @@ def _name_of(thing: type | types.FunctionType) -> str:
     return f"{module}.{thing.__qualname__}"
 
 
-class _Hasher:
+class Hasher:
     def __init__(self, own_package: str) -> None:
         self._own_package = own_package
         # Each thing is kept with its number, so that no other takes its id.
@@ -64,6 +64,12 @@ class _Hasher:
         return min(
             self._unseen | {_READ_IT_ONCE.format(f"Path.{name}") for name in readers}, default=""
         )
+
+    def pass_over(self, things: list[Any]) -> None:
+        """From now on only their identity counts, and not what they hold."""
+        for thing in things:
+            self._count += 1
+            self._seen.setdefault(id(thing), (self._count, thing))
 
     def digest(self, root: Any) -> bytes:
         """It is the same in any process."""
@@ -231,5 +237,5 @@ class _Hasher:
 
 def fingerprint(*things: Any) -> Fingerprint:
     """The first is a class or a function, whose package is followed even if it is installed."""
-    hasher = _Hasher(things[0].__module__.partition(".")[0])
+    hasher = Hasher(things[0].__module__.partition(".")[0])
     return Fingerprint(hasher.digest(things).hex(), hasher.unseen_input())

@@ -1,38 +1,61 @@
-"""Finds the form in which a config's module takes the data, and turns the module into a graph."""
+"""Turns a user's module into graphs that are known to compute what it does in PyTorch."""
 
-import itertools
-import math
+import os
+import re
 from collections.abc import Callable, Iterator, Sequence
-from copy import deepcopy
+from contextlib import contextmanager
 from typing import Any
 
+import numpy as np
 import torch
 
-from . import _generators
+from . import _generators, _module_cache
 from ._data import GivenData
-from ._errors import ConfigError
+from ._errors import ConfigError, gist
 from ._exporting import (
     Batch,
     Members,
-    batch_like,
-    both_modes,
     digest_of,
-    in_mode,
-    members_of,
-    require_exportable,
-    training_copy,
+    members_in,
+    packaged,
+    program_of,
     without_trained_weights,
 )
+from ._module_check import first_fault, nudge, refusal
+from ._module_copy import training_copy
+from ._module_inputs import Examples, Shape, as_batch, fitting_batch, rows_of, varied
+from ._module_outputs import keep_only_logits
+from ._module_state import require_exportable, saved_tensors
 from ._placement import on_the_cpu
-from ._recording import record_plain_module
 
-Shape = tuple[int, ...]
 Model = torch.nn.Module | Callable[[], torch.nn.Module]
-_TRIAL_BATCH = 3
-_HOW_TO_SHOW = 'Show it a batch, as in "model": {"name": module, "example": batch}'
+Copies = Callable[[], torch.nn.Module]
+"""Each call gives a module that nothing has run yet."""
+_LARGEST_BATCH_TRIED = 4096
+_MOST_BOUNDS_TRIED = 4
 
 
-@on_the_cpu()
+def export(
+    module: torch.nn.Module, example: torch.Tensor | Batch, path: str | os.PathLike[str]
+) -> None:
+    """Saves a module for `model: {name: exported, path: ...}`, in both of its modes.
+
+    Args:
+        module: It is left as it is. The file has it as after `train()` and as after `eval()`.
+        example: A batch of inputs, of any length. For `task: custom` it is `(inputs, targets)`.
+            The file is checked against the module on these, so real examples are best.
+        path: The file to write, whose name should end in `.pt2`.
+
+    Raises:
+        ConfigError: The file would not compute what the module does. Nothing is written.
+    """
+    name, batch = type(module).__name__, as_batch(example)
+    with _trying(name):
+        content = _checked_file(_copies_of(module, name, len(batch) > 1), varied(batch), name)
+    with open(path, "wb") as file:
+        file.write(content)
+
+
 def capture(
     model: Model,
     name: str,
@@ -41,25 +64,43 @@ def capture(
     seed: int,
     shape: Shape,
     task: str,
-    targets_each: int,
     has_whole_targets: bool,
+    are_pixels: bool,
+    features: bytes,
+    targets: bytes,
 ) -> tuple[Members, str, str]:
-    """The engine calls it with the last five, once it has read the data."""
-    module = model if isinstance(model, torch.nn.Module) else _made_by(model, name, seed)
-    copy = training_copy(module, name)
-    if example is None:
-        own = [data for data in given if math.prod(data.example_shape or [0]) == math.prod(shape)]
-        real = next((each.dtype for each in copy.parameters()), torch.float32)
-        inputs = list(_possible_inputs(shape, own, task, real))
-        if task == "custom":
-            targets = list(_possible_targets(targets_each, own, has_whole_targets, real))
-            example = _batch_for_a_loss(copy, name, list(itertools.product(inputs, targets)))
+    """The engine calls it with all from `seed` on, once it has read the data."""
+    with _trying(name):
+        module = model if isinstance(model, torch.nn.Module) else _made_by(model, name, seed)
+        x = torch.tensor(np.frombuffer(features)).view(-1, int(np.prod(shape)))
+        y = torch.tensor(np.frombuffer(targets)).view(len(x), len(targets) // 8 // len(x))
+        examples = Examples(shape, task, has_whole_targets, are_pixels, x, y)
+        make = _copies_of(module, name, task == "custom")
+        fresh, scratch = make(), make()
+        if example is None:
+            scratch.eval()
+            batch = fitting_batch(scratch, name, examples, given)
         else:
-            example = _first_that_fits(copy, name, [(each,) for each in inputs], task)[0]
-    batch = batch_like(example, 2)
-    require_exportable(copy, batch, name)
-    members = record_plain_module(copy, batch) or _exported(copy, batch, name)
+            batch = examples.like(as_batch(example))
+        key = _module_cache.key_of(fresh, scratch, batch)
+        del scratch
+        if (members := _module_cache.load(key, fresh)) is None:
+            members = members_in(_checked_file(make, batch, name))
+            _module_cache.store(key, fresh, members)
     return members, digest_of(members), digest_of(without_trained_weights(members))
+
+
+@contextmanager
+def _trying(name: str) -> Iterator[None]:
+    try:
+        with on_the_cpu(), _generators.borrowed(), torch.inference_mode(False), torch.enable_grad():
+            yield
+    except ConfigError:
+        raise
+    except Exception as error:
+        raise ConfigError(
+            f"{name} cannot be used. On a few examples, it fails with: {gist(error)}"
+        ) from error
 
 
 def _made_by(function: Callable[[], object], name: str, seed: int) -> torch.nn.Module:
@@ -69,93 +110,72 @@ def _made_by(function: Callable[[], object], name: str, seed: int) -> torch.nn.M
     except Exception as error:
         raise ConfigError(
             f"{name} is called without arguments to make the model for seed {seed}, and raises "
-            f"{type(error).__name__}: {_gist(error)}"
+            f"{type(error).__name__}: {gist(error)}"
         ) from error
     if not isinstance(module, torch.nn.Module):
         raise ConfigError(f"{name} must return an nn.Module, but returns {type(module).__name__}")
     return module
 
 
-def _exported(module: torch.nn.Module, batch: Batch, name: str) -> Members:
+def _copies_of(module: torch.nn.Module, name: str, has_own_loss: bool) -> Copies:
+    def make() -> torch.nn.Module:
+        copy = training_copy(module, name)
+        if not has_own_loss:
+            keep_only_logits(copy)
+        return copy
+
+    return make
+
+
+def _checked_file(make: Copies, batch: Batch, name: str) -> bytes:
+    require_exportable(make(), batch, name)
+    programs = {
+        "train": _program(make(), batch, name, is_training=True),
+        "eval": _program(_for_evaluation(make), batch, name, is_training=False),
+    }
+    content, sizes = packaged(programs), _sizes_at_bounds(list(programs.values()))
+    del programs
+    where, fault = first_fault(make, members_in(content), batch, sizes)
+    if fault:
+        raise refusal(name, where, fault)
+    return content
+
+
+def _for_evaluation(make: Copies) -> torch.nn.Module:
+    """Some modules change their weights in eval(), as LoRA's layers do when they merge.
+
+    Both graphs read the weights as training has them. So such a module gets only the flags that
+    eval() would set, and the check shows whether that gives the same outputs.
+    """
+    tried = make()
+    nudge(tried, 0.1, torch.Generator().manual_seed(0))
+    before = {name: each.detach().clone() for name, each in saved_tensors(tried).items()}
+    tried.eval()
+    after, module = saved_tensors(tried), make()
+    if all(torch.equal(each, after.get(name, each)) for name, each in before.items()):
+        module.eval()
+    else:
+        for part, like in zip(module.modules(), tried.modules(), strict=True):
+            part.training = like.training
+    return module
+
+
+def _program(module: torch.nn.Module, batch: Batch, name: str, is_training: bool) -> Any:
+    shapes = tuple({0: torch.export.Dim.DYNAMIC} for _ in batch)
     try:
-        return members_of(both_modes(module, batch))
+        with torch.set_grad_enabled(is_training):
+            return program_of(module, rows_of(batch, 2), shapes)
     except Exception as error:
-        raise ConfigError(
-            f"torch.export cannot turn {name} into a graph: {_gist(error)}"
-        ) from error
+        raise ConfigError(f"torch.export cannot turn {name} into a graph: {gist(error)}") from error
 
 
-def _gist(error: BaseException) -> str:
-    return str(error).strip().partition("\n")[0]
-
-
-def _possible_inputs(
-    shape: Shape, given: Sequence[GivenData], task: str, real: torch.dtype
-) -> Iterator[torch.Tensor]:
-    sides = tuple(side for side in shape if side > 1) or (1,)
-    usual = [sides, (1, *sides), (*sides, 1)] if len(sides) == 1 else [shape, sides]
-    shapes = [data.example_shape for data in given if data.example_shape]
-    for dtype in (torch.long, real) if task == "next-token" else (real, torch.long):
-        for each in dict.fromkeys([*shapes, *usual, (math.prod(shape),)]):
-            yield torch.zeros(_TRIAL_BATCH, *each, dtype=dtype)
-
-
-def _possible_targets(
-    count: int, given: Sequence[GivenData], are_whole: bool, real: torch.dtype
-) -> Iterator[torch.Tensor]:
-    shapes = [data.target_shape for data in given if data.target_shape is not None]
-    are_whole = are_whole or any(data.has_integer_targets for data in given)
-    for dtype in (torch.long, real) if are_whole else (real, torch.long):
-        for each in dict.fromkeys(shapes or ([(), (1,)] if count == 1 else [(count,)])):
-            yield torch.zeros((_TRIAL_BATCH, *each), dtype=dtype)
-
-
-def _first_output(module: torch.nn.Module, batch: Batch) -> torch.Tensor:
-    with _generators.borrowed(), in_mode(module, False), torch.no_grad():
-        outputs = module(*deepcopy(batch))
-    for name in ("loss", "logits"):
-        if isinstance(outputs, dict) and name in outputs:
-            outputs = outputs[name]
-    return torch.as_tensor(torch.utils._pytree.tree_leaves(outputs)[0])
-
-
-def _first_that_fits(
-    module: torch.nn.Module, name: str, batches: Sequence[Batch], task: str
-) -> list[Batch]:
-    """Gives all that the module takes, with the likeliest first."""
-    ranked, faults = [], []
-    for batch in batches:
-        try:
-            sizes = _first_output(module, batch).shape
-        except Exception as error:
-            faults.append(error)
-            continue
-        gives_rows = sizes[:1] == (_TRIAL_BATCH,) and sum(size > 1 for size in sizes) <= 2
-        if gives_rows and task != "custom":
-            return [batch]
-        ranked.append(batch)
-    if ranked:
-        return ranked
-    shapes = " and ".join(str(list(tensor.shape)) for tensor in batches[0])
-    raise ConfigError(
-        f"{name} does not take this data. On a batch of the shape {shapes}, it fails with: "
-        f"{_gist(faults[0])}. {_HOW_TO_SHOW}, if it takes these numbers in another shape"
-    ) from faults[0]
-
-
-def _batch_for_a_loss(module: torch.nn.Module, name: str, batches: Sequence[Batch]) -> Batch:
-    """Targets of the wrong shape may broadcast, and then give another loss without any error."""
-    first, *others = _first_that_fits(module, name, batches, "custom")
-    inputs, targets = first
-    if not any(x is inputs and y.dtype == targets.dtype for x, y in others):
-        return first
-    ramp = torch.arange(_TRIAL_BATCH)
-    varied = inputs + (ramp % 2).view(-1, *[1] * (inputs.ndim - 1)).to(inputs.dtype)
-    flat = (ramp % 2).to(targets.dtype)
-    losses = [_first_output(module, (varied, each)).mean() for each in (flat, flat[:, None])]
-    if torch.equal(*losses):
-        return first
-    raise ConfigError(
-        f"{name} takes targets of the shape [N] and of the shape [N, 1], and its loss differs. "
-        f"{_HOW_TO_SHOW.replace('batch}', '(inputs, targets)}')}"
-    )
+def _sizes_at_bounds(programs: list[Any]) -> list[int]:
+    """Where forward() compared the batch's size with a number, the graph holds for one side."""
+    conditions = [
+        str(each)
+        for program in programs
+        for each in (*program.range_constraints.values(), *getattr(program, "_guards_code", ()))
+    ]
+    numbers = {int(each) for each in re.findall(r"(?<![\w\[])\d+", " ".join(conditions))}
+    bounds = sorted(each for each in numbers if 1 < each <= _LARGEST_BATCH_TRIED)
+    return [size for bound in bounds[:_MOST_BOUNDS_TRIED] for size in (bound, bound + 1)]

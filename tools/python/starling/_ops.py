@@ -12,7 +12,8 @@ import torch
 
 from . import _core, _generators
 from ._core import Number, Weights
-from ._exporting import digest_of, members_of, program_of
+from ._exporting import digest_of, members_in, packaged, program_of
+from ._op_reads import reads_of
 from ._placement import on_the_cpu
 
 _INPUT_TYPES: tuple[tuple[type, ...], ...] = ((int, float), (float,), ())
@@ -80,9 +81,9 @@ class Op:
     def _trace_for(
         self, structure: Hashable, names: tuple[str, ...], leaves: list[Any]
     ) -> tuple[_Trace, list[float]]:
-        known = _traces.setdefault(self, {})
+        known, reads = _traces.setdefault(self, {}), reads_of(self.function)
         for inputs in _INPUT_TYPES:
-            key = (structure, names, *[self._kind_of(leaf, inputs) for leaf in leaves])
+            key = (reads, structure, names, *[self._kind_of(leaf, inputs) for leaf in leaves])
             if key not in known:
                 with _exporting:
                     known[key] = self._attempt(structure, names, leaves, inputs)
@@ -108,8 +109,8 @@ class Op:
     def _warn_of_many_traces(self) -> None:
         _core.warn(
             f"the op {self.function.__name__} is exported again for each new value of an argument, "
-            "which is slow. Use its numbers only in arithmetic with tensors, and in no if, alpha= "
-            "or math function"
+            "or of anything else that it reads, which is slow. Pass numbers as arguments, and use "
+            "them only in arithmetic with tensors, and in no if, alpha= or math function"
         )
 
     def _attempt(
@@ -173,7 +174,7 @@ class _AsModule(torch.nn.Module):
                 )
         (outputs,) = program.graph.output_node().args
         assert isinstance(outputs, tuple | list)
-        members = members_of({"model": program})
+        members = members_in(packaged({"model": program}))
         identity = int(digest_of(members | {"name": self.name.encode()})[:16], 16)
         gives_number = [self._is_number(output) for output in outputs]
         try:
@@ -204,7 +205,7 @@ def op(function: Callable[..., Any]) -> Op:
     tensor without axes. It may also take lists of those. It returns a flat tensor of the same
     length, which becomes `Weights`, or one number, which becomes a `Number`, or a tuple of those.
 
-    It is called only to export its graph, so it cannot branch on the weights; use `torch.where`.
+    It is called only to export its graph, and again if something else that it reads has changed, so it cannot branch on the weights; use `torch.where`.
     Random draws, such as `torch.randn_like`, come from the run's seed.
     """
     return Op(function)

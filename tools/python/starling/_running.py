@@ -6,10 +6,10 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any
 
-from . import _core, _declarations, _generators
+from . import _class_state, _core, _declarations, _generators
 from ._calls import LOG, is_watched, supervised
 from ._config import ConfigWriter
-from ._errors import ConfigError, error_for
+from ._errors import ConfigError, RunError, error_for
 from ._results import Results
 
 FilePath = str | os.PathLike[str]
@@ -73,6 +73,9 @@ def run(
         folder, table, failures = call.run(catalog, options, profile)
         if failures:
             raise error_for(*failures[0])
+        for state in _class_state.watched.values():
+            if fault := state.fault():
+                raise RunError(f"the results in {folder} may be wrong, since {fault}")
         return Results(folder, table)
 
     before = _generators.states()

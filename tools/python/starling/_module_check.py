@@ -1,0 +1,188 @@
+"""Holds a module's graph, as the engine runs it, against the module itself in PyTorch."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+import torch
+
+from . import _core
+from ._errors import ConfigError
+from ._exporting import Batch, Members
+from ._fixed_draws import FixedDraws
+from ._module_inputs import rows_of
+from ._module_outputs import tensors_in
+from ._module_state import saved_tensors
+
+Findings = dict[str, torch.Tensor]
+"""What a pass gives, by the words that a message has for it."""
+_BATCH_SIZES = (5, 4, 1)
+_ATTEMPTS = 3
+_GRADIENT = "the gradient of "
+
+
+def nudge(module: torch.nn.Module, share: float, draws: torch.Generator) -> None:
+    """It stands in for a step of training, and wakes layers that start at zero."""
+    for each in module.parameters():
+        if each.requires_grad:
+            size = float(each.detach().float().square().mean().sqrt()) or 1.0
+            each.detach().add_(torch.randn(each.shape, generator=draws), alpha=share * size)
+
+
+def _length(tensor: torch.Tensor) -> float:
+    return float(tensor.nan_to_num(0, 0, 0).norm(dtype=torch.float64))
+
+
+class _Comparison:
+    def __init__(self, module: torch.nn.Module, members: Members) -> None:
+        self._module = module
+        types = {each.dtype for each in module.parameters() if each.is_floating_point()}
+        self._probe = _core.Catalog.ModuleProbe(members, types == {torch.float64})
+        self._names = self._probe.names()
+        self._rounding = max(torch.finfo(each).eps for each in types | {torch.float32})
+        self._draws = torch.Generator().manual_seed(0)
+
+    def fault(self, batch: Batch, is_training: bool) -> str:
+        """Rounding may turn a ReLU on or off, but not again at other weights."""
+        for _ in range(_ATTEMPTS):
+            nudge(self._module, 0.1, self._draws)
+            if not (fault := self._attempt(batch, is_training)):
+                break
+        return fault
+
+    def _attempt(self, batch: Batch, is_training: bool) -> str:
+        start = {name: each.detach().clone() for name, each in saved_tensors(self._module).items()}
+        weights = torch.cat([start[name].double().flatten() for name in self._names]).numpy()
+        try:
+            expected, main = self._in_pytorch(batch, is_training, start)
+        except Exception:
+            # A batch norm takes no lone example, and a module may take only some sizes.
+            self._restore(start)
+            if len(batch[0]) == _BATCH_SIZES[0]:
+                raise
+            return ""
+        for is_tuned in {False, self._probe.has_tuned_path(is_training)}:
+            found = self._in_starling(weights, batch, main, is_training, is_tuned)
+            noise = None
+            while fault := self._difference(expected, found, start, noise):
+                if noise is not None:
+                    return fault
+                noise = self._noise(batch, is_training, start, expected)
+        return ""
+
+    def _in_pytorch(self, batch: Batch, is_training: bool, start: Findings) -> tuple[Findings, int]:
+        module = self._module
+        module.train(is_training)
+        with FixedDraws(), torch.set_grad_enabled(is_training):  # type: ignore[no-untyped-call]
+            outputs, main = tensors_in(module(*rows_of(batch, len(batch[0]))))
+            findings = _named([each.detach().clone() for each in outputs], main)
+            if is_training:
+                findings |= self._gradients(outputs[main].flatten())
+        module.train()
+        for name, each in saved_tensors(module).items():
+            is_read = name in self._names or not name.endswith("num_batches_tracked")
+            if is_training and is_read and not isinstance(each, torch.nn.Parameter):
+                if name in self._names or not torch.equal(each, start.get(name, each)):
+                    findings[f"the buffer {name}"] = each.detach().clone()
+        return findings, main
+
+    def _gradients(self, output: torch.Tensor) -> Findings:
+        tensors = saved_tensors(self._module)
+        trained = {name: tensors[name] for name in self._names if tensors[name].requires_grad}
+        trained = {name: each for name, each in trained.items() if each.is_leaf}
+        gradients: Sequence[Any] = [None] * len(trained)
+        if output.requires_grad:
+            loss = (output * torch.arange(len(output), dtype=torch.float64).square().cos()).sum()
+            gradients = torch.autograd.grad(loss, list(trained.values()), allow_unused=True)
+        return {
+            _GRADIENT + name: torch.zeros_like(each) if gradient is None else gradient.to_dense()
+            for (name, each), gradient in zip(trained.items(), gradients, strict=True)
+        }
+
+    def _in_starling(
+        self, weights: Any, batch: Batch, main: int, is_training: bool, is_tuned: bool
+    ) -> Findings:
+        def tensor(numbers: bytes) -> torch.Tensor:
+            return torch.from_numpy(np.frombuffer(numbers).copy())
+
+        inputs = [each.double().contiguous().numpy() for each in batch]
+        outputs, vector = self._probe.run(weights, inputs, main, is_training, is_tuned)
+        findings = _named([tensor(each) for each in outputs], main)
+        tensors = saved_tensors(self._module)
+        parts = tensor(vector).split([tensors[name].numel() for name in self._names]) if vector else ()
+        for name, part in zip(self._names, parts, strict=False):
+            is_parameter = isinstance(tensors[name], torch.nn.Parameter)
+            findings[(_GRADIENT if is_parameter else "the buffer ") + name] = part
+        return findings
+
+    def _restore(self, numbers: Findings) -> None:
+        self._module.train()
+        for name, each in saved_tensors(self._module).items():
+            if name in numbers and each.shape == numbers[name].shape:
+                each.detach().copy_(numbers[name])
+
+    def _noise(
+        self, batch: Batch, is_training: bool, start: Findings, expected: Findings
+    ) -> dict[str, float]:
+        """How far PyTorch moves from itself when the weights change by a rounding."""
+        self._restore(start)
+        nudge(self._module, self._rounding, self._draws)
+        again = self._in_pytorch(batch, is_training, start)[0]
+        return {
+            what: _length(again[what].double() - each.double())
+            for what, each in expected.items()
+            if what in again and again[what].shape == each.shape
+        }
+
+    def _difference(
+        self, expected: Findings, found: Findings, start: Findings, noise: dict[str, float] | None
+    ) -> str:
+        gradients = [_length(each) for what, each in expected.items() if what.startswith(_GRADIENT)]
+        for what, given in expected.items():
+            right = given.double().flatten()
+            # A buffer that does not travel stays as it was.
+            other = found.get(what, start.get(what.removeprefix("the buffer "), right[:0]))
+            other = other.double().flatten()
+            if len(other) != len(right):
+                return f"{what} has {len(right)} numbers in PyTorch, and {len(other)} in its graph"
+            # Some gradients should cancel to zero, as that of a bias before a batch norm does.
+            scale = _length(right) + 0.1 * max(gradients) * what.startswith(_GRADIENT) if gradients else _length(right)
+            allowed = max(1e-5, 4 * self._rounding) * scale + 4 * (noise or {}).get(what, 0)
+            if _length(other - right) > allowed or not torch.equal(other.isfinite(), right.isfinite()):
+                worst = (other - right).abs().nan_to_num(torch.inf).argmax()
+                return f"{what} has {right[worst]:.6g} in PyTorch, and {other[worst]:.6g} in its graph"
+        return ""
+
+
+def _named(outputs: list[torch.Tensor], main: int) -> Findings:
+    return {
+        "its output" if place == main else f"its output number {place + 1}": each
+        for place, each in enumerate(outputs)
+    }
+
+
+def first_fault(
+    make: Callable[[], torch.nn.Module], members: Members, batch: Batch, sizes: Sequence[int]
+) -> tuple[str, str]:
+    """Gives the pass in which the two first differ and how, or two empty strings."""
+    comparison = _Comparison(make(), members)
+    for step, size in enumerate(dict.fromkeys([*_BATCH_SIZES, *sizes])):
+        for mode, is_training in (("training", True), ("evaluation", False)):
+            try:
+                fault = comparison.fault(rows_of(batch, size, first=3 * step), is_training)
+            except ValueError:
+                # A run that meets such a batch fails in the same words, and most meet none.
+                if size in _BATCH_SIZES[:2]:
+                    raise
+                continue
+            if fault:
+                return f"{mode} on a batch of {size}", fault
+    return "", ""
+
+
+def refusal(name: str, where: str, fault: str) -> ConfigError:
+    return ConfigError(
+        f"{name} would not compute what it does in PyTorch. In {where}, {fault}. A graph holds one "
+        "path through forward(), so it misses what depends on earlier calls or on the batch's "
+        "size, and what torch.inference_mode, autocast, `.data` or a hook on a gradient does"
+    )

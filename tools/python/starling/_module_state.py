@@ -1,0 +1,222 @@
+"""Watches a module run in PyTorch, and refuses what no graph of it could show."""
+
+import hashlib
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+import torch
+from torch.overrides import TorchFunctionMode
+from torch.utils._pytree import tree_leaves
+
+from . import _generators
+from ._errors import ConfigError
+from ._exporting import Batch
+from ._fingerprint import Hasher
+from ._module_inputs import rows_of
+from ._module_outputs import tensors_in
+
+_FEW = 3
+
+
+def saved_tensors(module: torch.nn.Module) -> dict[str, torch.Tensor]:
+    """Those of its state_dict, as they are and by the names that a graph has for them."""
+    buffers = {
+        f"{path}.{name}".removeprefix("."): buffer
+        for path, part in module.named_modules(remove_duplicate=False)
+        for name, buffer in part.named_buffers(recurse=False, remove_duplicate=False)
+        if name not in part._non_persistent_buffers_set
+    }
+    return dict(module.named_parameters(remove_duplicate=False)) | buffers
+
+
+def python_state(module: torch.nn.Module) -> dict[str, bytes]:
+    """A digest of each attribute, and of all that each class reads, but not of saved numbers."""
+    hasher, tensors = Hasher("__main__"), saved_tensors(module)
+    hasher.pass_over([*module.modules(), *tensors.values()])
+    state = {}
+    for path, part in module.named_modules():
+        for name, value in vars(part).items():
+            state[f"{path}.{name}".removeprefix(".")] = hasher.digest(value)
+        state[f"a global or a class attribute of {type(part).__name__} ({path or 'the whole'})"] = (
+            hasher.digest(type(part))
+        )
+    for name, each in tensors.items():
+        form = type(each), each.dtype, each.shape, each.layout, each.requires_grad
+        state[f"the form of {name}"] = repr(form).encode()
+    return state
+
+
+class _CallLog(TorchFunctionMode):
+    def __init__(self, module: torch.nn.Module) -> None:
+        super().__init__()
+        self.digest = hashlib.sha256()
+        self._known: dict[int, tuple[int, torch.Tensor]] = {}
+        self.know(list(saved_tensors(module).values()))
+
+    def know(self, things: Any) -> None:
+        for each in tree_leaves(things):
+            if isinstance(each, torch.Tensor):
+                self._known.setdefault(id(each), (len(self._known), each))
+
+    def __torch_function__(
+        self,
+        func: Any,
+        types: object,
+        args: Sequence[Any] = (),
+        kwargs: Mapping[str, Any] | None = None,
+    ) -> Any:
+        name = getattr(func, "__self__", func) if func.__name__ == "__get__" else func
+        words: list[Any] = [name.__name__, torch.is_grad_enabled(), *(kwargs or ())]
+        for each in tree_leaves((args, kwargs)):
+            if id(each) in self._known:
+                words.append(self._known[id(each)][0])
+            else:
+                words.append(Hasher("__main__").digest(each))
+        self.digest.update(repr(words).encode())
+        result = func(*args, **(kwargs or {}))
+        self.know(result)
+        return result
+
+
+def digest_of_calls(module: torch.nn.Module, batch: Batch) -> bytes:
+    """Of all that it asks of PyTorch in each mode. That shows a patched library, as its code cannot."""
+    log = _CallLog(module)
+    for is_training in (True, False):
+        module.train(is_training)
+        inputs = rows_of(batch, _FEW)
+        log.know(inputs)
+        with torch.set_grad_enabled(is_training), log:
+            module(*inputs)
+    return log.digest.digest()
+
+
+class _NoHookOnActivations(TorchFunctionMode):
+    """A hook that only looks at a gradient does no harm."""
+
+    def __init__(self, name: str) -> None:
+        super().__init__()
+        self._name = name
+
+    def __torch_function__(
+        self,
+        func: Any,
+        types: object,
+        args: Sequence[Any] = (),
+        kwargs: Mapping[str, Any] | None = None,
+    ) -> Any:
+        if func is torch.Tensor.register_hook:
+            return func(args[0], self._watched(*args[1:], **(kwargs or {})))
+        return func(*args, **(kwargs or {}))
+
+    def _watched(self, hook: Callable[[torch.Tensor], Any]) -> Callable[[torch.Tensor], None]:
+        def watched(gradient: torch.Tensor) -> None:
+            version = gradient._version
+            if hook(gradient) is not None or gradient._version != version:
+                raise ConfigError(
+                    f"{self._name} has a hook on a gradient, {getattr(hook, '__qualname__', hook)}, "
+                    "which its graph would leave out. Write it with detach(): 2 * x.detach() - x "
+                    "reverses the gradient of x"
+                )
+
+        return watched
+
+
+def _require_plain_backward(module: torch.nn.Module, output: torch.Tensor, name: str) -> None:
+    own = {id(each) for each in module.parameters()}
+    steps: list[Any] = [output.grad_fn]
+    seen: set[Any] = {None}
+    while steps:
+        if (step := steps.pop()) in seen:
+            continue
+        seen.add(step)
+        if isinstance(step, torch.autograd.function.BackwardCFunction):
+            raise ConfigError(
+                f"{name} has a backward pass of its own, {type(step).__name__}, which its graph "
+                "would leave out. Write it with detach(), as in x + (x.round() - x).detach()"
+            )
+        if hasattr(step, "variable") and id(step.variable) not in own:
+            _refuse_if_kept(module, step.variable, name)
+        steps += [earlier for earlier, _ in step.next_functions]
+
+
+def _refuse_if_kept(module: torch.nn.Module, tensor: torch.Tensor, name: str) -> None:
+    """A leaf that the pass made itself, such as its input, trains nothing in PyTorch either."""
+    paths = [
+        f"{path}.{attribute}".removeprefix(".")
+        for path, part in module.named_modules()
+        for attribute, value in vars(part).items()
+        if any(leaf is tensor for leaf in tree_leaves(value))
+    ]
+    if paths or isinstance(tensor, torch.nn.Parameter):
+        what = paths[0] if paths else f"a Parameter of the shape {list(tensor.shape)}"
+        raise ConfigError(
+            f"{name} uses {what}, which needs a gradient but is not among its parameters(), and so "
+            "would never train. Register it, as nn.ModuleList and nn.Parameter do, compute it in "
+            "forward(), or call requires_grad_(False) on it"
+        )
+
+
+class _Passes:
+    """Trains and evaluates, always from the same saved numbers."""
+
+    def __init__(self, module: torch.nn.Module, name: str) -> None:
+        self._module, self._name = module, name
+        self._start = {path: each.detach().clone() for path, each in saved_tensors(module).items()}
+
+    def run(self, batch: Batch) -> None:
+        module, name = self._module, self._name
+        with _generators.borrowed() as generators_used:
+            with _NoHookOnActivations(name):
+                output = self._forward(batch, dict(module.named_parameters()), "the parameter")
+            _require_plain_backward(module, output, name)
+            if output.requires_grad:
+                trained = [each for each in module.parameters() if each.requires_grad]
+                torch.autograd.grad(output.sum(), trained, allow_unused=True)
+            module.eval()
+            with torch.no_grad():
+                self._forward(batch, saved_tensors(module), "while it evaluates, its")
+            module.train()
+            if used := [each for each in generators_used() if each != "torch"]:
+                raise ConfigError(
+                    f"{name} draws from {used[0]} in forward(), and its graph would keep one draw "
+                    "for ever. Draw with torch.rand or torch.randn"
+                )
+        for path, each in saved_tensors(module).items():
+            if path in self._start and each.shape == self._start[path].shape:
+                each.detach().copy_(self._start[path])
+
+    def _forward(self, batch: Batch, fixed: dict[str, torch.Tensor], kind: str) -> torch.Tensor:
+        def marks(tensor: torch.Tensor) -> tuple[int, int]:
+            return tensor._version, tensor.data_ptr()
+
+        before = {path: (marks(each), each.detach().clone()) for path, each in fixed.items()}
+        outputs, main = tensors_in(self._module(*batch))
+        after = saved_tensors(self._module)
+        for path, (mark, numbers) in before.items():
+            now = after.get(path, numbers)
+            is_parameter = isinstance(now, torch.nn.Parameter)
+            if (is_parameter and marks(now) != mark) or not (
+                now.shape == numbers.shape and now.isclose(numbers, 0, 0, True).all()
+            ):
+                cure = (
+                    "Constrain it with torch.nn.utils.parametrize, or make it a buffer"
+                    if is_parameter
+                    else "Change it only under `if self.training`"
+                )
+                raise ConfigError(f"forward() of {self._name} changes {kind} {path}. {cure}")
+        return outputs[main]
+
+
+def require_exportable(module: torch.nn.Module, batch: Batch, name: str) -> None:
+    """It changes the module. What a pass merely leaves behind, or fills in once, is no state."""
+    passes = _Passes(module, name)
+    passes.run(rows_of(batch, _FEW, first=_FEW))
+    passes.run(rows_of(batch, _FEW))
+    before = python_state(module)
+    passes.run(rows_of(batch, _FEW))
+    for path, digest in python_state(module).items():
+        if digest != before.get(path):
+            raise ConfigError(
+                f"{name} keeps state in Python: {path} changes from one pass to the next, and its "
+                "graph would keep one value for ever. Keep it in a tensor, with register_buffer"
+            )
