@@ -65,6 +65,12 @@ def clamp_data(self, x):
     return h
 
 
+def sign_through_data(self, x):
+    h = self.a(x)
+    h.data = h.data.sign() + h.data / 2
+    return h
+
+
 def write_a_slice(self, x):
     h = self.a(x)
     h[:, :2] = h[:, 2:4] * 2
@@ -126,6 +132,25 @@ def warm_up(self, x):
 def late_switch(self, x):
     self.steps += self.training
     return self.a(x) * (2 if self.steps > 1000 else 1)
+
+
+def count_in_a_closure():
+    steps = 0
+
+    def body(self, x):
+        nonlocal steps
+        steps += self.training
+        return self.a(x) * (2 if steps > 1000 else 1)
+
+    return Block(body)
+
+
+class CountsInItsClass(nn.Linear):
+    calls = 0
+
+    def forward(self, x):
+        type(self).calls += 1
+        return super().forward(x) * (2 if self.calls > 10**6 else 1)
 
 
 def count_in_a_list(self, x):
@@ -303,6 +328,9 @@ TRAINS = {
     "hook that looks": block(with_hook(lambda gradient: None)),
     "hook that taps": TappedByAHook,
     "clamp without gradient": block(clamp_without_gradient),
+    "clamp through data": block(clamp_data),
+    "sign through data": block(sign_through_data),
+    "mean through data": block(mean_through_data, mean=row_buffer),
     "slice written": block(write_a_slice),
     "view written": block(write_through_a_view),
     "mask filled": block(fill_a_mask),
@@ -359,15 +387,15 @@ MAY_BE_REFUSED = {
         )
     ),
     "own backward": of_output(Doubled.apply),
-    "clamp through data": block(clamp_data),
     "inference mode": block(in_inference_mode),
     "warm-up": block(warm_up, steps=zero),
     "late switch": block(late_switch, steps=zero),
+    "count in a closure": count_in_a_closure,
+    "count in the class": lambda: CountsInItsClass(WIDTH, WIDTH),
     "count in a list": block(count_in_a_list, seen=list),
     "last batch remembered": block(remember_the_last, last=zero),
     "first batch remembered": block(scale_by_the_first_batch, scale=zero),
     "count in both modes": block(count_in_both_modes, steps=count_buffer),
-    "mean through data": block(mean_through_data, mean=row_buffer),
     "renorm through data": block(renorm_through_data),
     "weights rarely clamped": block(clamp_weights_rarely),
     "autocast": block(under_autocast),

@@ -167,14 +167,14 @@ def test_one_step_and_its_loss_match_pytorch(starling, tmp_path, name):
 
 
 class Unusual(nn.Module):
-    """It has frozen and tied weights, integer buffers, and a plain average of batch statistics."""
+    """It has frozen and tied weights, integer buffers, and a buffer that it changes."""
 
     def __init__(self):
         super().__init__()
         self.frozen = nn.Linear(640, 4).requires_grad_(False)
         self.first, self.second, self.last = nn.Linear(4, 4), nn.Linear(4, 4), nn.Linear(4, 3)
         self.second.weight = self.first.weight
-        self.norm = nn.BatchNorm1d(4, momentum=None)
+        self.norm = nn.BatchNorm1d(4, momentum=0.3)
         self.register_buffer("order", torch.tensor([2, 0, 3, 1], dtype=torch.int32))
         self.register_buffer("mask", torch.tensor([True, True, False, True]))
         self.register_buffer("level", torch.zeros(()))
@@ -182,7 +182,7 @@ class Unusual(nn.Module):
     def forward(self, x):
         x = self.frozen(x.flatten(1))[:, self.order] * self.mask
         if self.training:
-            self.level = (self.level + x.detach().mean()) / 2
+            self.level.lerp_(x.detach().mean(), 0.5)
         return self.last(self.second(self.norm(self.first(x + self.level)).tanh()))
 
 
@@ -212,9 +212,10 @@ def test_a_module_trains_and_is_saved_as_in_pytorch_and_frozen_weights_stay_home
         nn.functional.cross_entropy(model(x), y).backward()
         optimizer.step()
     saved = load_file(starling.saved("server"))
+    model.norm.num_batches_tracked.zero_()
     torch.testing.assert_close(saved, dict(model.state_dict()), rtol=0, atol=1e-10)
     Unusual().load_state_dict(saved, strict=True)
-    trained, statistics = 16 + 4 + 4 + 15 + 8, 8 + 1 + 1
+    trained, statistics = 16 + 4 + 4 + 15 + 8, 8 + 1
     sent = int(rows(tmp_path / "out/communication.csv")[-1]["payload_bytes"])
     assert sent == 3 * 2 * 8 * (trained + statistics)
 

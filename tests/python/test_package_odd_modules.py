@@ -118,11 +118,13 @@ def test_an_embedding_is_right_or_refused(stem):
 
 CAUSES = {
     "late switch": "keeps state in Python: 1.steps changes",
-    "last batch remembered": "In training on a batch of 5, its output has",
+    "count in a closure": "steps, which .*body reads, changes",
+    "count in the class": "CountsInItsClass.calls changes",
+    "last batch remembered": "In evaluation on a batch of 5, its output has",
     "hook that rarely clips": "has a hook on a gradient",
     "hook on a node": "the gradient of 0.weight has",
     "renorm through data": "changes the parameter 1.a.weight",
-    "count in both modes": "changes while it evaluates, its 1.steps",
+    "count in both modes": "changes 1.steps while it evaluates",
     "branch on a large batch": "on a batch of 7",
     "tied through data": "different views of the same numbers",
     "view kept": "uses 1.kept",

@@ -30,7 +30,10 @@ nb::tuple run_probe(const ModuleProbe& probe, const Numbers& weights,
                          .is_training = is_training,
                          .is_tuned = is_tuned};
   for (const Numbers& input : inputs) pass.inputs.emplace_back(input.data(), input.size());
-  const ModuleProbe::Results results = probe.run(pass);
+  const ModuleProbe::Results results = [&] {
+    const nb::gil_scoped_release released;
+    return probe.run(pass);
+  }();
   nb::list outputs;
   for (const std::vector<double>& output : results.outputs) outputs.append(bytes_of(output));
   return nb::make_tuple(outputs, bytes_of(results.vector));

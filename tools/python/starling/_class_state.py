@@ -11,7 +11,7 @@ _ALWAYS_CHECKED = 16
 _CALLS_BETWEEN_CHECKS = 1024
 
 
-def _data_of(kind: type) -> dict[str, Any]:
+def data_of(kind: type) -> dict[str, Any]:
     """Its attributes but for methods and properties, by their paths."""
     return {
         f"{owner.__name__}.{name}": value
@@ -32,7 +32,7 @@ class ClassState:
         self._calls = 0
 
     def _present_digests(self) -> dict[str, bytes]:
-        return {path: Hasher("__main__").digest(each) for path, each in _data_of(self._kind).items()}
+        return {path: Hasher("__main__").digest(each) for path, each in data_of(self._kind).items()}
 
     def fault(self) -> str:
         """It is empty while nothing has changed."""

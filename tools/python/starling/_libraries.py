@@ -44,6 +44,12 @@ def is_installed(package: str) -> bool:
 
 
 @functools.cache
+def is_library(module: str | None) -> bool:
+    package = str(module).partition(".")[0]
+    return package != "__main__" and is_installed(package)
+
+
+@functools.cache
 def edition_of(package: str) -> str:
     """A small package may be a user's own, installed again after an edit under the same version."""
     if package in _OF_THE_BUILD or package in sys.stdlib_module_names:

@@ -13,7 +13,8 @@ import torch
 
 from . import _core
 from ._exporting import Batch, Members
-from ._module_state import digest_of_calls, python_state, saved_tensors
+from ._module_copy import saved_tensors
+from ._module_fingerprint import attributes_of, behaviour_of
 
 _MOST_BYTES = 256 << 20
 
@@ -34,7 +35,7 @@ def key_of(module: torch.nn.Module, scratch: torch.nn.Module, batch: Batch) -> s
         for each in saved_tensors(module).values()
         if each.layout == torch.strided
     ]
-    facts = forms, places, python_state(module), digest_of_calls(scratch, batch)
+    facts = forms, places, attributes_of(module), behaviour_of(scratch, batch)
     return hashlib.sha256(_edition() + repr(facts).encode()).hexdigest()
 
 

@@ -1,6 +1,7 @@
 """Holds a module's graph, as the engine runs it, against the module itself in PyTorch."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
@@ -10,15 +11,32 @@ from . import _core
 from ._errors import ConfigError
 from ._exporting import Batch, Members
 from ._fixed_draws import FixedDraws
+from ._module_copy import saved_tensors
 from ._module_inputs import rows_of
 from ._module_outputs import tensors_in
-from ._module_state import saved_tensors
 
 Findings = dict[str, torch.Tensor]
 """What a pass gives, by the words that a message has for it."""
 _BATCH_SIZES = (5, 4, 1)
 _ATTEMPTS = 3
 _GRADIENT = "the gradient of "
+_BUFFER = "the buffer "
+_WHAT_A_GRAPH_MISSES = (
+    "A graph holds one path through forward(), so it misses what depends on earlier calls or on "
+    "the batch's size, and what torch.inference_mode, autocast or a hook on a gradient does"
+)
+
+
+class _CannotRunError(Exception):
+    pass
+
+
+@contextmanager
+def _in_the_engine() -> Iterator[None]:
+    try:
+        yield
+    except ValueError as error:
+        raise _CannotRunError(error) from None
 
 
 def nudge(module: torch.nn.Module, share: float, draws: torch.Generator) -> None:
@@ -37,7 +55,8 @@ class _Comparison:
     def __init__(self, module: torch.nn.Module, members: Members) -> None:
         self._module = module
         types = {each.dtype for each in module.parameters() if each.is_floating_point()}
-        self._probe = _core.Catalog.ModuleProbe(members, types == {torch.float64})
+        with _in_the_engine():
+            self._probe = _core.Catalog.ModuleProbe(members, types == {torch.float64})
         self._names = self._probe.names()
         self._rounding = max(torch.finfo(each).eps for each in types | {torch.float32})
         self._draws = torch.Generator().manual_seed(0)
@@ -62,12 +81,16 @@ class _Comparison:
                 raise
             return ""
         for is_tuned in {False, self._probe.has_tuned_path(is_training)}:
-            found = self._in_starling(weights, batch, main, is_training, is_tuned)
-            noise = None
-            while fault := self._difference(expected, found, start, noise):
-                if noise is not None:
-                    return fault
+            try:
+                found = self._in_starling(weights, batch, main, is_training, is_tuned)
+            except _CannotRunError:
+                if len(batch[0]) in _BATCH_SIZES[:2]:
+                    raise
+                return ""  # Most runs meet no such batch, and one that does fails in these words.
+            if self._difference(expected, found, start, {}):
                 noise = self._noise(batch, is_training, start, expected)
+                if fault := self._difference(expected, found, start, noise):
+                    return fault
         return ""
 
     def _in_pytorch(self, batch: Batch, is_training: bool, start: Findings) -> tuple[Findings, int]:
@@ -80,10 +103,12 @@ class _Comparison:
                 findings |= self._gradients(outputs[main].flatten())
         module.train()
         for name, each in saved_tensors(module).items():
-            is_read = name in self._names or not name.endswith("num_batches_tracked")
-            if is_training and is_read and not isinstance(each, torch.nn.Parameter):
-                if name in self._names or not torch.equal(each, start.get(name, each)):
-                    findings[f"the buffer {name}"] = each.detach().clone()
+            if not is_training or isinstance(each, torch.nn.Parameter):
+                continue
+            # A batch norm counts its batches, and never reads the count.
+            is_unread = name.endswith("num_batches_tracked")
+            if name in self._names or not (is_unread or torch.equal(each, start.get(name, each))):
+                findings[_BUFFER + name] = each.detach().clone()
         return findings, main
 
     def _gradients(self, output: torch.Tensor) -> Findings:
@@ -106,13 +131,14 @@ class _Comparison:
             return torch.from_numpy(np.frombuffer(numbers).copy())
 
         inputs = [each.double().contiguous().numpy() for each in batch]
-        outputs, vector = self._probe.run(weights, inputs, main, is_training, is_tuned)
+        with _in_the_engine():
+            outputs, vector = self._probe.run(weights, inputs, main, is_training, is_tuned)
         findings = _named([tensor(each) for each in outputs], main)
         tensors = saved_tensors(self._module)
         parts = tensor(vector).split([tensors[name].numel() for name in self._names]) if vector else ()
         for name, part in zip(self._names, parts, strict=False):
             is_parameter = isinstance(tensors[name], torch.nn.Parameter)
-            findings[(_GRADIENT if is_parameter else "the buffer ") + name] = part
+            findings[(_GRADIENT if is_parameter else _BUFFER) + name] = part
         return findings
 
     def _restore(self, numbers: Findings) -> None:
@@ -135,19 +161,19 @@ class _Comparison:
         }
 
     def _difference(
-        self, expected: Findings, found: Findings, start: Findings, noise: dict[str, float] | None
+        self, expected: Findings, found: Findings, start: Findings, noise: dict[str, float]
     ) -> str:
         gradients = [_length(each) for what, each in expected.items() if what.startswith(_GRADIENT)]
         for what, given in expected.items():
             right = given.double().flatten()
             # A buffer that does not travel stays as it was.
-            other = found.get(what, start.get(what.removeprefix("the buffer "), right[:0]))
+            other = found.get(what, start.get(what.removeprefix(_BUFFER), right[:0]))
             other = other.double().flatten()
             if len(other) != len(right):
                 return f"{what} has {len(right)} numbers in PyTorch, and {len(other)} in its graph"
             # Some gradients should cancel to zero, as that of a bias before a batch norm does.
-            scale = _length(right) + 0.1 * max(gradients) * what.startswith(_GRADIENT) if gradients else _length(right)
-            allowed = max(1e-5, 4 * self._rounding) * scale + 4 * (noise or {}).get(what, 0)
+            scale = _length(right) + (0.1 * max(gradients) if what.startswith(_GRADIENT) else 0)
+            allowed = max(1e-5, 4 * self._rounding) * scale + 4 * noise.get(what, 0)
             if _length(other - right) > allowed or not torch.equal(other.isfinite(), right.isfinite()):
                 worst = (other - right).abs().nan_to_num(torch.inf).argmax()
                 return f"{what} has {right[worst]:.6g} in PyTorch, and {other[worst]:.6g} in its graph"
@@ -161,28 +187,18 @@ def _named(outputs: list[torch.Tensor], main: int) -> Findings:
     }
 
 
-def first_fault(
-    make: Callable[[], torch.nn.Module], members: Members, batch: Batch, sizes: Sequence[int]
-) -> tuple[str, str]:
-    """Gives the pass in which the two first differ and how, or two empty strings."""
-    comparison = _Comparison(make(), members)
-    for step, size in enumerate(dict.fromkeys([*_BATCH_SIZES, *sizes])):
-        for mode, is_training in (("training", True), ("evaluation", False)):
-            try:
-                fault = comparison.fault(rows_of(batch, size, first=3 * step), is_training)
-            except ValueError:
-                # A run that meets such a batch fails in the same words, and most meet none.
-                if size in _BATCH_SIZES[:2]:
-                    raise
-                continue
-            if fault:
-                return f"{mode} on a batch of {size}", fault
-    return "", ""
-
-
-def refusal(name: str, where: str, fault: str) -> ConfigError:
-    return ConfigError(
-        f"{name} would not compute what it does in PyTorch. In {where}, {fault}. A graph holds one "
-        "path through forward(), so it misses what depends on earlier calls or on the batch's "
-        "size, and what torch.inference_mode, autocast, `.data` or a hook on a gradient does"
-    )
+def require_agreement(
+    module: torch.nn.Module, members: Members, batch: Batch, sizes: Sequence[int], name: str
+) -> None:
+    """It changes the module. `sizes` are those of further batches to try."""
+    try:
+        comparison = _Comparison(module, members)
+        for step, size in enumerate(dict.fromkeys([*_BATCH_SIZES, *sizes])):
+            for mode in ("training", "evaluation"):
+                if fault := comparison.fault(rows_of(batch, size, 3 * step), mode == "training"):
+                    raise ConfigError(
+                        f"{name} would not compute what it does in PyTorch. In {mode} on a batch "
+                        f"of {size}, {fault}. {_WHAT_A_GRAPH_MISSES}"
+                    )
+    except _CannotRunError as error:
+        raise ConfigError(f"{name} cannot be used: {error}") from None

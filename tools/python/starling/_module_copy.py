@@ -107,6 +107,17 @@ def _end_of(tensor: torch.Tensor) -> int:
     return tensor.data_ptr() + (last + 1) * tensor.element_size()
 
 
+def saved_tensors(module: torch.nn.Module) -> dict[str, torch.Tensor]:
+    """Those of its state_dict, as they are and by the names that a graph has for them."""
+    buffers = {
+        f"{path}.{name}".removeprefix("."): buffer
+        for path, part in module.named_modules(remove_duplicate=False)
+        for name, buffer in part.named_buffers(recurse=False, remove_duplicate=False)
+        if name not in part._non_persistent_buffers_set
+    }
+    return dict(module.named_parameters(remove_duplicate=False)) | buffers
+
+
 def training_copy(module: torch.nn.Module, name: str) -> torch.nn.Module:
     """It is on the CPU, and as `train()` leaves it."""
     _require_copyable(module, name)

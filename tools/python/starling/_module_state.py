@@ -1,6 +1,5 @@
 """Watches a module run in PyTorch, and refuses what no graph of it could show."""
 
-import hashlib
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
@@ -11,83 +10,12 @@ from torch.utils._pytree import tree_leaves
 from . import _generators
 from ._errors import ConfigError
 from ._exporting import Batch
-from ._fingerprint import Hasher
+from ._module_copy import saved_tensors
+from ._module_fingerprint import State, attributes_of, reads_of_code
 from ._module_inputs import rows_of
 from ._module_outputs import tensors_in
 
 _FEW = 3
-
-
-def saved_tensors(module: torch.nn.Module) -> dict[str, torch.Tensor]:
-    """Those of its state_dict, as they are and by the names that a graph has for them."""
-    buffers = {
-        f"{path}.{name}".removeprefix("."): buffer
-        for path, part in module.named_modules(remove_duplicate=False)
-        for name, buffer in part.named_buffers(recurse=False, remove_duplicate=False)
-        if name not in part._non_persistent_buffers_set
-    }
-    return dict(module.named_parameters(remove_duplicate=False)) | buffers
-
-
-def python_state(module: torch.nn.Module) -> dict[str, bytes]:
-    """A digest of each attribute, and of all that each class reads, but not of saved numbers."""
-    hasher, tensors = Hasher("__main__"), saved_tensors(module)
-    hasher.pass_over([*module.modules(), *tensors.values()])
-    state = {}
-    for path, part in module.named_modules():
-        for name, value in vars(part).items():
-            state[f"{path}.{name}".removeprefix(".")] = hasher.digest(value)
-        state[f"a global or a class attribute of {type(part).__name__} ({path or 'the whole'})"] = (
-            hasher.digest(type(part))
-        )
-    for name, each in tensors.items():
-        form = type(each), each.dtype, each.shape, each.layout, each.requires_grad
-        state[f"the form of {name}"] = repr(form).encode()
-    return state
-
-
-class _CallLog(TorchFunctionMode):
-    def __init__(self, module: torch.nn.Module) -> None:
-        super().__init__()
-        self.digest = hashlib.sha256()
-        self._known: dict[int, tuple[int, torch.Tensor]] = {}
-        self.know(list(saved_tensors(module).values()))
-
-    def know(self, things: Any) -> None:
-        for each in tree_leaves(things):
-            if isinstance(each, torch.Tensor):
-                self._known.setdefault(id(each), (len(self._known), each))
-
-    def __torch_function__(
-        self,
-        func: Any,
-        types: object,
-        args: Sequence[Any] = (),
-        kwargs: Mapping[str, Any] | None = None,
-    ) -> Any:
-        name = getattr(func, "__self__", func) if func.__name__ == "__get__" else func
-        words: list[Any] = [name.__name__, torch.is_grad_enabled(), *(kwargs or ())]
-        for each in tree_leaves((args, kwargs)):
-            if id(each) in self._known:
-                words.append(self._known[id(each)][0])
-            else:
-                words.append(Hasher("__main__").digest(each))
-        self.digest.update(repr(words).encode())
-        result = func(*args, **(kwargs or {}))
-        self.know(result)
-        return result
-
-
-def digest_of_calls(module: torch.nn.Module, batch: Batch) -> bytes:
-    """Of all that it asks of PyTorch in each mode. That shows a patched library, as its code cannot."""
-    log = _CallLog(module)
-    for is_training in (True, False):
-        module.train(is_training)
-        inputs = rows_of(batch, _FEW)
-        log.know(inputs)
-        with torch.set_grad_enabled(is_training), log:
-            module(*inputs)
-    return log.digest.digest()
 
 
 class _NoHookOnActivations(TorchFunctionMode):
@@ -167,14 +95,14 @@ class _Passes:
         module, name = self._module, self._name
         with _generators.borrowed() as generators_used:
             with _NoHookOnActivations(name):
-                output = self._forward(batch, dict(module.named_parameters()), "the parameter")
+                output = self._forward(batch, dict(module.named_parameters()), "the parameter {}")
             _require_plain_backward(module, output, name)
             if output.requires_grad:
                 trained = [each for each in module.parameters() if each.requires_grad]
                 torch.autograd.grad(output.sum(), trained, allow_unused=True)
             module.eval()
             with torch.no_grad():
-                self._forward(batch, saved_tensors(module), "while it evaluates, its")
+                self._forward(batch, saved_tensors(module), "{} while it evaluates")
             module.train()
             if used := [each for each in generators_used() if each != "torch"]:
                 raise ConfigError(
@@ -203,18 +131,30 @@ class _Passes:
                     if is_parameter
                     else "Change it only under `if self.training`"
                 )
-                raise ConfigError(f"forward() of {self._name} changes {kind} {path}. {cure}")
+                raise ConfigError(f"forward() of {self._name} changes {kind.format(path)}. {cure}")
         return outputs[main]
 
 
 def require_exportable(module: torch.nn.Module, batch: Batch, name: str) -> None:
     """It changes the module. What a pass merely leaves behind, or fills in once, is no state."""
+    for path, part in module.named_modules():
+        is_a_norm = isinstance(part, torch.nn.modules.batchnorm._BatchNorm) and part.training
+        if is_a_norm and part.track_running_stats and part.momentum is None:
+            raise ConfigError(
+                f"{name} has a batch norm with momentum=None, {path}, which torch.export cannot "
+                "turn into a graph. Give it a momentum"
+            )
     passes = _Passes(module, name)
     passes.run(rows_of(batch, _FEW, first=_FEW))
+
+    def state_of_a_pass() -> State:
+        with reads_of_code(module) as reads:
+            passes.run(rows_of(batch, _FEW))
+        return attributes_of(module) | reads
+
     passes.run(rows_of(batch, _FEW))
-    before = python_state(module)
-    passes.run(rows_of(batch, _FEW))
-    for path, digest in python_state(module).items():
+    before = state_of_a_pass()
+    for path, digest in state_of_a_pass().items():
         if digest != before.get(path):
             raise ConfigError(
                 f"{name} keeps state in Python: {path} changes from one pass to the next, and its "

@@ -2,6 +2,7 @@
 
 import os
 import re
+import warnings
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
@@ -21,11 +22,12 @@ from ._exporting import (
     program_of,
     without_trained_weights,
 )
-from ._module_check import first_fault, nudge, refusal
-from ._module_copy import training_copy
+from ._module_check import nudge, require_agreement
+from ._module_copy import saved_tensors, training_copy
 from ._module_inputs import Examples, Shape, as_batch, fitting_batch, rows_of, varied
 from ._module_outputs import keep_only_logits
-from ._module_state import require_exportable, saved_tensors
+from ._module_state import require_exportable
+from ._module_tracing import make_traceable
 from ._placement import on_the_cpu
 
 Model = torch.nn.Module | Callable[[], torch.nn.Module]
@@ -135,9 +137,7 @@ def _checked_file(make: Copies, batch: Batch, name: str) -> bytes:
     }
     content, sizes = packaged(programs), _sizes_at_bounds(list(programs.values()))
     del programs
-    where, fault = first_fault(make, members_in(content), batch, sizes)
-    if fault:
-        raise refusal(name, where, fault)
+    require_agreement(make(), members_in(content), batch, sizes, name)
     return content
 
 
@@ -162,8 +162,11 @@ def _for_evaluation(make: Copies) -> torch.nn.Module:
 
 def _program(module: torch.nn.Module, batch: Batch, name: str, is_training: bool) -> Any:
     shapes = tuple({0: torch.export.Dim.DYNAMIC} for _ in batch)
+    make_traceable(module)
     try:
-        with torch.set_grad_enabled(is_training):
+        with torch.set_grad_enabled(is_training), warnings.catch_warnings():
+            # The check shows whether such an attribute matters, and a pruned weight is one.
+            warnings.filterwarnings("ignore", "The tensor attributes? .* assigned during export")
             return program_of(module, rows_of(batch, 2), shapes)
     except Exception as error:
         raise ConfigError(f"torch.export cannot turn {name} into a graph: {gist(error)}") from error

@@ -4,23 +4,17 @@ import random
 import types
 from collections import deque
 from collections.abc import Hashable, Mapping
-from functools import cache, partial
+from functools import partial
 from typing import Any
 
 import numpy as np
 import torch
 
-from . import _libraries
 from ._code_reads import outer_names
+from ._libraries import is_library
 
 _PLAIN = (type(None), bool, int, float, complex, str, bytes, np.generic)
 _ONLY_WRITING = {"append", "extend", "add"}
-
-
-@cache
-def _is_library(module: str | None) -> bool:
-    package = str(module).partition(".")[0]
-    return package != "__main__" and _libraries.is_installed(package)
 
 
 def reads_of(function: Any) -> Hashable:
@@ -45,7 +39,7 @@ def _snapshot(value: Any, seen: set[int]) -> Hashable:
 
 def _parts_of(value: Any) -> list[Any]:
     if isinstance(value, types.FunctionType):
-        if _is_library(value.__module__) and value.__module__ != __package__:
+        if is_library(value.__module__) and value.__module__ != __package__:
             return [id(value.__code__)]
         return [id(value.__code__), value.__defaults__, *_values_read(value)]
     if isinstance(value, types.BuiltinFunctionType):
@@ -69,7 +63,7 @@ def _values_read(function: types.FunctionType) -> list[Any]:
     for name, *attributes in outer_names(function.__code__):
         try:
             value = cells[name].cell_contents if name in cells else function.__globals__[name]
-            if isinstance(value, types.ModuleType) and _is_library(value.__name__):
+            if isinstance(value, types.ModuleType) and is_library(value.__name__):
                 continue
             for attribute in attributes:
                 # A tensor's methods say nothing of its numbers.

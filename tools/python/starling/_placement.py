@@ -31,6 +31,8 @@ class _CpuForCuda(TorchFunctionMode):
     ) -> Any:
         if func is torch.Tensor.cuda:
             return _moved(args[0])
+        if func is torch.Tensor.__deepcopy__:
+            return func(*args)  # Mapping its arguments would replace the memo by a copy.
         args, kwargs = tree_map(_moved, (args, kwargs or {}))
         return func(*args, **kwargs)
 
