@@ -344,6 +344,10 @@ TRAINS = {
     "mean in place": block(mean_in_place, mean=row_buffer),
     "mean by assignment": block(mean_by_assignment, mean=row_buffer),
     "lock": block(lambda self, x: self.a(x), lock=threading.Lock),
+    "empty tensors": block(
+        lambda self, x: torch.cat([torch.tensor([]), self.a(x)]),
+        marker=lambda: nn.Parameter(torch.empty(0)),
+    ),
     "lambda of self": GainInALambda,
     "lora": Lora,
     "lora given merged": lambda: Lora().eval(),

@@ -90,6 +90,8 @@ def test_a_second_run_and_another_seed_neither_export_nor_check(monkeypatch):
 import sys, torch, starling
 def make():
     return torch.nn.Sequential(torch.nn.Linear(8, 5), torch.nn.GELU(), torch.nn.Linear(5, 3))
+if sys.argv[2] == "cached":
+    starling.check({FEDERATED!r} | {{"model": make, "seed": 5}})
 starling.run({FEDERATED!r} | {{"model": make, "seed": int(sys.argv[1])}}, out=sys.argv[2])
 print("torch._dynamo" in sys.modules, "pandas" in sys.modules)
 """

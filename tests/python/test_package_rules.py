@@ -250,7 +250,7 @@ def test_clients_keep_the_layers_that_the_paper_names(program, strategy, kept):
         lambda self: setattr(type(self), "met", {"again": True}),
     ],
 )
-def test_a_strategy_that_changes_its_class_fails(change):
+def test_a_strategy_that_changes_its_class_fails(change, program):
     @starling.strategy("sharing")
     class Sharing(starling.Client):
         met = {}  # noqa: RUF012

@@ -29,9 +29,19 @@ def program_of(module: torch.nn.Module, inputs: Batch, dynamic_shapes: Any = Non
 
 
 def packaged(programs: dict[str, Any]) -> bytes:
-    from torch.export.pt2_archive._package import package_pt2
+    from unittest.mock import patch
 
-    package_pt2(file := io.BytesIO(), exported_programs=programs)
+    from torch.export.pt2_archive._package import package_pt2
+    from torch.export.pt2_archive._package_weights import TensorProperties
+
+    fills_its_storage = TensorProperties.is_complete
+
+    # PyTorch fails on a tensor without numbers, such as a language model's empty cache.
+    def is_complete(properties: TensorProperties) -> bool:
+        return 0 in properties.shape or fills_its_storage(properties)
+
+    with _one_export_at_a_time, patch.object(TensorProperties, "is_complete", is_complete):
+        package_pt2(file := io.BytesIO(), exported_programs=programs)
     return file.getvalue()
 
 

@@ -56,7 +56,10 @@ def attributes_of(module: torch.nn.Module) -> State:
     hasher, state = _hasher_for(module), {}
     for path, part in module.named_modules():
         for name, value in vars(part).items():
-            state[f"{path}.{name}".removeprefix(".")] = hasher.digest(value)
+            # Hooks are kept by numbers that count all those of the process.
+            are_hooks = name.startswith("_") and "_hooks" in name and isinstance(value, dict)
+            content = tuple(value.values()) if are_hooks else value
+            state[f"{path}.{name}".removeprefix(".")] = hasher.digest(content)
     for kind in dict.fromkeys(map(type, module.modules())):
         state |= {path: hasher.digest(value) for path, value in data_of(kind).items()}
     for name, each in saved_tensors(module).items():
