@@ -61,8 +61,11 @@ std::string obstacle_for_examples(const Plan& plan, DeviceId id) {
   const auto normalizes_by_batch = [](const GraphNode& node) {
     return node.op == "aten::batch_norm" && node.argument("training").integer != 0;
   };
-  if (layout.has_statistics() || std::ranges::any_of(layout.graph->training.nodes, normalizes_by_batch))
+  if (std::ranges::any_of(layout.graph->training.nodes, normalizes_by_batch))
     return "needs a gradient for each example alone, which BatchNorm does not give; use GroupNorm";
+  if (layout.has_statistics())
+    return text("does not cover {}, a buffer that training changes without any noise",
+                quote(layout.blocks.back().name));
   if (const int count = plan.problem.data->examples_per_record; count > 1)
     return text(
         "does not hold for windows that overlap, since one row or token is in {} examples; raise "

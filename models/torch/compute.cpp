@@ -173,7 +173,8 @@ Compute torch_compute_on(c10::DeviceType card_type) {
 void add_torch_models(ModelRegistry& registry) {
   registry.add(
       {.name = "exported",
-       .summary = "Your own module, saved with starling.export or torch.export.save. It has one size, starts from its "
+       .summary = "Your own module, saved with starling.export or torch.export.save. It has one "
+                  "size, starts from its "
                   "saved weights, and trains the parameters that have requires_grad.",
        .parameters = {{"path", Type::kPath, kRequired, "Give the .pt2 file."},
                       {"one_graph", Type::kFlag, kUnset,

@@ -150,8 +150,8 @@ at::Tensor ModelPasses::chunk_gradient(const MinibatchPerModel& minibatches,
     if (loss_scale.defined()) each = each * loss_scale;
     return lengths.divide(each.sum(1, /*keepdim=*/true)).sum();
   };
-  const bool is_tuned = weights.size(0) == 1 &&
-                        !tuned_.obstacle(options.loss, loss_scale.defined());
+  const bool is_tuned =
+      weights.size(0) == 1 && !tuned_.obstacle(options.loss, loss_scale.defined());
   return runner(minibatches.size, weights.scalar_type(), is_tuned)
       .gradient(weights, inputs_of(layout, chunk), options, loss);
 }

@@ -24,7 +24,8 @@ class ModelPasses {
   /// As gradient() for one model's weights [1, count], but with a row for each of `singles`, which
   /// have one example each. They share one pass if they can.
   at::Tensor gradient_of_each(const MinibatchPerModel& singles, const at::Tensor& weights) const {
-    return gradient_in_passes(singles, weights.expand({std::ssize(singles.examples), -1}), {}, SharedPass::kExamples);
+    return gradient_in_passes(singles, weights.expand({std::ssize(singles.examples), -1}), {},
+                              SharedPass::kExamples);
   }
   /// A model may have no examples.
   std::vector<Predictions> predict(int size, const at::Tensor& weights,
@@ -34,9 +35,8 @@ class ModelPasses {
   const TunedPasses& tuned() const { return tuned_; }
   /// The models that share a pass. All do, unless the graph mixes examples, which rules out
   /// padding, or gives other numbers under vmap.
-  std::vector<std::vector<std::size_t>> passes_for(int size,
-                                                   const ExamplesPerModel& examples,
-      SharedPass kind = SharedPass::kGradients) const;
+  std::vector<std::vector<std::size_t>> passes_for(int size, const ExamplesPerModel& examples,
+                                                   SharedPass kind = SharedPass::kGradients) const;
   /// For one example of steps that have been taken: the FLOPs that were not on tuned kernels, and
   /// what ran model by model.
   Work shortfall(int size, const Loss& loss, bool scales_loss) const;

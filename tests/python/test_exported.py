@@ -363,7 +363,9 @@ def test_check_names_what_does_not_suit_the_data(starling, tmp_path):
     assert "aten::embedding in '0' failed" in refusal(keys)
 
 
-def test_one_graph_serves_both_modes_only_for_torchs_own_classes_or_with_consent(starling, tmp_path):
+def test_one_graph_serves_both_modes_only_for_torchs_own_classes_or_with_consent(
+    starling, tmp_path
+):
     def check(module, status, **more):
         keys = keys_for(tmp_path, module)
         keys["model"] = {"name": "exported", "path": "model.pt2", **more}
@@ -381,7 +383,9 @@ def test_torchscript_is_refused_with_the_way_to_export(starling, tmp_path):
     torch.jit.script(nn.Linear(192, CLASSES)).save(tmp_path / "model.pt")
     for name in ("torchscript", "exported"):
         config = starling.config(**keys | {"model": {"name": name, "path": "model.pt"}})
-        assert re.search(r"TorchScript.* starling\.export", starling("check", config, status=2).stderr)
+        assert re.search(
+            r"TorchScript.* starling\.export", starling("check", config, status=2).stderr
+        )
 
 
 def test_a_file_that_is_damaged_or_of_another_kind_is_named(starling, tmp_path):

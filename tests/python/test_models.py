@@ -18,8 +18,6 @@ def in_float64():
     torch.set_default_dtype(torch.float32)
 
 
-
-
 class Residual(nn.Module):
     def __init__(self, before, after, norm):
         super().__init__()

@@ -202,7 +202,9 @@ def test_random_layers_pass_the_check():
         *(nn.Dropout(0.3), nn.AlphaDropout(0.2), nn.Dropout1d(0.5)),
         Tail(lambda z: z + torch.randn_like(z) * torch.rand(z.shape)),
         Tail(lambda z: z * torch.empty_like(z).bernoulli_(0.8) + torch.empty_like(z).normal_(1, 2)),
-        Tail(lambda z: z * torch.bernoulli(z.detach().sigmoid()) * torch.empty_like(z).uniform_(1, 2)),
+        Tail(
+            lambda z: z * torch.bernoulli(z.detach().sigmoid()) * torch.empty_like(z).uniform_(1, 2)
+        ),
         nn.TransformerEncoderLayer(4, 2, 8, batch_first=True),
     ]
     module = nn.Sequential(nn.Linear(4, 4), *noisy, nn.Flatten(), nn.Linear(8, 3))

@@ -4,6 +4,7 @@ STARLING_MODULES is a count of seeds, or FIRST-LAST. With it, each block is also
 """
 
 import os
+import re
 
 import pytest
 import torch
@@ -96,7 +97,9 @@ def expect_right_or_refused(stem, blocks, seed=0):
     print("OUTCOME", stem, blocks, refusals)
     if stem != "max norm" and not set(blocks) & set(MAY_BE_REFUSED):
         assert set(refusals) <= {"private"}, refusals
-        assert "a gradient for each example alone" in refusals.get("private", "") or not refusals
+        assert all(
+            re.search("BatchNorm|a buffer that training", each) for each in refusals.values()
+        )
 
 
 @pytest.mark.parametrize("seed", SEEDS)

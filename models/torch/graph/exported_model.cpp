@@ -55,8 +55,8 @@ void require_no_hidden_mode(const Program& program) {
                 quote(program.tensors.at(*program.overwritten_tensors.begin()))));
 }
 
-/// A graph does not show where Python looked at self.training, and torch.nn's own classes do so only
-/// in ways that their ops' flags show.
+/// A graph does not show where Python looked at self.training, and torch.nn's own classes do so
+/// only in ways that their ops' flags show.
 void require_consent_to_one_graph(const ExportArchive& archive, const Settings& settings) {
   const bool has_consent = settings.is_on("one_graph");
   if (archive.evaluation && has_consent)

@@ -17,8 +17,8 @@ struct PassOptions {
   /// The examples are a run of pieces of this length, and each piece has a stream of its own.
   std::int64_t piece_length = std::numeric_limits<int>::max();
   std::int64_t first_piece = 0;
-  /// For comparing one model with PyTorch: dropout keeps everything, every coin that can comes up 1,
-  /// and other draws follow a fixed sequence. starling/_fixed_draws.py does the same.
+  /// For comparing one model with PyTorch: dropout keeps everything, every coin that can comes up
+  /// 1, and other draws follow a fixed sequence. starling/_fixed_draws.py does the same.
   bool has_fixed_draws = false;
   at::Tensor mask;  ///< Undefined unless there is padding; see padding.h.
   /// If set, it is called after each node, and attention and recurrence run as plain products.

@@ -30,24 +30,22 @@ bool ModuleProbe::has_tuned_path(bool is_training) const {
   return !lowered.empty() && std::ranges::none_of(lowered, drops);
 }
 
-ModuleProbe::Results ModuleProbe::run(const Pass& pass) const {
-  if (std::ssize(pass.weights) != layout_.count)
+std::vector<std::vector<double>> ModuleProbe::run(const Pass& pass) const {
+  const at::TensorOptions type(is_double_ ? at::kDouble : at::kFloat);
+  if (pass.vector.size() != layout_.count * type.dtype().itemsize())
     throw std::invalid_argument("one of its tensors changes its size");
   const c10::NoGradGuard no_graph;
-  const at::TensorOptions type(is_double_ ? at::kDouble : at::kFloat);
-  const auto copy_of = [&](std::span<const double> numbers) {
-    return at::from_blob(const_cast<double*>(numbers.data()), {std::ssize(numbers)}, at::kDouble)
-        .to(type, false, /*copy=*/true);
-  };
-  const at::Tensor weights = copy_of(pass.weights).unsqueeze(0);
+  const at::Tensor weights = at::from_blob(pass.vector.data(), {1, layout_.count}, type);
   std::vector<at::Tensor> inputs;
-  for (const std::span<const double> input : pass.inputs)
-    inputs.push_back(copy_of(input).view({pass.examples, 1, -1}));
+  for (const std::span<const double> input : pass.inputs) {
+    const std::vector<double> numbers(input.begin(), input.end());
+    inputs.push_back(Runtime::upload_to(at::kCPU, numbers, type.dtype().toScalarType())
+                         .view({pass.examples, 1, -1}));
+  }
 
-  Results results;
+  std::vector<std::vector<double>> results;
   const auto keep = [&](const GraphRunner::Outputs& outputs) {
-    for (const at::Tensor& output : outputs)
-      results.outputs.push_back(Runtime::to_host(output.detach()));
+    for (const at::Tensor& output : outputs) results.push_back(Runtime::to_host(output.detach()));
   };
   const PassOptions options{.is_training = pass.is_training, .has_fixed_draws = true};
   try {
@@ -67,7 +65,7 @@ ModuleProbe::Results ModuleProbe::run(const Pass& pass) const {
     vector.slice(1, layout_.trainable)
         .mul_(-UpdateRule().statistics_rate)
         .add_(weights.slice(1, layout_.trainable));
-    results.vector = Runtime::to_host(vector);
+    weights.copy_(vector);
   } catch (const NodeError& error) {
     throw std::invalid_argument(error.what());
   } catch (const c10::Error& error) {

@@ -19,18 +19,15 @@ TrialRows trial_rows(const Dataset& data);
 class ModuleProbe {
  public:
   struct Pass {
-    std::span<const double> weights;  ///< The tensors of names(), one after the other.
+    /// The tensors of names(), one after the other, as doubles or floats. Training replaces each
+    /// parameter by its gradient, and each buffer by what the pass leaves in it.
+    std::span<std::byte> vector;
     std::vector<std::span<const double>> inputs;
     std::int64_t examples = 0;
     /// The gradient is of the sum of this output's numbers, the ith of which is times cos(i²).
     std::int64_t main_output = 0;
     bool is_training = false;
     bool is_tuned = false;
-  };
-  struct Results {
-    std::vector<std::vector<double>> outputs;
-    /// In training: the gradient of each parameter, and each buffer as the pass leaves it.
-    std::vector<double> vector;
   };
 
   /// What cannot run, here or in a pass, is a std::invalid_argument.
@@ -40,7 +37,8 @@ class ModuleProbe {
   std::vector<std::string> names() const;
   /// Whether any node runs on the tuned kernels. Their dropout has no fixed draws.
   bool has_tuned_path(bool is_training) const;
-  Results run(const Pass& pass) const;
+  /// Gives the outputs.
+  std::vector<std::vector<double>> run(const Pass& pass) const;
 
  private:
   Layout layout_;

@@ -18,8 +18,8 @@ bool may_be_bounded(const Program& program) {
   std::set<int> in_tail{program.outputs.front()};
   for (const GraphNode& node : std::views::reverse(program.nodes)) {
     const auto is_in_tail = [&](int value) { return in_tail.contains(value); };
-    if (std::ranges::none_of(node.values_made(), is_in_tail) || node.argument("weight").is_value() ||
-        node.op == "aten::sym_size")
+    if (std::ranges::none_of(node.values_made(), is_in_tail) ||
+        node.argument("weight").is_value() || node.op == "aten::sym_size")
       continue;
     const std::string name = node.op.substr(node.op.find("::") + 2);
     if (bounding.contains(name.substr(0, name.find_last_not_of('_') + 1))) return true;
@@ -63,9 +63,11 @@ int logarithm(Program& program, int probabilities) {
 }
 
 int log_odds(Program& program, int probabilities) {
-  const int rest = append(program, "aten::rsub", "Scalar", probabilities, "other", Operand::real(1));
+  const int rest =
+      append(program, "aten::rsub", "Scalar", probabilities, "other", Operand::real(1));
   const Operand against = Operand::value(logarithm(program, rest));
-  return append(program, "aten::sub", "Tensor", logarithm(program, probabilities), "other", against);
+  return append(program, "aten::sub", "Tensor", logarithm(program, probabilities), "other",
+                against);
 }
 
 }  // namespace

@@ -22,8 +22,7 @@ bool own_dropout(GraphPass& pass, const GraphNode& node, Stack& stack) {
 bool own_native_dropout(GraphPass& pass, const GraphNode& node, Stack& stack) {
   const at::Tensor x = stack[0].toTensor();
   const double rate = rate_in(stack);
-  stack = {pass.drop(x, rate, node.stream, x.sizes()),
-           pass.kept(rate, node.stream, x.sizes())};
+  stack = {pass.drop(x, rate, node.stream, x.sizes()), pass.kept(rate, node.stream, x.sizes())};
   return true;
 }
 

@@ -133,7 +133,8 @@ void replace_writes_in_place(Program& program) {
     }
     const std::vector<int> shared = aliased_values(node, false);
     // A view has no rounding of its own, and must go on sharing its memory.
-    if (!shared.empty() && targets.empty() && !node.op.starts_with("aten::to")) node.rounds_to.reset();
+    if (!shared.empty() && targets.empty() && !node.op.starts_with("aten::to"))
+      node.rounds_to.reset();
     for (const int value : shared.empty() ? std::vector<int>() : node.values_made()) {
       const int first = owner[value] = owner[shared.front()];
       memory_last_read[first] = std::max(memory_last_read[first], last_read[value]);

@@ -20,23 +20,24 @@ nb::bytes bytes_of(const std::vector<double>& numbers) {
 
 using Numbers = nb::ndarray<const double, nb::c_contig, nb::device::cpu>;
 
-/// Gives the bytes of each output, and of what ModuleProbe::Results says of the model's vector.
-nb::tuple run_probe(const ModuleProbe& probe, const Numbers& weights,
-                    const std::vector<Numbers>& inputs, std::int64_t main_output, bool is_training,
-                    bool is_tuned) {
-  ModuleProbe::Pass pass{.weights = {weights.data(), weights.size()},
+/// Gives the bytes of each output.
+nb::list run_probe(const ModuleProbe& probe,
+                   const nb::ndarray<nb::c_contig, nb::device::cpu>& vector,
+                   const std::vector<Numbers>& inputs, std::int64_t main_output, bool is_training,
+                   bool is_tuned) {
+  ModuleProbe::Pass pass{.vector = {static_cast<std::byte*>(vector.data()), vector.nbytes()},
                          .examples = static_cast<std::int64_t>(inputs.at(0).shape(0)),
                          .main_output = main_output,
                          .is_training = is_training,
                          .is_tuned = is_tuned};
   for (const Numbers& input : inputs) pass.inputs.emplace_back(input.data(), input.size());
-  const ModuleProbe::Results results = [&] {
+  const std::vector<std::vector<double>> results = [&] {
     const nb::gil_scoped_release released;
     return probe.run(pass);
   }();
   nb::list outputs;
-  for (const std::vector<double>& output : results.outputs) outputs.append(bytes_of(output));
-  return nb::make_tuple(outputs, bytes_of(results.vector));
+  for (const std::vector<double>& output : results) outputs.append(bytes_of(output));
+  return outputs;
 }
 
 /// `capture` is given a seed and what the data is like. It returns the members of a .pt2 file,
@@ -47,11 +48,11 @@ void add_module(Catalog& catalog, const std::string& name, nb::object capture, b
                         const Settings& settings, const Dataset& data, std::uint64_t seed) {
     const TrialRows rows = trial_rows(data);
     const InterpreterLock lock;
-    const nb::object captured = (*capture)(
-        seed, nb::make_tuple(data.shape.channels, data.shape.height, data.shape.width),
-        std::string(name_of(data.task)), data.classes > 1 || data.vocabulary > 0,
-        !data.train.pixels.empty() && data.train.normalization.mean.empty(),
-        bytes_of(rows.features), bytes_of(rows.targets));
+    const nb::object captured =
+        (*capture)(seed, nb::make_tuple(data.shape.channels, data.shape.height, data.shape.width),
+                   std::string(name_of(data.task)), data.classes > 1 || data.vocabulary > 0,
+                   !data.train.pixels.empty() && data.train.normalization.mean.empty(),
+                   bytes_of(rows.features), bytes_of(rows.targets));
     const ArchiveFiles files = archive_from(captured[0]);
     auto digest = nb::cast<std::string>(captured[1]);
     auto shared_digest = nb::cast<std::string>(captured[2]);

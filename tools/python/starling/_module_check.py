@@ -1,5 +1,6 @@
 """Holds a module's graph, as the engine runs it, against the module itself in PyTorch."""
 
+import math
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
@@ -11,7 +12,7 @@ from . import _core
 from ._errors import ConfigError
 from ._exporting import Batch, Members
 from ._fixed_draws import FixedDraws
-from ._module_copy import saved_tensors
+from ._module_copy import are_equal, saved_tensors
 from ._module_inputs import rows_of
 from ._module_outputs import tensors_in
 
@@ -43,20 +44,25 @@ def nudge(module: torch.nn.Module, share: float, draws: torch.Generator) -> None
     """It stands in for a step of training, and wakes layers that start at zero."""
     for each in module.parameters():
         if each.requires_grad:
-            size = float(each.detach().float().square().mean().sqrt()) or 1.0
-            each.detach().add_(torch.randn(each.shape, generator=draws), alpha=share * size)
+            size = _length(each.detach()) / math.sqrt(max(each.numel(), 1)) or 1.0
+            each.detach().add_(
+                torch.rand(each.shape, generator=draws).sub_(0.5), alpha=3 * share * size
+            )
 
 
 def _length(tensor: torch.Tensor) -> float:
-    return float(tensor.nan_to_num(0, 0, 0).norm(dtype=torch.float64))
+    """Of its finite numbers."""
+    length = float(tensor.norm())
+    return length if math.isfinite(length) else float(tensor.nan_to_num(0, 0, 0).double().norm())
 
 
 class _Comparison:
     def __init__(self, module: torch.nn.Module, members: Members) -> None:
         self._module = module
         types = {each.dtype for each in module.parameters() if each.is_floating_point()}
+        self._type = torch.float64 if types == {torch.float64} else torch.float32
         with _in_the_engine():
-            self._probe = _core.Catalog.ModuleProbe(members, types == {torch.float64})
+            self._probe = _core.Catalog.ModuleProbe(members, self._type == torch.float64)
         self._names = self._probe.names()
         self._rounding = max(torch.finfo(each).eps for each in types | {torch.float32})
         self._draws = torch.Generator().manual_seed(0)
@@ -71,7 +77,6 @@ class _Comparison:
 
     def _attempt(self, batch: Batch, is_training: bool) -> str:
         start = {name: each.detach().clone() for name, each in saved_tensors(self._module).items()}
-        weights = torch.cat([start[name].double().flatten() for name in self._names]).numpy()
         try:
             expected, main = self._in_pytorch(batch, is_training, start)
         except Exception:
@@ -80,9 +85,10 @@ class _Comparison:
             if len(batch[0]) == _BATCH_SIZES[0]:
                 raise
             return ""
-        for is_tuned in {False, self._probe.has_tuned_path(is_training)}:
+        paths = {self._probe.has_tuned_path(is_training)}
+        for is_tuned in paths | {False} if len(batch[0]) == _BATCH_SIZES[0] else paths:
             try:
-                found = self._in_starling(weights, batch, main, is_training, is_tuned)
+                found = self._in_starling(start, batch, main, is_training, is_tuned)
             except _CannotRunError:
                 if len(batch[0]) in _BATCH_SIZES[:2]:
                     raise
@@ -107,7 +113,7 @@ class _Comparison:
                 continue
             # A batch norm counts its batches, and never reads the count.
             is_unread = name.endswith("num_batches_tracked")
-            if name in self._names or not (is_unread or torch.equal(each, start.get(name, each))):
+            if name in self._names or not (is_unread or are_equal(each, start.get(name, each))):
                 findings[_BUFFER + name] = each.detach().clone()
         return findings, main
 
@@ -125,18 +131,16 @@ class _Comparison:
         }
 
     def _in_starling(
-        self, weights: Any, batch: Batch, main: int, is_training: bool, is_tuned: bool
+        self, start: Findings, batch: Batch, main: int, is_training: bool, is_tuned: bool
     ) -> Findings:
-        def tensor(numbers: bytes) -> torch.Tensor:
-            return torch.from_numpy(np.frombuffer(numbers).copy())
-
+        vector = torch.cat([start[name].to(self._type).flatten() for name in self._names])
         inputs = [each.double().contiguous().numpy() for each in batch]
         with _in_the_engine():
-            outputs, vector = self._probe.run(weights, inputs, main, is_training, is_tuned)
-        findings = _named([tensor(each) for each in outputs], main)
+            outputs = self._probe.run(vector.numpy(), inputs, main, is_training, is_tuned)
+        findings = _named([torch.tensor(np.frombuffer(each)) for each in outputs], main)
+        parts = vector.split([start[name].numel() for name in self._names])
         tensors = saved_tensors(self._module)
-        parts = tensor(vector).split([tensors[name].numel() for name in self._names]) if vector else ()
-        for name, part in zip(self._names, parts, strict=False):
+        for name, part in zip(self._names, parts, strict=True):
             is_parameter = isinstance(tensors[name], torch.nn.Parameter)
             findings[(_GRADIENT if is_parameter else _BUFFER) + name] = part
         return findings
@@ -165,18 +169,24 @@ class _Comparison:
     ) -> str:
         gradients = [_length(each) for what, each in expected.items() if what.startswith(_GRADIENT)]
         for what, given in expected.items():
-            right = given.double().flatten()
+            right = given.to(self._type).flatten()
             # A buffer that does not travel stays as it was.
             other = found.get(what, start.get(what.removeprefix(_BUFFER), right[:0]))
-            other = other.double().flatten()
+            other = other.to(self._type).flatten()
             if len(other) != len(right):
                 return f"{what} has {len(right)} numbers in PyTorch, and {len(other)} in its graph"
             # Some gradients should cancel to zero, as that of a bias before a batch norm does.
             scale = _length(right) + (0.1 * max(gradients) if what.startswith(_GRADIENT) else 0)
             allowed = max(1e-5, 4 * self._rounding) * scale + 4 * noise.get(what, 0)
-            if _length(other - right) > allowed or not torch.equal(other.isfinite(), right.isfinite()):
+            if float(torch.dist(other, right)) <= allowed:
+                continue
+            if _length(other - right) > allowed or not torch.equal(
+                other.isfinite(), right.isfinite()
+            ):
                 worst = (other - right).abs().nan_to_num(torch.inf).argmax()
-                return f"{what} has {right[worst]:.6g} in PyTorch, and {other[worst]:.6g} in its graph"
+                return (
+                    f"{what} has {right[worst]:.6g} in PyTorch, and {other[worst]:.6g} in its graph"
+                )
         return ""
 
 

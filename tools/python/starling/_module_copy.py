@@ -81,7 +81,9 @@ def _require_copyable(module: torch.nn.Module, name: str) -> None:
         )
     for path, parameter in module.named_parameters():
         if torch.nn.parameter.is_lazy(parameter):
-            raise ConfigError(f"{name} has lazy layers; call it on a batch once, to give them weights")
+            raise ConfigError(
+                f"{name} has lazy layers; call it on a batch once, to give them weights"
+            )
         if parameter._backward_hooks or parameter._post_accumulate_grad_hooks:
             raise ConfigError(
                 f"{name} has a hook on a gradient, that of {path}, which its graph would leave out"
@@ -118,6 +120,13 @@ def saved_tensors(module: torch.nn.Module) -> dict[str, torch.Tensor]:
     return dict(module.named_parameters(remove_duplicate=False)) | buffers
 
 
+def are_equal(one: torch.Tensor, other: torch.Tensor) -> bool:
+    """Here NaN equals NaN."""
+    return torch.equal(one, other) or (
+        one.shape == other.shape and torch.equal(one.nan_to_num(), other.nan_to_num())
+    )
+
+
 def training_copy(module: torch.nn.Module, name: str) -> torch.nn.Module:
     """It is on the CPU, and as `train()` leaves it."""
     _require_copyable(module, name)
@@ -128,7 +137,9 @@ def training_copy(module: torch.nn.Module, name: str) -> torch.nn.Module:
         # A Parameter's own way of copying would cut it off from attributes that are views of it.
         for each in module.parameters():
             if type(each) is torch.nn.Parameter:
-                memo[id(each)] = torch.nn.Parameter(copy.deepcopy(each.data, memo), each.requires_grad)
+                memo[id(each)] = torch.nn.Parameter(
+                    copy.deepcopy(each.data, memo), each.requires_grad
+                )
         with _ComputedTensors():
             made = copy.deepcopy(module, memo)
     except Exception as error:

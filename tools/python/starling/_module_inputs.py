@@ -74,7 +74,9 @@ def fitting_batch(
     """It calls the module, which must be in evaluation mode."""
     count = math.prod(examples.shape)
     own = [data for data in given if math.prod(data.example_shape or [0]) == count]
-    real = next((each.dtype for each in module.parameters() if each.is_floating_point()), torch.float)
+    real = next(
+        (each.dtype for each in module.parameters() if each.is_floating_point()), torch.float
+    )
     inputs = list(_possible_inputs(examples, own, real))
     if examples.task == "custom":
         targets = list(_possible_targets(examples, own, real))
@@ -197,7 +199,9 @@ def _wants_bytes(module: torch.nn.Module, name: str, batch: Batch, are_users_byt
     of_bytes = _first_layer_input(module, (white.byte() * 255, *rest))
     if of_bytes is None and are_users_bytes:
         return False
-    dark, bright = (_first_layer_input(module, (each.to(inputs), *rest)) for each in (inputs, white))
+    dark, bright = (
+        _first_layer_input(module, (each.to(inputs), *rest)) for each in (inputs, white)
+    )
     if dark is None or bright is None:
         return False
     # From black to white, a layer that expects pixels from 0 to 1 sees a change of about 1.

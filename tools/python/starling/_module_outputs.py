@@ -25,7 +25,9 @@ def keep_only_logits(module: torch.nn.Module) -> None:
 def tensors_in(outputs: Any) -> tuple[list[torch.Tensor], int]:
     """Also gives the place of the one that is trained on: the one named loss, or else the first."""
     leaves = _pytree.tree_flatten_with_path(outputs)[0]
-    found = [(_pytree.keystr(path), leaf) for path, leaf in leaves if isinstance(leaf, torch.Tensor)]
+    found = [
+        (_pytree.keystr(path), leaf) for path, leaf in leaves if isinstance(leaf, torch.Tensor)
+    ]
     if not found:
         raise TypeError(f"it returns {type(outputs).__name__}, and no tensor")
     named = (place for place, (path, _) in enumerate(found) if path.endswith(("['loss']", ".loss")))

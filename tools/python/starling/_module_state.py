@@ -10,7 +10,7 @@ from torch.utils._pytree import tree_leaves
 from . import _generators
 from ._errors import ConfigError
 from ._exporting import Batch
-from ._module_copy import saved_tensors
+from ._module_copy import are_equal, saved_tensors
 from ._module_fingerprint import State, attributes_of, reads_of_code
 from ._module_inputs import rows_of
 from ._module_outputs import tensors_in
@@ -123,9 +123,7 @@ class _Passes:
         for path, (mark, numbers) in before.items():
             now = after.get(path, numbers)
             is_parameter = isinstance(now, torch.nn.Parameter)
-            if (is_parameter and marks(now) != mark) or not (
-                now.shape == numbers.shape and now.isclose(numbers, 0, 0, True).all()
-            ):
+            if (is_parameter and marks(now) != mark) or not are_equal(now, numbers):
                 cure = (
                     "Constrain it with torch.nn.utils.parametrize, or make it a buffer"
                     if is_parameter

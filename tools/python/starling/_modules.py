@@ -23,7 +23,7 @@ from ._exporting import (
     without_trained_weights,
 )
 from ._module_check import nudge, require_agreement
-from ._module_copy import saved_tensors, training_copy
+from ._module_copy import are_equal, saved_tensors, training_copy
 from ._module_inputs import Examples, Shape, as_batch, fitting_batch, rows_of, varied
 from ._module_outputs import keep_only_logits
 from ._module_state import require_exportable
@@ -152,7 +152,7 @@ def _for_evaluation(make: Copies) -> torch.nn.Module:
     before = {name: each.detach().clone() for name, each in saved_tensors(tried).items()}
     tried.eval()
     after, module = saved_tensors(tried), make()
-    if all(torch.equal(each, after.get(name, each)) for name, each in before.items()):
+    if all(are_equal(each, after.get(name, each)) for name, each in before.items()):
         module.eval()
     else:
         for part, like in zip(module.modules(), tried.modules(), strict=True):

@@ -10,7 +10,6 @@ from typing import Any
 
 import torch
 from torch.overrides import TorchFunctionMode
-from torch.utils._pytree import tree_map
 
 
 def _moved(thing: Any) -> Any:
@@ -19,6 +18,10 @@ def _moved(thing: Any) -> Any:
     if isinstance(thing, torch.device | str) and re.fullmatch(r"cuda(:\d+)?", str(thing)):
         return torch.device("cpu")
     return thing
+
+
+def _all_moved(thing: Any) -> Any:
+    return type(thing)(map(_all_moved, thing)) if type(thing) in (list, tuple) else _moved(thing)
 
 
 class _CpuForCuda(TorchFunctionMode):
@@ -31,9 +34,10 @@ class _CpuForCuda(TorchFunctionMode):
     ) -> Any:
         if func is torch.Tensor.cuda:
             return _moved(args[0])
-        if func is torch.Tensor.__deepcopy__:
-            return func(*args)  # Mapping its arguments would replace the memo by a copy.
-        args, kwargs = tree_map(_moved, (args, kwargs or {}))
+        args, kwargs = (
+            _all_moved(args),
+            {name: _all_moved(each) for name, each in (kwargs or {}).items()},
+        )
         return func(*args, **kwargs)
 
 
