@@ -19,7 +19,7 @@ def _normal(like: torch.Tensor) -> torch.Tensor:
     return (_uniform(like) * 2 - (1 - 2**-24)).erfinv() * math.sqrt(2)
 
 
-class FixedDraws(TorchDispatchMode):
+class FixedDraws(TorchDispatchMode):  # type: ignore[no-untyped-call]
     """Every coin that can comes up 1, so dropout keeps everything. Other draws follow a sequence."""
 
     def __torch_dispatch__(

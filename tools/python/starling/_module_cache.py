@@ -54,7 +54,7 @@ def _weights(members: Members, module: torch.nn.Module) -> Members:
 
 
 def _bytes_of(tensor: torch.Tensor) -> bytes:
-    return torch.empty(0, dtype=torch.uint8).set_(tensor.untyped_storage()).numpy().tobytes()
+    return bytes(torch.empty(0, dtype=torch.uint8).set_(tensor.untyped_storage()).numpy().data)
 
 
 def load(key: str, module: torch.nn.Module) -> Members | None:
@@ -76,10 +76,12 @@ def store(key: str, module: torch.nn.Module, members: Members) -> None:
         if any(members[name] != content for name, content in weights.items()):
             return
         _folder().mkdir(parents=True, exist_ok=True)
-        with tempfile.NamedTemporaryFile(dir=_folder(), delete=False) as file:
-            with zipfile.ZipFile(file, "w") as archive:
-                for name in members.keys() - weights.keys():
-                    archive.writestr(name, members[name])
+        with (
+            tempfile.NamedTemporaryFile(dir=_folder(), delete=False) as file,
+            zipfile.ZipFile(file, "w") as archive,
+        ):
+            for name in members.keys() - weights.keys():
+                archive.writestr(name, members[name])
         os.replace(file.name, _folder() / f"{key}.zip")
         _drop_the_oldest()
 

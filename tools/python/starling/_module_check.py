@@ -138,7 +138,7 @@ class _Comparison:
         with _in_the_engine():
             outputs = self._probe.run(vector.numpy(), inputs, main, is_training, is_tuned)
         findings = _named([torch.tensor(np.frombuffer(each)) for each in outputs], main)
-        parts = vector.split([start[name].numel() for name in self._names])
+        parts = torch.split(vector, [start[name].numel() for name in self._names])
         tensors = saved_tensors(self._module)
         for name, part in zip(self._names, parts, strict=True):
             is_parameter = isinstance(tensors[name], torch.nn.Parameter)

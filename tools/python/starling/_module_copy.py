@@ -68,7 +68,9 @@ def _copy_closures(memo: Memo) -> None:
         if isinstance(made, list):
             made[:] = [_with_copied_closure(each, memo) for each in made]
         for members in (made, getattr(made, "__dict__", None)):
-            for name, value in list(members.items()) if isinstance(members, dict) else ():
+            if not isinstance(members, dict):
+                continue
+            for name, value in list(members.items()):
                 if isinstance(value, types.FunctionType):
                     members[name] = _with_copied_closure(value, memo)
 

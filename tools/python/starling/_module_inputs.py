@@ -184,8 +184,9 @@ class _FirstLayerInput(TorchFunctionMode):
 
 
 def _first_layer_input(module: torch.nn.Module, batch: Batch) -> torch.Tensor | None:
+    watcher = _FirstLayerInput(module)
     try:
-        with _FirstLayerInput(module) as watcher:
+        with watcher:
             _main_output(module, batch)
     except Exception:
         return None

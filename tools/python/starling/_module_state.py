@@ -33,7 +33,7 @@ class _NoHookOnActivations(TorchFunctionMode):
         kwargs: Mapping[str, Any] | None = None,
     ) -> Any:
         if func is torch.Tensor.register_hook:
-            return func(args[0], self._watched(*args[1:], **(kwargs or {})))
+            args, kwargs = (args[0], self._watched(*args[1:], **(kwargs or {}))), {}
         return func(*args, **(kwargs or {}))
 
     def _watched(self, hook: Callable[[torch.Tensor], Any]) -> Callable[[torch.Tensor], None]:
