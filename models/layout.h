@@ -81,8 +81,6 @@ struct Layer {
   Shape input, output;
 };
 
-/// A user's own model, which only the data plane can run.
-class ScriptedModel;
 struct ModuleState;
 struct ModelGraph;
 struct Chain;
@@ -102,10 +100,9 @@ struct Layout {
   std::int64_t activations = 0;     ///< Numbers that all layers give for one example.
 
   std::vector<std::string> counters;  ///< Integer tensors that PyTorch expects, but never reads.
-  std::shared_ptr<const ScriptedModel> script;
   std::shared_ptr<const ModuleState> module_state;  ///< Set for a module, or if a part is frozen.
 
-  std::shared_ptr<const ModelGraph> graph;  ///< What it computes, unless it is a `script`.
+  std::shared_ptr<const ModelGraph> graph;  ///< What it computes.
   std::shared_ptr<const Chain> chain;  ///< The whole graph, if it is one and nothing is frozen.
   std::shared_ptr<const std::vector<double>> start;  ///< Its initial vector, if that is not drawn.
   std::vector<std::string> metric_names;  ///< What a module with its own loss gives besides that.

@@ -32,11 +32,11 @@ std::int64_t examples_for_a_core(const Layout& layout) {
   return 1 + (kNumbers / (layout.activations + layout.input.numbers()));
 }
 
-bool mixes_examples(const Layout& layout) { return layout.graph && layout.graph->mixes_examples; }
+bool mixes_examples(const Layout& layout) { return layout.graph->mixes_examples; }
 
 /// What the last of its EvaluationStages holds for this many examples.
 std::int64_t cost_of_pooling(const Layout& layout, std::int64_t examples) {
-  if (!layout.graph || !layout.graph->stages) return 0;
+  if (!layout.graph->stages) return 0;
   const EvaluationStages& stages = *layout.graph->stages;
   const auto count = static_cast<double>(examples);
   return static_cast<std::int64_t>(

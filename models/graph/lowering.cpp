@@ -277,7 +277,6 @@ std::vector<LoweredNodes> lower(const Program& program, const Layout& layout) {
 }
 
 std::optional<Chain> chain_for_clipping(const Layout& layout) {
-  if (!layout.graph) return std::nullopt;
   const Program& program = layout.graph->training;
   std::optional<Chain> chain = whole_chain(program, layout, Kernels::kClipping);
   const bool is_whole = chain && reads_each_block_once(*chain, layout) &&

@@ -10,14 +10,13 @@
 namespace starling {
 namespace {
 
-/// One row for each example of a split, as it is stored.
-at::Tensor stored_rows(const Split& split) {
+ExampleRows stored_rows(const Split& split) {
   const auto* pixels = split.pixels.data();
-  return (split.pixels.empty()
-              ? at::from_blob(const_cast<float*>(split.numbers.data()), {std::ssize(split.numbers)})
-              : at::from_blob(const_cast<std::uint8_t*>(pixels), {std::ssize(split.pixels)},
-                              at::kByte))
-      .view({split.size(), -1});
+  const at::Tensor stored =
+      split.pixels.empty()
+          ? at::from_blob(const_cast<float*>(split.numbers.data()), {std::ssize(split.numbers)})
+          : at::from_blob(const_cast<std::uint8_t*>(pixels), {std::ssize(split.pixels)}, at::kByte);
+  return {stored, split, !split.windows.starts.empty()};
 }
 
 /// Equal or absent targets would hide what a module's own loss does with them, so each example has
@@ -40,20 +39,22 @@ at::Tensor trial_examples(const Dataset& data) {
 
 std::vector<at::Tensor> trial_inputs(const ModelGraph& graph, const Dataset& data) {
   const at::Tensor chosen = trial_examples(data);
-  const at::Tensor train = stored_rows(data.train);
-  at::Tensor features = train.index_select(0, chosen).to(at::kFloat);
+  const ExampleRows train = stored_rows(data.train);
+  at::Tensor features = train.of(chosen).to(at::kFloat);
   if (graph.inputs.front().is_integer()) {
-    features[0] = at::maximum(train.amax(0), stored_rows(data.test).amax(0));
-    features[1] = at::minimum(train.amin(0), stored_rows(data.test).amin(0));
+    const ExampleRows test = stored_rows(data.test);
+    features[0] = at::maximum(train.all().amax(0), test.all().amax(0));
+    features[1] = at::minimum(train.all().amin(0), test.all().amin(0));
   } else {
     features =
         (at::arange(features.numel(), at::kFloat).square().sin() + 1).view(features.sizes()) / 2;
   }
   std::vector<at::Tensor> inputs{features.unsqueeze(1)};
   if (data.task == TaskKind::kCustom) {
-    inputs.push_back(at::from_blob(const_cast<float*>(data.train.targets.data()),
-                                   {data.train.size(), 1, data.targets_each})
-                         .index_select(0, chosen));
+    const at::Tensor stored = at::from_blob(const_cast<float*>(data.train.targets.data()),
+                                            {std::ssize(data.train.targets)});
+    const ExampleRows targets(stored, data.train, data.train.windows.have_targets);
+    inputs.push_back(targets.of(chosen).unsqueeze(1));
   }
   return inputs;
 }

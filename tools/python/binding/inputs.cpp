@@ -1,6 +1,7 @@
 #include <nanobind/ndarray.h>
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/vector.h>
+#include "models/data/description.h"
 #include "models/data/published.h"
 #include "models/data/readers.h"
 #include "models/data/task_setting.h"
@@ -47,10 +48,13 @@ void add_module(Catalog& catalog, const std::string& name, nb::object capture, b
   const auto make = [name, capture = share(std::move(capture))](
                         const Settings& settings, const Dataset& data, std::uint64_t seed) {
     const TrialRows rows = trial_rows(data);
+    // Whole targets that merely recur may be counts.
+    const bool has_labels =
+        data.classes > 1 && !(data.description && data.description->has_classes_of_targets);
     const InterpreterLock lock;
     const nb::object captured =
         (*capture)(seed, nb::make_tuple(data.shape.channels, data.shape.height, data.shape.width),
-                   std::string(name_of(data.task)), data.classes > 1 || data.vocabulary > 0,
+                   std::string(name_of(data.task)), has_labels || data.vocabulary > 0,
                    !data.train.pixels.empty() && data.train.normalization.mean.empty(),
                    bytes_of(rows.features), bytes_of(rows.targets));
     const ArchiveFiles files = archive_from(captured[0]);
