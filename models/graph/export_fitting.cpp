@@ -150,8 +150,10 @@ void check_output(const Sizes& sizes, std::int64_t examples, const Dataset& data
     wanted = text("{} {} for each example", data.outputs(),
                   data.task == TaskKind::kRegression ? "numbers" : "logits");
   }
-  throw std::invalid_argument(text("it must give {}, but for {} examples it gives the shape {}",
-                                   wanted, examples, sizes_text(sizes)));
+  throw std::invalid_argument(
+      text("it must give {}, but for {} examples it gives the shape {}. Of several outputs, the "
+           "one named logits counts, or else the first",
+           wanted, examples, sizes_text(sizes)));
 }
 
 void require_any_batch_size(const ExportedProgram& exported) {

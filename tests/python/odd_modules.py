@@ -223,6 +223,27 @@ def clamp_weights_rarely(self, x):
     return self.a(x)
 
 
+def seeded_projection(self, x):
+    with torch.random.fork_rng():
+        torch.manual_seed(0)
+        return self.a(x) @ torch.randn(WIDTH, WIDTH)
+
+
+def encoder():
+    layer = nn.TransformerEncoderLayer(2, 2, 4, dropout=0, batch_first=True, norm_first=False)
+    return nn.TransformerEncoder(layer, 1)
+
+
+def causal(self, x):
+    mask = nn.Transformer.generate_square_subsequent_mask(3)
+    return self.a(x) + self.inner(x.view(-1, 3, 2), mask=mask).flatten(1) / 8
+
+
+def padded(self, x):
+    padding = (torch.arange(3) == 2).expand(x.size(0), -1)
+    return self.inner(self.a(x).view(-1, 3, 2), src_key_padding_mask=padding).flatten(1)
+
+
 def under_autocast(self, x):
     with torch.autocast("cpu"):
         return self.a(x).float()
@@ -308,8 +329,7 @@ def with_view(take):
     return make
 
 
-def twice():
-    layer = nn.Linear(WIDTH, WIDTH)
+def twice(layer):
     return nn.Sequential(layer, nn.Tanh(), layer)
 
 
@@ -367,10 +387,17 @@ TRAINS = {
     "centred on the batch": of_output(lambda h: h - 0.5 * h.mean(0)),
     "divided by the batch's size": of_output(lambda h: h / h.size(0)),
     "sorted": of_output(lambda h: h.sort(1).values + h.cummax(1).values),
+    "len": of_output(lambda h: h.view(len(h), 2, -1).flip(1).flatten(1)),
+    "distribution": of_output(lambda h: torch.distributions.Normal(h, 1).log_prob(h / 2)),
+    "norm called twice": block(
+        lambda self, x: self.norm(self.a(self.norm(x))), norm=lambda: nn.BatchNorm1d(WIDTH)
+    ),
+    "causal encoder": block(causal, inner=encoder),
     "prelu": lambda: nn.PReLU(WIDTH),
     "tied": pair(lambda one, other: setattr(other, "weight", one.weight)),
     "transposed in forward": block(lambda self, x: F.linear(self.a(x).tanh(), self.a.weight.T)),
-    "called twice": twice,
+    "called twice": lambda: twice(nn.Linear(WIDTH, WIDTH)),
+    "norm under two names": lambda: twice(nn.BatchNorm1d(WIDTH)),
     "unused": block(lambda self, x: x.tanh()),
     "pruned": dense(lambda a: prune.l1_unstructured(a, "weight", 0.5)),
     "weight norm": dense(parametrizations.weight_norm),
@@ -402,6 +429,10 @@ MAY_BE_REFUSED = {
     "count in both modes": block(count_in_both_modes, steps=count_buffer),
     "renorm through data": block(renorm_through_data),
     "weights rarely clamped": block(clamp_weights_rarely),
+    "seed in forward": block(seeded_projection),
+    "encoder with padding": block(padded, inner=encoder),
+    "split by eight": of_output(lambda h: torch.cat([part.sin() for part in h.split(8)])),
+    "loop over the batch": of_output(lambda h: torch.stack([row.sin() for row in h])),
     "autocast": block(under_autocast),
     "cancelled in float64": of_output(lambda h: ((h.double() + 1e7) - 1e7).float()),
     "branch on a large batch": of_output(lambda h: h * 2 if h.size(0) > 6 else h),

@@ -269,6 +269,7 @@ REFUSED = {
     r"does not take this data. On a batch of the shape \[3, 1, 8, 8\]": lambda: nn.Linear(5, 3),
     "must give 3 logits": lambda: nn.Linear(64, 7),
     "do not add up to 1 over the classes": lambda: Plain(lambda self, x: x.sigmoid()),
+    "aux and main, and either could be": lambda: Plain(lambda self, x: {"aux": x, "main": 2 * x}),
     "lazy layers": lambda: nn.LazyLinear(3),
     "must return an nn.Module, but returns type": lambda: lambda: Plain,
     "module Linear is called without arguments .* raises TypeError": lambda: nn.Linear,

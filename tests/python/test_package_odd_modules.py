@@ -130,6 +130,10 @@ CAUSES = {
     "count in both modes": "changes 1.steps while it evaluates",
     "branch on a large batch": "on a batch of 7",
     "tied through data": "different views of the same numbers",
+    "seed in forward": "sets a seed in forward",
+    "encoder with padding": "enable_nested_tensor=False",
+    "split by eight": "aten::split",
+    "loop over the batch": "turns the batch's size into a Python number",
     "view kept": "uses 1.kept",
     "layer in a plain list": "not among its parameters",
 }

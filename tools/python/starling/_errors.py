@@ -26,13 +26,22 @@ def gist(error: BaseException) -> str:
     return str(error).strip().partition("\n")[0]
 
 
+def _place_of(error: BaseException) -> str:
+    """The last line of the user's own that it passed, in brackets."""
+    library = (str(Path(__file__).parent), "site-packages/torch", "contextlib.py")
+    frames = traceback.extract_tb(error.__traceback__)
+    own = [frame for frame in frames if not any(part in frame.filename for part in library)]
+    return f" ({Path(own[-1].filename).name}:{own[-1].lineno})" if own else ""
+
+
+def gist_and_place(error: BaseException) -> str:
+    return gist(error) + _place_of(error)
+
+
 def record(error: BaseException) -> str:
     """Keeps an exception for the caller, and gives the words for summary.csv."""
     words = f"{type(error).__name__}: {str(error).partition(chr(10))[0]}"
-    library = (str(Path(__file__).parent), "site-packages/torch")
-    frames = traceback.extract_tb(error.__traceback__)
-    if own := [frame for frame in frames if not any(part in frame.filename for part in library)]:
-        words += f" ({Path(own[-1].filename).name}:{own[-1].lineno})"
+    words += _place_of(error)
     words = words.encode(errors="backslashreplace").decode()
     raised.setdefault(words, error)
     return words

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import Any
 
 import numpy as np
@@ -56,6 +56,15 @@ def _length(tensor: torch.Tensor) -> float:
     return length if math.isfinite(length) else float(tensor.nan_to_num(0, 0, 0).double().norm())
 
 
+def _call(module: torch.nn.Module, batch: Batch, is_training: bool) -> Any:
+    """To evaluate, PyTorch has shortcuts that it takes only if nothing watches its functions."""
+    if not is_training:
+        # A module that names a GPU fails without the watcher that keeps it on the CPU.
+        with suppress(Exception), torch._C.DisableTorchFunction():
+            return module(*rows_of(batch, len(batch[0])))
+    return module(*rows_of(batch, len(batch[0])))
+
+
 class _Comparison:
     def __init__(self, module: torch.nn.Module, members: Members) -> None:
         self._module = module
@@ -90,7 +99,7 @@ class _Comparison:
             try:
                 found = self._in_starling(start, batch, main, is_training, is_tuned)
             except _CannotRunError:
-                if len(batch[0]) in _BATCH_SIZES[:2]:
+                if len(batch[0]) > 1:
                     raise
                 return ""  # Most runs meet no such batch, and one that does fails in these words.
             if self._difference(expected, found, start, {}):
@@ -103,13 +112,16 @@ class _Comparison:
         module = self._module
         module.train(is_training)
         with FixedDraws(), torch.set_grad_enabled(is_training):  # type: ignore[no-untyped-call]
-            outputs, main = tensors_in(module(*rows_of(batch, len(batch[0]))))
+            outputs, main = tensors_in(_call(module, batch, is_training))
             findings = _named([each.detach().clone() for each in outputs], main)
             if is_training:
                 findings |= self._gradients(outputs[main].flatten())
         module.train()
-        for name, each in saved_tensors(module).items():
-            if not is_training or isinstance(each, torch.nn.Parameter):
+        tensors = saved_tensors(module)
+        travelling = {id(tensors[name]) for name in self._names}
+        for name, each in tensors.items():
+            is_an_alias = id(each) in travelling and name not in self._names
+            if not is_training or is_an_alias or isinstance(each, torch.nn.Parameter):
                 continue
             # A batch norm counts its batches, and never reads the count.
             is_unread = name.endswith("num_batches_tracked")
@@ -197,6 +209,17 @@ def _named(outputs: list[torch.Tensor], main: int) -> Findings:
     }
 
 
+def _likely_cause(module: torch.nn.Module, mode: str) -> str:
+    if mode == "evaluation" and any(
+        getattr(each, "use_nested_tensor", 0) for each in module.modules()
+    ):
+        return (
+            "A TransformerEncoder gives zeros for padding when it evaluates, unlike when it trains. "
+            "Make it with enable_nested_tensor=False"
+        )
+    return _WHAT_A_GRAPH_MISSES
+
+
 def require_agreement(
     module: torch.nn.Module, members: Members, batch: Batch, sizes: Sequence[int], name: str
 ) -> None:
@@ -208,7 +231,7 @@ def require_agreement(
                 if fault := comparison.fault(rows_of(batch, size, 3 * step), mode == "training"):
                     raise ConfigError(
                         f"{name} would not compute what it does in PyTorch. In {mode} on a batch "
-                        f"of {size}, {fault}. {_WHAT_A_GRAPH_MISSES}"
+                        f"of {size}, {fault}. {_likely_cause(module, mode)}"
                     )
     except _CannotRunError as error:
         raise ConfigError(f"{name} cannot be used: {error}") from None

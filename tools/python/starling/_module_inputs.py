@@ -11,7 +11,7 @@ from torch.overrides import TorchFunctionMode
 from torch.utils._pytree import tree_leaves
 
 from ._data import GivenData
-from ._errors import ConfigError, gist
+from ._errors import ConfigError, gist_and_place
 from ._exporting import Batch
 from ._module_outputs import tensors_in
 
@@ -77,7 +77,7 @@ def fitting_batch(
     real = next(
         (each.dtype for each in module.parameters() if each.is_floating_point()), torch.float
     )
-    inputs = list(_possible_inputs(examples, own, real))
+    inputs = [examples.like((each,))[0][:_FEW] for each in _possible_inputs(examples, own, real)]
     if examples.task == "custom":
         targets = list(_possible_targets(examples, own, real))
         batch = _batch_for_a_loss(module, name, list(itertools.product(inputs, targets)))
@@ -127,6 +127,8 @@ def _those_that_fit(
     for batch in batches:
         try:
             sizes = _main_output(module, batch).shape
+        except ConfigError:
+            raise
         except Exception as error:
             faults.append(error)
             continue
@@ -139,7 +141,7 @@ def _those_that_fit(
     shapes = " and ".join(str(list(tensor.shape)) for tensor in batches[0])
     raise ConfigError(
         f"{name} does not take this data. On a batch of the shape {shapes}, it fails with: "
-        f"{gist(faults[0])}. {_HOW_TO_SHOW}, if it takes these numbers in another shape"
+        f"{gist_and_place(faults[0])}. {_HOW_TO_SHOW}, if it takes these numbers in another shape"
     ) from faults[0]
 
 
@@ -150,7 +152,9 @@ def _batch_for_a_loss(module: torch.nn.Module, name: str, batches: Sequence[Batc
     if not any(x is inputs and y.dtype == targets.dtype for x, y in others):
         return first
     ramp = torch.arange(_FEW)
-    unequal = inputs + (ramp % 2).view(-1, *[1] * (inputs.ndim - 1)).to(inputs.dtype)
+    unequal = torch.zeros_like(inputs) + (ramp % 2).view(-1, *[1] * (inputs.ndim - 1)).to(
+        inputs.dtype
+    )
     flat = (ramp % 2).to(targets.dtype)
     losses = [_main_output(module, (unequal, each)).mean() for each in (flat, flat[:, None])]
     if torch.equal(*losses):
@@ -195,7 +199,7 @@ def _first_layer_input(module: torch.nn.Module, batch: Batch) -> torch.Tensor | 
 
 def _wants_bytes(module: torch.nn.Module, name: str, batch: Batch, are_users_bytes: bool) -> bool:
     """A module that scales pixels itself must not get them scaled already."""
-    inputs, rest = batch[0], batch[1:]
+    inputs, rest = torch.zeros_like(batch[0]), batch[1:]
     white = (torch.arange(inputs.numel()) % 3 == 0).view(inputs.shape)
     of_bytes = _first_layer_input(module, (white.byte() * 255, *rest))
     if of_bytes is None and are_users_bytes:

@@ -1,10 +1,26 @@
 """Picks what a task reads from all that a module returns."""
 
+import re
 from collections.abc import Mapping
 from typing import Any
 
 import torch
 from torch.utils import _pytree
+
+from ._errors import ConfigError
+
+
+_MAIN_NAME = re.compile(r"(out(put)?|logit|pred(iction)?|score|y)s?")
+
+
+def _require_a_clear_first(tensors: dict[Any, torch.Tensor]) -> None:
+    first, *others = tensors or [""]
+    alike = [key for key in others if tensors[key].shape[1:] == tensors[first].shape[1:]]
+    if alike and not _MAIN_NAME.fullmatch(str(first)):
+        raise ConfigError(
+            f"the module returns {first} and {alike[0]}, and either could be its prediction. Name "
+            "that one logits"
+        )
 
 
 def _logits_in(outputs: Any) -> Any:
@@ -13,6 +29,10 @@ def _logits_in(outputs: Any) -> Any:
         return outputs["logits"]
     if not isinstance(outputs, torch.Tensor) and hasattr(outputs, "logits"):
         return outputs.logits
+    if isinstance(outputs, Mapping):
+        _require_a_clear_first(
+            {key: each for key, each in outputs.items() if torch.is_tensor(each)}
+        )
     leaves = _pytree.tree_leaves(outputs)
     return next((leaf for leaf in leaves if isinstance(leaf, torch.Tensor)), outputs)
 

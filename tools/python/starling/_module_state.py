@@ -5,6 +5,7 @@ from typing import Any
 
 import torch
 from torch.overrides import TorchFunctionMode
+from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 
 from . import _generators
@@ -47,6 +48,41 @@ class _NoHookOnActivations(TorchFunctionMode):
                 )
 
         return watched
+
+
+class _Draws(TorchDispatchMode):  # type: ignore[no-untyped-call]
+    """Notes the state of the generator at each random op."""
+
+    def __init__(self) -> None:
+        super().__init__()  # type: ignore[no-untyped-call]
+        self.states: set[bytes] = set()
+
+    def __torch_dispatch__(
+        self,
+        func: Any,
+        types: object,
+        args: Sequence[Any] = (),
+        kwargs: Mapping[str, Any] | None = None,
+    ) -> Any:
+        if torch.Tag.nondeterministic_seeded in func.tags:
+            generator = (kwargs or {}).get("generator") or torch.default_generator
+            self.states.add(generator.get_state().numpy().tobytes())
+        return func(*args, **(kwargs or {}))
+
+
+def _require_free_draws(module: torch.nn.Module, batch: Batch, name: str) -> None:
+    states = []
+    for seed in (1, 2):
+        with _generators.borrowed(seed), torch.no_grad(), _Draws() as draws:
+            for is_training in (False, True):
+                module.train(is_training)
+                module(*rows_of(batch, _FEW))
+        states.append(draws.states)
+    if states[0] & states[1]:
+        raise ConfigError(
+            f"{name} sets a seed in forward(), and its graph would draw anew in every pass. Draw "
+            "what should stay fixed in __init__, and keep it with register_buffer"
+        )
 
 
 def _require_plain_backward(module: torch.nn.Module, output: torch.Tensor, name: str) -> None:
@@ -156,5 +192,6 @@ def require_exportable(module: torch.nn.Module, batch: Batch, name: str) -> None
         if digest != before.get(path):
             raise ConfigError(
                 f"{name} keeps state in Python: {path} changes from one pass to the next, and its "
-                "graph would keep one value for ever. Keep it in a tensor, with register_buffer"
+                "graph would keep one value for ever. Keep it in a tensor, with register_buffer and without persistent=False"
             )
+    _require_free_draws(module, batch, name)

@@ -1,7 +1,10 @@
 """Restates, while a module is exported, the common things that torch.export would miss."""
 
 import functools
-from collections.abc import Mapping, Sequence
+import io
+import warnings
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager, redirect_stderr
 from typing import Any
 
 import torch
@@ -25,12 +28,45 @@ class _DetachForData(TorchFunctionMode):
         return args[0].detach().copy_(args[1].detach())
 
 
-def make_traceable(module: torch.nn.Module) -> None:
+def _length(thing: Any) -> Any:
+    """Python's own len() would fix the batch's size."""
+    return thing.size(0) if isinstance(thing, torch.Tensor) and thing.ndim else len(thing)
+
+
+@contextmanager
+def traceable(module: torch.nn.Module) -> Iterator[None]:
+    """The module must be a copy. What else this replaces gives the same numbers as before."""
+    from unittest.mock import patch
+
+    scopes = [getattr(part.forward, "__globals__", {}) for part in module.modules()]
+    _restate_forward(module)
+    with ExitStack() as stack:
+        for scope in scopes:
+            if "len" not in scope and not str(scope.get("__name__")).startswith("torch."):
+                scope["len"] = _length
+                stack.callback(scope.pop, "len")
+        # These two look at a tensor's numbers, only to find a shortcut or a slip.
+        stack.enter_context(
+            patch(
+                "torch.nn.modules.transformer._detect_is_causal_mask",
+                lambda mask, is_causal=None, size=None: is_causal is True,
+            )
+        )
+        stack.enter_context(patch.object(torch.distributions.Distribution, "_validate_args", False))
+        # Where it fails, PyTorch prints the graph so far.
+        stack.enter_context(redirect_stderr(io.StringIO()))
+        stack.enter_context(warnings.catch_warnings())
+        # The check shows whether such an attribute matters, and a pruned weight is one.
+        warnings.filterwarnings("ignore", "The tensor attributes? .* assigned during export")
+        yield
+
+
+def _restate_forward(module: torch.nn.Module) -> None:
     """A buffer that forward() assigns to is written in place, since a graph has no assignments."""
     forward = module.forward
 
     @functools.wraps(forward)
-    def traceable(*inputs: Any, **named: Any) -> Any:
+    def restated(*inputs: Any, **named: Any) -> Any:
         buffers = [
             (part, name, buffer)
             for part in module.modules()
@@ -49,4 +85,4 @@ def make_traceable(module: torch.nn.Module) -> None:
             setattr(part, name, buffer.copy_(numbers))
         return outputs
 
-    module.forward = traceable
+    module.forward = restated

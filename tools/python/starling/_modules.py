@@ -2,7 +2,6 @@
 
 import os
 import re
-import warnings
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
@@ -12,7 +11,7 @@ import torch
 
 from . import _generators, _module_cache
 from ._data import GivenData
-from ._errors import ConfigError, gist
+from ._errors import ConfigError, gist, gist_and_place
 from ._exporting import (
     Batch,
     Members,
@@ -27,7 +26,7 @@ from ._module_copy import are_equal, saved_tensors, training_copy
 from ._module_inputs import Examples, Shape, as_batch, fitting_batch, rows_of, varied
 from ._module_outputs import keep_only_logits
 from ._module_state import require_exportable
-from ._module_tracing import make_traceable
+from ._module_tracing import traceable
 from ._placement import on_the_cpu
 
 Model = torch.nn.Module | Callable[[], torch.nn.Module]
@@ -35,6 +34,12 @@ Copies = Callable[[], torch.nn.Module]
 """Each call gives a module that nothing has run yet."""
 _LARGEST_BATCH_TRIED = 4096
 _MOST_BOUNDS_TRIED = 4
+_CURES = {
+    "Constraints violated": " It turns the batch's size into a Python number, as int(), math.sqrt(), "
+    "range() and a loop over the batch do. Use x.size(0) as it is, and torch.arange",
+    "data-dependent": ". A graph cannot branch on the numbers in a tensor; use torch.where",
+    "FakeTensor": ". A graph cannot take sizes from the data, as packed sequences do; use a mask",
+}
 
 
 def export(
@@ -53,7 +58,7 @@ def export(
     """
     name, batch = type(module).__name__, as_batch(example)
     with _trying(name):
-        content = _checked_file(_copies_of(module, name, len(batch) > 1), varied(batch), name)
+        content, _ = _checked_file(_copies_of(module, name, len(batch) > 1), varied(batch), name)
     with open(path, "wb") as file:
         file.write(content)
 
@@ -87,8 +92,11 @@ def capture(
         key = _module_cache.key_of(fresh, scratch, batch)
         del scratch
         if (members := _module_cache.load(key, fresh)) is None:
-            members = members_in(_checked_file(make, batch, name))
-            _module_cache.store(key, fresh, members)
+            content, has_bounds = _checked_file(make, batch, name)
+            members = members_in(content)
+            # The key has not seen what the module does beyond a bound.
+            if not has_bounds:
+                _module_cache.store(key, fresh, members)
     return members, digest_of(members), digest_of(without_trained_weights(members))
 
 
@@ -101,7 +109,7 @@ def _trying(name: str) -> Iterator[None]:
         raise
     except Exception as error:
         raise ConfigError(
-            f"{name} cannot be used. On a few examples, it fails with: {gist(error)}"
+            f"{name} cannot be used. On a few examples, it fails with: {gist_and_place(error)}"
         ) from error
 
 
@@ -129,7 +137,8 @@ def _copies_of(module: torch.nn.Module, name: str, has_own_loss: bool) -> Copies
     return make
 
 
-def _checked_file(make: Copies, batch: Batch, name: str) -> bytes:
+def _checked_file(make: Copies, batch: Batch, name: str) -> tuple[bytes, bool]:
+    """Also says whether forward() compares the batch's size with a bound."""
     require_exportable(make(), batch, name)
     programs = {
         "train": _program(make(), batch, name, is_training=True),
@@ -138,7 +147,7 @@ def _checked_file(make: Copies, batch: Batch, name: str) -> bytes:
     content, sizes = packaged(programs), _sizes_at_bounds(list(programs.values()))
     del programs
     require_agreement(make(), members_in(content), batch, sizes, name)
-    return content
+    return content, bool(sizes)
 
 
 def _for_evaluation(make: Copies) -> torch.nn.Module:
@@ -162,14 +171,14 @@ def _for_evaluation(make: Copies) -> torch.nn.Module:
 
 def _program(module: torch.nn.Module, batch: Batch, name: str, is_training: bool) -> Any:
     shapes = tuple({0: torch.export.Dim.DYNAMIC} for _ in batch)
-    make_traceable(module)
     try:
-        with torch.set_grad_enabled(is_training), warnings.catch_warnings():
-            # The check shows whether such an attribute matters, and a pruned weight is one.
-            warnings.filterwarnings("ignore", "The tensor attributes? .* assigned during export")
+        with torch.set_grad_enabled(is_training), traceable(module):
             return program_of(module, rows_of(batch, 2), shapes)
     except Exception as error:
-        raise ConfigError(f"torch.export cannot turn {name} into a graph: {gist(error)}") from error
+        cure = next((cure for sign, cure in _CURES.items() if sign in str(error)), "")
+        raise ConfigError(
+            f"torch.export cannot turn {name} into a graph: {gist_and_place(error)}{cure}"
+        ) from error
 
 
 def _sizes_at_bounds(programs: list[Any]) -> list[int]:
