@@ -9,7 +9,6 @@ from torch.utils import _pytree
 
 from ._errors import ConfigError
 
-
 _MAIN_NAME = re.compile(r"(out(put)?|logit|pred(iction)?|score|y)s?")
 
 
