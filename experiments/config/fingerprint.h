@@ -7,7 +7,7 @@ namespace starling {
 /// The revision of what results mean. Raise it with any change after which a config gives numbers
 /// that must not be averaged with its earlier ones, and say in CHANGELOG.md what to run again.
 /// Results that name no revision are of the first.
-inline constexpr int kResultsRevision = 2;
+inline constexpr int kResultsRevision = 3;
 
 /// Fills in the plug-ins that a plan's resolved config uses.
 void note_plugins(Plan& plan, const Catalog& catalog);
