@@ -55,6 +55,7 @@ ParameterSet ParameterSet::named(const Layout& layout, const std::vector<std::st
 }
 
 ParameterSet ParameterSet::last_layer(const Layout& layout) {
+  if (!layout.graph) return all_of_layers({layer_of(layout.blocks.back())}, layout);
   for (const GraphNode& node : std::views::reverse(layout.graph->training.nodes)) {
     std::set<std::string> layers;
     for (const Block* block : blocks_read_by(node, layout)) {
@@ -71,6 +72,7 @@ ParameterSet ParameterSet::batch_norms(const Layout& layout) {
     if (block.offset >= layout.trainable && block.name.ends_with("running_mean"))
       layers.insert(layer_of(block));
   }
+  if (!layout.graph) return all_of_layers(layers, layout);
   for (const GraphNode& node : layout.graph->training.nodes) {
     if (node.op.find("batch_norm") == std::string::npos) continue;
     for (const Block* block : blocks_read_by(node, layout)) layers.insert(layer_of(*block));

@@ -15,7 +15,8 @@ constexpr double kMiB = 1 << 20;
 constexpr double kProgram = 160 * kMiB;
 /// The further code that is read in where LibTorch's own kernels do the work.
 constexpr double kLibraryKernels = 16 * kMiB;
-constexpr double kMostIdleBuffers = 256 * kMiB;
+/// The pool of tensor buffers frees idle ones down to this before it takes a large new one.
+constexpr double kMostIdleBuffers = 32 * kMiB;
 constexpr double kMostLookAhead = 128 * kMiB;
 constexpr double kIdleDevice = 128;
 constexpr double kActiveDevice = 2048;
@@ -196,8 +197,9 @@ MemoryBudget estimate_memory(const Plan& plan, int threads, bool dry_run) {
                                ? std::max(kMostLookAhead / 2, 2 * threads * largest)
                                : std::max(look_ahead, kModelsInABlock * largest);
   // Threads may or may not get ahead, and batches leave buffers of many sizes behind.
-  const double ahead =
+  double ahead =
       further_threads > 0 ? std::min(look_ahead, use.idle + (clients_at_once(plan) * largest)) : 0;
+  if (use.is_of_whole_run) ahead = std::min(ahead, std::max(use.made - use.idle, 0.0));
   const double cached =
       plan.compute.batched ? std::min((use.working + use.idle) / 2, kMostIdleBuffers) : 0;
   return {needed,

@@ -76,6 +76,7 @@ struct MemoryUse {
   double idle = 0;         ///< In the other values, which may wait on disk.
   double of_a_thread = 0;  ///< What each further thread may add.
   bool is_of_whole_run = false;
+  double made = 0;  ///< In all the values that ops gave, whether or not they were alive together.
 };
 
 /// The keys of `runtime` that are settled only once the machine is known. Empty means `auto`.

@@ -50,7 +50,8 @@ class MeasuringBackend final : public Backend, public Batching {
     constexpr double kSlack = 1.1;
     return {.working = kSlack * most_in_use_,
             .idle = kSlack * (peak_ - most_in_use_),
-            .of_a_thread = most_added_};
+            .of_a_thread = most_added_,
+            .made = made_};
   }
 
  private:
@@ -67,6 +68,7 @@ class MeasuringBackend final : public Backend, public Batching {
       std::vector<std::any>& outputs = results.emplace_back();
       for (const auto& output : op.outputs) outputs.push_back(stand_in(op, output->bytes));
     }
+    made_ += held_ - before;
     const double added = held_ - before + working;
     peak_ = std::max(peak_, before + added);
     most_added_ = std::max(most_added_, added);
@@ -86,6 +88,7 @@ class MeasuringBackend final : public Backend, public Batching {
   Batching* real_;
   mutable boost::unordered_flat_map<const OpArguments*, const Op*> expected_;
   mutable double held_ = 0;
+  mutable double made_ = 0;
   mutable double peak_ = 0;
   mutable double most_added_ = 0;
   mutable double most_in_use_ = 0;

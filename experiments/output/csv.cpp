@@ -110,10 +110,10 @@ CsvRows::CsvRows(const std::string& path) {
   }
   if (!table_->reader.next()) return;
   header_ = table_->reader.cells();
-  if (header_.front().find_first_not_of("abcdefghijklmnopqrstuvwxyz_") != std::string::npos) {
+  if (header_.front().find_first_of(std::string_view(";\t\0", 3)) != std::string::npos) {
     throw InputError(table_->reader.where(),
-                     "the file has been saved again in another form; save it as UTF-8 with commas "
-                     "and decimal points");
+                     "the file has been saved again with semicolons, with tabs or as UTF-16; save "
+                     "it as UTF-8 with commas and decimal points");
   }
 }
 

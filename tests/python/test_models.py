@@ -161,7 +161,8 @@ def test_one_step_and_its_loss_match_pytorch(starling, tmp_path, name):
         assert "num_batches" in key or torch.allclose(saved[key], tensor, rtol=0, atol=1e-10), key
     model.load_state_dict(saved, strict=True)
     if name == "layers":
-        assert int(summary["flops"]) == 6 * 3 * 2 * (4 * 18 * 80 + 320 * 5 + 15)
+        # The first layer's input needs no gradient.
+        assert int(summary["flops"]) == 6 * 2 * (2 * 4 * 18 * 80 + 3 * (320 * 5 + 15))
 
 
 class Unusual(nn.Module):

@@ -4,6 +4,7 @@ import html
 import json
 import os
 import pty
+import re
 import subprocess
 import sys
 import termios
@@ -24,7 +25,13 @@ SWEEP = FEDERATED | {"sweep": {"train.lr": [0.1, 0.01], "seed": [0, 1]}}
 
 @pytest.mark.parametrize("config", sorted((ROOT / "configs").glob("*.yaml")), ids=lambda c: c.stem)
 def test_every_config_is_checked_as_on_the_command_line(program, config):
-    assert starling.check(config) == program("check", config).stdout
+    # The estimate of memory includes a measurement of the process.
+    ours, theirs = (
+        re.split(r"(?<=about )([\d.]+)(?= [MG]iB of memory)", said)
+        for said in (starling.check(config), program("check", config).stdout)
+    )
+    assert ours[::2] == theirs[::2]
+    assert list(map(float, ours[1::2])) == pytest.approx(list(map(float, theirs[1::2])), rel=0.1)
 
 
 @pytest.mark.parametrize(

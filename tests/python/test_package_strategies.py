@@ -284,16 +284,19 @@ async def awaits_asyncio(self, contact):
     await asyncio.sleep(0)
 
 
-async def shares_through_the_class(self, contact):
-    self.model = self.shared.setdefault("model", self.model)
+SHARED = {}
+
+
+async def shares_through_a_global(self, contact):
+    self.model = SHARED.setdefault("model", self.model)
 
 
 async def peeks_at_another(self, contact):
-    self.shared.setdefault("device", self).model  # noqa: B018
+    SHARED.setdefault("device", self).model  # noqa: B018
 
 
 async def keeps_a_contact(self, contact):
-    self.shared.setdefault(self.id, contact).peer_id  # noqa: B018
+    SHARED.setdefault(self.id, contact).peer_id  # noqa: B018
 
 
 async def assigns_a_tensor(self, contact):
@@ -317,7 +320,7 @@ MISTAKES = {
     forgets_to_await: r"device \d at .* s: on_contact called train\(\) without await",
     forgets_before_another: r"train\(\) was called without await",
     awaits_asyncio: "awaits something that is not Starling's",
-    shares_through_the_class: "belongs to another device",
+    shares_through_a_global: "belongs to another device",
     peeks_at_another: "knows of others only by messages",
     keeps_a_contact: "only within the hook",
     assigns_a_tensor: "expected starling.Weights, but got .*Tensor",
@@ -329,7 +332,8 @@ MISTAKES = {
 
 @pytest.mark.parametrize("hook", MISTAKES, ids=lambda hook: hook.__name__)
 def test_a_mistake_that_would_give_wrong_numbers_is_an_error(hook):
-    kind = type("Mistaken", (starling.Device,), {"on_contact": hook, "shared": {}})
+    kind = type("Mistaken", (starling.Device,), {"on_contact": hook})
+    SHARED.clear()
     starling.strategy("mistaken")(kind)
     with pytest.raises((starling.RunError, ValueError, TypeError), match=MISTAKES[hook]):
         starling.run(WALKING | {"strategy": "mistaken"})

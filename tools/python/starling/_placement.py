@@ -44,6 +44,7 @@ class _CpuForCuda(TorchFunctionMode):
 @contextmanager
 def on_the_cpu() -> Iterator[None]:
     """It also overrides `torch.set_default_device`."""
+    torch.get_device_module("cuda")  # PyTorch would keep what it finds under the mode for ever.
     with torch.device("cpu"), _CpuForCuda():
         yield
 
