@@ -77,6 +77,11 @@ StudyIndex::Run listed_run(const std::string& id, int use, const std::vector<Nod
   return run;
 }
 
+double bytes_for_batches(const Plan& plan, bool dry_run) {
+  const bool are_in_memory = plan.compute.batched && !dry_run && plan.compute.device == "cpu";
+  return are_in_memory ? static_cast<double>(plan.compute.batch_memory) : 0;
+}
+
 }  // namespace
 
 Node read_config(const std::string& path, const Catalog& catalog) {
@@ -164,8 +169,7 @@ void Study::check_runs() {
     if (needed > memory_needed_) neediest_run_ = index;
     memory_needed_ = std::max(memory_needed_, needed);
     sharers = std::min(sharers, sharers_of_memory(checked));
-    if (checked.compute.batched && !options_.dry_run && checked.compute.device == "cpu")
-      for_batches = std::max(for_batches, static_cast<double>(checked.compute.batch_memory));
+    for_batches = std::max(for_batches, bytes_for_batches(checked, options_.dry_run));
     contents_.push_back(contents_of(checked, options_.dry_run));
 
     const std::string id = run_id(checked, checked.provenance.fingerprint);

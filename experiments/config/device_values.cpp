@@ -58,6 +58,56 @@ std::optional<std::pair<std::int64_t, int>> claim_to_name(const NameColumn& colu
   return std::nullopt;
 }
 
+/// How many devices it names, if its cells are whole numbers or text, and all differ.
+std::optional<std::int64_t> count_if_unique(const NameColumn& column, const Roster& roster) {
+  DeviceNames names;
+  std::int64_t named = 0;
+  for (const std::string& cell : column.cells) {
+    const int index = names.index_of(cell);
+    if (cell.empty() || (!names.number(index) && parse_number(cell))) return std::nullopt;
+    named += roster.find(names.name(index)) ? 1 : 0;
+  }
+  return names.size() == std::ssize(column.cells) ? std::optional(named) : std::nullopt;
+}
+
+/// Null if the rows go to the devices in turn. Where devices have names of their own, they do so
+/// only if no column could hold those.
+const NameColumn* column_of_names(const std::vector<NameColumn>& columns, const Settings& settings,
+                                  const std::vector<DeviceId>& devices, const Roster& roster) {
+  if (settings.has("name_column")) {
+    std::string heading = slug(settings.text("name_column"));
+    std::erase(heading, '-');
+    const auto given = std::ranges::find(columns, heading, &NameColumn::heading);
+    if (given == columns.end()) settings.fail("name_column", "is no other column of the table");
+    return &*given;
+  }
+  const auto claim = [&](const NameColumn& each) { return claim_to_name(each, devices, roster); };
+  const auto found = std::ranges::max_element(columns, {}, claim);
+  const NameColumn* best = found != columns.end() && claim(*found) ? &*found : nullptr;
+  const auto has_own_name = [&](DeviceId id) {
+    return !roster.name(id).empty() && roster.name(id) != std::to_string(id);
+  };
+  const bool is_plain = best != nullptr && claim(*best)->second > 1;
+  if (settings.has("match") || is_plain || std::ranges::none_of(devices, has_own_name)) return best;
+
+  const std::int64_t named_by_best = best != nullptr ? claim(*best)->first : 0;
+  for (const NameColumn& other : columns) {
+    const std::optional<std::int64_t> named = count_if_unique(other, roster);
+    if (!named || (best != nullptr && other.cells == best->cells)) continue;
+    const bool is_text = !parse_number(other.cells.front());
+    const bool may_name = *named >= std::ssize(devices) ||
+                          (other.is_first && *named > named_by_best) ||
+                          (is_text && named_by_best == 0);
+    if (!may_name) continue;
+    if (best == nullptr) return &other;
+    throw InputError(
+        {settings.text("file")},
+        text("either the column {} or {} could name the devices; set {} to one of them",
+             quote(best->heading), quote(other.heading), settings.path("name_column")));
+  }
+  return best;
+}
+
 struct DeviceRows {
   std::vector<double> values;
   std::vector<int> lines;
@@ -103,6 +153,7 @@ Schema device_file_schema(const Parameter& parameter) {
   match.words = {"order"};  // No device can do without its value.
   return {{"file", Type::kPath, kRequired},
           {"column", Type::kText, parameter.name},
+          {"name_column", Type::kText, kUnset},
           {"unit", Type::kText, kUnset},
           encoding_parameter(),
           match};
@@ -114,11 +165,8 @@ std::vector<double> read_device_values(const Settings& settings, const Parameter
   const InputFile file(settings, "file");
   inputs[file.path] = file.sha256;
   DeviceRows rows = read_device_rows(file, settings, parameter);
-  const auto claim = [&](const NameColumn& column) {
-    return claim_to_name(column, devices, roster);
-  };
-  const auto column = std::ranges::max_element(rows.columns, {}, claim);
-  if (column == rows.columns.end() || !claim(*column)) {
+  const NameColumn* column = column_of_names(rows.columns, settings, devices, roster);
+  if (column == nullptr) {
     if (rows.values.size() < devices.size())
       throw InputError({file.path},
                        text("it has no row for device {}", devices[rows.values.size()]));

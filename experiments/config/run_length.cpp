@@ -31,7 +31,8 @@ class Rounds {
     if (settings.has("deadline")) deadline_ = to_seconds(settings.time("deadline"));
     const int clients = static_cast<int>(world_->federation.clients.size());
     const auto& passing = strategy.maker->passing_models;
-    at_once_ = passing ? std::max<double>(passing(settings, clients).requests, 1) : 1;
+    at_once_ =
+        passing ? std::max(static_cast<double>(passing(settings, clients).requests), 1.0) : 1;
   }
 
   /// Whether even the fastest devices need more than this for stop.rounds.

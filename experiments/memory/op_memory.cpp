@@ -27,7 +27,10 @@ class WorkingMemory {
   double of(const Op& op) const {
     const OpArguments& given = op.arguments;
     if (op.code == TrainOp::kOp.code) return of_gradients(given.as<TrainOp>().gradients);
-    if (op.code == GradientOp::kOp.code) return of_gradients(given.as<GradientOp>());
+    if (op.code == GradientOp::kOp.code) {
+      // Its result, which is counted apart, is one of the copies that a step holds.
+      return of_gradients(given.as<GradientOp>()) - bytes_in(op.outputs);
+    }
     if (op.code == protection::ClippedGradientsOp::kOp.code) {
       const auto clipped = given.as<protection::ClippedGradientsOp>();
       const double sampled = clipped.share * static_cast<double>(clipped.end - clipped.first);
@@ -71,8 +74,8 @@ class WorkingMemory {
   double of_scoring(int size, std::int64_t examples) const {
     const Layout& layout = problem_->architecture.at(size);
     const std::int64_t at_once = std::min(examples, sizes_.evaluation_chunk(layout, together_));
-    return number_bytes_ * static_cast<double>(at_once * (layout.activations +
-                                                          (layout.input.numbers() / together_)));
+    const std::int64_t numbers_each = layout.activations + (layout.input.numbers() / together_);
+    return number_bytes_ * static_cast<double>(at_once * numbers_each);
   }
 
   const Problem* problem_;

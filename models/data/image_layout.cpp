@@ -192,7 +192,7 @@ PlacedImage place_scored(ImagePath path, const std::vector<FolderLevel>& levels,
                                        users.contains(user_in_folders(path, levels))))
     return {.label = path[of_class], .user = user_in_folders(path, levels)};
   if (trained == path.end()) return {.label = path.back(), .user = ""};
-  const std::string label = *trained;
+  const std::string label = std::move(*trained);
   path.erase(trained);
   const auto user = std::ranges::find_if(path, is_in(users));
   return {.label = label, .user = user == path.end() ? "" : *user};

@@ -156,8 +156,7 @@ ParquetTag ParquetTable::read_value(ListItem& value) {
 bool ParquetTable::read_row() {
   ListItem item;
   if (read_value(item) != ParquetTag::kRow) return false;
-  for (std::size_t column = 0; column < cells_.size(); ++column) {
-    Cell& cell = cells_[column];
+  for (Cell& cell : cells_) {
     cell.tag = read_value(cell.value);
     cell.items.clear();
     while (cell.tag == ParquetTag::kList && read_value(item) != ParquetTag::kListEnd)

@@ -37,6 +37,9 @@ struct Columns {
   std::array<Time, kRoles> unit{};  ///< Where the header gives one, as in "start (ms)".
   std::string repeated;             ///< A header that names a role for the second time.
   std::size_t width = 0;
+  /// These have no role. If their cells vary, reading the rows without them would mislead.
+  int day = kAbsent;
+  int state = kAbsent;
 
   bool has(Role role) const { return column.at(role) != kAbsent; }
   bool suit(const IntervalFormat& format) const {
@@ -45,17 +48,27 @@ struct Columns {
   }
 };
 
+bool is_among(const std::string& name, std::string_view names) {
+  return std::ranges::count(split(names, ' '), name) > 0;
+}
+
 bool names_role(const std::string& name, std::size_t role, const IntervalFormat& format) {
   std::string names(kHeaderNames.at(role));
   if (role == kStart && format.sighting_interval) names += " t time timestamp";
   if (role == kA && format.one_device) names += " device user client node id";
-  return std::ranges::count(split(names, ' '), name) > 0;
+  return is_among(name, names);
 }
 
 Columns layout_of(const std::vector<std::string>& header, const IntervalFormat& format) {
   Columns layout{.width = header.size()};
+  int owner = kAbsent;
   for (int column = 0; column < std::ssize(header); ++column) {
     const auto [name, unit] = read_heading(header[column], column, Dimension::kTime);
+    if (is_among(name, "date day")) layout.day = column;
+    if (format.one_device && is_among(name, "online isonline available active status state"))
+      layout.state = column;
+    if (format.one_device && is_among(name, "owner participant person site name host phone"))
+      owner = column;
     for (std::size_t role = 0; role < kRoles; ++role) {
       if (!names_role(name, role, format)) continue;
       if (layout.column.at(role) != kAbsent) layout.repeated = header[column];
@@ -63,6 +76,10 @@ Columns layout_of(const std::vector<std::string>& header, const IntervalFormat& 
       layout.unit.at(role) = static_cast<Time>(unit.value_or(0));
     }
   }
+  // A column called id may only number the rows.
+  if (owner != kAbsent && layout.has(kA) && slug(header[layout.column[kA]]) == "id")
+    layout.repeated = header[owner];
+  if (!layout.has(kA)) layout.column[kA] = owner;
   return layout;
 }
 
@@ -99,9 +116,19 @@ class RowReader {
   RawTrace read_all() && {
     std::int64_t self_contacts = 0;
     Location first_self_contact;
+    Time latest_start = 0;
+    bool spans_days = false;
     while (reader_.next()) {
       check_row_width(reader_, layout_.width, std::ranges::max(layout_.column));
       const Time start = instant(kStart);
+      latest_start = std::max(latest_start, start);
+      spans_days = spans_days || differs_from_first(layout_.day, first_day_);
+      if (differs_from_first(layout_.state, first_state_)) {
+        fail(text(
+            "its state is {}, unlike that of an earlier row, but every row counts as a "
+            "period online. Keep only such rows, or rename the column if it means something else",
+            quote(reader_.cells()[layout_.state])));
+      }
       if (format_->sighting_interval &&
           (parse_number(cell(kA)).value_or(0) < 0 || parse_number(cell(kB)).value_or(0) < 0))
         continue;  // Nobody was seen.
@@ -114,6 +141,12 @@ class RowReader {
         first_self_contact = reader_.where();
       }
     }
+    if (spans_days && latest_start <= 86'400 * kSecond) {
+      throw InputError(
+          {reader_.where().source},
+          "its rows are of several days, but their times all lie within one. Add the "
+          "day to the times, or rename its column if they already count from one start");
+    }
     if (self_contacts > 0) {
       log_warning(first_self_contact.say(
           text("a device meets itself; skipped {} such rows", self_contacts)));
@@ -124,6 +157,12 @@ class RowReader {
   }
 
  private:
+  bool differs_from_first(int column, std::optional<std::string>& first) const {
+    if (column == kAbsent || column >= std::ssize(reader_.cells())) return false;
+    if (!first) first = reader_.cells()[column];
+    return *first != reader_.cells()[column];
+  }
+
   bool uses_given_unit() const {
     const auto is_in_it = [&](Role role) {
       return layout_.has(role) && unit_of(role) == format_->time_unit;
@@ -167,6 +206,7 @@ class RowReader {
   Columns layout_;
   const IntervalFormat* format_;
   TableClock clock_;
+  std::optional<std::string> first_day_, first_state_;
 
   RawTrace trace_;
 };

@@ -27,6 +27,8 @@ enum Role : std::uint8_t {
   kLongitude,
   kLatitudeFirst,  ///< One cell holds both, as in POINT(41.9 12.5).
   kLongitudeFirst,
+  kNorthOrSouth,  ///< Loggers write a letter in place of a sign.
+  kEastOrWest,
   kRoles
 };
 
@@ -46,14 +48,16 @@ constexpr std::array<RoleNames, kRoles> kRoleNames{
       "id name trackid trajectoryid trajid tripid"},
      {"timestamp datetime basedatetime unixtime unixtimestamp epoch epochtime timesteptime",
       "time t ts gpstime utc utctime timeutc seconds"},
-     {"date", ""},
+     {"date", "day"},
      {"x posx xpos positionx xposition xcoord xcoordinate easting vehiclex", ""},
      {"y posy ypos positiony yposition ycoord ycoordinate northing vehicley", ""},
      {"z posz zpos positionz zposition zcoord zcoordinate vehiclez", ""},
      {"latitude lat latdeg latitudedeg gpslat gpslatitude locationlat", ""},
      {"longitude lon lng long londeg longitudedeg gpslon gpslng gpslongitude locationlong", ""},
      {"latitudelongitude latlon latlng latlong", ""},
-     {"longitudelatitude lonlat lnglat longlat", ""}}};
+     {"longitudelatitude lonlat lnglat longlat", ""},
+     {"ns nsindicator latdir latitudedirection lathemisphere", ""},
+     {"ew ewindicator londir longitudedirection lonhemisphere", ""}}};
 
 struct Column {
   int index = kAbsent;
@@ -136,6 +140,7 @@ Layout layout_of(const std::vector<std::string>& header, bool needs_device) {
       offer(layout.columns.at(role), index, header[index], role);
   }
   if (layout.columns[kTime].is_plain) layout.columns[kDate] = {};
+  if (!layout.has(kTime) && !layout.columns[kDate].is_plain) layout.columns[kDate] = {};
   if (!layout.has(kTime)) std::swap(layout.columns[kTime], layout.columns[kDate]);
   fill_by_last_word(layout, kTime, header, "at time timestamp datetime date ts utc");
   if (needs_device) fill_by_last_word(layout, kDevice, header, "id identifier name");
@@ -240,13 +245,19 @@ class RowReader {
                  in_bounds(parse_number(words[1]), words[1])};
   }
 
+  double with_sign(double angle, Role side, std::string_view negative) const {
+    return layout_.has(side) && lower_case(cell(side)).starts_with(negative) ? -std::abs(angle)
+                                                                             : angle;
+  }
+
   std::optional<Point> read_ground_point() {
     const bool has_both_angles = layout_.has(kLatitude) && layout_.has(kLongitude);
     if (layout_.has_degrees() && !has_both_angles)
       return read_pair(layout_.has(kLatitudeFirst) ? kLatitudeFirst : kLongitudeFirst);
     const std::optional<double> x = read_number(has_both_angles ? kLongitude : kX);
     const std::optional<double> y = read_number(has_both_angles ? kLatitude : kY);
-    return x && y ? std::optional(Point{*x, *y}) : std::nullopt;
+    if (!x || !y) return std::nullopt;
+    return Point{with_sign(*x, kEastOrWest, "w"), with_sign(*y, kNorthOrSouth, "s")};
   }
 
   std::optional<Point> read_point() {

@@ -50,6 +50,7 @@ constexpr auto kUnits = std::to_array<Unit>({
     {kDistance, "cm", 0.01L},
     {kDistance, "m", 1},
     {kDistance, "km", 1e3L},
+    {kDistance, "ft", 0.3048L},
     {kSpeed, "m/s", 1},
     {kSpeed, "km/h", 1 / 3.6L},
     {kEnergy, "nJ", 1e-9L},

@@ -75,6 +75,35 @@ class NamedDevices : public testing::Test {
       "strategy: gossip\ncontacts: {kind: random-pairs, every: 5s, duration: 10s}\n"};
 };
 
+TEST_F(NamedDevices, ATableGoesByRowsOnlyIfNoColumnCouldNameThem) {
+  const std::string people = users({"ann", "bo", "cy"});
+  const std::string capitals = "site,step_time\nCy,3\nAnn,1\nBo,2\n";
+  EXPECT_TRUE(is_refused({people, speeds(capitals)}, {"'ann'", "'Ann'"}));
+  EXPECT_EQ(step_times({people, speeds(capitals, "match: order")}), (std::vector<double>{3, 1, 2}));
+
+  const std::string numbered = users({"1", "2", "3"});
+  EXPECT_TRUE(is_refused({numbered, speeds("site,step_time\n3,3\n1,1\n4,2\n")}, {"device 2"}));
+  const std::vector<double> own{1, 2, 3};
+  EXPECT_EQ(step_times({numbered, speeds("handset,step_time\nsite3,3\nsite1,1\nsite2,2\n")}), own);
+  const std::string counted = "id,site,step_time\n1,3,3\n2,1,1\n3,2,2\n";
+  EXPECT_TRUE(is_refused({numbered, speeds(counted)}, {"'id' or 'site'", "name_column"}));
+  EXPECT_EQ(step_times({numbered, speeds(counted, "name_column: site")}), own);
+}
+
+TEST_F(NamedDevices, AColumnThatChangesWhatRowsMeanIsNotPassedOver) {
+  const std::string people = users({"ann", "bo"});
+  const auto periods = [&](const std::string& rows) {
+    return text("availability={{kind: trace, path: {}}}", file("periods.csv", rows));
+  };
+  EXPECT_TRUE(
+      is_refused({people, periods("id,owner,start,end\n0,bo,0,9\n1,ann,0,1\n")}, {"'owner'"}));
+  EXPECT_TRUE(is_refused({people, periods("device,start,end,online\nann,0,9,1\nbo,0,9,0\n")},
+                         {"periods.csv:3", "state is '0'"}));
+  EXPECT_TRUE(is_refused(
+      {people, periods("date,device,start,end\n2024-03-20,ann,5,9\n2024-03-21,bo,0,9\n")},
+      {"several days"}));
+}
+
 TEST_F(NamedDevices, EachPersonInATraceHoldsTheirOwnData) {
   const Assignments files{trace({"1", "2", "3"}), users({"1", "2", "3", "4"})};
   EXPECT_EQ(by_name("examples", files), (Counts{{"1", 2}, {"2", 4}, {"3", 6}, {"4", 8}}));
@@ -247,6 +276,21 @@ TEST_F(Layouts, AHeadingCountsByItsLastWord) {
         "animalId,recordedAt,decimalLatitude,decimalLongitude", "Tag ID,Fix time,pos_lat,pos_lon"})
     EXPECT_EQ(met_in(standing(header, "2024-03-20T10:00:00Z", "2024-03-20T10:01:00Z")), minute_);
   EXPECT_TRUE(refuses([&] { met_in("user,sent_at,seen_at,x,y\n"); }, {"'seen_at' means the same"}));
+}
+
+TEST_F(Layouts, HemispheresFeetAndDaysCount) {
+  const auto logged = [](const char* side) {
+    std::string rows = "device,time,latitude,N/S,longitude,E/W\n";
+    for (const int time : {0, 60})
+      rows += text("a,{0},51.5,N,0.01,E\nb,{0},51.5,N,0.01,{1}\n", time, side);
+    return rows;
+  };
+  EXPECT_EQ(met_in(logged("E")), minute_);
+  EXPECT_TRUE(met_in(logged("W")).empty());
+  EXPECT_EQ(met_in("device,time,x (ft),y (ft)\na,0,0,0\na,60,0,0\nb,0,160,0\nb,60,160,0\n"),
+            minute_);
+  EXPECT_TRUE(refuses([&] { met_in("device,day,time,x,y\na,1,0,0,0\nb,2,0,1,0\n"); },
+                      {"not a date and a time of day"}));
 }
 
 TEST_F(Layouts, TheOrderOfDayAndMonthIsShownByTheFileOrGiven) {

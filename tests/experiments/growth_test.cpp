@@ -91,7 +91,8 @@ ClientIndex random_index(int clients) {
   // Some are set twice and some erased, and the last trait has ties.
   for (int change = 0; change < 3 * clients; ++change) {
     const auto client = static_cast<DeviceId>(random.below(clients + (clients / 4)));
-    index.set(client, {random.uniform(), random.uniform(), -1.0 * (1 + random.below(3))});
+    index.set(client,
+              {random.uniform(), random.uniform(), -1.0 - static_cast<double>(random.below(3))});
     if (random.below(7) == 0) index.erase(client);
   }
   return index;
