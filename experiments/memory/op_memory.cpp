@@ -21,6 +21,7 @@ class WorkingMemory {
       : problem_(&problem),
         sizes_(settings),
         together_(together),
+        is_batched_(settings.batched),
         is_tuned_(settings.tuned_kernels && !settings.batched),
         number_bytes_(settings.number_bits() == 64 ? 8 : 4) {}
 
@@ -49,7 +50,16 @@ class WorkingMemory {
     if (op.code == AggregationRule::kOp.code) return 2 * bytes_in(op.inputs);
     // Initial weights are drawn, and distances are taken, in float64.
     if (op.code == InitializeOp::kOp.code) return bytes_in(op.outputs) * 8 / number_bytes_;
-    if (op.code == DistanceOp::kOp.code) return bytes_in(op.inputs) * 12 / number_bytes_;
+    if (op.code == DistanceOp::kOp.code) {
+      const double vectors = number_bytes_ == 8 ? 1 : 3;  // The difference, and any wider copies.
+      return vectors * bytes_in(op.inputs) / 2 * 8 / number_bytes_;
+    }
+    if (op.code == TransmitOp::kOp.code && !is_batched_) {
+      // The real encoder holds the numbers as doubles before, within and after the message.
+      const Encoding encoding = given.as<TransmitOp>().encoding;
+      if (!encoding.is_floating() && !encoding.is_uniform())
+        return bytes_in(op.outputs) * (1 + (3 * 8 / number_bytes_));
+    }
     return (is_tuned_ ? 1 : 2) * bytes_in(op.outputs);
   }
 
@@ -81,6 +91,7 @@ class WorkingMemory {
   const Problem* problem_;
   PassSizes sizes_;
   std::int64_t together_;
+  bool is_batched_;
   bool is_tuned_;  ///< LibTorch's own kernels make more temporaries.
   double number_bytes_;
 };

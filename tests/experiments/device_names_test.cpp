@@ -287,7 +287,8 @@ TEST_F(Layouts, HemispheresFeetAndDaysCount) {
   };
   EXPECT_EQ(met_in(logged("E")), minute_);
   EXPECT_TRUE(met_in(logged("W")).empty());
-  EXPECT_EQ(met_in("device,time,x (ft),y (ft)\na,0,0,0\na,60,0,0\nb,0,160,0\nb,60,160,0\n"),
+  EXPECT_EQ(met_in("device,time,x (ft),y (ft)\na,0,0,0\na,60,0,0\nb,0,160,0\nb,60,160,0\n",
+                   "coordinates: metres"),
             minute_);
   EXPECT_TRUE(refuses([&] { met_in("device,day,time,x,y\na,1,0,0,0\nb,2,0,1,0\n"); },
                       {"not a date and a time of day"}));
