@@ -244,7 +244,8 @@ class MemoryWorlds : public MemoryLimit, public testing::WithParamInterface<int>
       const bool names_none = says(limited.err, {"even to load its input"});
       const double needed =
           names_none ? 1.1 * limit : Program::bytes_after("needs about ", limited.err);
-      return "refused," + run_within(program, 1.02 * needed, spills, free, worst);
+      // The amount is rounded, and may be no more than the limit that was refused.
+      return "refused," + run_within(program, 1.02 * std::max(needed, limit), spills, free, worst);
     }
     const bool has_stopped = limited.err.find("for want of memory") != std::string::npos;
     EXPECT_EQ(has_stopped ? program.run("limited", {"--resume"}).status : limited.status,
