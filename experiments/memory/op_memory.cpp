@@ -27,7 +27,10 @@ class WorkingMemory {
 
   double of(const Op& op) const {
     const OpArguments& given = op.arguments;
-    if (op.code == TrainOp::kOp.code) return of_gradients(given.as<TrainOp>().gradients);
+    if (op.code == TrainOp::kOp.code) {
+      const auto train = given.as<TrainOp>();
+      return of_gradients(train.gradients) + of_updates(train.updates);
+    }
     if (op.code == GradientOp::kOp.code) {
       // Its result, which is counted apart, is one of the copies that a step holds.
       return of_gradients(given.as<GradientOp>()) - bytes_in(op.outputs);
@@ -71,6 +74,15 @@ class WorkingMemory {
     return of_training(
         op.size, op.loss,
         op.batches.size == kFullBatch ? op.examples : std::min(op.batches.size, op.examples));
+  }
+
+  /// LibTorch's update makes temporaries, as Stepper shows. A batch frees its gradients before it
+  /// copies its results out, so those take one copy's place.
+  double of_updates(const ApplyOp& op) const {
+    const bool is_mixed = op.rule.precision == UpdateRule::Precision::kMixed;
+    const int temporaries = is_mixed ? 8 : (is_tuned_ ? 0 : op.rule.state_vectors());
+    return number_bytes_ * static_cast<double>(problem_->architecture.at(op.size).count) *
+           (temporaries - (together_ > 1 ? 1 : 0));
   }
 
   double of_training(int size, const Loss& loss, std::int64_t examples) const {
