@@ -119,6 +119,11 @@ def test_an_embedding_is_right_or_refused(stem):
     expect_right_or_refused(stem, [])
 
 
+def test_a_module_with_a_harmless_hook_does_not_vouch_for_one_with_another():
+    assert not refusals_of("numbers", ["hook that looks"])
+    assert refusals_of("numbers", ["hook that reverses"]).keys() == PATHS.keys()
+
+
 CAUSES = {
     "late switch": "keeps state in Python: 1.steps changes",
     "count in a closure": "steps, which .*body reads, changes",

@@ -19,13 +19,14 @@ from ._fingerprint import Hasher
 from ._libraries import is_library
 from ._module_copy import saved_tensors
 from ._module_inputs import rows_of
+from ._module_outputs import tensors_in
 
 State = dict[str, bytes]
 """Each digest has the words by which a message names its thing."""
 
 
 class _DataHasher(Hasher):
-    """It does not follow code, since reads_of_code() sees the code that really runs."""
+    """It does not follow what code reads, since reads_of_code() sees the code that really runs."""
 
     def __init__(self) -> None:
         super().__init__("__main__")
@@ -33,7 +34,9 @@ class _DataHasher(Hasher):
     def _contents(self, thing: Any) -> list[Any]:
         if isinstance(thing, types.CodeType):
             return super()._contents(thing)
-        if isinstance(thing, type | types.FunctionType | types.ModuleType | logging.Logger):
+        if isinstance(thing, types.FunctionType):
+            return [thing.__code__, thing.__defaults__]
+        if isinstance(thing, type | types.ModuleType | logging.Logger):
             return [getattr(thing, "__name__", "")]
         if type(thing) is dict or isinstance(thing, torch.Tensor):
             return self._state(thing)
@@ -144,5 +147,9 @@ def behaviour_of(module: torch.nn.Module, batch: Batch) -> tuple[State, bytes]:
             inputs = rows_of(batch, 3)
             log.know(inputs)
             with torch.set_grad_enabled(is_training), log:
-                module(*inputs)
+                outputs, main = tensors_in(module(*inputs))
+            # Hooks on gradients run only in a backward pass.
+            trained = [each for each in module.parameters() if each.requires_grad]
+            if trained and outputs[main].requires_grad:
+                torch.autograd.grad(outputs[main].sum(), trained, allow_unused=True)
     return reads, log.digest.digest()
