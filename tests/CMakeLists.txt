@@ -227,7 +227,7 @@ function(starling_python_test name python topics filter)
 endfunction()
 
 # These spend their time on what surrounds the simulator, such as MPI, a browser or a compiler.
-set(long_topics bundle cluster import init install replay report scheduler split views
+set(long_topics bundle cluster import init install mpi_standard replay report scheduler split views
   package_docs package_guest package_split)
 
 function(starling_python_tests group topics)
@@ -239,8 +239,9 @@ function(starling_python_tests group topics)
   set_tests_properties(grouped.${group} PROPERTIES LABELS grouped COST 100)
 endfunction()
 
-set(topics api bundle cluster data data_formats exported figures import init install models movement
-  privacy release replay report scheduler split tools validate views)
+set(topics api bundle cluster data data_formats data_layouts exported figures import init install
+  licenses models movement mpi_standard pickle_advice privacy release replay report scheduler split
+  tools validate views)
 starling_python_tests(program "${topics}")
 starling_python_test(python.torchvision STARLING_VISION_PYTHON exported torchvision)
 if(STARLING_PYTHON_PACKAGE)
