@@ -151,6 +151,8 @@ MemoryUse use_of(const Plan& plan, const DevicesMemory& devices, bool dry_run) {
 }
 
 std::string ways_to_need_less(const Plan& plan, const MemoryBudget& budget) {
+  if (budget.limit < kProgram)
+    return text("give a larger limit, since the program alone takes {}", bytes_text(kProgram));
   std::string ways = "use fewer devices, a smaller model, or an optimizer with less state";
   if (plan.compute.batched && plan.runtime.rehearsed)
     ways += ", or smaller batches with runtime.batch_memory";

@@ -8,12 +8,6 @@
 namespace starling {
 namespace {
 
-double bytes_in(const Slots& slots) {
-  std::int64_t bytes = 0;
-  for (const auto& slot : slots) bytes += slot->bytes;
-  return static_cast<double>(bytes);
-}
-
 /// The costs are those of PassSizes, less the margin that keeps a card from filling up.
 class WorkingMemory {
  public:
@@ -109,6 +103,12 @@ class WorkingMemory {
 };
 
 }  // namespace
+
+double bytes_in(const Slots& slots) {
+  std::int64_t bytes = 0;
+  for (const auto& slot : slots) bytes += slot->bytes;
+  return static_cast<double>(bytes);
+}
 
 double working_bytes(const Op& op, const Problem& problem, const ComputeSettings& settings,
                      std::int64_t together) {

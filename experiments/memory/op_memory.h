@@ -4,6 +4,8 @@
 
 namespace starling {
 
+double bytes_in(const Slots& slots);
+
 /// About how many bytes an op works in, beside its inputs and outputs, as one of `together` that
 /// are computed in a batch.
 double working_bytes(const Op& op, const Problem& problem, const ComputeSettings& settings,

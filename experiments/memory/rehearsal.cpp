@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <boost/unordered/unordered_flat_map.hpp>
 
+#include "experiments/memory/concurrent_ops.h"
 #include "experiments/memory/op_memory.h"
 #include "experiments/run/simulate.h"
 #include "models/scores.h"
@@ -15,15 +16,30 @@ namespace {
 /// Stands for a value, and counts its bytes for as long as it lives.
 class StandInValue {
  public:
-  StandInValue(double& total, double bytes) : total_(&total), bytes_(bytes) { total += bytes; }
+  StandInValue(double& total, double bytes, ConcurrentOps::Mark mark)
+      : total_(&total), bytes_(bytes), mark_(mark) {
+    total += bytes;
+  }
   ~StandInValue() { *total_ -= bytes_; }
   StandInValue(const StandInValue&) = delete;
   StandInValue& operator=(const StandInValue&) = delete;
 
+  ConcurrentOps::Mark mark() const { return mark_; }
+
  private:
   double* total_;
   double bytes_;
+  ConcurrentOps::Mark mark_;
 };
+
+ConcurrentOps::Mark latest_mark_read_by(const OpCall& call) {
+  ConcurrentOps::Mark latest = 0;
+  for (const OpCall::Input& input : call.inputs) {
+    if (const auto* value = std::any_cast<std::shared_ptr<const StandInValue>>(&input.data))
+      latest = std::max(latest, (*value)->mark());
+  }
+  return latest;
+}
 
 /// Computes nothing, and notes the most memory that computing would take.
 class MeasuringBackend final : public Backend, public Batching {
@@ -50,7 +66,7 @@ class MeasuringBackend final : public Backend, public Batching {
     constexpr double kSlack = 1.1;
     return {.working = kSlack * most_in_use_,
             .idle = kSlack * (peak_ - most_in_use_),
-            .of_a_thread = most_added_,
+            .of_a_thread = concurrent_.second_largest(),
             .made = made_};
   }
 
@@ -63,25 +79,27 @@ class MeasuringBackend final : public Backend, public Batching {
     for (const OpCall& call : calls) {
       const Op& op = *expected_.at(call.arguments);
       expected_.erase(call.arguments);
-      working += working_bytes(op, plan_->problem, plan_->compute, std::ssize(calls));
-      for (const auto& input : op.inputs) read += static_cast<double>(input->bytes);
+      const double own = working_bytes(op, plan_->problem, plan_->compute, std::ssize(calls));
+      working += own;
+      read += bytes_in(op.inputs);
+      const ConcurrentOps::Mark mark =
+          concurrent_.add(own + bytes_in(op.outputs), latest_mark_read_by(call));
       std::vector<std::any>& outputs = results.emplace_back();
-      for (const auto& output : op.outputs) outputs.push_back(stand_in(op, output->bytes));
+      for (const auto& output : op.outputs) outputs.push_back(stand_in(op, output->bytes, mark));
     }
     made_ += held_ - before;
     const double added = held_ - before + working;
     peak_ = std::max(peak_, before + added);
-    most_added_ = std::max(most_added_, added);
     most_in_use_ = std::max(most_in_use_, std::min(read, before) + added);
     return results;
   }
 
   /// What the control plane may read must have the right type. Scores of no examples count nowhere.
-  std::any stand_in(const Op& op, std::int64_t bytes) const {
+  std::any stand_in(const Op& op, std::int64_t bytes, ConcurrentOps::Mark mark) const {
     if (op.code == EvaluateOp::kOp.code || op.code == ScoreOp::kOp.code)
       return std::vector<Scores>(1);
     if (bytes == 0 || op.code == ExportOp::kOp.code) return std::vector{1.0};
-    return std::make_shared<const StandInValue>(held_, static_cast<double>(bytes));
+    return std::make_shared<const StandInValue>(held_, static_cast<double>(bytes), mark);
   }
 
   const Plan* plan_;
@@ -90,7 +108,7 @@ class MeasuringBackend final : public Backend, public Batching {
   mutable double held_ = 0;
   mutable double made_ = 0;
   mutable double peak_ = 0;
-  mutable double most_added_ = 0;
+  mutable ConcurrentOps concurrent_;
   mutable double most_in_use_ = 0;
 };
 

@@ -1,10 +1,12 @@
 #include <gtest/gtest.h>
 
+#include <bitset>
 #include <cmath>
 #include <iostream>
 #include <sstream>
 
 #include "experiments/config/yaml_reader.h"
+#include "experiments/memory/concurrent_ops.h"
 #include "sim/random.h"
 #include "sim/text/strings.h"
 #include "tests/support/assertions.h"
@@ -146,6 +148,32 @@ TEST_F(MemoryLimit, AFailedAllocationIsReportedInWords) {
     const Finished failed = program.run_starved(400, too_large);
     EXPECT_TRUE(failed.status == 1 || failed.status == 2) << failed.status << too_large;
     EXPECT_TRUE(says(failed.err, {"memory"})) << too_large;
+  }
+}
+
+TEST(ConcurrentOps, FindsTheLargestPairOfWhichNeitherWaitsForTheOther) {
+  for (int seed = 0; seed < 300; ++seed) {
+    Random random(random_key(seed, "ops"));
+    ConcurrentOps ops;
+    std::vector<double> bytes;
+    std::vector<ConcurrentOps::Mark> marks;
+    std::vector<std::bitset<20>> ancestors;
+    double expected = 0;
+    for (std::size_t op = 0; op < 20; ++op) {
+      bytes.push_back(static_cast<double>(random.below(50)));
+      ancestors.emplace_back();
+      ConcurrentOps::Mark after = 0;
+      for (std::size_t input = 0; input < op; ++input) {
+        if (random.uniform() < 0.3) continue;
+        (ancestors[op] |= ancestors[input]).set(input);
+        after = std::max(after, marks[input]);
+      }
+      for (std::size_t other = 0; other < op; ++other) {
+        if (!ancestors[op][other]) expected = std::max(expected, std::min(bytes[op], bytes[other]));
+      }
+      marks.push_back(ops.add(bytes[op], after));
+      ASSERT_EQ(ops.second_largest(), expected) << seed;
+    }
   }
 }
 
