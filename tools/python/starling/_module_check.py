@@ -12,7 +12,7 @@ from . import _core
 from ._errors import ConfigError
 from ._exporting import Batch, Members
 from ._fixed_draws import FixedDraws
-from ._module_copy import are_equal, saved_tensors
+from ._module_copy import are_equal, restore, saved_tensors, snapshot_of
 from ._module_inputs import rows_of
 from ._module_outputs import tensors_in
 
@@ -85,12 +85,12 @@ class _Comparison:
         return fault
 
     def _attempt(self, batch: Batch, is_training: bool) -> str:
-        start = {name: each.detach().clone() for name, each in saved_tensors(self._module).items()}
+        start = snapshot_of(self._module)
         try:
             expected, main = self._in_pytorch(batch, is_training, start)
         except Exception:
             # A batch norm takes no lone example, and a module may take only some sizes.
-            self._restore(start)
+            restore(self._module, start)
             if len(batch[0]) == _BATCH_SIZES[0]:
                 raise
             return ""
@@ -157,17 +157,11 @@ class _Comparison:
             findings[(_GRADIENT if is_parameter else _BUFFER) + name] = part
         return findings
 
-    def _restore(self, numbers: Findings) -> None:
-        self._module.train()
-        for name, each in saved_tensors(self._module).items():
-            if name in numbers and each.shape == numbers[name].shape:
-                each.detach().copy_(numbers[name])
-
     def _noise(
         self, batch: Batch, is_training: bool, start: Findings, expected: Findings
     ) -> dict[str, float]:
         """How far PyTorch moves from itself when the weights change by a rounding."""
-        self._restore(start)
+        restore(self._module, start)
         nudge(self._module, self._rounding, self._draws)
         again = self._in_pytorch(batch, is_training, start)[0]
         return {

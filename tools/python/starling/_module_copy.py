@@ -122,6 +122,18 @@ def saved_tensors(module: torch.nn.Module) -> dict[str, torch.Tensor]:
     return dict(module.named_parameters(remove_duplicate=False)) | buffers
 
 
+def snapshot_of(module: torch.nn.Module) -> dict[str, torch.Tensor]:
+    return {name: each.detach().clone() for name, each in saved_tensors(module).items()}
+
+
+def restore(module: torch.nn.Module, snapshot: dict[str, torch.Tensor]) -> None:
+    """It first calls train(), which may itself change the weights."""
+    module.train()
+    for name, each in saved_tensors(module).items():
+        if name in snapshot and each.shape == snapshot[name].shape:
+            each.detach().copy_(snapshot[name])
+
+
 def are_equal(one: torch.Tensor, other: torch.Tensor) -> bool:
     """Here NaN equals NaN."""
     return torch.equal(one, other) or (

@@ -11,7 +11,7 @@ from torch.utils._pytree import tree_leaves
 from . import _generators
 from ._errors import ConfigError
 from ._exporting import Batch
-from ._module_copy import are_equal, saved_tensors
+from ._module_copy import are_equal, restore, saved_tensors, snapshot_of
 from ._module_fingerprint import State, attributes_of, reads_of_code
 from ._module_inputs import rows_of
 from ._module_outputs import tensors_in
@@ -125,7 +125,7 @@ class _Passes:
 
     def __init__(self, module: torch.nn.Module, name: str) -> None:
         self._module, self._name = module, name
-        self._start = {path: each.detach().clone() for path, each in saved_tensors(module).items()}
+        self._start = snapshot_of(module)
 
     def run(self, batch: Batch) -> None:
         module, name = self._module, self._name
@@ -139,15 +139,12 @@ class _Passes:
             module.eval()
             with torch.no_grad():
                 self._forward(batch, saved_tensors(module), "{} while it evaluates")
-            module.train()
+            restore(module, self._start)
             if used := [each for each in generators_used() if each != "torch"]:
                 raise ConfigError(
                     f"{name} draws from {used[0]} in forward(), and its graph would keep one draw "
                     "for ever. Draw with torch.rand or torch.randn"
                 )
-        for path, each in saved_tensors(module).items():
-            if path in self._start and each.shape == self._start[path].shape:
-                each.detach().copy_(self._start[path])
 
     def _forward(self, batch: Batch, fixed: dict[str, torch.Tensor], kind: str) -> torch.Tensor:
         def marks(tensor: torch.Tensor) -> tuple[int, int]:

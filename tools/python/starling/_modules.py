@@ -22,7 +22,7 @@ from ._exporting import (
     without_trained_weights,
 )
 from ._module_check import nudge, require_agreement
-from ._module_copy import are_equal, saved_tensors, training_copy
+from ._module_copy import are_equal, saved_tensors, snapshot_of, training_copy
 from ._module_inputs import Examples, Shape, as_batch, fitting_batch, rows_of, varied
 from ._module_outputs import keep_only_logits
 from ._module_state import require_exportable
@@ -158,7 +158,7 @@ def _for_evaluation(make: Copies) -> torch.nn.Module:
     """
     tried = make()
     nudge(tried, 0.1, torch.Generator().manual_seed(0))
-    before = {name: each.detach().clone() for name, each in saved_tensors(tried).items()}
+    before = snapshot_of(tried)
     tried.eval()
     after, module = saved_tensors(tried), make()
     if all(are_equal(each, after.get(name, each)) for name, each in before.items()):
