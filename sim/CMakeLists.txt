@@ -34,6 +34,7 @@ add_library(starling_sim STATIC
   text/byte_stream.cpp
   text/decoding.cpp
   text/files.cpp
+  text/folder_files.cpp
   text/headed_table.cpp
   text/input_file.cpp
   text/missing_values.cpp

@@ -26,16 +26,16 @@ spdlog::logger& logger() {
 
 struct LogState {
   static inline std::mutex mutex;
-  static inline std::set<std::string> warnings_said;
+  static inline std::set<std::string> said;
   static inline bool are_warnings_muted = false;
   static inline CapturedLog::Lines* captured = nullptr;
 };
 
-void log_at(spdlog::level::level_enum level, const std::string& message) {
+void log_at(spdlog::level::level_enum level, const std::string& message,
+            bool is_said_once = false) {
   const std::scoped_lock lock(LogState::mutex);
-  if (level == spdlog::level::warn &&
-      (!LogState::warnings_said.insert(message).second || LogState::are_warnings_muted))
-    return;
+  if (is_said_once && !LogState::said.insert(message).second) return;
+  if (level == spdlog::level::warn && LogState::are_warnings_muted) return;
   if (LogState::captured != nullptr) {
     LogState::captured->emplace_back(spdlog::level::to_string_view(level).data(), message);
   } else {
@@ -45,16 +45,17 @@ void log_at(spdlog::level::level_enum level, const std::string& message) {
 
 void capture_log_in(CapturedLog::Lines* lines) {
   const std::scoped_lock lock(LogState::mutex);
-  LogState::warnings_said.clear();
+  LogState::said.clear();
   LogState::captured = lines;
 }
 
 }  // namespace
 
 void log_info(const std::string& message) { log_at(spdlog::level::info, message); }
+void log_info_once(const std::string& message) { log_at(spdlog::level::info, message, true); }
 void log_warning(const std::string& message) {
   if (Notes* notes = Notes::current()) notes->add(message);
-  log_at(spdlog::level::warn, message);
+  log_at(spdlog::level::warn, message, true);
 }
 void log_error(const std::string& message) { log_at(spdlog::level::err, message); }
 

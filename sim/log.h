@@ -7,7 +7,8 @@ namespace starling {
 
 /// Logs go to standard error through spdlog, whose headers stay out of every other file.
 void log_info(const std::string& message);
-/// Says each distinct message once, since the runs of a sweep share their inputs.
+/// These two say each distinct message once, since the runs of a sweep share their inputs.
+void log_info_once(const std::string& message);
 void log_warning(const std::string& message);
 void log_error(const std::string& message);
 

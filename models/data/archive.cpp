@@ -7,9 +7,9 @@
 #include <filesystem>
 #include <memory>
 #include <set>
-#include "models/data/folder_files.h"
 #include "sim/errors.h"
 #include "sim/text/files.h"
+#include "sim/text/folder_files.h"
 #include "sim/text/strings.h"
 
 namespace starling {

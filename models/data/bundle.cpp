@@ -4,9 +4,10 @@
 #include <filesystem>
 #include <memory>
 #include <utility>
-#include "models/data/folder_files.h"
+#include "models/data/split_words.h"
 #include "sim/errors.h"
 #include "sim/text/files.h"
+#include "sim/text/folder_files.h"
 #include "sim/text/strings.h"
 
 namespace starling {
@@ -28,7 +29,11 @@ Bundle::Bundle(const std::string& path) : source_(path) {
     open_bytes(read_bytes(path, kMostBytes));
     return;
   }
-  members_ = files_in_folder(path, kMostBytes);
+  const auto names_a_split = [](const std::string& name) {
+    return roles_of({name}).front() != FileRole::kNone;
+  };
+  for (const fs::path& name : files_in_folder(path, names_a_split))
+    members_[name].read = [file = path / name] { return read_bytes(file, kMostBytes); };
 }
 
 Bundle::Bundle(std::string bytes, std::string source) : source_(std::move(source)) {

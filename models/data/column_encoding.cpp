@@ -157,7 +157,7 @@ class ColumnEncoder {
       if (is_known[index]) known.push_back(index);
     }
     require_few_categories(column, std::ssize(known), count);
-    const std::vector<int> codes = column.categories.assign_ids(known, 0);
+    const std::vector<int> codes = column.categories.assign_codes(known, 0);
     std::vector<std::string> names(known.size() + (has_missing ? 1 : 0));
     for (const int index : known) names[codes[index]] = column.categories.name(index);
     return names;

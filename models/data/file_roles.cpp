@@ -1,6 +1,7 @@
 #include "models/data/file_roles.h"
 
 #include <algorithm>
+#include <functional>
 #include <map>
 #include "models/data/file_users.h"
 #include "sim/log.h"
@@ -8,77 +9,6 @@
 
 namespace starling {
 namespace {
-
-/// The word of a name that is a split's.
-struct RoleWord {
-  FileRole role = FileRole::kNone;
-  std::size_t first = 0;
-  std::size_t length = 0;
-  bool is_dev = false;  ///< It also stands for a device.
-};
-
-FileRole role_of_word(std::string word) {
-  using enum FileRole;
-  static const std::map<std::string, FileRole> roles{
-      {"train", kTrain},    {"training", kTrain},   {"test", kTest},
-      {"testing", kTest},   {"holdout", kTest},     {"heldout", kTest},
-      {"val", kValidation}, {"valid", kValidation}, {"validation", kValidation},
-      {"dev", kValidation}, {"eval", kValidation}};
-  for (const std::string_view ending : {"dataset", "set", "data"}) {
-    if (word.ends_with(ending)) word.resize(word.size() - ending.size());
-  }
-  return roles.contains(word) ? roles.at(word) : kNone;
-}
-
-/// In vehicle=train/, the word is a column's value.
-bool is_in_key(const std::string& name, std::size_t at) {
-  const std::size_t first = name.rfind('/', at) + 1;
-  const std::size_t end = name.find('/', at);
-  return end != std::string::npos && key_in_folder(name.substr(first, end - first));
-}
-
-/// A folder that is called just that, or else the last such word.
-RoleWord role_word_in(const std::string& name) {
-  const auto is_letter = [](unsigned char letter) {
-    return letter >= 0x80 || ((letter | 0x20U) >= 'a' && (letter | 0x20U) <= 'z');
-  };
-  RoleWord found;
-  for (auto end = name.begin(); end != name.end();) {
-    const auto first = std::find_if(end, name.end(), is_letter);
-    end = std::find_if_not(first, name.end(), is_letter);
-    const std::string word = lower_case(std::string(first, end));
-    const RoleWord next{role_of_word(word), static_cast<std::size_t>(first - name.begin()),
-                        static_cast<std::size_t>(end - first), word.starts_with("dev")};
-    if (next.role == FileRole::kNone || (next.is_dev && found.role != FileRole::kNone) ||
-        is_in_key(name, next.first))
-      continue;
-    found = next;
-    const bool is_folder =
-        (first == name.begin() || *(first - 1) == '/') && end != name.end() && *end == '/';
-    if (is_folder && !next.is_dev) break;
-  }
-  return found;
-}
-
-/// A key whose values are all splits, as in split=train, gives way to its value.
-void name_splits_plainly(std::vector<std::string>& names) {
-  std::map<std::string, bool> names_splits;
-  for (const std::string& name : names) {
-    for (const FolderKey& key : keys_in_path(name)) {
-      bool& does = names_splits.try_emplace(key.name, true).first->second;
-      does = does && role_of_word(lower_case(key.value)) != FileRole::kNone;
-    }
-  }
-  if (names_splits.empty()) return;
-  for (std::string& name : names) {
-    std::vector<std::string> parts = split(name, '/');
-    for (std::string& folder : std::span(parts).first(parts.size() - 1)) {
-      const std::optional<FolderKey> key = key_in_folder(folder);
-      if (key && names_splits[key->name]) folder = key->value;
-    }
-    name = joined(parts, "/");
-  }
-}
 
 /// The test files of one user may all be in its folder, which is then no mere wrapper.
 std::optional<std::string> known_user_in(const std::string& folders, const RawData& data) {
@@ -115,6 +45,30 @@ std::map<FileRole, RawExamples*> uses_of_roles(const Bundle& bundle,
           {kNone, is_split ? nullptr : &data.train}};
 }
 
+/// Whether the files are plainly laid out in splits, so that every such word can be trusted.
+bool is_laid_out_in_splits(const FileSplits& anywhere, const FileSplits& alone) {
+  const auto has = [](const FileSplits& read, FileRole role) {
+    return std::ranges::count(read.roles, role) > 0;
+  };
+  return has(alone, FileRole::kTrain) ||
+         (has(anywhere, FileRole::kTrain) && !has(anywhere, FileRole::kNone));
+}
+
+FileSplits settled_splits(const std::vector<std::string>& files,
+                          const std::function<FileSplits(SplitWords)>& read,
+                          const Settings& settings) {
+  if (settings.has("split_words"))
+    return read(settings.is("split_words", "alone") ? SplitWords::kAlone : SplitWords::kAnywhere);
+  FileSplits anywhere = read(SplitWords::kAnywhere);
+  const FileSplits alone = read(SplitWords::kAlone);
+  if (anywhere.splits == alone.splits || is_laid_out_in_splits(anywhere, alone)) return anywhere;
+  const auto doubtful = std::ranges::mismatch(anywhere.roles, alone.roles).in1;
+  settings.fail(
+      "path", text("has {}, in whose name a word such as test, val or train may or may not mean a "
+                   "split; set {} to anywhere if it does, and to alone if it does not",
+                   quote(files[doubtful - anywhere.roles.begin()]), settings.path("split_words")));
+}
+
 }  // namespace
 
 std::optional<Shard> shard_named(const std::string& name) {
@@ -127,37 +81,19 @@ std::optional<Shard> shard_named(const std::string& name) {
   return Shard{name.substr(0, of - kDigits), *count};
 }
 
-std::string without_role_word(std::string name) {
-  const RoleWord word = role_word_in(name);
-  if (word.role == FileRole::kNone) return name;
-  const std::string_view separators = "/_- ";
-  const std::size_t end = word.first + word.length;
-  if (end < name.size() && separators.find(name[end]) != std::string_view::npos &&
-      (name[end] != '/' || word.first == 0))
-    return name.erase(word.first, word.length + 1);
-  const bool follows_one =
-      word.first > 0 && separators.find(name[word.first - 1]) != std::string_view::npos;
-  return follows_one ? name.erase(word.first - 1, word.length + 1)
-                     : name.erase(word.first, word.length);
-}
-
-std::vector<FileRole> roles_of(const std::vector<std::string>& names) {
-  std::vector<RoleWord> words;
-  std::ranges::transform(names, std::back_inserter(words), role_word_in);
-  const bool has_train = std::ranges::count(words, FileRole::kTrain, &RoleWord::role) > 0;
-  std::vector<FileRole> roles;
-  for (const RoleWord& word : words)
-    roles.push_back(word.is_dev && !has_train ? FileRole::kNone : word.role);
-  return roles;
-}
-
-std::vector<RawExamples*> splits_of(const Bundle& bundle, const std::vector<std::string>& files,
-                                    const std::vector<FileRole>& roles, LoneTrain lone_train,
-                                    RawData& data, RawExamples& into) {
-  std::vector<RawExamples*> splits(files.size(), &into);
-  if (!bundle.names_splits()) return splits;
-  std::map<FileRole, RawExamples*> uses = uses_of_roles(bundle, roles, lone_train, data, into);
-  std::ranges::transform(roles, splits.begin(), [&](FileRole role) { return uses[role]; });
+FileSplits splits_of(const Bundle& bundle, const std::vector<std::string>& files,
+                     const std::vector<std::string>& names, LoneTrain lone_train,
+                     const Settings& settings, RawData& data, RawExamples& into) {
+  if (!bundle.names_splits())
+    return {std::vector(files.size(), FileRole::kNone), std::vector(files.size(), &into)};
+  const auto read = [&](SplitWords counted) {
+    FileSplits found{.roles = roles_of(names, counted)};
+    auto uses = uses_of_roles(bundle, found.roles, lone_train, data, into);
+    for (const FileRole role : found.roles) found.splits.push_back(uses[role]);
+    return found;
+  };
+  FileSplits settled = settled_splits(files, read, settings);
+  const std::vector<RawExamples*>& splits = settled.splits;
   const auto some_of = [&](const RawExamples* split) {
     const auto first = std::ranges::find(splits, split);
     if (split == &into || first == splits.end()) return std::string();
@@ -170,7 +106,7 @@ std::vector<RawExamples*> splits_of(const Bundle& bundle, const std::vector<std:
     log_info(some + "are the test split");
   if (const std::string some = some_of(&data.validation); !some.empty())
     log_info(some + "are the validation split");
-  return splits;
+  return settled;
 }
 
 std::vector<SplitFile> files_by_split(const Bundle& bundle, const std::vector<std::string>& files,
@@ -180,8 +116,7 @@ std::vector<SplitFile> files_by_split(const Bundle& bundle, const std::vector<st
   std::vector<std::string> names;
   for (const std::string& file : files) names.push_back(file.substr(folder.size()));
   name_splits_plainly(names);
-  const std::vector<RawExamples*> splits =
-      splits_of(bundle, files, roles_of(names), lone_train, data, into);
+  const auto [roles, splits] = splits_of(bundle, files, names, lone_train, settings, data, into);
   const bool is_split = std::ranges::count(splits, &into) < std::ssize(splits);
   std::vector<SplitFile> sorted;
   std::vector<UsersFile> named;
@@ -189,8 +124,9 @@ std::vector<SplitFile> files_by_split(const Bundle& bundle, const std::vector<st
     for (std::size_t i = 0; i < files.size(); ++i) {
       if (splits[i] != split) continue;
       sorted.push_back({files[i], split});
+      const bool has_word = is_split && roles[i] != FileRole::kNone;
       named.push_back(
-          {names[i], is_split ? without_role_word(names[i]) : names[i], split == &data.train});
+          {names[i], has_word ? without_role_word(names[i]) : names[i], split == &data.train});
     }
   }
   const auto users = users_of_files(named, settings, bundle.source());

@@ -5,6 +5,7 @@
 #include <string>
 
 #include "models/data/raw_examples.h"
+#include "models/data/split_words.h"
 
 namespace starling {
 
@@ -18,23 +19,20 @@ struct Shard {
 
 std::optional<Shard> shard_named(const std::string& name);
 
-enum class FileRole : std::uint8_t { kTrain, kTest, kValidation, kNone };
-
-/// The splits that names such as train/ann.csv, test-00000-of-00002 or seg_val stand for.
-std::vector<FileRole> roles_of(const std::vector<std::string>& names);
-
-/// Both ann_test.csv and test/ann.csv give ann.csv.
-std::string without_role_word(std::string name);
-
 /// Whether a file called train, with no test or validation file beside it, is a split, so that
 /// other files are left out. Beside bus.csv and car.csv, train.csv is not.
 enum class LoneTrain : std::uint8_t { kIsASplit, kIsAName };
 
-/// The split of `data` that each file belongs to, or null for one that is left out. `into` is the
-/// split that the config gave the bundle for.
-std::vector<RawExamples*> splits_of(const Bundle& bundle, const std::vector<std::string>& files,
-                                    const std::vector<FileRole>& roles, LoneTrain lone_train,
-                                    RawData& data, RawExamples& into);
+struct FileSplits {
+  std::vector<FileRole> roles;
+  std::vector<RawExamples*> splits;  ///< Of `data`. It is null for a file that is left out.
+};
+
+/// `names` are the parts of the files' paths that may name a split, and `into` is the split that
+/// the config gave the bundle for.
+FileSplits splits_of(const Bundle& bundle, const std::vector<std::string>& files,
+                     const std::vector<std::string>& names, LoneTrain lone_train,
+                     const Settings& settings, RawData& data, RawExamples& into);
 
 struct SplitFile {
   std::string name;

@@ -44,7 +44,8 @@ struct SplitImages {
 
 /// Takes the folder of its split out of each path.
 SplitImages take_out_splits(const Bundle& bundle, const std::vector<std::string>& files,
-                            std::vector<ImagePath>& paths, RawData& data, RawExamples& into) {
+                            std::vector<ImagePath>& paths, const Settings& settings, RawData& data,
+                            RawExamples& into) {
   const FolderSet deep = deep_split_folders(paths);
   std::vector<std::string> named;
   std::vector<std::int64_t> depths;
@@ -56,8 +57,9 @@ SplitImages take_out_splits(const Bundle& bundle, const std::vector<std::string>
     depths.push_back(is_at_top || found == path.end() ? 0 : found - path.begin());
     named.push_back(path.size() > 1 ? path[depths.back()] : "");
   }
-  const std::vector<FileRole> roles = roles_of(named);
-  SplitImages sorted{splits_of(bundle, files, roles, LoneTrain::kIsASplit, data, into)};
+  auto [roles, splits] =
+      splits_of(bundle, files, named, LoneTrain::kIsASplit, settings, data, into);
+  SplitImages sorted{std::move(splits)};
   const bool is_split = std::ranges::count(sorted.splits, &into) < std::ssize(files) ||
                         std::ranges::count(roles, FileRole::kNone) == 0;
   for (std::size_t i = 0; i < paths.size(); ++i) {
@@ -213,7 +215,7 @@ std::vector<PlacedImage> place_images(const Bundle& bundle, const std::vector<st
   FolderSet known = classes;
   known.insert(users.begin(), users.end());
   drop_shared_folders(paths, known);
-  const SplitImages sorted = take_out_splits(bundle, files, paths, data, into);
+  const SplitImages sorted = take_out_splits(bundle, files, paths, settings, data, into);
   std::vector<FolderLevel>& levels = data.image_levels;
   std::vector<ImagePath> training;
   for (std::size_t i = 0; i < files.size(); ++i) {

@@ -9,6 +9,7 @@
 #include "models/data/label_lists.h"
 #include "models/data/padding.h"
 #include "models/data/set_aside.h"
+#include "models/data/split_words.h"
 #include "models/data/task_setting.h"
 #include "models/data/test_split.h"
 #include "models/data/tokens.h"
@@ -27,7 +28,8 @@ std::vector<Label> number_labels(const RawData& raw, const std::string& source) 
   if (distinct < 2 || distinct > kMostClasses)
     throw InputError({source}, text("it has {} different labels, but must have from 2 to {}",
                                     distinct, kMostClasses));
-  std::vector<Label> ids = raw.labels.assign_ids(raw.classes.value_or(std::max(2 * distinct, 10)));
+  std::vector<Label> ids =
+      raw.labels.assign_codes(raw.classes.value_or(std::max(2 * distinct, 10)));
   std::vector<std::string> renamed;
   bool is_kept = true;
   for (const auto& [name, id] : raw.labels.by_name(ids)) {
@@ -85,7 +87,7 @@ std::optional<std::vector<Label>> classes_among_targets(RawData& raw, Dataset& d
     std::ranges::transform(split->targets, split->labels.begin(),
                            [&](float target) { return indices[target]; });
   }
-  std::vector<Label> ids = names.assign_ids(std::max(2 * names.size(), 10));
+  std::vector<Label> ids = names.assign_codes(std::max(2 * names.size(), 10));
   data.classes = std::ranges::max(ids) + 1;
   raw.description.has_classes_of_targets = true;
   return ids;
@@ -277,6 +279,7 @@ Parameter test_share_parameter() {
 Schema own_path_parameters() {
   return {{"path", Type::kPath, kRequired, "Give the file, or a folder or archive of them."},
           {"test_path", Type::kPath, kUnset, "The same for test examples."},
+          split_words_parameter(),
           test_share_parameter()};
 }
 

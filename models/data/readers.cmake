@@ -14,7 +14,6 @@ target_sources(starling_models PRIVATE
   data/file_roles.cpp
   data/file_users.cpp
   data/folder_columns.cpp
-  data/folder_files.cpp
   data/folder_names.cpp
   data/hold_out.cpp
   data/identifiers.cpp
@@ -44,6 +43,7 @@ target_sources(starling_models PRIVATE
   data/raw_examples.cpp
   data/set_aside.cpp
   data/small_sets.cpp
+  data/split_words.cpp
   data/svhn.cpp
   data/synthetic.cpp
   data/table_examples.cpp

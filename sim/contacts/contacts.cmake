@@ -7,6 +7,7 @@ target_sources(starling_sim PRIVATE
   contacts/device_cells.cpp
   contacts/device_names.cpp
   contacts/edge_list.cpp
+  contacts/file_devices.cpp
   contacts/fixes.cpp
   contacts/glitches.cpp
   contacts/graph_rows.cpp

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <cstring>
 #include <numeric>
 #include "sim/log.h"
 #include "sim/text/strings.h"
@@ -37,13 +38,28 @@ int DeviceNames::index_of(std::string name) {
 }
 
 std::vector<DeviceId> DeviceNames::assign_ids(std::vector<int> present, int devices) const {
-  std::ranges::sort(present, {}, [this](int index) {
-    return std::tuple(!numbers_[index], numbers_[index], std::string_view(names_[index]));
+  // Names of one length are padded already, or are addresses whose digits are no numbers.
+  const bool have_one_length = std::ranges::all_of(
+      present, [&](int index) { return names_[index].size() == names_[present.front()].size(); });
+  return number_in_order(std::move(present), devices, have_one_length ? strcmp : strverscmp);
+}
+
+std::vector<int> DeviceNames::assign_codes(std::vector<int> present, int codes) const {
+  return number_in_order(std::move(present), codes, strcmp);
+}
+
+std::vector<int> DeviceNames::number_in_order(std::vector<int> present, int kept_below,
+                                              Comparison compare) const {
+  std::ranges::sort(present, [&](int one, int other) {
+    if (numbers_[one] || numbers_[other])
+      return std::pair(!numbers_[one], numbers_[one]) <
+             std::pair(!numbers_[other], numbers_[other]);
+    return compare(names_[one].c_str(), names_[other].c_str()) < 0;
   });
   if (const std::optional<std::string> alike = look_alikes(present))
     log_warning(*alike + ", but count as two; spell them the same if they are one");
   const bool keep = std::ranges::all_of(
-      present, [&](int index) { return numbers_[index] >= 0 && numbers_[index] < devices; });
+      present, [&](int index) { return numbers_[index] >= 0 && numbers_[index] < kept_below; });
   std::vector<DeviceId> ids(names_.size(), kNobody);
   for (DeviceId rank = 0; rank < std::ssize(present); ++rank)
     ids[present[rank]] = keep ? static_cast<DeviceId>(*numbers_[present[rank]]) : rank;

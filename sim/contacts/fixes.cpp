@@ -15,13 +15,21 @@ Location RawFixes::where(int line) const {
   return {std::prev(next)->path, line - std::prev(next)->lines_before};
 }
 
+void RawFixes::add(const std::string& device, std::vector<Fix> fixes) {
+  const int index = names.index_of(device);
+  if (index == std::ssize(devices)) {
+    devices.push_back(std::move(fixes));
+  } else {
+    devices[index].insert(devices[index].end(), fixes.begin(), fixes.end());
+  }
+}
+
 void RawFixes::drop_devices_above(std::int64_t max_id) {
   const DeviceNames all_names = std::exchange(names, {});
   std::vector<std::vector<Fix>> all_devices = std::exchange(devices, {});
   for (int index = 0; index < all_names.size(); ++index) {
     if (all_names.number(index) > max_id) continue;
-    names.index_of(all_names.name(index));
-    devices.push_back(std::move(all_devices[index]));
+    add(all_names.name(index), std::move(all_devices[index]));
   }
 }
 

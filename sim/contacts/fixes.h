@@ -36,6 +36,8 @@ struct RawFixes {
   std::vector<FixFile> files;  ///< Empty if `source` is the only one.
 
   Location where(int line) const;
+  /// They follow any that the device already has.
+  void add(const std::string& device, std::vector<Fix> fixes);
   /// All names must be integers.
   void drop_devices_above(std::int64_t max_id);
 };

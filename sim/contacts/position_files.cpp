@@ -7,8 +7,10 @@
 #include <limits>
 #include <map>
 
+#include "sim/contacts/file_devices.h"
 #include "sim/contacts/position_table.h"
 #include "sim/text/files.h"
+#include "sim/text/folder_files.h"
 #include "sim/text/input_file.h"
 #include "sim/text/strings.h"
 
@@ -18,28 +20,14 @@ namespace {
 namespace fs = std::filesystem;
 
 /// Each is relative to the folder, and they are in order. Hidden ones are left out.
-std::vector<fs::path> files_in_folder(const Settings& settings) {
-  constexpr int kDeepest = 16;  // Links may go round in a circle.
-  const fs::path folder = settings.text("path");
+std::vector<fs::path> files_to_read(const Settings& settings) {
   const std::string pattern = settings.has("files") ? settings.text("files") : "*";
-  std::vector<fs::path> files;
-  std::error_code error;
-  for (fs::recursive_directory_iterator at(folder, fs::directory_options::follow_directory_symlink,
-                                           error);
-       at != fs::end(at); at.increment(error)) {
-    const std::string name = at->path().filename();
-    if (at.depth() > kDeepest)
-      settings.fail("path", text("has folders more than {} deep, or a link to itself", kDeepest));
-    std::error_code ignored;
-    if (name.starts_with('.') || name == "__MACOSX") {
-      at.disable_recursion_pending();
-    } else if (!at->is_directory(ignored) && fnmatch(pattern.c_str(), name.c_str(), 0) == 0) {
-      files.push_back(at->path().lexically_relative(folder));
-    }
-  }
-  if (error) settings.fail("path", "cannot be listed: " + error.message());
+  std::vector<fs::path> files = files_in_folder(settings.text("path"));
+  std::erase_if(files, [&](const fs::path& file) {
+    return std::any_of(file.begin(), file.end(), is_hidden_name) ||
+           fnmatch(pattern.c_str(), file.filename().c_str(), 0) != 0;
+  });
   if (files.empty()) settings.fail("path", text("has no files called {}", quote(pattern)));
-  std::ranges::sort(files);
   return files;
 }
 
@@ -50,11 +38,10 @@ std::ptrdiff_t shared_folders(const std::vector<fs::path>& files) {
   return std::distance(first.begin(), std::ranges::mismatch(first, last).in1);
 }
 
-/// The first folder in which it differs from the others, or else its name without the extension.
-std::string device_of_file(const fs::path& file, std::ptrdiff_t shared) {
-  const auto part = std::next(file.begin(), shared);
-  if (std::next(part) != file.end()) return *part;
-  return (part->extension() == ".gz" ? part->stem() : *part).stem();
+FileLevels levels_of_file(const fs::path& file, std::ptrdiff_t shared) {
+  FileLevels levels(std::next(file.begin(), shared), file.end());
+  levels.back() = (file.extension() == ".gz" ? file.stem() : file).stem();
+  return levels;
 }
 
 /// Gathers the fixes of several tables, whose times must be of one style.
@@ -63,17 +50,17 @@ class Gatherer {
   Gatherer(std::string source, PositionFormat format)
       : format_(std::move(format)), clock_(format_.date_order), all_{.source = std::move(source)} {}
 
-  void add(std::string content, const std::string& path, const std::string& device) {
+  void add(std::string content, const std::string& path, const FileLevels& levels) {
     if (trimmed(content).empty()) return;
     try {
-      merge(content, path, device);
+      merge(content, path, levels);
     } catch (const UnknownDateOrder&) {
-      waiting_.push_back({std::move(content), path, device});  // A later file may show it.
+      waiting_.push_back({std::move(content), path, levels});  // A later file may show it.
     }
   }
 
   RawFixes finish() && {
-    for (const Table& table : waiting_) merge(table.content, table.path, table.device);
+    for (const Table& table : waiting_) merge(table.content, table.path, table.levels);
     if (all_.devices.empty()) throw InputError({all_.source}, "it holds no positions");
     clock_.require_use_of_date_order(all_.source);
     return std::move(all_);
@@ -83,12 +70,12 @@ class Gatherer {
   struct Table {
     std::string content;
     std::string path;
-    std::string device;
+    FileLevels levels;
   };
 
-  void merge(std::string_view content, const std::string& path, const std::string& device) {
-    format_.own_device = device;
-    const RawFixes own = read_position_rows(content, path, format_, clock_);
+  void merge(std::string_view content, const std::string& path, const FileLevels& levels) {
+    format_.own_names = levels;
+    RawFixes own = read_position_rows(content, path, format_, clock_);
     format_.warns_of_title = false;
     if (own.devices.empty()) return;
     if (!all_.files.empty() && own.says_degrees != all_.says_degrees) {
@@ -102,12 +89,8 @@ class Gatherer {
     all_.says_degrees = own.says_degrees;
     all_.files.push_back({path, lines_});
     for (int index = 0; index < own.names.size(); ++index) {
-      const int into = all_.names.index_of(own.names.name(index));
-      all_.devices.resize(all_.names.size());
-      for (Fix fix : own.devices[index]) {
-        fix.line += lines_;
-        all_.devices[into].push_back(fix);
-      }
+      for (Fix& fix : own.devices[index]) fix.line += lines_;
+      all_.add(own.names.name(index), std::move(own.devices[index]));
     }
     lines_ += static_cast<int>(lines);
   }
@@ -120,15 +103,17 @@ class Gatherer {
 };
 
 RawFixes read_folder(const Settings& settings, const PositionFormat& format, std::string& hash) {
-  const std::vector<fs::path> files = files_in_folder(settings);
+  const std::vector<fs::path> files = files_to_read(settings);
   const std::ptrdiff_t shared = shared_folders(files);
   Gatherer gatherer(settings.text("path"), format);
   std::string hashes;
+  std::vector<FileLevels> levels;
   for (const fs::path& name : files) {
     try {
       InputFile file(settings, "path", fs::path(settings.text("path")) / name);
       hashes += text("{} {}\n", file.sha256, name.string());
-      gatherer.add(std::move(file.content), file.path, device_of_file(name, shared));
+      gatherer.add(std::move(file.content), file.path,
+                   levels.emplace_back(levels_of_file(name, shared)));
     } catch (const InputError& error) {
       if (settings.has("files")) throw;
       throw InputError(
@@ -138,7 +123,9 @@ RawFixes read_folder(const Settings& settings, const PositionFormat& format, std
     }
   }
   hash = sha256(hashes);
-  return std::move(gatherer).finish();
+  RawFixes fixes = std::move(gatherer).finish();
+  name_devices_by_files(fixes, levels, settings);
+  return fixes;
 }
 
 /// Whether each line is a file's name, a blank and a line of that file, which has commas and all
@@ -159,7 +146,7 @@ RawFixes read_joined(const InputFile& file, PositionFormat format) {
   }
   format.columns.erase(format.columns.begin());
   Gatherer gatherer(file.path, std::move(format));
-  for (auto& [name, content] : tables) gatherer.add(std::move(content), name, name);
+  for (auto& [name, content] : tables) gatherer.add(std::move(content), name, {name});
   return std::move(gatherer).finish();
 }
 
@@ -173,7 +160,9 @@ RawFixes read_position_files(const Settings& settings, std::string& hash) {
   const bool is_folder = std::filesystem::is_directory(settings.text("path"), ignored);
   const PositionFormat format = read_position_format(settings, is_folder);
   if (is_folder) return position_files::read_folder(settings, format, hash);
-  if (settings.has("files")) settings.fail("files", "has no effect, since the path is no folder");
+  for (const char* key : {"files", "layout"}) {
+    if (settings.has(key)) settings.fail(key, "has no effect, since the path is no folder");
+  }
   const InputFile file(settings, "path");
   hash = file.sha256;
   if (position_files::is_joined_by_awk(file.content, format.columns))

@@ -161,7 +161,7 @@ class RowReader {
   RowReader(TableReader reader, Layout layout, const PositionFormat& format, TableClock& clock)
       : reader_(std::move(reader)),
         layout_(std::move(layout)),
-        own_device_(format.own_device),
+        own_device_(joined(format.own_names, "/")),
         given_unit_(format.time_unit),
         time_unit_(static_cast<Time>(layout_.columns[kTime].unit.value_or(given_unit_))),
         clock_(&clock) {}
@@ -275,8 +275,9 @@ class RowReader {
 };
 
 /// In a device's own file, a column such as `id` may name it, count the rows, or mean a trip.
-void settle_vague_device(Layout& layout, const TableReader& header, const std::string& own_device) {
-  if (own_device.empty() || !layout.has(kDevice) || layout.columns[kDevice].is_plain) return;
+void settle_vague_device(Layout& layout, const TableReader& header,
+                         const std::vector<std::string>& own_names) {
+  if (own_names.empty() || !layout.has(kDevice) || layout.columns[kDevice].is_plain) return;
   const std::size_t column = layout[kDevice];
   const std::vector<TableReader> rows = sample_of_rows(header);
   const auto cell_of = [&](const TableReader& row) {
@@ -285,7 +286,8 @@ void settle_vague_device(Layout& layout, const TableReader& header, const std::s
   bool is_own_name = true;
   bool counts_rows = true;
   for (std::int64_t i = 0; i < std::ssize(rows); ++i) {
-    is_own_name = is_own_name && cell_of(rows[i]) == DeviceNames::canonical(own_device);
+    is_own_name =
+        is_own_name && std::ranges::count(own_names, cell_of(rows[i]), DeviceNames::canonical) > 0;
     counts_rows = counts_rows && (cell_of(rows[i]) == std::to_string(i) ||
                                   cell_of(rows[i]) == std::to_string(i + 1));
   }
@@ -300,7 +302,7 @@ void settle_vague_device(Layout& layout, const TableReader& header, const std::s
 
 RowReader under_header(std::string_view content, const std::string& source,
                        const PositionFormat& format, TableClock& clock) {
-  const bool needs_device = format.own_device.empty();
+  const bool needs_device = format.own_names.empty();
   const std::optional<TableReader> header = find_header_row(
       content, source,
       [&](const Cells& cells) { return layout_of(cells, needs_device).is_complete(needs_device); });
@@ -312,7 +314,7 @@ RowReader under_header(std::string_view content, const std::string& source,
                           needs_device ? "a device, " : "", needs_device ? "device, " : ""));
   }
   Layout layout = layout_of(header->cells(), needs_device);
-  settle_vague_device(layout, *header, format.own_device);
+  settle_vague_device(layout, *header, format.own_names);
   if (!layout.rival().empty()) {
     throw InputError(header->where(),
                      text("the column {} means the same as an earlier one; rename one of them, or "

@@ -13,7 +13,8 @@ struct PositionFormat {
   std::vector<std::string> columns;  ///< Empty: find them in a header.
   Time time_unit = kSecond;
   DateOrder date_order = DateOrder::kUnknown;
-  std::string own_device;  ///< For one file of several: whose it is, unless a column says.
+  /// For one file of several: the names in its path, which say whose it is unless a column does.
+  std::vector<std::string> own_names;
   bool warns_of_title = true;
 };
 

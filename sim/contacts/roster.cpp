@@ -147,7 +147,7 @@ Roster::Naming* Roster::naming_for(NamedEntries& file, const std::vector<DeviceI
       file.may_be_ids && file.names.size() >= devices.size() && are_ids_of(file.names, devices);
   if (!gives_ids && !only_count_places(file.names) && !std::ranges::all_of(namings_, has_places))
     return &*closest;
-  log_info(
+  log_info_once(
       text("{} and {} share no names, and one of them only counts its devices, so they are "
            "joined in sorted order",
            file.source, closest->source));

@@ -25,7 +25,7 @@ struct NamedEntries {
   bool may_be_ids = true;          ///< Where a device has no name, its id finds it.
 };
 
-/// Numbers come first, by value, and then other names, by their bytes.
+/// They are in the order of DeviceNames::assign_ids.
 std::vector<int> sorted_indices(const DeviceNames& names);
 /// The names at those indices, to be joined as the `match` of `settings` says.
 NamedEntries entries_of(const DeviceNames& names, const std::vector<int>& sorted,

@@ -2,6 +2,7 @@
 #include <numeric>
 #include <unordered_map>
 #include "sim/contacts/contacts.h"
+#include "sim/contacts/file_devices.h"
 #include "sim/contacts/interval_table.h"
 #include "sim/contacts/position_files.h"
 #include "sim/contacts/recording.h"
@@ -117,7 +118,7 @@ class Trace final : public ContactPlan {
     refuse_unless(is_format({"sightings"}), "interval");
     for (const char* key : {"columns", "date_order"})
       refuse_unless(is_format({"csv", "haggle", "sightings", "positions"}), key);
-    refuse_unless(is_format({"positions"}), "files");
+    for (const char* key : {"files", "layout"}) refuse_unless(is_format({"positions"}), key);
     for (const char* key : {"max_gap", "max_speed", "coordinates"}) refuse_unless(has_fixes, key);
     refuse_unless(!is_format({"sumo"}), "encoding");  // XML states its own.
     if (!settings_.is("time_unit", "s"))
@@ -364,6 +365,7 @@ void add_trace_contacts(ContactRegistry& registry) {
                    "longitude, latitude-longitude, longitude-latitude and skip."},
                   {"files", kText, kUnset,
                    "For a folder: a pattern for the names of the files to read, such as '*.plt'."},
+                  positions_layout_parameter(),
                   {"interval", kTime, kUnset,
                    "For sightings: how long before its time each one began; 20s if not given."},
                   {"range",

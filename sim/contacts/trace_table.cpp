@@ -39,6 +39,17 @@ bool is_title_above_dates(const TableReader& row, int time_column) {
          below.back().cells().size() != row.cells().size();
 }
 
+/// 20240320115950 and 202403201159 are too large to be seconds. It is empty for any other cell.
+std::string spelled_out_date(const std::string& cell) {
+  if ((cell.size() != 12 && cell.size() != 14) ||
+      !(cell.starts_with("19") || cell.starts_with("20")))
+    return "";
+  const std::string date =
+      text("{}-{}-{} {}:{}:{:0>2}", cell.substr(0, 4), cell.substr(4, 2), cell.substr(6, 2),
+           cell.substr(8, 2), cell.substr(10, 2), cell.substr(12));
+  return parse_timestamp(date) ? date : "";
+}
+
 bool has_digit_first(const std::string& cell) {
   return !cell.empty() && cell.front() >= '0' && cell.front() <= '9';
 }
@@ -125,13 +136,25 @@ std::optional<Time> read_time_amount(TableReader& row, std::size_t column, Time 
 }
 
 Time TableClock::instant(TableReader& row, std::size_t column, Time unit) {
+  const std::string& cell = row.cells()[column];
+  if (unit == kSecond && !has_numbers()) {
+    if (const std::string spelled = spelled_out_date(cell); !spelled.empty())
+      return *date(row, spelled);
+  }
   if (const auto time = read_time_amount(row, column, unit))
     return in_one_style(row, *time, kNumber);
-  if (const auto time = date(row, row.cells()[column])) return *time;
+  if (const auto time = date(row, cell)) return *time;
+  if (parse_timestamp("2012-04-11 " + cell)) {
+    throw InputError(
+        row.where(),
+        text(
+            "{} is a time of day without its date; put both in one cell, as in 2012-04-11 07:59:09",
+            quote(cell)));
+  }
   throw InputError(
       row.where(),
       text("{} is not a time; write a plain number, or a date such as 2012-04-11T07:59:09",
-           quote(row.cells()[column])));
+           quote(cell)));
 }
 
 std::optional<Time> TableClock::date(const TableReader& row, std::string_view stamp) {

@@ -1,4 +1,4 @@
-#include "models/data/folder_files.h"
+#include "sim/text/folder_files.h"
 
 #include <algorithm>
 #include <filesystem>
@@ -6,7 +6,6 @@
 #include <vector>
 #include "sim/errors.h"
 #include "sim/log.h"
-#include "sim/text/files.h"
 #include "sim/text/strings.h"
 
 namespace starling {
@@ -14,28 +13,55 @@ namespace {
 
 class FolderWalk {
  public:
-  FolderWalk(std::filesystem::path root, std::size_t limit)
-      : root_(std::move(root)), limit_(limit) {}
+  FolderWalk(std::filesystem::path root, NameMatters matters)
+      : root_(std::move(root)), matters_(std::move(matters)) {}
 
-  FileReaders files() && {
+  std::vector<std::filesystem::path> files() && {
     walk(root_, false);
+    std::ranges::sort(files_);
     return std::move(files_);
   }
 
  private:
+  using Entries = std::vector<std::filesystem::directory_entry>;
+
   void walk(const std::filesystem::path& folder, bool is_hidden) {
     open_.push_back(std::filesystem::canonical(folder));
-    for (const auto& entry : std::filesystem::directory_iterator(folder)) {
+    const Entries entries(std::filesystem::directory_iterator(folder), {});
+    const std::set<std::string> doubles =
+        is_hidden ? std::set<std::string>() : second_names(entries);
+    for (const auto& entry : entries) {
+      if (doubles.contains(entry.path().filename())) continue;
       const bool hides = is_hidden || is_hidden_name(entry.path().filename());
       std::error_code ignored;
       if (entry.is_regular_file(ignored)) {
-        files_[entry.path().lexically_relative(root_)].read =
-            [file = entry.path(), limit = limit_] { return read_bytes(file, limit); };
+        files_.push_back(entry.path().lexically_relative(root_));
       } else if (entry.is_symlink() ? !hides && leads_on(entry.path()) : entry.is_directory()) {
         walk(entry.path(), hides);
       }
     }
     open_.pop_back();
+  }
+
+  /// Those of the folder that is being walked, such as `latest` for a link to `2024`.
+  std::set<std::string> second_names(const Entries& entries) const {
+    std::set<std::string> names;
+    for (const auto& entry : entries) {
+      if (!entry.is_symlink()) continue;
+      std::error_code error;
+      const std::filesystem::path target = std::filesystem::canonical(entry.path(), error);
+      std::string left_out = entry.path().filename();
+      std::string kept = target.filename();
+      if (error || target.parent_path() != open_.back() || is_hidden_name(left_out) ||
+          is_hidden_name(kept))
+        continue;
+      if (matters_ && matters_(left_out)) std::swap(left_out, kept);
+      if (matters_ && matters_(left_out)) continue;
+      log_info_once(text("{}: {} and {} are one, through a link, and are read once, as the first",
+                         entry.path().parent_path().string(), quote(kept), quote(left_out)));
+      names.insert(left_out);
+    }
+    return names;
   }
 
   /// Whether a link leads to a folder, and not back to one that the walk is in.
@@ -57,9 +83,9 @@ class FolderWalk {
   }
 
   std::filesystem::path root_;
-  std::size_t limit_;
+  NameMatters matters_;
   std::vector<std::filesystem::path> open_;
-  FileReaders files_;
+  std::vector<std::filesystem::path> files_;
 };
 
 }  // namespace
@@ -71,9 +97,10 @@ bool is_hidden_name(const std::string& name) {
          name.starts_with("_committed_") || name.starts_with("_started_");
 }
 
-FileReaders files_in_folder(const std::string& path, std::size_t limit) {
+std::vector<std::filesystem::path> files_in_folder(const std::string& path,
+                                                   const NameMatters& matters) {
   try {
-    return FolderWalk(path, limit).files();
+    return FolderWalk(path, matters).files();
   } catch (const std::filesystem::filesystem_error& error) {
     throw InputError({error.path1().empty() ? path : error.path1().string()},
                      "cannot list this folder: " + error.code().message());

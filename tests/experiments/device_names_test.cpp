@@ -341,6 +341,40 @@ TEST_F(Layouts, AFolderHasAFileOrASubfolderForEachDevice) {
   EXPECT_EQ(met_in(together, text("columns: [device, {}]", columns)), minute_);
 }
 
+TEST_F(Layouts, FilesThatCoverTheSameTimeAreNotOneDevices) {
+  const auto track = [&](const std::string& name, int start) {
+    put(name, text("time,x,y\n{},900,0\n{},900,0\n", start, start + 60));
+  };
+  const auto devices_in = [&](const std::string& folder, const std::string& keys = "") {
+    Words names;
+    for (const auto& [name, id] : contact_plan(whole(folder, keys))->ids(4)) names.push_back(name);
+    return names;
+  };
+  for (const char* who : {"ann", "bo"}) {
+    for (const int day : {0, 1}) {
+      track(text("by-day/{}/{}.csv", day, who), 100 * day);
+      track(text("by-person/{}/{}.csv", who, day), 100 * day);
+      track(text("sensors/{}/{}.csv", who, day), day);
+    }
+  }
+  EXPECT_EQ(devices_in("by-day"), (Words{"ann", "bo"}));
+  EXPECT_EQ(encounters(whole("by-day")), encounters(whole("by-person")));
+  EXPECT_EQ(devices_in("by-day", "layout: [device]"), (Words{"0", "1"}));
+  EXPECT_TRUE(refuses([&] { devices_in("sensors"); }, {"same time", "contacts.layout"}));
+  EXPECT_EQ(devices_in("sensors", "layout: [device]"), (Words{"ann", "bo"}));
+  EXPECT_EQ(devices_in("sensors", "layout: [device, device]"),
+            (Words{"ann/0", "ann/1", "bo/0", "bo/1"}));
+  EXPECT_TRUE(
+      refuses([&] { devices_in("sensors", "layout: [any, any, device]"); }, {"more levels"}));
+}
+
+TEST_F(Layouts, ADateWithoutPunctuationIsADate) {
+  EXPECT_EQ(met_in(standing("id,time,lat,lon", "20240320115930", "20240320120030")), minute_);
+  EXPECT_EQ(met_in(standing("id,time,lat,lon", "202403202359", "202403210000")), minute_);
+  EXPECT_TRUE(refuses([&] { met_in(standing("id,time,lat,lon", "10:00:00", "10:01:00")); },
+                      {"without its date"}));
+}
+
 TEST_F(Layouts, TheFilesOfAFolderShareTheirDatesAndKeepTheirLines) {
   put("walks/ann.csv", "id,time,x,y\n1,12/03/2024 10:00,900,0\n2,12/03/2024 10:01,900,0\n");
   const std::string rows =

@@ -132,7 +132,7 @@ class KeySearch {
         "path",     "columns",    "exact_names", "format", "coordinates", "interval",
         "max_gap",  "max_speed",  "merge",       "labels", "phases",      "partition",
         "strategy", "train",      "backhaul",    "radio",  "edge",        "of",
-        "encoding", "date_order", "files",       "match",  "names"};
+        "encoding", "date_order", "files",       "match",  "names",       "layout"};
     for (const Parameter& parameter : schema) {
       if (!kLeftOut.contains(parameter.name))
         unproven_.insert(text("{}: {}", owner, parameter.name));

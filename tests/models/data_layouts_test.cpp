@@ -108,6 +108,45 @@ TEST_F(DataLayouts, LinksAreFollowedOnceAndOneThatLeadsNowhereIsRefused) {
   EXPECT_TRUE(refuses([&] { plan("csv", "set2"); }, {"link to"}));
 }
 
+TEST_F(DataLayouts, ALinkToItsNeighbourIsASecondName) {
+  tables({"ann/1.csv", "cy/1.csv", "cy/2.csv", "2024/1.csv"});
+  link("cy", "set1/latest");
+  link("2.csv", "set1/cy/newest.csv");
+  link("2024", "set1/test");
+  const Dataset data = *plan("csv", "set1").problem.data;
+  EXPECT_EQ(data.users, (Texts{"ann", "cy"}));
+  EXPECT_EQ(data.train.size(), 30);
+  EXPECT_EQ(data.test.size(), 10);
+}
+
+TEST_F(DataLayouts, APlaceWithTheWordOfASplitIsNotTakenForOne) {
+  for (const auto& [file, user] :
+       std::map<std::string, std::string>{{"Val-d'Or.csv", "Val-d'Or"},
+                                          {"Test Valley/1.csv", "Test Valley"},
+                                          {"final_test.csv", "final_test"}}) {
+    const Texts files{"Arles.csv", "Brest.csv", file};
+    EXPECT_TRUE(refuses([&] { tables(files); }, {file, "data.split_words"}));
+    EXPECT_EQ(tables(files, "split_words: alone").users, (Texts{"Arles", "Brest", user}));
+    EXPECT_EQ(tables(files, "split_words: anywhere").users, (Texts{"Arles", "Brest"}));
+  }
+  const Dataset both = tables({"Arles.csv", "Val-d'Or.csv", "test.csv"}, "split_words: alone");
+  EXPECT_EQ(both.users, (Texts{"Arles", "Val-d'Or"}));
+  EXPECT_EQ(both.test.size(), 10);
+  for (const Texts& plain : std::vector<Texts>{{"ann.csv", "ann_test.csv"},
+                                               {"ann/1.csv", "ann-test/1.csv"},
+                                               {"ann.csv", "test_data_2.csv"},
+                                               {"train_full.csv", "test_small.csv"},
+                                               {"train.csv", "test_labelled.csv", "sample.csv"}})
+    EXPECT_EQ(tables(plain).test.size(), 10) << plain[1];
+}
+
+TEST_F(DataLayouts, NumberedUsersAreInTheOrderOfTheirNumbers) {
+  EXPECT_EQ(tables({"client_10.csv", "client_2.csv", "client_1.csv"}).users,
+            (Texts{"client_1", "client_2", "client_10"}));
+  EXPECT_EQ(tables({"a10f.csv", "a9ff.csv"}).users, (Texts{"a10f", "a9ff"}));
+  EXPECT_EQ(table("x,label\n1,c10\n2,c2\n3,c10\n4,c2\n").description->labels, (Texts{"c10", "c2"}));
+}
+
 TEST_F(DataLayouts, ATestFolderOfLinksIsNotTrainedOn) {
   tables({"ann.csv", "held/bo.csv"});
   tables({"cy.csv"});
