@@ -97,6 +97,15 @@ std::size_t PassSizes::most_trained(const Layout& layout, const Loss& loss,
       (std::min(length, examples_in_a_piece(layout, loss)) * training_cost_of_example(layout)));
 }
 
+std::size_t PassSizes::most_clipped(const Layout& layout, const Loss& loss) const {
+  const std::size_t most = most_trained(layout, loss, 1);
+  if (fills_memory_) return most;
+  // Each thread of a CPU has a pass of its own, so those are kept small.
+  constexpr std::int64_t kNumbersForAThread = 1 << 22;
+  return std::min<std::size_t>(most,
+                               1 + (kNumbersForAThread / (layout.count + layout.activations)));
+}
+
 std::size_t PassSizes::most_evaluated(const Layout& layout, std::int64_t length) const {
   // Many examples for each of a few models multiply faster than a few for each of many.
   constexpr std::int64_t kFewestExamples = 256;

@@ -29,6 +29,8 @@ class PassSizes {
   /// How many models train in one pass, if none has over `length` examples in a minibatch.
   std::size_t most_trained(const Layout& layout, const Loss& loss, std::int64_t length) const;
   std::size_t most_evaluated(const Layout& layout, std::int64_t length) const;
+  /// The examples of one pass in which each has a gradient of its own.
+  std::size_t most_clipped(const Layout& layout, const Loss& loss) const;
 
   /// How many examples of each of `models` go through the layers at a time.
   std::int64_t training_chunk(const Layout& layout, const Loss& loss, std::int64_t models) const;

@@ -198,7 +198,8 @@ MemoryBudget estimate_memory(const Plan& plan, int threads, bool dry_run) {
   const double of_a_rank = plan.world.federation.servers.empty()
                                ? std::max(kMostLookAhead / 2, 2 * threads * largest)
                                : std::max(look_ahead, kModelsInABlock * largest);
-  // Threads may or may not get ahead, and batches leave buffers of many sizes behind.
+  // Threads may or may not get ahead, and meet their largest ops at the peak, so the estimate lies
+  // half way. Batches leave buffers of many sizes behind.
   double ahead =
       further_threads > 0 ? std::min(look_ahead, use.idle + (clients_at_once(plan) * largest)) : 0;
   if (use.is_of_whole_run) ahead = std::min(ahead, std::max(use.made - use.idle, 0.0));
@@ -214,7 +215,7 @@ MemoryBudget estimate_memory(const Plan& plan, int threads, bool dry_run) {
           besides_models,
           static_cast<std::int64_t>(kept / runtime.cards_here()),
           1 + static_cast<int>(further_threads),
-          needed + std::min((ahead / 2) + cached, spare)};
+          needed - (further_threads * use.of_a_thread / 2) + std::min((ahead / 2) + cached, spare)};
 }
 
 MemoryBudget budget_memory(const Plan& plan, int threads, bool dry_run) {

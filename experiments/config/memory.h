@@ -18,7 +18,7 @@ struct MemoryBudget {
   double besides_models = 0;            ///< The part of `needed` that runtime.spill cannot save.
   std::int64_t kept_from_spilling = 0;  ///< With runtime.spill, what one back end keeps in memory.
   int threads = 1;         ///< Of those that were offered, as many as there is room for.
-  double likely_peak = 0;  ///< `needed`, and what a run takes beyond that to be faster.
+  double likely_peak = 0;  ///< It includes what a run takes to be faster.
 };
 
 /// It goes by the plan's rehearsal if there was one, and otherwise by its devices and strategies.

@@ -1,8 +1,10 @@
 #include "experiments/memory/op_memory.h"
 
 #include <algorithm>
+#include <cmath>
 
 #include "models/aggregation.h"
+#include "models/graph/lowering.h"
 #include "models/pass_size.h"
 
 namespace starling {
@@ -29,11 +31,8 @@ class WorkingMemory {
       // Its result, which is counted apart, is one of the copies that a step holds.
       return of_gradients(given.as<GradientOp>()) - bytes_in(op.outputs);
     }
-    if (op.code == protection::ClippedGradientsOp::kOp.code) {
-      const auto clipped = given.as<protection::ClippedGradientsOp>();
-      const double sampled = clipped.share * static_cast<double>(clipped.end - clipped.first);
-      return of_training(clipped.size, clipped.loss, static_cast<std::int64_t>(sampled) + 1);
-    }
+    if (op.code == protection::ClippedGradientsOp::kOp.code)
+      return of_clipping(given.as<protection::ClippedGradientsOp>());
     if (op.code == EvaluateOp::kOp.code) {
       const std::int64_t all = problem_->data->test.size();
       return of_scoring(given.as<EvaluateOp>().size,
@@ -51,10 +50,12 @@ class WorkingMemory {
       const double vectors = number_bytes_ == 8 ? 1 : 3;  // The difference, and any wider copies.
       return vectors * bytes_in(op.inputs) / 2 * 8 / number_bytes_;
     }
-    if (op.code == TransmitOp::kOp.code && !is_batched_) {
-      // The real encoder holds the numbers as doubles before, within and after the message.
+    if (op.code == TransmitOp::kOp.code) {
       const Encoding encoding = given.as<TransmitOp>().encoding;
-      if (!encoding.is_floating() && !encoding.is_uniform())
+      // A batch rounds its stack in place, and then looks at its magnitudes.
+      if (encoding.is_floating() && together_ > 1) return bytes_in(op.outputs);
+      // The real encoder holds the numbers as doubles before, within and after the message.
+      if (!is_batched_ && !encoding.is_floating() && !encoding.is_uniform())
         return bytes_in(op.outputs) * (1 + (3 * 8 / number_bytes_));
     }
     return (is_tuned_ ? 1 : 2) * bytes_in(op.outputs);
@@ -68,6 +69,20 @@ class WorkingMemory {
     return of_training(
         op.size, op.loss,
         op.batches.size == kFullBatch ? op.examples : std::min(op.batches.size, op.examples));
+  }
+
+  /// Outside the tuned kernels, each example of a pass has a gradient of its own.
+  double of_clipping(const protection::ClippedGradientsOp& op) const {
+    const Layout& layout = problem_->architecture.at(op.size);
+    const auto all = static_cast<double>(op.end - op.first);
+    // Over a run, some Poisson sample is well above their mean.
+    const auto sampled = static_cast<std::int64_t>(
+        std::min(all, (op.share * all) + (2 * std::sqrt(op.share * all)) + 1));
+    if (is_tuned_ && chain_for_clipping(layout)) return of_training(op.size, op.loss, sampled);
+    const auto at_once = std::min<std::size_t>(sampled, sizes_.most_clipped(layout, op.loss));
+    return number_bytes_ * static_cast<double>(at_once) *
+           static_cast<double>((3 * layout.count) +
+                               (2 * (layout.activations + layout.input.numbers())));
   }
 
   /// LibTorch's update makes temporaries, as Stepper shows. A batch frees its gradients before it

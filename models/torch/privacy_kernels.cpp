@@ -35,14 +35,8 @@ at::Tensor clipped_sum_on_tuned_kernels(const KernelContext& context, const Clip
 /// Each example counts as a model of its own, and all of those share one pass.
 at::Tensor clipped_sum_by_autograd(const KernelContext& context, const ClippedGradientsOp& op,
                                    const at::Tensor& weights, const ExampleIds& sample) {
-  const Runtime& runtime = *context.runtime;
-  const Layout& layout = context.layout(op.size);
-  std::size_t most = runtime.pass_sizes().most_trained(layout, op.loss, 1);
-  // Each thread of a CPU has a pass of its own, so those are kept small.
-  constexpr std::int64_t kNumbersForAThread = 1 << 22;
-  if (!runtime.runs_in_windows())
-    most =
-        std::min<std::size_t>(most, 1 + (kNumbersForAThread / (layout.count + layout.activations)));
+  const std::size_t most =
+      context.runtime->pass_sizes().most_clipped(context.layout(op.size), op.loss);
   at::Tensor sum = at::zeros_like(weights);
   for (std::size_t first = 0; first < sample.size(); first += most) {
     MinibatchPerModel singles{op.size};
