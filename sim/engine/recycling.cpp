@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "sim/engine/footprint.h"
+#include "sim/memory/memory_limit.h"
 
 namespace starling::detail {
 namespace {
@@ -24,7 +25,9 @@ struct FreeLists {
   FreeLists() = default;
   FreeLists(const FreeLists&) = delete;
   FreeLists& operator=(const FreeLists&) = delete;
-  ~FreeLists() {
+  ~FreeLists() { empty(); }
+
+  void empty() {
     for (FreeBlock*& first : by_size) {
       while (first != nullptr) ::operator delete(std::exchange(first, first->next));
     }
@@ -34,6 +37,8 @@ struct FreeLists {
 };
 
 thread_local FreeLists free_lists;
+/// It empties the lists of the thread that asks, which otherwise keep the peak of its largest run.
+const MemoryCache kFreeListsCache([] { free_lists.empty(); });
 
 std::size_t size_class(std::size_t bytes) { return (bytes + kSizeStep - 1) / kSizeStep; }
 

@@ -135,7 +135,11 @@ MemoryLimit::MemoryLimit(std::function<void()> stop) : stop_(std::move(stop)), b
   watch->add(*this);
 }
 
-MemoryLimit::~MemoryLimit() { MemoryWatch::Held()->remove(*this); }
+MemoryLimit::~MemoryLimit() {
+  // A host, such as a notebook, lives on and gets its memory back.
+  if (!MemoryWatch::counts_whole_process) give_back_memory();
+  MemoryWatch::Held()->remove(*this);
+}
 
 void MemoryLimit::set(double bytes, bool includes_host) {
   const MemoryWatch::Held watch;

@@ -7,6 +7,7 @@
 
 #include "experiments/config/yaml_reader.h"
 #include "experiments/memory/concurrent_ops.h"
+#include "sim/memory/memory_limit.h"
 #include "sim/random.h"
 #include "sim/text/strings.h"
 #include "tests/support/assertions.h"
@@ -149,6 +150,16 @@ TEST_F(MemoryLimit, AFailedAllocationIsReportedInWords) {
     EXPECT_TRUE(failed.status == 1 || failed.status == 2) << failed.status << too_large;
     EXPECT_TRUE(says(failed.err, {"memory"})) << too_large;
   }
+}
+
+TEST_F(MemoryLimit, AHostGetsBackWhatAStudyTook) {
+  const Experiment experiment(
+      "{data: {name: synthetic, examples: 30000}, model: logistic, strategy: fedavg, devices: "
+      "{count: 30000, step_time: 1s}, stop: {rounds: 1}, output: {final_state: false}}");
+  give_back_memory();
+  const double before = resident_bytes();
+  experiment.dry_run();
+  EXPECT_LT(resident_bytes(), before + (16 * kMiB));
 }
 
 TEST(ConcurrentOps, FindsTheLargestPairOfWhichNeitherWaitsForTheOther) {

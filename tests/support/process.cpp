@@ -7,7 +7,10 @@
 #include <unistd.h>
 
 #include <csignal>
+#include <fstream>
 #include <utility>
+
+#include "sim/memory/memory_limit.h"
 
 namespace starling {
 
@@ -22,6 +25,9 @@ Process::Process(const std::string& folder, std::vector<std::string> command) {
   posix_spawn_file_actions_addopen(&actions, 0, "/dev/null", O_RDONLY, 0);
   posix_spawn_file_actions_addopen(&actions, 1, streams_.write("out", "").c_str(), O_WRONLY, 0);
   posix_spawn_file_actions_addopen(&actions, 2, streams_.write("err", "").c_str(), O_WRONLY, 0);
+  // A child's peak starts at its parent's, so this process first lowers its own.
+  give_back_memory();
+  std::ofstream("/proc/self/clear_refs") << "5";
   const int error = posix_spawnp(&id_, "env", &actions, nullptr, words.data(), environ);
   posix_spawn_file_actions_destroy(&actions);
   if (error != 0) throw std::runtime_error("cannot start " + command[3]);
