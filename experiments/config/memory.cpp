@@ -200,8 +200,8 @@ MemoryBudget estimate_memory(const Plan& plan, int threads, bool dry_run) {
                                : std::max(look_ahead, kModelsInABlock * largest);
   // Threads may or may not get ahead, and meet their largest ops at the peak, so the estimate lies
   // half way. Batches leave buffers of many sizes behind.
-  double ahead =
-      further_threads > 0 ? std::min(look_ahead, use.idle + (clients_at_once(plan) * largest)) : 0;
+  const double computable = std::max(use.idle + (clients_at_once(plan) * largest), use.widest);
+  double ahead = further_threads > 0 ? std::min(look_ahead, computable) : 0;
   if (use.is_of_whole_run) ahead = std::min(ahead, std::max(use.made - use.idle, 0.0));
   const double cached =
       plan.compute.batched ? std::min((use.working + use.idle) / 2, kMostIdleBuffers) : 0;

@@ -76,7 +76,8 @@ struct MemoryUse {
   double idle = 0;         ///< In the other values, which may wait on disk.
   double of_a_thread = 0;  ///< What each further thread may add.
   bool is_of_whole_run = false;
-  double made = 0;  ///< In all the values that ops gave, whether or not they were alive together.
+  double made = 0;    ///< In all the values that ops gave, whether or not they were alive together.
+  double widest = 0;  ///< In the results of ops at one depth, which threads can all compute ahead.
 };
 
 /// The keys of `runtime` that are settled only once the machine is known. Empty means `auto`.

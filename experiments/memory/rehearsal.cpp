@@ -13,30 +13,38 @@
 namespace starling {
 namespace {
 
+/// Where a value stands in the graph of ops.
+struct Lineage {
+  ConcurrentOps::Mark mark = 0;
+  std::size_t depth = 0;  ///< The ops on the longest chain that leads to it.
+};
+
 /// Stands for a value, and counts its bytes for as long as it lives.
 class StandInValue {
  public:
-  StandInValue(double& total, double bytes, ConcurrentOps::Mark mark)
-      : total_(&total), bytes_(bytes), mark_(mark) {
+  StandInValue(double& total, double bytes, Lineage lineage)
+      : total_(&total), bytes_(bytes), lineage_(lineage) {
     total += bytes;
   }
   ~StandInValue() { *total_ -= bytes_; }
   StandInValue(const StandInValue&) = delete;
   StandInValue& operator=(const StandInValue&) = delete;
 
-  ConcurrentOps::Mark mark() const { return mark_; }
+  Lineage lineage() const { return lineage_; }
 
  private:
   double* total_;
   double bytes_;
-  ConcurrentOps::Mark mark_;
+  Lineage lineage_;
 };
 
-ConcurrentOps::Mark latest_mark_read_by(const OpCall& call) {
-  ConcurrentOps::Mark latest = 0;
+Lineage latest_read_by(const OpCall& call) {
+  Lineage latest;
   for (const OpCall::Input& input : call.inputs) {
-    if (const auto* value = std::any_cast<std::shared_ptr<const StandInValue>>(&input.data))
-      latest = std::max(latest, (*value)->mark());
+    const auto* value = std::any_cast<std::shared_ptr<const StandInValue>>(&input.data);
+    if (value == nullptr) continue;
+    const Lineage own = (*value)->lineage();
+    latest = {std::max(latest.mark, own.mark), std::max(latest.depth, own.depth)};
   }
   return latest;
 }
@@ -67,7 +75,8 @@ class MeasuringBackend final : public Backend, public Batching {
     return {.working = kSlack * most_in_use_,
             .idle = kSlack * (peak_ - most_in_use_),
             .of_a_thread = concurrent_.second_largest(),
-            .made = made_};
+            .made = made_,
+            .widest = widest_};
   }
 
  private:
@@ -82,10 +91,9 @@ class MeasuringBackend final : public Backend, public Batching {
       const double own = working_bytes(op, plan_->problem, plan_->compute, std::ssize(calls));
       working += own;
       read += bytes_in(op.inputs);
-      const ConcurrentOps::Mark mark =
-          concurrent_.add(own + bytes_in(op.outputs), latest_mark_read_by(call));
+      const Lineage lineage = follow(latest_read_by(call), own, bytes_in(op.outputs));
       std::vector<std::any>& outputs = results.emplace_back();
-      for (const auto& output : op.outputs) outputs.push_back(stand_in(op, output->bytes, mark));
+      for (const auto& output : op.outputs) outputs.push_back(stand_in(op, output->bytes, lineage));
     }
     made_ += held_ - before;
     const double added = held_ - before + working;
@@ -94,12 +102,19 @@ class MeasuringBackend final : public Backend, public Batching {
     return results;
   }
 
+  /// Notes an op, and gives the lineage of its outputs.
+  Lineage follow(Lineage inputs, double working, double made) const {
+    if (inputs.depth == made_at_depth_.size()) made_at_depth_.push_back(0);
+    widest_ = std::max(widest_, made_at_depth_[inputs.depth] += made);
+    return {concurrent_.add(working + made, inputs.mark), inputs.depth + 1};
+  }
+
   /// What the control plane may read must have the right type. Scores of no examples count nowhere.
-  std::any stand_in(const Op& op, std::int64_t bytes, ConcurrentOps::Mark mark) const {
+  std::any stand_in(const Op& op, std::int64_t bytes, Lineage lineage) const {
     if (op.code == EvaluateOp::kOp.code || op.code == ScoreOp::kOp.code)
       return std::vector<Scores>(1);
     if (bytes == 0 || op.code == ExportOp::kOp.code) return std::vector{1.0};
-    return std::make_shared<const StandInValue>(held_, static_cast<double>(bytes), mark);
+    return std::make_shared<const StandInValue>(held_, static_cast<double>(bytes), lineage);
   }
 
   const Plan* plan_;
@@ -108,6 +123,8 @@ class MeasuringBackend final : public Backend, public Batching {
   mutable double held_ = 0;
   mutable double made_ = 0;
   mutable double peak_ = 0;
+  mutable std::vector<double> made_at_depth_;
+  mutable double widest_ = 0;
   mutable ConcurrentOps concurrent_;
   mutable double most_in_use_ = 0;
 };
