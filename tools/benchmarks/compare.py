@@ -2,6 +2,7 @@
 
 import argparse
 import os
+import shutil
 import statistics
 import subprocess
 import sys
@@ -127,20 +128,28 @@ class Bench:
         config, strategy = PYTHON_JOBS[name]
         subprocess.run([self.starling, "check", CONFIGS / config], check=True, capture_output=True)
         script = [sys.executable, str(HERE / "from_python.py"), config, str(self.out)]
+        # A cache of its own shows what a module's first run takes, and leaves the user's alone.
+        cache = self.out.parent / "cache"
         if strategy:
-            ours = Contender("written in Python", [*script, "--strategy", f"my-{strategy}"])
-            peer = Contender("built in", [*script, "--strategy", strategy])
+            sides = [
+                Contender("written in Python", [*script, "--strategy", f"my-{strategy}"]),
+                Contender("built in", [*script, "--strategy", strategy]),
+            ]
         else:
-            ours, peer = Contender("nn.Module", [*script, "--module", "fedavg"]), self.flower()
-        calls: dict[str, list[float]] = {ours.name: [], peer.name: []}
+            cache.mkdir()
+            (cache / "data").symlink_to(Path(self.data).parent)
+            module = ["env", f"STARLING_CACHE={cache}", *script, "--module", "fedavg"]
+            sides = [Contender("new module", module), Contender("cached", module), self.flower()]
+        calls: dict[str, list[float]] = {each.name: [] for each in sides}
         for _ in range(repeats):
-            for each in (ours, peer):
+            shutil.rmtree(cache / "modules", ignore_errors=True)
+            for each in sides:
                 each.run()
                 calls[each.name].append(float(each.output.split()[-2]))
 
-        accuracies = show(name, ours, [ours, peer])
-        own, other = map(statistics.median, calls.values())
-        print(f"The calls alone: {own:.2f} s and {other:.2f} s, a ratio of {other / own:.2f}.")
+        accuracies = show(name, sides[0], sides)
+        for side, seconds in calls.items():
+            print(f"The call alone, {side}: {statistics.median(seconds):.2f} s")
         return agree(accuracies)
 
 
