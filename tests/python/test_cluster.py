@@ -169,7 +169,10 @@ def test_one_thread_means_one_core(starling, tmp_path, expected):
     assert tables(tmp_path / "one") == expected
 
 
-def test_memory_follows_the_round_and_not_the_population(starling, tmp_path):
+def test_memory_follows_the_round_and_not_the_population(starling, tmp_path, monkeypatch):
+    # The allocator otherwise keeps freed pages for a while, which only the longer run lives to see.
+    monkeypatch.setenv("MIMALLOC_PURGE_DELAY", "0")
+
     def peak(clients, rounds):
         data = {
             "name": "synthetic",
