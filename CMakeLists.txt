@@ -89,6 +89,25 @@ function(starling_layer target folder)
   target_include_directories(${target} PUBLIC $<BUILD_INTERFACE:${view}>)
 endfunction()
 
+# Gives a target every source file in these folders and below. The files of one folder are compiled
+# as one group. With CONFIGURE_DEPENDS, Ninja would never call a build up to date, so a new file is
+# noticed by the time of its folder.
+function(starling_sources target)
+  set_target_properties(${target} PROPERTIES UNITY_BUILD_MODE GROUP)
+  foreach(folder IN LISTS ARGN)
+    file(GLOB_RECURSE found LIST_DIRECTORIES true ${folder}/*)
+    foreach(path IN LISTS found ITEMS ${CMAKE_CURRENT_SOURCE_DIR}/${folder})
+      if(IS_DIRECTORY ${path})
+        set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${path})
+      endif()
+    endforeach()
+    list(FILTER found INCLUDE REGEX "[.]cpp$")
+    target_sources(${target} PRIVATE ${found})
+    string(MAKE_C_IDENTIFIER ${folder} group)
+    set_source_files_properties(${found} PROPERTIES UNITY_GROUP ${group})
+  endforeach()
+endfunction()
+
 add_subdirectory(sim)
 add_subdirectory(models)
 add_subdirectory(devices)

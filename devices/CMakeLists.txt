@@ -1,60 +1,7 @@
-add_library(starling_devices STATIC
-  api/client_pool.cpp
-  api/delegator.cpp
-  api/device.cpp
-  api/device_computing.cpp
-  api/device_sending.cpp
-  api/federated_client.cpp
-  api/gradient_request.cpp
-  api/graph_devices.cpp
-  api/learner.cpp
-  api/message.cpp
-  api/profile.cpp
-  api/server.cpp
-  api/synchronous_server.cpp
-  basic/local.cpp
-  decentralized/averaging.cpp
-  decentralized/choco_sgd.cpp
-  delegation/droppcl.cpp
-  delegation/hetero.cpp
-  delegation/opportunistic.cpp
-  delegation/quantization.cpp
-  delivery/codec_choice.cpp
-  delivery/shared_copy.cpp
-  delivery/stages.cpp
-  families.cpp
-  federated/asynchronous.cpp
-  federated/baselines.cpp
-  federated/fednova.cpp
-  federated/fedprox.cpp
-  federated/hierarchical.cpp
-  federated/mixed_widths.cpp
-  federated/mobile.cpp
-  federated/scaffold.cpp
-  federated/server_optimizers.cpp
-  gossip/broadcast_gossip.cpp
-  gossip/gossip.cpp
-  gossip/gossip_learning.cpp
-  personal/ditto.cpp
-  personal/per_fedavg.cpp
-  personal/personal_layers.cpp
-  personal/pfedme.cpp
-  privacy/masked_upload.cpp
-  privacy/noisy_sum.cpp
-  privacy/secure_sum.cpp
-  runtime/energy_meter.cpp
-  runtime/foresight.cpp
-  runtime/ledger.cpp
-  runtime/link_rounds.cpp
-  runtime/links.cpp
-  runtime/meetings.cpp
-  runtime/parcel.cpp
-  runtime/session.cpp
-  selection/client_index.cpp
-  selection/oort.cpp
-  selection/selectors.cpp
-  testing/fake_host.cpp
-  testing/three_numbers.cpp
-  runtime/simulated_host.cpp)
+add_library(starling_devices STATIC)
+starling_sources(starling_devices messaging api federation stages privacy strategies runtime testing)
+file(GLOB per_contact messaging/*.cpp api/*.cpp stages/*.cpp runtime/*.cpp)
+# Each contact runs through all of these, so they are one group, within which calls are inlined.
+set_source_files_properties(${per_contact} PROPERTIES UNITY_GROUP per_contact)
 starling_layer(starling_devices devices)
 target_link_libraries(starling_devices PUBLIC starling_models)

@@ -5,4 +5,4 @@
 
 #include "devices/api/delegator.h"
 #include "devices/api/graph_devices.h"
-#include "devices/api/synchronous_server.h"
+#include "devices/federation/synchronous_server.h"

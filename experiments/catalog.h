@@ -4,11 +4,12 @@
 #include "devices/api/delivery.h"
 #include "devices/api/selection.h"
 #include "devices/api/strategy.h"
-#include "models/aggregation.h"
-#include "models/architecture.h"
-#include "models/compression.h"
-#include "models/data/partition.h"
-#include "models/training.h"
+#include "models/codecs/compression.h"
+#include "models/data/partitions/partition.h"
+#include "models/ops/aggregation.h"
+#include "models/program/layout_builder.h"
+#include "models/spec/architecture.h"
+#include "models/training/training.h"
 #include "sim/churn/availability.h"
 #include "sim/network/radio_model.h"
 
@@ -42,8 +43,10 @@ struct Catalog {
   SelectorRegistry selectors = as_built_in(builtin_selectors());
   RadioRegistry radios = as_built_in(builtin_radios());
 
-  /// Adds a stage of delivery for all strategies, which gain its parameters.
+  /// Adds a stage of delivery for all strategies, which gain its parameters. At their defaults,
+  /// those move no run's id.
   void add_stage(DeliveryStage stage) {
+    for (Parameter& parameter : stage.parameters) parameter.is_inert_by_default = true;
     strategies.add_shared(stage.parameters);
     stages.push_back(std::move(stage));
   }

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <cstdint>
 
-#include "sim/random.h"
+#include "sim/base/random.h"
 
 // The random numbers of training depend on nothing but a key, a stream and a place in that stream.
 // So they are the same on every device, in every batch, and on the tuned kernels.

@@ -14,7 +14,6 @@ set(CMAKE_UNITY_BUILD_BATCH_SIZE 10)
 
 add_library(test_basics STATIC support/assertions.cpp support/scratch.cpp support/table.cpp)
 starling_layer(test_basics tests)
-target_include_directories(test_basics PUBLIC ${PROJECT_SOURCE_DIR}/tools/released)
 target_link_libraries(test_basics PUBLIC starling_sim GTest::gtest_main PRIVATE ZLIB::ZLIB)
 target_compile_definitions(test_basics PRIVATE STARLING_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
 
@@ -75,7 +74,7 @@ endif()
 # The manual's strategies take part in the tests. Each defines a plug-in's two entry points, which
 # need other names to be linked together.
 set(examples ${PROJECT_SOURCE_DIR}/docs/example)
-foreach(name by_loss drift private_head)
+foreach(name block_int8 by_loss drift private_head)
   list(APPEND example_strategies ${examples}/${name}.cpp)
   set_source_files_properties(${examples}/${name}.cpp PROPERTIES COMPILE_DEFINITIONS
     "starling_plugin_build=build_of_${name};starling_plugin_extend=extend_by_${name}")
@@ -121,7 +120,7 @@ starling_tests(control_tests LAYERS ${control_plane} LINK test_experiments SOURC
   models/scores_test.cpp
   models/shapes_test.cpp
   models/task_data_test.cpp
-  sim/codes_test.cpp
+  models/codes_test.cpp
   sim/engine_test.cpp
   sim/mobility_test.cpp
   sim/movement_files_test.cpp
@@ -130,7 +129,7 @@ starling_tests(control_tests LAYERS ${control_plane} LINK test_experiments SOURC
   sim/text_test.cpp
   sim/trace_formats_test.cpp
   sim/trace_test.cpp
-  sim/wire_test.cpp
+  devices/wire_test.cpp
   experiments/device_names_test.cpp
   experiments/growth_test.cpp
   models/data_layouts_test.cpp)
@@ -161,9 +160,10 @@ add_library(learning_test_objects OBJECT
   devices/opportunistic_values_test.cpp
   devices/paper_forms_test.cpp
   devices/personal_values_test.cpp
+  experiments/plug_ins_test.cpp
+  ${examples}/lion.cpp
   devices/privacy_values_test.cpp
   devices/private_values_test.cpp
-  devices/released_api_test.cpp
   devices/unknown_lengths_test.cpp
   experiments/comparisons_test.cpp
   experiments/idle_settings_test.cpp
@@ -177,7 +177,7 @@ add_library(learning_test_objects OBJECT
   experiments/tasks_test.cpp
   experiments/workloads_test.cpp
   models/batched_training_test.cpp
-  models/card_test.cpp
+  models/gpu_test.cpp
   models/kernels_test.cpp
   models/libtorch_test.cpp
   models/ops_test.cpp
@@ -201,9 +201,6 @@ foreach(tests *Tuned* FastPath.* SecureAggregation.* Random/LearningWorlds.Keep*
   set_tests_properties(sanitized.${tests} PROPERTIES LABELS sanitized FAIL_REGULAR_EXPRESSION "Running 0 tests"
     ENVIRONMENT ASAN_OPTIONS=detect_leaks=0)
 endforeach()
-
-# It shows that the released headers are enough by themselves.
-set_source_files_properties(devices/released_api_test.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 
 starling_tests(program_tests LAYERS ${control_plane} LINK test_experiments SOURCES
   support/process.cpp

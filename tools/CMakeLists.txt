@@ -1,14 +1,14 @@
 add_library(starling_cli STATIC
   starling.cpp
-  cli/binding.cpp
+  cli/cluster/core_binding.cpp
   cli/command_line.cpp
   cli/completion.cpp
   cli/describe_command.cpp
-  cli/folder_team.cpp
+  cli/cluster/folder_team.cpp
   cli/init_command.cpp
   cli/inspect_commands.cpp
-  cli/launch.cpp
-  cli/mpi_team.cpp
+  cli/cluster/launch.cpp
+  cli/cluster/mpi_team.cpp
   cli/progress_bar.cpp
   cli/run_command.cpp
   cli/stop_on_signals.cpp)
@@ -50,7 +50,7 @@ if(TARGET mimalloc)
 endif()
 
 if(MPI_CXX_FOUND)
-  add_library(starling_mpi MODULE cli/mpi_module.cpp cli/mpi_post.cpp)
+  add_library(starling_mpi MODULE cli/cluster/mpi_module.cpp cli/cluster/mpi_transport.cpp)
   target_include_directories(starling_mpi PRIVATE ${PROJECT_SOURCE_DIR})
   target_link_libraries(starling_mpi PRIVATE MPI::MPI_CXX Threads::Threads)
   set_target_properties(starling_mpi PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})

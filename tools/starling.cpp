@@ -3,8 +3,8 @@
 #include <cstdio>
 #include <cstdlib>
 
-#include "models/torch/compute.h"
-#include "sim/memory/memory_limit.h"
+#include "models/backend/torch/kernels/compute.h"
+#include "sim/base/memory_limit.h"
 #include "tools/cli/command_line.h"
 #include "tools/cli/commands.h"
 

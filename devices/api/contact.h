@@ -6,16 +6,30 @@
 #include <optional>
 #include <utility>
 
-#include "devices/api/link.h"
+#include "devices/api/outbox.h"
+#include "devices/messaging/messages.h"
 
 namespace starling {
+namespace detail {
+
+STARLING_BEGIN_TASK_TEMPLATE
+template <MessageStruct Answer>
+Task<std::optional<Answer>> answer_as(Task<std::optional<Message>> exchange) {
+  std::optional<Message> answer = co_await exchange;
+  if (!answer) co_return std::nullopt;
+  if (std::same_as<Answer, ModelOffer> && answer->is<ModelAnswer>()) answer->kind = kKindOf<Answer>;
+  co_return answer->template as<Answer>();
+}
+STARLING_END_TASK_TEMPLATE
+
+}  // namespace detail
 
 /// One device's end of a link to a peer. Both ends learn of a lost message at the moment when it
 /// would have arrived, so no wait here needs a timeout.
 class Contact {
  public:
-  Contact(boost::intrusive_ptr<Connection> connection, int side, Device& device)
-      : connection_(std::move(connection)), device_(&device), side_(side) {}
+  Contact(boost::intrusive_ptr<Connection> connection, int side, Outbox& outbox)
+      : connection_(std::move(connection)), outbox_(&outbox), side_(side) {}
 
   DeviceId peer_id() const { return connection_->id(1 - side_); }
   /// What the peer said of itself in its greeting.
@@ -27,7 +41,7 @@ class Contact {
   bool fits(Time span) const { return connection_->lasts_for(side_, span); }
   bool is_open() const { return fits(0); }
 
-  /// How long a message would take each way, if the link were free. See Device::outline_of.
+  /// How long a message would take each way, if the link were free. See Outbox::outline_of.
   Time time_to_send(const Message& message) const {
     return connection_->transfer_time(side_, message.packet().bytes);
   }
@@ -41,28 +55,32 @@ class Contact {
     return connection_->is_half_duplex() ? later(out, back) : std::max(out, back);
   }
 
+  // These are no coroutines. Each packs its argument before anything waits, so that may be a
+  // temporary.
+
   /// Has the peer serve a request. Empty if it refuses, a message is lost, or the contact ends.
   template <MessageStruct Answer, MessageStruct Request>
-  Task<std::optional<Answer>> ask(const Request& request) const;
+  Task<std::optional<Answer>> ask(const Request& request) const {
+    return detail::answer_as<Answer>(ask(outbox_->pack(request)));
+  }
   /// Sends an offer and waits for the peer's. Empty if that is lost, cut or of another kind. A peer
   /// that makes none answers with its model, once it has nothing else to do here.
   template <MessageStruct Offer>
-  Task<std::optional<Offer>> swap(const Offer& offer) const;
+  Task<std::optional<Offer>> swap(const Offer& offer) const {
+    return detail::answer_as<Offer>(swap(outbox_->pack(offer)));
+  }
 
-  /// The same two for messages that are already packed.
+  /// The same two for messages that are already packed. They give an answer of any kind.
   Task<std::optional<Message>> ask(Message request) const {
     return connection_->ask(side_, std::move(request));
   }
   Task<std::optional<Message>> swap(Message offer) const {
-    offer.kind = MessageKind::kSwapOffer;
     return connection_->swap(side_, std::move(offer));
   }
-  /// It gives whatever the peer offers or answers, of any kind.
-  Task<std::optional<Message>> swap(const MessageMembers& offer) const;
 
  private:
   boost::intrusive_ptr<Connection> connection_;
-  Device* device_;
+  Outbox* outbox_;
   int side_;
 };
 

@@ -1,7 +1,7 @@
 #include "devices/api/delegator.h"
 
 #include <algorithm>
-#include "models/architecture.h"
+#include "models/spec/architecture.h"
 
 namespace starling {
 namespace {
@@ -43,9 +43,7 @@ Strategy delegation_traits(const DelegationPolicy& policy) {
     }
   };
   return {.check = check,
-          .asks_for_gradients = true,
-          .needs_sub_models = policy.size >= SizeRule::kFixed,
-          .sends_models = true,
+          .kind = DelegatingStrategy{.sends_sub_models = policy.size >= SizeRule::kFixed},
           .idle_codec = [policy](const Settings& settings, const std::string& direction) {
             const BitsRule rule = direction == "uplink" ? policy.model_bits : policy.gradient_bits;
             return rule == BitsRule::kFixed && settings.count("bits") <= 32

@@ -1,10 +1,10 @@
 // Public API.
 #pragma once
 
-#include "devices/api/gradient_request.h"
 #include "devices/api/learner.h"
+#include "devices/api/power_history.h"
 #include "devices/api/strategy.h"
-#include "devices/delegation/power_history.h"
+#include "devices/messaging/gradient_request.h"
 
 namespace starling {
 

@@ -7,7 +7,7 @@ namespace {
 
 /// At another pace nothing would drive the device, and the run would look as if it learned nothing.
 void require_pace(const DeviceSetup& setup, Pace pace) {
-  if (setup.strategy->pace == pace) return;
+  if (setup.pace == pace) return;
   throw std::invalid_argument(
       "its class does not suit its strategy's pace; add it to the catalog with graph_strategy()");
 }
@@ -30,15 +30,16 @@ Task<std::optional<Message>> Neighbourhood::ask(Neighbourhood own, DeviceId neig
                                                 Message request) {
   if (std::ranges::count(own.neighbours(), neighbour) == 0)
     throw std::invalid_argument("it asked a device that is not its neighbour");
-  const std::unique_ptr<OpenRequests> requests = own.link().open_requests(own.device_->id());
+  const std::unique_ptr<OpenRequests> requests =
+      own.device_->link().open_requests(own.device_->id());
   requests->ask(neighbour, request);
   std::optional<Reply> reply = co_await requests->next_reply(kNever);
   co_return reply ? std::move(reply->message) : std::nullopt;
 }
 
 Task<> Neighbourhood::finish_iteration(Neighbourhood own) {
-  co_await own.host().finish_round(own.device_->id());
-  if (own.has_crashed()) throw Halted();
+  co_await own.device_->host().finish_round(own.device_->id());
+  if (own.device_->has_crashed()) throw Halted();
 }
 
 }  // namespace starling

@@ -12,16 +12,14 @@ namespace starling {
 /// The devices that one shares a permanent link with.
 class Neighbours {
  public:
-  const std::vector<DeviceId>& neighbours() const { return link().neighbours(device_->id()); }
+  const std::vector<DeviceId>& neighbours() const {
+    return device_->link().neighbours(device_->id());
+  }
   /// Up to `count` of them, drawn without replacement.
   std::vector<DeviceId> draw_neighbours(int count) const;
 
  protected:
   explicit Neighbours(Device& device) : device_(&device) {}
-
-  DeviceLink& link() const { return *device_->link_; }
-  DeviceHost& host() const { return *device_->host_; }
-  bool has_crashed() const { return device_->crashed_; }
 
   Device* device_;
 };
@@ -31,7 +29,7 @@ class Round : public Neighbours {
  public:
   /// It lands before the round ends, unless it is lost or cut.
   void send(DeviceId neighbour, const Message& message) const {
-    link().send(device_->id(), neighbour, message);
+    device_->link().send(device_->id(), neighbour, message);
   }
   void send_to_all(const Message& message) const {
     for (const DeviceId neighbour : neighbours()) send(neighbour, message);
@@ -39,7 +37,6 @@ class Round : public Neighbours {
 
  private:
   friend class RoundDevice;
-  friend class detail::ReleasedDevice;
   using Neighbours::Neighbours;
 };
 
@@ -49,6 +46,13 @@ class RoundDevice : public Device {
   static constexpr Pace kPace = Pace::kRounds;
 
   explicit RoundDevice(const DeviceSetup& setup);
+
+  // The simulator calls these two.
+  Task<> begin_round() { return start_round(Round(*this)); }
+  void conclude_round() {
+    for (auto& [sender, message] : received_) message.complete_from(model_);
+    end_round(std::exchange(received_, {}));
+  }
 
  protected:
   /// By sender, and then in the order in which they came.
@@ -63,12 +67,7 @@ class RoundDevice : public Device {
 
  private:
   Task<> on_contact(Contact contact) final { return Device::on_contact(std::move(contact)); }
-  Task<> on_round() final { return start_round(Round(*this)); }
   void on_message(DeviceId from, const Message& message) final { received_.emplace(from, message); }
-  void after_round() final {
-    for (auto& [sender, message] : received_) message.complete_from(model_);
-    end_round(std::exchange(received_, {}));
-  }
 
   Received received_;
 };
@@ -89,7 +88,6 @@ class Neighbourhood : public Neighbours {
 
  private:
   friend class FreeDevice;
-  friend class detail::ReleasedDevice;
   using Neighbours::Neighbours;
 
   // These take a copy, since they may outlast the one that they were called on.
@@ -98,7 +96,7 @@ class Neighbourhood : public Neighbours {
 };
 
 /// Acts at its own pace, from its birth until the run stops.
-class FreeDevice : public Device {
+class FreeDevice : public Device, public SelfDriven {
  public:
   static constexpr Pace kPace = Pace::kFree;
 
@@ -117,8 +115,9 @@ class FreeDevice : public Device {
 
 /// The catalog's entry for a RoundDevice or a FreeDevice.
 template <class Kind>
-Strategy graph_strategy() {
-  return {.make_device = make<Kind>(), .pace = Kind::kPace, .needs_equal_sizes = true};
+Strategy graph_strategy(GraphStrategy traits = {}) {
+  traits.pace = Kind::kPace;
+  return {.make_device = make<Kind>(), .kind = traits};
 }
 
 }  // namespace starling

@@ -17,13 +17,15 @@ struct Halted : std::exception {};
 using MetricValue = std::variant<double, LazyNumber>;
 
 /// What a device has of its own: a clock, a processor, randomness and data. A strategy reaches it
-/// through Device. The simulator implements it, and so does FakeHost, for tests.
+/// through its Participant and its Trainer. The simulator implements it, and so does FakeHost, for
+/// tests.
 class DeviceHost {
  public:
   virtual ~DeviceHost() = default;
 
   virtual Time now() const = 0;
-  virtual Task<> sleep_until(Time time) = 0;
+  /// Has a task go on at `time`. It returns false if that may be at once.
+  virtual bool wake_at(Time time, std::coroutine_handle<> task) = 0;
 
   /// How much of `needed` the device's battery lets it compute for.
   virtual Time computing_allowed(DeviceId device, Time needed) const = 0;
@@ -42,6 +44,14 @@ class DeviceHost {
   /// Counts a server's round, or an iteration of a device that runs freely. The run may evaluate
   /// or stop here.
   virtual Task<> finish_round(DeviceId device) = 0;
+};
+
+/// Await it to let virtual time pass.
+struct [[nodiscard]] SleepUntil : std::suspend_always {
+  bool await_suspend(std::coroutine_handle<> task) const { return host->wake_at(time, task); }
+
+  DeviceHost* host;
+  Time time;
 };
 
 }  // namespace starling

@@ -6,13 +6,11 @@
 #include <optional>
 #include <vector>
 
-#include "devices/api/message.h"
 #include "devices/api/profile.h"
+#include "devices/messaging/message.h"
 #include "sim/engine/task.h"
 
 namespace starling {
-
-class Device;
 
 /// Requests that one device has made over permanent links. Each ends in exactly one Reply.
 class OpenRequests {
@@ -20,7 +18,8 @@ class OpenRequests {
   virtual ~OpenRequests() = default;
 
   virtual void ask(DeviceId peer, const Message& request) = 0;
-  /// Empty if the deadline passes first.
+  /// Empty if the deadline passes first. The sender of a reply that is taken hears of that, which
+  /// like the news of a loss costs nothing.
   virtual Task<std::optional<Reply>> next_reply(Time deadline) = 0;
   /// Cuts the link to a peer, with whatever is on it.
   virtual void hang_up(DeviceId peer) = 0;

@@ -4,9 +4,9 @@
 #include <cstdint>
 #include <vector>
 
-#include "models/layout.h"
+#include "models/spec/layout.h"
+#include "sim/base/time.h"
 #include "sim/network/rates.h"
-#include "sim/time.h"
 
 namespace starling {
 
@@ -16,10 +16,10 @@ struct Profile {
   int power = 0;  ///< The largest size that it can train for another; 0 is none.
   int max_bits = 64;
   Time step_time = 0;
-  /// Under privacy these are withheld, and all its examples count under the first label.
   std::vector<std::int64_t> label_counts;
   double speed = kUnlimited;  ///< FLOP/s.
   std::int64_t batch = 0;     ///< Examples in one of its steps.
+  bool shows_labels = true;   ///< If not, all its examples count under the first label.
 
   std::int64_t examples() const;
   /// How long `steps` that go through `examples_seen` examples take on this model.

@@ -6,8 +6,6 @@
 #include <map>
 #include <string_view>
 
-#include "models/privacy/privacy.h"
-
 namespace starling {
 
 /// Something that a device chose. Its strings are literals.
@@ -27,7 +25,6 @@ struct Tally {
   std::int64_t steps = 0;  ///< Gradient steps that it applied as a learner.
   double flops = 0;        ///< Spent on gradients, its own and others'.
   std::map<Choice, std::int64_t> choices;
-  NoisySums noisy_sums;  ///< What it has spent of its own privacy or, as a server, of its clients'.
 };
 
 }  // namespace starling

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "devices/api/federated_client.h"
+#include "devices/federation/federated_client.h"
 
 // What the two sides of SecAgg+ say to each other (Bell et al., CCS 2020). The masks are real, but
 // their keys come from the run's seed. Key agreement and secret sharing are only charged, at the
@@ -66,9 +66,18 @@ struct OpenedShares {
 protection::Masks masks_of(std::int64_t session, DeviceId client,
                            const std::vector<DeviceId>& neighbours);
 
-/// Answers one of the server's three questions. `session` is the one whose keys the client holds,
-/// and it refuses questions about any other.
-std::optional<Message> answer_about_keys(Device& client, std::optional<std::int64_t>& session,
-                                         const Message& question);
+/// A strategy's `secure_aggregation`.
+struct SecureAggregationParameters {
+  int neighbours = 0;
+  std::optional<int> threshold;
+  double range = 0;
+  bool cuts_off = false;  ///< The user gave the range, so a number beyond it does not fail the run.
+  bool rounds_towards_zero = false;  ///< See Masking.
+};
+
+/// The stage that masks an upload as its request says.
+DeliveryStage masking_stage(const SecureAggregationParameters& parameters);
+/// It answers the server's three questions about keys.
+std::unique_ptr<ClientHalf> make_key_holder();
 
 }  // namespace starling

@@ -3,33 +3,8 @@
 #include <algorithm>
 #include <ranges>
 
-#include "devices/privacy/masked_upload.h"
-#include "sim/text/strings.h"
-
 namespace starling {
 namespace {
-
-constexpr const char* kSecureKey = "secure_aggregation";
-/// A message has room for so many fields, and each neighbour's id is one.
-constexpr int kMostNeighbours = 65'000;
-
-Settings secure_settings_of(const Settings& strategy) {
-  using enum Type;
-  const Node& given = strategy.node(kSecureKey);
-  return {given.is_map() ? given : Node{.where = given.where},
-          {{"neighbours", kInteger, "all", "", {.min = 1, .max = kMostNeighbours}, {"all"}},
-           {"threshold", kInteger, kUnset, "", {.min = 2, .max = kMostNeighbours}},
-           {"range", kNumber, kUnset, "", kPositive}},
-          strategy.path(kSecureKey)};
-}
-
-bool asks_for_secure_aggregation(const Settings& strategy) {
-  if (!strategy.has(kSecureKey) || !strategy.declares(secure_aggregation_parameter().front()))
-    return false;
-  const Node& given = strategy.node(kSecureKey);
-  return given.is_map() ||
-         checked({.type = Type::kFlag}, given, strategy.path(kSecureKey)).is("true");
-}
 
 std::set<DeviceId> senders_of(const std::vector<Reply>& answers) {
   std::set<DeviceId> senders;
@@ -39,7 +14,7 @@ std::set<DeviceId> senders_of(const std::vector<Reply>& answers) {
 
 }  // namespace
 
-SecureSum::SecureSum(Server& server, const SecureAggregationSettings& settings)
+SecureSum::SecureSum(Server& server, const SecureAggregationParameters& settings)
     : server_(&server), settings_(settings) {
   server.pool().before_each_request(
       [this](DeviceId client, Message& request) { add_order(client, request); });
@@ -70,10 +45,11 @@ void SecureSum::keep_only(const std::set<DeviceId>& clients) {
   if (std::ssize(neighbours_) < threshold_) neighbours_.clear();
 }
 
-Task<std::vector<DeviceId>> SecureSum::start(std::map<DeviceId, double> weights) {
+Task<std::vector<DeviceId>> SecureSum::begin(std::vector<DeviceId> clients, WeightOf weight_of) {
   // A field of a message holds 53 bits.
   session_ = static_cast<std::int64_t>(server_->draw_key("secure aggregation") >> 11U);
-  weights_ = std::move(weights);
+  weights_.clear();
+  for (const DeviceId client : clients) weights_[client] = weight_of(client);
   neighbours_.clear();
   uploaded_.clear();
   sum_.reset();
@@ -113,10 +89,10 @@ void SecureSum::add_order(DeviceId client, Message& request) const {
                            weights_.at(client) * scale(),
                            neighbours,
                            {kSealedShareBytes * std::ssize(neighbours)}};
-  detail::write_member(order, request, nullptr);
+  detail::append_members(request, order);
 }
 
-void SecureSum::add(DeviceId client, const Message& upload) {
+void SecureSum::add(DeviceId client, Message upload) {
   if (upload.parts.at(0).encoding.codec != Codec::kMasked)
     throw std::invalid_argument("a client's upload came without its masks");
   uploaded_.insert(client);
@@ -141,7 +117,7 @@ std::optional<Weights> SecureSum::fail() {
   return std::nullopt;
 }
 
-Task<std::optional<Weights>> SecureSum::finish() {
+Task<std::optional<Weights>> SecureSum::finish(Time /*end*/) {
   if (!sum_ || !can_recover(uploaded_)) co_return fail();
   Questions questions = server_->pool().open_questions();
   protection::Masks opposites;
@@ -160,44 +136,11 @@ Task<std::optional<Weights>> SecureSum::finish() {
   }
   if (!can_recover(senders_of(co_await questions.answers(server_->deadline_from_now()))))
     co_return fail();
-  co_return protection::unmasked(*std::exchange(sum_, {}), opposites, 1 / (scale() * total_weight));
-}
-
-Schema secure_aggregation_parameter() {
-  return {{kSecureKey, Type::kStructure, kUnset,
-           "The server sees only the sum of the uploads, by SecAgg+. Give true, or a map of "
-           "neighbours (that each client masks with; all), threshold (the shares that recover a "
-           "mask; a majority) and range (at which each number of a change is cut off). Without a "
-           "range, a number beyond 8 fails the run."}};
-}
-
-std::optional<SecureAggregationSettings> read_secure_aggregation(Settings& strategy,
-                                                                 const Privacy& privacy) {
-  if (!asks_for_secure_aggregation(strategy)) return std::nullopt;
-  const Settings given = secure_settings_of(strategy);
-  strategy.resolve(kSecureKey, given.resolved());
-  // A clipped change has no number beyond its norm, but for rounding.
-  const double usual_range =
-      std::max(8.0, privacy.level == Privacy::Level::kClient ? 2 * privacy.clip : 0);
-  SecureAggregationSettings settings{
-      .neighbours = given.is("neighbours", "all") ? kMostNeighbours : given.count("neighbours"),
-      .range = given.has("range") ? given.number("range") : usual_range,
-      .cuts_off = given.has("range")};
-  if (given.has("threshold")) settings.threshold = given.count("threshold");
-  if (settings.threshold > settings.neighbours + 1)
-    given.fail("threshold", text("is more than the {} shares that a client and its neighbours hold",
-                                 settings.neighbours + 1));
-  return settings;
-}
-
-void check_secure_aggregation(const Settings& strategy, int clients_in_a_round) {
-  if (!asks_for_secure_aggregation(strategy)) return;
-  if (clients_in_a_round < 2) strategy.fail(kSecureKey, "needs at least 2 clients in a round");
-  const Settings given = secure_settings_of(strategy);
-  if (given.has("threshold") && given.count("threshold") > clients_in_a_round)
-    given.fail("threshold",
-               text("is more than the {} clients of a round, so every round would fail",
-                    clients_in_a_round));
+  const Weights mean =
+      protection::unmasked(*std::exchange(sum_, {}), opposites, 1 / (scale() * total_weight));
+  // Private parameters did not travel, and nor did their masks.
+  const ParameterSet& kept = server_->private_parameters();
+  co_return kept.empty() ? mean : with_parameters(mean, kept, 0 * mean);
 }
 
 }  // namespace starling

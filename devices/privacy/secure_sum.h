@@ -1,24 +1,23 @@
 #pragma once
 
-#include "devices/api/server.h"
+#include "devices/federation/server.h"
+#include "devices/privacy/masked_upload.h"
 
 namespace starling {
 
 /// The server's side of SecAgg+. It learns the weighted mean of the changes of the clients that
 /// upload, and nothing of any one of them.
-class SecureSum {
+class SecureSum final : public RoundSum {
  public:
   /// From now on, each request of the server's pool tells its client how to mask the upload.
-  SecureSum(Server& server, const SecureAggregationSettings& settings);
-  SecureSum(const SecureSum&) = delete;
-  SecureSum& operator=(const SecureSum&) = delete;
+  SecureSum(Server& server, const SecureAggregationParameters& settings);
 
   /// Has these clients, each with its weight, swap keys and shares through the server. It gives
   /// those that may go on to train, which is none if they are too few.
-  Task<std::vector<DeviceId>> start(std::map<DeviceId, double> weights);
-  void add(DeviceId client, const Message& upload);
+  Task<std::vector<DeviceId>> begin(std::vector<DeviceId> clients, WeightOf weight_of) override;
+  void add(DeviceId client, Message upload) override;
   /// Gathers shares to take the masks off. It is empty if some mask has too few.
-  Task<std::optional<Weights>> finish();
+  Task<std::optional<Weights>> finish(Time end) override;
 
  private:
   void link(std::vector<DeviceId> clients);
@@ -30,7 +29,7 @@ class SecureSum {
   std::optional<Weights> fail();
 
   Server* server_;
-  SecureAggregationSettings settings_;
+  SecureAggregationParameters settings_;
   std::int64_t session_ = 0;
   int threshold_ = 0;
   std::map<DeviceId, double> weights_;                    ///< The largest is 1.
@@ -38,13 +37,5 @@ class SecureSum {
   std::set<DeviceId> uploaded_;
   std::optional<Weights> sum_;
 };
-
-/// Declares `secure_aggregation`.
-Schema secure_aggregation_parameter();
-/// Reads and resolves it.
-std::optional<SecureAggregationSettings> read_secure_aggregation(Settings& strategy,
-                                                                 const Privacy& privacy);
-/// Refuses settings under which a round of this many clients could never succeed.
-void check_secure_aggregation(const Settings& strategy, int clients_in_a_round);
 
 }  // namespace starling

@@ -4,7 +4,7 @@
 #include <map>
 #include <string_view>
 
-#include "sim/time.h"
+#include "sim/base/time.h"
 
 namespace starling {
 

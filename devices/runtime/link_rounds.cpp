@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "devices/api/graph_devices.h"
 #include "devices/runtime/parcel.h"
 
 namespace starling {
@@ -10,7 +11,8 @@ namespace {
 /// It holds the task's device, which a crash may replace meanwhile.
 Task<> unless_halted(SharedDevice device, Pace pace) {
   try {
-    Task<> task = pace == Pace::kRounds ? device->on_round() : device->run();
+    Task<> task = pace == Pace::kRounds ? dynamic_cast<RoundDevice&>(*device).begin_round()
+                                        : dynamic_cast<SelfDriven&>(*device).run();
     co_await task;
   } catch (const Halted&) {
     co_return;
@@ -142,10 +144,12 @@ int LinkRounds::close(Link& link) {
 
 void LinkRounds::settle(int activities) {
   activities_ -= activities;
+  invariant(activities_ >= 0, "only what has begun in a round can end");
   if (activities_ > 0) return;
   for (auto& [edge, link] : std::exchange(links_, {})) close(link);
   for (const SharedDevice& device : std::exchange(taking_part_, {})) {
-    if (!services_->presence->is_retired(device->id())) device->after_round();
+    if (!services_->presence->is_retired(device->id()))
+      dynamic_cast<RoundDevice&>(*device).conclude_round();
   }
   services_->finish_round();
   schedule_round();

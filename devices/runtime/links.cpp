@@ -15,7 +15,9 @@ class Links::Requests final : public OpenRequests {
     links_->request(from_, peer, request, inbox_);
   }
   Task<std::optional<Reply>> next_reply(Time deadline) override {
-    co_return co_await inbox_->pop(deadline);
+    std::optional<WaitingReply> waiting = co_await inbox_->pop(deadline);
+    if (!waiting) co_return std::nullopt;
+    co_return std::move(*waiting).take(*links_->services_->population);
   }
   void hang_up(DeviceId peer) override { links_->close(from_, peer, "hung_up"); }
 
@@ -32,7 +34,7 @@ std::unique_ptr<OpenRequests> Links::open_requests(DeviceId from) {
 void Links::request(DeviceId from, DeviceId to, const Message& message,
                     std::shared_ptr<Inbox> inbox) {
   if (!services_->presence->is_online(from) || !services_->presence->is_online(to)) {
-    inbox->push({to, std::nullopt});
+    inbox->push({{to, std::nullopt}});
     return;
   }
   const Edge edge = std::minmax(from, to);

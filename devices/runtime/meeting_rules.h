@@ -2,7 +2,7 @@
 
 #include <cstdint>
 
-#include "sim/time.h"
+#include "sim/base/time.h"
 
 namespace starling {
 

@@ -137,7 +137,7 @@ void Meetings::occur(const Encounter& encounter) {
   }
   if (services_->broadcasts != nullptr) services_->broadcasts->note(encounter);
   if (RadioChannel* radio = services_->network->radio()) radio->note(encounter);
-  if (are_online(encounter)) services_->foresight->note(encounter);
+  if (are_online(encounter)) services_->contact_ends->note(encounter);
   Meeting& meeting =
       meetings_[number] = {.encounter = encounter,
                            .end = events().at(encounter.end, Phase::kContactEnd, kNobody,
@@ -197,7 +197,7 @@ void Meetings::greet(Session& session, int from) {
   const Device& device = session.device(from);
   boost::intrusive_ptr<const Greeting>& greeting = greetings_[device.id()];
   if (!greeting || greeting->as_received.size != device.profile().size)
-    greeting = new Greeting(device.profile());
+    greeting = new Greeting(device);
   session.greet(from, greeting);
   device.prefetch();
 }
@@ -226,7 +226,7 @@ void Meetings::leave(Number number, std::string_view cause) {
   } else {
     meeting.session->close(cause);
     for (const DeviceId device : {meeting.encounter.a, meeting.encounter.b}) {
-      --sessions_of_[device];
+      invariant(sessions_of_[device]-- > 0, "a device leaves only contacts that it is at");
       free_up(device);
     }
   }

@@ -1,6 +1,8 @@
 #pragma once
 
 #include "devices/api/device.h"
+#include "devices/messaging/framing.h"
+#include "sim/base/invariant.h"
 #include "sim/engine/footprint.h"
 
 namespace starling {
@@ -9,25 +11,35 @@ namespace starling {
 /// servers all carry theirs in one of these, so bytes are counted and decoded in one place.
 class Parcel {
  public:
-  /// Throws a RunError if the message holds anything private.
-  Parcel(Message&& message, const Device& sender)
-      : packet_(message.packet()), decoded_(std::move(message).received()) {
-    if (sender.privacy().level != Privacy::Level::kNone) require_nothing_private(sender);
-    Footprint::note(decoded_.parts.data(), std::span(decoded_.parts).size_bytes());
+  /// Throws a RunError if the run's safeguard forbids the message.
+  Parcel(Message&& message, const Participant& sender)
+      : packet_(message.packet()), message_(std::move(message)) {
+    sender.safeguard().check_message(sender, message_);
+    unconfirmed_ = std::move(message_.unconfirmed);
+    if (const ModelSpace& space = *sender.model().space; space.pack_messages) {
+      bytes_ = std::make_shared<PackedMessage>(std::exchange(message_, {}), space);
+      invariant(bytes_->length() == packet_.bytes, "a message has the length that was counted");
+      return;
+    }
+    message_.decode_parts();
+    Footprint::note(message_.parts.data(), std::span(message_.parts).size_bytes());
   }
 
   const Packet& packet() const { return packet_; }
+  /// See Message::Unconfirmed.
+  const std::shared_ptr<const Message::Unconfirmed>& unconfirmed() const { return unconfirmed_; }
 
-  Message open(const Device& receiver) && {
-    decoded_.complete_from(receiver.model());
-    return std::move(decoded_);
+  Message open(const Participant& receiver) && {
+    if (bytes_) message_ = bytes_->unpack();
+    message_.complete_from(receiver.model());
+    return std::move(message_);
   }
 
  private:
-  void require_nothing_private(const Device& sender) const;
-
   Packet packet_;
-  Message decoded_;
+  Message message_;
+  std::shared_ptr<const PackedMessage> bytes_;  ///< In place of the message, under pack_messages.
+  std::shared_ptr<const Message::Unconfirmed> unconfirmed_;
 };
 
 }  // namespace starling

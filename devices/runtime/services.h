@@ -3,7 +3,7 @@
 #include <functional>
 
 #include "devices/api/host.h"
-#include "devices/runtime/foresight.h"
+#include "devices/runtime/contact_end_estimator.h"
 #include "devices/runtime/ledger.h"
 #include "devices/runtime/population.h"
 #include "sim/churn/presence.h"
@@ -21,7 +21,7 @@ struct Services {
   Presence* presence = nullptr;
   Population* population = nullptr;
   Ledger* ledger = nullptr;
-  Foresight* foresight = nullptr;
+  ContactEndEstimator* contact_ends = nullptr;
   Broadcasts* broadcasts = nullptr;  ///< Null if no strategy broadcasts.
   std::uint64_t seed = 0;
   std::function<void()> finish_round;

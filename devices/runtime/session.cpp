@@ -6,14 +6,26 @@
 namespace starling {
 namespace {
 
-Message refusal() { return {.kind = MessageKind::kRefusal}; }
+Message refusal() { return {.kind = detail::kKindOf<Refusal>}; }
 
 }  // namespace
 
-Greeting::Greeting(const Profile& profile) {
-  const Message message{.kind = MessageKind::kGreeting, .fields = profile.to_fields()};
-  as_received = Profile::from_fields(message.fields, profile.label_counts.size());
+Reply WaitingReply::take(Population& population) && {
+  if (unconfirmed && population.at(reply.from).life() == life_of_sender)
+    population.at(reply.from).acknowledge(*unconfirmed, *reply.message);
+  return std::move(reply);
+}
+
+Greeting::Greeting(const Participant& sender) {
+  Message message{.kind = kind_named("greeting"), .fields = sender.profile().to_fields()};
   packet = message.packet();
+  if (const ModelSpace& space = *sender.model().space; space.pack_messages) {
+    const PackedMessage bytes(message, space);
+    invariant(bytes.length() == packet.bytes, "a greeting has the length that was counted");
+    message = bytes.unpack();
+  }
+  as_received = Profile::from_fields(message.fields, sender.profile().label_counts.size());
+  as_received.shows_labels = sender.profile().shows_labels;
 }
 
 Session::Session(Services& services, const Encounter& encounter, std::function<void()> on_idle)
@@ -124,7 +136,7 @@ const Profile& Session::peer_of(int side) const {
 }
 
 Time Session::end(int side) const {
-  return services_->foresight->expected_end(encounter_, id(side), services_->scheduler->now());
+  return services_->contact_ends->expected_end(encounter_, id(side), services_->scheduler->now());
 }
 
 bool Session::lasts_for(int side, Time span) const {
@@ -149,8 +161,8 @@ Task<std::optional<Message>> Session::ask(int from, Message request) {
   const auto inbox = std::allocate_shared<Inbox>(detail::RecyclingAllocator<Inbox>(),
                                                  *services_->scheduler, "a reply");
   this->request(from, std::move(request), inbox);
-  std::optional<Reply> reply = co_await inbox->pop();
-  co_return reply ? std::move(reply->message) : std::nullopt;
+  std::optional<WaitingReply> waiting = co_await inbox->pop();
+  co_return waiting ? std::move(*waiting).take(*services_->population).message : std::nullopt;
 }
 
 Task<> Session::serve(Held self, int side, std::uint32_t exchange, Message request) {
@@ -164,12 +176,15 @@ Task<> Session::serve(Held self, int side, std::uint32_t exchange, Message reque
   self->end_task(side);
 }
 
-void Session::settle(std::uint32_t exchange, std::optional<Message> reply) {
+void Session::settle(std::uint32_t exchange, std::optional<Message> reply,
+                     std::shared_ptr<const Message::Unconfirmed> unconfirmed) {
   const auto request = std::ranges::find(requests_, exchange, &OpenRequest::exchange);
+  invariant(request != requests_.end(), "each request ends in exactly one reply");
   Ledger::Entry& entry = sides_[request->asker].entry;
   --entry.pending;
   if (!open_) entry.fail("cut", cause_of_closing_);
-  request->inbox->push({id(1 - request->asker), std::move(reply)});
+  const int peer = 1 - request->asker;
+  request->inbox->push({{id(peer), std::move(reply)}, std::move(unconfirmed), device(peer).life()});
   requests_.erase(request);
 }
 
@@ -211,9 +226,13 @@ void Session::on_arrival(int from, bool intact) {
   const Purpose purpose = arrived.purpose;
   const std::uint32_t exchange = arrived.exchange;
   const bool is_refused = (purpose == Purpose::kReply || purpose == Purpose::kAnswer) &&
-                          arrived.parcel.packet().kind == MessageKind::kRefusal;
+                          arrived.parcel.packet().kind == detail::kKindOf<Refusal>;
   std::optional<Message> message;
-  if (intact && !is_refused) message = std::move(arrived.parcel).open(device(to));
+  std::shared_ptr<const Message::Unconfirmed> unconfirmed;
+  if (intact && !is_refused) {
+    unconfirmed = arrived.parcel.unconfirmed();
+    message = std::move(arrived.parcel).open(device(to));
+  }
   sides_[from].sent.pop_front();
 
   if (purpose == Purpose::kOffer || purpose == Purpose::kAnswer) {
@@ -228,12 +247,13 @@ void Session::on_arrival(int from, bool intact) {
   } else {
     const int asker = purpose == Purpose::kRequest ? from : to;
     if (!message) sides_[asker].entry.fail(intact ? "refused" : "lost");
-    settle(exchange, std::move(message));
+    settle(exchange, std::move(message), std::move(unconfirmed));
   }
   release();
 }
 
 void Session::release() {
+  invariant(activities_ > 0, "only what has begun at a contact can end");
   if (--activities_ > 0 || !open_) return;
   const Held alive(this);  // Whoever hears of it lets go of it.
   close("ended");

@@ -12,11 +12,21 @@
 
 namespace starling {
 
-using Inbox = Channel<Reply>;
+/// A reply that waits to be taken.
+struct WaitingReply {
+  /// Acknowledges it to its sender, unless that has crashed since.
+  Reply take(Population& population) &&;
+
+  Reply reply;
+  std::shared_ptr<const Message::Unconfirmed> unconfirmed;
+  int life_of_sender = 0;
+};
+
+using Inbox = Channel<WaitingReply>;
 
 /// What a device says of itself when a timed contact opens.
 struct Greeting : boost::intrusive_ref_counter<Greeting, boost::thread_unsafe_counter> {
-  explicit Greeting(const Profile& profile);
+  explicit Greeting(const Participant& sender);
   /// On a permanent link nothing is sent, and the peer knows the profile whole.
   Greeting(Profile profile, Packet packet) : as_received(std::move(profile)), packet(packet) {}
 
@@ -91,7 +101,8 @@ class Session final : public Connection, public detail::Recycled {
   void book_if_over();
   void finish(int side);
   void answer_offers(int side);
-  void settle(std::uint32_t exchange, std::optional<Message> reply);
+  void settle(std::uint32_t exchange, std::optional<Message> reply,
+              std::shared_ptr<const Message::Unconfirmed> unconfirmed = {});
   void release();
 
   static Task<> play_contact(Held self, int side);

@@ -4,8 +4,9 @@
 
 namespace starling {
 
-Task<> SimulatedHost::sleep_until(Time time) {
-  co_await parts_.services->scheduler->sleep_until(time);
+bool SimulatedHost::wake_at(Time time, std::coroutine_handle<> task) {
+  parts_.services->scheduler->sleep_until(time).await_suspend(task);
+  return true;
 }
 
 Time SimulatedHost::computing_allowed(DeviceId device, Time needed) const {
@@ -42,7 +43,7 @@ void SimulatedHost::log(DeviceId device, std::string_view name, const MetricValu
     throw std::invalid_argument("a metric needs a name, on one line");
   if (const auto* lazy = std::get_if<LazyNumber>(&value)) {
     if (!lazy->value) throw std::invalid_argument("the metric " + std::string(name) + " is empty");
-    parts_.space.graph->request({lazy->value});
+    parts_.space.dataflow->request({lazy->value});
   }
   metrics_.push_back({now(), device, std::string(name), value});
 }

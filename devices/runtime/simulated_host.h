@@ -44,7 +44,7 @@ class SimulatedHost final : public DeviceHost {
   }
 
   Time now() const override { return parts_.services->scheduler->now(); }
-  Task<> sleep_until(Time time) override;
+  bool wake_at(Time time, std::coroutine_handle<> task) override;
   Time computing_allowed(DeviceId device, Time needed) const override;
   void pay_for_computing(DeviceId device, Time spent, Time needed) override;
   std::uint64_t seed() const override { return parts_.services->seed; }

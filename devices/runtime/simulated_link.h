@@ -22,7 +22,8 @@ class SimulatedLink final : public DeviceLink {
   }
   Task<> broadcast(DeviceId from, Message message) override {
     if (services_->broadcasts == nullptr)
-      throw std::invalid_argument("it broadcasts, but its Strategy does not set `broadcasts`");
+      throw std::invalid_argument(
+          "it broadcasts, but its ContactStrategy does not set `broadcasts`");
     return services_->broadcasts->broadcast(from, std::move(message));
   }
 

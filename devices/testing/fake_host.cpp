@@ -17,8 +17,8 @@ class FakeHost::Arithmetic {
   RunControl control_;
   std::unique_ptr<Executor> executor_ = make_serial_executor(backend_, control_);
   Origin origin_;
-  Graph graph_{executor_.get(), origin_};
-  ModelSpace space_{&graph_, &architecture_, 64};
+  Dataflow dataflow_{executor_.get(), origin_};
+  ModelSpace space_{&dataflow_, &architecture_, 64};
 };
 
 class FakeHost::FakeConnection final : public Connection {
@@ -78,7 +78,7 @@ DeviceSetup FakeHost::setup_for(const StrategyRegistry& strategies, const std::s
   for (const auto& [key, value] : parameters) choice.set(key, Node::scalar(value));
   const Chosen<Strategy>& chosen = strategies_.emplace_back(strategies.choose(choice, "strategy"));
   choices_.push_back(
-      {.delivery = delivery_chain(stages, chosen.settings),
+      {.delivery = {stages, chosen.settings},
        .selection = read_selection(strategies_.back().settings, builtin_selectors())});
   return {.id = 0,
           .profile = profile,
@@ -89,9 +89,7 @@ DeviceSetup FakeHost::setup_for(const StrategyRegistry& strategies, const std::s
           .link = this,
           .choices = &choices_.back(),
           .strategy = chosen.maker,
-          .clients = &peers,
-          .devices_below = &peers,
-          .devices_of_strategy = static_cast<int>(peers.size())};
+          .pace = chosen.maker->pace()};
 }
 
 std::unique_ptr<Device> FakeHost::make_device(const StrategyRegistry& strategies,
@@ -104,7 +102,8 @@ std::unique_ptr<Device> FakeHost::make_device(const StrategyRegistry& strategies
 std::unique_ptr<Server> FakeHost::make_server(const StrategyRegistry& strategies,
                                               const std::string& name,
                                               const Parameters& parameters) {
-  const DeviceSetup setup = setup_for(strategies, name, parameters);
+  DeviceSetup setup = setup_for(strategies, name, parameters);
+  setup.server = &(place_ = {peers, 0, peers, static_cast<int>(peers.size())});
   return setup.strategy->make_server(setup);
 }
 
@@ -115,7 +114,7 @@ Contact FakeHost::contact_of(Device& device, Time length) {
 void FakeHost::run_rounds(Device& device, int rounds) {
   rounds_left_ = rounds;
   try {
-    run(device.run());
+    run(dynamic_cast<SelfDriven&>(device).run());
   } catch (const Halted&) {
     return;
   }
@@ -133,9 +132,9 @@ std::optional<Message> FakeHost::exchange(DeviceId peer, const Message& message)
   return answer ? answer(peer, sent.back().message) : std::nullopt;
 }
 
-Task<> FakeHost::sleep_until(Time time) {
+bool FakeHost::wake_at(Time time, std::coroutine_handle<> /*task*/) {
   now_ = time;
-  co_return;
+  return false;
 }
 
 Examples FakeHost::examples_of(DeviceId /*device*/, std::int64_t count) {
@@ -144,9 +143,9 @@ Examples FakeHost::examples_of(DeviceId /*device*/, std::int64_t count) {
 
 void FakeHost::log(DeviceId /*device*/, std::string_view name, const MetricValue& value) {
   const auto* lazy = std::get_if<LazyNumber>(&value);
-  Graph& graph = *arithmetic_->space().graph;
+  Dataflow& dataflow = *arithmetic_->space().dataflow;
   metrics.push_back({now_, std::string(name),
-                     lazy != nullptr ? std::any_cast<Numbers>(graph.read(lazy->value)).front()
+                     lazy != nullptr ? std::any_cast<Numbers>(dataflow.read(lazy->value)).front()
                                      : std::get<double>(value)});
 }
 
@@ -156,7 +155,7 @@ Task<> FakeHost::finish_round(DeviceId /*device*/) {
 }
 
 void FakeHost::send(DeviceId /*from*/, DeviceId neighbour, const Message& message) {
-  sent.push_back({neighbour, Message(message).received()});
+  sent.emplace_back(neighbour, message).message.decode_parts();
 }
 
 std::unique_ptr<OpenRequests> FakeHost::open_requests(DeviceId /*from*/) {

@@ -8,7 +8,7 @@
 #include <string>
 #include <vector>
 
-#include "devices/api/server.h"
+#include "devices/federation/server.h"
 
 namespace starling {
 
@@ -61,9 +61,9 @@ class FakeHost final : public DeviceHost, public DeviceLink {
   template <MessageStruct Body>
   Message message(const Body& body) const {
     Message made{.kind = detail::kKindOf<Body>};
-    detail::write_member(body, made, [](const Weights& numbers, const ModelChange* change) {
+    detail::MemberWriter(made, 1, [](const Weights& numbers, const ModelChange* change) {
       return Message::Part{.numbers = numbers, .is_change = change != nullptr};
-    });
+    }).write_all(body);
     return made;
   }
 
@@ -92,7 +92,7 @@ class FakeHost final : public DeviceHost, public DeviceLink {
                         const Parameters& parameters);
   std::optional<Message> exchange(DeviceId peer, const Message& message);
 
-  Task<> sleep_until(Time time) override;
+  bool wake_at(Time time, std::coroutine_handle<> task) override;
   Time computing_allowed(DeviceId /*device*/, Time needed) const override { return needed; }
   void pay_for_computing(DeviceId /*device*/, Time /*spent*/, Time /*needed*/) override {}
   std::uint64_t seed() const override { return 0; }
@@ -113,6 +113,7 @@ class FakeHost final : public DeviceHost, public DeviceLink {
   std::unique_ptr<Arithmetic> arithmetic_;
   std::deque<Chosen<Strategy>> strategies_;
   std::deque<SharedChoices> choices_;
+  ServerPlace place_;
   Time now_ = 0;
   int rounds_left_ = 0;
 };

@@ -2,7 +2,7 @@
 
 #include <numeric>
 
-#include "sim/text/strings.h"
+#include "sim/io/strings.h"
 
 namespace starling {
 namespace {
@@ -54,28 +54,28 @@ Doubles result_of(OpCode code, const OpArguments& arguments, std::vector<Doubles
     return inputs[0];
   }
   switch (code) {
-    case OpCode::kInitialize:
+    case InitializeOp::kOp.code:
       return arguments.as<ThreeNumbers::LiteralOp>().numbers;
-    case OpCode::kExport:
+    case ExportOp::kOp.code:
       return inputs[0];
-    case OpCode::kCombine: {
+    case CombineOp::kOp.code: {
       Doubles sum(inputs[0].size());
       const Doubles coefficients = arguments.as<CombineOp>().coefficients;
       for (std::size_t i = 0; i < inputs.size(); ++i)
         sum = plus_times(sum, coefficients[i], inputs[i]);
       return sum;
     }
-    case OpCode::kGradient:
+    case GradientOp::kOp.code:
       return gradient_at(inputs[0], inputs[1], arguments.as<GradientOp>().loss);
-    case OpCode::kApply:
+    case ApplyOp::kOp.code:
       return plus_times(inputs[0], -rate_of(arguments.as<ApplyOp>(), 0), inputs[1]);
-    case OpCode::kTrain:
+    case TrainOp::kOp.code:
       return trained(arguments.as<TrainOp>(), inputs);
-    case OpCode::kTransmit:
+    case TransmitOp::kOp.code:
       return transmitted(arguments.as<TransmitOp>(), inputs[0]);
-    case OpCode::kLoss:
+    case LossOp::kOp.code:
       return {squared_gap(inputs[0], inputs[1]) / 2};
-    case OpCode::kDistance:
+    case DistanceOp::kOp.code:
       return {squared_gap(inputs[0], inputs[1])};
     default:
       throw std::invalid_argument(text("a FakeHost cannot compute the op {}", name_of(code)));

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "models/ops.h"
+#include "models/ops/ops.h"
 
 namespace starling {
 
@@ -9,7 +9,7 @@ class ThreeNumbers final : public Backend {
  public:
   /// () -> these numbers
   struct LiteralOp {
-    static constexpr OpName kOp{OpCode::kInitialize, "initialize"};
+    static constexpr OpName kOp{OpCode{1}, "initialize"};
     std::vector<double> numbers;
   };
 

@@ -4,7 +4,7 @@ set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
 find_package(Starling REQUIRED)
 
 # Each is a plug-in, for: starling run CONFIG --plugin libcautious.so
-foreach(name cautious by_loss private_head drift)
+foreach(name cautious by_loss private_head drift block_int8 lion)
   add_library(${name} MODULE ${name}.cpp)
   target_link_libraries(${name} PRIVATE Starling::plugin)
 endforeach()

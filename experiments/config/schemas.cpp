@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
-#include "models/task_metrics.h"
-#include "sim/text/strings.h"
+#include "models/scoring/task_metrics.h"
+#include "sim/io/strings.h"
 
 namespace starling {
 
@@ -163,7 +163,7 @@ const std::vector<std::pair<std::string, Schema>>& section_schemas() {
         {"personal_loss", kNumber, kUnset, "The same for this error.", kAnyNumber}}},
       {"runtime",
        {{"device", kText, "auto",
-         "auto, cpu, cuda or cuda:N. Several cards are cuda:all, or a list such as "
+         "auto, cpu, cuda or cuda:N. Several GPUs are cuda:all, or a list such as "
          "'cuda:0,cuda:2'."},
         {"threads",
          kInteger,
@@ -192,7 +192,7 @@ const std::vector<std::pair<std::string, Schema>>& section_schemas() {
         {"batch_memory",
          kBytes,
          "auto",
-         "What one batch may work in; auto is 4GiB on the CPU, and follows a card's free memory.",
+         "What one batch may work in; auto is 4GiB on the CPU, and follows a GPU's free memory.",
          {.min = 1 << 20, .max = 1e15},
          {"auto"}},
         {"side_by_side",
@@ -207,7 +207,7 @@ const std::vector<std::pair<std::string, Schema>>& section_schemas() {
         {"memory",
          kChoice,
          "auto",
-         "Where a GPU run keeps idle models; auto goes by the card's free memory.",
+         "Where a GPU run keeps idle models; auto goes by the GPU's free memory.",
          {},
          {"auto", "device", "pinned", "host"}},
         {"memory_limit", kBytes, kUnset,
@@ -270,11 +270,11 @@ bool is_device_name(const std::string& device) {
   if (device == "auto" || device == "cuda" || device == "cuda:all") return true;
   const std::vector<std::string> names = split(device, ',');
   const auto is_cpu = [](std::string_view name) { return trimmed(name) == "cpu"; };
-  const auto is_card = [](std::string_view name) {
+  const auto is_gpu = [](std::string_view name) {
     return trimmed(name).starts_with("cuda:") && parse_integer(trimmed(name).substr(5)) >= 0;
   };
   return !device.empty() &&
-         (std::ranges::all_of(names, is_cpu) || std::ranges::all_of(names, is_card));
+         (std::ranges::all_of(names, is_cpu) || std::ranges::all_of(names, is_gpu));
 }
 
 }  // namespace starling

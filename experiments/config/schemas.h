@@ -16,7 +16,7 @@ const std::vector<std::pair<std::string, Schema>>& section_schemas();
 
 /// What is_device_name() asks for, as errors say it.
 inline constexpr const char* kDeviceRule =
-    "must be auto, cpu, cuda or cuda:N; for several cards, cuda:all or a list such as "
+    "must be auto, cpu, cuda or cuda:N; for several GPUs, cuda:all or a list such as "
     "cuda:0,cuda:2";
 bool is_device_name(const std::string& device);
 

@@ -6,7 +6,7 @@
 
 #include <map>
 #include "experiments/config/yaml_reader.h"
-#include "sim/text/strings.h"
+#include "sim/io/strings.h"
 
 namespace starling {
 namespace {

@@ -10,9 +10,9 @@
 #include <sstream>
 #include <utility>
 
-#include "sim/text/decoding.h"
-#include "sim/text/files.h"
-#include "sim/text/strings.h"
+#include "sim/io/decoding.h"
+#include "sim/io/files.h"
+#include "sim/io/strings.h"
 
 namespace starling {
 namespace {

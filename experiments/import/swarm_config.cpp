@@ -4,7 +4,7 @@
 #include <filesystem>
 #include "experiments/config/yaml_reader.h"
 #include "experiments/import/swarm_strategies.h"
-#include "sim/text/strings.h"
+#include "sim/io/strings.h"
 
 namespace starling {
 namespace {

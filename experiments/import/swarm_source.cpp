@@ -2,7 +2,7 @@
 
 #include <algorithm>
 #include <map>
-#include "sim/text/strings.h"
+#include "sim/io/strings.h"
 
 namespace starling {
 

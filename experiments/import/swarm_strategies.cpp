@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <cmath>
 #include "experiments/config/yaml_reader.h"
-#include "models/training.h"
-#include "sim/text/strings.h"
+#include "models/training/training.h"
+#include "sim/io/strings.h"
 
 namespace starling {
 namespace {

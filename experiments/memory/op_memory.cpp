@@ -3,14 +3,14 @@
 #include <algorithm>
 #include <cmath>
 
-#include "models/aggregation.h"
-#include "models/graph/lowering.h"
-#include "models/pass_size.h"
+#include "models/backend/common/pass_size.h"
+#include "models/ops/aggregation.h"
+#include "models/program/lowering.h"
 
 namespace starling {
 namespace {
 
-/// The costs are those of PassSizes, less the margin that keeps a card from filling up.
+/// The costs are those of PassSizes, less the margin that keeps a GPU from filling up.
 class WorkingMemory {
  public:
   WorkingMemory(const Problem& problem, const ComputeSettings& settings, std::int64_t together)
@@ -55,9 +55,12 @@ class WorkingMemory {
       // A batch rounds its stack in place, and then looks at its magnitudes.
       if (encoding.is_floating() && together_ > 1) return bytes_in(op.outputs);
       // The real encoder holds the numbers as doubles before, within and after the message.
-      if (!is_batched_ && !encoding.is_floating() && !encoding.is_uniform())
+      if (encoding.codec > Codec::kSign ||
+          (!is_batched_ && !encoding.is_floating() && !encoding.is_uniform()))
         return bytes_in(op.outputs) * (1 + (3 * 8 / number_bytes_));
     }
+    if (op.code == EncodeOp::kOp.code || op.code == DecodeOp::kOp.code)
+      return std::max(bytes_in(op.inputs), bytes_in(op.outputs)) * (1 + (2 * 8 / number_bytes_));
     return (is_tuned_ ? 1 : 2) * bytes_in(op.outputs);
   }
 
@@ -118,12 +121,6 @@ class WorkingMemory {
 };
 
 }  // namespace
-
-double bytes_in(const Slots& slots) {
-  std::int64_t bytes = 0;
-  for (const auto& slot : slots) bytes += slot->bytes;
-  return static_cast<double>(bytes);
-}
 
 double working_bytes(const Op& op, const Problem& problem, const ComputeSettings& settings,
                      std::int64_t together) {

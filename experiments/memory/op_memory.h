@@ -1,10 +1,8 @@
 #pragma once
 
-#include "models/problem.h"
+#include "models/spec/problem.h"
 
 namespace starling {
-
-double bytes_in(const Slots& slots);
 
 /// About how many bytes an op works in, beside its inputs and outputs, as one of `together` that
 /// are computed in a batch.

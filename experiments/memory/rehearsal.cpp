@@ -6,9 +6,9 @@
 #include "experiments/memory/concurrent_ops.h"
 #include "experiments/memory/op_memory.h"
 #include "experiments/run/simulate.h"
-#include "models/scores.h"
-#include "sim/graph/batching_executor.h"
-#include "sim/memory/memory_limit.h"
+#include "models/scoring/scores.h"
+#include "sim/base/memory_limit.h"
+#include "sim/dataflow/executors/batching_executor.h"
 
 namespace starling {
 namespace {

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "experiments/config/plan.h"
+#include "experiments/config/plan/plan.h"
 
 namespace starling {
 

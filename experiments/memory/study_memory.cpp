@@ -4,12 +4,12 @@
 
 #include <fstream>
 
-#include "experiments/config/memory.h"
+#include "experiments/cluster/machine.h"
 #include "experiments/config/schemas.h"
-#include "experiments/machine.h"
+#include "experiments/memory/budget.h"
 #include "experiments/memory/rehearsal.h"
+#include "sim/io/strings.h"
 #include "sim/settings/settings.h"
-#include "sim/text/strings.h"
 
 namespace starling {
 namespace {
@@ -37,7 +37,7 @@ std::string shape_of_run(const Plan& plan) {
   return to_flow_yaml(config);
 }
 
-/// A user's code may do things that must not happen twice. Cards and ranks hold values in places
+/// A user's code may do things that must not happen twice. GPUs and ranks hold values in places
 /// that a rehearsal does not follow.
 bool can_rehearse(const Plan& plan) {
   return plan.provenance.plugins.empty() && plan.compute.device == "cpu" && !plan.compute.is_split;

@@ -4,8 +4,8 @@
 #include <optional>
 #include <string>
 
-#include "experiments/config/plan.h"
-#include "sim/memory/memory_limit.h"
+#include "experiments/config/plan/plan.h"
+#include "sim/base/memory_limit.h"
 
 namespace starling {
 

@@ -1,8 +1,8 @@
 #include <algorithm>
 #include <functional>
+#include "experiments/report/charts/row_charts.h"
 #include "experiments/report/figures.h"
-#include "experiments/report/row_charts.h"
-#include "sim/text/strings.h"
+#include "sim/io/strings.h"
 
 namespace starling::reporting {
 namespace {

@@ -1,9 +1,9 @@
 #include <algorithm>
 #include <cmath>
+#include "experiments/report/charts/plot_charts.h"
+#include "experiments/report/charts/row_charts.h"
 #include "experiments/report/figures.h"
-#include "experiments/report/plot_charts.h"
-#include "experiments/report/row_charts.h"
-#include "sim/text/strings.h"
+#include "sim/io/strings.h"
 
 namespace starling::reporting {
 namespace {

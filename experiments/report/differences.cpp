@@ -2,8 +2,8 @@
 
 #include <algorithm>
 #include <set>
-#include "experiments/output/study_tables.h"
-#include "sim/text/strings.h"
+#include "experiments/results/tables/study_tables.h"
+#include "sim/io/strings.h"
 
 namespace starling::reporting {
 namespace {

@@ -1,7 +1,7 @@
 #pragma once
 
-#include "experiments/output/comparison.h"
-#include "experiments/output/output_folder.h"
+#include "experiments/results/comparison.h"
+#include "experiments/results/output_folder.h"
 
 namespace starling::reporting {
 

@@ -1,7 +1,7 @@
 #include "experiments/report/figures.h"
 
 #include <algorithm>
-#include "sim/text/strings.h"
+#include "sim/io/strings.h"
 
 namespace starling::reporting {
 namespace {

@@ -1,8 +1,8 @@
 #pragma once
 
+#include "experiments/report/charts/sheet.h"
 #include "experiments/report/differences.h"
 #include "experiments/report/selection.h"
-#include "experiments/report/sheet.h"
 
 namespace starling::reporting {
 

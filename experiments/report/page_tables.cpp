@@ -3,9 +3,9 @@
 #include <algorithm>
 #include <cmath>
 #include <set>
-#include "experiments/report/axis.h"
-#include "experiments/report/svg.h"
-#include "sim/text/strings.h"
+#include "experiments/report/charts/axis.h"
+#include "experiments/report/charts/svg.h"
+#include "sim/io/strings.h"
 
 namespace starling::reporting {
 namespace {

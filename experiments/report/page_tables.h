@@ -1,8 +1,8 @@
 #pragma once
 
-#include "experiments/output/study_notes.h"
 #include "experiments/report/differences.h"
 #include "experiments/report/selection.h"
+#include "experiments/results/study_notes.h"
 
 // The report's tables, as HTML. Each has only the settings of the selection.
 

@@ -2,14 +2,14 @@
 
 #include <algorithm>
 #include <array>
+#include "experiments/report/charts/svg.h"
 #include "experiments/report/figures.h"
 #include "experiments/report/page_tables.h"
-#include "experiments/report/svg.h"
 #include "experiments/version.h"
 #include "experiments/views/replay_section.h"
 #include "report_assets.h"
-#include "sim/text/files.h"
-#include "sim/text/strings.h"
+#include "sim/io/files.h"
+#include "sim/io/strings.h"
 
 namespace starling::reporting {
 namespace {

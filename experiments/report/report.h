@@ -1,8 +1,8 @@
 #pragma once
 
-#include "experiments/output/study_notes.h"
 #include "experiments/report/differences.h"
 #include "experiments/report/selection.h"
+#include "experiments/results/study_notes.h"
 
 namespace starling::reporting {
 

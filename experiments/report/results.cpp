@@ -1,12 +1,12 @@
 #include "experiments/report/results.h"
 
 #include <algorithm>
-#include "experiments/output/study_tables.h"
 #include "experiments/report/report.h"
+#include "experiments/results/tables/study_tables.h"
 #include "experiments/study.h"
-#include "sim/log.h"
-#include "sim/text/files.h"
-#include "sim/text/strings.h"
+#include "sim/base/log.h"
+#include "sim/io/files.h"
+#include "sim/io/strings.h"
 
 namespace starling {
 namespace {

@@ -1,7 +1,7 @@
 #pragma once
 
-#include "experiments/output/output_folder.h"
-#include "experiments/output/stored_study.h"
+#include "experiments/results/output_folder.h"
+#include "experiments/results/stored_study.h"
 
 namespace starling {
 

@@ -1,9 +1,9 @@
 #include <algorithm>
 #include <cmath>
+#include "experiments/report/charts/plot_charts.h"
 #include "experiments/report/figures.h"
-#include "experiments/report/plot_charts.h"
-#include "models/task_metrics.h"
-#include "sim/text/strings.h"
+#include "models/scoring/task_metrics.h"
+#include "sim/io/strings.h"
 
 namespace starling::reporting {
 namespace {

@@ -3,9 +3,9 @@
 #include <algorithm>
 #include <cmath>
 #include "experiments/report/setting_names.h"
-#include "models/task_metrics.h"
-#include "sim/errors.h"
-#include "sim/text/strings.h"
+#include "models/scoring/task_metrics.h"
+#include "sim/base/errors.h"
+#include "sim/io/strings.h"
 
 namespace starling::reporting {
 namespace {

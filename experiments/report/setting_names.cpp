@@ -1,7 +1,7 @@
 #include "experiments/report/setting_names.h"
 
 #include <algorithm>
-#include "sim/text/strings.h"
+#include "sim/io/strings.h"
 
 namespace starling::reporting {
 namespace {

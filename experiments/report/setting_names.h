@@ -1,7 +1,7 @@
 #pragma once
 
-#include "experiments/output/comparison.h"
-#include "experiments/report/series.h"
+#include "experiments/report/charts/series.h"
+#include "experiments/results/comparison.h"
 
 namespace starling::reporting {
 

@@ -1,7 +1,7 @@
 #include <algorithm>
+#include "experiments/report/charts/plot_charts.h"
 #include "experiments/report/figures.h"
-#include "experiments/report/plot_charts.h"
-#include "sim/text/strings.h"
+#include "sim/io/strings.h"
 
 namespace starling::reporting {
 namespace {

@@ -7,10 +7,10 @@
 #include <cstdio>
 #include <cstring>
 #include <filesystem>
-#include "models/data/mapped_file.h"
-#include "sim/log.h"
-#include "sim/memory/memory_limit.h"
-#include "sim/text/strings.h"
+#include "models/data/formats/mapped_file.h"
+#include "sim/base/log.h"
+#include "sim/base/memory_limit.h"
+#include "sim/io/strings.h"
 
 namespace starling {
 namespace {

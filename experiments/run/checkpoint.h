@@ -3,7 +3,7 @@
 #include <chrono>
 #include <optional>
 #include <string>
-#include "sim/graph/resuming_executor.h"
+#include "sim/dataflow/executors/resuming_executor.h"
 
 namespace starling {
 

@@ -2,8 +2,8 @@
 
 #include <algorithm>
 #include <cmath>
-#include "sim/log.h"
-#include "sim/text/strings.h"
+#include "sim/base/log.h"
+#include "sim/io/strings.h"
 
 namespace starling {
 namespace {
@@ -16,13 +16,15 @@ constexpr std::size_t kMaxDeferredRows = 1'000'000;
 /// It must not be alive while a device is made, since training needs the ops that this adds.
 class Observing {
  public:
-  Observing(Graph& graph, bool observing) : graph_(&graph) { graph.set_observing(observing); }
-  ~Observing() { graph_->set_observing(false); }
+  Observing(Dataflow& dataflow, bool observing) : dataflow_(&dataflow) {
+    dataflow.set_observing(observing);
+  }
+  ~Observing() { dataflow_->set_observing(false); }
   Observing(const Observing&) = delete;
   Observing& operator=(const Observing&) = delete;
 
  private:
-  Graph* graph_;
+  Dataflow* dataflow_;
 };
 
 /// Each score's mean over the devices that have it. Long doubles, so that the mean of equal scores
@@ -70,8 +72,13 @@ constexpr double kMostGrowth = 100;
 }  // namespace
 
 Evaluator::Evaluator(const EvaluationPlan& plan, const std::optional<AccountingPlan>& accounting,
-                     bool is_deferred, World& world, Recorder& recorder)
-    : plan_(&plan), is_deferred_(is_deferred), world_(&world), recorder_(&recorder) {
+                     const DifferentialPrivacy* privacy, bool is_deferred, World& world,
+                     Recorder& recorder)
+    : plan_(&plan),
+      is_deferred_(is_deferred),
+      privacy_(privacy),
+      world_(&world),
+      recorder_(&recorder) {
   if (accounting) accountant_.emplace(accounting->accounting, world.plan().privacy.noise);
 }
 
@@ -90,10 +97,10 @@ Value Evaluator::scores_of(DeviceId owner, const Labels& goal, KnownScores& know
   if (scores) return scores;
   std::vector<Labels> label_sets{goal};
   for (const auto& [name, labels] : plan_->label_groups) label_sets.push_back(labels);
-  const Observing observing(world_->graph(), is_deferred_);
-  world_->graph().set_subject(owner);
+  const Observing observing(world_->dataflow(), is_deferred_);
+  world_->dataflow().set_subject(owner);
   scores = starling::evaluate(world_->model_to_score(owner), std::move(label_sets));
-  world_->graph().set_subject({});
+  world_->dataflow().set_subject({});
   return scores;
 }
 
@@ -132,14 +139,14 @@ void Evaluator::ask_for_scores(Pending& pending) {
   for (std::size_t row = 0; row < listed; ++row)
     rows.push_back(world_->record_of(plan_->lists_unevaluated_devices ? static_cast<DeviceId>(row)
                                                                       : plan_->evaluated[row]));
-  if (!plan_->metrics.has_personal || world_->graph().is_dry()) return;
+  if (!plan_->metrics.has_personal || world_->dataflow().is_dry()) return;
   if (!personal_) personal_.emplace(*world_, *plan_);
-  const Observing observing(world_->graph(), is_deferred_);
+  const Observing observing(world_->dataflow(), is_deferred_);
   pending.personal = personal_->ask();
 }
 
 void Evaluator::ask_for_distances(Pending& pending) {
-  const Observing observing(world_->graph(), is_deferred_);
+  const Observing observing(world_->dataflow(), is_deferred_);
   const auto model_of = [this](const Scored& scored) {
     return world_->population().at(scored.node).model();
   };
@@ -159,10 +166,11 @@ std::vector<Value> Evaluator::handles_of(const Pending& pending) {
 
 void Evaluator::evaluate() {
   Pending next{.evaluation = {.totals = world_->totals()}};
+  if (privacy_ != nullptr) next.evaluation.totals.noisy_sums = privacy_->spent();
   ask_for_scores(next);
-  if (world_->graph().is_dry()) next.scores.clear();
+  if (world_->dataflow().is_dry()) next.scores.clear();
   if (!next.scores.empty() && *plan_->measure_consensus) ask_for_distances(next);
-  if (!is_deferred_) world_->graph().request(handles_of(next));
+  if (!is_deferred_) world_->dataflow().request(handles_of(next));
 
   const Totals& totals = next.evaluation.totals;
   if (made_++ > 1 && !pending_.empty() && pending_.back().evaluation.totals.time == totals.time &&
@@ -195,12 +203,12 @@ bool Evaluator::holds_too_many_rows() const {
 }
 
 bool Evaluator::compute_scores() {
-  Graph& graph = world_->graph();
-  if (graph.is_dry()) return false;
+  Dataflow& dataflow = world_->dataflow();
+  if (dataflow.is_dry()) return false;
   Pending unrecorded;
   ask_for_scores(unrecorded);
   try {
-    graph.wait(handles_of(unrecorded));
+    dataflow.wait(handles_of(unrecorded));
   } catch (const RunError&) {
     return false;  // The next evaluation meets the same error, and reports it.
   }
@@ -220,7 +228,8 @@ std::optional<double> Evaluator::read_newest(const std::string& column) {
 }
 
 void Evaluator::finish() {
-  if (is_deferred_ && !failure_ && !world_->graph().is_dry()) world_->graph().leave_to_observers();
+  if (is_deferred_ && !failure_ && !world_->dataflow().is_dry())
+    world_->dataflow().leave_to_observers();
   while (!failure_ && !pending_.empty()) record_oldest();
   if (!failure_) record(world_->take_metrics());
 }
@@ -259,10 +268,10 @@ std::optional<RunError> Evaluator::blow_up() const {
 }
 
 bool Evaluator::is_ready(const Pending& pending) const {
-  const auto is_done = [this](const Value& value) { return world_->graph().is_ready(value); };
+  const auto is_done = [this](const Value& value) { return world_->dataflow().is_ready(value); };
   const auto is_known = [&](const LoggedMetric& metric) {
     const auto* lazy = std::get_if<LazyNumber>(&metric.value);
-    return lazy == nullptr || world_->graph().is_dry() || is_done(lazy->value);
+    return lazy == nullptr || world_->dataflow().is_dry() || is_done(lazy->value);
   };
   return std::ranges::all_of(pending.metrics, is_known) &&
          std::ranges::all_of(pending.scores, is_done, &Scored::handle) &&
@@ -277,7 +286,8 @@ void Evaluator::read_common_scores(Pending& pending) const {
   std::map<int, MeanScores> by_group;
   auto row = evaluation.devices.begin();
   for (const auto& [handle, node, devices, group] : pending.scores) {
-    const auto& scores = std::any_cast<const std::vector<Scores>&>(world_->graph().observe(handle));
+    const auto& scores =
+        std::any_cast<const std::vector<Scores>&>(world_->dataflow().observe(handle));
     // Most follow the order of the rows.
     if (row == evaluation.devices.end() || row->id != node)
       row = std::ranges::lower_bound(evaluation.devices, node, {}, &DeviceRecord::id);
@@ -309,14 +319,15 @@ void Evaluator::read_common_scores(Pending& pending) const {
 
 void Evaluator::read_scores(Pending& pending) {
   if (pending.scores.empty() && pending.personal.empty()) return;
-  Graph& graph = world_->graph();
-  graph.wait(handles_of(pending));
+  Dataflow& dataflow = world_->dataflow();
+  dataflow.wait(handles_of(pending));
   Evaluation& evaluation = pending.evaluation;
   if (personal_) personal_->read(std::exchange(pending.personal, {}), evaluation);
   if (pending.scores.empty()) return;
   read_common_scores(pending);
   for (const Value& handle : pending.distances) {
-    const double squared = std::any_cast<const std::vector<double>&>(graph.observe(handle)).front();
+    const double squared =
+        std::any_cast<const std::vector<double>&>(dataflow.observe(handle)).front();
     evaluation.consensus_distance = evaluation.consensus_distance.value_or(0) +
                                     (squared / static_cast<double>(pending.distances.size()));
   }
@@ -325,15 +336,15 @@ void Evaluator::read_scores(Pending& pending) {
 }
 
 void Evaluator::record(const std::vector<LoggedMetric>& metrics) {
-  Graph& graph = world_->graph();
+  Dataflow& dataflow = world_->dataflow();
   for (const auto& [time, device, name, value] : metrics) {
     Metric metric{time, device, name};
     try {
       if (const double* known = std::get_if<double>(&value)) {
         metric.value = *known;
-      } else if (!graph.is_dry()) {
+      } else if (!dataflow.is_dry()) {
         const Value& lazy = std::get<LazyNumber>(value).value;
-        metric.value = std::any_cast<const std::vector<double>&>(graph.observe(lazy)).front();
+        metric.value = std::any_cast<const std::vector<double>&>(dataflow.observe(lazy)).front();
       }
     } catch (const RunError& error) {
       // A device whose model has diverged need not end a run, and its row is left empty.

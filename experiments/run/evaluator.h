@@ -8,6 +8,7 @@
 #include <utility>
 #include <vector>
 
+#include "devices/privacy/differential_privacy.h"
 #include "experiments/run/personal_scores.h"
 #include "experiments/run/records.h"
 #include "experiments/run/world.h"
@@ -21,7 +22,7 @@ class Evaluator {
  public:
   /// Deferred evaluations wait for the training, so that they cannot change its batches.
   Evaluator(const EvaluationPlan& plan, const std::optional<AccountingPlan>& accounting,
-            bool is_deferred, World& world, Recorder& recorder);
+            const DifferentialPrivacy* privacy, bool is_deferred, World& world, Recorder& recorder);
 
   /// Evaluates now. This replaces an evaluation of the same instant and round, except the first.
   void evaluate();
@@ -86,6 +87,7 @@ class Evaluator {
 
   const EvaluationPlan* plan_;
   bool is_deferred_;
+  const DifferentialPrivacy* privacy_;  ///< Null if the run has none.
   World* world_;
   Recorder* recorder_;
   std::optional<PersonalScorer> personal_;  ///< It is made at the first evaluation.

@@ -3,23 +3,23 @@
 #include <filesystem>
 #include <mutex>
 #include <utility>
-#include "experiments/config/memory.h"
-#include "experiments/output/columns.h"
-#include "experiments/output/damage.h"
-#include "experiments/output/manifest.h"
-#include "experiments/output/run_tables.h"
+#include "experiments/cluster/predictions.h"
+#include "experiments/cluster/split_attempt.h"
+#include "experiments/memory/budget.h"
+#include "experiments/results/damage.h"
+#include "experiments/results/manifest.h"
+#include "experiments/results/tables/columns.h"
+#include "experiments/results/tables/run_tables.h"
 #include "experiments/run/job_backend.h"
-#include "experiments/run/predictions.h"
 #include "experiments/run/saved_state.h"
 #include "experiments/run/simulate.h"
-#include "experiments/run/split_attempt.h"
 #include "models/data/description.h"
-#include "models/data/mapped_file.h"
-#include "sim/graph/batching_executor.h"
-#include "sim/log.h"
-#include "sim/memory/memory_limit.h"
-#include "sim/text/files.h"
-#include "sim/text/strings.h"
+#include "models/data/formats/mapped_file.h"
+#include "sim/base/log.h"
+#include "sim/base/memory_limit.h"
+#include "sim/dataflow/executors/batching_executor.h"
+#include "sim/io/files.h"
+#include "sim/io/strings.h"
 
 namespace starling {
 namespace {
@@ -79,7 +79,8 @@ struct Training {
 
   RunResult from(std::optional<Snapshot> snapshot) const {
     try {
-      return job->post != nullptr ? on_all_ranks(std::move(snapshot)) : alone(std::move(snapshot));
+      return job->transport != nullptr ? on_all_ranks(std::move(snapshot))
+                                       : alone(std::move(snapshot));
     } catch (const OutOfMemory& error) {
       return fail_into(*folder, job->plan, error.what());
     } catch (const std::bad_alloc& error) {
@@ -147,7 +148,7 @@ RunResult run_in_its_folder(const Job& job, RunControl& control, Lockstep::Seat&
                     .dry_run = job.compute == nullptr,
                     .started = std::chrono::system_clock::now(),
                     .runs_side_by_side = job.runs_side_by_side,
-                    .ranks = job.post != nullptr ? job.post->ranks() : 1};
+                    .ranks = job.transport != nullptr ? job.transport->ranks() : 1};
   const bool has_checkpoint =
       job.compute != nullptr && std::filesystem::exists(job.folder + "/" + SavedState::kCheckpoint);
   OutputFolder folder(

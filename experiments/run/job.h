@@ -1,10 +1,10 @@
 #pragma once
 
-#include "experiments/config/plan.h"
+#include "experiments/config/plan/plan.h"
 #include "experiments/run/profile.h"
 #include "experiments/run/simulate.h"
-#include "sim/graph/lockstep.h"
-#include "sim/notes.h"
+#include "sim/base/notes.h"
+#include "sim/dataflow/executors/lockstep.h"
 
 namespace starling {
 
@@ -28,8 +28,8 @@ struct Job {
   /// run has the same share of runtime.batch_memory as before.
   std::size_t runs_side_by_side = 1;
   std::optional<ShorterRun> shorter;
-  std::size_t run = 0;   ///< Its place in the sweep.
-  Post* post = nullptr;  ///< To the ranks that compute it, if it is split.
+  std::size_t run = 0;             ///< Its place in the sweep.
+  Transport* transport = nullptr;  ///< To the ranks that compute it, if it is split.
   /// The warnings that concern it, from its planning on.
   std::shared_ptr<Notes> notes = std::make_shared<Notes>();
 };

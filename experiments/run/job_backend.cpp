@@ -1,8 +1,8 @@
 #include "experiments/run/job_backend.h"
 
-#include "experiments/config/card_memory.h"
-#include "experiments/config/memory.h"
-#include "sim/graph/spilling_backend.h"
+#include "experiments/memory/budget.h"
+#include "experiments/memory/gpu_memory.h"
+#include "sim/dataflow/spill/spilling_backend.h"
 
 namespace starling {
 

@@ -5,7 +5,7 @@
 
 namespace starling {
 
-/// Settles runtime.memory for jobs that share a card, if it is auto.
+/// Settles runtime.memory for jobs that share a GPU, if it is auto.
 void place_idle_values(std::span<Job> jobs);
 
 /// It spills if the plan says so, and heeds the job's cores and profile. `work` may be null.

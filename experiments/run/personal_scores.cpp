@@ -32,7 +32,7 @@ PersonalScorer::Handles PersonalScorer::ask() {
   Handles handles;
   for (Scored& device : devices_) {
     if (!world_->counts_in_means(device.id, *plan_)) continue;
-    world_->graph().set_subject(device.id);
+    world_->dataflow().set_subject(device.id);
     const Weights model = personal_model_of(*world_, device.id, device.server);
     if (std::exchange(device.last_model, model.value.id()) != model.value.id() ||
         !device.last_scores) {
@@ -43,7 +43,7 @@ PersonalScorer::Handles PersonalScorer::ask() {
     }
     handles.emplace_back(device.id, device.last_scores);
   }
-  world_->graph().set_subject({});
+  world_->dataflow().set_subject({});
   return handles;
 }
 
@@ -54,7 +54,7 @@ void PersonalScorer::read(const Handles& handles, Evaluation& evaluation) const 
   std::vector<double> accuracies;
   for (const auto& [id, handle] : handles) {
     const Scores& scores =
-        std::any_cast<const std::vector<Scores>&>(world_->graph().observe(handle)).front();
+        std::any_cast<const std::vector<Scores>&>(world_->dataflow().observe(handle)).front();
     if (scores.examples == 0) continue;
     const PersonalScores own{plan_->metrics.value(scores, "accuracy"), scores.loss,
                              static_cast<std::int64_t>(scores.examples)};

@@ -5,9 +5,9 @@
 #include <mutex>
 #include <unordered_map>
 #include "experiments/run/core_quota.h"
-#include "sim/graph/backend_wrapper.h"
-#include "sim/graph/windows.h"
-#include "sim/split/forecast.h"
+#include "sim/dataflow/backend_wrapper.h"
+#include "sim/dataflow/distributed/forecast.h"
+#include "sim/dataflow/executors/windows.h"
 
 namespace starling {
 

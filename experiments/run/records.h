@@ -11,7 +11,8 @@
 #include "devices/api/tally.h"
 #include "devices/runtime/activity.h"
 #include "devices/runtime/energy_meter.h"
-#include "models/scores.h"
+#include "models/privacy/privacy.h"
+#include "models/scoring/scores.h"
 #include "sim/contacts/contact_times.h"
 #include "sim/network/traffic.h"
 

@@ -1,11 +1,11 @@
 #include "experiments/run/saved_state.h"
 
 #include <fstream>
-#include "experiments/machine.h"
+#include "experiments/cluster/machine.h"
 #include "experiments/version.h"
-#include "sim/log.h"
-#include "sim/text/files.h"
-#include "sim/text/strings.h"
+#include "sim/base/log.h"
+#include "sim/io/files.h"
+#include "sim/io/strings.h"
 
 namespace starling {
 namespace {

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "experiments/output/output_folder.h"
+#include "experiments/results/output_folder.h"
 #include "experiments/run/checkpoint.h"
 #include "experiments/run/job.h"
 

@@ -3,10 +3,10 @@
 #include <algorithm>
 #include <cmath>
 #include <thread>
-#include "experiments/config/memory.h"
+#include "experiments/memory/budget.h"
 #include "experiments/run/job_backend.h"
-#include "sim/log.h"
-#include "sim/text/strings.h"
+#include "sim/base/log.h"
+#include "sim/io/strings.h"
 
 namespace starling {
 namespace {
@@ -32,14 +32,14 @@ std::string likeness_of(const Plan& plan) {
 
 /// On the CPU, runs are faster on a core each.
 std::size_t most_side_by_side(const Plan& plan) {
-  constexpr int kOnACard = 16;
+  constexpr int kOnAGpu = 16;
   if (!plan.compute.batched || plan.compute.is_split) return 1;
-  return plan.runtime.side_by_side.value_or(plan.compute.device == "cpu" ? 1 : kOnACard);
+  return plan.runtime.side_by_side.value_or(plan.compute.device == "cpu" ? 1 : kOnAGpu);
 }
 
 std::vector<RunResult> run_in_lockstep(std::vector<Job> jobs,
                                        const std::vector<RunControl*>& controls) {
-  if (jobs.front().post == nullptr) place_idle_values(jobs);
+  if (jobs.front().transport == nullptr) place_idle_values(jobs);
   Lockstep lockstep(jobs.size(), timer_for(jobs.front().profile));
   std::vector<RunResult> results(jobs.size());
   std::vector<std::exception_ptr> failures(jobs.size());

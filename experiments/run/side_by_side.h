@@ -32,7 +32,7 @@ class RunGroups {
 };
 
 /// Runs the jobs of one group, each under the control of the same number. One that fails beside
-/// others is tried again alone, since they may be what filled the card.
+/// others is tried again alone, since they may be what filled the GPU.
 std::vector<RunResult> run_side_by_side(std::vector<Job> jobs, std::deque<RunControl>& controls);
 
 }  // namespace starling

@@ -2,12 +2,12 @@
 
 #include <utility>
 
-#include "experiments/config/run_length.h"
+#include "experiments/config/checks/run_length.h"
 #include "experiments/run/evaluator.h"
 #include "experiments/run/world.h"
-#include "sim/log.h"
-#include "sim/memory/memory_limit.h"
-#include "sim/text/strings.h"
+#include "sim/base/log.h"
+#include "sim/base/memory_limit.h"
+#include "sim/io/strings.h"
 
 namespace starling {
 namespace {
@@ -24,9 +24,13 @@ class Simulation {
         continuation_(&continuation),
         control_(&control),
         recorder_(&recorder),
-        world_(plan.world, plan.problem, plan.stop, plan.compute, executor,
-               [this] { after_round(); }),
-        evaluator_(plan.evaluation, plan.accounting,
+        privacy_(
+            plan.world.privacy.level == Privacy::Level::kNone
+                ? nullptr
+                : std::make_unique<DifferentialPrivacy>(plan.world.privacy, plan.world.co_holders)),
+        world_(plan.world, plan.problem, plan.stop, plan.compute,
+               privacy_ ? *privacy_ : Safeguard::none(), executor, [this] { after_round(); }),
+        evaluator_(plan.evaluation, plan.accounting, privacy_.get(),
                    plan.compute.batched && plan.stop.scores.empty(), world_, recorder) {
     if (plan.output.contacts || plan.output.timeline)
       world_.ledger().on_contact([this](ContactRecord side) {
@@ -53,7 +57,7 @@ class Simulation {
     }
     if (memory_was_refused()) {
       // The control plane may be half way through an event, but a checkpoint needs none of it.
-      world_.graph().poll();
+      world_.dataflow().poll();
       throw Interrupted();
     }
     evaluator_.finish();
@@ -115,9 +119,9 @@ class Simulation {
   }
 
   void poll() {
-    world_.graph().poll();
-    world_.graph().set_progress(world_.progress());
-    if (!world_.graph().is_dry()) return;
+    world_.dataflow().poll();
+    world_.dataflow().set_progress(world_.progress());
+    if (!world_.dataflow().is_dry()) return;
     if (control_->interrupt) throw Interrupted();
     control_->progress = world_.progress();
   }
@@ -151,7 +155,7 @@ class Simulation {
       if (const Device* device = world_.population().find(id))
         recorder_->record(id, device->tally());
     }
-    if (plan_->output.models && !world_.graph().is_dry()) record_models();
+    if (plan_->output.models && !world_.dataflow().is_dry()) record_models();
   }
 
   void record_models() {
@@ -194,7 +198,7 @@ class Simulation {
 
   void after_round() {
     const std::int64_t round = world_.rounds();
-    world_.graph().set_progress(world_.progress());
+    world_.dataflow().set_progress(world_.progress());
     if (std::ranges::count(continuation_->earlier_stops, round, &Stop::rounds) > 0)
       evaluator_.compute_scores();
     if (round == plan_->stop.rounds) {
@@ -230,6 +234,7 @@ class Simulation {
   const Continuation* continuation_;
   RunControl* control_;
   Recorder* recorder_;
+  std::unique_ptr<DifferentialPrivacy> privacy_;
   World world_;
   Evaluator evaluator_;
   bool stopped_ = false;

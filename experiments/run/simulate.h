@@ -1,9 +1,9 @@
 #pragma once
 
 #include <functional>
-#include "experiments/config/plan.h"
+#include "experiments/config/plan/plan.h"
 #include "experiments/run/records.h"
-#include "sim/graph/executor.h"
+#include "sim/dataflow/executor.h"
 
 namespace starling {
 

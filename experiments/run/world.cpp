@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <cmath>
 #include <numeric>
-#include "devices/api/server.h"
+#include "devices/federation/server.h"
 
 namespace starling {
 namespace {
@@ -17,17 +17,17 @@ int terms_in_a_fold(const Architecture& model, const ComputeSettings& compute) {
 }
 
 ModelSpace model_space(const Problem& problem, const ComputeSettings& compute,
-                       const Privacy& privacy, Graph& graph) {
+                       const Safeguard& safeguard, Dataflow& dataflow) {
   const Dataset& data = *problem.data;
   constexpr std::int64_t kLabelBytes = 2;
-  return {&graph,
+  return {&dataflow,
           &problem.architecture,
           compute.number_bits(),
           compute.pack_messages,
           terms_in_a_fold(problem.architecture, compute),
           (data.shape.numbers() * (data.train.pixels.empty() ? 4 : 1)) +
               std::max(kLabelBytes, std::int64_t{4} * data.targets_each),
-          privacy.level != Privacy::Level::kNone};
+          safeguard.marks_examples()};
 }
 
 Flows::CapacityOf capacities_of(const WorldPlan& plan) {
@@ -41,15 +41,17 @@ Flows::CapacityOf capacities_of(const WorldPlan& plan) {
 }  // namespace
 
 World::World(const WorldPlan& plan, const Problem& problem, const StopPlan& stop,
-             const ComputeSettings& compute, Executor* executor, std::function<void()> on_round)
+             const ComputeSettings& compute, Safeguard& safeguard, Executor* executor,
+             std::function<void()> on_round)
     : plan_(&plan),
       problem_(&problem),
       stop_(&stop),
+      safeguard_(&safeguard),
       scheduler_(problem.seed),
       ledger_(scheduler_, plan.nodes()),
-      foresight_(plan.duration_knowledge, problem.seed),
+      contact_ends_(plan.duration_knowledge, problem.seed),
       network_(scheduler_.events(), plan.network, plan.nodes(), problem.seed, capacities_of(plan)),
-      graph_(executor, scheduler_.events().current()),
+      dataflow_(executor, scheduler_.events().current()),
       presence_(scheduler_, plan.devices->count(),
                 plan.availability.open
                     ? plan.availability.open(problem.seed, plan.devices->count(), *plan.contacts)
@@ -62,7 +64,7 @@ World::World(const WorldPlan& plan, const Problem& problem, const StopPlan& stop
                 .presence = &presence_,
                 .population = &population_,
                 .ledger = &ledger_,
-                .foresight = &foresight_,
+                .contact_ends = &contact_ends_,
                 .broadcasts = plan.has_broadcasts ? &broadcasts_ : nullptr,
                 .seed = problem.seed,
                 .finish_round =
@@ -82,7 +84,7 @@ World::World(const WorldPlan& plan, const Problem& problem, const StopPlan& stop
              .link_rounds = &link_rounds_,
              .server_rounds = &server_rounds_,
              .energy = energy_ ? &*energy_ : nullptr,
-             .space = model_space(problem, compute, plan.privacy, graph_),
+             .space = model_space(problem, compute, safeguard, dataflow_),
              .pretraining = plan.pretraining}),
       link_(services_, links_, link_rounds_, plan.full_bits),
       meetings_(services_, contacts_to_play(), plan.meeting_rules) {
@@ -117,11 +119,15 @@ DeviceSetup World::setup_like(DeviceId id) {
   DeviceSetup setup = plan_->devices->setup(id);
   setup.host = &host_;
   setup.link = &link_;
-  setup.privacy = &plan_->privacy;
-  setup.server_size = plan_->federation.server_size;
-  setup.has_asynchronous_server = plan_->federation.updates_in_a_round > 0;
-  const auto partners = plan_->devices_by_strategy.find(setup.strategy->partner);
-  if (partners != plan_->devices_by_strategy.end()) setup.partners = partners->second;
+  setup.safeguard = safeguard_;
+  setup.pace = plan_->pace;
+  if (const Federation& federation = plan_->federation; setup.strategy->make_server) {
+    setup.its_server = {federation.server_size, federation.updates_in_a_round > 0,
+                        &plan_->devices->choices(federation.servers.front().like)};
+  }
+  if (const auto* kind = setup.strategy->as<ContactStrategy>();
+      kind != nullptr && !kind->partner.empty())
+    setup.partners = plan_->devices_by_strategy.at(kind->partner);
   return setup;
 }
 
@@ -131,14 +137,7 @@ std::unique_ptr<Device> World::make_device(DeviceId id, int life) {
   DeviceSetup setup = setup_like(id);
   setup.life = life;
   if (plan_->faulty.contains(id)) setup.fault = plan_->fault;
-  if (plan_->privacy.level != Privacy::Level::kNone) {
-    // Peers and servers see these counts, so they must say no more than how many examples there
-    // are.
-    std::vector<std::int64_t>& counts = setup.profile.label_counts;
-    const std::int64_t examples = setup.profile.examples();
-    std::ranges::fill(counts, 0);
-    counts.front() = examples;
-  }
+  safeguard_->censor(setup.profile);
   return setup.strategy->make_device(setup);
 }
 
@@ -147,35 +146,24 @@ std::unique_ptr<Device> World::make_server(DeviceId id) {
   const ServerPlan& server = plan_->server(id);
   DeviceSetup setup = setup_like(server.like);
   setup.id = id;
-  setup.clients = &server.clients;
-  setup.server_number = server.number;
-  setup.devices_below = &server.devices_below;
-  setup.devices_of_strategy = server.devices_of_strategy;
+  setup.server = &server;
   setup.goal.resize(data.classes);
   std::iota(setup.goal.begin(), setup.goal.end(), 0);
   setup.profile.size = plan_->federation.server_size;
   setup.profile.label_counts.assign(data.classes, 0);
   for (const ExampleId example : problem_->examples_of(id))
-    ++setup.profile
-          .label_counts[plan_->privacy.level == Privacy::Level::kNone ? data.train.labels[example]
-                                                                      : 0];
+    ++setup.profile.label_counts[data.train.labels[example]];
+  safeguard_->censor(setup.profile);
   return setup.strategy->make_server(setup);
 }
 
 const Weights& World::model_to_score(DeviceId id) {
   const Weights& model = population_.at(id).model();
-  // Under privacy for clients, ε is about the servers' models alone.
-  if (model.value.is_private() &&
-      (plan_->is_server(id) || plan_->privacy.level == Privacy::Level::kExample)) {
-    throw RunError(
-        {id, scheduler_.now()},
-        "its model comes from private examples without noise, which epsilon does not cover");
-  }
+  safeguard_->check_model(population_.at(id));
   if (!plan_->is_server(id)) return model;
   const ServerPlan& server = plan_->server(id);
   const Chosen<Strategy>& strategy = plan_->devices->strategy(server.like);
-  if (!strategy.maker->measures_statistics ||
-      !strategy.maker->measures_statistics(strategy.settings))
+  if (!strategy.maker->has(&SynchronousStrategy::measures_statistics, strategy.settings))
     return model;
   auto& [source, measured] = measured_models_[id];
   if (measured.value && source == model.value.id()) return measured;
@@ -298,18 +286,6 @@ Totals World::totals() const {
     const Tally& tally = population_.find(id)->tally();
     totals.steps += tally.steps;
     totals.flops += tally.flops;
-    if (tally.noisy_sums.count > 0) totals.noisy_sums.insert(tally.noisy_sums);
-  }
-  for (const std::vector<DeviceId>& holders : plan_->co_holders) {
-    // The largest share among them bounds that of every sum.
-    NoisySums all{.share = 0};
-    for (const DeviceId id : holders) {
-      const Device* device = population_.find(id);
-      if (device == nullptr || device->tally().noisy_sums.count == 0) continue;
-      const NoisySums& own = device->tally().noisy_sums;
-      all = {std::max(all.share, own.share), all.count + own.count};
-    }
-    if (all.count > 0) totals.noisy_sums.insert(all);
   }
   std::int64_t updates = 0;
   std::int64_t missed = 0;

@@ -3,10 +3,10 @@
 #include "devices/runtime/meetings.h"
 #include "devices/runtime/simulated_host.h"
 #include "devices/runtime/simulated_link.h"
-#include "experiments/config/plan_parts.h"
-#include "experiments/config/world_plan.h"
+#include "experiments/config/plan/plan_parts.h"
+#include "experiments/config/plan/world_plan.h"
 #include "experiments/run/records.h"
-#include "models/problem.h"
+#include "models/spec/problem.h"
 
 namespace starling {
 
@@ -15,7 +15,8 @@ class World {
  public:
   /// `executor` is null in a dry run. `on_round` runs after each round has been counted.
   World(const WorldPlan& plan, const Problem& problem, const StopPlan& stop,
-        const ComputeSettings& compute, Executor* executor, std::function<void()> on_round);
+        const ComputeSettings& compute, Safeguard& safeguard, Executor* executor,
+        std::function<void()> on_round);
   ~World();
   World(const World&) = delete;
   World& operator=(const World&) = delete;
@@ -24,7 +25,7 @@ class World {
   Scheduler& scheduler() { return scheduler_; }
   Network& network() { return network_; }
   Ledger& ledger() { return ledger_; }
-  Graph& graph() { return graph_; }
+  Dataflow& dataflow() { return dataflow_; }
   Population& population() { return population_; }
   const Presence& presence() const { return presence_; }
   const ContactTimes& contact_times() const { return meetings_.times(); }
@@ -72,11 +73,12 @@ class World {
   const WorldPlan* plan_;
   const Problem* problem_;
   const StopPlan* stop_;
+  Safeguard* safeguard_;
   Scheduler scheduler_;
   Ledger ledger_;
-  Foresight foresight_;
+  ContactEndEstimator contact_ends_;
   Network network_;
-  Graph graph_;
+  Dataflow dataflow_;
   Presence presence_;
   std::optional<EnergyMeter> energy_;
   std::vector<DeviceId> born_;  ///< The devices that have been made.

@@ -6,9 +6,9 @@
 #include <cmath>
 #include <nlohmann/json.hpp>
 
-#include "sim/errors.h"
-#include "sim/text/files.h"
-#include "sim/text/strings.h"
+#include "sim/base/errors.h"
+#include "sim/io/files.h"
+#include "sim/io/strings.h"
 
 namespace starling {
 

@@ -7,9 +7,9 @@
 
 #include "experiments/views/replay.h"
 #include "replay_assets.h"
-#include "sim/errors.h"
-#include "sim/log.h"
-#include "sim/text/strings.h"
+#include "sim/base/errors.h"
+#include "sim/base/log.h"
+#include "sim/io/strings.h"
 
 namespace starling {
 namespace {

@@ -4,7 +4,7 @@
 #include <utility>
 #include <vector>
 
-#include "experiments/output/stored_study.h"
+#include "experiments/results/stored_study.h"
 
 namespace starling {
 

@@ -5,8 +5,8 @@
 #include <limits>
 
 #include "experiments/views/replay.h"
-#include "sim/random.h"
-#include "sim/text/strings.h"
+#include "sim/base/random.h"
+#include "sim/io/strings.h"
 
 namespace starling {
 namespace {

@@ -6,8 +6,8 @@
 #include <string>
 #include <vector>
 
-#include "experiments/config/plan.h"
-#include "experiments/output/output_folder.h"
+#include "experiments/config/plan/plan.h"
+#include "experiments/results/output_folder.h"
 #include "experiments/run/records.h"
 
 namespace starling {

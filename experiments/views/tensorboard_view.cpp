@@ -4,7 +4,7 @@
 #include <boost/crc.hpp>
 
 #include "experiments/views/partial_file.h"
-#include "sim/text/strings.h"
+#include "sim/io/strings.h"
 
 namespace starling {
 namespace {

@@ -7,7 +7,7 @@
 #include <unordered_set>
 
 #include "experiments/views/partial_file.h"
-#include "sim/text/strings.h"
+#include "sim/io/strings.h"
 
 namespace starling {
 namespace {

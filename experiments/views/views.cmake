@@ -1,12 +1,3 @@
-target_sources(starling_experiments PRIVATE
-  views/partial_file.cpp
-  views/replay.cpp
-  views/replay_section.cpp
-  views/replay_view.cpp
-  views/run_view.cpp
-  views/tensorboard_view.cpp
-  views/timeline_view.cpp)
-
 set(replay_assets views/replay.html views/replay.css views/replay.js)
 set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${replay_assets})
 file(READ views/replay.html markup)

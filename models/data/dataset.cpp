@@ -1,7 +1,7 @@
 #include "models/data/dataset.h"
 
 #include <algorithm>
-#include "models/data/readers.h"
+#include "models/data/formats/readers.h"
 
 namespace starling {
 

@@ -11,11 +11,21 @@
 #include <utility>
 #include <vector>
 
-#include "models/layout.h"
-#include "models/task.h"
+#include "models/data/task.h"
 #include "sim/settings/registry.h"
 
 namespace starling {
+
+/// The shape of one example, or of what a layer gives for it.
+struct Shape {
+  int channels = 1;
+  int height = 1;
+  int width = 1;
+
+  std::int64_t positions() const { return std::int64_t{height} * width; }
+  std::int64_t numbers() const { return channels * positions(); }
+  bool operator==(const Shape&) const = default;
+};
 
 using Label = std::int32_t;
 using Labels = std::vector<Label>;

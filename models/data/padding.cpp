@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <span>
 #include "models/data/task_setting.h"
-#include "sim/text/strings.h"
+#include "sim/io/strings.h"
 
 namespace starling {
 namespace {

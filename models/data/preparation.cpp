@@ -1,9 +1,9 @@
 #include <algorithm>
 #include <cmath>
 #include "models/data/description.h"
-#include "models/data/set_aside.h"
+#include "models/data/splits/set_aside.h"
 #include "models/data/task_setting.h"
-#include "sim/text/strings.h"
+#include "sim/io/strings.h"
 
 namespace starling {
 namespace {

@@ -4,18 +4,18 @@
 #include <cmath>
 #include <filesystem>
 #include <numeric>
-#include "models/data/column_encoding.h"
-#include "models/data/identifiers.h"
-#include "models/data/label_lists.h"
+#include "models/data/formats/folders/split_words.h"
 #include "models/data/padding.h"
-#include "models/data/set_aside.h"
-#include "models/data/split_words.h"
+#include "models/data/splits/set_aside.h"
+#include "models/data/splits/test_split.h"
+#include "models/data/tables/column_encoding.h"
+#include "models/data/tables/identifiers.h"
+#include "models/data/tables/label_lists.h"
 #include "models/data/task_setting.h"
-#include "models/data/test_split.h"
 #include "models/data/tokens.h"
 #include "models/data/unlabelled.h"
-#include "sim/log.h"
-#include "sim/text/strings.h"
+#include "sim/base/log.h"
+#include "sim/io/strings.h"
 
 namespace starling {
 namespace {

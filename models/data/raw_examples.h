@@ -1,11 +1,11 @@
 #pragma once
 
 #include <optional>
-#include "models/data/bundle.h"
 #include "models/data/description.h"
-#include "models/data/folder_names.h"
+#include "models/data/formats/bundle.h"
+#include "models/data/formats/folders/folder_names.h"
 #include "sim/contacts/device_names.h"
-#include "sim/text/missing_values.h"
+#include "sim/io/tables/missing_values.h"
 
 namespace starling {
 

@@ -1,7 +1,7 @@
 #include "models/data/task_setting.h"
 
 #include <algorithm>
-#include "sim/text/strings.h"
+#include "sim/io/strings.h"
 
 namespace starling {
 

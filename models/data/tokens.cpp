@@ -6,9 +6,9 @@
 #include <span>
 #include <unordered_map>
 #include "models/data/padding.h"
-#include "models/data/set_aside.h"
-#include "sim/log.h"
-#include "sim/text/strings.h"
+#include "models/data/splits/set_aside.h"
+#include "sim/base/log.h"
+#include "sim/io/strings.h"
 
 namespace starling {
 namespace {

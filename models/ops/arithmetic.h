@@ -6,15 +6,14 @@
 #include <vector>
 
 #include "models/ops/handles.h"
-#include "models/parameter_set.h"
-#include "sim/network/wire.h"
-#include "sim/random.h"
+#include "models/spec/parameter_set.h"
+#include "sim/base/random.h"
 
 namespace starling {
 
 /// (x0, x1, ...) -> the sum of each times its coefficient
 struct CombineOp {
-  static constexpr OpName kOp{OpCode::kCombine, "combine"};
+  static constexpr OpName kOp{.code = OpCode{9}, .name = "combine", .may_be_shared = true};
   int size = 0;
   std::vector<double> coefficients;
   /// Those of the running statistics, which come from two sums. The second is of changes, and is
@@ -69,7 +68,7 @@ inline Weights operator*(double factor, const Weights& a) {
 }
 
 struct DivideOp {
-  static constexpr OpName kOp{OpCode::kDivide, "divide"};
+  static constexpr OpName kOp{OpCode{15}, "divide"};
   static constexpr bool kMovesStatistics = true;
   auto operator()(const auto& a, const auto& b) const { return a.div(b).masked_fill_(b.eq(0), 0); }
 };
@@ -115,7 +114,7 @@ inline Weights with_parameters(const Weights& numbers, const ParameterSet& which
 
 /// (numbers) -> the same plus Gaussian noise
 struct NoiseOp {
-  static constexpr OpName kOp{OpCode::kNoise, "noise"};
+  static constexpr OpName kOp{OpCode{20}, "noise"};
   int size = 0;
   double deviation = 0;
   RandomKey key = 0;
@@ -133,35 +132,6 @@ inline Weights add_full_precision_noise(const Weights& numbers, double deviation
   return apply_op(NoiseOp{numbers.size, deviation, key, /*has_full_precision=*/true}, numbers);
 }
 
-/// (numbers) -> the numbers that a receiver decodes
-struct TransmitOp {
-  static constexpr OpName kOp{OpCode::kTransmit, "transmit"};
-  int size = 0;
-  Encoding encoding;
-  RandomKey key = 0;
-  ParameterSet left_out;
-  bool marks_absent = false;  ///< What a sparse codec drops arrives as NaN, and not as zero.
-};
-
-/// (numbers that a sparse codec sent, own) -> the same, with one's own for those that are absent
-struct CompleteOp {
-  static constexpr OpName kOp{OpCode{31}, "complete"};
-  static constexpr bool kMovesStatistics = true;
-
-  auto operator()(const auto& arrived, const auto& own) const {
-    return own.where(arrived.isnan(), arrived);
-  }
-};
-
-/// What the receiver has after `numbers` travel in `encoding`. Those left out arrive as zeros.
-inline Weights transmit(const Weights& numbers, const Encoding& encoding, RandomKey key = 0,
-                        const ParameterSet& left_out = {}) {
-  const ModelSpace& space = *numbers.space;
-  const bool lossless = encoding.is_floating() && encoding.bits >= std::max(space.number_bits, 32);
-  if (lossless && !space.pack_messages && left_out.empty()) return numbers;
-  return apply_op(TransmitOp{numbers.size, encoding, key, left_out}, numbers);
-}
-
 /// Makes one vector of many from other ops. Each term's coefficient is its weight.
 struct OwnAggregation {
   static constexpr bool kIsNoArgument = true;
@@ -170,7 +140,7 @@ struct OwnAggregation {
 
 /// (x0, x1, ...) -> the robust average of those that are finite, which must be most of them
 struct AggregationRule {
-  static constexpr OpName kOp{OpCode::kAggregate, "aggregate"};
+  static constexpr OpName kOp{.code = OpCode{16}, .name = "aggregate", .outvotes_diverged = true};
   enum class Kind : std::uint8_t { kMean, kTrimmedMean, kKrum, kOwn };
   Kind kind = Kind::kMean;
   double share = 0;    ///< To trim at each end, or taken to be faulty.
@@ -179,7 +149,7 @@ struct AggregationRule {
 
 /// (numbers, [source]) -> the same, with the running statistics of the source
 struct StatisticsOp {
-  static constexpr OpName kOp{OpCode::kStatistics, "statistics"};
+  static constexpr OpName kOp{OpCode{21}, "statistics"};
   int size = 0;
   bool floors_variances = false;  ///< Those below zero become zero.
 };
@@ -194,7 +164,7 @@ struct TracedOp {
   std::vector<double> numbers;  ///< If there are any, they are its last input.
 };
 
-using ArithmeticOps = OpList<CombineOp, DivideOp, ReplaceOp, NoiseOp, TransmitOp, AggregationRule,
-                             StatisticsOp, TracedOp, CompleteOp>;
+using ArithmeticOps =
+    OpList<CombineOp, DivideOp, ReplaceOp, NoiseOp, AggregationRule, StatisticsOp, TracedOp>;
 
 }  // namespace starling

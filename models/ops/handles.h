@@ -6,18 +6,18 @@
 #include <utility>
 #include <vector>
 
-#include "models/architecture.h"
 #include "models/ops/lineage.h"
-#include "sim/graph/graph.h"
+#include "models/spec/architecture.h"
+#include "sim/dataflow/dataflow.h"
 
 namespace starling {
 
 /// What all of a run's handles share.
 struct ModelSpace {
-  Graph* graph = nullptr;
+  Dataflow* dataflow = nullptr;
   const Architecture* architecture = nullptr;
   int number_bits = 32;
-  bool pack_messages = false;         ///< Encode even those messages that cannot change by it.
+  bool pack_messages = false;         ///< Every message is really turned into bytes and read back.
   int terms_in_a_fold = 2;            ///< A mean is summed this many at a time.
   std::int64_t example_bytes = 0;     ///< On the wire, with its label.
   bool has_private_examples = false;  ///< See Value::is_private.
@@ -51,18 +51,8 @@ struct LazyNumber {
   Value value;
 };
 
-/// An op is a struct of its arguments with one of these, called `kOp`.
-struct OpName {
-  OpCode code;
-  std::string_view name;
-};
-
-/// The code of a plug-in's op. Each op of a run needs another `number`, below 32,768.
-constexpr OpCode user_op(std::uint16_t number) {
-  return static_cast<OpCode>(kFirstUserCode + number);
-}
-
-/// The ops of one header. models/ops.h joins these lists, and names and kernels are made from that.
+/// The ops of one header. models/ops/ops.h joins these lists, and names and kernels are made from
+/// that.
 template <class... Ops>
 struct OpList {
   template <class... Others>
@@ -76,9 +66,9 @@ namespace detail {
 template <class Op>
 void add_op(const ModelSpace& space, const Op& op, const OpInputs& inputs,
             std::span<const std::int64_t> output_bytes, std::span<Value> outputs) {
-  Graph& graph = *space.graph;
-  graph.add(Op::kOp.code, graph.is_dry() ? OpArguments() : OpArguments::of(op), inputs,
-            output_bytes, outputs);
+  Dataflow& dataflow = *space.dataflow;
+  dataflow.add(Op::kOp.code, dataflow.is_dry() ? OpArguments() : OpArguments::of(op), inputs,
+               output_bytes, outputs);
 }
 
 /// For an op with one output, which will take about `bytes`.
@@ -123,9 +113,5 @@ Weights apply_op(const Op& op, const Weights& first, const Others&... others) {
     return detail::with_statistics_of_inputs(std::move(result), {&first, &others...});
   }
 }
-
-/// Calls an op by its code. Its one output is weights of `size`.
-Weights weights_op(const ModelSpace& space, int size, OpCode code, OpArguments arguments,
-                   const std::vector<Value>& inputs);
 
 }  // namespace starling

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <cmath>
 
+#include "models/spec/layout.h"
+
 namespace starling {
 namespace {
 
@@ -20,7 +22,7 @@ struct TermGroup {
 };
 
 /// What turns a change's statistics into the way that a model's should go.
-double unit_of(Lineage::Kind kind) { return kind == kGradient ? -Lineage::kStatisticsRate : 1; }
+double unit_of(Lineage::Kind kind) { return kind == kGradient ? -kStatisticsRate : 1; }
 
 class LineageSum {
  public:

@@ -25,9 +25,6 @@ struct Lineage {
     kCoverage,  ///< It counts the sub-models that hold each number, statistics included.
   };
 
-  /// The share of the way to a minibatch's statistics that one step goes, as in PyTorch.
-  static constexpr double kStatisticsRate = 0.1;
-
   bool is_change() const { return kind >= Kind::kChange; }
   /// What a model with this lineage multiplies the statistics of `change` by, as it adds them.
   double share_of(const Lineage& change) const;

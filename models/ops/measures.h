@@ -12,7 +12,7 @@ namespace starling {
 /// (weights) -> std::vector<Scores> on the test examples, one for each set of labels: the goal,
 /// and then any groups. If there are validation examples, the goal's score on those comes last.
 struct EvaluateOp {
-  static constexpr OpName kOp{OpCode::kEvaluate, "evaluate"};
+  static constexpr OpName kOp{OpCode{10}, "evaluate"};
   int size = 0;
   std::vector<Labels> label_sets;
   int user = -1;  ///< If set, only this user's test examples count.
@@ -37,7 +37,7 @@ inline Value score_on(const Weights& model, const Examples& examples) {
 
 /// (weights, examples) -> std::vector<double> of their mean loss
 struct LossOp {
-  static constexpr OpName kOp{OpCode::kLoss, "loss"};
+  static constexpr OpName kOp{OpCode{18}, "loss"};
   int size = 0;
   std::int64_t examples = 0;
   bool flip_labels = false;          ///< See Loss.
@@ -54,7 +54,7 @@ inline Value mean_loss(const Weights& model, const Examples& examples, bool flip
 
 /// (a, b) -> std::vector<double> of the squared distance of their trained numbers
 struct DistanceOp {
-  static constexpr OpName kOp{OpCode::kDistance, "distance"};
+  static constexpr OpName kOp{OpCode{17}, "distance"};
 };
 
 inline Value squared_distance(const Weights& a, const Weights& b) {
@@ -64,14 +64,14 @@ inline Value squared_distance(const Weights& a, const Weights& b) {
 
 /// (numbers) -> std::vector<double>
 struct ExportOp {
-  static constexpr OpName kOp{OpCode::kExport, "export"};
+  static constexpr OpName kOp{OpCode{11}, "export"};
 };
 
 /// Waits for the numbers and copies them out. This is for observers: it takes no virtual time.
 inline std::vector<double> read_numbers(const Weights& weights) {
   const Value copy =
       detail::add_op(*weights.space, ExportOp{}, {&weights.value}, 8 * weights.count());
-  return std::any_cast<const std::vector<double>&>(weights.space->graph->read(copy));
+  return std::any_cast<const std::vector<double>&>(weights.space->dataflow->read(copy));
 }
 
 using MeasureOps = OpList<EvaluateOp, ScoreOp, LossOp, DistanceOp, ExportOp>;

@@ -7,7 +7,7 @@
 
 #include "models/ops/training.h"
 
-// These have a namespace of their own, since many plug-ins have their own op for clipping.
+// These have a namespace of their own, since plug-ins often have a ClipOp too.
 
 namespace starling::protection {
 

@@ -2,13 +2,13 @@
 #pragma once
 
 #include "models/ops/handles.h"
-#include "models/sub_model.h"
+#include "models/spec/sub_model.h"
 
 namespace starling {
 
 /// (weights) -> the sub-model's weights
 struct ExtractOp {
-  static constexpr OpName kOp{OpCode::kExtract, "extract"};
+  static constexpr OpName kOp{OpCode{6}, "extract"};
   SubModel cut;
 };
 
@@ -22,7 +22,7 @@ inline Weights extract(const Weights& model, const SubModel& cut) {
 /// (a sub-model's numbers, [background]) -> whole-size numbers. The gaps take `scale` times the
 /// start of the background, or zeros.
 struct FillOp {
-  static constexpr OpName kOp{OpCode::kFill, "fill"};
+  static constexpr OpName kOp{OpCode{7}, "fill"};
   SubModel cut;
   double scale = 0;
 };
@@ -46,7 +46,7 @@ inline Weights overwrite(const Weights& rest, const Weights& part, const SubMode
 
 /// () -> ones at the sub-model's places, and zeros between
 struct CoverageOp {
-  static constexpr OpName kOp{OpCode::kCoverage, "coverage"};
+  static constexpr OpName kOp{OpCode{14}, "coverage"};
   SubModel cut;
 };
 
@@ -57,7 +57,7 @@ inline Weights coverage(const ModelSpace& space, const SubModel& cut) {
 
 /// (a sub-model's weights) -> a whole model with the same outputs
 struct GrowOp {
-  static constexpr OpName kOp{OpCode::kGrow, "grow"};
+  static constexpr OpName kOp{OpCode{12}, "grow"};
   SubModel cut;
 };
 
@@ -68,7 +68,7 @@ inline Weights grow(const Weights& model, int size) {
 
 /// (a sub-model's optimizer state) -> the whole model's, with zeros for the new units
 struct GrowStateOp {
-  static constexpr OpName kOp{OpCode::kGrowState, "grow_state"};
+  static constexpr OpName kOp{OpCode{13}, "grow_state"};
   SubModel cut;
 };
 

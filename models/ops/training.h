@@ -4,9 +4,9 @@
 #include <stdexcept>
 #include <vector>
 
-#include "models/batches.h"
 #include "models/ops/arithmetic.h"
-#include "models/training.h"
+#include "models/training/batches.h"
+#include "models/training/training.h"
 
 // An optimizer's state, in brackets below, is absent while it is all zeros or if its rule has none.
 
@@ -14,13 +14,13 @@ namespace starling {
 
 /// () -> weights
 struct InitializeOp {
-  static constexpr OpName kOp{OpCode::kInitialize, "initialize"};
+  static constexpr OpName kOp{OpCode{1}, "initialize"};
   int size = 0;
 };
 
 /// () -> examples: the device's own or, if `labels` has any, a draw of `count` with those labels
 struct ShardOp {
-  static constexpr OpName kOp{OpCode::kShard, "shard"};
+  static constexpr OpName kOp{OpCode{2}, "shard"};
   DeviceId device = kNobody;
   Labels labels;
   std::int64_t count = 0;
@@ -34,7 +34,7 @@ inline Examples shard(const ModelSpace& space, const ShardOp& which, std::int64_
 
 /// (examples, examples) -> all of them
 struct JoinOp {
-  static constexpr OpName kOp{OpCode::kJoin, "join"};
+  static constexpr OpName kOp{OpCode{19}, "join"};
 };
 
 inline Examples join(const ModelSpace& space, const Examples& a, const Examples& b) {
@@ -53,7 +53,7 @@ struct Loss {
 
 /// (weights, examples) -> gradient
 struct GradientOp {
-  static constexpr OpName kOp{OpCode::kGradient, "gradient"};
+  static constexpr OpName kOp{OpCode{4}, "gradient"};
   int size = 0;
   Loss loss;
   Batches batches;
@@ -70,7 +70,7 @@ inline Weights gradient(const Weights& model, const Examples& examples, const Ba
 
 /// (weights, gradient, [state]) -> weights, [state]
 struct ApplyOp {
-  static constexpr OpName kOp{OpCode::kApply, "apply"};
+  static constexpr OpName kOp{OpCode{5}, "apply"};
   int size = 0;
   UpdateRule rule;
   std::int64_t steps_before = 0;
@@ -78,7 +78,7 @@ struct ApplyOp {
 
 /// (weights, examples, [offset], [state]) -> weights, [state]
 struct TrainOp {
-  static constexpr OpName kOp{OpCode::kTrain, "train"};
+  static constexpr OpName kOp{OpCode{3}, "train"};
   GradientOp gradients;
   ApplyOp updates;
   bool has_offset = false;  ///< It is added to every gradient.

@@ -7,7 +7,7 @@
 #include <numbers>
 #include <ranges>
 
-#include "sim/text/strings.h"
+#include "sim/io/strings.h"
 
 namespace starling {
 namespace {

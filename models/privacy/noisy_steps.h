@@ -1,6 +1,6 @@
 #pragma once
 
-#include "models/optimizer.h"
+#include "models/ops/optimizer.h"
 #include "models/privacy/privacy.h"
 
 // DP-SGD (Abadi et al., CCS 2016). Each minibatch is a Poisson sample whose expected size is that

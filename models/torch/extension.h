@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "models/ops/handles.h"
+#include "models/training/training.h"
 
 namespace starling {
 
@@ -15,7 +16,19 @@ namespace starling {
 using TensorOp =
     std::function<at::Tensor(const std::vector<at::Tensor>& inputs, const OpArguments& arguments)>;
 
+/// One step of an optimizer on one model. The tensors are flat, and hold the trained numbers.
+struct OptimizerStep {
+  at::Tensor weights;             ///< They must not be changed.
+  at::Tensor gradient;            ///< Nor must this. It has passed train.l2 and train.clip_norm.
+  std::vector<at::Tensor> state;  ///< They begin as zeros, and are to be changed in place.
+  std::int64_t number = 0;        ///< How many steps this state has seen before.
+};
+
 namespace detail {
+
+using StepDirection = std::function<at::Tensor(const OptimizerStep&, const OpArguments&)>;
+void register_optimizer(UpdateRule::Kind kind, const std::string& name, StepDirection direction);
+void register_op(const OpName& name, TensorOp op, bool moves_statistics);
 
 /// Calls an op's `operator()` with as many of the inputs as it takes.
 template <class Op, class... Tensors>
@@ -41,15 +54,30 @@ TensorOp tensor_op_of() {
 
 }  // namespace detail
 
-/// Adds a function as an op, for weights_op() or a Correction's hook. Its code is user_op(number).
-OpCode register_op(std::uint16_t number, const std::string& name, TensorOp op);
-
-/// Adds an op of your own, for apply_op(). Call it before any run starts.
+/// Adds an op of your own, for apply_op() or a Correction's hook. Call it before any run starts.
 template <class Op>
 OpCode register_op() {
-  constexpr auto kCode = static_cast<std::uint16_t>(Op::kOp.code);
-  static_assert(kCode >= kFirstUserCode, "a plug-in's op takes its code from user_op()");
-  return register_op(kCode - kFirstUserCode, std::string(Op::kOp.name), detail::tensor_op_of<Op>());
+  static_assert(Op::kOp.code >= user_op(0), "a plug-in's op takes its code from user_op()");
+  detail::register_op(Op::kOp, detail::tensor_op_of<Op>(), MovesStatistics<Op>);
+  return Op::kOp.code;
+}
+
+/// Adds an optimizer of your own. `read` makes its struct from its parameters. That has a constant
+/// `kStateVectors`, and an `operator()` that takes an OptimizerStep and gives a direction. Starling
+/// subtracts that from the weights, times the scheduled rate, which by default starts at `lr`.
+template <class Read, class Rule = std::invoke_result_t<Read, const Settings&>>
+void add_optimizer(OptimizerRegistry& registry, Description description, double lr, Read read) {
+  const auto kind = code_named<UpdateRule::Kind>(description.name);
+  detail::register_optimizer(kind, description.name,
+                             [](const OptimizerStep& step, const OpArguments& arguments) {
+                               return arguments.as<Rule>()(step);
+                             });
+  registry.add(std::move(description), [=](const Settings& settings) {
+    return UpdateRule{.kind = kind,
+                      .lr = lr,
+                      .own_state_vectors = Rule::kStateVectors,
+                      .own_arguments = OpArguments::of(read(settings)).words()};
+  });
 }
 
 }  // namespace starling

@@ -1,15 +1,16 @@
 #include "sim/churn/availability.h"
+#include "sim/base/random.h"
 
 #include <algorithm>
 #include <cmath>
 #include <numeric>
-#include "sim/contacts/interval_table.h"
+#include "sim/base/log.h"
 #include "sim/contacts/roster.h"
-#include "sim/contacts/trace_doubts.h"
+#include "sim/contacts/traces/interval_table.h"
+#include "sim/contacts/traces/trace_doubts.h"
 #include "sim/contacts/work_limits.h"
-#include "sim/log.h"
-#include "sim/text/input_file.h"
-#include "sim/text/strings.h"
+#include "sim/io/input_file.h"
+#include "sim/io/strings.h"
 
 namespace starling {
 namespace {

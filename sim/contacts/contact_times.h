@@ -1,7 +1,7 @@
 #pragma once
 
 #include <vector>
-#include "sim/time.h"
+#include "sim/base/time.h"
 
 namespace starling {
 

@@ -10,9 +10,9 @@
 #include <utility>
 #include <vector>
 
+#include "sim/base/time.h"
 #include "sim/contacts/point.h"
 #include "sim/settings/registry.h"
-#include "sim/time.h"
 
 namespace starling {
 

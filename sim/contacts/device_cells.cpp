@@ -1,7 +1,7 @@
 #include "sim/contacts/device_cells.h"
 
-#include "sim/text/missing_values.h"
-#include "sim/text/strings.h"
+#include "sim/io/strings.h"
+#include "sim/io/tables/missing_values.h"
 
 namespace starling {
 namespace {

@@ -4,7 +4,7 @@
 
 #include "sim/contacts/contacts.h"
 #include "sim/contacts/device_names.h"
-#include "sim/text/table_reader.h"
+#include "sim/io/tables/table_reader.h"
 
 namespace starling {
 

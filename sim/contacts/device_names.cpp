@@ -4,8 +4,8 @@
 #include <cmath>
 #include <cstring>
 #include <numeric>
-#include "sim/log.h"
-#include "sim/text/strings.h"
+#include "sim/base/log.h"
+#include "sim/io/strings.h"
 
 namespace starling {
 

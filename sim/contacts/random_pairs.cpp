@@ -1,10 +1,10 @@
 #include <algorithm>
 #include <cmath>
 
+#include "sim/base/random.h"
 #include "sim/contacts/contacts.h"
 #include "sim/contacts/work_limits.h"
-#include "sim/random.h"
-#include "sim/text/strings.h"
+#include "sim/io/strings.h"
 
 namespace starling {
 namespace {

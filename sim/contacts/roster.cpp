@@ -4,9 +4,9 @@
 #include <unordered_set>
 #include <utility>
 
+#include "sim/base/log.h"
 #include "sim/contacts/device_names.h"
-#include "sim/log.h"
-#include "sim/text/strings.h"
+#include "sim/io/strings.h"
 
 namespace starling {
 namespace {

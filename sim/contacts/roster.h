@@ -7,8 +7,8 @@
 #include <unordered_map>
 #include <vector>
 
+#include "sim/base/time.h"
 #include "sim/settings/settings.h"
-#include "sim/time.h"
 
 namespace starling {
 

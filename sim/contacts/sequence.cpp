@@ -2,7 +2,7 @@
 
 #include "sim/contacts/contacts.h"
 #include "sim/contacts/work_limits.h"
-#include "sim/text/strings.h"
+#include "sim/io/strings.h"
 
 namespace starling {
 namespace {

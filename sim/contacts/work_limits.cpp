@@ -1,6 +1,6 @@
 #include "sim/contacts/work_limits.h"
 
-#include "sim/text/strings.h"
+#include "sim/io/strings.h"
 
 namespace starling {
 

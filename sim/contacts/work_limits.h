@@ -2,7 +2,7 @@
 
 #include <string_view>
 
-#include "sim/errors.h"
+#include "sim/base/errors.h"
 #include "sim/settings/settings.h"
 
 namespace starling {

@@ -4,11 +4,11 @@
 #include <functional>
 #include <vector>
 
+#include "sim/base/errors.h"
+#include "sim/base/random.h"
+#include "sim/base/time.h"
 #include "sim/engine/heap.h"
 #include "sim/engine/slab.h"
-#include "sim/errors.h"
-#include "sim/random.h"
-#include "sim/time.h"
 
 namespace starling {
 

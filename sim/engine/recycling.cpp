@@ -4,8 +4,8 @@
 #include <new>
 #include <utility>
 
+#include "sim/base/memory_limit.h"
 #include "sim/engine/footprint.h"
-#include "sim/memory/memory_limit.h"
 
 namespace starling::detail {
 namespace {

@@ -1,5 +1,5 @@
 #include "sim/engine/scheduler.h"
-#include "sim/memory/memory_limit.h"
+#include "sim/base/memory_limit.h"
 
 #include <algorithm>
 #include <exception>

@@ -6,8 +6,8 @@
 #include <utility>
 #include <vector>
 
+#include "sim/base/prefetch.h"
 #include "sim/engine/footprint.h"
-#include "sim/prefetch.h"
 
 namespace starling {
 

@@ -6,8 +6,8 @@
 #include <span>
 #include <vector>
 
+#include "sim/base/time.h"
 #include "sim/engine/heap.h"
-#include "sim/time.h"
 
 namespace starling {
 

@@ -5,7 +5,7 @@
 #include <unordered_map>
 #include <vector>
 
-#include "sim/time.h"
+#include "sim/base/time.h"
 
 namespace starling {
 

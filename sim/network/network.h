@@ -8,12 +8,12 @@
 #include <set>
 #include <vector>
 
+#include "sim/base/random.h"
 #include "sim/engine/event_queue.h"
 #include "sim/engine/recycling.h"
 #include "sim/network/flows.h"
 #include "sim/network/radio_channel.h"
 #include "sim/network/traffic.h"
-#include "sim/random.h"
 
 namespace starling {
 

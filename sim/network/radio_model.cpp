@@ -4,7 +4,7 @@
 #include <cmath>
 #include <numbers>
 
-#include "sim/text/strings.h"
+#include "sim/io/strings.h"
 
 namespace starling {
 namespace {

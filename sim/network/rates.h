@@ -6,7 +6,7 @@
 #include <cstdint>
 #include <limits>
 
-#include "sim/time.h"
+#include "sim/base/time.h"
 
 namespace starling {
 

@@ -3,10 +3,12 @@
 #include <cstdint>
 
 #include <vector>
-#include "sim/codes.h"
-#include "sim/time.h"
+#include "sim/base/time.h"
 
 namespace starling {
+
+/// The network only passes it on.
+enum class MessageKind : std::uint16_t {};
 
 /// What the network knows of a message.
 struct Packet {

@@ -4,7 +4,7 @@
 #include <array>
 #include <utility>
 
-#include "sim/text/strings.h"
+#include "sim/io/strings.h"
 
 namespace starling {
 namespace {

@@ -6,7 +6,7 @@
 #include <string_view>
 #include <vector>
 
-#include "sim/errors.h"
+#include "sim/base/errors.h"
 
 namespace starling {
 
@@ -18,6 +18,7 @@ struct Node {
   std::string key;  ///< Set on the items of a map.
   std::string text;
   bool is_string = false;  ///< A scalar that is text even if it looks like a number.
+  bool is_inert = false;   ///< See Parameter::is_inert_by_default.
   std::vector<Node> items;
   Location where;
 

@@ -5,8 +5,8 @@
 #include <filesystem>
 #include <optional>
 
-#include "sim/text/strings.h"
-#include "sim/text/units.h"
+#include "sim/io/strings.h"
+#include "sim/io/units.h"
 
 namespace starling {
 namespace {

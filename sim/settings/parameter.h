@@ -54,6 +54,12 @@ struct Parameter {
   std::string help;
   Range range;
   std::vector<std::string> words;  ///< The choices, or words allowed in place of a number.
+  /// The shared code that reads it for many entries of a registry, if any. This tells it from a
+  /// plug-in's parameter of the same name.
+  std::string reader;
+  /// With its default, a run is what it would be if the key did not exist. That value then counts
+  /// for no run's id, so adding the key moves none. The default of such a key must never change.
+  bool is_inert_by_default = false;
 };
 
 using Schema = std::vector<Parameter>;

@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
-#include "sim/log.h"
-#include "sim/text/strings.h"
+#include "sim/base/log.h"
+#include "sim/io/strings.h"
 
 namespace starling {
 

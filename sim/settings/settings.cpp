@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "sim/text/strings.h"
+#include "sim/io/strings.h"
 
 namespace starling {
 namespace {
@@ -44,19 +44,21 @@ Settings::Settings(const Node& given, Schema schema, std::string path)
   for (const Parameter& parameter : schema_) {
     const std::string key = this->path(parameter.name);
     if (const Node* value = given.find(parameter.name)) {
-      values_.set(parameter.name, checked(parameter, *value, key));
+      values_.set(parameter.name, checked(parameter, *value, key)).is_inert = false;
     } else if (parameter.fallback == kRequired) {
       throw InputError(given.where, key + " is missing. " + parameter.help);
     } else if (!parameter.fallback.empty()) {
       values_.set(parameter.name,
                   checked(parameter, Node::scalar(parameter.fallback, given.where), key));
     }
+    if (parameter.is_inert_by_default && has(parameter.name) && is_default(parameter.name))
+      values_.find(parameter.name)->is_inert = true;
   }
 }
 
 bool Settings::declares(const Parameter& declaration) const {
   const auto found = std::ranges::find(schema_, declaration.name, &Parameter::name);
-  return found != schema_.end() && found->help == declaration.help;
+  return found != schema_.end() && found->reader == declaration.reader;
 }
 
 bool Settings::is(std::string_view name, std::string_view word) const {

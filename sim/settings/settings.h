@@ -6,9 +6,9 @@
 #include <string_view>
 #include <utility>
 
+#include "sim/base/time.h"
 #include "sim/settings/node.h"
 #include "sim/settings/parameter.h"
-#include "sim/time.h"
 
 namespace starling {
 

@@ -5,8 +5,8 @@
 #include <algorithm>
 #include <array>
 #include <cmath>
-#include "models/sub_model.h"
-#include "sim/text/strings.h"
+#include "models/spec/sub_model.h"
+#include "sim/io/strings.h"
 #include "tests/support/assertions.h"
 #include "tests/support/behaviours.h"
 #include "tests/support/experiment.h"

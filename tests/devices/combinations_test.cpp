@@ -1,10 +1,10 @@
 #include <cmath>
 #include <numeric>
 
-#include "models/aggregation.h"
-#include "models/compression.h"
-#include "models/scores.h"
-#include "sim/text/strings.h"
+#include "models/codecs/compression.h"
+#include "models/ops/aggregation.h"
+#include "models/scoring/scores.h"
+#include "sim/io/strings.h"
 #include "tests/support/agreement.h"
 #include "tests/support/assertions.h"
 #include "tests/support/bench.h"
@@ -52,8 +52,9 @@ TEST(ErrorFeedback, AnUploadThatIsLostLeavesNoTrace) {
 }
 
 TEST(ErrorFeedback, MakesAnUnbiasedCodecAContraction) {
-  EXPECT_DOUBLE_EQ(contraction_factor({Codec::kQsgd, 2, 400}, 1000), 1.0 / 21);
-  EXPECT_DOUBLE_EQ(contraction_factor({Codec::kQsgd, 4, 512}, 7), 7.0 / 8);
+  EXPECT_DOUBLE_EQ(codec_table().at(Codec::kQsgd).contraction(1000, {Codec::kQsgd, 2, 400}),
+                   1.0 / 21);
+  EXPECT_DOUBLE_EQ(codec_table().at(Codec::kQsgd).contraction(7, {Codec::kQsgd, 4, 512}), 7.0 / 8);
 
   const Experiment experiment(kFederation);
   for (const char* codec : {"qsgd, bits: 2", "uniform, bits: 1"}) {

@@ -3,7 +3,7 @@
 #include <cmath>
 #include <numbers>
 
-#include "sim/text/strings.h"
+#include "sim/io/strings.h"
 #include "tests/support/assertions.h"
 #include "tests/support/experiment.h"
 

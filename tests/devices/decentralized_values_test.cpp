@@ -2,8 +2,8 @@
 
 #include <array>
 #include <cmath>
-#include "devices/device.h"
-#include "sim/text/strings.h"
+#include "devices/api/device.h"
+#include "sim/io/strings.h"
 #include "tests/support/assertions.h"
 #include "tests/support/behaviours.h"
 #include "tests/support/experiment.h"

@@ -4,8 +4,8 @@
 #include <cmath>
 #include <deque>
 #include <numeric>
-#include "models/initial_weights.h"
-#include "sim/text/strings.h"
+#include "models/spec/initial_weights.h"
+#include "sim/io/strings.h"
 #include "tests/support/assertions.h"
 #include "tests/support/behaviours.h"
 #include "tests/support/experiment.h"

@@ -21,7 +21,8 @@ class Alone : public testing::Test {
   Numbers change_of(Device& client, const Numbers& model) {
     const Message request = host_.message(TrainingRequest{.model = host_.weights(model)});
     std::optional<Message> upload = host_.run(client.serve(host_.contact_of(client), request));
-    return host_.numbers(std::move(upload.value()).received().part());
+    upload.value().decode_parts();
+    return host_.numbers(upload->part());
   }
 
   Catalog catalog_ = extended_catalog();

@@ -103,7 +103,7 @@ TEST(ClientSelection, ByLossPaysForItsQuestionsAndTrainsTheWorst) {
   for (DeviceId id = 0; id < 4; ++id) {
     const Weights model = bench.initial(1);
     const Value loss = mean_loss(model, bench.examples(id));
-    losses.push_back(std::any_cast<std::vector<double>>(model.space->graph->read(loss)).at(0));
+    losses.push_back(std::any_cast<std::vector<double>>(model.space->dataflow->read(loss)).at(0));
   }
   const Results results = experiment.run(chosen);
   const Table sent = results.table("transfers");
@@ -132,7 +132,7 @@ TEST(OwnOps, AreDeclaredByOneStruct) {
             kExact);
   EXPECT_TRUE(throws([&] { read_numbers(apply_op(Midway{}, x)); }, {"midway", "fewer inputs"}));
   EXPECT_TRUE(
-      throws([&] { weights_op(*x.space, 1, OpCode{777}, {}, {}); }, {"unknown op code 777"}));
+      throws([&] { Correction{.hook = OpCode{777}}.applied_to(x, x); }, {"unknown op code 777"}));
 }
 
 }  // namespace

@@ -1,7 +1,7 @@
 #include <set>
 
 #include "devices/api.h"
-#include "sim/text/strings.h"
+#include "sim/io/strings.h"
 #include "tests/support/assertions.h"
 #include "tests/support/random_world.h"
 #include "tests/support/world_checks.h"

@@ -3,11 +3,11 @@
 #include <cmath>
 #include <numeric>
 
-#include "experiments/config/memory.h"
+#include "experiments/memory/budget.h"
 #include "experiments/study.h"
-#include "models/safetensors.h"
-#include "models/torch/compute.h"
-#include "sim/text/strings.h"
+#include "models/backend/torch/kernels/compute.h"
+#include "models/spec/safetensors.h"
+#include "sim/io/strings.h"
 #include "tests/support/agreement.h"
 #include "tests/support/saved_models.h"
 #include "tests/support/script.h"
@@ -18,25 +18,6 @@ namespace starling::learning_worlds_test {
 namespace {
 
 constexpr int kParts = 4;
-
-using Files = std::map<std::string, std::string>;
-
-/// By device, since other settings give a run another folder.
-Files models_of(const Results& results) {
-  Files models;
-  for (const auto& [path, bytes] : results.files) {
-    if (path.ends_with(".safetensors")) models[path.substr(path.rfind('/') + 1)] = bytes;
-  }
-  return models;
-}
-
-testing::AssertionResult are_equal(const Files& some, const Files& others) {
-  for (const auto& [name, bytes] : some) {
-    if (!others.contains(name) || others.at(name) != bytes)
-      return testing::AssertionFailure() << name << " differs";
-  }
-  return testing::AssertionResult(some.size() == others.size()) << "a file is missing";
-}
 
 /// Without their run's id.
 Files outcome_of(const Results& results, const std::vector<std::string>& tables) {
@@ -78,7 +59,7 @@ class WorldUnderTest {
  private:
   bool rounds_whole_models() const {
     const auto uplink = world_.keys.find("strategy.uplink");
-    return world_.strategy.sends_models && uplink != world_.keys.end() &&
+    return world_.strategy.sends_models() && uplink != world_.keys.end() &&
            uplink->second.find("bits: ") != std::string::npos;
   }
 
@@ -98,13 +79,14 @@ class WorldUnderTest {
   /// Devices of one size start from the same weights, whatever their strategy.
   void expect_the_scores_to_cover_the_same_as_alone() const {
     const Strategy& strategy = world_.strategy;
-    if (world_.keys.at("devices").starts_with("[") || strategy.needs_sub_models ||
+    if (world_.keys.at("devices").starts_with("[") || strategy.sends_sub_models() ||
         strategy.private_parameters || (!strategy.is_evaluated && !strategy.make_server))
       return;
     Node alone = plan_.resolved;
     alone.set("strategy", Node::string("local"));
     alone.erase("privacy");
-    if (strategy.takes_directed_links) alone.set("contacts", Node::string("ring"));
+    if (strategy.has(&GraphStrategy::takes_directed_links))
+      alone.set("contacts", Node::string("ring"));
     alone.find("evaluate")->erase("consensus");
     const Plan plan =
         Planner(experiment_.catalog, Planner::IfIdle::kSetAside).plan(with_timed_steps(alone));
@@ -192,7 +174,8 @@ class WorldUnderTest {
     plain.keys.erase("strategy.downlink");
     plain.keys.erase("strategy.uplink");
     plain.keys.erase("strategy.secure_aggregation");
-    if (plain.strategy.has_own_feedback) plain.keys["strategy.uplink"] = "float32";
+    if (plain.strategy.has(&GraphStrategy::has_own_feedback))
+      plain.keys["strategy.uplink"] = "float32";
     // A codec sends running statistics in float32, and its ops could regroup batches.
     plain.keys["network.precision"] = plain.keys["runtime.dtype"] = "float32";
     plain.keys["runtime.batch"] = "false";
@@ -211,13 +194,15 @@ class WorldUnderTest {
     RandomWorld coded = plain;
     const Strategy& strategy = world_.strategy;
     const std::array codecs{"float32", "top-k, share: 1", "random-k, share: 1"};
-    const bool feeds_back = seed_ % 2 == 0 && !strategy.needs_sub_models &&
-                            !strategy.has_own_feedback && !strategy.sends_models;
+    const bool feeds_back = seed_ % 2 == 0 && !strategy.sends_sub_models() &&
+                            !strategy.has(&GraphStrategy::has_own_feedback) &&
+                            !strategy.sends_models();
     coded.keys["strategy.uplink"] =
         text("{{name: {}, error_feedback: {}}}",
-             codecs.at(strategy.asks_for_gradients ? 0 : seed_ % 3), feeds_back);
-    if (strategy.make_server || strategy.asks_for_gradients) {
-      const bool carries_models = strategy.make_server || strategy.gets_models_back;
+             codecs.at(strategy.as<DelegatingStrategy>() != nullptr ? 0 : seed_ % 3), feeds_back);
+    if (strategy.make_server || strategy.as<DelegatingStrategy>() != nullptr) {
+      const bool carries_models =
+          strategy.make_server || strategy.has(&DelegatingStrategy::gets_models_back);
       // A server's sparse codec carries changes, and their sum rounds differently.
       coded.keys["strategy.downlink"] =
           text("{{name: {}, error_feedback: {}}}", codecs.at(carries_models ? 0 : seed_ % 3),
@@ -359,8 +344,8 @@ void expect_statistics_to_be_averages(RandomWorld world) {
   const ExampleIds pair = plan.world.devices->examples(0);
   const double a = plan.problem.data->train.numbers[pair[0]];
   const double b = plan.problem.data->train.numbers[pair[1]];
-  const bool is_pooled =
-      world.strategy.pools_data || world.strategy_name == "federated (opportunistic)";
+  const bool is_pooled = world.strategy.has(&ServerLoopStrategy::pools_data) ||
+                         world.strategy_name == "federated (opportunistic)";
   for (const auto& [name, bytes] : models_of(experiment.run())) {
     const std::vector<double> numbers =
         from_safetensors(bytes, plan.problem.architecture, name).numbers;

@@ -1,8 +1,8 @@
 #include <gtest/gtest.h>
 
 #include "devices/api.h"
-#include "models/safetensors.h"
-#include "sim/text/strings.h"
+#include "models/spec/safetensors.h"
+#include "sim/io/strings.h"
 #include "tests/support/assertions.h"
 #include "tests/support/catalog_worlds.h"
 #include "tests/support/saved_models.h"

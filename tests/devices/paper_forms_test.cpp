@@ -2,7 +2,7 @@
 
 #include "devices/api.h"
 #include "devices/testing/fake_host.h"
-#include "models/codec.h"
+#include "models/codecs/codec.h"
 #include "tests/support/assertions.h"
 #include "tests/support/script.h"
 
@@ -243,7 +243,7 @@ TEST(PaperForms, ADownlinkOfChangesMovesACopyThatBothSidesKeep) {
   const Encoding five{Codec::kTopK, 64, 5};
   for (int round = 0; round < 4; ++round) {
     copy = mix(1, copy, 1,
-               decode_payload({five, 2, 52, encode_payload(mix(1, model, -1, copy), five)}));
+               decode_payload(encode_payload(mix(1, model, -1, copy), five), 52, five));
     model = mix(1, model, 1, mean_change(plan, copy));
   }
   EXPECT_LT(largest_difference(experiment.trained("server", changes), model), kExact);

@@ -188,7 +188,7 @@ TEST(SecureAggregation, OneUploadAloneLooksUniform) {
   EXPECT_LT(largest_difference(opened, read_numbers(bench.initial(1))), kStep);
 }
 
-TEST(Privacy, BatchesAndCardsAgreeWithTheCpu) {
+TEST(Privacy, BatchesAndGpusAgreeWithTheCpu) {
   expect_agreement(
       {"privacy={level: example, clip: 0.5, noise: 1}", "strategy=ditto", "data.local_test=0.25"});
   expect_agreement({"privacy={level: client, clip: 0.5, noise: 1}",

@@ -22,7 +22,7 @@ std::string error_of(const Results& results) { return results.table("summary").c
 /// Adds a gradient without noise to whatever a device sends.
 void leak(Departure& leaving) {
   const Weights& numbers = leaving.part.numbers;
-  const Device& sender = *leaving.sender;
+  const Participant& sender = *leaving.sender;
   if (sender.profile().examples() == 0) return;
   const Examples own = shard(*numbers.space, {sender.id()}, sender.profile().examples());
   leaving.part.numbers = numbers + gradient(numbers, own, {}, {});

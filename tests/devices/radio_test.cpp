@@ -1,6 +1,6 @@
 #include <gtest/gtest.h>
 
-#include "sim/text/strings.h"
+#include "sim/io/strings.h"
 #include "tests/support/assertions.h"
 #include "tests/support/experiment.h"
 

@@ -2,7 +2,7 @@
 
 #include <set>
 
-#include "sim/text/strings.h"
+#include "sim/io/strings.h"
 #include "tests/support/world_checks.h"
 
 namespace starling::random_worlds_test {

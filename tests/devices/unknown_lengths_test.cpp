@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "sim/text/strings.h"
+#include "sim/io/strings.h"
 #include "tests/support/world_checks.h"
 
 namespace starling::unknown_lengths_test {
@@ -26,9 +26,9 @@ Assignments world_for(const std::string& name, const Strategy& strategy) {
   if (name.starts_with("fl-"))
     world.emplace_back("devices.strategy={cycle: [fl-server, fl-client]}");
   if (strategy.is_personal) world.emplace_back("data.local_test=0.1");
-  if (strategy.pace == Pace::kContacts && !strategy.make_server) return world;
+  if (strategy.pace() == Pace::kContacts && !strategy.make_server) return world;
   world.insert(world.end(), {"contacts=ring", "stop.time=20s", "stop.rounds=20"});
-  if (!strategy.needs_steady_links)
+  if (!strategy.has(&GraphStrategy::needs_steady_links))
     world.emplace_back("availability={kind: on-off, mean_on: 2s, mean_off: 200ms}");
   return world;
 }
@@ -45,7 +45,7 @@ TEST(UnknownLengths, LeaveEveryStepAndByteInTheTableOfContactsUnderEveryStrategy
     const Table transfers = results.table("transfers");
     const bool sends_more_than_greetings =
         transfers.size() > transfers.where("kind", "greeting").size();
-    if (!sends_more_than_greetings || strategy.needs_steady_links) continue;
+    if (!sends_more_than_greetings || strategy.has(&GraphStrategy::needs_steady_links)) continue;
     const Table cut = transfers.where("outcome", "cut");
     EXPECT_GT(cut.size(), cut.where("kind", "greeting").size());
     EXPECT_GT(results.table("contacts").where("outcome", "cut").size(), 0);

@@ -1,9 +1,9 @@
 #include <set>
 
-#include "experiments/config/memory.h"
 #include "experiments/config/sweep.h"
 #include "experiments/config/yaml_reader.h"
-#include "sim/text/strings.h"
+#include "experiments/memory/budget.h"
+#include "sim/io/strings.h"
 #include "tests/support/assertions.h"
 #include "tests/support/experiment.h"
 

@@ -3,10 +3,10 @@
 #include <algorithm>
 #include <filesystem>
 
-#include "experiments/report/svg.h"
-#include "sim/log.h"
-#include "sim/random.h"
-#include "sim/text/timestamp.h"
+#include "experiments/report/charts/svg.h"
+#include "sim/base/log.h"
+#include "sim/base/random.h"
+#include "sim/io/timestamp.h"
 #include "tests/support/assertions.h"
 #include "tests/support/contact_lists.h"
 #include "tests/support/experiment.h"

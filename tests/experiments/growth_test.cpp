@@ -4,10 +4,10 @@
 #include <cmath>
 #include <numeric>
 
+#include "devices/federation/selection/client_index.h"
 #include "devices/runtime/server_rounds.h"
-#include "devices/selection/client_index.h"
+#include "sim/io/strings.h"
 #include "sim/network/contention.h"
-#include "sim/text/strings.h"
 #include "tests/support/assertions.h"
 #include "tests/support/catalog_worlds.h"
 

@@ -5,7 +5,7 @@
 #include "experiments/config/schemas.h"
 #include "experiments/config/sweep.h"
 #include "experiments/config/yaml_reader.h"
-#include "sim/text/strings.h"
+#include "sim/io/strings.h"
 #include "tests/support/assertions.h"
 #include "tests/support/catalog_worlds.h"
 #include "tests/support/random_world.h"

@@ -1,6 +1,6 @@
 #include "experiments/config/yaml_reader.h"
 #include "experiments/import/swarm_config.h"
-#include "sim/text/strings.h"
+#include "sim/io/strings.h"
 #include "tests/support/assertions.h"
 #include "tests/support/experiment.h"
 

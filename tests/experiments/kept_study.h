@@ -1,10 +1,10 @@
 #pragma once
 
-#include "experiments/output/comparison.h"
+#include "experiments/results/comparison.h"
 #include "experiments/study.h"
-#include "models/torch/compute.h"
-#include "sim/graph/backend_wrapper.h"
-#include "sim/log.h"
+#include "models/backend/torch/kernels/compute.h"
+#include "sim/base/log.h"
+#include "sim/dataflow/backend_wrapper.h"
 #include "tests/support/experiment.h"
 
 namespace starling {
@@ -58,7 +58,7 @@ class KeptStudy : public Experiment {
         : BackendWrapper(std::move(inner)), watch_(std::move(watch)) {}
 
     std::vector<std::any> run(OpCall& call) const override {
-      if (call.code == OpCode::kTrain || call.code == OpCode::kGradient) watch_();
+      if (call.code == TrainOp::kOp.code || call.code == GradientOp::kOp.code) watch_();
       return inner_->run(call);
     }
 

@@ -3,8 +3,8 @@
 #include <gtest/gtest.h>
 
 #include "experiments/config/schemas.h"
-#include "experiments/output/columns.h"
-#include "sim/text/strings.h"
+#include "experiments/results/tables/columns.h"
+#include "sim/io/strings.h"
 #include "tests/experiments/kept_study.h"
 #include "tests/support/assertions.h"
 

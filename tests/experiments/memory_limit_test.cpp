@@ -7,9 +7,9 @@
 
 #include "experiments/config/yaml_reader.h"
 #include "experiments/memory/concurrent_ops.h"
-#include "sim/memory/memory_limit.h"
-#include "sim/random.h"
-#include "sim/text/strings.h"
+#include "sim/base/memory_limit.h"
+#include "sim/base/random.h"
+#include "sim/io/strings.h"
 #include "tests/support/assertions.h"
 #include "tests/support/experiment.h"
 #include "tests/support/process.h"

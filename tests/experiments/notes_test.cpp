@@ -2,7 +2,7 @@
 
 #include <gtest/gtest.h>
 
-#include "sim/text/strings.h"
+#include "sim/io/strings.h"
 #include "tests/experiments/kept_study.h"
 #include "tests/support/assertions.h"
 #include "tests/support/catalog_worlds.h"

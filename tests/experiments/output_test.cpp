@@ -2,10 +2,10 @@
 
 #include <algorithm>
 #include <cmath>
-#include "experiments/output/comparison.h"
-#include "experiments/output/csv.h"
-#include "experiments/output/output_folder.h"
-#include "sim/text/strings.h"
+#include "experiments/results/comparison.h"
+#include "experiments/results/output_folder.h"
+#include "experiments/results/tables/csv.h"
+#include "sim/io/strings.h"
 #include "tests/support/assertions.h"
 #include "tests/support/experiment.h"
 

@@ -1,7 +1,7 @@
 #include <gtest/gtest.h>
 
-#include "devices/device.h"
-#include "sim/text/strings.h"
+#include "devices/api/device.h"
+#include "sim/io/strings.h"
 #include "tests/support/assertions.h"
 #include "tests/support/script.h"
 
@@ -74,13 +74,13 @@ class Lender final : public Device {
   Task<> on_contact(Contact contact) override {
     if (id() == 1) co_await own_step();
     if (id() == 1) co_return;
-    const Message request{.kind = MessageKind::kGlobalModel};
+    const Message request{.kind = kind_named("global_model")};
     const std::optional<Message> reply = co_await contact.ask(request);
     if (reply) model_ = reply->part();
   }
 
   Task<std::optional<Message>> serve(Contact /*contact*/, Message /*request*/) override {
-    const Message mine{.kind = MessageKind::kUpdate, .parts = {packed(model_)}};
+    const Message mine{.kind = kind_named("update"), .parts = {packed(model_)}};
     co_return mine;
   }
 };

@@ -1,11 +1,11 @@
 #include <gtest/gtest.h>
 
-#include "devices/device.h"
+#include "devices/api/device.h"
 #include "experiments/study.h"
-#include "models/torch/compute.h"
-#include "sim/graph/backend_wrapper.h"
-#include "sim/log.h"
-#include "sim/text/strings.h"
+#include "models/backend/torch/kernels/compute.h"
+#include "sim/base/log.h"
+#include "sim/dataflow/backend_wrapper.h"
+#include "sim/io/strings.h"
 #include "tests/support/assertions.h"
 #include "tests/support/experiment.h"
 #include "tests/support/script.h"
@@ -51,7 +51,7 @@ class Resume : public testing::Test {
     compute.make_backend = [&](const Problem& problem, const ComputeSettings& settings) {
       return std::make_unique<Interrupter>(
           torch_compute().make_backend(problem, settings), [&](OpCode code) {
-            if (code == OpCode::kTrain || code == OpCode::kGradient) ++trainings_;
+            if (code == TrainOp::kOp.code || code == GradientOp::kOp.code) ++trainings_;
             if (++ops == stop_after) study->interrupt();
           });
     };

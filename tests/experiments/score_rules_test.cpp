@@ -1,6 +1,6 @@
 #include <gtest/gtest.h>
 
-#include "sim/text/strings.h"
+#include "sim/io/strings.h"
 #include "tests/support/assertions.h"
 #include "tests/support/catalog_worlds.h"
 #include "tests/support/saved_models.h"
@@ -43,7 +43,7 @@ TEST(Scores, CoverTheSameDevicesAndExamplesUnderEveryStrategy) {
     for (const auto& [name, strategy, world] : every_strategy(experiment.catalog)) {
       // Some of these devices only serve others.
       const bool all_learn =
-          (strategy->is_evaluated || strategy->make_server) && strategy->partner.empty();
+          (strategy->is_evaluated || strategy->make_server) && (strategy->as<ContactStrategy>() == nullptr || strategy->as<ContactStrategy>()->partner.empty());
       if (!all_learn || !is_accepted(experiment, data + world)) continue;
       ++compared;
       const Table scores = experiment.run(data + world).table("accuracy");
@@ -158,7 +158,9 @@ TEST(Targets, ARunWithOneEvaluatesOftenByDefault) {
 TEST(Servers, NeedAReachWhereContactsAreTimed) {
   Experiment experiment(kCommonWorld);
   for (const auto& [name, strategy, world] : every_strategy(experiment.catalog)) {
-    if (!strategy->make_server || strategy->pools_data || !is_accepted(experiment, world)) continue;
+    if (!strategy->make_server || strategy->has(&ServerLoopStrategy::pools_data) ||
+        !is_accepted(experiment, world))
+      continue;
     const Assignments timed = world + Assignments{"contacts=random-pairs", "stop.time=1min"};
     EXPECT_TRUE(refuses([&] { experiment.plan(timed); }, {"reach: always"})) << name;
     EXPECT_TRUE(is_accepted(experiment, timed + Assignments{"server.reach=always"})) << name;

@@ -1,11 +1,11 @@
 #include <gtest/gtest.h>
 
-#include "devices/device.h"
+#include "devices/api/device.h"
 #include "experiments/study.h"
-#include "models/torch/compute.h"
+#include "models/backend/torch/kernels/compute.h"
 #include "models/torch/extension.h"
-#include "sim/log.h"
-#include "sim/text/strings.h"
+#include "sim/base/log.h"
+#include "sim/io/strings.h"
 #include "tests/support/agreement.h"
 #include "tests/support/assertions.h"
 
@@ -68,7 +68,7 @@ TEST(SideBySide, ARunThatDivergesLeavesTheOthersAlone) {
               1e-6);
 }
 
-TEST(SideBySide, RunsThatFillTheCardTogetherAreDoneAlone) {
+TEST(SideBySide, RunsThatFillTheGpuTogetherAreDoneAlone) {
   const Assignments sweep{"strategy=gossip", "model=2nn", "runtime.memory=device",
                           "runtime.batch_memory=1GiB", "sweep.seed=[0, 1, 2, 3]"};
   Results together;
@@ -86,16 +86,20 @@ class InterruptedSweep : public testing::Test {
  protected:
   static inline std::function<void()> on_step;
 
+  struct Watch {
+    static constexpr OpName kOp{user_op(2), "watched"};
+    at::Tensor operator()(const at::Tensor& /*weights*/, const at::Tensor& gradient) const {
+      on_step();
+      return gradient;
+    }
+  };
+
   InterruptedSweep() {
-    static const OpCode kHook =
-        register_op(2, "watched", [](const std::vector<at::Tensor>& inputs, const OpArguments&) {
-          on_step();
-          return inputs[1];
-        });
+    static const OpCode kHook = register_op<Watch>();
     struct Watched final : Device {
       using Device::Device;
       Task<> on_contact(Contact /*contact*/) override {
-        const Tweaks hooked{.correction = {.hook = kHook}};
+        const LocalTrainingOptions hooked{.correction = {.hook = kHook}};
         model_ = co_await train(model_, optimizer_, steps_per_epoch(), hooked);
       }
     };

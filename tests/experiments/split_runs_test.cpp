@@ -1,13 +1,13 @@
 #include <gtest/gtest.h>
 
-#include "experiments/config/memory.h"
+#include "experiments/memory/budget.h"
 #include "experiments/study.h"
-#include "models/torch/compute.h"
-#include "sim/text/strings.h"
+#include "models/backend/torch/kernels/compute.h"
+#include "sim/io/strings.h"
 #include "tests/support/agreement.h"
 #include "tests/support/assertions.h"
 
-// Runs whose ranks are threads of this process, on the CPU and on stand-in cards.
+// Runs whose ranks are threads of this process, on the CPU and on stand-in GPUs.
 namespace starling::split_runs_test {
 namespace {
 
@@ -48,11 +48,11 @@ TEST(SplitRuns, RanksThatCannotBeginSayWhy) {
   Compute compute = torch_compute();
   compute.make_backend = [made = std::make_shared<std::atomic<int>>()](
                              const Problem& problem, const ComputeSettings& settings) {
-    if (++*made == 3) throw OutOfMemory("the card is full");
+    if (++*made == 3) throw OutOfMemory("the GPU is full");
     return torch_compute().make_backend(problem, settings);
   };
   EXPECT_TRUE(throws([&] { experiment.run_with(compute, {}, 1, "cpu,cpu,cpu", true); },
-                     {"on rank", "the card is full"}));
+                     {"on rank", "the GPU is full"}));
 }
 
 TEST(SplitRuns, EachRankNeedsOnlyItsShareOfTheModels) {
@@ -69,43 +69,43 @@ TEST(SplitRuns, EachRankNeedsOnlyItsShareOfTheModels) {
   EXPECT_TRUE(refuses([&] { budget_memory(plan, 1, false); }, {"on each of 4 ranks"}));
 }
 
-class SeveralCards : public testing::Test {
+class SeveralGpus : public testing::Test {
  protected:
-  /// Also counts the cards that computed.
+  /// Also counts the GPUs that computed.
   Results run(const Assignments& assignments, const std::string& device, bool split = false) {
-    StandIn::counters().ops_by_card = {};
-    Results results = experiment_.run_with(StandIn::as_a_card(), assignments, 3, device, split);
-    // Trying a card takes a few ops.
-    busy_cards_ = std::ranges::count_if(StandIn::counters().ops_by_card,
-                                        [](std::int64_t ops) { return ops > 20; });
+    StandIn::counters().ops_by_gpu = {};
+    Results results = experiment_.run_with(StandIn::as_a_gpu(), assignments, 3, device, split);
+    // Trying a GPU takes a few ops.
+    busy_gpus_ = std::ranges::count_if(StandIn::counters().ops_by_gpu,
+                                       [](std::int64_t ops) { return ops > 20; });
     return results;
   }
 
-  SeveralStandIns cards_{3};
+  SeveralStandIns gpus_{3};
   Experiment experiment_{kFourDevices, Experiment::kSharedKeys};
-  std::int64_t busy_cards_ = 0;
+  std::int64_t busy_gpus_ = 0;
 };
 
-TEST_F(SeveralCards, TakeTheRunsOfASweep) {
+TEST_F(SeveralGpus, TakeTheRunsOfASweep) {
   const Assignments sweep{"sweep.seed=[0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11]", "stop.rounds=5",
                           "runtime.side_by_side=2"};
   const Results on_one = run(sweep, "cuda");
-  EXPECT_EQ(busy_cards_, 1);
+  EXPECT_EQ(busy_gpus_, 1);
   EXPECT_TRUE(run(sweep, "cuda:all").numbers() == on_one.numbers());
-  EXPECT_EQ(busy_cards_, 3);
+  EXPECT_EQ(busy_gpus_, 3);
   EXPECT_TRUE(run(sweep, "cuda:2, cuda:1").numbers() == on_one.numbers());
-  EXPECT_EQ(busy_cards_, 2);
-  EXPECT_EQ(StandIn::counters().ops_by_card[0], 0);
+  EXPECT_EQ(busy_gpus_, 2);
+  EXPECT_EQ(StandIn::counters().ops_by_gpu[0], 0);
 }
 
-TEST_F(SeveralCards, TakeTheDevicesOfOneRunInBatches) {
+TEST_F(SeveralGpus, TakeTheDevicesOfOneRunInBatches) {
   experiment_.is_profiled = true;
   for (const Assignments& world :
        {kLargeRounds, Assignments{"devices={count: 60}", "strategy=d-psgd", "stop.rounds=4"}}) {
     const Results split = run(world, "cuda:all", /*split=*/true);
-    EXPECT_EQ(busy_cards_, 3);
+    EXPECT_EQ(busy_gpus_, 3);
     expect_near(split, experiment_.run(world), experiment_.plan().problem.architecture);
-    // A card has twenty of the sixty devices.
+    // A GPU has twenty of the sixty devices.
     EXPECT_GE(split.profiled("steps_per_pass"), 15);
     const Results watched =
         run(with(world, {"evaluate.every_rounds=1", "output.checkpoint_every=0"}), "cuda:all",
@@ -116,7 +116,7 @@ TEST_F(SeveralCards, TakeTheDevicesOfOneRunInBatches) {
   }
 }
 
-TEST_F(SeveralCards, SpillTheirIdleModels) {
+TEST_F(SeveralGpus, SpillTheirIdleModels) {
   const Assignments world{"devices={count: 60}", "strategy=d-psgd", "runtime.batch_memory=1MiB"};
   const double least =
       budget_memory(experiment_.plan(with(world, {"runtime.batch=true"})), 3, false).besides_models;
@@ -130,7 +130,7 @@ TEST_F(SeveralCards, SpillTheirIdleModels) {
   }
 }
 
-TEST_F(SeveralCards, MustExistAndDiffer) {
+TEST_F(SeveralGpus, MustExistAndDiffer) {
   EXPECT_TRUE(refuses([&] { run({}, "cuda:0,cuda:3"); }, {"--device", "no cuda:3"}));
   EXPECT_TRUE(refuses([&] { run({}, "cuda:1,cuda:1"); }, {"--device", "listed twice"}));
   EXPECT_TRUE(refuses([&] { experiment_.plan({"runtime.device=cpu,cuda:0"}); }, {"cuda:all"}));

@@ -2,8 +2,8 @@
 
 #include <cstdlib>
 
-#include "models/torch/compute.h"
-#include "sim/text/strings.h"
+#include "models/backend/torch/kernels/compute.h"
+#include "sim/io/strings.h"
 #include "tests/support/agreement.h"
 #include "tests/support/assertions.h"
 
@@ -86,7 +86,7 @@ TEST(Exported, AgreesOnTheStandIn) {
   if (config == nullptr) GTEST_SKIP() << "STARLING_EXPORTED_CONFIG names no config";
   const std::unique_ptr<Experiment> experiment = Experiment::from_file(config);
   add_torch_models(experiment->catalog.models);
-  expect_near(experiment->run_with(card_under_test(), {}), experiment->run(),
+  expect_near(experiment->run_with(gpu_under_test(), {}), experiment->run(),
               experiment->plan().problem.architecture, 1e-8);
 }
 

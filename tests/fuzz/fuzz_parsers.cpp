@@ -3,9 +3,9 @@
 #include <cstdlib>
 #include <iterator>
 
-#include "sim/errors.h"
-#include "sim/log.h"
-#include "sim/text/files.h"
+#include "sim/base/errors.h"
+#include "sim/base/log.h"
+#include "sim/io/files.h"
 #include "tests/fuzz/parsers.h"
 
 /// Writes each parser's sample into the corpus, which is the last argument.

@@ -1,7 +1,7 @@
 #include <gtest/gtest.h>
 
-#include "sim/errors.h"
-#include "sim/random.h"
+#include "sim/base/errors.h"
+#include "sim/base/random.h"
 #include "tests/fuzz/parsers.h"
 
 namespace starling::mutation_test {

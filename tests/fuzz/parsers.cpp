@@ -4,26 +4,26 @@
 #include <numeric>
 #include <sstream>
 
+#include "devices/messaging/wire.h"
 #include "experiments/config/sweep.h"
 #include "experiments/config/yaml_reader.h"
 #include "experiments/import/swarm_config.h"
-#include "models/data/idx.h"
-#include "models/data/image.h"
-#include "models/data/npy.h"
-#include "models/data/readers.h"
+#include "models/data/formats/idx.h"
+#include "models/data/formats/images/image.h"
+#include "models/data/formats/npy.h"
+#include "models/data/formats/readers.h"
 #include "models/data/task_setting.h"
-#include "models/safetensors.h"
-#include "sim/contacts/edge_list.h"
-#include "sim/contacts/interval_table.h"
-#include "sim/contacts/position_table.h"
-#include "sim/contacts/recording.h"
-#include "sim/contacts/stint_scan.h"
-#include "sim/contacts/sumo.h"
-#include "sim/contacts/waypoints.h"
-#include "sim/network/wire.h"
-#include "sim/text/decoding.h"
-#include "sim/text/files.h"
-#include "sim/text/headed_table.h"
+#include "models/spec/safetensors.h"
+#include "sim/contacts/mobility/recordings/position_table.h"
+#include "sim/contacts/mobility/recordings/recording.h"
+#include "sim/contacts/mobility/recordings/sumo.h"
+#include "sim/contacts/mobility/stint_scan.h"
+#include "sim/contacts/mobility/waypoints.h"
+#include "sim/contacts/topology/edge_list.h"
+#include "sim/contacts/traces/interval_table.h"
+#include "sim/io/decoding.h"
+#include "sim/io/files.h"
+#include "sim/io/tables/headed_table.h"
 
 namespace starling {
 namespace {
@@ -111,6 +111,8 @@ void parse_frame(Bytes bytes) {
   try {
     frame = decode(bytes);
   } catch (const std::runtime_error& error) {
+    throw InputError(error.what());
+  } catch (const std::invalid_argument& error) {
     throw InputError(error.what());
   }
   if (encode(frame) != bytes) throw std::logic_error("a frame does not encode as it was decoded");
@@ -218,8 +220,7 @@ const std::map<std::string, Parser>& parsers() {
        {to_safetensors(model.at(1), std::vector<double>(14), 32),
         [](Bytes bytes) { from_safetensors(bytes, model, "f"); }}},
       {"wire",
-       {encode({MessageKind::kUpdate, 1, {2}, {{{Codec::kQsgd, 4, 2}, 1, 2, "abcde"}}}),
-        parse_frame}},
+       {encode({kind_named("update"), {2}, 1, {{{Codec::kQsgd, 4, 2}, 1, 2}}}), parse_frame}},
       {"config",
        {"a: &x {b: [1, 2]}\nc: {<<: *x}\nsweep: {together: [{a.b.0: 3}], d: [1, 2], exclude: [{d: "
         "1}]}\n",

@@ -1,8 +1,8 @@
 #include <gtest/gtest.h>
 
-#include "devices/device.h"
+#include "devices/api/device.h"
 #include "models/torch/extension.h"
-#include "sim/text/strings.h"
+#include "sim/io/strings.h"
 #include "tests/support/agreement.h"
 #include "tests/support/assertions.h"
 
@@ -112,15 +112,20 @@ TEST(Padding, SuitsCorrectionsFaultsAndRoundedActivations) {
       {"strategy=Q. Net", "train.batch_size=full", "model.layers=[dropout, {dense: 6}, relu]"});
 }
 
+struct ScaledGradient {
+  static constexpr OpName kOp{user_op(3), "scaled"};
+  double factor = 0;
+  at::Tensor operator()(const at::Tensor& /*weights*/, const at::Tensor& gradient) const {
+    return gradient.mul(factor);
+  }
+};
+
 TEST(Padding, SuitsAHookThatDiffersByDevice) {
-  static const OpCode kScaled = register_op(
-      3, "scaled by id", [](const std::vector<at::Tensor>& inputs, const OpArguments& arguments) {
-        return inputs[1].mul(arguments.as<double>());
-      });
+  static const OpCode kScaled = register_op<ScaledGradient>();
   struct Hooked final : Device {
     using Device::Device;
     Task<> on_contact(Contact /*contact*/) override {
-      const Tweaks hooked{
+      const LocalTrainingOptions hooked{
           .correction = {.hook = kScaled, .hook_arguments = OpArguments::of(1.0 / (1 + id()))}};
       model_ = co_await train(model_, optimizer_, steps_per_epoch(), hooked);
     }
@@ -128,7 +133,7 @@ TEST(Padding, SuitsAHookThatDiffersByDevice) {
   Experiment experiment(kUnequal, Experiment::kSharedKeys);
   experiment.catalog.strategies.add({"hooked"}, {.make_device = make<Hooked>()});
   experiment.is_profiled = true;
-  const Results batched = experiment.run_with(card_under_test(), {"strategy=hooked"});
+  const Results batched = experiment.run_with(gpu_under_test(), {"strategy=hooked"});
   expect_near(batched, experiment.run({"strategy=hooked"}), experiment.plan().problem.architecture);
   EXPECT_GT(batched.profiled("steps_per_pass"), 2);
 }

@@ -1,8 +1,8 @@
-#include "models/codec.h"
+#include "models/codecs/codec.h"
 
 #include <cmath>
 
-#include "sim/random.h"
+#include "sim/base/random.h"
 #include "tests/support/assertions.h"
 
 namespace starling::codec_test {
@@ -13,7 +13,7 @@ using Numbers = std::vector<double>;
 Numbers round_trip(const Numbers& numbers, const Encoding& encoding) {
   const std::string payload = encode_payload(numbers, encoding);
   EXPECT_EQ(payload.size(), encoding.payload_bytes(std::ssize(numbers)));
-  return decode_payload({encoding, 1, std::ssize(numbers), payload});
+  return decode_payload(payload, std::ssize(numbers), encoding);
 }
 
 TEST(Quantizing, GivesTheNearestLevelAndTiesGoUp) {

@@ -1,8 +1,10 @@
 #include <gtest/gtest.h>
 
 #include <cmath>
-#include "models/codec.h"
-#include "models/schedule.h"
+#include "models/codecs/codec.h"
+#include "models/program/layout_builder.h"
+#include "models/spec/segments.h"
+#include "models/training/schedule.h"
 #include "tests/support/assertions.h"
 
 namespace starling::compression_test {
@@ -12,12 +14,9 @@ using Numbers = std::vector<double>;
 
 Numbers received(const Numbers& numbers, const Encoding& encoding, std::int64_t bytes,
                  RandomKey key = 0) {
-  const Frame frame{
-      .kind = MessageKind::kUpdate,
-      .parts = {{encoding, 1, std::ssize(numbers), encode_payload(numbers, encoding, key)}}};
-  EXPECT_EQ(payload_length(frame), bytes);
-  EXPECT_EQ(encode(frame).size(), encoded_length(frame));
-  return decode_payload(decode(encode(frame)).parts.front());
+  const std::string payload = encode_payload(numbers, encoding, key);
+  EXPECT_EQ(payload.size(), bytes);
+  return decode_payload(payload, std::ssize(numbers), encoding);
 }
 
 const Numbers kFive{0.5, -3, 1, 0, -1};

@@ -4,7 +4,7 @@
 #include "experiments/config/yaml_reader.h"
 #include "models/data/description.h"
 #include "models/data/task_setting.h"
-#include "models/scores.h"
+#include "models/scoring/scores.h"
 #include "tests/models/own_data.h"
 
 namespace starling::data_layouts_test {

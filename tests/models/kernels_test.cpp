@@ -1,10 +1,11 @@
 #include <numeric>
 
-#include "models/cpu/tuned_network.h"
-#include "models/minibatches.h"
-#include "models/optimizer.h"
-#include "models/pass_size.h"
-#include "sim/text/strings.h"
+#include "devices/messaging/framing.h"
+#include "models/backend/common/minibatches.h"
+#include "models/backend/common/pass_size.h"
+#include "models/backend/cpu/tuned_network.h"
+#include "models/ops/optimizer.h"
+#include "sim/io/strings.h"
 #include "tests/support/assertions.h"
 #include "tests/support/bench.h"
 
@@ -240,6 +241,13 @@ TEST(TunedKernels, SumsInBfloat16AreTheLibrarys) {
   EXPECT_EQ(sum("runtime.kernels=tuned"), sum("runtime.kernels=library"));
 }
 
+/// By way of a message's bytes, if the bench packs messages.
+Weights sent(const Weights& numbers, const Encoding& encoding, RandomKey key = 0) {
+  if (!numbers.space->pack_messages) return transmit(numbers, encoding, key);
+  const Message message{.kind = kind_named("update"), .parts = {{numbers, encoding, key}}};
+  return PackedMessage(message, *numbers.space).unpack().part();
+}
+
 TEST(FastPath, EqualsDecodingWhatWasEncoded) {
   std::vector encodings{Encoding::floating(16), Encoding::floating(32), Encoding::floating(64),
                         Encoding{Codec::kBfloat16, 16}, Encoding{Codec::kUniform, 3, 0, true}};
@@ -254,7 +262,7 @@ TEST(FastPath, EqualsDecodingWhatWasEncoded) {
         for (const double scale : {1.0, 0.0, 1e-6}) {
           const auto received = [&](Bench& bench) {  // Dead units give exact zeros, which are ties.
             const Weights numbers = gradient(bench.initial(2), bench.examples(0), {}, {0});
-            return read_numbers(transmit(combine({{scale, numbers}}), encoding));
+            return read_numbers(sent(combine({{scale, numbers}}), encoding));
           };
           ASSERT_EQ(largest_difference(received(fast), received(packed)), 0)
               << dtype << ' ' << kernels << ' ' << name_of(encoding.codec) << ' ' << encoding.bits;
@@ -280,7 +288,7 @@ TEST(DeviceCodecs, EqualDecodingWhatWasEncoded) {
           Weights numbers = gradient(bench.initial(1), bench.examples(0), {}, {0});
           if (kind == 1) numbers = transmit(numbers, Encoding::uniform(3, 32));
           if (kind == 2) numbers = 0 * numbers;
-          return read_numbers(transmit(numbers, encoding, 0xfedcba9876543210));
+          return read_numbers(sent(numbers, encoding, 0xfedcba9876543210));
         };
         ASSERT_EQ(largest_difference(received(on_tensors), received(encoded)), 0)
             << dtype << ' ' << name_of(encoding.codec) << ' ' << encoding.detail << ' ' << kind;

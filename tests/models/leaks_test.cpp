@@ -2,7 +2,7 @@
 #include <boost/crc.hpp>
 #include <set>
 #include "models/data/description.h"
-#include "sim/random.h"
+#include "sim/base/random.h"
 #include "tests/models/own_data.h"
 
 // A split that Starling makes never lets a model see what it is scored on.

@@ -5,8 +5,8 @@
 
 #include <torch/optim/adamw.h>
 #include <torch/optim/schedulers/step_lr.h>
-#include "models/optimizer.h"
-#include "models/torch/runtime.h"
+#include "models/backend/torch/runtime/runtime.h"
+#include "models/ops/optimizer.h"
 #include "tests/support/assertions.h"
 #include "tests/support/bench.h"
 

@@ -1,10 +1,10 @@
 #include <gtest/gtest.h>
 
 #include <cmath>
-#include "models/aggregation.h"
-#include "models/optimizer.h"
+#include "models/ops/aggregation.h"
+#include "models/ops/optimizer.h"
 #include "models/torch/extension.h"
-#include "sim/text/strings.h"
+#include "sim/io/strings.h"
 #include "tests/support/assertions.h"
 #include "tests/support/bench.h"
 #include "tests/support/oracle.h"
@@ -43,7 +43,7 @@ TEST(SubModels, HaveTheGradientOfTheWholeWithTheOtherUnitsSilenced) {
 TEST(SubModels, AGrownConvolutionalModelHasTheSameLoss) {
   Bench bench(kConfig, {"model=cnn"});
   const auto loss = [&](const Weights& model) {
-    return std::any_cast<Vector>(model.space->graph->read(mean_loss(model, bench.examples(0))))
+    return std::any_cast<Vector>(model.space->dataflow->read(mean_loss(model, bench.examples(0))))
         .front();
   };
   EXPECT_NEAR(loss(grow(bench.initial(1), 3)), loss(bench.initial(1)), 1e-14);
@@ -66,11 +66,16 @@ TEST(Aggregators, FollowTheirDefinitions) {
   EXPECT_EQ(of_values({kKrum, 0.4}), 2);
 }
 
+struct ScaledGradient {
+  static constexpr OpName kOp{user_op(1), "scaled"};
+  double factor = 0;
+  at::Tensor operator()(const at::Tensor& /*weights*/, const at::Tensor& gradient) const {
+    return gradient.mul(factor);
+  }
+};
+
 TEST(Hooks, ChangeEveryGradientInTheTrainingLoop) {
-  static const OpCode kScaled = register_op(
-      1, "scaled", [](const std::vector<at::Tensor>& inputs, const OpArguments& arguments) {
-        return inputs[1].mul(arguments.as<double>());
-      });
+  static const OpCode kScaled = register_op<ScaledGradient>();
   Bench bench(kConfig, {});
   const auto trained = [&](double lr, const Correction& correction) {
     return read_numbers(

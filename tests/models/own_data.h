@@ -1,6 +1,6 @@
 #pragma once
 
-#include "sim/text/strings.h"
+#include "sim/io/strings.h"
 #include "tests/support/assertions.h"
 #include "tests/support/experiment.h"
 

@@ -4,7 +4,7 @@
 #include <cmath>
 #include <numeric>
 #include <set>
-#include "sim/text/strings.h"
+#include "sim/io/strings.h"
 #include "tests/support/assertions.h"
 #include "tests/support/experiment.h"
 

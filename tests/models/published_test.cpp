@@ -1,6 +1,6 @@
-#include "models/data/published.h"
+#include "models/data/sets/published.h"
 
-#include "sim/text/files.h"
+#include "sim/io/files.h"
 #include "tests/support/assertions.h"
 #include "tests/support/local_server.h"
 #include "tests/support/scratch.h"

@@ -1,8 +1,8 @@
-#include "models/safetensors.h"
+#include "models/spec/safetensors.h"
 
 #include <array>
 #include <bit>
-#include "models/module_state.h"
+#include "models/spec/module_state.h"
 #include "tests/support/assertions.h"
 
 namespace starling::safetensors_test {

@@ -2,7 +2,7 @@
 
 #include <cmath>
 
-#include "models/task_metrics.h"
+#include "models/scoring/task_metrics.h"
 
 // The expected values are worked by hand.
 namespace starling::scores_test {

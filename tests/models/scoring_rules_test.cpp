@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <numeric>
 
-#include "models/test_sample.h"
-#include "sim/text/strings.h"
+#include "models/backend/common/test_sample.h"
+#include "sim/io/strings.h"
 #include "tests/support/assertions.h"
 #include "tests/support/experiment.h"
 

@@ -2,9 +2,9 @@
 
 #include <algorithm>
 #include <cmath>
-#include "models/batches.h"
-#include "models/scores.h"
-#include "models/sub_model.h"
+#include "models/scoring/scores.h"
+#include "models/spec/sub_model.h"
+#include "models/training/batches.h"
 #include "tests/support/assertions.h"
 #include "tests/support/experiment.h"
 

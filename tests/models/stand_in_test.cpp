@@ -1,7 +1,7 @@
 #include <gtest/gtest.h>
 
 #include <set>
-#include "sim/text/strings.h"
+#include "sim/io/strings.h"
 #include "tests/support/agreement.h"
 #include "tests/support/assertions.h"
 
@@ -145,7 +145,7 @@ TEST(StandIn, DivergenceIsFoundWithoutAWaitForEachStep) {
   const Assignments wild{"strategy=gossip", "train.lr=1e200", "devices.step_time=1s",
                          "stop.rounds=4"};
   const Table summary = Experiment(kFourDevices, Experiment::kSharedKeys)
-                            .run_with(card_under_test(), wild)
+                            .run_with(gpu_under_test(), wild)
                             .table("summary");
   EXPECT_EQ(summary.cell("status"), "diverged");
   EXPECT_EQ(

@@ -12,9 +12,9 @@ import yaml
 ROOT = Path(__file__).resolve().parents[2]
 RELEASES = sorted((ROOT / "tests/release").glob("*/"))
 PROGRAM = os.environ["STARLING_PROGRAM"]
-CARD = os.environ.get("STARLING_TEST_CARD")
+GPU = os.environ.get("STARLING_TEST_CARD")
 # Runs take a GPU if they see one, and a test should not depend on its machine unless it is asked to.
-if not CARD:
+if not GPU:
     os.environ["CUDA_VISIBLE_DEVICES"] = ""
 
 

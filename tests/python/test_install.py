@@ -6,7 +6,7 @@ import subprocess
 from pathlib import Path
 
 import pytest
-from conftest import PROGRAM, RELEASES, ROOT, rows
+from conftest import PROGRAM, ROOT, rows
 
 EXAMPLE = ROOT / "docs/example"
 
@@ -50,29 +50,12 @@ def test_the_archive_runs_its_configs(prefix, tmp_path):
     assert len(rows(tmp_path / "comparison.csv")) == 5
 
 
-def test_only_public_headers_are_outside_detail_and_released(prefix):
+def test_only_public_headers_are_outside_detail(prefix):
     headers = prefix / "include/starling"
     for folder in ("sim", "models", "devices", "experiments", "tools"):
         first_lines = {path.read_text().split("\n")[0] for path in (headers / folder).rglob("*.h")}
         assert first_lines == {"// Public API."}
     assert (headers / "detail/devices/runtime/session.h").exists()
-    assert (headers / "released/devices/device.h").exists()
-
-
-@pytest.mark.parametrize(
-    "release",
-    [each for each in RELEASES if (each / "example").exists()],
-    ids=lambda path: path.name,
-)
-def test_a_released_example_compiles_unchanged_and_gives_its_results(release, prefix, tmp_path):
-    plugin = build(release / "example", tmp_path / "build", prefix, "cautious") / "libcautious.so"
-    config = release / "example/cautious.yaml"
-    # The changelog gives this step, without which the last instant has contacts too.
-    as_then = ("--set", "contacts.duration=30min")
-    summary = run(prefix / "bin/starling", config, tmp_path / "out", "--plugin", plugin, *as_then)
-    for then, now in zip(rows(release / "example-summary.csv"), summary, strict=True):
-        assert (now["steps"], now["bytes_sent"]) == (then["steps"], then["bytes_sent"])
-        assert float(now["loss"]) == pytest.approx(float(then["loss"]), abs=1e-5)
 
 
 def test_the_gossip_example_is_the_same_loaded_or_linked(prefix, built, starling, tmp_path):
@@ -105,6 +88,16 @@ def test_the_federated_examples(prefix, built, tmp_path):
     logged = rows(tmp_path / "metrics.csv")
     assert len(logged) == 20 * 4
     assert all(row["run"] == drift["run"] and float(row["value"]) > 0 for row in logged)
+
+
+def test_the_examples_of_a_codec_and_an_optimizer(prefix, built, tmp_path):
+    plugins = ("--plugin", built / "libblock_int8.so", "--plugin", built / "liblion.so")
+    config = EXAMPLE / "codec_and_optimizer.yaml"
+    whole, coded = run(prefix / "bin/starling", config, tmp_path, *plugins)
+    assert float(coded["loss"]) == pytest.approx(float(whole["loss"]), rel=0.01)
+    # Half of the messages are uploads, whose numbers take 1 + 4/64 bytes in place of 4.
+    share = int(coded["payload_bytes"]) / int(whole["payload_bytes"])
+    assert share == pytest.approx((1 + 17 / 64) / 2, rel=1e-3)
 
 
 def test_the_example_of_a_test_passes(built):

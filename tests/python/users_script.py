@@ -79,7 +79,7 @@ assert "virtual time" in broken.__notes__[0]
 assert traceback.extract_tb(broken.__traceback__)[-1].name == "on_contact"
 assert "positive-definite" in str(failure_of(walking | {"strategy": "singular"}))
 
-# Without a card, an export of the user's own makes a PyTorch that has CUDA count eight.
+# Without a GPU, an export of the user's own makes a PyTorch that has CUDA count eight.
 torch.export.export(net, (x,))
 starling.run(walking | {"strategy": "gossip"})
 print("All held.")

@@ -2,10 +2,11 @@
 #include <deque>
 #include <thread>
 
-#include "sim/graph/batch_plan.h"
-#include "sim/graph/batching_executor.h"
-#include "sim/graph/graph.h"
-#include "sim/random.h"
+#include "sim/base/random.h"
+#include "sim/dataflow/dataflow.h"
+#include "sim/dataflow/executors/batch_plan.h"
+#include "sim/dataflow/executors/batching_executor.h"
+#include "tests/support/mixing_backend.h"
 #include "tests/support/assertions.h"
 
 namespace starling::batching_test {
@@ -15,14 +16,14 @@ using Batches = std::vector<PlannedBatch>;
 
 PlannedOp training(std::int64_t length, std::vector<std::size_t> parents = {}, int width = 0,
                    std::size_t most = 100) {
-  return {OpCode::kTrain,
+  return {kMix,
           2,
-          {OpArguments::of(width), most, Batching::Stage::kTraining, length},
+          {OpArguments::of(width), most, Batching::Priority::kTraining, length},
           std::move(parents)};
 }
 
 PlannedOp light(std::vector<std::size_t> parents = {}) {
-  return {OpCode::kCombine, 2, {{}, 100}, std::move(parents)};
+  return {kSharedMix, 2, {{}, 100}, std::move(parents)};
 }
 
 TEST(BatchPlan, SortsByLengthAndStopsAtHalfPadding) {
@@ -51,7 +52,7 @@ class Hashing final : public Batching {
  public:
   explicit Hashing(std::vector<std::vector<std::uint64_t>>& log) : log_(&log) {}
 
-  Kind kind_of(const Op& /*op*/) const override { return {{}, 50, Stage::kTraining}; }
+  Kind kind_of(const Op& /*op*/) const override { return {{}, 50, Priority::kTraining}; }
   std::vector<std::vector<std::any>> run_together(std::span<OpCall> calls) override {
     std::vector<std::vector<std::any>> outputs;
     log_->emplace_back();
@@ -77,23 +78,23 @@ void play_random_graph(Lockstep::Seat& seat, Batching& backend, RandomKey seed, 
   RunControl control;
   const Origin origin;
   const auto executor = make_batching_executor(backend, control, seat, 40);
-  Graph graph(executor.get(), origin);
+  Dataflow dataflow(executor.get(), origin);
   Random random(seed);
   std::vector<std::pair<Value, std::uint64_t>> live(
-      8, {graph.add(OpCode::kTrain, OpArguments::of(seed), {}, {1}).front(), seed});
+      8, {dataflow.add(kMix, OpArguments::of(seed), {}, {1}).front(), seed});
   for (int op = 0; op < ops; ++op) {
     const std::uint64_t salt = random.bits();
     const auto [input, number] = live[random.below(8)];
     auto& [value, expected] = live[random.below(8)];
-    value = graph.add(OpCode::kTrain, OpArguments::of(salt), {input}, {1}).front();
+    value = dataflow.add(kMix, OpArguments::of(salt), {input}, {1}).front();
     expected = subkey(salt, static_cast<std::int64_t>(number));
-    graph.request({value});
+    dataflow.request({value});
     if (random.below(100) == 0) {
-      ASSERT_EQ(std::any_cast<std::uint64_t>(graph.read(value)), expected);
+      ASSERT_EQ(std::any_cast<std::uint64_t>(dataflow.read(value)), expected);
     }
   }
   for (const auto& [value, expected] : live)
-    EXPECT_EQ(std::any_cast<std::uint64_t>(graph.read(value)), expected);
+    EXPECT_EQ(std::any_cast<std::uint64_t>(dataflow.read(value)), expected);
 }
 
 TEST(BatchingExecutor, WaitsForMoreOpsButNotThroughALongChainOfTraining) {
@@ -104,19 +105,19 @@ TEST(BatchingExecutor, WaitsForMoreOpsButNotThroughALongChainOfTraining) {
   RunControl control;
   const Origin origin;
   const auto executor = make_batching_executor(backend, control, seat, 1 << 30);
-  Graph graph(executor.get(), origin);
+  Dataflow dataflow(executor.get(), origin);
   std::vector<Value> chain;
   const auto extend = [&](int steps) {
     for (int step = 0; step < steps; ++step) {
-      chain = graph.add(OpCode::kTrain, OpArguments::of(std::uint64_t{0}), chain, {1});
-      graph.request(chain);
+      chain = dataflow.add(kMix, OpArguments::of(std::uint64_t{0}), chain, {1});
+      dataflow.request(chain);
     }
   };
   extend(100);
   EXPECT_EQ(log.size(), 0);
   extend(200);
   EXPECT_EQ(log.size(), 256);
-  graph.wait(chain);
+  dataflow.wait(chain);
   EXPECT_EQ(log.size(), 300);
 }
 

@@ -2,7 +2,7 @@
 #include <barrier>
 #include <thread>
 
-#include "sim/graph/graph.h"
+#include "sim/dataflow/dataflow.h"
 #include "tests/support/assertions.h"
 #include "tests/support/mixing_backend.h"
 
@@ -16,10 +16,10 @@ class Executors : public testing::TestWithParam<int> {
   static constexpr int kValuesAhead = 8;
 
   Value add(const Mix& mix, const std::vector<Value>& inputs = {}) {
-    return graph_.add(OpCode::kCombine, OpArguments::of(mix), inputs, {kValueBytes}).front();
+    return dataflow_.add(kSharedMix, OpArguments::of(mix), inputs, {kValueBytes}).front();
   }
   std::uint64_t read(const Value& value) {
-    return *std::any_cast<MixingBackend::Number>(graph_.read(value));
+    return *std::any_cast<MixingBackend::Number>(dataflow_.read(value));
   }
 
   MixingBackend backend_;
@@ -29,7 +29,7 @@ class Executors : public testing::TestWithParam<int> {
       GetParam() == 0
           ? make_serial_executor(backend_, control_)
           : make_pool_executor(backend_, control_, GetParam(), kValuesAhead* kValueBytes);
-  Graph graph_{executor_.get(), origin_};
+  Dataflow dataflow_{executor_.get(), origin_};
 };
 
 TEST_P(Executors, RandomGraphsGiveTheValuesOfPlainArithmetic) {
@@ -46,7 +46,7 @@ TEST_P(Executors, RandomGraphsGiveTheValuesOfPlainArithmetic) {
         expected = subkey(expected, static_cast<std::int64_t>(number));
       }
       live[random.below(8)] = {add({salt}, inputs), expected};
-      if (random.below(10) == 0) graph_.request({live[random.below(8)].first});
+      if (random.below(10) == 0) dataflow_.request({live[random.below(8)].first});
     }
     for (const auto& [value, number] : live) ASSERT_EQ(read(value), number) << "seed " << seed;
   }
@@ -92,7 +92,7 @@ TEST_P(Executors, WorkingAheadOfASlowOpStaysWithinTheBudget) {
 TEST_P(Executors, AChainLongerThanTheWindowIsComputed) {
   Value chain = add({1});
   std::uint64_t expected = 1;
-  for (std::size_t i = 0; i < Graph::kWindow + (3 * Graph::kShortWindow); ++i) {
+  for (std::size_t i = 0; i < Dataflow::kWindow + (3 * Dataflow::kShortWindow); ++i) {
     chain = add({2}, {chain});
     expected = subkey(2, static_cast<std::int64_t>(expected));
   }
@@ -132,12 +132,12 @@ TEST(PoolExecutor, RunsIndependentOpsAtOnce) {
   RunControl control;
   const Origin origin;
   const auto executor = make_pool_executor(backend, control, 3, 1000);
-  Graph graph(executor.get(), origin);
+  Dataflow dataflow(executor.get(), origin);
   std::vector<Value> values(3);
-  for (Value& value : values) value = graph.add(OpCode::kCombine, {}, {}, {1}).front();
-  graph.wait(values);
-  EXPECT_NE(std::any_cast<std::thread::id>(graph.read(values[0])),
-            std::any_cast<std::thread::id>(graph.read(values[1])));
+  for (Value& value : values) value = dataflow.add(kSharedMix, {}, {}, {1}).front();
+  dataflow.wait(values);
+  EXPECT_NE(std::any_cast<std::thread::id>(dataflow.read(values[0])),
+            std::any_cast<std::thread::id>(dataflow.read(values[1])));
 }
 
 }  // namespace

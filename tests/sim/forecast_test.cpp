@@ -1,4 +1,4 @@
-#include "sim/split/forecast.h"
+#include "sim/dataflow/distributed/forecast.h"
 
 #include <gtest/gtest.h>
 
@@ -12,11 +12,11 @@ constexpr std::int64_t kMegabit = 125'000;
 /// time. The control plane takes `control` seconds before that.
 OpHistory one_round(double control) {
   OpHistory history;
-  Sketch& sketch = history.sketch;
+  OpWindow& window = history.window;
   const auto add = [&](DeviceId device, double seconds, std::initializer_list<int> inputs) {
-    const auto place = static_cast<int>(sketch.ops.size());
-    sketch.ops.push_back({device, seconds, false, inputs, place, place + 1});
-    sketch.values.push_back({kMegabit, place});
+    const auto place = static_cast<int>(window.ops.size());
+    window.ops.push_back({device, seconds, false, inputs, place, place + 1});
+    window.values.push_back({kMegabit, place});
     return place;
   };
   add(kServer, 0, {});

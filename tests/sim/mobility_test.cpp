@@ -3,7 +3,7 @@
 #include <map>
 #include <span>
 
-#include "sim/contacts/walkers.h"
+#include "sim/contacts/mobility/walkers.h"
 #include "tests/support/assertions.h"
 #include "tests/support/catalog_draws.h"
 #include "tests/support/contact_lists.h"

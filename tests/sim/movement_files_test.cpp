@@ -2,9 +2,9 @@
 #include <array>
 #include <format>
 
-#include "sim/contacts/stint_scan.h"
-#include "sim/log.h"
-#include "sim/text/files.h"
+#include "sim/base/log.h"
+#include "sim/contacts/mobility/stint_scan.h"
+#include "sim/io/files.h"
 #include "tests/support/assertions.h"
 #include "tests/support/contact_lists.h"
 #include "tests/support/scratch.h"

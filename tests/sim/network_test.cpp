@@ -20,7 +20,7 @@ struct Rig {
   }
 
   void send(Network::LinkId link, DeviceId from, std::int64_t bytes) {
-    network.send(link, from, {.kind = MessageKind::kUpdate, .bytes = bytes}, [](bool) {});
+    network.send(link, from, {.bytes = bytes}, [](bool) {});
   }
   void at(Time time, std::function<void()> action) {
     events.at(time, Phase::kContactEnd, kNobody, std::move(action));

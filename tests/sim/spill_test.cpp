@@ -1,6 +1,6 @@
-#include "sim/graph/graph.h"
-#include "sim/graph/spill_file.h"
-#include "sim/graph/spilling_backend.h"
+#include "sim/dataflow/dataflow.h"
+#include "sim/dataflow/spill/spill_file.h"
+#include "sim/dataflow/spill/spilling_backend.h"
 #include "tests/support/assertions.h"
 #include "tests/support/mixing_backend.h"
 #include "tests/support/scratch.h"
@@ -20,10 +20,9 @@ TEST(Spilling, KeepsFewValuesInMemoryAndChangesNone) {
     RunControl control;
     const Origin origin;
     const auto executor = make_pool_executor(*backend, control, threads, 1 << 20);
-    Graph graph(executor.get(), origin);
+    Dataflow dataflow(executor.get(), origin);
     const auto add = [&](std::uint64_t salt, const std::vector<Value>& inputs) {
-      return graph
-          .add(OpCode::kTrain, OpArguments::of(Mix{salt}), inputs, {MixingBackend::kValueBytes})
+      return dataflow.add(kMix, OpArguments::of(Mix{salt}), inputs, {MixingBackend::kValueBytes})
           .front();
     };
     std::vector<Value> models(kDevices, add(1, {}));
@@ -36,9 +35,9 @@ TEST(Spilling, KeepsFewValuesInMemoryAndChangesNone) {
       expected[a] = subkey(subkey(step, static_cast<std::int64_t>(expected[a])),
                            static_cast<std::int64_t>(expected[b]));
     }
-    graph.wait(models);
+    dataflow.wait(models);
     for (int device = 0; device < kDevices; ++device)
-      ASSERT_EQ(backend->save(graph.read(models[device])), std::to_string(expected[device]));
+      ASSERT_EQ(backend->save(dataflow.read(models[device])), std::to_string(expected[device]));
     // A running op has two inputs and an output besides.
     EXPECT_LE(mixing.most_alive, kKept + (3 * threads));
     EXPECT_TRUE(std::filesystem::is_empty(folder.path("new")));

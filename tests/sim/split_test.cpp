@@ -1,9 +1,9 @@
-#include "sim/graph/graph.h"
-#include "sim/graph/resuming_executor.h"
-#include "sim/split/holdings.h"
-#include "sim/split/split_executor.h"
-#include "sim/split/waves.h"
-#include "sim/split/worker.h"
+#include "sim/dataflow/dataflow.h"
+#include "sim/dataflow/distributed/placement/holdings.h"
+#include "sim/dataflow/distributed/placement/waves.h"
+#include "sim/dataflow/distributed/split_executor.h"
+#include "sim/dataflow/distributed/worker.h"
+#include "sim/dataflow/executors/resuming_executor.h"
 #include "tests/support/assertions.h"
 #include "tests/support/mixing_backend.h"
 
@@ -16,29 +16,29 @@ constexpr DeviceId kServer = 1000;
 /// Ranks that are threads, each with a back end of its own.
 class Ranks {
  public:
-  Ranks(int count, int threads_each, int values_ahead) : post(count), backends(count) {
+  Ranks(int count, int threads_each, int values_ahead) : transport(count), backends(count) {
     for (int rank = 0; rank < count; ++rank) {
       threads_.emplace_back([=, this] {
-        work_for_leader(post, rank, {&backends[rank], threads_each, values_ahead * kBytes});
+        work_for_leader(transport, rank, {&backends[rank], threads_each, values_ahead * kBytes});
       });
     }
   }
   ~Ranks() {
-    for (int rank = 0; rank < post.ranks(); ++rank)
-      post.send(rank, letters::plain(letters::Kind::kEnd));
+    for (int rank = 0; rank < transport.ranks(); ++rank)
+      transport.send(rank, rank_protocol::plain(rank_protocol::Kind::kEnd));
   }
   Ranks(const Ranks&) = delete;
   Ranks& operator=(const Ranks&) = delete;
 
   std::unique_ptr<Executor> executor(std::vector<DeviceId> clients, int block) {
-    return make_split_executor(post, leaders, control,
+    return make_split_executor(transport, leaders, control,
                                {{kServer, std::move(clients)},
                                 [](const Op& op) { return op.origin.device == kServer ? 0.01 : 1; },
                                 block * kBytes},
                                moves);
   }
 
-  Post post;
+  Transport transport;
   MixingBackend leaders;
   std::deque<MixingBackend> backends;
   RunControl control;
@@ -56,7 +56,7 @@ struct Known {
 
 class Script {
  public:
-  explicit Script(Executor* executor) : graph(executor, origin_) {}
+  explicit Script(Executor* executor) : dataflow(executor, origin_) {}
 
   Known add(DeviceId device, const std::vector<Known>& inputs, Mix mix = {}) {
     origin_.device = device;
@@ -67,11 +67,11 @@ class Script {
       values.push_back(input.value);
       made.number = subkey(made.number, static_cast<std::int64_t>(input.number));
     }
-    made.value = graph.add(OpCode::kTrain, OpArguments::of(mix), values, {kBytes}).front();
+    made.value = dataflow.add(kMix, OpArguments::of(mix), values, {kBytes}).front();
     return made;
   }
   bool holds(const Known& known) {
-    return *std::any_cast<MixingBackend::Number>(graph.read(known.value)) == known.number;
+    return *std::any_cast<MixingBackend::Number>(dataflow.read(known.value)) == known.number;
   }
 
   /// Returns whether all its values came out right.
@@ -84,14 +84,14 @@ class Script {
       for (std::int64_t i = random.below(4); i > 0; --i) inputs.push_back(live[random.below(12)]);
       const auto device = static_cast<DeviceId>(random.below(12));
       live[device] = add(device == 0 ? kServer : device, inputs);
-      if (random.below(10) == 0) graph.request({live[random.below(12)].value});
+      if (random.below(10) == 0) dataflow.request({live[random.below(12)].value});
       if (random.below(100) == 0) all_hold = holds(live[random.below(12)]) && all_hold;
     }
     for (const Known& known : live) all_hold = holds(known) && all_hold;
     return all_hold;
   }
 
-  Graph graph;
+  Dataflow dataflow;
 
  private:
   Origin origin_;
@@ -199,19 +199,19 @@ TEST(SplitExecutor, ALargeRoundIsNeverInMemoryAllAtOnce) {
 }
 
 TEST(Holdings, ASharedMeanGoesToTheRankThatHoldsLess) {
-  Sketch sketch{.values = {{.bytes = kBytes, .rank = 0},
-                           {.bytes = kBytes, .rank = 1},
-                           {.bytes = 2 * kBytes, .rank = 0},
-                           {.bytes = kBytes, .maker = 0, .handles = 2}},
-                .ops = {{.device = 0, .inputs = {0, 1}, .first_output = 3, .end_of_outputs = 4},
-                        {.device = 2, .inputs = {2}, .first_output = 4, .end_of_outputs = 4}}};
+  OpWindow window{.values = {{.bytes = kBytes, .rank = 0},
+                             {.bytes = kBytes, .rank = 1},
+                             {.bytes = 2 * kBytes, .rank = 0},
+                             {.bytes = kBytes, .maker = 0, .handles = 2}},
+                  .ops = {{.device = 0, .inputs = {0, 1}, .first_output = 3, .end_of_outputs = 4},
+                          {.device = 2, .inputs = {2}, .first_output = 4, .end_of_outputs = 4}}};
   const Placement placement{.rank_of = {kLeader, 0}};
-  Holdings holdings(sketch, 3);
+  Holdings holdings(window, 3);
   EXPECT_EQ(holdings.rank_for(0, 0, placement), 1);
   holdings.note_placed(1, placement);  // It is the last reader of the large value.
   EXPECT_EQ(holdings.rank_for(0, 0, placement), 0);
-  sketch.values[3].handles = 1;
-  EXPECT_EQ(Holdings(sketch, 3).rank_for(0, 0, placement), 0);
+  window.values[3].handles = 1;
+  EXPECT_EQ(Holdings(window, 3).rank_for(0, 0, placement), 0);
 }
 
 TEST(SplitExecutor, NeighboursOnARingShareARank) {
@@ -234,7 +234,7 @@ TEST(SplitExecutor, NeighboursOnARingShareARank) {
   }
   std::vector<Value> last;
   for (const Known& model : models) last.push_back(model.value);
-  script.graph.request(last);
+  script.dataflow.request(last);
   for (const Known& model : models) EXPECT_TRUE(script.holds(model));
   // Two models cross each border in a round. Devices placed by chance would move about 67.
   EXPECT_LE(ranks.moves.values, kRounds * 2 * 4);
@@ -254,7 +254,7 @@ TEST(SplitExecutor, WhatOneDeviceWorksOutForAnotherStaysWithThatOne) {
     const Known gradient = script.add((learner + 1 + (step % 3)) % 4, {models[learner]});
     models[learner] = script.add(learner, {models[learner], gradient});
   }
-  script.graph.request({models[0].value, models[1].value, models[2].value, models[3].value});
+  script.dataflow.request({models[0].value, models[1].value, models[2].value, models[3].value});
   for (const Known& model : models) EXPECT_TRUE(script.holds(model));
   EXPECT_EQ(ranks.moves.values, 0);
   EXPECT_EQ(ranks.backends[0].ops, ranks.backends[1].ops);
@@ -272,14 +272,14 @@ TEST(SplitExecutor, TheEarliestFailureCrossesRanks) {
 }
 
 TEST(SplitExecutor, ALostRankEndsAWait) {
-  struct Bereaved final : Post {
-    Bereaved() : Post(3) {}
+  struct Bereaved final : Transport {
+    Bereaved() : Transport(3) {}
     std::optional<int> lost_rank() const override { return 2; }
-  } post;
+  } transport;
   MixingBackend backend;
   RunControl control;
   Moves moves;
-  const auto executor = make_split_executor(post, backend, control,
+  const auto executor = make_split_executor(transport, backend, control,
                                             {.seconds_of = [](const Op&) { return 1; }}, moves);
   Script script(executor.get());
   EXPECT_TRUE(throws([&] { script.holds(script.add(0, {})); }, {"rank 2 is lost", "--resume"}));
@@ -287,29 +287,29 @@ TEST(SplitExecutor, ALostRankEndsAWait) {
 
 TEST(Waves, RanksTrainAtTheSameTimeAndEachInOneWindow) {
   // The server's model, four clients, and three sums.
-  Sketch sketch;
+  OpWindow window;
   const auto add = [&](DeviceId device, std::initializer_list<int> inputs) {
-    const auto place = static_cast<int>(sketch.ops.size());
-    sketch.ops.push_back({device, device == kServer ? 0.01 : 1, false, inputs, place, place + 1});
-    sketch.values.push_back({kBytes, place});
+    const auto place = static_cast<int>(window.ops.size());
+    window.ops.push_back({device, device == kServer ? 0.01 : 1, false, inputs, place, place + 1});
+    window.values.push_back({kBytes, place});
   };
   add(kServer, {});
   for (DeviceId client = 0; client < 4; ++client) add(client, {0});
   add(kServer, {1, 2});
   add(kServer, {5, 3});
   add(kServer, {6, 4});
-  Placement placement = Placer(2, {kServer, devices_up_to(4)}, 100 * kBytes).place(sketch);
-  arrange_in_windows(sketch, 2, 100 * kBytes, placement);
+  Placement placement = Placer(2, {kServer, devices_up_to(4)}, 100 * kBytes).place(window);
+  arrange_in_windows(window, 2, 100 * kBytes, placement);
   EXPECT_EQ(placement.rank_of, (std::vector{0, 0, 0, 1, 1, 0, 1, 1}));
-  EXPECT_EQ(placement.window_of, (std::vector{0, 1, 1, 2, 2, 1, 3, 3}));
+  EXPECT_EQ(placement.batch_of, (std::vector{0, 1, 1, 2, 2, 1, 3, 3}));
 }
 
 TEST(Waves, AnObservationFollowsTheClientsOpThatItReads) {
-  Sketch sketch;
+  OpWindow window;
   const auto add = [&](DeviceId device, std::initializer_list<int> inputs, bool observes = false) {
-    const auto place = static_cast<int>(sketch.ops.size());
-    sketch.ops.push_back({device, 1, observes, inputs, place, place + 1});
-    sketch.values.push_back({kBytes, place});
+    const auto place = static_cast<int>(window.ops.size());
+    window.ops.push_back({device, 1, observes, inputs, place, place + 1});
+    window.values.push_back({kBytes, place});
   };
   add(kServer, {});
   for (DeviceId client = 0; client < 4; ++client) add(client, {0});
@@ -317,8 +317,8 @@ TEST(Waves, AnObservationFollowsTheClientsOpThatItReads) {
   add(kServer, {1, 2});
   add(kServer, {6, 3});
   add(kServer, {7, 4});
-  Placement placement = Placer(2, {kServer, devices_up_to(4)}, kBytes).place(sketch);
-  arrange_in_windows(sketch, 2, kBytes, placement);
+  Placement placement = Placer(2, {kServer, devices_up_to(4)}, kBytes).place(window);
+  arrange_in_windows(window, 2, kBytes, placement);
   EXPECT_LT(std::ranges::find(placement.order, 4), std::ranges::find(placement.order, 5));
 }
 

@@ -1,6 +1,6 @@
 #include <gtest/gtest.h>
 
-#include "sim/text/strings.h"
+#include "sim/io/strings.h"
 
 namespace starling::text_test {
 namespace {

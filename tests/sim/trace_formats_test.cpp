@@ -1,7 +1,7 @@
 #include <gtest/gtest.h>
 
 #include <set>
-#include "experiments/contact_survey.h"
+#include "experiments/study/contact_survey.h"
 #include "tests/support/assertions.h"
 #include "tests/support/contact_lists.h"
 #include "tests/support/scratch.h"
@@ -79,7 +79,7 @@ TEST(TraceFormats, PublicSamplesHaveTheirKnownTotals) {
             5);
 }
 
-std::vector<Edge> graph(const std::string& yaml, int devices, std::int64_t round = 0) {
+std::vector<Edge> dataflow(const std::string& yaml, int devices, std::int64_t round = 0) {
   const auto plan = contact_plan(yaml);
   std::vector<Edge> edges = plan->open({.devices = devices}).links(round);
   EXPECT_EQ(std::set(edges.begin(), edges.end()).size(), edges.size()) << yaml;
@@ -88,27 +88,27 @@ std::vector<Edge> graph(const std::string& yaml, int devices, std::int64_t round
 }
 
 TEST(Topologies, HaveTheirShapes) {
-  EXPECT_EQ(graph("ring", 4), (std::vector<Edge>{{0, 1}, {0, 3}, {1, 2}, {2, 3}}));
-  EXPECT_EQ(graph("ring", 2).size(), 1);
-  EXPECT_EQ(graph("line", 5).size(), 4);
+  EXPECT_EQ(dataflow("ring", 4), (std::vector<Edge>{{0, 1}, {0, 3}, {1, 2}, {2, 3}}));
+  EXPECT_EQ(dataflow("ring", 2).size(), 1);
+  EXPECT_EQ(dataflow("line", 5).size(), 4);
   for (const int devices : {1, 6, 7})
-    EXPECT_EQ(graph("complete", devices).size(), devices * (devices - 1) / 2);
-  EXPECT_EQ(graph("{kind: erdos-renyi, probability: 1}", 6).size(), 15);
-  EXPECT_NEAR(graph("{kind: erdos-renyi, probability: 0.1}", 200).size(), 1990, 150);
+    EXPECT_EQ(dataflow("complete", devices).size(), devices * (devices - 1) / 2);
+  EXPECT_EQ(dataflow("{kind: erdos-renyi, probability: 1}", 6).size(), 15);
+  EXPECT_NEAR(dataflow("{kind: erdos-renyi, probability: 0.1}", 200).size(), 1990, 150);
   std::vector<int> degrees(20);
-  for (const auto& [a, b] : graph("{kind: regular, degree: 5}", 20)) {
+  for (const auto& [a, b] : dataflow("{kind: regular, degree: 5}", 20)) {
     ++degrees[a];
     ++degrees[b];
   }
   EXPECT_EQ(degrees, std::vector(20, 5));
-  const std::vector<Edge> world = graph("{kind: small-world, rewire: 0.25}", 500);
+  const std::vector<Edge> world = dataflow("{kind: small-world, rewire: 0.25}", 500);
   EXPECT_EQ(world.size(), 1000);
   EXPECT_NEAR(std::ranges::count_if(
                   world, [](Edge edge) { return (edge.second - edge.first + 2) % 500 > 4; }),
               250, 50);
-  EXPECT_EQ(graph("regular", 20, 1), graph("regular", 20));
-  EXPECT_NE(graph("{kind: regular, fresh: true}", 20, 1), graph("regular", 20));
-  EXPECT_TRUE(refuses([] { graph("{kind: regular, degree: 3}", 5); }, {"odd"}));
+  EXPECT_EQ(dataflow("regular", 20, 1), dataflow("regular", 20));
+  EXPECT_NE(dataflow("{kind: regular, fresh: true}", 20, 1), dataflow("regular", 20));
+  EXPECT_TRUE(refuses([] { dataflow("{kind: regular, degree: 3}", 5); }, {"odd"}));
 }
 
 bool is_connected(const std::vector<Edge>& edges, int devices) {
@@ -134,17 +134,18 @@ TEST(Topologies, AFixedRandomGraphIsConnectedOrRefused) {
       EXPECT_TRUE(is_connected(*graphs.insert(plan->open({seed, 20}).links(0)).first, 20));
     EXPECT_EQ(graphs.size(), 20) << kind.name;
   }
-  EXPECT_TRUE(refuses([] { graph("{kind: regular, degree: 1}", 6); }, {"pieces", "raise it to 3"}));
-  EXPECT_TRUE(refuses([] { graph("{kind: erdos-renyi, probability: 0.01}", 50); }, {"to 0.14"}));
-  EXPECT_TRUE(is_connected(graph("{kind: erdos-renyi, probability: 0.14}", 50), 50));
-  EXPECT_EQ(graph("{kind: regular, degree: 1, fresh: true}", 6).size(), 3);
+  EXPECT_TRUE(
+      refuses([] { dataflow("{kind: regular, degree: 1}", 6); }, {"pieces", "raise it to 3"}));
+  EXPECT_TRUE(refuses([] { dataflow("{kind: erdos-renyi, probability: 0.01}", 50); }, {"to 0.14"}));
+  EXPECT_TRUE(is_connected(dataflow("{kind: erdos-renyi, probability: 0.14}", 50), 50));
+  EXPECT_EQ(dataflow("{kind: regular, degree: 1, fresh: true}", 6).size(), 3);
 }
 
 TEST(Topologies, EdgeListsReadInTheUsualForms) {
   const Scratch folder;
   for (const char* form : {"3\n0 1\n1 0\n1 2\n", "source,target,weight\n0,1,0.5\n2,1,1\n",
                            "My graph\n1 2 {}\n2 3 {}\n", "ann;bob\nbob;cy\n"}) {
-    EXPECT_EQ(graph(text("{{kind: edge-list, path: {}}}", folder.write("edges", form)), 3),
+    EXPECT_EQ(dataflow(text("{{kind: edge-list, path: {}}}", folder.write("edges", form)), 3),
               (std::vector<Edge>{{0, 1}, {1, 2}}))
         << form;
   }
@@ -173,7 +174,7 @@ std::pair<int, std::vector<Edge>> graph_in(const std::string& content,
   const std::string yaml =
       text("{{kind: edge-list, path: {}, {}}}", folder.write("g", content), keys);
   const int devices = *contact_plan(yaml)->devices();
-  return {devices, graph(yaml, devices)};
+  return {devices, dataflow(yaml, devices)};
 }
 
 TEST(GraphFiles, OneGraphReadsInEveryUsualShape) {

@@ -1,7 +1,7 @@
 #include "tests/support/agreement.h"
 
 #include <gtest/gtest.h>
-#include "sim/text/strings.h"
+#include "sim/io/strings.h"
 #include "tests/support/assertions.h"
 
 namespace starling {
@@ -52,15 +52,15 @@ Results expect_agreement(const Assignments& assignments, double tolerance,
   Assignments batched = assignments;
   batched.emplace_back("runtime.batch=true");
   expect_near(experiment.run(batched), serial, architecture, tolerance);
-  Results on_card = experiment.run_with(card_under_test(), assignments);
-  expect_near(on_card, serial, architecture, tolerance);
+  Results on_gpu = experiment.run_with(gpu_under_test(), assignments);
+  expect_near(on_gpu, serial, architecture, tolerance);
   if (has_stand_ins()) {
-    const SeveralStandIns cards(2);
+    const SeveralStandIns gpus(2);
     expect_near(
-        experiment.run_with(StandIn::as_a_card(), assignments, 1, "cuda:all", /*split=*/true),
+        experiment.run_with(StandIn::as_a_gpu(), assignments, 1, "cuda:all", /*split=*/true),
         serial, architecture, tolerance);
   }
-  return on_card;
+  return on_gpu;
 }
 
 StandIn cost_of(const Assignments& assignments, std::int64_t capacity, Results* results) {

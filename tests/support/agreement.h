@@ -12,8 +12,8 @@ extern const std::string kFourDevices;
 void expect_near(const Results& results, const Results& reference, const Architecture& architecture,
                  double tolerance = 1e-9);
 
-/// Compares the serial CPU path with batches on the CPU and on card_under_test(), and with a run
-/// that is split over two stand-ins. Gives the card's results, with their profile.
+/// Compares the serial CPU path with batches on the CPU and on gpu_under_test(), and with a run
+/// that is split over two stand-ins. Gives the GPU's results, with their profile.
 Results expect_agreement(const Assignments& assignments, double tolerance = 1e-9,
                          const std::string& config = kFourDevices);
 

@@ -1,7 +1,7 @@
 #pragma once
 
-#include "models/ops.h"
-#include "models/torch/compute.h"
+#include "models/backend/torch/kernels/compute.h"
+#include "models/ops/ops.h"
 #include "tests/support/experiment.h"
 
 namespace starling {
@@ -13,11 +13,9 @@ class Bench {
       : experiment_(config), plan_(experiment_.plan(assignments)) {}
 
   const Plan& plan() const { return plan_; }
-  Weights initial(int size) {
-    return weights_op(space_, size, OpCode::kInitialize, OpArguments::of(InitializeOp{size}), {});
-  }
+  Weights initial(int size) { return detail::add_weights_op(space_, size, InitializeOp{size}, {}); }
   Examples examples(DeviceId device) {
-    return {graph_.add(OpCode::kShard, OpArguments::of(ShardOp{device}), {}, {0}).front(),
+    return {dataflow_.add(ShardOp::kOp.code, OpArguments::of(ShardOp{device}), {}, {0}).front(),
             std::ssize(plan_.world.devices->examples(device))};
   }
 
@@ -28,8 +26,8 @@ class Bench {
   RunControl control_;
   std::unique_ptr<Executor> executor_ = make_serial_executor(*backend_, control_);
   Origin origin_;
-  Graph graph_{executor_.get(), origin_};
-  ModelSpace space_{&graph_, &plan_.problem.architecture, plan_.compute.number_bits(),
+  Dataflow dataflow_{executor_.get(), origin_};
+  ModelSpace space_{&dataflow_, &plan_.problem.architecture, plan_.compute.number_bits(),
                     plan_.compute.pack_messages};
 };
 

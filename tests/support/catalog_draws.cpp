@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "sim/text/strings.h"
+#include "sim/io/strings.h"
 #include "tests/support/scratch.h"
 
 namespace starling {

@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "sim/random.h"
+#include "sim/base/random.h"
 #include "sim/settings/registry.h"
 
 namespace starling {

@@ -1,6 +1,6 @@
 #include "tests/support/catalog_worlds.h"
 
-#include "sim/text/strings.h"
+#include "sim/io/strings.h"
 
 namespace starling {
 
@@ -10,9 +10,9 @@ std::vector<StrategyInWorld> every_strategy(const Catalog& catalog) {
     const Strategy* strategy = catalog.strategies.choose(Node::string(entry.name), "").maker;
     Assignments assignments{text("strategy={{name: \"{}\"}}", entry.name), "stop={rounds: 3}"};
     if (!strategy->make_server) assignments.emplace_back("contacts=ring");
-    if (!strategy->partner.empty()) {
+    if (const auto* kind = strategy->as<ContactStrategy>(); kind != nullptr && !kind->partner.empty()) {
       assignments.push_back(
-          text("devices.strategy={{cycle: [\"{}\", \"{}\"]}}", entry.name, strategy->partner));
+          text("devices.strategy={{cycle: [\"{}\", \"{}\"]}}", entry.name, kind->partner));
     }
     // Some models must have been mixed by the end.
     for (const char* key : {"updates", "buffer"}) {

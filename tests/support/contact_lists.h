@@ -7,7 +7,7 @@
 #include <cmath>
 #include "experiments/config/yaml_reader.h"
 #include "sim/contacts/contacts.h"
-#include "sim/text/strings.h"
+#include "sim/io/strings.h"
 
 namespace starling {
 

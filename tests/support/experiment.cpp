@@ -5,7 +5,7 @@
 #include "experiments/config/sweep.h"
 #include "experiments/config/yaml_reader.h"
 #include "experiments/study.h"
-#include "sim/log.h"
+#include "sim/base/log.h"
 
 namespace starling {
 

@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "experiments/catalog.h"
-#include "experiments/config/plan.h"
+#include "experiments/config/plan/plan.h"
 #include "tests/support/extensions.h"
 #include "tests/support/scratch.h"
 #include "tests/support/table.h"

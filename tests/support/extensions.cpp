@@ -1,9 +1,10 @@
 #include "tests/support/extensions.h"
 
 #include "devices/api.h"
-#include "devices/decentralized/step_and_mix.h"
+#include "devices/strategies/decentralized/step_and_mix.h"
 
 // These are in docs/example.
+void add_block_int8(starling::Catalog& catalog);
 void add_by_loss(starling::Catalog& catalog);
 void add_private_head(starling::Catalog& catalog);
 void add_drift(starling::Catalog& catalog);
@@ -82,6 +83,7 @@ StageAction scaling_under(const Settings& settings) {
 
 Catalog extended_catalog() {
   Catalog catalog;
+  add_block_int8(catalog);
   add_by_loss(catalog);
   add_private_head(catalog);
   add_drift(catalog);

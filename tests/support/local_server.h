@@ -10,7 +10,7 @@
 #include <string>
 #include <thread>
 
-#include "sim/text/strings.h"
+#include "sim/io/strings.h"
 
 namespace starling {
 

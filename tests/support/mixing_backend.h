@@ -3,10 +3,16 @@
 #include <atomic>
 #include <thread>
 
-#include "sim/graph/op.h"
-#include "sim/random.h"
+#include "sim/base/random.h"
+#include "sim/dataflow/op.h"
 
 namespace starling {
+
+// Tests of the data plane alone name their ops themselves, since sim knows none.
+inline constexpr OpCode kMix = user_op(900);
+inline constexpr OpCode kSharedMix = user_op(901);
+inline const bool kMixesAreNamed =
+    (op_table().add({kMix, "mix"}), op_table().add({kSharedMix, "shared mix", true}), true);
 
 struct Mix {
   std::uint64_t salt = 0;

@@ -10,7 +10,7 @@
 #include <fstream>
 #include <utility>
 
-#include "sim/memory/memory_limit.h"
+#include "sim/base/memory_limit.h"
 
 namespace starling {
 

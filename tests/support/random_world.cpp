@@ -3,9 +3,9 @@
 #include <algorithm>
 #include <cstdlib>
 
-#include "experiments/config/plan.h"
+#include "experiments/config/plan/plan.h"
 #include "experiments/config/yaml_reader.h"
-#include "sim/text/strings.h"
+#include "sim/io/strings.h"
 #include "tests/support/catalog_draws.h"
 #include "tests/support/extensions.h"
 #include "tests/support/scratch.h"
@@ -34,11 +34,11 @@ class WorldDraw {
     if (turn < codecs.size()) codec_ = &codecs[turn];
     // No world suits sign where only models are sent.
     const Strategy& strategy = strategy_called(entry_->name);
-    if (codec_ != nullptr && codec_->name == "sign" && strategy.sends_models &&
-        !strategy.asks_for_gradients)
+    if (codec_ != nullptr && codec_->name == "sign" && strategy.sends_models() &&
+        strategy.as<DelegatingStrategy>() == nullptr)
       codec_ = nullptr;
     // Nor does a codec for changes where models go both ways.
-    if (codec_ != nullptr && strategy.gets_models_back &&
+    if (codec_ != nullptr && strategy.has(&DelegatingStrategy::gets_models_back) &&
         (codec_->name == "sign" || codec_->name.ends_with("-k")))
       codec_ = nullptr;
     world_ = {{{"seed", std::to_string(seed)}}, entry_->name, strategy};
@@ -102,14 +102,15 @@ class WorldDraw {
       if (takes(key)) set(text("strategy.{}", key), "2");
     }
     // A codec's error vanishes with what it carries, so it may carry changes but not weights.
-    if (strategy.make_server || strategy.has_own_feedback) add_codec("uplink");
-    if (strategy.asks_for_gradients) add_codec("downlink");
-    if (strategy.has_own_feedback && codec_ == nullptr) set("strategy.uplink", "float64");
+    if (strategy.make_server || strategy.has(&GraphStrategy::has_own_feedback)) add_codec("uplink");
+    if (strategy.as<DelegatingStrategy>() != nullptr) add_codec("downlink");
+    if (strategy.has(&GraphStrategy::has_own_feedback) && codec_ == nullptr)
+      set("strategy.uplink", "float64");
     // Over-selection would never hear from a client that is always the slowest.
     set("devices",
         text("{{count: 4, step_time: {}{}}}", corrects_drift ? "50ms" : "{uniform: [50ms, 100ms]}",
              is_mobile() ? ", strategy: {cycle: [fl-server, fl-client]}" : ""));
-    set("contacts", strategy.pace == Pace::kContacts && !strategy.make_server
+    set("contacts", strategy.pace() == Pace::kContacts && !strategy.make_server
                         ? "{kind: random-pairs, every: 1s}"
                         : draws_.pick({"ring", "complete", "star"}));
     set("network",
@@ -118,8 +119,8 @@ class WorldDraw {
       set("availability", text("{{kind: on-off, mean_on: 9s, mean_off: 2s, crash: {}}}",
                                strategy.make_server ? 0.5 : 0));
     }
-    set("stop", strategy.pace == Pace::kContacts && !strategy.make_server ? "{time: 400s}"
-                                                                          : "{rounds: 400}");
+    set("stop", strategy.pace() == Pace::kContacts && !strategy.make_server ? "{time: 400s}"
+                                                                            : "{rounds: 400}");
     set("output", "{models: true}");
     set("runtime", "{dtype: float64}");
     return world_;
@@ -226,7 +227,7 @@ class WorldDraw {
     while (true) {
       const Description& other = draws_.entry(catalog_->strategies);
       const Strategy& strategy = strategy_called(other.name);
-      if (strategy.pace == Pace::kContacts && !strategy.make_server)
+      if (strategy.pace() == Pace::kContacts && !strategy.make_server)
         return CatalogDraws::as_map(draws_.keys(catalog_->strategies, other));
     }
   }
@@ -352,7 +353,7 @@ RandomWorld random_world(int seed, bool for_dry_run) {
 std::optional<RandomWorld> convex_world(int seed) {
   const RandomWorld first = WorldDraw(seed, 0).convex();
   const std::vector<std::string> left_out{"passive", "DROppCL test", "Q. Net"};
-  if (first.strategy.needs_sub_models || first.strategy.private_parameters ||
+  if (first.strategy.sends_sub_models() || first.strategy.private_parameters ||
       std::ranges::count(left_out, first.strategy_name) > 0)
     return std::nullopt;
   return first_accepted(seed, [](WorldDraw draw) { return draw.convex(); });

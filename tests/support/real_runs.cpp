@@ -1,6 +1,6 @@
-#include "models/safetensors.h"
-#include "models/torch/compute.h"
-#include "sim/text/strings.h"
+#include "models/backend/torch/kernels/compute.h"
+#include "models/spec/safetensors.h"
+#include "sim/io/strings.h"
 #include "tests/support/experiment.h"
 
 namespace starling {

@@ -4,10 +4,26 @@
 
 #include <filesystem>
 
-#include "models/initial_weights.h"
+#include "models/spec/initial_weights.h"
 #include "tests/support/catalog_worlds.h"
 
 namespace starling {
+
+Files models_of(const Results& results) {
+  Files models;
+  for (const auto& [path, bytes] : results.files) {
+    if (path.ends_with(".safetensors")) models[path.substr(path.rfind('/') + 1)] = bytes;
+  }
+  return models;
+}
+
+testing::AssertionResult are_equal(const Files& some, const Files& others) {
+  for (const auto& [name, bytes] : some) {
+    if (!others.contains(name) || others.at(name) != bytes)
+      return testing::AssertionFailure() << name << " differs";
+  }
+  return testing::AssertionResult(some.size() == others.size()) << "a file is missing";
+}
 
 SavedModels saved_models(Experiment& experiment, const Assignments& assignments) {
   const Architecture architecture = experiment.plan(assignments).problem.architecture;

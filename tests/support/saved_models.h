@@ -1,14 +1,22 @@
 #pragma once
 
+#include <gtest/gtest.h>
+
 #include <map>
 #include <string>
 
-#include "models/safetensors.h"
+#include "models/spec/safetensors.h"
 #include "tests/support/experiment.h"
 
 namespace starling {
 
 using SavedModels = std::map<std::string, StoredWeights>;
+
+using Files = std::map<std::string, std::string>;
+
+/// The bytes of the saved models by device, since other settings give a run another folder.
+Files models_of(const Results& results);
+testing::AssertionResult are_equal(const Files& some, const Files& others);
 
 /// Runs it, and gives the models that it saves, by the name of their node.
 SavedModels saved_models(Experiment& experiment, const Assignments& assignments);

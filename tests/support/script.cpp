@@ -1,6 +1,6 @@
 #include "tests/support/script.h"
 
-#include "models/sub_model.h"
+#include "models/spec/sub_model.h"
 
 namespace starling {
 

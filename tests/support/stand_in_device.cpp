@@ -12,7 +12,7 @@
 #include <torch/library.h>
 #include <mutex>
 #include <set>
-#include "models/torch/cards.h"
+#include "models/backend/torch/runtime/gpus.h"
 
 namespace starling {
 namespace {
@@ -23,16 +23,16 @@ StandIn counts;
 /// Runs that go side by side take turns to compute, but not to start or to free their values.
 std::mutex counting;
 thread_local c10::StreamId current_stream = 0;
-thread_local c10::DeviceIndex current_card = 0;
+thread_local c10::DeviceIndex current_gpu = 0;
 
-c10::Device current_device() { return {kType, current_card}; }
+c10::Device current_device() { return {kType, current_gpu}; }
 
 void count_one(std::int64_t& counter) {
   const std::scoped_lock lock(counting);
   ++counter;
 }
 
-struct CardMemory final : c10::DeviceAllocator {
+struct GpuMemory final : c10::DeviceAllocator {
   static void release(void* memory) {
     const std::scoped_lock lock(counting);
     counts.bytes -= static_cast<std::int64_t>(malloc_usable_size(memory));
@@ -63,7 +63,7 @@ struct CardMemory final : c10::DeviceAllocator {
   c10::CachingDeviceAllocator::DeviceStats getDeviceStats(c10::DeviceIndex) override { return {}; }
   void resetAccumulatedStats(c10::DeviceIndex) override {}
   void resetPeakStats(c10::DeviceIndex) override {}
-} card_memory;
+} gpu_memory;
 
 struct PinnedMemory final : c10::Allocator {
   static void release(void* memory) { std::free(memory); }
@@ -82,12 +82,12 @@ struct Guard final : c10::impl::DeviceGuardImplInterface {
   }
   c10::DeviceType type() const override { return kType; }
   c10::Device exchangeDevice(c10::Device next) const override {
-    return {kType, std::exchange(current_card, next.index())};
+    return {kType, std::exchange(current_gpu, next.index())};
   }
   c10::Device getDevice() const override { return current_device(); }
-  void setDevice(c10::Device next) const override { current_card = next.index(); }
-  void uncheckedSetDevice(c10::Device next) const noexcept override { current_card = next.index(); }
-  c10::DeviceIndex deviceCount() const noexcept override { return counts.cards; }
+  void setDevice(c10::Device next) const override { current_gpu = next.index(); }
+  void uncheckedSetDevice(c10::Device next) const noexcept override { current_gpu = next.index(); }
+  c10::DeviceIndex deviceCount() const noexcept override { return counts.gpus; }
   c10::Stream getStream(c10::Device device) const override {
     return stream(device, current_stream);
   }
@@ -124,8 +124,8 @@ at::Tensor host_view(const at::Tensor& tensor) {
 at::Tensor empty_strided(c10::IntArrayRef sizes, c10::IntArrayRef strides,
                          std::optional<at::ScalarType> type, std::optional<at::Layout> = {},
                          std::optional<at::Device> device = {}, std::optional<bool> = {}) {
-  const c10::OptionalDeviceGuard on_card(device);
-  return at::detail::empty_strided_generic(sizes, strides, &card_memory,
+  const c10::OptionalDeviceGuard on_gpu(device);
+  return at::detail::empty_strided_generic(sizes, strides, &gpu_memory,
                                            c10::DispatchKeySet(c10::DispatchKey::PrivateUse1),
                                            c10::dtype_or_default(type));
 }
@@ -133,8 +133,8 @@ at::Tensor empty_strided(c10::IntArrayRef sizes, c10::IntArrayRef strides,
 at::Tensor empty(c10::IntArrayRef sizes, std::optional<at::ScalarType> type,
                  std::optional<at::Layout>, std::optional<at::Device> device, std::optional<bool>,
                  std::optional<at::MemoryFormat> format) {
-  const c10::OptionalDeviceGuard on_card(device);
-  return at::detail::empty_generic(sizes, &card_memory,
+  const c10::OptionalDeviceGuard on_gpu(device);
+  return at::detail::empty_generic(sizes, &gpu_memory,
                                    c10::DispatchKeySet(c10::DispatchKey::PrivateUse1),
                                    c10::dtype_or_default(type), format);
 }
@@ -177,13 +177,13 @@ at::Tensor copy_from(const at::Tensor& from, const at::Tensor& to, bool non_bloc
   return to;
 }
 
-/// It notes the card that the op's tensors are on.
+/// It notes the GPU that the op's tensors are on.
 c10::IValue on_host(const c10::IValue& argument, const std::string& op,
-                    std::optional<c10::Device>& card) {
+                    std::optional<c10::Device>& gpu) {
   const auto checked = [&](const at::Tensor& tensor) {
     if (tensor.defined() && !tensor.is_cpu()) {
-      TORCH_CHECK(card.value_or(tensor.device()) == tensor.device(), op, " mixes two devices");
-      card = tensor.device();
+      TORCH_CHECK(gpu.value_or(tensor.device()) == tensor.device(), op, " mixes two devices");
+      gpu = tensor.device();
     }
     TORCH_CHECK(!tensor.defined() || !tensor.is_cpu() || tensor.dim() == 0, op, " mixes devices");
     return tensor.defined() && tensor.numel() == 0
@@ -206,11 +206,10 @@ void launch(const c10::OperatorHandle& op, torch::jit::Stack* stack) {
   count_one(waits.contains(schema.name()) ? counts.synchronisations : counts.launches);
   const std::vector<c10::IValue> given = torch::jit::pop(*stack, schema.arguments().size());
   std::vector<c10::IValue> viewed;
-  std::optional<c10::Device> card;
-  for (const c10::IValue& argument : given)
-    viewed.push_back(on_host(argument, schema.name(), card));
-  const c10::OptionalDeviceGuard on_card(card);
-  count_one(counts.ops_by_card.at(current_card));
+  std::optional<c10::Device> gpu;
+  for (const c10::IValue& argument : given) viewed.push_back(on_host(argument, schema.name(), gpu));
+  const c10::OptionalDeviceGuard on_gpu(gpu);
+  count_one(counts.ops_by_gpu.at(current_gpu));
   std::vector<c10::IValue> results = viewed;
   op.redispatchBoxed(c10::DispatchKeySet(c10::DispatchKey::CPU), &results);
 
@@ -232,7 +231,7 @@ void launch(const c10::OperatorHandle& op, torch::jit::Stack* stack) {
 void register_stand_in() {
   c10::impl::DeviceGuardImplRegistrar(kType, &guard);
   c10::register_privateuse1_backend("standin");
-  c10::SetAllocator(kType, &card_memory);
+  c10::SetAllocator(kType, &gpu_memory);
   at::RegisterPrivateUse1HooksInterface(&hooks);
   static torch::Library any(torch::Library::IMPL, "_", c10::DispatchKey::PrivateUse1, __FILE__,
                             __LINE__);
@@ -250,20 +249,20 @@ void register_stand_in() {
   for (const char* op :
        {"_foreach_copy_", "convolution", "convolution_backward", "native_group_norm"})
     aten.impl(op, torch::CppFunction::makeFromBoxedFunction<&launch>());
-  // Autograd counts the cards once, at its first backward pass.
-  counts.cards = StandIn::kMostCards;
+  // Autograd counts the GPUs once, at its first backward pass.
+  counts.gpus = StandIn::kMostGpus;
   at::ones({}).requires_grad_().mul(2).backward();
-  counts.cards = 1;
+  counts.gpus = 1;
 }
 
-std::string real_card() {
+std::string real_gpu() {
   const char* name = std::getenv("STARLING_TEST_CARD");  // NOLINT(concurrency-mt-unsafe)
   return name == nullptr ? "" : name;
 }
 
-void skip_beside_a_real_card() {
-  if (real_card().empty()) return;
-  [] { GTEST_SKIP() << "it needs the stand-in, and STARLING_TEST_CARD names a real card"; }();
+void skip_beside_a_real_gpu() {
+  if (real_gpu().empty()) return;
+  [] { GTEST_SKIP() << "it needs the stand-in, and STARLING_TEST_CARD names a real GPU"; }();
   // GoogleTest takes this exception as the end of a test whose result it has.
   throw testing::AssertionException({testing::TestPartResult::kSkip, __FILE__, __LINE__, ""});
 }
@@ -271,7 +270,7 @@ void skip_beside_a_real_card() {
 /// Before any test, since autograd counts the devices once, at its first backward pass.
 struct Registration final : testing::Environment {
   void SetUp() override {
-    if (real_card().empty()) register_stand_in();
+    if (real_gpu().empty()) register_stand_in();
   }
 };
 const testing::Environment* const kRegistration =
@@ -281,8 +280,8 @@ const testing::Environment* const kRegistration =
 
 StandIn& StandIn::counters() { return counts; }
 
-Compute StandIn::as_a_card() {
-  skip_beside_a_real_card();
+Compute StandIn::as_a_gpu() {
+  skip_beside_a_real_gpu();
   return torch_compute_on(kType);
 }
 
@@ -291,13 +290,13 @@ std::pair<bool, bool> StandIn::tf32() {
 }
 
 Compute StandIn::compute() {
-  Compute compute = as_a_card();
+  Compute compute = as_a_gpu();
   compute.resolve_device = [](const std::string&, int) { return c10::Device(kType, 0).str(); };
   return compute;
 }
 
 bool StandIn::refuses_mixing() {
-  skip_beside_a_real_card();
+  skip_beside_a_real_gpu();
   try {
     at::ones({2}, current_device()).add(at::ones({2}));
     return false;
@@ -306,13 +305,14 @@ bool StandIn::refuses_mixing() {
   }
 }
 
-bool has_stand_ins() { return real_card().empty(); }
+bool has_stand_ins() { return real_gpu().empty(); }
 
-Compute card_under_test() {
-  if (real_card().empty()) return StandIn::compute();
+Compute gpu_under_test() {
+  if (real_gpu().empty()) return StandIn::compute();
   Compute compute = torch_compute_on(c10::DeviceType::CUDA);
-  compute.resolve_device = [card = compute.resolve_device(real_card(), 0)](const std::string&,
-                                                                           int) { return card; };
+  compute.resolve_device = [gpu = compute.resolve_device(real_gpu(), 0)](const std::string&, int) {
+    return gpu;
+  };
   return compute;
 }
 

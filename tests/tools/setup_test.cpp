@@ -1,4 +1,4 @@
-#include "sim/text/files.h"
+#include "sim/io/files.h"
 #include "tests/support/assertions.h"
 #include "tests/support/local_server.h"
 #include "tests/support/process.h"

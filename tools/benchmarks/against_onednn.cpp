@@ -8,7 +8,7 @@
 #include <dnnl.hpp>
 #include <functional>
 
-#include "models/cpu/winograd.h"
+#include "models/backend/cpu/winograd.h"
 
 namespace starling {
 namespace {

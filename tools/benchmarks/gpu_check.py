@@ -30,9 +30,9 @@ def describe_machine(runner: Runner) -> Findings:
     }
 
 
-def describe_card(device: str) -> Findings:
-    card = torch.cuda.get_device_properties(device)
-    return {"model": card.name, "compute_capability": f"{card.major}.{card.minor}"}
+def describe_gpu(device: str) -> Findings:
+    gpu = torch.cuda.get_device_properties(device)
+    return {"model": gpu.name, "compute_capability": f"{GPU.major}.{GPU.minor}"}
 
 
 def attempt(name: str, step: Callable[[], Findings]) -> Findings:
@@ -89,7 +89,7 @@ def main() -> None:
         sizes = Sizes(arguments.clients, arguments.crowd_time)
         facts: dict[str, Callable[[], Findings]] = {"machine": lambda: describe_machine(runner)}
         if runner.device != "cpu":
-            facts["card"] = lambda: describe_card(runner.device)
+            facts["GPU"] = lambda: describe_gpu(runner.device)
         for findings, steps in (
             (checks, facts | comparisons(runner)),
             (timed, timings(runner, images, sizes)),

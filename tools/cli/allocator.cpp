@@ -4,7 +4,7 @@
 
 #include <new>
 
-#include "sim/memory/memory_limit.h"
+#include "sim/base/memory_limit.h"
 
 namespace {
 

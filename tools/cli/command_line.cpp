@@ -2,15 +2,15 @@
 
 #include <CLI/CLI.hpp>
 
+#include "experiments/config/reference.h"
 #include "experiments/config/schemas.h"
-#include "experiments/load_plugin.h"
-#include "experiments/reference.h"
+#include "experiments/study/load_plugin.h"
 #include "experiments/version.h"
-#include "sim/log.h"
-#include "sim/memory/memory_limit.h"
-#include "sim/notes.h"
-#include "sim/text/strings.h"
-#include "sim/text/units.h"
+#include "sim/base/log.h"
+#include "sim/base/memory_limit.h"
+#include "sim/base/notes.h"
+#include "sim/io/strings.h"
+#include "sim/io/units.h"
 #include "tools/cli/commands.h"
 #include "tools/cli/completion.h"
 
@@ -55,9 +55,8 @@ void add_compute_options(CLI::App& command, StudyOptions& options) {
       ->check(CLI::Range(1, 1024).description(""))
       ->type_name("N");
   command
-      .add_option(
-          "--device", options.device,
-          "Where to compute; cuda:all, or a list such as cuda:0,cuda:2, takes several cards")
+      .add_option("--device", options.device,
+                  "Where to compute; cuda:all, or a list such as cuda:0,cuda:2, takes several GPUs")
       ->type_name("auto|cpu|cuda[:N]")
       ->check([](const std::string& device) { return is_device_name(device) ? "" : kDeviceRule; });
   command.add_flag("--dry-run", options.dry_run, "Work out traffic and steps without training");
@@ -106,7 +105,7 @@ void declare_commands(CLI::App& app, Arguments& given) {
       "--no-report", [&] { options.report = false; }, "Write no report.html or figures");
   run->add_flag("--quiet", given.quiet, "Log only warnings and errors, and show no progress");
   run->add_flag("--split", options.split,
-                "Spread each run over all the MPI ranks, or over the cards of --device");
+                "Spread each run over all the MPI ranks, or over the GPUs of --device");
   CLI::Option* profile = run->add_flag(
       "--profile", given.profile,
       "Say where the wall time went, predict it for more cores and ranks, and write profile.json");

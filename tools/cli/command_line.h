@@ -1,7 +1,7 @@
 #pragma once
 
 #include "experiments/catalog.h"
-#include "models/problem.h"
+#include "models/spec/problem.h"
 
 namespace starling {
 

@@ -1,8 +1,8 @@
 #include "tools/cli/completion.h"
 
 #include <set>
-#include "experiments/reference.h"
-#include "sim/text/strings.h"
+#include "experiments/config/reference.h"
+#include "sim/io/strings.h"
 #include "tools/cli/commands.h"
 
 namespace starling {

@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <iostream>
 
-#include "experiments/reference.h"
-#include "sim/text/strings.h"
+#include "experiments/config/reference.h"
+#include "sim/io/strings.h"
 #include "tools/cli/commands.h"
 
 namespace starling {

@@ -1,9 +1,9 @@
 #include <filesystem>
 #include <iostream>
 
-#include "sim/errors.h"
-#include "sim/text/files.h"
-#include "sim/text/strings.h"
+#include "sim/base/errors.h"
+#include "sim/io/files.h"
+#include "sim/io/strings.h"
 #include "starting_configs.h"
 #include "tools/cli/commands.h"
 

@@ -1,15 +1,15 @@
 #include <filesystem>
 #include <iostream>
+#include "experiments/cluster/machine.h"
 #include "experiments/config/yaml_reader.h"
-#include "experiments/contact_survey.h"
 #include "experiments/import/swarm_config.h"
-#include "experiments/machine.h"
+#include "experiments/study/contact_survey.h"
 #include "experiments/version.h"
 #include "models/data/task_setting.h"
-#include "sim/log.h"
-#include "sim/text/strings.h"
+#include "sim/base/log.h"
+#include "sim/io/strings.h"
+#include "tools/cli/cluster/mpi_team.h"
 #include "tools/cli/commands.h"
-#include "tools/cli/mpi_team.h"
 
 namespace starling {
 namespace {
@@ -104,7 +104,7 @@ int info_command(const Compute& compute) {
   std::cout << text("build    {}\ncompute  {}\ncpu      {}, {} cores\nmemory   {}\n",
                     starling_build(), compute.description, processor_name(), machine_cores(),
                     bytes_text(machine_memory()));
-  for (const std::string& card : compute.cards()) std::cout << "gpu      " << card << '\n';
+  for (const std::string& gpu : compute.gpus()) std::cout << "gpu      " << gpu << '\n';
   std::cout << text("auto     {}\nmpi      {}\n", compute.resolve_device("auto", 0),
                     mpi_description());
   return kExitDone;

@@ -9,7 +9,7 @@
 #include <mutex>
 #include <sstream>
 
-#include "sim/text/strings.h"
+#include "sim/io/strings.h"
 
 namespace starling {
 namespace {

@@ -1,12 +1,12 @@
 #include <unistd.h>
 #include <algorithm>
 #include <iostream>
-#include "experiments/output/comparison.h"
-#include "sim/log.h"
-#include "sim/text/strings.h"
-#include "tools/cli/binding.h"
+#include "experiments/results/comparison.h"
+#include "sim/base/log.h"
+#include "sim/io/strings.h"
+#include "tools/cli/cluster/core_binding.h"
+#include "tools/cli/cluster/mpi_team.h"
 #include "tools/cli/commands.h"
-#include "tools/cli/mpi_team.h"
 #include "tools/cli/progress_bar.h"
 #include "tools/cli/stop_on_signals.h"
 

@@ -3,8 +3,8 @@
 #include <condition_variable>
 #include <csignal>
 #include "experiments/run/checkpoint.h"
-#include "sim/log.h"
-#include "sim/split/letters.h"
+#include "sim/base/log.h"
+#include "sim/dataflow/distributed/rank_messages.h"
 #include "tools/cli/commands.h"
 
 namespace starling {
@@ -30,9 +30,9 @@ void end_if_stopping_drags(const std::stop_token& is_over, const Study& study) {
     waited = Signalled::has_come && !Checkpoint::is_being_written() ? waited + kTick
                                                                     : std::chrono::milliseconds(0);
     if (waited.count() == 0 || has_lost_a_rank) continue;
-    const Post::Silence silence = study.longest_silence();
+    const Transport::Silence silence = study.longest_silence();
     has_lost_a_rank = silence.seconds > kLostAfterSeconds;
-    if (has_lost_a_rank) log_error(letters::about_lost_rank(silence.rank));
+    if (has_lost_a_rank) log_error(rank_protocol::about_lost_rank(silence.rank));
   }
   if (has_lost_a_rank) std::_Exit(kExitRunFailed);
   log_warning(

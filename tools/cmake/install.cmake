@@ -9,7 +9,7 @@ add_library(starling_plugin INTERFACE)
 target_link_libraries(starling_plugin INTERFACE Boost::headers torch)
 target_compile_features(starling_plugin INTERFACE cxx_std_20)
 target_include_directories(starling_plugin INTERFACE $<INSTALL_INTERFACE:${headers}>
-  $<INSTALL_INTERFACE:${headers}/detail> $<INSTALL_INTERFACE:${headers}/released>)
+  $<INSTALL_INTERFACE:${headers}/detail>)
 add_library(starling_whole INTERFACE)
 target_link_libraries(starling_whole INTERFACE starling_cli starling_plugin)
 set_target_properties(starling_plugin PROPERTIES EXPORT_NAME plugin)
@@ -30,14 +30,12 @@ install(TARGETS starling_sim starling_models starling_cpu starling_torch starlin
   starling_experiments starling_cli starling_plugin starling_whole EXPORT Starling)
 install(EXPORT Starling NAMESPACE Starling:: FILE StarlingTargets.cmake DESTINATION ${package})
 
-# A header is public if its first line says so. The others go under detail, since public ones and
-# plug-ins written for a release include some of them.
+# A header is public if its first line says so. The others go under detail, since public ones
+# include some of them.
 foreach(folder sim models devices experiments)
   file(GLOB_RECURSE folder_headers RELATIVE ${PROJECT_SOURCE_DIR} ${PROJECT_SOURCE_DIR}/${folder}/*.h)
   foreach(header ${folder_headers})
     cmake_path(GET header PARENT_PATH place)
-    # This notices a new header. With CONFIGURE_DEPENDS, Ninja would never call a build up to date.
-    set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/${place})
     file(STRINGS ${PROJECT_SOURCE_DIR}/${header} first_line LIMIT_COUNT 1)
     if(NOT first_line STREQUAL "// Public API.")
       set(place detail/${place})
@@ -45,7 +43,6 @@ foreach(folder sim models devices experiments)
     install(FILES ${PROJECT_SOURCE_DIR}/${header} DESTINATION ${headers}/${place})
   endforeach()
 endforeach()
-install(DIRECTORY released DESTINATION ${headers})
 install(FILES starling.h DESTINATION ${headers}/tools)
 install(FILES ${PROJECT_BINARY_DIR}/include/experiments/starling_build.h DESTINATION ${headers})
 

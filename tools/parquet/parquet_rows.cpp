@@ -1,5 +1,5 @@
 // The program starling-parquet, which decodes the Parquet file on its standard input for Starling.
-#include "models/data/parquet_rows.h"
+#include "models/data/formats/parquet_rows.h"
 
 #include <arrow/array.h>
 #include <arrow/extension_type.h>

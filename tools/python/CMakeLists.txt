@@ -4,6 +4,7 @@ set(package ${PROJECT_BINARY_DIR}/python/starling)
 nanobind_add_module(_core NB_DOMAIN starling NOMINSIZE NOSTRIP NB_SUPPRESS_WARNINGS
   binding/computing.cpp
   binding/conversions.cpp
+  binding/declared_messages.cpp
   binding/handles.cpp
   binding/hook_call.cpp
   binding/inputs.cpp

@@ -104,7 +104,7 @@ build_parquet() {
   local arrow hash sources=$STARLING_ROOT/tools/parquet
   use_environment parquet
   arrow=$ENVIRONMENT
-  hash=$(cat "$sources"/{CMakeLists.txt,*.cpp} "$STARLING_ROOT/models/data/parquet_rows.h" | sha256sum)
+  hash=$(cat "$sources"/{CMakeLists.txt,*.cpp} "$STARLING_ROOT/models/data/formats/parquet_rows.h" | sha256sum)
   PARQUET_DECODER=$arrow/bin/starling-parquet-${hash:0:8}
   [[ -x $PARQUET_DECODER ]] && return
   if wants_cuda; then use_environment cuda; else use_environment build; fi

@@ -2,7 +2,7 @@
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/vector.h>
 #include <set>
-#include "models/torch/graph/traced_function.h"
+#include "models/backend/torch/import/traced_function.h"
 #include "tools/python/binding/conversions.h"
 #include "tools/python/binding/parts.h"
 
@@ -10,21 +10,6 @@
 
 namespace starling::python {
 namespace {
-
-/// It names the members that a C++ strategy has as a subclass.
-struct DeviceInside : Device {
-  using Device::compute_gradient;
-  using Device::count_steps;
-  using Device::measure_loss;
-  using Device::model_;
-  using Device::optimizer_;
-  using Device::pause;
-  using Device::steps_per_epoch;
-  using Device::time_for;
-  using Device::train;
-  using Device::train_own_model;
-  using Device::train_settings;
-};
 
 /// From the tuple of starling._training.options.
 LocalTrainingOptions training_options_from(nb::handle given) {
@@ -58,14 +43,7 @@ void bind_knowledge(nb::module_& module) {
   module.def("profile", [](Serial actor) { return to_python(kOf(actor).profile()); });
   module.def("model", [](Serial actor) { return to_python(kOf(actor).model()); });
   module.def(
-      "set_model",
-      [](Serial actor, nb::handle model) {
-        Device& device = kOf(actor);
-        Weights& held = device.*&DeviceInside::model_;
-        const Weights given = as_model(weights_from(model), held);
-        (device.*&DeviceInside::count_steps)(steps_by_hand(given, held));
-        held = given;
-      },
+      "set_model", [](Serial actor, nb::handle model) { kOf(actor).adopt(weights_from(model)); },
       nb::arg(), nb::arg().none());
   module.def("tensors", [](Serial actor) {
     nb::list tensors;
@@ -102,52 +80,42 @@ void bind_knowledge(nb::module_& module) {
 }
 
 void bind_training(nb::module_& module) {
-  constexpr auto kOf = HookCall::device_of;
+  constexpr auto kOf = [](Serial actor) -> Trainer& { return HookCall::device_of(actor); };
   module.def(
       "steps_in",
-      [](Serial actor, std::optional<std::int64_t> epochs) {
-        const Device& device = kOf(actor);
-        const std::int64_t per_epoch = (device.*&DeviceInside::steps_per_epoch)();
-        return epochs ? *epochs * per_epoch
-                      : (device.*&DeviceInside::train_settings)().steps_in_a_round(per_epoch);
+      [=](Serial actor, std::optional<std::int64_t> epochs) {
+        return epochs ? *epochs * kOf(actor).steps_per_epoch() : kOf(actor).steps_in_a_round();
       },
       nb::arg(), nb::arg().none());
-  module.def("time_for", [](Serial actor, std::int64_t steps) {
-    Time (Device::* const time_for)(std::int64_t) const = &DeviceInside::time_for;
-    return seconds_of((kOf(actor).*time_for)(checked_steps(steps)));
+  module.def("time_for", [=](Serial actor, std::int64_t steps) {
+    return seconds_of(kOf(actor).time_for(checked_steps(steps)));
   });
-  module.def("train", [](Serial actor, std::int64_t steps, nb::handle options) {
-    HookCall::wait_for("train", outcome_of((kOf(actor).*&DeviceInside::train_own_model)(
+  module.def("train", [=](Serial actor, std::int64_t steps, nb::handle options) {
+    HookCall::wait_for("train", outcome_of(kOf(actor).train_own_model(
                                     checked_steps(steps), training_options_from(options))));
   });
   module.def(
       "train_in_round", [](Serial call, nb::handle model, std::int64_t steps, nb::handle options) {
-        auto& round = HookCall::scope_of<ClientRound>(call);
-        Device* client = HookCall::running().actor().device();
-        HookCall::wait_for("train", outcome_of((client->*&DeviceInside::train)(
-                                        weights_from(model), *round.optimizer, checked_steps(steps),
-                                        training_options_from(options))));
+        Optimizer& optimizer = *HookCall::scope_of<ClientRound>(call).optimizer;
+        Trainer& client = *HookCall::running().actor().device();
+        HookCall::wait_for(
+            "train", outcome_of(client.train(weights_from(model), optimizer, checked_steps(steps),
+                                             training_options_from(options))));
       });
-  module.def("compute_gradient", [](Serial actor, nb::handle model) {
-    Device& device = kOf(actor);
-    const Loss loss{(device.*&DeviceInside::train_settings)().l2};
-    HookCall::wait_for("gradient", outcome_of((device.*&DeviceInside::compute_gradient)(
-                                       weights_from(model), loss)));
+  module.def("compute_gradient", [=](Serial actor, nb::handle model) {
+    HookCall::wait_for("gradient", outcome_of(kOf(actor).compute_gradient(weights_from(model))));
   });
-  module.def("apply_gradient", [](Serial actor, nb::handle given, double gain) {
-    Device& device = kOf(actor);
+  module.def("apply_gradient", [=](Serial actor, nb::handle given, double gain) {
+    Trainer& trainer = kOf(actor);
     const Weights& gradient = weights_from(given);
     const nb::gil_scoped_release released;
-    Weights& model = device.*&DeviceInside::model_;
-    model = (device.*&DeviceInside::optimizer_).apply(model, gradient, gain);
-    (device.*&DeviceInside::count_steps)(1);
+    trainer.apply_gradient(gradient, gain);
   });
-  module.def("measure_loss", [](Serial actor, nb::handle model) {
-    HookCall::wait_for("loss",
-                       outcome_of((kOf(actor).*&DeviceInside::measure_loss)(weights_from(model))));
+  module.def("measure_loss", [=](Serial actor, nb::handle model) {
+    HookCall::wait_for("loss", outcome_of(kOf(actor).measure_loss(weights_from(model))));
   });
   module.def("pause", [](Serial actor, double seconds) {
-    HookCall::wait_for("pause", outcome_of((kOf(actor).*&DeviceInside::pause)(time_from(seconds))));
+    HookCall::wait_for("pause", outcome_of(HookCall::device_of(actor).pause(time_from(seconds))));
   });
 }
 

@@ -3,7 +3,7 @@
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/vector.h>
 #include <cmath>
-#include "sim/text/strings.h"
+#include "sim/io/strings.h"
 
 namespace starling::python {
 namespace {
@@ -31,17 +31,6 @@ const Weights& weights_from(nb::handle object) {
   if (nb::isinstance<WeightsHandle>(object)) return own(*nb::inst_ptr<WeightsHandle>(object));
   throw nb::type_error(
       text("expected starling.Weights, but got {}", nb::inst_name(object).c_str()).c_str());
-}
-
-MessageMembers members_from(nb::handle object, MessageKind if_bare) {
-  if (!nb::isinstance<nb::tuple>(object)) return {if_bare, {}, {{weights_from(object)}}};
-  MessageMembers members{MessageKind{nb::cast<std::uint16_t>(object[0])},
-                         nb::cast<std::vector<double>>(object[1])};
-  for (const nb::handle vector : object[2])
-    members.vectors.push_back({weights_from(vector[0]), nb::cast<bool>(vector[1])});
-  for (const nb::handle number : object[3])
-    members.lazy_fields.push_back(own(nb::cast<const NumberHandle&>(number)));
-  return members;
 }
 
 Time time_from(double seconds) {
@@ -73,26 +62,13 @@ nb::object to_python(const LazyNumber& number) {
 
 nb::object to_python(const Profile& profile) {
   const Device* device = HookCall::running().actor().device();
-  const bool has_labels = device->privacy().level == Privacy::Level::kNone;
+  const bool has_labels = device->profile().shows_labels;
   return nb::make_tuple(profile.examples(),
                         has_labels ? nb::cast(profile.label_counts) : nb::none(), profile.size,
                         profile.power, seconds_of(profile.step_time), profile.speed);
 }
 
 nb::object to_python(const std::vector<DeviceId>& ids) { return nb::cast(ids); }
-
-nb::object to_python(const Message& message) {
-  using enum MessageKind;
-  const bool holds_a_model =
-      message.kind == kSwapOffer || message.kind == kSwapAnswer || message.kind == kModel;
-  if (holds_a_model && message.parts.size() == 1 && message.fields.empty())
-    return to_python(message.part());
-  nb::list vectors;
-  nb::list numbers;
-  for (const Message::Part& part : message.parts) vectors.append(to_python(part.numbers));
-  for (const LazyNumber& number : message.lazy_fields) numbers.append(to_python(number));
-  return nb::make_tuple(name_of(message.kind), message.fields, vectors, numbers);
-}
 
 nb::object to_python(const std::optional<Message>& message) {
   return message ? to_python(*message) : nb::none();

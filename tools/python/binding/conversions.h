@@ -1,6 +1,6 @@
 #pragma once
 
-#include "models/graph/export_archive.h"
+#include "models/program/export_archive.h"
 #include "tools/python/binding/hook_call.h"
 
 // What crosses between a hook and the engine. A handle belongs to the actor whose hook got it.
@@ -21,9 +21,6 @@ struct NumberHandle {
 const Weights& own(const WeightsHandle& handle);
 const LazyNumber& own(const NumberHandle& handle);
 const Weights& weights_from(nb::handle object);
-/// From Weights, which travel as a message of the kind `if_bare`, or from what
-/// starling._messages.encode gives.
-MessageMembers members_from(nb::handle object, MessageKind if_bare);
 Time time_from(double seconds);
 /// From a dict of bytes by name, which must outlive it.
 ArchiveFiles archive_from(nb::handle members);

@@ -1,7 +1,7 @@
 #include <nanobind/stl/shared_ptr.h>
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/vector.h>
-#include "models/torch/graph/traced_function.h"
+#include "models/backend/torch/import/traced_function.h"
 #include "tools/python/binding/conversions.h"
 #include "tools/python/binding/parts.h"
 
@@ -11,7 +11,7 @@ namespace {
 /// Adding an op may have the waiting ones computed, and Ctrl-C needs the lock meanwhile.
 template <class Add>
 auto adding_an_op(const Add& add) {
-  if (!HookCall::running().actor().outline().space->graph->is_full()) return add();
+  if (!HookCall::running().actor().outline().space->dataflow->is_full()) return add();
   const nb::gil_scoped_release released;
   return add();
 }

@@ -2,7 +2,7 @@
 
 #include <nanobind/stl/string.h>
 #include <atomic>
-#include "sim/text/strings.h"
+#include "sim/io/strings.h"
 #include "tools/python/binding/conversions.h"
 
 namespace starling::python {

@@ -2,8 +2,8 @@
 
 #include <functional>
 #include <variant>
-#include "devices/api/federated_client.h"
 #include "devices/api/graph_devices.h"
+#include "devices/federation/federated_client.h"
 #include "tools/python/binding/interpreter_lock.h"
 
 // Python holds no pointer into a run. It names a device or a contact by a serial number, which is

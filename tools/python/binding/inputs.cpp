@@ -1,12 +1,12 @@
 #include <nanobind/ndarray.h>
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/vector.h>
+#include "models/backend/torch/import/exported_model.h"
+#include "models/backend/torch/import/module_probe.h"
 #include "models/data/description.h"
-#include "models/data/published.h"
-#include "models/data/readers.h"
+#include "models/data/formats/readers.h"
+#include "models/data/sets/published.h"
 #include "models/data/task_setting.h"
-#include "models/torch/graph/exported_model.h"
-#include "models/torch/graph/module_probe.h"
 #include "tools/python/binding/conversions.h"
 #include "tools/python/binding/parts.h"
 

@@ -1,8 +1,8 @@
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/vector.h>
-#include "models/data/package_files.h"
-#include "models/torch/compute.h"
-#include "sim/memory/memory_limit.h"
+#include "models/backend/torch/kernels/compute.h"
+#include "models/data/formats/package_files.h"
+#include "sim/base/memory_limit.h"
 #include "tools/python/binding/hook_call.h"
 #include "tools/python/binding/parts.h"
 

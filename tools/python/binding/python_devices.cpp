@@ -1,7 +1,8 @@
 #include "tools/python/binding/python_devices.h"
 
-#include "devices/api/synchronous_server.h"
+#include "devices/federation/synchronous_server.h"
 #include "tools/python/binding/conversions.h"
+#include "tools/python/binding/declared_messages.h"
 
 // Each class here passes the hooks of its C++ base on to a Python object.
 
@@ -18,8 +19,7 @@ struct HasActor {
 
 /// The kinds that Python code makes. C++ strategies' requests are served as by any device.
 bool is_for_python(const Message& request) {
-  return request.kind == MessageKind::kModel ||
-         static_cast<std::uint16_t>(request.kind) >= kFirstUserCode;
+  return request.is<SharedModel>() || static_cast<std::uint16_t>(request.kind) >= kFirstUserCode;
 }
 
 template <class Base>
@@ -32,12 +32,13 @@ class InPython : public Base, public HasActor {
 
   Task<std::optional<Message>> serve(Contact contact, Message request) final {
     if (!is_for_python(request)) co_return co_await Base::serve(contact, std::move(request));
-    std::optional<MessageMembers> reply;
+    std::optional<DeclaredMessage> reply;
     co_await play({"_serve", &contact, [&] { return to_python(request); },
                    [&](nb::handle given) {
-                     if (!given.is_none()) reply = members_from(given, MessageKind::kModel);
+                     if (!given.is_none())
+                       reply = DeclaredMessage::from(given, detail::kKindOf<SharedModel>);
                    }});
-    co_return reply ? std::optional(this->pack(*reply)) : std::nullopt;
+    co_return reply ? std::optional(this->pack(reply->kind, *reply)) : std::nullopt;
   }
 
  protected:
@@ -219,13 +220,13 @@ void give_role(Strategy& strategy, const PythonClass& python) {
   const auto shared = std::make_shared<const PythonClass>(python);
   if (python.role == "Device") {
     strategy.make_device = make<PythonDevice>(shared);
-    strategy.broadcasts = python.overrides.contains("on_message");
+    strategy.kind = ContactStrategy{.broadcasts = python.overrides.contains("on_message")};
   } else if (python.role == "RoundDevice") {
     strategy.make_device = make<PythonRoundDevice>(shared);
-    strategy.pace = Pace::kRounds;
+    strategy.kind = GraphStrategy{Pace::kRounds};
   } else if (python.role == "FreeDevice") {
     strategy.make_device = make<PythonFreeDevice>(shared);
-    strategy.pace = Pace::kFree;
+    strategy.kind = GraphStrategy{Pace::kFree};
   } else if (python.role == "Client") {
     strategy.make_device = make<PythonClient>(shared);
     strategy.is_personal = strategy.is_personal || python.overrides.contains("personal_model");
@@ -234,8 +235,10 @@ void give_role(Strategy& strategy, const PythonClass& python) {
   } else {
     if (python.role == "Server") {
       strategy.make_server = make<PythonServer>(shared);
+      strategy.kind = ServerLoopStrategy();
     } else {
       strategy.make_server = make<PythonSynchronousServer>(shared);
+      if (strategy.as<SynchronousStrategy>() == nullptr) strategy.kind = SynchronousStrategy();
     }
     if (python.overrides.contains("choose")) strategy.make_selector = selector_by(nullptr);
   }

@@ -2,7 +2,7 @@
 
 #include <set>
 #include "devices/api/strategy.h"
-#include "models/ops.h"
+#include "models/ops/ops.h"
 #include "tools/python/binding/interpreter_lock.h"
 
 namespace starling::python {

@@ -2,8 +2,8 @@
 #include <nanobind/stl/set.h>
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/vector.h>
-#include "devices/api/synchronous_server.h"
-#include "sim/text/strings.h"
+#include "devices/federation/synchronous_server.h"
+#include "sim/io/strings.h"
 #include "tools/python/binding/parts.h"
 #include "tools/python/binding/python_devices.h"
 
@@ -55,11 +55,10 @@ std::vector<std::string> federated_strategies() {
   std::vector<std::string> names;
   const StrategyRegistry all = builtin_strategies();
   for (const Description& description : all.descriptions()) {
-    const auto is_of_a_server = [](const Parameter& parameter) {
-      return parameter.name == "clients_per_round" || parameter.name == "concurrency";
-    };
-    if (std::ranges::any_of(description.parameters, is_of_a_server) &&
-        !built_in_strategy(description.name).maker->arrange_servers)
+    const Strategy& strategy = *built_in_strategy(description.name).maker;
+    if ((strategy.as<SynchronousStrategy>() != nullptr ||
+         strategy.as<AsynchronousStrategy>() != nullptr) &&
+        !strategy.arrange_servers)
       names.push_back(description.name);
   }
   return names;
@@ -93,7 +92,8 @@ Schema unread_parameters(nb::handle declared) {
   std::erase_if(parameters, [&](const Parameter& parameter) {
     const std::string& name = parameter.name;
     if (std::ranges::count(own, name, &Parameter::name) > 0) return true;
-    if (std::ranges::count(base.client_parameters, name) > 0) return !roles.contains("Client");
+    if (std::ranges::count(base.sharing.client_parameters, name) > 0)
+      return !roles.contains("Client");
     return !roles.contains("SynchronousServer") || name == "head" ||
            std::ranges::count(common, name, &Parameter::name) > 0;
   });
@@ -124,9 +124,9 @@ void add_strategy(Catalog& catalog, nb::handle declared) {
                              member<std::set<std::string>>(part, "overrides")};
     if (python.role == "Client") {
       for (const nb::handle parameter : part.attr("parameters"))
-        strategy.client_parameters.push_back(member<std::string>(parameter, "name"));
+        strategy.sharing.client_parameters.push_back(member<std::string>(parameter, "name"));
     } else {
-      strategy.server_name = member<std::string>(declared, "name");
+      strategy.sharing.server_name = member<std::string>(declared, "name");
     }
     if (python.role == "Server") {
       strategy.is_evaluated = false;
@@ -141,8 +141,8 @@ void add_strategy(Catalog& catalog, nb::handle declared) {
     }
     give_role(strategy, python);
   }
-  strategy.takes_any_server =
-      strategy.server_name.empty() && declared.attr("base").equal(nb::str("fedavg"));
+  strategy.sharing.takes_any_server =
+      strategy.sharing.server_name.empty() && declared.attr("base").equal(nb::str("fedavg"));
   strategy.is_evaluated =
       member<std::optional<bool>>(declared, "evaluated").value_or(strategy.is_evaluated);
   const auto patterns = member<std::vector<std::string>>(declared, "private");

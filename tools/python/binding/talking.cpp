@@ -1,8 +1,9 @@
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/vector.h>
-#include "devices/api/server.h"
-#include "sim/text/strings.h"
+#include "devices/federation/server.h"
+#include "sim/io/strings.h"
 #include "tools/python/binding/conversions.h"
+#include "tools/python/binding/declared_messages.h"
 #include "tools/python/binding/parts.h"
 
 // How a hook reaches other devices. Packing may compute, so it is done without Python's lock.
@@ -10,28 +11,23 @@
 namespace starling::python {
 namespace {
 
-/// It names the members that a C++ strategy has as a subclass.
-struct ServerInside : Server {
-  using Device::broadcast;
-  using Server::choose_clients;
-  using Server::finish_round;
-};
-
-Device& sender() { return *HookCall::running().actor().device(); }
+Outbox& outbox() { return *HookCall::running().actor().device(); }
 Server& server_of(Serial actor) { return dynamic_cast<Server&>(HookCall::device_of(actor)); }
 
 Message packed(nb::handle message) {
-  const MessageMembers members = members_from(message, MessageKind::kModel);
+  const DeclaredMessage declared = DeclaredMessage::from(message, detail::kKindOf<SharedModel>);
   const nb::gil_scoped_release released;
-  return sender().pack(members);
+  return outbox().pack(declared.kind, declared);
 }
 
 Message outlined(nb::handle message) {
-  return sender().outline_of(members_from(message, MessageKind::kSwapOffer));
+  const DeclaredMessage declared = DeclaredMessage::from(message, detail::kKindOf<ModelOffer>);
+  return outbox().outline_of(declared.kind, declared);
 }
 
-Task<Outcome> swap_on(const Contact* contact, MessageMembers offer) {
-  Task<std::optional<Message>> exchange = contact->swap(offer);
+/// It packs only once Python has given up its lock to wait.
+Task<Outcome> swap_on(const Contact* contact, Outbox* sender, DeclaredMessage offer) {
+  Task<std::optional<Message>> exchange = contact->swap(sender->pack(offer.kind, offer));
   offer = {};
   co_return Outcome(co_await exchange);
 }
@@ -69,14 +65,15 @@ void bind_contacts(nb::module_& module) {
     return seconds_of(kOf(call).time_to_swap(outlined(message)));
   });
   module.def("swap", [](Serial call, nb::handle offer) {
-    HookCall::wait_for("swap", swap_on(&kOf(call), members_from(offer, MessageKind::kSwapOffer)));
+    HookCall::wait_for("swap", swap_on(&kOf(call), &outbox(),
+                                       DeclaredMessage::from(offer, detail::kKindOf<ModelOffer>)));
   });
   module.def("ask_peer", [](Serial call, nb::handle request) {
     HookCall::wait_for("ask", outcome_of(kOf(call).ask(packed(request))));
   });
   module.def("broadcast", [](Serial actor, nb::handle message) {
-    HookCall::wait_for("broadcast", outcome_of((HookCall::device_of(actor).*
-                                                &ServerInside::broadcast)(packed(message))));
+    HookCall::wait_for("broadcast",
+                       outcome_of(HookCall::device_of(actor).broadcast(packed(message))));
   });
 }
 
@@ -119,8 +116,7 @@ void bind_servers(nb::module_& module) {
     HookCall::wait_for("draw", outcome_of(kPool(actor).draw(count)));
   });
   module.def("choose_clients", [](Serial actor, int count) {
-    HookCall::wait_for("choose_clients",
-                       outcome_of((server_of(actor).*&ServerInside::choose_clients)(count)));
+    HookCall::wait_for("choose_clients", outcome_of(server_of(actor).choose_clients(count)));
   });
   module.def("poll", [=](Serial actor, Ids clients, nb::handle question, double deadline) {
     ClientPool& pool = kPool(actor);
@@ -137,17 +133,14 @@ void bind_servers(nb::module_& module) {
   });
   module.def("hang_up", [=](Serial actor) { kPool(actor).hang_up(); });
   module.def("finish_round", [](Serial actor) {
-    HookCall::wait_for("finish_round",
-                       outcome_of((server_of(actor).*&ServerInside::finish_round)()));
+    HookCall::wait_for("finish_round", outcome_of(server_of(actor).finish_round()));
   });
 }
 
 }  // namespace
 
 void bind_talking(nb::module_& module) {
-  module.def("declare_message", [](const std::string& name) {
-    return static_cast<std::uint16_t>(detail::declare_message(name));
-  });
+  module.def("declare_message", declare_python_message);
   bind_contacts(module);
   bind_graphs(module);
   bind_servers(module);

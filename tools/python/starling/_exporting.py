@@ -19,7 +19,7 @@ _one_export_at_a_time = threading.Lock()
 def program_of(module: torch.nn.Module, inputs: Batch, dynamic_shapes: Any = None) -> Any:
     """Exports a module on the CPU, from any thread.
 
-    Where PyTorch has CUDA but no card, torch.export makes up cards for the whole process. They
+    Where PyTorch has CUDA but no GPU, torch.export makes up GPUs for the whole process. They
     belong to the thread that exported, and so crash the process once that thread has ended.
     """
     from unittest.mock import patch

@@ -20,8 +20,8 @@ Change = Annotated[Weights, "change"]
 """In a message, weights that are a difference or a gradient, and not a model."""
 
 Record = TypeVar("Record")
-_FIELDS, _VECTORS, _NUMBERS = range(3)
-_PLACES = {int: _FIELDS, float: _FIELDS, bool: _FIELDS, Weights: _VECTORS, Change: _VECTORS}
+_ENGINE_TYPES = {int: 0, float: 0, bool: 0, Weights: 1, Change: 2, Number: 3}
+"""Places in the binding's DeclaredMessage::Item. The engine lays out the members from these."""
 _LARGEST_EXACT = 2**53
 
 
@@ -29,20 +29,22 @@ _LARGEST_EXACT = 2**53
 class _Member:
     name: str
     type: Any
-    place: int
     is_list: bool
 
-    def encode(self, value: Any) -> Any:
-        if self.place == _VECTORS:
-            return value, self.type is not Weights
-        if self.type is int and abs(operator.index(value)) > _LARGEST_EXACT:
-            raise ValueError(f"{value} would be rounded in a message, whose fields are float64")
-        if self.place == _NUMBERS and not isinstance(value, Number):
-            raise TypeError(f"{self.name} must be a starling.Number, but is {type(value).__name__}")
-        return self.type(value) * 1.0 if self.place == _FIELDS else value
+    def encode(self, value: Any) -> list[Any]:
+        items = list(value) if self.is_list else [value]
+        for item in items:
+            if self.type is int and abs(operator.index(item)) > _LARGEST_EXACT:
+                raise ValueError(f"{item} would be rounded in a message, whose fields are float64")
+            if self.type is Number and not isinstance(item, Number):
+                raise TypeError(
+                    f"{self.name} must be a starling.Number, but is {type(item).__name__}"
+                )
+        return items if _ENGINE_TYPES[self.type] else [self.type(item) * 1.0 for item in items]
 
-    def decode(self, value: Any) -> Any:
-        return self.type(value) if self.place == _FIELDS else value
+    def decode(self, items: list[Any]) -> Any:
+        items = items if _ENGINE_TYPES[self.type] else list(map(self.type, items))
+        return items if self.is_list else items[0]
 
 
 @dataclass
@@ -57,22 +59,19 @@ _by_name: dict[str, _Kind] = {}
 
 
 def _members_of(record: Any) -> list[_Member]:
-    """Lists come last, since each takes what the other members of its place leave."""
     hints = get_type_hints(record, include_extras=True)
     members: list[_Member] = []
     for each in fields(record):
         hint = hints[each.name]
         is_list = get_origin(hint) in (list, Sequence)
         item = get_args(hint)[0] if is_list else hint
-        place = _NUMBERS if item is Number else _PLACES.get(item)
-        if place is None or is_list and any(m.is_list and m.place == place for m in members):
+        if item not in _ENGINE_TYPES:
             raise TypeError(
                 f"{record.__name__}.{each.name} cannot travel. A message's members are int, float, "
-                "bool, Weights, Change or Number, with at most one list of plain numbers, one of "
-                "weights and one of Numbers"
+                "bool, Weights, Change or Number, or lists of those"
             )
-        members.append(_Member(each.name, item, place, is_list))
-    return sorted(members, key=lambda member: member.is_list)
+        members.append(_Member(each.name, item, is_list))
+    return members
 
 
 def _declare(record: Any, name: str) -> None:
@@ -96,7 +95,9 @@ def message(record: type[Record]) -> type[Record]:
 def declare_all() -> None:
     """The engine's table of names may change only while nothing runs."""
     for kind in _by_name.values():
-        kind.code = _core.declare_message(kind.name)
+        kind.code = _core.declare_message(
+            kind.name, [(_ENGINE_TYPES[each.type], each.is_list) for each in kind.members]
+        )
 
 
 def encode(given: Any) -> Any:
@@ -110,25 +111,18 @@ def encode(given: Any) -> Any:
         )
     if kind.record is not type(given):
         raise TypeError(f"another message class has taken the name {kind.name}")
-    places: tuple[list[Any], ...] = ([], [], [])
-    for member in kind.members:
-        value = getattr(given, member.name)
-        places[member.place].extend(map(member.encode, value if member.is_list else [value]))
-    return kind.code, *places
+    return kind.code, [each.encode(getattr(given, each.name)) for each in kind.members]
 
 
 def decode(arrived: Any) -> Any:
     if type(arrived) is not tuple:
         return arrived
-    name, *places = arrived
+    name, members = arrived
     if name not in _by_name:
         raise TypeError(f"it got a {name} message, which has no class in Python")
-    kind, left = _by_name[name], [iter(place) for place in places]
-    values = {}
-    for member in kind.members:
-        items = map(member.decode, left[member.place])
-        values[member.name] = list(items) if member.is_list else next(items)
-    return kind.record(**values)
+    kind = _by_name[name]
+    pairs = zip(kind.members, members, strict=True)
+    return kind.record(**{each.name: each.decode(items) for each, items in pairs})
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,6 @@
 """Decodes the Parquet file on its standard input with pyarrow, in place of starling-parquet.
 
-It runs as a process of its own, and writes the values that models/data/parquet_rows.h describes.
+It runs as a process of its own, and writes the values that models/data/formats/parquet_rows.h describes.
 """
 
 import json

@@ -42,7 +42,7 @@ def run(
         out: The folder of the results. By default it is `results/NAME`, or `results/NAME-2` and so
             on if that is taken.
         threads: How many compute. By default there is one for each core.
-        device: "auto", "cpu", "cuda" or "cuda:N", or such a `torch.device`. Several cards are
+        device: "auto", "cpu", "cuda" or "cuda:N", or such a `torch.device`. Several GPUs are
             "cuda:all", or a list in one string, such as "cuda:0,cuda:2".
         dry_run: Works out the traffic and the steps without training.
         resume: Keeps the finished runs in the folder, and goes on from checkpoints.
@@ -51,7 +51,7 @@ def run(
         report: Whether to write the report and its figures.
         profile: Prints where the wall time went, and writes each run's `profile.json`.
         progress: Whether to show a bar. By default there is one in a terminal or a notebook.
-        split: Spreads each run over all the cards of `device`. Otherwise each takes whole runs.
+        split: Spreads each run over all the GPUs of `device`. Otherwise each takes whole runs.
 
     Raises:
         ConfigError: The input is wrong, and nothing has run.

@@ -1,0 +1,230 @@
+#include "devices/api/trainer.h"
+
+#include <algorithm>
+#include <cmath>
+
+namespace starling {
+namespace {
+
+/// Devices that are made one after another mostly train alike, and there may be millions.
+std::shared_ptr<const TrainSettings> shared_copy_of(const TrainSettings& train) {
+  thread_local std::shared_ptr<const TrainSettings> last;
+  if (!last || *last != train) last = std::make_shared<const TrainSettings>(train);
+  return last;
+}
+
+/// Checks them, and turns frozen tensors into a hook.
+LocalTrainingOptions prepared(LocalTrainingOptions options, std::int64_t steps,
+                              const Layout& layout) {
+  if (options.steps_on_a_batch < 1 || steps % options.steps_on_a_batch != 0)
+    throw std::invalid_argument("steps_on_a_batch must divide the steps");
+  if (options.frozen.empty()) return options;
+  if (options.correction.hook != OpCode{})
+    throw std::invalid_argument("training cannot have both frozen tensors and a hook");
+  options.correction.hook = FreezeOp::kOp.code;
+  options.correction.hook_arguments =
+      OpArguments::of(FreezeOp{stretches_of(options.frozen, layout)});
+  return options;
+}
+
+}  // namespace
+
+struct [[nodiscard]] Trainer::Computing : SleepUntil {
+  bool await_ready() const { return time <= host->now(); }
+  void await_resume() const {
+    if (trainer->owner_->has_crashed()) throw Halted();
+    host->pay_for_computing(trainer->owner_->id(), spent, needed);
+    trainer->own_tally_->flops += flops;
+  }
+
+  Trainer* trainer;
+  Time spent;  ///< Less than is needed if the battery does not last.
+  Time needed;
+  double flops;
+};
+
+Trainer::Trainer(const DeviceSetup& setup, const Participant& owner, Weights& model, Tally& tally)
+    : optimizer_(setup.train.rule),
+      owner_(&owner),
+      own_model_(&model),
+      own_tally_(&tally),
+      estimator_(&owner.safeguard().estimator()),
+      train_(shared_copy_of(setup.train)),
+      examples_{.count = setup.profile.examples()},
+      batches_key_(random_key(setup.host->seed(), "batches", setup.id)),
+      flips_labels_(setup.fault.kind == Fault::Kind::kFlipLabels) {}
+
+void Trainer::pass_batches_to(Trainer& successor) const {
+  successor.batches_taken_ = batches_taken_;
+  successor.personal_batches_taken_ = personal_batches_taken_;
+}
+
+void Trainer::apply_gradient(const Weights& gradient, double gain) {
+  *own_model_ = optimizer_.apply(*own_model_, gradient, gain);
+  count_steps(1);
+}
+
+void Trainer::adopt(const Weights& model) {
+  const Weights adopted = as_model(model, *own_model_);
+  count_steps(steps_by_hand(adopted, *own_model_));
+  *own_model_ = adopted;
+}
+
+Time Trainer::time_for(std::int64_t steps, int size) const {
+  if (examples_.count == 0 || steps == 0) return 0;
+  const Batches batches{.size = train_->batch_size, .first = batches_taken_, .count = steps};
+  return later(
+      std::max<Time>(busy_until_ - owner_->now(), 0),
+      owner_->profile().computing_time(owner_->architecture().at(size), steps,
+                                       estimator_->examples_worked_on(batches, examples_.count)));
+}
+
+void Trainer::count_steps(std::int64_t steps) {
+  if (steps == 0) return;
+  own_tally_->steps += steps;
+  owner_->host().count_steps(owner_->id(), steps);
+}
+
+std::int64_t Trainer::steps_per_epoch() const {
+  return Batches{.size = train_->batch_size}.per_epoch(examples_.count);
+}
+
+const Examples& Trainer::examples() {
+  if (!examples_.value) examples_ = owner_->host().examples_of(owner_->id(), examples_.count);
+  return examples_;
+}
+
+void Trainer::keep_examples(const Examples& more) {
+  examples_ = join(*own_model_->space, examples(), more);
+  batches_taken_ *= steps_per_epoch();  // The start of an epoch that has not been seen.
+}
+
+Loss Trainer::loss_under(const LocalTrainingOptions& options) const {
+  return {.l2 = train_->l2 + options.extra_l2,
+          .flip_labels = flips_labels_,
+          .activation_gain = options.activation_gain,
+          .only_labels = options.only_labels};
+}
+
+Task<> Trainer::train_own_model(std::int64_t steps, LocalTrainingOptions options) {
+  const double gain = options.gain;
+  return step_own_model(steps, gain,
+                        std::make_unique<LocalTrainingOptions>(
+                            prepared(std::move(options), steps, owner_->layout())));
+}
+
+Task<> Trainer::step_own_model(std::int64_t steps, double gain,
+                               std::unique_ptr<const LocalTrainingOptions> options) {
+  if (examples_.count == 0 || steps == 0) co_return;
+  const Weights start = *own_model_;
+  const Batches batches = options
+                              ? take_batches(steps, options->is_personal, options->steps_on_a_batch)
+                              : take_batches(steps);
+  co_await work(start.size, batches);
+  if (own_model_->size != start.size) co_return;
+  *own_model_ = own_model_after(start, batches, gain, options.get());
+  count_steps(steps);
+}
+
+Weights Trainer::own_model_after(const Weights& start, const Batches& batches, double gain,
+                                 const LocalTrainingOptions* options) {
+  static const LocalTrainingOptions kUsual;
+  const LocalTrainingOptions& how = options != nullptr ? *options : kUsual;
+  const Loss loss = loss_under(how);
+  const Examples& data = examples();
+  Weights after;
+  // If another contact changed the model meanwhile, that is kept, and this stale work is added.
+  if (own_model_->value.id() == start.value.id()) {
+    after = estimator_->train(optimizer_, start, data, batches, loss, gain, how.correction);
+  } else if (batches.count == 1) {
+    const Weights gradient =
+        how.correction.applied_to(estimator_->estimate(start, data, batches, loss), start);
+    after = optimizer_.apply(*own_model_, refreshed(gradient, start, *own_model_), gain);
+  } else {
+    const Weights trained =
+        estimator_->train(optimizer_, start, data, batches, loss, gain, how.correction);
+    after = combine_apart({{1, *own_model_}, {1, trained}, {-1, start}},
+                          {{0.5, *own_model_}, {0.5, trained}});
+  }
+  return with_parameters(after, how.frozen, *own_model_);
+}
+
+// NOLINTNEXTLINE(cppcoreguidelines-avoid-reference-coroutine-parameters): the caller awaits it.
+Task<Weights> Trainer::train(Weights model, Optimizer& optimizer, std::int64_t steps,
+                             LocalTrainingOptions options) {
+  if (examples_.count == 0 || steps == 0) co_return model;
+  options = prepared(std::move(options), steps, model.layout());
+  const Batches batches = take_batches(steps, options.is_personal, options.steps_on_a_batch);
+  co_await work(model.size, batches);
+  count_steps(steps);
+  const Weights trained = estimator_->train(optimizer, model, examples(), batches,
+                                            loss_under(options), options.gain, options.correction);
+  // Weight decay and momentum would move frozen tensors even without a gradient.
+  co_return with_parameters(trained, options.frozen, model);
+}
+
+Task<Weights> Trainer::compute_gradient(Weights model, Loss loss) {
+  loss.flip_labels = flips_labels_;
+  const Batches batch = take_batches(1);
+  co_await work(model.size, batch);
+  co_return estimator_->estimate(model, examples(), batch, loss);
+}
+
+Task<std::vector<Weights>> Trainer::compute_gradients(std::vector<Weights> models, Loss loss) {
+  loss.flip_labels = flips_labels_;
+  Batches batch = take_batches(std::ssize(models), false, std::ssize(models));
+  co_await work(models.at(0).size, batch);
+  batch.count = batch.repeats = 1;
+  for (Weights& model : models) model = estimator_->estimate(model, examples(), batch, loss);
+  co_return models;
+}
+
+Weights Trainer::adapted_at_no_cost(const Weights& model, double lr, std::int64_t steps) const {
+  const Batches batches{random_key(owner_->host().seed(), "adaptation", owner_->id()),
+                        train_->batch_size, 0, steps};
+  return Optimizer({.lr = lr})
+      .train(model, owner_->host().examples_of(owner_->id(), examples_.count), batches,
+             {train_->l2, flips_labels_});
+}
+
+Task<LazyNumber> Trainer::measure(Weights model, bool is_root_mean_square) {
+  if (examples_.count == 0) throw std::invalid_argument("it has no examples to measure a loss on");
+  const Examples data = examples();
+  const Layout& measured = model.layout();
+  // A model with no matrix products has no FLOPs to go by, so the usual third is taken.
+  const long double share = measured.gradient_flops > 0
+                                ? 1.0L * measured.forward_flops / measured.gradient_flops
+                                : 1.0L / 3;
+  const Time epoch = owner_->profile().computing_time(measured, steps_per_epoch(), data.count);
+  const Time needed = epoch == kNever ? kNever : std::llround(share * epoch);
+  co_await compute_for(
+      needed, static_cast<double>(data.count) * static_cast<double>(measured.forward_flops));
+  co_return mean_loss(model, data, flips_labels_, is_root_mean_square);
+}
+
+Batches Trainer::take_batches(std::int64_t steps, bool is_personal, std::int64_t repeats) {
+  std::int64_t& taken = is_personal ? personal_batches_taken_ : batches_taken_;
+  const RandomKey key = is_personal
+                            ? random_key(owner_->host().seed(), "personal batches", owner_->id())
+                            : batches_key_;
+  const Batches batches{key, train_->batch_size, taken, steps, repeats};
+  estimator_->note_batches(*owner_, batches, examples_.count);
+  taken += steps / repeats;
+  return batches;
+}
+
+Trainer::Computing Trainer::work(int size, const Batches& batches) {
+  const std::int64_t seen = estimator_->examples_worked_on(batches, examples_.count);
+  const Layout& trained = owner_->architecture().at(size);
+  return compute_for(owner_->profile().computing_time(trained, batches.count, seen),
+                     static_cast<double>(seen) * static_cast<double>(trained.gradient_flops));
+}
+
+Trainer::Computing Trainer::compute_for(Time needed, double flops) {
+  DeviceHost& host = owner_->host();
+  const Time allowed = host.computing_allowed(owner_->id(), needed);
+  busy_until_ = later(std::max(busy_until_, host.now()), allowed);
+  return {{{}, &host, busy_until_}, this, allowed, needed, flops};
+}
+
+}  // namespace starling

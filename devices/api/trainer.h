@@ -1,0 +1,118 @@
+// Public API.
+#pragma once
+
+#include "devices/api/participant.h"
+#include "models/ops/statistics.h"
+
+namespace starling {
+
+/// How a stretch of training differs from what `train` in the config says.
+struct LocalTrainingOptions {
+  double gain = 1;  ///< Multiplies each change.
+  double extra_l2 = 0;
+  double activation_gain = 1;
+  Correction correction;
+  /// It takes its batches from a second stream, so that the device's other training is as it would
+  /// be without this.
+  bool is_personal = false;
+  std::int64_t steps_on_a_batch = 1;  ///< It must divide the steps.
+  ParameterSet frozen;                ///< These stay as they are. It rules out a correction's hook.
+  Labels only_labels;                 ///< See Loss.
+};
+
+/// A device's examples, its processor and its optimizer. It computes one thing at a time, and each
+/// call that gives a Task takes virtual time and energy.
+class Trainer {
+ public:
+  /// `model` and `tally` are the owner's.
+  Trainer(const DeviceSetup& setup, const Participant& owner, Weights& model, Tally& tally);
+  Trainer(const Trainer&) = delete;
+  Trainer& operator=(const Trainer&) = delete;
+
+  const TrainSettings& train_settings() const { return *train_; }
+  const Examples& examples();
+  std::int64_t example_count() const { return examples_.count; }
+  /// Trains on these too from now on.
+  void keep_examples(const Examples& more);
+
+  /// One gradient on its own data, through its optimizer, with the change multiplied by `gain`.
+  Task<> own_step(double gain = 1) { return own_steps(1, gain); }
+  Task<> own_steps(std::int64_t steps, double gain = 1) { return step_own_model(steps, gain, {}); }
+  /// The same with any options.
+  Task<> train_own_model(std::int64_t steps, LocalTrainingOptions options);
+  /// Steps of any model and optimizer on its next batches.
+  Task<Weights> train(Weights model, Optimizer& optimizer, std::int64_t steps,
+                      LocalTrainingOptions options);
+  /// A gradient on its next batch, by default of the loss that it trains on.
+  Task<Weights> compute_gradient(Weights model) {
+    return compute_gradient(std::move(model), {train_->l2});
+  }
+  Task<Weights> compute_gradient(Weights model, Loss loss);
+  /// The same for each of several models of one size, all on one batch.
+  Task<std::vector<Weights>> compute_gradients(std::vector<Weights> models, Loss loss);
+  /// A model's mean loss on all its examples, of which it must have some. It takes an epoch's time,
+  /// times the forward pass's share of a gradient's FLOPs.
+  Task<LazyNumber> measure_loss(Weights model) { return measure(std::move(model), false); }
+  /// The same for the root of the mean squared loss.
+  Task<LazyNumber> measure_root_mean_square_loss(Weights model) {
+    return measure(std::move(model), true);
+  }
+  /// For personal_model(): a model after plain SGD steps that take no time, and leave no trace.
+  Weights adapted_at_no_cost(const Weights& model, double lr, std::int64_t steps) const;
+
+  // These three take no time.
+
+  /// One step on its own model, through its optimizer.
+  void apply_gradient(const Weights& gradient, double gain = 1);
+  /// Replaces its own model, and counts the gradients that arithmetic has added on the way there.
+  void adopt(const Weights& model);
+  /// Counts steps that a strategy applied by other means.
+  void count_steps(std::int64_t steps);
+
+  /// How long from now `steps` more would be done.
+  Time time_for(std::int64_t steps) const { return time_for(steps, own_model_->size); }
+  Time time_for(std::int64_t steps, int size) const;
+  Time busy_until() const { return busy_until_; }
+  std::int64_t steps_per_epoch() const;
+  /// Those of train.epochs or train.steps.
+  std::int64_t steps_in_a_round() const { return train_->steps_in_a_round(steps_per_epoch()); }
+
+ protected:
+  ~Trainer() = default;
+  /// After a crash, the successor goes on with the next batch.
+  void pass_batches_to(Trainer& successor) const;
+  void prefetch_examples() const { examples_.value.prefetch(); }
+
+  Optimizer optimizer_;
+
+ private:
+  struct Computing;
+
+  /// `options` is null for the usual ones, which keeps the task of a gossip step small.
+  Task<> step_own_model(std::int64_t steps, double gain,
+                        std::unique_ptr<const LocalTrainingOptions> options);
+  /// What its own model becomes by steps that began at `start`. Another contact may have changed it
+  /// since.
+  Weights own_model_after(const Weights& start, const Batches& batches, double gain,
+                          const LocalTrainingOptions* options);
+  Loss loss_under(const LocalTrainingOptions& options) const;
+  Batches take_batches(std::int64_t steps, bool is_personal = false, std::int64_t repeats = 1);
+  /// Await it to spend the time, the FLOPs and the energy that these batches need.
+  Computing work(int size, const Batches& batches);
+  Computing compute_for(Time needed, double flops);
+  Task<LazyNumber> measure(Weights model, bool is_root_mean_square);
+
+  const Participant* owner_;
+  Weights* own_model_;
+  Tally* own_tally_;
+  GradientEstimator* estimator_;
+  std::shared_ptr<const TrainSettings> train_;
+  Examples examples_;
+  Time busy_until_ = 0;
+  RandomKey batches_key_;
+  std::int64_t batches_taken_ = 0;
+  std::int64_t personal_batches_taken_ = 0;
+  bool flips_labels_;
+};
+
+}  // namespace starling

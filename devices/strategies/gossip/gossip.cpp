@@ -1,0 +1,54 @@
+#include <algorithm>
+#include "devices/api/learner.h"
+#include "devices/strategies/families.h"
+
+namespace starling {
+namespace {
+
+/// x ← (x + y) / 2 after a step on each side (Ormándi, Hegedűs and Jelasity, 2013).
+class Gossip final : public Learner {
+ public:
+  using Learner::Learner;
+
+  Task<> on_contact(Contact contact) override {
+    return repeat([this, contact] { return exchange(contact); });
+  }
+
+ private:
+  /// In the coroutine, the outline would take up memory for the whole exchange.
+  bool has_time_for_exchange(const Contact& contact) const {
+    const Message offer = outline_of(ModelOffer{model_});
+    const Time my_step = time_for(1);
+    const Time their_step = contact.peer().step_time_for(layout());
+    return contact.fits(
+        std::max({later(my_step, contact.time_to_send(offer)),
+                  later(their_step, contact.time_to_receive(offer)),
+                  later(std::min(my_step, their_step), contact.time_to_swap(offer))}));
+  }
+
+  Task<Verdict> exchange(Contact contact) {
+    if (contact.peer().size != size()) co_return declined("size");
+    if (!has_time_for_exchange(contact)) co_return declined("time");
+
+    co_await own_step();
+    const std::optional<ModelOffer> reply = co_await contact.swap(ModelOffer{model_});
+    if (!reply || reply->model.size != size()) co_return kBrokenOff;
+    model_ = mean(model_, reply->model);
+    co_return kCompleted;
+  }
+};
+
+}  // namespace
+
+void add_gossip(StrategyRegistry& registry) {
+  registry.add(
+      {"gossip",
+       "Takes one step on its own data, swaps models with the peer, and keeps the mean of the two.",
+       "Ormandi, Hegedus and Jelasity, Gossip learning with linear models on fully distributed "
+       "data, 2013",
+       Learner::parameters()},
+      {.make_device = make<Gossip>(),
+       .kind = ContactStrategy{.needs_equal_sizes = true, .sends_models = true}});
+}
+
+}  // namespace starling

@@ -1,0 +1,20 @@
+#pragma once
+
+#include "experiments/config/plan/cohorts.h"
+
+namespace starling {
+
+/// Refuses a plan that cannot run, or whose numbers would mislead, and warns of what is doubtful.
+void check_plan(const Plan& plan, const std::vector<Cohort>& cohorts,
+                const ContactSchedule& schedule);
+
+/// Refuses a strategy's parameters that do not suit its devices. The servers are planned from
+/// those, so this comes before the other checks.
+void check_parameters(const Plan& plan, const Cohort& cohort);
+
+// These are parts of check_plan().
+void check_strategy(const Plan& plan, const Cohort& cohort);
+void check_evaluation(const Plan& plan);
+void check_privacy(const Plan& plan, const std::vector<Cohort>& cohorts);
+
+}  // namespace starling

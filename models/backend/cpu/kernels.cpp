@@ -1,0 +1,97 @@
+#include "models/backend/cpu/kernels.h"
+
+#include <algorithm>
+#include <array>
+#include <bit>
+#include <cmath>
+#include <numbers>
+#include <utility>
+
+#include "sim/base/random.h"
+
+// Highway compiles the rest of this file once for each instruction set, in a namespace of its own.
+// Others than these would add time to the build, or have vectors of no fixed size.
+#define HWY_DISABLED_TARGETS (~(HWY_AVX3 | HWY_AVX2 | HWY_SSE2 | HWY_NEON_WITHOUT_AES))
+#define HWY_TARGET_INCLUDE "models/backend/cpu/kernels.cpp"
+// clang-format off
+#include <hwy/foreach_target.h>
+#include <hwy/highway.h>
+#include <hwy/contrib/math/math-inl.h>
+
+HWY_BEFORE_NAMESPACE();
+#include "models/backend/cpu/simd/vectors.h"
+#include "models/backend/cpu/simd/lookahead.h"
+#include "models/backend/cpu/simd/bfloat16_kernels.h"
+#include "models/backend/cpu/simd/convolution_kernels.h"
+#include "models/backend/cpu/simd/elementwise_kernels.h"
+#include "models/backend/cpu/simd/matrix_kernels.h"
+#include "models/backend/cpu/simd/pixel_kernels.h"
+#include "models/backend/cpu/simd/pooling_kernels.h"
+#include "models/backend/cpu/simd/winograd_kernels.h"
+// clang-format on
+
+namespace starling::HWY_NAMESPACE {
+
+template <class T>
+CpuKernels<T> kernel_set() {
+  using Matrices = MatrixKernels<T>;
+  using Pools = PoolingKernels<T>;
+  using Each = ElementwiseKernels<T>;
+  return {
+      .name = HWY_TARGET == HWY_AVX3 ? "avx512" : (HWY_TARGET == HWY_AVX2 ? "avx2" : "portable"),
+      .lanes = Vectors<T>::kLanes,
+      .affine = Matrices::affine,
+      .strip = Tiles::kProductVectors * Vectors<T>::kLanes,
+      .pack = Matrices::pack,
+      .packed_affine = Matrices::packed_affine,
+      .product = Matrices::product,
+      .band = Tiles::kProductRows,
+      .pixel_forward = PixelKernels<T>::forward,
+      .pixel_backward = PixelKernels<T>::backward,
+      .stencil = ConvolutionKernels<T>::stencil,
+      .correlation = ConvolutionKernels<T>::correlation,
+      .to_tiles = WinogradKernels<T>::to_tiles,
+      .from_tiles = WinogradKernels<T>::from_tiles,
+      .pool = Pools::pool,
+      .sum_errors = Pools::sum_errors,
+      .unpool = Pools::unpool,
+      .moments = Pools::moments,
+      .dropout_factors = Each::dropout_factors,
+      .tanh = Each::tanh,
+      .exponentials = Each::exponentials,
+      .update = Each::update,
+      .round = Each::round,
+      .mix = Each::mix,
+      .scale_pixels = Each::scale_pixels,
+      .largest_magnitude = Each::largest_magnitude,
+      .quantize = Each::quantize,
+      .bfloat16 = {Bfloat16Loops::widen, Bfloat16Loops::narrow, Bfloat16Loops::mix,
+                   Bfloat16Loops::largest_magnitude}};
+}
+
+}  // namespace starling::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace starling {
+
+template <class T>
+const std::vector<CpuKernels<T>>& supported_kernels() {
+  static const std::vector<CpuKernels<T>> sets = [] {
+    std::vector<CpuKernels<T>> found;
+    const std::int64_t supported = hwy::SupportedTargets();
+#define STARLING_ADD_SET(TARGET, NAMESPACE) \
+  if ((supported & (TARGET)) != 0) found.push_back(NAMESPACE::kernel_set<T>());
+    HWY_VISIT_TARGETS(STARLING_ADD_SET)
+#undef STARLING_ADD_SET
+    std::ranges::sort(found, std::greater(), &CpuKernels<T>::lanes);
+    return found;
+  }();
+  return sets;
+}
+
+template const std::vector<CpuKernels<float>>& supported_kernels();
+template const std::vector<CpuKernels<double>>& supported_kernels();
+
+}  // namespace starling
+#endif

@@ -1,0 +1,172 @@
+#include "models/backend/torch/import/trial_passes.h"
+
+#include <ATen/ATen.h>
+#include "models/backend/torch/import/probabilities.h"
+#include "models/backend/torch/import/rewriting.h"
+#include "models/backend/torch/import/staging.h"
+#include "models/backend/torch/import/trial_inputs.h"
+#include "models/backend/torch/interpreter/graph_runner.h"
+#include "models/backend/torch/runtime/flop_counter.h"
+#include "models/program/export_fitting.h"
+#include "sim/io/strings.h"
+
+namespace starling {
+namespace {
+
+constexpr std::int64_t kFewExamples = 3;
+constexpr std::int64_t kMoreExamples = 5;
+
+bool agree(const at::Tensor& one, const at::Tensor& other) {
+  return (one - other).abs().max().item<double>() <= 1e-4 * other.abs().max().item<double>();
+}
+
+class Trial {
+ public:
+  Trial(const Layout& layout, const Dataset& data)
+      : data_(&data),
+        layout_(&layout),
+        graph_(layout.graph.get()),
+        runner_(layout, at::TensorOptions(at::kFloat), false),
+        weights_(trial_weights(layout)),
+        inputs_(trial_inputs(*layout.graph, data)) {}
+
+  /// What each node of the training program costs for one more example.
+  struct Costs {
+    std::vector<std::int64_t> flops;
+    std::int64_t activations = 0;
+  };
+
+  Costs measure() {
+    Costs costs{std::vector<std::int64_t>(graph_->training.nodes.size())};
+    FlopCounter counter;
+    for (const std::int64_t examples : {kFewExamples, kMoreExamples}) {
+      const std::int64_t sign = examples == kFewExamples ? -1 : 1;
+      PassOptions options{.is_training = true};
+      options.observer = [&](const GraphNode& node, const torch::jit::Stack& results) {
+        costs.flops[&node - graph_->training.nodes.data()] += sign * counter.take();
+        for (const c10::IValue& result : results) {
+          if (result.isTensor() && result.toTensor().defined() && !is_a_view(node))
+            costs.activations += sign * result.toTensor().numel();
+        }
+      };
+      if (examples == kMoreExamples)
+        options.mask = at::arange(kMoreExamples).lt(kFewExamples).to(at::kFloat).unsqueeze(1);
+      training_outputs_.push_back(run(examples, options));
+    }
+    for (std::int64_t& flops : costs.flops) flops /= kMoreExamples - kFewExamples;
+    costs.activations =
+        std::max<std::int64_t>(costs.activations / (kMoreExamples - kFewExamples), 1);
+    return costs;
+  }
+
+  /// It follows measure(), and fills in what `graph` says of examples that are mixed.
+  void find_mixing(ModelGraph& graph) const {
+    const auto begin_alike = [](const std::vector<at::Tensor>& outputs) {
+      return agree(outputs[1].narrow(0, 0, outputs[0].size(0)), outputs[0]);
+    };
+    const std::vector<at::Tensor> evaluated{run(kFewExamples, {}), run(kMoreExamples, {})};
+    if (data_->task == TaskKind::kCustom || !begin_alike(evaluated))
+      graph.stages = stages_of(*layout_, weights_, inputs_);
+    // It divides a row's gradient by how often the whole minibatch has that row.
+    const auto counts_tokens = [](const GraphNode& node) {
+      return node.argument("scale_grad_by_freq").integer != 0;
+    };
+    graph.mixes_examples = graph.stages || !begin_alike(training_outputs_) ||
+                           std::ranges::any_of(graph_->training.nodes, counts_tokens) ||
+                           std::ranges::any_of(graph_->evaluation.nodes, always_draws);
+  }
+
+  void require_gradient() const {
+    runner_.gradient(weights_, first_examples(inputs_, kFewExamples), {.is_training = true},
+                     [](const GraphRunner::Outputs& outputs) {
+                       if (!outputs.front().requires_grad())
+                         throw std::invalid_argument("its output depends on no trained parameter");
+                       return outputs.front().sum();
+                     });
+  }
+
+  /// A model that sees the token which it is to predict would get a perplexity near 1.
+  void require_causality() {
+    const std::int64_t window = data_->shape.numbers();
+    const at::Tensor before = run(kFewExamples, {});
+    if (before.numel() / before.size(-1) == kFewExamples || window == 1) return;
+    const at::Tensor last = inputs_.front().select(2, window - 1);
+    last.copy_((last + 1).remainder(data_->vocabulary));
+    const auto earlier = [&](const at::Tensor& logits) {
+      return logits.reshape({kFewExamples, window, -1}).narrow(1, 0, window - 1);
+    };
+    if (agree(earlier(run(kFewExamples, {})), earlier(before))) return;
+    throw std::invalid_argument(
+        "its logits at one place change with later tokens, so it sees what it must predict; give "
+        "its attention a causal mask, and its recurrent layers one direction");
+  }
+
+ private:
+  static bool is_a_view(const GraphNode& node) {
+    const std::optional<c10::OperatorHandle> op = find_op(node);
+    return op && !op->schema().returns().empty() &&
+           op->schema().returns()[0].alias_info() != nullptr;
+  }
+
+  /// Gives the first output.
+  at::Tensor run(std::int64_t examples, const PassOptions& options) const {
+    const GraphRunner::Outputs outputs =
+        runner_.outputs(weights_, first_examples(inputs_, examples), options);
+    for (const at::Tensor& output : outputs)
+      check_output(output[0].sizes().vec(), examples, *data_);
+    return outputs.front()[0];
+  }
+
+  const Dataset* data_;
+  const Layout* layout_;
+  const ModelGraph* graph_;
+  GraphRunner runner_;
+  at::Tensor weights_;
+  std::vector<at::Tensor> inputs_;
+  std::vector<at::Tensor> training_outputs_;
+};
+
+/// A chain's shapes tell all that a trial would, and a trial would add to a short run's time.
+void describe_chain(Layout& layout, ModelGraph& graph, const Dataset& data) {
+  Sizes output = *graph.training.example_shapes[graph.training.outputs.front()];
+  output.insert(output.begin(), kFewExamples);
+  check_output(output, kFewExamples, data);
+  auto layer = layout.chain->layers.begin();
+  for (GraphNode& node : graph.training.nodes) {
+    if (node.op != "aten::linear" && node.op != "aten::conv2d") continue;
+    layer = std::find_if(layer, layout.chain->layers.end(), std::mem_fn(&ChainLayer::flops));
+    node.flops = (layer++)->flops();
+  }
+  for (const ChainLayer& each : layout.chain->layers) layout.activations += each.output.numbers();
+}
+
+}  // namespace
+
+void try_out(Layout& layout, const Dataset& data) {
+  ModelGraph graph = *layout.graph;
+  if (layout.chain) {
+    describe_chain(layout, graph, data);
+  } else {
+    try {
+      turn_probabilities_into_logits(layout, data);
+      graph = *layout.graph;
+      Trial trial(layout, data);
+      const Trial::Costs costs = trial.measure();
+      for (std::size_t i = 0; i < costs.flops.size(); ++i)
+        graph.training.nodes[i].flops = costs.flops[i];
+      layout.activations = costs.activations;
+      trial.find_mixing(graph);
+      trial.require_gradient();
+      if (data.task == TaskKind::kNextToken) trial.require_causality();
+    } catch (const NodeError& error) {
+      throw std::invalid_argument(text("on examples of this data, {}", error.what()));
+    } catch (const c10::Error& error) {
+      throw std::invalid_argument(text("its gradient cannot be computed: {}",
+                                       split(error.what_without_backtrace(), '\n').front()));
+    }
+  }
+  attach_graph(layout, std::move(graph));
+  count_flops(layout);
+}
+
+}  // namespace starling

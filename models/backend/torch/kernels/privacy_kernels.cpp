@@ -1,0 +1,151 @@
+#include <ATen/ATen.h>
+#include "models/backend/cpu/clipping_network.h"
+#include "models/backend/torch/kernels/kernels.h"
+#include "models/backend/torch/runtime/keyed_draws.h"
+#include "models/privacy/noisy_steps.h"
+#include "models/program/lowering.h"
+#include "sim/io/strings.h"
+
+namespace starling {
+namespace protection {
+namespace {
+
+constexpr std::int64_t kModulus = std::int64_t{1} << 32U;
+
+/// Of the draws for dropout and augmentation. It does not depend on who else is in the sample.
+std::int64_t key_of_example(const ClippedGradientsOp& op, ExampleId example) {
+  return static_cast<std::int64_t>(subkey(op.key, example));
+}
+
+at::Tensor clipped_sum_on_tuned_kernels(const KernelContext& context, const ClippedGradientsOp& op,
+                                        const Chain& chain, const at::Tensor& weights,
+                                        const ExampleIds& sample) {
+  std::vector<Minibatch> singles;
+  for (const ExampleId& example : sample)
+    singles.push_back({{&example, 1}, 0, op.loss.flip_labels, {key_of_example(op, example)}});
+  const Dataset& data = *context.problem->data;
+  at::Tensor sum = at::zeros_like(weights);
+  with_numbers(weights, [&]<class T>(T* numbers) {
+    ClippingNetwork<T>(chain, numbers, data, data.train)
+        .add_clipped_gradients(singles, op.limit, sum.data_ptr<T>());
+  });
+  return sum;
+}
+
+/// Each example counts as a model of its own, and all of those share one pass.
+at::Tensor clipped_sum_by_autograd(const KernelContext& context, const ClippedGradientsOp& op,
+                                   const at::Tensor& weights, const ExampleIds& sample) {
+  const std::size_t most =
+      context.runtime->pass_sizes().most_clipped(context.layout(op.size), op.loss);
+  at::Tensor sum = at::zeros_like(weights);
+  for (std::size_t first = 0; first < sample.size(); first += most) {
+    MinibatchPerModel singles{op.size};
+    for (const ExampleId& example :
+         std::span(sample).subspan(first, std::min(most, sample.size() - first))) {
+      singles.examples.emplace_back(&example, 1);
+      singles.losses.push_back(op.loss);
+      singles.keys.push_back(key_of_example(op, example));
+    }
+    const at::Tensor gradients = context.train->gradient_of_each(singles, weights);
+    const at::Tensor factors =
+        gradients.square().sum(1).sqrt_().div_(op.limit).clamp_min_(1).reciprocal_();
+    // A GPU may round the factors of a matrix product up, which would lengthen a clipped gradient.
+    sum.add_(gradients.mul_(factors.unsqueeze(1)).sum(0));
+  }
+  return sum;
+}
+
+std::vector<Outputs> clipped_gradients_kernel(const KernelContext& context, const Calls& calls) {
+  const auto op = calls.arguments<ClippedGradientsOp>();
+  const Layout& layout = context.layout(op.size);
+  const Dataset& data = *context.problem->data;
+  const ExampleIds sample = poisson_sample(op, calls.input<SharedExamples>(1)->ids);
+  const at::Tensor weights = context.runtime->for_training(calls.rows(0));
+  std::optional<Work::Obstacle> obstacle = context.train->tuned().obstacle(op.loss, false);
+  const std::optional<Chain> chain = obstacle ? std::nullopt : chain_for_clipping(layout);
+  if (!obstacle && !(chain && TunedLoss<float>::takes(data.task) &&
+                     chain->layers.back().output.numbers() == data.outputs()))
+    obstacle = {"privacy", "the tuned kernels clip only the gradients of a plain stack of layers"};
+  const at::Tensor sum = obstacle
+                             ? clipped_sum_by_autograd(context, op, weights, sample)
+                             : clipped_sum_on_tuned_kernels(context, op, *chain, weights, sample);
+  if (WorkCounter* counter = context.work_of(calls[0])) {
+    const double flops =
+        static_cast<double>(sample.size()) * static_cast<double>(layout.gradient_flops);
+    const std::int64_t steps = op.first == 0 ? 1 : 0;
+    Work work{.steps = steps, .passes = steps, .examples = std::ssize(sample), .flops = flops};
+    if (obstacle) work.untuned_flops[*obstacle] = flops;
+    counter->add(work);
+  }
+  context.divergence->require_finite(calls, sum, "its gradient became infinite or NaN");
+  return calls.results({sum.to(context.runtime->options())});
+}
+
+/// The streams depend only on their keys, so the host makes them without seeing the numbers.
+at::Tensor with_masks(const Runtime& runtime, const at::Tensor& whole_numbers, const Masks& masks) {
+  std::vector<std::int64_t> total(whole_numbers.numel());
+  for (const auto& [keys, sign] : {std::pair{&masks.added, 1}, {&masks.subtracted, -1}}) {
+    for (RandomKey state : *keys) {
+      for (std::int64_t& number : total)
+        number += sign *
+                  static_cast<std::int64_t>(detail::scramble(state += detail::kGoldenGamma) >> 32U);
+    }
+  }
+  return (whole_numbers + runtime.upload(total, at::kLong)).bitwise_and_(kModulus - 1);
+}
+
+void require_within(const at::Tensor& numbers, double range) {
+  const double largest = Runtime::to_host(numbers.abs().amax(1)).front();
+  if (largest <= range || !std::isfinite(largest)) return;
+  throw std::invalid_argument(
+      text("its change has a number of size {:.3g}, but secure aggregation takes only those up to "
+           "{}. Raise strategy.secure_aggregation.range",
+           largest, range));
+}
+
+std::vector<Outputs> count_beyond_kernel(const KernelContext& /*context*/, const Calls& calls) {
+  const double range = calls.arguments<CountBeyondOp>().range;
+  return {{Runtime::to_host(calls.rows(0).abs().gt(range).sum(1).to(at::kDouble))}};
+}
+
+std::vector<Outputs> mask_kernel(const KernelContext& context, const Calls& calls) {
+  const Runtime& runtime = *context.runtime;
+  const Masking masking = calls.arguments<MaskOp>().masking;
+  context.divergence->require_finite(calls, calls.rows(0), "its message is not finite");
+  if (!masking.cuts_off) require_within(calls.rows(0), masking.range);
+  const at::Tensor scaled =
+      calls.rows(0).to(at::kDouble).clamp(-masking.range, masking.range).mul_(masking.scale);
+  if (masking.rounds_towards_zero) {
+    scaled.trunc_();
+  } else {
+    const std::vector keys{static_cast<std::int64_t>(masking.rounding_key)};
+    scaled.add_(keyed_uniform(runtime.upload(keys, at::kLong), 0, scaled.numel(), at::kDouble))
+        .floor_();
+  }
+  return calls.results({with_masks(runtime, scaled.to(at::kLong), masking.masks)});
+}
+
+std::vector<Outputs> masked_sum_kernel(const KernelContext& /*context*/, const Calls& calls) {
+  return calls.results({(calls.rows(0) + calls.rows(1)).bitwise_and_(kModulus - 1)});
+}
+
+std::vector<Outputs> unmask_kernel(const KernelContext& context, const Calls& calls) {
+  const auto op = calls.arguments<UnmaskOp>();
+  const at::Tensor shifted = with_masks(*context.runtime, calls.rows(0) + (kModulus / 2), op.masks);
+  return calls.results(
+      {shifted.sub_(kModulus / 2).to(at::kDouble).mul_(op.factor).to(context.runtime->options())});
+}
+
+}  // namespace
+}  // namespace protection
+
+void add_privacy_kernels(std::map<OpCode, Kernel>& table) {
+  using namespace protection;
+  table[ClippedGradientsOp::kOp.code] = {clipped_gradients_kernel};
+  table[CountBeyondOp::kOp.code] = {count_beyond_kernel};
+  table[MaskOp::kOp.code] = {mask_kernel};
+  table[MaskedSumOp::kOp.code] = {masked_sum_kernel};
+  table[UnmaskOp::kOp.code] = {unmask_kernel};
+}
+
+}  // namespace starling

@@ -1,0 +1,304 @@
+#include "models/backend/torch/training/model_passes.h"
+
+#include <ATen/ATen.h>
+#include <cmath>
+#include "models/backend/torch/interpreter/graph_runner.h"
+#include "models/backend/torch/runtime/per_model.h"
+#include "models/backend/torch/training/objective.h"
+#include "sim/io/strings.h"
+
+namespace starling {
+namespace {
+
+template <class T>
+std::vector<T> chosen_items(const std::vector<T>& all, const std::vector<std::size_t>& models) {
+  std::vector<T> some;
+  for (const std::size_t model : models) some.push_back(all[model]);
+  return some;
+}
+
+at::Tensor chosen_rows(const at::Tensor& all, const std::vector<std::size_t>& models) {
+  return all.defined() ? at::stack(chosen_items(all.unbind(), models)) : all;
+}
+
+/// As [models, 1, classes]: 0 for the logits that Loss::only_labels leaves out, and 1 for the rest.
+at::Tensor logit_mask(const Runtime& runtime, const std::vector<Loss>& losses,
+                      const at::Tensor& logits) {
+  std::vector<std::uint8_t> kept;
+  for (const Loss& loss : losses) {
+    for (Label label = 0; label < logits.size(-1); ++label)
+      kept.push_back(loss.only_labels.empty() || std::ranges::count(loss.only_labels, label) > 0);
+  }
+  return runtime.upload(kept, logits.scalar_type()).view({std::ssize(losses), 1, -1});
+}
+
+}  // namespace
+
+ModelPasses::ModelPasses(const Runtime& runtime, const Problem& problem, const Split& split)
+    : runtime_(&runtime),
+      problem_(&problem),
+      split_(&split),
+      examples_(runtime, *problem.data, split),
+      tuned_(runtime, problem, split) {}
+
+ModelPasses::~ModelPasses() = default;
+
+const GraphRunner& ModelPasses::runner(int size, at::ScalarType type, bool is_tuned) const {
+  const std::scoped_lock lock(mutex_);
+  std::unique_ptr<GraphRunner>& made = runners_[{size, type, is_tuned}];
+  if (!made) {
+    made = std::make_unique<GraphRunner>(problem_->architecture.at(size),
+                                         runtime_->options().dtype(type), is_tuned);
+  }
+  return *made;
+}
+
+const std::string& ModelPasses::fault_under_vmap(int size, SharedPass kind) const {
+  const std::scoped_lock lock(checking_);
+  const auto [found, is_new] = faults_.try_emplace({size, kind});
+  const Layout& layout = problem_->architecture.at(size);
+  if (is_new && layout.graph->is_imported)
+    found->second = fault_of_sharing(layout, *problem_->data, kind);
+  return found->second;
+}
+
+std::vector<std::vector<std::size_t>> ModelPasses::passes_for(int size,
+                                                              const ExamplesPerModel& examples,
+                                                              SharedPass kind) const {
+  const bool may_pad = !problem_->architecture.at(size).graph->mixes_examples;
+  const bool may_share = examples.size() < 2 || fault_under_vmap(size, kind).empty();
+  std::map<std::size_t, std::vector<std::size_t>> by_length;
+  for (std::size_t model = 0; model < examples.size(); ++model) {
+    const std::size_t length = may_pad ? 0 : examples[model].size();
+    by_length[may_share ? length : model].push_back(model);
+  }
+  std::vector<std::vector<std::size_t>> passes;
+  for (auto& [length, models] : by_length) passes.push_back(std::move(models));
+  return passes;
+}
+
+Work ModelPasses::shortfall(int size, const Loss& loss, bool scales_loss) const {
+  const Layout& layout = problem_->architecture.at(size);
+  const std::optional<Work::Obstacle> obstacle = tuned_.obstacle(loss, scales_loss);
+  Work work;
+  if (obstacle) work.untuned_flops[*obstacle] = static_cast<double>(layout.gradient_flops);
+  if (const std::optional<Work::Obstacle> alone = obstacle_to_batching(layout)) {
+    if (runtime_->is_batched()) work.unbatched.insert(*alone);
+  }
+  if (tuned_.runs_whole(size, loss, scales_loss)) return work;
+  if (runtime_->is_batched() && work.unbatched.empty()) {
+    if (const std::string& fault = fault_under_vmap(size, SharedPass::kGradients); !fault.empty())
+      work.unbatched.insert({"model", fault});
+  }
+
+  const at::ScalarType type = scales_loss ? at::kHalf : runtime_->training_type();
+  const Interpreter& interpreter = runner(size, type, !obstacle).training();
+  for (const GraphNode* node : interpreter.unbatched_nodes())
+    work.unbatched.insert({node->op, "PyTorch has no rule to compute it for many models at once"});
+  if (obstacle) return work;
+  const std::vector<bool> needs_gradient = values_with_gradients(layout);
+  for (const GraphNode* node : interpreter.untuned_nodes()) {
+    if (node->flops == 0) continue;
+    work.untuned_flops[{node->op, "no tuned kernel takes this op with these arguments"}] +=
+        static_cast<double>(gradient_flops(*node, needs_gradient));
+  }
+  return work;
+}
+
+std::vector<at::Tensor> ModelPasses::inputs_of(const Layout& layout,
+                                               const DeviceExamples::Chunk& chunk) const {
+  const bool takes_bytes =
+      layout.graph->inputs.front().is_integer() && !problem_->data->train.pixels.empty();
+  std::vector<at::Tensor> inputs{takes_bytes ? (chunk.features * 255).round_() : chunk.features};
+  // A copy, since the module may write into its inputs.
+  if (problem_->data->task == TaskKind::kCustom) inputs.push_back(chunk.targets.clone());
+  return inputs;
+}
+
+double ModelPasses::divisor_of(std::span<const ExampleId> examples,
+                               const Objective& objective) const {
+  const Dataset& data = *problem_->data;
+  if (data.task != TaskKind::kNextToken) return static_cast<double>(examples.size());
+  std::int64_t counted = 0;
+  for (const ExampleId example : examples)
+    counted += counted_targets(targets_of(data, *split_, example).last(objective.places()));
+  return static_cast<double>(std::max<std::int64_t>(counted, 1)) /
+         static_cast<double>(objective.places());
+}
+
+bool ModelPasses::have_no_target(std::span<const ExampleId> examples) const {
+  return std::ranges::all_of(examples, [&](ExampleId example) {
+    return counted_targets(targets_of(*problem_->data, *split_, example)) == 0;
+  });
+}
+
+at::Tensor ModelPasses::chunk_gradient(const MinibatchPerModel& minibatches,
+                                       const at::Tensor& weights, const at::Tensor& loss_scale,
+                                       const DeviceExamples::Chunk& chunk,
+                                       const PassOptions& options) const {
+  const Layout& layout = problem_->architecture.at(minibatches.size);
+  const auto loss = [&](std::vector<at::Tensor> outputs) {
+    if (!std::ranges::all_of(minibatches.losses, &Labels::empty, &Loss::only_labels))
+      outputs.front() =
+          outputs.front() * logit_mask(*runtime_, minibatches.losses, outputs.front());
+    const Objective objective(*problem_->data, chunk, outputs, runtime_->arithmetic());
+    const PerModel lengths(*runtime_, weights.size(0), [&](std::int64_t model) {
+      return divisor_of(minibatches.examples[model], objective);
+    });
+    at::Tensor each = objective.losses();
+    if (chunk.mask.defined()) each = each * chunk.mask.t();
+    if (loss_scale.defined()) each = each * loss_scale;
+    return lengths.divide(each.sum(1, /*keepdim=*/true)).sum();
+  };
+  const bool is_tuned =
+      weights.size(0) == 1 && !tuned_.obstacle(options.loss, loss_scale.defined());
+  return runner(minibatches.size, weights.scalar_type(), is_tuned)
+      .gradient(weights, inputs_of(layout, chunk), options, loss);
+}
+
+at::Tensor ModelPasses::gradient_in_one_pass(const MinibatchPerModel& minibatches,
+                                             const at::Tensor& weights,
+                                             const at::Tensor& loss_scale) const {
+  const Layout& layout = problem_->architecture.at(minibatches.size);
+  PassOptions options{
+      .is_training = true, .loss = minibatches.losses.front(), .keys = minibatches.keys};
+  options.piece_length = examples_in_a_piece(layout, options.loss);
+  const at::Tensor working = loss_scale.defined() ? weights.to(at::kHalf) : weights;
+  const auto length = static_cast<std::int64_t>(longest(minibatches.examples));
+  const std::int64_t count =
+      runtime_->pass_sizes().training_chunk(layout, options.loss, weights.size(0));
+  at::Tensor result;
+  for (std::int64_t first = 0; first < length; first += count) {
+    runtime_->throw_if_given_up();
+    const auto chunk = examples_.for_training(minibatches, {first, count}, options.piece_length);
+    options.first_piece = first / options.piece_length;
+    options.mask = chunk.mask;
+    const at::Tensor part =
+        chunk_gradient(minibatches, working, loss_scale, chunk, options).to(runtime_->arithmetic());
+    result = result.defined() ? result.add_(part) : part;
+  }
+  const at::Tensor trained = result.slice(1, 0, layout.trainable);
+  if (loss_scale.defined()) trained.div_(loss_scale);
+  // A module's own mean over no targets is 0 / 0, and there is nothing to learn from it.
+  for (std::int64_t model = 0; problem_->data->task == TaskKind::kCustom && model < trained.size(0);
+       ++model) {
+    if (have_no_target(minibatches.examples[model])) trained[model].nan_to_num_(0, 0, 0);
+  }
+  const PerModel l2(*runtime_, weights.size(0),
+                    [&](std::int64_t model) { return minibatches.losses[model].l2; });
+  if (!l2.is_zero()) l2.add_times(trained, weights.slice(1, 0, layout.trainable));
+  return result;
+}
+
+at::Tensor ModelPasses::gradient(const MinibatchPerModel& minibatches, const at::Tensor& weights,
+                                 const at::Tensor& loss_scale) const {
+  const at::Tensor working = runtime_->for_training(weights);
+  if (tuned_.runs_whole(minibatches.size, minibatches.losses.front(), loss_scale.defined()))
+    return tuned_.gradient(minibatches, working).to(weights.dtype());
+  return gradient_in_passes(minibatches, working, loss_scale, SharedPass::kGradients)
+      .to(weights.dtype());
+}
+
+at::Tensor ModelPasses::gradient_in_passes(const MinibatchPerModel& minibatches,
+                                           const at::Tensor& working, const at::Tensor& loss_scale,
+                                           SharedPass kind) const {
+  const auto passes = passes_for(minibatches.size, minibatches.examples, kind);
+  if (passes.size() == 1) return gradient_in_one_pass(minibatches, working, loss_scale);
+  std::vector<at::Tensor> rows(minibatches.examples.size());
+  for (const std::vector<std::size_t>& models : passes) {
+    const at::Tensor part = gradient_in_one_pass(
+        {minibatches.size, chosen_items(minibatches.examples, models),
+         chosen_items(minibatches.losses, models), chosen_items(minibatches.keys, models)},
+        chosen_rows(working, models), chosen_rows(loss_scale, models));
+    for (std::int64_t i = 0; i < std::ssize(models); ++i) rows[models[i]] = part[i];
+  }
+  return at::stack(rows);
+}
+
+at::Tensor ModelPasses::records_of(int size, const at::Tensor& weights,
+                                   const ExamplesPerModel& examples, bool flip_labels) const {
+  const Layout& layout = problem_->architecture.at(size);
+  const Dataset& data = *problem_->data;
+  const auto length = static_cast<std::int64_t>(longest(examples));
+  const std::int64_t count = runtime_->pass_sizes().evaluation_chunk(layout, weights.size(0));
+  const GraphRunner& graph = runner(size, weights.scalar_type(), !runtime_->obstacle());
+  std::optional<Pool> pool;
+  if (layout.graph->stages) {
+    if (length > most_examples_scored(layout))
+      throw std::runtime_error(text("{}, not {}", why_too_many_to_score(layout), length));
+    pool.emplace(*layout.graph->stages);
+  }
+  std::vector<at::Tensor> records;
+  std::vector<at::Tensor> labels;
+  std::vector<at::Tensor> targets;
+  for (std::int64_t first = 0; first < length; first += count) {
+    runtime_->throw_if_given_up();
+    DeviceExamples::Chunk chunk = examples_.for_evaluation(examples, {first, count});
+    if (flip_labels) chunk.labels = (data.classes - 1) - chunk.labels;
+    const PassOptions options{.first_piece = first / count};
+    if (pool) {
+      pool->add(graph.first_stage(weights, inputs_of(layout, chunk), options));
+      labels.push_back(chunk.labels);
+      if (chunk.targets.defined() && data.task != TaskKind::kCustom)
+        targets.push_back(chunk.targets);
+      continue;
+    }
+    const std::vector<at::Tensor> outputs =
+        graph.outputs(weights, inputs_of(layout, chunk), options);
+    records.push_back(Objective(data, chunk, outputs, runtime_->arithmetic()).records());
+  }
+  if (!pool) return at::cat(records, 1);
+  const DeviceExamples::Chunk all{.labels = at::cat(labels),
+                                  .targets = targets.empty() ? at::Tensor() : at::cat(targets)};
+  return Objective(data, all, graph.last_stage(weights, *pool, length, {}), runtime_->arithmetic())
+      .records();
+}
+
+std::vector<Predictions> ModelPasses::predict_in_one_pass(int size, const at::Tensor& weights,
+                                                          const ExamplesPerModel& examples,
+                                                          bool flip_labels) const {
+  const Dataset& data = *problem_->data;
+  std::vector<Predictions> predictions(examples.size());
+  const auto length = static_cast<std::int64_t>(longest(examples));
+  if (length == 0) return predictions;
+  const at::Tensor made = records_of(size, weights, examples, flip_labels);
+  const std::int64_t width = made.size(2);
+  const std::vector<double> records = Runtime::to_host(made);
+  for (std::size_t model = 0; model < examples.size(); ++model) {
+    Predictions& own = predictions[model];
+    for (std::size_t i = 0; i < examples[model].size(); ++i) {
+      const double* next = &records[width * ((model * length) + i)];
+      const double* const end = next + width;
+      own.losses.push_back(*next++);
+      if (data.task == TaskKind::kClassification)
+        own.labels.push_back(static_cast<std::int64_t>(*next++));
+      if (data.task == TaskKind::kNextToken) own.weights.push_back(*next++);
+      if (data.task == TaskKind::kCustom) {
+        const bool is_empty =
+            std::isnan(own.losses.back()) && have_no_target({&examples[model][i], 1});
+        own.weights.push_back(is_empty ? 0 : 1);
+      }
+      own.outputs.insert(own.outputs.end(), next, end);
+    }
+  }
+  return predictions;
+}
+
+std::vector<Predictions> ModelPasses::predict(int size, const at::Tensor& weights,
+                                              const ExamplesPerModel& examples,
+                                              bool flip_labels) const {
+  const at::Tensor working = runtime_->for_training(weights);
+  if (tuned_.runs_whole(size, {}, false))
+    return {tuned_.predict(size, working, examples.front(), flip_labels)};
+  const auto passes = passes_for(size, examples, SharedPass::kEvaluations);
+  if (passes.size() == 1) return predict_in_one_pass(size, working, examples, flip_labels);
+  std::vector<Predictions> predictions(examples.size());
+  for (const std::vector<std::size_t>& models : passes) {
+    std::vector<Predictions> part = predict_in_one_pass(
+        size, chosen_rows(working, models), chosen_items(examples, models), flip_labels);
+    for (std::size_t i = 0; i < models.size(); ++i) predictions[models[i]] = std::move(part[i]);
+  }
+  return predictions;
+}
+
+}  // namespace starling

@@ -1,0 +1,77 @@
+#pragma once
+
+#include "models/backend/torch/import/batching_check.h"
+#include "models/backend/torch/runtime/device_examples.h"
+#include "models/backend/torch/training/tuned_passes.h"
+#include "models/scoring/scores.h"
+
+namespace starling {
+
+class GraphRunner;
+class Objective;
+struct PassOptions;
+
+/// Gradients and predictions on one split of the data, for weights [models, count]. A model that is
+/// tuned from end to end goes to TunedPasses, and any other through its graph and autograd.
+class ModelPasses {
+ public:
+  ModelPasses(const Runtime& runtime, const Problem& problem, const Split& split);
+  ~ModelPasses();
+
+  /// If `loss_scale` is defined, it is [models, 1], and the passes run in float16.
+  at::Tensor gradient(const MinibatchPerModel& minibatches, const at::Tensor& weights,
+                      const at::Tensor& loss_scale = {}) const;
+  /// As gradient() for one model's weights [1, count], but with a row for each of `singles`, which
+  /// have one example each. They share one pass if they can.
+  at::Tensor gradient_of_each(const MinibatchPerModel& singles, const at::Tensor& weights) const {
+    return gradient_in_passes(singles, weights.expand({std::ssize(singles.examples), -1}), {},
+                              SharedPass::kExamples);
+  }
+  /// A model may have no examples.
+  std::vector<Predictions> predict(int size, const at::Tensor& weights,
+                                   const ExamplesPerModel& examples,
+                                   bool flip_labels = false) const;
+
+  const TunedPasses& tuned() const { return tuned_; }
+  /// The models that share a pass. All do, unless the graph mixes examples, which rules out
+  /// padding, or gives other numbers under vmap.
+  std::vector<std::vector<std::size_t>> passes_for(int size, const ExamplesPerModel& examples,
+                                                   SharedPass kind = SharedPass::kGradients) const;
+  /// For one example of steps that have been taken: the FLOPs that were not on tuned kernels, and
+  /// what ran model by model.
+  Work shortfall(int size, const Loss& loss, bool scales_loss) const;
+
+ private:
+  const GraphRunner& runner(int size, at::ScalarType type, bool is_tuned) const;
+  std::vector<at::Tensor> inputs_of(const Layout& layout, const DeviceExamples::Chunk& chunk) const;
+  /// It is found on first use, so that a run tries only the paths that it takes.
+  const std::string& fault_under_vmap(int size, SharedPass kind) const;
+  at::Tensor gradient_in_passes(const MinibatchPerModel& minibatches, const at::Tensor& working,
+                                const at::Tensor& loss_scale, SharedPass kind) const;
+  at::Tensor gradient_in_one_pass(const MinibatchPerModel& minibatches, const at::Tensor& weights,
+                                  const at::Tensor& loss_scale) const;
+  at::Tensor chunk_gradient(const MinibatchPerModel& minibatches, const at::Tensor& weights,
+                            const at::Tensor& loss_scale, const DeviceExamples::Chunk& chunk,
+                            const PassOptions& options) const;
+  /// What the sum of Objective::losses() over these examples is divided by.
+  double divisor_of(std::span<const ExampleId> examples, const Objective& objective) const;
+  bool have_no_target(std::span<const ExampleId> examples) const;
+  /// As Objective::records() for all the examples.
+  at::Tensor records_of(int size, const at::Tensor& weights, const ExamplesPerModel& examples,
+                        bool flip_labels) const;
+  std::vector<Predictions> predict_in_one_pass(int size, const at::Tensor& weights,
+                                               const ExamplesPerModel& examples,
+                                               bool flip_labels) const;
+
+  const Runtime* runtime_;
+  const Problem* problem_;
+  const Split* split_;
+  DeviceExamples examples_;
+  TunedPasses tuned_;
+  mutable std::mutex mutex_;
+  mutable std::map<std::tuple<int, at::ScalarType, bool>, std::unique_ptr<GraphRunner>> runners_;
+  mutable std::mutex checking_;
+  mutable std::map<std::pair<int, SharedPass>, std::string> faults_;
+};
+
+}  // namespace starling

@@ -1,0 +1,79 @@
+#include "models/backend/torch/training/objective.h"
+
+#include <ATen/ATen.h>
+
+namespace starling {
+namespace {
+
+/// Over the last axis of the logits.
+at::Tensor cross_entropies(const at::Tensor& logits, const at::Tensor& labels) {
+  return at::cross_entropy_loss(logits.flatten(0, -2), labels.reshape(-1), {}, at::Reduction::None)
+      .view(labels.sizes());
+}
+
+}  // namespace
+
+Objective::Objective(const Dataset& data, const DeviceExamples::Chunk& chunk,
+                     const std::vector<at::Tensor>& outputs, at::ScalarType type)
+    : task_(data.task), labels_(chunk.labels.t()) {
+  if (chunk.targets.defined()) targets_ = chunk.targets.transpose(0, 1);
+  const std::int64_t models = labels_.size(0);
+  const std::int64_t examples = labels_.size(1);
+  for (const at::Tensor& given : outputs) {
+    at::Tensor output = given.to(type);
+    if (task_ == TaskKind::kCustom) {
+      // A mean over the examples counts for each of them.
+      output = output.reshape({models, -1, 1}).expand({-1, examples, -1});
+    } else if (task_ == TaskKind::kNextToken) {
+      output = output.reshape({models, examples, -1, output.size(-1)});
+    } else {
+      output = output.reshape({models, examples, -1});
+    }
+    // A lone logit is that of the second class against a first of 0.
+    if (task_ == TaskKind::kClassification && output.size(2) == 1)
+      output = at::constant_pad_nd(output, {1, 0});
+    outputs_.push_back(std::move(output));
+  }
+}
+
+at::Tensor Objective::true_tokens() const { return targets_.slice(2, -places()).to(at::kLong); }
+
+at::Tensor Objective::losses() const {
+  const at::Tensor& output = outputs_.front();
+  switch (task_) {
+    case TaskKind::kClassification:
+      return cross_entropies(output, labels_);
+    case TaskKind::kMultiLabel:
+      return at::binary_cross_entropy_with_logits(output, targets_, {}, {}, at::Reduction::None)
+          .mean(2);
+    case TaskKind::kRegression:
+      return (output - targets_).square().mean(2);
+    case TaskKind::kNextToken:
+      return cross_entropies(output, true_tokens()).mean(2);
+    case TaskKind::kCustom:
+      break;
+  }
+  return output.squeeze(2);
+}
+
+at::Tensor Objective::records() const {
+  const at::Tensor& output = outputs_.front();
+  std::vector<at::Tensor> parts{losses().unsqueeze(2)};
+  if (task_ == TaskKind::kClassification) {
+    parts.push_back(output.argmax(2, /*keepdim=*/true).to(output.dtype()));
+    if (output.size(2) == 2) parts.push_back(output.narrow(2, 1, 1) - output.narrow(2, 0, 1));
+  } else if (task_ == TaskKind::kNextToken) {
+    const auto share_of = [&](const at::Tensor& is_so) {
+      return is_so.to(output.dtype()).mean(2, /*keepdim=*/true);
+    };
+    const at::Tensor counted = share_of(true_tokens().ne(kIgnoredTarget));
+    parts = {parts.front() / counted, counted,
+             share_of(output.argmax(3).eq(true_tokens())) / counted};
+  } else {
+    parts.insert(parts.end(), outputs_.begin() + (task_ == TaskKind::kCustom ? 1 : 0),
+                 outputs_.end());
+  }
+  return at::cat(parts, 2);
+}
+
+}  // namespace starling

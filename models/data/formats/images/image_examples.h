@@ -1,0 +1,27 @@
+#pragma once
+
+#include "models/data/formats/images/image.h"
+#include "models/data/raw_examples.h"
+
+namespace starling {
+
+/// `size` and `channels`.
+Schema image_parameters();
+
+/// Makes the pixels of examples from image files, which must all come to one shape.
+class ImageExamples {
+ public:
+  ImageExamples(const Settings& settings, RawData& data);
+
+  /// Adds the pixels of a PNG or JPEG file. `place` names it in errors.
+  void add(std::string_view bytes, const std::string& place, RawExamples& into);
+
+ private:
+  Image decoded(std::string_view bytes, const std::string& place) const;
+
+  RawData* data_;
+  std::optional<int> channels_;
+  std::optional<Shape> size_;
+};
+
+}  // namespace starling

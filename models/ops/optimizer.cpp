@@ -1,0 +1,109 @@
+#include "models/ops/optimizer.h"
+
+#include "models/ops/statistics.h"
+
+#include <array>
+#include <utility>
+
+namespace starling {
+
+namespace {
+
+Weights filled_from(const Value& moment, double scale, const Weights& gradient,
+                    const SubModel& cut) {
+  if (gradient.size != cut.size) throw std::invalid_argument("the gradient is of another size");
+  return detail::add_weights_op(*gradient.space, cut.whole_size, FillOp{cut, scale},
+                                {&gradient.value, &moment}, gradient.lineage);
+}
+
+}  // namespace
+
+Weights Correction::applied_to(Weights gradient, const Weights& model) const {
+  const Weights plain = gradient;
+  if (offset) gradient = gradient + *offset;
+  if (hook != OpCode{}) {
+    gradient.value = model.space->dataflow
+                         ->add(op_table().at(hook).code, hook_arguments,
+                               {model.value, gradient.value}, {model.space->bytes(model.size)})
+                         .front();
+  }
+  gradient = with_statistics(gradient, plain);
+  gradient.lineage = plain.lineage;
+  return gradient;
+}
+
+Weights Optimizer::apply(const Weights& model, const Weights& gradient, double gain) {
+  if (gradient.size != model.size) {
+    throw std::invalid_argument("a gradient must have its model's size; widen it first");
+  }
+  ApplyOp op = next_steps(model.size, 1, gain);
+  const double share = model.lineage.share_of(gradient.lineage);
+  if (has_statistics(model)) op.rule.statistics_rate = -share;
+  Weights stepped = update(model, op, {&model.value, &gradient.value});
+  if (share != 0) stepped.lineage.age = gradient.lineage.age;
+  // What an op has made of weights and their gradient holds the statistics themselves.
+  const bool has_newer = !gradient.lineage.is_change() && gradient.lineage.age > model.lineage.age;
+  return has_newer ? with_statistics(stepped, gradient) : stepped;
+}
+
+Weights Optimizer::train(const Weights& model, const Examples& examples, const Batches& batches,
+                         const Loss& loss, double gain, const Correction& correction) {
+  if (examples.count == 0 || batches.count == 0) return model;
+  const TrainOp op{{model.size, loss, batches, examples.count},
+                   next_steps(model.size, batches.count, gain),
+                   correction.offset.has_value(),
+                   correction.hook,
+                   correction.hook_arguments.words()};
+  OpInputs inputs{&model.value, &examples.value};
+  if (correction.offset) inputs.push_back(&correction.offset->value);
+  Weights trained = update(model, op, std::move(inputs));
+  trained.lineage = model.lineage.trained(batches.count);
+  return trained;
+}
+
+Weights Optimizer::widen(const Weights& gradient, const SubModel& cut, Fill fill) {
+  if (fill == Fill::kMomentum && rule_.moment_scale() == 0)
+    return widen_by_own_moment(gradient, cut);
+  if (cut.is_whole() || fill == Fill::kZero || !state_) return embed(gradient, cut);
+  return filled_from(state_, rule_.moment_scale(), gradient, cut);
+}
+
+/// The moment decays as Adam's does by default.
+Weights Optimizer::widen_by_own_moment(const Weights& gradient, const SubModel& cut) {
+  constexpr double kDecay = 0.9;
+  Weights whole = own_moment_ && !cut.is_whole() ? filled_from(own_moment_, 1, gradient, cut)
+                                                 : embed(gradient, cut);
+  std::vector<Term> terms{{1 - kDecay, whole}};
+  if (own_moment_)
+    terms.push_back({kDecay, {own_moment_, whole.size, whole.space, Lineage::none()}});
+  own_moment_ = without_statistics(combine(terms)).value;
+  return whole;
+}
+
+void Optimizer::grow(const Weights& grown, int old_size) {
+  own_moment_ = {};
+  if (!state_) return;
+  state_ = detail::add_op(*grown.space, GrowStateOp{{grown.size, old_size, 0, true}}, {&state_},
+                          grown.space->bytes(grown.size) * rule_.state_vectors());
+}
+
+ApplyOp Optimizer::next_steps(int size, std::int64_t steps, double gain) {
+  ApplyOp op{size, rule_, std::exchange(steps_, steps_ + steps)};
+  op.rule.lr *= gain;  // Every rule's change is proportional to lr, and no state depends on it.
+  return op;
+}
+
+template <class Op>
+Weights Optimizer::update(const Weights& model, const Op& op, OpInputs inputs) {
+  if (state_) inputs.push_back(&state_);
+  const std::int64_t model_bytes = model.space->bytes(model.size);
+  const std::array bytes{model_bytes, model_bytes * rule_.state_vectors()};
+  const std::size_t count = bytes[1] > 0 ? 2 : 1;
+  std::array<Value, 2> outputs;
+  detail::add_op(*model.space, op, inputs, std::span(bytes).first(count),
+                 std::span(outputs).first(count));
+  state_ = std::move(outputs[1]);
+  return {std::move(outputs[0]), model.size, model.space, model.lineage};
+}
+
+}  // namespace starling

@@ -1,0 +1,27 @@
+#pragma once
+
+#include <span>
+#include <vector>
+
+#include "sim/dataflow/op.h"
+
+namespace starling {
+
+/// All that grouping knows of an op. It never sees a model or a layer.
+struct PlannedOp {
+  OpCode code{};
+  std::size_t inputs = 0;
+  Batching::Kind kind;
+  std::vector<std::size_t> parents;  ///< The earlier ops of the same list that make its inputs.
+};
+
+/// The places of the ops that run as one.
+using PlannedBatch = std::vector<std::size_t>;
+
+/// Groups ops into batches, and gives those in an order in which they can run. Ops of a later
+/// priority wait while any of an earlier one is ready, so that as many as possible become ready
+/// together. For the same reason, only the kind that heads the longest chain of training trains at
+/// a time. Ready ops of one kind are sorted by length, and at most half of a batch is padding.
+std::vector<PlannedBatch> plan_batches(std::span<const PlannedOp> ops);
+
+}  // namespace starling

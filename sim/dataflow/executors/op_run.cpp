@@ -1,0 +1,89 @@
+#include "sim/dataflow/executors/op_run.h"
+
+#include <utility>
+
+#include "sim/base/memory_limit.h"
+
+namespace starling {
+
+OpRun::OpRun(Op& op)
+    : op_(&op), call_{.code = op.code, .arguments = &op.arguments, .op_id = op.id} {
+  call_.inputs.reserve(op.inputs.size());
+  for (const std::shared_ptr<Slot>& input : op.inputs) {
+    if (input->failure) {
+      // The earliest failure wins, so the report does not depend on which thread was first.
+      auto& first = can_outvote(op.code, *input->failure) ? outvoted_ : failure_;
+      if (!first || input->failure->op_id < first->op_id) first = input->failure;
+      call_.inputs.push_back({.id = input->id});
+      continue;
+    }
+    const bool last_reader = input.use_count() == 1;
+    call_.inputs.push_back(
+        {last_reader ? std::move(input->data) : input->data, last_reader, input->id});
+  }
+}
+
+void OpRun::compute(const Backend& backend) {
+  try {
+    const Allocations refusable(Allocations::kRefusable);
+    if (!failure_) accept(backend.run(call_));
+  } catch (const std::exception& error) {
+    fail(error);
+  }
+  call_.inputs.clear();
+}
+
+void OpRun::place_in_batch(Batching& owner, std::uint64_t number) {
+  call_.owner = &owner;
+  call_.op_id = number;
+}
+
+void OpRun::compute_together(std::span<OpRun> runs) {
+  Batching& backend = *runs.front().call_.owner;
+  std::vector<OpRun*> sound;
+  std::vector<OpCall> calls;
+  for (OpRun& run : runs) {
+    if (run.failure_) continue;
+    sound.push_back(&run);
+    calls.push_back(std::move(run.call_));
+  }
+  if (sound.empty()) return;
+  try {
+    const Allocations refusable(Allocations::kRefusable);
+    std::vector<std::vector<std::any>> results = backend.run_together(calls);
+    for (std::size_t i = 0; i < sound.size(); ++i) sound[i]->accept(std::move(results.at(i)));
+  } catch (const std::exception& error) {
+    for (OpRun* run : sound) run->fail(error);
+  }
+}
+
+void OpRun::accept(std::vector<std::any> results) {
+  if (results.size() != op_->outputs.size())
+    throw std::logic_error("op " + name_of(op_->code) + " gave the wrong number of outputs");
+  results_ = std::move(results);
+}
+
+void OpRun::fail(const std::exception& error) {
+  if (failure_) return;
+  const bool diverged = dynamic_cast<const Diverged*>(&error) != nullptr;
+  failure_ = diverged && outvoted_ ? outvoted_
+                                   : std::make_shared<const Failure>(
+                                         op_->id, RunError(op_->origin, cause_of(error), diverged));
+}
+
+std::int64_t OpRun::publish() {
+  for (std::size_t i = 0; i < op_->outputs.size(); ++i) {
+    Slot& output = *op_->outputs[i];
+    if (!failure_) output.data = std::move(results_[i]);
+    output.failure = failure_;
+    output.ready = true;
+  }
+  std::int64_t freed = 0;
+  for (std::shared_ptr<Slot>& input : op_->inputs) {
+    if (input.use_count() == 1) freed += input->bytes;
+    input.reset();
+  }
+  return freed;
+}
+
+}  // namespace starling
