@@ -30,8 +30,6 @@ file(CONFIGURE OUTPUT ${PROJECT_BINARY_DIR}/include/tools/starting_configs.h @ON
 inline constexpr auto kStartingConfigs =
     std::to_array<std::pair<std::string_view, std::string_view>>({@starting_configs@});
 ]])
-# CLI11 is slow to compile and runs once.
-set_source_files_properties(cli/command_line.cpp PROPERTIES COMPILE_OPTIONS -O0)
 
 # A plugin may call any part of the libraries, so the program holds and exports them whole.
 set(starling_whole_archives

@@ -12,13 +12,38 @@
 namespace starling {
 namespace detail {
 
+template <class Answer>
+std::optional<Answer> answer_as(std::optional<Message>&& answer) {
+  if constexpr (std::same_as<Answer, Message>) {
+    return std::move(answer);
+  } else {
+    if (!answer) return std::nullopt;
+    if (std::same_as<Answer, ModelOffer> && answer->is<ModelAnswer>())
+      answer->kind = kKindOf<Answer>;
+    return answer->template as<Answer>();
+  }
+}
+
 STARLING_BEGIN_TASK_TEMPLATE
-template <MessageStruct Answer>
-Task<std::optional<Answer>> answer_as(Task<std::optional<Message>> exchange) {
-  std::optional<Message> answer = co_await exchange;
-  if (!answer) co_return std::nullopt;
-  if (std::same_as<Answer, ModelOffer> && answer->is<ModelAnswer>()) answer->kind = kKindOf<Answer>;
-  co_return answer->template as<Answer>();
+template <class Answer>
+Task<std::optional<Answer>> ask_for(Task<std::optional<Message>> exchange) {
+  co_return answer_as<Answer>(co_await exchange);
+}
+
+template <class Answer>
+Task<std::optional<Answer>> swap_for(boost::intrusive_ptr<Connection> link, int side,
+                                     Message offer) {
+  struct Offering : std::suspend_always {
+    bool await_suspend(std::coroutine_handle<> task) {
+      return link->offer(side, std::move(*offer), task);
+    }
+    std::optional<Answer> await_resume() { return answer_as<Answer>(link->take_offer(side)); }
+
+    Connection* link;
+    int side;
+    Message* offer;
+  };
+  co_return co_await Offering{{}, link.get(), side, &offer};
 }
 STARLING_END_TASK_TEMPLATE
 
@@ -50,8 +75,9 @@ class Contact {
   }
   /// The same if both sides send it at once. On a radio they share the channel.
   Time time_to_swap(const Message& message) const {
-    const Time out = time_to_send(message);
-    const Time back = time_to_receive(message);
+    return time_to_swap(time_to_send(message), time_to_receive(message));
+  }
+  Time time_to_swap(Time out, Time back) const {
     return connection_->is_half_duplex() ? later(out, back) : std::max(out, back);
   }
 
@@ -61,13 +87,13 @@ class Contact {
   /// Has the peer serve a request. Empty if it refuses, a message is lost, or the contact ends.
   template <MessageStruct Answer, MessageStruct Request>
   Task<std::optional<Answer>> ask(const Request& request) const {
-    return detail::answer_as<Answer>(ask(outbox_->pack(request)));
+    return detail::ask_for<Answer>(ask(outbox_->pack(request)));
   }
   /// Sends an offer and waits for the peer's. Empty if that is lost, cut or of another kind. A peer
   /// that makes none answers with its model, once it has nothing else to do here.
   template <MessageStruct Offer>
   Task<std::optional<Offer>> swap(const Offer& offer) const {
-    return detail::answer_as<Offer>(swap(outbox_->pack(offer)));
+    return detail::swap_for<Offer>(connection_, side_, outbox_->pack(offer));
   }
 
   /// The same two for messages that are already packed. They give an answer of any kind.
@@ -75,7 +101,7 @@ class Contact {
     return connection_->ask(side_, std::move(request));
   }
   Task<std::optional<Message>> swap(Message offer) const {
-    return connection_->swap(side_, std::move(offer));
+    return detail::swap_for<Message>(connection_, side_, std::move(offer));
   }
 
  private:

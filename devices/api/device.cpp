@@ -1,8 +1,5 @@
 #include "devices/api/device.h"
 
-#include "sim/base/prefetch.h"
-#include "sim/engine/footprint.h"
-
 namespace starling {
 
 Device::Device(const DeviceSetup& setup)
@@ -61,9 +58,6 @@ void Device::grow_to(int size) {
 void Device::prefetch() const {
   model_.value.prefetch();
   prefetch_examples();
-  if (tally_.choices.empty()) return;
-  starling::prefetch(*tally_.choices.begin());
-  Footprint::note(*tally_.choices.begin());
 }
 
 }  // namespace starling

@@ -78,7 +78,7 @@ class Neighbourhood : public Neighbours {
   /// Has a neighbour serve a request. Empty if it refuses or is offline, or a message is lost.
   template <MessageStruct Answer, MessageStruct Request>
   Task<std::optional<Answer>> ask(DeviceId neighbour, const Request& request) const {
-    return detail::answer_as<Answer>(ask(*this, neighbour, device_->pack(request)));
+    return detail::ask_for<Answer>(ask(*this, neighbour, device_->pack(request)));
   }
   Task<std::optional<Message>> ask(DeviceId neighbour, Message request) const {
     return ask(*this, neighbour, std::move(request));

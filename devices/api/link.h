@@ -63,7 +63,11 @@ class Connection : public boost::intrusive_ref_counter<Connection, boost::thread
   virtual Time transfer_time(int from, std::int64_t bytes) const = 0;
 
   virtual Task<std::optional<Message>> ask(int from, Message request) = 0;
-  virtual Task<std::optional<Message>> swap(int from, Message offer) = 0;
+  /// Sends an offer, and has `task` go on once the peer's has come or cannot. It returns false if
+  /// that is at once.
+  virtual bool offer(int from, Message&& message, std::coroutine_handle<> task) = 0;
+  /// Empty if it was lost or cut.
+  virtual std::optional<Message> take_offer(int side) = 0;
 };
 
 }  // namespace starling

@@ -35,7 +35,8 @@ Encoding Outbox::encoding_under(const Compression* codec, int size, int bits) co
 
 Message::Part Outbox::outline(int size, int bits) const {
   return {.numbers = {.size = size, .space = sender_->model().space},
-          .encoding = encoding_under(codec_, size, bits),
+          .encoding = codec_ != nullptr ? encoding_under(codec_, size, bits)
+                                        : encoding_at(bits, full_bits_),
           .left_out = private_parameters_};
 }
 
@@ -46,12 +47,12 @@ Message::Part Outbox::through_codec(const Weights& numbers, bool is_change, int 
   // A weight that a sparse codec drops is not lost, since its receiver keeps its own.
   const bool feeds_back = uses_codec && codec_->error_feedback && stream != kNoStream &&
                           (is_change || !codec_->base.is_sparse());
-  return deliver(
-      {.part = {.numbers = numbers,
-                .encoding = encoding_under(uses_codec ? codec_ : nullptr, numbers.size, bits),
-                .left_out = private_parameters_,
-                .is_change = is_change},
-       .codec_error = feeds_back ? &codec_errors_[stream] : nullptr});
+  return deliver({.part = {.numbers = numbers,
+                           .encoding = uses_codec ? encoding_under(codec_, numbers.size, bits)
+                                                  : encoding_at(bits, full_bits_),
+                           .left_out = private_parameters_,
+                           .is_change = is_change},
+                  .codec_error = feeds_back ? &codec_errors_[stream] : nullptr});
 }
 
 Message::Part Outbox::packed_difference(const Weights& difference) {

@@ -87,6 +87,7 @@ class Outbox {
   };
 
   void write(Message& message, const auto& members, auto make_part) const {
+    message.parts.reserve(1);
     detail::MemberWriter(message, sender_->model().space->example_bytes, make_part)
         .write_all(members);
   }

@@ -27,10 +27,10 @@ RandomKey Participant::draw_key(std::string_view purpose) {
 
 void Participant::note(const Choice& choice) {
   host_->count_choice(id_, choice);
-  // prefetch() brings in only the first count, and searching the tree would read more.
-  const auto first = tally_.choices.begin();
-  const bool is_first = first != tally_.choices.end() && first->first == choice;
-  ++(is_first ? first->second : tally_.choices[choice]);
+  // The commonest choice, "used", sorts last.
+  const auto last = tally_.choices.rbegin();
+  ++(last != tally_.choices.rend() && last->first == choice ? last->second
+                                                            : tally_.choices[choice]);
 }
 
 void Participant::request_number(const LazyNumber& number) const {

@@ -146,7 +146,8 @@ Weights Trainer::own_model_after(const Weights& start, const Batches& batches, d
     after = combine_apart({{1, *own_model_}, {1, trained}, {-1, start}},
                           {{0.5, *own_model_}, {0.5, trained}});
   }
-  return with_parameters(after, how.frozen, *own_model_);
+  if (!how.frozen.empty()) after = with_parameters(after, how.frozen, *own_model_);
+  return after;
 }
 
 // NOLINTNEXTLINE(cppcoreguidelines-avoid-reference-coroutine-parameters): the caller awaits it.

@@ -32,12 +32,14 @@ class PartReader {
               "each vector begins with a part of its own");
     part.is_change = headers_.front().is_change;
     if (!headers_.front().starts_an_increment) {
-      part.arrive_as(vector_like(part));
+      part.numbers = vector_like(part);
+      part.arrive();
       return;
     }
     Weights sum = part.increments->base;
     for (const Message::Part& term : part.increments->terms) sum = sum + vector_like(term);
-    part.arrive_as(std::move(sum));
+    part.numbers = std::move(sum);
+    part.arrive();
   }
 
   void read(Message::Attachment& raw) {

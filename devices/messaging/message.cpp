@@ -18,12 +18,11 @@ Weights Message::Part::restored(Weights from_codec) const {
   return arriving.numbers;
 }
 
-void Message::Part::arrive_as(Weights arrived) {
-  arrived.lineage = arrived.lineage.settled();
-  arrived.lineage.steps_by_hand = 0;
+void Message::Part::arrive() {
+  numbers.lineage = numbers.lineage.settled();
+  numbers.lineage.steps_by_hand = 0;
   decoded.reset();
-  if (has_gaps()) decoded = arrived;
-  numbers = std::move(arrived);
+  if (has_gaps()) decoded = numbers;
   on_arrival = nullptr;
 }
 
@@ -42,15 +41,22 @@ Packet Message::packet() const {
 
 void Message::decode_parts() {
   for (Part& part : parts) {
-    part.arrive_as(part.decoded ? *part.decoded
-                                : part.restored(transmit(part.numbers, part.encoding, part.key,
-                                                         part.left_out, part.has_gaps())));
+    if (part.decoded) {
+      part.numbers = *part.decoded;
+    } else {
+      if (!arrives_unchanged(part.numbers, part.encoding, part.left_out))
+        part.numbers =
+            transmit(part.numbers, part.encoding, part.key, part.left_out, part.has_gaps());
+      if (part.on_arrival != nullptr) part.numbers = part.restored(part.numbers);
+    }
+    part.arrive();
   }
 }
 
 void Message::complete_from(const Weights& own) {
   for (Part& part : parts) {
-    if (part.is_change || part.numbers.size != own.size) continue;
+    if (part.is_change || (part.left_out.empty() && !part.has_gaps())) continue;
+    if (part.numbers.size != own.size) continue;
     if (part.has_gaps()) part.numbers = apply_op(CompleteOp{}, part.decoded.value(), own);
     if (!part.left_out.empty()) part.numbers = with_parameters(part.numbers, part.left_out, own);
   }

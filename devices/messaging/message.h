@@ -49,6 +49,8 @@ struct OpaqueBytes {
 
 /// Any message, as it travels. Outbox::pack makes one from a struct, and as() gives that back.
 struct Message {
+  static constexpr MessageKind kUsualKind = kind_named("model");
+
   struct Part;
   /// The receiver's half of a stage of delivery. It changes the `numbers` that were decoded.
   using ArrivalAction = std::function<void(Part&)>;
@@ -76,8 +78,8 @@ struct Message {
     bool has_gaps() const { return !is_change && encoding.is_sparse() && !increments; }
     /// What the receivers' halves of its stages make of the numbers that its codec gives.
     Weights restored(Weights from_codec) const;
-    /// Takes restored numbers as its own.
-    void arrive_as(Weights arrived);
+    /// Says that its `numbers` are now the restored ones.
+    void arrive();
   };
 
   /// Bytes that are not weights: examples if it has any, and otherwise opaque ones.
@@ -112,7 +114,7 @@ struct Message {
   /// has waited is completed again when a strategy gets it, since the receiver may have trained.
   void complete_from(const Weights& own);
 
-  MessageKind kind{};
+  MessageKind kind = kUsualKind;
   std::vector<double> fields;
   std::vector<Part, detail::RecyclingAllocator<Part>> parts;
   std::vector<LazyNumber> lazy_fields;  ///< They follow `fields` on the wire.

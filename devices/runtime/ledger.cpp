@@ -34,7 +34,7 @@ void Ledger::open(Entry& entry, const Encounter& encounter, DeviceId device) {
 void Ledger::close(Entry& entry) {
   if (!entry.is_linked()) return;
   entry.unlink();
-  ContactRecord record = entry.record;
+  ContactRecord& record = entry.record;
   std::tie(record.outcome, record.reason) = outcome_of(entry);
   if (record.end == kNever) record.end = scheduler_->now();
   book(record);
@@ -66,13 +66,15 @@ void Ledger::finish() {
 }
 
 void Ledger::book(const ContactRecord& record) {
-  OutcomeTotals& totals = outcomes_[{record.outcome, record.reason}];
+  const bool is_used = record.outcome == "used";
+  if (is_used && used_ == nullptr) used_ = &outcomes_[{record.outcome, {}}];
+  OutcomeTotals& totals = is_used ? *used_ : outcomes_[{record.outcome, record.reason}];
   ++totals.sides;
   totals.steps += record.steps;
   totals.bytes_sent += record.bytes_sent;
   Activity& activity = accounts_[record.device].activity;
   ++activity.contacts;
-  if (record.outcome == "used") ++activity.contacts_used;
+  if (is_used) ++activity.contacts_used;
   publish(record);
 }
 

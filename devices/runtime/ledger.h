@@ -77,6 +77,7 @@ class Ledger {
   std::vector<Account> accounts_;
   boost::intrusive::list<Entry, boost::intrusive::constant_time_size<false>> open_;
   Outcomes outcomes_;
+  OutcomeTotals* used_ = nullptr;  ///< The commonest of those, once there is one.
   std::int64_t rows_ = 0;
   std::function<void(const ContactRecord&)> observer_;
 };

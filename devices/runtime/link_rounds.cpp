@@ -102,19 +102,23 @@ void LinkRounds::send(DeviceId from, DeviceId to, const Message& message) {
   sender.has_begun = receiver.has_served = true;
   ++sender.pending;
   ++activities_;
-  Parcel parcel(Message(message), services_->population->at(from));
-  const Packet packet = parcel.packet();
-  services_->network->send(
-      *link.id, from, packet,
-      [this, from, to, &sender, parcel = std::move(parcel)](bool intact) mutable {
-        --sender.pending;
-        if (!intact) sender.fail("lost");
-        if (intact && std::ranges::binary_search(taking_part_, to, {}, &Device::id)) {
-          Device& device = services_->population->at(to);
-          device.on_message(from, std::move(parcel).open(device));
-        }
-        settle(1);
-      });
+  const Parcel& parcel = link.parcels[from < to ? 0 : 1].emplace_back(
+      Message(message), services_->population->at(from));
+  services_->network->send(*link.id, from, parcel.packet(), [this, &link, from, to](bool intact) {
+    arrive(link, from, to, intact);
+  });
+}
+
+void LinkRounds::arrive(Link& link, DeviceId from, DeviceId to, bool intact) {
+  const int side = from < to ? 0 : 1;
+  --link.sides[side].pending;
+  if (!intact) link.sides[side].fail("lost");
+  if (intact && std::ranges::binary_search(taking_part_, to, {}, &Device::id)) {
+    Device& device = services_->population->at(to);
+    device.on_message(from, std::move(link.parcels[side].front().open(device)));
+  }
+  link.parcels[side].pop_front();
+  settle(1);
 }
 
 void LinkRounds::on_presence(DeviceId id, bool online) {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <map>
+#include "devices/runtime/parcel.h"
 #include "devices/runtime/services.h"
 #include "sim/contacts/contacts.h"
 
@@ -28,8 +29,10 @@ class LinkRounds {
   struct Link {
     std::optional<Network::LinkId> id;
     std::array<Ledger::Entry, 2> sides;  ///< The device with the lower id has the first.
+    std::array<detail::RecycledList<Parcel>, 2> parcels;  ///< Those that each side has on the way.
   };
 
+  void arrive(Link& link, DeviceId from, DeviceId to, bool intact);
   /// Gives the number of messages that it cut.
   int close(Link& link);
   void next_graph();

@@ -13,8 +13,11 @@ Meetings::Meetings(Services& services, ContactSchedule schedule, MeetingRules ru
       sessions_of_(services.population->size()) {}
 
 void Meetings::start() {
-  if (schedule_.next) greetings_.resize(sessions_of_.size());
-  if (schedule_.next) schedule_next();
+  if (schedule_.next) {
+    greetings_.resize(sessions_of_.size());
+    after_next_ = schedule_.next();
+    schedule_next();
+  }
   if (schedule_.links) schedule_round();
 }
 
@@ -66,14 +69,18 @@ Footprint* Meetings::begin_footprint(const Encounter& encounter) {
 }
 
 void Meetings::schedule_next() {
-  const std::optional<Encounter> next = schedule_.next();
-  if (!next) {
+  if (!after_next_) {
     // The last evaluation is when a large run needs the most memory.
     std::ranges::fill(greetings_, nullptr);
     return;
   }
-  next_ = *next;
-  // In a large world, the devices of each new contact have long left the cache.
+  next_ = *std::exchange(after_next_, schedule_.next());
+  // In a large world, the devices of each new contact have long left the cache, and so have the
+  // pointers to them.
+  for (const DeviceId id : {after_next_.value_or(next_).a, after_next_.value_or(next_).b}) {
+    services_->population->prefetch(id);
+    __builtin_prefetch(&greetings_[id]);
+  }
   for (const DeviceId id : {next_.a, next_.b})
     for_memory_of(id, [](const void* start, std::size_t bytes) { prefetch(start, bytes); });
   events().at(next_.start, Phase::kContactStart, kNobody, [this] {
@@ -175,9 +182,9 @@ void Meetings::open(Number number) {
   ++opened_;
   ++sessions_of_[encounter.a];
   ++sessions_of_[encounter.b];
-  std::function<void()> on_idle = [=, this] { leave(number, "ended"); };
-  if (rules_.hold_whole_contact && !permanent) on_idle = [] {};
-  meeting.session = new Session(*services_, encounter, std::move(on_idle));
+  meeting.session = new Session(*services_, encounter, [=, this] {
+    if (permanent || !rules_.hold_whole_contact) leave(number, "ended");
+  });
   const auto greet_both = [this, session = meeting.session.get()] {
     for (const int from : {0, 1}) greet(*session, from);
   };

@@ -76,6 +76,7 @@ class Meetings {
   std::int64_t stalls_in_a_row_ = 0;
   bool hopeless_ = false;
   Encounter next_;  ///< The one whose start is scheduled.
+  std::optional<Encounter> after_next_;
   std::vector<int> sessions_of_;
   std::vector<boost::intrusive_ptr<const Greeting>> greetings_;
   boost::unordered_flat_map<Number, Meeting> meetings_;

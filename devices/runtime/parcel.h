@@ -29,10 +29,11 @@ class Parcel {
   /// See Message::Unconfirmed.
   const std::shared_ptr<const Message::Unconfirmed>& unconfirmed() const { return unconfirmed_; }
 
-  Message open(const Participant& receiver) && {
-    if (bytes_) message_ = bytes_->unpack();
+  /// Gives the message as its receiver has it now. Call it again if the message has waited.
+  Message& open(const Participant& receiver) {
+    if (bytes_) message_ = std::exchange(bytes_, {})->unpack();
     message_.complete_from(receiver.model());
-    return std::move(message_);
+    return message_;
   }
 
  private:

@@ -20,6 +20,7 @@ class Population {
   int size() const { return static_cast<int>(devices_.size()); }
   /// Null if it has not been needed yet.
   const Device* find(DeviceId id) const { return devices_.at(id).get(); }
+  void prefetch(DeviceId id) const { __builtin_prefetch(&devices_[id]); }
   Device& at(DeviceId id) { return *share(id); }
 
   const SharedDevice& share(DeviceId id) {

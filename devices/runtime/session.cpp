@@ -28,12 +28,12 @@ Greeting::Greeting(const Participant& sender) {
   as_received.shows_labels = sender.profile().shows_labels;
 }
 
-Session::Session(Services& services, const Encounter& encounter, std::function<void()> on_idle)
+Session::Session(Services& services, const Encounter& encounter, const Callback<>& on_idle)
     : services_(&services),
-      sides_{side_of(encounter.a), side_of(encounter.b)},
+      sides_{{{encounter.a, *services.population}, {encounter.b, *services.population}}},
       encounter_(encounter),
       by_radio_(encounter.end != kNever && services.network->radio() != nullptr),
-      on_idle_(std::move(on_idle)),
+      on_idle_(on_idle),
       link_(services.network->open(
           encounter.a, encounter.b,
           {&sides_[0].entry.record.bytes_sent, &sides_[1].entry.record.bytes_sent}, by_radio_)) {
@@ -41,10 +41,6 @@ Session::Session(Services& services, const Encounter& encounter, std::function<v
     services.ledger->open(side.entry, encounter, side.id);
     if (encounter.end != kNever) ++side.entry.pending;  // It waits for a greeting.
   }
-}
-
-Session::Side Session::side_of(DeviceId id) const {
-  return {id, services_->population->share(id), {*services_->scheduler, "a peer's model"}};
 }
 
 void Session::greet(int from, boost::intrusive_ptr<const Greeting> greeting) {
@@ -122,7 +118,7 @@ void Session::close(std::string_view cause) {
   for (const int number : {0, 1}) {
     Side& side = sides_[number];
     side.sent.clear();
-    side.swaps.close();
+    services_->scheduler->wake(side.waits_for_offer);
     if (encounter_.end != kNever && !side.is_greeted && !side.is_done)
       decline(number, side.peer ? "no_greeting" : "connecting");
   }
@@ -188,25 +184,38 @@ void Session::settle(std::uint32_t exchange, std::optional<Message> reply,
   requests_.erase(request);
 }
 
-Task<std::optional<Message>> Session::swap(int from, Message offer) {
-  const Held alive(this);
-  Ledger::Entry& entry = sides_[from].entry;
-  entry.has_begun = true;
-  send(from, std::move(offer), Purpose::kOffer);
-  std::optional<std::optional<Message>> theirs = co_await sides_[from].swaps.pop();
-  if (!theirs) entry.fail("cut", cause_of_closing_);
-  if (theirs && !*theirs) entry.fail("lost");
-  if (!theirs || !*theirs) co_return std::nullopt;
-  (*theirs)->complete_from(device(from).model());
-  co_return std::move(*theirs);
+bool Session::offer(int from, Message&& message, std::coroutine_handle<> task) {
+  Side& side = sides_[from];
+  side.entry.has_begun = true;
+  send(from, std::move(message), Purpose::kOffer);
+  if (!open_ || !side.offers.empty()) return false;
+  services_->scheduler->wait(side.waits_for_offer, "a peer's model").await_suspend(task);
+  return true;
+}
+
+std::optional<Message> Session::take_offer(int side) {
+  Side& own = sides_[side];
+  std::optional<Message> theirs;
+  if (own.offers.empty()) {
+    own.entry.fail("cut", cause_of_closing_);
+    return theirs;
+  }
+  if (own.offers.front().has_come) {
+    theirs.emplace(std::move(own.offers.front().parcel.open(*own.device)));
+  } else {
+    own.entry.fail("lost");
+  }
+  own.offers.pop_front();
+  return theirs;
 }
 
 void Session::answer_offers(int side) {
-  Device& device = *sides_[side].device;
-  while (!sides_[side].swaps.is_empty()) {
-    const bool came_intact = sides_[side].swaps.try_pop()->has_value();
-    sides_[side].entry.has_served = true;
-    send(side, came_intact ? device.pack(ModelAnswer{device.model()}) : refusal(),
+  Side& own = sides_[side];
+  for (; !own.offers.empty(); own.offers.pop_front()) {
+    own.entry.has_served = true;
+    send(side,
+         own.offers.front().has_come ? own.device->pack(ModelAnswer{own.device->model()})
+                                     : refusal(),
          Purpose::kAnswer);
   }
 }
@@ -221,35 +230,39 @@ void Session::send(int from, Message&& message, Purpose purpose, std::uint32_t e
 }
 
 void Session::on_arrival(int from, bool intact) {
-  const int to = 1 - from;
-  InFlight& arrived = sides_[from].sent.front();
+  Side& receiver = sides_[1 - from];
+  detail::RecycledList<InFlight>& sent = sides_[from].sent;
+  InFlight& arrived = sent.front();
   const Purpose purpose = arrived.purpose;
-  const std::uint32_t exchange = arrived.exchange;
   const bool is_refused = (purpose == Purpose::kReply || purpose == Purpose::kAnswer) &&
                           arrived.parcel.packet().kind == detail::kKindOf<Refusal>;
-  std::optional<Message> message;
-  std::shared_ptr<const Message::Unconfirmed> unconfirmed;
-  if (intact && !is_refused) {
-    unconfirmed = arrived.parcel.unconfirmed();
-    message = std::move(arrived.parcel).open(device(to));
-  }
-  sides_[from].sent.pop_front();
-
+  arrived.has_come = intact && !is_refused;
   if (purpose == Purpose::kOffer || purpose == Purpose::kAnswer) {
-    sides_[to].swaps.push(std::move(message));
-    if (purpose == Purpose::kOffer && sides_[to].is_done) answer_offers(to);
-  } else if (purpose == Purpose::kRequest && message) {
-    ++activities_;
-    Ledger::Entry& entry = sides_[to].entry;
-    entry.has_served = true;
-    ++entry.pending;
-    services_->scheduler->spawn(id(to), serve(this, to, exchange, std::move(*message)), &entry);
+    receiver.offers.splice(receiver.offers.end(), sent, sent.begin());
+    services_->scheduler->wake(receiver.waits_for_offer);
+    if (purpose == Purpose::kOffer && receiver.is_done) answer_offers(1 - from);
   } else {
-    const int asker = purpose == Purpose::kRequest ? from : to;
-    if (!message) sides_[asker].entry.fail(intact ? "refused" : "lost");
-    settle(exchange, std::move(message), std::move(unconfirmed));
+    deliver(1 - from, arrived, intact);
+    sent.pop_front();
   }
   release();
+}
+
+void Session::deliver(int to, InFlight& arrived, bool intact) {
+  if (!arrived.has_come) {
+    const int asker = arrived.purpose == Purpose::kRequest ? 1 - to : to;
+    sides_[asker].entry.fail(intact ? "refused" : "lost");
+    return settle(arrived.exchange, std::nullopt);
+  }
+  Message& message = arrived.parcel.open(device(to));
+  if (arrived.purpose == Purpose::kReply)
+    return settle(arrived.exchange, std::move(message), arrived.parcel.unconfirmed());
+  ++activities_;
+  Ledger::Entry& entry = sides_[to].entry;
+  entry.has_served = true;
+  ++entry.pending;
+  services_->scheduler->spawn(id(to), serve(this, to, arrived.exchange, std::move(message)),
+                              &entry);
 }
 
 void Session::release() {

@@ -2,7 +2,6 @@
 
 #include <array>
 #include <cstdint>
-#include <functional>
 #include <memory>
 #include <optional>
 
@@ -39,7 +38,7 @@ struct Greeting : boost::intrusive_ref_counter<Greeting, boost::thread_unsafe_co
 class Session final : public Connection, public detail::Recycled {
  public:
   /// `on_idle` runs once, when neither side has anything left to do here. The link is then closed.
-  Session(Services& services, const Encounter& encounter, std::function<void()> on_idle);
+  Session(Services& services, const Encounter& encounter, const Callback<>& on_idle);
 
   const Device& device(int side) const { return *sides_[side].device; }
   /// Sends one side's greeting, which starts the other's on_contact.
@@ -58,7 +57,8 @@ class Session final : public Connection, public detail::Recycled {
   bool is_half_duplex() const override { return by_radio_; }
   Time transfer_time(int from, std::int64_t bytes) const override;
   Task<std::optional<Message>> ask(int from, Message request) override;
-  Task<std::optional<Message>> swap(int from, Message offer) override;
+  bool offer(int from, Message&& message, std::coroutine_handle<> task) override;
+  std::optional<Message> take_offer(int side) override;
 
  private:
   using Held = boost::intrusive_ptr<Session>;
@@ -68,15 +68,19 @@ class Session final : public Connection, public detail::Recycled {
     Parcel parcel;
     Purpose purpose;
     std::uint32_t exchange;
+    bool has_come = false;  ///< It arrived intact, and is no refusal.
 
     InFlight(Message&& message, const Device& sender, Purpose purpose, std::uint32_t exchange)
         : parcel(std::move(message), sender), purpose(purpose), exchange(exchange) {}
   };
 
   struct Side {
+    Side(DeviceId id, Population& population) : id(id), device(population.share(id)) {}
+
     DeviceId id;
     SharedDevice device;
-    Channel<std::optional<Message>> swaps;
+    detail::RecycledList<InFlight> offers;  ///< The peer's, or its answers, that have ended.
+    Scheduler::Ticket waits_for_offer;
     detail::RecycledList<InFlight> sent;  ///< A link delivers them in this order.
     boost::intrusive_ptr<const Greeting> peer;
     bool is_greeted = false;
@@ -90,11 +94,12 @@ class Session final : public Connection, public detail::Recycled {
     std::shared_ptr<Inbox> inbox;
   };
 
-  Side side_of(DeviceId id) const;
   Contact contact_of(int side) { return {this, side, *sides_[side].device}; }
   void send(int from, Message&& message, Purpose purpose, std::uint32_t exchange = 0);
   void on_greeting(int to, bool intact);
   void on_arrival(int from, bool intact);
+  /// For a request or a reply.
+  void deliver(int to, InFlight& arrived, bool intact);
   void decline(int side, const char* reason);
   void start(int side);
   void end_task(int side);
@@ -112,7 +117,7 @@ class Session final : public Connection, public detail::Recycled {
   std::array<Side, 2> sides_;
   Encounter encounter_;
   bool by_radio_;
-  std::function<void()> on_idle_;
+  Callback<> on_idle_;
   Network::LinkId link_;
   bool open_ = true;
   std::string_view cause_of_closing_;

@@ -36,13 +36,16 @@ class FakeHost::FakeConnection final : public Connection {
   Task<std::optional<Message>> ask(int /*from*/, Message request) override {
     co_return lasts_for(0, 0) ? host_->exchange(id(1), request) : std::nullopt;
   }
-  Task<std::optional<Message>> swap(int from, Message offer) override {
-    return ask(from, std::move(offer));
+  bool offer(int /*from*/, Message&& message, std::coroutine_handle<> /*task*/) override {
+    theirs_ = lasts_for(0, 0) ? host_->exchange(id(1), std::move(message)) : std::nullopt;
+    return false;
   }
+  std::optional<Message> take_offer(int /*side*/) override { return std::exchange(theirs_, {}); }
 
  private:
   FakeHost* host_;
   Time end_;
+  std::optional<Message> theirs_;
 };
 
 class FakeHost::FakeRequests final : public OpenRequests {

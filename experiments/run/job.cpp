@@ -24,16 +24,16 @@
 namespace starling {
 namespace {
 
-RunResult simulate_into(OutputFolder& folder, const Plan& plan, ResumableExecutor* executor,
+RunResult simulate_into(OutputFolder& folder, const Job& job, ResumableExecutor* executor,
                         RunControl& control, const Continuation& continuation,
                         HistoryTaker* history = nullptr) {
-  RunTables tables(plan, folder);
+  RunTables tables(job.plan, folder);
   Executor* first = executor;
   if (history != nullptr) {
     history->watch(*executor);
     first = history;
   }
-  RunResult result = simulate(plan, first, control, tables, continuation);
+  RunResult result = simulate(job.plan, first, control, tables, continuation, job.threads);
   // The interruption may be what made it fail. If it is not, the resumed run fails again.
   if ((result.status == Status::kFailed && control.interrupt) || memory_was_refused())
     throw Interrupted();
@@ -136,7 +136,7 @@ struct Training {
       if (job->plan.output.most_final_state > 0)
         executor->save_to(saved->final_state(), job->plan.output.most_final_state);
     };
-    return simulate_into(*folder, job->plan, executor.get(), *control,
+    return simulate_into(*folder, *job, executor.get(), *control,
                          {saved->earlier_stops(), save_state}, history);
   }
 };
@@ -161,7 +161,7 @@ RunResult run_in_its_folder(const Job& job, RunControl& control, Lockstep::Seat&
   RunProfile profile;
   const auto work = job.profile != nullptr ? std::make_shared<WorkCounter>() : nullptr;
   if (job.compute == nullptr) {
-    result = simulate_into(folder, job.plan, nullptr, control, {});
+    result = simulate_into(folder, job, nullptr, control, {});
     if (job.profile != nullptr) job.profile->add_run(clock.seconds(), 0, 0);
   } else {
     how.backend = job.compute->description;

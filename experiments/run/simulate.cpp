@@ -19,7 +19,7 @@ constexpr int kEventsBetweenTidying = 1 << 16;
 class Simulation {
  public:
   Simulation(const Plan& plan, Executor* executor, RunControl& control, Recorder& recorder,
-             const Continuation& continuation)
+             const Continuation& continuation, int threads = 1)
       : plan_(&plan),
         continuation_(&continuation),
         control_(&control),
@@ -29,7 +29,8 @@ class Simulation {
                 ? nullptr
                 : std::make_unique<DifferentialPrivacy>(plan.world.privacy, plan.world.co_holders)),
         world_(plan.world, plan.problem, plan.stop, plan.compute,
-               privacy_ ? *privacy_ : Safeguard::none(), executor, [this] { after_round(); }),
+               privacy_ ? *privacy_ : Safeguard::none(), executor, threads,
+               [this] { after_round(); }),
         evaluator_(plan.evaluation, plan.accounting, privacy_.get(),
                    plan.compute.batched && plan.stop.scores.empty(), world_, recorder) {
     if (plan.output.contacts || plan.output.timeline)
@@ -136,10 +137,10 @@ class Simulation {
   }
 
   /// Such an event never keeps a run going, so its end does not depend on who is looking.
-  void observe_at(Time time, std::function<void()> action) {
+  void observe_at(Time time, const auto& action) {
     if (time == kNever) return;
     ++observations_;
-    events().at(time, Phase::kObservation, kNobody, [this, action = std::move(action)] {
+    events().at(time, Phase::kObservation, kNobody, [this, action] {
       --observations_;
       action();
     });
@@ -282,9 +283,9 @@ bool rehearse(Plan plan, Executor& executor, RunControl& control, std::int64_t m
 }
 
 RunResult simulate(const Plan& plan, Executor* executor, RunControl& control, Recorder& recorder,
-                   const Continuation& continuation) {
+                   const Continuation& continuation, int threads) {
   if (!plan.accounting || !plan.accounting->target)
-    return Simulation(plan, executor, control, recorder, continuation).run();
+    return Simulation(plan, executor, control, recorder, continuation, threads).run();
   const RunResult dry = count_noisy_sums(plan, control);
   if (dry.status != Status::kOk)
     return {.status = dry.status,
@@ -296,7 +297,7 @@ RunResult simulate(const Plan& plan, Executor* executor, RunControl& control, Re
   } catch (const std::invalid_argument& error) {
     return {.status = Status::kFailed, .error = error.what()};
   }
-  return Simulation(calibrated, executor, control, recorder, continuation).run();
+  return Simulation(calibrated, executor, control, recorder, continuation, threads).run();
 }
 
 }  // namespace starling

@@ -23,7 +23,7 @@ struct Continuation {
 /// Runs a plan to its end; without an executor, dry. A failure of the run is in the result, and
 /// only an interruption is thrown.
 RunResult simulate(const Plan& plan, Executor* executor, RunControl& control, Recorder& recorder,
-                   const Continuation& continuation = {});
+                   const Continuation& continuation, int threads);
 
 /// Plays a plan for at most so many events, then asks for its scores, and records nothing. Returns
 /// whether that was the whole run.

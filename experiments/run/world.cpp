@@ -41,7 +41,7 @@ Flows::CapacityOf capacities_of(const WorldPlan& plan) {
 }  // namespace
 
 World::World(const WorldPlan& plan, const Problem& problem, const StopPlan& stop,
-             const ComputeSettings& compute, Safeguard& safeguard, Executor* executor,
+             const ComputeSettings& compute, Safeguard& safeguard, Executor* executor, int threads,
              std::function<void()> on_round)
     : plan_(&plan),
       problem_(&problem),
@@ -87,7 +87,7 @@ World::World(const WorldPlan& plan, const Problem& problem, const StopPlan& stop
              .space = model_space(problem, compute, safeguard, dataflow_),
              .pretraining = plan.pretraining}),
       link_(services_, links_, link_rounds_, plan.full_bits),
-      meetings_(services_, contacts_to_play(), plan.meeting_rules) {
+      meetings_(services_, contacts_to_play(threads), plan.meeting_rules) {
   network_.set_backhaul(plan.devices->count(), plan.federation.backhaul);
   for (DeviceId id = 0; presence_.offline_count() > 0 && id < plan.devices->count(); ++id) {
     ledger_.note_presence(id, presence_.is_online(id));
@@ -104,9 +104,10 @@ std::optional<EnergyMeter> World::energy_meter() {
 
 World::~World() { scheduler_.shut_down(); }
 
-ContactSchedule World::contacts_to_play() {
+ContactSchedule World::contacts_to_play(int threads) {
   if (plan_->has_only_clients() || plan_->pace != Pace::kContacts) return {};
   ContactSchedule schedule = open_contacts();
+  if (schedule.may_run_ahead && threads > 1) schedule.next = run_ahead(std::move(schedule.next));
   if (schedule.end <= stop_->time) expected_contacts_ = schedule.count;
   if (const std::optional<RadioModel>& radio = plan_->radio) {
     network_.use_radio(*radio, {schedule.track_of,

@@ -15,7 +15,7 @@ class World {
  public:
   /// `executor` is null in a dry run. `on_round` runs after each round has been counted.
   World(const WorldPlan& plan, const Problem& problem, const StopPlan& stop,
-        const ComputeSettings& compute, Safeguard& safeguard, Executor* executor,
+        const ComputeSettings& compute, Safeguard& safeguard, Executor* executor, int threads,
         std::function<void()> on_round);
   ~World();
   World(const World&) = delete;
@@ -65,7 +65,7 @@ class World {
   ContactSchedule open_contacts() const {
     return plan_->open_contacts(problem_->seed, stop_->time);
   }
-  ContactSchedule contacts_to_play();
+  ContactSchedule contacts_to_play(int threads);
   void on_presence(DeviceId id, bool online);
   void tell_servers_of(DeviceId client);
   bool has_a_server_waiting_in_vain() const;

@@ -93,16 +93,19 @@ class ReplayView final : public RunView {
                 .range_m = *plan.world.contacts->range(),
                 .metric = plan.evaluation.metrics.main,
                 .all_devices = plan.world.devices->count()},
-        index_of_(plan.world.nodes(), ReplayTransfer::kNotShown) {
-    for (std::int16_t index = 0; const DeviceId id : replay_.movement.devices)
+        index_of_(plan.world.nodes(), ReplayTransfer::kNotShown),
+        is_shown_(plan.world.nodes()) {
+    for (std::int16_t index = 0; const DeviceId id : replay_.movement.devices) {
       index_of_[id] = index++;
+      is_shown_[id] = true;
+    }
   }
 
   /// A reservoir gives each transfer of a shown device the same chance to be kept.
   void on_transfer(const Transfer& transfer) override {
     ++replay_.all_transfers;
+    if (!is_shown_[transfer.from]) return;
     const int from = index_of_[transfer.from];
-    if (from == ReplayTransfer::kNotShown) return;
     std::vector<ReplayTransfer>& kept = replay_.transfers;
     ++candidates_;
     const std::size_t slot =
@@ -173,6 +176,7 @@ class ReplayView final : public RunView {
   Random random_;
   Replay replay_;
   std::vector<std::int16_t> index_of_;  ///< By id, a node's place among the shown devices.
+  std::vector<bool> is_shown_;          ///< It stays in the cache, which the indices do not.
   std::int64_t candidates_ = 0;         ///< The transfers that shown devices have sent.
   std::int64_t stride_ = 1;
 };

@@ -28,26 +28,28 @@ struct Term {
 
 namespace detail {
 
-Weights sum_of(std::vector<double> coefficients, const WeightsList& terms);
+using Coefficients = boost::container::small_vector<double, 4>;
+
+Weights sum_of(const Coefficients& coefficients, const WeightsList& terms);
 
 }  // namespace detail
 
 /// The terms' sum, added in order. They must be of one size. Lineage says what becomes of their
 /// running statistics.
 inline Weights combine(const std::vector<Term>& terms) {
-  std::vector<double> coefficients(terms.size());
+  detail::Coefficients coefficients(terms.size());
   detail::WeightsList weights;
   for (const Term& term : terms) {
     coefficients[weights.size()] = term.coefficient;
     weights.push_back(&term.weights);
   }
-  return detail::sum_of(std::move(coefficients), weights);
+  return detail::sum_of(coefficients, weights);
 }
 
 inline Weights mean(const std::vector<Weights>& models) {
   detail::WeightsList weights;
   for (const Weights& model : models) weights.push_back(&model);
-  return detail::sum_of(std::vector(models.size(), 1 / static_cast<double>(models.size())),
+  return detail::sum_of(detail::Coefficients(models.size(), 1 / static_cast<double>(models.size())),
                         weights);
 }
 

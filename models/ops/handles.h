@@ -67,8 +67,8 @@ template <class Op>
 void add_op(const ModelSpace& space, const Op& op, const OpInputs& inputs,
             std::span<const std::int64_t> output_bytes, std::span<Value> outputs) {
   Dataflow& dataflow = *space.dataflow;
-  dataflow.add(Op::kOp.code, dataflow.is_dry() ? OpArguments() : OpArguments::of(op), inputs,
-               output_bytes, outputs);
+  if (dataflow.is_dry()) return dataflow.name_outputs(Op::kOp.code, inputs, outputs);
+  dataflow.add(Op::kOp.code, OpArguments::of(op), inputs, output_bytes, outputs);
 }
 
 /// For an op with one output, which will take about `bytes`.

@@ -118,23 +118,17 @@ double Lineage::share_of(const Lineage& change) const {
                                                                              : 0;
 }
 
-Lineage Lineage::trained(std::int64_t steps) const {
-  Lineage later = *this;
-  later.age += static_cast<std::uint32_t>(steps);
-  return later;
-}
-
-Lineage Lineage::of_its_gradient() const { return {1, age + 1, age, 0, kGradient}; }
-
-Lineage Lineage::settled() const {
-  Lineage whole = *this;
-  if (!is_change()) whole.kind = kModel;
-  if (!is_change() || weight != 0) whole.weight = 1;
-  return whole;
-}
-
 Lineage lineage_of_sum(std::span<const double> coefficients, std::span<const Lineage> terms,
                        std::span<double> statistics) {
+  // The commonest sum by far is a mean of two whole models.
+  if (statistics.empty() && terms.size() == 2 && terms[0].kind == kModel &&
+      terms[1].kind == kModel) {
+    const double first = coefficients[0] * terms[0].weight;
+    const double second = coefficients[1] * terms[1].weight;
+    if (first > 0 && second > 0)
+      return {first + second, std::max(terms[0].age, terms[1].age), 0,
+              std::max(terms[0].steps_by_hand, terms[1].steps_by_hand)};
+  }
   return LineageSum(coefficients, terms).result(statistics);
 }
 

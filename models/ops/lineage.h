@@ -30,10 +30,15 @@ struct Lineage {
   double share_of(const Lineage& change) const;
 
   /// Of a model after `steps` more through an optimizer.
-  Lineage trained(std::int64_t steps) const;
-  Lineage of_its_gradient() const;
+  Lineage trained(std::int64_t steps) const {
+    return {weight, age + static_cast<std::uint32_t>(steps), start_age, steps_by_hand, kind};
+  }
+  Lineage of_its_gradient() const { return {1, age + 1, age, 0, Kind::kGradient}; }
   /// For what is known to be a whole model, or a whole change, whatever arithmetic made it.
-  Lineage settled() const;
+  Lineage settled() const {
+    return {!is_change() || weight != 0 ? 1 : weight, age, start_age, steps_by_hand,
+            is_change() ? kind : Kind::kModel};
+  }
   /// Of zeros, which carry no statistics.
   static constexpr Lineage none() { return {.weight = 0, .kind = Kind::kChange}; }
 

@@ -21,7 +21,7 @@ void detail::require_size(const Weights& weights, int size) {
   throw std::invalid_argument(text("weights of size {} were used as size {}", weights.size, size));
 }
 
-Weights detail::sum_of(std::vector<double> coefficients, const WeightsList& terms) {
+Weights detail::sum_of(const Coefficients& coefficients, const WeightsList& terms) {
   if (terms.empty()) throw std::invalid_argument("there is nothing to combine");
   const Weights& first = *terms.front();
   OpInputs inputs;
@@ -31,11 +31,13 @@ Weights detail::sum_of(std::vector<double> coefficients, const WeightsList& term
     inputs.push_back(&term->value);
     lineages.push_back(term->lineage);
   }
-  CombineOp op{first.size, std::move(coefficients)};
+  CombineOp op{first.size};
+  if (!first.space->dataflow->is_dry())
+    op.coefficients.assign(coefficients.begin(), coefficients.end());
   if (first.layout().has_statistics())
     op.of_models = op.of_changes = std::vector(terms.size(), 0.0);
-  const Lineage lineage =
-      lineage_of_sum(op.coefficients, {lineages.data(), lineages.size()}, op.of_models);
+  const Lineage lineage = lineage_of_sum({coefficients.data(), coefficients.size()},
+                                         {lineages.data(), lineages.size()}, op.of_models);
   for (std::size_t i = 0; i < op.of_models.size() && !lineage.is_change(); ++i) {
     if (lineages[i].is_change()) std::swap(op.of_models[i], op.of_changes[i]);
   }
@@ -45,16 +47,16 @@ Weights detail::sum_of(std::vector<double> coefficients, const WeightsList& term
 Weights detail::with_statistics_of_inputs(Weights result, const WeightsList& inputs) {
   if (inputs.size() < 2) return result;
   // An op's inputs count alike, whatever they were multiplied by on their way to it.
-  std::vector<double> coefficients;
+  Coefficients coefficients;
   std::vector<Lineage> lineages;
   for (const Weights* input : inputs) {
     coefficients.push_back(input->lineage.weight != 0 ? 1 / input->lineage.weight : 0);
     lineages.push_back(input->lineage);
   }
-  Lineage lineage = lineage_of_sum(coefficients, lineages).settled();
+  Lineage lineage = lineage_of_sum({coefficients.data(), coefficients.size()}, lineages).settled();
   if (!lineage.is_change()) lineage.kind = Lineage::Kind::kUnknown;
   if (result.layout().has_statistics())
-    result = with_statistics(result, sum_of(std::move(coefficients), inputs));
+    result = with_statistics(result, sum_of(coefficients, inputs));
   result.lineage = lineage;
   return result;
 }

@@ -36,10 +36,11 @@ Weights Optimizer::apply(const Weights& model, const Weights& gradient, double g
   if (gradient.size != model.size) {
     throw std::invalid_argument("a gradient must have its model's size; widen it first");
   }
-  ApplyOp op = next_steps(model.size, 1, gain);
+  ApplyOp op = steps_after(steps_++, model.size, gain);
   const double share = model.lineage.share_of(gradient.lineage);
   if (has_statistics(model)) op.rule.statistics_rate = -share;
-  Weights stepped = update(model, op, {&model.value, &gradient.value});
+  OpInputs inputs{&model.value, &gradient.value};
+  Weights stepped = update(model, inputs, [&] { return op; });
   if (share != 0) stepped.lineage.age = gradient.lineage.age;
   // What an op has made of weights and their gradient holds the statistics themselves.
   const bool has_newer = !gradient.lineage.is_change() && gradient.lineage.age > model.lineage.age;
@@ -49,14 +50,16 @@ Weights Optimizer::apply(const Weights& model, const Weights& gradient, double g
 Weights Optimizer::train(const Weights& model, const Examples& examples, const Batches& batches,
                          const Loss& loss, double gain, const Correction& correction) {
   if (examples.count == 0 || batches.count == 0) return model;
-  const TrainOp op{{model.size, loss, batches, examples.count},
-                   next_steps(model.size, batches.count, gain),
+  OpInputs inputs{&model.value, &examples.value};
+  if (correction.offset) inputs.push_back(&correction.offset->value);
+  const std::int64_t steps_before = std::exchange(steps_, steps_ + batches.count);
+  Weights trained = update(model, inputs, [&] {
+    return TrainOp{{model.size, loss, batches, examples.count},
+                   steps_after(steps_before, model.size, gain),
                    correction.offset.has_value(),
                    correction.hook,
                    correction.hook_arguments.words()};
-  OpInputs inputs{&model.value, &examples.value};
-  if (correction.offset) inputs.push_back(&correction.offset->value);
-  Weights trained = update(model, op, std::move(inputs));
+  });
   trained.lineage = model.lineage.trained(batches.count);
   return trained;
 }
@@ -87,23 +90,28 @@ void Optimizer::grow(const Weights& grown, int old_size) {
                           grown.space->bytes(grown.size) * rule_.state_vectors());
 }
 
-ApplyOp Optimizer::next_steps(int size, std::int64_t steps, double gain) {
-  ApplyOp op{size, rule_, std::exchange(steps_, steps_ + steps)};
+ApplyOp Optimizer::steps_after(std::int64_t steps_before, int size, double gain) const {
+  ApplyOp op{size, rule_, steps_before};
   op.rule.lr *= gain;  // Every rule's change is proportional to lr, and no state depends on it.
   return op;
 }
 
-template <class Op>
-Weights Optimizer::update(const Weights& model, const Op& op, OpInputs inputs) {
+/// A dry run needs no op, and so none is made.
+template <class MakeOp>
+Weights Optimizer::update(const Weights& model, OpInputs& inputs, const MakeOp& make_op) {
   if (state_) inputs.push_back(&state_);
   const std::int64_t model_bytes = model.space->bytes(model.size);
   const std::array bytes{model_bytes, model_bytes * rule_.state_vectors()};
-  const std::size_t count = bytes[1] > 0 ? 2 : 1;
-  std::array<Value, 2> outputs;
-  detail::add_op(*model.space, op, inputs, std::span(bytes).first(count),
-                 std::span(outputs).first(count));
-  state_ = std::move(outputs[1]);
-  return {std::move(outputs[0]), model.size, model.space, model.lineage};
+  std::array<Value, 2> both;
+  const std::span outputs = std::span(both).first(bytes[1] > 0 ? 2 : 1);
+  if (Dataflow& dataflow = *model.space->dataflow; dataflow.is_dry()) {
+    dataflow.name_outputs(std::invoke_result_t<MakeOp>::kOp.code, inputs, outputs);
+  } else {
+    detail::add_op(*model.space, make_op(), inputs, std::span(bytes).first(outputs.size()),
+                   outputs);
+  }
+  state_ = std::move(both[1]);
+  return {std::move(both[0]), model.size, model.space, model.lineage};
 }
 
 }  // namespace starling

@@ -43,9 +43,9 @@ class Optimizer {
 
  private:
   Weights widen_by_own_moment(const Weights& gradient, const SubModel& cut);
-  ApplyOp next_steps(int size, std::int64_t steps, double gain);
-  template <class Op>
-  Weights update(const Weights& model, const Op& op, OpInputs inputs);
+  ApplyOp steps_after(std::int64_t steps_before, int size, double gain) const;
+  template <class MakeOp>
+  Weights update(const Weights& model, OpInputs& inputs, const MakeOp& make_op);
 
   UpdateRule rule_;
   Value state_;

@@ -27,12 +27,17 @@ struct CompleteOp {
   }
 };
 
+inline bool arrives_unchanged(const Weights& numbers, const Encoding& encoding,
+                              const ParameterSet& left_out) {
+  return encoding.codec == Codec::kMasked ||
+         (encoding.is_wide_float() && encoding.bits >= numbers.space->number_bits &&
+          left_out.empty());
+}
+
 /// What the receiver has after `numbers` travel in `encoding`. Those left out arrive as zeros.
 inline Weights transmit(const Weights& numbers, const Encoding& encoding, RandomKey key = 0,
                         const ParameterSet& left_out = {}, bool marks_absent = false) {
-  if (encoding.codec == Codec::kMasked ||
-      (encoding.is_wide_float() && encoding.bits >= numbers.space->number_bits && left_out.empty()))
-    return numbers;
+  if (arrives_unchanged(numbers, encoding, left_out)) return numbers;
   return apply_op(TransmitOp{numbers.size, encoding, key, left_out, marks_absent}, numbers);
 }
 

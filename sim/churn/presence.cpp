@@ -20,24 +20,21 @@ Presence::Presence(Scheduler& scheduler, int devices, Availability availability,
   }
 }
 
-void Presence::schedule(DeviceId id, Time time, std::function<void()> action) {
-  scheduler_->events().at(time, Phase::kPresence, id, [this, id, action = std::move(action)] {
-    if (!is_retired(id)) action();
+void Presence::schedule(DeviceId id, Time time, State state) {
+  scheduler_->events().at(time, Phase::kPresence, id, [this, id, state] {
+    if (is_retired(id)) return;
+    change(id, state);
+    if (state == State::kOffline) play(id, availability_(id));
   });
 }
 
 void Presence::play(DeviceId id, const std::optional<Period>& period) {
   if (!period) return;
-  schedule(id, std::max<Time>(period->start, 0), [this, id] { change(id, State::kOnline); });
-  schedule(id, period->end, [this, id] {
-    change(id, State::kOffline);
-    play(id, availability_(id));
-  });
+  schedule(id, std::max<Time>(period->start, 0), State::kOnline);
+  schedule(id, period->end, State::kOffline);
 }
 
-void Presence::retire(DeviceId id) {
-  schedule(id, scheduler_->now(), [this, id] { change(id, State::kRetired); });
-}
+void Presence::retire(DeviceId id) { schedule(id, scheduler_->now(), State::kRetired); }
 
 void Presence::change(DeviceId id, State state) {
   const bool online = state == State::kOnline;

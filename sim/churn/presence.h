@@ -37,7 +37,7 @@ class Presence {
  private:
   enum class State : std::uint8_t { kOnline, kOffline, kRetired };
 
-  void schedule(DeviceId id, Time time, std::function<void()> action);
+  void schedule(DeviceId id, Time time, State state);
   void play(DeviceId id, const std::optional<Period>& period);
   void change(DeviceId id, State state);
 

@@ -33,8 +33,10 @@ using Track = std::function<std::optional<Point>(Time)>;
 
 /// Who can talk to whom in one run: either timed encounters, or permanent links used in rounds.
 struct ContactSchedule {
+  using Next = std::function<std::optional<Encounter>()>;
+
   /// The next encounter in order of start; empty after the last.
-  std::function<std::optional<Encounter>()> next;
+  Next next;
   Time end = kNever;       ///< When a run without a stop.time ends. Encounters may outlast it.
   std::int64_t count = 0;  ///< How many there will be, if that is known.
   std::function<std::vector<Edge>(std::int64_t round)> links;
@@ -45,7 +47,12 @@ struct ContactSchedule {
   /// The start of a device's first contact in a trace, or its first position in a file of movement.
   /// It is kNever for one that never appears. It is unset if all are there from time 0.
   std::function<Time(DeviceId)> first_appearance;
+  /// Set it if `next` is slow, and shares nothing with the rest. A spare thread then calls it.
+  bool may_run_ahead = false;
 };
+
+/// Gives what `next` gives, and throws where that throws, but calls it ahead on another thread.
+ContactSchedule::Next run_ahead(ContactSchedule::Next next);
 
 /// What a run tells its contacts. It holds nothing about strategies but whether there is a server.
 struct ContactContext {

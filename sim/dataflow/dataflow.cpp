@@ -21,7 +21,7 @@ CodeTable<OpName>& op_table() {
 }
 
 Value detail::marked(Value value, bool is_private) {
-  value.is_private_ = is_private ? 1 : 0;
+  value.set(value.id(), is_private);
   return value;
 }
 
@@ -43,14 +43,7 @@ std::vector<Value> Dataflow::add(OpCode code, OpArguments arguments,
 
 void Dataflow::add(OpCode code, OpArguments arguments, const OpInputs& inputs,
                    std::span<const std::int64_t> output_bytes, std::span<Value> outputs) {
-  if (!std::ranges::all_of(inputs, [](const Value* input) { return bool(*input); })) {
-    throw std::logic_error("op " + name_of(code) + " was given an empty handle");
-  }
-  const bool is_private = std::ranges::any_of(inputs, &Value::is_private);
-  for (Value& output : outputs) {
-    output.id_ = ++last_id_;
-    output.is_private_ = is_private ? 1 : 0;
-  }
+  name_outputs(code, inputs, outputs);
   if (is_dry()) return;
 
   if (const Op* twin = waiting_twin(code, arguments, inputs)) {
@@ -67,14 +60,14 @@ void Dataflow::add(OpCode code, OpArguments arguments, const OpInputs& inputs,
   op->is_observation = observing_;
   op->place = window_.size();
   for (const Value* input : inputs) {
-    invariant(input->slot_ && input->id_ < op->id, "an op reads only older values of its own run");
+    invariant(input->slot_ && input->id() < op->id, "an op reads only older values of its own run");
     op->inputs.push_back(input->slot_);
   }
   if (!inputs.empty())
     op->inputs.front()->last_reader_place = static_cast<std::uint32_t>(op->place);
   for (std::size_t i = 0; i < outputs.size(); ++i) {
     const std::shared_ptr<Slot>& slot = outputs[i].slot_ = std::make_shared<Slot>();
-    slot->id = outputs[i].id_;
+    slot->id = outputs[i].id();
     slot->bytes = output_bytes[i];
     slot->unreleased_producer = op.get();
     note_in_footprint(slot.get());

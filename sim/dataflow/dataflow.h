@@ -27,11 +27,11 @@ class Value {
  public:
   Value() = default;
 
-  explicit operator bool() const { return id_ != 0; }
+  explicit operator bool() const { return id() != 0; }
   /// Equal ids mean the same value.
-  std::uint64_t id() const { return id_; }
+  std::uint64_t id() const { return id_and_mark_ >> 1U; }
   /// Whether it derives from private data. All that is computed from such a value is private too.
-  bool is_private() const { return is_private_ != 0; }
+  bool is_private() const { return (id_and_mark_ & 1U) != 0; }
   /// Says that it will soon be copied or given to an op. This only affects the processor's cache.
   void prefetch() const;
 
@@ -39,8 +39,11 @@ class Value {
   friend class Dataflow;
   friend Value detail::marked(Value value, bool is_private);
 
-  std::uint64_t id_ : 63 = 0;
-  std::uint64_t is_private_ : 1 = 0;
+  void set(std::uint64_t id, bool is_private) {
+    id_and_mark_ = (id << 1U) | (is_private ? 1U : 0U);
+  }
+
+  std::uint64_t id_and_mark_ = 0;
   std::shared_ptr<Slot> slot_;  ///< Null in a dry run.
 };
 
@@ -80,9 +83,18 @@ class Dataflow {
   /// Returns one handle for each of `output_bytes`, which estimate the memory they will take.
   std::vector<Value> add(OpCode code, OpArguments arguments, const std::vector<Value>& inputs,
                          const std::vector<std::int64_t>& output_bytes);
-  /// The same, into `outputs`. It allocates nothing in a dry run.
+  /// The same, into `outputs`.
   void add(OpCode code, OpArguments arguments, const OpInputs& inputs,
            std::span<const std::int64_t> output_bytes, std::span<Value> outputs);
+  /// Gives an op's outputs their ids and marks, which is all that add() does in a dry run.
+  void name_outputs(OpCode code, const OpInputs& inputs, std::span<Value> outputs) {
+    bool is_private = false;
+    for (const Value* input : inputs) {
+      if (!*input) throw std::logic_error("op " + name_of(code) + " was given an empty handle");
+      is_private = is_private || input->is_private();
+    }
+    for (Value& output : outputs) output.set(++last_id_, is_private);
+  }
 
   /// Starts computing the values, without waiting.
   void request(const std::vector<Value>& values);

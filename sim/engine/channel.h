@@ -20,25 +20,10 @@ class Channel {
     scheduler_->wake(reader_);
   }
 
-  /// Ends the reader's wait, now and later, once the queue is empty.
-  void close() {
-    closed_ = true;
-    scheduler_->wake(reader_);
-  }
-
-  bool is_empty() const { return items_.empty(); }
-
-  std::optional<Item> try_pop() {
-    if (items_.empty()) return std::nullopt;
-    std::optional<Item> first = std::move(items_.front());
-    items_.pop_front();
-    return first;
-  }
-
-  /// Await it for the next item. That is empty if the channel closes or the deadline passes first.
+  /// Await it for the next item. That is empty if the deadline passes first.
   auto pop(Time deadline = kNever) {
     struct [[nodiscard]] Pop : Scheduler::Wait {
-      bool await_ready() const { return !channel->items_.empty() || channel->closed_; }
+      bool await_ready() const { return !channel->items_.empty(); }
       std::optional<Item> await_resume() const { return channel->try_pop(); }
 
       Channel* channel;
@@ -47,11 +32,17 @@ class Channel {
   }
 
  private:
+  std::optional<Item> try_pop() {
+    if (items_.empty()) return std::nullopt;
+    std::optional<Item> first = std::move(items_.front());
+    items_.pop_front();
+    return first;
+  }
+
   Scheduler* scheduler_;
   const char* what_;
   detail::RecycledList<Item> items_;
   Scheduler::Ticket reader_;
-  bool closed_ = false;
 };
 
 }  // namespace starling

@@ -11,20 +11,16 @@ inline bool EventQueue::Place::operator>(const Place& other) const {
   return order != other.order ? order > other.order : key.serial > other.key.serial;
 }
 
-EventKey EventQueue::at(Time time, Phase phase, DeviceId device, std::function<void()>&& action,
-                        std::uint64_t order) {
-  if (time < now()) throw std::logic_error("an event was scheduled in the past");
-  if (time == kNever) return {};
-  const EventKey key = events_.add({device, phase, order, std::move(action), Footprint::current()});
-  if (time == now()) {
-    place_in_instant(key, events_.in_cell(key.cell));
-  } else {
-    (phase == Phase::kContactEnd ? ends_ : later_).push({time, key});
-  }
-  return key;
+void EventQueue::schedule(Time time, EventKey key) {
+  const Event& event = events_.in_cell(key.cell);
+  if (time > now())
+    return (event.phase == Phase::kContactEnd ? ends_ : later_).push(now(), time, key);
+  if (time == now()) return place_in_instant(key, event);
+  events_.erase(key);
+  throw std::logic_error("an event was scheduled in the past");
 }
 
-void EventQueue::place_in_instant(EventKey key, const Event& event) {
+inline void EventQueue::place_in_instant(EventKey key, const Event& event) {
   constexpr unsigned kPhaseBits = 4;
   const std::uint64_t rank = event.phase == Phase::kTurn ? 0 : subkey(instant_key_, event.device);
   instant_.push(
@@ -41,46 +37,38 @@ void EventQueue::reshuffle_ties() {
   }
 }
 
-void EventQueue::cancel(EventKey key) {
-  if (events_.find(key) == nullptr) return;
-  events_.take(key);
+void EventQueue::remove(EventKey key) {
+  events_.erase(key);
   constexpr std::size_t kSlack = 64;
-  for (Heap<Due>* heap : {&later_, &ends_}) {
-    if (heap->size() < (2 * events_.size()) + kSlack) continue;
-    heap->erase_if([this](const Due& due) { return events_.find(due.key) == nullptr; });
+  for (Calendar* calendar : {&later_, &ends_}) {
+    if (calendar->size() >= (2 * events_.size()) + kSlack)
+      calendar->erase_if([this](EventKey due) { return events_.find(due) == nullptr; });
   }
 }
 
 Time EventQueue::next_time() {
   if (!instant_.empty()) return now();
-  Time next = kNever;
-  for (Heap<Due>* heap : {&later_, &ends_}) {
-    while (!heap->empty() && events_.find(heap->first().key) == nullptr) heap->pop();
-    if (!heap->empty()) next = std::min(next, heap->first().time);
+  for (Calendar* calendar : {&later_, &ends_}) {
+    while (calendar->size() > 0 && events_.find(calendar->first()) == nullptr) calendar->pop();
   }
-  return next;
+  return std::min(later_.first_time(), ends_.first_time());
 }
 
 /// It passes over instants whose events have all been cancelled. Some event must be left.
 void EventQueue::start_next_instant() {
-  const auto first_time = [](const Heap<Due>& heap) {
-    return heap.empty() ? kNever : heap.first().time;
-  };
   while (instant_.empty()) {
-    current_.time = std::min(first_time(later_), first_time(ends_));
+    current_.time = std::min(later_.first_time(), ends_.first_time());
     instant_key_ = subkey(tie_key_, now());
-    for (Heap<Due>* heap : {&later_, &ends_}) {
-      while (first_time(*heap) == now()) {
-        const EventKey key = heap->pop().key;
-        if (const Event* event = events_.find(key)) place_in_instant(key, *event);
-      }
-    }
+    do {
+      const EventKey key = (later_.first_time() == now() ? later_ : ends_).pop();
+      if (const Event* event = events_.find(key)) place_in_instant(key, *event);
+    } while (std::min(later_.first_time(), ends_.first_time()) == now());
   }
-  for (const Due& soon : later_.top()) events_.prefetch(soon.key);
+  if (later_.size() > 0) events_.prefetch(later_.first());
 }
 
 void EventQueue::warm_up(Footprint& footprint) {
-  const Event* soonest = later_.empty() ? nullptr : events_.find(later_.first().key);
+  const Event* soonest = later_.size() == 0 ? nullptr : events_.find(later_.first());
   Footprint* next = soonest != nullptr ? soonest->footprint : nullptr;
   if (next != nullptr) prefetch(*next);
   footprint.prefetch_rest();
@@ -98,9 +86,10 @@ bool EventQueue::step() {
     if (found->footprint != nullptr && found->footprint != last_footprint_)
       warm_up(*found->footprint);
     last_footprint_ = found->footprint;
-    const Event event = events_.take(key);
-    current_.device = event.device;
-    event.action();
+    const Callback<> action = found->action;
+    current_.device = found->device;
+    events_.erase(key);
+    action();
     return true;
   }
   return false;
@@ -108,8 +97,7 @@ bool EventQueue::step() {
 
 void EventQueue::clear() {
   instant_.clear();
-  later_.clear();
-  ends_.clear();
+  later_ = ends_ = {};
   events_.clear();
 }
 

@@ -1,14 +1,12 @@
 #pragma once
 
 #include <cstdint>
-#include <functional>
-#include <vector>
 
 #include "sim/base/errors.h"
 #include "sim/base/random.h"
 #include "sim/base/time.h"
-#include "sim/engine/heap.h"
-#include "sim/engine/slab.h"
+#include "sim/engine/calendar.h"
+#include "sim/engine/callback.h"
 
 namespace starling {
 
@@ -44,8 +42,13 @@ class EventQueue {
 
   /// An event works in the Footprint that was current when it was made. One at kNever is dropped.
   /// Of one device's events in one phase, those with a lower `order` run first, and then the older.
-  EventKey at(Time time, Phase phase, DeviceId device, std::function<void()>&& action,
-              std::uint64_t order = 0);
+  EventKey at(Time time, Phase phase, DeviceId device, const auto& action,
+              std::uint64_t order = 0) {
+    if (time == kNever) return {};
+    const EventKey key = events_.add(device, phase, order, action, Footprint::current());
+    schedule(time, key);
+    return key;
+  }
   /// Of the events in one phase of an instant, those of the device with the lower rank run first.
   std::uint64_t rank(Time time, DeviceId device) const {
     return subkey(subkey(tie_key_, time), device);
@@ -54,7 +57,9 @@ class EventQueue {
   /// devices would otherwise win every tie.
   void reshuffle_ties();
   /// Does nothing if the event has run or was cancelled.
-  void cancel(EventKey key);
+  void cancel(EventKey key) {
+    if (events_.find(key) != nullptr) remove(key);
+  }
   /// When the next event is due, or kNever.
   Time next_time();
   /// Runs the next event; false if there is none.
@@ -66,18 +71,8 @@ class EventQueue {
     DeviceId device;
     Phase phase;
     std::uint64_t order;
-    std::function<void()> action;
+    Callback<> action;
     Footprint* footprint;
-  };
-
-  // These stay in their heaps for a while if their event is cancelled.
-
-  /// An event of a later instant.
-  struct Due {
-    Time time;
-    EventKey key;
-
-    bool operator>(const Due& other) const { return time > other.time; }
   };
 
   /// An event's place among those of the present instant.
@@ -89,6 +84,8 @@ class EventQueue {
     bool operator>(const Place& other) const;
   };
 
+  void schedule(Time time, EventKey key);
+  void remove(EventKey key);
   void place_in_instant(EventKey key, const Event& event);
   void start_next_instant();
   void warm_up(Footprint& footprint);
@@ -97,10 +94,11 @@ class EventQueue {
   Origin current_;
   RandomKey instant_key_ = subkey(tie_key_, current_.time);
   Slab<Event> events_;
+  // A key stays in these for a while if its event is cancelled.
   Heap<Place> instant_;
-  Heap<Due> later_;
-  /// Most ends of contacts are cancelled, and would clutter that heap.
-  Heap<Due> ends_;
+  Calendar later_;
+  /// Most ends of contacts are cancelled, and would clutter the other.
+  Calendar ends_;
   const Footprint* last_footprint_ = nullptr;
 };
 

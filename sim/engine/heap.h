@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <functional>
-#include <span>
 #include <utility>
 #include <vector>
 
@@ -16,12 +15,8 @@ class Heap {
   bool empty() const { return items_.empty(); }
   std::size_t size() const { return items_.size(); }
   const Item& first() const { return items_.front(); }
-  /// The first item and its children and grandchildren, among which are the next two.
-  std::span<const Item> top() const {
-    return std::span(items_).first(std::min<std::size_t>(size(), 7));
-  }
 
-  void push(const Item& item) {
+  [[gnu::always_inline]] void push(const Item item) {
     std::size_t hole = items_.size();
     items_.emplace_back();
     for (; hole > 0 && items_[(hole - 1) / 2] > item; hole = (hole - 1) / 2)
@@ -44,10 +39,10 @@ class Heap {
     return least;
   }
 
-  template <class Condition>
-  void erase_if(const Condition& condition) {
-    std::erase_if(items_, condition);
+  std::size_t erase_if(const auto& condition) {
+    const std::size_t erased = std::erase_if(items_, condition);
     std::ranges::make_heap(items_, std::greater());
+    return erased;
   }
 
   void clear() { items_.clear(); }

@@ -13,7 +13,7 @@ Task<> keep_and_run(std::function<Task<>()> start) { co_await start(); }
 
 void Scheduler::spawn(DeviceId device, Task<> task, TaskContext* context) {
   const std::coroutine_handle<> start = task.handle_;
-  resume_at(now(), Phase::kDevice, tasks_.add({std::move(task), device, start, context}).cell);
+  resume_at(now(), Phase::kDevice, tasks_.add(std::move(task), device, start, context).cell);
 }
 
 void Scheduler::spawn(DeviceId device, std::function<Task<>()> start) {
@@ -40,12 +40,12 @@ void Scheduler::wake(const Ticket& ticket) {
   resume_at(now(), Phase::kDevice, ticket.task.cell);
 }
 
-void Scheduler::resume_at(Time time, Phase phase, std::uint32_t cell) {
+void Scheduler::resume_at(Time time, Phase phase, std::size_t cell) {
   Spawned& task = tasks_.in_cell(cell);
   task.wake_up = events_.at(time, phase, task.device, [this, cell] { resume(cell); });
 }
 
-void Scheduler::resume(std::uint32_t cell) {
+void Scheduler::resume(std::size_t cell) {
   running_ = tasks_.key_of(cell);
   ++tasks_.in_cell(cell).waits_ended;
   context_ = tasks_.in_cell(cell).context;

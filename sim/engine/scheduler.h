@@ -79,8 +79,8 @@ class Scheduler {
   };
 
   void park(std::coroutine_handle<> waiter, const Wait& wait);
-  void resume_at(Time time, Phase phase, std::uint32_t cell);
-  void resume(std::uint32_t cell);
+  void resume_at(Time time, Phase phase, std::size_t cell);
+  void resume(std::size_t cell);
 
   EventQueue events_;
   Slab<Spawned> tasks_;

@@ -14,25 +14,28 @@ namespace starling {
 /// Names one item of a Slab, and none once that is gone. The default never names any.
 struct SlabKey {
   std::uint64_t serial = 0;  ///< Counts up as items are added.
-  std::uint32_t cell = 0;
+  std::uint64_t cell = 0;
 };
 
 /// Short-lived items in cells that are used again, so that nothing is searched for or allocated.
 template <class Item>
 class Slab {
  public:
-  std::size_t size() const { return cells_.size() - free_.size(); }
+  std::size_t size() const { return size_; }
 
-  SlabKey add(Item&& item) {
-    if (free_.empty()) {
-      free_.push_back(cells_.size());
+  template <class... Members>
+  SlabKey add(Members&&... members) {
+    if (first_free_ == kNone) {
+      first_free_ = cells_.size();
       cells_.emplace_back();
     }
-    const SlabKey key{++last_serial_, free_.back()};
-    free_.pop_back();
-    cells_[key.cell].serial = key.serial;
-    cells_[key.cell].item.emplace(std::move(item));
-    Footprint::note(cells_[key.cell]);
+    const SlabKey key{++last_serial_, first_free_};
+    Cell& cell = cells_[key.cell];
+    first_free_ = cell.next_free;
+    cell.serial = key.serial;
+    cell.item.emplace(std::forward<Members>(members)...);
+    ++size_;
+    Footprint::note(cell);
     return key;
   }
 
@@ -44,17 +47,22 @@ class Slab {
   }
 
   /// For one who knows that the cell is in use.
-  Item& in_cell(std::uint32_t cell) { return *cells_[cell].item; }
-  SlabKey key_of(std::uint32_t cell) const { return {cells_[cell].serial, cell}; }
+  Item& in_cell(std::uint64_t cell) { return *cells_[cell].item; }
+  SlabKey key_of(std::uint64_t cell) const { return {cells_[cell].serial, cell}; }
 
   void prefetch(SlabKey key) const { starling::prefetch(cells_[key.cell]); }
 
-  /// It must still be there.
+  /// For these two it must still be there.
+  void erase(SlabKey key) {
+    Cell& cell = cells_[key.cell];
+    cell.item.reset();
+    cell.next_free = std::exchange(first_free_, key.cell);
+    --size_;
+    Footprint::forget(&cell);
+  }
   Item take(SlabKey key) {
-    Item item = std::move(*cells_[key.cell].item);
-    cells_[key.cell].item.reset();
-    Footprint::forget(&cells_[key.cell]);
-    free_.push_back(key.cell);
+    Item item = std::move(in_cell(key.cell));
+    erase(key);
     return item;
   }
 
@@ -68,7 +76,7 @@ class Slab {
   /// Those of all the items, oldest first.
   std::vector<SlabKey> keys() const {
     std::vector<SlabKey> keys;
-    for (std::uint32_t cell = 0; cell < cells_.size(); ++cell) {
+    for (std::uint64_t cell = 0; cell < cells_.size(); ++cell) {
       if (cells_[cell].item) keys.push_back(key_of(cell));
     }
     std::ranges::sort(keys, {}, &SlabKey::serial);
@@ -76,18 +84,23 @@ class Slab {
   }
 
   void clear() {
-    free_.clear();
+    first_free_ = kNone;
+    size_ = 0;
     std::exchange(cells_, {}).clear();  // An item's destructor may look in here.
   }
 
  private:
+  static constexpr std::uint64_t kNone = -1;
+
   struct Cell {
     std::uint64_t serial = 0;
+    std::uint64_t next_free = kNone;
     std::optional<Item> item;
   };
 
   std::vector<Cell> cells_;
-  std::vector<std::uint32_t> free_;
+  std::uint64_t first_free_ = kNone;
+  std::size_t size_ = 0;
   std::uint64_t last_serial_ = 0;
 };
 

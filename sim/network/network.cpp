@@ -2,6 +2,8 @@
 
 #include <utility>
 
+#include "sim/base/invariant.h"
+
 namespace starling {
 
 Network::Network(EventQueue& events, const NetworkSettings& settings, int nodes, std::uint64_t seed,
@@ -20,7 +22,7 @@ void Network::on_transfer(std::function<void(const Transfer&)> observer) {
   observers_.push_back(std::move(observer));
 }
 
-NodeCapacity Network::capacity(DeviceId node) {
+inline const NodeCapacity& Network::capacity(DeviceId node) {
   NodeCapacity& known = nodes_[node].capacity;
   if (known.uplink == kNotAsked) known = capacity_of_(node);
   return known;
@@ -28,7 +30,7 @@ NodeCapacity Network::capacity(DeviceId node) {
 
 Network::LinkId Network::open(DeviceId a, DeviceId b, std::array<std::int64_t*, 2> bytes_sent,
                               bool by_radio) {
-  auto link = std::make_unique<Link>();
+  auto link = std::make_unique_for_overwrite<Link>();
   for (Direction& direction : link->directions) {
     direction.from = a;
     direction.to = b;
@@ -42,14 +44,10 @@ Network::LinkId Network::open(DeviceId a, DeviceId b, std::array<std::int64_t*, 
   return links_.add(std::move(link));
 }
 
-void Network::send(LinkId link, DeviceId from, const Packet& packet,
-                   std::function<void(bool)>&& on_arrival) {
+Network::Direction& Network::direction_of(LinkId link, DeviceId from) {
   const std::unique_ptr<Link>* open = links_.find(link);
-  if (open == nullptr) throw std::logic_error("a message was sent on a closed link");
-  std::array<Direction, 2>& directions = (*open)->directions;
-  Direction& direction = directions[directions[0].from == from ? 0 : 1];
-  direction.queued.push_back({.packet = packet, .on_arrival = std::move(on_arrival)});
-  if (direction.queued.size() == 1) start_next(direction);
+  invariant(open != nullptr, "messages are sent only on open links");
+  return (*open)->directions[(*open)->directions[0].from == from ? 0 : 1];
 }
 
 void Network::start_next(Direction& direction) {
@@ -87,7 +85,7 @@ void Network::begin_sending(DeviceId node) {
 
 void Network::end_sending(DeviceId node) {
   NodeState& state = nodes_[node];
-  --state.messages_on_their_way;
+  invariant(state.messages_on_their_way-- > 0, "only a message that has begun can end");
   state.time_sending += events_->now() - std::exchange(state.sending_since, events_->now());
 }
 
@@ -117,12 +115,13 @@ void Network::schedule_arrival(Direction& direction, Time sent) {
 }
 
 void Network::arrive(Direction& direction) {
-  const Message message = std::move(direction.arriving.front());
-  direction.arriving.pop_front();
+  const Message& message = direction.arriving.front();
+  const Callback<bool> on_arrival = message.on_arrival;
   const bool intact =
       !draw_loss(direction.from, settings_between(direction.from, direction.to).loss);
   finish(direction, message, message.packet.bytes, intact ? Outcome::kDelivered : Outcome::kLost);
-  message.on_arrival(intact);  // Last, since it may close the link.
+  direction.arriving.pop_front();
+  on_arrival(intact);  // Last, since it may close the link.
 }
 
 bool Network::draw_loss(DeviceId sender, double chance) {
@@ -205,8 +204,8 @@ void Network::end_broadcast(std::uint64_t id, bool arrived) {
 
 Time Network::free_transfer_time(DeviceId from, DeviceId to, std::int64_t bytes, bool by_radio) {
   const NetworkSettings& link = settings_between(from, to);
-  const double rate = std::min({link.bandwidth, capacity(from).uplink, capacity(to).downlink,
-                                by_radio ? radio_->free_rate(from, to) : kUnlimited});
+  double rate = std::min(link.bandwidth, std::min(capacity(from).uplink, capacity(to).downlink));
+  if (by_radio) rate = std::min(rate, radio_->free_rate(from, to));
   return later(sending_times_.of(bytes, rate), link.latency);
 }
 
@@ -224,6 +223,8 @@ void Network::record(const Transfer& transfer) {
   } else {
     traffic_.bytes_wasted += transfer.bytes_on_air;
   }
+  invariant(traffic_.bytes_sent == traffic_.bytes_delivered + traffic_.bytes_wasted,
+            "each byte that is sent is delivered or wasted");
   for (const auto& observer : observers_) observer(transfer);
 }
 

@@ -55,8 +55,11 @@ class Network {
               bool by_radio = false);
   /// Queues a message behind those going the same way. `on_arrival` learns whether it came intact;
   /// it is not called if the link closes first.
-  void send(LinkId link, DeviceId from, const Packet& packet,
-            std::function<void(bool)>&& on_arrival);
+  void send(LinkId link, DeviceId from, const Packet& packet, const auto& on_arrival) {
+    Direction& direction = direction_of(link, from);
+    direction.queued.emplace_back(packet, on_arrival);
+    if (direction.queued.size() == 1) start_next(direction);
+  }
   /// Cuts what is on the air and drops what has not begun.
   void close(LinkId link);
   void close_all();
@@ -88,7 +91,7 @@ class Network {
  private:
   struct Message {
     Packet packet;
-    std::function<void(bool)> on_arrival;
+    Callback<bool> on_arrival;
     Time start = 0;
     Time sent = 0;  ///< When its last bit leaves.
     EventKey arrival;
@@ -129,7 +132,8 @@ class Network {
   };
 
   /// It is asked for once, since an answer may take a random draw.
-  NodeCapacity capacity(DeviceId node);
+  const NodeCapacity& capacity(DeviceId node);
+  Direction& direction_of(LinkId link, DeviceId from);
   bool is_backhaul(DeviceId a, DeviceId b) const { return std::min(a, b) >= first_server_; }
   const NetworkSettings& settings_between(DeviceId a, DeviceId b) const {
     return is_backhaul(a, b) ? backhaul_ : settings_;

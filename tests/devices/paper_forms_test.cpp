@@ -242,8 +242,7 @@ TEST(PaperForms, ADownlinkOfChangesMovesACopyThatBothSidesKeep) {
   Vector copy = model;
   const Encoding five{Codec::kTopK, 64, 5};
   for (int round = 0; round < 4; ++round) {
-    copy = mix(1, copy, 1,
-               decode_payload(encode_payload(mix(1, model, -1, copy), five), 52, five));
+    copy = mix(1, copy, 1, decode_payload(encode_payload(mix(1, model, -1, copy), five), 52, five));
     model = mix(1, model, 1, mean_change(plan, copy));
   }
   EXPECT_LT(largest_difference(experiment.trained("server", changes), model), kExact);

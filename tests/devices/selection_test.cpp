@@ -91,7 +91,8 @@ TEST(Selection, IsRefusedWhereItMeansNothing) {
   Experiment experiment(kFourSizes);
   for (const auto& [strategy, cause] : std::map<std::string, std::string>{
            {"{name: fedbuff, selection: poisson}", "one by one"},
-           {"{name: fedavg, selection: poisson, over_selection: 0.3}", "fixed size"},
+           {"{name: fedavg, selection: poisson, clients_per_round: 2, over_selection: 0.3}",
+            "fixed size"},
            {"{name: by-loss, selection: oort}", "its own way"},
            {"{name: fedavg, selection: ort}", "did you mean"}}) {
     EXPECT_TRUE(refuses([&] { experiment.plan({"strategy=" + strategy}); }, {cause})) << strategy;

@@ -42,8 +42,9 @@ TEST(Scores, CoverTheSameDevicesAndExamplesUnderEveryStrategy) {
     int compared = 0;
     for (const auto& [name, strategy, world] : every_strategy(experiment.catalog)) {
       // Some of these devices only serve others.
-      const bool all_learn =
-          (strategy->is_evaluated || strategy->make_server) && (strategy->as<ContactStrategy>() == nullptr || strategy->as<ContactStrategy>()->partner.empty());
+      const bool all_learn = (strategy->is_evaluated || strategy->make_server) &&
+                             (strategy->as<ContactStrategy>() == nullptr ||
+                              strategy->as<ContactStrategy>()->partner.empty());
       if (!all_learn || !is_accepted(experiment, data + world)) continue;
       ++compared;
       const Table scores = experiment.run(data + world).table("accuracy");

@@ -244,7 +244,9 @@ TEST(TunedKernels, SumsInBfloat16AreTheLibrarys) {
 /// By way of a message's bytes, if the bench packs messages.
 Weights sent(const Weights& numbers, const Encoding& encoding, RandomKey key = 0) {
   if (!numbers.space->pack_messages) return transmit(numbers, encoding, key);
-  const Message message{.kind = kind_named("update"), .parts = {{numbers, encoding, key}}};
+  const Message message{
+      .kind = kind_named("update"),
+      .parts = {{.numbers = numbers, .encoding = encoding, .key = key, .is_change = true}}};
   return PackedMessage(message, *numbers.space).unpack().part();
 }
 

@@ -6,8 +6,8 @@
 #include "sim/dataflow/dataflow.h"
 #include "sim/dataflow/executors/batch_plan.h"
 #include "sim/dataflow/executors/batching_executor.h"
-#include "tests/support/mixing_backend.h"
 #include "tests/support/assertions.h"
+#include "tests/support/mixing_backend.h"
 
 namespace starling::batching_test {
 namespace {

@@ -53,7 +53,7 @@ TEST(EventQueue, NoDeviceWinsEveryTie) {
   Time last = -1;
   for (Time time = 0; time < 3000; ++time) {
     for (const DeviceId device : {0, 1, 2}) {
-      events.at(time, Phase::kDevice, device, [&, device, time] {
+      events.at(time, Phase::kDevice, device, [&, device, time = static_cast<int>(time)] {
         if (std::exchange(last, time) != time) ++wins.at(device);
       });
     }

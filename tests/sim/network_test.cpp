@@ -23,7 +23,8 @@ struct Rig {
     network.send(link, from, {.bytes = bytes}, [](bool) {});
   }
   void at(Time time, std::function<void()> action) {
-    events.at(time, Phase::kContactEnd, kNobody, std::move(action));
+    events.at(time, Phase::kContactEnd, kNobody,
+              std::cref(actions.emplace_back(std::move(action))));
   }
   /// Runs to the end, and gives each transfer's end in milliseconds.
   std::vector<double> ends() {
@@ -40,6 +41,7 @@ struct Rig {
   EventQueue events{0};
   Network network;
   std::vector<Transfer> transfers;
+  std::deque<std::function<void()>> actions;
 };
 
 using Times = std::vector<double>;

@@ -10,7 +10,8 @@ std::vector<StrategyInWorld> every_strategy(const Catalog& catalog) {
     const Strategy* strategy = catalog.strategies.choose(Node::string(entry.name), "").maker;
     Assignments assignments{text("strategy={{name: \"{}\"}}", entry.name), "stop={rounds: 3}"};
     if (!strategy->make_server) assignments.emplace_back("contacts=ring");
-    if (const auto* kind = strategy->as<ContactStrategy>(); kind != nullptr && !kind->partner.empty()) {
+    if (const auto* kind = strategy->as<ContactStrategy>();
+        kind != nullptr && !kind->partner.empty()) {
       assignments.push_back(
           text("devices.strategy={{cycle: [\"{}\", \"{}\"]}}", entry.name, kind->partner));
     }

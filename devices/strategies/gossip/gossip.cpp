@@ -20,10 +20,11 @@ class Gossip final : public Learner {
     const Message offer = outline_of(ModelOffer{model_});
     const Time my_step = time_for(1);
     const Time their_step = contact.peer().step_time_for(layout());
+    const Time out = contact.time_to_send(offer);
+    const Time back = contact.time_to_receive(offer);
     return contact.fits(
-        std::max({later(my_step, contact.time_to_send(offer)),
-                  later(their_step, contact.time_to_receive(offer)),
-                  later(std::min(my_step, their_step), contact.time_to_swap(offer))}));
+        std::max(std::max(later(my_step, out), later(their_step, back)),
+                 later(std::min(my_step, their_step), contact.time_to_swap(out, back))));
   }
 
   Task<Verdict> exchange(Contact contact) {

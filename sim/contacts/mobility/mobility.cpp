@@ -93,7 +93,8 @@ class Mobility final : public ContactPlan {
                                                        random_key(context.seed, "contact ties"));
     return {.next = [proximity] { return proximity->next(); },
             .end = end,
-            .track_of = [walker_of](DeviceId device) { return track_along(walker_of(device)); }};
+            .track_of = [walker_of](DeviceId device) { return track_along(walker_of(device)); },
+            .may_run_ahead = true};
   }
 
  private:
