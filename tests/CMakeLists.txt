@@ -82,12 +82,12 @@ endforeach()
 
 add_library(test_experiments STATIC
   ${example_strategies}
-  support/catalog_draws.cpp
-  support/catalog_worlds.cpp
+  support/worlds/catalog_draws.cpp
+  support/worlds/catalog_worlds.cpp
   support/experiment.cpp
-  support/extensions.cpp
-  support/random_world.cpp
-  support/world_checks.cpp)
+  support/worlds/extensions.cpp
+  support/worlds/random_world.cpp
+  support/worlds/world_checks.cpp)
 target_link_libraries(test_experiments PUBLIC test_basics starling_experiments
   PRIVATE nlohmann_json::nlohmann_json)
 
@@ -183,7 +183,7 @@ add_library(learning_test_objects OBJECT
   models/ops_test.cpp
   models/scoring_rules_test.cpp
   models/stand_in_test.cpp
-  support/agreement.cpp
+  support/worlds/agreement.cpp
   support/stand_in_device.cpp)
 target_link_libraries(learning_test_objects PUBLIC test_learning starling_cpu torch)
 target_precompile_headers(learning_test_objects PRIVATE ${precompiled})
@@ -215,7 +215,8 @@ add_dependencies(program_tests starling)
 # STARLING_PYTHON names a Python with the packages of tools/setup/python.txt; tools/test sets it.
 # STARLING_VISION_PYTHON does the same for tools/setup/vision.txt.
 function(starling_python_test name python topics filter)
-  list(TRANSFORM topics REPLACE ".+" "${CMAKE_CURRENT_SOURCE_DIR}/python/test_\\0.py" OUTPUT_VARIABLE files)
+  list(TRANSFORM topics REPLACE ".+" "python/test_\\0.py" OUTPUT_VARIABLE patterns)
+  file(GLOB_RECURSE files ${patterns})
   add_test(NAME ${name} COMMAND sh -c
     [[python=$(printenv "$0") || exit 77; exec "$python" -B -m pytest -q -rs -p no:cacheprovider "$@"]]
     ${python} -k ${filter} ${files})
@@ -242,7 +243,7 @@ set(topics api bundle cluster data data_formats data_layouts exported figures im
 starling_python_tests(program "${topics}")
 starling_python_test(python.torchvision STARLING_VISION_PYTHON exported torchvision)
 if(STARLING_PYTHON_PACKAGE)
-  file(GLOB topics CONFIGURE_DEPENDS python/test_package_*.py)
+  file(GLOB topics CONFIGURE_DEPENDS python/package/test_package_*.py)
   list(TRANSFORM topics REPLACE ".*/test_(.*)[.]py" "\\1")
   starling_python_tests(package "${topics}"
     PYTHONPATH=${PROJECT_BINARY_DIR}/python:${PROJECT_SOURCE_DIR}/docs/python)

@@ -3,11 +3,8 @@
 namespace starling {
 
 Schema Learner::parameters() {
-  return {{"exchanges",
-           Type::kInteger,
-           "1",
-           "The most times that the action repeats in one contact.",
-           {.min = 1, .max = 1e6}}};
+  return {{"exchanges", Type::kInteger, "1",
+           "The most times that the action repeats in one contact.", from_to(1, 1e6)}};
 }
 
 }  // namespace starling

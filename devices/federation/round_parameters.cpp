@@ -21,24 +21,17 @@ void check_client_count(const Settings& settings, const char* key, int clients) 
 
 Schema RoundParameters::schema() {
   using enum Type;
-  return {{"clients_per_round",
-           kInteger,
-           "all",
+  return {{"clients_per_round", kInteger, "all",
            "Drawn anew each round from those online, without replacement. For a share of the "
            "clients, use fraction.",
-           kCount,
-           {"all"}},
-          {"fraction",
-           kNumber,
-           kUnset,
+           kCount, one_of("all")},
+          {"fraction", kNumber, kUnset,
            "The share of the clients in a round, in place of clients_per_round. It is rounded "
            "to the nearest count, and at least one.",
-           {.max = 1, .open_min = true}},
-          {"over_selection",
-           kNumber,
-           "0",
+           kPositiveShare},
+          {"over_selection", kNumber, "0",
            "This share more are asked, and the round ends when clients_per_round have answered.",
-           {.max = 100}},
+           from_to(0, 100)},
           {"deadline", kTime, kUnset,
            "The round ends after this long, with the uploads that have arrived.", kPositive},
           {"partial_work", kFlag, "false",

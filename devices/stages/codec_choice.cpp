@@ -1,6 +1,5 @@
 #include "devices/stages/codec_choice.h"
 
-#include "devices/stages/shared_copy.h"
 #include "sim/io/strings.h"
 
 namespace starling {

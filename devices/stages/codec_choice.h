@@ -9,4 +9,10 @@ namespace starling {
 /// selection.
 void read_codecs(Chosen<Strategy>& strategy, const CodecRegistry& codecs, SharedChoices& choices);
 
+/// For a downlink codec `of: changes`. The server and its clients keep a copy of the model, and in
+/// each round the copy gains a compressed step towards the server's (Gruntkowska, Tyurin and
+/// Richtarik, EF21-P, ICML 2023). A client gets the steps that it has missed, or the whole copy if
+/// that is shorter or the server cannot be sure what the client has.
+void use_shared_copy(SharedChoices& choices, bool has_server_momentum);
+
 }  // namespace starling

@@ -1,4 +1,4 @@
-#include "devices/stages/shared_copy.h"
+#include "devices/stages/codec_choice.h"
 
 #include <algorithm>
 #include <deque>

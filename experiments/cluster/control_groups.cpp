@@ -1,4 +1,4 @@
-#include "experiments/cluster/control_groups.h"
+#include "experiments/cluster/machine.h"
 
 #include <algorithm>
 #include <fstream>

@@ -8,9 +8,6 @@
 #include <cmath>
 #include <fstream>
 
-#include "experiments/cluster/control_groups.h"
-#include "experiments/cluster/environment.h"
-
 namespace starling {
 namespace {
 

@@ -3,7 +3,6 @@
 #include <cmath>
 #include <filesystem>
 #include "experiments/config/yaml_reader.h"
-#include "experiments/import/swarm_strategies.h"
 #include "sim/io/strings.h"
 
 namespace starling {

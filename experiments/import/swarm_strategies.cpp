@@ -1,4 +1,4 @@
-#include "experiments/import/swarm_strategies.h"
+#include "experiments/import/swarm_config.h"
 
 #include <algorithm>
 #include <cmath>

@@ -1,4 +1,4 @@
-#include "experiments/memory/gpu_memory.h"
+#include "experiments/memory/estimates.h"
 
 #include <algorithm>
 #include <bit>

@@ -1,10 +1,9 @@
-#include "experiments/memory/rehearsal.h"
+#include "experiments/memory/estimates.h"
 
 #include <algorithm>
 #include <boost/unordered/unordered_flat_map.hpp>
 
 #include "experiments/memory/concurrent_ops.h"
-#include "experiments/memory/op_memory.h"
 #include "experiments/run/simulate.h"
 #include "models/scoring/scores.h"
 #include "sim/base/memory_limit.h"

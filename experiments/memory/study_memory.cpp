@@ -7,7 +7,7 @@
 #include "experiments/cluster/machine.h"
 #include "experiments/config/schemas.h"
 #include "experiments/memory/budget.h"
-#include "experiments/memory/rehearsal.h"
+#include "experiments/memory/estimates.h"
 #include "sim/io/strings.h"
 #include "sim/settings/settings.h"
 

@@ -1,4 +1,4 @@
-#include "experiments/report/differences.h"
+#include "experiments/report/page_parts.h"
 
 #include <algorithm>
 #include <set>

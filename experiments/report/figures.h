@@ -1,7 +1,7 @@
 #pragma once
 
 #include "experiments/report/charts/sheet.h"
-#include "experiments/report/differences.h"
+#include "experiments/report/page_parts.h"
 #include "experiments/report/selection.h"
 
 namespace starling::reporting {

@@ -1,4 +1,4 @@
-#include "experiments/report/page_tables.h"
+#include "experiments/report/page_parts.h"
 
 #include <algorithm>
 #include <cmath>

@@ -4,7 +4,7 @@
 #include <array>
 #include "experiments/report/charts/svg.h"
 #include "experiments/report/figures.h"
-#include "experiments/report/page_tables.h"
+#include "experiments/report/page_parts.h"
 #include "experiments/version.h"
 #include "experiments/views/replay_section.h"
 #include "report_assets.h"

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "experiments/report/differences.h"
+#include "experiments/report/page_parts.h"
 #include "experiments/report/selection.h"
 #include "experiments/results/study_notes.h"
 

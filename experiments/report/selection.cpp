@@ -2,7 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
-#include "experiments/report/setting_names.h"
+#include "experiments/report/page_parts.h"
 #include "models/scoring/task_metrics.h"
 #include "sim/base/errors.h"
 #include "sim/io/strings.h"

@@ -1,4 +1,4 @@
-#include "experiments/report/setting_names.h"
+#include "experiments/report/page_parts.h"
 
 #include <algorithm>
 #include "sim/io/strings.h"

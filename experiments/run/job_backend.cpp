@@ -1,7 +1,7 @@
 #include "experiments/run/job_backend.h"
 
 #include "experiments/memory/budget.h"
-#include "experiments/memory/gpu_memory.h"
+#include "experiments/memory/estimates.h"
 #include "sim/dataflow/spill/spilling_backend.h"
 
 namespace starling {

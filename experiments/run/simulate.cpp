@@ -2,7 +2,7 @@
 
 #include <utility>
 
-#include "experiments/config/checks/run_length.h"
+#include "experiments/config/checks/checks.h"
 #include "experiments/run/evaluator.h"
 #include "experiments/run/world.h"
 #include "sim/base/log.h"

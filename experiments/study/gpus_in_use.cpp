@@ -1,6 +1,6 @@
 #include "experiments/study/gpus_in_use.h"
 
-#include "experiments/memory/gpu_memory.h"
+#include "experiments/memory/estimates.h"
 #include "sim/base/log.h"
 #include "sim/dataflow/spill/spill_file.h"
 #include "sim/io/strings.h"

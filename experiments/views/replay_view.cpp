@@ -1,4 +1,4 @@
-#include "experiments/views/replay_view.h"
+#include "experiments/views/run_view.h"
 
 #include <algorithm>
 #include <cmath>

@@ -1,9 +1,5 @@
 #include "experiments/views/run_view.h"
 
-#include "experiments/views/replay_view.h"
-#include "experiments/views/tensorboard_view.h"
-#include "experiments/views/timeline_view.h"
-
 namespace starling {
 
 std::optional<double> main_score_of(const DeviceRecord& device, const TaskMetrics& metrics) {

@@ -35,4 +35,13 @@ std::map<std::string, double> scores_of(const Evaluation& evaluation, const Task
 /// Those that the plan asks for. Both arguments must outlive them.
 std::vector<std::unique_ptr<RunView>> make_views(const Plan& plan, OutputFolder& folder);
 
+/// Keeps the sample that the report replays. The plan's contacts must have a range.
+std::unique_ptr<RunView> make_replay_view(const Plan& plan, OutputFolder& folder);
+
+/// Writes an event file with the scores, the traffic and the logged metrics as scalars.
+std::unique_ptr<RunView> make_tensorboard_view(const Plan& plan, OutputFolder& folder);
+
+/// Writes timeline.json, in the Trace Event format and in virtual time.
+std::unique_ptr<RunView> make_timeline_view(const Plan& plan, OutputFolder& folder);
+
 }  // namespace starling

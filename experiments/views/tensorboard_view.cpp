@@ -1,4 +1,4 @@
-#include "experiments/views/tensorboard_view.h"
+#include "experiments/views/run_view.h"
 
 #include <bit>
 #include <boost/crc.hpp>

@@ -1,4 +1,4 @@
-#include "experiments/views/timeline_view.h"
+#include "experiments/views/run_view.h"
 
 #include <array>
 #include <cmath>

@@ -55,14 +55,11 @@ CodecRegistry builtin_codecs() {
         "first divides p by 1 plus its variance bound, and one-bit uniform by 2. By default it is "
         "on for "
         "top-k, sign and unscaled random-k, where they carry a sender's changes."},
-       {"of",
-        kChoice,
-        kUnset,
+       {"of", kChoice, kUnset,
         "For the downlink of a synchronous server: it compresses its weights, or "
         "their changes since the client last heard from it. By default top-k, random-k, sign and "
         "qsgd take the changes.",
-        {},
-        {"weights", "changes"}}});
+        kNoRange, one_of("weights", "changes")}});
   const auto add = [&](Codec codec, const char* summary, const char* source, Schema parameters,
                        int bits = 0) {
     registry.add(
@@ -75,11 +72,8 @@ CodecRegistry builtin_codecs() {
                              .share = settings.has("share") ? settings.number("share") : 0};
         });
   };
-  const Parameter share{"share",
-                        kNumber,
-                        "0.01",
-                        "Of the numbers, to keep; at least one is.",
-                        {.max = 1, .open_min = true}};
+  const Parameter share{"share", kNumber, "0.01", "Of the numbers, to keep; at least one is.",
+                        kPositiveShare};
   add(Codec::kFloat16, "IEEE 754 half precision.", "", {}, 16);
   add(Codec::kBfloat16, "The range of float32, with 8 significant bits.", "", {}, 16);
   add(Codec::kFloat32, "IEEE 754 single precision.", "", {}, 32);
@@ -89,12 +83,8 @@ CodecRegistry builtin_codecs() {
       "values from -M to M. The payload is M and the packed codes.",
       "",
       {{"bits", kInteger, "8", "For each number.", {.min = 1, .max = 32}},
-       {"scale",
-        kChoice,
-        "message",
-        "One M for the message, or for each tensor.",
-        {},
-        {"message", "tensor"}}});
+       {"scale", kChoice, "message", "One M for the message, or for each tensor.", kNoRange,
+        one_of("message", "tensor")}});
   add(Codec::kQsgd,
       "Each number becomes sign(x) |v| l / s, where |v| is its bucket's norm, s = 2^(bits-1) - 1, "
       "and l is s |x| / |v| rounded up or down at random, without bias. Codes have a fixed length.",

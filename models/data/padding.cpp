@@ -1,4 +1,4 @@
-#include "models/data/padding.h"
+#include "models/data/examples_left_out.h"
 
 #include <algorithm>
 #include <span>
@@ -61,8 +61,8 @@ Parameter padding_parameter() {
           kUnset,
           "The token that is padding. Like a target of -100, it is left out of loss and scores. "
           "Rows that look padded need this key, and none says that they are not.",
-          {.min = -1e6, .max = 1e6},
-          {"none"}};
+          from_to(-1e6, 1e6),
+          one_of("none")};
 }
 
 void leave_out_padding(RawData& raw, const Settings& settings, const std::string& source) {

@@ -4,16 +4,12 @@
 #include <cmath>
 #include <filesystem>
 #include <numeric>
+#include "models/data/examples_left_out.h"
 #include "models/data/formats/folders/split_words.h"
-#include "models/data/padding.h"
 #include "models/data/splits/set_aside.h"
-#include "models/data/splits/test_split.h"
-#include "models/data/tables/column_encoding.h"
-#include "models/data/tables/identifiers.h"
-#include "models/data/tables/label_lists.h"
+#include "models/data/tables/columns.h"
 #include "models/data/task_setting.h"
 #include "models/data/tokens.h"
-#include "models/data/unlabelled.h"
 #include "sim/base/log.h"
 #include "sim/io/strings.h"
 
@@ -269,11 +265,9 @@ void RawData::expect_targets(std::int64_t count, const Location& where) {
 }
 
 Parameter test_share_parameter() {
-  return {"test_share",
-          Type::kNumber,
-          "0.2",
+  return {"test_share", Type::kNumber, "0.2",
           "If there are no test examples, this share is set aside, the same for every seed.",
-          {.max = 1, .open_min = true, .open_max = true}};
+          kProperShare};
 }
 
 Schema own_path_parameters() {

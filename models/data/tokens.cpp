@@ -5,7 +5,7 @@
 #include <cmath>
 #include <span>
 #include <unordered_map>
-#include "models/data/padding.h"
+#include "models/data/examples_left_out.h"
 #include "models/data/splits/set_aside.h"
 #include "sim/base/log.h"
 #include "sim/io/strings.h"
@@ -157,11 +157,9 @@ int number_characters(RawData& raw, const ExampleIds& learning, const Settings& 
 }  // namespace
 
 Schema token_id_parameters() {
-  return {{"vocabulary",
-           Type::kInteger,
-           kUnset,
+  return {{"vocabulary", Type::kInteger, kUnset,
            "For next-token, how many token ids there are; by default, one more than the largest.",
-           {.min = 2, .max = kMostTokens}},
+           from_to(2, kMostTokens)},
           padding_parameter()};
 }
 

@@ -1,4 +1,4 @@
-#include "models/data/unlabelled.h"
+#include "models/data/examples_left_out.h"
 
 #include <algorithm>
 #include <set>

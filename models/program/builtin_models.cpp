@@ -106,13 +106,10 @@ ModelRegistry builtin_models() {
   using enum Type;
   ModelRegistry registry(
       "model", "name",
-      {{"init",
-        kPath,
-        "torch",
+      {{"init", kPath, "torch",
         "Initial weights: PyTorch's default, Glorot uniform with zero biases, a module's own for "
         "every seed, or a safetensors file.",
-        {},
-        {"torch", "glorot", "saved"}},
+        kNoRange, one_of("torch", "glorot", "saved")},
        {"pretrain", kStructure, kUnset,
         "Trains the initial weights first: {examples: 3600, epochs: 50, lr: "
         "0.01, batch_size: 50}."},
@@ -150,12 +147,9 @@ ModelRegistry builtin_models() {
        .parameters =
            {{"norm", kChoice, "batch", "BatchNorm or GroupNorm.", {}, {"batch", "group"}},
             {"groups", kInteger, "2", "For GroupNorm.", {.min = 1, .max = 64}},
-            {"stem",
-             kChoice,
-             "small",
+            {"stem", kChoice, "small",
              "One 3x3 convolution, as is usual for CIFAR, or a strided 7x7 one and pooling.",
-             {},
-             {"small", "imagenet"}}}},
+             kNoRange, one_of("small", "imagenet")}}},
       resnet18);
   registry.add(
       {.name = "deepconvlstm",

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <cstring>
 
-#include "models/program/export_json.h"
+#include "models/program/export_files.h"
 #include "sim/io/strings.h"
 
 namespace starling {

@@ -1,4 +1,4 @@
-#include "models/program/export_json.h"
+#include "models/program/export_files.h"
 
 #include <algorithm>
 #include <cmath>

@@ -112,11 +112,9 @@ void add_layer_stack(ModelRegistry& registry) {
              "A list from {dense: UNITS}, {conv: CHANNELS, kernel: 3, stride: 1, "
              "padding: 0}, {max_pool: 2, stride: 2}, average_pool, flatten, relu, tanh, {dropout: "
              "0.5}, batch_norm and {group_norm: GROUPS}."},
-            {"sizes",
-             Type::kInteger,
-             "1",
+            {"sizes", Type::kInteger, "1",
              "Width levels. Size s has s/sizes of each hidden layer, rounded up.",
-             {.min = 1, .max = 100}}}},
+             from_to(1, 100)}}},
       layer_stack);
 }
 

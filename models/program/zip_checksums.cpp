@@ -1,4 +1,4 @@
-#include "models/program/zip_checksums.h"
+#include "models/program/export_files.h"
 
 #include <archive.h>
 #include <archive_entry.h>

@@ -50,11 +50,8 @@ OptimizerRegistry builtin_optimizers() {
                      kPositive}};
   const Schema scaling{{"loss_scale", kNumber, "65536",
                         "At first. An overflow halves it and skips the step.", kPositive},
-                       {"growth_interval",
-                        kInteger,
-                        "2000",
-                        "This many steps without one double it.",
-                        {.min = 1, .max = 1e6}}};
+                       {"growth_interval", kInteger, "2000",
+                        "This many steps without one double it.", from_to(1, 1e6)}};
   const char* adam = "Kingma and Ba, Adam: a method for stochastic optimization, ICLR 2015";
   const char* adamw = "Loshchilov and Hutter, Decoupled weight decay regularization, ICLR 2019";
   const char* mixed = "Micikevicius et al., Mixed precision training, ICLR 2018";
@@ -116,11 +113,8 @@ const Schema& train_schema() {
       {"momentum", kNumber, "0", "For sgd.", kBelowOne},
       {"l2", kNumber, "0", "The loss gains l2/2 times the sum of all squared parameters."},
       {"batch_size", kInteger, "32", "Examples in one gradient.", kCount, {"full"}},
-      {"epochs",
-       kInteger,
-       "1",
-       "Passes over its data that a federated client makes in a round.",
-       {.min = 1, .max = 1e6}},
+      {"epochs", kInteger, "1", "Passes over its data that a federated client makes in a round.",
+       from_to(1, 1e6)},
       {"steps", kInteger, kUnset, "Steps that it takes in a round, in place of epochs.", kCount},
       {"clip_norm", kNumber, kUnset, "Longer gradients are scaled down to this norm.", kPositive}};
   return schema;

@@ -78,8 +78,8 @@ Parameter match_parameter() {
           kUnset,
           "For a file whose names differ from those of the devices. By name, a device that it "
           "lacks gets nothing from it. In order, its sorted names go to the devices in turn.",
-          {},
-          {"name", "order"}};
+          kNoRange,
+          one_of("name", "order")};
 }
 
 std::vector<int> sorted_indices(const DeviceNames& names) {

@@ -44,11 +44,8 @@ void add_sequence_contacts(ContactRegistry& registry) {
   registry.add(
       {.name = "sequence",
        .summary = "One learner meets each other device in id order, back to back.",
-       .parameters = {{"learner",
-                       Type::kInteger,
-                       "0",
-                       "The device that meets the others.",
-                       {.max = kMaxDevices}},
+       .parameters = {{"learner", Type::kInteger, "0", "The device that meets the others.",
+                       from_to(0, kMaxDevices)},
                       {"duration", Type::kTime, "1min", "The length of each contact.", kPositive},
                       {"repeat", Type::kInteger, "1", "Passes through all the others.", kCount}}},
       [](const Settings& settings) { return std::make_shared<Sequence>(settings); });

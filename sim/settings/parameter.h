@@ -40,6 +40,13 @@ struct Range {
   bool open_max = false;
 };
 
+constexpr Range from_to(double min, double max) { return {min, max}; }
+/// For Parameter::words.
+std::vector<std::string> one_of(const auto&... words) { return {std::string(words)...}; }
+
+inline constexpr Range kNoRange;
+inline constexpr Range kPositiveShare{.max = 1, .open_min = true};
+inline constexpr Range kProperShare{.max = 1, .open_min = true, .open_max = true};
 inline constexpr Range kPositive{.open_min = true};
 inline constexpr Range kShare{.max = 1};
 inline constexpr Range kBelowOne{.max = 1, .open_max = true};

@@ -5,10 +5,10 @@
 #include "models/ops/aggregation.h"
 #include "models/scoring/scores.h"
 #include "sim/io/strings.h"
-#include "tests/support/agreement.h"
 #include "tests/support/assertions.h"
 #include "tests/support/bench.h"
 #include "tests/support/script.h"
+#include "tests/support/worlds/agreement.h"
 
 // Features that must stay right when they meet.
 namespace starling::combinations_test {

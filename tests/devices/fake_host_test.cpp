@@ -4,7 +4,7 @@
 
 #include "devices/api.h"
 #include "tests/support/assertions.h"
-#include "tests/support/extensions.h"
+#include "tests/support/worlds/extensions.h"
 
 // Each device here is alone. It starts at 0, 0, 0, and a step takes it half way to 1, 2, 3.
 namespace starling::fake_host_test {

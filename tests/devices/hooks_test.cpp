@@ -3,8 +3,8 @@
 #include "devices/api.h"
 #include "sim/io/strings.h"
 #include "tests/support/assertions.h"
-#include "tests/support/random_world.h"
-#include "tests/support/world_checks.h"
+#include "tests/support/worlds/random_world.h"
+#include "tests/support/worlds/world_checks.h"
 
 // What the hooks of the strategy API cost in time and bytes.
 namespace starling::hooks_test {

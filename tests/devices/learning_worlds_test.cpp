@@ -8,10 +8,10 @@
 #include "models/backend/torch/kernels/compute.h"
 #include "models/spec/safetensors.h"
 #include "sim/io/strings.h"
-#include "tests/support/agreement.h"
 #include "tests/support/saved_models.h"
 #include "tests/support/script.h"
-#include "tests/support/world_checks.h"
+#include "tests/support/worlds/agreement.h"
+#include "tests/support/worlds/world_checks.h"
 
 // Properties that hold in any world, and so need no reference.
 namespace starling::learning_worlds_test {

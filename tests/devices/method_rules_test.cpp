@@ -4,8 +4,8 @@
 #include "models/spec/safetensors.h"
 #include "sim/io/strings.h"
 #include "tests/support/assertions.h"
-#include "tests/support/catalog_worlds.h"
 #include "tests/support/saved_models.h"
+#include "tests/support/worlds/catalog_worlds.h"
 
 // A name does what its paper does, on any model.
 

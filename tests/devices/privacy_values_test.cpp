@@ -1,10 +1,10 @@
 #include <cmath>
 #include <numeric>
 
-#include "tests/support/agreement.h"
 #include "tests/support/assertions.h"
 #include "tests/support/bench.h"
 #include "tests/support/script.h"
+#include "tests/support/worlds/agreement.h"
 
 namespace starling::privacy_values_test {
 namespace {

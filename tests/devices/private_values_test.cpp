@@ -3,7 +3,7 @@
 #include "devices/api.h"
 #include "models/privacy/accountant.h"
 #include "tests/support/assertions.h"
-#include "tests/support/catalog_worlds.h"
+#include "tests/support/worlds/catalog_worlds.h"
 
 // Nothing leaves a device that epsilon does not cover.
 

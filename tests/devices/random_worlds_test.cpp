@@ -3,7 +3,7 @@
 #include <set>
 
 #include "sim/io/strings.h"
-#include "tests/support/world_checks.h"
+#include "tests/support/worlds/world_checks.h"
 
 namespace starling::random_worlds_test {
 namespace {

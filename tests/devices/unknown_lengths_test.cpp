@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "sim/io/strings.h"
-#include "tests/support/world_checks.h"
+#include "tests/support/worlds/world_checks.h"
 
 namespace starling::unknown_lengths_test {
 namespace {

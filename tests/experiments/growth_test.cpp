@@ -9,7 +9,7 @@
 #include "sim/io/strings.h"
 #include "sim/network/contention.h"
 #include "tests/support/assertions.h"
-#include "tests/support/catalog_worlds.h"
+#include "tests/support/worlds/catalog_worlds.h"
 
 namespace starling::growth_test {
 namespace {

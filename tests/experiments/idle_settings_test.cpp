@@ -7,8 +7,8 @@
 #include "experiments/config/yaml_reader.h"
 #include "sim/io/strings.h"
 #include "tests/support/assertions.h"
-#include "tests/support/catalog_worlds.h"
-#include "tests/support/random_world.h"
+#include "tests/support/worlds/catalog_worlds.h"
+#include "tests/support/worlds/random_world.h"
 
 // A setting that is given either acts or is refused.
 

@@ -1,6 +1,6 @@
 #include <gtest/gtest.h>
 
-#include "experiments/cluster/control_groups.h"
+#include "experiments/cluster/machine.h"
 #include "tests/support/scratch.h"
 
 namespace starling::machine_test {

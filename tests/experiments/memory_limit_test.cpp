@@ -13,7 +13,7 @@
 #include "tests/support/assertions.h"
 #include "tests/support/experiment.h"
 #include "tests/support/process.h"
-#include "tests/support/random_world.h"
+#include "tests/support/worlds/random_world.h"
 
 namespace starling::memory_limit_test {
 namespace {

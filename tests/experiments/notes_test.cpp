@@ -5,7 +5,7 @@
 #include "sim/io/strings.h"
 #include "tests/experiments/kept_study.h"
 #include "tests/support/assertions.h"
-#include "tests/support/catalog_worlds.h"
+#include "tests/support/worlds/catalog_worlds.h"
 
 namespace starling::notes_test {
 namespace {

@@ -1,10 +1,10 @@
 #include "devices/api.h"
 #include "experiments/memory/budget.h"
 #include "sim/io/strings.h"
-#include "tests/support/agreement.h"
 #include "tests/support/assertions.h"
 #include "tests/support/bench.h"
 #include "tests/support/saved_models.h"
+#include "tests/support/worlds/agreement.h"
 
 // It is in docs/example.
 void add_lion(starling::Catalog& catalog);

@@ -2,8 +2,8 @@
 
 #include "sim/io/strings.h"
 #include "tests/support/assertions.h"
-#include "tests/support/catalog_worlds.h"
 #include "tests/support/saved_models.h"
+#include "tests/support/worlds/catalog_worlds.h"
 
 // A column means one test, whatever the strategy.
 

@@ -6,8 +6,8 @@
 #include "models/torch/extension.h"
 #include "sim/base/log.h"
 #include "sim/io/strings.h"
-#include "tests/support/agreement.h"
 #include "tests/support/assertions.h"
+#include "tests/support/worlds/agreement.h"
 
 namespace starling::side_by_side_test {
 namespace {

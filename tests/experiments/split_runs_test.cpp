@@ -4,8 +4,8 @@
 #include "experiments/study.h"
 #include "models/backend/torch/kernels/compute.h"
 #include "sim/io/strings.h"
-#include "tests/support/agreement.h"
 #include "tests/support/assertions.h"
+#include "tests/support/worlds/agreement.h"
 
 // Runs whose ranks are threads of this process, on the CPU and on stand-in GPUs.
 namespace starling::split_runs_test {

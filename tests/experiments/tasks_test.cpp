@@ -4,8 +4,8 @@
 
 #include "models/backend/torch/kernels/compute.h"
 #include "sim/io/strings.h"
-#include "tests/support/agreement.h"
 #include "tests/support/assertions.h"
+#include "tests/support/worlds/agreement.h"
 
 namespace starling::tasks_test {
 namespace {
@@ -80,7 +80,8 @@ TEST(Tasks, WhatNeedsClassesOrAnotherScoreIsRefused) {
   }
 }
 
-/// Only Python can export a module, so tests/python/test_exported.py calls this with its own.
+/// Only Python can export a module, so tests/python/inputs/test_exported.py calls this with its
+/// own.
 TEST(Exported, AgreesOnTheStandIn) {
   const char* config = std::getenv("STARLING_EXPORTED_CONFIG");  // NOLINT(concurrency-mt-unsafe)
   if (config == nullptr) GTEST_SKIP() << "STARLING_EXPORTED_CONFIG names no config";

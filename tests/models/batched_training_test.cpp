@@ -3,8 +3,8 @@
 #include "devices/api/device.h"
 #include "models/torch/extension.h"
 #include "sim/io/strings.h"
-#include "tests/support/agreement.h"
 #include "tests/support/assertions.h"
+#include "tests/support/worlds/agreement.h"
 
 // Devices that are not alike still share their passes, and padding changes no result.
 namespace starling::batched_training_test {

@@ -1,11 +1,11 @@
 #include <gtest/gtest.h>
 
 #include "experiments/memory/budget.h"
-#include "experiments/memory/gpu_memory.h"
+#include "experiments/memory/estimates.h"
 #include "experiments/study.h"
 #include "sim/io/strings.h"
-#include "tests/support/agreement.h"
 #include "tests/support/assertions.h"
+#include "tests/support/worlds/agreement.h"
 
 // Choosing a GPU and living within its memory, on the stand-in device.
 namespace starling::gpu_test {

@@ -8,7 +8,7 @@
 #include "tests/support/assertions.h"
 #include "tests/support/experiment.h"
 
-// Modules of the user's own are in tests/python/test_package_scores.py.
+// Modules of the user's own are in tests/python/package/test_package_scores.py.
 namespace starling::scoring_rules_test {
 namespace {
 

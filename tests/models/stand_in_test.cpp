@@ -2,8 +2,8 @@
 
 #include <set>
 #include "sim/io/strings.h"
-#include "tests/support/agreement.h"
 #include "tests/support/assertions.h"
+#include "tests/support/worlds/agreement.h"
 
 namespace starling::stand_in_test {
 namespace {

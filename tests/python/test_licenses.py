@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 from conftest import ROOT
 
-LICENSES = runpy.run_path(str(ROOT / "tools/packing/licenses.py"))
+LICENSES = runpy.run_path(str(ROOT / "tools/packaging/licenses.py"))
 RUNTIME = "GPL-3.0-only WITH GCC-exception-3.1"
 
 

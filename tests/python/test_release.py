@@ -9,7 +9,7 @@ import pytest
 import yaml
 from conftest import PROGRAM, RELEASES, ROOT, rows, tables
 
-sys.path.insert(0, str(ROOT / "tools/releases"))
+sys.path.insert(0, str(ROOT / "tools/validation"))
 from compare_builds import differences
 
 
@@ -39,7 +39,7 @@ def assert_opens_whole(starling, folder, stored):
 @releases_with("interface.txt")
 def test_its_names_keys_and_flags_remain(release):
     today = subprocess.check_output(
-        [sys.executable, ROOT / "tools/releases/interface.py", PROGRAM], text=True
+        [sys.executable, ROOT / "tools/validation/interface.py", PROGRAM], text=True
     )
     then, now = (
         {line.partition(" =")[0] for line in listing.splitlines()}
@@ -144,7 +144,7 @@ def test_comparing_two_builds_names_what_differs(tmp_path):
     hungrier = tmp_path / "hungrier"
     hungrier.write_text(f'#!/bin/sh\nexec "{PROGRAM}" "$@" --set devices.compute_watts=2W\n')
     hungrier.chmod(0o755)
-    script = ROOT / "tools/releases/compare_builds.py"
+    script = ROOT / "tools/validation/compare_builds.py"
     for other, status, said in ((PROGRAM, 0, "the same"), (hungrier, 1, "compute_j")):
         done = subprocess.run(
             [sys.executable, script, other, PROGRAM, RELEASES[0] / "study.yaml"],

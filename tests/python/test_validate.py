@@ -10,7 +10,7 @@ from conftest import PROGRAM, ROOT, rows
 
 
 def validate(*arguments):
-    command = [sys.executable, "-B", ROOT / "tools/benchmarks/validate.py", PROGRAM, *arguments]
+    command = [sys.executable, "-B", ROOT / "tools/validation/validate.py", PROGRAM, *arguments]
     return subprocess.run(command, capture_output=True, text=True, check=False)
 
 
@@ -24,7 +24,7 @@ def test_a_table_that_is_cut_short_says_so_and_fails(tmp_path):
 
 
 def test_minutes_add_as_many_rounds_as_fit(monkeypatch):
-    monkeypatch.syspath_prepend(ROOT / "tools/benchmarks")
+    monkeypatch.syspath_prepend(ROOT / "tools/validation")
     tool = importlib.import_module("validate")
     lengths = [3]
     # The clock stands still, except that a round takes seven seconds.

@@ -5,9 +5,9 @@
 
 #include "sim/contacts/mobility/walkers.h"
 #include "tests/support/assertions.h"
-#include "tests/support/catalog_draws.h"
 #include "tests/support/contact_lists.h"
 #include "tests/support/experiment.h"
+#include "tests/support/worlds/catalog_draws.h"
 
 namespace starling::mobility_test {
 namespace {

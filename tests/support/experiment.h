@@ -7,9 +7,9 @@
 
 #include "experiments/catalog.h"
 #include "experiments/config/plan/plan.h"
-#include "tests/support/extensions.h"
 #include "tests/support/scratch.h"
 #include "tests/support/table.h"
+#include "tests/support/worlds/extensions.h"
 
 namespace starling {
 

@@ -5,7 +5,7 @@
 #include <filesystem>
 
 #include "models/spec/initial_weights.h"
-#include "tests/support/catalog_worlds.h"
+#include "tests/support/worlds/catalog_worlds.h"
 
 namespace starling {
 

@@ -13,7 +13,7 @@ from pathlib import Path
 from timing import Contender, use_two_cores
 from workloads import CONFIGS, PYTHON_JOBS, WORKLOADS, run_folder, simulated_seconds, summary
 
-HERE = Path(__file__).resolve().parent
+PEERS = Path(__file__).resolve().parent / "peers"
 ACCURACY_TOLERANCE = 0.03  # The peers draw other batches and, but for niid, other weights.
 BUILT_IN = "the built-in model"
 LOOPBACK_ONLY = [
@@ -36,11 +36,11 @@ class Bench:
     out: Path
 
     def loop(self, script: str, *arguments: str) -> list[Contender]:
-        command = [sys.executable, str(HERE / script), self.data, *arguments, "--threads"]
+        command = [sys.executable, str(PEERS / script), self.data, *arguments, "--threads"]
         return [Contender(f"PyTorch, threads={n}", [*command, str(n)]) for n in (1, 2)]
 
     def isolated(self, script: str, *arguments: str) -> list[str]:
-        return [*LOOPBACK_ONLY, self.peers_python, str(HERE / script), self.data, *arguments]
+        return [*LOOPBACK_ONLY, self.peers_python, str(PEERS / script), self.data, *arguments]
 
     def flower(self, *job: str) -> Contender:
         return Contender("Flower, actors=2", self.isolated("fedavg_flower.py", *job), True)
@@ -75,7 +75,7 @@ class Bench:
         if name == "droppcl":
             return self.loop("droppcl_pytorch.py", contacts)
         # A second thread only slows calls this small.
-        gossip = [sys.executable, str(HERE / "gossip_pytorch.py"), self.data, contacts]
+        gossip = [sys.executable, str(PEERS / "gossip_pytorch.py"), self.data, contacts]
         return [Contender("PyTorch, threads=1", gossip)]
 
     def same_start(self, name: str) -> list[str]:
@@ -83,14 +83,14 @@ class Bench:
         if name != "niid":
             return []
         weights = self.out.parent / "lenet.safetensors"
-        subprocess.run([sys.executable, HERE / "save_lenet.py", weights], check=True)
+        subprocess.run([sys.executable, PEERS / "save_lenet.py", weights], check=True)
         return [f"model.init={weights}"]
 
     def race(self, name: str, repeats: int) -> bool:
         """Prints a table, and says whether the accuracies agree."""
         if job := WORKLOADS[name].exports:
             subprocess.run(
-                [sys.executable, HERE / "export_job.py", job, self.out.parent], check=True
+                [sys.executable, PEERS / "export_job.py", job, self.out.parent], check=True
             )
         command = WORKLOADS[name].command(self.starling, self.out, *self.same_start(name))
         ours = Contender("Starling", [*command, "--threads", "2"])
@@ -103,7 +103,7 @@ class Bench:
                 each.run()
                 each.output = summary(self.out)["accuracy"]
                 inner[each.name].append(simulated_seconds(self.out))
-            rates.append(float(subprocess.check_output([sys.executable, HERE / "matrix_rate.py"])))
+            rates.append(float(subprocess.check_output([sys.executable, PEERS / "matrix_rate.py"])))
             for each in peers:
                 each.run()
                 if each.name == BUILT_IN:
@@ -127,7 +127,7 @@ class Bench:
         """The same for a job of the package. Each side also times its one call, without imports."""
         config, strategy = PYTHON_JOBS[name]
         subprocess.run([self.starling, "check", CONFIGS / config], check=True, capture_output=True)
-        script = [sys.executable, str(HERE / "from_python.py"), config, str(self.out)]
+        script = [sys.executable, str(PEERS / "from_python.py"), config, str(self.out)]
         # A cache of its own shows what a module's first run takes, and leaves the user's alone.
         cache = self.out.parent / "cache"
         if strategy:

@@ -81,7 +81,7 @@ def on_all_cores(runner: Runner, job: Job) -> Findings:
 
 
 def in_pytorch(runner: Runner, script: str, *arguments: str | Path) -> Findings:
-    command = (sys.executable, "-B", HERE / script, *arguments, "--device", runner.device)
+    command = (sys.executable, "-B", HERE / "peers" / script, *arguments, "--device", runner.device)
     return dict(json.loads(runner.call(*command)))
 
 

@@ -4,7 +4,7 @@
 #include "experiments/results/comparison.h"
 #include "sim/base/log.h"
 #include "sim/io/strings.h"
-#include "tools/cli/cluster/core_binding.h"
+#include "tools/cli/cluster/launch.h"
 #include "tools/cli/cluster/mpi_team.h"
 #include "tools/cli/commands.h"
 #include "tools/cli/progress_bar.h"

@@ -9,7 +9,7 @@ set(setup bash -euc [[source "$0" && eval "$1"]] ${CMAKE_SOURCE_DIR}/tools/setup
 starling_ask(STARLING_TOOLCHAIN ${setup} [[use_environment build && echo "$ENVIRONMENT"]])
 starling_ask(STARLING_PATCHELF ${setup} [[use_environment bundle && echo "$ENVIRONMENT/bin/patchelf"]])
 starling_ask(jobs ${setup} build_jobs)
-starling_ask(torch ${Python_EXECUTABLE} -B ${CMAKE_SOURCE_DIR}/tools/packing/wheel_metadata.py)
+starling_ask(torch ${Python_EXECUTABLE} -B ${CMAKE_SOURCE_DIR}/tools/packaging/wheel_metadata.py)
 
 # CMake would take these from the caller, though they belong to another toolchain.
 foreach(variable CFLAGS CXXFLAGS CPPFLAGS LDFLAGS CPATH CPLUS_INCLUDE_PATH LIBRARY_PATH

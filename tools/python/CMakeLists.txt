@@ -34,8 +34,9 @@ file(CONFIGURE OUTPUT ${package}/_build.py CONTENT [[
 VERSION = "@PROJECT_VERSION@"
 PYTORCH = "@Torch_VERSION@"
 ]])
-set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS starling)
-file(GLOB sources RELATIVE ${CMAKE_CURRENT_SOURCE_DIR}/starling
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS starling starling/_code starling/_export)
+file(MAKE_DIRECTORY ${package}/_code ${package}/_export)
+file(GLOB_RECURSE sources RELATIVE ${CMAKE_CURRENT_SOURCE_DIR}/starling
   starling/*.py starling/*.pyi starling/py.typed)
 foreach(source IN LISTS sources)
   file(CREATE_LINK ${CMAKE_CURRENT_SOURCE_DIR}/starling/${source} ${package}/${source} SYMBOLIC)
@@ -46,7 +47,7 @@ if(SKBUILD)
   install(DIRECTORY ${PROJECT_SOURCE_DIR}/configs ${PROJECT_SOURCE_DIR}/docs
     DESTINATION starling/share COMPONENT wheel)
   install(CODE "execute_process(COMMAND \"${Python_EXECUTABLE}\" -B
-    \"${PROJECT_SOURCE_DIR}/tools/packing/fill_wheel.py\" --module \"$<TARGET_FILE:_core>\"
+    \"${PROJECT_SOURCE_DIR}/tools/packaging/fill_wheel.py\" --module \"$<TARGET_FILE:_core>\"
     --toolchain \"${STARLING_TOOLCHAIN}\" --patchelf \"${STARLING_PATCHELF}\"
     --package \"\${CMAKE_INSTALL_PREFIX}/starling\" COMMAND_ERROR_IS_FATAL ANY)" COMPONENT wheel)
 endif()

@@ -64,7 +64,7 @@ wants_cuda() {
 find_pytorch() {
   command -v "${PYTHON:-python3}" >/dev/null ||
     die "there is no ${PYTHON:-python3}; set PYTHON to a Python that has PyTorch"
-  TORCH_CONFIG=$("${PYTHON:-python3}" -B "$STARLING_ROOT/tools/packing/find_torch.py" cmake) || exit
+  TORCH_CONFIG=$("${PYTHON:-python3}" -B "$STARLING_ROOT/tools/packaging/find_torch.py" cmake) || exit
 }
 
 # build FLAVOUR [TARGET...]: brings the targets up to date and sets BUILD and TOOLCHAIN.

@@ -140,12 +140,9 @@ void add_decentralized(StrategyRegistry& registry) {
        "Assran, Loizou, Ballas and Rabbat, Stochastic gradient push for distributed deep learning, "
        "ICML 2019",
        StepAndMix::parameters() +
-           Schema{{"fanout",
-                   kInteger,
-                   "all",
+           Schema{{"fanout", kInteger, "all",
                    "Neighbours to draw each round. With few, weights get small and steps large.",
-                   kCount,
-                   {"all"}}}},
+                   kCount, one_of("all")}}},
       graph_strategy<PushSum>(
           {.sends_models = true, .needs_steady_links = true, .takes_directed_links = true}));
   registry.add({"epidemic",

@@ -38,11 +38,8 @@ void add_droppcl_strategies(StrategyRegistry& registry) {
       "fit.");
   add("no dropout nor Q.", kOwn, kFull, "The same as baseline.");
 
-  const Schema sixteen{{"min_bits",
-                        Type::kInteger,
-                        "16",
-                        "No request is made at fewer bits than this.",
-                        {.min = 1, .max = 64}}};
+  const Schema sixteen{{"min_bits", Type::kInteger, "16",
+                        "No request is made at fewer bits than this.", from_to(1, 64)}};
   add("baseline", kOwn, kFull,
       "Asks a peer for a gradient of its whole model at full precision, if the peer has the power "
       "and the contact is long enough.");

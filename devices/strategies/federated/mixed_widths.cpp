@@ -128,13 +128,10 @@ void add_mixed_width(StrategyRegistry& registry, Description description) {
              {"static_batch_norm", Type::kFlag, on,
               "As in that paper, the server's model is scored and saved with statistics that are "
               "measured on all the clients' examples. That is not charged."},
-             {"masked_loss",
-              Type::kChoice,
-              as_heterofl ? "auto" : "false",
+             {"masked_loss", Type::kChoice, as_heterofl ? "auto" : "false",
               "As in that paper, a client takes the logits of labels that it lacks as 0, and has "
               "no say in their weights. auto does so for classification without privacy.",
-              {},
-              {"auto", "true", "false"}}};
+              kNoRange, one_of("auto", "true", "false")}};
   // A robust rule would take the zeros of a narrow client for votes.
   std::erase_if(description.parameters,
                 [](const Parameter& parameter) { return parameter.name == "aggregator"; });

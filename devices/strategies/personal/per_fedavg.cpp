@@ -75,19 +75,13 @@ void add_per_fedavg(StrategyRegistry& registry) {
            Schema{{"inner_lr", kNumber, kUnset,
                    "The rate of adaptation, the paper's alpha; by default, train.lr, which is its "
                    "beta."},
-                  {"adaptation_steps",
-                   kInteger,
-                   "1",
-                   "That a client takes before it uses the model.",
-                   {.max = 1e6}},
-                  {"variant",
-                   kChoice,
-                   "first-order",
+                  {"adaptation_steps", kInteger, "1",
+                   "That a client takes before it uses the model.", from_to(0, 1e6)},
+                  {"variant", kChoice, "first-order",
                    "first-order leaves the Hessian out, and hessian-free estimates its product "
                    "from two more gradients. both-steps is first-order that also keeps the step of "
                    "adaptation, as the code behind pFedMe's table did.",
-                   {},
-                   {"first-order", "hessian-free", "both-steps"}},
+                   kNoRange, one_of("first-order", "hessian-free", "both-steps")},
                   {"delta", kNumber, "0.001", "The step of that estimate.", kPositive}}},
       strategy);
 }

@@ -67,15 +67,13 @@ void add_personal_layers(StrategyRegistry& registry) {
                 "personalization layers, 2019",
                 with_head},
                keeping(head_of));
-  registry.add({"fedrep", "fedper, in which a client trains only its head, and then only the rest.",
-                "Collins, Hassani, Mokhtari and Shakkottai, Exploiting shared representations for "
-                "personalized federated learning, ICML 2021",
-                with_head + Schema{{"head_epochs",
-                                    Type::kInteger,
-                                    "10",
-                                    "For the head. The rest trains for train.epochs.",
-                                    {.min = 1, .max = 1e6}}}},
-               keeping<FedRepClient>(head_of));
+  registry.add(
+      {"fedrep", "fedper, in which a client trains only its head, and then only the rest.",
+       "Collins, Hassani, Mokhtari and Shakkottai, Exploiting shared representations for "
+       "personalized federated learning, ICML 2021",
+       with_head + Schema{{"head_epochs", Type::kInteger, "10",
+                           "For the head. The rest trains for train.epochs.", from_to(1, 1e6)}}},
+      keeping<FedRepClient>(head_of));
   registry.add(
       {"fedbn", "fedavg, in which each client keeps its batch norms to itself.",
        "Li, Jiang, Zhang, Kamp and Dou, FedBN, ICLR 2021", SynchronousServer::parameters()},

@@ -119,11 +119,8 @@ void add_pfedme(StrategyRegistry& registry) {
        SynchronousServer::parameters() +
            Schema{
                {"lambda", kNumber, "20", "The strength of the pull.", kPositive},
-               {"inner_steps",
-                kInteger,
-                "5",
-                "Of its own model on each minibatch.",
-                {.min = 1, .max = 1e6}},
+               {"inner_steps", kInteger, "5", "Of its own model on each minibatch.",
+                from_to(1, 1e6)},
                {"inner_lr", kNumber, "0.01", "The rate of those steps.", kPositive},
                {"beta", kNumber, "2", "The server multiplies the mean change by this.", kPositive},
                {"all_train", kFlag, "true",

@@ -4,7 +4,6 @@
 #include <cmath>
 
 #include "devices/federation/round_parameters.h"
-#include "experiments/config/checks/run_length.h"
 #include "sim/io/strings.h"
 
 namespace starling {

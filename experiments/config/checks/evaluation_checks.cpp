@@ -1,5 +1,5 @@
 #include "experiments/config/checks/checks.h"
-#include "experiments/config/plan/evaluation_plan.h"
+#include "experiments/config/plan/sections.h"
 #include "models/backend/common/test_sample.h"
 #include "sim/base/log.h"
 #include "sim/io/strings.h"

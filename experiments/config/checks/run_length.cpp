@@ -1,4 +1,4 @@
-#include "experiments/config/checks/run_length.h"
+#include "experiments/config/checks/checks.h"
 
 #include <algorithm>
 #include <ranges>

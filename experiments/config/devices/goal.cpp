@@ -14,11 +14,9 @@ Goal::Goal(const Node& given, const Dataset& data, const std::string& path) {
   } else if (given.is_list()) {
     fixed_ = read_labels(given, data, path);
   } else if (given.is_map()) {
-    const Parameter extra{"own_plus",
-                          Type::kInteger,
-                          kRequired,
+    const Parameter extra{"own_plus", Type::kInteger, kRequired,
                           "Give the number of labels to draw besides the device's own.",
-                          {.max = 1.0 * data.classes}};
+                          from_to(0, 1.0 * data.classes)};
     extra_ = Settings(given, {extra}, path).count("own_plus");
   } else if (!given.is("own")) {
     throw InputError(given.where, path + " must be all, own, a list of labels, or {own_plus: 3}");

@@ -1,10 +1,9 @@
-#include "experiments/config/plan/evaluation_plan.h"
+#include "experiments/config/plan/sections.h"
 
 #include <algorithm>
 #include <tuple>
 
 #include "experiments/config/plan/cohorts.h"
-#include "experiments/config/plan/sections.h"
 #include "experiments/config/schemas.h"
 #include "sim/io/strings.h"
 

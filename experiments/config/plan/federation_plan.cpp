@@ -1,4 +1,4 @@
-#include "experiments/config/plan/federation_plan.h"
+#include "experiments/config/plan/sections.h"
 
 #include <algorithm>
 

@@ -1,4 +1,4 @@
-#include "experiments/config/plan/meeting_plan.h"
+#include "experiments/config/plan/sections.h"
 
 namespace starling {
 namespace {

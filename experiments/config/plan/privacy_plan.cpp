@@ -1,4 +1,4 @@
-#include "experiments/config/plan/privacy_plan.h"
+#include "experiments/config/plan/sections.h"
 
 #include "experiments/config/schemas.h"
 #include "sim/io/strings.h"

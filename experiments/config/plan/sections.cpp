@@ -2,7 +2,6 @@
 
 #include <cmath>
 #include <numeric>
-#include "experiments/config/plan/meeting_plan.h"
 #include "experiments/config/schemas.h"
 #include "sim/io/files.h"
 #include "sim/io/strings.h"
@@ -56,11 +55,9 @@ void read_output(Settings& top, Plan& plan) {
 
 void read_pretraining(Settings& model, const Catalog& catalog, Plan& plan) {
   const Dataset& data = *plan.problem.data;
-  const Parameter examples{"examples",
-                           Type::kInteger,
-                           kRequired,
+  const Parameter examples{"examples", Type::kInteger, kRequired,
                            "Give how many to draw from the training set.",
-                           {.min = 1, .max = static_cast<double>(data.train.usable().size())}};
+                           from_to(1, static_cast<double>(data.train.usable().size()))};
   Settings settings(model.node("pretrain"), Schema{examples} + train_schema(),
                     model.path("pretrain"));
   Labels all(data.classes);

@@ -1,4 +1,4 @@
-#include "experiments/results/tables/explaining_tables.h"
+#include "experiments/results/tables/study_tables.h"
 
 #include <cmath>
 

@@ -1,6 +1,6 @@
 #include "experiments/results/tables/run_tables.h"
 
-#include "experiments/results/tables/explaining_tables.h"
+#include "experiments/results/tables/study_tables.h"
 #include "experiments/run/personal_scores.h"
 #include "models/spec/safetensors.h"
 #include "sim/io/files.h"

@@ -1,7 +1,10 @@
 #pragma once
 
+#include "experiments/config/plan/plan.h"
 #include "experiments/results/comparison.h"
 #include "experiments/results/output_folder.h"
+#include "experiments/results/tables/csv.h"
+#include "experiments/run/records.h"
 
 namespace starling {
 
@@ -16,5 +19,14 @@ std::vector<std::string> study_table_files(bool with_contacts);
 /// joined, with the run and its swept values in front of each row.
 void write_study_tables(OutputFolder& folder, const StoredStudy& study,
                         const std::vector<Comparison>& comparisons);
+
+// The tables that say why a run went as it did. docs/explaining.md describes them.
+
+Row contacts_header();
+Row contact_row(const WorldPlan& world, const ContactRecord& side);
+
+void write_outcomes(OutputFolder& folder, const Outcomes& outcomes);
+void write_activity(OutputFolder& folder, const Plan& plan, const std::vector<Activity>& by_node);
+void write_profiles(OutputFolder& folder, const Plan& plan);
 
 }  // namespace starling

@@ -2,7 +2,7 @@
 #include <set>
 #include "models/data/formats/folders/file_roles.h"
 #include "models/data/formats/readers.h"
-#include "models/data/tables/identifiers.h"
+#include "models/data/tables/columns.h"
 #include "models/data/task_setting.h"
 #include "models/data/tokens.h"
 #include "sim/base/log.h"

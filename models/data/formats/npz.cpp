@@ -5,7 +5,7 @@
 #include "models/data/formats/npy.h"
 #include "models/data/formats/readers.h"
 #include "models/data/splits/set_aside.h"
-#include "models/data/tables/identifiers.h"
+#include "models/data/tables/columns.h"
 #include "models/data/task_setting.h"
 #include "models/data/tokens.h"
 #include "sim/io/strings.h"
@@ -255,12 +255,9 @@ void add_npz(DatasetRegistry& registry) {
                            {"users", kText, kUnset, "Another name for users."},
                            all_features_parameter(),
                            layout_parameter(),
-                           {"channels",
-                            kChoice,
-                            kUnset,
+                           {"channels", kChoice, kUnset,
                             "Where 4-axis images have theirs, if the shape does not show it.",
-                            {},
-                            {"first", "last"}}}},
+                            kNoRange, one_of("first", "last")}}},
                [](const Settings& settings) { return read_own_files(settings, read_npz_arrays); });
 }
 

@@ -81,12 +81,9 @@ void read_text_files(Bundle& bundle, const Settings& settings, RawData& data, Ra
 
 Schema text_parameters() {
   using enum Type;
-  return {{"tokens",
-           kChoice,
-           "characters",
-           "Those of the training text, in sorted order, or the 256 bytes.",
-           {},
-           {"characters", "bytes"}},
+  return {{"tokens", kChoice, "characters",
+           "Those of the training text, in sorted order, or the 256 bytes.", kNoRange,
+           one_of("characters", "bytes")},
           characters_parameter(),
           {"window", kInteger, "80", "The tokens of one example.", {.min = 1, .max = 1e5}},
           {"stride", kInteger, kUnset,

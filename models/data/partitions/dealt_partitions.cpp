@@ -199,12 +199,10 @@ Partition make_from_file(const Settings& settings, const PartitionContext& conte
 void add_dealt_partitions(PartitionRegistry& registry) {
   using enum Type;
   const char* niid = "Li, Diao, Chen and He, Federated learning on non-IID data silos, ICDE 2022";
-  const Schema skew{{"alpha", kNumber, "0.5", "Lower is more uneven.", {.min = 1e-9, .max = 1e9}},
-                    {"min_examples",
-                     kInteger,
-                     "0",
-                     "The split is drawn again until every device has this many.",
-                     {.max = 1e9}}};
+  const Schema skew{
+      {"alpha", kNumber, "0.5", "Lower is more uneven.", {.min = 1e-9, .max = 1e9}},
+      {"min_examples", kInteger, "0", "The split is drawn again until every device has this many.",
+       from_to(0, 1e9)}};
   registry.add({"iid",
                 "Shuffles the training set and deals it out evenly; no example is shared.",
                 "",

@@ -3,7 +3,7 @@
 #include <cstdint>
 #include <vector>
 
-#include "models/data/splits/related_examples.h"
+#include "models/data/splits/set_aside.h"
 
 // Every split that Starling makes is made here: the test set, the validation set, and what devices
 // hold out. An example has one side, whoever holds it, and none that is trained on is a copy of

@@ -1,4 +1,4 @@
-#include "models/data/splits/related_examples.h"
+#include "models/data/splits/set_aside.h"
 
 #include <algorithm>
 #include <numeric>

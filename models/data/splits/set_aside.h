@@ -1,5 +1,10 @@
 #pragma once
 
+#include <optional>
+#include <vector>
+
+#include "models/data/dataset.h"
+#include "models/data/raw_examples.h"
 #include "models/data/splits/hold_out.h"
 
 namespace starling {
@@ -26,5 +31,27 @@ bool sets_aside(const Settings& settings);
 
 /// For a key that takes true, false or a map.
 bool is_switched_on(const Settings& settings, const char* key);
+
+/// Moves a share of each user's examples, or else of each label's, from raw.train to raw.test. The
+/// draw is the same for every seed.
+void split_off_test(RawData& raw, double share);
+
+/// Puts the examples of raw.validation after those of raw.train, and says how many they are. With
+/// no test examples they become those instead, and a share in `validation` takes their place.
+std::int64_t place_given_validation(RawData& raw, const Settings& settings,
+                                    const std::string& source);
+
+/// Which examples give each other away, and so must not be on both sides of a split.
+struct Kinship {
+  /// For each example, the first one with the same features, which is mostly itself. Rows that are
+  /// equal by chance, as in a table of few and coarse columns, are not copies.
+  ExampleIds first_copy;
+  /// If examples are windows: those of each recording, in the order of time.
+  std::vector<ExampleIds> streams;
+  int overlap = 0;  ///< So many windows on each side of one share a part of it.
+};
+
+/// `overlap` is as in Dataset. Each of the users has one recording.
+Kinship find_kinship(const Split& examples, std::optional<int> overlap);
 
 }  // namespace starling

@@ -1,4 +1,4 @@
-#include "models/data/splits/test_split.h"
+#include "models/data/splits/set_aside.h"
 
 #include <algorithm>
 #include <numeric>

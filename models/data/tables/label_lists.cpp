@@ -1,4 +1,4 @@
-#include "models/data/tables/label_lists.h"
+#include "models/data/tables/columns.h"
 
 #include <algorithm>
 #include "sim/io/strings.h"

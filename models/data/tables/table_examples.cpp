@@ -4,7 +4,7 @@
 #include "models/data/formats/folders/folder_columns.h"
 #include "models/data/formats/images/image_examples.h"
 #include "models/data/splits/set_aside.h"
-#include "models/data/tables/identifiers.h"
+#include "models/data/tables/columns.h"
 #include "models/data/tables/table_features.h"
 #include "models/data/tables/table_targets.h"
 #include "models/data/task_setting.h"
@@ -186,19 +186,13 @@ Schema table_parameters() {
              {"fill", kStructure, kUnset,
               "What a missing number becomes: one number, or one for each of some columns, as "
               "{age: 40}."},
-             {"missing",
-              kChoice,
-              "refuse",
+             {"missing", kChoice, "refuse",
               "For an empty or NaN number; previous is that user's last value, or at first 0, and "
               "mean "
               "and median are those of the training examples.",
-              {},
-              {"refuse", "zero", "previous", "mean", "median"}},
-             {"window",
-              kInteger,
-              kUnset,
-              "Each example is this many rows of one user.",
-              {.min = 1, .max = 1e5}},
+              kNoRange, one_of("refuse", "zero", "previous", "mean", "median")},
+             {"window", kInteger, kUnset, "Each example is this many rows of one user.",
+              from_to(1, 1e5)},
              {"stride", kInteger, kUnset,
               "Rows from one window to the next; by default, the window.", kCount},
              layout_parameter()} +

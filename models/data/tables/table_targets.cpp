@@ -2,7 +2,7 @@
 
 #include <algorithm>
 #include <set>
-#include "models/data/tables/label_lists.h"
+#include "models/data/tables/columns.h"
 #include "models/data/task_setting.h"
 #include "sim/io/strings.h"
 

@@ -285,11 +285,9 @@ void add_topology_contacts(ContactRegistry& registry) {
   registry.add({.name = "star",
                 .summary = "A permanent link from every device to a hub: the server if there is "
                            "one, otherwise a device, which meets each of the others once a round.",
-                .parameters = {{"hub",
-                                Type::kInteger,
-                                kUnset,
+                .parameters = {{"hub", Type::kInteger, kUnset,
                                 "The device in the middle when there is no server; 0 if not given.",
-                                {.max = kMaxDevices}}}},
+                                from_to(0, kMaxDevices)}}},
                [](const Settings& settings) { return std::make_shared<Star>(settings); });
   using enum Type;
   const auto add = [&](Description description, GraphMaker make) {
@@ -314,11 +312,7 @@ void add_topology_contacts(ContactRegistry& registry) {
   add({"erdos-renyi",
        "Each pair has a permanent link by chance.",
        "",
-       {{"probability",
-         kNumber,
-         kRequired,
-         "Give the chance of each link.",
-         {.max = 1, .open_min = true}},
+       {{"probability", kNumber, kRequired, "Give the chance of each link.", kPositiveShare},
         fresh}},
       erdos_renyi_graph);
   add({"small-world",
@@ -334,24 +328,17 @@ void add_topology_contacts(ContactRegistry& registry) {
        "It is for push-sum.",
        "Assran, Loizou, Ballas and Rabbat, Stochastic gradient push for distributed deep learning, "
        "ICML 2019",
-       {{"peers",
-         kChoice,
-         "one",
-         "A round has the next of these distances in turn, or all of them.",
-         {},
-         {"one", "all"}}}},
+       {{"peers", kChoice, "one",
+         "A round has the next of these distances in turn, or all of them.", kNoRange,
+         one_of("one", "all")}}},
       [](const Settings& settings) { return std::make_shared<ExponentialGraph>(settings); });
   registry.add({"edge-list",
                 "Permanent links from a file with two devices a row, or from an adjacency list or "
                 "matrix. A first line with one number gives the count of devices.",
                 "",
                 {{"path", kPath, kRequired, "Give the file."},
-                 {"format",
-                  kChoice,
-                  kUnset,
-                  "The file's shape, for one that could have several.",
-                  {},
-                  {"edges", "adjacency-list", "adjacency-matrix"}},
+                 {"format", kChoice, kUnset, "The file's shape, for one that could have several.",
+                  kNoRange, one_of("edges", "adjacency-list", "adjacency-matrix")},
                  exact_names_parameter(),
                  encoding_parameter()}},
                [](const Settings& settings) { return std::make_shared<EdgeFile>(settings); });

@@ -3,10 +3,8 @@
 #include <unordered_map>
 #include "sim/base/log.h"
 #include "sim/contacts/contacts.h"
-#include "sim/contacts/mobility/recordings/file_devices.h"
 #include "sim/contacts/mobility/recordings/position_files.h"
 #include "sim/contacts/mobility/recordings/recording.h"
-#include "sim/contacts/mobility/recordings/sumo.h"
 #include "sim/contacts/mobility/stint_scan.h"
 #include "sim/contacts/mobility/waypoints.h"
 #include "sim/contacts/traces/interval_table.h"
@@ -349,15 +347,11 @@ void add_trace_contacts(ContactRegistry& registry) {
        .summary = "Contacts or movement from a file. Time 0 is the first contact, position or SUMO "
                   "timestep; BonnMotion and ns-2 files keep their own times.",
        .parameters =
-           Schema{
-               {"path", kPath, kRequired,
-                "The trace file, plain or gzipped. For positions it may be a folder of them."},
-               {"format",
-                kChoice,
-                "csv",
-                "The file's layout; see docs/contacts.md.",
-                {},
-                {"csv", "one", "haggle", "sightings", "bonnmotion", "ns2", "sumo", "positions"}}} +
+           Schema{{"path", kPath, kRequired,
+                   "The trace file, plain or gzipped. For positions it may be a folder of them."},
+                  {"format", kChoice, "csv", "The file's layout; see docs/contacts.md.", kNoRange,
+                   one_of("csv", "one", "haggle", "sightings", "bonnmotion", "ns2", "sumo",
+                          "positions")}} +
            interval_parameters() +
            Schema{{"columns", kStructure, kUnset,
                    "For a file without a header: a list from a, b, start, end, duration and skip. "
@@ -368,11 +362,9 @@ void add_trace_contacts(ContactRegistry& registry) {
                   positions_layout_parameter(),
                   {"interval", kTime, kUnset,
                    "For sightings: how long before its time each one began; 20s if not given."},
-                  {"range",
-                   kDistance,
-                   kUnset,
+                  {"range", kDistance, kUnset,
                    "For movement: devices this close are in contact; 50m if not given.",
-                   {.min = 0.01, .max = 1e8}},
+                   from_to(0.01, 1e8)},
                   {"min_duration", kTime, "0", "Shorter contacts are lengthened to this."},
                   {"max_id", kInteger, kUnset, "Drops the contacts of devices with higher ids."},
                   {"merge", kFlag, "true", "Joins a pair's overlapping or touching contacts."},

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <memory>
 #include <span>
 #include <vector>
 
@@ -23,5 +24,11 @@ using PlannedBatch = std::vector<std::size_t>;
 /// together. For the same reason, only the kind that heads the longest chain of training trains at
 /// a time. Ready ops of one kind are sorted by length, and at most half of a batch is padding.
 std::vector<PlannedBatch> plan_batches(std::span<const PlannedOp> ops);
+
+/// Reorders ops if they then hold far less memory at once. Each still follows those that it reads.
+///
+/// Clients that finish at one instant all train before the server adds the first of them. In the
+/// new order each is added, and so freed, before the next one trains.
+void order_frugally(std::vector<std::unique_ptr<Op>>& ops);
 
 }  // namespace starling

@@ -1,4 +1,4 @@
-#include "sim/dataflow/executors/frugal_order.h"
+#include "sim/dataflow/executors/batch_plan.h"
 
 #include <algorithm>
 #include <boost/unordered/unordered_flat_map.hpp>

@@ -13,7 +13,7 @@
 #include "sim/base/memory_limit.h"
 #include "sim/base/notes.h"
 #include "sim/dataflow/executor.h"
-#include "sim/dataflow/executors/frugal_order.h"
+#include "sim/dataflow/executors/batch_plan.h"
 #include "sim/dataflow/executors/op_run.h"
 
 namespace starling {

@@ -1,7 +1,7 @@
 #include <algorithm>
 
 #include "sim/dataflow/executor.h"
-#include "sim/dataflow/executors/frugal_order.h"
+#include "sim/dataflow/executors/batch_plan.h"
 #include "sim/dataflow/executors/op_run.h"
 
 namespace starling {

@@ -1,8 +1,8 @@
-#include "tools/cli/cluster/core_binding.h"
+#include "tools/cli/cluster/launch.h"
 
 #include <hwloc.h>
 
-#include "experiments/cluster/environment.h"
+#include "experiments/cluster/machine.h"
 #include "sim/base/log.h"
 
 namespace starling {

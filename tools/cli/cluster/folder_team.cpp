@@ -1,4 +1,4 @@
-#include "tools/cli/cluster/folder_team.h"
+#include "tools/cli/cluster/launch.h"
 
 #include <fcntl.h>
 #include <sys/file.h>

@@ -1,6 +1,6 @@
 #include "tools/cli/cluster/launch.h"
 
-#include "experiments/cluster/environment.h"
+#include "experiments/cluster/machine.h"
 
 namespace starling {
 namespace {

@@ -4,7 +4,7 @@
 #include <cstdlib>
 #include "sim/base/errors.h"
 #include "sim/io/strings.h"
-#include "tools/cli/cluster/folder_team.h"
+#include "tools/cli/cluster/launch.h"
 
 namespace starling {
 namespace {

@@ -15,7 +15,7 @@ from ._errors import ConfigError, RunError
 from ._federated import Client, LocalRound, Selector, Server, SynchronousServer
 from ._graphs import FreeDevice, Neighbourhood, Round, RoundDevice
 from ._messages import Change, LossReport, LossRequest, TrainingRequest, Update, message
-from ._modules import export
+from ._export._modules import export
 from ._ops import Op, op
 from ._parameters import Seconds
 from ._results import Report, Results, load, report

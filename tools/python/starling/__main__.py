@@ -6,7 +6,8 @@ import sys
 import traceback
 from pathlib import Path
 
-from . import _core, _declarations, _errors, _generators, _messages
+from . import _core, _declarations, _errors, _messages
+from ._export import _generators
 from ._running import warn_if_generators_were_used
 
 _RUN_FAILED = 1

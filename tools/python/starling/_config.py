@@ -13,7 +13,7 @@ import torch
 from . import _core, _declarations
 from ._data import GivenData, read_data
 from ._errors import ConfigError
-from ._modules import Model, capture
+from ._export._modules import Model, capture
 
 
 def _is_model(value: object, key: str) -> bool:

@@ -9,7 +9,7 @@ from urllib.parse import quote
 
 import numpy as np
 
-from . import _generators, _hugging_face
+from ._export import _generators, _hugging_face
 from ._errors import ConfigError
 from ._examples import Arrays, Table, is_array, is_pair, listed, read_examples
 

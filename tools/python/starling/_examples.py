@@ -11,7 +11,7 @@ import numpy as np
 import torch
 from torch.utils.data import DataLoader, IterableDataset, TensorDataset
 
-from . import _generators, _hugging_face
+from ._export import _generators, _hugging_face
 from ._errors import ConfigError
 
 if TYPE_CHECKING:

@@ -10,11 +10,12 @@ from typing import Any, NamedTuple
 import numpy as np
 import torch
 
-from . import _core, _generators
+from . import _core
+from ._export import _generators
 from ._core import Number, Weights
-from ._exporting import digest_of, members_in, packaged, program_of
-from ._op_reads import reads_of
-from ._placement import on_the_cpu
+from ._export._exporting import digest_of, members_in, packaged, program_of
+from ._code._op_reads import reads_of
+from ._export._placement import on_the_cpu
 
 _INPUT_TYPES: tuple[tuple[type, ...], ...] = ((int, float), (float,), ())
 """Python numbers are inputs of the graph. If the function needs their values, the integers become

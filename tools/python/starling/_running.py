@@ -6,7 +6,9 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any
 
-from . import _class_state, _core, _declarations, _generators
+from ._code import _class_state
+from . import _core, _declarations
+from ._export import _generators
 from ._calls import LOG, is_watched, supervised
 from ._config import ConfigWriter
 from ._errors import ConfigError, RunError, error_for

@@ -1,7 +1,6 @@
-#include "models/backend/torch/import/batching_check.h"
+#include "models/backend/torch/import/trials.h"
 
 #include <ATen/ATen.h>
-#include "models/backend/torch/import/trial_inputs.h"
 #include "models/backend/torch/interpreter/graph_runner.h"
 #include "sim/io/strings.h"
 

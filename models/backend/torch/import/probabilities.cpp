@@ -1,8 +1,7 @@
-#include "models/backend/torch/import/probabilities.h"
+#include "models/backend/torch/import/trials.h"
 
 #include <ATen/ATen.h>
 #include <ranges>
-#include "models/backend/torch/import/trial_inputs.h"
 #include "models/backend/torch/interpreter/graph_runner.h"
 #include "models/program/lowering.h"
 

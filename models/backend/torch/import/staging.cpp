@@ -1,4 +1,4 @@
-#include "models/backend/torch/import/staging.h"
+#include "models/backend/torch/import/rewriting.h"
 
 #include <ATen/ATen.h>
 #include <array>

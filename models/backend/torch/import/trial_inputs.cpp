@@ -1,4 +1,4 @@
-#include "models/backend/torch/import/trial_inputs.h"
+#include "models/backend/torch/import/trials.h"
 
 #include <ATen/ATen.h>
 #include "models/backend/torch/import/module_probe.h"

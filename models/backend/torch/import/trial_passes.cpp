@@ -1,10 +1,7 @@
-#include "models/backend/torch/import/trial_passes.h"
+#include "models/backend/torch/import/trials.h"
 
 #include <ATen/ATen.h>
-#include "models/backend/torch/import/probabilities.h"
 #include "models/backend/torch/import/rewriting.h"
-#include "models/backend/torch/import/staging.h"
-#include "models/backend/torch/import/trial_inputs.h"
 #include "models/backend/torch/interpreter/graph_runner.h"
 #include "models/backend/torch/runtime/flop_counter.h"
 #include "models/program/export_fitting.h"

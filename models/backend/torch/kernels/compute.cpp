@@ -12,7 +12,7 @@
 #include "models/backend/torch/runtime/gpus.h"
 #include "models/backend/torch/runtime/process_settings.h"
 #include "models/backend/torch/runtime/residence.h"
-#include "models/backend/torch/runtime/value_bytes.h"
+#include "models/backend/torch/runtime/saved_tensors.h"
 #include "sim/io/strings.h"
 
 namespace starling {

@@ -1,4 +1,4 @@
-#include "models/backend/torch/runtime/value_bytes.h"
+#include "models/backend/torch/runtime/saved_tensors.h"
 
 #include <ATen/ATen.h>
 #include <cstring>

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "models/backend/torch/import/batching_check.h"
+#include "models/backend/torch/import/trials.h"
 #include "models/backend/torch/runtime/device_examples.h"
 #include "models/backend/torch/training/tuned_passes.h"
 #include "models/scoring/scores.h"

@@ -120,8 +120,8 @@ Parameter split_words_parameter() {
       kUnset,
       "Where a word such as test or val in a name makes a file part of that split: anywhere, as in "
       "final_test.csv, or only alone or beside a twin, so that Test Valley.csv is a user's.",
-      {},
-      {"anywhere", "alone"}};
+      kNoRange,
+      one_of("anywhere", "alone")};
 }
 
 void name_splits_plainly(std::vector<std::string>& names) {

@@ -35,12 +35,9 @@ Schema image_parameters() {
   return {{"size", Type::kStructure, kUnset,
            "Images are resized to this many pixels a side, or to [height, width]. Without it, all "
            "must have one size."},
-          {"channels",
-           Type::kChoice,
-           kUnset,
-           "Images become grey or RGB; by default, RGB if any has colour.",
-           {},
-           {"1", "3"}}};
+          {"channels", Type::kChoice, kUnset,
+           "Images become grey or RGB; by default, RGB if any has colour.", kNoRange,
+           one_of("1", "3")}};
 }
 
 ImageExamples::ImageExamples(const Settings& settings, RawData& data) : data_(&data) {

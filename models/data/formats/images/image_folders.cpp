@@ -1,7 +1,6 @@
 #include <algorithm>
 #include <set>
 #include "models/data/formats/images/image_examples.h"
-#include "models/data/formats/images/image_layout.h"
 #include "models/data/formats/readers.h"
 #include "models/data/task_setting.h"
 #include "sim/base/log.h"

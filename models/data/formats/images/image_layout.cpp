@@ -1,4 +1,4 @@
-#include "models/data/formats/images/image_layout.h"
+#include "models/data/formats/images/image_examples.h"
 
 #include <algorithm>
 #include <map>

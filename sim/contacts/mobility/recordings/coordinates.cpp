@@ -1,4 +1,4 @@
-#include "sim/contacts/mobility/recordings/coordinates.h"
+#include "sim/contacts/mobility/recordings/recording.h"
 
 #include <algorithm>
 #include <cmath>

@@ -1,4 +1,4 @@
-#include "sim/contacts/mobility/recordings/file_devices.h"
+#include "sim/contacts/mobility/recordings/position_files.h"
 
 #include <algorithm>
 #include <map>

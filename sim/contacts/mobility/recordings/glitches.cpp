@@ -1,4 +1,4 @@
-#include "sim/contacts/mobility/recordings/glitches.h"
+#include "sim/contacts/mobility/recordings/recording.h"
 
 #include <algorithm>
 #include <cmath>

@@ -7,7 +7,6 @@
 #include <limits>
 #include <map>
 
-#include "sim/contacts/mobility/recordings/file_devices.h"
 #include "sim/contacts/mobility/recordings/position_table.h"
 #include "sim/io/files.h"
 #include "sim/io/folder_files.h"

@@ -5,7 +5,6 @@
 #include <utility>
 
 #include "sim/base/log.h"
-#include "sim/contacts/mobility/recordings/coordinates.h"
 #include "sim/contacts/mobility/recordings/waypoint_cells.h"
 #include "sim/contacts/roster.h"
 #include "sim/io/strings.h"
@@ -124,18 +123,13 @@ Schema fix_parameters() {
            "For sumo and positions: a device is absent between two positions that are further "
            "apart in time than this; 10min if not given.",
            kPositive},
-          {"max_speed",
-           Type::kSpeed,
-           kUnset,
+          {"max_speed", Type::kSpeed, kUnset,
            "For sumo and positions: a faster move is a glitch; 250km/h if not given.",
-           {.min = 0.001, .max = kFastest}},
-          {"coordinates",
-           Type::kChoice,
-           kUnset,
+           from_to(0.001, kFastest)},
+          {"coordinates", Type::kChoice, kUnset,
            "For sumo and positions: what x and y are, if the file does not tell. In degrees, x is "
            "the longitude.",
-           {},
-           {"metres", "degrees"}}};
+           kNoRange, one_of("metres", "degrees")}};
 }
 
 FixRules read_fix_rules(const Settings& settings) {

@@ -2,7 +2,7 @@
 
 #include <optional>
 
-#include "sim/contacts/mobility/recordings/glitches.h"
+#include "sim/contacts/mobility/recordings/fixes.h"
 #include "sim/contacts/mobility/waypoints.h"
 
 namespace starling {
@@ -24,5 +24,28 @@ struct Recording {
 
 /// Joins each device's fixes with straight moves, where the rules allow.
 Recording join_fixes(RawFixes fixes, const FixRules& rules);
+
+/// Refuses fixes that look like degrees if the file does not say so, and the other way round.
+/// Each device's fixes must be in order of time.
+void check_coordinate_unit(const RawFixes& fixes);
+
+/// Turns longitude, latitude and height into metres east, north and up from the middle of the
+/// fixes. It only moves and turns the WGS 84 ellipsoid, so no distance is distorted. Fixes at 0, 0
+/// or off the globe are dropped with a warning.
+void degrees_to_metres(RawFixes& fixes);
+
+/// Which fixes of a device may be joined by a straight move.
+struct MoveLimits {
+  Time max_gap = 600 * kSecond;
+  double max_speed = 250 / 3.6;
+
+  /// Whether nothing says that the device was away in between.
+  bool are_consecutive(const Fix& from, const Fix& to) const;
+  bool is_too_fast(const Fix& from, const Fix& to) const;
+};
+
+/// Leaves each device one fix at a time, and drops those that it cannot have visited, with a
+/// warning. The fixes must be in metres, and in order of time.
+void drop_glitches(RawFixes& fixes, const MoveLimits& limits);
 
 }  // namespace starling

@@ -1,4 +1,4 @@
-#include "sim/contacts/mobility/recordings/sumo.h"
+#include "sim/contacts/mobility/recordings/position_files.h"
 
 #include <expat.h>
 

@@ -1,0 +1,1 @@
+"""Turns PyTorch modules into graphs that Starling can run, and checks them."""
