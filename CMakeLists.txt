@@ -40,7 +40,8 @@ if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU")
   # And this for Asio coroutine frames, once their allocator is inlined.
   add_compile_options(-Wno-mismatched-new-delete)
 endif()
-# Only the CPU kernels gain from -O3, and they ask for it.
+# Only the CPU kernels gain from -O3, and they ask for it. No file of
+# the product may have less than -O2, since the linker may keep its copy of any inline function.
 string(REPLACE "-O3" "-O2" CMAKE_CXX_FLAGS_RELEASE "${CMAKE_CXX_FLAGS_RELEASE}")
 # Virtual times and random draws must not depend on whether the CPU fuses multiply and add.
 add_compile_options(-ffp-contract=off)

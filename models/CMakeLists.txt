@@ -1,6 +1,8 @@
 # Everything that the control plane needs. It has no LibTorch in it.
 add_library(starling_models STATIC)
 starling_sources(starling_models codecs data spec scoring training program ops privacy backend/common)
+# Otherwise Boost.Process would need a compiled library, and would copy a large process to start one.
+target_compile_definitions(starling_models PRIVATE BOOST_PROCESS_USE_STD_FS BOOST_POSIX_HAS_VFORK=1)
 starling_layer(starling_models models)
 target_link_libraries(starling_models PUBLIC starling_sim
   PRIVATE $<BUILD_LOCAL_INTERFACE:nlohmann_json::nlohmann_json> $<BUILD_LOCAL_INTERFACE:Eigen3::Eigen>

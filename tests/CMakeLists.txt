@@ -12,7 +12,7 @@ add_compile_options(-O0)
 # Test files reuse names such as kConfig, so each has a namespace of its own within its group.
 set(CMAKE_UNITY_BUILD_BATCH_SIZE 10)
 
-add_library(test_basics STATIC support/assertions.cpp support/scratch.cpp support/table.cpp)
+add_library(test_basics STATIC support/assertions.cpp support/files/scratch.cpp support/files/table.cpp)
 starling_layer(test_basics tests)
 target_link_libraries(test_basics PUBLIC starling_sim GTest::gtest_main PRIVATE ZLIB::ZLIB)
 target_compile_definitions(test_basics PRIVATE STARLING_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
@@ -203,11 +203,11 @@ foreach(tests *Tuned* FastPath.* SecureAggregation.* Random/LearningWorlds.Keep*
 endforeach()
 
 starling_tests(program_tests LAYERS ${control_plane} LINK test_experiments SOURCES
-  support/process.cpp
+  support/files/process.cpp
   tools/command_line_test.cpp
   tools/setup_test.cpp
   experiments/memory_limit_test.cpp)
-set_source_files_properties(support/process.cpp PROPERTIES COMPILE_DEFINITIONS
+set_source_files_properties(support/files/process.cpp PROPERTIES COMPILE_DEFINITIONS
   STARLING_PROGRAM="$<TARGET_FILE:starling>")
 add_dependencies(program_tests starling)
 

@@ -1,6 +1,5 @@
 add_library(starling_cli STATIC
   starling.cpp
-  cli/cluster/core_binding.cpp
   cli/command_line.cpp
   cli/completion.cpp
   cli/describe_command.cpp
@@ -9,7 +8,6 @@ add_library(starling_cli STATIC
   cli/inspect_commands.cpp
   cli/cluster/launch.cpp
   cli/cluster/mpi_team.cpp
-  cli/progress_bar.cpp
   cli/run_command.cpp
   cli/stop_on_signals.cpp)
 starling_layer(starling_cli tools)

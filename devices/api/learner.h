@@ -22,7 +22,10 @@ constexpr Verdict declined(std::string_view reason) { return {.declined_for = re
 /// one does not complete.
 class Learner : public Device {
  public:
-  static Schema parameters();
+  static Schema parameters() {
+    return {{"exchanges", Type::kInteger, "1",
+             "The most times that the action repeats in one contact.", from_to(1, 1e6)}};
+  }
 
   explicit Learner(const DeviceSetup& setup)
       : Device(setup), exchanges_(setup.settings->count("exchanges")) {}

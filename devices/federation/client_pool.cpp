@@ -38,14 +38,6 @@ Task<> ClientPool::wait_until_any_can_be_asked() {
   while (asked_.empty() && !is_any_online(ids())) co_await link_->wait_for_any_to_return();
 }
 
-Task<std::vector<DeviceId>> ClientPool::all_askable() {
-  co_await wait_until_any_can_be_asked();
-  std::vector<DeviceId> found;
-  std::ranges::copy_if(ids(), std::back_inserter(found),
-                       [this](DeviceId client) { return can_ask(client); });
-  co_return found;
-}
-
 bool ClientPool::is_any_online(const std::vector<DeviceId>& devices) const {
   return std::ranges::any_of(devices, [this](DeviceId device) { return link_->is_online(device); });
 }

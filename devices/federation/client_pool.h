@@ -57,8 +57,6 @@ class ClientPool {
 
   /// Waits as draw() does.
   Task<> wait_until_any_can_be_asked();
-  /// All that can be asked, in rising order. It waits as draw() does.
-  Task<std::vector<DeviceId>> all_askable();
   /// Whether any of these devices is online. They need not be its own clients.
   bool is_any_online(const std::vector<DeviceId>& devices) const;
   Task<> wait_for_any_to_return() const { return link_->wait_for_any_to_return(); }

@@ -1,7 +1,7 @@
 #include "devices/privacy/protection_choice.h"
 
 #include "devices/federation/synchronous_server.h"
-#include "devices/privacy/secure_sum.h"
+#include "devices/privacy/masked_upload.h"
 #include "sim/io/strings.h"
 
 namespace starling {

@@ -1,4 +1,4 @@
-#include "devices/privacy/secure_sum.h"
+#include "devices/privacy/masked_upload.h"
 
 #include <algorithm>
 #include <ranges>

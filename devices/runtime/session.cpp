@@ -233,6 +233,8 @@ void Session::on_arrival(int from, bool intact) {
   Side& receiver = sides_[1 - from];
   detail::RecycledList<InFlight>& sent = sides_[from].sent;
   InFlight& arrived = sent.front();
+  services_->ledger->prefetch(receiver.id);  // The contact may be about to end.
+  prefetch(receiver.device->tally());
   const Purpose purpose = arrived.purpose;
   const bool is_refused = (purpose == Purpose::kReply || purpose == Purpose::kAnswer) &&
                           arrived.parcel.packet().kind == detail::kKindOf<Refusal>;

@@ -1,5 +1,4 @@
 // A codec: eight bits for each number, with a scale for each block, and rounding without bias.
-#include <algorithm>
 #include <cmath>
 
 #include "experiments/plugin.h"
@@ -9,8 +8,7 @@ using namespace starling;
 namespace {
 
 std::int64_t payload_bytes(std::int64_t count, const Encoding& encoding) {
-  const std::int64_t blocks = (count + encoding.detail - 1) / encoding.detail;
-  return (4 * blocks) + count;
+  return count + (4 * ((count + encoding.detail - 1) / encoding.detail));
 }
 
 std::string encode_blocks(std::span<const double> numbers, const Encoding& encoding,

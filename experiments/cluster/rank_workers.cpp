@@ -2,8 +2,8 @@
 
 #include "experiments/cluster/split_attempt.h"
 #include "experiments/memory/budget.h"
-#include "experiments/run/job_backend.h"
-#include "sim/dataflow/distributed/worker.h"
+#include "experiments/run/job.h"
+#include "sim/dataflow/distributed/split_executor.h"
 #include "sim/io/strings.h"
 
 namespace starling {

@@ -3,6 +3,7 @@
 #include "experiments/cluster/rank_control.h"
 #include "experiments/run/job.h"
 #include "sim/dataflow/distributed/dispatcher.h"
+#include "sim/dataflow/distributed/forecast.h"
 
 namespace starling {
 
@@ -37,5 +38,8 @@ class SplitAttempt {
   Moves moves_;
   int working_ = 0;
 };
+
+/// How long the job would take on various numbers of cores and ranks.
+std::vector<Forecast> predict(const Job& job, const OpHistory& history, double bits_per_second);
 
 }  // namespace starling

@@ -178,7 +178,7 @@ const std::vector<std::pair<std::string, Schema>>& section_schemas() {
          "Starling's own CPU kernels where they apply, or only LibTorch's.", kNoRange,
          one_of("tuned", "library")},
         {"pack_messages", kFlag, "false",
-         "Really encode and decode every payload. Slower, with the same results."}}},
+         "Turn every message into bytes, and read it back. Slower, with the same results."}}},
       {"output",
        {{"transfers", kFlag, "false", "Write transfers.csv, with a row for each message."},
         {"contacts", kFlag, "false",

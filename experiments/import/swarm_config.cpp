@@ -1,6 +1,5 @@
 #include "experiments/import/swarm_config.h"
 
-#include <cmath>
 #include <filesystem>
 #include "experiments/config/yaml_reader.h"
 #include "sim/io/strings.h"

@@ -7,7 +7,7 @@
 #include "experiments/run/simulate.h"
 #include "models/scoring/scores.h"
 #include "sim/base/memory_limit.h"
-#include "sim/dataflow/executors/batching_executor.h"
+#include "sim/dataflow/executors/batch_plan.h"
 
 namespace starling {
 namespace {

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <cmath>
-#include <set>
 #include "experiments/report/charts/axis.h"
 #include "experiments/report/charts/svg.h"
 #include "sim/io/strings.h"

@@ -6,7 +6,7 @@
 #include "experiments/report/figures.h"
 #include "experiments/report/page_parts.h"
 #include "experiments/version.h"
-#include "experiments/views/replay_section.h"
+#include "experiments/views/replay.h"
 #include "report_assets.h"
 #include "sim/io/files.h"
 #include "sim/io/strings.h"

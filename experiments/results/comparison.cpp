@@ -7,7 +7,6 @@
 
 #include "experiments/config/yaml_reader.h"
 #include "experiments/results/study_notes.h"
-#include "experiments/results/target.h"
 #include "models/scoring/task_metrics.h"
 #include "sim/io/strings.h"
 

@@ -1,6 +1,5 @@
-#include "experiments/results/damage.h"
+#include "experiments/results/manifest.h"
 
-#include <algorithm>
 #include <fstream>
 #include <utility>
 #include "experiments/results/tables/csv.h"

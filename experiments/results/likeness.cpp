@@ -1,6 +1,5 @@
 #include "experiments/results/likeness.h"
 
-#include <algorithm>
 #include <set>
 #include "experiments/config/plan/fingerprint.h"
 #include "experiments/config/yaml_reader.h"

@@ -2,8 +2,10 @@
 
 #include <chrono>
 #include <optional>
+
 #include "experiments/config/plan/fingerprint.h"
 #include "experiments/config/plan/plan.h"
+#include "experiments/results/output_folder.h"
 #include "experiments/run/records.h"
 #include "sim/dataflow/distributed/forecast.h"
 
@@ -109,5 +111,14 @@ struct StudyIndex {
   std::string to_json() const;
   static std::optional<StudyIndex> read(const std::string& folder);
 };
+
+/// Of the tables and models that a run has written.
+Extents measure_results(const OutputFolder& folder);
+
+enum class ResultFiles : std::uint8_t { kTables, kAll };
+
+/// Throws a DamagedResult that names the first of a finished run's files that is missing or cut.
+void require_whole(const std::string& run_folder, const StoredManifest& manifest,
+                   ResultFiles which);
 
 }  // namespace starling

@@ -4,8 +4,8 @@
 #include <charconv>
 #include <filesystem>
 #include <set>
-#include "experiments/results/damage.h"
 #include "experiments/results/likeness.h"
+#include "experiments/results/manifest.h"
 #include "sim/io/strings.h"
 
 namespace starling {

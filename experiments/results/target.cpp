@@ -1,4 +1,4 @@
-#include "experiments/results/target.h"
+#include "experiments/results/comparison.h"
 
 #include <algorithm>
 #include <cmath>

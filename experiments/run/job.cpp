@@ -3,21 +3,21 @@
 #include <filesystem>
 #include <mutex>
 #include <utility>
-#include "experiments/cluster/predictions.h"
+
 #include "experiments/cluster/split_attempt.h"
 #include "experiments/memory/budget.h"
-#include "experiments/results/damage.h"
+#include "experiments/memory/estimates.h"
 #include "experiments/results/manifest.h"
 #include "experiments/results/tables/columns.h"
 #include "experiments/results/tables/run_tables.h"
-#include "experiments/run/job_backend.h"
 #include "experiments/run/saved_state.h"
 #include "experiments/run/simulate.h"
 #include "models/data/description.h"
 #include "models/data/formats/mapped_file.h"
 #include "sim/base/log.h"
 #include "sim/base/memory_limit.h"
-#include "sim/dataflow/executors/batching_executor.h"
+#include "sim/dataflow/executors/batch_plan.h"
+#include "sim/dataflow/spill/spill_file.h"
 #include "sim/io/files.h"
 #include "sim/io/strings.h"
 
@@ -216,6 +216,31 @@ RunResult run_job(const Job& job, RunControl& control, Lockstep::Seat& seat) {
   if (result.status != Status::kFailed) move_run(again.folder, finished);
   std::filesystem::remove_all(again.folder);
   return result;
+}
+
+void place_idle_values(std::span<Job> jobs) {
+  const Compute* compute = jobs.front().compute;
+  const ComputeSettings& settings = jobs.front().plan.compute;
+  if (compute == nullptr || settings.device == "cpu" ||
+      settings.memory != ComputeSettings::Memory::kAuto)
+    return;
+  std::vector<const Plan*> plans;
+  for (const Job& job : jobs) plans.push_back(&job.plan);
+  const auto place = place_for_idle_values(plans, compute->free_memory(settings.device));
+  for (Job& job : jobs) job.plan.compute.memory = place;
+}
+
+std::unique_ptr<MeteredBackend> make_backend_for(const Job& job,
+                                                 std::shared_ptr<WorkCounter> work) {
+  ComputeSettings settings = job.plan.compute;
+  settings.work = std::move(work);
+  std::unique_ptr<Backend> backend = job.compute->make_backend(job.plan.problem, settings);
+  if (const std::optional<std::string>& folder = job.plan.runtime.spill) {
+    backend = make_spilling_backend(std::move(backend), *folder,
+                                    budget_memory(job.plan, job.threads, false).kept_from_spilling /
+                                        static_cast<std::int64_t>(job.runs_side_by_side));
+  }
+  return std::make_unique<MeteredBackend>(std::move(backend), job.cores, job.profile);
 }
 
 }  // namespace starling

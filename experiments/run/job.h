@@ -38,4 +38,10 @@ struct Job {
 /// finished run, that stays as it is until this one has finished too.
 RunResult run_job(const Job& job, RunControl& control, Lockstep::Seat& seat);
 
+/// Settles runtime.memory for jobs that share a GPU, if it is auto.
+void place_idle_values(std::span<Job> jobs);
+
+/// It spills if the plan says so, and heeds the job's cores and profile. `work` may be null.
+std::unique_ptr<MeteredBackend> make_backend_for(const Job& job, std::shared_ptr<WorkCounter> work);
+
 }  // namespace starling

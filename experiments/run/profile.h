@@ -5,8 +5,8 @@
 #include <mutex>
 #include <unordered_map>
 #include "experiments/run/core_quota.h"
-#include "sim/dataflow/backend_wrapper.h"
 #include "sim/dataflow/distributed/forecast.h"
+#include "sim/dataflow/executor.h"
 #include "sim/dataflow/executors/windows.h"
 
 namespace starling {

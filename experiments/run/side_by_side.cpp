@@ -4,7 +4,7 @@
 #include <cmath>
 #include <thread>
 #include "experiments/memory/budget.h"
-#include "experiments/run/job_backend.h"
+#include "experiments/run/job.h"
 #include "sim/base/log.h"
 #include "sim/io/strings.h"
 

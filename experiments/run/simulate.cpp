@@ -1,7 +1,5 @@
 #include "experiments/run/simulate.h"
 
-#include <utility>
-
 #include "experiments/config/checks/checks.h"
 #include "experiments/run/evaluator.h"
 #include "experiments/run/world.h"

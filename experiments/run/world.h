@@ -2,7 +2,6 @@
 
 #include "devices/runtime/meetings.h"
 #include "devices/runtime/simulated_host.h"
-#include "devices/runtime/simulated_link.h"
 #include "experiments/config/plan/plan_parts.h"
 #include "experiments/config/plan/world_plan.h"
 #include "experiments/run/records.h"

@@ -3,7 +3,10 @@
 #include <array>
 #include <cstdint>
 #include <string>
+#include <utility>
 #include <vector>
+
+#include "experiments/results/stored_study.h"
 
 namespace starling {
 
@@ -70,5 +73,9 @@ struct Replay {
   std::int64_t all_evaluations = 0;
   std::int64_t all_transfers = 0;
 };
+
+/// The report's replay of some of these runs, each with its name, as HTML that has its own heading,
+/// style and script. It is empty if no run has moving devices.
+std::string replay_section(const std::vector<std::pair<std::string, const StoredRun*>>& runs);
 
 }  // namespace starling

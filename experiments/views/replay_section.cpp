@@ -1,11 +1,10 @@
-#include "experiments/views/replay_section.h"
+#include "experiments/views/replay.h"
 
 #include <algorithm>
 #include <boost/algorithm/string/replace.hpp>
 #include <filesystem>
 #include <nlohmann/json.hpp>
 
-#include "experiments/views/replay.h"
 #include "replay_assets.h"
 #include "sim/base/errors.h"
 #include "sim/base/log.h"

@@ -5,7 +5,7 @@
 #include "models/data/formats/bundle.h"
 #include "models/data/formats/folders/folder_names.h"
 #include "sim/contacts/device_names.h"
-#include "sim/io/tables/missing_values.h"
+#include "sim/io/tables/table_reader.h"
 
 namespace starling {
 

@@ -1,4 +1,4 @@
-#include "models/privacy/noisy_steps.h"
+#include "models/privacy/accountant.h"
 
 #include <algorithm>
 #include <cmath>

@@ -1,7 +1,9 @@
 #pragma once
 
+#include <nlohmann/json.hpp>
 #include <optional>
 #include <string>
+#include <string_view>
 
 #include "models/spec/model_graph.h"
 #include "models/spec/module_state.h"
@@ -58,5 +60,14 @@ inline constexpr const char* kInPlaceOfTorchScript =
 
 /// What cannot be used is a std::invalid_argument that names the cause.
 ExportArchive read_export_archive(const ArchiveFiles& files);
+
+/// Reads the model.json of an exported program. `name_of` gives the name that a tensor of the file
+/// has in the program. What cannot be run is a std::invalid_argument.
+ExportedProgram read_program_json(const nlohmann::json& model,
+                                  const std::function<std::string(const std::string&)>& name_of);
+
+/// Throws an InputError unless every member of a zip file matches its CRC. PyTorch writes those,
+/// but never reads them, and so would load damaged weights.
+void require_zip_checksums(std::string_view bytes, const std::string& source);
 
 }  // namespace starling

@@ -1,4 +1,4 @@
-#include "models/program/export_files.h"
+#include "models/program/export_archive.h"
 
 #include <algorithm>
 #include <cmath>

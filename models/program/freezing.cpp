@@ -1,4 +1,4 @@
-#include "models/program/freezing.h"
+#include "models/program/export_fitting.h"
 
 #include <fnmatch.h>
 #include <span>

@@ -1,4 +1,4 @@
-#include "models/program/layer_graph.h"
+#include "models/program/lowering.h"
 
 #include <utility>
 

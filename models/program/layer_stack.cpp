@@ -1,4 +1,3 @@
-#include <algorithm>
 #include "models/program/layout_builder.h"
 #include "models/spec/architecture.h"
 #include "sim/io/strings.h"

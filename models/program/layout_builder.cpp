@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <stdexcept>
 #include <utility>
-#include "models/program/layer_graph.h"
 #include "models/program/lowering.h"
 #include "sim/io/strings.h"
 

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "models/program/chain.h"
+#include "models/spec/layout.h"
 #include "models/spec/model_graph.h"
 
 namespace starling {
@@ -27,5 +28,8 @@ std::optional<Chain> chain_for_clipping(const Layout& layout);
 std::vector<bool> values_with_gradients(const Layout& layout);
 /// Sets the layout's FLOPs from those of its graph's nodes.
 void count_flops(Layout& layout);
+
+/// The graph that PyTorch would export for the layers of a built-in model.
+ModelGraph graph_of_layers(const Layout& layout);
 
 }  // namespace starling

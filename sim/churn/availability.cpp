@@ -6,10 +6,9 @@
 #include <numeric>
 #include "sim/base/log.h"
 #include "sim/contacts/roster.h"
-#include "sim/contacts/traces/interval_table.h"
-#include "sim/contacts/traces/trace_doubts.h"
+#include "sim/contacts/traces/trace_table.h"
 #include "sim/contacts/work_limits.h"
-#include "sim/io/input_file.h"
+#include "sim/io/files.h"
 #include "sim/io/strings.h"
 
 namespace starling {

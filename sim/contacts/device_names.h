@@ -5,7 +5,10 @@
 #include <string>
 #include <unordered_map>
 #include <vector>
+
 #include "sim/base/time.h"
+#include "sim/contacts/contacts.h"
+#include "sim/io/tables/table_reader.h"
 
 namespace starling {
 
@@ -43,5 +46,10 @@ class DeviceNames {
   std::vector<std::optional<std::int64_t>> numbers_;
   std::unordered_map<std::string, int> indices_;
 };
+
+/// The index of the device that a cell names. A cell that lost its name is an InputError.
+int device_in_cell(DeviceNames& names, const std::string& cell, const Location& where);
+/// The same at a reader's row, whose place is looked up only for an error.
+int device_in_cell(DeviceNames& names, const std::string& cell, const TableReader& row);
 
 }  // namespace starling

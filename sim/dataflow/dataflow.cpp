@@ -25,8 +25,7 @@ Value detail::marked(Value value, bool is_private) {
   return value;
 }
 
-void Value::prefetch() const {
-  if (!slot_) return;
+void Value::prefetch_slot() const {
   __builtin_prefetch(slot_.get(), 1);
   note_in_footprint(slot_.get());
 }

@@ -33,12 +33,15 @@ class Value {
   /// Whether it derives from private data. All that is computed from such a value is private too.
   bool is_private() const { return (id_and_mark_ & 1U) != 0; }
   /// Says that it will soon be copied or given to an op. This only affects the processor's cache.
-  void prefetch() const;
+  void prefetch() const {
+    if (slot_) prefetch_slot();
+  }
 
  private:
   friend class Dataflow;
   friend Value detail::marked(Value value, bool is_private);
 
+  void prefetch_slot() const;
   void set(std::uint64_t id, bool is_private) {
     id_and_mark_ = (id << 1U) | (is_private ? 1U : 0U);
   }

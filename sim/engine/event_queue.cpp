@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <boost/scope/defer.hpp>
-#include <utility>
 
 namespace starling {
 

@@ -4,6 +4,8 @@
 #include <string>
 #include <string_view>
 
+#include "sim/settings/settings.h"
+
 namespace starling {
 
 /// A file's bytes, unzipped if it is gzip. More than `limit` bytes is an InputError.
@@ -20,5 +22,19 @@ void write_whole(const std::string& path, std::string_view content, const std::s
 std::string sha256(std::string_view bytes);
 /// The same for a file as it is stored, which is never in memory as a whole.
 std::string sha256_of_file(const std::string& path);
+
+/// A text file that a config names, as decode_text() gives it under the key `encoding`.
+struct InputFile {
+  static constexpr std::size_t kMostBytes = std::size_t{4} << 30U;
+
+  /// A file that cannot be read is reported at the parameter's line.
+  InputFile(const Settings& settings, std::string_view key);
+  /// One `file` of the folder that the key names.
+  InputFile(const Settings& settings, std::string_view key, std::string file);
+
+  std::string path;
+  std::string sha256;
+  std::string content;
+};
 
 }  // namespace starling

@@ -4,10 +4,10 @@
 #include <functional>
 #include <memory>
 #include <set>
+#include <span>
 #include <unordered_map>
 #include <vector>
 
-#include <span>
 #include "sim/engine/event_queue.h"
 #include "sim/network/crowded_port.h"
 #include "sim/network/rates.h"
@@ -83,5 +83,11 @@ class Flows {
   std::unordered_map<PortId, Port> ports_;  ///< Only those with a limit and a flow.
   std::set<PortId> touched_;
 };
+
+/// Max-min fair rates, by progressive filling (Bertsekas and Gallager, Data Networks, 6.5.2).
+/// `routes[f]` lists the resources that flow f uses, as indices into `capacities`. No flow gets
+/// more than `ceiling`, which may be infinite.
+std::vector<double> max_min_rates(const std::vector<std::vector<int>>& routes,
+                                  std::vector<double> capacities, double ceiling);
 
 }  // namespace starling

@@ -2,8 +2,6 @@
 
 #include <utility>
 
-#include "sim/base/invariant.h"
-
 namespace starling {
 
 Network::Network(EventQueue& events, const NetworkSettings& settings, int nodes, std::uint64_t seed,
@@ -22,12 +20,6 @@ void Network::on_transfer(std::function<void(const Transfer&)> observer) {
   observers_.push_back(std::move(observer));
 }
 
-inline const NodeCapacity& Network::capacity(DeviceId node) {
-  NodeCapacity& known = nodes_[node].capacity;
-  if (known.uplink == kNotAsked) known = capacity_of_(node);
-  return known;
-}
-
 Network::LinkId Network::open(DeviceId a, DeviceId b, std::array<std::int64_t*, 2> bytes_sent,
                               bool by_radio) {
   auto link = std::make_unique_for_overwrite<Link>();
@@ -42,12 +34,6 @@ Network::LinkId Network::open(DeviceId a, DeviceId b, std::array<std::int64_t*, 
     std::swap(bytes_sent.front(), bytes_sent.back());
   }
   return links_.add(std::move(link));
-}
-
-Network::Direction& Network::direction_of(LinkId link, DeviceId from) {
-  const std::unique_ptr<Link>* open = links_.find(link);
-  invariant(open != nullptr, "messages are sent only on open links");
-  return (*open)->directions[(*open)->directions[0].from == from ? 0 : 1];
 }
 
 void Network::start_next(Direction& direction) {
@@ -200,13 +186,6 @@ void Network::end_broadcast(std::uint64_t id, bool arrived) {
   if (arrived) transfer.outcome = transfer.heard_by.empty() ? Outcome::kLost : Outcome::kDelivered;
   if (bytes > 0) record(transfer);
   sent.on_end(transfer);
-}
-
-Time Network::free_transfer_time(DeviceId from, DeviceId to, std::int64_t bytes, bool by_radio) {
-  const NetworkSettings& link = settings_between(from, to);
-  double rate = std::min(link.bandwidth, std::min(capacity(from).uplink, capacity(to).downlink));
-  if (by_radio) rate = std::min(rate, radio_->free_rate(from, to));
-  return later(sending_times_.of(bytes, rate), link.latency);
 }
 
 void Network::record(const Transfer& transfer) {

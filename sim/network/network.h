@@ -8,6 +8,7 @@
 #include <set>
 #include <vector>
 
+#include "sim/base/invariant.h"
 #include "sim/base/random.h"
 #include "sim/engine/event_queue.h"
 #include "sim/engine/recycling.h"
@@ -173,5 +174,25 @@ class Network {
   std::vector<NodeState> nodes_;
   std::vector<std::function<void(const Transfer&)>> observers_;
 };
+
+inline const NodeCapacity& Network::capacity(DeviceId node) {
+  NodeCapacity& known = nodes_[node].capacity;
+  if (known.uplink == kNotAsked) known = capacity_of_(node);
+  return known;
+}
+
+inline Network::Direction& Network::direction_of(LinkId link, DeviceId from) {
+  const std::unique_ptr<Link>* open = links_.find(link);
+  invariant(open != nullptr, "messages are sent only on open links");
+  return (*open)->directions[(*open)->directions[0].from == from ? 0 : 1];
+}
+
+inline Time Network::free_transfer_time(DeviceId from, DeviceId to, std::int64_t bytes,
+                                        bool by_radio) {
+  const NetworkSettings& link = settings_between(from, to);
+  double rate = std::min(link.bandwidth, std::min(capacity(from).uplink, capacity(to).downlink));
+  if (by_radio) rate = std::min(rate, radio_->free_rate(from, to));
+  return later(sending_times_.of(bytes, rate), link.latency);
+}
 
 }  // namespace starling

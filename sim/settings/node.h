@@ -44,6 +44,7 @@ struct Node {
 /// YAML on one line. Scalars are spelled so that YAML 1.1 and 1.2 readers agree on them.
 std::string to_flow_yaml(const Node& node);
 /// A whole YAML document.
+/// Each run of a sweep is written out, and yaml-cpp's emitter takes ten times as long.
 std::string to_yaml(const Node& node);
 
 }  // namespace starling

@@ -8,8 +8,8 @@
 #include "sim/base/random.h"
 #include "sim/io/timestamp.h"
 #include "tests/support/assertions.h"
-#include "tests/support/contact_lists.h"
 #include "tests/support/experiment.h"
+#include "tests/support/files/contact_lists.h"
 
 // A device is who its name says, in every file, and ordinary layouts read.
 

@@ -1,7 +1,7 @@
 #include <gtest/gtest.h>
 
 #include "experiments/cluster/machine.h"
-#include "tests/support/scratch.h"
+#include "tests/support/files/scratch.h"
 
 namespace starling::machine_test {
 namespace {

@@ -12,7 +12,7 @@
 #include "sim/io/strings.h"
 #include "tests/support/assertions.h"
 #include "tests/support/experiment.h"
-#include "tests/support/process.h"
+#include "tests/support/files/process.h"
 #include "tests/support/worlds/random_world.h"
 
 namespace starling::memory_limit_test {

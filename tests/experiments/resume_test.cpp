@@ -4,7 +4,7 @@
 #include "experiments/study.h"
 #include "models/backend/torch/kernels/compute.h"
 #include "sim/base/log.h"
-#include "sim/dataflow/backend_wrapper.h"
+#include "sim/dataflow/executor.h"
 #include "sim/io/strings.h"
 #include "tests/support/assertions.h"
 #include "tests/support/experiment.h"

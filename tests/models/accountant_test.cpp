@@ -2,7 +2,6 @@
 
 #include <cmath>
 
-#include "models/privacy/noisy_steps.h"
 #include "tests/support/assertions.h"
 
 namespace starling::accountant_test {

@@ -2,8 +2,8 @@
 
 #include "sim/io/files.h"
 #include "tests/support/assertions.h"
-#include "tests/support/local_server.h"
-#include "tests/support/scratch.h"
+#include "tests/support/files/local_server.h"
+#include "tests/support/files/scratch.h"
 
 namespace starling::published_test {
 namespace {

@@ -1,6 +1,7 @@
 """The public headers keep their bounds, and the manual's code is the code that is tested."""
 
 import re
+from collections import Counter
 
 from conftest import ROOT
 
@@ -37,6 +38,26 @@ def test_the_strategy_api_never_includes_the_simulator():
     )
     for path in [*files, ROOT / "experiments/plugin.h"]:
         assert not [name for name in included_by(path.read_text()) if name.startswith(simulator)]
+
+
+def test_no_include_points_upwards_within_a_layer():
+    orders = {
+        "models": "codecs data spec scoring training program ops privacy torch backend",
+        "devices": "messaging api federation stages privacy strategies runtime testing",
+    }
+    for layer, order in orders.items():
+        place = order.split().index
+        for path in (ROOT / layer).glob("*/**/*.[hc]*"):
+            own = path.relative_to(ROOT / layer).parts[0]
+            for other in re.findall(rf'#include "{layer}/(\w+)/', path.read_text()):
+                assert place(other) <= place(own), (path, other)
+
+
+def test_no_folder_of_sources_is_too_large_to_take_in():
+    kinds = {".h", ".cpp", ".py"}
+    sources = [path for top in (*FOLDERS, "tools", "tests") for path in (ROOT / top).rglob("*")]
+    counts = Counter(path.parent for path in sources if path.suffix in kinds)
+    assert {folder: count for folder, count in counts.items() if count > 25} == {}
 
 
 def test_the_examples_are_short_and_include_only_public_headers():

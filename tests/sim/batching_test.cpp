@@ -5,7 +5,6 @@
 #include "sim/base/random.h"
 #include "sim/dataflow/dataflow.h"
 #include "sim/dataflow/executors/batch_plan.h"
-#include "sim/dataflow/executors/batching_executor.h"
 #include "tests/support/assertions.h"
 #include "tests/support/mixing_backend.h"
 

@@ -1,5 +1,8 @@
 #include <array>
 
+#include <set>
+
+#include "sim/contacts/contacts.h"
 #include "sim/engine/channel.h"
 #include "sim/engine/scheduler.h"
 #include "tests/support/assertions.h"
@@ -45,6 +48,41 @@ TEST(EventQueue, CancellingMostEventsKeepsTheRestInOrder) {
   for (const EventKey key : cancelled) events.cancel(key);  // Other events have their cells now.
   run_out(events);
   EXPECT_EQ(ran, (std::vector<Time>{0, 250, 500, 750}));
+}
+
+TEST(EventQueue, KeepsTheOrderOfTimeUnderFewAndManyDelays) {
+  for (const int delays : {1, 3, 40}) {
+    EventQueue events(0);
+    Random random(delays);
+    std::multiset<Time> expected;
+    for (int turn = 0; turn < 20'000; ++turn) {
+      const Time time = events.now() + (10 * (1 + random.below(delays)));
+      const EventKey key =
+          events.at(time, turn % 3 == 0 ? Phase::kContactEnd : Phase::kDevice, 0, [] {});
+      expected.insert(time);
+      if (random.below(3) == 0) {
+        events.cancel(key);
+        expected.erase(expected.find(time));
+      }
+      if (expected.empty() || random.below(2) == 0) continue;
+      ASSERT_EQ(events.next_time(), *expected.begin());
+      ASSERT_TRUE(events.step());
+      ASSERT_EQ(events.now(), expected.extract(expected.begin()).value());
+    }
+    EXPECT_EQ(events.size(), expected.size());
+  }
+}
+
+TEST(RunAhead, GivesEveryEncounterInOrderAndThenTheError) {
+  constexpr Time kCount = 40'000;
+  const ContactSchedule::Next next =
+      run_ahead([time = Time{0}]() mutable -> std::optional<Encounter> {
+        if (time == kCount) throw std::runtime_error("too many links");
+        return Encounter{0, 1, time++, kCount};
+      });
+  for (Time time = 0; time < kCount; ++time) ASSERT_EQ(next().value().start, time);
+  EXPECT_TRUE(throws(next, {"too many links"}));
+  EXPECT_EQ(run_ahead([] { return std::optional<Encounter>(); })(), std::nullopt);
 }
 
 TEST(EventQueue, NoDeviceWinsEveryTie) {

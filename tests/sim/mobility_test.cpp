@@ -5,8 +5,8 @@
 
 #include "sim/contacts/mobility/walkers.h"
 #include "tests/support/assertions.h"
-#include "tests/support/contact_lists.h"
 #include "tests/support/experiment.h"
+#include "tests/support/files/contact_lists.h"
 #include "tests/support/worlds/catalog_draws.h"
 
 namespace starling::mobility_test {

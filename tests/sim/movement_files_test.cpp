@@ -3,11 +3,11 @@
 #include <format>
 
 #include "sim/base/log.h"
-#include "sim/contacts/mobility/stint_scan.h"
+#include "sim/contacts/mobility/waypoints.h"
 #include "sim/io/files.h"
 #include "tests/support/assertions.h"
-#include "tests/support/contact_lists.h"
-#include "tests/support/scratch.h"
+#include "tests/support/files/contact_lists.h"
+#include "tests/support/files/scratch.h"
 
 namespace starling::movement_files_test {
 namespace {

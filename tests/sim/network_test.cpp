@@ -4,7 +4,7 @@
 
 #include <map>
 
-#include "sim/network/fair_share.h"
+#include "sim/network/flows.h"
 
 namespace starling::network_test {
 namespace {

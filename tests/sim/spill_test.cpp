@@ -1,9 +1,8 @@
 #include "sim/dataflow/dataflow.h"
 #include "sim/dataflow/spill/spill_file.h"
-#include "sim/dataflow/spill/spilling_backend.h"
 #include "tests/support/assertions.h"
+#include "tests/support/files/scratch.h"
 #include "tests/support/mixing_backend.h"
-#include "tests/support/scratch.h"
 
 namespace starling::spill_test {
 namespace {

@@ -3,8 +3,8 @@
 #include <set>
 #include "experiments/study/contact_survey.h"
 #include "tests/support/assertions.h"
-#include "tests/support/contact_lists.h"
-#include "tests/support/scratch.h"
+#include "tests/support/files/contact_lists.h"
+#include "tests/support/files/scratch.h"
 
 namespace starling::trace_formats_test {
 namespace {

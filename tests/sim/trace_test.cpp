@@ -1,6 +1,6 @@
 #include "tests/support/assertions.h"
-#include "tests/support/contact_lists.h"
-#include "tests/support/scratch.h"
+#include "tests/support/files/contact_lists.h"
+#include "tests/support/files/scratch.h"
 
 namespace starling::trace_test {
 namespace {

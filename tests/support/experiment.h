@@ -7,8 +7,8 @@
 
 #include "experiments/catalog.h"
 #include "experiments/config/plan/plan.h"
-#include "tests/support/scratch.h"
-#include "tests/support/table.h"
+#include "tests/support/files/scratch.h"
+#include "tests/support/files/table.h"
 #include "tests/support/worlds/extensions.h"
 
 namespace starling {

@@ -4,7 +4,7 @@
 #include <algorithm>
 #include "tests/support/assertions.h"
 #include "tests/support/experiment.h"
-#include "tests/support/process.h"
+#include "tests/support/files/process.h"
 
 namespace starling::command_line_test {
 namespace {

@@ -1,7 +1,7 @@
 #include "sim/io/files.h"
 #include "tests/support/assertions.h"
-#include "tests/support/local_server.h"
-#include "tests/support/process.h"
+#include "tests/support/files/local_server.h"
+#include "tests/support/files/process.h"
 
 namespace starling::setup_test {
 namespace {

@@ -32,7 +32,7 @@ def describe_machine(runner: Runner) -> Findings:
 
 def describe_gpu(device: str) -> Findings:
     gpu = torch.cuda.get_device_properties(device)
-    return {"model": gpu.name, "compute_capability": f"{GPU.major}.{GPU.minor}"}
+    return {"model": gpu.name, "compute_capability": f"{gpu.major}.{gpu.minor}"}
 
 
 def attempt(name: str, step: Callable[[], Findings]) -> Findings:

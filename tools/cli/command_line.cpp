@@ -12,7 +12,6 @@
 #include "sim/io/strings.h"
 #include "sim/io/units.h"
 #include "tools/cli/commands.h"
-#include "tools/cli/completion.h"
 
 namespace starling {
 namespace {

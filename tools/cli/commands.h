@@ -1,7 +1,11 @@
 #pragma once
 
+#include <map>
 #include <string>
+#include <thread>
+#include <vector>
 
+#include "experiments/catalog.h"
 #include "experiments/study.h"
 
 // Each command prints its result on standard output and returns the exit status.
@@ -31,5 +35,22 @@ std::vector<std::string> kinds_of_study();
 /// What `check` prints.
 std::string check_summary(const StudyOptions& options, const Catalog& catalog,
                           const Compute& compute);
+
+/// A script for bash or zsh to source. `flags` are those of each command.
+std::string completion_script(const std::string& shell,
+                              const std::map<std::string, std::vector<std::string>>& flags,
+                              const Catalog& catalog);
+
+/// Draws a study's progress and time left on standard error, for as long as it lives.
+class ProgressBar {
+ public:
+  explicit ProgressBar(const Study& study);
+
+ private:
+  void draw(const std::stop_token& stop) const;
+
+  const Study* study_;
+  std::jthread painter_;
+};
 
 }  // namespace starling

@@ -1,9 +1,7 @@
-#include "tools/cli/completion.h"
+#include "tools/cli/commands.h"
 
-#include <set>
 #include "experiments/config/reference.h"
 #include "sim/io/strings.h"
-#include "tools/cli/commands.h"
 
 namespace starling {
 

@@ -1,19 +1,9 @@
 # The package is laid out in the build folder, from where it can be imported as it is.
 set(package ${PROJECT_BINARY_DIR}/python/starling)
 
-nanobind_add_module(_core NB_DOMAIN starling NOMINSIZE NOSTRIP NB_SUPPRESS_WARNINGS
-  binding/computing.cpp
-  binding/conversions.cpp
-  binding/declared_messages.cpp
-  binding/handles.cpp
-  binding/hook_call.cpp
-  binding/inputs.cpp
-  binding/interpreter_lock.cpp
-  binding/module.cpp
-  binding/python_devices.cpp
-  binding/strategies.cpp
-  binding/studies.cpp
-  binding/talking.cpp)
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS binding)
+file(GLOB binding binding/*.cpp)
+nanobind_add_module(_core NB_DOMAIN starling NOMINSIZE NOSTRIP NB_SUPPRESS_WARNINGS ${binding})
 target_link_libraries(_core PRIVATE starling_cli)
 # Its own calls stay direct, although plug-ins may call its functions too.
 target_link_options(_core PRIVATE LINKER:-Bsymbolic-functions LINKER:--disable-new-dtags)

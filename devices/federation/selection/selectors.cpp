@@ -1,7 +1,6 @@
 #include "devices/federation/selection/selectors.h"
 
 #include <algorithm>
-#include <cmath>
 
 #include "devices/federation/synchronous_server.h"
 

@@ -1,5 +1,6 @@
 #include "devices/federation/synchronous_server.h"
 #include "devices/strategies/families.h"
+#include "devices/strategies/federated/proximal.h"
 
 namespace starling {
 namespace {
@@ -36,6 +37,38 @@ class Central final : public Server {
   }
 };
 
+/// The loss gains μ/2 |w - x|², where x is the server's model.
+class ProximalClient final : public FederatedClient {
+ public:
+  using FederatedClient::FederatedClient;
+
+ private:
+  LocalTrainingOptions training_options(const LocalRound& round) override {
+    return pulled_towards(round.request.model, settings().number("mu"));
+  }
+};
+
+/// x ← x + (Σ p_k a_k) Σ p_k Δ_k / a_k, with p_k the share of examples and a_k the effective steps.
+class FedNovaServer final : public SynchronousServer {
+ public:
+  using SynchronousServer::SynchronousServer;
+
+ private:
+  void add_result(DeviceId /*client*/, const TrainingResult& result) override {
+    changes_.add(scale_trained(1 / result.effective_steps, result.change.numbers), result.examples);
+    examples_ += result.examples;
+    weighted_steps_ += result.examples * result.effective_steps;
+  }
+
+  void advance(const Weights& change) override {
+    model_ =
+        add_change(model_, change, std::exchange(weighted_steps_, 0) / std::exchange(examples_, 0));
+  }
+
+  double examples_ = 0;
+  double weighted_steps_ = 0;
+};
+
 }  // namespace
 
 void add_federated_baselines(StrategyRegistry& registry) {
@@ -62,6 +95,29 @@ void add_federated_baselines(StrategyRegistry& registry) {
                 .is_evaluated = false,
                 .uses_epochs = true,
                 .idle_codec = [](const Settings&, const std::string&) { return "sends nothing"; }});
+}
+
+void add_fedprox(StrategyRegistry& registry) {
+  Strategy strategy = synchronous_strategy<SynchronousServer, ProximalClient>();
+  strategy.sharing.client_parameters = {"mu"};
+  registry.add({"fedprox", "fedavg, with each client's loss pulled towards the server's model.",
+                "Li et al., Federated optimization in heterogeneous networks, MLSys 2020",
+                SynchronousServer::parameters() +
+                    Schema{{"mu", Type::kNumber, "0.01",
+                            "The loss gains mu/2 times the squared distance."}}},
+               strategy);
+}
+
+void add_fednova(StrategyRegistry& registry) {
+  Strategy strategy = synchronous_strategy<FedNovaServer>();
+  strategy.needs_sgd = true;
+  registry.add({"fednova",
+                "fedavg, with each change divided by its client's steps, so that those who take "
+                "more do not weigh more.",
+                "Wang, Liu, Liang, Joshi and Poor, Tackling the objective inconsistency problem in "
+                "heterogeneous federated optimization, NeurIPS 2020",
+                SynchronousServer::parameters()},
+               strategy);
 }
 
 }  // namespace starling

@@ -1,4 +1,4 @@
-#include "devices/privacy/noisy_sum.h"
+#include "devices/privacy/differential_privacy.h"
 #include "devices/privacy/protection_choice.h"
 #include "experiments/config/checks/checks.h"
 #include "models/spec/model_graph.h"

@@ -2,10 +2,8 @@
 
 #include <algorithm>
 #include <numeric>
-#include <set>
 #include <utility>
 
-#include "experiments/config/devices/shared_choices.h"
 #include "models/data/task_setting.h"
 #include "sim/contacts/device_names.h"
 #include "sim/io/strings.h"

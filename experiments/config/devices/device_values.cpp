@@ -1,14 +1,13 @@
-#include "experiments/config/devices/device_values.h"
+#include "experiments/config/devices/per_device.h"
 
 #include <algorithm>
 #include <array>
-#include <set>
 #include <tuple>
 
 #include "experiments/config/devices/device_table.h"
-#include "sim/contacts/device_cells.h"
+#include "sim/contacts/device_names.h"
 #include "sim/io/decoding.h"
-#include "sim/io/input_file.h"
+#include "sim/io/files.h"
 #include "sim/io/strings.h"
 #include "sim/io/tables/headed_table.h"
 

@@ -4,7 +4,6 @@
 #include <cmath>
 #include <utility>
 
-#include "experiments/config/devices/device_values.h"
 #include "sim/io/strings.h"
 
 namespace starling {

@@ -3,11 +3,12 @@
 #include <cstddef>
 #include <cstdint>
 #include <functional>
+#include <map>
 #include <string>
 #include <vector>
 
-#include <map>
 #include "sim/base/random.h"
+#include "sim/contacts/roster.h"
 #include "sim/settings/parameter.h"
 
 namespace starling {
@@ -66,5 +67,14 @@ class Spread {
   std::vector<double> from_file_;  ///< By the place in the group.
   std::string path_;
 };
+
+/// The keys of `{file: PATH, column: NAME, unit: UNIT}`, for a group's key `parameter`.
+Schema device_file_schema(const Parameter& parameter);
+
+/// The value that such a table has for each of `devices`: by name, or by row if it has no names.
+/// The file's hash goes into `inputs`.
+std::vector<double> read_device_values(const Settings& settings, const Parameter& parameter,
+                                       const std::vector<DeviceId>& devices, Roster& roster,
+                                       std::map<std::string, std::string>& inputs);
 
 }  // namespace starling

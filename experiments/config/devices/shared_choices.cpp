@@ -1,4 +1,4 @@
-#include "experiments/config/devices/shared_choices.h"
+#include "experiments/config/devices/device_table.h"
 
 #include <algorithm>
 

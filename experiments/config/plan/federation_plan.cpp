@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "devices/federation/round_parameters.h"
-#include "experiments/config/devices/shared_choices.h"
+#include "experiments/config/devices/device_table.h"
 #include "sim/io/strings.h"
 
 namespace starling {

@@ -1,7 +1,7 @@
 #include "experiments/config/plan/plan.h"
 #include "experiments/config/plan/sections.h"
 #include "models/program/export_archive.h"
-#include "models/program/freezing.h"
+#include "models/program/export_fitting.h"
 #include "sim/io/files.h"
 #include "sim/io/strings.h"
 

@@ -5,7 +5,7 @@
 
 #include "devices/messaging/message_kind.h"
 #include "experiments/config/checks/checks.h"
-#include "experiments/config/devices/shared_choices.h"
+#include "experiments/config/devices/device_table.h"
 #include "experiments/config/plan/fingerprint.h"
 #include "experiments/config/plan/idle_keys.h"
 #include "experiments/config/plan/sections.h"

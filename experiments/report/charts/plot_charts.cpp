@@ -1,7 +1,6 @@
 #include "experiments/report/charts/plot_charts.h"
 
 #include <algorithm>
-#include <cmath>
 #include "experiments/report/charts/svg.h"
 #include "sim/io/strings.h"
 

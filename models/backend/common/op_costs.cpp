@@ -1,4 +1,4 @@
-#include "models/backend/common/op_costs.h"
+#include "models/backend/common/pass_size.h"
 
 #include "models/ops/ops.h"
 

@@ -1,4 +1,4 @@
-#include "models/backend/cpu/column_sort.h"
+#include "models/backend/cpu/kernels.h"
 
 #include <algorithm>
 #include <utility>

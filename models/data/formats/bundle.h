@@ -20,7 +20,6 @@ class Bundle {
       : source_(std::move(source)), members_(std::move(members)), names_splits_(false) {}
 
   const std::string& source() const { return source_; }
-  bool is_archive() const { return is_archive_; }
   /// Whether a name such as test.csv says which split a file is of.
   bool names_splits() const { return names_splits_; }
   /// If this is a folder, forgets the files in it that are the test examples at `test_path`.

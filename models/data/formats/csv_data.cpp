@@ -1,7 +1,6 @@
 #include "models/data/formats/folders/file_roles.h"
 #include "models/data/formats/readers.h"
 #include "models/data/tables/data_table.h"
-#include "models/data/tables/table_examples.h"
 #include "sim/io/decoding.h"
 
 namespace starling {

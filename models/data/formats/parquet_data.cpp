@@ -5,7 +5,7 @@
 #include "models/data/formats/images/image_examples.h"
 #include "models/data/formats/parquet_table.h"
 #include "models/data/formats/readers.h"
-#include "models/data/tables/table_examples.h"
+#include "models/data/tables/data_table.h"
 #include "sim/io/strings.h"
 
 namespace starling {

@@ -5,6 +5,10 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <boost/process/v1/args.hpp>
+#include <boost/process/v1/io.hpp>
+#include <boost/process/v1/posix.hpp>
+#include <boost/process/v1/search_path.hpp>
 #include <cmath>
 #include <filesystem>
 #include <map>
@@ -16,13 +20,16 @@
 namespace starling {
 namespace {
 
+namespace process = boost::process::v1;
+
 /// The one beside this program, or else any on PATH.
 std::string parquet_decoder() {
   constexpr const char* kName = "starling-parquet";
   std::error_code ignored;
   const std::filesystem::path beside =
       std::filesystem::read_symlink("/proc/self/exe", ignored).parent_path() / kName;
-  return std::filesystem::exists(beside, ignored) ? beside.string() : kName;
+  return std::filesystem::exists(beside, ignored) ? beside.string()
+                                                  : process::search_path(kName).string();
 }
 
 bool is_printable(std::string_view bytes) {
@@ -81,11 +88,14 @@ void ParquetTable::start_decoder(std::string_view bytes) {
       std::fflush(input.get()) != 0 || pipe2(ends.data(), O_CLOEXEC) != 0)
     throw std::system_error(errno, std::generic_category(), "cannot decode " + source_);
   rows_.reset(fdopen(ends[0], "r"));
-  decoder_.emplace(PackageFiles::parquet_decoder.empty() ? std::vector{parquet_decoder()}
-                                                         : PackageFiles::parquet_decoder,
-                   std::array{fileno(input.get()), ends[1], STDERR_FILENO});
+  std::error_code error;
+  decoder_ =
+      process::child(PackageFiles::parquet_decoder.empty() ? std::vector{parquet_decoder()}
+                                                           : PackageFiles::parquet_decoder,
+                     process::std_in < input.get(), process::posix::fd.bind(STDOUT_FILENO, ends[1]),
+                     process::posix::use_vfork, error);
   close(ends[1]);
-  if (decoder_->has_started()) return;
+  if (!error) return;
   throw InputError(
       {source_},
       "Parquet needs the program starling-parquet, which is neither beside this one nor "

@@ -1,10 +1,10 @@
 #pragma once
 
+#include <boost/process/v1/child.hpp>
 #include <cstdio>
 #include <functional>
 #include <memory>
 
-#include "models/data/formats/child_process.h"
 #include "models/data/formats/parquet_rows.h"
 #include "models/data/tables/example_table.h"
 
@@ -47,7 +47,7 @@ class ParquetTable final : public ExampleTable {
 
   std::string source_;
   ImageReader read_image_;
-  std::optional<ChildProcess> decoder_;
+  boost::process::v1::child decoder_;  ///< It is ended if it still runs when this goes away.
   std::unique_ptr<FILE, int (*)(FILE*)> rows_{nullptr, std::fclose};
   std::vector<std::string> header_;
   std::vector<ColumnType> types_;

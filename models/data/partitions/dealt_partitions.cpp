@@ -9,7 +9,7 @@
 #include "sim/contacts/device_names.h"
 #include "sim/contacts/roster.h"
 #include "sim/io/decoding.h"
-#include "sim/io/input_file.h"
+#include "sim/io/files.h"
 #include "sim/io/strings.h"
 #include "sim/io/tables/headed_table.h"
 

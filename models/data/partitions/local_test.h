@@ -3,7 +3,7 @@
 #include <cstdint>
 #include <functional>
 
-#include "models/data/splits/hold_out.h"
+#include "models/data/splits/set_aside.h"
 #include "sim/base/time.h"
 
 namespace starling {

@@ -1,17 +1,18 @@
-#include "models/data/sets/download.h"
+#include "models/data/sets/published.h"
 
 #include <curl/curl.h>
-#include <fcntl.h>
-#include <unistd.h>
 
 #include <array>
+#include <boost/process/v1/args.hpp>
+#include <boost/process/v1/child.hpp>
+#include <boost/process/v1/io.hpp>
+#include <boost/process/v1/posix.hpp>
 #include <chrono>
 #include <cstdio>
 #include <cstdlib>
 #include <memory>
 #include <stdexcept>
 #include <thread>
-#include "models/data/formats/child_process.h"
 #include "models/data/formats/package_files.h"
 #include "sim/base/log.h"
 #include "sim/io/strings.h"
@@ -75,10 +76,13 @@ Attempt try_download(const std::string& url, const std::string& path) {
 
 bool runs_quietly(const std::string& script, const std::string& package,
                   const std::string& folder) {
-  const int nowhere = open("/dev/null", O_RDWR | O_CLOEXEC);
-  ChildProcess shell({"/bin/sh", "-c", script, "sh", package, folder}, {nowhere, nowhere, nowhere});
-  close(nowhere);
-  return shell.succeeds();
+  namespace process = boost::process::v1;
+  process::child shell(
+      "/bin/sh", process::args({"-c", script, "sh", package, folder}),
+      process::std_in<process::null, (process::std_out & process::std_err)> process::null,
+      process::posix::use_vfork);
+  shell.wait();
+  return shell.native_exit_code() == 0;
 }
 
 }  // namespace

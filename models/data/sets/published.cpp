@@ -6,7 +6,6 @@
 #include <filesystem>
 #include <optional>
 
-#include "models/data/sets/download.h"
 #include "sim/base/errors.h"
 #include "sim/base/log.h"
 #include "sim/io/files.h"

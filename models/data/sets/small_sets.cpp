@@ -1,6 +1,6 @@
 #include "models/data/formats/readers.h"
 #include "models/data/sets/published.h"
-#include "models/data/tables/table_examples.h"
+#include "models/data/tables/data_table.h"
 #include "models/data/task_setting.h"
 #include "sim/io/strings.h"
 

@@ -1,4 +1,4 @@
-#include "models/data/splits/hold_out.h"
+#include "models/data/splits/set_aside.h"
 
 #include <algorithm>
 #include <cmath>

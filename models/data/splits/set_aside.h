@@ -1,13 +1,63 @@
 #pragma once
 
+#include <cstdint>
 #include <optional>
 #include <vector>
 
 #include "models/data/dataset.h"
 #include "models/data/raw_examples.h"
-#include "models/data/splits/hold_out.h"
+
+// Every split that Starling makes is made here: the test set, the validation set, and what devices
+// hold out. An example has one side, whoever holds it, and none that is trained on is a copy of
+// one that is held out, or shares a row with it.
 
 namespace starling {
+
+/// Which examples give each other away, and so must not be on both sides of a split.
+struct Kinship {
+  /// For each example, the first one with the same features, which is mostly itself. Rows that are
+  /// equal by chance, as in a table of few and coarse columns, are not copies.
+  ExampleIds first_copy;
+  /// If examples are windows: those of each recording, in the order of time.
+  std::vector<ExampleIds> streams;
+  int overlap = 0;  ///< So many windows on each side of one share a part of it.
+};
+
+/// `overlap` is as in Dataset. Each of the users has one recording.
+Kinship find_kinship(const Split& examples, std::optional<int> overlap);
+
+enum class Side : std::uint8_t {
+  kTrain,
+  kHeldOut,
+  kGap  ///< It is neither trained on nor scored, since it shares a part with one that is held out.
+};
+/// One for each example.
+using Sides = std::vector<Side>;
+
+/// Holds out a share of each of some lists, which may have examples in common. Copies go together.
+class HoldOut {
+ public:
+  HoldOut(const Kinship& kin, double share);
+
+  /// Holds out the last of `ranked` that no earlier list has decided, until the list has its share.
+  /// It does not take a list's last training example.
+  void draw(const ExampleIds& ranked);
+  ExampleIds undecided(ExampleIds examples) const;
+  /// An example that was in no list, and has no copy in one, is trained on.
+  Sides sides() const;
+
+ private:
+  const Kinship* kin_;
+  double share_;
+  std::vector<std::optional<Side>> decided_;  ///< By first copy.
+};
+
+/// Holds out a share of each of the `ranked` lists. Of windows it holds out the end of each
+/// recording instead, after a gap.
+Sides hold_out(const Kinship& kin, const std::vector<ExampleIds>& ranked, double share);
+
+/// Those of `examples` that are on that side, in their order.
+ExampleIds on_side(const Sides& sides, Side side, ExampleIds examples);
 
 /// What `validation` and `local_test` take from the training examples, as far as that is the same
 /// for every seed and partition.
@@ -40,18 +90,5 @@ void split_off_test(RawData& raw, double share);
 /// no test examples they become those instead, and a share in `validation` takes their place.
 std::int64_t place_given_validation(RawData& raw, const Settings& settings,
                                     const std::string& source);
-
-/// Which examples give each other away, and so must not be on both sides of a split.
-struct Kinship {
-  /// For each example, the first one with the same features, which is mostly itself. Rows that are
-  /// equal by chance, as in a table of few and coarse columns, are not copies.
-  ExampleIds first_copy;
-  /// If examples are windows: those of each recording, in the order of time.
-  std::vector<ExampleIds> streams;
-  int overlap = 0;  ///< So many windows on each side of one share a part of it.
-};
-
-/// `overlap` is as in Dataset. Each of the users has one recording.
-Kinship find_kinship(const Split& examples, std::optional<int> overlap);
 
 }  // namespace starling

@@ -5,7 +5,7 @@
 #include <span>
 #include "models/data/raw_examples.h"
 #include "sim/io/strings.h"
-#include "sim/io/tables/table_search.h"
+#include "sim/io/tables/headed_table.h"
 
 namespace starling {
 namespace {

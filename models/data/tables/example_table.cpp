@@ -4,7 +4,7 @@
 #include <cmath>
 #include <limits>
 #include "sim/io/strings.h"
-#include "sim/io/tables/missing_values.h"
+#include "sim/io/tables/table_reader.h"
 
 namespace starling {
 

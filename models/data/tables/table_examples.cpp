@@ -1,12 +1,10 @@
-#include "models/data/tables/table_examples.h"
+#include "models/data/tables/data_table.h"
 
 #include <algorithm>
-#include "models/data/formats/folders/folder_columns.h"
+#include "models/data/formats/folders/folder_names.h"
 #include "models/data/formats/images/image_examples.h"
 #include "models/data/splits/set_aside.h"
 #include "models/data/tables/columns.h"
-#include "models/data/tables/table_features.h"
-#include "models/data/tables/table_targets.h"
 #include "models/data/task_setting.h"
 #include "models/data/tokens.h"
 #include "sim/base/log.h"

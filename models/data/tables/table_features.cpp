@@ -1,4 +1,4 @@
-#include "models/data/tables/table_features.h"
+#include "models/data/tables/columns.h"
 
 #include <algorithm>
 #include <cmath>

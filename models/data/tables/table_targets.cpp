@@ -1,8 +1,7 @@
-#include "models/data/tables/table_targets.h"
+#include "models/data/tables/columns.h"
 
 #include <algorithm>
 #include <set>
-#include "models/data/tables/columns.h"
 #include "models/data/task_setting.h"
 #include "sim/io/strings.h"
 

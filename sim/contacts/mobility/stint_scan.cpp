@@ -1,4 +1,4 @@
-#include "sim/contacts/mobility/stint_scan.h"
+#include "sim/contacts/mobility/waypoints.h"
 
 #include <algorithm>
 #include <cmath>

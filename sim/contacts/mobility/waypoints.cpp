@@ -4,7 +4,7 @@
 #include <cmath>
 #include <utility>
 
-#include "sim/contacts/mobility/recordings/waypoint_cells.h"
+#include "sim/contacts/mobility/recordings/fixes.h"
 
 namespace starling {
 namespace {

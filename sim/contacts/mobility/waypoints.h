@@ -4,6 +4,7 @@
 #include <string>
 #include <string_view>
 #include <vector>
+
 #include "sim/contacts/mobility/proximity.h"
 
 namespace starling {
@@ -36,5 +37,12 @@ Proximity::Limits limits_of(const Movements& movements, double range, Time last_
 /// The times that devices are within `range` of each other which start by `last_start`. One that
 /// never ends lasts until kLongestTime.
 std::vector<Encounter> encounters_within(const Movements& movements, double range, Time last_start);
+
+/// The times that devices are within `range` which start by `last_start`, in that order. It is for
+/// recorded movement, where devices come and go: its cost follows the waypoints and the contacts,
+/// and not the number of devices that are absent, the area or the top speed. Each path must end
+/// silent, and have no two waypoints at one time.
+std::vector<Encounter> encounters_of_stints(const Movements& movements, double range,
+                                            Time last_start);
 
 }  // namespace starling

@@ -1,11 +1,11 @@
-#include "sim/contacts/topology/adjacency.h"
+#include "sim/contacts/topology/edge_list.h"
 
 #include <algorithm>
 #include <cmath>
 #include <ranges>
 #include <set>
 
-#include "sim/contacts/device_cells.h"
+#include "sim/contacts/device_names.h"
 #include "sim/io/strings.h"
 
 namespace starling {

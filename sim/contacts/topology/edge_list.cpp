@@ -4,10 +4,9 @@
 #include <array>
 #include <set>
 #include "sim/base/log.h"
-#include "sim/contacts/device_cells.h"
-#include "sim/contacts/topology/adjacency.h"
+#include "sim/contacts/device_names.h"
 #include "sim/io/strings.h"
-#include "sim/io/tables/missing_values.h"
+#include "sim/io/tables/table_reader.h"
 
 namespace starling {
 namespace {

@@ -3,8 +3,8 @@
 #include <algorithm>
 
 #include "sim/io/strings.h"
-#include "sim/io/tables/missing_values.h"
-#include "sim/io/tables/table_search.h"
+#include "sim/io/tables/headed_table.h"
+#include "sim/io/tables/table_reader.h"
 
 namespace starling {
 namespace {

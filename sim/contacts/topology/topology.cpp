@@ -9,10 +9,10 @@
 #include "sim/base/random.h"
 #include "sim/contacts/contacts.h"
 #include "sim/contacts/topology/edge_list.h"
-#include "sim/contacts/traces/trace_doubts.h"
+#include "sim/contacts/traces/trace_table.h"
 #include "sim/contacts/work_limits.h"
 #include "sim/io/decoding.h"
-#include "sim/io/input_file.h"
+#include "sim/io/files.h"
 #include "sim/io/strings.h"
 
 namespace starling {

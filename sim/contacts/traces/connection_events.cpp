@@ -3,10 +3,10 @@
 #include <cmath>
 #include <utility>
 #include "sim/base/log.h"
-#include "sim/contacts/device_cells.h"
-#include "sim/contacts/traces/interval_table.h"
+#include "sim/contacts/device_names.h"
+#include "sim/contacts/traces/trace_table.h"
 #include "sim/io/strings.h"
-#include "sim/io/tables/table_search.h"
+#include "sim/io/tables/headed_table.h"
 
 namespace starling {
 namespace {

@@ -1,4 +1,4 @@
-#include "sim/contacts/traces/interval_table.h"
+#include "sim/contacts/traces/trace_table.h"
 
 #include <algorithm>
 #include <array>
@@ -7,9 +7,7 @@
 #include <utility>
 
 #include "sim/base/log.h"
-#include "sim/contacts/device_cells.h"
-#include "sim/contacts/traces/trace_doubts.h"
-#include "sim/contacts/traces/trace_table.h"
+#include "sim/contacts/device_names.h"
 #include "sim/io/decoding.h"
 #include "sim/io/strings.h"
 #include "sim/io/tables/table_reader.h"

@@ -5,13 +5,11 @@
 #include "sim/contacts/contacts.h"
 #include "sim/contacts/mobility/recordings/position_files.h"
 #include "sim/contacts/mobility/recordings/recording.h"
-#include "sim/contacts/mobility/stint_scan.h"
 #include "sim/contacts/mobility/waypoints.h"
-#include "sim/contacts/traces/interval_table.h"
-#include "sim/contacts/traces/trace_doubts.h"
+#include "sim/contacts/traces/trace_table.h"
 #include "sim/contacts/work_limits.h"
 #include "sim/io/byte_stream.h"
-#include "sim/io/input_file.h"
+#include "sim/io/files.h"
 #include "sim/io/strings.h"
 
 namespace starling {

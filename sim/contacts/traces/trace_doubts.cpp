@@ -1,4 +1,4 @@
-#include "sim/contacts/traces/trace_doubts.h"
+#include "sim/contacts/traces/trace_table.h"
 
 #include <algorithm>
 #include <set>

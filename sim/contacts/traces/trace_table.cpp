@@ -4,7 +4,7 @@
 #include <cmath>
 
 #include "sim/io/strings.h"
-#include "sim/io/tables/table_search.h"
+#include "sim/io/tables/headed_table.h"
 #include "sim/io/timestamp.h"
 
 namespace starling {

@@ -6,6 +6,9 @@
 #include <string_view>
 #include <vector>
 
+#include "sim/contacts/contacts.h"
+#include "sim/contacts/device_names.h"
+#include "sim/contacts/mobility/recordings/fixes.h"
 #include "sim/io/tables/table_reader.h"
 #include "sim/io/timestamp.h"
 #include "sim/io/units.h"
@@ -79,5 +82,48 @@ class TableClock {
   DateOrder order_;
   bool is_order_idle_;
 };
+
+/// A trace as its file has it: the rows' devices are indices into `names`.
+struct RawTrace {
+  DeviceNames names;
+  std::vector<Encounter> rows;
+};
+
+struct IntervalFormat {
+  std::vector<std::string> columns;  ///< Empty: find them in a header.
+  Time time_unit = kSecond;
+  std::vector<std::string> usual_columns;  ///< If set, these stand in for a missing header.
+  std::optional<Time>
+      sighting_interval;    ///< If set, a row has one time t, and means [t - this, t].
+  bool one_device = false;  ///< Rows are one device's periods; `b` is kNobody.
+  DateOrder date_order = DateOrder::kUnknown;
+};
+
+/// Reads delimited text with one contact a row. `source` names it in errors.
+RawTrace read_interval_table(std::string_view content, const std::string& source,
+                             const IntervalFormat& format);
+
+/// Fills in `columns`, `time_unit` and `date_order` from the parameters of those names.
+IntervalFormat read_interval_format(const Settings& settings, IntervalFormat format);
+Schema interval_parameters();
+
+/// The ONE simulator's "time CONN a b up|down" events.
+RawTrace read_connection_events(std::string_view content, const std::string& source,
+                                Time time_unit);
+
+// These refuse a file that reads, but likely not as its author meant, and say how to settle it.
+
+/// For a file that is taken to have its format's usual `columns`. The next row is the first.
+void doubt_column_order(TableReader rows, const std::vector<std::string>& columns);
+/// For times that are taken to be in seconds, since nothing gives their unit.
+void doubt_time_unit(const RawTrace& trace, const std::string& source);
+void doubt_time_unit(const RawFixes& fixes);
+
+/// The key that settles any doubt about names.
+Parameter exact_names_parameter();
+/// For the file at the settings' `path`. `uses` counts the rows that have the name at an index.
+void doubt_device_names(const Settings& settings, const DeviceNames& names,
+                        const std::function<std::int64_t(int)>& uses);
+void doubt_device_names(const Settings& settings, const RawTrace& trace);
 
 }  // namespace starling

@@ -2,7 +2,7 @@
 
 #include <boost/unordered/unordered_flat_set.hpp>
 
-#include "sim/dataflow/distributed/placement/waves.h"
+#include "sim/dataflow/distributed/placement/op_window.h"
 
 namespace starling {
 namespace {

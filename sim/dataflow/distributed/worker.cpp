@@ -1,4 +1,4 @@
-#include "sim/dataflow/distributed/worker.h"
+#include "sim/dataflow/distributed/split_executor.h"
 
 #include <thread>
 #include <utility>

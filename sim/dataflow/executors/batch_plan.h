@@ -4,6 +4,8 @@
 #include <span>
 #include <vector>
 
+#include "sim/dataflow/executor.h"
+#include "sim/dataflow/executors/lockstep.h"
 #include "sim/dataflow/op.h"
 
 namespace starling {
@@ -30,5 +32,12 @@ std::vector<PlannedBatch> plan_batches(std::span<const PlannedOp> ops);
 /// Clients that finish at one instant all train before the server adds the first of them. In the
 /// new order each is added, and so freed, before the next one trains.
 void order_frugally(std::vector<std::unique_ptr<Op>>& ops);
+
+/// Runs ops of one kind together. Submitted ops wait until they fill a window, or until one of them
+/// is needed. A window is full when it reads and writes `window_bytes` of values, or holds a long
+/// chain of training. So the batches follow from the order of submits and waits, and never from
+/// timing.
+std::unique_ptr<Executor> make_batching_executor(Batching& backend, RunControl& control,
+                                                 Lockstep::Seat& seat, std::int64_t window_bytes);
 
 }  // namespace starling

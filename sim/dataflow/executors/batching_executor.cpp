@@ -1,4 +1,4 @@
-#include "sim/dataflow/executors/batching_executor.h"
+#include "sim/dataflow/executors/batch_plan.h"
 
 #include <algorithm>
 #include <unordered_map>

@@ -6,6 +6,8 @@
 #include <unordered_map>
 #include <vector>
 
+#include "sim/dataflow/op.h"
+
 namespace starling {
 
 /// A scratch file of byte strings. It has no name, so it goes when the process does, however that
@@ -36,5 +38,10 @@ class SpillFile {
   std::int64_t end_ = 0;
   std::unordered_map<std::size_t, std::vector<std::int64_t>> free_;
 };
+
+/// Gives the values of `inner`, but keeps only `most_bytes` of them in memory between ops. Those
+/// that were used longest ago wait in a file in `folder`.
+std::unique_ptr<Backend> make_spilling_backend(std::unique_ptr<Backend> inner,
+                                               const std::string& folder, std::int64_t most_bytes);
 
 }  // namespace starling

@@ -1,4 +1,4 @@
-#include "sim/dataflow/spill/spilling_backend.h"
+#include "sim/dataflow/spill/spill_file.h"
 
 #include <boost/intrusive/list.hpp>
 #include <mutex>
@@ -6,8 +6,7 @@
 #include <utility>
 
 #include "sim/base/memory_limit.h"
-#include "sim/dataflow/backend_wrapper.h"
-#include "sim/dataflow/spill/spill_file.h"
+#include "sim/dataflow/executor.h"
 
 namespace starling {
 namespace {

@@ -1,11 +1,11 @@
 #include "sim/io/tables/table_reader.h"
 
 #include <algorithm>
+#include <array>
 #include <utility>
 
 #include "sim/base/log.h"
 #include "sim/io/strings.h"
-#include "sim/io/tables/missing_values.h"
 
 namespace starling {
 namespace {
@@ -170,6 +170,25 @@ void warn_of_skipped_title(const Location& where, std::vector<std::string> first
   log_warning(where.say(text("skipped {}{} as a title; start such lines with # to say so",
                              quote(joined(first_row, " ")),
                              lines > 1 ? text(" ({} lines in all)", lines) : "")));
+}
+
+bool means_missing(std::string_view cell) {
+  static constexpr auto kWords = std::to_array<std::string_view>(
+      {"", "nan", "-nan", "na", "n/a", "#n/a", "<na>", "null", "\\n", "?"});
+  if (!cell.empty() && cell.front() >= '0' && cell.front() <= '9') return false;
+  return std::ranges::count(kWords, lower_case(trimmed(cell))) > 0 ||
+         starts_with_spreadsheet_error(cell);
+}
+
+bool is_lost_name(std::string_view cell) {
+  if (cell == "Na" || cell == "Nan") return false;
+  return means_missing(cell) || cell == "None" || cell == "NaT" || cell == "-";
+}
+
+bool starts_with_spreadsheet_error(std::string_view string) {
+  constexpr std::array kErrors{"#N/A",  "#DIV/0!", "#VALUE!", "#REF!",  "#NAME?",
+                               "#NUM!", "#NULL!",  "#SPILL!", "#CALC!", "#ERROR!"};
+  return std::ranges::any_of(kErrors, [&](const char* error) { return string.starts_with(error); });
 }
 
 }  // namespace starling

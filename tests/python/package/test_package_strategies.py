@@ -59,6 +59,8 @@ def test_a_twin_of_a_built_in_strategy_matches_it_in_a_seeded_world(name, seed):
     assert_same(twin, run(name), tolerance=1e-6)
     assert tables(twin.path) == tables(run(f"my-{name}", threads=3).path)
     assert_same(twin, run(f"my-{name}", dry_run=True), tables=["communication"])
+    world["runtime.pack_messages"] = True
+    assert_same(twin, run(f"my-{name}"))
 
 
 @pytest.mark.parametrize("name", ["gossip", "fedprox"])
@@ -126,6 +128,30 @@ def test_an_aggregator_has_its_parameters_and_is_refused_where_it_cannot_work():
     for name, cause in (("scaffold", "no robust aggregator"), ("my-scaffold", "no effect")):
         with pytest.raises(starling.ConfigError, match=cause):
             starling.check(FEDERATED | {"strategy": {"name": name, "aggregator": "clipped-mean"}})
+
+
+@pytest.mark.parametrize("packed", [False, True])
+def test_a_message_may_have_several_lists_of_one_kind(packed):
+    @starling.message
+    class Lists:
+        sizes: list[int]
+        rates: list[float]
+        older: list[starling.Weights]
+        newer: list[starling.Weights]
+        last: int
+
+    @starling.strategy("listing")
+    class Listing(starling.Device):
+        async def on_contact(self, contact):
+            mine = Lists([7] * self.id, [0.5, 1.5], [self.model] * (self.id % 2), [self.model], 9)
+            if theirs := await contact.swap(mine):
+                peer = contact.peer_id
+                assert (theirs.sizes, theirs.rates, theirs.last) == ([7] * peer, [0.5, 1.5], 9)
+                assert (len(theirs.older), len(theirs.newer)) == (peer % 2, 1)
+                self.log_metric("peer", peer)
+
+    results = starling.run(WALKING, set={"strategy": Listing, "runtime.pack_messages": packed})
+    assert results.table("metrics").value.nunique() > 2
 
 
 def test_a_message_arrives_as_it_was_sent_and_is_as_long_as_its_members():

@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "sim/io/strings.h"
-#include "tests/support/scratch.h"
+#include "tests/support/files/scratch.h"
 
 namespace starling {
 namespace {

@@ -6,7 +6,7 @@
 #include "experiments/config/plan/plan.h"
 #include "experiments/config/yaml_reader.h"
 #include "sim/io/strings.h"
-#include "tests/support/scratch.h"
+#include "tests/support/files/scratch.h"
 #include "tests/support/worlds/catalog_draws.h"
 #include "tests/support/worlds/extensions.h"
 

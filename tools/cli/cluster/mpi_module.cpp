@@ -4,7 +4,6 @@
 
 #include <cstdint>
 #include <string>
-#include <string_view>
 #include <thread>
 
 #include "experiments/cluster/team.h"

@@ -1,4 +1,4 @@
-#include "tools/python/binding/python_devices.h"
+#include "tools/python/binding/parts.h"
 
 #include "devices/federation/synchronous_server.h"
 #include "tools/python/binding/conversions.h"

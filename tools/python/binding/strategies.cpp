@@ -5,7 +5,6 @@
 #include "devices/federation/synchronous_server.h"
 #include "sim/io/strings.h"
 #include "tools/python/binding/parts.h"
-#include "tools/python/binding/python_devices.h"
 
 // Turns the declarations of starling/_declarations.py into entries of a catalog.
 

@@ -12,10 +12,10 @@ from ._core import Number, Weights
 from ._declarations import aggregator, strategy
 from ._devices import Contact, Device, Profile
 from ._errors import ConfigError, RunError
+from ._export._modules import export
 from ._federated import Client, LocalRound, Selector, Server, SynchronousServer
 from ._graphs import FreeDevice, Neighbourhood, Round, RoundDevice
 from ._messages import Change, LossReport, LossRequest, TrainingRequest, Update, message
-from ._export._modules import export
 from ._ops import Op, op
 from ._parameters import Seconds
 from ._results import Report, Results, load, report

@@ -8,8 +8,8 @@ from concurrent.futures import Future, wait
 from contextlib import nullcontext
 from typing import Any, TypeVar
 
-from ._code import _class_state
 from . import _core, _errors, _messages, _ops
+from ._code import _class_state
 
 Result = TypeVar("Result")
 

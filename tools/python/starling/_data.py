@@ -9,9 +9,9 @@ from urllib.parse import quote
 
 import numpy as np
 
-from ._export import _generators, _hugging_face
 from ._errors import ConfigError
 from ._examples import Arrays, Table, is_array, is_pair, listed, read_examples
+from ._export import _generators, _hugging_face
 
 Files = dict[str, bytes]
 Owner = int | str | None

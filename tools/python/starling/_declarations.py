@@ -8,12 +8,12 @@ from dataclasses import dataclass
 from types import SimpleNamespace
 from typing import Any, TypeVar, get_type_hints
 
-from ._code import _class_state
 from . import _core
+from ._code import _class_state
+from ._code._fingerprint import Fingerprint, fingerprint
 from ._devices import Device, Participant
 from ._errors import ConfigError
 from ._federated import Client, Selector, Server, SynchronousServer
-from ._code._fingerprint import Fingerprint, fingerprint
 from ._graphs import FreeDevice, RoundDevice
 from ._parameters import NO_DEFAULT, Parameter, parameters_from
 

@@ -11,8 +11,8 @@ import numpy as np
 import torch
 from torch.utils.data import DataLoader, IterableDataset, TensorDataset
 
-from ._export import _generators, _hugging_face
 from ._errors import ConfigError
+from ._export import _generators, _hugging_face
 
 if TYPE_CHECKING:
     import pandas as pd

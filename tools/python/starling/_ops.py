@@ -11,10 +11,10 @@ import numpy as np
 import torch
 
 from . import _core
-from ._export import _generators
-from ._core import Number, Weights
-from ._export._exporting import digest_of, members_in, packaged, program_of
 from ._code._op_reads import reads_of
+from ._core import Number, Weights
+from ._export import _generators
+from ._export._exporting import digest_of, members_in, packaged, program_of
 from ._export._placement import on_the_cpu
 
 _INPUT_TYPES: tuple[tuple[type, ...], ...] = ((int, float), (float,), ())

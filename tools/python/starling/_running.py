@@ -6,12 +6,12 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any
 
-from ._code import _class_state
 from . import _core, _declarations
-from ._export import _generators
 from ._calls import LOG, is_watched, supervised
+from ._code import _class_state
 from ._config import ConfigWriter
 from ._errors import ConfigError, RunError, error_for
+from ._export import _generators
 from ._results import Results
 
 FilePath = str | os.PathLike[str]

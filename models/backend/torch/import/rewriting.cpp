@@ -4,7 +4,6 @@
 #include <ranges>
 #include "models/backend/torch/interpreter/aten_calls.h"
 #include "models/backend/torch/interpreter/own_ops.h"
-#include "models/backend/torch/interpreter/size_arithmetic.h"
 #include "sim/io/strings.h"
 
 namespace starling {

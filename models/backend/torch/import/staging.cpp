@@ -1,7 +1,6 @@
 #include "models/backend/torch/import/rewriting.h"
 
 #include <ATen/ATen.h>
-#include <array>
 #include <ranges>
 #include "models/data/task.h"
 

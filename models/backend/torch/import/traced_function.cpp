@@ -2,10 +2,9 @@
 
 #include <ATen/ATen.h>
 #include "models/backend/torch/import/rewriting.h"
+#include "models/backend/torch/interpreter/graph_pass.h"
 #include "models/backend/torch/interpreter/interpreter.h"
-#include "models/backend/torch/interpreter/shared_tensors.h"
 #include "models/backend/torch/kernels/kernels.h"
-#include "models/backend/torch/kernels/trained_part.h"
 #include "sim/io/strings.h"
 
 namespace starling {

@@ -3,7 +3,6 @@
 #include <ATen/ATen.h>
 #include <ATen/ScalarOps.h>
 #include <cmath>
-#include "models/backend/torch/interpreter/size_arithmetic.h"
 #include "sim/io/strings.h"
 
 namespace starling {

@@ -2,6 +2,8 @@
 
 #include <ATen/core/dispatch/Dispatcher.h>
 #include <ATen/core/stack.h>
+#include <string>
+
 #include "models/spec/model_graph.h"
 
 namespace starling {
@@ -34,5 +36,10 @@ class AtenCall {
   torch::jit::Stack literals_;
   std::vector<std::pair<std::size_t, const Operand*>> computed_;  ///< By place in the stack.
 };
+
+// A graph with a dynamic batch computes sizes from it with Python's operators, such as size::mul.
+
+bool is_size_arithmetic(const std::string& op);
+c10::IValue compute_size(const std::string& op, const torch::jit::Stack& arguments);
 
 }  // namespace starling

@@ -4,8 +4,11 @@
 #include <ATen/core/stack.h>
 #include <functional>
 #include <map>
+#include <memory>
+
 #include "models/ops/ops.h"
 #include "models/spec/model_graph.h"
+#include "models/spec/module_state.h"
 
 namespace starling {
 
@@ -75,5 +78,13 @@ class GraphPass {
   std::int64_t level_ = 0;  ///< Of vmap.
   at::Tensor keys_;
 };
+
+using SharedTensors = std::map<std::string, at::Tensor>;
+
+/// A model's frozen tensors and constants, on a device and with floating ones in one type. All who
+/// ask for the same get one copy between them, which on the CPU is the state's own if the types
+/// agree. The state must outlive them.
+std::shared_ptr<const SharedTensors> shared_tensors(const ModuleState& state,
+                                                    const at::TensorOptions& options);
 
 }  // namespace starling

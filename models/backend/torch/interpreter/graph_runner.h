@@ -1,8 +1,8 @@
 #pragma once
 
+#include "models/backend/torch/interpreter/graph_pass.h"
 #include "models/backend/torch/interpreter/interpreter.h"
 #include "models/backend/torch/interpreter/pool.h"
-#include "models/backend/torch/interpreter/shared_tensors.h"
 
 namespace starling {
 

@@ -1,7 +1,7 @@
 #include <ATen/ATen.h>
 #include <cmath>
 #include "models/backend/torch/interpreter/own_ops.h"
-#include "models/backend/torch/training/padding.h"
+#include "models/backend/torch/training/objective.h"
 #include "models/training/training.h"
 
 namespace starling {

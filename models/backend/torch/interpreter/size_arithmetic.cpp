@@ -1,4 +1,4 @@
-#include "models/backend/torch/interpreter/size_arithmetic.h"
+#include "models/backend/torch/interpreter/aten_calls.h"
 
 #include <cmath>
 #include <map>

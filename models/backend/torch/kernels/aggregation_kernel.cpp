@@ -1,8 +1,7 @@
 #include <ATen/ATen.h>
 #include <limits>
-#include "models/backend/cpu/column_sort.h"
+#include "models/backend/cpu/kernels.h"
 #include "models/backend/torch/kernels/kernels.h"
-#include "models/backend/torch/kernels/trained_part.h"
 
 // The robust rules leave out vectors that are not finite. How many those are stays on the device,
 // so that nothing waits for it.

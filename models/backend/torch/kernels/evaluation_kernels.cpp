@@ -3,7 +3,6 @@
 #include <numeric>
 #include <ranges>
 #include "models/backend/torch/kernels/kernels.h"
-#include "models/backend/torch/kernels/trained_part.h"
 
 namespace starling {
 namespace {

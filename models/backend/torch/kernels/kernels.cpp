@@ -1,9 +1,10 @@
 #include "models/backend/torch/kernels/kernels.h"
-#include "models/backend/torch/kernels/trained_part.h"
 
 #include <ATen/ATen.h>
 #include <ATen/EmptyTensor.h>
+#include <ATen/ops/cat.h>
 #include <cmath>
+
 #include "models/backend/cpu/kernels.h"
 #include "models/torch/extension.h"
 #include "sim/io/strings.h"
@@ -131,6 +132,31 @@ std::map<OpCode, Kernel>& kernel_table() {
 void detail::register_op(const OpName& name, TensorOp op, bool moves_statistics) {
   op_table().add(name);
   kernel_table()[name.code] = kernel_from(name.name, std::move(op), moves_statistics);
+}
+
+at::Tensor trained_part(const KernelContext& context, const at::Tensor& vectors) {
+  const Architecture& architecture = context.problem->architecture;
+  for (int size = architecture.largest_size(); size > 0; --size) {
+    const Layout& layout = architecture.at(size);
+    if (layout.has_statistics() && vectors.size(-1) == layout.count)
+      return vectors.narrow(-1, 0, layout.trainable);
+  }
+  return vectors;
+}
+
+at::Tensor with_statistics_from(const at::Tensor& trained, const at::Tensor& source) {
+  if (trained.size(1) >= source.size(1)) return trained;
+  return at::cat({trained, source.slice(1, trained.size(1)).to(trained.dtype())}, 1);
+}
+
+void restore_negative_variances(const Layout& layout, const at::Tensor& statistics,
+                                const at::Tensor& before) {
+  const at::Tensor restored = before.to(statistics.dtype()).where(statistics < 0, statistics);
+  for (const Block& block : layout.blocks) {
+    if (block.offset < layout.trainable || !block.name.ends_with("running_var")) continue;
+    const std::int64_t first = block.offset - layout.trainable;
+    statistics.narrow(1, first, block.count()).copy_(restored.narrow(1, first, block.count()));
+  }
 }
 
 }  // namespace starling

@@ -4,9 +4,15 @@
 #include <boost/smart_ptr/intrusive_ref_counter.hpp>
 #include <map>
 #include <span>
+
 #include "models/backend/common/test_sample.h"
+#include "models/backend/torch/runtime/runtime.h"
 #include "models/backend/torch/training/model_passes.h"
+#include "models/codecs/codec.h"
+#include "sim/base/random.h"
 #include "sim/dataflow/op.h"
+
+// A flat vector ends with its running statistics, which most ops must not see.
 
 namespace starling {
 
@@ -125,5 +131,30 @@ struct CountedExamples : boost::intrusive_ref_counter<CountedExamples> {
 using SharedExamples = boost::intrusive_ptr<const CountedExamples>;
 
 inline SharedExamples share_examples(ExampleIds ids) { return new CountedExamples(std::move(ids)); }
+
+/// A view of the trained numbers of a flat vector, or of each row of a matrix of them. Anything
+/// that is not as long as a model is returned as it is.
+at::Tensor trained_part(const KernelContext& context, const at::Tensor& vectors);
+
+/// Rows of trained numbers, followed by the running statistics of `source`.
+at::Tensor with_statistics_from(const at::Tensor& trained, const at::Tensor& source);
+
+/// Puts each variance that has fallen below zero back to what it was. Both arguments hold only the
+/// statistics of some models.
+void restore_negative_variances(const Layout& layout, const at::Tensor& statistics,
+                                const at::Tensor& before);
+
+/// Whether apply_codec() takes it, as it does all the built-in codecs of weights.
+inline bool has_tensor_form(const Encoding& encoding) { return encoding.codec <= Codec::kSign; }
+
+/// Replaces each of `rows` [messages, count] by what its receiver would decode, using only tensor
+/// ops, none of which waits for the device. Each message has one of `keys`. Tests show that this
+/// gives what encode_payload() and decode_payload() do, which also explains `absent`.
+void apply_codec(const Runtime& runtime, const at::Tensor& rows, const Encoding& encoding,
+                 const std::vector<RandomKey>& keys, double absent = 0);
+
+/// Tells each profiled run of its part in a step that has been taken.
+void count_pass(const KernelContext& context, const Calls& calls,
+                const MinibatchPerModel& minibatches, bool scales_loss);
 
 }  // namespace starling

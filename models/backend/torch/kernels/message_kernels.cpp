@@ -2,7 +2,6 @@
 #include <cmath>
 #include "models/backend/cpu/kernels.h"
 #include "models/backend/torch/kernels/kernels.h"
-#include "models/backend/torch/kernels/tensor_codecs.h"
 #include "models/codecs/builtin_codecs.h"
 #include "sim/base/invariant.h"
 

@@ -2,7 +2,7 @@
 #include "models/backend/cpu/clipping_network.h"
 #include "models/backend/torch/kernels/kernels.h"
 #include "models/backend/torch/runtime/keyed_draws.h"
-#include "models/privacy/noisy_steps.h"
+#include "models/privacy/accountant.h"
 #include "models/program/lowering.h"
 #include "sim/io/strings.h"
 

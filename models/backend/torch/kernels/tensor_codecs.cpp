@@ -1,7 +1,6 @@
-#include "models/backend/torch/kernels/tensor_codecs.h"
+#include "models/backend/torch/kernels/kernels.h"
 
 #include <ATen/ATen.h>
-#include <cmath>
 #include "models/backend/torch/runtime/keyed_draws.h"
 #include "models/codecs/builtin_codecs.h"
 

@@ -1,8 +1,7 @@
 #include <ATen/ATen.h>
 #include <numeric>
+
 #include "models/backend/torch/kernels/kernels.h"
-#include "models/backend/torch/kernels/pass_counting.h"
-#include "models/backend/torch/kernels/trained_part.h"
 #include "models/backend/torch/training/stepper.h"
 
 namespace starling {
@@ -205,6 +204,34 @@ void add_training_kernels(std::map<OpCode, Kernel>& table) {
                                 return context.kind_holding(shared_part(op),
                                                             12 * context.layout(op.size).count);
                               }};
+}
+
+void count_pass(const KernelContext& context, const Calls& calls,
+                const MinibatchPerModel& minibatches, bool scales_loss) {
+  if (context.work_of(calls[0]) == nullptr) return;
+  const Work each =
+      context.train->shortfall(minibatches.size, minibatches.losses.front(), scales_loss);
+  for (const auto& models : context.train->passes_for(minibatches.size, minibatches.examples)) {
+    std::map<WorkCounter*, Work> parts;
+    std::int64_t length = 0;
+    for (const std::size_t model : models) {
+      Work& part = parts[context.work_of(calls[model])];
+      ++part.steps;
+      part.examples += std::ssize(minibatches.examples[model]);
+      length = std::max(length, std::ssize(minibatches.examples[model]));
+    }
+    for (auto& [counter, part] : parts) {
+      const auto examples = static_cast<double>(part.examples);
+      part.passes = 1;
+      part.steps_of_other_runs = std::ssize(models) - part.steps;
+      part.padding = (part.steps * length) - part.examples;
+      part.flops = examples * static_cast<double>(context.layout(minibatches.size).gradient_flops);
+      for (const auto& [obstacle, flops] : each.untuned_flops)
+        part.untuned_flops[obstacle] = examples * flops;
+      part.unbatched = each.unbatched;
+      counter->add(part);
+    }
+  }
 }
 
 }  // namespace starling

@@ -1,9 +1,7 @@
 #include <ATen/ATen.h>
-#include <cmath>
 #include <numbers>
 #include "models/backend/cpu/kernels.h"
 #include "models/backend/torch/kernels/kernels.h"
-#include "models/backend/torch/kernels/trained_part.h"
 #include "models/backend/torch/runtime/keyed_draws.h"
 #include "models/backend/torch/runtime/per_model.h"
 

@@ -1,4 +1,4 @@
-#include "models/backend/torch/runtime/buffer_pool.h"
+#include "models/backend/torch/runtime/process_settings.h"
 
 #include <c10/core/CPUAllocator.h>
 #include <algorithm>

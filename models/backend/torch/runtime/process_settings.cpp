@@ -5,7 +5,6 @@
 #include <c10/core/DefaultDtype.h>
 #include <atomic>
 #include <mutex>
-#include "models/backend/torch/runtime/buffer_pool.h"
 
 namespace starling {
 namespace {

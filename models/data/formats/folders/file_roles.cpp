@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <functional>
 #include <map>
-#include "models/data/formats/folders/file_users.h"
 #include "sim/base/log.h"
 #include "sim/io/strings.h"
 

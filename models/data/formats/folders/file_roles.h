@@ -3,9 +3,11 @@
 #include <cstdint>
 #include <optional>
 #include <string>
+#include <vector>
 
 #include "models/data/formats/folders/split_words.h"
 #include "models/data/raw_examples.h"
+#include "sim/settings/settings.h"
 
 namespace starling {
 
@@ -45,5 +47,17 @@ struct SplitFile {
 std::vector<SplitFile> files_by_split(const Bundle& bundle, const std::vector<std::string>& files,
                                       LoneTrain lone_train, const Settings& settings, RawData& data,
                                       RawExamples& into);
+
+struct UsersFile {
+  std::string path;  ///< In its bundle, without the folders that all files share.
+  std::string name;  ///< The same without its split's word.
+  bool is_for_training = false;
+};
+
+/// The user whose examples each file holds, if it has one. That is the file itself or, among
+/// folders, the folder that it is in. `source` names the bundle in the log.
+std::vector<std::optional<std::string>> users_of_files(const std::vector<UsersFile>& files,
+                                                       const Settings& settings,
+                                                       const std::string& source);
 
 }  // namespace starling

@@ -1,9 +1,8 @@
-#include "models/data/formats/folders/file_users.h"
+#include "models/data/formats/folders/file_roles.h"
 
 #include <algorithm>
 #include <span>
 #include <utility>
-#include "models/data/formats/folders/file_roles.h"
 #include "models/data/formats/folders/folder_names.h"
 #include "sim/base/log.h"
 #include "sim/io/strings.h"

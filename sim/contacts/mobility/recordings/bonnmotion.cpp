@@ -1,4 +1,4 @@
-#include "sim/contacts/mobility/recordings/waypoint_cells.h"
+#include "sim/contacts/mobility/recordings/fixes.h"
 #include "sim/io/strings.h"
 
 namespace starling {

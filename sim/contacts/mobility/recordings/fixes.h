@@ -8,7 +8,9 @@
 
 #include "sim/base/errors.h"
 #include "sim/contacts/device_names.h"
+#include "sim/contacts/mobility/waypoints.h"
 #include "sim/contacts/point.h"
+#include "sim/io/tables/table_reader.h"
 
 namespace starling {
 
@@ -55,5 +57,20 @@ class FaultyRows {
   std::int64_t count_ = 0;
   int first_line_ = 0;
 };
+
+// What the readers of waypoint files share.
+
+/// In metres a second.
+inline constexpr double kFastest = 1e4;
+/// For coordinates in metres, and for times in seconds.
+inline constexpr double kFarthest = 1e8;
+
+double metres_between(Point a, Point b);
+
+double read_coordinate(TableReader& row, std::size_t column);
+Time read_moment(TableReader& row, std::size_t column);
+
+/// Refuses a waypoint that the device cannot reach from its last one.
+void add_waypoint(std::vector<Waypoint>& path, const Waypoint& next, const Location& where);
 
 }  // namespace starling

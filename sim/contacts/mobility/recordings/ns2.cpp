@@ -2,7 +2,7 @@
 #include <cmath>
 #include <set>
 
-#include "sim/contacts/mobility/recordings/waypoint_cells.h"
+#include "sim/contacts/mobility/recordings/fixes.h"
 #include "sim/io/strings.h"
 
 namespace starling {

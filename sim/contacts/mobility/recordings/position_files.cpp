@@ -10,7 +10,6 @@
 #include "sim/contacts/mobility/recordings/position_table.h"
 #include "sim/io/files.h"
 #include "sim/io/folder_files.h"
-#include "sim/io/input_file.h"
 #include "sim/io/strings.h"
 
 namespace starling::position_files {

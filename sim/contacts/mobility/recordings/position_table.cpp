@@ -5,13 +5,12 @@
 #include <cmath>
 #include <utility>
 
-#include "sim/contacts/device_cells.h"
-#include "sim/contacts/mobility/recordings/waypoint_cells.h"
-#include "sim/contacts/traces/trace_doubts.h"
+#include "sim/contacts/device_names.h"
+#include "sim/contacts/mobility/recordings/fixes.h"
 #include "sim/contacts/traces/trace_table.h"
 #include "sim/io/strings.h"
-#include "sim/io/tables/missing_values.h"
-#include "sim/io/tables/table_search.h"
+#include "sim/io/tables/headed_table.h"
+#include "sim/io/tables/table_reader.h"
 
 namespace starling::position_table {
 namespace {

@@ -5,7 +5,7 @@
 #include <utility>
 
 #include "sim/base/log.h"
-#include "sim/contacts/mobility/recordings/waypoint_cells.h"
+#include "sim/contacts/mobility/recordings/fixes.h"
 #include "sim/contacts/roster.h"
 #include "sim/io/strings.h"
 

@@ -7,24 +7,6 @@
 
 namespace starling {
 
-struct FixRules {
-  MoveLimits limits;
-  std::optional<bool> in_degrees;  ///< If it is not set, the file tells.
-};
-
-Schema fix_parameters();
-FixRules read_fix_rules(const Settings& settings);
-
-/// Recorded movement in metres. A device is silent while it is absent.
-struct Recording {
-  DeviceNames names;    ///< In sorted order, so the order of the file's rows changes nothing.
-  Movements movements;  ///< By index into `names`.
-  Time origin = 0;      ///< The time in the file that is time 0.
-};
-
-/// Joins each device's fixes with straight moves, where the rules allow.
-Recording join_fixes(RawFixes fixes, const FixRules& rules);
-
 /// Refuses fixes that look like degrees if the file does not say so, and the other way round.
 /// Each device's fixes must be in order of time.
 void check_coordinate_unit(const RawFixes& fixes);
@@ -47,5 +29,23 @@ struct MoveLimits {
 /// Leaves each device one fix at a time, and drops those that it cannot have visited, with a
 /// warning. The fixes must be in metres, and in order of time.
 void drop_glitches(RawFixes& fixes, const MoveLimits& limits);
+
+struct FixRules {
+  MoveLimits limits;
+  std::optional<bool> in_degrees;  ///< If it is not set, the file tells.
+};
+
+Schema fix_parameters();
+FixRules read_fix_rules(const Settings& settings);
+
+/// Recorded movement in metres. A device is silent while it is absent.
+struct Recording {
+  DeviceNames names;    ///< In sorted order, so the order of the file's rows changes nothing.
+  Movements movements;  ///< By index into `names`.
+  Time origin = 0;      ///< The time in the file that is time 0.
+};
+
+/// Joins each device's fixes with straight moves, where the rules allow.
+Recording join_fixes(RawFixes fixes, const FixRules& rules);
 
 }  // namespace starling

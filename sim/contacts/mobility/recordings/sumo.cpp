@@ -12,7 +12,7 @@
 #include <utility>
 
 #include "sim/base/errors.h"
-#include "sim/contacts/mobility/recordings/waypoint_cells.h"
+#include "sim/contacts/mobility/recordings/fixes.h"
 #include "sim/io/strings.h"
 
 namespace starling {

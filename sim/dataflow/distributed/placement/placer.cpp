@@ -4,7 +4,7 @@
 #include <map>
 #include <numeric>
 
-#include "sim/dataflow/distributed/placement/holdings.h"
+#include "sim/dataflow/distributed/placement/ownership.h"
 
 namespace starling {
 namespace {

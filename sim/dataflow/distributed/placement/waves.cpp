@@ -1,4 +1,4 @@
-#include "sim/dataflow/distributed/placement/waves.h"
+#include "sim/dataflow/distributed/placement/op_window.h"
 
 #include <algorithm>
 #include <limits>

@@ -20,9 +20,9 @@ from typing import Any, NamedTuple
 import numpy as np
 import torch
 
+from .._ops import Op
 from . import _libraries
 from ._code_reads import values_read_by
-from .._ops import Op
 
 _PLAIN = (type(None), bool, int, float, complex, str, range, type(...), type(NotImplemented))
 _NOT_CODE = {

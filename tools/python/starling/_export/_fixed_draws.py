@@ -1,7 +1,6 @@
 """Gives PyTorch's random ops the same draws that the engine's have while a module is checked."""
 
 import math
-from collections.abc import Mapping, Sequence
 from typing import Any
 
 import torch
@@ -22,13 +21,7 @@ def _normal(like: torch.Tensor) -> torch.Tensor:
 class FixedDraws(TorchDispatchMode):  # type: ignore[no-untyped-call]
     """Every coin that can comes up 1, so dropout keeps everything. Other draws follow a sequence."""
 
-    def __torch_dispatch__(
-        self,
-        func: Any,
-        types: object,
-        args: Sequence[Any] = (),
-        kwargs: Mapping[str, Any] | None = None,
-    ) -> Any:
+    def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         name = func.overloadpacket.__name__
         given = {formal.name: formal.default_value for formal in func._schema.arguments}
         given |= dict(zip(given, args, strict=False)) | dict(kwargs or {})

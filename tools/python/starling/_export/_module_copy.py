@@ -3,7 +3,6 @@
 import copy
 import itertools
 import types
-from collections.abc import Mapping, Sequence
 from typing import Any
 
 import torch
@@ -19,13 +18,7 @@ Memo = dict[int, Any]
 class _ComputedTensors(TorchFunctionMode):
     """PyTorch will not copy a tensor that was computed from parameters, as a pruned weight is."""
 
-    def __torch_function__(
-        self,
-        func: Any,
-        types: object,
-        args: Sequence[Any] = (),
-        kwargs: Mapping[str, Any] | None = None,
-    ) -> Any:
+    def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         if func is torch.Tensor.__deepcopy__ and not args[0].is_leaf:
             return copy.deepcopy(args[0].detach(), args[1]).requires_grad_()
         return func(*args, **(kwargs or {}))

@@ -4,7 +4,7 @@ import hashlib
 import logging
 import sys
 import types
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
@@ -14,9 +14,9 @@ from torch.utils._pytree import tree_leaves
 
 from .._code._class_state import data_of
 from .._code._code_reads import outer_names
-from ._exporting import Batch
 from .._code._fingerprint import Hasher
 from .._code._libraries import is_library
+from ._exporting import Batch
 from ._module_copy import saved_tensors
 from ._module_inputs import rows_of
 from ._module_outputs import tensors_in
@@ -118,13 +118,7 @@ class _CallLog(TorchFunctionMode):
             if isinstance(each, torch.Tensor):
                 self._known.setdefault(id(each), (len(self._known), each))
 
-    def __torch_function__(
-        self,
-        func: Any,
-        types: object,
-        args: Sequence[Any] = (),
-        kwargs: Mapping[str, Any] | None = None,
-    ) -> Any:
+    def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         name = getattr(func, "__self__", func) if func.__name__ == "__get__" else func
         words: list[Any] = [name.__name__, torch.is_grad_enabled(), *(kwargs or ())]
         for each in tree_leaves((args, kwargs)):

@@ -2,7 +2,7 @@
 
 import itertools
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -173,13 +173,7 @@ class _FirstLayerInput(TorchFunctionMode):
         self._weights = {id(each) for each in module.parameters() if each.ndim > 1}
         self.found: torch.Tensor | None = None
 
-    def __torch_function__(
-        self,
-        func: Any,
-        types: object,
-        args: Sequence[Any] = (),
-        kwargs: Mapping[str, Any] | None = None,
-    ) -> Any:
+    def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         tensors = [each for each in tree_leaves((args, kwargs)) if isinstance(each, torch.Tensor)]
         others = [each for each in tensors if not isinstance(each, torch.nn.Parameter)]
         if self.found is None and others and any(id(each) in self._weights for each in tensors):

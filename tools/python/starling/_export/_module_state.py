@@ -1,6 +1,6 @@
 """Watches a module run in PyTorch, and refuses what no graph of it could show."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable
 from typing import Any
 
 import torch
@@ -8,8 +8,8 @@ from torch.overrides import TorchFunctionMode
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 
-from . import _generators
 from .._errors import ConfigError
+from . import _generators
 from ._exporting import Batch
 from ._module_copy import are_equal, restore, saved_tensors, snapshot_of
 from ._module_fingerprint import State, attributes_of, reads_of_code
@@ -26,13 +26,7 @@ class _NoHookOnActivations(TorchFunctionMode):
         super().__init__()
         self._name = name
 
-    def __torch_function__(
-        self,
-        func: Any,
-        types: object,
-        args: Sequence[Any] = (),
-        kwargs: Mapping[str, Any] | None = None,
-    ) -> Any:
+    def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         if func is torch.Tensor.register_hook:
             args, kwargs = (args[0], self._watched(*args[1:], **(kwargs or {}))), {}
         return func(*args, **(kwargs or {}))
@@ -57,13 +51,7 @@ class _Draws(TorchDispatchMode):  # type: ignore[no-untyped-call]
         super().__init__()  # type: ignore[no-untyped-call]
         self.states: set[bytes] = set()
 
-    def __torch_dispatch__(
-        self,
-        func: Any,
-        types: object,
-        args: Sequence[Any] = (),
-        kwargs: Mapping[str, Any] | None = None,
-    ) -> Any:
+    def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         if torch.Tag.nondeterministic_seeded in func.tags:
             generator = (kwargs or {}).get("generator") or torch.default_generator
             self.states.add(generator.get_state().numpy().tobytes())

@@ -3,7 +3,7 @@
 import functools
 import io
 import warnings
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, redirect_stderr
 from typing import Any
 
@@ -14,13 +14,7 @@ from torch.overrides import TorchFunctionMode
 class _DetachForData(TorchFunctionMode):
     """torch.export cannot follow `.data`, which older code has in place of detach()."""
 
-    def __torch_function__(
-        self,
-        func: Any,
-        types: object,
-        args: Sequence[Any] = (),
-        kwargs: Mapping[str, Any] | None = None,
-    ) -> Any:
+    def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         if getattr(func, "__self__", None) is not vars(torch._C.TensorBase)["data"]:
             return func(*args, **(kwargs or {}))
         if func.__name__ == "__get__":

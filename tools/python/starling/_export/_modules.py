@@ -9,9 +9,9 @@ from typing import Any
 import numpy as np
 import torch
 
-from . import _generators, _module_cache
 from .._data import GivenData
 from .._errors import ConfigError, gist, gist_and_place
+from . import _generators, _module_cache
 from ._exporting import (
     Batch,
     Members,

@@ -4,7 +4,7 @@ A graph runs on the device of its run, whichever device it names.
 """
 
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
@@ -25,13 +25,7 @@ def _all_moved(thing: Any) -> Any:
 
 
 class _CpuForCuda(TorchFunctionMode):
-    def __torch_function__(
-        self,
-        func: Any,
-        types: object,
-        args: Sequence[Any] = (),
-        kwargs: Mapping[str, Any] | None = None,
-    ) -> Any:
+    def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         if func is torch.Tensor.cuda:
             return _moved(args[0])
         args, kwargs = (

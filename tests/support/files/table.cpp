@@ -1,4 +1,4 @@
-#include "tests/support/table.h"
+#include "tests/support/files/table.h"
 
 #include <numeric>
 #include <stdexcept>

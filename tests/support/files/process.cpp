@@ -1,4 +1,4 @@
-#include "tests/support/process.h"
+#include "tests/support/files/process.h"
 
 #include <fcntl.h>
 #include <spawn.h>

@@ -1,4 +1,4 @@
-#include "tests/support/scratch.h"
+#include "tests/support/files/scratch.h"
 
 #include <zlib.h>
 

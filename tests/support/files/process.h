@@ -3,7 +3,7 @@
 #include <string>
 #include <vector>
 
-#include "tests/support/scratch.h"
+#include "tests/support/files/scratch.h"
 
 namespace starling {
 
