@@ -67,11 +67,13 @@ class Contact {
   bool is_open() const { return fits(0); }
 
   /// How long a message would take each way, if the link were free. See Outbox::outline_of.
-  Time time_to_send(const Message& message) const {
-    return connection_->transfer_time(side_, message.packet().bytes);
-  }
+  Time time_to_send(const Message& message) const { return time_to_send(message.packet().bytes); }
   Time time_to_receive(const Message& message) const {
-    return connection_->transfer_time(1 - side_, message.packet().bytes);
+    return time_to_receive(message.packet().bytes);
+  }
+  Time time_to_send(std::int64_t bytes) const { return connection_->transfer_time(side_, bytes); }
+  Time time_to_receive(std::int64_t bytes) const {
+    return connection_->transfer_time(1 - side_, bytes);
   }
   /// The same if both sides send it at once. On a radio they share the channel.
   Time time_to_swap(const Message& message) const {

@@ -50,7 +50,7 @@ void Meetings::for_memory_of(DeviceId id, const auto& visit) const {
         std::as_bytes(std::span(&sessions_of_[id], 1))})
     visit(block.data(), block.size());
   if (const Device* device = services_->population->find(id))
-    visit(device, sizeof(Device) + sizeof(void*));
+    visit(device, sizeof(Device) + (2 * sizeof(void*)));
   if (!greetings_.empty() && greetings_[id]) visit(greetings_[id].get(), sizeof(Greeting));
 }
 
@@ -231,6 +231,8 @@ void Meetings::leave(Number number, std::string_view cause) {
     if (meeting.is_discovered) stop_waiting(number);
     decline(meeting.encounter, why_it_waits(meeting));
   } else {
+    for (const DeviceId device : {meeting.encounter.a, meeting.encounter.b})
+      __builtin_prefetch(&sessions_of_[device]);
     meeting.session->close(cause);
     for (const DeviceId device : {meeting.encounter.a, meeting.encounter.b}) {
       invariant(sessions_of_[device]-- > 0, "a device leaves only contacts that it is at");

@@ -3,7 +3,6 @@
 #include <boost/unordered/unordered_flat_map.hpp>
 #include <cstdint>
 #include <deque>
-#include <map>
 #include <memory>
 #include <set>
 #include <vector>
@@ -80,7 +79,7 @@ class Meetings {
   std::vector<int> sessions_of_;
   std::vector<boost::intrusive_ptr<const Greeting>> greetings_;
   boost::unordered_flat_map<Number, Meeting> meetings_;
-  std::map<DeviceId, std::set<Number>> waiting_of_;
+  boost::unordered_flat_map<DeviceId, std::set<Number>> waiting_of_;
   std::set<DeviceId> freed_;
   /// They are used again but never freed, since an event may outlast its contact.
   std::deque<Footprint> footprints_;

@@ -118,11 +118,12 @@ class Simulation {
   }
 
   void poll() {
+    const double progress = world_.progress();
     world_.dataflow().poll();
-    world_.dataflow().set_progress(world_.progress());
+    world_.dataflow().set_progress(progress);
     if (!world_.dataflow().is_dry()) return;
     if (control_->interrupt) throw Interrupted();
-    control_->progress = world_.progress();
+    control_->progress = progress;
   }
 
   /// Null while it should go on. A run with a stop.time always goes on until then.

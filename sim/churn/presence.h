@@ -17,10 +17,10 @@ class Presence {
            std::function<void(DeviceId, bool online)> on_change);
 
   bool is_online(DeviceId id) const {
-    return id >= std::ssize(states_) || states_[id] == State::kOnline;
+    return offline_ == 0 || id >= std::ssize(states_) || states_[id] == State::kOnline;
   }
   bool is_retired(DeviceId id) const {
-    return id < std::ssize(states_) && states_[id] == State::kRetired;
+    return retired_ > 0 && id < std::ssize(states_) && states_[id] == State::kRetired;
   }
   int offline_count() const { return offline_; }
   int retired_count() const { return retired_; }

@@ -1,7 +1,7 @@
 #pragma once
 
 #include <array>
-#include <deque>
+#include <boost/circular_buffer.hpp>
 #include <tuple>
 
 #include "sim/base/time.h"
@@ -31,7 +31,8 @@ class Calendar {
       heap_.push({time, key});
     } else {
       delay_of_[lane] = time - now;
-      lanes_[lane].emplace_back(time, key);
+      if (lanes_[lane].full()) lanes_[lane].set_capacity((2 * lanes_[lane].size()) + 8);
+      lanes_[lane].push_back({time, key});
     }
     ++size_;
     first_of_[lane] = std::min(first_of_[lane], time);
@@ -43,14 +44,18 @@ class Calendar {
     next_ == kHeap ? void(heap_.pop()) : lanes_[next_].pop_front();
     --size_;
     look_at(next_);
-    find_next();
+    if (first_of_[next_] != first_time_) find_next();
     return key;
   }
 
   void erase_if(const auto& condition) {
     const auto goes = [&](const Due& due) { return condition(due.key); };
     size_ -= heap_.erase_if(goes);
-    for (std::deque<Due>& lane : lanes_) size_ -= std::erase_if(lane, goes);
+    for (Lane& lane : lanes_) {
+      const std::size_t erased = lane.end() - std::remove_if(lane.begin(), lane.end(), goes);
+      lane.erase_end(erased);
+      size_ -= erased;
+    }
     for (std::size_t lane = 0; lane <= kHeap; ++lane) look_at(lane);
     find_next();
   }
@@ -64,6 +69,7 @@ class Calendar {
 
     bool operator>(const Due& other) const { return time > other.time; }
   };
+  using Lane = boost::circular_buffer<Due>;
 
   void look_at(std::size_t lane) {
     if (lane == kHeap) {
@@ -88,7 +94,7 @@ class Calendar {
   std::size_t size_ = 0;
   std::array<Time, kHeap + 1> first_of_{};
   std::array<Time, kHeap> delay_of_{};
-  std::array<std::deque<Due>, kHeap> lanes_;
+  std::array<Lane, kHeap> lanes_;
   Heap<Due> heap_;
 };
 

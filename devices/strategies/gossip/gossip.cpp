@@ -16,13 +16,11 @@ class Gossip final : public Learner {
   }
 
  private:
-  /// In the coroutine, the outline would take up memory for the whole exchange.
   bool has_time_for_exchange(const Contact& contact) const {
-    const Message offer = outline_of(ModelOffer{model_});
     const Time my_step = time_for(1);
     const Time their_step = contact.peer().step_time_for(layout());
-    const Time out = contact.time_to_send(offer);
-    const Time back = contact.time_to_receive(offer);
+    const Time out = contact.time_to_send(offer_bytes_);
+    const Time back = contact.time_to_receive(offer_bytes_);
     return contact.fits(
         std::max(std::max(later(my_step, out), later(their_step, back)),
                  later(std::min(my_step, their_step), contact.time_to_swap(out, back))));
@@ -38,6 +36,8 @@ class Gossip final : public Learner {
     model_ = mean(model_, reply->model);
     co_return kCompleted;
   }
+
+  std::int64_t offer_bytes_ = outline_of(ModelOffer{model_}).packet().bytes;
 };
 
 struct AgedModel {
