@@ -3,7 +3,7 @@
 #include "devices/api/device.h"
 #include "devices/messaging/framing.h"
 #include "sim/base/invariant.h"
-#include "sim/engine/footprint.h"
+#include "sim/base/prefetch.h"
 
 namespace starling {
 
@@ -26,6 +26,9 @@ class Parcel {
   }
 
   const Packet& packet() const { return packet_; }
+  void prefetch() const {
+    for (const Message::Part& part : message_.parts) starling::prefetch(part);
+  }
   /// See Message::Unconfirmed.
   const std::shared_ptr<const Message::Unconfirmed>& unconfirmed() const { return unconfirmed_; }
 

@@ -236,6 +236,7 @@ void Session::on_arrival(int from, bool intact) {
   services_->ledger->prefetch(receiver.id);  // The contact may be about to end.
   prefetch(receiver.device->tally());
   __builtin_prefetch(receiver.peer.get());
+  arrived.parcel.prefetch();
   const Purpose purpose = arrived.purpose;
   const bool is_refused = (purpose == Purpose::kReply || purpose == Purpose::kAnswer) &&
                           arrived.parcel.packet().kind == detail::kKindOf<Refusal>;

@@ -11,6 +11,7 @@ struct Lion {
   double beta1 = 0;
   double beta2 = 0;
 
+  static double moment_scale() { return 1; }
   at::Tensor operator()(const OptimizerStep& step) const {
     const at::Tensor& momentum = step.state[0];
     at::Tensor direction = momentum.lerp(step.gradient, 1 - beta1).sign();

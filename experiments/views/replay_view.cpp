@@ -105,7 +105,6 @@ class ReplayView final : public RunView {
   void on_transfer(const Transfer& transfer) override {
     ++replay_.all_transfers;
     if (!is_shown_[transfer.from]) return;
-    const int from = index_of_[transfer.from];
     std::vector<ReplayTransfer>& kept = replay_.transfers;
     ++candidates_;
     const std::size_t slot =
@@ -113,7 +112,8 @@ class ReplayView final : public RunView {
     if (slot >= kStoredLimits.transfers) return;
     if (slot == kept.size()) kept.emplace_back();
     kept[slot] = {replay_ms(transfer.start), replay_ms(transfer.end) - replay_ms(transfer.start),
-                  from, transfer.to == kNobody ? ReplayTransfer::kEveryone : index_of_[transfer.to],
+                  index_of_[transfer.from],
+                  transfer.to == kNobody ? ReplayTransfer::kEveryone : index_of_[transfer.to],
                   static_cast<int>(transfer.outcome)};
   }
 

@@ -1,5 +1,7 @@
 #include "models/codecs/compression.h"
 
+#include <cmath>
+
 #include "sim/io/strings.h"
 
 namespace starling {
@@ -21,6 +23,24 @@ void add_codec(CodecRegistry& registry, Description description, CodecDescriptor
         text("the codec {} needs payload_bytes, encode and decode", description.name));
   descriptor.name = description.name;
   descriptor.code = code_named<Codec>(descriptor.name);
+  const auto guarded = [who = "the codec " + description.name](auto function) {
+    return [who, function](auto... given) {
+      return naming_errors(who, [&] { return function(given...); });
+    };
+  };
+  descriptor.encode = guarded(descriptor.encode);
+  descriptor.decode =
+      guarded([decode = descriptor.decode](auto payload, auto encoding, auto numbers) {
+        decode(payload, encoding, numbers);
+        if (!encoding.is_sparse() &&
+            std::ranges::any_of(numbers, [](double each) { return std::isnan(each); }))
+          throw std::range_error("it decoded a NaN");
+      });
+  descriptor.payload_bytes =
+      guarded([length = descriptor.payload_bytes](auto count, auto encoding) {
+        const std::int64_t bytes = length(count, encoding);
+        return bytes >= 0 ? bytes : throw std::range_error("its payload_bytes is negative");
+      });
   descriptor.has_detail = descriptor.has_detail || descriptor.is_sparse;
   registry.add(std::move(description), [choose, code = descriptor.code,
                                         bits = descriptor.least_bits](const Settings& settings) {

@@ -65,6 +65,7 @@ OpCode register_op() {
 /// Adds an optimizer of your own. `read` makes its struct from its parameters. That has a constant
 /// `kStateVectors`, and an `operator()` that takes an OptimizerStep and gives a direction. Starling
 /// subtracts that from the weights, times the scheduled rate, which by default starts at `lr`.
+/// Its `moment_scale()` times the first state vector is the mean of recent gradients, or else is 0.
 template <class Read, class Rule = std::invoke_result_t<Read, const Settings&>>
 void add_optimizer(OptimizerRegistry& registry, Description description, double lr, Read read) {
   const auto kind = code_named<UpdateRule::Kind>(description.name);
@@ -76,6 +77,7 @@ void add_optimizer(OptimizerRegistry& registry, Description description, double 
     return UpdateRule{.kind = kind,
                       .lr = lr,
                       .own_state_vectors = Rule::kStateVectors,
+                      .own_moment_scale = read(settings).moment_scale(),
                       .own_arguments = OpArguments::of(read(settings)).words()};
   });
 }

@@ -13,7 +13,7 @@ int UpdateRule::state_vectors() const {
 double UpdateRule::moment_scale() const {
   // SGD's buffer is a decaying sum of gradients, where Adam's is already their mean.
   if (kind == Kind::kSgd) return momentum > 0 ? 1 - momentum : 0;
-  return kind == Kind::kAdadelta || kind > Kind::kServerYogi ? 0 : 1;
+  return kind > Kind::kServerYogi ? own_moment_scale : (kind == Kind::kAdadelta ? 0 : 1);
 }
 
 UpdateRule UpdateRule::in_round(std::int64_t round) const {

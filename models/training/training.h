@@ -38,6 +38,7 @@ struct UpdateRule {
   /// it is applied, whatever the kind. Optimizer::apply sets it by what it is given.
   double statistics_rate = kStatisticsRate;
   int own_state_vectors = 0;  ///< Of a plug-in's rule.
+  double own_moment_scale = 0;
   std::vector<std::uint64_t> own_arguments;
 
   /// How many model-sized vectors its state holds.

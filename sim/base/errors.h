@@ -73,4 +73,17 @@ class RunError : public std::runtime_error {
   bool diverged_;
 };
 
+/// Calls a plug-in's code, and puts `who` in front of what that throws.
+auto naming_errors(const std::string& who, const auto& call) {
+  try {
+    return call();
+  } catch (const std::bad_alloc&) {
+    throw;
+  } catch (const std::exception& error) {
+    throw std::runtime_error(who + " failed: " + error.what());
+  } catch (...) {
+    throw std::runtime_error(who + " threw something that is not a std::exception");
+  }
+}
+
 }  // namespace starling

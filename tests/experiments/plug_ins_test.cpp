@@ -81,6 +81,40 @@ TEST(PlugIns, ACodecThatMiscountsItsBytesFailsTheRun) {
             std::string::npos);
 }
 
+TEST(PlugIns, MomentumFillTakesTheMeanThatTheOptimizerDeclares) {
+  Catalog catalog;
+  add_lion(catalog);
+  const auto chosen = catalog.optimizers.choose(Node::string("lion"), "");
+  EXPECT_EQ((*chosen.maker)(chosen.settings).moment_scale(), 1);
+}
+
+TEST(PlugIns, ACodecsFaultsAreBlamedOnIt) {
+  Experiment experiment(kConfig);
+  const auto error_of = [&](const char* name, int length, void (*decode)(std::span<double>)) {
+    add_codec(experiment.catalog.codecs, {name},
+              {.payload_bytes = [length](std::int64_t, const Encoding&) { return length; },
+               .encode = [](auto, const Encoding&, Random) { return std::string("x"); },
+               .decode = [decode](auto, const Encoding&, auto numbers) { decode(numbers); }});
+    return experiment.run({text("strategy.uplink={}", name)}).table("summary").cell("error");
+  };
+  EXPECT_TRUE(says(error_of("minus", -1, [](std::span<double>) {}), {"codec minus", "negative"}));
+  EXPECT_TRUE(says(error_of("gaps", 1, [](std::span<double> numbers) { numbers[0] = NAN; }),
+                   {"codec gaps", "NaN"}));
+  // NOLINTNEXTLINE(bugprone-std-exception-baseclass,hicpp-exception-baseclass)
+  EXPECT_TRUE(says(error_of("rude", 1, [](std::span<double>) { throw 42; }), {"codec rude threw"}));
+}
+
+TEST(PackedMessages, BlameAnOverflowOnItsSenderToo) {
+  const Experiment experiment(kConfig);
+  const auto error_under = [&](const char* packing) {
+    return experiment.run({"strategy.uplink=float16", "train={optimizer: sgd, lr: 1e7}", packing})
+        .table("summary")
+        .cell("error");
+  };
+  EXPECT_TRUE(says(error_under("runtime.pack_messages=false"), {"device ", "message"}));
+  EXPECT_EQ(error_under("runtime.pack_messages=true"), error_under("runtime.pack_messages=false"));
+}
+
 /// The sender multiplies by `stretch`, and the receiver divides.
 DeliveryStage stretching() {
   return {.place = DeliveryStage::Place::kNoise,

@@ -118,6 +118,24 @@ std::string bytes_of_examples(const Dataset& data, const ExampleIds& ids) {
   return bytes;
 }
 
+at::Tensor weights_in(const KernelContext& context, const Calls& calls, const Payload& payload,
+                      std::string_view bytes, bool marks_absent) {
+  std::vector<double> numbers;
+  for (const auto& [offset, count, encoding] : payload.segments) {
+    const std::int64_t length = encoding.payload_bytes(count);
+    std::ranges::copy(
+        decode_payload(bytes.substr(0, length), count, encoding, marks_absent ? NAN : 0),
+        std::back_inserter(numbers));
+    bytes.remove_prefix(length);
+  }
+  const bool are_whole = payload.segments.front().encoding.codec == Codec::kMasked;
+  at::Tensor received = (are_whole ? context.runtime->upload(numbers, at::kLong)
+                                   : context.runtime->from_host(numbers))
+                            .view({1, -1});
+  if (!are_whole) require_finite_arrivals(context, calls, received, marks_absent);
+  return received;
+}
+
 std::string bytes_of_weights(const KernelContext& context, const Calls& calls, const EncodeOp& op) {
   const at::Tensor row = at::cat(
       blocks_that_travel(calls.rows(0), context.layout(op.payload.size), op.payload.left_out), 1);
@@ -126,6 +144,7 @@ std::string bytes_of_weights(const KernelContext& context, const Calls& calls, c
     bytes += payload_of(context, calls[0], row.narrow(1, offset, count), encoding, op.key)
                  .value_or(std::string(encoding.payload_bytes(count), 0));
   }
+  weights_in(context, calls, op.payload, bytes, false);  // An overflow is the sender's fault.
   return bytes;
 }
 
@@ -156,19 +175,7 @@ std::vector<Outputs> decode_kernel(const KernelContext& context, const Calls& ca
               "the examples that arrive are those that were sent");
     return {{examples}};
   }
-  std::vector<double> numbers;
-  for (const auto& [offset, count, encoding] : payload.segments) {
-    const std::int64_t length = encoding.payload_bytes(count);
-    std::ranges::copy(
-        decode_payload(bytes.substr(0, length), count, encoding, marks_absent ? NAN : 0),
-        std::back_inserter(numbers));
-    bytes.remove_prefix(length);
-  }
-  const bool are_whole = payload.segments.front().encoding.codec == Codec::kMasked;
-  const at::Tensor received = (are_whole ? context.runtime->upload(numbers, at::kLong)
-                                         : context.runtime->from_host(numbers))
-                                  .view({1, -1});
-  if (!are_whole) require_finite_arrivals(context, calls, received, marks_absent);
+  const at::Tensor received = weights_in(context, calls, payload, bytes, marks_absent);
   const Layout& layout = context.layout(payload.size);
   const at::Tensor row = at::empty({1, layout.count}, received.options());
   spread_out(received, row, layout, payload.left_out);

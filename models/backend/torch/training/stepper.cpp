@@ -263,7 +263,8 @@ void Stepper::plug_in(const at::Tensor& w, const at::Tensor& g) const {
     OptimizerStep step{w[model], g[model], {}, ops_[model].steps_before + steps_};
     for (int which = 0; which < rule_.state_vectors(); ++which)
       step.state.push_back(vector(which)[model]);
-    const at::Tensor direction = own.direction(step, arguments);
+    const at::Tensor direction =
+        naming_errors("the optimizer " + own.name, [&] { return own.direction(step, arguments); });
     if (!direction.defined() || direction.sizes() != step.weights.sizes())
       throw std::invalid_argument(
           text("the optimizer {} must give one number for each weight", own.name));
