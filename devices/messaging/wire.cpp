@@ -57,7 +57,7 @@ bool get_part(std::string_view& in, Frame::Part& part, bool may_say_so) {
   if (part.encoding.descriptor().has_detail)
     part.encoding.detail = static_cast<std::int64_t>(get(in, 8));
   part.encoding.check();
-  if (flags >= (may_say_so ? 2U : 1U) * kAnotherFollows)
+  if (flags >= std::uint64_t{may_say_so ? 2U : 1U} * kAnotherFollows)
     throw std::runtime_error("a part's header is damaged");
   return (flags & kAnotherFollows) != 0;
 }

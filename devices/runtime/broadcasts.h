@@ -56,7 +56,7 @@ class Broadcasts {
       book(transfer, entry);
       for (const DeviceId id : transfer.heard_by) {
         Device& listener = services_->population->at(id);
-        listener.on_message(from, std::move(Parcel(parcel).open(listener)));
+        listener.on_message(from, Parcel(parcel).open(listener));
       }
       ended->push(true);
     };

@@ -115,7 +115,7 @@ void LinkRounds::arrive(Link& link, DeviceId from, DeviceId to, bool intact) {
   if (!intact) link.sides[side].fail("lost");
   if (intact && std::ranges::binary_search(taking_part_, to, {}, &Device::id)) {
     Device& device = services_->population->at(to);
-    device.on_message(from, std::move(link.parcels[side].front().open(device)));
+    device.on_message(from, link.parcels[side].front().open(device));
   }
   link.parcels[side].pop_front();
   settle(1);

@@ -37,7 +37,7 @@ class FakeHost::FakeConnection final : public Connection {
     co_return lasts_for(0, 0) ? host_->exchange(id(1), request) : std::nullopt;
   }
   bool offer(int /*from*/, Message&& message, std::coroutine_handle<> /*task*/) override {
-    theirs_ = lasts_for(0, 0) ? host_->exchange(id(1), std::move(message)) : std::nullopt;
+    theirs_ = lasts_for(0, 0) ? host_->exchange(id(1), message) : std::nullopt;
     return false;
   }
   std::optional<Message> take_offer(int /*side*/) override { return std::exchange(theirs_, {}); }

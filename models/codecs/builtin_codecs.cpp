@@ -94,7 +94,7 @@ CodecDescriptor uniform_levels(Codec code, const char* name, std::int64_t scale_
     return payload + pack_bits(codes, encoding.bits);
   };
   const auto decode = [=](std::string_view payload, const Encoding& encoding, Decoded numbers) {
-    const double scale = read_float(payload.data(), scale_bytes);
+    const double scale = read_float(&payload.front(), scale_bytes);
     if (scale == 0) return;
     const double half = half_of_levels(encoding.bits);
     const auto codes = unpack_bits(payload.substr(scale_bytes), std::ssize(numbers), encoding.bits);
@@ -238,7 +238,7 @@ CodecDescriptor signs() {
           .encode = encode_signs,
           .decode =
               [](std::string_view payload, const Encoding& /*encoding*/, Decoded numbers) {
-                const double scale = read_float(payload.data(), 4);
+                const double scale = read_float(&payload.front(), 4);
                 const auto codes = unpack_bits(payload.substr(4), std::ssize(numbers), 1);
                 for (std::size_t i = 0; i < codes.size(); ++i)
                   numbers[i] = codes[i] == 1 ? -scale : scale;
