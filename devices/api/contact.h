@@ -29,25 +29,24 @@ template <class Answer>
 Task<std::optional<Answer>> ask_for(Task<std::optional<Message>> exchange) {
   co_return answer_as<Answer>(co_await exchange);
 }
-
-template <class Answer>
-Task<std::optional<Answer>> swap_for(boost::intrusive_ptr<Connection> link, int side,
-                                     Message offer) {
-  struct Offering : std::suspend_always {
-    bool await_suspend(std::coroutine_handle<> task) {
-      return link->offer(side, std::move(*offer), task);
-    }
-    std::optional<Answer> await_resume() { return answer_as<Answer>(link->take_offer(side)); }
-
-    Connection* link;
-    int side;
-    Message* offer;
-  };
-  co_return co_await Offering{{}, link.get(), side, &offer};
-}
 STARLING_END_TASK_TEMPLATE
 
 }  // namespace detail
+
+/// Await it to send an offer, and to get the peer's.
+template <class Answer>
+struct [[nodiscard]] Swap {
+  bool await_ready() const { return false; }
+  bool await_suspend(std::coroutine_handle<> task) {
+    return link->offer(side, std::move(offer), task);
+  }
+  std::optional<Answer> await_resume() { return detail::answer_as<Answer>(link->take_offer(side)); }
+  operator Task<std::optional<Answer>>() && { return task_of(std::move(*this)); }
+
+  boost::intrusive_ptr<Connection> link;
+  int side = 0;
+  Message offer;
+};
 
 /// One device's end of a link to a peer. Both ends learn of a lost message at the moment when it
 /// would have arrived, so no wait here needs a timeout.
@@ -94,17 +93,15 @@ class Contact {
   /// Sends an offer and waits for the peer's. Empty if that is lost, cut or of another kind. A peer
   /// that makes none answers with its model, once it has nothing else to do here.
   template <MessageStruct Offer>
-  Task<std::optional<Offer>> swap(const Offer& offer) const {
-    return detail::swap_for<Offer>(connection_, side_, outbox_->pack(offer));
+  Swap<Offer> swap(const Offer& offer) const {
+    return {connection_, side_, outbox_->pack(offer)};
   }
 
   /// The same two for messages that are already packed. They give an answer of any kind.
   Task<std::optional<Message>> ask(Message request) const {
     return connection_->ask(side_, std::move(request));
   }
-  Task<std::optional<Message>> swap(Message offer) const {
-    return detail::swap_for<Message>(connection_, side_, std::move(offer));
-  }
+  Swap<Message> swap(Message offer) const { return {connection_, side_, std::move(offer)}; }
 
  private:
   boost::intrusive_ptr<Connection> connection_;

@@ -50,4 +50,17 @@ Task<> Learner::repeat(Exchange exchange) {
 }
 STARLING_END_TASK_TEMPLATE
 
+/// A Learner that carries nothing from one exchange of a contact to the next.
+class Exchanger : public Learner {
+ public:
+  using Learner::Learner;
+
+  Task<> on_contact(Contact contact) final {
+    return repeat([this, contact = std::move(contact)] { return exchange(contact); });
+  }
+
+ private:
+  virtual Task<Verdict> exchange(Contact contact) = 0;
+};
+
 }  // namespace starling

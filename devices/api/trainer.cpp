@@ -29,19 +29,11 @@ LocalTrainingOptions prepared(LocalTrainingOptions options, std::int64_t steps,
 
 }  // namespace
 
-struct [[nodiscard]] Trainer::Computing : SleepUntil {
-  bool await_ready() const { return time <= host->now(); }
-  void await_resume() const {
-    if (trainer->owner_->has_crashed()) throw Halted();
-    host->pay_for_computing(trainer->owner_->id(), spent, needed);
-    trainer->own_tally_->flops += flops;
-  }
-
-  Trainer* trainer;
-  Time spent;  ///< Less than is needed if the battery does not last.
-  Time needed;
-  double flops;
-};
+void Trainer::Computing::await_resume() const {
+  if (trainer->owner_->has_crashed()) throw Halted();
+  host->pay_for_computing(trainer->owner_->id(), spent, needed);
+  trainer->own_tally_->flops += flops;
+}
 
 Trainer::Trainer(const DeviceSetup& setup, const Participant& owner, Weights& model, Tally& tally)
     : optimizer_(setup.train.rule),
@@ -107,23 +99,28 @@ Loss Trainer::loss_under(const LocalTrainingOptions& options) const {
 }
 
 Task<> Trainer::train_own_model(std::int64_t steps, LocalTrainingOptions options) {
-  const double gain = options.gain;
-  return step_own_model(steps, gain,
-                        std::make_unique<LocalTrainingOptions>(
-                            prepared(std::move(options), steps, owner_->layout())));
+  OwnSteps training(*this, steps, options.gain);
+  training.options =
+      std::make_unique<LocalTrainingOptions>(prepared(std::move(options), steps, owner_->layout()));
+  return training;
 }
 
-Task<> Trainer::step_own_model(std::int64_t steps, double gain,
-                               std::unique_ptr<const LocalTrainingOptions> options) {
-  if (examples_.count == 0 || steps == 0) co_return;
-  const Weights start = *own_model_;
-  const Batches batches = options
-                              ? take_batches(steps, options->is_personal, options->steps_on_a_batch)
-                              : take_batches(steps);
-  co_await work(start.size, batches);
-  if (own_model_->size != start.size) co_return;
-  *own_model_ = own_model_after(start, batches, gain, options.get());
-  count_steps(steps);
+bool Trainer::OwnSteps::await_ready() {
+  if (trainer->examples_.count == 0 || steps == 0) return true;
+  start = *trainer->own_model_;
+  batches = options ? trainer->take_batches(steps, options->is_personal, options->steps_on_a_batch)
+                    : trainer->take_batches(steps);
+  computing = trainer->work(start.size, batches);
+  return computing.await_ready();
+}
+
+void Trainer::OwnSteps::await_resume() {
+  if (!start.value) return;
+  const Weights before = std::move(start);
+  computing.await_resume();
+  if (trainer->own_model_->size != before.size) return;
+  *trainer->own_model_ = trainer->own_model_after(before, batches, gain, options.get());
+  trainer->count_steps(steps);
 }
 
 Weights Trainer::own_model_after(const Weights& start, const Batches& batches, double gain,

@@ -23,7 +23,37 @@ struct LocalTrainingOptions {
 /// A device's examples, its processor and its optimizer. It computes one thing at a time, and each
 /// call that gives a Task takes virtual time and energy.
 class Trainer {
+  /// Await it to spend time, FLOPs and energy.
+  struct [[nodiscard]] Computing : SleepUntil {
+    bool await_ready() const { return time <= host->now(); }
+    void await_resume() const;
+
+    Trainer* trainer;
+    Time spent;  ///< Less than is needed if the battery does not last.
+    Time needed;
+    double flops;
+  };
+
  public:
+  /// Await it to train the device's own model.
+  struct [[nodiscard]] OwnSteps {
+    OwnSteps(Trainer& trainer, std::int64_t steps, double gain)
+        : trainer(&trainer), steps(steps), gain(gain) {}
+
+    bool await_ready();
+    bool await_suspend(std::coroutine_handle<> task) const { return computing.await_suspend(task); }
+    void await_resume();
+    operator Task<>() && { return task_of(std::move(*this)); }
+
+    Trainer* trainer;
+    std::int64_t steps;
+    double gain;
+    std::unique_ptr<const LocalTrainingOptions> options;  ///< Null for the usual ones.
+    Weights start;                                        ///< Empty unless it has begun.
+    Batches batches;
+    Computing computing{};
+  };
+
   /// `model` and `tally` are the owner's.
   Trainer(const DeviceSetup& setup, const Participant& owner, Weights& model, Tally& tally);
   Trainer(const Trainer&) = delete;
@@ -36,8 +66,8 @@ class Trainer {
   void keep_examples(const Examples& more);
 
   /// One gradient on its own data, through its optimizer, with the change multiplied by `gain`.
-  Task<> own_step(double gain = 1) { return own_steps(1, gain); }
-  Task<> own_steps(std::int64_t steps, double gain = 1) { return step_own_model(steps, gain, {}); }
+  OwnSteps own_step(double gain = 1) { return own_steps(1, gain); }
+  OwnSteps own_steps(std::int64_t steps, double gain = 1) { return {*this, steps, gain}; }
   /// The same with any options.
   Task<> train_own_model(std::int64_t steps, LocalTrainingOptions options);
   /// Steps of any model and optimizer on its next batches.
@@ -86,18 +116,12 @@ class Trainer {
   Optimizer optimizer_;
 
  private:
-  struct Computing;
-
-  /// `options` is null for the usual ones, which keeps the task of a gossip step small.
-  Task<> step_own_model(std::int64_t steps, double gain,
-                        std::unique_ptr<const LocalTrainingOptions> options);
   /// What its own model becomes by steps that began at `start`. Another contact may have changed it
   /// since.
   Weights own_model_after(const Weights& start, const Batches& batches, double gain,
                           const LocalTrainingOptions* options);
   Loss loss_under(const LocalTrainingOptions& options) const;
   Batches take_batches(std::int64_t steps, bool is_personal = false, std::int64_t repeats = 1);
-  /// Await it to spend the time, the FLOPs and the energy that these batches need.
   Computing work(int size, const Batches& batches);
   Computing compute_for(Time needed, double flops);
   Task<LazyNumber> measure(Weights model, bool is_root_mean_square);

@@ -52,7 +52,6 @@ class Ledger {
   void count_bytes(DeviceId device, Entry* entry, std::int64_t bytes);
   void count_computing(DeviceId device, Time span) { accounts_[device].activity.computing += span; }
   void note_presence(DeviceId device, bool online);
-  void prefetch(DeviceId device) const { __builtin_prefetch(&accounts_[device]); }
   std::span<const std::byte> memory_of(DeviceId device) const {
     return std::as_bytes(std::span(&accounts_[device], 1));
   }

@@ -33,14 +33,11 @@ void Meetings::on_presence(DeviceId id, bool online) {
   }
   // A timed contact that has not opened may wait for the device to come back. A round cannot.
   if (sessions_of_[id] == 0 && !(schedule_.links && waiting_of_.contains(id))) return;
-  std::vector<Number> ended;
-  for (const auto& [number, meeting] : meetings_) {
-    if ((meeting.encounter.a == id || meeting.encounter.b == id) &&
-        (meeting.session || schedule_.links))
-      ended.push_back(number);
-  }
-  std::ranges::sort(ended);
-  for (const Number number : ended) leave(number, "offline");
+  const auto ends = [&](const Meeting& meeting) {
+    return (meeting.encounter.a == id || meeting.encounter.b == id) &&
+           (meeting.session || schedule_.links);
+  };
+  for (const Number number : meetings_.keys_where(ends)) leave(number, "offline");
 }
 
 /// Visits the start and the length of each block that a contact needs of a device.
@@ -95,7 +92,7 @@ void Meetings::start_round() {
   Random(random_key(services_->seed, "link order", 0, round_++)).shuffle(edges);
   if (services_->broadcasts != nullptr) services_->broadcasts->forget_all();
   for (const auto& [a, b] : edges) occur({a, b, events().now(), kNever});
-  if (!meetings_.empty()) {
+  if (meetings_.size() > 0) {
     stalls_in_a_row_ = 0;
     return;
   }
@@ -136,7 +133,7 @@ bool Meetings::are_free(const Encounter& encounter) const {
 }
 
 void Meetings::occur(const Encounter& encounter) {
-  const Number number = occurred_++;
+  ++occurred_;
   if (!schedule_.links) times_.add(encounter.start);
   if (encounter.start == encounter.end) {
     decline(encounter, "time");
@@ -145,10 +142,10 @@ void Meetings::occur(const Encounter& encounter) {
   if (services_->broadcasts != nullptr) services_->broadcasts->note(encounter);
   if (RadioChannel* radio = services_->network->radio()) radio->note(encounter);
   if (are_online(encounter)) services_->contact_ends->note(encounter);
-  Meeting& meeting =
-      meetings_[number] = {.encounter = encounter,
-                           .end = events().at(encounter.end, Phase::kContactEnd, kNobody,
-                                              [=, this] { leave(number, "ended"); })};
+  const Number number = meetings_.add(encounter);
+  Meeting& meeting = meetings_[number];
+  meeting.end = events().at(encounter.end, Phase::kContactEnd, kNobody,
+                            [=, this] { leave(number, "ended"); });
   if (rules_.discovery == 0) {
     discover(number);
   } else {
@@ -158,7 +155,7 @@ void Meetings::occur(const Encounter& encounter) {
 }
 
 void Meetings::discover(Number number) {
-  Meeting& meeting = meetings_.at(number);
+  Meeting& meeting = meetings_[number];
   const Encounter& encounter = meeting.encounter;
   meeting.is_discovered = true;
   const bool free = are_free(encounter);
@@ -175,20 +172,20 @@ void Meetings::discover(Number number) {
 }
 
 void Meetings::open(Number number) {
-  Meeting& meeting = meetings_.at(number);
+  Meeting& meeting = meetings_[number];
   const Encounter& encounter = meeting.encounter;
-  const bool permanent = encounter.end == kNever;
   meeting.footprint = begin_footprint(encounter);
   ++opened_;
   ++sessions_of_[encounter.a];
   ++sessions_of_[encounter.b];
   meeting.session = new Session(*services_, encounter, [=, this] {
-    if (permanent || !rules_.hold_whole_contact) leave(number, "ended");
+    if (meetings_[number].encounter.end == kNever || !rules_.hold_whole_contact)
+      leave(number, "ended");
   });
   const auto greet_both = [this, session = meeting.session.get()] {
     for (const int from : {0, 1}) greet(*session, from);
   };
-  if (permanent) {
+  if (encounter.end == kNever) {
     meeting.session->start_without_greeting();
   } else if (rules_.connection == 0) {
     greet_both();
@@ -215,18 +212,12 @@ const char* Meetings::why_it_waits(const Meeting& meeting) const {
 }
 
 void Meetings::finish() {
-  std::vector<Number> waiting;
-  for (const auto& [number, meeting] : meetings_) {
-    if (!meeting.session) waiting.push_back(number);
-  }
-  std::ranges::sort(waiting);
-  for (const Number number : waiting)
-    services_->ledger->pass_over(meetings_.at(number).encounter, "unfinished", "stopped");
+  for (const Number number : meetings_.keys_where([](const Meeting& one) { return !one.session; }))
+    services_->ledger->pass_over(meetings_[number].encounter, "unfinished", "stopped");
 }
 
 void Meetings::leave(Number number, std::string_view cause) {
-  const auto found = meetings_.find(number);
-  const Meeting& meeting = found->second;
+  const Meeting& meeting = meetings_[number];
   if (!meeting.session) {
     if (meeting.is_discovered) stop_waiting(number);
     decline(meeting.encounter, why_it_waits(meeting));
@@ -242,8 +233,8 @@ void Meetings::leave(Number number, std::string_view cause) {
   events().cancel(meeting.end);
   events().cancel(meeting.delay);
   if (meeting.footprint != nullptr) spare_footprints_.push_back(meeting.footprint);
-  meetings_.erase(found);
-  if (schedule_.links && meetings_.empty()) {
+  meetings_.erase(number);
+  if (schedule_.links && meetings_.size() == 0) {
     services_->finish_round();
     schedule_round();
   }
@@ -257,7 +248,7 @@ void Meetings::free_up(DeviceId device) {
 }
 
 void Meetings::stop_waiting(Number number) {
-  const Encounter& encounter = meetings_.at(number).encounter;
+  const Encounter& encounter = meetings_[number].encounter;
   for (const DeviceId device : {encounter.a, encounter.b}) {
     std::set<Number>& waiting = waiting_of_.at(device);
     waiting.erase(number);
@@ -276,10 +267,10 @@ void Meetings::resume_waiting() {
     const auto next = waiting->second.upper_bound(number);
     if (next != waiting->second.end()) candidates.emplace(*next, device);
   };
-  for (const DeviceId device : std::exchange(freed_, {})) consider_after(-1, device);
+  for (const DeviceId device : std::exchange(freed_, {})) consider_after({}, device);
   while (!candidates.empty()) {
     const auto [number, device] = candidates.extract(candidates.begin()).value();
-    const Meeting& meeting = meetings_.at(number);
+    const Meeting& meeting = meetings_[number];
     if (!meeting.session && are_free(meeting.encounter)) {
       stop_waiting(number);
       open(number);

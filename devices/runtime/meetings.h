@@ -32,7 +32,7 @@ class Meetings {
   const ContactTimes& times() const { return times_; }
 
  private:
-  using Number = std::int64_t;
+  using Number = SlabKey;  ///< That of an older meeting is lower.
 
   struct Meeting {
     Encounter encounter;
@@ -78,7 +78,7 @@ class Meetings {
   std::optional<Encounter> after_next_;
   std::vector<int> sessions_of_;
   std::vector<boost::intrusive_ptr<const Greeting>> greetings_;
-  boost::unordered_flat_map<Number, Meeting> meetings_;
+  Slab<Meeting> meetings_;
   boost::unordered_flat_map<DeviceId, std::set<Number>> waiting_of_;
   std::set<DeviceId> freed_;
   /// They are used again but never freed, since an event may outlast its contact.

@@ -233,7 +233,8 @@ void Session::on_arrival(int from, bool intact) {
   Side& receiver = sides_[1 - from];
   detail::RecycledList<InFlight>& sent = sides_[from].sent;
   InFlight& arrived = sent.front();
-  services_->ledger->prefetch(receiver.id);  // The contact may be about to end.
+  __builtin_prefetch(
+      services_->ledger->memory_of(receiver.id).data());  // The contact may be about to end.
   prefetch(receiver.device->tally());
   __builtin_prefetch(receiver.peer.get());
   arrived.parcel.prefetch();

@@ -94,7 +94,9 @@ std::string publish(OutputFolder& folder, const char* heading, const Figures& fi
               has_panels ? " wide" : "", shown);
 }
 
-std::string replay_of(const Selection& selection) {
+}  // namespace
+
+std::string replays_of(const Selection& selection) {
   std::vector<std::pair<std::string, const StoredRun*>> replayed;
   for (const auto& [series, setting] : selection.settings) {
     if (series.shown && !setting->averaged.empty())
@@ -103,8 +105,6 @@ std::string replay_of(const Selection& selection) {
   return replay_section(replayed);
 }
 
-}  // namespace
-
 std::vector<std::string> report_files() {
   std::vector<std::string> files{"report.html"};
   for (const char* name : kFigureNames) files.push_back(figure_path(name));
@@ -112,7 +112,8 @@ std::vector<std::string> report_files() {
 }
 
 void write_report(OutputFolder& folder, const StoredStudy& study, const Selection& selection,
-                  const std::vector<Difference>& differences, const std::vector<Note>& notes) {
+                  const std::vector<Difference>& differences, const std::vector<Note>& notes,
+                  std::future<std::string>& replays) {
   std::string page = text(
       "<!doctype html>\n<html lang=\"en\"><head><meta charset=\"utf-8\"><meta name=\"viewport\" "
       "content=\"width=device-width\">\n<title>{0}</title><style>\n{1}</style></"
@@ -127,7 +128,7 @@ void write_report(OutputFolder& folder, const StoredStudy& study, const Selectio
   page += publish(folder, "Costs", cost_figures(selection), false);
   page += publish(folder, "Devices", device_figures(selection), has_panels);
   page += publish(folder, "The world", world_figures(selection), has_panels);
-  page += "</div>\n" + replay_of(selection) + differences_table(selection, differences);
+  page += "</div>\n" + replays.get() + differences_table(selection, differences);
   page += text("<h2>Runs</h2>\n{}<script>\n{}</script></body></html>\n",
                runs_table(selection, study.index.swept_keys), kReportScript);
   write_whole(folder.claim("report.html"), page);

@@ -14,13 +14,16 @@ namespace {
 void write_tables_and_report(OutputFolder& folder, const StoredStudy& study,
                              const std::vector<Comparison>& comparisons,
                              const std::optional<reporting::Selection>& selection) {
+  // Of a large crowd, the replays take as long as all the rest.
+  std::future<std::string> replays;
+  if (selection) replays = std::async(reporting::replays_of, std::cref(*selection));
   write_study_tables(folder, study, comparisons);
   const std::vector<reporting::Difference> differences =
       reporting::paired_differences(study.index.swept_keys, comparisons);
   reporting::write_differences(folder, study.index.swept_keys, differences);
   const std::vector<Note> notes = notes_of(study);
   write_whole(folder.claim("notes.json"), notes_json(notes));
-  if (selection) reporting::write_report(folder, study, *selection, differences, notes);
+  if (selection) reporting::write_report(folder, study, *selection, differences, notes, replays);
   // Other processes may have made the runs. The log repeats no warning that it has said.
   for (const Note& note : notes) {
     if (note.kind == Note::Kind::kWarning) log_warning(note.words);

@@ -6,12 +6,12 @@
 
 #include "sim/base/time.h"
 #include "sim/engine/heap.h"
-#include "sim/engine/slab.h"
 
 namespace starling {
 
-/// Keys by the time when they are due. Most wait for one of a few delays, such as a step or a
+/// Items by the time when they are due. Most wait for one of a few delays, such as a step or a
 /// message takes. Those of one delay come in order, and so need only a lane. The rest go in a heap.
+template <class Item>
 class Calendar {
  public:
   Calendar() { first_of_.fill(kNever); }
@@ -19,37 +19,37 @@ class Calendar {
   std::size_t size() const { return size_; }
   /// It is kNever if there are none.
   Time first_time() const { return first_time_; }
-  SlabKey first() const { return (next_ == kHeap ? heap_.first() : lanes_[next_].front()).key; }
+  Item first() const { return (next_ == kHeap ? heap_.first() : lanes_[next_].front()).item; }
 
   /// `now` must never go back.
-  void push(Time now, Time time, SlabKey key) {
+  void push(Time now, Time time, Item item) {
     std::size_t lane = kHeap;
     for (std::size_t each = 0; each < kHeap; ++each)
       lane = delay_of_[each] == time - now ? each : lane;
     if (lane == kHeap) lane = std::find(&first_of_[0], &first_of_[kHeap], kNever) - &first_of_[0];
     if (lane == kHeap) {
-      heap_.push({time, key});
+      heap_.push({time, item});
     } else {
       delay_of_[lane] = time - now;
       if (lanes_[lane].full()) lanes_[lane].set_capacity((2 * lanes_[lane].size()) + 8);
-      lanes_[lane].push_back({time, key});
+      lanes_[lane].push_back({time, item});
     }
     ++size_;
     first_of_[lane] = std::min(first_of_[lane], time);
     if (time < first_time_) std::tie(first_time_, next_) = std::pair(time, lane);
   }
 
-  [[gnu::always_inline]] SlabKey pop() {
-    const SlabKey key = first();
+  [[gnu::always_inline]] Item pop() {
+    const Item item = first();
     next_ == kHeap ? void(heap_.pop()) : lanes_[next_].pop_front();
     --size_;
     look_at(next_);
     if (first_of_[next_] != first_time_) find_next();
-    return key;
+    return item;
   }
 
   void erase_if(const auto& condition) {
-    const auto goes = [&](const Due& due) { return condition(due.key); };
+    const auto goes = [&](const Due& due) { return condition(due.item); };
     size_ -= heap_.erase_if(goes);
     for (Lane& lane : lanes_) {
       const std::size_t erased = lane.end() - std::remove_if(lane.begin(), lane.end(), goes);
@@ -65,7 +65,7 @@ class Calendar {
 
   struct Due {
     Time time;
-    SlabKey key;
+    Item item;
 
     bool operator>(const Due& other) const { return time > other.time; }
   };

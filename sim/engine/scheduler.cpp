@@ -38,8 +38,8 @@ bool Scheduler::step() {
 
 std::vector<std::pair<DeviceId, const char*>> Scheduler::waiting() const {
   std::vector<std::pair<DeviceId, const char*>> waits;
-  waits.reserve(tasks_.size());
-  tasks_.for_each([&](const Spawned& task) { waits.emplace_back(task.device, task.waits_for); });
+  for (const SlabKey key : tasks_.keys())
+    waits.emplace_back(tasks_[key].device, tasks_[key].waits_for);
   std::ranges::stable_sort(waits, {}, &std::pair<DeviceId, const char*>::first);
   return waits;
 }

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "sim/engine/event_queue.h"
+#include "sim/engine/slab.h"
 #include "sim/engine/task.h"
 
 namespace starling {
@@ -101,7 +102,7 @@ inline Scheduler::Wait Scheduler::sleep_until(Time time) {
 }
 
 inline void Scheduler::park(std::coroutine_handle<> waiter, const Wait& wait) {
-  Spawned& task = tasks_.in_cell(running_.cell);
+  Spawned& task = tasks_[running_];
   task.innermost = waiter;
   task.waits_for = wait.what;
   if (wait.ticket != nullptr) *wait.ticket = {running_, task.waits_ended};

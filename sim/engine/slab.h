@@ -6,7 +6,6 @@
 #include <utility>
 #include <vector>
 
-#include "sim/base/prefetch.h"
 #include "sim/engine/footprint.h"
 
 namespace starling {
@@ -15,6 +14,8 @@ namespace starling {
 struct SlabKey {
   std::uint64_t serial = 0;  ///< Counts up as items are added.
   std::uint64_t cell = 0;
+
+  auto operator<=>(const SlabKey&) const = default;
 };
 
 /// Short-lived items in cells that are used again, so that nothing is searched for or allocated.
@@ -48,9 +49,9 @@ class Slab {
 
   /// For one who knows that the cell is in use.
   Item& in_cell(std::uint64_t cell) { return *cells_[cell].item; }
+  Item& operator[](SlabKey key) { return in_cell(key.cell); }
+  const Item& operator[](SlabKey key) const { return *cells_[key.cell].item; }
   SlabKey key_of(std::uint64_t cell) const { return {cells_[cell].serial, cell}; }
-
-  void prefetch(SlabKey key) const { starling::prefetch(cells_[key.cell]); }
 
   /// For these two it must still be there.
   void erase(SlabKey key) {
@@ -61,26 +62,22 @@ class Slab {
     Footprint::forget(&cell);
   }
   Item take(SlabKey key) {
-    Item item = std::move(in_cell(key.cell));
+    Item item = std::move((*this)[key]);
     erase(key);
     return item;
   }
 
-  template <class Visit>
-  void for_each(const Visit& visit) const {
-    for (const Cell& cell : cells_) {
-      if (cell.item) visit(*cell.item);
-    }
-  }
-
-  /// Those of all the items, oldest first.
-  std::vector<SlabKey> keys() const {
+  /// Those of the items that meet a condition, oldest first.
+  std::vector<SlabKey> keys_where(const auto& condition) const {
     std::vector<SlabKey> keys;
     for (std::uint64_t cell = 0; cell < cells_.size(); ++cell) {
-      if (cells_[cell].item) keys.push_back(key_of(cell));
+      if (cells_[cell].item && condition(*cells_[cell].item)) keys.push_back(key_of(cell));
     }
-    std::ranges::sort(keys, {}, &SlabKey::serial);
+    std::ranges::sort(keys);
     return keys;
+  }
+  std::vector<SlabKey> keys() const {
+    return keys_where([](const Item& /*item*/) { return true; });
   }
 
   void clear() {

@@ -89,4 +89,13 @@ class [[nodiscard]] Task {
   Handle handle_;
 };
 
+STARLING_BEGIN_TASK_TEMPLATE
+/// The waits of every contact are plain awaiters, since a coroutine costs more than they do. Each
+/// converts to a Task through this, for one who keeps or returns it.
+template <class Awaiter>
+auto task_of(Awaiter awaiter) -> Task<decltype(awaiter.await_resume())> {
+  co_return co_await awaiter;
+}
+STARLING_END_TASK_TEMPLATE
+
 }  // namespace starling

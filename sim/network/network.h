@@ -12,6 +12,7 @@
 #include "sim/base/random.h"
 #include "sim/engine/event_queue.h"
 #include "sim/engine/recycling.h"
+#include "sim/engine/slab.h"
 #include "sim/network/flows.h"
 #include "sim/network/radio_channel.h"
 #include "sim/network/traffic.h"

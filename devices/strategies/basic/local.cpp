@@ -6,16 +6,12 @@ namespace starling {
 namespace {
 
 /// Learns alone, but only when it meets someone, so that it takes as many turns as the others.
-class Local final : public Learner {
+class Local final : public Exchanger {
  public:
-  using Learner::Learner;
-
-  Task<> on_contact(Contact contact) override {
-    return repeat([this, contact] { return exchange(contact); });
-  }
+  using Exchanger::Exchanger;
 
  private:
-  Task<Verdict> exchange(Contact contact) {
+  Task<Verdict> exchange(Contact contact) override {
     if (profile().examples() == 0) co_return declined("no_data");
     if (!contact.fits(time_for(1))) co_return declined("time");
     co_await own_step();

@@ -107,17 +107,13 @@ class GradientReplay final : public Weighted {
 };
 
 /// Copies each suitable peer's examples once, and trains on all that it holds.
-class DataCollector final : public Learner {
+class DataCollector final : public Exchanger {
  public:
   explicit DataCollector(const DeviceSetup& setup)
-      : Learner(setup), threshold_(setup.settings->number("threshold")) {}
-
-  Task<> on_contact(Contact contact) override {
-    return repeat([this, contact] { return exchange(contact); });
-  }
+      : Exchanger(setup), threshold_(setup.settings->number("threshold")) {}
 
  private:
-  Task<Verdict> exchange(Contact contact) {
+  Task<Verdict> exchange(Contact contact) override {
     const Profile& peer = contact.peer();
     if (peer.examples() == 0) co_return declined("no_data");
     if (jensen_shannon(shares_of(peer.label_counts), uniform_on(goal(), peer.label_counts.size())) >

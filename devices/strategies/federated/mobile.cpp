@@ -22,16 +22,12 @@ struct Receipt {
   static constexpr std::string_view kName = "acknowledgement";
 };
 
-class MobileClient final : public Learner {
+class MobileClient final : public Exchanger {
  public:
-  using Learner::Learner;
-
-  Task<> on_contact(Contact contact) override {
-    return repeat([this, contact] { return exchange(contact); });
-  }
+  using Exchanger::Exchanger;
 
  private:
-  Task<Verdict> exchange(Contact contact) {
+  Task<Verdict> exchange(Contact contact) override {
     if (profile().examples() == 0) co_return declined("no_data");
     if (contact.peer().size != size()) co_return declined("size");
     const Message request = outline_of(ModelRequest{});

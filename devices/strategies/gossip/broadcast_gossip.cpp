@@ -4,14 +4,10 @@
 namespace starling {
 namespace {
 
-class BroadcastGossip final : public Learner {
+class BroadcastGossip final : public Exchanger {
  public:
   explicit BroadcastGossip(const DeviceSetup& setup)
-      : Learner(setup), updates_(setup.settings->count("updates")) {}
-
-  Task<> on_contact(Contact contact) override {
-    return repeat([this, contact] { return exchange(contact); });
-  }
+      : Exchanger(setup), updates_(setup.settings->count("updates")) {}
 
   void on_message(DeviceId /*from*/, const Message& message) override {
     const std::optional<SharedModel> heard = message.as<SharedModel>();
@@ -20,7 +16,7 @@ class BroadcastGossip final : public Learner {
   }
 
  private:
-  Task<Verdict> exchange(Contact contact) {
+  Task<Verdict> exchange(Contact contact) override {
     const Message message = outline_of(SharedModel{model_});
     if (!contact.fits(later(time_for(1), contact.time_to_send(message))))
       co_return declined("time");

@@ -7,13 +7,9 @@ namespace starling {
 namespace {
 
 /// x ← (x + y) / 2 after a step on each side (Ormándi, Hegedűs and Jelasity, 2013).
-class Gossip final : public Learner {
+class Gossip final : public Exchanger {
  public:
-  using Learner::Learner;
-
-  Task<> on_contact(Contact contact) override {
-    return repeat([this, contact] { return exchange(contact); });
-  }
+  using Exchanger::Exchanger;
 
  private:
   bool has_time_for_exchange(const Contact& contact) const {
@@ -26,7 +22,7 @@ class Gossip final : public Learner {
                  later(std::min(my_step, their_step), contact.time_to_swap(out, back))));
   }
 
-  Task<Verdict> exchange(Contact contact) {
+  Task<Verdict> exchange(Contact contact) override {
     if (contact.peer().size != size()) co_return declined("size");
     if (!has_time_for_exchange(contact)) co_return declined("time");
 
@@ -48,13 +44,9 @@ struct AgedModel {
 
 /// A model's age t counts the examples that it has trained on. On getting (t', x'), a device sets
 /// x ← (t x + t' x') / (t + t') and t ← max(t, t'), and then trains.
-class GossipLearner final : public Learner {
+class GossipLearner final : public Exchanger {
  public:
-  using Learner::Learner;
-
-  Task<> on_contact(Contact contact) override {
-    return repeat([this, contact] { return exchange(contact); });
-  }
+  using Exchanger::Exchanger;
 
  private:
   bool has_time_for_swap(const Contact& contact) const {
@@ -62,7 +54,7 @@ class GossipLearner final : public Learner {
     return contact.fits(contact.time_to_swap(offer));
   }
 
-  Task<Verdict> exchange(Contact contact) {
+  Task<Verdict> exchange(Contact contact) override {
     if (contact.peer().size != size()) co_return declined("size");
     if (!has_time_for_swap(contact)) co_return declined("time");
 

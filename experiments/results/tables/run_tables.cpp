@@ -1,5 +1,7 @@
 #include "experiments/results/tables/run_tables.h"
 
+#include <future>
+
 #include "experiments/results/tables/study_tables.h"
 #include "experiments/run/personal_scores.h"
 #include "models/spec/safetensors.h"
@@ -265,9 +267,10 @@ void RunTables::commit(const RunResult& result) {
   if (contacts_) contacts_->commit();
   if (groups_) groups_->commit();
   if (metrics_) metrics_->commit();
-  for (const auto& view : views_) view->commit(result);
   write_partition();
-  write_profiles(*folder_, *plan_);
+  auto profiles = std::async(write_profiles, folder_->claim("profiles.csv"), std::cref(*plan_));
+  for (const auto& view : views_) view->commit(result);
+  profiles.get();
   const Totals& totals = result.totals;
   const Traffic& traffic = totals.traffic;
   const auto best = [&](const std::string& metric) { return cell_at(result.best, metric); };

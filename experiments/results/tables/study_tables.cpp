@@ -191,12 +191,11 @@ void write_activity(OutputFolder& folder, const Plan& plan, const std::vector<Ac
   file.commit();
 }
 
-void write_profiles(OutputFolder& folder, const Plan& plan) {
+void write_profiles(const std::string& path, const Plan& plan) {
   const DeviceTable& devices = *plan.world.devices;
-  CsvFile file(folder.claim("profiles.csv"),
-               {"device", "name", "group", "strategy", "examples", "size", "power", "max_bits",
-                "step_time_s", "uplink_bps", "downlink_bps", "speed_flops", "compute_watts",
-                "send_j", "receive_j", "battery_j", "faulty", "user"});
+  CsvFile file(path, {"device", "name", "group", "strategy", "examples", "size", "power",
+                      "max_bits", "step_time_s", "uplink_bps", "downlink_bps", "speed_flops",
+                      "compute_watts", "send_j", "receive_j", "battery_j", "faulty", "user"});
   for (DeviceId id = 0; id < devices.count(); ++id) {
     if (!has_rows(plan, id)) continue;
     const Profile profile = devices.setup(id).profile;

@@ -27,6 +27,6 @@ Row contact_row(const WorldPlan& world, const ContactRecord& side);
 
 void write_outcomes(OutputFolder& folder, const Outcomes& outcomes);
 void write_activity(OutputFolder& folder, const Plan& plan, const std::vector<Activity>& by_node);
-void write_profiles(OutputFolder& folder, const Plan& plan);
+void write_profiles(const std::string& path, const Plan& plan);
 
 }  // namespace starling
