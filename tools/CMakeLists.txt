@@ -51,7 +51,6 @@ if(MPI_CXX_FOUND)
   target_link_libraries(starling_mpi PRIVATE MPI::MPI_CXX Threads::Threads)
   set_target_properties(starling_mpi PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
   add_dependencies(starling starling_mpi)
-  set_property(TARGET starling APPEND PROPERTY BUILD_RPATH $ORIGIN)
 endif()
 
 if(STARLING_PARQUET)

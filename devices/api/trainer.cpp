@@ -116,17 +116,14 @@ bool Trainer::OwnSteps::await_ready() {
 
 void Trainer::OwnSteps::await_resume() {
   if (!start.value) return;
-  const Weights before = std::move(start);
+  static const LocalTrainingOptions kUsual;
   computing.await_resume();
-  if (trainer->own_model_->size != before.size) return;
-  *trainer->own_model_ = trainer->own_model_after(before, batches, gain, options.get());
-  trainer->count_steps(steps);
+  trainer->finish_steps(Weights(std::move(start)), batches, gain, options ? *options : kUsual);
 }
 
-Weights Trainer::own_model_after(const Weights& start, const Batches& batches, double gain,
-                                 const LocalTrainingOptions* options) {
-  static const LocalTrainingOptions kUsual;
-  const LocalTrainingOptions& how = options != nullptr ? *options : kUsual;
+void Trainer::finish_steps(const Weights& start, const Batches& batches, double gain,
+                           const LocalTrainingOptions& how) {
+  if (own_model_->size != start.size) return;
   const Loss loss = loss_under(how);
   const Examples& data = examples();
   Weights after;
@@ -144,7 +141,8 @@ Weights Trainer::own_model_after(const Weights& start, const Batches& batches, d
                           {{0.5, *own_model_}, {0.5, trained}});
   }
   if (!how.frozen.empty()) after = with_parameters(after, how.frozen, *own_model_);
-  return after;
+  *own_model_ = std::move(after);
+  count_steps(batches.count);
 }
 
 // NOLINTNEXTLINE(cppcoreguidelines-avoid-reference-coroutine-parameters): the caller awaits it.

@@ -116,10 +116,9 @@ class Trainer {
   Optimizer optimizer_;
 
  private:
-  /// What its own model becomes by steps that began at `start`. Another contact may have changed it
-  /// since.
-  Weights own_model_after(const Weights& start, const Batches& batches, double gain,
-                          const LocalTrainingOptions* options);
+  /// Applies steps that began at `start`. Another contact may have changed its model since.
+  void finish_steps(const Weights& start, const Batches& batches, double gain,
+                    const LocalTrainingOptions& how);
   Loss loss_under(const LocalTrainingOptions& options) const;
   Batches take_batches(std::int64_t steps, bool is_personal = false, std::int64_t repeats = 1);
   Computing work(int size, const Batches& batches);

@@ -80,6 +80,7 @@ class PartReader {
 }  // namespace
 
 PackedMessage::PackedMessage(Message message, const ModelSpace& space) : space_(&space) {
+  const std::int64_t counted = message.packet().bytes;
   Frame frame{message.kind, std::exchange(message.fields, {}), message.lazy_fields.size()};
   for_each_wire_part(message, [&](const Frame::Part& part) { frame.parts.push_back(part); });
   frame_ = encode(frame);
@@ -98,6 +99,7 @@ PackedMessage::PackedMessage(Message message, const ModelSpace& space) : space_(
       payloads_.push_back(encoded(examples.value, {Payload::Content::kExamples, bytes}));
     if (examples.count == 0) length_ += bytes;
   }
+  invariant(length_ == counted, "a message has the length that was counted");
   outline_ = std::move(message);
 }
 

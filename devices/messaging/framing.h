@@ -7,13 +7,8 @@ namespace starling {
 
 /// Visits the parts of a message as they are on the wire. Its length and its bytes both follow from
 /// this.
-[[gnu::always_inline]] inline void for_each_wire_part(const Message& message, const auto& visit) {
+void for_each_wire_part(const Message& message, const auto& visit) {
   for (const Message::Part& part : message.parts) {
-    // Most parts are one plain segment, and a contact asks for their lengths several times.
-    if (part.encoding.is_wide_float() && part.left_out.empty() && !part.increments) {
-      visit(Frame::Part{part.encoding, part.numbers.size, part.numbers.count(), part.is_change});
-      continue;
-    }
     bool continues = false;
     for (int term = 0; term < (part.increments ? part.increments->count : 1); ++term) {
       bool starts = part.increments != nullptr;
@@ -37,7 +32,6 @@ class PackedMessage {
  public:
   PackedMessage(Message message, const ModelSpace& space);
 
-  std::int64_t length() const { return length_; }
   /// What its receiver reads from those bytes.
   Message unpack() const;
 

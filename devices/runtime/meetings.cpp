@@ -46,8 +46,7 @@ void Meetings::for_memory_of(DeviceId id, const auto& visit) const {
        {services_->network->memory_of(id), services_->ledger->memory_of(id),
         std::as_bytes(std::span(&sessions_of_[id], 1))})
     visit(block.data(), block.size());
-  if (const Device* device = services_->population->find(id))
-    visit(device, sizeof(Device) + (2 * sizeof(void*)));
+  if (const Device* device = services_->population->find(id)) visit(device, kUsualDeviceBytes);
   if (!greetings_.empty() && greetings_[id]) visit(greetings_[id].get(), sizeof(Greeting));
 }
 

@@ -2,7 +2,6 @@
 
 #include "devices/api/device.h"
 #include "devices/messaging/framing.h"
-#include "sim/base/invariant.h"
 #include "sim/base/prefetch.h"
 
 namespace starling {
@@ -18,7 +17,6 @@ class Parcel {
     unconfirmed_ = std::move(message_.unconfirmed);
     if (const ModelSpace& space = *sender.model().space; space.pack_messages) {
       bytes_ = std::make_shared<PackedMessage>(std::exchange(message_, {}), space);
-      invariant(bytes_->length() == packet_.bytes, "a message has the length that was counted");
       return;
     }
     message_.decode_parts();

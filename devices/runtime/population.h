@@ -8,6 +8,8 @@
 namespace starling {
 
 using SharedDevice = boost::intrusive_ptr<Device>;
+/// With the first members of its strategy, for prefetching.
+inline constexpr std::size_t kUsualDeviceBytes = sizeof(Device) + (2 * sizeof(void*));
 
 /// A run's devices. Each is made when it is first needed, so idle ones cost a pointer. Tasks share
 /// their device, since a crash replaces it while they wait.

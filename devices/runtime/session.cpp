@@ -19,11 +19,8 @@ Reply WaitingReply::take(Population& population) && {
 Greeting::Greeting(const Participant& sender) {
   Message message{.kind = kind_named("greeting"), .fields = sender.profile().to_fields()};
   packet = message.packet();
-  if (const ModelSpace& space = *sender.model().space; space.pack_messages) {
-    const PackedMessage bytes(message, space);
-    invariant(bytes.length() == packet.bytes, "a greeting has the length that was counted");
-    message = bytes.unpack();
-  }
+  if (const ModelSpace& space = *sender.model().space; space.pack_messages)
+    message = PackedMessage(message, space).unpack();
   as_received = Profile::from_fields(message.fields, sender.profile().label_counts.size());
   as_received.shows_labels = sender.profile().shows_labels;
 }
@@ -51,6 +48,8 @@ void Session::greet(int from, boost::intrusive_ptr<const Greeting> greeting) {
 }
 
 void Session::on_greeting(int to, bool intact) {
+  prefetch(sides_[to].device.get(), kUsualDeviceBytes);
+  prefetch(*sides_[to].peer);
   if (intact) {
     --sides_[to].entry.pending;
     start(to);
@@ -230,12 +229,14 @@ void Session::send(int from, Message&& message, Purpose purpose, std::uint32_t e
 }
 
 void Session::on_arrival(int from, bool intact) {
+  prefetch(*this);
   Side& receiver = sides_[1 - from];
   detail::RecycledList<InFlight>& sent = sides_[from].sent;
   InFlight& arrived = sent.front();
   __builtin_prefetch(
       services_->ledger->memory_of(receiver.id).data());  // The contact may be about to end.
-  prefetch(receiver.device->tally());
+  prefetch<Participant>(*receiver.device);
+  __builtin_prefetch(receiver.device.get() + 1);  // A strategy's own members begin there.
   __builtin_prefetch(receiver.peer.get());
   arrived.parcel.prefetch();
   const Purpose purpose = arrived.purpose;

@@ -27,10 +27,7 @@ StrategyRegistry builtin_strategies() {
   add_broadcast_gossip(registry);
   add_mobile_federated(registry);
   add_federated_baselines(registry);
-  add_fedprox(registry);
   add_scaffold(registry);
-  add_fednova(registry);
-  add_server_optimizers(registry);
   add_asynchronous_federated(registry);
   add_mixed_widths(registry);
   add_decentralized(registry);
@@ -40,7 +37,6 @@ StrategyRegistry builtin_strategies() {
   add_pfedme(registry);
   add_per_fedavg(registry);
   add_personal_layers(registry);
-  add_gossip_learning(registry);
   return registry;
 }
 

@@ -63,19 +63,21 @@ struct OpList {
 
 namespace detail {
 
-template <class Op>
-void add_op(const ModelSpace& space, const Op& op, const OpInputs& inputs,
+/// A dry run needs no op, and so none is made.
+template <std::invocable MakeOp>
+void add_op(const ModelSpace& space, const MakeOp& make_op, const OpInputs& inputs,
             std::span<const std::int64_t> output_bytes, std::span<Value> outputs) {
+  constexpr OpCode kCode = std::remove_cvref_t<std::invoke_result_t<MakeOp>>::kOp.code;
   Dataflow& dataflow = *space.dataflow;
-  if (dataflow.is_dry()) return dataflow.name_outputs(Op::kOp.code, inputs, outputs);
-  dataflow.add(Op::kOp.code, OpArguments::of(op), inputs, output_bytes, outputs);
+  if (dataflow.is_dry()) return dataflow.name_outputs(kCode, inputs, outputs);
+  dataflow.add(kCode, OpArguments::of(make_op()), inputs, output_bytes, outputs);
 }
 
 /// For an op with one output, which will take about `bytes`.
 template <class Op>
 Value add_op(const ModelSpace& space, const Op& op, const OpInputs& inputs, std::int64_t bytes) {
   Value output;
-  add_op(space, op, inputs, {&bytes, 1}, {&output, 1});
+  add_op(space, [&]() -> const Op& { return op; }, inputs, {&bytes, 1}, {&output, 1});
   return output;
 }
 

@@ -96,7 +96,6 @@ ApplyOp Optimizer::steps_after(std::int64_t steps_before, int size, double gain)
   return op;
 }
 
-/// A dry run needs no op, and so none is made.
 template <class MakeOp>
 Weights Optimizer::update(const Weights& model, OpInputs& inputs, const MakeOp& make_op) {
   if (state_) inputs.push_back(&state_);
@@ -104,12 +103,7 @@ Weights Optimizer::update(const Weights& model, OpInputs& inputs, const MakeOp& 
   const std::array bytes{model_bytes, model_bytes * rule_.state_vectors()};
   std::array<Value, 2> both;
   const std::span outputs = std::span(both).first(bytes[1] > 0 ? 2 : 1);
-  if (Dataflow& dataflow = *model.space->dataflow; dataflow.is_dry()) {
-    dataflow.name_outputs(std::invoke_result_t<MakeOp>::kOp.code, inputs, outputs);
-  } else {
-    detail::add_op(*model.space, make_op(), inputs, std::span(bytes).first(outputs.size()),
-                   outputs);
-  }
+  detail::add_op(*model.space, make_op, inputs, std::span(bytes).first(outputs.size()), outputs);
   state_ = std::move(both[1]);
   return {std::move(both[0]), model.size, model.space, model.lineage};
 }

@@ -42,6 +42,7 @@ class Calendar {
   [[gnu::always_inline]] Item pop() {
     const Item item = first();
     next_ == kHeap ? void(heap_.pop()) : lanes_[next_].pop_front();
+    if (next_ != kHeap && lanes_[next_].size() > kAhead) __builtin_prefetch(&lanes_[next_][kAhead]);
     --size_;
     look_at(next_);
     if (first_of_[next_] != first_time_) find_next();
@@ -61,7 +62,8 @@ class Calendar {
   }
 
  private:
-  static constexpr std::size_t kHeap = 5;  ///< The lanes are numbered before it.
+  static constexpr std::size_t kHeap = 5;   ///< The lanes are numbered before it.
+  static constexpr std::size_t kAhead = 6;  ///< So far down a lane is fetched into the cache.
 
   struct Due {
     Time time;

@@ -12,8 +12,6 @@ inline bool EventQueue::Place::operator>(const Place& other) const {
   return std::tie(event->order, event->serial) > std::tie(other.event->order, other.event->serial);
 }
 
-Event* EventQueue::new_event() { return spare_.emplace_back(&events_.emplace_back()); }
-
 inline bool EventQueue::retire(Event* event) {
   if (!event->is_pending) spare_.push_back(event);
   return !event->is_pending;
@@ -58,7 +56,10 @@ void EventQueue::start_next_instant() {
   current_.time = std::min(later_.first_time(), ends_.first_time());
   instant_key_ = subkey(tie_key_, now());
   for (auto* calendar : {&later_, &ends_}) {
-    while (calendar->first_time() == now()) instant_.push(calendar->pop());
+    while (calendar->first_time() == now()) {
+      __builtin_prefetch(calendar->first().event);
+      instant_.push(calendar->pop());
+    }
   }
   if (later_.size() > 0) __builtin_prefetch(later_.first().event);
 }

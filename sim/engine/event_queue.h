@@ -63,7 +63,8 @@ class EventQueue {
   EventKey at(Time time, Phase phase, DeviceId device, const auto& action,
               std::uint64_t order = 0) {
     if (time == kNever) return {};
-    Event* event = spare_.empty() ? new_event() : spare_.back();
+    if (spare_.empty()) spare_.push_back(&events_.emplace_back());
+    Event* event = spare_.back();
     *event = {action, ++last_serial_, order, Footprint::current(), device, phase, true};
     schedule(time,
              place_of(event, phase, device, time == now() ? instant_key_ : subkey(tie_key_, time)),
@@ -97,7 +98,6 @@ class EventQueue {
     bool operator>(const Place& other) const;
   };
 
-  Event* new_event();
   static Place place_of(Event* event, Phase phase, DeviceId device, RandomKey instant) {
     constexpr unsigned kPhaseBits = 4;
     const std::uint64_t rank = phase == Phase::kTurn ? 0 : subkey(instant, device);

@@ -45,8 +45,6 @@ class Heap {
     return erased;
   }
 
-  void clear() { items_.clear(); }
-
  private:
   std::vector<Item> items_;
 };

@@ -15,13 +15,16 @@ void Scheduler::spawn(DeviceId device, std::function<Task<>()> start) {
   spawn(device, keep_and_run(std::move(start)));
 }
 
-void Scheduler::resume(std::size_t cell) {
-  running_ = tasks_.key_of(cell);
-  ++tasks_.in_cell(cell).waits_ended;
-  context_ = tasks_.in_cell(cell).context;
-  tasks_.in_cell(cell).innermost.resume();
+void Scheduler::resume(SlabKey key) {
+  running_ = key;
+  Spawned& task = tasks_[key];
+  prefetch(task.innermost.address(), kUsualFrameBytes / 2);
+  __builtin_prefetch(task.task.handle_.address());
+  ++task.waits_ended;
+  context_ = task.context;
+  task.innermost.resume();  // It may spawn others, which moves `task`.
   context_ = nullptr;
-  if (tasks_.in_cell(cell).task.handle_.done()) tasks_.take(running_).task.await_resume();
+  if (tasks_[key].task.handle_.done()) tasks_.take(key).task.await_resume();
 }
 
 bool Scheduler::step() {

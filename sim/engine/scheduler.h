@@ -6,6 +6,7 @@
 #include <utility>
 #include <vector>
 
+#include "sim/base/prefetch.h"
 #include "sim/engine/event_queue.h"
 #include "sim/engine/slab.h"
 #include "sim/engine/task.h"
@@ -69,6 +70,8 @@ class Scheduler {
   void shut_down();
 
  private:
+  static constexpr std::size_t kUsualFrameBytes = 640;  ///< Of a coroutine, for prefetching.
+
   struct Spawned {
     Task<> task;
     DeviceId device;
@@ -80,8 +83,8 @@ class Scheduler {
   };
 
   void park(std::coroutine_handle<> waiter, const Wait& wait);
-  void resume_at(Time time, Phase phase, std::size_t cell);
-  void resume(std::size_t cell);
+  void resume_at(Time time, Phase phase, SlabKey key);
+  void resume(SlabKey key);
 
   EventQueue events_;
   Slab<Spawned> tasks_;
@@ -93,7 +96,7 @@ class Scheduler {
 
 inline void Scheduler::spawn(DeviceId device, Task<> task, TaskContext* context) {
   const std::coroutine_handle<> start = task.handle_;
-  resume_at(now(), Phase::kDevice, tasks_.add(std::move(task), device, start, context).cell);
+  resume_at(now(), Phase::kDevice, tasks_.add(std::move(task), device, start, context));
 }
 
 inline Scheduler::Wait Scheduler::sleep_until(Time time) {
@@ -106,19 +109,20 @@ inline void Scheduler::park(std::coroutine_handle<> waiter, const Wait& wait) {
   task.innermost = waiter;
   task.waits_for = wait.what;
   if (wait.ticket != nullptr) *wait.ticket = {running_, task.waits_ended};
-  resume_at(wait.until, wait.phase, running_.cell);
+  resume_at(wait.until, wait.phase, running_);
 }
 
 inline void Scheduler::wake(const Ticket& ticket) {
   const Spawned* task = tasks_.find(ticket.task);
   if (task == nullptr || task->waits_ended != ticket.wait) return;
+  prefetch(task->innermost.address(), kUsualFrameBytes);
   events_.cancel(task->wake_up);
-  resume_at(now(), Phase::kDevice, ticket.task.cell);
+  resume_at(now(), Phase::kDevice, ticket.task);
 }
 
-inline void Scheduler::resume_at(Time time, Phase phase, std::size_t cell) {
-  Spawned& task = tasks_.in_cell(cell);
-  task.wake_up = events_.at(time, phase, task.device, [this, cell] { resume(cell); });
+inline void Scheduler::resume_at(Time time, Phase phase, SlabKey key) {
+  Spawned& task = tasks_[key];
+  task.wake_up = events_.at(time, phase, task.device, [this, key] { resume(key); });
 }
 
 }  // namespace starling

@@ -47,13 +47,9 @@ class Slab {
     return cell.serial == key.serial && cell.item ? &*cell.item : nullptr;
   }
 
-  /// For one who knows that the cell is in use.
-  Item& in_cell(std::uint64_t cell) { return *cells_[cell].item; }
-  Item& operator[](SlabKey key) { return in_cell(key.cell); }
+  // For these it must still be there.
+  Item& operator[](SlabKey key) { return *cells_[key.cell].item; }
   const Item& operator[](SlabKey key) const { return *cells_[key.cell].item; }
-  SlabKey key_of(std::uint64_t cell) const { return {cells_[cell].serial, cell}; }
-
-  /// For these two it must still be there.
   void erase(SlabKey key) {
     Cell& cell = cells_[key.cell];
     cell.item.reset();
@@ -71,7 +67,8 @@ class Slab {
   std::vector<SlabKey> keys_where(const auto& condition) const {
     std::vector<SlabKey> keys;
     for (std::uint64_t cell = 0; cell < cells_.size(); ++cell) {
-      if (cells_[cell].item && condition(*cells_[cell].item)) keys.push_back(key_of(cell));
+      if (cells_[cell].item && condition(*cells_[cell].item))
+        keys.push_back({cells_[cell].serial, cell});
     }
     std::ranges::sort(keys);
     return keys;

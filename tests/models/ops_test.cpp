@@ -22,6 +22,25 @@ contacts: sequence
 runtime: {device: cpu, dtype: float64}
 )";
 
+// A mean of two models takes a short cut unless its statistics are asked for.
+TEST(Lineage, OfASumIsTheSameWithAndWithoutStatistics) {
+  Random random(1);
+  const auto factor = [&] { return static_cast<double>(random.below(5) - 1) / 2; };
+  const auto count = [&] { return static_cast<std::uint32_t>(random.below(3)); };
+  const auto members = [](const Lineage& sum) {
+    return std::tuple(sum.weight, sum.age, sum.start_age, sum.steps_by_hand, sum.kind);
+  };
+  for (int trial = 0; trial < 2000; ++trial) {
+    const std::array coefficients{factor(), factor()};
+    std::array<Lineage, 2> terms;
+    for (Lineage& term : terms)
+      term = {factor(), count(), count(), count(), static_cast<Lineage::Kind>(count())};
+    std::array<double, 2> statistics{};
+    EXPECT_EQ(members(lineage_of_sum(coefficients, terms)),
+              members(lineage_of_sum(coefficients, terms, statistics)));
+  }
+}
+
 TEST(SubModels, HaveTheGradientOfTheWholeWithTheOtherUnitsSilenced) {
   for (const char* model : {"model=2nn", "model=cnn"}) {
     for (const char* kernels : {"runtime.kernels=tuned", "runtime.kernels=library"}) {

@@ -7,13 +7,18 @@ import subprocess
 import jsonschema
 import pytest
 import yaml
-from conftest import ROOT, rows
+from conftest import PROGRAM, ROOT, rows
 
 
 def test_the_reference_is_current(starling):
     assert starling("describe", "--all").stdout == (ROOT / "docs/reference.md").read_text(), (
         "run: tools/starling describe --all > docs/reference.md"
     )
+
+
+def test_the_program_loads_no_library_from_the_current_folder(tmp_path):
+    (tmp_path / "libm.so.6").write_text("This came with a download.")
+    subprocess.run([PROGRAM, "--version"], cwd=tmp_path, check=True)
 
 
 def test_the_schema_takes_every_shipped_config_and_no_typo(starling):

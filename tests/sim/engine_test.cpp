@@ -73,6 +73,27 @@ TEST(EventQueue, KeepsTheOrderOfTimeUnderFewAndManyDelays) {
   }
 }
 
+TEST(EventQueue, AKeyCancelsNothingOnceItsEventHasBegun) {
+  EventQueue events(0);
+  std::string order;
+  EventKey own;
+  own = events.at(1, Phase::kDevice, 0, [&] {
+    events.at(1, Phase::kDevice, 0, [&] { order += 'b'; });
+    events.cancel(own);
+    order += 'a';
+  });
+  events.at(2, Phase::kDevice, 0, [] { throw std::runtime_error("broken"); });
+  events.cancel(events.at(3, Phase::kDevice, 0, [&] { order += 'x'; }));
+  events.at(4, Phase::kDevice, 0, [&] { order += 'c'; });
+  EXPECT_TRUE(throws([&] { run_out(events); }, {"broken"}));
+  events.at(5, Phase::kDevice, 0, [&] { order += 'd'; });
+  events.cancel(own);
+  EXPECT_EQ(events.size(), 2U);
+  EXPECT_EQ(events.next_time(), 4);
+  run_out(events);
+  EXPECT_EQ(order, "abcd");
+}
+
 TEST(RunAhead, GivesEveryEncounterInOrderAndThenTheError) {
   constexpr Time kCount = 40'000;
   const ContactSchedule::Next next =

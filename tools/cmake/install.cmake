@@ -16,11 +16,12 @@ set_target_properties(starling_plugin PROPERTIES EXPORT_NAME plugin)
 set_target_properties(starling_whole PROPERTIES EXPORT_NAME starling)
 
 # The program finds libraries beside itself, as in a conda environment, then where they were built.
-set_target_properties(starling PROPERTIES
-  INSTALL_RPATH "$ORIGIN/../${CMAKE_INSTALL_LIBDIR};${CMAKE_BUILD_RPATH}" INSTALL_RPATH_USE_LINK_PATH ON)
+# CMake would pad a build's own search path with empty entries, which name the user's current folder.
+set_target_properties(starling PROPERTIES BUILD_WITH_INSTALL_RPATH ON
+  INSTALL_RPATH "$ORIGIN/../${CMAKE_INSTALL_LIBDIR};${CMAKE_BUILD_RPATH};$ORIGIN" INSTALL_RPATH_USE_LINK_PATH ON)
 install(TARGETS starling)
 if(TARGET starling_mpi)
-  set_target_properties(starling_mpi PROPERTIES
+  set_target_properties(starling_mpi PROPERTIES BUILD_WITH_INSTALL_RPATH ON
     INSTALL_RPATH "$ORIGIN;${CMAKE_BUILD_RPATH}" INSTALL_RPATH_USE_LINK_PATH ON)
   install(TARGETS starling_mpi DESTINATION ${CMAKE_INSTALL_LIBDIR})
   target_link_options(starling_whole INTERFACE

@@ -10,6 +10,6 @@ target_include_directories(starling-parquet PRIVATE ${CMAKE_CURRENT_SOURCE_DIR}/
 target_link_libraries(starling-parquet PRIVATE Parquet::parquet_shared nlohmann_json::nlohmann_json)
 # Arrow's own dependencies are found where it is.
 target_link_options(starling-parquet PRIVATE LINKER:--allow-shlib-undefined)
-set_target_properties(starling-parquet PROPERTIES
+set_target_properties(starling-parquet PROPERTIES BUILD_WITH_INSTALL_RPATH ON
   RUNTIME_OUTPUT_DIRECTORY ${CMAKE_BINARY_DIR} INSTALL_RPATH_USE_LINK_PATH ON)
 install(TARGETS starling-parquet)

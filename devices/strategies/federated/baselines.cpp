@@ -124,32 +124,26 @@ void add_federated_baselines(StrategyRegistry& registry) {
                 .is_evaluated = false,
                 .uses_epochs = true,
                 .idle_codec = [](const Settings&, const std::string&) { return "sends nothing"; }});
-}
 
-void add_fedprox(StrategyRegistry& registry) {
-  Strategy strategy = synchronous_strategy<SynchronousServer, ProximalClient>();
-  strategy.sharing.client_parameters = {"mu"};
+  Strategy proximal = synchronous_strategy<SynchronousServer, ProximalClient>();
+  proximal.sharing.client_parameters = {"mu"};
   registry.add({"fedprox", "fedavg, with each client's loss pulled towards the server's model.",
                 "Li et al., Federated optimization in heterogeneous networks, MLSys 2020",
                 SynchronousServer::parameters() +
                     Schema{{"mu", Type::kNumber, "0.01",
                             "The loss gains mu/2 times the squared distance."}}},
-               strategy);
-}
+               proximal);
 
-void add_fednova(StrategyRegistry& registry) {
-  Strategy strategy = synchronous_strategy<FedNovaServer>();
-  strategy.needs_sgd = true;
+  Strategy normalized = synchronous_strategy<FedNovaServer>();
+  normalized.needs_sgd = true;
   registry.add({"fednova",
                 "fedavg, with each change divided by its client's steps, so that those who take "
                 "more do not weigh more.",
                 "Wang, Liu, Liang, Joshi and Poor, Tackling the objective inconsistency problem in "
                 "heterogeneous federated optimization, NeurIPS 2020",
                 SynchronousServer::parameters()},
-               strategy);
-}
+               normalized);
 
-void add_server_optimizers(StrategyRegistry& registry) {
   using enum Type;
   using enum UpdateRule::Kind;
   const auto rate = [](const char* fallback) {

@@ -86,14 +86,11 @@ void add_gossip(StrategyRegistry& registry) {
        Learner::parameters()},
       {.make_device = make<Gossip>(),
        .kind = ContactStrategy{.needs_equal_sizes = true, .sends_models = true}});
-}
 
-void add_gossip_learning(StrategyRegistry& registry) {
   registry.add(
       {"gossip-learning",
        "Swaps models with the peer, keeps their mean weighted by the examples that each has "
-       "trained "
-       "on, and then trains for train.epochs.",
+       "trained on, and then trains for train.epochs.",
        "Hegedus, Danner and Jelasity, Decentralized learning works: an empirical comparison of "
        "gossip learning and federated learning, JPDC 2021",
        Learner::parameters()},

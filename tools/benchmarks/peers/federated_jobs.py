@@ -22,9 +22,9 @@ class Job:
     rounds: int
     clients: int
     per_round: int
-    epochs: int
     batch_size: int
     lr: float
+    epochs: int = 1
     momentum: float = 0
     l2: float = 0
     examples_each: int | None = None
@@ -36,15 +36,14 @@ class Job:
 
 
 JOBS = {
-    "fedavg": Job("2nn", 20, 100, 10, epochs=1, batch_size=10, lr=0.05),
+    "fedavg": Job("2nn", 20, 100, 10, batch_size=10, lr=0.05),
     "niid": Job("lenet", 2, 10, 10, epochs=10, batch_size=64, lr=0.01, momentum=0.9, l2=1e-5),
-    "dropout": Job("dropout", 20, 100, 10, epochs=1, batch_size=10, lr=0.05),
+    "dropout": Job("dropout", 20, 100, 10, batch_size=10, lr=0.05),
     "batchnorm": Job(
         "batchnorm",
         10,
         100,
         10,
-        epochs=1,
         batch_size=32,
         lr=0.02,
         momentum=0.9,
@@ -57,7 +56,6 @@ JOBS = {
         10,
         1000,
         50,
-        epochs=1,
         batch_size=10,
         lr=0.1,
         examples_each=50,
@@ -69,7 +67,6 @@ JOBS = {
         10,
         100,
         10,
-        epochs=1,
         batch_size=16,
         lr=0.2,
         examples_each=64,

@@ -53,7 +53,7 @@ def main() -> None:
     # Starling is timed on one thread, and without TF32.
     torch.set_num_threads(1)
     torch.backends.cudnn.allow_tf32 = False
-    job = Job(arguments.model, arguments.rounds, 100, arguments.clients, 1, batch_size=32, lr=0.05)
+    job = Job(arguments.model, arguments.rounds, 100, arguments.clients, batch_size=32, lr=0.05)
     with torch.device(arguments.device):
         data = Data(job, arguments.data, arguments.partition)
     one_round = round_under_vmap if arguments.vmap else train_round

@@ -259,15 +259,14 @@ void Stepper::server_adam(const at::Tensor& w, const at::Tensor& g) const {
 void Stepper::plug_in(const at::Tensor& w, const at::Tensor& g) const {
   const OwnOptimizer& own = own_optimizers().at(rule_.kind);
   const OpArguments arguments(rule_.own_arguments);
+  const std::string who = "the optimizer " + own.name;
   for (std::int64_t model = 0; model < w.size(0); ++model) {
     OptimizerStep step{w[model], g[model], {}, ops_[model].steps_before + steps_};
     for (int which = 0; which < rule_.state_vectors(); ++which)
       step.state.push_back(vector(which)[model]);
-    const at::Tensor direction =
-        naming_errors("the optimizer " + own.name, [&] { return own.direction(step, arguments); });
+    const at::Tensor direction = naming_errors(who, [&] { return own.direction(step, arguments); });
     if (!direction.defined() || direction.sizes() != step.weights.sizes())
-      throw std::invalid_argument(
-          text("the optimizer {} must give one number for each weight", own.name));
+      throw std::invalid_argument(who + " must give one number for each weight");
     step.weights.sub_(direction, lr(model));
   }
 }
