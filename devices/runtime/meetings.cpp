@@ -221,8 +221,6 @@ void Meetings::leave(Number number, std::string_view cause) {
     if (meeting.is_discovered) stop_waiting(number);
     decline(meeting.encounter, why_it_waits(meeting));
   } else {
-    for (const DeviceId device : {meeting.encounter.a, meeting.encounter.b})
-      __builtin_prefetch(&sessions_of_[device]);
     meeting.session->close(cause);
     for (const DeviceId device : {meeting.encounter.a, meeting.encounter.b}) {
       invariant(sessions_of_[device]-- > 0, "a device leaves only contacts that it is at");

@@ -4,11 +4,6 @@
 #include <utility>
 
 namespace starling {
-namespace {
-
-Message refusal() { return {.kind = detail::kKindOf<Refusal>}; }
-
-}  // namespace
 
 Reply WaitingReply::take(Population& population) && {
   if (unconfirmed && population.at(reply.from).life() == life_of_sender)
@@ -162,9 +157,10 @@ Task<std::optional<Message>> Session::ask(int from, Message request) {
 
 Task<> Session::serve(Held self, int side, std::uint32_t exchange, Message request) {
   try {
+    Device& server = *self->sides_[side].device;
     std::optional<Message> reply =
-        co_await self->sides_[side].device->serve(self->contact_of(side), std::move(request));
-    self->send(side, reply ? std::move(*reply) : refusal(), Purpose::kReply, exchange);
+        co_await server.serve(self->contact_of(side), std::move(request));
+    self->send(side, reply ? std::move(*reply) : server.pack(Refusal{}), Purpose::kReply, exchange);
   } catch (const Halted&) {
     self->sides_[side].entry.fail("unfinished", "halted");
   }
@@ -214,7 +210,7 @@ void Session::answer_offers(int side) {
     own.entry.has_served = true;
     send(side,
          own.offers.front().has_come ? own.device->pack(ModelAnswer{own.device->model()})
-                                     : refusal(),
+                                     : own.device->pack(Refusal{}),
          Purpose::kAnswer);
   }
 }

@@ -28,6 +28,7 @@ StrategyRegistry builtin_strategies() {
   add_mobile_federated(registry);
   add_federated_baselines(registry);
   add_scaffold(registry);
+  add_server_updates(registry);
   add_asynchronous_federated(registry);
   add_mixed_widths(registry);
   add_decentralized(registry);
@@ -37,6 +38,7 @@ StrategyRegistry builtin_strategies() {
   add_pfedme(registry);
   add_per_fedavg(registry);
   add_personal_layers(registry);
+  add_gossip_learning(registry);
   return registry;
 }
 

@@ -16,6 +16,7 @@ void add_broadcast_gossip(StrategyRegistry& registry);
 void add_mobile_federated(StrategyRegistry& registry);
 void add_federated_baselines(StrategyRegistry& registry);
 void add_scaffold(StrategyRegistry& registry);
+void add_server_updates(StrategyRegistry& registry);
 void add_asynchronous_federated(StrategyRegistry& registry);
 void add_mixed_widths(StrategyRegistry& registry);
 void add_decentralized(StrategyRegistry& registry);
@@ -25,5 +26,6 @@ void add_ditto(StrategyRegistry& registry);
 void add_pfedme(StrategyRegistry& registry);
 void add_per_fedavg(StrategyRegistry& registry);
 void add_personal_layers(StrategyRegistry& registry);
+void add_gossip_learning(StrategyRegistry& registry);
 
 }  // namespace starling

@@ -5,14 +5,10 @@
 #include <exception>
 
 namespace starling {
-namespace {
-
-Task<> keep_and_run(std::function<Task<>()> start) { co_await start(); }
-
-}  // namespace
 
 void Scheduler::spawn(DeviceId device, std::function<Task<>()> start) {
-  spawn(device, keep_and_run(std::move(start)));
+  constexpr auto kKeepAndRun = [](std::function<Task<>()> kept) -> Task<> { co_await kept(); };
+  spawn(device, kKeepAndRun(std::move(start)));
 }
 
 void Scheduler::resume(SlabKey key) {

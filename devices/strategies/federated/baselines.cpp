@@ -133,7 +133,9 @@ void add_federated_baselines(StrategyRegistry& registry) {
                     Schema{{"mu", Type::kNumber, "0.01",
                             "The loss gains mu/2 times the squared distance."}}},
                proximal);
+}
 
+void add_server_updates(StrategyRegistry& registry) {
   Strategy normalized = synchronous_strategy<FedNovaServer>();
   normalized.needs_sgd = true;
   registry.add({"fednova",

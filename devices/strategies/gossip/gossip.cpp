@@ -86,7 +86,9 @@ void add_gossip(StrategyRegistry& registry) {
        Learner::parameters()},
       {.make_device = make<Gossip>(),
        .kind = ContactStrategy{.needs_equal_sizes = true, .sends_models = true}});
+}
 
+void add_gossip_learning(StrategyRegistry& registry) {
   registry.add(
       {"gossip-learning",
        "Swaps models with the peer, keeps their mean weighted by the examples that each has "
