@@ -87,7 +87,8 @@ def test_ranks_spill(starling, tmp_path, expected, mpirun):
 
 
 def test_predictions_are_labelled_and_heed_the_bandwidth(starling, tmp_path):
-    config = starling.config(**GOSSIP)
+    # The bounds are measured, so the run must be long beside a stray page fault.
+    config = starling.config(**{**GOSSIP, "stop": {"time": "10h"}})
     done = starling("run", config, "--out=out", "--profile", "--bandwidth=1Mbps", "--threads=1")
     assert "predictions, not measurements" in done.stderr
     (path,) = tmp_path.glob("out/runs/*/profile.json")
