@@ -232,7 +232,8 @@ void Session::on_arrival(int from, bool intact) {
   __builtin_prefetch(
       services_->ledger->memory_of(receiver.id).data());  // The contact may be about to end.
   prefetch<Participant>(*receiver.device);
-  __builtin_prefetch(receiver.device.get() + 1);  // A strategy's own members begin there.
+  // A strategy's own members begin there.
+  __builtin_prefetch(reinterpret_cast<const char*>(receiver.device.get()) + sizeof(Device));
   __builtin_prefetch(receiver.peer.get());
   arrived.parcel.prefetch();
   const Purpose purpose = arrived.purpose;

@@ -131,7 +131,8 @@ nb::list call_traced(const TracedFunction& function, nb::handle handles,
   for (const bool is_number : function.gives_number)
     bytes.push_back(is_number ? 0 : outline.space->bytes(outline.size));
   std::vector<Value> outputs(bytes.size());
-  adding_an_op([&] { detail::add_op(*outline.space, [&] { return op; }, inputs, bytes, outputs); });
+  const auto the_op = [&]() -> const auto& { return op; };
+  adding_an_op([&] { detail::add_op(*outline.space, the_op, inputs, bytes, outputs); });
   nb::list results;
   for (std::size_t place = 0; place < outputs.size(); ++place) {
     if (function.gives_number[place]) {
