@@ -42,6 +42,7 @@ struct Catalog {
   std::vector<DeliveryStage> stages = builtin_delivery_stages();
   SelectorRegistry selectors = as_built_in(builtin_selectors());
   RadioRegistry radios = as_built_in(builtin_radios());
+  LossRegistry losses{"loss"};  ///< See loss_from().
 
   /// Adds a stage of delivery for all strategies, which gain its parameters. At their defaults,
   /// those move no run's id.
@@ -57,7 +58,7 @@ struct Catalog {
         {"strategies", &strategies},     {"models", &models},         {"optimizers", &optimizers},
         {"schedules", &schedules},       {"codecs", &codecs},         {"aggregators", &aggregators},
         {"datasets", &datasets},         {"partitions", &partitions}, {"contacts", &contacts},
-        {"availability", &availability}, {"selectors", &selectors},   {"radios", &radios}};
+        {"availability", &availability}, {"selectors", &selectors},   {"radios", &radios}, {"losses", &losses}};
   }
 };
 

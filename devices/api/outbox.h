@@ -29,17 +29,13 @@ class Outbox {
   /// The same two for members that are declared at run time, as Python's are.
   Message pack(MessageKind kind, const auto& members) {
     Message message{.kind = kind};
-    write(message, members, [&](const Weights& numbers, const ModelChange* change) {
-      return pack_member(message, numbers, change);
-    });
+    write(message, members, [&](const auto&... member) { return this->pack_member(message, member...); });
     for (const LazyNumber& number : message.lazy_fields) sender_->request_number(number);
     return message;
   }
   Message outline_of(MessageKind kind, const auto& members) const {
     Message message{.kind = kind};
-    write(message, members, [this](const Weights& numbers, const ModelChange* /*change*/) {
-      return outline(numbers.size);
-    });
+    write(message, members, [this](const auto& member, auto... /*change*/) { return this->outline_of_member(member); });
     return message;
   }
 
@@ -94,6 +90,9 @@ class Outbox {
   Encoding encoding_under(const Compression* codec, int size, int bits) const;
   Message::Part pack_member(const Message& so_far, const Weights& numbers,
                             const ModelChange* change);
+  Message::Part pack_member(const Message& /*so_far*/, const Tensor& tensor);
+  Message::Part outline_of_member(const Weights& numbers) const { return outline(numbers.size); }
+  Message::Part outline_of_member(const Tensor& tensor) const;
   Message::Part through_codec(const Weights& numbers, bool is_change, int bits, int stream);
   Message::Part deliver(Departure&& leaving);
 

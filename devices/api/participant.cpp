@@ -1,4 +1,5 @@
 #include "devices/api/participant.h"
+#include "models/ops/measures.h"
 
 namespace starling {
 
@@ -37,11 +38,15 @@ void Participant::request_number(const LazyNumber& number) const {
   model_.space->dataflow->request({number.value});
 }
 
-double Participant::read_number(const LazyNumber& number) const {
+std::vector<double> Participant::read_numbers(const Weights& numbers) const {
+  return read_numbers(LazyNumber(detail::add_op(*numbers.space, ExportOp{}, {&numbers.value}, 8 * numbers.count())));
+}
+
+std::vector<double> Participant::read_numbers(const LazyNumber& numbers) const {
   Dataflow& dataflow = *model_.space->dataflow;
-  const std::any& read = safeguard_->lets_read(*this, number) ? dataflow.observe(number.value)
-                                                              : dataflow.read(number.value);
-  return std::any_cast<const std::vector<double>&>(read).front();
+  const std::any& read = safeguard_->lets_read(*this, numbers) ? dataflow.observe(numbers.value)
+                                                               : dataflow.read(numbers.value);
+  return std::any_cast<const std::vector<double>&>(read);
 }
 
 void Participant::end_life(Participant& successor) {

@@ -45,7 +45,10 @@ class Participant {
   const Tally& tally() const { return tally_; }
 
   /// Waits, in wall time, for a number that it must react to. See Strategy::reads_values.
-  double read_number(const LazyNumber& number) const;
+  double read_number(const LazyNumber& number) const { return read_numbers(number).front(); }
+  /// The same for all the numbers of a tensor, a model or a value that holds a list of them.
+  std::vector<double> read_numbers(const Weights& numbers) const;
+  std::vector<double> read_numbers(const LazyNumber& numbers) const;
   /// Starts computing a number that will be read later. One wait then serves many devices.
   void request_number(const LazyNumber& number) const;
 

@@ -10,6 +10,14 @@ std::int64_t Profile::examples() const {
   return std::accumulate(label_counts.begin(), label_counts.end(), std::int64_t{0});
 }
 
+Labels Profile::labels() const {
+  Labels held;
+  for (Label label = 0; label < std::ssize(label_counts); ++label) {
+    if (label_counts[label] > 0) held.push_back(label);
+  }
+  return held;
+}
+
 std::vector<double> Profile::to_fields() const {
   std::vector<double> fields;
   fields.reserve(label_counts.size() + 6);

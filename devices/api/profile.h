@@ -22,6 +22,8 @@ struct Profile {
   bool shows_labels = true;   ///< If not, all its examples count under the first label.
 
   std::int64_t examples() const;
+  /// Those of which it has examples, in rising order.
+  Labels labels() const;
   /// How long `steps` that go through `examples_seen` examples take on this model.
   Time computing_time(const Layout& layout, std::int64_t steps, std::int64_t examples_seen) const;
   Time step_time_for(const Layout& layout) const { return computing_time(layout, 1, batch); }

@@ -4,13 +4,14 @@
 #include <functional>
 #include <memory>
 #include <variant>
+#include <set>
 
 #include "models/spec/parameter_set.h"
 #include "sim/settings/registry.h"
+#include "models/spec/architecture.h"
 
 namespace starling {
 
-class Architecture;
 class ClientSelector;
 class Device;
 class Server;
@@ -21,6 +22,10 @@ struct StrategyScope {
   int devices = 0;
   const Architecture* architecture = nullptr;
   bool classifies = true;  ///< Its task is classification.
+  std::set<int> sizes;     ///< Of its devices' models.
+  bool is_pretrained = false;  ///< Its models start from weights that were saved or trained.
+
+  const Layout& layout() const { return architecture->at(*sizes.begin()); }
 };
 
 /// What drives a strategy's devices.
@@ -76,6 +81,11 @@ struct SynchronousStrategy {
   bool trains_leading_units = false;
   bool needs_mean = false;  ///< It keeps a sum that a robust aggregator would break.
   int vectors_in_a_message = 1;
+  /// If not, requests and results carry only tensors, and each client goes on from its own model.
+  bool sends_model = true;
+  /// Its server keeps several models, and Server::model_for says which one a client is scored on.
+  bool has_several_models = false;
+  bool takes_any_architecture = false;  ///< Its clients may have different models.
   /// Whether its server has heavy-ball momentum. That oscillates if changes reach it late, so
   /// codecs then hold nothing back by default.
   std::function<bool(const Settings&)> has_server_momentum;
@@ -95,6 +105,7 @@ struct AsynchronousStrategy {
 /// A server with a loop of its own, of which nothing more is known.
 struct ServerLoopStrategy {
   bool pools_data = false;  ///< It holds all of the clients' examples.
+  bool sends_model = true;  ///< See SynchronousStrategy.
 };
 
 /// How to make the devices of one name, and what the rest of the program must know about them.
@@ -120,6 +131,16 @@ struct Strategy {
     return has(&DelegatingStrategy::sends_sub_models) ||
            has(&SynchronousStrategy::sends_sub_models);
   }
+  bool sends_only_tensors() const {
+    return (as<SynchronousStrategy>() != nullptr && !has(&SynchronousStrategy::sends_model)) ||
+           (as<ServerLoopStrategy>() != nullptr && !has(&ServerLoopStrategy::sends_model));
+  }
+  /// Whether its server's own model is one that its clients would use.
+  bool has_shared_model() const {
+    return !has(&SynchronousStrategy::has_several_models) && !(sends_only_tensors() && is_evaluated);
+  }
+  /// Whether its clients get one model, and upload their change to that.
+  bool is_like_fedavg() const { return has_shared_model() && !sends_only_tensors(); }
   bool sends_models() const {
     return has(&ContactStrategy::sends_models) || has(&GraphStrategy::sends_models) ||
            as<DelegatingStrategy>() != nullptr;
@@ -128,7 +149,8 @@ struct Strategy {
   std::function<std::unique_ptr<Device>(const DeviceSetup&)> make_device;
   /// Set if it is federated: the run then gains a server, with these devices as its clients.
   std::function<std::unique_ptr<Server>(const DeviceSetup&)> make_server;
-  /// Refuses parameters that do not suit the run, before anything runs.
+  /// Refuses parameters that do not suit the run, before anything runs. It may also throw a
+  /// std::invalid_argument that says why the model does not suit the strategy.
   std::function<void(const Settings&, const StrategyScope&)> check;
   /// Whether it reacts to computed values with these parameters, and so cannot run dry.
   std::function<bool(const Settings&)> reads_values;
@@ -141,7 +163,13 @@ struct Strategy {
   bool is_evaluated = true;
   bool uses_epochs = false;
   bool needs_sgd = false;
+  bool needs_one_rate = false;  ///< It computes with train.lr, which then cannot be a map.
   bool needs_labels = false;  ///< It goes by the labels that devices hold.
+  bool needs_public_examples = false;
+  bool needs_logits = false;  ///< It needs task: classification.
+  /// Its clients do all their training through the optimizer that a round gives them.
+  bool may_keep_optimizer = false;
+  bool is_eager = false;  ///< Its clients train in Python, and read few of the keys of `train`.
   int kept_vectors =
       0;  ///< Model-sized ones that each device keeps besides its model and optimizer.
   /// The parameters that its devices and servers never send. They cost no bytes, and the receiver
@@ -183,6 +211,13 @@ auto make(Extra... extra) {
     return std::make_unique<Kind>(setup, extra...);
   };
 }
+
+/// A Strategy::check for one that reads a model's features.
+void require_features(const Settings& settings, const StrategyScope& scope);
+/// The same for one that draws further models with shuffled().
+void require_untrained(const Settings& settings, const StrategyScope& scope);
+/// The same for one that makes ModelHalves at its parameter `cut`.
+void require_a_cut(const Settings& settings, const StrategyScope& scope);
 
 /// Declares `aggregator`, for a strategy that uses SharedChoices::aggregator.
 Schema aggregator_parameter();

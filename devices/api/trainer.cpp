@@ -49,6 +49,7 @@ Trainer::Trainer(const DeviceSetup& setup, const Participant& owner, Weights& mo
 void Trainer::pass_batches_to(Trainer& successor) const {
   successor.batches_taken_ = batches_taken_;
   successor.personal_batches_taken_ = personal_batches_taken_;
+  successor.other_stretches_ = other_stretches_;
 }
 
 void Trainer::apply_gradient(const Weights& gradient, double gain) {
@@ -62,13 +63,17 @@ void Trainer::adopt(const Weights& model) {
   *own_model_ = adopted;
 }
 
-Time Trainer::time_for(std::int64_t steps, int size) const {
+Time Trainer::time_for(std::int64_t steps, int size, const BoundFunction& objective) const {
   if (examples_.count == 0 || steps == 0) return 0;
-  const Batches batches{.size = train_->batch_size, .first = batches_taken_, .count = steps};
-  return later(
-      std::max<Time>(busy_until_ - owner_->now(), 0),
-      owner_->profile().computing_time(owner_->architecture().at(size), steps,
-                                       estimator_->examples_worked_on(batches, examples_.count)));
+  const Layout& layout = owner_->architecture().at(size);
+  const std::int64_t seen =
+      estimator_->examples_worked_on(train_->batches(0, batches_taken_, steps), examples_.count);
+  const Time needed =
+      objective || train_->changes_loss()
+          ? time_of(layout, steps, seen,
+                    flops_of_steps(layout, completed({}, objective, {{}, size, own_model_->space}), steps, seen))
+          : owner_->profile().computing_time(layout, steps, seen);
+  return later(std::max<Time>(busy_until_ - owner_->now(), 0), needed);
 }
 
 void Trainer::count_steps(std::int64_t steps) {
@@ -77,8 +82,8 @@ void Trainer::count_steps(std::int64_t steps) {
   owner_->host().count_steps(owner_->id(), steps);
 }
 
-std::int64_t Trainer::steps_per_epoch() const {
-  return Batches{.size = train_->batch_size}.per_epoch(examples_.count);
+void Trainer::shuffle_as(DeviceId device) {
+  batches_key_ = random_key(owner_->host().seed(), "batches", device);
 }
 
 const Examples& Trainer::examples() {
@@ -91,14 +96,21 @@ void Trainer::keep_examples(const Examples& more) {
   batches_taken_ *= steps_per_epoch();  // The start of an epoch that has not been seen.
 }
 
-Loss Trainer::loss_under(const LocalTrainingOptions& options) const {
-  return {.l2 = train_->l2 + options.extra_l2,
-          .flip_labels = flips_labels_,
-          .activation_gain = options.activation_gain,
-          .only_labels = options.only_labels};
+Loss Trainer::completed(Loss loss, const BoundFunction& objective, const Weights& model) const {
+  loss.flip_labels = flips_labels_;
+  if (!objective && !train_->changes_loss()) return loss;
+  return with_objective(std::move(loss), objective, model, *train_, owner_->profile().label_counts);
+}
+
+Loss Trainer::loss_under(const LocalTrainingOptions& options, const Weights& model) const {
+  return completed({.l2 = train_->l2 + options.extra_l2,
+                    .activation_gain = options.activation_gain,
+                    .only_labels = options.only_labels},
+                   options.objective, model);
 }
 
 Task<> Trainer::train_own_model(std::int64_t steps, LocalTrainingOptions options) {
+  if (options.examples) throw std::invalid_argument("only train() takes other examples than its own");
   OwnSteps training(*this, steps, options.gain);
   training.options =
       std::make_unique<LocalTrainingOptions>(prepared(std::move(options), steps, owner_->layout()));
@@ -110,7 +122,12 @@ bool Trainer::OwnSteps::await_ready() {
   start = *trainer->own_model_;
   batches = options ? trainer->take_batches(steps, options->is_personal, options->steps_on_a_batch)
                     : trainer->take_batches(steps);
-  computing = trainer->work(start.size, batches);
+  static const Loss kPlain;
+  const bool is_plain = !(options && options->objective) && !trainer->train_->changes_loss();
+  computing = is_plain ? trainer->work(start.size, batches, kPlain, trainer->examples_)
+                       : trainer->work(start.size, batches,
+                                       trainer->completed({}, options ? options->objective : nullptr, start),
+                                       trainer->examples_);
   return computing.await_ready();
 }
 
@@ -124,7 +141,7 @@ void Trainer::OwnSteps::await_resume() {
 void Trainer::finish_steps(const Weights& start, const Batches& batches, double gain,
                            const LocalTrainingOptions& how) {
   if (own_model_->size != start.size) return;
-  const Loss loss = loss_under(how);
+  const Loss loss = loss_under(how, start);
   const Examples& data = examples();
   Weights after;
   // If another contact changed the model meanwhile, that is kept, and this stale work is added.
@@ -148,39 +165,49 @@ void Trainer::finish_steps(const Weights& start, const Batches& batches, double 
 // NOLINTNEXTLINE(cppcoreguidelines-avoid-reference-coroutine-parameters): the caller awaits it.
 Task<Weights> Trainer::train(Weights model, Optimizer& optimizer, std::int64_t steps,
                              LocalTrainingOptions options) {
-  if (examples_.count == 0 || steps == 0) co_return model;
+  const Examples data = options.examples ? *options.examples : examples_;
+  if (data.count == 0 || steps == 0) co_return model;
   options = prepared(std::move(options), steps, model.layout());
-  const Batches batches = take_batches(steps, options.is_personal, options.steps_on_a_batch);
-  co_await work(model.size, batches);
+  Batches batches;
+  if (options.examples) {
+    batches = train_->batches(
+        random_key(owner_->host().seed(), "other batches", owner_->id(), other_stretches_++), 0, steps);
+    batches.repeats = options.steps_on_a_batch;
+    estimator_for(data).note_batches(*owner_, batches, data.count);
+  } else {
+    batches = take_batches(steps, options.is_personal, options.steps_on_a_batch);
+  }
+  const Loss loss = loss_under(options, model);
+  co_await work(model.size, batches, loss, data);
   count_steps(steps);
-  const Weights trained = estimator_->train(optimizer, model, examples(), batches,
-                                            loss_under(options), options.gain, options.correction);
+  const Weights trained = estimator_for(data).train(optimizer, model, options.examples ? data : examples(),
+                                                    batches, loss, options.gain, options.correction);
   // Weight decay and momentum would move frozen tensors even without a gradient.
   co_return with_parameters(trained, options.frozen, model);
 }
 
 Task<Weights> Trainer::compute_gradient(Weights model, Loss loss) {
-  loss.flip_labels = flips_labels_;
+  loss = completed(std::move(loss), {}, model);
   const Batches batch = take_batches(1);
-  co_await work(model.size, batch);
+  co_await work(model.size, batch, loss, examples_);
   co_return estimator_->estimate(model, examples(), batch, loss);
 }
 
 Task<std::vector<Weights>> Trainer::compute_gradients(std::vector<Weights> models, Loss loss) {
-  loss.flip_labels = flips_labels_;
+  loss = completed(std::move(loss), {}, models.at(0));
   Batches batch = take_batches(std::ssize(models), false, std::ssize(models));
-  co_await work(models.at(0).size, batch);
+  co_await work(models.front().size, batch, loss, examples_);
   batch.count = batch.repeats = 1;
   for (Weights& model : models) model = estimator_->estimate(model, examples(), batch, loss);
   co_return models;
 }
 
 Weights Trainer::adapted_at_no_cost(const Weights& model, double lr, std::int64_t steps) const {
-  const Batches batches{random_key(owner_->host().seed(), "adaptation", owner_->id()),
-                        train_->batch_size, 0, steps};
+  const Batches batches =
+      train_->batches(random_key(owner_->host().seed(), "adaptation", owner_->id()), 0, steps);
   return Optimizer({.lr = lr})
       .train(model, owner_->host().examples_of(owner_->id(), examples_.count), batches,
-             {train_->l2, flips_labels_});
+             completed({train_->l2}, {}, model));
 }
 
 Task<LazyNumber> Trainer::measure(Weights model, bool is_root_mean_square) {
@@ -203,17 +230,38 @@ Batches Trainer::take_batches(std::int64_t steps, bool is_personal, std::int64_t
   const RandomKey key = is_personal
                             ? random_key(owner_->host().seed(), "personal batches", owner_->id())
                             : batches_key_;
-  const Batches batches{key, train_->batch_size, taken, steps, repeats};
+  Batches batches = train_->batches(key, taken, steps);
+  batches.repeats = repeats;
   estimator_->note_batches(*owner_, batches, examples_.count);
   taken += steps / repeats;
   return batches;
 }
 
-Trainer::Computing Trainer::work(int size, const Batches& batches) {
-  const std::int64_t seen = estimator_->examples_worked_on(batches, examples_.count);
+GradientEstimator& Trainer::estimator_for(const Examples& examples) const {
+  const bool is_public = examples.value && !examples.value.is_private();
+  return is_public ? Safeguard::none().estimator() : *estimator_;
+}
+
+Time Trainer::time_of(const Layout& layout, std::int64_t steps, std::int64_t seen, double flops) const {
+  const Profile& profile = owner_->profile();
+  const double plain = static_cast<double>(seen) * static_cast<double>(layout.gradient_flops);
+  if (flops == plain || plain == 0) return profile.computing_time(layout, steps, seen);
+  const long double stepping = 1.0L * profile.step_time * steps * flops / plain;
+  return later(stepping < kNever ? std::llround(stepping) : kNever,
+               std::isinf(profile.speed) ? 0 : sending_time(flops, profile.speed));
+}
+
+double Trainer::flops_of_steps(const Layout& layout, const Loss& loss, std::int64_t steps,
+                               std::int64_t seen) const {
+  if (loss.objective) return flops_of(*loss.objective, *own_model_->space, true).gradient.of(steps, seen);
+  return static_cast<double>(seen) * static_cast<double>(layout.gradient_flops);
+}
+
+Trainer::Computing Trainer::work(int size, const Batches& batches, const Loss& loss, const Examples& examples) {
+  const std::int64_t seen = estimator_for(examples).examples_worked_on(batches, examples.count);
   const Layout& trained = owner_->architecture().at(size);
-  return compute_for(owner_->profile().computing_time(trained, batches.count, seen),
-                     static_cast<double>(seen) * static_cast<double>(trained.gradient_flops));
+  const double flops = flops_of_steps(trained, loss, batches.count, seen);
+  return compute_for(time_of(trained, batches.count, seen, flops), flops);
 }
 
 Trainer::Computing Trainer::compute_for(Time needed, double flops) {

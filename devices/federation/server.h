@@ -44,6 +44,9 @@ class Server : public Device, public SelfDriven {
   Time deadline_from_now() const;
 
   Task<> run() override { co_return; }
+  /// The model that it has for one client. See SynchronousStrategy::has_several_models.
+  virtual Weights model_for(DeviceId /*client*/) const { return model_; }
+
   /// Asks its selector.
   Task<std::vector<DeviceId>> choose_clients(int count);
   /// Null until clients have been chosen.
@@ -57,6 +60,16 @@ class Server : public Device, public SelfDriven {
   std::unique_ptr<ClientSelector> selector_;
   std::int64_t round_ = 0;
 };
+
+/// The catalog's entry for a server with a loop of its own.
+template <std::derived_from<Server> ServerKind, class ClientKind>
+Strategy looping_strategy(const ServerLoopStrategy& traits = {}) {
+  return {.make_device = make<ClientKind>(),
+          .make_server = make<ServerKind>(),
+          .kind = traits,
+          .is_evaluated = false,
+          .uses_epochs = true};
+}
 
 /// A maker for Strategy::make_selector.
 template <std::derived_from<ClientSelector> Kind>

@@ -30,6 +30,7 @@ Schema SynchronousServer::parameters() {
 SynchronousServer::SynchronousServer(const DeviceSetup& setup)
     : Server(setup),
       parameters_(settings()),
+      sends_model_(setup.strategy->has(&SynchronousStrategy::sends_model)),
       sum_(safeguard().round_sum(
           *this, choices().make_round_sum ? choices().make_round_sum(*this) : nullptr)),
       downlink_(choices().make_downlink ? choices().make_downlink(*this) : nullptr) {
@@ -60,7 +61,7 @@ Task<> SynchronousServer::play_round() {
   if (downlink_) model_ = downlink_->prepare(model_);
   const Time deadline = later(now(), parameters_.deadline);
   const bool tells_deadline = parameters_.partial_work && deadline != kNever;
-  invite(chosen, {round(), tells_deadline ? static_cast<double>(deadline) : -1, model_});
+  invite(chosen, {round(), tells_deadline ? static_cast<double>(deadline) : -1, sends_model_ ? model_ : Weights(), {}, tensors_});
   int answers = 0;
   while (answers < wanted) {
     std::optional<Reply> reply = co_await pool().next_reply(deadline);
@@ -79,6 +80,13 @@ Task<> SynchronousServer::play_round() {
   if (const std::optional<Weights> mean = co_await sum_->finish(end)) changes_.add(*mean);
   if (end > now()) co_await pause(end - now());
   co_await conclude_round();
+  uploads_.clear();
+}
+
+std::vector<Tensor> SynchronousServer::uploaded(std::size_t place) const {
+  std::vector<Tensor> tensors;
+  for (const std::vector<Tensor>& upload : uploads_) tensors.push_back(upload.at(place));
+  return tensors;
 }
 
 Task<> SynchronousServer::conclude_round() {

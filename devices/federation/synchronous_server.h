@@ -37,19 +37,26 @@ class SynchronousServer : public Server {
     add_result(client, upload.expect<TrainingResult>());
   }
   virtual void add_result(DeviceId /*client*/, const TrainingResult& result) {
-    changes_.add(result.change.numbers, result.examples);
+    if (sends_model_) changes_.add(result.change.numbers, result.examples);
+    if (!result.tensors.empty()) uploads_.push_back(result.tensors);
   }
   /// Runs once a round's results are in. An override may wait, as advance() may not.
   virtual Task<> conclude_round();
   /// Ends a round in which some result came, with the aggregate of `changes_`.
   virtual void advance(const Weights& change) { model_ = add_change(model_, change); }
 
+  /// The tensor at that place in each of this round's results.
+  std::vector<Tensor> uploaded(std::size_t place) const;
+
   Aggregator changes_{choices().aggregator};
+  std::vector<Tensor> tensors_;  ///< They go with each request.
 
  private:
   class PlainSum;
 
   RoundParameters parameters_;
+  bool sends_model_;
+  std::vector<std::vector<Tensor>> uploads_;
   std::unique_ptr<RoundSum> sum_;
   std::unique_ptr<Downlink> downlink_;  ///< Null if the model travels whole.
 };
@@ -60,8 +67,9 @@ Strategy synchronous_strategy(const SynchronousStrategy& traits = {}) {
   return {.make_device = make<ClientKind>(),
           .make_server = make<ServerKind>(),
           .kind = traits,
-          .is_evaluated = false,
+          .is_evaluated = traits.has_several_models || !traits.sends_model,
           .uses_epochs = true,
+          .may_keep_optimizer = !traits.sends_sub_models,
           .takes_only_the_mean = std::same_as<ServerKind, SynchronousServer>};
 }
 

@@ -55,7 +55,7 @@ class PartReader {
   const Value& next_payload() { return std::exchange(payloads_, payloads_.subspan(1)).front(); }
 
   Weights vector_like(const Message::Part& known) {
-    const int size = headers_.front().size;
+    const int size = known.form != nullptr ? known.numbers.size : headers_.front().size;
     std::vector<Segment> pieces;
     std::int64_t offset = 0;
     while (pieces.empty() ||

@@ -20,6 +20,7 @@ namespace starling {
 /// | LazyNumber                   | the same                                                  |
 /// | Weights                      | a model, through the sender's stages of delivery          |
 /// | ModelChange                  | a change or a gradient, through the same                  |
+/// | Tensor                       | its numbers, through the same; see TensorForm::Kind       |
 /// | Message::Part                | what Outbox::packed has already put through them          |
 /// | Examples                     | raw data                                                  |
 /// | OpaqueBytes                  | that many bytes, whose content is not simulated           |
@@ -63,7 +64,7 @@ struct Message {
     std::vector<Part> terms;
   };
 
-  /// One vector of a model's size.
+  /// One vector of a model's size, or a tensor.
   struct Part {
     Weights numbers;
     Encoding encoding;
@@ -73,6 +74,7 @@ struct Message {
     bool is_change = false;
     const std::vector<ArrivalAction>* on_arrival = nullptr;  ///< Of the stages that it passed.
     std::shared_ptr<const Increments> increments;
+    const TensorForm* form = nullptr;  ///< Set for a tensor.
 
     /// Whether its codec leaves gaps in a model. Once it has arrived, `decoded` has NaN in those.
     bool has_gaps() const { return !is_change && encoding.is_sparse() && !increments; }
@@ -131,3 +133,4 @@ struct Reply {
 }  // namespace starling
 
 #include "devices/messaging/schema.h"
+#include "models/ops/tensors.h"

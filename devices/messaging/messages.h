@@ -40,6 +40,13 @@ struct LossReport {
   LazyNumber loss;
 };
 
+/// What crosses the cut of a split model in one step: values and targets, or their gradient.
+struct AtTheCut {
+  static constexpr std::string_view kName = "at_the_cut";
+  std::vector<Tensor> tensors;
+  std::int64_t step = 0;
+};
+
 /// Asks a device for a copy of its data, which only an upper bound should. Device::serve answers.
 struct ExamplesRequest {
   static constexpr std::string_view kName = "examples_request";

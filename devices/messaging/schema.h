@@ -34,7 +34,7 @@ template <class T, class... Others>
 concept OneOf = (std::same_as<T, Others> || ...);
 
 /// Where in a message a member's content lies. It is mixed if that is in several, or if it varies.
-enum class Section : std::uint8_t { kFields, kLazyFields, kParts, kMixed };
+enum class Section : std::uint8_t { kFields, kLazyFields, kParts, kTensors, kMixed };
 
 template <class T>
 consteval Section section_of() {
@@ -44,6 +44,8 @@ consteval Section section_of() {
     return Section::kLazyFields;
   } else if constexpr (OneOf<T, Weights, ModelChange, Message::Part>) {
     return Section::kParts;
+  } else if constexpr (std::same_as<T, Tensor>) {
+    return Section::kTensors;
   } else if constexpr (kIsList<T> || kIsOptional<T> || OneOf<T, Examples, OpaqueBytes>) {
     return Section::kMixed;
   } else {
@@ -87,7 +89,8 @@ class ListOrder {
   int depth_ = 0;
 };
 
-/// `make_part(weights, change)` makes the next part, where `change` is null for a model.
+/// `make_part(weights, change)` makes the next part, where `change` is null for a model, and so does
+/// `make_part(tensor)`.
 template <class MakePart>
 class MemberWriter : ListOrder {
  public:
@@ -116,6 +119,8 @@ class MemberWriter : ListOrder {
       message_->parts.push_back(make_part_(member, nullptr));
     } else if constexpr (std::same_as<T, ModelChange>) {
       message_->parts.push_back(make_part_(member.numbers, &member));
+    } else if constexpr (std::same_as<T, Tensor>) {
+      message_->parts.push_back(make_part_(member));
     } else if constexpr (std::same_as<T, Message::Part>) {
       message_->parts.push_back(member);
     } else if constexpr (std::same_as<T, LazyNumber>) {
@@ -161,6 +166,13 @@ class MemberReader : ListOrder {
     finish_lists();
   }
 
+  bool has_more_in(Section section) const {
+    if (section == Section::kFields) return field_ < message_->fields.size();
+    if (section == Section::kLazyFields) return lazy_field_ < message_->lazy_fields.size();
+    const bool is_tensor = section == Section::kTensors;
+    return find_part(is_tensor ? tensor_ : part_, is_tensor) < message_->parts.size();
+  }
+
   /// `item` reads one more item, which lies in `section`.
   void read_list(Section section, const auto& item, std::size_t most = -1) {
     const auto read_the_rest = [=, this] {
@@ -179,11 +191,14 @@ class MemberReader : ListOrder {
     if constexpr (Field<T>) {
       member = static_cast<T>(next(message_->fields, field_));
     } else if constexpr (std::same_as<T, Weights>) {
-      member = next(message_->parts, part_).numbers;
+      member = next_part(part_, false).numbers;
     } else if constexpr (std::same_as<T, ModelChange>) {
       read(member.numbers);
     } else if constexpr (std::same_as<T, Message::Part>) {
-      member = next(message_->parts, part_);
+      member = next_part(part_, false);
+    } else if constexpr (std::same_as<T, Tensor>) {
+      const Message::Part& part = next_part(tensor_, true);
+      member = Tensor::from(part.numbers.value, part.form, *part.numbers.space);
     } else if constexpr (std::same_as<T, LazyNumber>) {
       member = next(message_->lazy_fields, lazy_field_);
     } else if constexpr (std::same_as<T, Examples>) {
@@ -217,14 +232,19 @@ class MemberReader : ListOrder {
     const auto& all = message_->attachments;
     return attachment_ < all.size() ? all[attachment_++] : Message::Attachment();
   }
-  bool has_more_in(Section section) const {
-    if (section == Section::kFields) return field_ < message_->fields.size();
-    return section == Section::kParts ? part_ < message_->parts.size()
-                                      : lazy_field_ < message_->lazy_fields.size();
+  /// The place of the first part from `place` on that is a tensor, or that is none.
+  std::size_t find_part(std::size_t place, bool is_tensor) const {
+    const auto& parts = message_->parts;
+    while (place < parts.size() && (parts[place].form != nullptr) != is_tensor) ++place;
+    return place;
+  }
+
+  const Message::Part& next_part(std::size_t& taken, bool is_tensor) const {
+    return next(message_->parts, taken = find_part(taken, is_tensor));
   }
 
   const Message* message_;
-  std::size_t field_ = 0, part_ = 0, lazy_field_ = 0, attachment_ = 0;
+  std::size_t field_ = 0, part_ = 0, tensor_ = 0, lazy_field_ = 0, attachment_ = 0;
 };
 
 }  // namespace detail

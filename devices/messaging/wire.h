@@ -16,7 +16,7 @@ inline constexpr std::uint8_t kWireVersion = 1;
 struct Frame {
   struct Part {
     Encoding encoding;
-    int size = 0;  ///< The width level of the model that the numbers belong to.
+    int size = 0;  ///< That of the model that the numbers belong to, or else 0.
     std::int64_t count = 0;
     bool is_change = false;
     bool continues = false;  ///< It belongs to the same vector as the part before it.

@@ -57,7 +57,8 @@ void DifferentialPrivacy::check_message(const Participant& sender, const Message
   // An upload alone may travel while it is private, and it stays so until the server has added
   // noise.
   if (is_for_clients() && message.unconfirmed) {
-    if (message.parts.size() != 1)
+    const std::optional<TrainingResult> result = message.as<TrainingResult>();
+    if (message.parts.size() != 1 || (result && !result->numbers.empty()))
       refuse("it uploads further vectors, but privacy protects only its change");
     return;
   }

@@ -28,10 +28,10 @@ Weights SimulatedHost::initial_model(int size) {
   model = detail::add_weights_op(parts_.space, size, InitializeOp{size}, {});
   if (!parts_.pretraining) return model;
   const auto& [which, train] = *parts_.pretraining;
-  Batches batches{random_key(seed(), "pretraining"), train.batch_size};
+  Batches batches = train.batches(random_key(seed(), "pretraining"));
   batches.count = train.steps_in_a_round(batches.per_epoch(which.count));
   const Examples examples = shard(parts_.space, which, which.count);
-  return model = Optimizer(train.rule).train(model, examples, batches, {train.l2});
+  return model = Optimizer(train.rule).train(model, examples, batches, with_objective({train.l2}, {}, model, train, {}));
 }
 
 Examples SimulatedHost::examples_of(DeviceId device, std::int64_t count) {

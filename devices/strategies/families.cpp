@@ -1,12 +1,31 @@
 #include "devices/strategies/families.h"
 
 #include "devices/api/delivery.h"
+#include "models/spec/hidden_values.h"
+#include "sim/io/strings.h"
+#include "models/ops/halves.h"
 
 namespace starling {
 
 Schema aggregator_parameter() {
   return {{"aggregator", Type::kStructure, "mean",
            "How it averages: see 'starling list aggregators'."}};
+}
+
+void require_features(const Settings& /*settings*/, const StrategyScope& scope) {
+  std::set<std::int64_t> counts;
+  for (const int size : scope.sizes) counts.insert(-count_of(shape_at(scope.architecture->at(size), kFeatures)));
+  if (counts.size() > 1)
+    throw std::invalid_argument(text("its devices' features must be equally many, but some have {} and others {}", *counts.begin(), *counts.rbegin()));
+}
+
+void require_untrained(const Settings& /*settings*/, const StrategyScope& scope) {
+  if (scope.is_pretrained)
+    throw std::invalid_argument("it draws its further models at random, so the first cannot be a trained one; leave out model.init and model.pretrain");
+}
+
+void require_a_cut(const Settings& settings, const StrategyScope& scope) {
+  const ModelHalves tried(scope.layout(), settings.text("cut"));
 }
 
 StrategyRegistry builtin_strategies() {
@@ -39,6 +58,16 @@ StrategyRegistry builtin_strategies() {
   add_per_fedavg(registry);
   add_personal_layers(registry);
   add_gossip_learning(registry);
+  add_moon(registry);
+  add_feddyn(registry);
+  add_fedsam(registry);
+  add_fedlc(registry);
+  add_fedproto(registry);
+  add_feddf(registry);
+  add_fedmd(registry);
+  add_ifca(registry);
+  add_split_learning(registry);
+  add_flexlora(registry);
   return registry;
 }
 

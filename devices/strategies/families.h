@@ -27,5 +27,15 @@ void add_pfedme(StrategyRegistry& registry);
 void add_per_fedavg(StrategyRegistry& registry);
 void add_personal_layers(StrategyRegistry& registry);
 void add_gossip_learning(StrategyRegistry& registry);
+void add_moon(StrategyRegistry& registry);
+void add_feddyn(StrategyRegistry& registry);
+void add_fedsam(StrategyRegistry& registry);
+void add_fedlc(StrategyRegistry& registry);
+void add_fedproto(StrategyRegistry& registry);
+void add_feddf(StrategyRegistry& registry);
+void add_fedmd(StrategyRegistry& registry);
+void add_ifca(StrategyRegistry& registry);
+void add_split_learning(StrategyRegistry& registry);
+void add_flexlora(StrategyRegistry& registry);
 
 }  // namespace starling

@@ -63,6 +63,9 @@ const std::vector<std::pair<std::string, Schema>>& section_schemas() {
          kNoRange, one_of("always", "contacts")},
         rate("uplink", "Shared by all that the server sends."),
         rate("downlink", "Shared by all that it receives."),
+        {"step_time", kTime, kUnset,
+         "Of one gradient step, if it trains or distils; by default, that of its first client."},
+        {"speed", kCompute, kUnset, "The same for its FLOP/s.", kPositive, one_of("unlimited")},
         {"edge", kStructure, kUnset,
          "The uplink and downlink of each edge server of a hierarchy, where they differ from "
          "these."}}},

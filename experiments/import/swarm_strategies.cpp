@@ -114,7 +114,7 @@ void note_what_will_fail(SwarmSource& source, const Catalog& catalog, const Node
   try {
     catalog.strategies.choose(*entry.find("strategy"), "strategy");
     Settings train(*entry.find("train"), train_schema(), "train");
-    read_train(train, catalog.optimizers, catalog.schedules);
+    read_train(train, catalog.optimizers, catalog.schedules, catalog.losses);
   } catch (const InputError& error) {
     source.note(Node(), text("{}. It cannot run until that is changed", error.what()));
   }

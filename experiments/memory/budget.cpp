@@ -8,6 +8,7 @@
 #include "experiments/cluster/machine.h"
 #include "models/spec/module_state.h"
 #include "sim/io/strings.h"
+#include <set>
 
 namespace starling {
 namespace {
@@ -107,7 +108,7 @@ struct DevicesMemory {
 };
 
 DevicesMemory memory_of_devices(const Plan& plan, bool dry_run) {
-  const double largest = model_bytes(plan, plan.problem.architecture.largest_size());
+  const double largest = model_bytes(plan, plan.problem.architecture.longest_size());
   DevicesMemory memory;
   for (DeviceId id = 0; id < plan.world.devices->count(); ++id) {
     const Strategy& strategy = *plan.world.devices->strategy(id).maker;
@@ -143,7 +144,7 @@ MemoryUse use_of(const Plan& plan, const DevicesMemory& devices, bool dry_run) {
     }
     return *use;
   }
-  const double an_op = kModelsInAnOp * model_bytes(plan, plan.problem.architecture.largest_size());
+  const double an_op = kModelsInAnOp * model_bytes(plan, plan.problem.architecture.longest_size());
   const int processes = split_processes(plan.runtime);
   return {.control = devices.control,
           .working = an_op + (all_bytes_passing(plan) / processes),
@@ -171,13 +172,17 @@ int sharers_of_memory(const Plan& plan) {
 
 MemoryBudget estimate_memory(const Plan& plan, int threads, bool dry_run) {
   const RuntimeWishes& runtime = plan.runtime;
-  const double largest = model_bytes(plan, plan.problem.architecture.largest_size());
-  const auto& frozen =
-      plan.problem.architecture.at(plan.problem.architecture.largest_size()).module_state;
+  const double largest = model_bytes(plan, plan.problem.architecture.longest_size());
+  std::set<const ModuleState*> counted{nullptr};
+  double frozen = 0;
+  for (int size = 1; size <= plan.problem.architecture.last_size(); ++size) {
+    const ModuleState* state = plan.problem.architecture.at(size).module_state.get();
+    if (counted.insert(state).second) frozen += static_cast<double>(state->bytes());
+  }
   const bool uses_library = plan.compute.batched || !plan.compute.tuned_kernels;
   const double shared =
       kProgram + (uses_library ? kLibraryKernels : 0) +
-      static_cast<double>(plan.problem.data->bytes() + (frozen ? frozen->bytes() : 0));
+      static_cast<double>(plan.problem.data->bytes()) + frozen;
   const DevicesMemory devices = memory_of_devices(plan, dry_run);
   const MemoryUse use = use_of(plan, devices, dry_run);
   const double limit = runtime.memory_limit.value_or(machine_memory()) / sharers_of_memory(plan);

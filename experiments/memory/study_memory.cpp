@@ -46,7 +46,7 @@ bool can_rehearse(const Plan& plan) {
 /// Far more than devices take in any strategy that is known, beside what all runs share.
 double generous_bytes(const Plan& plan) {
   const Architecture& model = plan.problem.architecture;
-  const Layout& layout = model.at(model.largest_size());
+  const Layout& layout = model.longest();
   const double numbers =
       (16.0 * plan.world.nodes() * static_cast<double>(layout.count)) +
       (4.0 * static_cast<double>(layout.activations) *

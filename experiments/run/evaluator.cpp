@@ -90,7 +90,7 @@ std::optional<double> Evaluator::value_in(const Evaluation& evaluation,
 }
 
 Value Evaluator::scores_of(DeviceId owner, const Labels& goal, KnownScores& known) {
-  const std::pair key(world_->population().at(owner).model().value.id(),
+  const std::pair key(world_->model_in_use(owner).value.id(),
                       goals_.try_emplace(goal, goals_.size()).first->second);
   Value& scores = known[key];
   if (const auto before = known_.find(key); before != known_.end()) scores = before->second;
@@ -102,6 +102,36 @@ Value Evaluator::scores_of(DeviceId owner, const Labels& goal, KnownScores& know
   scores = starling::evaluate(world_->model_to_score(owner), std::move(label_sets));
   world_->dataflow().set_subject({});
   return scores;
+}
+
+void Evaluator::ask_for_further_tests(Pending& pending, DeviceId owner, int devices) {
+  if (plan_->further_tests.empty() || world_->dataflow().is_dry()) return;
+  FurtherScores& scores = pending.further[world_->model_in_use(owner).value.id()];
+  scores.devices += devices;
+  if (!scores.handles.empty()) return;
+  const Observing observing(world_->dataflow(), is_deferred_);
+  world_->dataflow().set_subject(owner);
+  const Weights model = world_->model_to_score(owner);
+  for (const std::string& name : plan_->further_tests) {
+    const std::string set = std::string(kTestSetPrefix) + name;
+    scores.handles.push_back(score_on(model, shard(*model.space, {.set = set}, model.space->data->count_in(set))));
+  }
+  world_->dataflow().set_subject({});
+}
+
+void Evaluator::read_further_tests(Pending& pending) const {
+  for (std::size_t test = 0; test < plan_->further_tests.size(); ++test) {
+    MeanScores mean;
+    for (const auto& [model, own] : pending.further) {
+      mean.add(std::any_cast<const std::vector<Scores>&>(world_->dataflow().observe(own.handles[test])).front(), own.devices);
+    }
+    const std::optional<Scores> scores = mean.value();
+    for (const std::string& score : plan_->scores_of_further_tests()) {
+      if (const auto value = scores ? plan_->metrics.value(*scores, score) : std::nullopt)
+        pending.evaluation.extras[plan_->further_tests[test] + "_" + score] = *value;
+    }
+  }
+  pending.further.clear();
 }
 
 void Evaluator::ask_for_scores(Pending& pending) {
@@ -116,6 +146,7 @@ void Evaluator::ask_for_scores(Pending& pending) {
     pending.scores.push_back({scores_of(id, world_->population().at(id).goal(), known), id,
                               is_device ? 1 : 0, is_device ? world.devices->group_number(id) : 0});
     counted += pending.scores.back().devices;
+    if (is_device) ask_for_further_tests(pending, id, 1);
   }
   for (const Audience& audience : plan_->audiences) {
     const auto counts = [&](DeviceId id) { return world_->counts_in_means(id, *plan_); };
@@ -124,6 +155,7 @@ void Evaluator::ask_for_scores(Pending& pending) {
     if (devices == 0 || !plan_->is_evaluated(audience.server)) continue;
     const Value handle = scores_of(audience.server, audience.goal, known);
     pending.scores.push_back({handle, kNobody, devices, audience.group});
+    ask_for_further_tests(pending, audience.server, devices);
     if (!plan_->lists_clients_scores) continue;
     for (const DeviceId id : audience.devices) {
       if (counts(id)) pending.scores.push_back({handle, id});
@@ -161,6 +193,7 @@ std::vector<Value> Evaluator::handles_of(const Pending& pending) {
   std::vector<Value> handles = pending.distances;
   for (const Scored& scored : pending.scores) handles.push_back(scored.handle);
   for (const auto& [device, handle] : pending.personal) handles.push_back(handle);
+  for (const auto& [model, own] : pending.further) handles.insert(handles.end(), own.handles.begin(), own.handles.end());
   return handles;
 }
 
@@ -276,7 +309,8 @@ bool Evaluator::is_ready(const Pending& pending) const {
   return std::ranges::all_of(pending.metrics, is_known) &&
          std::ranges::all_of(pending.scores, is_done, &Scored::handle) &&
          std::ranges::all_of(pending.personal, is_done, &std::pair<DeviceId, Value>::second) &&
-         std::ranges::all_of(pending.distances, is_done);
+         std::ranges::all_of(pending.distances, is_done) &&
+         std::ranges::all_of(pending.further, [&](const auto& entry) { return std::ranges::all_of(entry.second.handles, is_done); });
 }
 
 void Evaluator::read_common_scores(Pending& pending) const {
@@ -325,6 +359,7 @@ void Evaluator::read_scores(Pending& pending) {
   if (personal_) personal_->read(std::exchange(pending.personal, {}), evaluation);
   if (pending.scores.empty()) return;
   read_common_scores(pending);
+  read_further_tests(pending);
   for (const Value& handle : pending.distances) {
     const double squared =
         std::any_cast<const std::vector<double>&>(dataflow.observe(handle)).front();

@@ -62,10 +62,17 @@ class Evaluator {
     int group = 0;
   };
 
+  /// The scores of one model on each further test.
+  struct FurtherScores {
+    std::vector<Value> handles;
+    int devices = 0;
+  };
+
   struct Pending {
     Evaluation evaluation;
     std::vector<Scored> scores;
     decltype(scores) scores_read;  ///< The rows point into these.
+    std::map<std::uint64_t, FurtherScores> further;  ///< By model.
     std::vector<Value> distances;  ///< Of each model from their mean.
     PersonalScorer::Handles personal;
     std::vector<LoggedMetric> metrics;  ///< Those logged since the evaluation before.
@@ -77,6 +84,8 @@ class Evaluator {
 
   Value scores_of(DeviceId owner, const Labels& goal, KnownScores& known);
   void ask_for_scores(Pending& pending);
+  void ask_for_further_tests(Pending& pending, DeviceId owner, int devices);
+  void read_further_tests(Pending& pending) const;
   void read_common_scores(Pending& pending) const;
   void ask_for_distances(Pending& pending);
   static std::vector<Value> handles_of(const Pending& pending);

@@ -12,7 +12,7 @@ namespace {
 /// and on one rank.
 int terms_in_a_fold(const Architecture& model, const ComputeSettings& compute) {
   if (!compute.batched || compute.is_split) return 2;
-  const std::int64_t bytes = model.at(model.largest_size()).count * compute.number_bits() / 8;
+  const std::int64_t bytes = model.longest().count * compute.number_bits() / 8;
   return static_cast<int>(std::clamp<std::int64_t>(compute.batch_memory / (2 * bytes), 2, 128));
 }
 
@@ -27,7 +27,8 @@ ModelSpace model_space(const Problem& problem, const ComputeSettings& compute,
           terms_in_a_fold(problem.architecture, compute),
           (data.shape.numbers() * (data.train.pixels.empty() ? 4 : 1)) +
               std::max(kLabelBytes, std::int64_t{4} * data.targets_each),
-          safeguard.marks_examples()};
+          safeguard.marks_examples(),
+          &data};
 }
 
 Flows::CapacityOf capacities_of(const WorldPlan& plan) {
@@ -151,6 +152,8 @@ std::unique_ptr<Device> World::make_server(DeviceId id) {
   setup.goal.resize(data.classes);
   std::iota(setup.goal.begin(), setup.goal.end(), 0);
   setup.profile.size = plan_->federation.server_size;
+  setup.profile.step_time = plan_->federation.server_step_time.value_or(setup.profile.step_time);
+  setup.profile.speed = plan_->federation.server_speed.value_or(setup.profile.speed);
   setup.profile.label_counts.assign(data.classes, 0);
   for (const ExampleId example : problem_->examples_of(id))
     ++setup.profile.label_counts[data.train.labels[example]];
@@ -158,8 +161,16 @@ std::unique_ptr<Device> World::make_server(DeviceId id) {
   return setup.strategy->make_server(setup);
 }
 
-const Weights& World::model_to_score(DeviceId id) {
-  const Weights& model = population_.at(id).model();
+Weights World::model_in_use(DeviceId id) {
+  const Weights& own = population_.at(id).model();
+  if (!plan_->has_server() || plan_->is_server(id) ||
+      !plan_->devices->strategy(id).maker->has(&SynchronousStrategy::has_several_models))
+    return own;
+  return dynamic_cast<Server&>(population_.at(plan_->devices->count())).model_for(id);
+}
+
+Weights World::model_to_score(DeviceId id) {
+  Weights model = model_in_use(id);
   safeguard_->check_model(population_.at(id));
   if (!plan_->is_server(id)) return model;
   const ServerPlan& server = plan_->server(id);

@@ -28,9 +28,10 @@ class World {
   Population& population() { return population_; }
   const Presence& presence() const { return presence_; }
   const ContactTimes& contact_times() const { return meetings_.times(); }
-  /// A device's model, as it is scored and saved. Only an observer may use it, and it is valid
-  /// until the next call.
-  const Weights& model_to_score(DeviceId id);
+  /// A device's own model, or the one that its server keeps for it.
+  Weights model_in_use(DeviceId id);
+  /// The same as it is scored and saved. Only an observer may use it.
+  Weights model_to_score(DeviceId id);
   /// Whether a device is now among those that `evaluate.over` names.
   bool counts_in_means(DeviceId id, const EvaluationPlan& evaluation) const;
   /// What strategies have logged since the last call.

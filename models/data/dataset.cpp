@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include "models/data/formats/readers.h"
+#include "models/data/splits/further_sets.h"
 
 namespace starling {
 
@@ -24,10 +25,18 @@ ExampleIds Split::usable() const {
   return all;
 }
 
+std::vector<std::string> Dataset::further_tests() const {
+  std::vector<std::string> names;
+  for (const auto& [name, examples] : sets) {
+    if (name.starts_with(kTestSetPrefix)) names.push_back(name.substr(kTestSetPrefix.size()));
+  }
+  return names;
+}
+
 std::int64_t Dataset::bytes() const {
   std::size_t total = train_rows.size() * sizeof(std::int64_t);
   for (const Split* split : {&train, &test}) {
-    total += split->pixels.size_bytes() + split->numbers.size_bytes() +
+    total += (split->is_mapped ? 0 : split->pixels.size_bytes() + split->numbers.size_bytes()) +
              (split->targets.size() * sizeof(float)) +
              (split->windows.starts.size() * sizeof(std::int64_t)) +
              (split->labels.size() * (sizeof(Label) + sizeof(ExampleId)));
@@ -49,12 +58,8 @@ std::optional<ExampleId> Dataset::example_at(std::int64_t row) const {
 DatasetRegistry builtin_datasets() {
   DatasetRegistry registry(
       "data set", "name",
-      {{"partition", Type::kStructure, "iid", "Which training examples each device holds."},
-       {"validation", Type::kNumber, "0",
-        "This share of each label's training examples is held out, the same for every seed, and "
-        "scored in val_accuracy. Of windows it is the end of each recording.",
-        kBelowOne},
-       {"local_test", Type::kNumber, kUnset,
+      Schema{{"partition", Type::kStructure, "iid", "Which training examples each device holds."}} +
+      further_set_parameters() + Schema{       {"local_test", Type::kNumber, kUnset,
         "This share of each device's own examples is held out, and scored in personal_accuracy on "
         "the model that the device would use. No device trains on them.",
         kBelowOne},

@@ -10,6 +10,7 @@
 #include <string>
 #include <utility>
 #include <vector>
+#include <string_view>
 
 #include "models/data/task.h"
 #include "sim/settings/registry.h"
@@ -62,6 +63,31 @@ struct Augmentation {
   bool flip = false;
 };
 
+/// One of several named inputs, which lie one after the other in an example's features.
+struct NamedInput {
+  std::string name;
+  std::vector<std::int64_t> shape;
+  std::int64_t offset = 0;
+  std::int64_t count = 0;
+  bool is_whole = false;
+  bool operator==(const NamedInput&) const = default;
+};
+
+/// Training examples whose features are made anew for every minibatch, as by a random transform.
+struct Redraw {
+  /// It writes the features of those rows of the user's data. Any thread may call it.
+  std::function<void(std::span<const std::int64_t> rows, std::uint64_t key, std::span<float> into)>
+      draw;
+  std::int64_t rows = 0;  ///< Later rows are those of further sets, and stay as they are.
+  std::string why;
+};
+
+// These name the entries of Dataset::sets.
+inline constexpr const char* kPublicSet = "public";
+inline constexpr const char* kServerSet = "server";
+inline constexpr const char* kNoExamples = "none";  ///< No data has this one.
+inline constexpr std::string_view kTestSetPrefix = "tests.";
+
 /// The training or the test examples. Features are in one of two forms, and are one row an example
 /// unless `windows` says where each begins.
 struct Split {
@@ -77,6 +103,9 @@ struct Split {
   /// takes. A token that is left out of loss and scores is -100.
   std::vector<float> targets;
   WindowViews windows;
+  /// If examples are sequences with a mask: how long each is without the padding at its end.
+  std::vector<int> lengths;
+  bool is_mapped = false;  ///< Its features lie in a file, and take no memory of their own.
   /// Until prepare(): what rounding took from each of `numbers`, which `normalize` may magnify.
   std::vector<float> remainders;
 
@@ -93,7 +122,13 @@ struct Dataset {
   Split train;
   Split test;
   std::vector<ExampleIds> validation;  ///< By label: training examples that no device holds.
+  /// Further training examples that no device holds: data.public, data.server and data.tests.
+  std::map<std::string, ExampleIds> sets;
+  /// It is empty unless the features are named. If those are all sequences of one length, `shape`
+  /// has a row for each.
+  std::vector<NamedInput> columns;
   Augmentation augmentation;
+  std::optional<Redraw> redraw;
   std::vector<std::string> users;  ///< Without those that have only test examples.
   bool is_table = false;  ///< Its columns have units of their own, as an image's pixels do not.
   std::map<std::string, std::string> inputs;  ///< The SHA-256 of each file, by name.
@@ -130,6 +165,13 @@ struct Dataset {
     if (task == TaskKind::kNextToken) return vocabulary;
     return task == TaskKind::kClassification ? classes : targets_each;
   }
+  /// For kNextToken, how many tokens an example has.
+  std::int64_t window() const { return columns.empty() ? shape.numbers() : shape.width; }
+  std::int64_t count_in(const std::string& set) const {
+    return sets.contains(set) ? std::ssize(sets.at(set)) : 0;
+  }
+  /// The names in data.tests.
+  std::vector<std::string> further_tests() const;
   std::int64_t bytes() const;
   std::int64_t rows() const { return train_rows.empty() ? train.size() : rows_in_files; }
   std::int64_t row_of(ExampleId example) const;

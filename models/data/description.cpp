@@ -87,6 +87,7 @@ std::string data_json(const Dataset& data, const DataDescription& description) {
   if (!description.labels.empty()) json["labels"] = names_or_nulls(description.labels);
   if (!description.targets.empty()) json["targets"] = description.targets;
   if (!description.features.empty()) json["features"] = description.features;
+  for (const NamedInput& input : data.columns) json["inputs"].push_back({{"name", input.name}, {"shape", input.shape}});
   if (!description.missing.empty()) json["missing"] = description.missing;
   if (!description.device_column.empty()) json["device"] = description.device_column;
   for (const ColumnDescription& column : description.columns)
@@ -94,6 +95,7 @@ std::string data_json(const Dataset& data, const DataDescription& description) {
   if (!description.tokens.empty()) json["tokens"] = description.tokens;
   if (!description.characters.empty()) json["vocabulary"] = names_or_nulls(description.characters);
   json["examples"] = {{"train", data.train.usable().size()}, {"test", data.test.size()}};
+  for (const auto& [name, examples] : data.sets) json["examples"][name] = examples.size();
   const SourceRows& test = description.test;
   if (!test.files.empty()) json["test"] = rows_by_file(test.files, test.rows_in_files, test.rows);
   if (!data.validation.empty() && !description.train_files.empty())

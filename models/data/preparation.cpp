@@ -4,14 +4,24 @@
 #include "models/data/splits/set_aside.h"
 #include "models/data/task_setting.h"
 #include "sim/io/strings.h"
+#include <cctype>
 
 namespace starling {
 namespace {
 
-void take_out_validation(Dataset& data, const Sides& sides) {
-  data.validation.clear();
-  for (const ExampleIds& examples : data.train.by_label)
-    data.validation.push_back(on_side(sides, Side::kHeldOut, examples));
+void take_out_sets(Dataset& data, const Settings& settings) {
+  const Sides& sides = data.set_aside->sides;
+  data.sets = data.set_aside->sets;
+  if (const auto validation = data.sets.extract(kValidationSet)) {
+    data.validation.assign(data.train.by_label.size(), {});
+    for (const ExampleId example : validation.mapped()) data.validation[data.train.labels[example]].push_back(example);
+  }
+  for (const std::string& name : data.further_tests()) {
+    const auto is_plain = [](unsigned char letter) { return std::islower(letter) != 0 || std::isdigit(letter) != 0 || letter == '_'; };
+    if (name.empty() || !std::ranges::all_of(name, is_plain))
+      throw InputError(settings.node(settings.has("tests") ? "tests" : "name").where,
+                       text("data.tests has the name {}, but a column's name has only lower-case letters, digits and underscores", quote(name)));
+  }
   for (auto* lists : {&data.train.by_label, &data.train.by_user}) {
     for (ExampleIds& examples : *lists)
       examples = on_side(sides, Side::kTrain, std::move(examples));
@@ -68,7 +78,7 @@ void move_origin(Dataset& data, Normalization& normal) {
   }
   if (std::ranges::count(origin, 0) == std::ssize(origin)) return;
   for (Split* split : {&data.train, &data.test}) {
-    const auto moved = std::make_shared<std::vector<float>>(split->numbers.size());
+    const auto moved = std::make_shared<MappedVector<float>>(split->numbers.size());
     for (std::int64_t at = 0; at < std::ssize(*moved); ++at) {
       (*moved)[at] = static_cast<float>(exact_number(*split, at) -
                                         origin[at / normal.run % std::ssize(origin)]);
@@ -115,7 +125,7 @@ void normalize(Dataset& data, const DataDescription& description, const Settings
     }
   }
   // A shifted image is filled with zeros, which must keep their meaning.
-  if (data.train.pixels.empty() && !is_switched_on(settings, "augment")) move_origin(data, normal);
+  if (data.train.pixels.empty() && !is_switched_on(settings, "augment") && !data.redraw) move_origin(data, normal);
   data.train.normalization = data.test.normalization = normal;
 }
 
@@ -144,10 +154,17 @@ void prepare(Dataset& data, const Settings& settings) {
   fit_to_task(data, settings);
   DataDescription description = data.description ? *data.description : DataDescription();
   if (!data.set_aside) {
+    for (const auto& [name, path] : paths_of_further_sets(settings))
+      settings.fail(name.starts_with(kTestSetPrefix) ? "tests" : name,
+                    text("has a path, but no files can be added to the data {}; give a share, or give all the data as files", quote(settings.text("name"))));
     data.set_aside =
-        std::make_shared<const SetAside>(set_aside(data.train, data.overlap, 0, settings));
+        std::make_shared<const SetAside>(set_aside(data.train, data.overlap, {}, settings));
   }
-  if (!data.set_aside->validation.empty()) take_out_validation(data, data.set_aside->validation);
+  if (!data.set_aside->sides.empty()) take_out_sets(data, settings);
+  for (const char* key : {"normalize", "augment"}) {
+    if (!data.columns.empty() && is_switched_on(settings, key))
+      settings.fail(key, "cannot tell which of the named features it is for; apply it beforehand");
+  }
   if (data.overlap)
     data.examples_per_record = std::max(data.examples_per_record, *data.overlap + 1);
   if (is_switched_on(settings, "normalize")) normalize(data, description, settings);

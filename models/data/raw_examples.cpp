@@ -12,6 +12,9 @@
 #include "models/data/tokens.h"
 #include "sim/base/log.h"
 #include "sim/io/strings.h"
+#include "models/data/splits/further_sets.h"
+#include "models/data/formats/readers.h"
+#include "models/data/named_features.h"
 
 namespace starling {
 namespace {
@@ -89,9 +92,9 @@ std::optional<std::vector<Label>> classes_among_targets(RawData& raw, Dataset& d
   return ids;
 }
 
-void settle_test(RawData& raw, const Settings& settings) {
+void settle_test(RawData& raw, const GivenSets& given, const Settings& settings) {
   if (raw.test.labels.empty()) {
-    split_off_test(raw, settings.has("test_share") ? settings.number("test_share") : 0);
+    split_off_test(raw, given, settings.has("test_share") ? settings.number("test_share") : 0);
   } else if (settings.has("test_share") &&
              !settings.is("test_share", test_share_parameter().fallback)) {
     settings.fail("test_share", "has no effect, since the data has test examples; leave it out");
@@ -99,13 +102,13 @@ void settle_test(RawData& raw, const Settings& settings) {
 }
 
 /// Numbers tokens and categories, and fills gaps, by the examples that no model is scored on.
-void encode_features(RawData& raw, const std::vector<Label>& labels, std::int64_t given_validation,
+void encode_features(RawData& raw, const std::vector<Label>& labels, const GivenSets& given,
                      const Settings& settings, const std::string& source, Dataset& data) {
   Split view = raw.train.view();
   for (Label& label : view.labels) label = labels[label];
   view.index_labels(data.classes);
   data.set_aside =
-      std::make_shared<const SetAside>(set_aside(view, raw.overlap, given_validation, settings));
+      std::make_shared<const SetAside>(set_aside(view, raw.overlap, given, settings));
   const ExampleIds learning = data.set_aside->learning(view.usable());
   if (!raw.description.tokens.empty()) {
     const int vocabulary = number_tokens(raw, learning, settings, source);
@@ -135,10 +138,11 @@ void require_both_splits(const RawData& raw, const std::string& source) {
 }
 
 /// LEAF can split by user. Those that have only test examples get no id, and so no device.
-std::vector<int> number_users(const RawData& raw) {
+std::vector<int> number_users(RawData& raw) {
   std::vector<bool> only_tests(raw.users.size());
-  for (const int user : raw.test.users) only_tests[user] = true;
-  for (const int user : raw.validation.users) only_tests[user] = true;
+  for (const RawExamples* split : raw.other_splits()) {
+    for (const int user : split->users) only_tests[user] = true;
+  }
   for (const int user : raw.train.users) only_tests[user] = false;
   std::vector<int> training;
   for (int user = 0; user < raw.users.size(); ++user) {
@@ -152,6 +156,8 @@ Split to_split(RawExamples raw, const std::vector<Label>& labels, const std::vec
                int classes) {
   const auto owner = std::make_shared<RawExamples>(std::move(raw));
   Split split{.pixels = owner->pixels, .numbers = owner->numbers, .storage = owner};
+  split.is_mapped = MappedAllocations::is_mapped(owner->pixels.data()) ||
+                    MappedAllocations::is_mapped(owner->numbers.data());
   split.targets = std::move(owner->targets);
   split.windows = std::move(owner->windows);
   split.remainders = std::move(owner->remainders);
@@ -192,7 +198,7 @@ void select_windows(const RawExamples& all, const ExampleIds& chosen, RawExample
   for (const std::size_t i : order) {
     const std::int64_t first = std::max(windows.starts[chosen[i]], copied_until);
     copied_until = windows.starts[chosen[i]] + windows.length;
-    const auto copy = [&](const std::vector<float>& from, std::vector<float>& to) {
+    const auto copy = [&](const auto& from, auto& to) {
       if (!from.empty()) to.insert(to.end(), from.begin() + first, from.begin() + copied_until);
     };
     copy(all.numbers, some.numbers);
@@ -229,7 +235,12 @@ Split RawExamples::view() const {
 RawExamples RawExamples::select(const ExampleIds& chosen) const {
   RawExamples some{.shape = shape, .rows_read = rows_in_files(), .files = files};
   const bool are_views = !windows.starts.empty();
-  if (are_views) select_windows(*this, chosen, some);
+  if (are_views) {
+    select_windows(*this, chosen, some);
+  } else if (!chosen.empty()) {
+    some.pixels.reserve(pixels.size() / size() * chosen.size());
+    some.numbers.reserve(numbers.size() / size() * chosen.size());
+  }
   for (const ExampleId example : chosen) {
     const auto copy = [&](const auto& from, auto& to) {
       const std::int64_t count = std::ssize(from) / size();
@@ -241,11 +252,18 @@ RawExamples RawExamples::select(const ExampleIds& chosen) const {
       copy(remainders, some.remainders);
     }
     copy(labels, some.labels);
-    copy(users, some.users);
+    // The further sets that follow the training examples have no users.
+    if (example < std::ssize(users)) some.users.push_back(users[example]);
     if (!windows.have_targets) copy(targets, some.targets);
     some.rows.push_back(row_of(example));
   }
   return some;
+}
+
+std::vector<RawExamples*> RawData::other_splits() {
+  std::vector<RawExamples*> splits{&test, &validation};
+  for (auto& [name, examples] : further) splits.push_back(&examples);
+  return splits;
 }
 
 int RawData::label(double number, const std::string& source) {
@@ -288,7 +306,7 @@ Dataset read_own_files(const Settings& settings, const ExampleReader& read) {
   Bundle train(settings.text("path"));
   if (settings.has("test_path")) train.leave_out(settings.text("test_path"));
   read(train, settings, raw, raw.train);
-  if (!settings.has("test_path")) return assemble(std::move(raw), settings, {&train});
+  if (!settings.has("test_path")) return assemble(std::move(raw), settings, {&train}, read);
   if (!raw.test.labels.empty())
     settings.fail("test_path", "is given, but data.path already has test examples");
   if (std::error_code ignored;
@@ -297,16 +315,23 @@ Dataset read_own_files(const Settings& settings, const ExampleReader& read) {
   Bundle test(settings.text("test_path"));
   read(test, settings, raw, raw.test);
   if (raw.test.labels.empty()) settings.fail("test_path", "holds no examples");
-  return assemble(std::move(raw), settings, {&train, &test});
+  return assemble(std::move(raw), settings, {&train, &test}, read);
 }
 
-Dataset assemble(RawData raw, const Settings& settings, const std::vector<const Bundle*>& sources) {
+Dataset assemble(RawData raw, const Settings& settings, const std::vector<const Bundle*>& sources, const ExampleReader& read) {
   const std::string& source = sources.front()->source();
   if (raw.train.labels.empty() || raw.train.shape.numbers() == 0)
     throw InputError({source}, "it holds no examples");
+  std::vector<std::pair<std::string, std::string>> hashes;
+  for (const Bundle* bundle : sources) std::ranges::copy(bundle->hashes(), std::back_inserter(hashes));
+  for (const auto& [name, path] : paths_of_further_sets(settings)) {
+    Bundle bundle(path);
+    read_further_set(name, bundle, read ? read : read_npz_arrays, settings, raw);
+    std::ranges::copy(bundle.hashes(), std::back_inserter(hashes));
+  }
   const bool has_classes = raw.has_class_labels();
   settle_unlabelled(raw, settings, source);
-  const std::int64_t given_validation = place_given_validation(raw, settings, source);
+  const GivenSets given = place_given_sets(raw, settings, source);
   if (!has_classes) require_targets_of_one_kind(raw, source);
   Dataset data{.task = has_classes ? TaskKind::kClassification : task_in(settings)};
   if (settings.has("vocabulary") && data.task != TaskKind::kNextToken)
@@ -314,15 +339,16 @@ Dataset assemble(RawData raw, const Settings& settings, const std::vector<const 
   if (settings.has("characters") && raw.description.tokens != "characters")
     settings.fail("characters", "is for text whose tokens are characters");
   std::vector<Label> labels = settle_labels(raw, data, source);
+  if (data.task == TaskKind::kNextToken && !raw.named_inputs.empty()) shift_labels(raw);
   leave_out_padding(raw, settings, source);
   if (data.task == TaskKind::kNextToken || !raw.description.tokens.empty())
     check_windows_of_tokens(raw, settings, source);
   if (raw.is_table && !settings.has("features") && !settings.has("shape"))
     refuse_identifiers(raw, source);
-  settle_test(raw, settings);
+  settle_test(raw, given, settings);
   require_both_splits(raw, source);
 
-  encode_features(raw, labels, given_validation, settings, source, data);
+  encode_features(raw, labels, given, settings, source, data);
   labels = classes_among_targets(raw, data).value_or(labels);
   data.shape = reshaped(raw.train.shape, settings);
   data.targets_each = raw.targets_each;
@@ -339,11 +365,11 @@ Dataset assemble(RawData raw, const Settings& settings, const std::vector<const 
   for (const auto& [name, id] : named) data.users[id] = name;
   data.train = to_split(std::move(raw.train), labels, users, data.classes);
   data.test = to_split(std::move(raw.test), labels, users, data.classes);
-  for (const Bundle* bundle : sources) {
-    for (const auto& [name, hash] : bundle->hashes()) {
-      data.inputs[name] = hash;
-      data.digest += hash;
-    }
+  data.columns = std::move(raw.named_inputs);
+  measure_lengths(data);
+  for (const auto& [name, hash] : hashes) {
+    data.inputs[name] = hash;
+    data.digest += hash;
   }
   return data;
 }

@@ -6,6 +6,8 @@
 #include "models/data/formats/folders/folder_names.h"
 #include "sim/contacts/device_names.h"
 #include "sim/io/tables/table_reader.h"
+#include "sim/base/mapped_memory.h"
+#include <map>
 
 namespace starling {
 
@@ -15,8 +17,8 @@ inline constexpr double kMostExampleNumbers = 4e9;
 /// Examples as a reader found them, before labels and users have their numbers.
 struct RawExamples {
   Shape shape;
-  std::vector<std::uint8_t> pixels;
-  std::vector<float> numbers;
+  MappedVector<std::uint8_t> pixels;
+  MappedVector<float> numbers;
   std::vector<int> labels;  ///< Indices into RawData::labels; all 0 if there are no class labels.
   std::vector<int> users;   ///< The same for RawData::users; empty if there are none.
   std::vector<std::int64_t> rows;  ///< As Dataset::train_rows.
@@ -69,6 +71,9 @@ struct RawData {
   RawExamples train;
   RawExamples test;        ///< If it has none, some of `train` are taken.
   RawExamples validation;  ///< The user's own, if there are files for that.
+  /// Those that the config names, by the names of Dataset::sets or as kValidationSet.
+  std::map<std::string, RawExamples> further;
+  std::vector<NamedInput> named_inputs;  ///< As Dataset::columns.
   DeviceNames labels;
   DeviceNames users;
   std::optional<int> classes;
@@ -85,6 +90,8 @@ struct RawData {
   decltype(Dataset::measured_constants) measured_constants;
 
   bool has_class_labels() const { return targets_each == 0 && train.label_lists.empty(); }
+  /// All but the training examples.
+  std::vector<RawExamples*> other_splits();
   /// The index of a label that is a number.
   int label(double number, const std::string& source);
   /// Notes how many targets some examples have, which must be as many as all others have.
@@ -102,6 +109,8 @@ Schema own_path_parameters();
 Schema own_file_parameters();
 /// Reads the files that those name.
 Dataset read_own_files(const Settings& settings, const ExampleReader& read);
-Dataset assemble(RawData raw, const Settings& settings, const std::vector<const Bundle*>& sources);
+/// It reads the further sets whose paths the config gives with `read`, or else as NumPy arrays.
+Dataset assemble(RawData raw, const Settings& settings, const std::vector<const Bundle*>& sources,
+                 const ExampleReader& read = {});
 
 }  // namespace starling

@@ -67,17 +67,18 @@ bool has_shuffled_windows(const RawExamples& examples) {
 void require_token_ids(const RawExamples& examples, const Settings& settings) {
   const bool is_given = settings.has("vocabulary");
   const int bound = is_given ? settings.count("vocabulary") : kMostTokens;
-  const std::int64_t window = examples.shape.numbers();
-  for (const std::vector<float>* tokens : {&examples.numbers, &examples.targets}) {
-    const auto wrong = std::ranges::find_if_not(*tokens, [&](float token) {
-      if (tokens == &examples.targets && token == kIgnoredTarget) return true;
+  for (const bool are_targets : {false, true}) {
+    const std::span<const float> tokens = are_targets ? std::span<const float>(examples.targets) : examples.numbers;
+    const auto wrong = std::ranges::find_if_not(tokens, [&](float token) {
+      if (are_targets && token == kIgnoredTarget) return true;
       return token >= 0 && token < static_cast<float>(bound) && token == std::floor(token);
     });
-    if (wrong == tokens->end()) continue;
-    const std::int64_t at = wrong - tokens->begin();
+    if (wrong == tokens.end()) continue;
+    const std::int64_t at = wrong - tokens.begin();
+    const std::int64_t window = are_targets && examples.shape.channels == 1 ? examples.shape.width : examples.shape.numbers();
     throw InputError(examples.place_of(at / window),
                      text("its {} {} is {}, but a token is a whole number from 0 to {}{}",
-                          tokens == &examples.numbers ? "token" : "target", at % window, *wrong,
+                          are_targets ? "target" : "token", at % window, *wrong,
                           bound - 1, is_given ? ", by data.vocabulary" : ""));
   }
 }
@@ -103,8 +104,8 @@ std::vector<float> known_characters(RawData& raw, const ExampleIds& learning,
   const std::int64_t window = raw.targets_each;
   for (const ExampleId example : learning) {
     const std::int64_t first = raw.train.windows.first_number(example, window);
-    for (const std::vector<float>* characters : {&raw.train.numbers, &raw.train.targets}) {
-      for (const float character : std::span(*characters).subspan(first, window))
+    for (const std::span<float> characters : {std::span(raw.train.numbers), std::span(raw.train.targets)}) {
+      for (const float character : characters.subspan(first, window))
         is_known[static_cast<std::size_t>(character)] = true;
     }
   }
@@ -131,9 +132,9 @@ int number_characters(RawData& raw, const ExampleIds& learning, const Settings& 
   }
   const auto unknown = static_cast<int>(vocabulary.size());
   std::vector<std::string> unseen;
-  for (std::vector<float>* characters :
-       {&raw.train.numbers, &raw.train.targets, &raw.test.numbers, &raw.test.targets}) {
-    for (float& character : *characters) {
+  for (const std::span<float> characters :
+       {std::span(raw.train.numbers), std::span(raw.train.targets), std::span(raw.test.numbers), std::span(raw.test.targets)}) {
+    for (float& character : characters) {
       int& token = token_of[static_cast<std::size_t>(character)];
       if (token == kUnseen) {
         token = unknown;
@@ -179,7 +180,8 @@ std::vector<float> code_points_of(std::string_view content) {
 void check_windows_of_tokens(RawData& raw, const Settings& settings, const std::string& source) {
   if (settings.has("shape")) settings.fail("shape", "is for images, and tokens are not");
   const RawExamples& train = raw.train;
-  if (train.shape != Shape{raw.targets_each}) {
+  const int rows = static_cast<int>(raw.named_inputs.size());
+  if (train.shape != (rows > 0 ? Shape{1, rows, raw.targets_each} : Shape{raw.targets_each})) {
     throw InputError({source},
                      text("next-token needs a row of tokens, and the next token after each "
                           "of them, but an example has {} features and {} targets",
@@ -206,6 +208,8 @@ void check_windows_of_tokens(RawData& raw, const Settings& settings, const std::
     }
     for (const RawExamples* split : {&raw.train, &raw.test}) require_token_ids(*split, settings);
   }
+  // Named features are whole texts, and no windows of one.
+  if (rows > 0) return;
   if (!raw.overlap) {
     if (const auto stride = stride_of_sliding_windows(train))
       raw.overlap = raw.targets_each / *stride;

@@ -24,7 +24,9 @@ void drop_ignored_labels(RawData& raw, const std::string& source) {
   if (kept.size() == raw.labels.size()) return;
   raw.labels = std::move(kept);
   std::int64_t dropped = 0;
-  for (RawExamples* split : {&raw.train, &raw.test, &raw.validation}) {
+  std::vector<RawExamples*> splits = raw.other_splits();
+  splits.insert(splits.begin(), &raw.train);
+  for (RawExamples* split : splits) {
     ExampleIds labelled;
     for (ExampleId example = 0; example < split->size(); ++example) {
       int& label = split->labels[example];
@@ -166,14 +168,15 @@ Parameter signed_labels_parameter() {
 void settle_unlabelled(RawData& raw, const Settings& settings, const std::string& source) {
   if (!raw.has_class_labels()) {
     if (settings.is_on("signed_labels")) settings.fail("signed_labels", "is for class labels");
-    for (const RawExamples* scored : {&raw.test, &raw.validation})
+    for (const RawExamples* scored : raw.other_splits())
       refuse_secret_targets(raw, *scored);
-    for (const RawExamples* split : {&raw.train, &raw.test, &raw.validation})
+    refuse_negative_listed_labels(raw, raw.train);
+    for (const RawExamples* split : raw.other_splits())
       refuse_negative_listed_labels(raw, *split);
     return;
   }
   drop_ignored_labels(raw, source);
-  for (const RawExamples* scored : {&raw.test, &raw.validation})
+  for (const RawExamples* scored : raw.other_splits())
     refuse_secret_labels(raw, *scored, settings.is_on("signed_labels"));
   refuse_lone_negative_label(raw, settings);
 }

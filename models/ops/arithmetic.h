@@ -156,17 +156,7 @@ struct StatisticsOp {
   bool floors_variances = false;  ///< Those below zero become zero.
 };
 
-/// (weights or numbers, ...) -> weights or numbers, ...: those of a function that was traced in
-/// Python
-struct TracedOp {
-  static constexpr OpName kOp{OpCode{23}, "traced"};
-  std::uint64_t function = 0;  ///< A hash of its graph.
-  int size = 0;
-  RandomKey key = 0;
-  std::vector<double> numbers;  ///< If there are any, they are its last input.
-};
-
 using ArithmeticOps =
-    OpList<CombineOp, DivideOp, ReplaceOp, NoiseOp, AggregationRule, StatisticsOp, TracedOp>;
+    OpList<CombineOp, DivideOp, ReplaceOp, NoiseOp, AggregationRule, StatisticsOp>;
 
 }  // namespace starling

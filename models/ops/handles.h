@@ -12,6 +12,10 @@
 
 namespace starling {
 
+namespace detail {
+struct FunctionCache;
+}  // namespace detail
+
 /// What all of a run's handles share.
 struct ModelSpace {
   Dataflow* dataflow = nullptr;
@@ -21,6 +25,8 @@ struct ModelSpace {
   int terms_in_a_fold = 2;            ///< A mean is summed this many at a time.
   std::int64_t example_bytes = 0;     ///< On the wire, with its label.
   bool has_private_examples = false;  ///< See Value::is_private.
+  const Dataset* data = nullptr;      ///< Only its form may be looked at, and not its examples.
+  mutable std::shared_ptr<detail::FunctionCache> functions;
 
   std::int64_t bytes(int size) const { return architecture->at(size).count * number_bits / 8; }
 };

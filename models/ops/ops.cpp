@@ -18,6 +18,8 @@ const bool kOpsAreNamed = add_names(kBuiltinOps);
 
 void detail::require_size(const Weights& weights, int size) {
   if (weights.size == size) return;
+  if (weights.size < 0 || size < 0)
+    throw std::invalid_argument("a tensor was used where numbers of another length belong");
   throw std::invalid_argument(text("weights of size {} were used as size {}", weights.size, size));
 }
 

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "models/ops/arithmetic.h"
+#include "models/ops/functions.h"
 #include "models/ops/measures.h"
 #include "models/ops/privacy.h"
 #include "models/ops/sub_models.h"
@@ -18,6 +19,6 @@
 namespace starling {
 
 inline constexpr auto kBuiltinOps = TrainingOps() + SubModelOps() + ArithmeticOps() +
-                                    TransmissionOps() + MeasureOps() + protection::PrivacyOps();
+                                    TensorOps() + FunctionOps() + TransmissionOps() + MeasureOps() + protection::PrivacyOps();
 
 }  // namespace starling

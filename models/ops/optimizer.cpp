@@ -1,5 +1,6 @@
 #include "models/ops/optimizer.h"
 
+#include "models/ops/functions.h"
 #include "models/ops/statistics.h"
 
 #include <array>
@@ -49,8 +50,15 @@ Weights Optimizer::apply(const Weights& model, const Weights& gradient, double g
 
 Weights Optimizer::train(const Weights& model, const Examples& examples, const Batches& batches,
                          const Loss& loss, double gain, const Correction& correction) {
+  sums_.reset();
   if (examples.count == 0 || batches.count == 0) return model;
   OpInputs inputs{&model.value, &examples.value};
+  if (loss.objective) {
+    detail::require_size(model, published_function(loss.objective->function)->models.at(0));
+    loss.objective->add_handles_to(inputs);
+    sums_ = std::make_shared<std::vector<Tensor>>(
+        detail::further_results(*loss.objective, *model.space, std::nullopt));
+  }
   if (correction.offset) inputs.push_back(&correction.offset->value);
   const std::int64_t steps_before = std::exchange(steps_, steps_ + batches.count);
   Weights trained = update(model, inputs, [&] {
@@ -59,9 +67,21 @@ Weights Optimizer::train(const Weights& model, const Examples& examples, const B
                    correction.offset.has_value(),
                    correction.hook,
                    correction.hook_arguments.words()};
-  });
+  }, sums_ ? std::span(*sums_) : std::span<Tensor>());
   trained.lineage = model.lineage.trained(batches.count);
   return trained;
+}
+
+const std::vector<Tensor>& Optimizer::sums() const {
+  static const std::vector<Tensor> none;
+  return sums_ ? *sums_ : none;
+}
+
+Optimizer Optimizer::in_round(std::int64_t round) {
+  Optimizer next = *this;
+  next.rule_ = rule_.in_round(round);
+  next.keeper_ = this;
+  return next;
 }
 
 Weights Optimizer::widen(const Weights& gradient, const SubModel& cut, Fill fill) {
@@ -97,14 +117,26 @@ ApplyOp Optimizer::steps_after(std::int64_t steps_before, int size, double gain)
 }
 
 template <class MakeOp>
-Weights Optimizer::update(const Weights& model, OpInputs& inputs, const MakeOp& make_op) {
+Weights Optimizer::update(const Weights& model, OpInputs& inputs, const MakeOp& make_op,
+                          std::span<Tensor> sums) {
   if (state_) inputs.push_back(&state_);
   const std::int64_t model_bytes = model.space->bytes(model.size);
   const std::array bytes{model_bytes, model_bytes * rule_.state_vectors()};
   std::array<Value, 2> both;
   const std::span outputs = std::span(both).first(bytes[1] > 0 ? 2 : 1);
-  detail::add_op(*model.space, make_op, inputs, std::span(bytes).first(outputs.size()), outputs);
+  const std::span used = std::span(bytes).first(outputs.size());
+  if (sums.empty()) {
+    detail::add_op(*model.space, make_op, inputs, used, outputs);
+  } else {
+    std::ranges::move(
+        detail::add_op_with_tensors(*model.space, make_op, inputs, {used.begin(), used.end()}, sums),
+        both.begin());
+  }
   state_ = std::move(both[1]);
+  if (keeper_ != nullptr) {
+    keeper_->state_ = state_;
+    keeper_->steps_ = steps_;
+  }
   return {std::move(both[0]), model.size, model.space, model.lineage};
 }
 

@@ -35,6 +35,11 @@ class Optimizer {
   /// One step for each batch, in a single op.
   Weights train(const Weights& model, const Examples& examples, const Batches& batches,
                 const Loss& loss, double gain = 1, const Correction& correction = {});
+  /// What the objective of the last train() gave besides its loss, summed over the steps.
+  const std::vector<Tensor>& sums() const;
+  /// A copy at the rate of a federated round, whose steps leave their state in this one too. This one
+  /// must outlive it.
+  Optimizer in_round(std::int64_t round);
   /// Widens a sub-model's gradient.
   Weights widen(const Weights& gradient, const SubModel& cut, Fill fill);
 
@@ -45,12 +50,15 @@ class Optimizer {
   Weights widen_by_own_moment(const Weights& gradient, const SubModel& cut);
   ApplyOp steps_after(std::int64_t steps_before, int size, double gain) const;
   template <class MakeOp>
-  Weights update(const Weights& model, OpInputs& inputs, const MakeOp& make_op);
+  Weights update(const Weights& model, OpInputs& inputs, const MakeOp& make_op,
+                 std::span<Tensor> sums = {});
 
   UpdateRule rule_;
   Value state_;
   Value own_moment_;
   std::int64_t steps_ = 0;
+  Optimizer* keeper_ = nullptr;
+  std::shared_ptr<std::vector<Tensor>> sums_;
 };
 
 }  // namespace starling

@@ -4,6 +4,8 @@
 #include <stdexcept>
 #include <vector>
 
+#include "models/ops/tensors.h"
+#include "models/program/linking.h"
 #include "models/ops/arithmetic.h"
 #include "models/training/batches.h"
 #include "models/training/training.h"
@@ -25,10 +27,12 @@ struct ShardOp {
   Labels labels;
   std::int64_t count = 0;
   bool is_local_test = false;  ///< Those of its own that the device holds out, and never trains on.
+  std::string set;             ///< One of Dataset::sets, in place of any device's.
 };
 
 inline Examples shard(const ModelSpace& space, const ShardOp& which, std::int64_t count) {
-  return {detail::marked(detail::add_op(space, which, {}, 4 * count), space.has_private_examples),
+  return {detail::marked(detail::add_op(space, which, {}, 4 * count),
+                         space.has_private_examples && which.set.empty()),
           count};
 }
 
@@ -42,16 +46,48 @@ inline Examples join(const ModelSpace& space, const Examples& a, const Examples&
   return {detail::add_op(space, JoinOp{}, {&a.value, &b.value}, 4 * count), count};
 }
 
-/// What a gradient is of: the mean of the task's loss, changed by these.
+/// A function of a model and a batch, with all its other arguments. Its first result is the loss,
+/// if it is trained on.
+struct Objective {
+  struct Handles {
+    static constexpr bool kIsNoArgument = true;
+    std::vector<Value> values;  ///< The frozen models, and then the function's inputs.
+  };
+
+  void add_handles_to(OpInputs& inputs) const {
+    for (const Value& value : handles.values) inputs.push_back(&value);
+  }
+
+  std::uint64_t function = 0;
+  std::vector<double> numbers;
+  TaskLoss task_loss;
+  Handles handles;
+};
+
+/// A function that has all its arguments but the model and the batch. objective_of() makes
+/// one. It is traced once the model's size is known.
+using BoundFunction = std::function<Objective(const Weights& model)>;
+
+/// What a gradient is of: the mean of the task's loss or else an objective, changed by these.
 struct Loss {
   double l2 = 0;
   bool flip_labels = false;    ///< Of n classes, label y counts as n - 1 - y.
   int activation_bits = 0;     ///< ReLU outputs are rounded to this many; 0 is off.
   double activation_gain = 1;  ///< ReLU outputs are multiplied by this.
   Labels only_labels;          ///< If there are any, the logits of all other labels count as 0.
+  std::optional<Objective> objective;
 };
 
-/// (weights, examples) -> gradient
+/// One minibatch, on which any number of passes can be made.
+struct Batch {
+  std::int64_t count() const { return step.examples_seen(examples.count); }
+
+  Examples examples;  ///< All that it is drawn from.
+  Batches step;
+};
+
+/// (weights, examples, an objective's handles...) -> gradient, the objective's further results...,
+/// the gradients of its inputs that want one...
 struct GradientOp {
   static constexpr OpName kOp{OpCode{4}, "gradient"};
   int size = 0;
@@ -60,9 +96,18 @@ struct GradientOp {
   std::int64_t examples = 0;
 };
 
+struct Gradients {
+  Weights of_model;
+  std::vector<Tensor> results;     ///< What the objective gives besides its loss.
+  std::vector<Tensor> of_tensors;  ///< For each argument that the objective takes as a Variable.
+};
+
+Gradients gradients(const Weights& model, const Batch& batch, const Loss& loss);
+
 inline Weights gradient(const Weights& model, const Examples& examples, const Batches& batch,
                         const Loss& loss) {
-  if (examples.count == 0) throw std::invalid_argument("a gradient needs at least one example");
+  if (loss.objective || examples.count == 0)
+    return gradients(model, {examples, batch}, loss).of_model;
   return detail::add_weights_op(*model.space, model.size,
                                 GradientOp{model.size, loss, batch, examples.count},
                                 {&model.value, &examples.value}, model.lineage.of_its_gradient());
@@ -76,7 +121,8 @@ struct ApplyOp {
   std::int64_t steps_before = 0;
 };
 
-/// (weights, examples, [offset], [state]) -> weights, [state]
+/// (weights, examples, an objective's handles..., [offset], [state]) -> weights, [state], the sum
+/// of each further result of the objective...
 struct TrainOp {
   static constexpr OpName kOp{OpCode{3}, "train"};
   GradientOp gradients;

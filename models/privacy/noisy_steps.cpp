@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <cmath>
 
+#include "models/ops/functions.h"
+
 namespace starling {
 namespace {
 
@@ -25,19 +27,28 @@ Weights noisy_gradient(const Weights& model, const Examples& examples, const Bat
   op.loss.l2 = 0;
   const double expected = op.share * static_cast<double>(examples.count);
   const std::int64_t parts = std::llround(std::max(1.0, expected / kExamplesInAPart));
+  OpInputs inputs{&model.value, &examples.value};
+  bool has_private_input = model.value.is_private();
+  if (loss.objective) {
+    if (!detail::further_results(*loss.objective, *model.space, 1).empty())
+      throw std::invalid_argument(
+          "under privacy for examples, a loss can give nothing else, since that would have no noise");
+    loss.objective->add_handles_to(inputs);
+    has_private_input =
+        has_private_input || std::ranges::any_of(loss.objective->handles.values, &Value::is_private);
+  }
   std::vector<Term> terms;
   for (std::int64_t part = 0; part < parts; ++part) {
     op.key = subkey(step_key, part);
     op.first = op.end;
     op.end = examples.count * (part + 1) / parts;
-    terms.push_back({1 / expected, detail::add_weights_op(*model.space, model.size, op,
-                                                          {&model.value, &examples.value})});
+    terms.push_back({1 / expected, detail::add_weights_op(*model.space, model.size, op, inputs)});
   }
   if (loss.l2 != 0) terms.push_back({loss.l2, model});
   Weights noisy = add_full_precision_noise(combine(terms), privacy.noise * privacy.clip / expected,
                                            subkey(step_key, -1));
   // The noise covers the examples, but not what may have leaked into the model before.
-  noisy.value = detail::marked(noisy.value, model.value.is_private());
+  noisy.value = detail::marked(noisy.value, has_private_input);
   noisy.lineage = model.lineage.of_its_gradient();
   return noisy;
 }

@@ -28,6 +28,7 @@ struct ExportedTensor {
 struct ExportedProgram {
   Program program;
   std::vector<GraphInput> inputs;
+  std::vector<std::string> input_names;  ///< Those of forward()'s arguments.
   /// One for each output: its key, if it was in a dict or a named tuple, and otherwise empty.
   std::vector<std::string> output_names;
   std::optional<std::int64_t> fixed_batch;  ///< Unless the first axis was exported as dynamic.

@@ -7,6 +7,7 @@
 #include "models/scoring/scores.h"
 #include "sim/base/log.h"
 #include "sim/io/strings.h"
+#include "models/program/named_inputs.h"
 
 namespace starling {
 namespace {
@@ -15,10 +16,6 @@ std::string sizes_text(const Sizes& sizes) {
   std::vector<std::string> words;
   for (const std::int64_t size : sizes) words.push_back(size < 0 ? "any" : std::to_string(size));
   return "[" + joined(words) + "]";
-}
-
-std::int64_t product_of(const Sizes& sizes) {
-  return std::accumulate(sizes.begin(), sizes.end(), std::int64_t{1}, std::multiplies());
 }
 
 Sizes without_ones(Sizes sizes) {
@@ -35,12 +32,12 @@ Sizes fit_shape(Sizes wanted, const Sizes& given, const char* what) {
   auto axis = axes.begin();
   for (std::int64_t& size : wanted) {
     if (size == 1) continue;
-    if (size < 0 && dynamic == 1) size = product_of(given) / (product_of(wanted) / size);
+    if (size < 0 && dynamic == 1) size = count_of(given) / (count_of(wanted) / size);
     if (size < 0 && axis != axes.end()) size = *axis;
     if (axis != axes.end()) ++axis;
   }
   const Sizes found = without_ones(wanted);
-  if (product_of(wanted) == product_of(given) &&
+  if (count_of(wanted) == count_of(given) &&
       (found == axes || found.size() < 2 || axes.size() < 2))
     return wanted;
   throw std::invalid_argument(text("it takes {} of the shape {}, but the data's have the shape {}",
@@ -68,7 +65,7 @@ void end_at_logits(Program& program, const Dataset& data) {
                                (axis == -1 || (shape && axis == std::ssize(*shape)));
   const bool is_for_each_label =
       (last->op == "aten::sigmoid" || last->op == "aten::sigmoid_") &&
-      (data.task == TaskKind::kMultiLabel || (shape && product_of(*shape) == 1));
+      (data.task == TaskKind::kMultiLabel || (shape && count_of(*shape) == 1));
   if (!is_over_classes && !is_for_each_label) return;
   program.outputs = {logits};
   if (last->op == "aten::sigmoid_") program.nodes.erase(last, program.nodes.end());
@@ -76,17 +73,18 @@ void end_at_logits(Program& program, const Dataset& data) {
 
 }  // namespace
 
-std::vector<GraphInput> fit_inputs(const ExportedProgram& exported, const Dataset& data) {
+std::vector<GraphInput> fit_inputs(ExportedProgram& exported, const Dataset& data) {
+  if (!data.columns.empty()) join_named_inputs(exported, data);
   std::vector<GraphInput> inputs = exported.inputs;
   const bool is_custom = data.task == TaskKind::kCustom;
   if (inputs.size() != (is_custom ? 2 : 1)) {
     throw std::invalid_argument(
         is_custom ? "for task: custom, it must take two tensors, the inputs and their targets"
-                  : text("it takes {} tensors, but must take one; a module that takes inputs and "
-                         "targets, and returns its loss, needs task: custom",
+                  : text("it takes {} tensors, but must take one; name several columns in data.features, or "
+                         "for a module that takes inputs and targets, and returns its loss, set task: custom",
                          inputs.size()));
   }
-  inputs[0].shape = fit_shape(
+  if (data.columns.empty()) inputs[0].shape = fit_shape(
       inputs[0].shape, {data.shape.channels, data.shape.height, data.shape.width}, "examples");
   const bool is_whole = data.has_whole_features ||
                         (!data.train.pixels.empty() && data.train.normalization.mean.empty());
@@ -129,13 +127,12 @@ std::vector<std::string> choose_outputs(ExportedProgram& exported, const Dataset
   return names;
 }
 
-void check_output(const Sizes& sizes, std::int64_t examples, const Dataset& data) {
+void check_output(const Sizes& sizes, std::int64_t examples, std::int64_t window, const Dataset& data) {
   const std::int64_t first = sizes.empty() ? 0 : sizes.front();
-  const std::int64_t each = first == examples ? product_of(sizes) / examples : 0;
-  const std::int64_t window = data.shape.numbers();
+  const std::int64_t each = first == examples ? count_of(sizes) / examples : 0;
   std::string wanted;
   if (data.task == TaskKind::kCustom) {
-    if (product_of(sizes) == 1 || each == 1) return;
+    if (count_of(sizes) == 1 || each == 1) return;
     wanted = "a loss and metrics that are each one number, or one for each example";
   } else if (data.task == TaskKind::kNextToken) {
     const Sizes places(sizes.begin(), sizes.end() - (sizes.empty() ? 0 : 1));

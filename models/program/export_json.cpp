@@ -68,7 +68,12 @@ class GraphReader {
       : graph_(&graph), into_(&into), batch_(std::move(batch)) {}
 
   int define(const std::string& name) {
-    return values_[name] = into_->program.add_value(example_shape(name));
+    Program& program = into_->program;
+    const int value = values_[name] = program.add_value(example_shape(name, false));
+    if (const std::optional<Sizes> padded = example_shape(name, true);
+        padded && !program.example_shapes[value])
+      program.sequence_shapes[value] = *padded;
+    return value;
   }
   void bind(const std::string& name, int value) { values_[name] = value; }
 
@@ -123,7 +128,7 @@ class GraphReader {
   }
 
  private:
-  std::optional<Sizes> example_shape(const std::string& name) const {
+  std::optional<Sizes> example_shape(const std::string& name, bool may_vary) const {
     const Json& known = graph_->at("tensor_values");
     if (!known.contains(name) || known.at(name).at("sizes").empty()) return std::nullopt;
     const Json& sizes = known.at(name).at("sizes");
@@ -133,8 +138,11 @@ class GraphReader {
       return std::nullopt;
     Sizes shape;
     for (std::size_t axis = 1; axis < sizes.size(); ++axis) {
-      if (!sizes[axis].contains("as_int")) return std::nullopt;
-      shape.push_back(sizes[axis].at("as_int"));
+      const Json& size = sizes[axis];
+      if (!size.contains("as_int") &&
+          (!may_vary || size_text(size) == batch_ || size.at("as_expr").at("hint").is_null()))
+        return std::nullopt;
+      shape.push_back(size_when_exported(size));
     }
     return shape;
   }
@@ -246,14 +254,17 @@ std::vector<const Json*> user_inputs(const Json& module) {
   return inputs;
 }
 
-void read_inputs(const Json& specs, GraphReader& reader, Program& program,
+void read_inputs(const Json& specs, GraphReader& reader, ExportedProgram& exported,
                  const std::function<std::string(const std::string&)>& name_of) {
+  Program& program = exported.program;
   std::map<std::string, int> tensors;
   for (const Json& spec : specs) {
     const auto [kind, content] = alternative(spec);
     if (kind == "user_input") {
       const Operand input = reader.read(content.at("arg"), true);
-      if (input.is_value()) program.inputs.push_back(input.id());
+      if (!input.is_value()) continue;
+      program.inputs.push_back(input.id());
+      exported.input_names.push_back(content.at("arg").at("as_tensor").at("name"));
     } else if (kind == "parameter" || kind == "buffer" || kind == "tensor_constant") {
       const std::string name = name_of(content.at(kind + "_name"));
       const auto [known, is_new] = tensors.try_emplace(name);
@@ -315,7 +326,7 @@ ExportedProgram read_program_json(const Json& model,
                                 size_when_exported(sizes[axis]));
   }
   GraphReader reader(module.at("graph"), exported, size_text(inputs.front()->at("sizes")[0]));
-  read_inputs(module.at("signature").at("input_specs"), reader, exported.program, name_of);
+  read_inputs(module.at("signature").at("input_specs"), reader, exported, name_of);
   reader.read_nodes(true);
   read_outputs(module, reader, exported, name_of);
   return exported;

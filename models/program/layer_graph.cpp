@@ -18,6 +18,7 @@ class LayerGraph {
 
   void add(const Layer& layer) {
     using enum Layer::Kind;
+    name_ = name_of(layer);
     switch (layer.kind) {
       case kDense:
         reshape({layer.input.numbers()});
@@ -89,13 +90,24 @@ class LayerGraph {
  private:
   using Arguments = decltype(GraphNode::arguments);
 
+  /// As in the same torch.nn model. Where layers have names, those without tensors have none.
+  std::string name_of(const Layer& layer) const {
+    using enum Layer::Kind;
+    if (std::isdigit(layout_->blocks.front().name.front()) != 0)
+      return std::to_string(&layer - layout_->layers.data());
+    static const std::set with_tensors{kDense, kConvolution, kBatchNorm,    kGroupNorm,
+                                       kLstm,  kEmbedding,   kDenseEachStep};
+    const std::string& tensor = layout_->blocks[layer.block].name;
+    return with_tensors.contains(layer.kind) ? tensor.substr(0, tensor.rfind('.')) : "";
+  }
+
   Operand current() const { return Operand::value(current_); }
   Sizes shape() const { return *program_.example_shapes[current_]; }
 
   GraphNode& call(const std::string& op, Arguments arguments, std::optional<Sizes> result) {
     current_ = program_.add_value(std::move(result));
     return program_.nodes.emplace_back(
-        GraphNode{.op = "aten::" + op, .arguments = std::move(arguments), .results = {current()}});
+        GraphNode{.op = "aten::" + op, .arguments = std::move(arguments), .results = {current()}, .module = name_});
   }
 
   void reshape(const Sizes& wanted) {
@@ -199,6 +211,7 @@ class LayerGraph {
 
   const Layout* layout_;
   Program program_;
+  std::string name_;
   int current_ = 0;
   int set_aside_ = 0;
   int streams_ = 0;

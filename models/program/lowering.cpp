@@ -291,17 +291,17 @@ void attach_graph(Layout& layout, ModelGraph graph) {
   layout.graph = std::make_shared<const ModelGraph>(std::move(graph));
 }
 
-std::vector<bool> values_with_gradients(const Layout& layout) {
+std::vector<bool> values_with_gradients(const Program& program, const Layout& layout) {
   std::set<std::string> trained;
   for (const Block& block : layout.blocks) {
     if (block.offset < layout.trainable) trained.insert(block.name);
   }
-  return values_with_gradients(layout.graph->training,
+  return values_with_gradients(program,
                                [&](const std::string& name) { return trained.contains(name); });
 }
 
 void count_flops(Layout& layout) {
-  const std::vector<bool> needs_gradient = values_with_gradients(layout);
+  const std::vector<bool> needs_gradient = values_with_gradients(layout.graph->training, layout);
   layout.forward_flops = layout.gradient_flops = 0;
   for (const GraphNode& node : layout.graph->training.nodes) {
     layout.forward_flops += node.flops;

@@ -24,8 +24,8 @@ void attach_graph(Layout& layout, ModelGraph graph);
 /// batch norm, but its layers may come in any order, and its windows may have any stride.
 std::optional<Chain> chain_for_clipping(const Layout& layout);
 
-/// For each value of the training program, whether it depends on a tensor that the layout trains.
-std::vector<bool> values_with_gradients(const Layout& layout);
+/// For each value of the program, whether it depends on a tensor that the layout trains.
+std::vector<bool> values_with_gradients(const Program& program, const Layout& layout);
 /// Sets the layout's FLOPs from those of its graph's nodes.
 void count_flops(Layout& layout);
 

@@ -1,6 +1,7 @@
 // Public API.
 #pragma once
 
+#include <algorithm>
 #include <functional>
 #include <utility>
 #include <vector>
@@ -11,21 +12,42 @@
 
 namespace starling {
 
-/// A model at each of its sizes, from 1 up. They differ only in the widths of hidden layers.
+/// The layout of so many numbers that are no model. It lives as long as the process.
+const Layout& plain_layout(int count);
+
+/// The layouts of a run, each of which is known by its `size`. From 1 up to the largest size they
+/// are one model, and differ only in the widths of hidden layers. The models of groups that have
+/// their own follow. A size below 0 stands for the numbers of a Tensor, and counts them.
 class Architecture {
  public:
   Architecture() = default;
   explicit Architecture(std::vector<Layout> sizes, std::string shared_digest = "")
-      : sizes_(std::move(sizes)), shared_digest_(std::move(shared_digest)) {}
+      : sizes_(std::move(sizes)),
+        largest_size_(static_cast<int>(sizes_.size())),
+        shared_digest_(std::move(shared_digest)) {}
 
-  int largest_size() const { return static_cast<int>(sizes_.size()); }
-  const Layout& at(int size) const { return sizes_.at(size - 1); }
+  int largest_size() const { return largest_size_; }
+  /// Of the last model, which may be a group's own.
+  int last_size() const { return static_cast<int>(sizes_.size()); }
+  const Layout& at(int size) const { return size < 0 ? plain_layout(-size) : sizes_.at(size - 1); }
+  /// The model with the most numbers.
+  const Layout& longest() const { return at(longest_size()); }
+  int longest_size() const {
+    return static_cast<int>(std::ranges::max_element(sizes_, {}, &Layout::count) - sizes_.begin()) + 1;
+  }
+  /// Adds a group's own model, and gives its size.
+  int add(Layout layout, const std::string& shared_digest) {
+    sizes_.push_back(std::move(layout));
+    shared_digest_ += shared_digest;
+    return last_size();
+  }
   /// A hash of a module's graph and untrained tensors, which may differ from seed to seed. Runs can
   /// share their passes only if it is equal.
   const std::string& shared_digest() const { return shared_digest_; }
 
  private:
   std::vector<Layout> sizes_;
+  int largest_size_ = 0;
   std::string shared_digest_;
 };
 

@@ -2,10 +2,24 @@
 
 #include <algorithm>
 #include <map>
+#include <mutex>
+
+#include "models/spec/architecture.h"
+#include <map>
 
 #include "models/spec/model_graph.h"
 
 namespace starling {
+
+const Layout& plain_layout(int count) {
+  static std::mutex mutex;
+  static std::map<int, Layout> by_count;
+  const std::scoped_lock lock(mutex);
+  Layout& layout = by_count[count];
+  if (layout.blocks.empty())
+    layout = {.blocks = {{.shape = {count}, .inner = count}}, .count = count, .trainable = count};
+  return layout;
+}
 
 bool Layout::has(Layer::Kind kind) const {
   if (!layers.empty() || !graph) return std::ranges::count(layers, kind, &Layer::kind) > 0;

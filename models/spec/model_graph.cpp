@@ -1,6 +1,7 @@
 #include "models/spec/model_graph.h"
 
 #include <algorithm>
+#include <numeric>
 
 #include "sim/io/strings.h"
 
@@ -43,6 +44,11 @@ Operand* GraphNode::training_flag() {
   return found == arguments.end() ? nullptr : &found->second;
 }
 
+std::string Program::why_eager() const {
+  const auto eager = std::ranges::find(nodes, "starling::eager", &GraphNode::op);
+  return eager == nodes.end() ? "" : eager->argument("why").text;
+}
+
 std::string GraphNode::description() const {
   return module.empty() ? op : text("{} in {}", op, quote(module));
 }
@@ -82,6 +88,16 @@ std::int64_t gradient_flops(const GraphNode& node, const std::vector<bool>& need
   const std::int64_t needed =
       std::ranges::count_if(factors, [&](int value) { return needs_gradient[value]; });
   return node.flops * (1 + (node.records_gradient ? std::min<std::int64_t>(needed, 2) : 0));
+}
+
+std::int64_t count_of(const Sizes& shape) {
+  return std::accumulate(shape.begin(), shape.end(), std::int64_t{1}, std::multiplies());
+}
+
+std::string shape_text(const Sizes& shape) {
+  std::vector<std::string> sizes;
+  for (const std::int64_t size : shape) sizes.push_back(std::to_string(size));
+  return "[" + joined(sizes) + "]";
 }
 
 }  // namespace starling

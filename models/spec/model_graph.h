@@ -12,6 +12,11 @@ namespace starling {
 
 using Sizes = std::vector<std::int64_t>;
 
+/// The product of the sizes.
+std::int64_t count_of(const Sizes& shape);
+/// Such as [3, 4].
+std::string shape_text(const Sizes& shape);
+
 /// As PyTorch's export schema numbers them.
 inline constexpr int kHalfType = 6;
 inline constexpr int kBfloat16Type = 13;
@@ -60,6 +65,8 @@ struct GraphNode {
   std::vector<Operand> results;
   std::string module;  ///< The part of the user's module that made the call, if that is known.
   bool records_gradient = true;
+  /// It is the dense layer that gives a language model's logits. See PassOptions::counted_places.
+  bool is_head = false;
   bool keeps_type = false;  ///< Its result has the type of its first argument.
   /// If set, its result is rounded to this 16-bit type, which is numbered as in Operand.
   std::optional<int> rounds_to;
@@ -81,9 +88,13 @@ struct GraphNode {
 /// What a model computes in one of its two modes. Values are numbered from 0.
 struct Program {
   int add_value(std::optional<Sizes> example_shape = {});
+  /// Why it calls back into Python. It is empty if it does not.
+  std::string why_eager() const;
 
   /// For each value whose first axis runs over the examples, the sizes of its other axes.
   std::vector<std::optional<Sizes>> example_shapes;
+  /// The same for a value that also has an axis over a sequence, at that one's full length.
+  std::map<int, Sizes> sequence_shapes;
   std::vector<GraphNode> nodes;
   std::vector<int> inputs, outputs;
   /// The values that are parameters, buffers or constants, with their names.
@@ -99,6 +110,8 @@ struct GraphInput {
   int scalar_type = 7;  ///< As in Operand; this is float32.
 
   bool is_integer() const { return scalar_type < 6 || scalar_type == 12; }
+  /// Whether its last axis is a sequence, which is cut to the longest of each minibatch.
+  bool is_trimmed() const { return !shape.empty() && shape.back() < 0; }
 };
 
 /// How the values that several chunks of examples give become the one that a single batch would.
@@ -142,6 +155,7 @@ struct ModelGraph {
   std::optional<EvaluationStages> stages;  ///< Set if its evaluation mixes them too.
   /// A node that gives a size which depends on the data, if there is one.
   std::string sizes_by_data;
+  bool has_head = false;     ///< Each program has a node that `is_head`.
   bool is_imported = false;  ///< It may then have any op, and not only those that are tested.
 };
 

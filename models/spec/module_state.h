@@ -5,6 +5,7 @@
 #include <map>
 #include <string>
 #include <vector>
+#include <algorithm>
 
 namespace starling {
 
@@ -33,6 +34,12 @@ struct ModuleState {
   /// What its graph reads and its state_dict lacks. These are not saved.
   std::map<std::string, SavedTensor> constants;
 
+  std::int64_t numbers() const {
+    std::int64_t total = 0;
+    for (const auto& [name, tensor] : kept)
+      total += std::ssize(tensor.bytes) / std::max<std::int64_t>(bytes_a_number(tensor.type), 1);
+    return total;
+  }
   std::int64_t bytes() const {
     std::int64_t total = 0;
     for (const auto* tensors : {&kept, &constants}) {

@@ -6,7 +6,7 @@ namespace starling {
 
 std::vector<double> starting_weights(const Problem& problem, int size) {
   const Layout& layout = problem.architecture.at(size);
-  if (!problem.stored) {
+  if (!problem.stored || size > problem.architecture.largest_size()) {
     return layout.start
                ? *layout.start
                : initial_weights(layout, problem.init, random_key(problem.seed, "weights", size));

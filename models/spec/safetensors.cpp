@@ -19,14 +19,14 @@ using Json = nlohmann::json;
 constexpr std::size_t kLengthBytes = 8;
 constexpr std::uint64_t kLongestHeader = 16U << 20U;
 
-struct Tensor {
+struct FileTensor {
   std::string type;
   std::vector<std::int64_t> shape;
   std::string_view data;
 
-  bool operator==(const Tensor&) const = default;
+  bool operator==(const FileTensor&) const = default;
 };
-using Tensors = std::map<std::string, Tensor>;
+using Tensors = std::map<std::string, FileTensor>;
 
 const ModuleState& state_of(const Layout& layout) {
   static const ModuleState none;
@@ -81,7 +81,7 @@ Tensors untied(Tensors tensors, const ModuleState& state, const std::string& sou
   return tensors;
 }
 
-void check_numbers(const Tensor& tensor, const std::string& name, bool is_floating,
+void check_numbers(const FileTensor& tensor, const std::string& name, bool is_floating,
                    const std::string& source) {
   std::int64_t count = 1;
   for (const std::int64_t side : tensor.shape) count *= side;
@@ -95,7 +95,7 @@ void check_numbers(const Tensor& tensor, const std::string& name, bool is_floati
     throw InputError({source}, text("the tensor {} does not hold {} numbers", name, count));
 }
 
-std::vector<double> floats_of(const Tensor& tensor, const std::string& name,
+std::vector<double> floats_of(const FileTensor& tensor, const std::string& name,
                               const std::string& source) {
   const std::int64_t width = bytes_a_number(tensor.type);
   const Encoding encoding = tensor.type == "BF16" ? Encoding{Codec::kBfloat16, 16}
@@ -108,7 +108,7 @@ std::vector<double> floats_of(const Tensor& tensor, const std::string& name,
   return numbers;
 }
 
-std::vector<double> integers_of(const Tensor& tensor) {
+std::vector<double> integers_of(const FileTensor& tensor) {
   const std::size_t width = bytes_a_number(tensor.type);
   std::vector<double> numbers;
   for (std::size_t at = 0; at < tensor.data.size(); at += width) {
@@ -135,8 +135,8 @@ std::vector<double> numbers_of(const Tensors& tensors, const Block& block, const
                                const std::string& source) {
   const auto kept = state.kept.find(block.name);
   const bool is_floating = kept == state.kept.end() || is_floating_type(kept->second.type);
-  const Tensor tensor = tensors.contains(block.name) ? tensors.at(block.name)
-                                                     : Tensor{kept->second.type, block.shape,
+  const FileTensor tensor = tensors.contains(block.name) ? tensors.at(block.name)
+                                                     : FileTensor{kept->second.type, block.shape,
                                                               std::string_view(kept->second.bytes)};
   check_numbers(tensor, block.name, is_floating, source);
   return is_floating ? floats_of(tensor, block.name, source) : integers_of(tensor);

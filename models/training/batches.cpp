@@ -6,12 +6,14 @@ namespace starling {
 
 std::int64_t Batches::per_epoch(std::int64_t examples) const {
   if (examples == 0) return 0;
-  return size == kFullBatch ? 1 : (examples + size - 1) / size;
+  if (size == kFullBatch || examples <= size) return 1;
+  return (examples + (drops_last ? 0 : size - 1)) / size;
 }
 
 std::int64_t Batches::examples_seen(std::int64_t examples) const {
   const std::int64_t steps = per_epoch(examples);
-  if (steps <= 1) return steps * count * examples;
+  if (size == kFullBatch || examples <= size) return steps * count * examples;
+  if (drops_last) return count * size;
   const auto before = [&](std::int64_t batch) {
     return (batch / steps * examples) + (batch % steps * size);
   };
@@ -20,7 +22,7 @@ std::int64_t Batches::examples_seen(std::int64_t examples) const {
 
 std::span<const ExampleId> BatchReader::at(std::int64_t step) {
   const std::int64_t per_epoch = batches_.per_epoch(std::ssize(*examples_));
-  if (per_epoch <= 1) return *examples_;
+  if (batches_.size == kFullBatch || std::ssize(*examples_) <= batches_.size) return *examples_;
   const std::int64_t batch = batches_.first + (step / batches_.repeats);
   if (batch / per_epoch != epoch_) {
     epoch_ = batch / per_epoch;

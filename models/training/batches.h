@@ -19,10 +19,15 @@ struct Batches {
   std::int64_t first = 0;
   std::int64_t count = 1;    ///< Of steps.
   std::int64_t repeats = 1;  ///< So many steps in a row take the same batch. It divides `count`.
+  bool drops_last = false;   ///< A short last batch is left out, unless it is the only one.
 
   std::int64_t per_epoch(std::int64_t examples) const;
   /// How many examples the stretch goes through, repeats included.
   std::int64_t examples_seen(std::int64_t examples) const;
+  /// The one step at that place in the stretch.
+  Batches step(std::int64_t place) const {
+    return {key, size, first + (place / repeats), 1, 1, drops_last};
+  }
 };
 
 /// Finds the examples of each batch. `examples` must outlive it and must not be empty.

@@ -1,5 +1,7 @@
 #include "models/training/training.h"
 
+#include <fnmatch.h>
+
 #include <cmath>
 #include "sim/io/strings.h"
 
@@ -7,13 +9,25 @@ namespace starling {
 
 int UpdateRule::state_vectors() const {
   if (kind == Kind::kSgd) return momentum > 0 ? 1 : 0;
-  return kind <= Kind::kServerYogi ? 2 : own_state_vectors;
+  return kind <= Kind::kRmsProp ? 2 : own_state_vectors;
 }
 
 double UpdateRule::moment_scale() const {
   // SGD's buffer is a decaying sum of gradients, where Adam's is already their mean.
   if (kind == Kind::kSgd) return momentum > 0 ? 1 - momentum : 0;
-  return kind > Kind::kServerYogi ? own_moment_scale : (kind == Kind::kAdadelta ? 0 : 1);
+  if (kind == Kind::kAdadelta || kind == Kind::kRmsProp) return 0;
+  return kind > Kind::kRmsProp ? own_moment_scale : 1;
+}
+
+std::optional<std::size_t> UpdateRule::rate_of(const std::string& tensor) const {
+  std::optional<std::size_t> longest;
+  for (std::size_t place = 0; place < rate_shares.size(); ++place) {
+    const std::string& pattern = rate_shares[place].pattern;
+    if (fnmatch(pattern.c_str(), tensor.c_str(), 0) == 0 &&
+        (!longest || pattern.size() > rate_shares[*longest].pattern.size()))
+      longest = place;
+  }
+  return longest;
 }
 
 UpdateRule UpdateRule::in_round(std::int64_t round) const {
@@ -100,6 +114,19 @@ OptimizerRegistry builtin_optimizers() {
                                    .square_decay = settings.number("rho"),
                                    .epsilon = settings.number("eps")};
                });
+  registry.add({"rmsprop",
+                "RMSprop, as in PyTorch. train.lr defaults to 0.01.",
+                "Tieleman and Hinton, Lecture 6.5 of Neural networks for machine learning, 2012",
+                {{"alpha", kNumber, "0.99", "Decay of the gradients' mean square.", kBelowOne},
+                 {"momentum", kNumber, "0", "Of the scaled gradients.", kBelowOne},
+                 {"eps", kNumber, "1e-8", "Added to the denominator.", kPositive}}},
+               [](const Settings& settings) {
+                 return UpdateRule{.kind = UpdateRule::Kind::kRmsProp,
+                                   .lr = 0.01,
+                                   .momentum = settings.number("momentum"),
+                                   .square_decay = settings.number("alpha"),
+                                   .epsilon = settings.number("eps")};
+               });
   return registry;
 }
 
@@ -107,7 +134,9 @@ const Schema& train_schema() {
   using enum Type;
   static const Schema schema{
       {"optimizer", kStructure, "sgd", "A name, or a map of a name and its parameters."},
-      {"lr", kNumber, kUnset, "The learning rate; each optimizer has its own default."},
+      {"lr", kStructure, kUnset,
+       "The learning rate; each optimizer has its own default. Or give a map from patterns of "
+       "tensors to rates, such as {'*': 0.01, 'fc.*': 0.1}, in which the longest match counts."},
       {"schedule", kStructure, "constant",
        "How the rate changes: a name, or a map of a name and its parameters."},
       {"momentum", kNumber, "0", "For sgd.", kBelowOne},
@@ -116,17 +145,62 @@ const Schema& train_schema() {
       {"epochs", kInteger, "1", "Passes over its data that a federated client makes in a round.",
        from_to(1, 1e6)},
       {"steps", kInteger, kUnset, "Steps that it takes in a round, in place of epochs.", kCount},
-      {"clip_norm", kNumber, kUnset, "Longer gradients are scaled down to this norm.", kPositive}};
+      {"clip_norm", kNumber, kUnset, "Longer gradients are scaled down to this norm.", kPositive},
+      {"drop_last", kFlag, kUnset,
+       "Leave out the short last batch of each epoch, unless it is the device's only one."},
+      {"keep_optimizer", kFlag, kUnset,
+       "A federated client keeps its optimizer's state from round to round."},
+      {"label_smoothing", kNumber, kUnset,
+       "This share of each label is spread over all classes, in training.", kShare},
+      {"class_weights", kStructure, kUnset,
+       "A list with a weight for each class in the training loss, or 'balanced', by which each "
+       "device weighs a class inversely to its own examples of it."},
+      {"loss", kText, kUnset,
+       "What devices train on in place of the task's loss. From Python, give a PyTorch loss, or a "
+       "function of the output and the targets."}};
   return schema;
 }
 
+namespace {
+
+/// `lr` becomes the largest of them.
+void read_rates(const Settings& settings, UpdateRule& rule) {
+  const Parameter rate{.type = Type::kNumber};
+  const Node& given = settings.node("lr");
+  if (!given.is_map()) {
+    rule.lr = read_number(rate, given, settings.path("lr"));
+    return;
+  }
+  rule.lr = 0;
+  for (const Node& item : given.items) {
+    rule.rate_shares.push_back({item.key, read_number(rate, item, settings.path("lr"))});
+    rule.lr = std::max(rule.lr, rule.rate_shares.back().share);
+  }
+  if (rule.lr == 0) settings.fail("lr", "must give some pattern a rate above 0");
+  for (UpdateRule::RateShare& each : rule.rate_shares) each.share /= rule.lr;
+}
+
+std::vector<double> read_class_weights(const Settings& settings) {
+  std::vector<double> weights;
+  if (!settings.has("class_weights") || settings.is("class_weights", "balanced")) return weights;
+  for (const Node& item : settings.node("class_weights").items) {
+    weights.push_back(read_number({.type = Type::kNumber, .range = kPositive}, item,
+                                  settings.path("class_weights")));
+  }
+  if (weights.empty() || !settings.node("class_weights").is_list())
+    settings.fail("class_weights", "must be balanced, or a list with a weight for each class");
+  return weights;
+}
+
+}  // namespace
+
 TrainSettings read_train(Settings& settings, const OptimizerRegistry& optimizers,
-                         const ScheduleRegistry& schedules) {
+                         const ScheduleRegistry& schedules, const LossRegistry& losses) {
   const auto optimizer = optimizers.choose(settings.node("optimizer"), settings.path("optimizer"));
   settings.resolve("optimizer", optimizer.settings.resolved());
   UpdateRule rule = (*optimizer.maker)(optimizer.settings);
   if (!settings.has("lr")) settings.resolve("lr", Node::scalar(text("{}", rule.lr)));
-  rule.lr = settings.number("lr");
+  read_rates(settings, rule);
   const auto schedule = schedules.choose(settings.node("schedule"), settings.path("schedule"));
   settings.resolve("schedule", schedule.settings.resolved());
   rule.schedule = (*schedule.maker)(schedule.settings);
@@ -144,7 +218,13 @@ TrainSettings read_train(Settings& settings, const OptimizerRegistry& optimizers
       .batch_size = settings.is("batch_size", "full") ? kFullBatch : settings.integer("batch_size"),
       .epochs = settings.count("epochs"),
       .steps = settings.has("steps") ? std::optional(settings.integer("steps")) : std::nullopt,
-      .has_momentum_key = settings.number("momentum") > 0};
+      .has_momentum_key = settings.number("momentum") > 0,
+      .drops_last = settings.is_on("drop_last"),
+      .keeps_optimizer = settings.is_on("keep_optimizer"),
+      .label_smoothing = settings.has("label_smoothing") ? settings.number("label_smoothing") : 0,
+      .class_weights = read_class_weights(settings),
+      .balances_classes = settings.is("class_weights", "balanced"),
+      .loss = settings.has("loss") ? losses.choose(settings.node("loss"), settings.path("loss")).maker : nullptr};
 }
 
 }  // namespace starling

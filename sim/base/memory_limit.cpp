@@ -12,6 +12,7 @@
 #include <mutex>
 #include <new>
 #include <vector>
+#include "sim/base/mapped_memory.h"
 
 namespace starling {
 
@@ -121,9 +122,15 @@ double resident_bytes() {
   const char* const end = start + std::max<ssize_t>(read(file, line.data(), line.size()), 0);
   close(file);
   std::int64_t pages = 0;
-  if (const char* gap = std::find(start, end, ' '); gap != end)
-    std::from_chars(gap + 1, end, pages);
-  return static_cast<double>(pages * sysconf(_SC_PAGE_SIZE));
+  std::int64_t pages_of_files = 0;
+  if (const char* gap = std::find(start, end, ' '); gap != end) {
+    gap = std::from_chars(gap + 1, end, pages).ptr;
+    if (gap != end) std::from_chars(gap + 1, end, pages_of_files);
+  }
+  // The system takes back the pages of mapped examples whenever it needs them.
+  const std::int64_t page = sysconf(_SC_PAGE_SIZE);
+  const auto mapped = static_cast<std::int64_t>(MappedAllocations::bytes());
+  return static_cast<double>((pages * page) - std::min(pages_of_files * page, mapped));
 #endif
 }
 

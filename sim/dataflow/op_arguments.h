@@ -12,7 +12,7 @@
 namespace starling {
 
 /// An op's parameters as plain words, so that ops can be compared, hashed and sent. Any aggregate
-/// of numbers, enums, vectors and such aggregates packs; a pointer does not compile. A member whose
+/// of numbers, enums, containers and such aggregates packs; a pointer does not compile. A member whose
 /// type declares `kIsNoArgument` is left out.
 class OpArguments {
  public:
@@ -51,6 +51,12 @@ class OpArguments {
       words_.push_back(static_cast<std::uint64_t>(value));
     } else if constexpr (std::is_aggregate_v<T>) {
       boost::pfr::for_each_field(value, [this](const auto& field) { this->put(field); });
+    } else if constexpr (requires { value.second; }) {
+      put(value.first);
+      put(value.second);
+    } else if constexpr (requires { value.has_value(); }) {
+      put(value.has_value());
+      if (value) put(*value);
     } else {
       words_.push_back(value.size());
       for (const auto& item : value) put(item);
@@ -67,6 +73,18 @@ class OpArguments {
       value = static_cast<T>(words_.at(position++));
     } else if constexpr (std::is_aggregate_v<T>) {
       boost::pfr::for_each_field(value, [&, this](auto& field) { this->get(field, position); });
+    } else if constexpr (requires { value.has_value(); }) {
+      if (words_.at(position++) != 0) get(*(value = typename T::value_type()), position);
+    } else if constexpr (requires { typename T::key_type; }) {
+      for (std::uint64_t left = words_.at(position++); left > 0; --left) {
+        typename T::key_type key{};
+        get(key, position);
+        if constexpr (requires { typename T::mapped_type; }) {
+          get(value[key], position);
+        } else {
+          value.insert(key);
+        }
+      }
     } else {
       value.resize(words_.at(position++));
       for (auto& item : value) get(item, position);

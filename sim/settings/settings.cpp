@@ -107,4 +107,12 @@ void Settings::resolve(std::string name, Node value) {
                            [this](const Node& item) { return &parameter(item.key); });
 }
 
+std::vector<double> Settings::numbers(std::string_view name, const Parameter& each) const {
+  std::vector<double> all;
+  if (!has(name)) return all;
+  for (const Node& item : node(name).is_list() ? node(name).items : std::vector{node(name)})
+    all.push_back(read_number(each, item, path(name)));
+  return all;
+}
+
 }  // namespace starling

@@ -36,6 +36,8 @@ class Settings {
   int count(std::string_view name) const { return static_cast<int>(integer(name)); }
   /// Also any quantity, in its base unit.
   double number(std::string_view name) const;
+  /// The items of a structure that is a list, or its one value. There are none if it is unset.
+  std::vector<double> numbers(std::string_view name, const Parameter& each) const;
   Time time(std::string_view name) const { return integer(name); }
   const std::string& text(std::string_view name) const { return node(name).text; }
   /// A null node, placed at this map, if it has no value.

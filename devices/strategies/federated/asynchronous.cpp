@@ -122,6 +122,7 @@ Strategy asynchronous(const AsynchronousStrategy& traits = {}) {
           .kind = traits,
           .is_evaluated = false,
           .uses_epochs = true,
+          .may_keep_optimizer = true,
           .sharing = {.client_parameters = {"rho"}}};
 }
 

@@ -115,15 +115,12 @@ void add_federated_baselines(StrategyRegistry& registry) {
   registry.add({"federated", "fedavg with every device, one step each, and equal weights.", "",
                 SynchronousServer::parameters()},
                one_step);
+  Strategy central = looping_strategy<Central, Device>({.pools_data = true});
+  central.idle_codec = [](const Settings&, const std::string&) { return "sends nothing"; };
   registry.add({"central",
                 "The ceiling: the server holds all the devices' examples, and in each round trains "
                 "for train.epochs at the first device's speed. Nothing is sent."},
-               {.make_device = make<Device>(),
-                .make_server = make<Central>(),
-                .kind = ServerLoopStrategy{.pools_data = true},
-                .is_evaluated = false,
-                .uses_epochs = true,
-                .idle_codec = [](const Settings&, const std::string&) { return "sends nothing"; }});
+               central);
 
   Strategy proximal = synchronous_strategy<SynchronousServer, ProximalClient>();
   proximal.sharing.client_parameters = {"mu"};

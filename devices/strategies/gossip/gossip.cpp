@@ -65,8 +65,7 @@ class GossipLearner final : public Exchanger {
     age_ = std::max(age_, theirs->age);
     if (profile().examples() == 0) co_return kCompleted;
 
-    const Batches batches{
-        .size = train_settings().batch_size, .first = tally().steps, .count = steps_in_a_round()};
+    const Batches batches = train_settings().batches(0, tally().steps, steps_in_a_round());
     co_await own_steps(batches.count);
     age_ += static_cast<double>(batches.examples_seen(profile().examples()));
     co_return kCompleted;

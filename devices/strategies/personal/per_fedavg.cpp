@@ -53,7 +53,7 @@ class PerFedAvgClient final : public FederatedClient {
 void add_per_fedavg(StrategyRegistry& registry) {
   using enum Type;
   Strategy strategy = synchronous_strategy<SynchronousServer, PerFedAvgClient>();
-  strategy.is_personal = true;
+  strategy.is_personal = strategy.needs_one_rate = true;
   strategy.sharing.client_parameters = {"inner_lr", "adaptation_steps", "variant", "delta"};
   strategy.check = [](const Settings& settings, const StrategyScope& /*scope*/) {
     if (!settings.is_default("delta") && !settings.is("variant", "hessian-free"))

@@ -50,6 +50,7 @@ Strategy keeping(ParameterSet (*kept)(const Settings&, const Layout&)) {
   Strategy strategy = synchronous_strategy<SynchronousServer, ClientKind>();
   strategy.private_parameters = kept;
   strategy.kept_vectors = 1;
+  strategy.may_keep_optimizer = std::same_as<ClientKind, FederatedClient>;
   strategy.is_personal = true;
   strategy.sharing.client_parameters = {"head_epochs"};
   return strategy;

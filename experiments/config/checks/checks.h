@@ -26,4 +26,7 @@ void limit_run_length(const Plan& plan);
 /// event lies past the last evaluation that the limit allows.
 void limit_evaluations(const Plan& plan, EventQueue& events);
 
+/// Holds the keys of a cohort's `train` against its strategy, its models and the task.
+void check_training(const Plan& plan, const Cohort& cohort);
+
 }  // namespace starling

@@ -20,6 +20,14 @@ void check_needs(const Plan& plan, const Cohort& cohort) {
          "needs a model with several sizes, such as 2nn, cnn, or layers with 'sizes'");
   refuse(strategy.sends_sub_models() && plan.resolved.find("model")->find("freeze") != nullptr,
          "sends sub-models, whose units a frozen tensor cannot follow; leave out model.freeze");
+  const Dataset& data = *plan.problem.data;
+  refuse(strategy.needs_logits && data.task != TaskKind::kClassification,
+         text("needs a logit for each class, which task: {} does not have", name_of(data.task)));
+  refuse(strategy.needs_public_examples && !data.sets.contains(kPublicSet),
+         "needs examples that all may use; give data.public, such as 0.1");
+  refuse((strategy.sends_sub_models() || strategy.as<DelegatingStrategy>() != nullptr) &&
+             plan.problem.architecture.last_size() > largest,
+         "has others run the sizes of one model, so no group can have a model of its own");
   refuse(strategy.needs_labels && !has_class_labels(*plan.problem.data),
          text("chooses peers by the labels that they hold, and task: {} has none",
               name_of(plan.problem.data->task)));
@@ -35,7 +43,7 @@ void check_needs(const Plan& plan, const Cohort& cohort) {
   const bool needs_largest = strategy.make_server && strategy.sends_sub_models() &&
                              !strategy.has(&SynchronousStrategy::trains_leading_units);
   const int wanted = needs_largest ? largest : *cohort.sizes.rbegin();
-  refuse(plan.problem.stored && plan.problem.stored->size < wanted,
+  refuse(plan.problem.stored && plan.problem.stored->size < wanted && wanted <= largest,
          text("needs weights of size {}, but model.init has a smaller size", wanted));
 
   const std::optional<Compression>& uplink = cohort.choices->uplink;
@@ -45,6 +53,14 @@ void check_needs(const Plan& plan, const Cohort& cohort) {
   };
   refuse(strategy.sends_sub_models() && (feeds_back(uplink) || feeds_back(downlink)),
          "sends other units each time, so error_feedback has nothing to add to");
+  refuse(!strategy.is_like_fedavg() && feeds_back(downlink),
+         "does not send all its clients one model, so error_feedback has nothing to add to");
+  refuse(strategy.has(&SynchronousStrategy::has_several_models) && feeds_back(uplink),
+         "has clients change models, so error_feedback could reach another one");
+  refuse(!strategy.is_like_fedavg() && settings.is_on("partial_work"),
+         "does work besides its steps, for which partial_work cannot plan");
+  refuse(strategy.is_eager && settings.is_on("partial_work"),
+         "runs a loop whose cost is known only afterwards, so partial_work cannot plan for it");
   refuse(strategy.has(&GraphStrategy::has_own_feedback) && feeds_back(uplink),
          "already sends later what its codec loses, so error_feedback would send it twice");
   refuse(strategy.has(&SynchronousStrategy::needs_mean) &&
@@ -75,6 +91,8 @@ void check_selection(const Cohort& cohort) {
   if (selection.is_poisson && !rounds)
     settings.fail("selection",
                   text("draws whole rounds, but {} replaces its clients one by one", name));
+  if ((selection.sends_the_model || selection.wants_losses) && !cohort.strategy->maker->is_like_fedavg())
+    settings.fail("selection", text("goes by the losses of one shared model, which {} does not send", name));
   if (selection.sends_the_model && cohort.strategy->maker->sends_sub_models())
     settings.fail("selection",
                   text("sends the whole model, which the clients of {} cannot run", name));
@@ -126,9 +144,17 @@ void check_parameters(const Plan& plan, const Cohort& cohort) {
   if (strategy.as<AsynchronousStrategy>() != nullptr)
     AsynchronousParameters::check(settings, devices);
   check_needs(plan, cohort);
-  if (strategy.check)
+  check_training(plan, cohort);
+  if (!strategy.check) return;
+  const Node* init = plan.resolved.find("model")->find("init");
+  try {
     strategy.check(settings, {devices, &plan.problem.architecture,
-                              plan.problem.data->task == TaskKind::kClassification});
+                              plan.problem.data->task == TaskKind::kClassification, cohort.sizes,
+                              plan.world.pretraining || !(init->is("torch") || init->is("glorot"))});
+  } catch (const std::invalid_argument& error) {
+    throw InputError(settings.resolved().where,
+                     text("{} does not suit this model: {}", cohort.strategy->name(), error.what()));
+  }
 }
 
 void check_strategy(const Plan& plan, const Cohort& cohort) {

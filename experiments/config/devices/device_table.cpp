@@ -40,6 +40,7 @@ Schema device_group_schema(int largest_size) {
       {"strategy", kStructure, kUnset, "Replaces the config's strategy."},
       {"train", kStructure, kUnset, "Keys that replace those of the config's train."},
       {"partition", kStructure, kUnset, "Replaces data.partition."},
+      {"model", kStructure, kUnset, "Replaces the config's model."},
       {"goal", kStructure, "all",
        "The labels that it wants and is scored on: all, own, a list, or {own_plus: N}."},
       {"size", kInteger, largest, "Its model's width level.", from_to(1, 1.0 * largest_size)},
@@ -153,6 +154,11 @@ void DeviceTable::read_numbers(Settings& settings, int number) {
     return spread;
   };
   group.size = read("size");
+  if (settings.has("model")) {
+    if (!settings.is("size", std::to_string(around_.largest_size)))
+      settings.fail("size", "is a width of the config's model, and this group has its own; leave it out");
+    group.own_model = around_.add_model(settings);
+  }
   group.power = read("power");
   group.max_bits = read("max_bits");
   group.step_time = read("step_time");
@@ -194,7 +200,7 @@ void DeviceTable::read_choices(Settings& settings, Group& group) {
   group.train.options =
       read("train", around_.train, [&](const Node& option, const std::string& path) {
         Settings train(overlaid(around_.train, option), train_schema(), path);
-        group.train.values.push_back(read_train(train, catalog.optimizers, catalog.schedules));
+        group.train.values.push_back(read_train(train, catalog.optimizers, catalog.schedules, catalog.losses));
         return train.resolved();
       });
   group.partition.options =

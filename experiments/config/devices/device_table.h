@@ -35,6 +35,8 @@ class DeviceTable {
     Node partition;
     double local_test = 0;
     Privacy privacy;
+    /// Reads the `model` of a group, and gives its size. It serves only while the table is made.
+    std::function<int(Settings& group)> add_model;
   };
 
   DeviceTable(const Node& given, Surroundings surroundings);
@@ -50,7 +52,9 @@ class DeviceTable {
   int group_number(DeviceId id) const { return members_.group_of(id); }
   const Chosen<Strategy>& strategy(DeviceId id) const;
   const TrainSettings& train(DeviceId id) const;
-  int size(DeviceId id) const { return static_cast<int>(number(id, &Group::size)); }
+  int size(DeviceId id) const {
+    return group_of(id).own_model > 0 ? group_of(id).own_model : static_cast<int>(number(id, &Group::size));
+  }
   Time step_time(DeviceId id) const { return static_cast<Time>(number(id, &Group::step_time)); }
   NodeCapacity capacity(DeviceId id) const;
   const SharedChoices& choices(DeviceId id) const {
@@ -94,6 +98,7 @@ class DeviceTable {
     Varied<std::size_t> partition;
     Varied<Goal> goal;
     std::vector<SharedChoices> choices;  ///< One for each strategy.
+    int own_model = 0;  ///< Its size, if it has one.
     Spread size, power, max_bits, step_time, speed, uplink, downlink;
     Spread compute_watts, send_energy, receive_energy, battery;
   };

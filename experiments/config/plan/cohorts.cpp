@@ -20,6 +20,7 @@ std::vector<Cohort> find_cohorts(const Plan& plan) {
     cohort.choices = &plan.world.devices->choices(id);
     cohort.only_sgd = cohort.only_sgd && rule.kind == UpdateRule::Kind::kSgd;
     cohort.scales_loss = cohort.scales_loss || rule.precision == UpdateRule::Precision::kMixed;
+    cohort.trains.insert(&plan.world.devices->train(id));
     cohort.sizes.insert(plan.world.devices->size(id));
   }
   return cohorts;

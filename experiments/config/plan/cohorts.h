@@ -16,6 +16,7 @@ struct Cohort {
   const SharedChoices* choices = nullptr;
   bool only_sgd = true;
   bool scales_loss = false;
+  std::set<const TrainSettings*> trains;
 };
 
 std::vector<Cohort> find_cohorts(const Plan& plan);

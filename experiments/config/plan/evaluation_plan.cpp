@@ -112,6 +112,7 @@ void read_metrics(const Settings& top, Plan& plan) {
       TaskMetrics::of(*plan.problem.data, plan.problem.architecture.at(1).metric_names);
   metrics.has_personal = plan.evaluation.local_test > 0 || has_users_tests(plan);
   plan.evaluation.common_metric = metrics.main;
+  plan.evaluation.further_tests = plan.problem.data->further_tests();
   const auto require = [&](const Settings& section, const char* key, const std::string& metric) {
     if (metrics.has(metric)) return;
     if (is_personal_score(metric) && !metrics.has_personal)
@@ -150,7 +151,8 @@ void choose_evaluated(Plan& plan, const ContactSchedule& schedule) {
   if (!evaluation.measure_consensus)
     evaluation.measure_consensus = has_comparable_models(plan) && plan.world.has_links;
   for (const DeviceId server : plan.world.leading_servers()) {
-    if (private_parameters_of(plan, plan.world.server(server).like).empty())
+    const DeviceId like = plan.world.server(server).like;
+    if (private_parameters_of(plan, like).empty() && plan.world.devices->strategy(like).maker->has_shared_model())
       evaluation.evaluated.push_back(server);
   }
   for (DeviceId id = 0; schedule.first_appearance && id < plan.world.devices->count(); ++id)

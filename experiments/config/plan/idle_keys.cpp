@@ -27,7 +27,7 @@ class IdleKeyFinder {
     in_section("evaluate", "every_rounds", world_->has_rounds(), kNoRounds);
     in_section("stop", "time", !is_still, kStill);
     in_section("evaluate", "every", !is_still, kStill);
-    for (const char* key : {"uplink", "downlink"})
+    for (const char* key : {"uplink", "downlink", "step_time", "speed"})
       in_section("server", key, world_->has_server(), strategy + " has no server");
     in_section("server", "edge", world_->has_tiers(), strategy + " has no edge servers");
     in_section("network", "backhaul", world_->has_tiers(), strategy + " has no edge servers");
@@ -145,6 +145,27 @@ class IdleKeyFinder {
           return world_->devices->train(id).rule.kind == UpdateRule::Kind::kSgd;
         },
         "it is for the optimizer sgd");
+    in_train(
+        "keep_optimizer", [](const TrainSettings& train) { return train.keeps_optimizer; },
+        [this](DeviceId id) { return world_->devices->strategy(id).maker->may_keep_optimizer; },
+        strategy + " decides by itself how long an optimizer lasts");
+    find_in_eager_training(strategy);
+  }
+
+  void find_in_eager_training(const std::string& strategy) {
+    const auto is_compiled = [this](DeviceId id) { return !world_->devices->strategy(id).maker->is_eager; };
+    if (std::ranges::all_of(world_->federation.clients, is_compiled)) return;
+    using Given = bool (*)(const TrainSettings&);
+    const std::vector<std::pair<const char*, Given>> keys{
+        {"optimizer", [](const TrainSettings& train) { return train.rule.kind != UpdateRule::Kind::kSgd || train.rule.nesterov; }},
+        {"momentum", [](const TrainSettings& train) { return train.has_momentum_key; }},
+        {"l2", [](const TrainSettings& train) { return train.l2 != 0; }},
+        {"clip_norm", [](const TrainSettings& train) { return train.rule.clip_norm != 0; }},
+        {"label_smoothing", [](const TrainSettings& train) { return train.label_smoothing != 0; }},
+        {"class_weights", [](const TrainSettings& train) { return train.balances_classes || !train.class_weights.empty(); }},
+        {"loss", [](const TrainSettings& train) { return train.loss != nullptr; }}};
+    for (const auto& [key, is_given] : keys)
+      in_train(key, is_given, is_compiled, text("the fit of {} has its own loss and optimizer", strategy));
   }
 
   Plan* plan_;

@@ -66,18 +66,47 @@ void freeze_layers(const Settings& model, Plan& plan) {
   problem.stored = nullptr;
 }
 
-void refuse_torchscript(const Node& model) {
+Chosen<ModelMaker> choose_model(const Catalog& catalog, const Settings& section) {
+  const Node& model = section.node("model");
   const Node* name = model.is_scalar() ? &model : model.find("name");
   if (name != nullptr && name->is("torchscript"))
     throw InputError(name->where, text("model cannot be torchscript. {}", kInPlaceOfTorchScript));
+  return catalog.models.choose(named_by_default(model, "2nn"), section.path("model"));
 }
 
 }  // namespace
 
 void Planner::read_problem(Settings& top, Plan& plan) {
-  refuse_torchscript(top.node("model"));
-  auto model = catalog_->models.choose(named_by_default(top.node("model"), "2nn"), "model");
+  // A typing slip shows before any download.
+  choose_model(*catalog_, top);
   read_data(top, plan);
+  read_model(top, plan);
+}
+
+int Planner::read_model_of_group(Settings& group, std::map<std::string, int>& sizes, Plan& plan) {
+  Plan own{.provenance = plan.provenance, .problem = {.data = plan.problem.data, .seed = plan.problem.seed}, .compute = plan.compute};
+  const Chosen<ModelMaker> model = read_model(group, own);
+  if (own.world.pretraining) model.settings.fail("pretrain", "can be given only in the config's own model, and then holds for all");
+  const auto [known, is_new] = sizes.try_emplace(to_flow_yaml(model.settings.resolved()));
+  if (!is_new) return known->second;
+  Problem& problem = own.problem;
+  const int size = problem.stored ? problem.stored->size : problem.architecture.largest_size();
+  Layout layout = problem.architecture.at(size);
+  if (layout.metric_names != plan.problem.architecture.at(1).metric_names)
+    group.fail("model", "must give the same metrics as the config's own model");
+  if (!layout.start || problem.stored) {
+    // Otherwise models that begin with the same layers would have the same weights there.
+    problem.seed = random_key(problem.seed, "model of a group", std::ssize(sizes));
+    layout.start = std::make_shared<const std::vector<double>>(starting_weights(problem, size));
+  }
+  plan.provenance = std::move(own.provenance);
+  // Runs share passes only if all that their back ends hold is alike.
+  const std::string digest = layout.module_state ? text("{}{}", problem.architecture.shared_digest(), model.settings.has("freeze") ? problem.seed : 0) : "";
+  return known->second = plan.problem.architecture.add(std::move(layout), known->first + digest);
+}
+
+Chosen<ModelMaker> Planner::read_model(Settings& section, Plan& plan) {
+  Chosen<ModelMaker> model = choose_model(*catalog_, section);
   if (model.settings.has("path")) {
     const std::string& path = model.settings.text("path");
     // An exported module may be large. Other files may be gzipped, and count by what they hold.
@@ -97,14 +126,15 @@ void Planner::read_problem(Settings& top, Plan& plan) {
     plan.problem.architecture =
         architectures_.get(key, [&] { return make_architecture(model, data, seed); });
   } catch (const std::invalid_argument& error) {
-    top.fail("model", text("does not suit this data: {}", error.what()));
+    section.fail("model", text("does not suit this data: {}", error.what()));
   }
   if (const std::string& digest = plan.problem.architecture.at(1).digest; !digest.empty())
     plan.provenance.inputs[model.name()] = digest;
   require_own_weights(model, plan, first_seeds_);
   read_start(model.settings, *catalog_, plan);
   freeze_layers(model.settings, plan);
-  top.resolve("model", model.settings.resolved());
+  section.resolve("model", model.settings.resolved());
+  return model;
 }
 
 }  // namespace starling

@@ -15,8 +15,8 @@
 namespace starling {
 namespace {
 
-/// A server has examples only if it pools those of its clients.
-std::function<ExampleIds(DeviceId)> examples_by_node(const WorldPlan& world) {
+/// A server has the examples of its clients if it pools them, and otherwise those of data.server.
+std::function<ExampleIds(DeviceId)> examples_by_node(const WorldPlan& world, const Dataset& data) {
   std::map<DeviceId, std::vector<DeviceId>> pooled_from;
   for (DeviceId id = world.devices->count(); id < world.nodes(); ++id) {
     const ServerPlan& server = world.server(id);
@@ -24,9 +24,10 @@ std::function<ExampleIds(DeviceId)> examples_by_node(const WorldPlan& world) {
         world.devices->strategy(server.like).maker->has(&ServerLoopStrategy::pools_data);
     pooled_from[id] = pools ? server.clients : std::vector<DeviceId>();
   }
-  return [devices = world.devices, pooled_from](DeviceId id) {
+  return [devices = world.devices, pooled_from, &data](DeviceId id) {
     if (id == kNobody) return devices->trainable();
     if (id < devices->count()) return devices->examples(id);
+    if (pooled_from.at(id).empty() && data.sets.contains(kServerSet)) return data.sets.at(kServerSet);
     ExampleIds pooled;
     for (const DeviceId client : pooled_from.at(id)) {
       if (client < devices->count())
@@ -71,7 +72,7 @@ ContactSchedule complete(Plan& plan, const std::vector<Cohort>& cohorts) {
   if (plan.stop.time == kNever) plan.stop.time = schedule.end;
   settle_evaluation_times(plan);
   settle_privacy(plan);
-  plan.problem.examples_of = examples_by_node(world);
+  plan.problem.examples_of = examples_by_node(world, *plan.problem.data);
   plan.problem.local_test_of = [devices = world.devices](DeviceId id) {
     return devices->local_split(id).test;
   };
@@ -118,7 +119,7 @@ Plan Planner::parse(const Node& config) {
     top.resolve("strategy", strategy.settings.resolved());
   }
   Settings train(top.node("train"), train_schema(), "train");
-  read_train(train, catalog_->optimizers, catalog_->schedules);
+  read_train(train, catalog_->optimizers, catalog_->schedules, catalog_->losses);
 
   try {
     read_contacts(top, plan);
@@ -155,7 +156,8 @@ void Planner::read_contacts(Settings& top, Plan& plan) {
   }
 }
 
-void Planner::read_devices(Settings& top, Plan& plan) const {
+void Planner::read_devices(Settings& top, Plan& plan) {
+  std::map<std::string, int> sizes{{to_flow_yaml(top.node("model")), plan.problem.architecture.largest_size()}};
   const auto devices = std::make_shared<DeviceTable>(
       top.node("devices"),
       DeviceTable::Surroundings{.catalog = catalog_,
@@ -167,7 +169,8 @@ void Planner::read_devices(Settings& top, Plan& plan) const {
                                 .train = top.node("train"),
                                 .partition = *top.node("data").find("partition"),
                                 .local_test = plan.evaluation.local_test,
-                                .privacy = plan.world.privacy});
+                                .privacy = plan.world.privacy,
+                                .add_model = [&](Settings& group) { return read_model_of_group(group, sizes, plan); }});
   plan.world.devices = devices;
   AvailabilityPlan& availability = plan.world.availability;
   if (availability.join) availability.open = availability.join(devices->roster(), devices->count());

@@ -49,7 +49,11 @@ class Planner {
   void read_problem(Settings& top, Plan& plan);
   void read_contacts(Settings& top, Plan& plan);
   void read_data(Settings& top, Plan& plan);
-  void read_devices(Settings& top, Plan& plan) const;
+  void read_devices(Settings& top, Plan& plan);
+  /// The model at the key `model`, which it resolves.
+  Chosen<ModelMaker> read_model(Settings& section, Plan& plan);
+  /// Gives its size. `sizes` has those of the models so far, by their settings.
+  int read_model_of_group(Settings& group, std::map<std::string, int>& sizes, Plan& plan);
 
   const Catalog* catalog_;
   IfIdle if_idle_;

@@ -48,10 +48,26 @@ struct EvaluationPlan {
   bool lists_unevaluated_devices = true;
   TaskMetrics metrics;
   std::string common_metric;  ///< The main one of the scores on the test set that all share.
+  std::vector<std::string> further_tests;  ///< The names in data.tests.
   double local_test = 0;      ///< The share of its examples that each device holds out.
 
   std::string column_of_group(int group) const {
     return "group_" + std::to_string(group) + "_" + common_metric;
+  }
+  /// Each further test has a column for each of these.
+  std::vector<std::string> scores_of_further_tests() const {
+    std::vector<std::string> scores{common_metric};
+    for (const char* usual : {"accuracy", "loss"}) {
+      if (usual != common_metric && metrics.has(usual)) scores.emplace_back(usual);
+    }
+    return scores;
+  }
+  std::vector<std::string> columns_of_further_tests() const {
+    std::vector<std::string> columns;
+    for (const std::string& name : further_tests) {
+      for (const std::string& score : scores_of_further_tests()) columns.push_back(name + "_" + score);
+    }
+    return columns;
   }
   bool is_evaluated(DeviceId id) const { return std::ranges::binary_search(evaluated, id); }
 };

@@ -9,6 +9,10 @@
 #include "models/data/task_setting.h"
 #include "sim/io/files.h"
 #include "sim/io/strings.h"
+#include "models/data/splits/further_sets.h"
+#include "models/data/sets/published.h"
+#include "sim/base/mapped_memory.h"
+#include "experiments/cluster/machine.h"
 
 namespace starling {
 namespace {
@@ -67,7 +71,7 @@ void read_pretraining(Settings& model, const Catalog& catalog, Plan& plan) {
   Labels all(data.classes);
   std::iota(all.begin(), all.end(), 0);
   plan.world.pretraining = {{kNobody, all, settings.integer("examples")},
-                            read_train(settings, catalog.optimizers, catalog.schedules)};
+                            read_train(settings, catalog.optimizers, catalog.schedules, catalog.losses)};
   model.resolve("pretrain", settings.resolved());
 }
 
@@ -98,6 +102,8 @@ void read_network(Settings& top, const Catalog& catalog, Plan& plan) {
       std::stoi(network.text("precision").substr(std::string_view("float").size()));
   Settings server = read_section(top, "server");
   federation.server_capacity = capacity_in(server);
+  if (server.has("step_time")) federation.server_step_time = server.time("step_time");
+  if (server.has("speed")) federation.server_speed = server.number("speed");
   federation.edge_capacity =
       capacity_in(read_variation(server, "server", "edge", {"uplink", "downlink"}));
   top.resolve("server", server.resolved());
@@ -205,6 +211,7 @@ void Planner::read_data(Settings& top, Plan& plan) {
       catalog_->partitions.choose(data.settings.node("partition"), "data.partition");
   data.settings.resolve("partition", partition.settings.resolved());
   resolve_label_column(data.settings);
+  resolve_further_sets(data.settings);
   top.resolve("data", data.settings.resolved());
 
   const Settings settings = with_task(
@@ -214,6 +221,8 @@ void Planner::read_data(Settings& top, Plan& plan) {
   if (data.settings.has("local_test"))
     plan.evaluation.local_test = data.settings.number("local_test");
   const auto& dataset = datasets_.get(to_flow_yaml(unpartitioned), [&] {
+    constexpr double kLargeData = 1 << 30;
+    const MappedAllocations mapped(cache_folder(), std::min(kLargeData, plan.runtime.memory_limit.value_or(machine_memory()) / 4));
     Dataset loaded = (*data.maker)(settings);
     prepare(loaded, settings);
     return std::make_shared<const Dataset>(std::move(loaded));

@@ -26,6 +26,8 @@ struct Federation {
   int server_size = 0;            ///< Of the servers' model.
   /// The updates that make one of its rounds. It is 0 unless its server is asynchronous.
   std::int64_t updates_in_a_round = 0;
+  std::optional<Time> server_step_time;
+  std::optional<double> server_speed;
   NodeCapacity server_capacity;
   NodeCapacity edge_capacity;  ///< Of a server that is the client of another.
   NetworkSettings backhaul;    ///< Of the links between servers.

@@ -68,6 +68,11 @@ bool is_starlings_column(const std::string& name) {
 }
 
 void check_score_names(const Plan& plan) {
+  for (const std::string& column : plan.evaluation.columns_of_further_tests()) {
+    if (!is_starlings_column(column) && !is_known_score(column) && !plan.evaluation.metrics.has(column)) continue;
+    throw InputError(plan.resolved.find("data")->find("tests")->where,
+                     text("one of data.tests needs another name, since the results already have a column {}", column));
+  }
   for (const std::string& name : plan.problem.architecture.at(1).metric_names) {
     if (!is_starlings_column(name)) continue;
     throw InputError(plan.resolved.find("model")->where,
@@ -83,7 +88,8 @@ void require_listed_columns(const OutputFolder& folder, const Plan& plan) {
     const CsvRows rows(folder.path() / file);
     for (const std::string& column : rows.header()) {
       if (is_starlings_column(column) || is_known_score(column) ||
-          plan.evaluation.metrics.has(column))
+          plan.evaluation.metrics.has(column) ||
+          std::ranges::count(plan.evaluation.columns_of_further_tests(), column) > 0)
         continue;
       throw std::logic_error(text(
           "the column {} of {} is not listed in experiments/output/columns.cpp", column, file));

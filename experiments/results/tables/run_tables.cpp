@@ -97,6 +97,7 @@ NamedCells RunTables::extra_cells(const std::map<std::string, double>& extras) c
   columns.emplace_back("evaluated");
   for (const int group : plan_->evaluation.scored_groups)
     columns.push_back(plan_->evaluation.column_of_group(group));
+  std::ranges::move(plan_->evaluation.columns_of_further_tests(), std::back_inserter(columns));
   NamedCells cells;
   for (const std::string& column : columns) cells.emplace_back(column, cell_at(extras, column));
   return cells;

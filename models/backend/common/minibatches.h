@@ -24,7 +24,8 @@ inline std::int64_t key_of_step(const Batches& batches, std::int64_t step) {
 struct MinibatchPerModel {
   int size = 0;
   ExamplesPerModel examples;
-  std::vector<Loss> losses;        ///< They may differ in `l2`, `flip_labels` and `only_labels`.
+  /// They may differ in `l2`, `flip_labels`, `only_labels` and an objective's numbers.
+  std::vector<Loss> losses;
   std::vector<std::int64_t> keys;  ///< For dropout and augmentation.
 };
 

@@ -32,6 +32,12 @@ double flops_of(const Op& op, const Problem& problem) {
     return flops_of_gradients(op.arguments.as<TrainOp>().gradients, model);
   if (op.code == GradientOp::kOp.code)
     return flops_of_gradients(op.arguments.as<GradientOp>(), model);
+  if (op.code == EagerFitOp::kOp.code)
+    return flops_of_gradients(op.arguments.as<EagerFitOp>().steps, model);
+  if (op.code == ForwardOp::kOp.code) {
+    const GradientOp pass = op.arguments.as<ForwardOp>().pass;
+    return forward(pass.size, pass.batches.examples_seen(pass.examples));
+  }
   if (op.code == protection::ClippedGradientsOp::kOp.code) {
     const auto clipped = op.arguments.as<protection::ClippedGradientsOp>();
     return clipped.share * static_cast<double>(clipped.end - clipped.first) *

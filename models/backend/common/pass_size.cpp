@@ -6,6 +6,7 @@
 
 #include "models/spec/model_graph.h"
 #include "sim/io/strings.h"
+#include "models/spec/module_state.h"
 
 namespace starling {
 namespace {
@@ -26,10 +27,13 @@ std::int64_t evaluation_cost_of_example(const Layout& layout) {
   return (2 * layout.activations) + (3 * layout.input.numbers());
 }
 
-/// As many as suit one core's cache.
+/// As many as suit one core's cache. Each pass reads all the weights, so a model that is far beyond
+/// any cache takes enough examples to be worth that.
 std::int64_t examples_for_a_core(const Layout& layout) {
   constexpr std::int64_t kNumbers = 1 << 22;
-  return 1 + (kNumbers / (layout.activations + layout.input.numbers()));
+  const std::int64_t frozen = layout.module_state ? layout.module_state->numbers() : 0;
+  return 1 + (std::max(kNumbers, 2 * (layout.count + frozen)) /
+              (layout.activations + layout.input.numbers()));
 }
 
 bool mixes_examples(const Layout& layout) { return layout.graph->mixes_examples; }
@@ -65,7 +69,9 @@ std::optional<Work::Obstacle> obstacle_to_batching(const Layout& layout) {
   const ModelGraph& graph = *layout.graph;
   if (!graph.sizes_by_data.empty())
     return {{graph.sizes_by_data, "the size of its result depends on the data"}};
+  if (graph.inputs.front().is_trimmed()) return {{"data.features", "its examples differ in length"}};
   for (const Program* program : {&graph.training, &graph.evaluation}) {
+    if (std::string why = program->why_eager(); !why.empty()) return {{"model", std::move(why)}};
     if (!program->writes_in_place.empty())
       return {{program->writes_in_place, "it writes into a tensor that is read again"}};
   }
@@ -77,6 +83,10 @@ std::int64_t examples_in_a_piece(const Layout& layout, const Loss& loss) {
   if (layout.has_statistics() || loss.activation_bits > 0 || mixes_examples(layout))
     return std::numeric_limits<int>::max();
   return examples_for_a_core(layout);
+}
+
+std::int64_t examples_at_once(const Layout& layout, const Loss& loss) {
+  return loss.objective ? std::numeric_limits<int>::max() : examples_in_a_piece(layout, loss);
 }
 
 PassSizes::PassSizes(const ComputeSettings& settings)
@@ -92,9 +102,11 @@ std::size_t PassSizes::most_ops(std::int64_t numbers_each) const {
 std::size_t PassSizes::most_trained(const Layout& layout, const Loss& loss,
                                     std::int64_t length) const {
   if (obstacle_to_batching(layout)) return 1;
-  return most_ops(
-      training_cost_of_weights(layout) +
-      (std::min(length, examples_in_a_piece(layout, loss)) * training_cost_of_example(layout)));
+  const std::int64_t models =
+      loss.objective ? std::ssize(published_function(loss.objective->function)->models) : 1;
+  return most_ops(training_cost_of_weights(layout) + ((models - 1) * 2 * layout.count) +
+                  (models * std::min(length, examples_at_once(layout, loss)) *
+                   training_cost_of_example(layout)));
 }
 
 std::size_t PassSizes::most_clipped(const Layout& layout, const Loss& loss) const {
@@ -118,7 +130,7 @@ std::size_t PassSizes::most_evaluated(const Layout& layout, std::int64_t length)
 
 std::int64_t PassSizes::training_chunk(const Layout& layout, const Loss& loss,
                                        std::int64_t models) const {
-  const std::int64_t piece = examples_in_a_piece(layout, loss);
+  const std::int64_t piece = examples_at_once(layout, loss);
   if (!fills_memory_) return piece;
   const std::int64_t fitting =
       ((numbers_ / models) - training_cost_of_weights(layout)) / training_cost_of_example(layout);

@@ -71,7 +71,11 @@ std::int64_t TestSample::most_examples(const Labels& labels, int user) const {
 
 std::string fault_of_scoring(const Problem& problem) {
   const Dataset& data = *problem.data;
-  const Layout& layout = problem.architecture.at(1);
+  std::vector<const Layout*> layouts;
+  for (int size = 1; size <= problem.architecture.last_size(); ++size)
+    layouts.push_back(&problem.architecture.at(size));
+  const Layout& layout = **std::ranges::min_element(
+      layouts, {}, [](const Layout* each) { return most_examples_scored(*each); });
   Labels all;
   for (Label label = 0; label < data.classes; ++label) all.push_back(label);
   const std::int64_t most = most_examples_scored(layout);

@@ -6,7 +6,7 @@
 
 namespace starling {
 
-/// What Objective does with tensors, for outputs with a row for each example.
+/// What TaskLosses does with tensors, for outputs with a row for each example.
 template <class T>
 class TunedLoss {
  public:

@@ -3,12 +3,15 @@
 #include <functional>
 #include <map>
 #include <string>
+#include "models/data/formats/mapped_file.h"
 
 namespace starling {
 
 struct FileReader {
   std::function<std::string()> read;
   int place_in_archive = 0;
+  /// If set, it gives the same bytes without a copy, or none if it cannot.
+  std::function<SharedBytes()> map;
 };
 
 /// By each file's path.

@@ -32,8 +32,10 @@ Bundle::Bundle(const std::string& path) : source_(path) {
   const auto names_a_split = [](const std::string& name) {
     return roles_of({name}).front() != FileRole::kNone;
   };
-  for (const fs::path& name : files_in_folder(path, names_a_split))
+  for (const fs::path& name : files_in_folder(path, names_a_split)) {
     members_[name].read = [file = path / name] { return read_bytes(file, kMostBytes); };
+    members_[name].map = [file = path / name] { return map_file(file); };
+  }
 }
 
 Bundle::Bundle(std::string bytes, std::string source) : source_(std::move(source)) {
@@ -110,6 +112,13 @@ std::vector<std::string> Bundle::matching(const std::vector<std::string>& parts)
 std::string Bundle::read(const std::string& name) {
   std::string content = members_.at(name).read();
   hashes_.emplace_back(place_of(name), sha256(content));
+  return content;
+}
+
+SharedBytes Bundle::map(const std::string& name) {
+  SharedBytes content = members_.at(name).map ? members_.at(name).map() : SharedBytes();
+  if (content.view.empty() || content.view.starts_with("\x1f\x8b")) return SharedBytes::of(read(name));
+  hashes_.emplace_back(place_of(name), sha256(content.view));
   return content;
 }
 

@@ -36,6 +36,8 @@ class Bundle {
     return name.empty() ? source_ : source_ + "/" + name;
   }
   std::string read(const std::string& name);
+  /// The same, but a plain file is mapped into memory, and may be of any size.
+  SharedBytes map(const std::string& name);
   /// A file that the member which was read last names. It counts in that member's hash.
   std::string read_outside(const std::string& path);
   /// Unpacks these now, so that each can be read once, in any order. Going back in an archive

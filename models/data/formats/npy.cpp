@@ -10,8 +10,8 @@
 
 namespace starling {
 
-NpyArray::NpyArray(std::string bytes, std::string source)
-    : bytes_(std::move(bytes)), source_(std::move(source)) {
+NpyArray::NpyArray(SharedBytes bytes, std::string source)
+    : owner_(std::move(bytes.owner)), bytes_(bytes.view), source_(std::move(source)) {
   if (bytes_.size() < 12 || !bytes_.starts_with("\x93NUMPY"))
     throw InputError({source_}, "this is not a NumPy array");
   const std::size_t length_bytes = bytes_[6] == 1 ? 2 : 4;
@@ -19,7 +19,7 @@ NpyArray::NpyArray(std::string bytes, std::string source)
   std::memcpy(&length, &bytes_[8], length_bytes);
   start_ = 8 + length_bytes + length;
   if (start_ > bytes_.size()) throw InputError({source_}, "its header is cut short");
-  read_header(std::string_view(bytes_).substr(8 + length_bytes, length));
+  read_header(bytes_.substr(8 + length_bytes, length));
 }
 
 void NpyArray::read_header(std::string_view header) {
@@ -71,6 +71,16 @@ void NpyArray::read_header(std::string_view header) {
   }
 }
 
+std::vector<std::int64_t> NpyArray::places_along(std::span<const std::size_t> axes) const {
+  std::vector<std::int64_t> places{0};
+  for (const std::size_t axis : axes) {
+    for (const std::int64_t outer : std::exchange(places, {})) {
+      for (std::int64_t i = 0; i < shape_[axis]; ++i) places.push_back(outer + (i * strides_[axis]));
+    }
+  }
+  return places;
+}
+
 double NpyArray::number(std::int64_t place) const {
   const char* element = &bytes_[start_ + (place * width_)];
   std::uint64_t bits = 0;
@@ -87,7 +97,7 @@ double NpyArray::number(std::int64_t place) const {
 }
 
 std::string NpyArray::string(std::int64_t place) const {
-  std::string element = bytes_.substr(start_ + (place * width_), width_);
+  std::string element(bytes_.substr(start_ + (place * width_), width_));
   if (kind_ == 'U') {
     std::u32string letters(element.size() / 4, U'\0');
     if (big_endian_) std::ranges::reverse(element);

@@ -9,6 +9,8 @@
 #include "models/data/task_setting.h"
 #include "models/data/tokens.h"
 #include "sim/io/strings.h"
+#include "models/data/formats/array_features.h"
+#include <set>
 
 namespace starling {
 namespace {
@@ -30,57 +32,18 @@ std::optional<std::string> find_array(const Bundle& bundle, const std::vector<st
   return std::nullopt;
 }
 
-/// Which of the array's axes are the channels, the height and the width; 0 for one that it lacks.
-std::array<std::size_t, 3> image_axes(const NpyArray& x, const Settings& settings) {
-  const std::vector<std::int64_t>& shape = x.shape();
-  if (shape.size() != 4 && settings.has("channels"))
-    settings.fail("channels", "is for images with 4 axes");
-  if (shape.size() == 2) return {1, 0, 0};
-  if (shape.size() == 3) return {0, 1, 2};
-  if (shape.size() != 4)
-    throw InputError({x.source()},
-                     text("it has {} axes, but examples need from 2 to 4", shape.size()));
-  constexpr int kMostChannels = 4;
-  if (!settings.has("channels") && (shape[1] <= kMostChannels) == (shape[3] <= kMostChannels))
-    throw InputError({x.source()},
-                     "cannot tell which axis has the channels; set data.channels to first or last");
-  const bool first =
-      settings.has("channels") ? settings.is("channels", "first") : shape[1] <= kMostChannels;
-  return first ? std::array<std::size_t, 3>{1, 2, 3} : std::array<std::size_t, 3>{3, 1, 2};
-}
-
-void read_features(const NpyArray& x, const Settings& settings, RawExamples& into) {
-  if (x.holds_text()) throw InputError({x.source()}, "it holds text, not numbers");
-  const std::array<std::size_t, 3> axes = image_axes(x, settings);
-  const auto side = [&](int i) {
-    return axes.at(i) == 0 ? 1 : static_cast<int>(x.shape()[axes.at(i)]);
-  };
-  const Shape shape{side(0), side(1), side(2)};
-  const bool are_pixels = x.holds_bytes() && (x.shape().size() > 2 || settings.has("shape"));
-  if (into.size() > 0 && (shape != into.shape || are_pixels == into.pixels.empty())) {
-    throw InputError({x.source()}, text("its examples differ in shape or type from those of {}",
-                                        into.files.front().path));
+/// There are none unless `features` lists some.
+std::vector<std::string> names_of_features(const Settings& settings) {
+  if (!settings.has("features") || settings.is("features", "all")) return {};
+  std::vector<std::string> names;
+  for (const Node& item : settings.node("features").items)
+    names.push_back(checked({.type = Type::kText}, item, settings.path("features")).text);
+  if (names.empty() || !settings.node("features").is_list() || std::set(names.begin(), names.end()).size() < names.size())
+    settings.fail("features", "must be all, or a list of different names of arrays");
+  for (const char* key : {"x", "shape", "channels"}) {
+    if (settings.has(key)) settings.fail(key, "is for one array of features, but data.features names its own");
   }
-  into.shape = shape;
-  std::vector<std::int64_t> places;
-  for (std::int64_t i = 0; i < into.shape.numbers(); ++i) {
-    places.push_back((i / into.shape.positions() * x.strides()[axes[0]]) +
-                     (i / side(2) % side(1) * x.strides()[axes[1]]) +
-                     (i % side(2) * x.strides()[axes[2]]));
-  }
-  const bool is_scaled = is_switched_on(settings, "normalize");
-  for (std::int64_t example = 0; example < x.shape()[0]; ++example) {
-    for (const std::int64_t place : places) {
-      const double number = x.number((example * x.strides()[0]) + place);
-      if (!(std::abs(number) <= std::numeric_limits<float>::max()))
-        throw InputError({x.source()}, text("example {} holds {}", example, number));
-      if (are_pixels) {
-        into.pixels.push_back(static_cast<std::uint8_t>(number));
-      } else {
-        into.add_number(number, is_scaled);
-      }
-    }
-  }
+  return names;
 }
 
 std::vector<int> read_names(const NpyArray& array, std::int64_t examples, DeviceNames& names) {
@@ -146,9 +109,10 @@ bool read_npz_part(Bundle& bundle, const Settings& settings, const std::string& 
     return find_array(bundle, settings.has(key) ? std::vector{settings.text(key)} : usual, part);
   };
   const auto load = [&](const std::string& name) {
-    return NpyArray(bundle.read(name), bundle.place_of(name));
+    return NpyArray(bundle.map(name), bundle.place_of(name));
   };
-  const auto x = find("x", {"x", "images", "data", "features"});
+  const std::vector<std::string> names = names_of_features(settings);
+  const auto x = find("x", names.empty() ? std::vector<std::string>{"x", "images", "data", "features"} : std::vector{names.front()});
   const auto y = find("y", {"y", "labels", "label", "targets", "target"});
   const auto users = find("users", {"users", "user", "devices", "device"});
   if (!x && !y) return false;
@@ -157,8 +121,14 @@ bool read_npz_part(Bundle& bundle, const Settings& settings, const std::string& 
                                              x ? *x : *y, joined(bundle.names())));
   const NpyArray features = load(*x);
   if (features.shape()[0] == 0) return true;
-  read_features(features, settings, into);
-  data.is_table = features.shape().size() == 2;
+  std::vector<std::pair<std::string, NpyArray>> named;
+  for (const std::string& name : names) {
+    const auto member = find_array(bundle, {name}, part);
+    if (!member) throw InputError({bundle.source()}, text("beside {} it has no array {}; it has {}", *x, quote(name), joined(bundle.names())));
+    named.emplace_back(name, member == x ? features : load(*member));
+  }
+  names.empty() ? read_features(features, settings, into) : read_named_features(named, data, into);
+  data.is_table = names.empty() && features.shape().size() == 2;
   into.begin_file(features.source());
   const NpyArray labels = load(*y);
   const TaskKind task = task_in(settings);
@@ -212,9 +182,9 @@ std::map<std::string, FileReaders> sets_of_arrays(Bundle& bundle) {
   for (const std::string& name : bundle.matching({".npy"})) {
     const std::size_t slash = name.rfind('/');
     if (slash == std::string::npos || slash < shared) continue;
-    sets[name.substr(0, slash) + ".npy"][name.substr(slash + 1)].read = [&bundle, name] {
-      return bundle.read(name);
-    };
+    sets[name.substr(0, slash) + ".npy"][name.substr(slash + 1)] = {
+        .read = [&bundle, name] { return bundle.read(name); },
+        .map = [&bundle, name] { return bundle.map(name); }};
   }
   return sets;
 }
@@ -253,7 +223,8 @@ void add_npz(DatasetRegistry& registry) {
                     Schema{{"x", kText, kUnset, "Another name for x."},
                            {"y", kText, kUnset, "Another name for y."},
                            {"users", kText, kUnset, "Another name for users."},
-                           all_features_parameter(),
+                           {"features", kStructure, kUnset,
+ "A list of arrays that a module takes by name, such as [input_ids, attention_mask]. Or all, which keeps even a feature that looks like a row number."},
                            layout_parameter(),
                            {"channels", kChoice, kUnset,
                             "Where 4-axis images have theirs, if the shape does not show it.",

@@ -11,8 +11,8 @@
 namespace starling {
 namespace {
 
-double share_in(const Settings& settings, const char* key) {
-  return settings.has(key) ? settings.number(key) : 0;
+bool shares_out(const Settings& settings) {
+  return share_in(settings, kValidationSet) + share_in(settings, kPublicSet) + share_in(settings, kServerSet) > 0;
 }
 
 bool measures_constants(const Settings& settings) {
@@ -21,21 +21,28 @@ bool measures_constants(const Settings& settings) {
           (settings.is("missing", "mean") || settings.is("missing", "median")));
 }
 
-Sides draw_validation(const Kinship& kin, const Split& train, const Settings& settings) {
-  std::vector<ExampleIds> ranked = train.by_label;
-  std::int64_t labels_drawn = 0;
-  for (ExampleIds& examples : ranked) {
-    Random(random_key(0, "validation", ++labels_drawn)).shuffle(examples);
-    std::ranges::reverse(examples);
+/// Takes a share of all `count` training examples from those that are left.
+void draw_set(const char* key, std::int64_t count, const Split& train, const Settings& settings, SetAside& aside) {
+  std::vector<ExampleIds> ranked;
+  for (const ExampleIds& examples : train.by_label) {
+    ranked.push_back(on_side(aside.sides, Side::kTrain, examples));
+    Random(random_key(0, key, std::ssize(ranked))).shuffle(ranked.back());
+    std::ranges::reverse(ranked.back());
   }
-  Sides sides = hold_out(kin, ranked, settings.number("validation"));
-  const std::int64_t held = std::ranges::count(sides, Side::kHeldOut);
-  const std::int64_t left = std::ranges::count(sides, Side::kTrain);
-  if (held == 0 || left == 0) {
-    settings.fail("validation", text("holds out {} of the {} training examples, and leaves {}",
-                                     held, sides.size(), left));
-  }
-  return sides;
+  const ExampleIds open = on_side(aside.sides, Side::kTrain, train.usable());
+  const double share = share_in(settings, key) * (static_cast<double>(count) / static_cast<double>(open.size()));
+  const Sides sides = hold_out(aside.kin, ranked, share);
+  for (const ExampleId example : open) aside.sides[example] = sides[example];
+  const ExampleIds& held = aside.sets[key] = on_side(sides, Side::kHeldOut, open);
+  const std::int64_t left = share < 1 ? std::ranges::count(aside.sides, Side::kTrain) : 0;
+  if (held.empty() || left == 0)
+    settings.fail(key, text("holds out {} of the {} training examples, and leaves {}", held.size(), count, left));
+}
+
+std::int64_t examples_in(const GivenSets& given) {
+  std::int64_t count = 0;
+  for (const auto& [name, size] : given) count += size;
+  return count;
 }
 
 Sides draw_local_test(const SetAside& aside, const Split& train, const Settings& settings) {
@@ -51,21 +58,25 @@ Sides draw_local_test(const SetAside& aside, const Split& train, const Settings&
 }  // namespace
 
 ExampleIds SetAside::learning(ExampleIds examples) const {
-  for (const Sides* sides : {&validation, &local_test}) {
-    if (!sides->empty()) examples = on_side(*sides, Side::kTrain, std::move(examples));
+  for (const Sides* each : {&sides, &local_test}) {
+    if (!each->empty()) examples = on_side(*each, Side::kTrain, std::move(examples));
   }
   return examples;
 }
 
-SetAside set_aside(const Split& train, std::optional<int> overlap, std::int64_t given_validation,
+SetAside set_aside(const Split& train, std::optional<int> overlap, const GivenSets& given,
                    const Settings& settings) {
   SetAside aside;
   if (sets_aside(settings)) aside.kin = find_kinship(train, overlap);
-  if (given_validation > 0) {
-    aside.validation.resize(train.size() - given_validation, Side::kTrain);
-    aside.validation.resize(train.size(), Side::kHeldOut);
-  } else if (share_in(settings, "validation") > 0) {
-    aside.validation = draw_validation(aside.kin, train, settings);
+  const std::int64_t count = train.size() - examples_in(given);
+  if (!given.empty() || shares_out(settings)) aside.sides.resize(count, Side::kTrain);
+  for (const auto& [name, size] : given) {
+    ExampleIds& examples = aside.sets[name] = ExampleIds(size);
+    std::iota(examples.begin(), examples.end(), std::ssize(aside.sides));
+    aside.sides.insert(aside.sides.end(), size, Side::kHeldOut);
+  }
+  for (const char* key : {kValidationSet, kPublicSet, kServerSet}) {
+    if (share_in(settings, key) > 0) draw_set(key, count, train, settings, aside);
   }
   if (share_in(settings, "local_test") > 0 && (overlap || measures_constants(settings))) {
     aside.local_test = draw_local_test(aside, train, settings);
@@ -76,7 +87,7 @@ SetAside set_aside(const Split& train, std::optional<int> overlap, std::int64_t 
 }
 
 bool sets_aside(const Settings& settings) {
-  return share_in(settings, "validation") > 0 || share_in(settings, "local_test") > 0;
+  return shares_out(settings) || share_in(settings, "local_test") > 0;
 }
 
 bool is_switched_on(const Settings& settings, const char* key) {
@@ -85,57 +96,19 @@ bool is_switched_on(const Settings& settings, const char* key) {
          checked({.type = Type::kFlag}, settings.node(key), settings.path(key)).is("true");
 }
 
-void split_off_test(RawData& raw, double share) {
+void split_off_test(RawData& raw, const GivenSets& given, double share) {
   Split view = raw.train.view();
   view.index_labels(std::ranges::max(view.labels) + 1);
   std::vector<ExampleIds> ranked = view.by_user.empty() ? view.by_label : view.by_user;
-  for (std::int64_t stratum = 0; stratum < std::ssize(ranked); ++stratum)
+  const std::int64_t count = view.size() - examples_in(given);
+  for (std::int64_t stratum = 0; stratum < std::ssize(ranked); ++stratum) {
+    std::erase_if(ranked[stratum], [&](ExampleId example) { return example >= count; });
     Random(random_key(0, "test split", stratum)).shuffle(ranked[stratum]);
-  const Sides sides = hold_out(find_kinship(view, raw.overlap), ranked, share);
+  }
+  Sides sides = hold_out(find_kinship(view, raw.overlap), ranked, share);
+  std::fill(sides.begin() + count, sides.end(), Side::kTrain);
   raw.test = raw.train.select(on_side(sides, Side::kHeldOut, view.usable()));
   raw.train = raw.train.select(on_side(sides, Side::kTrain, view.usable()));
-}
-
-std::int64_t place_given_validation(RawData& raw, const Settings& settings,
-                                    const std::string& source) {
-  RawExamples& train = raw.train;
-  RawExamples& given = raw.validation;
-  if (given.size() == 0) return 0;
-  if (raw.test.size() == 0) {
-    raw.test = std::exchange(given, {});
-    return 0;
-  }
-  if (settings.number("validation") > 0) {
-    log_warning(source + ": its validation examples are left out, since data.validation is given");
-    return 0;
-  }
-  if (given.shape != train.shape || given.pixels.empty() != train.pixels.empty())
-    throw InputError({source}, "its training and validation examples differ in shape or type");
-  const std::int64_t first_row = train.rows_in_files();
-  if (train.rows.empty()) {
-    train.rows.resize(train.size());
-    std::iota(train.rows.begin(), train.rows.end(), 0);
-  }
-  for (ExampleId example = 0; example < given.size(); ++example)
-    train.rows.push_back(first_row + given.row_of(example));
-  train.rows_read = first_row + given.rows_in_files();
-  for (const SourceFile& file : given.files)
-    train.files.push_back({file.path, first_row + file.first_row});
-  const auto append = [&](auto member) {
-    (train.*member).insert((train.*member).end(), (given.*member).begin(), (given.*member).end());
-  };
-  for (const std::int64_t start : given.windows.starts)
-    train.windows.starts.push_back(std::ssize(train.numbers) + start);
-  if (!train.remainders.empty() || !given.remainders.empty()) {
-    for (RawExamples* split : {&train, &given}) split->remainders.resize(split->numbers.size());
-  }
-  append(&RawExamples::remainders);
-  append(&RawExamples::pixels);
-  append(&RawExamples::numbers);
-  append(&RawExamples::labels);
-  append(&RawExamples::targets);
-  append(&RawExamples::label_lists);
-  return given.size();
 }
 
 }  // namespace starling

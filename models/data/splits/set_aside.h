@@ -6,6 +6,8 @@
 
 #include "models/data/dataset.h"
 #include "models/data/raw_examples.h"
+#include "models/data/splits/further_sets.h"
+#include <map>
 
 // Every split that Starling makes is made here: the test set, the validation set, and what devices
 // hold out. An example has one side, whoever holds it, and none that is trained on is a copy of
@@ -59,11 +61,12 @@ Sides hold_out(const Kinship& kin, const std::vector<ExampleIds>& ranked, double
 /// Those of `examples` that are on that side, in their order.
 ExampleIds on_side(const Sides& sides, Side side, ExampleIds examples);
 
-/// What `validation` and `local_test` take from the training examples, as far as that is the same
+/// What the further sets and `local_test` take from the training examples, as far as that is the same
 /// for every seed and partition.
 struct SetAside {
-  Kinship kin;  ///< It is empty if neither key is given.
-  Sides validation;
+  Kinship kin;  ///< It is empty unless a share is held out.
+  Sides sides;  ///< Whether each example is in one of the `sets`. It is empty if there are none.
+  std::map<std::string, ExampleIds> sets;  ///< As Dataset::sets, and kValidationSet.
   /// It is empty if each device draws its own. Windows are held out by time, and constants must be
   /// measured before any device exists, so with either the sides are fixed here.
   Sides local_test;
@@ -72,11 +75,11 @@ struct SetAside {
   ExampleIds learning(ExampleIds examples) const;
 };
 
-/// The last `given_validation` examples of `train` are the user's own validation set.
-SetAside set_aside(const Split& train, std::optional<int> overlap, std::int64_t given_validation,
+/// The `given` sets are the last examples of `train`.
+SetAside set_aside(const Split& train, std::optional<int> overlap, const GivenSets& given,
                    const Settings& settings);
 
-/// Whether `validation` or `local_test` holds out any share.
+/// Whether a further set or `local_test` holds out any share.
 bool sets_aside(const Settings& settings);
 
 /// For a key that takes true, false or a map.
@@ -84,11 +87,6 @@ bool is_switched_on(const Settings& settings, const char* key);
 
 /// Moves a share of each user's examples, or else of each label's, from raw.train to raw.test. The
 /// draw is the same for every seed.
-void split_off_test(RawData& raw, double share);
-
-/// Puts the examples of raw.validation after those of raw.train, and says how many they are. With
-/// no test examples they become those instead, and a share in `validation` takes their place.
-std::int64_t place_given_validation(RawData& raw, const Settings& settings,
-                                    const std::string& source);
+void split_off_test(RawData& raw, const GivenSets& given, double share);
 
 }  // namespace starling

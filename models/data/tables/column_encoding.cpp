@@ -215,8 +215,8 @@ class ColumnEncoder {
                        "one-hot, the examples are past the limit of 4 billion numbers; set "
                        "data.categorical.encoding to codes");
     }
-    const auto spread = [&](const std::vector<float>& cells, float mark) {
-      std::vector<float> wide(std::ssize(cells) / width_ * features);
+    const auto spread = [&]<class Cells>(const Cells& cells, float mark) {
+      Cells wide(std::ssize(cells) / width_ * features);
       auto to = wide.begin();
       for (auto from = cells.begin(); from != cells.end();) {
         for (const RawColumn& column : raw_->columns) {

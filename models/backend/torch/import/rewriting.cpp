@@ -198,6 +198,7 @@ void make_runnable(Program& program) {
       node.arguments["sparse"] = Operand::flag(false);
     if (node.op == "aten::instance_norm" && node.argument("running_mean").is_value())
       refuse_node(node, "its running statistics are not supported; set track_running_stats=False");
+    if (node.op == "starling::eager") node.stream = ++streams;
     if (!is_random(node)) continue;
     if (find_own_op(node) == nullptr)
       refuse_node(node, "Starling cannot feed this random op from its own seeded streams");

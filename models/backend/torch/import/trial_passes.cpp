@@ -1,4 +1,5 @@
 #include <ATen/ATen.h>
+#include <numeric>
 
 #include "models/backend/torch/import/module_probe.h"
 #include "models/backend/torch/import/rewriting.h"
@@ -11,6 +12,7 @@
 #include "models/scoring/scores.h"
 #include "models/spec/model_graph.h"
 #include "sim/io/strings.h"
+#include "models/program/named_inputs.h"
 
 namespace starling {
 namespace {
@@ -32,33 +34,46 @@ class Trial {
         weights_(trial_weights(layout)),
         inputs_(trial_inputs(*layout.graph, data)) {}
 
-  /// What each node of the training program costs for one more example.
-  struct Costs {
-    std::vector<std::int64_t> flops;
+  /// Fills in what each node of one program costs for one more example, and gives the numbers that
+  /// they all make for it.
+  std::int64_t measure(Program& measured, bool is_training) {
+    const std::vector<GraphNode>& nodes = (is_training ? graph_->training : graph_->evaluation).nodes;
+    std::vector<std::int64_t> flops(nodes.size());
     std::int64_t activations = 0;
-  };
-
-  Costs measure() {
-    Costs costs{std::vector<std::int64_t>(graph_->training.nodes.size())};
     FlopCounter counter;
     for (const std::int64_t examples : {kFewExamples, kMoreExamples}) {
       const std::int64_t sign = examples == kFewExamples ? -1 : 1;
-      PassOptions options{.is_training = true};
+      PassOptions options{.is_training = is_training};
       options.observer = [&](const GraphNode& node, const torch::jit::Stack& results) {
-        costs.flops[&node - graph_->training.nodes.data()] += sign * counter.take();
+        flops[&node - nodes.data()] += sign * counter.take();
         for (const c10::IValue& result : results) {
           if (result.isTensor() && result.toTensor().defined() && !is_a_view(node))
-            costs.activations += sign * result.toTensor().numel();
+            activations += sign * result.toTensor().numel();
         }
       };
-      if (examples == kMoreExamples)
+      if (is_training && examples == kMoreExamples)
         options.mask = at::arange(kMoreExamples).lt(kFewExamples).to(at::kFloat).unsqueeze(1);
-      training_outputs_.push_back(run(examples, options));
+      (is_training ? training_outputs_ : evaluated_).push_back(run(examples, options));
     }
-    for (std::int64_t& flops : costs.flops) flops /= kMoreExamples - kFewExamples;
-    costs.activations =
-        std::max<std::int64_t>(costs.activations / (kMoreExamples - kFewExamples), 1);
-    return costs;
+    for (std::size_t i = 0; i < nodes.size(); ++i)
+      measured.nodes[i].flops = flops[i] / (kMoreExamples - kFewExamples);
+    return std::max<std::int64_t>(activations / (kMoreExamples - kFewExamples), 1);
+  }
+
+  /// Whether more padding leaves a sequence's outputs as they are.
+  bool ignores_padding() const {
+    constexpr std::int64_t kMorePlaces = 3;
+    const at::Tensor first = inputs_.front().narrow(0, 0, 1).view({1, 1, data_->shape.height, -1});
+    const std::int64_t more = std::min(kMorePlaces, data_->shape.width - first.size(3));
+    const at::Tensor shorter = first.narrow(3, 0, first.size(3) - (kMorePlaces - more));
+    if (shorter.size(3) < 2) return false;
+    const auto output = [&](const at::Tensor& input) {
+      return runner_.outputs(weights_, {input}, {}).front()[0];
+    };
+    const at::Tensor plain = output(shorter);
+    const at::Tensor padded = output(at::constant_pad_nd(shorter, {0, kMorePlaces}));
+    if (plain.dim() < 3) return plain.sizes() == padded.sizes() && agree(padded, plain);
+    return agree(padded.narrow(1, 0, plain.size(1)), plain);
   }
 
   /// It follows measure(), and fills in what `graph` says of examples that are mixed.
@@ -66,14 +81,14 @@ class Trial {
     const auto begin_alike = [](const std::vector<at::Tensor>& outputs) {
       return agree(outputs[1].narrow(0, 0, outputs[0].size(0)), outputs[0]);
     };
-    const std::vector<at::Tensor> evaluated{run(kFewExamples, {}), run(kMoreExamples, {})};
-    if (data_->task == TaskKind::kCustom || !begin_alike(evaluated))
+    if (data_->task == TaskKind::kCustom || !begin_alike(evaluated_))
       graph.stages = stages_of(*layout_, weights_, inputs_);
     // It divides a row's gradient by how often the whole minibatch has that row.
     const auto counts_tokens = [](const GraphNode& node) {
       return node.argument("scale_grad_by_freq").integer != 0;
     };
-    graph.mixes_examples = graph.stages || !begin_alike(training_outputs_) ||
+    // What runs in Python draws by itself, and so cannot be compared from one length to the next.
+    graph.mixes_examples = graph.stages || !graph.training.why_eager().empty() || !begin_alike(training_outputs_) ||
                            std::ranges::any_of(graph_->training.nodes, counts_tokens) ||
                            std::ranges::any_of(graph_->evaluation.nodes, always_draws);
   }
@@ -89,8 +104,8 @@ class Trial {
 
   /// A model that sees the token which it is to predict would get a perplexity near 1.
   void require_causality() {
-    const std::int64_t window = data_->shape.numbers();
-    const at::Tensor before = run(kFewExamples, {});
+    const std::int64_t window = this->window();
+    const at::Tensor& before = evaluated_.front();
     if (before.numel() / before.size(-1) == kFewExamples || window == 1) return;
     const at::Tensor last = inputs_.front().select(2, window - 1);
     last.copy_((last + 1).remainder(data_->vocabulary));
@@ -110,12 +125,14 @@ class Trial {
            op->schema().returns()[0].alias_info() != nullptr;
   }
 
+  std::int64_t window() const { return inputs_.front().size(2) * data_->window() / data_->shape.numbers(); }
+
   /// Gives the first output.
   at::Tensor run(std::int64_t examples, const PassOptions& options) const {
     const GraphRunner::Outputs outputs =
         runner_.outputs(weights_, first_examples(inputs_, examples), options);
     for (const at::Tensor& output : outputs)
-      check_output(output[0].sizes().vec(), examples, *data_);
+      check_output(output[0].sizes().vec(), examples, window(), *data_);
     return outputs.front()[0];
   }
 
@@ -125,19 +142,21 @@ class Trial {
   GraphRunner runner_;
   at::Tensor weights_;
   std::vector<at::Tensor> inputs_;
-  std::vector<at::Tensor> training_outputs_;
+  std::vector<at::Tensor> training_outputs_, evaluated_;
 };
 
 /// A chain's shapes tell all that a trial would, and a trial would add to a short run's time.
 void describe_chain(Layout& layout, ModelGraph& graph, const Dataset& data) {
   Sizes output = *graph.training.example_shapes[graph.training.outputs.front()];
   output.insert(output.begin(), kFewExamples);
-  check_output(output, kFewExamples, data);
-  auto layer = layout.chain->layers.begin();
-  for (GraphNode& node : graph.training.nodes) {
-    if (node.op != "aten::linear" && node.op != "aten::conv2d") continue;
-    layer = std::find_if(layer, layout.chain->layers.end(), std::mem_fn(&ChainLayer::flops));
-    node.flops = (layer++)->flops();
+  check_output(output, kFewExamples, data.window(), data);
+  for (Program* program : {&graph.training, &graph.evaluation}) {
+    auto layer = layout.chain->layers.begin();
+    for (GraphNode& node : program->nodes) {
+      if (node.op != "aten::linear" && node.op != "aten::conv2d") continue;
+      layer = std::find_if(layer, layout.chain->layers.end(), std::mem_fn(&ChainLayer::flops));
+      node.flops = (layer++)->flops();
+    }
   }
   for (const ChainLayer& each : layout.chain->layers) layout.activations += each.output.numbers();
 }
@@ -177,14 +196,17 @@ void try_out(Layout& layout, const Dataset& data) {
     try {
       turn_probabilities_into_logits(layout, data);
       graph = *layout.graph;
+      if (graph.inputs.front().is_trimmed() && !Trial(layout, data).ignores_padding()) {
+        graph.inputs.front().shape.back() = data.shape.width;
+        attach_graph(layout, graph);
+      }
       Trial trial(layout, data);
-      const Trial::Costs costs = trial.measure();
-      for (std::size_t i = 0; i < costs.flops.size(); ++i)
-        graph.training.nodes[i].flops = costs.flops[i];
-      layout.activations = costs.activations;
+      layout.activations = trial.measure(graph.training, true);
+      trial.measure(graph.evaluation, false);
       trial.find_mixing(graph);
       trial.require_gradient();
       if (data.task == TaskKind::kNextToken) trial.require_causality();
+      if (data.task == TaskKind::kNextToken) mark_head(graph);
     } catch (const NodeError& error) {
       throw std::invalid_argument(text("on examples of this data, {}", error.what()));
     } catch (const c10::Error& error) {
@@ -200,7 +222,15 @@ std::vector<at::Tensor> trial_inputs(const ModelGraph& graph, const Dataset& dat
   const at::Tensor chosen = trial_examples(data);
   const ExampleRows train = stored_rows(data.train);
   at::Tensor features = train.of(chosen).to(at::kFloat);
-  if (graph.inputs.front().is_integer()) {
+  if (!data.columns.empty()) {
+    if (graph.inputs.front().is_trimmed()) {
+      const std::vector<int>& lengths = data.train.lengths;
+      const double mean = std::accumulate(lengths.begin(), lengths.end(), 0.0) / static_cast<double>(lengths.size());
+      features = features.view({kTrialExamples, data.shape.height, -1})
+                     .slice(2, 0, std::max<std::int64_t>(std::llround(mean), 2))
+                     .reshape({kTrialExamples, -1});
+    }
+  } else if (graph.inputs.front().is_integer()) {
     const ExampleRows test = stored_rows(data.test);
     features[0] = at::maximum(train.all().amax(0), test.all().amax(0));
     features[1] = at::minimum(train.all().amin(0), test.all().amin(0));

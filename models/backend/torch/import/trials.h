@@ -12,6 +12,7 @@ namespace starling {
 inline constexpr std::int64_t kTrialExamples = 7;
 
 /// As [examples, 1, numbers]. Integers reach their extremes, which an embedding must have rows for.
+/// Named columns are real ones, and sequences that are trimmed have their mean length.
 std::vector<at::Tensor> trial_inputs(const ModelGraph& graph, const Dataset& data);
 std::vector<at::Tensor> first_examples(const std::vector<at::Tensor>& inputs, std::int64_t count);
 /// The saved weights may hide what the graph does: a head of zeros gives zeros for any input.

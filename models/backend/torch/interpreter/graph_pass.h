@@ -23,7 +23,10 @@ struct PassOptions {
   /// For comparing one model with PyTorch: dropout keeps everything, every coin that can comes up
   /// 1, and other draws follow a fixed sequence. starling/_fixed_draws.py does the same.
   bool has_fixed_draws = false;
-  at::Tensor mask;  ///< Undefined unless there is padding; see padding.h.
+  at::Tensor mask;  ///< Undefined unless there is padding; see task_losses.h.
+  /// If it is defined, a language model's head gives a row only for these places, which are counted
+  /// through all the examples.
+  at::Tensor counted_places;
   /// If set, it is called after each node, and attention and recurrence run as plain products.
   std::function<void(const GraphNode&, const torch::jit::Stack& results)> observer;
 };

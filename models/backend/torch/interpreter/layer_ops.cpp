@@ -1,7 +1,7 @@
 #include <ATen/ATen.h>
 #include <cmath>
 #include "models/backend/torch/interpreter/own_ops.h"
-#include "models/backend/torch/training/objective.h"
+#include "models/backend/torch/training/task_losses.h"
 #include "models/training/training.h"
 
 namespace starling {
@@ -13,7 +13,9 @@ bool own_size(GraphPass& /*pass*/, const GraphNode& /*node*/, torch::jit::Stack&
   return true;
 }
 
-bool own_linear(GraphPass& pass, const GraphNode& /*node*/, torch::jit::Stack& stack) {
+bool own_linear(GraphPass& pass, const GraphNode& node, torch::jit::Stack& stack) {
+  if (const at::Tensor& places = pass.options().counted_places; node.is_head && places.defined())
+    stack[0] = stack[0].toTensor().flatten(0, 1).index_select(0, places);
   if (pass.models() == 1) return false;
   stack = {
       linear_of_each(pass, stack[0].toTensor(), stack[1].toTensor(), optional_tensor(stack[2]))};
@@ -35,6 +37,22 @@ bool own_embedding(GraphPass& pass, const GraphNode& /*node*/, torch::jit::Stack
 bool own_copy(GraphPass& /*pass*/, const GraphNode& /*node*/, torch::jit::Stack& stack) {
   stack = {stack[1].toTensor().expand(stack[0].toTensor().sizes()).clone()};
   return true;
+}
+
+bool own_task_loss(GraphPass& pass, const GraphNode& /*node*/, torch::jit::Stack& stack) {
+  stack = {mean_task_loss(static_cast<TaskKind>(stack[4].toInt()),
+                          stack[0].toTensor().to(pass.arithmetic()), stack[1].toTensor(),
+                          optional_tensor(stack[2]), stack[3].toDouble())};
+  return true;
+}
+
+/// Python seeds its generators with the key that this gives it.
+bool own_eager(GraphPass& pass, const GraphNode& node, torch::jit::Stack& stack) {
+  const PassOptions& options = pass.options();
+  const auto step = static_cast<RandomKey>(options.keys.empty() ? 0 : options.keys.front());
+  stack.back() = static_cast<std::int64_t>(
+      subkey(step, stream_of_node(options.first_piece, node.stream)) >> 1U);
+  return false;
 }
 
 /// The padding's mask as [rows, models], for a tensor whose first axis has that many rows.
@@ -136,6 +154,7 @@ at::Tensor linear_of_each(const GraphPass& pass, const at::Tensor& x, const at::
 }
 
 void add_layer_ops(OwnOps& ops) {
+  ops.insert({{"starling::task_loss", own_task_loss}, {"starling::eager", own_eager}});
   ops.insert({{"aten::sym_size.int", own_size},
               {"aten::linear", own_linear},
               {"aten::embedding", own_embedding},

@@ -7,7 +7,6 @@
 
 #include "models/backend/cpu/kernels.h"
 #include "models/backend/torch/import/exported_model.h"
-#include "models/backend/torch/import/traced_function.h"
 #include "models/backend/torch/kernels/kernels.h"
 #include "models/backend/torch/runtime/gpus.h"
 #include "models/backend/torch/runtime/process_settings.h"
@@ -84,10 +83,10 @@ class TorchBackend final : public Backend, public Batching {
     return tensor != nullptr ? static_cast<std::int64_t>(tensor->nbytes()) : 0;
   }
   std::vector<std::string> new_definitions() override {
-    return TracedFunction::pack_all_but(announced_);
+    return pack_functions_but(announced_);
   }
   void define(std::string_view definition) override {
-    defined_.push_back(TracedFunction::unpack(definition));
+    defined_.push_back(unpack_function(definition));
   }
   Batching* batching() override { return runtime_.runs_in_windows() ? this : nullptr; }
 
@@ -146,7 +145,7 @@ class TorchBackend final : public Backend, public Batching {
   std::shared_ptr<WorkCounter> work_;
   KernelContext context_;
   std::set<std::uint64_t> announced_;
-  std::vector<std::shared_ptr<const TracedFunction>> defined_;
+  std::vector<SharedFunction> defined_;
 };
 
 }  // namespace

@@ -27,7 +27,7 @@ Kernel kernel_from(std::string_view name, TensorOp op, bool moves_statistics = f
                                 .to(context.runtime->options(), false, /*copy=*/true);
         context.divergence->require_finite(calls, result, cause.c_str());
         const auto like = std::ranges::find(inputs, result.numel(), &at::Tensor::numel);
-        if (like != inputs.end())
+        if (like != inputs.end() && !moves_statistics)
           result = with_statistics_from(result, calls.rows(like - inputs.begin()));
         return calls.results({result});
       }};
@@ -123,7 +123,8 @@ std::map<OpCode, Kernel>& kernel_table() {
     add_sub_model_kernels(built_in);
     add_message_kernels(built_in);
     add_privacy_kernels(built_in);
-    add_traced_kernel(built_in);
+    add_function_kernels(built_in);
+    add_eager_fit_kernel(built_in);
     return built_in;
   }();
   return table;
@@ -136,7 +137,7 @@ void detail::register_op(const OpName& name, TensorOp op, bool moves_statistics)
 
 at::Tensor trained_part(const KernelContext& context, const at::Tensor& vectors) {
   const Architecture& architecture = context.problem->architecture;
-  for (int size = architecture.largest_size(); size > 0; --size) {
+  for (int size = architecture.last_size(); size > 0; --size) {
     const Layout& layout = architecture.at(size);
     if (layout.has_statistics() && vectors.size(-1) == layout.count)
       return vectors.narrow(-1, 0, layout.trainable);

@@ -11,6 +11,7 @@
 #include "models/codecs/codec.h"
 #include "sim/base/random.h"
 #include "sim/dataflow/op.h"
+#include "models/backend/torch/training/function_passes.h"
 
 // A flat vector ends with its running statistics, which most ops must not see.
 
@@ -121,7 +122,8 @@ void add_aggregation_kernel(std::map<OpCode, Kernel>& table);
 void add_sub_model_kernels(std::map<OpCode, Kernel>& table);
 void add_message_kernels(std::map<OpCode, Kernel>& table);
 void add_privacy_kernels(std::map<OpCode, Kernel>& table);
-void add_traced_kernel(std::map<OpCode, Kernel>& table);
+void add_function_kernels(std::map<OpCode, Kernel>& table);
+void add_eager_fit_kernel(std::map<OpCode, Kernel>& table);
 
 struct CountedExamples : boost::intrusive_ref_counter<CountedExamples> {
   explicit CountedExamples(ExampleIds examples) : ids(std::move(examples)) {}
@@ -152,6 +154,19 @@ inline bool has_tensor_form(const Encoding& encoding) { return encoding.codec <=
 /// gives what encode_payload() and decode_payload() do, which also explains `absent`.
 void apply_codec(const Runtime& runtime, const at::Tensor& rows, const Encoding& encoding,
                  const std::vector<RandomKey>& keys, double absent = 0);
+
+/// What the calls give the objectives of their losses, if they have any. Their handles are the
+/// inputs from `first` on.
+FunctionInputs function_inputs(const KernelContext& context, const Calls& calls, std::size_t first,
+                               const std::vector<Loss>& losses);
+/// How many inputs of an op the objective of this loss takes.
+std::size_t handles_of(const Loss& loss);
+/// A function's result, as it is stored.
+at::Tensor stored_result(const KernelContext& context, const Calls& calls, const at::Tensor& rows);
+/// It clears all that may differ between the members of a batch.
+GradientOp shared_part(const GradientOp& op);
+/// For ops that each go through the minibatches of `op`.
+Batching::Kind training_kind(const KernelContext& context, const GradientOp& op, OpArguments key);
 
 /// Tells each profiled run of its part in a step that has been taken.
 void count_pass(const KernelContext& context, const Calls& calls,

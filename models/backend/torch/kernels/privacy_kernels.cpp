@@ -34,7 +34,7 @@ at::Tensor clipped_sum_on_tuned_kernels(const KernelContext& context, const Clip
 
 /// Each example counts as a model of its own, and all of those share one pass.
 at::Tensor clipped_sum_by_autograd(const KernelContext& context, const ClippedGradientsOp& op,
-                                   const at::Tensor& weights, const ExampleIds& sample) {
+                                   const at::Tensor& weights, const FunctionInputs& inputs, const ExampleIds& sample) {
   const std::size_t most =
       context.runtime->pass_sizes().most_clipped(context.layout(op.size), op.loss);
   at::Tensor sum = at::zeros_like(weights);
@@ -46,7 +46,7 @@ at::Tensor clipped_sum_by_autograd(const KernelContext& context, const ClippedGr
       singles.losses.push_back(op.loss);
       singles.keys.push_back(key_of_example(op, example));
     }
-    const at::Tensor gradients = context.train->gradient_of_each(singles, weights);
+    const at::Tensor gradients = context.train->gradient_of_each(singles, weights, inputs);
     const at::Tensor factors =
         gradients.square().sum(1).sqrt_().div_(op.limit).clamp_min_(1).reciprocal_();
     // A GPU may round the factors of a matrix product up, which would lengthen a clipped gradient.
@@ -62,16 +62,18 @@ std::vector<Outputs> clipped_gradients_kernel(const KernelContext& context, cons
   const ExampleIds sample = poisson_sample(op, calls.input<SharedExamples>(1)->ids);
   const at::Tensor weights = context.runtime->for_training(calls.rows(0));
   std::optional<Work::Obstacle> obstacle = context.train->tuned().obstacle(op.loss, false);
+  if (!obstacle && op.loss.objective)
+    obstacle = {"privacy", "the tuned kernels clip only the gradients of the task's plain loss"};
   const std::optional<Chain> chain = obstacle ? std::nullopt : chain_for_clipping(layout);
   if (!obstacle && !(chain && TunedLoss<float>::takes(data.task) &&
                      chain->layers.back().output.numbers() == data.outputs()))
     obstacle = {"privacy", "the tuned kernels clip only the gradients of a plain stack of layers"};
   const at::Tensor sum = obstacle
-                             ? clipped_sum_by_autograd(context, op, weights, sample)
+                             ? clipped_sum_by_autograd(context, op, weights, function_inputs(context, calls, 2, {op.loss}), sample)
                              : clipped_sum_on_tuned_kernels(context, op, *chain, weights, sample);
   if (WorkCounter* counter = context.work_of(calls[0])) {
     const double flops =
-        static_cast<double>(sample.size()) * static_cast<double>(layout.gradient_flops);
+        static_cast<double>(sample.size()) * context.train->flops_of_step(op.size, op.loss, 1);
     const std::int64_t steps = op.first == 0 ? 1 : 0;
     Work work{.steps = steps, .passes = steps, .examples = std::ssize(sample), .flops = flops};
     if (obstacle) work.untuned_flops[*obstacle] = flops;

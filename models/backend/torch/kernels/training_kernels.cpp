@@ -20,9 +20,10 @@ Stepper stepper_for(const KernelContext& context, const Calls& calls, std::vecto
 }
 
 std::vector<Outputs> finish_steps(const KernelContext& context, const Calls& calls,
-                                  const Stepper& stepper) {
-  const std::vector<at::Tensor> results = stepper.results();
+                                  const Stepper& stepper, const std::vector<at::Tensor>& sums = {}) {
+  std::vector<at::Tensor> results = stepper.results();
   context.divergence->require_finite(calls, results.front(), kWeightsDiverged);
+  for (const at::Tensor& sum : sums) results.push_back(stored_result(context, calls, sum));
   return calls.results(results);
 }
 
@@ -56,19 +57,36 @@ bool is_plain_sgd(const TrainOp& op) {
   return op.updates.rule.is_plain_sgd() && !op.has_offset && op.hook == OpCode{};
 }
 
+/// Those that take a step are the first few of all.
+void add_to_sums(std::vector<at::Tensor>& sums, const std::vector<at::Tensor>& results) {
+  for (std::size_t i = 0; i < results.size(); ++i) {
+    if (i < sums.size()) {
+      sums[i].narrow(0, 0, results[i].size(0)).add_(results[i]);
+    } else {
+      const bool is_narrow = results[i].is_floating_point() && results[i].element_size() < 4;
+      const at::ScalarType type = results[i].is_floating_point() ? results[i].scalar_type() : at::kLong;
+      sums.push_back(results[i].to(is_narrow ? at::kFloat : type, false, /*copy=*/true));
+    }
+  }
+}
+
 /// The one training loop. The calls with the most steps come first.
 std::vector<Outputs> train_in_order(const KernelContext& context, const Calls& calls) {
   const std::vector<TrainOp> ops = calls.all_arguments<TrainOp>();
   MinibatchSchedule schedule;
   std::vector<ApplyOp> updates;
+  std::vector<Loss> losses;
   for (std::size_t member = 0; member < calls.size(); ++member) {
     schedule.add(ops[member].gradients, calls.input<SharedExamples>(1, member)->ids);
     updates.push_back(ops[member].updates);
+    losses.push_back(ops[member].gradients.loss);
   }
   const TrainOp& op = ops.front();
-  Stepper stepper = stepper_for(context, calls, std::move(updates), op.has_offset ? 3 : 2);
+  FunctionInputs inputs = function_inputs(context, calls, 2, losses);
+  const std::size_t next = 2 + handles_of(op.gradients.loss);
+  Stepper stepper = stepper_for(context, calls, std::move(updates), next + (op.has_offset ? 1 : 0));
   const bool has_hook = op.hook != OpCode{};
-  const at::Tensor offsets = op.has_offset ? calls.rows(2) : at::Tensor();
+  const at::Tensor offsets = op.has_offset ? calls.rows(next) : at::Tensor();
   if (op.has_offset && !has_hook) stepper.add_to_gradients(offsets);
   const std::int64_t trained = context.layout(op.updates.size).trainable;
   const auto hooked = [&](const at::Tensor& gradient) {
@@ -76,14 +94,22 @@ std::vector<Outputs> train_in_order(const KernelContext& context, const Calls& c
     return through_hook(context, calls, ops, stepper.weights().to(stored), gradient.to(stored));
   };
 
+  const std::optional<Objective>& objective = op.gradients.loss.objective;
+  const std::size_t sums_given =
+      objective ? published_function(objective->function)->results.size() - 1 : 0;
+  std::vector<at::Tensor> sums;
   for (std::int64_t step = 0; step < schedule.steps(); ++step) {
     context.runtime->throw_if_given_up();
     const MinibatchPerModel& minibatches = schedule.at(step);
     const std::int64_t models = std::ssize(minibatches.examples);
+    if (models < stepper.weights().size(0)) inputs = inputs.first(models);
     stepper.keep_stepping(models);
     const at::Tensor loss_scale = stepper.loss_scale();
     if (has_hook || !context.train->tuned().try_step(minibatches, stepper)) {
-      at::Tensor gradient = context.train->gradient(minibatches, stepper.weights(), loss_scale);
+      auto [gradient, others] =
+          context.train->gradient(minibatches, stepper.weights(), inputs, loss_scale);
+      others.resize(sums_given);
+      add_to_sums(sums, others);
       if (has_hook) {
         if (op.has_offset)
           gradient.slice(1, 0, trained).add_(offsets.narrow(0, 0, models).slice(1, 0, trained));
@@ -93,7 +119,7 @@ std::vector<Outputs> train_in_order(const KernelContext& context, const Calls& c
     }
     count_pass(context, calls, minibatches, loss_scale.defined());
   }
-  return finish_steps(context, calls, stepper);
+  return finish_steps(context, calls, stepper, sums);
 }
 
 /// Gossip takes millions of single SGD steps, each of which is shorter than setting up that loop.
@@ -101,7 +127,7 @@ std::vector<Outputs> train_in_order(const KernelContext& context, const Calls& c
 at::Tensor try_single_step(const KernelContext& context, const Calls& calls) {
   if (!context.runtime->is_tuned()) return {};
   const auto op = calls.arguments<TrainOp>();
-  if (op.gradients.batches.count != 1 || !is_plain_sgd(op)) return {};
+  if (op.gradients.batches.count != 1 || !is_plain_sgd(op) || op.gradients.loss.objective) return {};
   const at::Tensor& weights = calls.input(0);
   BatchReader batches(calls.input<SharedExamples>(1)->ids, op.gradients.batches);
   TunedPasses::Step next;
@@ -146,10 +172,13 @@ std::vector<Outputs> gradient_kernel(const KernelContext& context, const Calls& 
     schedule.add(op, calls.input<SharedExamples>(1, member)->ids);
   }
   const MinibatchPerModel& minibatches = schedule.at(0);
-  const at::Tensor result = context.train->gradient(minibatches, calls.rows(0));
+  const ModelPasses::Results made = context.train->gradient(
+      minibatches, calls.rows(0), function_inputs(context, calls, 2, minibatches.losses));
   count_pass(context, calls, minibatches, false);
-  context.divergence->require_finite(calls, result, "its gradient became infinite or NaN");
-  return calls.results({result});
+  context.divergence->require_finite(calls, made.gradient, "its gradient became infinite or NaN");
+  std::vector<at::Tensor> results{made.gradient};
+  for (const at::Tensor& rows : made.others) results.push_back(stored_result(context, calls, rows));
+  return calls.results(results);
 }
 
 std::vector<Outputs> apply_kernel(const KernelContext& context, const Calls& calls) {
@@ -163,7 +192,6 @@ std::vector<Outputs> apply_kernel(const KernelContext& context, const Calls& cal
   return finish_steps(context, calls, stepper);
 }
 
-// These clear all that may differ between the members of a batch.
 
 ApplyOp shared_part(ApplyOp op) {
   op.rule.lr = 0;
@@ -172,9 +200,14 @@ ApplyOp shared_part(ApplyOp op) {
   return op;
 }
 
+}  // namespace
+
 GradientOp shared_part(const GradientOp& op) {
-  return {op.size,
-          {.activation_bits = op.loss.activation_bits, .activation_gain = op.loss.activation_gain}};
+  GradientOp shared{
+      op.size,
+      {.activation_bits = op.loss.activation_bits, .activation_gain = op.loss.activation_gain}};
+  if (op.loss.objective) shared.loss.objective = shared_part(*op.loss.objective);
+  return shared;
 }
 
 Batching::Kind training_kind(const KernelContext& context, const GradientOp& op, OpArguments key) {
@@ -184,8 +217,6 @@ Batching::Kind training_kind(const KernelContext& context, const GradientOp& op,
           context.runtime->pass_sizes().most_trained(context.layout(op.size), op.loss, length),
           Batching::Priority::kTraining, length, op.batches.count};
 }
-
-}  // namespace
 
 void add_training_kernels(std::map<OpCode, Kernel>& table) {
   table[TrainOp::kOp.code] = {train_kernel, [](const KernelContext& context, const Op& given) {
@@ -197,7 +228,9 @@ void add_training_kernels(std::map<OpCode, Kernel>& table) {
   table[GradientOp::kOp.code] = {
       gradient_kernel, [](const KernelContext& context, const Op& given) {
         const auto op = given.arguments.as<GradientOp>();
-        return training_kind(context, op, OpArguments::of(shared_part(op)));
+        // What an objective gives besides may have a row for each example.
+        const std::int64_t rows = op.loss.objective ? op.batches.examples_seen(op.examples) : 0;
+        return training_kind(context, op, OpArguments::of(std::pair(shared_part(op), rows)));
       }};
   table[ApplyOp::kOp.code] = {apply_kernel, [](const KernelContext& context, const Op& given) {
                                 const auto op = given.arguments.as<ApplyOp>();
@@ -209,15 +242,16 @@ void add_training_kernels(std::map<OpCode, Kernel>& table) {
 void count_pass(const KernelContext& context, const Calls& calls,
                 const MinibatchPerModel& minibatches, bool scales_loss) {
   if (context.work_of(calls[0]) == nullptr) return;
-  const Work each =
-      context.train->shortfall(minibatches.size, minibatches.losses.front(), scales_loss);
-  for (const auto& models : context.train->passes_for(minibatches.size, minibatches.examples)) {
+  const Loss& loss = minibatches.losses.front();
+  const Work each = context.train->shortfall(minibatches.size, loss, scales_loss);
+  for (const auto& models : context.train->passes_for(minibatches.size, minibatches.examples, loss, SharedPass::kGradients)) {
     std::map<WorkCounter*, Work> parts;
     std::int64_t length = 0;
     for (const std::size_t model : models) {
       Work& part = parts[context.work_of(calls[model])];
       ++part.steps;
       part.examples += std::ssize(minibatches.examples[model]);
+      part.flops += context.train->flops_of_step(minibatches.size, loss, std::ssize(minibatches.examples[model]));
       length = std::max(length, std::ssize(minibatches.examples[model]));
     }
     for (auto& [counter, part] : parts) {
@@ -225,7 +259,6 @@ void count_pass(const KernelContext& context, const Calls& calls,
       part.passes = 1;
       part.steps_of_other_runs = std::ssize(models) - part.steps;
       part.padding = (part.steps * length) - part.examples;
-      part.flops = examples * static_cast<double>(context.layout(minibatches.size).gradient_flops);
       for (const auto& [obstacle, flops] : each.untuned_flops)
         part.untuned_flops[obstacle] = examples * flops;
       part.unbatched = each.unbatched;

@@ -146,7 +146,7 @@ void add_vector_kernels(std::map<OpCode, Kernel>& table) {
   table[CombineOp::kOp.code] = {combine_kernel, [](const KernelContext& context, const Op& given) {
                                   const auto op = given.arguments.as<CombineOp>();
                                   const int size = op.size;
-                                  const int key = op.of_models.empty() ? size : -size;
+                                  const std::pair key(size, op.of_models.empty());
                                   return given.inputs.size() > kMostTermsAddedInTurn
                                              ? Batching::Kind{}
                                              : context.kind_holding(key,

@@ -3,6 +3,7 @@
 #include <ATen/ATen.h>
 #include <mutex>
 #include <numeric>
+#include <ranges>
 #include "models/keyed_streams.h"
 
 namespace starling {
@@ -79,6 +80,39 @@ DeviceExamples::Chunk DeviceExamples::gather(const ExamplesPerModel& examples,
   return chunk;
 }
 
+void DeviceExamples::trim(Chunk& chunk, const ExamplesPerModel& examples, Stretch stretch) const {
+  // PyTorch exports a dynamic axis for lengths from 2 on.
+  std::int64_t length = std::min(2, data_->shape.width);
+  for (const std::span<const ExampleId> own : examples) {
+    for (const ExampleId example : own | std::views::drop(stretch.first) | std::views::take(stretch.count))
+      length = std::max<std::int64_t>(length, split_->lengths[example]);
+  }
+  chunk.features = chunk.features.narrow(-1, 0, length);
+  if (data_->task == TaskKind::kNextToken) chunk.targets = chunk.targets.narrow(-1, 0, length);
+}
+
+at::Tensor DeviceExamples::features_for(const GraphInput& input, const Chunk& chunk) const {
+  const bool takes_bytes = input.is_integer() && !split_->pixels.empty();
+  return takes_bytes ? (chunk.features * 255).round_() : chunk.features;
+}
+
+void DeviceExamples::redraw(const at::Tensor& features, const MinibatchPerModel& minibatches,
+                            std::int64_t first) const {
+  for (std::int64_t model = 0; model < features.size(1); ++model) {
+    std::vector<std::int64_t> rows;
+    for (const ExampleId example : minibatches.examples[model] | std::views::drop(first) |
+                                       std::views::take(features.size(0)))
+      rows.push_back(data_->row_of(example));
+    // A minibatch has either a device's examples, or those of one further set.
+    if (rows.empty() || std::ranges::max(rows) >= data_->redraw->rows) continue;
+    std::vector<float> numbers(rows.size() * data_->shape.numbers());
+    data_->redraw->draw(rows, subkey(static_cast<RandomKey>(minibatches.keys[model]), -1 - first), numbers);
+    const at::Tensor own = features.select(1, model).narrow(0, 0, std::ssize(rows));
+    own.copy_(runtime_->upload(numbers, runtime_->arithmetic()).view(own.sizes()));
+    if (!split_->pixels.empty()) own.mul_(1.0 / 255);
+  }
+}
+
 void DeviceExamples::normalize(const at::Tensor& features) const {
   if (mean_.defined())
     features.view({-1, mean_.size(0), split_->normalization.run}).sub_(mean_).div_(deviation_);
@@ -101,6 +135,7 @@ DeviceExamples::Chunk DeviceExamples::for_training(const MinibatchPerModel& mini
                                                    Stretch stretch,
                                                    std::int64_t piece_length) const {
   Chunk chunk = gather(minibatches.examples, stretch);
+  if (data_->redraw) redraw(chunk.features, minibatches, stretch.first);
   chunk.features = augment(chunk.features, minibatches, stretch.first, piece_length);
   normalize(chunk.features);
 

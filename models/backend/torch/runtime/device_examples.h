@@ -32,7 +32,7 @@ class DeviceExamples {
     at::Tensor features;  ///< [examples, models, channels, height, width]
     at::Tensor labels;    ///< [examples, models]
     at::Tensor targets;   ///< [examples, models, targets], unless the task is classification.
-    at::Tensor mask;      ///< Undefined unless there is padding; see padding.h.
+    at::Tensor mask;      ///< Undefined unless there is padding; see task_losses.h.
   };
   struct Stretch {
     std::int64_t first = 0;
@@ -40,6 +40,11 @@ class DeviceExamples {
   };
 
   DeviceExamples(const Runtime& runtime, const Dataset& data, const Split& split);
+
+  /// Cuts sequences down to the longest of those in that stretch.
+  void trim(Chunk& chunk, const ExamplesPerModel& examples, Stretch stretch) const;
+  /// The features as this input of a model takes them.
+  at::Tensor features_for(const GraphInput& input, const Chunk& chunk) const;
 
   /// Without a mask, since the caller drops what the padding gives.
   Chunk for_evaluation(const ExamplesPerModel& examples, Stretch stretch) const;
@@ -49,6 +54,8 @@ class DeviceExamples {
 
  private:
   Chunk gather(const ExamplesPerModel& examples, Stretch stretch) const;
+  void redraw(const at::Tensor& features, const MinibatchPerModel& minibatches,
+              std::int64_t first) const;
   void normalize(const at::Tensor& features) const;
   at::Tensor augment(const at::Tensor& images, const MinibatchPerModel& minibatches,
                      std::int64_t first, std::int64_t piece_length) const;

@@ -1,23 +1,21 @@
 #pragma once
 
+#include <c10/core/impl/LocalDispatchKeySet.h>
 #include <cstdint>
 
 namespace starling {
 
-/// While it lives, it counts the multiply-adds of this thread's matrix products and convolutions,
-/// twice each.
+/// While it lives, it counts the multiply-adds of this thread's matrix products, convolutions,
+/// attention and recurrence, twice each. It adds nothing to the time of other ops.
 class FlopCounter {
  public:
   FlopCounter();
-  ~FlopCounter();
-  FlopCounter(const FlopCounter&) = delete;
-  FlopCounter& operator=(const FlopCounter&) = delete;
 
   /// The count since the last call.
   std::int64_t take();
 
  private:
-  std::uint64_t handle_;
+  c10::impl::IncludeDispatchKeyGuard watching_;
   std::int64_t taken_;
 };
 

@@ -13,7 +13,7 @@ struct Preparation {
   static inline std::mutex mutex;
   /// It goes up when the settings are undone, so that all threads prepare again.
   static inline std::atomic<int> number = 1;
-  static inline int done_for_the_process = 0;
+  static inline std::atomic<int> threads_of_host = 1;
 };
 
 /// All that the old and the new way of choosing float32's precision set. Where only one of them
@@ -69,10 +69,21 @@ void prepare_thread() {
   if (done == Preparation::number) return;
   const std::scoped_lock lock(Preparation::mutex);
   done = Preparation::number;
+  // A thread copies the process's count when it first asks, so that must not come later.
+  at::get_num_threads();
   // Sums split over threads would round differently with their number.
-  if (std::exchange(Preparation::done_for_the_process, done) != done) at::set_num_threads(1);
+  at::set_num_threads(1);
   pool_cpu_buffers();
-  at::init_num_threads();
+}
+
+ThreadsOfHost::ThreadsOfHost() {
+  const std::scoped_lock lock(Preparation::mutex);
+  at::set_num_threads(Preparation::threads_of_host);
+}
+
+ThreadsOfHost::~ThreadsOfHost() {
+  const std::scoped_lock lock(Preparation::mutex);
+  at::set_num_threads(1);
 }
 
 void prepare_for_gpus(bool allows_tf32) {
@@ -101,6 +112,7 @@ BorrowedLibTorch::BorrowedLibTorch() {
     torch.setUserEnabledMkldnn(uses_onednn);
     torch.setDeterministicAlgorithms(is_deterministic, only_warns);
   };
+  Preparation::threads_of_host = at::get_num_threads();
   torch.setFloat32MatmulPrecision("highest");
   for (const at::Float32Op op : {at::Float32Op::CONV, at::Float32Op::RNN})
     torch.setFloat32Precision(at::Float32Backend::MKLDNN, op, at::Float32Precision::IEEE);

@@ -8,6 +8,15 @@ namespace starling {
 
 /// Call it before any work with tensors on a thread.
 void prepare_thread();
+/// While it lives, this thread's ops use as many threads as the host of BorrowedLibTorch had set.
+class ThreadsOfHost {
+ public:
+  ThreadsOfHost();
+  ~ThreadsOfHost();
+  ThreadsOfHost(const ThreadsOfHost&) = delete;
+  ThreadsOfHost& operator=(const ThreadsOfHost&) = delete;
+};
+
 /// Makes a GPU's arithmetic repeatable.
 void prepare_for_gpus(bool allows_tf32);
 

@@ -2,9 +2,11 @@
 
 #include <ATen/ATen.h>
 #include <cmath>
+#include <numeric>
+#include <ranges>
 #include "models/backend/torch/interpreter/graph_runner.h"
 #include "models/backend/torch/runtime/per_model.h"
-#include "models/backend/torch/training/objective.h"
+#include "models/backend/torch/training/task_losses.h"
 #include "sim/io/strings.h"
 
 namespace starling {
@@ -39,7 +41,8 @@ ModelPasses::ModelPasses(const Runtime& runtime, const Problem& problem, const S
       problem_(&problem),
       split_(&split),
       examples_(runtime, *problem.data, split),
-      tuned_(runtime, problem, split) {}
+      tuned_(runtime, problem, split),
+      functions_(runtime, problem, examples_) {}
 
 ModelPasses::~ModelPasses() = default;
 
@@ -64,9 +67,19 @@ const std::string& ModelPasses::fault_under_vmap(int size, SharedPass kind) cons
 
 std::vector<std::vector<std::size_t>> ModelPasses::passes_for(int size,
                                                               const ExamplesPerModel& examples,
+                                                              const Loss& loss,
                                                               SharedPass kind) const {
-  const bool may_pad = !problem_->architecture.at(size).graph->mixes_examples;
-  const bool may_share = examples.size() < 2 || fault_under_vmap(size, kind).empty();
+  if (examples.size() == 1) return {{0}};
+  const Layout& layout = problem_->architecture.at(size);
+  const bool may_pad = !layout.graph->mixes_examples && !loss.objective;
+  bool may_share = !obstacle_to_batching(layout) && fault_under_vmap(size, kind).empty();
+  if (loss.objective && may_share) {
+    const LinkedFunction& linked = functions_.linked(*loss.objective, true);
+    may_share = linked.why_alone.empty() &&
+                std::ranges::all_of(linked.function->models | std::views::drop(1), [&](int frozen) {
+                  return fault_under_vmap(frozen, SharedPass::kEvaluations).empty();
+                });
+  }
   std::map<std::size_t, std::vector<std::size_t>> by_length;
   for (std::size_t model = 0; model < examples.size(); ++model) {
     const std::size_t length = may_pad ? 0 : examples[model].size();
@@ -77,11 +90,27 @@ std::vector<std::vector<std::size_t>> ModelPasses::passes_for(int size,
   return passes;
 }
 
+double ModelPasses::flops_of_step(int size, const Loss& loss, std::int64_t examples) const {
+  if (loss.objective) return functions_.linked(*loss.objective, true).flops.gradient.of(1, examples);
+  return static_cast<double>(examples) *
+         static_cast<double>(problem_->architecture.at(size).gradient_flops);
+}
+
 Work ModelPasses::shortfall(int size, const Loss& loss, bool scales_loss) const {
   const Layout& layout = problem_->architecture.at(size);
   const std::optional<Work::Obstacle> obstacle = tuned_.obstacle(loss, scales_loss);
   Work work;
-  if (obstacle) work.untuned_flops[*obstacle] = static_cast<double>(layout.gradient_flops);
+  const LinkedFunction* linked =
+      loss.objective ? &functions_.linked(*loss.objective, true) : nullptr;
+  const Program& program = linked != nullptr ? linked->program : layout.graph->training;
+  if (const std::string why = program.why_eager(); !why.empty()) {
+    work.untuned_flops[{"eager", why}] = flops_of_step(size, loss, 1);
+    if (runtime_->is_batched()) work.unbatched.insert({"eager", why});
+    return work;
+  }
+  if (obstacle) work.untuned_flops[*obstacle] = flops_of_step(size, loss, 1);
+  if (linked != nullptr && !linked->why_alone.empty() && runtime_->is_batched())
+    work.unbatched.insert({linked->function->name, linked->why_alone});
   if (const std::optional<Work::Obstacle> alone = obstacle_to_batching(layout)) {
     if (runtime_->is_batched()) work.unbatched.insert(*alone);
   }
@@ -92,11 +121,12 @@ Work ModelPasses::shortfall(int size, const Loss& loss, bool scales_loss) const 
   }
 
   const at::ScalarType type = scales_loss ? at::kHalf : runtime_->training_type();
-  const Interpreter& interpreter = runner(size, type, !obstacle).training();
+  const Interpreter& interpreter = linked != nullptr ? functions_.interpreter(loss, type, !obstacle)
+                                                     : runner(size, type, !obstacle).training();
   for (const GraphNode* node : interpreter.unbatched_nodes())
     work.unbatched.insert({node->op, "PyTorch has no rule to compute it for many models at once"});
   if (obstacle) return work;
-  const std::vector<bool> needs_gradient = values_with_gradients(layout);
+  const std::vector<bool> needs_gradient = values_with_gradients(program, layout);
   for (const GraphNode* node : interpreter.untuned_nodes()) {
     if (node->flops == 0) continue;
     work.untuned_flops[{node->op, "no tuned kernel takes this op with these arguments"}] +=
@@ -107,23 +137,21 @@ Work ModelPasses::shortfall(int size, const Loss& loss, bool scales_loss) const 
 
 std::vector<at::Tensor> ModelPasses::inputs_of(const Layout& layout,
                                                const DeviceExamples::Chunk& chunk) const {
-  const bool takes_bytes =
-      layout.graph->inputs.front().is_integer() && !problem_->data->train.pixels.empty();
-  std::vector<at::Tensor> inputs{takes_bytes ? (chunk.features * 255).round_() : chunk.features};
+  std::vector<at::Tensor> inputs{examples_.features_for(layout.graph->inputs.front(), chunk)};
   // A copy, since the module may write into its inputs.
   if (problem_->data->task == TaskKind::kCustom) inputs.push_back(chunk.targets.clone());
   return inputs;
 }
 
 double ModelPasses::divisor_of(std::span<const ExampleId> examples,
-                               const Objective& objective) const {
+                               const TaskLosses& task_losses) const {
   const Dataset& data = *problem_->data;
   if (data.task != TaskKind::kNextToken) return static_cast<double>(examples.size());
   std::int64_t counted = 0;
   for (const ExampleId example : examples)
-    counted += counted_targets(targets_of(data, *split_, example).last(objective.places()));
+    counted += counted_targets(targets_of(data, *split_, example).last(task_losses.places()));
   return static_cast<double>(std::max<std::int64_t>(counted, 1)) /
-         static_cast<double>(objective.places());
+         static_cast<double>(task_losses.places());
 }
 
 bool ModelPasses::have_no_target(std::span<const ExampleId> examples) const {
@@ -141,11 +169,11 @@ at::Tensor ModelPasses::chunk_gradient(const MinibatchPerModel& minibatches,
     if (!std::ranges::all_of(minibatches.losses, &Labels::empty, &Loss::only_labels))
       outputs.front() =
           outputs.front() * logit_mask(*runtime_, minibatches.losses, outputs.front());
-    const Objective objective(*problem_->data, chunk, outputs, runtime_->arithmetic());
+    const TaskLosses task_losses(*problem_->data, chunk, outputs, runtime_->arithmetic(), options.counted_places);
     const PerModel lengths(*runtime_, weights.size(0), [&](std::int64_t model) {
-      return divisor_of(minibatches.examples[model], objective);
+      return divisor_of(minibatches.examples[model], task_losses);
     });
-    at::Tensor each = objective.losses();
+    at::Tensor each = task_losses.losses();
     if (chunk.mask.defined()) each = each * chunk.mask.t();
     if (loss_scale.defined()) each = each * loss_scale;
     return lengths.divide(each.sum(1, /*keepdim=*/true)).sum();
@@ -156,28 +184,59 @@ at::Tensor ModelPasses::chunk_gradient(const MinibatchPerModel& minibatches,
       .gradient(weights, inputs_of(layout, chunk), options, loss);
 }
 
-at::Tensor ModelPasses::gradient_in_one_pass(const MinibatchPerModel& minibatches,
-                                             const at::Tensor& weights,
-                                             const at::Tensor& loss_scale) const {
+at::Tensor ModelPasses::counted_places(const Layout& layout, const ExamplesPerModel& examples,
+                                       std::int64_t first,
+                                       const DeviceExamples::Chunk& chunk) const {
+  if (examples.size() > 1 || !layout.graph->has_head) return {};
+  const std::int64_t length = chunk.targets.size(2);
+  std::vector<std::int64_t> places;
+  for (std::int64_t row = 0; row < chunk.targets.size(0); ++row) {
+    const std::span<const float> targets = targets_of(*problem_->data, *split_, examples[0][first + row]);
+    for (std::int64_t place = 0; place < length; ++place) {
+      if (targets[place] != kIgnoredTarget) places.push_back((row * length) + place);
+    }
+  }
+  const bool saves_nothing = places.empty() || std::ssize(places) == chunk.targets.numel();
+  return saves_nothing ? at::Tensor() : runtime_->upload(places, at::kLong);
+}
+
+at::Tensor ModelPasses::gradient_of_task(const MinibatchPerModel& minibatches,
+                                         const at::Tensor& working,
+                                         const at::Tensor& loss_scale) const {
   const Layout& layout = problem_->architecture.at(minibatches.size);
   PassOptions options{
       .is_training = true, .loss = minibatches.losses.front(), .keys = minibatches.keys};
   options.piece_length = examples_in_a_piece(layout, options.loss);
-  const at::Tensor working = loss_scale.defined() ? weights.to(at::kHalf) : weights;
   const auto length = static_cast<std::int64_t>(longest(minibatches.examples));
   const std::int64_t count =
-      runtime_->pass_sizes().training_chunk(layout, options.loss, weights.size(0));
+      runtime_->pass_sizes().training_chunk(layout, options.loss, working.size(0));
   at::Tensor result;
   for (std::int64_t first = 0; first < length; first += count) {
     runtime_->throw_if_given_up();
-    const auto chunk = examples_.for_training(minibatches, {first, count}, options.piece_length);
+    auto chunk = examples_.for_training(minibatches, {first, count}, options.piece_length);
+    if (layout.graph->inputs.front().is_trimmed())
+      examples_.trim(chunk, minibatches.examples, {first, count});
     options.first_piece = first / options.piece_length;
     options.mask = chunk.mask;
+    options.counted_places = counted_places(layout, minibatches.examples, first, chunk);
     const at::Tensor part =
         chunk_gradient(minibatches, working, loss_scale, chunk, options).to(runtime_->arithmetic());
     result = result.defined() ? result.add_(part) : part;
   }
-  const at::Tensor trained = result.slice(1, 0, layout.trainable);
+  return result;
+}
+
+ModelPasses::Results ModelPasses::gradient_in_one_pass(const MinibatchPerModel& minibatches,
+                                                       const at::Tensor& weights,
+                                                       const FunctionInputs& inputs,
+                                                       const at::Tensor& loss_scale) const {
+  const Layout& layout = problem_->architecture.at(minibatches.size);
+  const at::Tensor working = loss_scale.defined() ? weights.to(at::kHalf) : weights;
+  Results results = minibatches.losses.front().objective
+                        ? functions_.gradient(minibatches, working, inputs, loss_scale)
+                        : Results{gradient_of_task(minibatches, working, loss_scale)};
+  results.gradient = results.gradient.to(runtime_->arithmetic());
+  const at::Tensor trained = results.gradient.slice(1, 0, layout.trainable);
   if (loss_scale.defined()) trained.div_(loss_scale);
   // A module's own mean over no targets is 0 / 0, and there is nothing to learn from it.
   for (std::int64_t model = 0; problem_->data->task == TaskKind::kCustom && model < trained.size(0);
@@ -187,32 +246,47 @@ at::Tensor ModelPasses::gradient_in_one_pass(const MinibatchPerModel& minibatche
   const PerModel l2(*runtime_, weights.size(0),
                     [&](std::int64_t model) { return minibatches.losses[model].l2; });
   if (!l2.is_zero()) l2.add_times(trained, weights.slice(1, 0, layout.trainable));
-  return result;
+  return results;
 }
 
-at::Tensor ModelPasses::gradient(const MinibatchPerModel& minibatches, const at::Tensor& weights,
-                                 const at::Tensor& loss_scale) const {
+ModelPasses::Results ModelPasses::gradient(const MinibatchPerModel& minibatches,
+                                           const at::Tensor& weights, const FunctionInputs& inputs,
+                                           const at::Tensor& loss_scale) const {
   const at::Tensor working = runtime_->for_training(weights);
-  if (tuned_.runs_whole(minibatches.size, minibatches.losses.front(), loss_scale.defined()))
-    return tuned_.gradient(minibatches, working).to(weights.dtype());
-  return gradient_in_passes(minibatches, working, loss_scale, SharedPass::kGradients)
-      .to(weights.dtype());
+  Results results =
+      tuned_.runs_whole(minibatches.size, minibatches.losses.front(), loss_scale.defined())
+          ? Results{tuned_.gradient(minibatches, working)}
+          : gradient_in_passes(minibatches, working, inputs, loss_scale, SharedPass::kGradients);
+  results.gradient = results.gradient.to(weights.dtype());
+  return results;
 }
 
-at::Tensor ModelPasses::gradient_in_passes(const MinibatchPerModel& minibatches,
-                                           const at::Tensor& working, const at::Tensor& loss_scale,
-                                           SharedPass kind) const {
-  const auto passes = passes_for(minibatches.size, minibatches.examples, kind);
-  if (passes.size() == 1) return gradient_in_one_pass(minibatches, working, loss_scale);
-  std::vector<at::Tensor> rows(minibatches.examples.size());
+ModelPasses::Results ModelPasses::gradient_in_passes(const MinibatchPerModel& minibatches,
+                                                     const at::Tensor& working,
+                                                     const FunctionInputs& inputs,
+                                                     const at::Tensor& loss_scale,
+                                                     SharedPass kind) const {
+  const auto passes =
+      passes_for(minibatches.size, minibatches.examples, minibatches.losses.front(), kind);
+  if (passes.size() == 1) return gradient_in_one_pass(minibatches, working, inputs, loss_scale);
+  // By result, and then by model. The gradient comes last.
+  std::vector<std::vector<at::Tensor>> rows;
   for (const std::vector<std::size_t>& models : passes) {
-    const at::Tensor part = gradient_in_one_pass(
+    Results part = gradient_in_one_pass(
         {minibatches.size, chosen_items(minibatches.examples, models),
          chosen_items(minibatches.losses, models), chosen_items(minibatches.keys, models)},
-        chosen_rows(working, models), chosen_rows(loss_scale, models));
-    for (std::int64_t i = 0; i < std::ssize(models); ++i) rows[models[i]] = part[i];
+        chosen_rows(working, models), inputs.of(models), chosen_rows(loss_scale, models));
+    part.others.push_back(part.gradient);
+    rows.resize(part.others.size(), std::vector<at::Tensor>(minibatches.examples.size()));
+    for (std::size_t result = 0; result < rows.size(); ++result) {
+      for (std::int64_t i = 0; i < std::ssize(models); ++i)
+        rows[result][models[i]] = part.others[result][i];
+    }
   }
-  return at::stack(rows);
+  Results results{at::stack(rows.back())};
+  for (std::size_t result = 0; result + 1 < rows.size(); ++result)
+    results.others.push_back(at::stack(rows[result]));
+  return results;
 }
 
 at::Tensor ModelPasses::records_of(int size, const at::Tensor& weights,
@@ -235,7 +309,9 @@ at::Tensor ModelPasses::records_of(int size, const at::Tensor& weights,
     runtime_->throw_if_given_up();
     DeviceExamples::Chunk chunk = examples_.for_evaluation(examples, {first, count});
     if (flip_labels) chunk.labels = (data.classes - 1) - chunk.labels;
-    const PassOptions options{.first_piece = first / count};
+    if (layout.graph->inputs.front().is_trimmed()) examples_.trim(chunk, examples, {first, count});
+    const PassOptions options{.first_piece = first / count,
+                              .counted_places = counted_places(layout, examples, first, chunk)};
     if (pool) {
       pool->add(graph.first_stage(weights, inputs_of(layout, chunk), options));
       labels.push_back(chunk.labels);
@@ -245,13 +321,25 @@ at::Tensor ModelPasses::records_of(int size, const at::Tensor& weights,
     }
     const std::vector<at::Tensor> outputs =
         graph.outputs(weights, inputs_of(layout, chunk), options);
-    records.push_back(Objective(data, chunk, outputs, runtime_->arithmetic()).records());
+    records.push_back(TaskLosses(data, chunk, outputs, runtime_->arithmetic(), options.counted_places).records());
   }
   if (!pool) return at::cat(records, 1);
   const DeviceExamples::Chunk all{.labels = at::cat(labels),
                                   .targets = targets.empty() ? at::Tensor() : at::cat(targets)};
-  return Objective(data, all, graph.last_stage(weights, *pool, length, {}), runtime_->arithmetic())
+  return TaskLosses(data, all, graph.last_stage(weights, *pool, length, {}), runtime_->arithmetic())
       .records();
+}
+
+at::Tensor ModelPasses::records_by_length(int size, const at::Tensor& weights,
+                                          std::span<const ExampleId> examples,
+                                          bool flip_labels) const {
+  std::vector<std::size_t> order(examples.size());
+  std::iota(order.begin(), order.end(), 0);
+  std::ranges::stable_sort(order, {}, [&](std::size_t i) { return split_->lengths[examples[i]]; });
+  const ExampleIds sorted = chosen_items(ExampleIds(examples.begin(), examples.end()), order);
+  const at::Tensor made = records_of(size, weights, {sorted}, flip_labels);
+  const std::vector<std::int64_t> places(order.begin(), order.end());
+  return at::empty_like(made).index_copy_(1, runtime_->upload(places, at::kLong), made);
 }
 
 std::vector<Predictions> ModelPasses::predict_in_one_pass(int size, const at::Tensor& weights,
@@ -261,7 +349,9 @@ std::vector<Predictions> ModelPasses::predict_in_one_pass(int size, const at::Te
   std::vector<Predictions> predictions(examples.size());
   const auto length = static_cast<std::int64_t>(longest(examples));
   if (length == 0) return predictions;
-  const at::Tensor made = records_of(size, weights, examples, flip_labels);
+  const bool is_trimmed = problem_->architecture.at(size).graph->inputs.front().is_trimmed();
+  const at::Tensor made = is_trimmed ? records_by_length(size, weights, examples.front(), flip_labels)
+                                     : records_of(size, weights, examples, flip_labels);
   const std::int64_t width = made.size(2);
   const std::vector<double> records = Runtime::to_host(made);
   for (std::size_t model = 0; model < examples.size(); ++model) {
@@ -290,7 +380,7 @@ std::vector<Predictions> ModelPasses::predict(int size, const at::Tensor& weight
   const at::Tensor working = runtime_->for_training(weights);
   if (tuned_.runs_whole(size, {}, false))
     return {tuned_.predict(size, working, examples.front(), flip_labels)};
-  const auto passes = passes_for(size, examples, SharedPass::kEvaluations);
+  const auto passes = passes_for(size, examples, {}, SharedPass::kEvaluations);
   if (passes.size() == 1) return predict_in_one_pass(size, working, examples, flip_labels);
   std::vector<Predictions> predictions(examples.size());
   for (const std::vector<std::size_t>& models : passes) {

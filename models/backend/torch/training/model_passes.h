@@ -4,11 +4,12 @@
 #include "models/backend/torch/runtime/device_examples.h"
 #include "models/backend/torch/training/tuned_passes.h"
 #include "models/scoring/scores.h"
+#include "models/backend/torch/training/function_passes.h"
 
 namespace starling {
 
 class GraphRunner;
-class Objective;
+class TaskLosses;
 struct PassOptions;
 
 /// Gradients and predictions on one split of the data, for weights [models, count]. A model that is
@@ -18,14 +19,20 @@ class ModelPasses {
   ModelPasses(const Runtime& runtime, const Problem& problem, const Split& split);
   ~ModelPasses();
 
-  /// If `loss_scale` is defined, it is [models, 1], and the passes run in float16.
-  at::Tensor gradient(const MinibatchPerModel& minibatches, const at::Tensor& weights,
-                      const at::Tensor& loss_scale = {}) const;
+  using Results = FunctionPasses::Results;
+
+  /// `inputs` are for an objective, and have a row for each model at least. If `loss_scale` is
+  /// defined, it is [models, 1], and the passes run in float16.
+  Results gradient(const MinibatchPerModel& minibatches, const at::Tensor& weights,
+                   const FunctionInputs& inputs, const at::Tensor& loss_scale = {}) const;
   /// As gradient() for one model's weights [1, count], but with a row for each of `singles`, which
   /// have one example each. They share one pass if they can.
-  at::Tensor gradient_of_each(const MinibatchPerModel& singles, const at::Tensor& weights) const {
-    return gradient_in_passes(singles, weights.expand({std::ssize(singles.examples), -1}), {},
-                              SharedPass::kExamples);
+  at::Tensor gradient_of_each(const MinibatchPerModel& singles, const at::Tensor& weights,
+                              const FunctionInputs& inputs) const {
+    return gradient_in_passes(singles, weights.expand({std::ssize(singles.examples), -1}),
+                              inputs.of(std::vector<std::size_t>(singles.examples.size())), {},
+                              SharedPass::kExamples)
+        .gradient;
   }
   /// A model may have no examples.
   std::vector<Predictions> predict(int size, const at::Tensor& weights,
@@ -33,10 +40,14 @@ class ModelPasses {
                                    bool flip_labels = false) const;
 
   const TunedPasses& tuned() const { return tuned_; }
-  /// The models that share a pass. All do, unless the graph mixes examples, which rules out
-  /// padding, or gives other numbers under vmap.
+  const FunctionPasses& functions() const { return functions_; }
+  const DeviceExamples& examples() const { return examples_; }
+  /// The models that share a pass. All do, unless the graph mixes examples or there is an objective,
+  /// which rules out padding, or the graph gives other numbers under vmap.
   std::vector<std::vector<std::size_t>> passes_for(int size, const ExamplesPerModel& examples,
-                                                   SharedPass kind = SharedPass::kGradients) const;
+                                                   const Loss& loss, SharedPass kind) const;
+  /// The FLOPs of a gradient on that many examples.
+  double flops_of_step(int size, const Loss& loss, std::int64_t examples) const;
   /// For one example of steps that have been taken: the FLOPs that were not on tuned kernels, and
   /// what ran model by model.
   Work shortfall(int size, const Loss& loss, bool scales_loss) const;
@@ -46,19 +57,29 @@ class ModelPasses {
   std::vector<at::Tensor> inputs_of(const Layout& layout, const DeviceExamples::Chunk& chunk) const;
   /// It is found on first use, so that a run tries only the paths that it takes.
   const std::string& fault_under_vmap(int size, SharedPass kind) const;
-  at::Tensor gradient_in_passes(const MinibatchPerModel& minibatches, const at::Tensor& working,
-                                const at::Tensor& loss_scale, SharedPass kind) const;
-  at::Tensor gradient_in_one_pass(const MinibatchPerModel& minibatches, const at::Tensor& weights,
-                                  const at::Tensor& loss_scale) const;
+  Results gradient_in_passes(const MinibatchPerModel& minibatches, const at::Tensor& working,
+                             const FunctionInputs& inputs, const at::Tensor& loss_scale,
+                             SharedPass kind) const;
+  Results gradient_in_one_pass(const MinibatchPerModel& minibatches, const at::Tensor& weights,
+                               const FunctionInputs& inputs, const at::Tensor& loss_scale) const;
+  at::Tensor gradient_of_task(const MinibatchPerModel& minibatches, const at::Tensor& working,
+                              const at::Tensor& loss_scale) const;
+  /// See PassOptions::counted_places. It is undefined where all places are computed.
+  at::Tensor counted_places(const Layout& layout, const ExamplesPerModel& examples,
+                            std::int64_t first, const DeviceExamples::Chunk& chunk) const;
   at::Tensor chunk_gradient(const MinibatchPerModel& minibatches, const at::Tensor& weights,
                             const at::Tensor& loss_scale, const DeviceExamples::Chunk& chunk,
                             const PassOptions& options) const;
-  /// What the sum of Objective::losses() over these examples is divided by.
-  double divisor_of(std::span<const ExampleId> examples, const Objective& objective) const;
+  /// What the sum of TaskLosses::losses() over these examples is divided by.
+  double divisor_of(std::span<const ExampleId> examples, const TaskLosses& task_losses) const;
   bool have_no_target(std::span<const ExampleId> examples) const;
-  /// As Objective::records() for all the examples.
+  /// As TaskLosses::records() for all the examples.
   at::Tensor records_of(int size, const at::Tensor& weights, const ExamplesPerModel& examples,
                         bool flip_labels) const;
+  /// The same for one model, with sequences of about one length together, which leaves little
+  /// padding.
+  at::Tensor records_by_length(int size, const at::Tensor& weights,
+                               std::span<const ExampleId> examples, bool flip_labels) const;
   std::vector<Predictions> predict_in_one_pass(int size, const at::Tensor& weights,
                                                const ExamplesPerModel& examples,
                                                bool flip_labels) const;
@@ -68,6 +89,7 @@ class ModelPasses {
   const Split* split_;
   DeviceExamples examples_;
   TunedPasses tuned_;
+  FunctionPasses functions_;
   mutable std::mutex mutex_;
   mutable std::map<std::tuple<int, at::ScalarType, bool>, std::unique_ptr<GraphRunner>> runners_;
   mutable std::mutex checking_;

@@ -51,6 +51,14 @@ Stepper::Stepper(const Runtime& runtime, const Layout& layout, std::vector<Apply
     if (mixed) scalar(kScale).fill_(rule_.first_scale);
     if (is_for_servers(rule_.kind)) vector(1).fill_(rule_.epsilon * rule_.epsilon);
   }
+  if (!rule_.rate_shares.empty()) {
+    rate_shares_ = at::zeros({layout.count}, runtime.options().dtype(runtime.arithmetic()));
+    for (const Block& block : layout.blocks) {
+      if (const std::optional<std::size_t> place = rule_.rate_of(block.name))
+        rate_shares_.narrow(0, block.offset, block.count()).fill_(rule_.rate_shares[*place].share);
+    }
+    rate_shares_ = rate_shares_.narrow(0, 0, layout.trainable);
+  }
   all_weights_ = weights_;
   all_state_ = state_;
 }
@@ -114,6 +122,8 @@ void Stepper::step_with_tensors(const at::Tensor& gradient) const {
   const at::Tensor whole = weights_.to(runtime_->arithmetic());
   const at::Tensor w = whole.slice(1, 0, layout_->trainable);
   const at::Tensor g = gradient.slice(1, 0, layout_->trainable).to(runtime_->arithmetic());
+  // Every rule moves the weights in proportion to its rate, which its state does not depend on.
+  const at::Tensor before = rate_shares_.defined() ? w.clone() : at::Tensor();
   using enum UpdateRule::Kind;
   if (rule_.precision == UpdateRule::Precision::kMixed) {
     mixed_adam(w, g);
@@ -123,11 +133,14 @@ void Stepper::step_with_tensors(const at::Tensor& gradient) const {
     adam(w, clipped(g));
   } else if (rule_.kind == kAdadelta) {
     adadelta(w, clipped(g));
+  } else if (rule_.kind == kRmsProp) {
+    rms_prop(w, clipped(g));
   } else if (is_for_servers(rule_.kind)) {
     server_adam(w, g);
   } else {
     plug_in(w, clipped(g));
   }
+  if (before.defined()) w.copy_(before.lerp_(w, rate_shares_));
   step_statistics(whole, gradient);
   if (rule_.precision == UpdateRule::Precision::kHalf) {
     weights_.copy_(whole.to(at::kHalf));
@@ -137,7 +150,7 @@ void Stepper::step_with_tensors(const at::Tensor& gradient) const {
 }
 
 bool Stepper::has_tuned_update() const {
-  return !runtime_->obstacle() && rule_.precision == UpdateRule::Precision::kFull &&
+  return !runtime_->obstacle() && rule_.precision == UpdateRule::Precision::kFull && rule_.rate_shares.empty() &&
          (rule_.kind == UpdateRule::Kind::kSgd || rule_.kind == UpdateRule::Kind::kAdam);
 }
 
@@ -242,6 +255,12 @@ void Stepper::adadelta(const at::Tensor& w, const at::Tensor& g) const {
       vector(1).add(rule_.epsilon).sqrt_().div_(v.add(rule_.epsilon).sqrt_()).mul_(g);
   vector(1).mul_(rho).addcmul_(d, d, 1 - rho);
   minus_lr().add_times(w, d);
+}
+
+/// v is a running mean of g²;  b = μ b + g / (√v + ε);  w -= lr b
+void Stepper::rms_prop(const at::Tensor& w, const at::Tensor& g) const {
+  const at::Tensor v = vector(0).mul_(rule_.square_decay).addcmul_(g, g, 1 - rule_.square_decay);
+  minus_lr().add_times(w, vector(1).mul_(rule_.momentum).addcdiv_(g, v.sqrt().add_(rule_.epsilon)));
 }
 
 /// Reddi et al., Adaptive federated optimization, Algorithm 2: v starts at ε², and no bias is

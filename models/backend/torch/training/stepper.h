@@ -69,6 +69,7 @@ class Stepper {
   void adam(const at::Tensor& w, const at::Tensor& g) const;
   void mixed_adam(const at::Tensor& w, const at::Tensor& gradient) const;
   void adadelta(const at::Tensor& w, const at::Tensor& g) const;
+  void rms_prop(const at::Tensor& w, const at::Tensor& g) const;
   void server_adam(const at::Tensor& w, const at::Tensor& g) const;
   void plug_in(const at::Tensor& w, const at::Tensor& g) const;
 
@@ -80,6 +81,7 @@ class Stepper {
   at::Tensor weights_;
   at::Tensor state_;
   at::Tensor offsets_;
+  at::Tensor rate_shares_;  ///< For each trained number. It is undefined if they are all 1.
   at::Tensor all_weights_, all_state_;
 };
 

@@ -28,13 +28,14 @@ std::optional<Work::Obstacle> TunedPasses::obstacle(const Loss& loss, bool scale
   if (runtime_->obstacle()) return runtime_->obstacle();
   if (loss.activation_bits > 0 || loss.activation_gain != 1)
     return {{"strategy", "the tuned kernels neither round nor scale activations"}};
-  if (!loss.only_labels.empty()) return {{"strategy", "the tuned kernels do not mask logits"}};
+  if (problem_->data->redraw) return {{"eager", problem_->data->redraw->why}};
+  if (!loss.only_labels.empty() && !loss.objective) return {{"strategy", "the tuned kernels do not mask logits"}};
   if (scales_loss) return {{"train.optimizer", "the tuned kernels have no float16 passes"}};
   return std::nullopt;
 }
 
 bool TunedPasses::runs_whole(int size, const Loss& loss, bool scales_loss) const {
-  return !obstacle(loss, scales_loss) &&
+  return !loss.objective && !obstacle(loss, scales_loss) &&
          TunedNetwork<float>::can_run(problem_->architecture.at(size), *problem_->data);
 }
 

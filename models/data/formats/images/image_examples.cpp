@@ -25,7 +25,7 @@ Shape read_image_size(const Settings& settings) {
 
 void repeat_grey_planes(RawExamples& examples) {
   const std::int64_t plane = examples.shape.positions();
-  std::vector<std::uint8_t> colour;
+  MappedVector<std::uint8_t> colour;
   for (auto grey = examples.pixels.begin(); grey != examples.pixels.end(); grey += plane) {
     for (int channel = 0; channel < 3; ++channel) colour.insert(colour.end(), grey, grey + plane);
   }

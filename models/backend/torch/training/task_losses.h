@@ -11,11 +11,12 @@
 namespace starling {
 
 /// A task's loss, and what its metrics need, from the outputs of several models.
-class Objective {
+class TaskLosses {
  public:
   /// Each output has the models along its first axis. Sums are done in `type`.
-  Objective(const Dataset& data, const DeviceExamples::Chunk& chunk,
-            const std::vector<at::Tensor>& outputs, at::ScalarType type);
+  TaskLosses(const Dataset& data, const DeviceExamples::Chunk& chunk,
+            const std::vector<at::Tensor>& outputs, at::ScalarType type,
+             at::Tensor counted_places = {});
 
   /// As [models, examples]. In next-token it is a mean over all the places, where a target that is
   /// left out adds 0.
@@ -23,17 +24,27 @@ class Objective {
   /// As [models, examples, numbers]: the loss, in classification the predicted label, in next-token
   /// the example's weight, and then what Predictions::outputs holds.
   at::Tensor records() const;
-  /// In next-token, how many of an example's last targets are predicted.
-  std::int64_t places() const { return outputs_.front().size(2); }
+  /// In next-token, how many of an example's last targets are predicted, or would be if it had not
+  /// been trimmed.
+  std::int64_t places() const { return places_; }
 
  private:
   /// For next-token, whose model may predict only the token after the window.
   at::Tensor true_tokens() const;
+  /// Of a number for each row of logits, the sum for each example over places().
+  at::Tensor mean_over_places(const at::Tensor& numbers) const;
 
   TaskKind task_;
   at::Tensor labels_, targets_;
+  at::Tensor counted_places_;  ///< As in PassOptions.
+  std::int64_t places_ = 0;
   std::vector<at::Tensor> outputs_;  ///< Each is [models, examples, ...].
 };
+
+/// One model's loss on a whole minibatch, as PyTorch's own losses reduce it. `class_weights` may be
+/// undefined.
+at::Tensor mean_task_loss(TaskKind task, const at::Tensor& output, const at::Tensor& target,
+                          const at::Tensor& class_weights, double label_smoothing);
 
 struct NormalizedBatch {
   at::Tensor values;

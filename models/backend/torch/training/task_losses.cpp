@@ -1,4 +1,4 @@
-#include "models/backend/torch/training/objective.h"
+#include "models/backend/torch/training/task_losses.h"
 
 #include <ATen/ATen.h>
 
@@ -13,9 +13,9 @@ at::Tensor cross_entropies(const at::Tensor& logits, const at::Tensor& labels) {
 
 }  // namespace
 
-Objective::Objective(const Dataset& data, const DeviceExamples::Chunk& chunk,
-                     const std::vector<at::Tensor>& outputs, at::ScalarType type)
-    : task_(data.task), labels_(chunk.labels.t()) {
+TaskLosses::TaskLosses(const Dataset& data, const DeviceExamples::Chunk& chunk,
+                     const std::vector<at::Tensor>& outputs, at::ScalarType type, at::Tensor counted_places)
+    : task_(data.task), labels_(chunk.labels.t()), counted_places_(std::move(counted_places)) {
   if (chunk.targets.defined()) targets_ = chunk.targets.transpose(0, 1);
   const std::int64_t models = labels_.size(0);
   const std::int64_t examples = labels_.size(1);
@@ -25,7 +25,9 @@ Objective::Objective(const Dataset& data, const DeviceExamples::Chunk& chunk,
       // A mean over the examples counts for each of them.
       output = output.reshape({models, -1, 1}).expand({-1, examples, -1});
     } else if (task_ == TaskKind::kNextToken) {
-      output = output.reshape({models, examples, -1, output.size(-1)});
+      if (!counted_places_.defined()) output = output.reshape({models, examples, -1, output.size(-1)});
+      const bool has_all = counted_places_.defined() || output.size(2) == targets_.size(2);
+      places_ = has_all ? data.targets_each : output.size(2);
     } else {
       output = output.reshape({models, examples, -1});
     }
@@ -36,9 +38,19 @@ Objective::Objective(const Dataset& data, const DeviceExamples::Chunk& chunk,
   }
 }
 
-at::Tensor Objective::true_tokens() const { return targets_.slice(2, -places()).to(at::kLong); }
+at::Tensor TaskLosses::true_tokens() const {
+  if (!counted_places_.defined()) return targets_.slice(2, -places()).to(at::kLong);
+  return targets_.reshape({1, -1}).index_select(1, counted_places_).to(at::kLong);
+}
 
-at::Tensor Objective::losses() const {
+at::Tensor TaskLosses::mean_over_places(const at::Tensor& numbers) const {
+  const at::Tensor wide = numbers.to(outputs_.front().dtype());
+  if (!counted_places_.defined()) return wide.size(2) == places_ ? wide.mean(2) : wide.sum(2) / places_;
+  const at::Tensor all = wide.new_zeros({1, targets_.numel()}).index_copy(1, counted_places_, wide);
+  return all.view(targets_.sizes()).sum(2) / places_;
+}
+
+at::Tensor TaskLosses::losses() const {
   const at::Tensor& output = outputs_.front();
   switch (task_) {
     case TaskKind::kClassification:
@@ -49,14 +61,14 @@ at::Tensor Objective::losses() const {
     case TaskKind::kRegression:
       return (output - targets_).square().mean(2);
     case TaskKind::kNextToken:
-      return cross_entropies(output, true_tokens()).mean(2);
+      return mean_over_places(cross_entropies(output, true_tokens()));
     case TaskKind::kCustom:
       break;
   }
   return output.squeeze(2);
 }
 
-at::Tensor Objective::records() const {
+at::Tensor TaskLosses::records() const {
   const at::Tensor& output = outputs_.front();
   std::vector<at::Tensor> parts{losses().unsqueeze(2)};
   if (task_ == TaskKind::kClassification) {
@@ -64,16 +76,48 @@ at::Tensor Objective::records() const {
     if (output.size(2) == 2) parts.push_back(output.narrow(2, 1, 1) - output.narrow(2, 0, 1));
   } else if (task_ == TaskKind::kNextToken) {
     const auto share_of = [&](const at::Tensor& is_so) {
-      return is_so.to(output.dtype()).mean(2, /*keepdim=*/true);
+      return mean_over_places(is_so).unsqueeze(2);
     };
     const at::Tensor counted = share_of(true_tokens().ne(kIgnoredTarget));
     parts = {parts.front() / counted, counted,
-             share_of(output.argmax(3).eq(true_tokens())) / counted};
+             share_of(output.argmax(-1).eq(true_tokens())) / counted};
   } else {
     parts.insert(parts.end(), outputs_.begin() + (task_ == TaskKind::kCustom ? 1 : 0),
                  outputs_.end());
   }
   return at::cat(parts, 2);
+}
+
+at::Tensor mean_task_loss(TaskKind task, const at::Tensor& output, const at::Tensor& target,
+                          const at::Tensor& class_weights, double label_smoothing) {
+  const std::int64_t examples = target.size(0);
+  const at::Tensor weights = class_weights.defined() ? class_weights.to(output.dtype()) : at::Tensor();
+  if (task == TaskKind::kRegression) return (output.reshape(target.sizes()) - target).square().mean();
+  if (task == TaskKind::kMultiLabel) {
+    const at::Tensor soft = (target.to(output.dtype()) * (1 - label_smoothing)) + (label_smoothing / 2);
+    return at::binary_cross_entropy_with_logits(output.reshape(target.sizes()), soft, weights);
+  }
+  at::Tensor logits = output.reshape({examples, -1});
+  at::Tensor labels = target.reshape({examples, -1}).to(at::kLong);
+  if (task == TaskKind::kNextToken) {
+    logits = output.reshape({-1, output.size(-1)});
+    labels = labels.slice(1, -logits.size(0) / examples);
+  } else if (logits.size(1) == 1) {
+    logits = at::constant_pad_nd(logits, {1, 0});
+  }
+  labels = labels.reshape(-1);
+  if (task == TaskKind::kClassification && !weights.defined() && label_smoothing == 0)
+    return at::cross_entropy_loss(logits, labels);
+  // These ops all have rules for vmap. A minibatch in which nothing counts has the loss 0.
+  const at::Tensor counts = labels.ne(kIgnoredTarget);
+  const at::Tensor known = (labels * counts).unsqueeze(1);
+  const at::Tensor logarithms = logits.log_softmax(1);
+  const at::Tensor weighted = weights.defined() ? logarithms * weights : logarithms;
+  at::Tensor each = weighted.gather(1, known).squeeze(1);
+  if (label_smoothing > 0) each = each.lerp(weighted.mean(1), label_smoothing);
+  const at::Tensor total =
+      (weights.defined() ? weights.gather(0, known.squeeze(1)) * counts : counts).sum();
+  return -(each * counts).sum() / total.masked_fill(total.eq(0), 1);
 }
 
 NormalizedBatch masked_batch_norm(const at::Tensor& x, const at::Tensor& mask,

@@ -1,0 +1,10 @@
+#pragma once
+
+#include "models/spec/layout.h"
+
+namespace starling {
+
+/// The model of the EagerFitOp that this thread is running.
+const Layout& layout_of_eager_fit();
+
+}  // namespace starling
