@@ -92,6 +92,10 @@ class Trainer {
     return compute_gradient(std::move(model), {train_->l2});
   }
   Task<Weights> compute_gradient(Weights model, Loss loss);
+  Task<Weights> gradient_of(const BoundFunction& objective, Weights model) {
+    Loss loss = completed({train_->l2}, objective, model);
+    return compute_gradient(std::move(model), std::move(loss));
+  }
   /// The same for each of several models of one size, all on one batch.
   Task<std::vector<Weights>> compute_gradients(std::vector<Weights> models, Loss loss);
   /// Its next minibatch, on which it can then make any number of passes. This takes no time.

@@ -43,6 +43,11 @@ void shift_labels(RawData& raw) {
 void measure_lengths(Dataset& data) {
   const NamedInput* mask = input_named(data.columns, "attention_mask");
   if (mask == nullptr || !are_sequences(data.columns)) return;
+  // A further sequence, such as a decoder's, may go on where the mask has ended.
+  const auto follows_the_mask = [](const NamedInput& input) {
+    return input.name == "attention_mask" || input.name == "token_type_ids" || input.name == "position_ids";
+  };
+  if (std::ssize(data.columns) - std::ranges::count_if(data.columns, follows_the_mask) > 1) return;
   for (Split* split : {&data.train, &data.test}) {
     for (std::int64_t example = 0; example < split->size(); ++example) {
       const auto is_padding = [&](std::int64_t place) {

@@ -68,6 +68,7 @@ void end_at_logits(Program& program, const Dataset& data) {
       (data.task == TaskKind::kMultiLabel || (shape && count_of(*shape) == 1));
   if (!is_over_classes && !is_for_each_label) return;
   program.outputs = {logits};
+  program.ending = is_for_each_label ? "sigmoid" : last->op.substr(last->op.find("::") + 2);
   if (last->op == "aten::sigmoid_") program.nodes.erase(last, program.nodes.end());
 }
 

@@ -156,6 +156,15 @@ class Linker {
                                 {"3", Operand::real(loss_->label_smoothing)},
                                 {"4", Operand::whole(static_cast<int>(task_))}}});
     }
+    // The user's loss is written for what their module returns.
+    if (const std::string& ending = layout(0).graph->training.ending; !ending.empty()) {
+      GraphNode last{.op = "aten::" + ending, .arguments = {{"self", Operand::value(output)}}};
+      if (ending != "sigmoid") {
+        last.overload = "int";
+        last.arguments["dim"] = Operand::whole(-1);
+      }
+      output = add(std::move(last));
+    }
     linked_.task_loss = published_function(loss_->function);
     ProgramCopy own = begin(*linked_.task_loss, "l:");
     own.values = {{own.program->inputs.at(0), output}, {own.program->inputs.at(1), target}};

@@ -102,6 +102,9 @@ struct Program {
   std::set<int> overwritten_tensors;  ///< Those that nodes other than a batch norm change.
   /// A node that writes into memory which another value shows, if there is one.
   std::string writes_in_place;
+  /// Its output is logits. If the module gives probabilities or their logarithms, this op of ATen's
+  /// turns it back into those: softmax, log_softmax or sigmoid.
+  std::string ending;
 };
 
 /// An input of a model, without its first axis.

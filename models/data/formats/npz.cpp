@@ -114,7 +114,9 @@ bool read_npz_part(Bundle& bundle, const Settings& settings, const std::string& 
   const std::vector<std::string> names = names_of_features(settings);
   const auto x = find("x", names.empty() ? std::vector<std::string>{"x", "images", "data", "features"} : std::vector{names.front()});
   const auto y = find("y", {"y", "labels", "label", "targets", "target"});
-  const auto users = find("users", {"users", "user", "devices", "device"});
+  std::vector<std::string> words_for_users{"users", "user", "devices", "device"};
+  for (const std::string& name : names) std::erase(words_for_users, name);
+  const auto users = find("users", words_for_users);
   if (!x && !y) return false;
   if (!x || !y || (settings.has("users") && !users))
     throw InputError({bundle.source()}, text("beside {} an array is missing; it has {}",

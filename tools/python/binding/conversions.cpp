@@ -33,6 +33,21 @@ const Weights& weights_from(nb::handle object) {
       text("expected starling.Weights, but got {}", nb::inst_name(object).c_str()).c_str());
 }
 
+const Tensor& own(const TensorHandle& handle) {
+  require_owner(handle.owner);
+  return handle.tensor;
+}
+
+const Batch& own(const BatchHandle& handle) {
+  require_owner(handle.owner);
+  return handle.batch;
+}
+
+const Tensor& tensor_from(nb::handle object) {
+  if (nb::isinstance<TensorHandle>(object)) return own(*nb::inst_ptr<TensorHandle>(object));
+  throw nb::type_error(text("expected starling.Tensor, but got {}", nb::inst_name(object).c_str()).c_str());
+}
+
 Time time_from(double seconds) {
   if (!(seconds >= 0)) throw std::invalid_argument(text("{} s is not a span of time", seconds));
   return seconds < to_seconds(kNever) ? nearest_time(1.0L * seconds * kSecond) : kNever;
@@ -58,6 +73,20 @@ nb::object to_python(const Weights& weights) {
 
 nb::object to_python(const LazyNumber& number) {
   return nb::cast(NumberHandle{number, HookCall::running().actor().serial()});
+}
+
+nb::object to_python(const Tensor& tensor) {
+  return nb::cast(TensorHandle{tensor, HookCall::running().actor().serial()});
+}
+
+nb::object to_python(const Batch& batch) {
+  return nb::cast(BatchHandle{batch, HookCall::running().actor().serial()});
+}
+
+nb::object to_python(const std::vector<Tensor>& tensors) {
+  nb::list list;
+  for (const Tensor& tensor : tensors) list.append(to_python(tensor));
+  return list;
 }
 
 nb::object to_python(const Profile& profile) {

@@ -14,6 +14,7 @@ std::map<MessageKind, DeclaredMessage>& declared_messages() {
 void assign(double& field, nb::handle given) { field = nb::cast<double>(given); }
 void assign(Weights& weights, nb::handle given) { weights = weights_from(given); }
 void assign(ModelChange& change, nb::handle given) { change.numbers = weights_from(given); }
+void assign(Tensor& tensor, nb::handle given) { tensor = tensor_from(given); }
 void assign(LazyNumber& number, nb::handle given) {
   number = own(nb::cast<const NumberHandle&>(given));
 }
@@ -25,11 +26,11 @@ nb::object object_of(const auto& handle) { return to_python(handle); }
 }  // namespace
 
 std::uint16_t declare_python_message(const std::string& name, nb::handle members) {
-  const std::array<DeclaredMessage::Item, 4> types{0.0, Weights(), ModelChange(), LazyNumber()};
+  const std::array<DeclaredMessage::Item, 5> types{0.0, Weights(), ModelChange(), LazyNumber(), Tensor()};
   DeclaredMessage declared{declare_message(name)};
   for (const nb::handle member : members)
     declared.members.push_back(
-        {types.at(nb::cast<std::size_t>(member[0])), nb::cast<bool>(member[1])});
+        {types.at(nb::cast<std::size_t>(member[0])), nb::cast<bool>(member[1]), nb::cast<bool>(member[2])});
   declared_messages()[declared.kind] = declared;
   return static_cast<std::uint16_t>(declared.kind);
 }

@@ -8,11 +8,12 @@ namespace starling::python {
 
 /// The members of a message whose class is Python's. It takes the place of a struct.
 struct DeclaredMessage {
-  using Item = std::variant<double, Weights, ModelChange, LazyNumber>;
+  using Item = std::variant<double, Weights, ModelChange, LazyNumber, Tensor>;
 
   struct Member {
     Item type;
     bool is_list = false;
+    bool may_be_absent = false;  ///< As the model of a TrainingRequest may.
     std::vector<Item> items;
 
     detail::Section section() const {
@@ -38,6 +39,7 @@ struct DeclaredMessage {
       const auto item = [&reader, &member] {
         std::visit([&](auto& each) { reader.read(each); }, member.items.emplace_back(member.type));
       };
+      if (member.may_be_absent && !reader.has_more_in(member.section())) continue;
       member.is_list ? reader.read_list(member.section(), item) : item();
     }
   }
@@ -46,8 +48,7 @@ struct DeclaredMessage {
   std::vector<Member> members;
 };
 
-/// `members` has a pair for each: the place of its type in DeclaredMessage::Item, and whether it is
-/// a list.
+/// `members` has for each the place of its type in DeclaredMessage::Item, and its two flags.
 std::uint16_t declare_python_message(const std::string& name, nb::handle members);
 
 }  // namespace starling::python

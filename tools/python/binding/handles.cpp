@@ -1,25 +1,14 @@
 #include <nanobind/stl/shared_ptr.h>
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/vector.h>
-#include "models/backend/torch/import/traced_function.h"
 #include "tools/python/binding/conversions.h"
 #include "tools/python/binding/parts.h"
 
 namespace starling::python {
 namespace {
 
-/// Adding an op may have the waiting ones computed, and Ctrl-C needs the lock meanwhile.
-template <class Add>
-auto adding_an_op(const Add& add) {
-  if (!HookCall::running().actor().outline().space->dataflow->is_full()) return add();
-  const nb::gil_scoped_release released;
-  return add();
-}
-
-template <class Add>
-nb::object result_of(const Add& add) {
-  return to_python(adding_an_op(add));
-}
+/// Dividing by zero raises what it does in Python.
+double inverse(double divisor) { return nb::cast<double>(nb::float_(1.0) / nb::float_(divisor)); }
 
 nb::object scaled(const WeightsHandle& handle, double factor) {
   return result_of([&] { return factor * own(handle); });
@@ -54,7 +43,7 @@ void bind_weights(nb::module_& module) {
       .def(
           "__truediv__",
           [](Handle a, double divisor) {
-            return scaled(a, nb::cast<double>(nb::float_(1.0) / nb::float_(divisor)));
+            return scaled(a, inverse(divisor));
           },
           nb::is_operator())
       .def("__neg__", [](Handle a) { return scaled(a, -1); })
@@ -106,43 +95,52 @@ void bind_built_in_ops(nb::module_& module) {
   });
 }
 
-nb::list call_traced(const TracedFunction& function, nb::handle handles,
-                     std::vector<double> numbers) {
-  const Actor& actor = HookCall::running().actor();
-  Weights outline = actor.outline();
-  OpInputs inputs;
-  detail::WeightsList vectors;
-  for (const nb::handle handle : handles) {
-    if (nb::isinstance<NumberHandle>(handle)) {
-      inputs.push_back(&own(*nb::inst_ptr<NumberHandle>(handle)).value);
-      continue;
-    }
-    const Weights& weights = weights_from(handle);
-    if (vectors.empty()) outline.size = weights.size;
-    vectors.push_back(&weights);
-    detail::require_size(weights, outline.size);
-    inputs.push_back(&weights.value);
-  }
-  if (function.draws && actor.device() == nullptr)
-    throw std::invalid_argument("an aggregator has no random stream for its op to draw from");
-  const TracedOp op{function.id, outline.size,
-                    function.draws ? actor.device()->draw_key("traced op") : 0, std::move(numbers)};
-  std::vector<std::int64_t> bytes;
-  for (const bool is_number : function.gives_number)
-    bytes.push_back(is_number ? 0 : outline.space->bytes(outline.size));
-  std::vector<Value> outputs(bytes.size());
-  const auto the_op = [&]() -> const auto& { return op; };
-  adding_an_op([&] { detail::add_op(*outline.space, the_op, inputs, bytes, outputs); });
-  nb::list results;
-  for (std::size_t place = 0; place < outputs.size(); ++place) {
-    if (function.gives_number[place]) {
-      results.append(to_python(LazyNumber(outputs[place])));
-      continue;
-    }
-    const Weights result{outputs[place], outline.size, outline.space, vectors.front()->lineage};
-    results.append(result_of([&] { return detail::with_statistics_of_inputs(result, vectors); }));
-  }
-  return results;
+void bind_tensors(nb::module_& module) {
+  using Handle = const TensorHandle&;
+  constexpr auto kScaled = [](Handle a, double factor) { return result_of([&] { return factor * own(a); }); };
+  nb::class_<TensorHandle>(module, "Tensor",
+      "A handle to numbers of any shape, such as prototypes, logits or a part of a model. Handles "
+      "add, subtract and scale, and a function with @starling.op does anything else.")
+      .def_prop_ro("shape", [](Handle a) { return nb::tuple(nb::cast(a.tensor.shape())); })
+      .def_prop_ro("is_whole", [](Handle a) { return a.tensor.is_whole(); }, "Whether it holds integers, such as labels.")
+      .def("__add__", [](Handle a, Handle b) { return result_of([&] { return own(a) + own(b); }); }, nb::is_operator())
+      .def("__sub__", [](Handle a, Handle b) { return result_of([&] { return own(a) - own(b); }); }, nb::is_operator())
+      .def("__radd__", [=](Handle a, int start) { return start == 0 ? kScaled(a, 1) : nb::object(nb::not_implemented()); }, nb::is_operator())
+      .def("__mul__", kScaled, nb::is_operator())
+      .def("__rmul__", kScaled, nb::is_operator())
+      .def("__truediv__", [=](Handle a, double divisor) { return kScaled(a, inverse(divisor)); }, nb::is_operator())
+      .def("__neg__", [=](Handle a) { return kScaled(a, -1); })
+      .def("__copy__", [](nb::object a) { return a; })
+      .def("__deepcopy__", [](nb::object a, nb::handle /*seen*/) { return a; })
+      .attr("__array_ufunc__") = nb::none();
+  nb::class_<BatchHandle>(module, "Minibatch", "A handle to one minibatch of a device's examples.")
+      .def("__len__", [](const BatchHandle& handle) { return handle.batch.count(); });
+
+  module.def("constant", [](const Sizes& shape, const std::vector<double>& numbers, bool is_whole) {
+    return result_of([&] {
+      Tensor made = constant(*HookCall::running().actor().outline().space, shape, numbers);
+      if (is_whole) made.form = TensorForm::of(shape, TensorForm::Kind::kWhole);
+      return made;
+    });
+  });
+  module.def("exact", [](nb::handle tensor) { return to_python(exact(tensor_from(tensor))); });
+  module.def("mean_of_tensors", [](nb::handle given, const std::vector<double>& weights) {
+    std::vector<Tensor> tensors;
+    for (const nb::handle tensor : given) tensors.push_back(tensor_from(tensor));
+    return to_python([&] {
+      const nb::gil_scoped_release released;
+      return mean(tensors, weights);
+    }());
+  });
+  module.def("part_of", [](nb::handle given, const std::vector<std::string>& patterns) {
+    const Weights& model = weights_from(given);
+    return result_of([&] { return part_of(model, ParameterSet::named(model.layout(), patterns)); });
+  });
+  module.def("with_part", [](nb::handle given, const std::vector<std::string>& patterns, nb::handle part) {
+    const Weights& model = weights_from(given);
+    const Tensor& numbers = tensor_from(part);
+    return result_of([&] { return with_part(model, ParameterSet::named(model.layout(), patterns), numbers); });
+  });
 }
 
 }  // namespace
@@ -150,14 +148,7 @@ nb::list call_traced(const TracedFunction& function, nb::handle handles,
 void bind_handles(nb::module_& module) {
   bind_weights(module);
   bind_built_in_ops(module);
-  nb::class_<TracedFunction>(module, "TracedFunction")
-      .def_static("load",
-                  [](nb::handle members, std::uint64_t id, const std::string& name,
-                     std::vector<bool> gives_number) {
-                    return TracedFunction::load(archive_from(members), id, name,
-                                                std::move(gives_number));
-                  })
-      .def("__call__", call_traced);
+  bind_tensors(module);
 }
 
 }  // namespace starling::python

@@ -40,6 +40,7 @@ class Actor {
 struct ClientRound {
   const LocalRound* round;
   Optimizer* optimizer;
+  Value* eager_state;  ///< See Trainer::train_eagerly. It lasts from round to round.
 };
 
 /// One call of a method of an actor's object, which gets the call's serial and then `argument()`.
@@ -51,7 +52,7 @@ struct Hook {
 };
 
 /// What a hook can wait for.
-using Outcome = std::variant<std::monostate, Weights, LazyNumber, std::optional<Message>,
+using Outcome = std::variant<std::monostate, Weights, LazyNumber, Tensor, std::vector<Tensor>, std::optional<Message>,
                              std::vector<DeviceId>, std::vector<Reply>>;
 
 /// Drives a hook, which may be a coroutine. Python's lock is held only while Python code runs.

@@ -9,6 +9,9 @@
 #include "models/data/task_setting.h"
 #include "tools/python/binding/conversions.h"
 #include "tools/python/binding/parts.h"
+#include "tools/python/binding/functions.h"
+#include "models/data/splits/further_sets.h"
+#include <list>
 
 // A config's modules and data become names in the catalog, and go through the readers of files.
 
@@ -56,7 +59,7 @@ void add_module(Catalog& catalog, const std::string& name, nb::object capture, b
         (*capture)(seed, nb::make_tuple(data.shape.channels, data.shape.height, data.shape.width),
                    std::string(name_of(data.task)), has_labels || data.vocabulary > 0,
                    !data.train.pixels.empty() && data.train.normalization.mean.empty(),
-                   bytes_of(rows.features), bytes_of(rows.targets));
+                   bytes_of(rows.features), bytes_of(rows.targets), columns_of(data), !data.train.lengths.empty());
     const ArchiveFiles files = archive_from(captured[0]);
     auto digest = nb::cast<std::string>(captured[1]);
     auto shared_digest = nb::cast<std::string>(captured[2]);
@@ -71,33 +74,58 @@ void add_module(Catalog& catalog, const std::string& name, nb::object capture, b
   catalog.models.add({name, "A module that was given in Python."}, std::move(maker));
 }
 
-/// From a dict of bytes by name, which must outlive it.
+/// From a dict of arrays of bytes by name, which must outlive it.
 Bundle bundle_from(nb::handle files, std::string source) {
   FileReaders members;
   for (const auto& [name, content] : nb::cast<nb::dict>(files)) {
-    const auto bytes = nb::cast<nb::bytes>(content);
-    members[nb::cast<std::string>(name)].read =
-        [view = std::string_view(bytes.c_str(), bytes.size())] { return std::string(view); };
+    const auto bytes = nb::cast<nb::ndarray<nb::ro, nb::c_contig, nb::device::cpu>>(content);
+    const std::string_view view(static_cast<const char*>(bytes.data()), bytes.nbytes());
+    members[nb::cast<std::string>(name)] = {.read = [view] { return std::string(view); },
+                                            .map = [view] { return SharedBytes{view}; }};
   }
   return {std::move(members), std::move(source)};
 }
 
-/// `format` is npz or csv. `train` and `test` are each as the files of a folder in that format.
-void add_data(Catalog& catalog, const std::string& name, const std::string& format, nb::dict train,
-              nb::dict test) {
+/// `draw(rows, key)` gives an array of floats, or else the words for what it has raised.
+Redraw redraw_by(nb::handle given) {
+  const auto draw = [python = share(given.attr("draw"))](std::span<const std::int64_t> rows, std::uint64_t key, std::span<float> into) {
+    const InterpreterLock lock;
+    const nb::object drawn = (*python)(std::vector(rows.begin(), rows.end()), key);
+    if (nb::isinstance<nb::str>(drawn)) throw std::runtime_error(nb::cast<std::string>(drawn));
+    std::copy_n(nb::cast<nb::ndarray<const float, nb::c_contig>>(drawn).data(), into.size(), into.begin());
+  };
+  return {draw, nb::cast<std::int64_t>(given.attr("rows")), "its Dataset gives other examples each time that it is read"};
+}
+
+/// `format` is npz or csv. `sets` has train, test and the names of RawData::further, each as the
+/// files of a folder in that format.
+void add_data(Catalog& catalog, const std::string& name, const std::string& format, nb::dict sets, nb::handle redrawn) {
   Schema parameters = builtin_datasets().find(format)->parameters;
   std::erase_if(parameters, [](const Parameter& each) { return each.name.ends_with("path"); });
   const ExampleReader read = format == "csv" ? read_csv_tables : read_npz_arrays;
-  const auto make = [read, train = share(std::move(train)),
-                     test = share(std::move(test))](const Settings& settings) {
-    std::optional<InterpreterLock> lock(std::in_place);
-    Bundle training = bundle_from(*train, "data.train");
-    Bundle testing = bundle_from(*test, "data.test");
-    lock.reset();
+  const auto redraw = redrawn.is_none() ? std::nullopt : std::optional(redraw_by(redrawn));
+  const auto make = [read, redraw, sets = share(std::move(sets))](const Settings& settings) {
+    std::list<std::pair<std::string, Bundle>> bundles;
+    {
+      const InterpreterLock lock;
+      for (const auto& [key, files] : nb::cast<nb::dict>(*sets)) {
+        const auto set = nb::cast<std::string>(key);
+        bundles.emplace_back(set, bundle_from(files, "data." + set));
+      }
+    }
     RawData raw;
-    read(training, settings, raw, raw.train);
-    if (!testing.names().empty()) read(testing, settings, raw, raw.test);
-    return assemble(std::move(raw), settings, {&training, &testing});
+    std::vector<const Bundle*> sources;
+    for (auto& [set, bundle] : bundles) {
+      sources.push_back(&bundle);
+      if (set == "train" || set == "test") {
+        read(bundle, settings, raw, set == "train" ? raw.train : raw.test);
+      } else {
+        read_further_set(set, bundle, read, settings, raw);
+      }
+    }
+    Dataset data = assemble(std::move(raw), settings, sources, read);
+    data.redraw = redraw;
+    return data;
   };
   catalog.datasets.add({name, "Examples that were given in Python.", "", parameters}, make);
 }
@@ -114,7 +142,7 @@ void bind_inputs(nb::class_<Catalog>& catalog) {
       .def("names", &ModuleProbe::names)
       .def("has_tuned_path", &ModuleProbe::has_tuned_path)
       .def("run", run_probe);
-  catalog.def("add_module", add_module).def("add_data", add_data);
+  catalog.def("add_module", add_module).def("add_data", add_data, nb::arg(), nb::arg(), nb::arg(), nb::arg().none());
 }
 
 }  // namespace starling::python

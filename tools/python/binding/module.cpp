@@ -47,6 +47,7 @@ NB_MODULE(_core, module) {
   bind_inputs(catalog);
   bind_strategies(module, catalog);
   bind_handles(module);
+  bind_functions(module, catalog);
   bind_computing(module);
   bind_talking(module);
   bind_studies(module);

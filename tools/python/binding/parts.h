@@ -12,11 +12,15 @@
 namespace starling::python {
 
 void bind_handles(nb::module_& module);
+void bind_functions(nb::module_& module, nb::class_<Catalog>& catalog);
 void bind_computing(nb::module_& module);
 void bind_talking(nb::module_& module);
 void bind_strategies(nb::module_& module, nb::class_<Catalog>& catalog);
 void bind_inputs(nb::class_<Catalog>& catalog);
 void bind_studies(nb::module_& module);
+
+/// A run's id then depends on the code behind the name that was declared, if the run uses it.
+void note_code(Catalog& catalog, nb::handle declared);
 
 /// A Python class that plays a part in a strategy.
 struct PythonClass {

@@ -91,10 +91,14 @@ nb::list to_list(const std::vector<ModelChange>& changes) {
   return list;
 }
 
-std::vector<ModelChange> changes_from(nb::handle list) {
-  std::vector<ModelChange> changes;
-  for (const nb::handle change : list) changes.push_back({weights_from(change)});
-  return changes;
+void sort_extras(nb::handle list, std::vector<ModelChange>& changes, std::vector<Tensor>& tensors) {
+  for (const nb::handle extra : list) {
+    if (nb::isinstance<TensorHandle>(extra)) {
+      tensors.push_back(tensor_from(extra));
+    } else {
+      changes.push_back({weights_from(extra)});
+    }
+  }
 }
 
 class PythonClient final : public InPython<FederatedClient> {
@@ -120,7 +124,7 @@ class PythonClient final : public InPython<FederatedClient> {
   }
 
   Task<LocalOutcome> train_locally(LocalRound round, Optimizer fresh) override {
-    ClientRound scope{&round, &fresh};
+    ClientRound scope{&round, &fresh, &eager_state_};
     const std::int64_t counted = tally().steps;
     LocalOutcome outcome;
     co_await play(
@@ -128,9 +132,12 @@ class PythonClient final : public InPython<FederatedClient> {
          [&] {
            const TrainingRequest& request = round.request;
            return nb::make_tuple(request.round, to_python(request.model), to_list(request.extras),
-                                 round.steps, round.lr);
+                                 round.steps, round.lr, to_python(request.tensors));
          },
-         [&](nb::handle given) { outcome = {weights_from(given[0]), 0, changes_from(given[1])}; }});
+         [&](nb::handle given) {
+ outcome.trained = weights_from(given[0]);
+ sort_extras(given[1], outcome.extras, outcome.tensors);
+}});
     // Steps by hand on its own model were counted when that was set.
     if (outcome.trained.value.id() != model_.value.id())
       count_steps(steps_by_hand(outcome.trained, round.request.model));
@@ -144,6 +151,7 @@ class PythonClient final : public InPython<FederatedClient> {
   }
 
   bool uses_epochs_;
+  Value eager_state_;
 };
 
 class PythonServer final : public InPython<Server> {
@@ -160,7 +168,7 @@ class PythonSynchronousServer final : public InPython<SynchronousServer> {
  private:
   void invite(const std::vector<DeviceId>& clients, TrainingRequest request) override {
     call_at_once({.method = "_extras",
-                  .on_return = [&](nb::handle given) { request.extras = changes_from(given); }});
+                  .on_return = [&](nb::handle given) { sort_extras(given, request.extras, request.tensors); }});
     SynchronousServer::invite(clients, std::move(request));
   }
 
@@ -178,7 +186,7 @@ class PythonSynchronousServer final : public InPython<SynchronousServer> {
       co_await play({"_aggregate",
                      {},
                      [this] { return to_python(std::exchange(uploads_, {})); },
-                     [&](nb::handle given) { change = weights_from(given); }});
+                     [&](nb::handle given) { if (!given.is_none()) change = weights_from(given); }});
     }
     if (change) co_await play({"_advance", {}, [&] { return to_python(*change); }});
   }

@@ -34,16 +34,6 @@ Description description_of(nb::handle declared) {
   return description;
 }
 
-/// A run's id then depends on the code of the names that it uses.
-void note_code(Catalog& catalog, nb::handle declared) {
-  const auto name = member<std::string>(declared, "name");
-  const nb::object fingerprint = declared.attr("fingerprint")();
-  catalog.loaded_plugins.push_back({"the Python code of " + name,
-                                    member<std::string>(fingerprint, "digest"),
-                                    {slug(name)},
-                                    member<std::string>(fingerprint, "unseen_input")});
-}
-
 Chosen<Strategy> built_in_strategy(const std::string& name) {
   static const StrategyRegistry built_in = builtin_strategies();
   return built_in.choose(Node::string(name), "base");
@@ -57,7 +47,7 @@ std::vector<std::string> federated_strategies() {
     const Strategy& strategy = *built_in_strategy(description.name).maker;
     if ((strategy.as<SynchronousStrategy>() != nullptr ||
          strategy.as<AsynchronousStrategy>() != nullptr) &&
-        !strategy.arrange_servers)
+        !strategy.arrange_servers && strategy.is_like_fedavg())
       names.push_back(description.name);
   }
   return names;
@@ -113,6 +103,20 @@ std::string fault_of_base(nb::handle declared) {
   return "";
 }
 
+void make_eager(Strategy& strategy) {
+  strategy.is_eager = true;
+  strategy.may_keep_optimizer = false;
+  // Its time is known only once it has run.
+  strategy.reads_values = [](const Settings&) { return true; };
+  strategy.exposes_examples = [](const Settings&) { return "its fit is a loop in Python, whose gradients Starling cannot clip"; };
+}
+
+void keep_models_at_home(Strategy& strategy) {
+  strategy.kind = SynchronousStrategy{.sends_model = false, .takes_any_architecture = true};
+  strategy.is_evaluated = true;
+  strategy.takes_only_the_mean = false;
+}
+
 void add_strategy(Catalog& catalog, nb::handle declared) {
   auto [strategy, parameters] = base_of(declared);
   for (const Parameter& unread : unread_parameters(declared))
@@ -124,6 +128,7 @@ void add_strategy(Catalog& catalog, nb::handle declared) {
     if (python.role == "Client") {
       for (const nb::handle parameter : part.attr("parameters"))
         strategy.sharing.client_parameters.push_back(member<std::string>(parameter, "name"));
+      if (member<bool>(part, "is_eager")) make_eager(strategy);
     } else {
       strategy.sharing.server_name = member<std::string>(declared, "name");
     }
@@ -140,6 +145,7 @@ void add_strategy(Catalog& catalog, nb::handle declared) {
     }
     give_role(strategy, python);
   }
+  if (!member<bool>(declared, "sends_model")) keep_models_at_home(strategy);
   strategy.sharing.takes_any_server =
       strategy.sharing.server_name.empty() && declared.attr("base").equal(nb::str("fedavg"));
   strategy.is_evaluated =
@@ -174,6 +180,15 @@ void add_aggregator(Catalog& catalog, nb::handle declared) {
 }
 
 }  // namespace
+
+void note_code(Catalog& catalog, nb::handle declared) {
+  const auto name = member<std::string>(declared, "name");
+  const nb::object fingerprint = declared.attr("fingerprint")();
+  catalog.loaded_plugins.push_back({"the Python code of " + name,
+                                    member<std::string>(fingerprint, "digest"),
+                                    {slug(name)},
+                                    member<std::string>(fingerprint, "unseen_input")});
+}
 
 void bind_strategies(nb::module_& module, nb::class_<Catalog>& catalog) {
   module.def("federated_strategies", federated_strategies);

@@ -13,7 +13,7 @@ bool may_be_bounded(const Program& program) {
   static const std::set<std::string> bounding{
       "sigmoid", "special_expit", "hardsigmoid", "softmax",     "_softmax",     "special_softmax",
       "exp",     "div",           "reciprocal",  "clamp",       "clip",         "hardtanh",
-      "tanh",    "erf",           "pow",         "true_divide", "special_ndtr", "relu6"};
+      "tanh",    "erf",           "pow",         "true_divide", "special_ndtr", "relu6", "eager"};
   std::set<int> in_tail{program.outputs.front()};
   for (const GraphNode& node : std::views::reverse(program.nodes)) {
     const auto is_in_tail = [&](int value) { return in_tail.contains(value); };
@@ -81,6 +81,7 @@ void turn_probabilities_into_logits(Layout& layout, const Dataset& data) {
     int& output = program->outputs.front();
     if (data.task == TaskKind::kMultiLabel || outputs->numel() == kTrialExamples) {
       output = log_odds(*program, output);
+      program->ending = "sigmoid";
       continue;
     }
     const at::Tensor rows = data.task == TaskKind::kNextToken
@@ -92,6 +93,7 @@ void turn_probabilities_into_logits(Layout& layout, const Dataset& data) {
           "the classes. Return logits, or use task: multi-label for labels that are independent");
     }
     output = logarithm(*program, output);
+    program->ending = "softmax";
   }
   attach_graph(layout, std::move(graph));
 }

@@ -79,6 +79,10 @@ ProgramRunner::Forward ProgramRunner::forward(const TunedNodes::Numbers& numbers
   // Leaves are made first, since that cannot be done under vmap.
   for (std::size_t i = 0; i < own_values.size(); ++i) {
     if (own_values[i] < 0) continue;
+    if (!inputs.blocks.empty()) {
+      result.blocks[i] = inputs.blocks.at(i).unsqueeze(0);
+      continue;
+    }
     const Block& block = layout_->blocks[i];
     result.blocks[i] = part_of(numbers.weights, block).detach();
     if (c10::GradMode::is_enabled() && block.offset < layout_->trainable)
@@ -124,7 +128,12 @@ ProgramRunner::Outputs ProgramRunner::outputs(const at::Tensor& weights, const I
   TunedNodes::Numbers numbers{weights, frozen};
   // A tuned batch norm that learns needs somewhere to leave its statistics.
   if (options.is_training && layout_->has_statistics()) numbers.gradient = at::zeros_like(weights);
-  return forward(numbers, inputs, options).outputs;
+  const Forward made = forward(numbers, inputs, options);
+  for (std::size_t i = 0; options.is_training && i < inputs.blocks.size(); ++i) {
+    if (layout_->blocks[i].offset >= layout_->trainable && made.blocks[i].defined())
+      inputs.blocks[i].variable_data().sub_(made.blocks[i].detach().view_as(inputs.blocks[i]), kStatisticsRate);
+  }
+  return made.outputs;
 }
 
 ProgramRunner::Differentiated ProgramRunner::gradient(const at::Tensor& weights,

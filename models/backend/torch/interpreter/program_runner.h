@@ -27,6 +27,9 @@ class ProgramRunner {
     std::function<c10::IValue(const GraphPass&, std::size_t place)> at;
     std::vector<at::Tensor> frozen;  ///< As [models, count], for each other source with a layout.
     std::vector<at::Tensor> leaves;  ///< Inputs are made of these, and their gradients are wanted.
+    /// If there are any, they stand for the weights, and the caller's autograd follows them. A pass
+    /// that trains moves the running statistics among them.
+    std::vector<at::Tensor> blocks;
   };
 
   struct Differentiated {

@@ -57,6 +57,7 @@ class RunningFit {
   }
 
   const Layout& layout() const { return *layout_; }
+  const Dataset& data() const { return *context_->problem->data; }
 
   std::int64_t steps = 0;
   std::int64_t seen = 0;
@@ -97,6 +98,8 @@ std::vector<Outputs> eager_fit_kernel(const KernelContext& context, const Calls&
     c10::AutogradState::get_tls_state().set_multithreading_enabled(false);
     FlopCounter counter;
     python.callBoxed(stack);
+    runtime.throw_if_given_up();
+    if (const std::string& fault = stack[2].toStringRef(); !fault.empty()) throw std::runtime_error(fault);
     flops = static_cast<double>(counter.take());
   }
   const at::Tensor weights = stack[0].toTensor().to(runtime.options());
@@ -115,6 +118,8 @@ std::vector<Outputs> eager_fit_kernel(const KernelContext& context, const Calls&
 }  // namespace
 
 const Layout& layout_of_eager_fit() { return RunningFit::of_this_thread().layout(); }
+
+const Dataset& data_of_eager_fit() { return RunningFit::of_this_thread().data(); }
 
 void add_eager_fit_kernel(std::map<OpCode, Kernel>& table) {
   table[EagerFitOp::kOp.code] = {eager_fit_kernel};

@@ -1,10 +1,12 @@
 #pragma once
 
 #include "models/spec/layout.h"
+#include "models/data/dataset.h"
 
 namespace starling {
 
 /// The model of the EagerFitOp that this thread is running.
 const Layout& layout_of_eager_fit();
+const Dataset& data_of_eager_fit();
 
 }  // namespace starling
