@@ -27,6 +27,11 @@ LocalTrainingOptions prepared(LocalTrainingOptions options, std::int64_t steps,
   return options;
 }
 
+/// A model that has changed since some training began, with that training's change added.
+Weights with_stale_work(const Weights& model, const Weights& start, const Weights& trained) {
+  return combine_apart({{1, model}, {1, trained}, {-1, start}}, {{0.5, model}, {0.5, trained}});
+}
+
 }  // namespace
 
 void Trainer::Computing::await_resume() const {
@@ -98,7 +103,7 @@ void Trainer::keep_examples(const Examples& more) {
 
 Loss Trainer::completed(Loss loss, const BoundFunction& objective, const Weights& model) const {
   loss.flip_labels = flips_labels_;
-  if (!objective && !train_->changes_loss()) return loss;
+  if (loss.objective || (!objective && !train_->changes_loss())) return loss;
   return with_objective(std::move(loss), objective, model, *train_, owner_->profile().label_counts);
 }
 
@@ -110,11 +115,18 @@ Loss Trainer::loss_under(const LocalTrainingOptions& options, const Weights& mod
 }
 
 Task<> Trainer::train_own_model(std::int64_t steps, LocalTrainingOptions options) {
-  if (options.examples) throw std::invalid_argument("only train() takes other examples than its own");
+  if (options.examples) return train_on_others(steps, std::move(options));
   OwnSteps training(*this, steps, options.gain);
   training.options =
       std::make_unique<LocalTrainingOptions>(prepared(std::move(options), steps, owner_->layout()));
   return training;
+}
+
+Task<> Trainer::train_on_others(std::int64_t steps, LocalTrainingOptions options) {
+  const Weights start = *own_model_;
+  const Weights trained = co_await train(start, optimizer_, steps, std::move(options));
+  if (own_model_->size != start.size) co_return;
+  *own_model_ = own_model_->value.id() == start.value.id() ? trained : with_stale_work(*own_model_, start, trained);
 }
 
 bool Trainer::OwnSteps::await_ready() {
@@ -154,8 +166,7 @@ void Trainer::finish_steps(const Weights& start, const Batches& batches, double 
   } else {
     const Weights trained =
         estimator_->train(optimizer_, start, data, batches, loss, gain, how.correction);
-    after = combine_apart({{1, *own_model_}, {1, trained}, {-1, start}},
-                          {{0.5, *own_model_}, {0.5, trained}});
+    after = with_stale_work(*own_model_, start, trained);
   }
   if (!how.frozen.empty()) after = with_parameters(after, how.frozen, *own_model_);
   *own_model_ = std::move(after);

@@ -157,6 +157,7 @@ class Trainer {
   /// Applies steps that began at `start`. Another contact may have changed its model since.
   void finish_steps(const Weights& start, const Batches& batches, double gain,
                     const LocalTrainingOptions& how);
+  Task<> train_on_others(std::int64_t steps, LocalTrainingOptions options);
   Loss loss_under(const LocalTrainingOptions& options, const Weights& model) const;
   Loss completed(Loss loss, const BoundFunction& objective, const Weights& model) const;
   Batches take_batches(std::int64_t steps, bool is_personal = false, std::int64_t repeats = 1);

@@ -105,7 +105,6 @@ void bind_model_forms(nb::module_& module) {
       .def_prop_ro("address", [](Form form) { return form.model.address(); })
       .def_prop_ro("digest", [](Form form) { return form.model.layout().digest; })
       .def_prop_ro("ending", [](Form form) { return form.model.layout().graph->training.ending; })
-      .def_prop_ro("flops", [](Form form) { return nb::make_tuple(form.model.layout().forward_flops, form.model.layout().gradient_flops); })
       .def_prop_ro("blocks", [](Form form) { return blocks_of(form.model.layout()); })
       .def_prop_ro("kept", [](Form form) {
         nb::list names;

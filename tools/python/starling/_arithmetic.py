@@ -2,19 +2,48 @@
 
 import math
 from collections.abc import Iterable
+from typing import Any, TypeVar
+
+import torch
 
 from . import _core
-from ._core import Number, Weights
+from ._core import Number, Tensor, Weights
+
+Numbers = TypeVar("Numbers", Weights, Tensor)
 
 
-def mean(vectors: Iterable[Weights], weights: Iterable[float] | None = None) -> Weights:
-    """The mean of some models or changes, in proportion to `weights` if those are given."""
-    if weights is None:
-        return _core.mean(vectors)
-    terms = [(vector, float(weight)) for vector, weight in zip(vectors, weights, strict=True)]
-    if not all(0 <= weight < math.inf for _, weight in terms) or not any(w for _, w in terms):
+def mean(vectors: Iterable[Numbers], weights: Iterable[float] | None = None) -> Numbers:
+    """The mean of some models, changes or tensors, in proportion to `weights` if those are given."""
+    items = list(vectors)
+    shares = [1.0] * len(items) if weights is None else [float(weight) for weight in weights]
+    terms = list(zip(items, shares, strict=True))
+    if weights is not None and not (all(0 <= share < math.inf for share in shares) and any(shares)):
         raise ValueError("the weights of a mean must be finite, not negative, and not all zero")
-    return _core.weighted_mean(terms)
+    if items and isinstance(items[0], Tensor):
+        return _core.mean_of_tensors(items, shares)
+    return _core.mean(items) if weights is None else _core.weighted_mean(terms)
+
+
+def tensor(numbers: Any) -> Tensor:
+    """A handle to known numbers: a PyTorch tensor, an array or nested lists."""
+    is_whole = not torch.as_tensor(numbers).is_floating_point()
+    values = torch.as_tensor(numbers, dtype=torch.float64)
+    return _core.constant(values.shape, values.flatten().tolist(), is_whole)
+
+
+def exact(numbers: Tensor) -> Tensor:
+    """The same tensor, which travels at full precision whatever the strategy's codec is."""
+    return _core.exact(numbers)
+
+
+def part_of(model: Weights, *patterns: str) -> Tensor:
+    """The tensors of a model whose names match, such as "head.*", flat and one after the other."""
+    return _core.part_of(model, patterns)
+
+
+def with_part(model: Weights, part: Tensor, *patterns: str) -> Weights:
+    """The model, with those tensors replaced by what `part_of` gave for the same patterns."""
+    return _core.with_part(model, patterns, part)
 
 
 def add_change(model: Weights, change: Weights, rate: float = 1.0) -> Weights:

@@ -8,8 +8,9 @@ from concurrent.futures import Future, wait
 from contextlib import nullcontext
 from typing import Any, TypeVar
 
-from . import _core, _errors, _messages, _ops
+from . import _core, _errors, _losses, _messages
 from ._code import _class_state
+from ._export import _functions, _in_python, _nets
 
 Result = TypeVar("Result")
 
@@ -70,6 +71,13 @@ def _stop(call: _core.Call, outcome: "Future[Any]") -> None:
         wait([outcome], _SECONDS_TO_UNWIND)
 
 
+def _forget_the_call() -> None:
+    _functions.forget_traces()
+    _nets.forget_all()
+    for registry in (_errors.raised, _class_state.watched, _in_python.callees, _losses.forms):
+        registry.clear()
+
+
 def supervised(work: Callable[[_core.Call], Result], shows_progress: bool = False) -> Result:
     """What cannot be stopped at once, such as a download, ends in the background."""
     outcome: Future[Result] = Future()
@@ -80,9 +88,7 @@ def supervised(work: Callable[[_core.Call], Result], shows_progress: bool = Fals
                 _messages.declare_all()
                 result = work(call)
             finally:
-                _ops.forget_traces()
-                _errors.raised.clear()
-                _class_state.watched.clear()
+                _forget_the_call()
                 call.close()
                 _turn.release()
         except BaseException as error:

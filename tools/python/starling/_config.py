@@ -11,15 +11,25 @@ import numpy as np
 import torch
 
 from . import _core, _declarations
-from ._data import GivenData, read_data
+from ._data import SETS, GivenData, is_a_setting, read_data
 from ._errors import ConfigError
 from ._export._modules import Model, capture
+from ._losses import Loss, TaskLoss
 
 
 def _is_model(value: object, key: str) -> bool:
     """Any other key may hold a class or a function too, such as a strategy."""
     names_model = key.removesuffix(".name").rpartition(".")[2] == "model"
     return isinstance(value, torch.nn.Module) or (names_model and callable(value))
+
+
+def _names_examples(key: str, value: object) -> bool:
+    """A further set may also be a share or a path, or a sweep's list of those."""
+    section, _, name = f".{key}".rpartition(".")
+    if section.endswith(".data") and name in SETS[:2]:
+        return True
+    is_of_a_set = section.endswith(".data.tests") or (section.endswith(".data") and name in SETS)
+    return is_of_a_set and not all(map(is_a_setting, value if isinstance(value, list) else [value]))
 
 
 def _holds_examples(shape: tuple[int, ...], key: str) -> bool:
@@ -47,14 +57,16 @@ class ConfigWriter:
     def _plain(self, value: Any, key: str) -> Any:
         if value is None or type(value) in (bool, int, float, str):
             return value
+        if callable(value) and key.rpartition(".")[2] == "loss":
+            return self._add_loss(value, key)
         if _is_model(value, key):
             return self._add_module(value, None)
         if isinstance(value, Mapping):
             return self._plain_map(dict(value), key)
-        if key.endswith(("data.train", "data.test")):
+        if _names_examples(key, value):
             raise ConfigError(
                 f"{key} cannot be set alone; set all of data to a dict, with the examples in train "
-                "and any test examples in test"
+                "and any others beside them"
             )
         if isinstance(value, np.ndarray | torch.Tensor) and _holds_examples(value.shape, key):
             raise ConfigError(
@@ -103,9 +115,19 @@ class ConfigWriter:
             )
         return self._module_names[key]
 
+    def _add_loss(self, function: Any, key: str) -> str:
+        if isinstance(function, type | Loss):
+            raise ConfigError(
+                f"{key} takes a function of an output and its target, such as nn.L1Loss(). One "
+                "with @starling.loss goes to a strategy's train"
+            )
+        name = self._new_name(f"loss {_title_of(function)}")
+        self._catalog.add_loss(TaskLoss(name, function))
+        return name
+
     def _add_data(self, values: dict[str, Any]) -> dict[str, Any]:
-        data, settings, train, test = read_data(values)
+        data, settings, sets, redrawn = read_data(values)
         self._data.append(data)
         name = self._new_name("given table" if data.format == "csv" else "given arrays")
-        self._catalog.add_data(name, data.format, train, test)
+        self._catalog.add_data(name, data.format, sets, redrawn)
         return {"name": name, **settings}

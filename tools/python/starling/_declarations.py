@@ -8,20 +8,22 @@ from dataclasses import dataclass
 from types import SimpleNamespace
 from typing import Any, TypeVar, get_type_hints
 
-from . import _core
+from . import _core, _eager_client
 from ._code import _class_state
 from ._code._fingerprint import Fingerprint, fingerprint
 from ._devices import Device, Participant
+from ._eager_client import EagerClient
 from ._errors import ConfigError
 from ._federated import Client, Selector, Server, SynchronousServer
 from ._graphs import FreeDevice, RoundDevice
 from ._parameters import NO_DEFAULT, Parameter, parameters_from
 
-Class = TypeVar("Class", bound=type[Participant])
+Class = TypeVar("Class", bound=type[Participant] | type[EagerClient])
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 _HOOKS: dict[type, tuple[str, ...]] = {
     Client: ("fit", "on_accepted", "personal_model", "serve"),
+    EagerClient: ("fit",),
     SynchronousServer: ("choose", "extras", "aggregate", "advance"),
     Server: ("run", "choose"),
     Selector: ("choose",),
@@ -29,13 +31,13 @@ _HOOKS: dict[type, tuple[str, ...]] = {
     FreeDevice: ("run_freely", "serve"),
     Device: ("on_contact", "serve", "on_message"),
 }
-"""By base class. The first of a server's or a graph device's must be there."""
+"""By base class. The first of an eager client's, a server's or a graph device's must be there."""
 
 
 class _Part:
     """A class in its role."""
 
-    def __init__(self, kind: type[Participant]) -> None:
+    def __init__(self, kind: type[Any], strategy: str) -> None:
         base = next(
             (base for base in _HOOKS if inspect.isclass(kind) and issubclass(kind, base)), None
         )
@@ -43,15 +45,19 @@ class _Part:
             raise TypeError(
                 f"{kind!r} must derive from starling.Device, Client, Server or the like"
             )
-        self.kind, self.role = kind, base.__name__
+        self.kind, self._strategy, self.is_eager = kind, strategy, base is EagerClient
+        self.role = base.__name__.removeprefix("Eager")
         own = {name for name in dir(kind) if getattr(kind, name) is not getattr(base, name, None)}
         self.overrides = own & set(_HOOKS[base])
         self._require_hooks(base, own)
         hints = get_type_hints(kind, include_extras=True)
-        annotated = {name: (hints[name], getattr(kind, name, NO_DEFAULT)) for name in hints}
+        given = EagerClient.__annotations__ if self.is_eager else ()
+        annotated = {name: (hints[name], getattr(kind, name, NO_DEFAULT)) for name in hints if name not in given}
         self.parameters = parameters_from(kind.__name__, annotated)
         if taken := [each.name for each in self.parameters if hasattr(base, each.name)]:
-            raise TypeError(f"{kind.__name__}.{taken[0]} would hide that of starling.{self.role}")
+            raise TypeError(f"{kind.__name__}.{taken[0]} would hide that of starling.{base.__name__}")
+        if self.is_eager:
+            _eager_client.kinds[strategy] = kind
 
     def _require_hooks(self, base: type, own: set[str]) -> None:
         """A hook that nothing calls would leave a strategy that silently learns nothing."""
@@ -60,23 +66,32 @@ class _Part:
             is_near = difflib.get_close_matches(name, set(hooks) - own, cutoff=0.85)
             if callable(getattr(self.kind, name)) and name[0] != "_" and is_near:
                 raise TypeError(
-                    f"nothing calls {title}.{name}. The hooks of starling.{self.role} are "
+                    f"nothing calls {title}.{name}. The hooks of starling.{base.__name__} are "
                     f"{', '.join(hooks)}"
                 )
-        if base in (Server, RoundDevice, FreeDevice) and hooks[0] not in own:
+        if base in (EagerClient, Server, RoundDevice, FreeDevice) and hooks[0] not in own:
             raise TypeError(f"{title} needs a method {hooks[0]}")
+        if self.is_eager and inspect.iscoroutinefunction(self.kind.fit):
+            raise TypeError(f"{title}.fit is an ordinary loop, and must not be async")
+        if self.is_eager and (others := own & set(_HOOKS[Client][1:])):
+            raise TypeError(f"nothing calls {title}.{min(others)}, which only a starling.Client has")
         if not self.overrides and any(name[0] != "_" for name in own):
             raise TypeError(f"{title} has none of the hooks {', '.join(hooks)}")
 
     def make(self, actor: int) -> Participant:
-        made = object.__new__(self.kind)
-        made._actor = actor
-        for each in self.parameters:
-            read = _core.setting_text if each.is_text else _core.setting_number
-            setattr(made, each.name, each.value(read(actor, each.name)))
+        values = {
+            each.name: each.value((_core.setting_text if each.is_text else _core.setting_number)(actor, each.name))
+            for each in self.parameters
+        }
         if self.kind not in _class_state.watched:
-            names = [each.name for each in self.parameters]
-            _class_state.watched[self.kind] = _class_state.ClassState(self.kind, names)
+            _class_state.watched[self.kind] = _class_state.ClassState(self.kind, values)
+        made: Participant = object.__new__(_eager_client.Driver if self.is_eager else self.kind)
+        made._actor = actor
+        if isinstance(made, _eager_client.Driver):
+            made.strategy, made.parameters = self._strategy, values
+            return made
+        for name, value in values.items():
+            setattr(made, name, value)
         _class_state.watched[self.kind].watch(made, self.overrides)
         self.kind.__init__(made)
         return made
@@ -90,6 +105,7 @@ class _Strategy:
     base: str | None
     evaluated: bool | None
     private: list[str]
+    sends_model: bool
 
     @property
     def summary(self) -> str:
@@ -101,7 +117,7 @@ class _Strategy:
 
     def fingerprint(self) -> Fingerprint:
         kinds = [part.kind for part in self.parts]
-        return fingerprint(*kinds, self.base, self.evaluated, self.private)
+        return fingerprint(*kinds, self.base, self.evaluated, self.private, self.sends_model)
 
     def add_to(self, catalog: _core.Catalog) -> None:
         catalog.add_strategy(self)
@@ -161,12 +177,13 @@ def add_all_to(catalog: _core.Catalog) -> None:
 def strategy(
     name: str,
     *,
-    client: type[Client] | None = None,
+    client: type[Client] | type[EagerClient] | None = None,
     server: type[Server] | type[SynchronousServer] | None = None,
     selector: type[Selector] | None = None,
     base: str | None = None,
     evaluated: bool | None = None,
     private: Sequence[str] = (),
+    sends_model: bool = True,
 ) -> Callable[[Class], Class]:
     """Gives a class a name, by which a config's `strategy` chooses it.
 
@@ -182,19 +199,32 @@ def strategy(
             default it is "fedavg".
         evaluated: Whether its devices' own models are scored. Those of clients are not by default.
         private: Patterns of parameter names, such as "head.*", that never travel.
+        sends_model: If False, only tensors travel. Each client then keeps the model that its `fit`
+            gives, which is scored, and clients may differ in their architectures.
     """
     _slug(name)
     patterns = [private] if isinstance(private, str) else list(private)
 
     def declare(kind: Class) -> Class:
-        parts = [_Part(each) for each in (kind, client, server, selector) if each is not None]
-        declaration = _Strategy(name, kind, parts, _base_for(parts, base), evaluated, patterns)
+        parts = [_Part(each, name) for each in (kind, client, server, selector) if each is not None]
+        if not sends_model:
+            _require_tensors_alone(parts, base)
+        declaration = _Strategy(name, kind, parts, _base_for(parts, base), evaluated, patterns, sends_model)
         if base is not None and (fault := _core.fault_of_base(declaration)):
             raise ConfigError(fault)
         _declare(declaration)
         return kind
 
     return declare
+
+
+def _require_tensors_alone(parts: list[_Part], base: str | None) -> None:
+    has_server = any(part.role == "SynchronousServer" and "aggregate" in part.overrides for part in parts)
+    if base or not has_server or any(part.is_eager for part in parts):
+        raise TypeError(
+            "with sends_model=False, a strategy needs a SynchronousServer whose aggregate takes the "
+            "clients' tensors, and has no base and no EagerClient"
+        )
 
 
 def _base_for(parts: list[_Part], base: str | None) -> str | None:

@@ -1,15 +1,20 @@
 """What every device can do, and devices that act at contacts."""
 
+import math
 import random
 from collections.abc import Awaitable
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, TypeVar
+from typing import Any, TypeVar, overload
+
+import numpy as np
+import torch
 
 from . import _core, _training, _waiting
-from ._core import Number, Weights
+from ._core import Minibatch, Number, Tensor, Weights
+from ._losses import objective
 from ._messages import decode, encode
-from ._training import Transform
+from ._training import AnyLoss, Transform
 
 Offer = TypeVar("Offer")
 
@@ -136,9 +141,25 @@ class Participant:
         """Its own stream from the run's seed. Draw from no other, or runs will not repeat."""
         return random.Random(_core.draw_key(self._actor))
 
-    def read(self, number: Number) -> float:
-        """Gives a computed number. The simulation stands still until that is ready."""
-        return _core.read(self._actor, number)
+    @overload
+    def read(self, handle: Number) -> float: ...
+    @overload
+    def read(self, handle: Tensor) -> torch.Tensor: ...
+    @overload
+    def read(self, handle: Weights) -> dict[str, torch.Tensor]: ...
+    def read(self, handle: Number | Tensor | Weights) -> Any:
+        """Gives a handle's value: a float, a tensor, or a state dict of the tensors that travel.
+
+        The simulation stands still until that is ready, so this is slow, and no dry run can do it.
+        """
+        if isinstance(handle, Number):
+            return _core.read(self._actor, handle)
+        content, bits, blocks = _core.read_numbers(self._actor, handle)
+        numbers = torch.tensor(np.frombuffer(content), dtype=torch.double if bits == 64 else torch.float)
+        if isinstance(handle, Tensor):
+            return numbers.view(handle.shape).long() if handle.is_whole else numbers.view(handle.shape)
+        parts = numbers.split([math.prod(shape) for _, shape, _ in blocks])
+        return {name: part.view(shape) for (name, shape, _), part in zip(blocks, parts, strict=True)}
 
     def log_metric(self, name: str, value: float | Number) -> None:
         """Adds a row to metrics.csv. It costs nothing, and never waits for a `Number`."""
@@ -166,6 +187,8 @@ class Learner(Participant):
         l2: float = 0.0,
         offset: Weights | None = None,
         transform: Transform | None = None,
+        loss: AnyLoss | None = None,
+        public: bool = False,
     ) -> Awaitable[None]:
         """Trains `self.model` on its own data, through its own optimizer, and takes that time.
 
@@ -176,17 +199,44 @@ class Learner(Participant):
             l2: Is added to the config's `train.l2`.
             offset: Is added to each gradient.
             transform: An op `(weights, gradient) -> gradient` that runs before each step.
+            loss: A function with `@starling.loss`, in place of the task's loss.
+            public: Trains on `data.public` in place of its own examples.
         """
         _training.require_one_length(steps, epochs)
         if steps is None:
-            steps = _core.steps_in(self._actor, epochs)
-        _core.train(self._actor, steps, _training.options(self.model, gain, l2, offset, transform))
+            steps = _core.steps_in(self._actor, epochs, public)
+        given = _training.options(self.model, gain, l2, offset, transform, loss, public)
+        _core.train(self._actor, steps, given)
         return _waiting.outcome()
 
-    def gradient(self, model: Weights) -> Awaitable[Weights]:
-        """Gives any model's gradient on its next minibatch, and takes a step's time."""
-        _core.compute_gradient(self._actor, model)
+    def next_batch(self) -> Minibatch:
+        """Its next minibatch, on which it can then make any number of passes. It takes no time."""
+        return _core.next_batch(self._actor)
+
+    def gradient(self, model: Weights, batch: Minibatch | None = None, *, loss: AnyLoss | None = None) -> Awaitable[Weights]:
+        """Gives any model's gradient on a minibatch, by default its next, and takes that time."""
+        _core.compute_gradient(self._actor, model, batch, objective(loss, model))
         return _waiting.outcome()
+
+    def outputs(self, model: Weights, place: str = "", *, public: bool = False) -> Awaitable[Tensor]:
+        """Gives a model's logits in evaluation mode, with a row for each of its own examples.
+
+        Args:
+            model: Any model.
+            place: "features", or another place as for `Model.until`, gives the values there.
+            public: Takes the examples of `data.public`.
+        """
+        _core.outputs(self._actor, model, public, place)
+        return _waiting.outcome()
+
+    def compute(self, function: AnyLoss, model: Weights, batch: Minibatch | None = None, *, public: bool = False) -> Awaitable[Any]:
+        """Gives the `Tensor`, or the tuple of them, that a function with `@starling.loss` makes.
+
+        The model is in evaluation mode. Without `batch`, the function gets all of the device's
+        examples at once, or with `public` those of `data.public`.
+        """
+        _core.compute(self._actor, model, batch, public, objective(function, model))
+        return _waiting.one_or_several()
 
     def apply_gradient(self, gradient: Weights, gain: float = 1.0) -> None:
         """Takes one step on `self.model` through its own optimizer, at no cost in time."""
@@ -201,6 +251,10 @@ class Learner(Participant):
         """The seconds from now until that many more steps would be done."""
         return _core.time_for(self._actor, steps)
 
+
+class Peer(Learner):
+    """A learner that others can ask."""
+
     async def serve(self, contact: Contact, request: Any) -> Any:
         """A hook that answers another's `ask` with weights or a message. None refuses."""
 
@@ -209,7 +263,7 @@ class Learner(Participant):
         return None if answer is None else encode(answer)
 
 
-class Device(Learner):
+class Device(Peer):
     """The base of a strategy that acts when devices meet. Each device is one instance."""
 
     async def on_contact(self, contact: Contact) -> None:

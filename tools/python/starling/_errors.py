@@ -1,5 +1,6 @@
-"""The package's errors, and the way back from a strategy's exception to the caller."""
+"""The package's errors, and the way back from the user's exceptions to the caller."""
 
+import re
 import traceback
 from pathlib import Path
 
@@ -47,11 +48,17 @@ def record(error: BaseException) -> str:
     return words
 
 
+def for_the_engine(error: BaseException) -> RuntimeError:
+    """What an op that runs in Python raises in place of the user's exception."""
+    return RuntimeError(record(error))
+
+
 def error_for(run: str, failure: str) -> BaseException:
     """`failure` is the run's error in summary.csv, which starts with the device and the time."""
     for words, error in raised.items():
-        if failure.endswith(words):
-            where = failure.removesuffix(words).removesuffix(": ")
-            error.add_note(f"It was raised by {where} of virtual time, in the run {run}.")
+        if words in failure:
+            where = re.match(r"(?:(?!: ).)+ at [^:]+", failure)
+            by = f"by {where[0]} of virtual time, " if where else ""
+            error.add_note(f"It was raised {by}in the run {run}.")
             return error
     return RunError(f"the run {run} failed: {failure}")

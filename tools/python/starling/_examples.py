@@ -1,7 +1,7 @@
 """Reads one set of examples, in whatever form PyTorch, NumPy, pandas or Hugging Face has it."""
 
 import sys
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import islice
 from numbers import Number
@@ -13,23 +13,30 @@ from torch.utils.data import DataLoader, IterableDataset, TensorDataset
 
 from ._errors import ConfigError
 from ._export import _generators, _hugging_face
+from ._large_arrays import kept_rows, stacked
 
 if TYPE_CHECKING:
     import pandas as pd
 
 FORMS = "a pair (x, y) of tensors or arrays, a DataFrame, a Dataset, or a list or dict of those"
+IGNORED_TARGET = -100
+_GREY_MODES = ("1", "L", "LA")
+_OF_A_TOKENIZER = ("input_ids", "attention_mask", "token_type_ids")
 
 
 @dataclass
 class Arrays:
     x: Any
+    """An array, or a dict of named features. Rows that differ in length are still in a list."""
     y: Any
     channels: str | None = None
     """Where the images have theirs, if their source shows that."""
-    from_records: bool = False
-    """Whether data.label and data.features chose them among named columns."""
+    columns: tuple[str, ...] = ()
+    """Those of the features and of the label, if they were chosen among a record's."""
     users: Any = None
     """Whose each example is, if data.device names a column."""
+    read_again: Callable[[int], tuple[Any, Any]] | None = None
+    """It gives an example's features and target, if those are drawn anew each time."""
 
 
 @dataclass
@@ -52,7 +59,14 @@ def is_pair(value: object) -> bool:
     if not isinstance(value, tuple | list) or len(value) != 2:
         return False
     x, y = value
+    if isinstance(x, Mapping):
+        return isinstance(value, tuple) and not isinstance(y, Mapping)
     return is_array(x) or (is_frame(x) and (isinstance(value, tuple) or not is_frame(y)))
+
+
+def is_tokenized(value: object) -> bool:
+    """Whether it is a dict of columns, as a tokenizer gives."""
+    return isinstance(value, Mapping) and _OF_A_TOKENIZER[0] in value
 
 
 def read_examples(given: Any, key: str, settings: Mapping[str, Any]) -> Arrays | Table:
@@ -61,6 +75,8 @@ def read_examples(given: Any, key: str, settings: Mapping[str, Any]) -> Arrays |
     given = _hugging_face.with_plain_rows(given)
     if type(given) is TensorDataset:
         given = given.tensors
+    if is_tokenized(given):
+        given = [dict(zip(given, row, strict=True)) for row in zip(*given.values(), strict=True)]
     if is_frame(given):
         return Table(given)
     if is_pair(given):
@@ -70,20 +86,41 @@ def read_examples(given: Any, key: str, settings: Mapping[str, Any]) -> Arrays |
         raise ConfigError(f"{key} is {type(given).__name__}, but must be {FORMS}")
     is_streamed = isinstance(given, IterableDataset) or hasattr(given, "__iter__")
     before = _generators.states()
-    rows = list(given) if is_streamed else [given[index] for index in range(len(given))]
+    rows = kept_rows(given if is_streamed else (given[index] for index in range(len(given))))
     if not rows:
         raise ConfigError(f"{key} holds no examples")
     # A transform that seldom acts still draws for every example, and then all are compared.
     tries = len(rows) if _generators.used_since(before) else 50
-    if key.startswith("data.train") and _changes_when_read_again(given, rows, tries):
+    changes = key.startswith("data.train") and _changes_when_read_again(given, rows, tries)
+    examples = _from_rows(given, rows, key, settings)
+    if not changes:
+        return examples
+    is_indexed = hasattr(given, "__getitem__") and not isinstance(given, IterableDataset)
+    if not is_indexed or isinstance(examples, Table) or isinstance(examples.x, dict):
         raise ConfigError(
-            f"{key} gives other examples each time that it is read, as with a random transform, "
-            "but Starling reads it only once. Remove the transform, and set data.augment to shift "
-            "and mirror images at every step; or give one fixed draw, as list(dataset)"
+            f"{key} gives other examples each time that it is read, as with a random transform. "
+            "Starling can draw anew only from a Dataset with an index and one array of features. "
+            "Give one fixed draw, as list(dataset)"
         )
+
+    def read_again(index: int) -> tuple[Any, Any]:
+        row = given[index]
+        x, y = row if isinstance(row, tuple | list) else (row[examples.columns[0]], row[examples.columns[1]])
+        is_grey = _is_picture(x) and examples.x.ndim == 4 and x.mode in _GREY_MODES
+        return _array(x.convert("RGB") if is_grey else x), _array(y)
+
+    return replace(examples, read_again=read_again)
+
+
+def _from_rows(given: Any, rows: Sequence[Any], key: str, settings: Mapping[str, Any]) -> Arrays | Table:
     if isinstance(rows[0], Mapping):
         return _from_records(given, rows, key, settings)
-    return _stack(rows, key)
+    for index, row in enumerate(rows):
+        if not isinstance(row, tuple | list) or len(row) != 2:
+            raise ConfigError(f"{key}: example {index} must be a pair (x, y), or a dict")
+    if not isinstance(rows[0][0], Mapping):
+        return _stack(rows, key)
+    return _named({name: [x[name] for x, _ in rows] for name in rows[0][0]}, [y for _, y in rows], key)
 
 
 def _changes_when_read_again(given: Any, rows: list[Any], tries: int) -> bool:
@@ -123,6 +160,8 @@ def _is_picture(value: object) -> bool:
 
 
 def _from_pair(x: Any, y: Any, key: str) -> Arrays | Table:
+    if isinstance(x, Mapping):
+        return _named(x, y, key)
     lengths = [len(part) if getattr(part, "ndim", 1) else 0 for part in (x, y)]
     if lengths[0] != lengths[1] or lengths[0] == 0:
         raise ConfigError(f"{key} has {lengths[0]} examples and {lengths[1]} targets")
@@ -138,6 +177,24 @@ def _from_pair(x: Any, y: Any, key: str) -> Arrays | Table:
         raise ConfigError(f"{key}: the target {shared.pop()} is also among the features")
     parts = [x.reset_index(drop=True), targets.set_axis(label, axis=1).reset_index(drop=True)]
     return Table(pd.concat(parts, axis=1), label)
+
+
+def _column(values: Any) -> Any:
+    """An array, or else a list of those of the rows."""
+    if is_array(values) and values.dtype != object:
+        return _array(values)
+    rows = [_array(value) for value in values]
+    return stacked(rows) if len({row.shape for row in rows}) == 1 else rows
+
+
+def _named(features: Mapping[str, Any], targets: Any, key: str) -> Arrays:
+    arrays = Arrays({str(name): _column(values) for name, values in features.items()}, _column(targets))
+    for name, column in arrays.x.items():
+        if len(column) != len(arrays.y) or not len(column):
+            raise ConfigError(f"{key} has {len(column)} examples of {name}, and {len(arrays.y)} targets")
+        if any(part.dtype.kind not in "biuf" for part in (column if isinstance(column, list) else [column])):
+            raise ConfigError(f"{key}: its feature {name} must be numbers; tokenize text first")
+    return arrays
 
 
 def _channels_of(images: Any) -> str | None:
@@ -156,25 +213,23 @@ def _checked(arrays: Arrays, key: str) -> Arrays:
 
 
 def _stack(rows: Sequence[Any], key: str) -> Arrays:
-    for index, row in enumerate(rows):
-        if not isinstance(row, tuple | list) or len(row) != 2:
-            raise ConfigError(f"{key}: example {index} must be a pair (x, y), or a dict")
     # Photographs in colour mostly have a few grey ones among them.
     has_colour = any(_is_picture(x) and x.mode == "RGB" for x, _ in rows)
     columns: tuple[list[Any], list[Any]] = ([], [])
     for index, (x, y) in enumerate(rows):
-        is_grey = _is_picture(x) and x.mode in ("1", "L", "LA")
+        is_grey = _is_picture(x) and x.mode in _GREY_MODES
         row = (x.convert("RGB") if has_colour and is_grey else x, y)
         for column, value in zip(columns, row, strict=True):
             column.append(_array(value))
             if column[-1].shape != column[0].shape:
                 raise ConfigError(
                     f"{key}: example {index} has the shape {list(column[-1].shape)}, but the "
-                    f"first has {list(column[0].shape)}; resize or pad them to one"
+                    f"first has {list(column[0].shape)}; resize them to one, or give "
+                    "each as a dict, whose sequences are padded and get a mask"
                 )
     if len({array.dtype == np.uint8 for array in columns[0]}) > 1:
         raise ConfigError(f"{key}: some of its examples are bytes, and others are not")
-    arrays = Arrays(np.stack(columns[0]), np.stack(columns[1]), _channels_of(rows[0][0]))
+    arrays = Arrays(stacked(columns[0]), stacked(columns[1]), _channels_of(rows[0][0]))
     return _checked(arrays, key)
 
 
@@ -185,30 +240,47 @@ def listed(value: Any) -> list[Any]:
 def _from_records(
     given: Any, rows: Sequence[Any], key: str, settings: Mapping[str, Any]
 ) -> Arrays | Table:
-    """A row's one array or image is its features. Rows of plain values make a table."""
+    """A row's arrays or images are its features. Rows of plain values make a table."""
     first = rows[0]
-    label, device = settings.get("label", "label"), settings.get("device")
+    usual = "labels" if "labels" in first and "label" not in first and is_tokenized(first) else "label"
+    label, device = settings.get("label", usual), settings.get("device")
     others = [*listed(label), device, *listed(settings.get("ignore"))]
-    names = [name for name in listed(settings.get("features", list(first))) if name not in others]
+    found = [name for name in _OF_A_TOKENIZER if name in first] if is_tokenized(first) else list(first)
+    names = [name for name in listed(settings.get("features", found)) if name not in others]
     arrays = [name for name in names if name in first and _array(first[name]).ndim > 0]
     indicators = _label_indicators(given, rows, label)
     if not arrays:
         return _table_of_records(given, rows, label, indicators)
-    for option, column in (("label", label), ("device", device)):
+    learns_its_text = is_tokenized(first) and "label" not in settings and label not in first
+    wanted = [("device", device), *[("features", name) for name in names]]
+    for option, column in wanted if learns_its_text else [("label", label), *wanted]:
         if column is not None and (not isinstance(column, str) or column not in first):
             raise ConfigError(
                 f"{key} has no column {column}; set data.{option} to one of {list(first)}"
             )
-    if len(names) > 1:
+    if len(names) > 1 and "features" not in settings and not is_tokenized(first):
         raise ConfigError(
-            f"{key} has the columns {names}; set data.features to the one to learn from"
+            f"{key} has the columns {names}; set data.features to those to learn from"
         )
-    targets = [row[label] for row in rows] if indicators is None else indicators
-    stacked = _stack([(row[arrays[0]], y) for row, y in zip(rows, targets, strict=True)], key)
+    if learns_its_text:
+        targets = [_tokens_to_predict(row) for row in rows]
+    else:
+        targets = [row[label] for row in rows] if indicators is None else indicators
+    shapes = {_array(row[names[0]]).shape for row in rows if not _is_picture(row[names[0]])}
+    if len(names) > 1 or len(shapes) > 1 or (is_tokenized(first) and _array(targets[0]).ndim):
+        examples = _named({name: [row[name] for row in rows] for name in names}, targets, key)
+    else:
+        examples = _stack([(row[names[0]], y) for row, y in zip(rows, targets, strict=True)], key)
     users = None if device is None else np.stack([_array(row[device]) for row in rows])
     if users is not None and users.dtype == object:
         raise ConfigError(f"{key}: some of its examples have no {device}")
-    return replace(stacked, from_records=True, users=users)
+    return replace(examples, columns=(*names, label), users=users)
+
+
+def _tokens_to_predict(row: Mapping[str, Any]) -> Any:
+    """A text without labels has its own tokens as those, but for its padding."""
+    tokens = _array(row["input_ids"])
+    return np.where(_array(row.get("attention_mask", 1)) != 0, tokens, IGNORED_TARGET)
 
 
 def _label_indicators(given: Any, rows: Sequence[Any], label: Any) -> Any:

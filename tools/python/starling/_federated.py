@@ -7,10 +7,10 @@ from typing import Any
 
 from . import _core, _training, _waiting
 from ._arithmetic import add_change, mean
-from ._core import Weights
-from ._devices import Learner, Participant, Profile
+from ._core import Tensor, Weights
+from ._devices import Learner, Peer, Profile
 from ._messages import Update, decode, encode
-from ._training import Transform
+from ._training import AnyLoss, Transform
 
 
 @dataclass(frozen=True)
@@ -22,13 +22,20 @@ class LocalRound:
     number: int
     """Rounds count from 0."""
     model: Weights
-    """The server's model, as it arrived."""
+    """The server's model, as it arrived. If the strategy sends none, it is the client's own."""
     extras: list[Weights]
-    """Whatever else the server sent."""
+    """The further vectors that the server sent."""
     steps: int
     """Those that the config asks for, or as many as the deadline leaves time for."""
     lr: float
     """The learning rate of this round."""
+    tensors: list[Tensor]
+    """The tensors that the server sent."""
+
+    @property
+    def sums(self) -> list[Tensor]:
+        """What the loss gave after its value, each added up over the steps of the last `train`."""
+        return _core.sums(self._call)
 
     def train(
         self,
@@ -40,6 +47,8 @@ class LocalRound:
         l2: float = 0.0,
         offset: Weights | None = None,
         transform: Transform | None = None,
+        loss: AnyLoss | None = None,
+        public: bool = False,
     ) -> Awaitable[Weights]:
         """Gives a model after training, through an optimizer that is new in each round.
 
@@ -48,24 +57,25 @@ class LocalRound:
         """
         _training.require_one_length(steps, epochs)
         if steps is None:
-            steps = self.steps if epochs is None else _core.steps_in(self._actor, epochs)
+            steps = _core.steps_in(self._actor, epochs, public) if public or epochs is not None else self.steps
         start = self.model if model is None else model
-        given = _training.options(start, gain, l2, offset, transform)
+        given = _training.options(start, gain, l2, offset, transform, loss, public)
         _core.train_in_round(self._call, start, steps, given)
         return _waiting.outcome()
 
 
-class Client(Learner):
+class Client(Peer):
     """The base of a federated client. It lives for the whole run, unless it crashes.
 
     `self.model` is a model of its own, which the server's does not replace. `self.train` and
     `self.apply_gradient` use an optimizer that is new in each round, at that round's rate.
     """
 
-    async def fit(self, round: LocalRound) -> Weights | tuple[Weights, Sequence[Weights]]:
+    async def fit(self, round: LocalRound) -> Weights | tuple[Weights, Sequence[Weights | Tensor]]:
         """A hook that gives the trained model, whose change from `round.model` is uploaded.
 
-        It may also give the model and a list of further vectors, which become the `Update`'s extras.
+        It may also give the model and a list of further handles. Vectors become the `Update`'s
+        `extras`, and tensors its `tensors`.
         """
         return await round.train()
 
@@ -96,7 +106,7 @@ class Client(Learner):
         return self.on_accepted(decode(update))
 
 
-class Selector(Participant):
+class Selector(Learner):
     """The base of a way to choose clients. It runs on the server, whose model is `self.model`."""
 
     @property
@@ -147,12 +157,15 @@ class SynchronousServer(Selector):
     and advances its model.
     """
 
-    def extras(self) -> Sequence[Weights]:
-        """A hook that gives the vectors to send along with the model. It takes no virtual time."""
+    def extras(self) -> Sequence[Weights | Tensor]:
+        """A hook that gives the vectors and tensors to send with the model. It takes no time."""
         return ()
 
-    async def aggregate(self, updates: dict[int, Update]) -> Weights:
-        """A hook that makes one change of the round's updates, which are by client."""
+    async def aggregate(self, updates: dict[int, Update]) -> Weights | None:
+        """A hook that makes one change of the round's updates, which are by client.
+
+        If it gives None, the model does not advance.
+        """
         changes = [update.change for update in updates.values()]
         return mean(changes, [update.examples for update in updates.values()])
 
@@ -160,7 +173,7 @@ class SynchronousServer(Selector):
         """A hook that moves `self.model`, in a round in which some update came."""
         self.model = add_change(self.model, change)
 
-    async def _extras(self, call: int) -> list[Weights]:
+    async def _extras(self, call: int) -> list[Weights | Tensor]:
         return list(await _waiting.result_of(self.extras()))
 
     def _aggregate(self, call: int, arrived: list[tuple[int, Any]]) -> Any:

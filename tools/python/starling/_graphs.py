@@ -4,7 +4,7 @@ from collections.abc import Awaitable, Iterable
 from typing import Any
 
 from . import _core, _waiting
-from ._devices import Learner
+from ._devices import Peer
 from ._messages import decode, encode
 
 
@@ -57,7 +57,7 @@ class Neighbourhood(Neighbours):
         return _waiting.outcome()
 
 
-class RoundDevice(Learner):
+class RoundDevice(Peer):
     """The base of a strategy that acts once a round, in step with all others that are online."""
 
     async def start_round(self, round: Round) -> None:
@@ -73,7 +73,7 @@ class RoundDevice(Learner):
         return self.end_round([(sender, decode(message)) for sender, message in arrived])
 
 
-class FreeDevice(Learner):
+class FreeDevice(Peer):
     """The base of a strategy that acts at its own pace."""
 
     async def run_freely(self, around: Neighbourhood) -> None:

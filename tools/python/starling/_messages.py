@@ -14,13 +14,13 @@ from typing import (
 )
 
 from . import _core
-from ._core import Number, Weights
+from ._core import Number, Tensor, Weights
 
 Change = Annotated[Weights, "change"]
 """In a message, weights that are a difference or a gradient, and not a model."""
 
 Record = TypeVar("Record")
-_ENGINE_TYPES = {int: 0, float: 0, bool: 0, Weights: 1, Change: 2, Number: 3}
+_ENGINE_TYPES = {int: 0, float: 0, bool: 0, Weights: 1, Change: 2, Number: 3, Tensor: 4}
 """Places in the binding's DeclaredMessage::Item. The engine lays out the members from these."""
 _LARGEST_EXACT = 2**53
 
@@ -30,8 +30,11 @@ class _Member:
     name: str
     type: Any
     is_list: bool
+    may_be_absent: bool
 
     def encode(self, value: Any) -> list[Any]:
+        if value is None and self.may_be_absent:
+            return []
         items = list(value) if self.is_list else [value]
         for item in items:
             if self.type is int and abs(operator.index(item)) > _LARGEST_EXACT:
@@ -44,7 +47,7 @@ class _Member:
 
     def decode(self, items: list[Any]) -> Any:
         items = items if _ENGINE_TYPES[self.type] else list(map(self.type, items))
-        return items if self.is_list else items[0]
+        return items if self.is_list else next(iter(items), None)
 
 
 @dataclass
@@ -58,7 +61,7 @@ class _Kind:
 _by_name: dict[str, _Kind] = {}
 
 
-def _members_of(record: Any) -> list[_Member]:
+def _members_of(record: Any, optional: str) -> list[_Member]:
     hints = get_type_hints(record, include_extras=True)
     members: list[_Member] = []
     for each in fields(record):
@@ -68,14 +71,14 @@ def _members_of(record: Any) -> list[_Member]:
         if item not in _ENGINE_TYPES:
             raise TypeError(
                 f"{record.__name__}.{each.name} cannot travel. A message's members are int, float, "
-                "bool, Weights, Change or Number, or lists of those"
+                "bool, Weights, Change, Tensor or Number, or lists of those"
             )
-        members.append(_Member(each.name, item, is_list))
+        members.append(_Member(each.name, item, is_list, each.name == optional))
     return members
 
 
-def _declare(record: Any, name: str) -> None:
-    _by_name[name] = _Kind(name, record, _members_of(record))
+def _declare(record: Any, name: str, optional: str = "") -> None:
+    _by_name[name] = _Kind(name, record, _members_of(record, optional))
     record._message_name = name
 
 
@@ -83,8 +86,8 @@ def _declare(record: Any, name: str) -> None:
 def message(record: type[Record]) -> type[Record]:
     """Makes a class a frozen dataclass that can be sent. transfers.csv shows its name.
 
-    An `int`, a `float`, a `bool` or a `Number` takes 8 bytes. `Weights` and a `Change` go through
-    the strategy's codec. A model alone needs no class, since `Weights` can be sent as they are.
+    An `int`, a `float`, a `bool` or a `Number` takes 8 bytes. `Weights`, a `Change` and a `Tensor`
+    go through the strategy's codec. A model alone needs no class, since `Weights` can be sent as they are.
     """
     if record.__name__.islower():
         raise TypeError(f"{record.__name__} needs a capital letter, which no built-in message has")
@@ -96,7 +99,7 @@ def declare_all() -> None:
     """The engine's table of names may change only while nothing runs."""
     for kind in _by_name.values():
         kind.code = _core.declare_message(
-            kind.name, [(_ENGINE_TYPES[each.type], each.is_list) for each in kind.members]
+            kind.name, [(_ENGINE_TYPES[each.type], each.is_list, each.may_be_absent) for each in kind.members]
         )
 
 
@@ -135,6 +138,7 @@ class TrainingRequest:
     finish_by: float = -1
     """The nanosecond by which the upload should have arrived, or below 0 for none."""
     extras: Sequence[Change] = ()
+    tensors: Sequence[Tensor] = ()
 
 
 @dataclass(frozen=True)
@@ -142,11 +146,12 @@ class Update:
     """What a client sends back from its training."""
 
     change: Change
-    """Its trained model, minus the one that it got."""
+    """Its trained model, minus the one that it got. It is None if the strategy sends no model."""
     examples: float
     effective_steps: float
     """How many plain SGD steps move as far as those that it took."""
     extras: Sequence[Change] = ()
+    tensors: Sequence[Tensor] = ()
 
 
 @dataclass(frozen=True)
@@ -163,7 +168,7 @@ class LossReport:
     loss: Number
 
 
-_declare(TrainingRequest, "global_model")
-_declare(Update, "update")
+_declare(TrainingRequest, "global_model", optional="model")
+_declare(Update, "update", optional="change")
 _declare(LossRequest, "loss_request")
 _declare(LossReport, "loss_report")

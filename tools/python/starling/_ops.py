@@ -2,211 +2,105 @@
 
 import contextlib
 import functools
-import io
-import threading
-from collections.abc import Callable, Hashable, Iterator, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Callable
+from typing import Any
 
-import numpy as np
 import torch
 
-from . import _core
 from ._code._op_reads import reads_of
-from ._core import Number, Weights
+from ._core import Tensor, Weights
 from ._export import _generators
-from ._export._exporting import digest_of, members_in, packaged, program_of
+from ._export._arguments import Arguments, Types
+from ._export._functions import Result, ResultKind, Trace, Traced, loaded, program_of_function
 from ._export._placement import on_the_cpu
 
-_INPUT_TYPES: tuple[tuple[type, ...], ...] = ((int, float), (float,), ())
+_VARYING_TYPES: tuple[Types, ...] = ((int, float), (float,), ())
 """Python numbers are inputs of the graph. If the function needs their values, the integers become
 constants, and then all do."""
-_MANY_TRACES = 50
 
 
-class _Trace(NamedTuple):
-    function: _core.TracedFunction
-    gives_one: bool
-
-
-_traces: dict["Op", dict[Hashable, _Trace | None]] = {}
-_exporting = threading.Lock()
-
-
-def forget_traces() -> None:
-    """The globals that a function reads may change before the next call."""
-    _traces.clear()
-
-
-def _flatten(value: Any, leaves: list[Any]) -> Hashable:
-    if type(value) in (list, tuple):
-        return tuple([_flatten(item, leaves) for item in value])
-    if isinstance(value, np.generic):
-        value = value.item()
-    leaves.append(value)
-    return None
-
-
-def _unflatten(structure: Any, leaves: Iterator[Any]) -> Any:
-    return next(leaves) if structure is None else [_unflatten(each, leaves) for each in structure]
-
-
-class Op:
+class Op(Traced):
     """A function of tensors that can be called on handles. `@starling.op` makes one."""
 
     def __init__(self, function: Callable[..., Any]) -> None:
-        functools.update_wrapper(self, function)
-        self.function = function
+        super().__init__(function, "op")
 
     def __call__(self, *arguments: Any, **named: Any) -> Any:
         """On handles it gives a handle, or a tuple of them. On tensors it calls the function."""
-        leaves: list[Any] = []
-        structure = _flatten((arguments, tuple(named.values())), leaves)
-        handles = [leaf for leaf in leaves if type(leaf) is Weights or type(leaf) is Number]
-        if not handles:
+        given = Arguments(arguments, named, has_models=False)
+        if not given.has_handles():
             return self.function(*arguments, **named)
-        trace, numbers = self._trace_for(structure, tuple(named), leaves)
-        results = trace.function(handles, numbers)
+        trace, numbers = self._trace_for(given)
+        results = trace.function(given.handles(), numbers)
         return results[0] if trace.gives_one else tuple(results)
 
-    def __get__(self, instance: object, owner: type) -> "Op":
-        return self  # In a class it is a static method.
-
     def _as_transform(self, model: Weights, named: dict[str, Any]) -> tuple[Any, list[float]]:
-        leaves: list[Any] = []
-        structure = _flatten(((model, model), tuple(named.values())), leaves)
-        if any(type(leaf) in (Weights, Number) for leaf in leaves[2:]):
+        given = Arguments((model, model), named, has_models=False)
+        given.settle(self._title)
+        if len(given.handles()) > 2:
             raise TypeError("a transform takes no handles besides the weights and the gradient")
-        trace, numbers = self._trace_for(structure, tuple(named), leaves)
+        trace, numbers = self._trace_for(given)
         return trace.function, numbers
 
-    def _trace_for(
-        self, structure: Hashable, names: tuple[str, ...], leaves: list[Any]
-    ) -> tuple[_Trace, list[float]]:
-        known, reads = _traces.setdefault(self, {}), reads_of(self.function)
-        for inputs in _INPUT_TYPES:
-            key = (reads, structure, names, *[self._kind_of(leaf, inputs) for leaf in leaves])
-            if key not in known:
-                with _exporting:
-                    known[key] = self._attempt(structure, names, leaves, inputs)
-                if len(known) == _MANY_TRACES:
-                    self._warn_of_many_traces()
-            if trace := known[key]:
-                return trace, [leaf for leaf in leaves if type(leaf) in inputs]
+    def _trace_for(self, given: Arguments) -> tuple[Trace, list[float]]:
+        given.settle(self._title)
+        reads = reads_of(self.function)
+        for varying in _VARYING_TYPES:
+            attempt = functools.partial(self._attempt, given, varying)
+            if trace := self._trace((reads, given.key(varying)), attempt):
+                return trace, given.of_type(*varying)
         raise AssertionError("the last attempt raises what it meets")
 
-    def _kind_of(self, leaf: Any, inputs: tuple[type, ...]) -> Hashable:
-        kind: type = type(leaf)
-        if kind is Weights:
-            return leaf.count, leaf.size
-        if kind is Number or kind in inputs:
-            return kind
-        if kind not in (int, float, bool, str, slice, type(None)):
-            raise TypeError(
-                f"the op {self.function.__name__} was given {kind.__name__}, but takes only "
-                "handles, numbers, text, slices, and lists of those"
-            )
-        return repr(leaf)
-
-    def _warn_of_many_traces(self) -> None:
-        _core.warn(
-            f"the op {self.function.__name__} is exported again for each new value of an argument, "
-            "or of anything else that it reads, which is slow. Pass numbers as arguments, and use "
-            "them only in arithmetic with tensors, and in no if, alpha= or math function"
-        )
-
-    def _attempt(
-        self, structure: Hashable, names: Sequence[str], leaves: list[Any], inputs: tuple[type, ...]
-    ) -> _Trace | None:
-        graph = _AsModule(self.function, structure, names, leaves, inputs)
-        if not any(type(leaf) in inputs for leaf in leaves):
-            return graph.export()
-        # PyTorch prints the graph so far when a function needs the value of a tensor.
-        with contextlib.suppress(Exception), contextlib.redirect_stderr(io.StringIO()):
-            return graph.export()
+    def _attempt(self, given: Arguments, varying: Types) -> Trace | None:
+        if not given.of_type(*varying):
+            return self._exported(given, varying)
+        with contextlib.suppress(Exception):
+            return self._exported(given, varying)
         return None
 
-
-class _AsModule(torch.nn.Module):
-    """It takes a tensor for each handle, and then one of all the numbers that are inputs."""
-
-    def __init__(
-        self,
-        function: Callable[..., Any],
-        structure: Hashable,
-        names: Sequence[str],
-        leaves: list[Any],
-        inputs: tuple[type, ...],
-    ) -> None:
-        super().__init__()
-        counts = [leaf.count for leaf in leaves if type(leaf) is Weights]
-        lengths = [getattr(leaf, "count", 1) for leaf in leaves if type(leaf) in (Weights, Number)]
-        numbers = sum(type(leaf) in inputs for leaf in leaves)
-        self.lengths = lengths + [numbers] * (numbers > 0)
-        self.count = counts[0] if counts else None
-        self.name = function.__name__
-
-        def call(tensors: Sequence[torch.Tensor]) -> Any:
-            handles, places = iter(tensors), iter(range(numbers))
-
-            def argument(leaf: Any) -> Any:
-                if type(leaf) is Weights:
-                    return next(handles)
-                if type(leaf) is Number:
-                    return next(handles)[0]
-                return tensors[-1][next(places)] if type(leaf) in inputs else leaf
-
-            arguments, values = _unflatten(structure, map(argument, leaves))
-            return function(*arguments, **dict(zip(names, values, strict=True)))
-
-        self.call = call
-
-    def forward(self, *tensors: torch.Tensor) -> Any:
-        return self.call(tensors)
-
-    @on_the_cpu()
-    def export(self) -> _Trace:
-        examples = tuple(torch.empty(length) for length in self.lengths)
-        with _generators.borrowed() as generators_used:
-            program = program_of(self, examples)
+    def _exported(self, given: Arguments, varying: Types) -> Trace:
+        signature = given.signature(varying)
+        body = functools.partial(signature.call, self.function)
+        with on_the_cpu(), _generators.borrowed() as generators_used:
+            program = program_of_function(body, self.function, signature.inputs)
             if used := [each for each in generators_used() if each != "torch"]:
                 raise ValueError(
-                    f"the op {self.name} draws from {used[0]}, and its graph would keep one draw "
+                    f"{self._title} draws from {used[0]}, and its graph would keep one draw "
                     "for ever. Draw with torch.rand_like or torch.randn_like"
                 )
-        (outputs,) = program.graph.output_node().args
-        assert isinstance(outputs, tuple | list)
-        members = members_in(packaged({"model": program}))
-        identity = int(digest_of(members | {"name": self.name.encode()})[:16], 16)
-        gives_number = [self._is_number(output) for output in outputs]
+        results = [self._result(output, given) for output in program.graph.output_node().args[0]]
         try:
-            function = _core.TracedFunction.load(members, identity, self.name, gives_number)
+            return loaded(program, self.function.__name__, signature.inputs, results)
         except ValueError as error:
-            raise ValueError(f"the op {self.name} cannot be used: {error}") from None
-        return _Trace(function, program.call_spec.out_spec.is_leaf())
+            raise ValueError(f"{self._title} cannot be used: {error}") from None
 
-    def _is_number(self, output: Any) -> bool:
+    def _result(self, output: Any, given: Arguments) -> Result:
         value = getattr(output, "meta", {}).get("val", output)
-        sizes = list(value.shape) if isinstance(value, torch.Tensor) else None
-        if (
-            sizes is None
-            or not all(type(size) is int for size in sizes)
-            or (sizes not in ([], [1], [self.count]))
-        ):
+        if not isinstance(value, torch.Tensor):
+            raise ValueError(f"{self._title} must give tensors, but gives {type(value).__name__}")
+        sizes = list(value.shape)
+        if not all(type(size) is int for size in sizes):
             raise ValueError(
-                f"the op {self.name} must give tensors of one number or of the shape "
-                f"[{self.count}], but gives {type(value).__name__ if sizes is None else sizes}"
+                f"{self._title} gives a tensor whose shape depends on the numbers in another. A "
+                "handle's shape must be known before those are, so use a mask"
             )
-        return sizes == [] or sizes != [self.count]
+        if [each.count for each in given.of_type(Weights)[:1]] == sizes != []:
+            return Result(ResultKind.WEIGHTS, sizes)
+        if sizes == [] or (sizes == [1] and not given.of_type(Tensor)):
+            return Result(ResultKind.NUMBER, sizes)
+        return Result(ResultKind.TENSOR, sizes, not value.is_floating_point())
 
 
 def op(function: Callable[..., Any]) -> Op:
     """Turns a pure function of tensors into an op, which runs threaded, batched and repeatably.
 
-    The function gets each `Weights` as one flat tensor, without running statistics, and each `Number`, `int` or `float` as a
-    tensor without axes. It may also take lists of those. It returns a flat tensor of the same
-    length, which becomes `Weights`, or one number, which becomes a `Number`, or a tuple of those.
+    The function gets each `Weights` as one flat tensor, without running statistics, each `Tensor`
+    in its shape, and each `Number`, `int` or `float` as a tensor without axes. It may also take
+    lists and dicts of those. It returns a tensor, or a tuple of them. A flat one that is as long as
+    the first `Weights` becomes `Weights`, one number becomes a `Number`, and any other a `Tensor`.
 
-    It is called only to export its graph, and again if something else that it reads has changed, so it cannot branch on the weights; use `torch.where`.
-    Random draws, such as `torch.randn_like`, come from the run's seed.
+    It is called only to export its graph, and again if something else that it reads has changed, so
+    it cannot branch on the weights; use `torch.where`. Random draws, such as `torch.randn_like`,
+    come from the run's seed.
     """
     return Op(function)

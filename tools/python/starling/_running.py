@@ -137,7 +137,7 @@ def _rows_for_lines() -> Iterator[None]:
     try:
         yield
     except ConfigError as error:
-        place = r"(\bdata\.(?:train|test)(?:/[^:]*)?):(\d+)"
+        place = r"(\bdata\.(?:train|test|validation|public|server|tests\.\w+)(?:/[^:]*)?):(\d+)"
         words = re.sub(place, lambda at: f"{at[1]}, row {max(int(at[2]) - 2, 0)}", str(error))
         error.args = (words,)
         raise

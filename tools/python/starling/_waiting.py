@@ -14,6 +14,12 @@ def outcome() -> Generator[None, Any, Any]:
 
 
 @types.coroutine
+def one_or_several() -> Generator[None, Any, Any]:
+    results = yield
+    return results[0] if len(results) == 1 else tuple(results)
+
+
+@types.coroutine
 def message() -> Generator[None, Any, Any]:
     return decode((yield))
 

@@ -20,7 +20,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import torch
 
-from .._ops import Op
+from .._export._functions import Traced
 from . import _libraries
 from ._code_reads import values_read_by
 
@@ -30,7 +30,7 @@ _NOT_CODE = {
     *("__dict__", "__weakref__", "__slotnames__", "_abc_impl"),
 }
 _PATH_READERS = {"read_text", "read_bytes", "open", "iterdir", "glob", "rglob", "exists", "is_file"}
-_WRAPPERS = (Op, staticmethod, classmethod, functools._lru_cache_wrapper)
+_WRAPPERS = (Traced, staticmethod, classmethod, functools._lru_cache_wrapper)
 _PICKLE_PROTOCOL = 4
 _IMMUTABLE_TYPE = 1 << 8
 """Among the flags of a type that is written in C."""

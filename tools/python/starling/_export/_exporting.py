@@ -3,17 +3,28 @@
 import hashlib
 import io
 import json
-import threading
 import zipfile
 from typing import Any
 
 import torch
 
+from ._generators import turn
+
 Batch = tuple[torch.Tensor, ...]
 Members = dict[str, bytes]
 """What a .pt2 file holds, by name."""
 
-_one_export_at_a_time = threading.Lock()
+_CURES = {
+    "Constraints violated": " It turns the batch's size into a Python number, as int(), math.sqrt(), "
+    "range() and a loop over the batch do. Use x.size(0) as it is, and torch.arange",
+    "data-dependent": ". A graph cannot branch on the numbers in a tensor; use torch.where",
+    "FakeTensor": ". A graph cannot take sizes from the data, as packed sequences do; use a mask",
+}
+
+
+def cure_for(error: BaseException) -> str:
+    """What follows the first line of an error of torch.export."""
+    return next((cure for sign, cure in _CURES.items() if sign in str(error)), "")
 
 
 def program_of(module: torch.nn.Module, inputs: Batch, dynamic_shapes: Any = None) -> Any:
@@ -24,7 +35,7 @@ def program_of(module: torch.nn.Module, inputs: Batch, dynamic_shapes: Any = Non
     """
     from unittest.mock import patch
 
-    with _one_export_at_a_time, patch.object(torch._C, "_ensureCUDADeviceGuardSet", create=True):
+    with turn, patch.object(torch._C, "_ensureCUDADeviceGuardSet", create=True):
         return torch.export.export(module, inputs, dynamic_shapes=dynamic_shapes, strict=False)
 
 
@@ -40,7 +51,7 @@ def packaged(programs: dict[str, Any]) -> bytes:
     def is_complete(properties: TensorProperties) -> bool:
         return 0 in properties.shape or fills_its_storage(properties)
 
-    with _one_export_at_a_time, patch.object(TensorProperties, "is_complete", is_complete):
+    with turn, patch.object(TensorProperties, "is_complete", is_complete):
         package_pt2(file := io.BytesIO(), exported_programs=programs)
     return file.getvalue()
 

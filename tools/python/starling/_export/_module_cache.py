@@ -27,7 +27,7 @@ def _edition() -> bytes:
     return repr((torch.__version__, marks)).encode()
 
 
-def key_of(module: torch.nn.Module, scratch: torch.nn.Module, batch: Batch) -> str:
+def key_of(module: torch.nn.Module, scratch: torch.nn.Module, batch: Batch, longest: int | None) -> str:
     """`scratch` is a copy of the module that may be run. Saved numbers do not count."""
     forms = [(each.shape, each.dtype) for each in batch]
     places = [
@@ -35,7 +35,7 @@ def key_of(module: torch.nn.Module, scratch: torch.nn.Module, batch: Batch) -> s
         for each in saved_tensors(module).values()
         if each.layout == torch.strided
     ]
-    facts = forms, places, attributes_of(module), behaviour_of(scratch, batch)
+    facts = forms, longest, places, attributes_of(module), behaviour_of(scratch, batch)
     return hashlib.sha256(_edition() + repr(facts).encode()).hexdigest()
 
 

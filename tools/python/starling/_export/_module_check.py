@@ -9,10 +9,10 @@ import numpy as np
 import torch
 
 from .. import _core
-from .._errors import ConfigError
+from . import _generators, _in_python
 from ._exporting import Batch, Members
 from ._fixed_draws import FixedDraws
-from ._module_copy import are_equal, restore, saved_tensors, snapshot_of
+from ._module_copy import are_equal, gradients_of, restore, saved_tensors, snapshot_of
 from ._module_inputs import rows_of
 from ._module_outputs import tensors_in
 
@@ -111,7 +111,7 @@ class _Comparison:
     def _in_pytorch(self, batch: Batch, is_training: bool, start: Findings) -> tuple[Findings, int]:
         module = self._module
         module.train(is_training)
-        with FixedDraws(), torch.set_grad_enabled(is_training):  # type: ignore[no-untyped-call]
+        with _generators.seeded(0), FixedDraws(), torch.set_grad_enabled(is_training):  # type: ignore[no-untyped-call]
             outputs, main = tensors_in(_call(module, batch, is_training))
             findings = _named([each.detach().clone() for each in outputs], main)
             if is_training:
@@ -136,7 +136,7 @@ class _Comparison:
         gradients: Sequence[Any] = [None] * len(trained)
         if output.requires_grad:
             loss = (output * torch.arange(len(output), dtype=torch.float64).square().cos()).sum()
-            gradients = torch.autograd.grad(loss, list(trained.values()), allow_unused=True)
+            gradients = gradients_of(loss, list(trained.values()))
         return {
             _GRADIENT + name: torch.zeros_like(each) if gradient is None else gradient.to_dense()
             for (name, each), gradient in zip(trained.items(), gradients, strict=True)
@@ -147,7 +147,7 @@ class _Comparison:
     ) -> Findings:
         vector = torch.cat([start[name].to(self._type).flatten() for name in self._names])
         inputs = [each.double().contiguous().numpy() for each in batch]
-        with _in_the_engine():
+        with _in_the_engine(), _in_python.with_fixed_draws():
             outputs = self._probe.run(vector.numpy(), inputs, main, is_training, is_tuned)
         findings = _named([torch.tensor(np.frombuffer(each)) for each in outputs], main)
         parts = torch.split(vector, [start[name].numel() for name in self._names])
@@ -214,18 +214,19 @@ def _likely_cause(module: torch.nn.Module, mode: str) -> str:
     return _WHAT_A_GRAPH_MISSES
 
 
-def require_agreement(
+def disagreement(
     module: torch.nn.Module, members: Members, batch: Batch, sizes: Sequence[int], name: str
-) -> None:
-    """It changes the module. `sizes` are those of further batches to try."""
+) -> str:
+    """It is empty if there is none. It changes the module. `sizes` are those of further batches."""
     try:
         comparison = _Comparison(module, members)
         for step, size in enumerate(dict.fromkeys([*_BATCH_SIZES, *sizes])):
             for mode in ("training", "evaluation"):
                 if fault := comparison.fault(rows_of(batch, size, 3 * step), mode == "training"):
-                    raise ConfigError(
+                    return (
                         f"{name} would not compute what it does in PyTorch. In {mode} on a batch "
                         f"of {size}, {fault}. {_likely_cause(module, mode)}"
                     )
     except _CannotRunError as error:
-        raise ConfigError(f"{name} cannot be used: {error}") from None
+        return f"{name} cannot be used: {error}"
+    return ""

@@ -25,7 +25,7 @@ class _ComputedTensors(TorchFunctionMode):
 
 
 def _can_be_copied(value: object) -> bool:
-    if isinstance(value, torch.Tensor | torch.nn.Module):
+    if isinstance(value, torch.Tensor | torch.nn.Module | dict | set | int):
         return True
     try:
         value.__reduce_ex__(4)
@@ -127,6 +127,15 @@ def restore(module: torch.nn.Module, snapshot: dict[str, torch.Tensor]) -> None:
             each.detach().copy_(snapshot[name])
 
 
+def gradients_of(loss: torch.Tensor, leaves: list[torch.Tensor]) -> list[torch.Tensor | None]:
+    """It takes backward(), since torch.autograd.grad fails on re-entrant checkpoints."""
+    loss.backward()  # type: ignore[no-untyped-call]
+    gradients = [each.grad for each in leaves]
+    for each in leaves:
+        each.grad = None
+    return gradients
+
+
 def are_equal(one: torch.Tensor, other: torch.Tensor) -> bool:
     """Here NaN equals NaN."""
     return torch.equal(one, other) or (
@@ -134,27 +143,30 @@ def are_equal(one: torch.Tensor, other: torch.Tensor) -> bool:
     )
 
 
+def copy_of(module: torch.nn.Module, memo: Memo) -> torch.nn.Module:
+    """`memo` has the copies that the caller has made of some of its tensors."""
+    for part in module.modules():
+        memo |= {id(each): each for each in vars(part).values() if not _can_be_copied(each)}
+    # A Parameter's own way of copying would cut it off from attributes that are views of it.
+    for each in module.parameters():
+        if type(each) is torch.nn.Parameter and id(each) not in memo:
+            memo[id(each)] = torch.nn.Parameter(copy.deepcopy(each.data, memo), each.requires_grad)
+    with _ComputedTensors():
+        made = copy.deepcopy(module, memo)
+    _copy_closures(memo)
+    return made
+
+
 def training_copy(module: torch.nn.Module, name: str) -> torch.nn.Module:
     """It is on the CPU, and as `train()` leaves it."""
     _require_copyable(module, name)
-    memo: Memo = {}
     try:
-        for part in module.modules():
-            memo |= {id(each): each for each in vars(part).values() if not _can_be_copied(each)}
-        # A Parameter's own way of copying would cut it off from attributes that are views of it.
-        for each in module.parameters():
-            if type(each) is torch.nn.Parameter:
-                memo[id(each)] = torch.nn.Parameter(
-                    copy.deepcopy(each.data, memo), each.requires_grad
-                )
-        with _ComputedTensors():
-            made = copy.deepcopy(module, memo)
+        made = copy_of(module, {})
     except Exception as error:
         raise ConfigError(
             f"{name} is tried on a copy, and cannot be copied: {gist(error)}. Take that out of "
             "the module"
         ) from error
-    _copy_closures(memo)
     made.cpu()
     move_attributes(made)
     made.train()

@@ -17,7 +17,7 @@ from .._code._code_reads import outer_names
 from .._code._fingerprint import Hasher
 from .._code._libraries import is_library
 from ._exporting import Batch
-from ._module_copy import saved_tensors
+from ._module_copy import gradients_of, saved_tensors
 from ._module_inputs import rows_of
 from ._module_outputs import tensors_in
 
@@ -145,5 +145,5 @@ def behaviour_of(module: torch.nn.Module, batch: Batch) -> tuple[State, bytes]:
             # Hooks on gradients run only in a backward pass.
             trained = [each for each in module.parameters() if each.requires_grad]
             if trained and outputs[main].requires_grad:
-                torch.autograd.grad(outputs[main].sum(), trained, allow_unused=True)
+                gradients_of(outputs[main].sum(), trained)
     return reads, log.digest.digest()

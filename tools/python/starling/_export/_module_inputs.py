@@ -12,6 +12,7 @@ from torch.utils._pytree import tree_leaves
 
 from .._data import GivenData
 from .._errors import ConfigError, gist_and_place
+from .._stand_ins import Column, columns_in
 from ._exporting import Batch
 from ._module_outputs import tensors_in
 
@@ -68,15 +69,26 @@ def varied(example: Batch) -> Batch:
     )
 
 
+def _real_type(module: torch.nn.Module) -> torch.dtype:
+    return next((each.dtype for each in module.parameters() if each.is_floating_point()), torch.float)
+
+
+def fitting_named_batch(module: torch.nn.Module, examples: Examples, columns: Sequence[Column], given: Sequence[GivenData]) -> Batch:
+    real, named = _real_type(module), columns_in(examples.features, columns).values()
+    batch = tuple(each.to(real) if each.is_floating_point() else each for each in named)
+    if examples.task != "custom":
+        return batch
+    like = next(_possible_targets(examples, [data for data in given if data.has_names], real))
+    return *batch, examples.targets.view(-1, *like.shape[1:]).to(like.dtype)
+
+
 def fitting_batch(
     module: torch.nn.Module, name: str, examples: Examples, given: Sequence[GivenData]
 ) -> Batch:
     """It calls the module, which must be in evaluation mode."""
     count = math.prod(examples.shape)
     own = [data for data in given if math.prod(data.example_shape or [0]) == count]
-    real = next(
-        (each.dtype for each in module.parameters() if each.is_floating_point()), torch.float
-    )
+    real = _real_type(module)
     inputs = [examples.like((each,))[0][:_FEW] for each in _possible_inputs(examples, own, real)]
     if examples.task == "custom":
         targets = list(_possible_targets(examples, own, real))

@@ -1,47 +1,21 @@
-"""Watches a module run in PyTorch, and refuses what no graph of it could show."""
+"""Watches a module run in PyTorch, to find what no graph of it could show."""
 
-from collections.abc import Callable
 from typing import Any
 
 import torch
-from torch.overrides import TorchFunctionMode
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 
 from .._errors import ConfigError
 from . import _generators
 from ._exporting import Batch
-from ._module_copy import are_equal, restore, saved_tensors, snapshot_of
+from ._module_copy import are_equal, gradients_of, restore, saved_tensors, snapshot_of
 from ._module_fingerprint import State, attributes_of, reads_of_code
 from ._module_inputs import rows_of
 from ._module_outputs import tensors_in
+from ._obstacles import Obstacles, backward_steps
 
 _FEW = 3
-
-
-class _NoHookOnActivations(TorchFunctionMode):
-    """A hook that only looks at a gradient does no harm."""
-
-    def __init__(self, name: str) -> None:
-        super().__init__()
-        self._name = name
-
-    def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
-        if func is torch.Tensor.register_hook:
-            args, kwargs = (args[0], self._watched(*args[1:], **(kwargs or {}))), {}
-        return func(*args, **(kwargs or {}))
-
-    def _watched(self, hook: Callable[[torch.Tensor], Any]) -> Callable[[torch.Tensor], None]:
-        def watched(gradient: torch.Tensor) -> None:
-            version = gradient._version
-            if hook(gradient) is not None or gradient._version != version:
-                raise ConfigError(
-                    f"{self._name} has a hook on a gradient, {getattr(hook, '__qualname__', hook)}, "
-                    "which its graph would leave out. Write it with detach(): 2 * x.detach() - x "
-                    "reverses the gradient of x"
-                )
-
-        return watched
 
 
 class _Draws(TorchDispatchMode):  # type: ignore[no-untyped-call]
@@ -58,7 +32,7 @@ class _Draws(TorchDispatchMode):  # type: ignore[no-untyped-call]
         return func(*args, **(kwargs or {}))
 
 
-def _require_free_draws(module: torch.nn.Module, batch: Batch, name: str) -> None:
+def _sets_a_seed(module: torch.nn.Module, batch: Batch) -> bool:
     states = []
     for seed in (1, 2):
         with _generators.borrowed(seed), torch.no_grad(), _Draws() as draws:
@@ -66,29 +40,14 @@ def _require_free_draws(module: torch.nn.Module, batch: Batch, name: str) -> Non
                 module.train(is_training)
                 module(*rows_of(batch, _FEW))
         states.append(draws.states)
-    if states[0] & states[1]:
-        raise ConfigError(
-            f"{name} sets a seed in forward(), and its graph would draw anew in every pass. Draw "
-            "what should stay fixed in __init__, and keep it with register_buffer"
-        )
+    return bool(states[0] & states[1])
 
 
-def _require_plain_backward(module: torch.nn.Module, output: torch.Tensor, name: str) -> None:
+def _require_registered_leaves(module: torch.nn.Module, output: torch.Tensor, name: str) -> None:
     own = {id(each) for each in module.parameters()}
-    steps: list[Any] = [output.grad_fn]
-    seen: set[Any] = {None}
-    while steps:
-        if (step := steps.pop()) in seen:
-            continue
-        seen.add(step)
-        if isinstance(step, torch.autograd.function.BackwardCFunction):
-            raise ConfigError(
-                f"{name} has a backward pass of its own, {type(step).__name__}, which its graph "
-                "would leave out. Write it with detach(), as in x + (x.round() - x).detach()"
-            )
+    for step in backward_steps(output):
         if hasattr(step, "variable") and id(step.variable) not in own:
             _refuse_if_kept(module, step.variable, name)
-        steps += [earlier for earlier, _ in step.next_functions]
 
 
 def _refuse_if_kept(module: torch.nn.Module, tensor: torch.Tensor, name: str) -> None:
@@ -114,25 +73,21 @@ class _Passes:
     def __init__(self, module: torch.nn.Module, name: str) -> None:
         self._module, self._name = module, name
         self._start = snapshot_of(module)
+        self.obstacles = Obstacles(name)
 
     def run(self, batch: Batch) -> None:
         module, name = self._module, self._name
-        with _generators.borrowed() as generators_used:
-            with _NoHookOnActivations(name):
-                output = self._forward(batch, dict(module.named_parameters()), "the parameter {}")
-            _require_plain_backward(module, output, name)
-            if output.requires_grad:
-                trained = [each for each in module.parameters() if each.requires_grad]
-                torch.autograd.grad(output.sum(), trained, allow_unused=True)
-            module.eval()
-            with torch.no_grad():
-                self._forward(batch, saved_tensors(module), "{} while it evaluates")
-            restore(module, self._start)
-            if used := [each for each in generators_used() if each != "torch"]:
-                raise ConfigError(
-                    f"{name} draws from {used[0]} in forward(), and its graph would keep one draw "
-                    "for ever. Draw with torch.rand or torch.randn"
-                )
+        with self.obstacles.watching():
+            output = self._forward(batch, dict(module.named_parameters()), "the parameter {}")
+        self.obstacles.look_behind(output)
+        _require_registered_leaves(module, output, name)
+        if output.requires_grad:
+            with _generators.borrowed():
+                gradients_of(output.sum(), list(module.parameters()))
+        module.eval()
+        with self.obstacles.watching(), torch.no_grad():
+            self._forward(batch, saved_tensors(module), "{} while it evaluates")
+        restore(module, self._start)
 
     def _forward(self, batch: Batch, fixed: dict[str, torch.Tensor], kind: str) -> torch.Tensor:
         def marks(tensor: torch.Tensor) -> tuple[int, int]:
@@ -154,16 +109,24 @@ class _Passes:
         return outputs[main]
 
 
-def require_exportable(module: torch.nn.Module, batch: Batch, name: str) -> None:
-    """It changes the module. What a pass merely leaves behind, or fills in once, is no state."""
-    for path, part in module.named_modules():
-        is_a_norm = isinstance(part, torch.nn.modules.batchnorm._BatchNorm) and part.training
-        if is_a_norm and part.track_running_stats and part.momentum is None:
-            raise ConfigError(
-                f"{name} has a batch norm with momentum=None, {path}, which torch.export cannot "
-                "turn into a graph. Give it a momentum"
-            )
+def counts_batches(part: torch.nn.Module) -> bool:
+    """Whether it is a batch norm that reads its num_batches_tracked."""
+    is_a_norm = isinstance(part, torch.nn.modules.batchnorm._BatchNorm) and part.training
+    return bool(is_a_norm and part.track_running_stats and part.momentum is None)
+
+
+def obstacle_in(module: torch.nn.Module, batch: Batch, name: str) -> str:
+    """Says why it must run in Python, if it must, and refuses one that cannot even do that.
+
+    It changes the module. What a pass merely leaves behind, or fills in once, is no state.
+    """
     passes = _Passes(module, name)
+    for path, part in module.named_modules():
+        if counts_batches(part):
+            passes.obstacles.add(
+                f"has a batch norm with momentum=None, {path}, which torch.export cannot turn into "
+                "a graph. Give it a momentum"
+            )
     passes.run(rows_of(batch, _FEW, first=_FEW))
 
     def state_of_a_pass() -> State:
@@ -176,7 +139,13 @@ def require_exportable(module: torch.nn.Module, batch: Batch, name: str) -> None
     for path, digest in state_of_a_pass().items():
         if digest != before.get(path):
             raise ConfigError(
-                f"{name} keeps state in Python: {path} changes from one pass to the next, and its "
-                "graph would keep one value for ever. Keep it in a tensor, with register_buffer and without persistent=False"
+                f"{name} keeps state in Python: {path} changes from one pass to the next, and all "
+                "devices would share it. Keep it in a tensor, with register_buffer and without "
+                "persistent=False"
             )
-    _require_free_draws(module, batch, name)
+    if _sets_a_seed(module, batch):
+        passes.obstacles.add(
+            "sets a seed in forward(), and its graph would draw anew in every pass. Draw what "
+            "should stay fixed in __init__, and keep it with register_buffer"
+        )
+    return passes.obstacles.first

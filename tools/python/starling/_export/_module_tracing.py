@@ -1,14 +1,17 @@
-"""Restates, while a module is exported, the common things that torch.export would miss."""
+"""Restates, while something is exported, the common things that torch.export would miss."""
 
 import functools
+import inspect
 import io
 import warnings
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager, redirect_stderr
 from typing import Any
 
 import torch
 from torch.overrides import TorchFunctionMode
+
+from ._generators import turn
 
 
 class _DetachForData(TorchFunctionMode):
@@ -29,12 +32,20 @@ def _length(thing: Any) -> Any:
 
 @contextmanager
 def traceable(module: torch.nn.Module) -> Iterator[None]:
-    """The module must be a copy. What else this replaces gives the same numbers as before."""
+    """The module must be a copy."""
+    functions = [part.forward for part in module.modules()]
+    _restate_forward(module)
+    with restated(functions):
+        yield
+
+
+@contextmanager
+def restated(functions: Iterable[Callable[..., Any]]) -> Iterator[None]:
+    """What this replaces gives the same numbers as before."""
     from unittest.mock import patch
 
-    scopes = [getattr(part.forward, "__globals__", {}) for part in module.modules()]
-    _restate_forward(module)
-    with ExitStack() as stack:
+    scopes = [getattr(inspect.unwrap(each), "__globals__", {}) for each in functions]
+    with turn, ExitStack() as stack:
         for scope in scopes:
             if "len" not in scope and not str(scope.get("__name__")).startswith("torch."):
                 scope["len"] = _length
@@ -60,7 +71,7 @@ def _restate_forward(module: torch.nn.Module) -> None:
     forward = module.forward
 
     @functools.wraps(forward)
-    def restated(*inputs: Any, **named: Any) -> Any:
+    def in_place(*inputs: Any, **named: Any) -> Any:
         buffers = [
             (part, name, buffer)
             for part in module.modules()
@@ -79,4 +90,4 @@ def _restate_forward(module: torch.nn.Module) -> None:
             setattr(part, name, buffer.copy_(numbers))
         return outputs
 
-    module.forward = restated
+    module.forward = in_place
