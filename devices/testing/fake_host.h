@@ -61,9 +61,7 @@ class FakeHost final : public DeviceHost, public DeviceLink {
   template <MessageStruct Body>
   Message message(const Body& body) const {
     Message made{.kind = detail::kKindOf<Body>};
-    detail::MemberWriter(made, 1, [](const Weights& numbers, const ModelChange* change) {
-      return Message::Part{.numbers = numbers, .is_change = change != nullptr};
-    }).write_all(body);
+    detail::MemberWriter(made, 1, [](const auto&... member) { return plain_part(member...); }).write_all(body);
     return made;
   }
 
@@ -109,6 +107,13 @@ class FakeHost final : public DeviceHost, public DeviceLink {
   const Profile& profile_of(DeviceId /*client*/) const override { return profile; }
   bool is_online(DeviceId /*client*/) const override { return true; }
   Task<> wait_for_any_to_return() override;
+
+  static Message::Part plain_part(const Weights& numbers, const ModelChange* change) {
+    return {.numbers = numbers, .is_change = change != nullptr};
+  }
+  static Message::Part plain_part(const Tensor& tensor) {
+    return {.numbers = tensor.numbers, .form = tensor.form};
+  }
 
   std::unique_ptr<Arithmetic> arithmetic_;
   std::deque<Chosen<Strategy>> strategies_;

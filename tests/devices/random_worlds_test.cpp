@@ -39,7 +39,7 @@ TEST(RandomWorlds, LeaveOutNothingThatIsRegistered) {
   for (const char* setting : {"task: regression", "task: multi-label", "freeze: ", "augment: ",
                               "local_test: ", "level: client", "level: example",
                               "epsilon: ", "secure_aggregation: ", "backhaul: ", "of: changes",
-                              "duration_known: false", "duration_known: {error"})
+                              "label_smoothing: ", "class_weights: ", "drop_last: ", "keep_optimizer: ", "lr: {", "validation: ", "200ms, model: ", "duration_known: false", "duration_known: {error"})
     EXPECT_NE(all.find(setting), std::string::npos) << setting;
   const Catalog catalog = extended_catalog();
   for (const auto& [kind, names] : catalog.kinds()) {

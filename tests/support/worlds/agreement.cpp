@@ -3,6 +3,7 @@
 #include <gtest/gtest.h>
 #include "sim/io/strings.h"
 #include "tests/support/assertions.h"
+#include "tests/support/worlds/catalog_worlds.h"
 
 namespace starling {
 
@@ -87,6 +88,10 @@ Assignments settings_for(const std::string& strategy) {
   static const Catalog catalog = extended_catalog();
   if (catalog.strategies.choose(Node::string(strategy), "").maker->is_personal)
     chosen.emplace_back("data.local_test=0.2");
+  if (catalog.strategies.choose(Node::string(strategy), "").maker->needs_public_examples)
+    chosen.emplace_back("data.public=0.01");
+  if (strategy == "feddf") chosen.emplace_back("strategy.server_steps=3");
+  if (strategy == "flexlora") chosen = chosen + kLowRankModel;
   if (strategy == "fedbn") chosen.emplace_back("model.layers=[{dense: 6}, batch_norm, relu]");
   return chosen;
 }

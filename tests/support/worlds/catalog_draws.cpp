@@ -39,6 +39,10 @@ const std::map<std::string, Spellings>& values_always_given() {
       {"grow_at", {"[2]"}},
       {"updates", {"2", "3"}},
       {"buffer", {"1", "3"}},
+      {"server_steps", {"3"}},
+      {"factor_a", {"0.weight"}},
+      {"factor_b", {"1.weight"}},
+      {"ranks", {"[1, 2]", "[2]"}},
       {"top-k.share", {"0.1", "0.5"}},
       {"random-k.share", {"0.1", "0.5"}}};
   return values;

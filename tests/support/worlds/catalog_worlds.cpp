@@ -4,6 +4,8 @@
 
 namespace starling {
 
+const Assignments kLowRankModel{"model={name: layers, layers: [{dense: 2}, {dense: 6}, relu]}", "strategy.factor_a=0.weight", "strategy.factor_b=1.weight"};
+
 std::vector<StrategyInWorld> every_strategy(const Catalog& catalog) {
   std::vector<StrategyInWorld> all;
   for (const Description& entry : catalog.strategies.descriptions()) {
@@ -15,6 +17,9 @@ std::vector<StrategyInWorld> every_strategy(const Catalog& catalog) {
       assignments.push_back(
           text("devices.strategy={{cycle: [\"{}\", \"{}\"]}}", entry.name, kind->partner));
     }
+    if (strategy->needs_public_examples) assignments.emplace_back("data.public=0.2");
+    if (entry.name == "feddf") assignments.emplace_back("strategy.server_steps=3");
+    if (entry.name == "flexlora") assignments = assignments + kLowRankModel;
     // Some models must have been mixed by the end.
     for (const char* key : {"updates", "buffer"}) {
       if (std::ranges::count(entry.parameters, key, &Parameter::name) > 0)

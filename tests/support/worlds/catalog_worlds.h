@@ -27,6 +27,9 @@ runtime: {dtype: float64}
 /// Each strategy of the catalog, which must outlive them.
 std::vector<StrategyInWorld> every_strategy(const Catalog& catalog);
 
+/// A model whose first two matrices are a pair for flexlora.
+extern const Assignments kLowRankModel;
+
 Assignments operator+(Assignments first, const Assignments& second);
 /// Whether `check` takes it.
 bool is_accepted(Experiment& experiment, const Assignments& assignments);

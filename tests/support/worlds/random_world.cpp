@@ -75,6 +75,7 @@ class WorldDraw {
     set("runtime.kernels", draws_.pick({"tuned", "library"}));
     set("runtime.dtype", draws_.pick({"float32", "float64"}));
     add_uncertainty_and_radio();
+    add_ordinary_training();
     return world_;
   }
 
@@ -148,6 +149,7 @@ class WorldDraw {
                      draws_.any(catalog_->partitions, {"natural"})));
     if (draws_.one_in(5)) world_.keys["data"].insert(1, "augment: {crop: 1, flip: true}, ");
     if (is_small && draws_.one_in(4)) add_other_task();
+    if (takes("factor_a")) set("model", "{name: \"layers\", layers: [{dense: 2}, {dense: 4}, relu]}");
     if (is_small && draws_.one_in(6))
       world_.keys["model"].insert(1, draws_.pick({"freeze: [0.*], ", "freeze: ['*bias*'], "}));
     const std::string optimizer =
@@ -189,6 +191,8 @@ class WorldDraw {
   void add_strategy() {
     for (const auto& [key, value] : draws_.keys(catalog_->strategies, *entry_))
       set("strategy." + key, value);
+    // Clients choose a cluster by losses, which may tie, and an SVD may choose either sign.
+    if (takes("clusters") || takes("ranks")) world_.is_smooth = false;
     if (takes("aggregator") && draws_.one_in(2)) {
       set("strategy.aggregator", draws_.any(catalog_->aggregators));
       if (world_.keys["strategy.aggregator"].find("krum") != std::string::npos)
@@ -289,6 +293,22 @@ class WorldDraw {
     set("network.radio", CatalogDraws::as_map(radio));
   }
 
+  void add_ordinary_training() {
+    std::string& data = world_.keys["data"];
+    if (world_.strategy.needs_public_examples) data.insert(1, "public: 0.2, ");
+    if (draws_.one_in(8)) data.insert(1, "validation: 0.1, ");
+    if (draws_.one_in(6)) set("train.label_smoothing", "0.1");
+    if (draws_.one_in(6)) set("train.class_weights", draws_.pick({"balanced", "[1, 2, 0.5]"}));
+    if (draws_.one_in(6)) set("train.drop_last", "true");
+    if (draws_.one_in(6)) set("train.keep_optimizer", "true");
+    if (draws_.one_in(6)) set("train.lr", "{'*': 0.01, '*bias': 0.005}");
+    std::string& devices = world_.keys["devices"];
+    if (world_.strategy.has(&SynchronousStrategy::takes_any_architecture) && !world_.keys.contains("task") && draws_.one_in(2)) {
+      devices = text("[{}, {{count: 2, step_time: 200ms, model: {{name: layers, layers: [{{dense: 3}}, tanh, {{dense: 6}}, relu]}}}}]",
+                     devices.starts_with('[') ? devices.substr(1, devices.size() - 2) : devices);
+    }
+  }
+
   const Catalog* catalog_;
   CatalogDraws draws_;
   const Description* entry_ = nullptr;
@@ -352,8 +372,9 @@ RandomWorld random_world(int seed, bool for_dry_run) {
 
 std::optional<RandomWorld> convex_world(int seed) {
   const RandomWorld first = WorldDraw(seed, 0).convex();
-  const std::vector<std::string> left_out{"passive", "DROppCL test", "Q. Net"};
-  if (first.strategy.sends_sub_models() || first.strategy.private_parameters ||
+  const std::vector<std::string> left_out{"passive", "DROppCL test", "Q. Net", "moon", "fedlc", "fedsam", "feddf", "split-learning"};
+  const auto* rounds = first.strategy.as<SynchronousStrategy>();
+  if ((rounds != nullptr && !rounds->sends_model) || first.strategy.sends_sub_models() || first.strategy.private_parameters ||
       std::ranges::count(left_out, first.strategy_name) > 0)
     return std::nullopt;
   return first_accepted(seed, [](WorldDraw draw) { return draw.convex(); });

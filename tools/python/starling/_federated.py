@@ -157,9 +157,12 @@ class SynchronousServer(Selector):
     and advances its model.
     """
 
+    shared_tensors: Sequence[Tensor] = ()
+    """Set it to have every client get these as `round.tensors`, from the next round on."""
+
     def extras(self) -> Sequence[Weights | Tensor]:
         """A hook that gives the vectors and tensors to send with the model. It takes no time."""
-        return ()
+        return self.shared_tensors
 
     async def aggregate(self, updates: dict[int, Update]) -> Weights | None:
         """A hook that makes one change of the round's updates, which are by client.
