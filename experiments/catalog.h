@@ -54,11 +54,13 @@ struct Catalog {
 
   /// Each registry under the word that `starling list` takes.
   std::vector<std::pair<std::string, const Names*>> kinds() const {
-    return {
-        {"strategies", &strategies},     {"models", &models},         {"optimizers", &optimizers},
-        {"schedules", &schedules},       {"codecs", &codecs},         {"aggregators", &aggregators},
-        {"datasets", &datasets},         {"partitions", &partitions}, {"contacts", &contacts},
-        {"availability", &availability}, {"selectors", &selectors},   {"radios", &radios}, {"losses", &losses}};
+    return {{"strategies", &strategies}, {"models", &models},
+            {"optimizers", &optimizers}, {"schedules", &schedules},
+            {"codecs", &codecs},         {"aggregators", &aggregators},
+            {"datasets", &datasets},     {"partitions", &partitions},
+            {"contacts", &contacts},     {"availability", &availability},
+            {"selectors", &selectors},   {"radios", &radios},
+            {"losses", &losses}};
   }
 };
 

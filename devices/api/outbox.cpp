@@ -83,11 +83,13 @@ Message::Part Outbox::outline_of_member(const Tensor& tensor) const {
   Encoding encoding = Encoding::floating(kind >= kExact ? std::max(full_bits_, 32) : full_bits_);
   if (codec_ != nullptr && (is_change || (kind == kWeights && !codec_->needs_changes())))
     encoding = codec_->encoding(tensor.count(), full_bits_);
-  return {.numbers = tensor.numbers, .encoding = encoding, .is_change = is_change, .form = tensor.form};
+  return {
+      .numbers = tensor.numbers, .encoding = encoding, .is_change = is_change, .form = tensor.form};
 }
 
 Message::Part Outbox::pack_member(const Message& /*so_far*/, const Tensor& tensor) {
-  return tensor.is_whole() ? outline_of_member(tensor) : deliver({.part = outline_of_member(tensor)});
+  return tensor.is_whole() ? outline_of_member(tensor)
+                           : deliver({.part = outline_of_member(tensor)});
 }
 
 Message::Part Outbox::deliver(Departure&& leaving) {

@@ -29,13 +29,16 @@ class Outbox {
   /// The same two for members that are declared at run time, as Python's are.
   Message pack(MessageKind kind, const auto& members) {
     Message message{.kind = kind};
-    write(message, members, [&](const auto&... member) { return this->pack_member(message, member...); });
+    write(message, members,
+          [&](const auto&... member) { return this->pack_member(message, member...); });
     for (const LazyNumber& number : message.lazy_fields) sender_->request_number(number);
     return message;
   }
   Message outline_of(MessageKind kind, const auto& members) const {
     Message message{.kind = kind};
-    write(message, members, [this](const auto& member, auto... /*change*/) { return this->outline_of_member(member); });
+    write(message, members, [this](const auto& member, auto... /*change*/) {
+      return this->outline_of_member(member);
+    });
     return message;
   }
 

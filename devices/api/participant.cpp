@@ -39,7 +39,8 @@ void Participant::request_number(const LazyNumber& number) const {
 }
 
 std::vector<double> Participant::read_numbers(const Weights& numbers) const {
-  return read_numbers(LazyNumber(detail::add_op(*numbers.space, ExportOp{}, {&numbers.value}, 8 * numbers.count())));
+  return read_numbers(LazyNumber(
+      detail::add_op(*numbers.space, ExportOp{}, {&numbers.value}, 8 * numbers.count())));
 }
 
 std::vector<double> Participant::read_numbers(const LazyNumber& numbers) const {

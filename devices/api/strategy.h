@@ -3,12 +3,12 @@
 
 #include <functional>
 #include <memory>
-#include <variant>
 #include <set>
+#include <variant>
 
+#include "models/spec/architecture.h"
 #include "models/spec/parameter_set.h"
 #include "sim/settings/registry.h"
-#include "models/spec/architecture.h"
 
 namespace starling {
 
@@ -21,8 +21,8 @@ struct DeviceSetup;
 struct StrategyScope {
   int devices = 0;
   const Architecture* architecture = nullptr;
-  bool classifies = true;  ///< Its task is classification.
-  std::set<int> sizes;     ///< Of its devices' models.
+  bool classifies = true;      ///< Its task is classification.
+  std::set<int> sizes;         ///< Of its devices' models.
   bool is_pretrained = false;  ///< Its models start from weights that were saved or trained.
 
   const Layout& layout() const { return architecture->at(*sizes.begin()); }
@@ -137,7 +137,8 @@ struct Strategy {
   }
   /// Whether its server's own model is one that its clients would use.
   bool has_shared_model() const {
-    return !has(&SynchronousStrategy::has_several_models) && !(sends_only_tensors() && is_evaluated);
+    return !has(&SynchronousStrategy::has_several_models) &&
+           !(sends_only_tensors() && is_evaluated);
   }
   /// Whether its clients get one model, and upload their change to that.
   bool is_like_fedavg() const { return has_shared_model() && !sends_only_tensors(); }
@@ -164,7 +165,7 @@ struct Strategy {
   bool uses_epochs = false;
   bool needs_sgd = false;
   bool needs_one_rate = false;  ///< It computes with train.lr, which then cannot be a map.
-  bool needs_labels = false;  ///< It goes by the labels that devices hold.
+  bool needs_labels = false;    ///< It goes by the labels that devices hold.
   bool needs_public_examples = false;
   bool needs_logits = false;  ///< It needs task: classification.
   /// Its clients do all their training through the optimizer that a round gives them.

@@ -76,7 +76,8 @@ Time Trainer::time_for(std::int64_t steps, int size, const BoundFunction& object
   const Time needed =
       objective || train_->changes_loss()
           ? time_of(layout, steps, seen,
-                    flops_of_steps(layout, completed({}, objective, {{}, size, own_model_->space}), steps, seen))
+                    flops_of_steps(layout, completed({}, objective, {{}, size, own_model_->space}),
+                                   steps, seen))
           : owner_->profile().computing_time(layout, steps, seen);
   return later(std::max<Time>(busy_until_ - owner_->now(), 0), needed);
 }
@@ -126,7 +127,9 @@ Task<> Trainer::train_on_others(std::int64_t steps, LocalTrainingOptions options
   const Weights start = *own_model_;
   const Weights trained = co_await train(start, optimizer_, steps, std::move(options));
   if (own_model_->size != start.size) co_return;
-  *own_model_ = own_model_->value.id() == start.value.id() ? trained : with_stale_work(*own_model_, start, trained);
+  *own_model_ = own_model_->value.id() == start.value.id()
+                    ? trained
+                    : with_stale_work(*own_model_, start, trained);
 }
 
 bool Trainer::OwnSteps::await_ready() {
@@ -137,9 +140,10 @@ bool Trainer::OwnSteps::await_ready() {
   static const Loss kPlain;
   const bool is_plain = !(options && options->objective) && !trainer->train_->changes_loss();
   computing = is_plain ? trainer->work(start.size, batches, kPlain, trainer->examples_)
-                       : trainer->work(start.size, batches,
-                                       trainer->completed({}, options ? options->objective : nullptr, start),
-                                       trainer->examples_);
+                       : trainer->work(
+                             start.size, batches,
+                             trainer->completed({}, options ? options->objective : nullptr, start),
+                             trainer->examples_);
   return computing.await_ready();
 }
 
@@ -182,7 +186,8 @@ Task<Weights> Trainer::train(Weights model, Optimizer& optimizer, std::int64_t s
   Batches batches;
   if (options.examples) {
     batches = train_->batches(
-        random_key(owner_->host().seed(), "other batches", owner_->id(), other_stretches_++), 0, steps);
+        random_key(owner_->host().seed(), "other batches", owner_->id(), other_stretches_++), 0,
+        steps);
     batches.repeats = options.steps_on_a_batch;
     estimator_for(data).note_batches(*owner_, batches, data.count);
   } else {
@@ -191,8 +196,9 @@ Task<Weights> Trainer::train(Weights model, Optimizer& optimizer, std::int64_t s
   const Loss loss = loss_under(options, model);
   co_await work(model.size, batches, loss, data);
   count_steps(steps);
-  const Weights trained = estimator_for(data).train(optimizer, model, options.examples ? data : examples(),
-                                                    batches, loss, options.gain, options.correction);
+  const Weights trained =
+      estimator_for(data).train(optimizer, model, options.examples ? data : examples(), batches,
+                                loss, options.gain, options.correction);
   // Weight decay and momentum would move frozen tensors even without a gradient.
   co_return with_parameters(trained, options.frozen, model);
 }
@@ -253,7 +259,8 @@ GradientEstimator& Trainer::estimator_for(const Examples& examples) const {
   return is_public ? Safeguard::none().estimator() : *estimator_;
 }
 
-Time Trainer::time_of(const Layout& layout, std::int64_t steps, std::int64_t seen, double flops) const {
+Time Trainer::time_of(const Layout& layout, std::int64_t steps, std::int64_t seen,
+                      double flops) const {
   const Profile& profile = owner_->profile();
   const double plain = static_cast<double>(seen) * static_cast<double>(layout.gradient_flops);
   if (flops == plain || plain == 0) return profile.computing_time(layout, steps, seen);
@@ -264,11 +271,13 @@ Time Trainer::time_of(const Layout& layout, std::int64_t steps, std::int64_t see
 
 double Trainer::flops_of_steps(const Layout& layout, const Loss& loss, std::int64_t steps,
                                std::int64_t seen) const {
-  if (loss.objective) return flops_of(*loss.objective, *own_model_->space, true).gradient.of(steps, seen);
+  if (loss.objective)
+    return flops_of(*loss.objective, *own_model_->space, true).gradient.of(steps, seen);
   return static_cast<double>(seen) * static_cast<double>(layout.gradient_flops);
 }
 
-Trainer::Computing Trainer::work(int size, const Batches& batches, const Loss& loss, const Examples& examples) {
+Trainer::Computing Trainer::work(int size, const Batches& batches, const Loss& loss,
+                                 const Examples& examples) {
   const std::int64_t seen = estimator_for(examples).examples_worked_on(batches, examples.count);
   const Layout& trained = owner_->architecture().at(size);
   const double flops = flops_of_steps(trained, loss, batches.count, seen);

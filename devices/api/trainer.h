@@ -28,7 +28,8 @@ struct LocalTrainingOptions {
 struct GradientOptions {
   BoundFunction objective;
   bool has_l2 = true;  ///< It includes train.l2.
-  /// The device has just made the forward pass with compute(), and so pays only for the backward one.
+  /// The device has just made the forward pass with compute(), and so pays only for the backward
+  /// one.
   bool follows_forward = false;
 };
 
@@ -102,9 +103,10 @@ class Trainer {
   Batch next_batch();
   /// The gradient of a model on a batch. A function that reads no examples takes an empty one.
   Task<Gradients> differentiate(Weights model, Batch batch, GradientOptions options = {});
-  /// What a function gives on a batch, without a gradient. In training, dropout draws as it will for
-  /// the gradient on that batch.
-  Task<std::vector<Tensor>> compute(Weights model, Batch batch, BoundFunction function, bool is_training = false);
+  /// What a function gives on a batch, without a gradient. In training, dropout draws as it will
+  /// for the gradient on that batch.
+  Task<std::vector<Tensor>> compute(Weights model, Batch batch, BoundFunction function,
+                                    bool is_training = false);
   /// A model's outputs in evaluation mode, or its hidden values at some place, with a row for each
   /// of the examples.
   Task<Tensor> outputs(Weights model, Examples examples, std::string place = "");
@@ -163,11 +165,14 @@ class Trainer {
   Batches take_batches(std::int64_t steps, bool is_personal = false, std::int64_t repeats = 1);
   /// Examples that need no protection are spared any noise.
   GradientEstimator& estimator_for(const Examples& examples) const;
-  /// A step's time is that of the plain gradient, so other work takes it in proportion to its FLOPs.
+  /// A step's time is that of the plain gradient, so other work takes it in proportion to its
+  /// FLOPs.
   Time time_of(const Layout& layout, std::int64_t steps, std::int64_t seen, double flops) const;
-  double flops_of_steps(const Layout& layout, const Loss& loss, std::int64_t steps, std::int64_t seen) const;
+  double flops_of_steps(const Layout& layout, const Loss& loss, std::int64_t steps,
+                        std::int64_t seen) const;
   Computing work(int size, const Batches& batches, const Loss& loss, const Examples& examples);
-  Task<std::vector<Tensor>> run_forward(Weights model, Batch batch, BoundFunction function, ForwardOp op);
+  Task<std::vector<Tensor>> run_forward(Weights model, Batch batch, BoundFunction function,
+                                        ForwardOp op);
   /// An op needs a value for its examples even if there are none.
   Examples examples_in(const Batch& batch) const;
   Computing compute_for(Time needed, double flops);

@@ -21,7 +21,8 @@ std::int64_t examples_in_a_pass(const Loss& loss, const Batch& batch) {
 Examples Trainer::public_examples() const {
   const ModelSpace& space = *own_model_->space;
   const std::int64_t count = space.data != nullptr ? space.data->count_in(kPublicSet) : 0;
-  if (count == 0) throw std::invalid_argument("it needs public examples; give data.public, such as 0.1");
+  if (count == 0)
+    throw std::invalid_argument("it needs public examples; give data.public, such as 0.1");
   return shard(space, {.set = kPublicSet}, count);
 }
 
@@ -47,29 +48,37 @@ Task<Gradients> Trainer::differentiate(Weights model, Batch batch, GradientOptio
   co_return gradients(model, {examples_in(batch), batch.step}, loss);
 }
 
-Task<std::vector<Tensor>> Trainer::run_forward(Weights model, Batch batch, BoundFunction function, ForwardOp op) {
+Task<std::vector<Tensor>> Trainer::run_forward(Weights model, Batch batch, BoundFunction function,
+                                               ForwardOp op) {
   op.pass = {model.size, completed({}, function, model), batch.step, batch.examples.count};
   const std::int64_t seen = examples_in_a_pass(op.pass.loss, batch);
-  const double flops = flops_of(*op.pass.loss.objective, *model.space, op.is_training).forward.of(1, seen);
+  const double flops =
+      flops_of(*op.pass.loss.objective, *model.space, op.is_training).forward.of(1, seen);
   co_await compute_for(time_of(model.layout(), steps_per_epoch({{}, seen}), seen, flops), flops);
   co_return forward(model, examples_in(batch), op);
 }
 
-Task<std::vector<Tensor>> Trainer::compute(Weights model, Batch batch, BoundFunction function, bool is_training) {
-  return run_forward(std::move(model), std::move(batch), std::move(function), {.is_training = is_training});
+Task<std::vector<Tensor>> Trainer::compute(Weights model, Batch batch, BoundFunction function,
+                                           bool is_training) {
+  return run_forward(std::move(model), std::move(batch), std::move(function),
+                     {.is_training = is_training});
 }
 
 Task<Tensor> Trainer::outputs(Weights model, Examples examples, std::string place) {
   const ForwardOp op{.is_per_example = !model.layout().graph->stages};
   const Batch all{examples};
-  const std::vector<Tensor> made = co_await run_forward(model, all, objective_of(values_at, place), op);
+  const std::vector<Tensor> made =
+      co_await run_forward(model, all, objective_of(values_at, place), op);
   co_return made.front();
 }
 
 // NOLINTNEXTLINE(cppcoreguidelines-avoid-reference-coroutine-parameters): the caller awaits it.
-Task<Weights> Trainer::train_eagerly(Weights model, std::int64_t steps, std::string call, Value& state) {
+Task<Weights> Trainer::train_eagerly(Weights model, std::int64_t steps, std::string call,
+                                     Value& state) {
   const ModelSpace& space = *model.space;
-  const EagerFitOp op{{model.size, {.flip_labels = flips_labels_}, take_batches(steps), examples_.count}, std::move(call)};
+  const EagerFitOp op{
+      {model.size, {.flip_labels = flips_labels_}, take_batches(steps), examples_.count},
+      std::move(call)};
   OpInputs inputs{&model.value, &examples().value};
   if (state) inputs.push_back(&state);
   const std::array<std::int64_t, 3> bytes{space.bytes(model.size), 0, 0};
@@ -77,7 +86,9 @@ Task<Weights> Trainer::train_eagerly(Weights model, std::int64_t steps, std::str
   detail::add_op(space, [&]() -> const EagerFitOp& { return op; }, inputs, bytes, made);
   const std::vector<double> spent = owner_->read_numbers(LazyNumber(made[2]));
   const auto taken = static_cast<std::int64_t>(spent.at(0));
-  co_await compute_for(time_of(model.layout(), taken, static_cast<std::int64_t>(spent.at(1)), spent.at(2)), spent.at(2));
+  co_await compute_for(
+      time_of(model.layout(), taken, static_cast<std::int64_t>(spent.at(1)), spent.at(2)),
+      spent.at(2));
   count_steps(taken);
   state = made[1];
   co_return Weights{made[0], model.size, &space, model.lineage.trained(taken)};

@@ -8,7 +8,9 @@
 namespace starling {
 
 FederatedClient::FederatedClient(const DeviceSetup& setup)
-    : Device(setup), keeps_results_(setup.its_server.is_asynchronous), is_evaluated_(setup.strategy->is_evaluated) {
+    : Device(setup),
+      keeps_results_(setup.its_server.is_asynchronous),
+      is_evaluated_(setup.strategy->is_evaluated) {
   if (setup.its_server.choices == nullptr) return;
   for (const auto& make_half : setup.its_server.choices->make_client_halves)
     halves_.push_back(make_half());
@@ -36,7 +38,8 @@ Task<std::optional<Message>> FederatedClient::undelivered_result() {
 }
 
 Task<std::optional<Message>> FederatedClient::train_for(Contact contact, Message request) {
-  LocalRound round{.request = request.expect<TrainingRequest>(), .message = &request, .server = &contact};
+  LocalRound round{
+      .request = request.expect<TrainingRequest>(), .message = &request, .server = &contact};
   const bool has_model = bool(round.request.model.value);
   if (!has_model) round.request.model = model_;
   if (profile().examples() == 0) co_return std::nullopt;
@@ -59,11 +62,14 @@ Task<std::optional<Message>> FederatedClient::train_for(Contact contact, Message
   if (!private_parameters().empty() || (!has_model && is_evaluated_)) model_ = outcome.trained;
   co_await after_training(round, outcome.trained);
   for (ModelChange& extra : outcome.extras) extra.takes_feedback = false;
-  TrainingResult result{static_cast<double>(profile().examples()),
-                        train_settings().rule.effective_steps(
-                            safeguard().knows_secrets(*this) ? round.steps : outcome.steps),
-                        {has_model ? outcome.trained - outcome.start.value_or(round.request.model) : Weights()},
-                        std::move(outcome.extras), std::move(outcome.tensors), std::move(outcome.numbers)};
+  TrainingResult result{
+      static_cast<double>(profile().examples()),
+      train_settings().rule.effective_steps(safeguard().knows_secrets(*this) ? round.steps
+                                                                             : outcome.steps),
+      {has_model ? outcome.trained - outcome.start.value_or(round.request.model) : Weights()},
+      std::move(outcome.extras),
+      std::move(outcome.tensors),
+      std::move(outcome.numbers)};
   if (!has_model && !result.extras.empty())
     throw std::invalid_argument("where no model travels, a client can upload only tensors");
   Message upload = upload_of(round, std::move(result));
@@ -107,7 +113,8 @@ std::int64_t FederatedClient::steps_in_time(const LocalRound& round) {
   if (request.finish_by < 0) return steps_wanted();
   const Message upload =
       outline_of(TrainingResult{.change = {request.model}, .extras = request.extras});
-  const Time left = static_cast<Time>(request.finish_by) - now() - round.server->time_to_send(upload);
+  const Time left =
+      static_cast<Time>(request.finish_by) - now() - round.server->time_to_send(upload);
   const BoundFunction planned = objective(round);
   const auto counts = std::views::iota(std::int64_t{1}, steps_wanted() + 1);
   const auto is_in_time = [&](std::int64_t steps) {

@@ -61,7 +61,11 @@ Task<> SynchronousServer::play_round() {
   if (downlink_) model_ = downlink_->prepare(model_);
   const Time deadline = later(now(), parameters_.deadline);
   const bool tells_deadline = parameters_.partial_work && deadline != kNever;
-  invite(chosen, {round(), tells_deadline ? static_cast<double>(deadline) : -1, sends_model_ ? model_ : Weights(), {}, tensors_});
+  invite(chosen, {round(),
+                  tells_deadline ? static_cast<double>(deadline) : -1,
+                  sends_model_ ? model_ : Weights(),
+                  {},
+                  tensors_});
   int answers = 0;
   while (answers < wanted) {
     std::optional<Reply> reply = co_await pool().next_reply(deadline);

@@ -13,8 +13,9 @@ void for_each_wire_part(const Message& message, const auto& visit) {
     for (int term = 0; term < (part.increments ? part.increments->count : 1); ++term) {
       bool starts = part.increments != nullptr;
       for (const Segment& segment : segments(part.numbers.layout(), part.encoding, part.left_out)) {
-        visit(Frame::Part{segment.encoding, std::max(part.numbers.size, 0), segment.count, part.is_change,
-                          std::exchange(continues, true), std::exchange(starts, false)});
+        visit(Frame::Part{segment.encoding, std::max(part.numbers.size, 0), segment.count,
+                          part.is_change, std::exchange(continues, true),
+                          std::exchange(starts, false)});
       }
     }
   }

@@ -31,7 +31,8 @@ Packet Message::packet() const {
   for_each_wire_part(*this, [&](const Frame::Part& part) {
     const std::int64_t payload = part.encoding.payload_bytes(part.count);
     packet.bytes += part_header_length(part.encoding) + payload;
-    if (part.encoding.codec != Codec::kExamples && part.encoding.codec != Codec::kOpaque) packet.payload_bytes += payload;
+    if (part.encoding.codec != Codec::kExamples && part.encoding.codec != Codec::kOpaque)
+      packet.payload_bytes += payload;
   });
   if (parts.empty()) return packet;
   packet.size = std::max(parts.front().numbers.size, 0);

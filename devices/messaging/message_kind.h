@@ -20,7 +20,8 @@ inline constexpr auto kBuiltinMessages =
                                      "acknowledgement",  "model",          "loss_request",
                                      "loss_report",      "key_request",    "public_keys",
                                      "neighbours_keys",  "sealed_shares",  "unmasking_request",
-                                     "opened_shares",    "local_training", "result_request", "at_the_cut"});
+                                     "opened_shares",    "local_training", "result_request",
+                                     "at_the_cut"});
 
 constexpr MessageKind kind_named(std::string_view name) {
   const auto* const place = std::ranges::find(kBuiltinMessages, name);

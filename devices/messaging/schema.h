@@ -89,8 +89,8 @@ class ListOrder {
   int depth_ = 0;
 };
 
-/// `make_part(weights, change)` makes the next part, where `change` is null for a model, and so does
-/// `make_part(tensor)`.
+/// `make_part(weights, change)` makes the next part, where `change` is null for a model, and so
+/// does `make_part(tensor)`.
 template <class MakePart>
 class MemberWriter : ListOrder {
  public:

@@ -31,7 +31,9 @@ Weights SimulatedHost::initial_model(int size) {
   Batches batches = train.batches(random_key(seed(), "pretraining"));
   batches.count = train.steps_in_a_round(batches.per_epoch(which.count));
   const Examples examples = shard(parts_.space, which, which.count);
-  return model = Optimizer(train.rule).train(model, examples, batches, with_objective({train.l2}, {}, model, train, {}));
+  return model =
+             Optimizer(train.rule)
+                 .train(model, examples, batches, with_objective({train.l2}, {}, model, train, {}));
 }
 
 Examples SimulatedHost::examples_of(DeviceId device, std::int64_t count) {

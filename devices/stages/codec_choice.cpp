@@ -60,10 +60,12 @@ Compression read_uplink(Chosen<Strategy>& chosen, const CodecRegistry& codecs) {
              "weights where none arrive",
              chosen.name()));
   } else if (strategy.sends_only_tensors()) {
-    reader.refuse_if(given.error_feedback,
-                     text("takes no error_feedback under {}, whose clients upload no change to a model", chosen.name()));
-  } else if (given.is_biased() && !strategy.has(&SynchronousStrategy::has_several_models) && !strategy.sends_sub_models() &&
-             !strategy.has(&GraphStrategy::has_own_feedback)) {
+    reader.refuse_if(
+        given.error_feedback,
+        text("takes no error_feedback under {}, whose clients upload no change to a model",
+             chosen.name()));
+  } else if (given.is_biased() && !strategy.has(&SynchronousStrategy::has_several_models) &&
+             !strategy.sends_sub_models() && !strategy.has(&GraphStrategy::has_own_feedback)) {
     const bool has_momentum =
         strategy.has(&SynchronousStrategy::has_server_momentum, chosen.settings);
     if (!reader.has("error_feedback"))
@@ -76,7 +78,8 @@ Compression read_uplink(Chosen<Strategy>& chosen, const CodecRegistry& codecs) {
 
 /// Why its clients cannot keep a copy of the server's model; empty if they can.
 std::string obstacle_to_changes(const Chosen<Strategy>& strategy, bool also_sends_the_model) {
-  if (strategy.maker->as<SynchronousStrategy>() == nullptr || strategy.maker->sends_sub_models() || !strategy.maker->is_like_fedavg())
+  if (strategy.maker->as<SynchronousStrategy>() == nullptr || strategy.maker->sends_sub_models() ||
+      !strategy.maker->is_like_fedavg())
     return "needs a synchronous server that sends every client the same model";
   if (also_sends_the_model)
     return "reaches only chosen clients, but this selection sends the model to others too";

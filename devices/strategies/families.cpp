@@ -1,9 +1,9 @@
 #include "devices/strategies/families.h"
 
 #include "devices/api/delivery.h"
+#include "models/ops/halves.h"
 #include "models/spec/hidden_values.h"
 #include "sim/io/strings.h"
-#include "models/ops/halves.h"
 
 namespace starling {
 
@@ -14,14 +14,19 @@ Schema aggregator_parameter() {
 
 void require_features(const Settings& /*settings*/, const StrategyScope& scope) {
   std::set<std::int64_t> counts;
-  for (const int size : scope.sizes) counts.insert(-count_of(shape_at(scope.architecture->at(size), kFeatures)));
+  for (const int size : scope.sizes)
+    counts.insert(-count_of(shape_at(scope.architecture->at(size), kFeatures)));
   if (counts.size() > 1)
-    throw std::invalid_argument(text("its devices' features must be equally many, but some have {} and others {}", *counts.begin(), *counts.rbegin()));
+    throw std::invalid_argument(
+        text("its devices' features must be equally many, but some have {} and others {}",
+             *counts.begin(), *counts.rbegin()));
 }
 
 void require_untrained(const Settings& /*settings*/, const StrategyScope& scope) {
   if (scope.is_pretrained)
-    throw std::invalid_argument("it draws its further models at random, so the first cannot be a trained one; leave out model.init and model.pretrain");
+    throw std::invalid_argument(
+        "it draws its further models at random, so the first cannot be a trained one; leave out "
+        "model.init and model.pretrain");
 }
 
 void require_a_cut(const Settings& settings, const StrategyScope& scope) {

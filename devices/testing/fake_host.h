@@ -61,7 +61,9 @@ class FakeHost final : public DeviceHost, public DeviceLink {
   template <MessageStruct Body>
   Message message(const Body& body) const {
     Message made{.kind = detail::kKindOf<Body>};
-    detail::MemberWriter(made, 1, [](const auto&... member) { return plain_part(member...); }).write_all(body);
+    detail::MemberWriter(made, 1, [](const auto&... member) {
+      return plain_part(member...);
+    }).write_all(body);
     return made;
   }
 

@@ -17,7 +17,9 @@ def pulled(model, batch, classes, means=None, known=None):
 
 class Server(starling.SynchronousServer):
     def aggregate(self, updates):
-        self.shared_tensors = averaged(*[sum(u.tensors[i] for u in updates.values()) for i in (0, 1)])
+        self.shared_tensors = averaged(
+            *[sum(u.tensors[i] for u in updates.values()) for i in (0, 1)]
+        )
 
 
 @starling.strategy("my-fedproto", server=Server, sends_model=False)

@@ -7,7 +7,9 @@ import starling
 
 
 @starling.loss
-def contrastive(model: starling.Model, batch: starling.Batch, others: list[starling.Model], mu: float) -> torch.Tensor:
+def contrastive(
+    model: starling.Model, batch: starling.Batch, others: list[starling.Model], mu: float
+) -> torch.Tensor:
     own = model.features(batch.x)
     likeness = [functional.cosine_similarity(own, each.features(batch.x)) for each in others]
     odds = (torch.stack(likeness, 1) / 0.5).log_softmax(1)

@@ -4,11 +4,11 @@
 #include <bit>
 #include <cmath>
 
+#include <set>
 #include "devices/federation/round_parameters.h"
 #include "experiments/cluster/machine.h"
 #include "models/spec/module_state.h"
 #include "sim/io/strings.h"
-#include <set>
 
 namespace starling {
 namespace {
@@ -180,9 +180,8 @@ MemoryBudget estimate_memory(const Plan& plan, int threads, bool dry_run) {
     if (counted.insert(state).second) frozen += static_cast<double>(state->bytes());
   }
   const bool uses_library = plan.compute.batched || !plan.compute.tuned_kernels;
-  const double shared =
-      kProgram + (uses_library ? kLibraryKernels : 0) +
-      static_cast<double>(plan.problem.data->bytes()) + frozen;
+  const double shared = kProgram + (uses_library ? kLibraryKernels : 0) +
+                        static_cast<double>(plan.problem.data->bytes()) + frozen;
   const DevicesMemory devices = memory_of_devices(plan, dry_run);
   const MemoryUse use = use_of(plan, devices, dry_run);
   const double limit = runtime.memory_limit.value_or(machine_memory()) / sharers_of_memory(plan);

@@ -114,7 +114,8 @@ void Evaluator::ask_for_further_tests(Pending& pending, DeviceId owner, int devi
   const Weights model = world_->model_to_score(owner);
   for (const std::string& name : plan_->further_tests) {
     const std::string set = std::string(kTestSetPrefix) + name;
-    scores.handles.push_back(score_on(model, shard(*model.space, {.set = set}, model.space->data->count_in(set))));
+    scores.handles.push_back(
+        score_on(model, shard(*model.space, {.set = set}, model.space->data->count_in(set))));
   }
   world_->dataflow().set_subject({});
 }
@@ -123,7 +124,10 @@ void Evaluator::read_further_tests(Pending& pending) const {
   for (std::size_t test = 0; test < plan_->further_tests.size(); ++test) {
     MeanScores mean;
     for (const auto& [model, own] : pending.further) {
-      mean.add(std::any_cast<const std::vector<Scores>&>(world_->dataflow().observe(own.handles[test])).front(), own.devices);
+      mean.add(
+          std::any_cast<const std::vector<Scores>&>(world_->dataflow().observe(own.handles[test]))
+              .front(),
+          own.devices);
     }
     const std::optional<Scores> scores = mean.value();
     for (const std::string& score : plan_->scores_of_further_tests()) {
@@ -193,7 +197,8 @@ std::vector<Value> Evaluator::handles_of(const Pending& pending) {
   std::vector<Value> handles = pending.distances;
   for (const Scored& scored : pending.scores) handles.push_back(scored.handle);
   for (const auto& [device, handle] : pending.personal) handles.push_back(handle);
-  for (const auto& [model, own] : pending.further) handles.insert(handles.end(), own.handles.begin(), own.handles.end());
+  for (const auto& [model, own] : pending.further)
+    handles.insert(handles.end(), own.handles.begin(), own.handles.end());
   return handles;
 }
 
@@ -310,7 +315,9 @@ bool Evaluator::is_ready(const Pending& pending) const {
          std::ranges::all_of(pending.scores, is_done, &Scored::handle) &&
          std::ranges::all_of(pending.personal, is_done, &std::pair<DeviceId, Value>::second) &&
          std::ranges::all_of(pending.distances, is_done) &&
-         std::ranges::all_of(pending.further, [&](const auto& entry) { return std::ranges::all_of(entry.second.handles, is_done); });
+         std::ranges::all_of(pending.further, [&](const auto& entry) {
+           return std::ranges::all_of(entry.second.handles, is_done);
+         });
 }
 
 void Evaluator::read_common_scores(Pending& pending) const {

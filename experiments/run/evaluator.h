@@ -71,9 +71,9 @@ class Evaluator {
   struct Pending {
     Evaluation evaluation;
     std::vector<Scored> scores;
-    decltype(scores) scores_read;  ///< The rows point into these.
+    decltype(scores) scores_read;                    ///< The rows point into these.
     std::map<std::uint64_t, FurtherScores> further;  ///< By model.
-    std::vector<Value> distances;  ///< Of each model from their mean.
+    std::vector<Value> distances;                    ///< Of each model from their mean.
     PersonalScorer::Handles personal;
     std::vector<LoggedMetric> metrics;  ///< Those logged since the evaluation before.
   };

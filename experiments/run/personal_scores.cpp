@@ -6,8 +6,10 @@
 namespace starling {
 
 Weights personal_model_of(World& world, DeviceId device, DeviceId server) {
-  const bool is_its_servers = world.plan().devices->strategy(device).maker->has(&SynchronousStrategy::has_several_models);
-  if (server == kNobody && !is_its_servers) return world.population().at(device).personal_model(nullptr);
+  const bool is_its_servers =
+      world.plan().devices->strategy(device).maker->has(&SynchronousStrategy::has_several_models);
+  if (server == kNobody && !is_its_servers)
+    return world.population().at(device).personal_model(nullptr);
   const Weights shared = world.model_to_score(is_its_servers ? device : server);
   return world.population().at(device).personal_model(&shared);
 }

@@ -59,16 +59,20 @@ DatasetRegistry builtin_datasets() {
   DatasetRegistry registry(
       "data set", "name",
       Schema{{"partition", Type::kStructure, "iid", "Which training examples each device holds."}} +
-      further_set_parameters() + Schema{       {"local_test", Type::kNumber, kUnset,
-        "This share of each device's own examples is held out, and scored in personal_accuracy on "
-        "the model that the device would use. No device trains on them.",
-        kBelowOne},
-       {"normalize", Type::kStructure, "false",
-        "true gives each channel, or each column of a table, mean 0 and deviation 1 over the "
-        "training data. Or give {mean: [...], std: [...]}."},
-       {"augment", Type::kStructure, "false",
-        "For images: {crop: 4, flip: true} shifts each by up to 4 pixels and mirrors half, anew at "
-        "every step. true means that."}});
+          further_set_parameters() +
+          Schema{{"local_test", Type::kNumber, kUnset,
+                  "This share of each device's own examples is held out, and scored in "
+                  "personal_accuracy on "
+                  "the model that the device would use. No device trains on them.",
+                  kBelowOne},
+                 {"normalize", Type::kStructure, "false",
+                  "true gives each channel, or each column of a table, mean 0 and deviation 1 over "
+                  "the "
+                  "training data. Or give {mean: [...], std: [...]}."},
+                 {"augment", Type::kStructure, "false",
+                  "For images: {crop: 4, flip: true} shifts each by up to 4 pixels and mirrors "
+                  "half, anew at "
+                  "every step. true means that."}});
   add_fashion_mnist(registry);
   add_image_sets(registry);
   add_small_sets(registry);

@@ -8,9 +8,9 @@
 #include <optional>
 #include <span>
 #include <string>
+#include <string_view>
 #include <utility>
 #include <vector>
-#include <string_view>
 
 #include "models/data/task.h"
 #include "sim/settings/registry.h"

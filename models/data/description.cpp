@@ -87,7 +87,8 @@ std::string data_json(const Dataset& data, const DataDescription& description) {
   if (!description.labels.empty()) json["labels"] = names_or_nulls(description.labels);
   if (!description.targets.empty()) json["targets"] = description.targets;
   if (!description.features.empty()) json["features"] = description.features;
-  for (const NamedInput& input : data.columns) json["inputs"].push_back({{"name", input.name}, {"shape", input.shape}});
+  for (const NamedInput& input : data.columns)
+    json["inputs"].push_back({{"name", input.name}, {"shape", input.shape}});
   if (!description.missing.empty()) json["missing"] = description.missing;
   if (!description.device_column.empty()) json["device"] = description.device_column;
   for (const ColumnDescription& column : description.columns)

@@ -19,7 +19,8 @@ bool are_sequences(const std::vector<NamedInput>& inputs) {
 }  // namespace
 
 Shape shape_of(const std::vector<NamedInput>& inputs) {
-  if (are_sequences(inputs)) return {1, static_cast<int>(inputs.size()), static_cast<int>(inputs.front().count)};
+  if (are_sequences(inputs))
+    return {1, static_cast<int>(inputs.size()), static_cast<int>(inputs.front().count)};
   return {static_cast<int>(inputs.back().offset + inputs.back().count)};
 }
 
@@ -30,7 +31,8 @@ void shift_labels(RawData& raw) {
   const std::int64_t offset = tokens != nullptr ? tokens->offset : 0;
   for (const RawExamples* split : {&raw.train, &raw.test}) {
     for (std::int64_t at = 0; at < std::ssize(split->targets); ++at) {
-      const float token = split->numbers[(at / window * split->shape.numbers()) + offset + (at % window)];
+      const float token =
+          split->numbers[(at / window * split->shape.numbers()) + offset + (at % window)];
       if (split->targets[at] != token && split->targets[at] != kIgnoredTarget) return;
     }
   }
@@ -45,14 +47,16 @@ void measure_lengths(Dataset& data) {
   if (mask == nullptr || !are_sequences(data.columns)) return;
   // A further sequence, such as a decoder's, may go on where the mask has ended.
   const auto follows_the_mask = [](const NamedInput& input) {
-    return input.name == "attention_mask" || input.name == "token_type_ids" || input.name == "position_ids";
+    return input.name == "attention_mask" || input.name == "token_type_ids" ||
+           input.name == "position_ids";
   };
   if (std::ssize(data.columns) - std::ranges::count_if(data.columns, follows_the_mask) > 1) return;
   for (Split* split : {&data.train, &data.test}) {
     for (std::int64_t example = 0; example < split->size(); ++example) {
       const auto is_padding = [&](std::int64_t place) {
         return split->numbers[(example * data.shape.numbers()) + mask->offset + place] == 0 &&
-               (data.task != TaskKind::kNextToken || split->targets[(example * mask->count) + place] == kIgnoredTarget);
+               (data.task != TaskKind::kNextToken ||
+                split->targets[(example * mask->count) + place] == kIgnoredTarget);
       };
       int length = data.shape.width;
       while (length > 0 && is_padding(length - 1)) --length;

@@ -1,10 +1,10 @@
 #include <algorithm>
+#include <cctype>
 #include <cmath>
 #include "models/data/description.h"
 #include "models/data/splits/set_aside.h"
 #include "models/data/task_setting.h"
 #include "sim/io/strings.h"
-#include <cctype>
 
 namespace starling {
 namespace {
@@ -14,13 +14,18 @@ void take_out_sets(Dataset& data, const Settings& settings) {
   data.sets = data.set_aside->sets;
   if (const auto validation = data.sets.extract(kValidationSet)) {
     data.validation.assign(data.train.by_label.size(), {});
-    for (const ExampleId example : validation.mapped()) data.validation[data.train.labels[example]].push_back(example);
+    for (const ExampleId example : validation.mapped())
+      data.validation[data.train.labels[example]].push_back(example);
   }
   for (const std::string& name : data.further_tests()) {
-    const auto is_plain = [](unsigned char letter) { return std::islower(letter) != 0 || std::isdigit(letter) != 0 || letter == '_'; };
+    const auto is_plain = [](unsigned char letter) {
+      return std::islower(letter) != 0 || std::isdigit(letter) != 0 || letter == '_';
+    };
     if (name.empty() || !std::ranges::all_of(name, is_plain))
       throw InputError(settings.node(settings.has("tests") ? "tests" : "name").where,
-                       text("data.tests has the name {}, but a column's name has only lower-case letters, digits and underscores", quote(name)));
+                       text("data.tests has the name {}, but a column's name has only lower-case "
+                            "letters, digits and underscores",
+                            quote(name)));
   }
   for (auto* lists : {&data.train.by_label, &data.train.by_user}) {
     for (ExampleIds& examples : *lists)
@@ -125,7 +130,8 @@ void normalize(Dataset& data, const DataDescription& description, const Settings
     }
   }
   // A shifted image is filled with zeros, which must keep their meaning.
-  if (data.train.pixels.empty() && !is_switched_on(settings, "augment") && !data.redraw) move_origin(data, normal);
+  if (data.train.pixels.empty() && !is_switched_on(settings, "augment") && !data.redraw)
+    move_origin(data, normal);
   data.train.normalization = data.test.normalization = normal;
 }
 
@@ -156,7 +162,9 @@ void prepare(Dataset& data, const Settings& settings) {
   if (!data.set_aside) {
     for (const auto& [name, path] : paths_of_further_sets(settings))
       settings.fail(name.starts_with(kTestSetPrefix) ? "tests" : name,
-                    text("has a path, but no files can be added to the data {}; give a share, or give all the data as files", quote(settings.text("name"))));
+                    text("has a path, but no files can be added to the data {}; give a share, or "
+                         "give all the data as files",
+                         quote(settings.text("name"))));
     data.set_aside =
         std::make_shared<const SetAside>(set_aside(data.train, data.overlap, {}, settings));
   }

@@ -6,15 +6,15 @@
 #include <numeric>
 #include "models/data/examples_left_out.h"
 #include "models/data/formats/folders/split_words.h"
+#include "models/data/formats/readers.h"
+#include "models/data/named_features.h"
+#include "models/data/splits/further_sets.h"
 #include "models/data/splits/set_aside.h"
 #include "models/data/tables/columns.h"
 #include "models/data/task_setting.h"
 #include "models/data/tokens.h"
 #include "sim/base/log.h"
 #include "sim/io/strings.h"
-#include "models/data/splits/further_sets.h"
-#include "models/data/formats/readers.h"
-#include "models/data/named_features.h"
 
 namespace starling {
 namespace {
@@ -107,8 +107,7 @@ void encode_features(RawData& raw, const std::vector<Label>& labels, const Given
   Split view = raw.train.view();
   for (Label& label : view.labels) label = labels[label];
   view.index_labels(data.classes);
-  data.set_aside =
-      std::make_shared<const SetAside>(set_aside(view, raw.overlap, given, settings));
+  data.set_aside = std::make_shared<const SetAside>(set_aside(view, raw.overlap, given, settings));
   const ExampleIds learning = data.set_aside->learning(view.usable());
   if (!raw.description.tokens.empty()) {
     const int vocabulary = number_tokens(raw, learning, settings, source);
@@ -318,12 +317,14 @@ Dataset read_own_files(const Settings& settings, const ExampleReader& read) {
   return assemble(std::move(raw), settings, {&train, &test}, read);
 }
 
-Dataset assemble(RawData raw, const Settings& settings, const std::vector<const Bundle*>& sources, const ExampleReader& read) {
+Dataset assemble(RawData raw, const Settings& settings, const std::vector<const Bundle*>& sources,
+                 const ExampleReader& read) {
   const std::string& source = sources.front()->source();
   if (raw.train.labels.empty() || raw.train.shape.numbers() == 0)
     throw InputError({source}, "it holds no examples");
   std::vector<std::pair<std::string, std::string>> hashes;
-  for (const Bundle* bundle : sources) std::ranges::copy(bundle->hashes(), std::back_inserter(hashes));
+  for (const Bundle* bundle : sources)
+    std::ranges::copy(bundle->hashes(), std::back_inserter(hashes));
   for (const auto& [name, path] : paths_of_further_sets(settings)) {
     Bundle bundle(path);
     read_further_set(name, bundle, read ? read : read_npz_arrays, settings, raw);

@@ -1,13 +1,13 @@
 #pragma once
 
+#include <map>
 #include <optional>
 #include "models/data/description.h"
 #include "models/data/formats/bundle.h"
 #include "models/data/formats/folders/folder_names.h"
+#include "sim/base/mapped_memory.h"
 #include "sim/contacts/device_names.h"
 #include "sim/io/tables/table_reader.h"
-#include "sim/base/mapped_memory.h"
-#include <map>
 
 namespace starling {
 

@@ -68,18 +68,21 @@ void require_token_ids(const RawExamples& examples, const Settings& settings) {
   const bool is_given = settings.has("vocabulary");
   const int bound = is_given ? settings.count("vocabulary") : kMostTokens;
   for (const bool are_targets : {false, true}) {
-    const std::span<const float> tokens = are_targets ? std::span<const float>(examples.targets) : examples.numbers;
+    const std::span<const float> tokens =
+        are_targets ? std::span<const float>(examples.targets) : examples.numbers;
     const auto wrong = std::ranges::find_if_not(tokens, [&](float token) {
       if (are_targets && token == kIgnoredTarget) return true;
       return token >= 0 && token < static_cast<float>(bound) && token == std::floor(token);
     });
     if (wrong == tokens.end()) continue;
     const std::int64_t at = wrong - tokens.begin();
-    const std::int64_t window = are_targets && examples.shape.channels == 1 ? examples.shape.width : examples.shape.numbers();
+    const std::int64_t window = are_targets && examples.shape.channels == 1
+                                    ? examples.shape.width
+                                    : examples.shape.numbers();
     throw InputError(examples.place_of(at / window),
                      text("its {} {} is {}, but a token is a whole number from 0 to {}{}",
-                          are_targets ? "target" : "token", at % window, *wrong,
-                          bound - 1, is_given ? ", by data.vocabulary" : ""));
+                          are_targets ? "target" : "token", at % window, *wrong, bound - 1,
+                          is_given ? ", by data.vocabulary" : ""));
   }
 }
 
@@ -104,7 +107,8 @@ std::vector<float> known_characters(RawData& raw, const ExampleIds& learning,
   const std::int64_t window = raw.targets_each;
   for (const ExampleId example : learning) {
     const std::int64_t first = raw.train.windows.first_number(example, window);
-    for (const std::span<float> characters : {std::span(raw.train.numbers), std::span(raw.train.targets)}) {
+    for (const std::span<float> characters :
+         {std::span(raw.train.numbers), std::span(raw.train.targets)}) {
       for (const float character : characters.subspan(first, window))
         is_known[static_cast<std::size_t>(character)] = true;
     }
@@ -133,7 +137,8 @@ int number_characters(RawData& raw, const ExampleIds& learning, const Settings& 
   const auto unknown = static_cast<int>(vocabulary.size());
   std::vector<std::string> unseen;
   for (const std::span<float> characters :
-       {std::span(raw.train.numbers), std::span(raw.train.targets), std::span(raw.test.numbers), std::span(raw.test.targets)}) {
+       {std::span(raw.train.numbers), std::span(raw.train.targets), std::span(raw.test.numbers),
+        std::span(raw.test.targets)}) {
     for (float& character : characters) {
       int& token = token_of[static_cast<std::size_t>(character)];
       if (token == kUnseen) {

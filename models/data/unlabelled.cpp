@@ -168,11 +168,9 @@ Parameter signed_labels_parameter() {
 void settle_unlabelled(RawData& raw, const Settings& settings, const std::string& source) {
   if (!raw.has_class_labels()) {
     if (settings.is_on("signed_labels")) settings.fail("signed_labels", "is for class labels");
-    for (const RawExamples* scored : raw.other_splits())
-      refuse_secret_targets(raw, *scored);
+    for (const RawExamples* scored : raw.other_splits()) refuse_secret_targets(raw, *scored);
     refuse_negative_listed_labels(raw, raw.train);
-    for (const RawExamples* split : raw.other_splits())
-      refuse_negative_listed_labels(raw, *split);
+    for (const RawExamples* split : raw.other_splits()) refuse_negative_listed_labels(raw, *split);
     return;
   }
   drop_ignored_labels(raw, source);

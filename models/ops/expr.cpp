@@ -55,7 +55,8 @@ Expr moved(const std::string& op, const Expr& a, const Sizes& shape, AtenArgumen
 
 Expr as_real(const Expr& a) {
   constexpr int kRealType = 7;
-  return of_self("aten::_to_copy", a, a.shape, {{"dtype", {Operand::Kind::kScalarType, kRealType}}});
+  return of_self("aten::_to_copy", a, a.shape,
+                 {{"dtype", {Operand::Kind::kScalarType, kRealType}}});
 }
 
 Expr arithmetic(const char* op, ExprOrNumber a, ExprOrNumber b) {
@@ -64,8 +65,11 @@ Expr arithmetic(const char* op, ExprOrNumber a, ExprOrNumber b) {
     if (given.expr == nullptr) return Operand::real(given.number);
     return operand(given.expr->is_whole ? as_real(*given.expr) : *given.expr);
   };
-  const Sizes shape = broadcast(a.expr != nullptr ? a.expr->shape : Sizes(), b.expr != nullptr ? b.expr->shape : Sizes());
-  return call_aten(op, a.expr != nullptr ? *a.expr : *b.expr, {{"self", side(a)}, {"other", side(b)}}, {shape}).front();
+  const Sizes shape = broadcast(a.expr != nullptr ? a.expr->shape : Sizes(),
+                                b.expr != nullptr ? b.expr->shape : Sizes());
+  return call_aten(op, a.expr != nullptr ? *a.expr : *b.expr,
+                   {{"self", side(a)}, {"other", side(b)}}, {shape})
+      .front();
 }
 
 void require_matrix(const Expr& a) {
@@ -88,21 +92,27 @@ std::int64_t Expr::size(std::int64_t axis) const { return shape[axis_in(shape, a
 
 Expr Expr::operator[](const Expr& rows) const {
   if (!rows.is_whole || rows.shape.size() != 1)
-    throw std::invalid_argument("rows are chosen by a list of whole numbers, such as a batch's labels");
+    throw std::invalid_argument(
+        "rows are chosen by a list of whole numbers, such as a batch's labels");
   Sizes sizes = shape;
   sizes[axis_in(shape, 0)] = rows.size(0);
-  return moved("aten::index_select", *this, sizes, {{"dim", Operand::whole(0)}, {"index", operand(rows)}});
+  return moved("aten::index_select", *this, sizes,
+               {{"dim", Operand::whole(0)}, {"index", operand(rows)}});
 }
 
 Expr BatchExpr::loss(const Expr& output, const Expr& targets) {
-  return call_aten("starling::loss", output, {{"output", operand(output)}, {"target", operand(targets)}}, {{}}).front();
+  return call_aten("starling::loss", output,
+                   {{"output", operand(output)}, {"target", operand(targets)}}, {{}})
+      .front();
 }
 
 Expr ModelExpr::between(const std::string& start, const std::string& end, const Expr& x) const {
   const bool gives_loss = end.empty() && tracer->space().data->task == TaskKind::kCustom;
   Sizes shape = gives_loss ? Sizes() : shape_at(tracer->layout(number), end);
   if (!shape.empty()) shape.front() = x.size(0);
-  const auto place = [](const std::string& name) { return Operand{.kind = Operand::Kind::kText, .text = name}; };
+  const auto place = [](const std::string& name) {
+    return Operand{.kind = Operand::Kind::kText, .text = name};
+  };
   return call_aten("starling::forward", x,
                    {{"x", operand(x)},
                     {"model", Operand::whole(number)},
@@ -145,18 +155,21 @@ Expr clamp_min(const Expr& a, double least) {
 }
 
 Expr softmax(const Expr& a, std::int64_t axis) {
-  return of_self("aten::softmax.int", a, a.shape, {{"dim", Operand::whole(axis_in(a.shape, axis))}});
+  return of_self("aten::softmax.int", a, a.shape,
+                 {{"dim", Operand::whole(axis_in(a.shape, axis))}});
 }
 
 Expr log_softmax(const Expr& a, std::int64_t axis) {
-  return of_self("aten::log_softmax.int", a, a.shape, {{"dim", Operand::whole(axis_in(a.shape, axis))}});
+  return of_self("aten::log_softmax.int", a, a.shape,
+                 {{"dim", Operand::whole(axis_in(a.shape, axis))}});
 }
 
 Expr sum(const Expr& a) { return moved("aten::sum", a, {}, {}); }
 Expr mean(const Expr& a) { return of_self("aten::mean", a, {}); }
 
 Expr sum(const Expr& a, std::int64_t axis) {
-  return moved("aten::sum.dim_IntList", a, without_axis(a.shape, axis), {{"dim", Operand::wholes({axis})}});
+  return moved("aten::sum.dim_IntList", a, without_axis(a.shape, axis),
+               {{"dim", Operand::wholes({axis})}});
 }
 
 Expr cosine_similarity(const Expr& a, const Expr& b, std::int64_t axis) {
@@ -187,7 +200,9 @@ Expr narrow(const Expr& a, std::int64_t axis, std::int64_t first, std::int64_t c
   shape[axis_in(shape, axis)] = count;
   if (first < 0 || first + count > a.size(axis)) refuse_shapes("narrow", a.shape, shape);
   return moved("aten::narrow", a, shape,
-               {{"dim", Operand::whole(axis)}, {"start", Operand::whole(first)}, {"length", Operand::whole(count)}});
+               {{"dim", Operand::whole(axis)},
+                {"start", Operand::whole(first)},
+                {"length", Operand::whole(count)}});
 }
 
 Expr cat(const std::vector<Expr>& parts, std::int64_t axis) {
@@ -202,14 +217,17 @@ Expr cat(const std::vector<Expr>& parts, std::int64_t axis) {
     length += part.size(axis);
     all.items.push_back(operand(part));
   }
-  Expr joined = call_aten("aten::cat", first, {{"tensors", all}, {"dim", Operand::whole(axis)}}, {shape}).front();
+  Expr joined =
+      call_aten("aten::cat", first, {{"tensors", all}, {"dim", Operand::whole(axis)}}, {shape})
+          .front();
   joined.is_whole = std::ranges::all_of(parts, &Expr::is_whole);
   return joined;
 }
 
 Expr matches(const Expr& a, const Expr& b) {
   const Expr column = unsqueeze(a, -1);
-  return as_real(of_self("aten::eq.Tensor", column, broadcast(column.shape, b.shape), {{"other", operand(b)}}));
+  return as_real(of_self("aten::eq.Tensor", column, broadcast(column.shape, b.shape),
+                         {{"other", operand(b)}}));
 }
 
 Expr whole(const Expr& a) {
@@ -235,13 +253,15 @@ Expr matmul(const Expr& a, const Expr& b) {
 std::vector<Expr> qr(const Expr& a) {
   require_matrix(a);
   const std::int64_t rank = std::min(a.size(0), a.size(1));
-  return call_aten("aten::linalg_qr", a, {{"A", operand(a)}}, {{a.size(0), rank}, {rank, a.size(1)}});
+  return call_aten("aten::linalg_qr", a, {{"A", operand(a)}},
+                   {{a.size(0), rank}, {rank, a.size(1)}});
 }
 
 std::vector<Expr> svd(const Expr& a) {
   require_matrix(a);
   const std::int64_t rank = std::min(a.size(0), a.size(1));
-  return call_aten("aten::linalg_svd", a, {{"A", operand(a)}, {"full_matrices", Operand::flag(false)}},
+  return call_aten("aten::linalg_svd", a,
+                   {{"A", operand(a)}, {"full_matrices", Operand::flag(false)}},
                    {{a.size(0), rank}, {rank}, {rank, a.size(1)}});
 }
 

@@ -51,7 +51,9 @@ struct ModelExpr {
   Expr features(const Expr& x) const { return until(kFeatures, x); }
   Expr until(const std::string& place, const Expr& x) const { return between("", place, x); }
   /// The output, from the hidden value at that place.
-  Expr from(const std::string& place, const Expr& hidden) const { return between(place, "", hidden); }
+  Expr from(const std::string& place, const Expr& hidden) const {
+    return between(place, "", hidden);
+  }
   Expr between(const std::string& start, const std::string& end, const Expr& x) const;
   Expr parameter(const std::string& name) const;
 

@@ -91,8 +91,9 @@ std::vector<Handle> call_function(const ModelSpace& space, const Function& funct
     if (result.kind == kNumber) {
       bytes.push_back(0);
     } else {
-      bytes.push_back(space.bytes(result.kind == kWeights ? vectors.at(0)->size
-                                                          : tensor_for(result, space, 0).numbers.size));
+      bytes.push_back(space.bytes(result.kind == kWeights
+                                      ? vectors.at(0)->size
+                                      : tensor_for(result, space, 0).numbers.size));
     }
   }
   std::vector<Value> outputs(bytes.size());
@@ -108,7 +109,8 @@ std::vector<Handle> call_function(const ModelSpace& space, const Function& funct
       const Weights& first = *vectors.front();
       for (const Weights* other : vectors) detail::require_size(*other, first.size);
       if (result.shape != Sizes{first.layout().trainable})
-        throw std::invalid_argument("a function must give weights as one flat tensor of their length");
+        throw std::invalid_argument(
+            "a function must give weights as one flat tensor of their length");
       handles.emplace_back(
           detail::with_statistics_of_inputs({value, first.size, &space, first.lineage}, vectors));
     }

@@ -5,15 +5,18 @@
 namespace starling {
 namespace {
 
-std::vector<Expr> values_and_targets(ModelExpr model, const BatchExpr& batch, const std::string& cut) {
+std::vector<Expr> values_and_targets(ModelExpr model, const BatchExpr& batch,
+                                     const std::string& cut) {
   return {model.until(cut, batch.x), batch.y};
 }
 
-Expr loss_of_head(ModelExpr model, const BatchExpr& /*batch*/, const std::string& cut, const Variable& values, const Expr& targets) {
+Expr loss_of_head(ModelExpr model, const BatchExpr& /*batch*/, const std::string& cut,
+                  const Variable& values, const Expr& targets) {
   return BatchExpr::loss(model.from(cut, values), targets);
 }
 
-Expr loss_of_body(ModelExpr model, const BatchExpr& batch, const std::string& cut, const Expr& gradient) {
+Expr loss_of_body(ModelExpr model, const BatchExpr& batch, const std::string& cut,
+                  const Expr& gradient) {
   return sum(model.until(cut, batch.x) * gradient);
 }
 

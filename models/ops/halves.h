@@ -11,14 +11,18 @@ namespace starling {
 /// A model that is cut in two, so that one device can run its body and another its head.
 class ModelHalves {
  public:
-  /// `cut` is a place as in models/spec/hidden_values.h. If it is empty, the body has the first layer
-  /// that trains. A model that cannot be cut there is a std::invalid_argument.
+  /// `cut` is a place as in models/spec/hidden_values.h. If it is empty, the body has the first
+  /// layer that trains. A model that cannot be cut there is a std::invalid_argument.
   ModelHalves(const Layout& layout, const std::string& cut);
 
   /// The body's tensors, which no codec then takes.
   Tensor body_of(const Weights& model) const { return exact(part_of(model, body_)); }
-  Weights with_body(const Weights& model, const Tensor& body) const { return with_part(model, body_, body); }
-  Weights with_body(const Weights& model, const Weights& source) const { return with_parameters(model, body_, source); }
+  Weights with_body(const Weights& model, const Tensor& body) const {
+    return with_part(model, body_, body);
+  }
+  Weights with_body(const Weights& model, const Weights& source) const {
+    return with_parameters(model, body_, source);
+  }
 
   /// It gives the values at the cut, and the batch's targets.
   BoundFunction to_the_cut() const;

@@ -7,9 +7,11 @@ namespace starling {
 namespace {
 
 /// The mean is Q_b (R_b R_aᵀ) Q_aᵀ, so only that small core needs an SVD.
-std::vector<Expr> truncated_mean(std::vector<Expr> bs, const std::vector<Expr>& as, const Expr& weights) {
+std::vector<Expr> truncated_mean(std::vector<Expr> bs, const std::vector<Expr>& as,
+                                 const Expr& weights) {
   const std::int64_t rank = as.at(0).size(0);
-  for (std::int64_t i = 0; i < std::ssize(bs); ++i) bs[i] = bs[i] * (narrow(weights, 0, i, 1) / sum(weights));
+  for (std::int64_t i = 0; i < std::ssize(bs); ++i)
+    bs[i] = bs[i] * (narrow(weights, 0, i, 1) / sum(weights));
   const std::vector<Expr> left = qr(cat(bs, 1));
   const std::vector<Expr> right = qr(transpose(cat(as, 0)));
   const std::vector<Expr> core = svd(matmul(left[1], transpose(right[1])));
@@ -39,17 +41,18 @@ LowRankPairs::LowRankPairs(const Layout& layout, const Settings& settings) : lay
     const std::int64_t rank = first.shape[0];
     if (second == layout.blocks.end() || first.shape.size() != 2 || second->shape.size() != 2 ||
         second->shape[1] != rank || rank > std::min(first.shape[1], second->shape[0])) {
-      throw std::invalid_argument(
-          text("{} and {} must be trained matrices [rank, inputs] and [outputs, rank], whose rank is "
-               "at most their other sides",
-               quote(first.name), quote(name)));
+      throw std::invalid_argument(text(
+          "{} and {} must be trained matrices [rank, inputs] and [outputs, rank], whose rank is "
+          "at most their other sides",
+          quote(first.name), quote(name)));
     }
     pairs_.push_back({{{place}}, {{static_cast<int>(second - layout.blocks.begin())}}});
     most = std::max(most, rank);
   }
   if (pairs_.empty())
     throw std::invalid_argument(text("the model trains no matrix with {} in its name", quote(a)));
-  ranks_ = settings.numbers("ranks", {.type = Type::kInteger, .range = from_to(1, static_cast<double>(most))});
+  ranks_ = settings.numbers(
+      "ranks", {.type = Type::kInteger, .range = from_to(1, static_cast<double>(most))});
   if (ranks_.empty()) ranks_ = {static_cast<double>(most)};
 }
 

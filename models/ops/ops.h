@@ -18,7 +18,8 @@
 
 namespace starling {
 
-inline constexpr auto kBuiltinOps = TrainingOps() + SubModelOps() + ArithmeticOps() +
-                                    TensorOps() + FunctionOps() + TransmissionOps() + MeasureOps() + protection::PrivacyOps();
+inline constexpr auto kBuiltinOps = TrainingOps() + SubModelOps() + ArithmeticOps() + TensorOps() +
+                                    FunctionOps() + TransmissionOps() + MeasureOps() +
+                                    protection::PrivacyOps();
 
 }  // namespace starling

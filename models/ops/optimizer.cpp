@@ -61,13 +61,16 @@ Weights Optimizer::train(const Weights& model, const Examples& examples, const B
   }
   if (correction.offset) inputs.push_back(&correction.offset->value);
   const std::int64_t steps_before = std::exchange(steps_, steps_ + batches.count);
-  Weights trained = update(model, inputs, [&] {
-    return TrainOp{{model.size, loss, batches, examples.count},
-                   steps_after(steps_before, model.size, gain),
-                   correction.offset.has_value(),
-                   correction.hook,
-                   correction.hook_arguments.words()};
-  }, sums_ ? std::span(*sums_) : std::span<Tensor>());
+  Weights trained = update(
+      model, inputs,
+      [&] {
+        return TrainOp{{model.size, loss, batches, examples.count},
+                       steps_after(steps_before, model.size, gain),
+                       correction.offset.has_value(),
+                       correction.hook,
+                       correction.hook_arguments.words()};
+      },
+      sums_ ? std::span(*sums_) : std::span<Tensor>());
   trained.lineage = model.lineage.trained(batches.count);
   return trained;
 }
@@ -128,9 +131,9 @@ Weights Optimizer::update(const Weights& model, OpInputs& inputs, const MakeOp& 
   if (sums.empty()) {
     detail::add_op(*model.space, make_op, inputs, used, outputs);
   } else {
-    std::ranges::move(
-        detail::add_op_with_tensors(*model.space, make_op, inputs, {used.begin(), used.end()}, sums),
-        both.begin());
+    std::ranges::move(detail::add_op_with_tensors(*model.space, make_op, inputs,
+                                                  {used.begin(), used.end()}, sums),
+                      both.begin());
   }
   state_ = std::move(both[1]);
   if (keeper_ != nullptr) {

@@ -37,8 +37,8 @@ class Optimizer {
                 const Loss& loss, double gain = 1, const Correction& correction = {});
   /// What the objective of the last train() gave besides its loss, summed over the steps.
   const std::vector<Tensor>& sums() const;
-  /// A copy at the rate of a federated round, whose steps leave their state in this one too. This one
-  /// must outlive it.
+  /// A copy at the rate of a federated round, whose steps leave their state in this one too. This
+  /// one must outlive it.
   Optimizer in_round(std::int64_t round);
   /// Widens a sub-model's gradient.
   Weights widen(const Weights& gradient, const SubModel& cut, Fill fill);

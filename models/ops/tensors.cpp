@@ -43,9 +43,10 @@ const TensorForm* TensorForm::of(const Sizes& shape, Kind kind) {
 Tensor Tensor::from(Value value, const TensorForm* form, const ModelSpace& space) {
   const std::int64_t count = count_of(form->shape);
   if (count < 1 || count > std::numeric_limits<int>::max())
-    throw std::invalid_argument(text("a tensor cannot have the shape {}, since it holds from 1 to "
-                                     "2,147,483,647 numbers",
-                                     shape_text(form->shape)));
+    throw std::invalid_argument(
+        text("a tensor cannot have the shape {}, since it holds from 1 to "
+             "2,147,483,647 numbers",
+             shape_text(form->shape)));
   return {{std::move(value), -static_cast<int>(count), &space}, form};
 }
 
@@ -58,7 +59,8 @@ Tensor shaped_like(const Tensor& like, const Weights& numbers) {
 }
 
 Tensor reshape(const Tensor& tensor, const Sizes& shape) {
-  if (count_of(shape) == tensor.count() && std::ranges::none_of(shape, [](std::int64_t size) { return size < 0; }))
+  if (count_of(shape) == tensor.count() &&
+      std::ranges::none_of(shape, [](std::int64_t size) { return size < 0; }))
     return {tensor.numbers, TensorForm::of(shape, tensor.form->kind)};
   throw std::invalid_argument(text("a tensor of the shape {} cannot take the shape {}",
                                    shape_text(tensor.shape()), shape_text(shape)));

@@ -12,7 +12,8 @@ ModelExpr Tracer::add_model(int size) {
 }
 
 BatchExpr Tracer::add_batch() {
-  if (space_->data == nullptr) throw std::invalid_argument("this host has no examples to run a function on");
+  if (space_->data == nullptr)
+    throw std::invalid_argument("this host has no examples to run a function on");
   return {add_input(features_input(layout(0), *space_->data)),
           add_input(targets_input(layout(0), *space_->data)),
           add_input({Function::Input::Kind::kPlaces, {kEachExample}, /*is_whole=*/true})};
@@ -34,11 +35,13 @@ Expr Tracer::add_numbers(std::optional<std::int64_t> count) {
 }
 
 std::vector<Expr> Tracer::add_node(GraphNode node, const std::vector<Sizes>& shapes) {
-  const bool is_of_trained_model = node.arguments.contains("model") && node.argument("model").integer == 0;
+  const bool is_of_trained_model =
+      node.arguments.contains("model") && node.argument("model").integer == 0;
   const bool has_gradient =
       node.op != "aten::detach" &&
-      (is_of_trained_model ||
-       std::ranges::any_of(node.values_read(), [&](int value) { return with_gradient_.contains(value); }));
+      (is_of_trained_model || std::ranges::any_of(node.values_read(), [&](int value) {
+         return with_gradient_.contains(value);
+       }));
   std::vector<Expr> results;
   for (const Sizes& shape : shapes) {
     results.push_back({this, function_.program.add_value(), shape, false, has_gradient});
@@ -54,7 +57,8 @@ void Tracer::count_product(const Expr& a, const Expr& b) {
   const double flops = 2 * std::abs(static_cast<double>(sizes[0] * sizes[1] * sizes[2]));
   const std::int64_t degree = std::ranges::count(sizes, kEachExample);
   function_.own_flops.forward.add(flops, degree);
-  function_.own_flops.gradient.add(flops * (1 + (a.has_gradient ? 1 : 0) + (b.has_gradient ? 1 : 0)), degree);
+  function_.own_flops.gradient.add(
+      flops * (1 + (a.has_gradient ? 1 : 0) + (b.has_gradient ? 1 : 0)), degree);
 }
 
 SharedFunction Tracer::finish(const std::vector<Expr>& results, Function::Result::Kind kind) && {

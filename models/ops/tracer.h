@@ -25,7 +25,9 @@ class Tracer {
   SharedFunction finish(const std::vector<Expr>& results, Function::Result::Kind kind) &&;
 
   const ModelSpace& space() const { return *space_; }
-  const Layout& layout(int model) const { return space_->architecture->at(function_.models.at(model)); }
+  const Layout& layout(int model) const {
+    return space_->architecture->at(function_.models.at(model));
+  }
 
  private:
   const ModelSpace* space_;

@@ -12,7 +12,8 @@ std::vector<double> balanced_weights(const std::vector<std::int64_t>& counts) {
   const auto held = static_cast<double>(std::ssize(counts) - std::ranges::count(counts, 0));
   const double mean = std::accumulate(counts.begin(), counts.end(), 0.0) / held;
   std::vector<double> weights;
-  for (const std::int64_t count : counts) weights.push_back(count > 0 ? mean / static_cast<double>(count) : 1);
+  for (const std::int64_t count : counts)
+    weights.push_back(count > 0 ? mean / static_cast<double>(count) : 1);
   return weights;
 }
 
@@ -21,7 +22,8 @@ const Function& own_task_loss(const LossMaker& make, const Weights& model) {
       detail::FunctionCache::of(*model.space).traces[{&make, OpArguments::of(model.size)}];
   const Dataset& data = *model.space->data;
   if (!known) {
-    known = make({Function::Input::Kind::kTensor, shape_at(model.layout(), ""), false, /*wants_gradient=*/true},
+    known = make({Function::Input::Kind::kTensor, shape_at(model.layout(), ""), false,
+                  /*wants_gradient=*/true},
                  targets_input(model.layout(), data), data.task);
   }
   return *known;
@@ -44,24 +46,26 @@ std::vector<Handle> detail::CallArguments::results(const Function& function, Ran
 }
 
 LossMaker loss_from(Expr (*function)(const Expr& output, const Expr& targets)) {
-  return [function](const Function::Input& output, const Function::Input& targets, TaskKind /*task*/) {
-    const ModelSpace none;
-    detail::Tracer tracer(none);
-    const Expr first = tracer.add_input(output);
-    const Expr loss = function(first, tracer.add_input(targets));
-    if (!loss.shape.empty()) throw std::invalid_argument("train.loss must give one number, such as a mean");
-    return std::move(tracer).finish({loss}, Function::Result::Kind::kTensor);
-  };
+  return
+      [function](const Function::Input& output, const Function::Input& targets, TaskKind /*task*/) {
+        const ModelSpace none;
+        detail::Tracer tracer(none);
+        const Expr first = tracer.add_input(output);
+        const Expr loss = function(first, tracer.add_input(targets));
+        if (!loss.shape.empty())
+          throw std::invalid_argument("train.loss must give one number, such as a mean");
+        return std::move(tracer).finish({loss}, Function::Result::Kind::kTensor);
+      };
 }
 
 Loss with_objective(Loss loss, const BoundFunction& function, const Weights& model,
                     const TrainSettings& train, const std::vector<std::int64_t>& label_counts) {
   if (!function && !train.changes_loss()) return loss;
   loss.objective = function ? function(model) : objective_of(plain_loss)(model);
-  loss.objective->task_loss = {train.loss != nullptr ? own_task_loss(*train.loss, model).id : 0,
-                               train.label_smoothing,
-                               train.balances_classes ? balanced_weights(label_counts) : train.class_weights,
-                               !loss.only_labels.empty()};
+  loss.objective->task_loss = {
+      train.loss != nullptr ? own_task_loss(*train.loss, model).id : 0, train.label_smoothing,
+      train.balances_classes ? balanced_weights(label_counts) : train.class_weights,
+      !loss.only_labels.empty()};
   return loss;
 }
 

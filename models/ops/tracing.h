@@ -10,8 +10,8 @@
 
 namespace starling {
 
-// A function of tensors is a plain C++ function of Exprs. It runs once for each set of shapes, to be
-// recorded, so it may depend on nothing but its arguments. Each parameter takes these:
+// A function of tensors is a plain C++ function of Exprs. It runs once for each set of shapes, to
+// be recorded, so it may depend on nothing but its arguments. Each parameter takes these:
 //
 // | Parameter                  | Argument                                                 |
 // | Expr                       | a Tensor, flat Weights, a LazyNumber, or doubles         |
@@ -25,15 +25,20 @@ namespace detail {
 template <class T>
 inline constexpr bool kIsListOfExprs = false;
 template <class T>
-inline constexpr bool kIsListOfExprs<std::vector<T>> = std::derived_from<T, Expr> || std::same_as<T, ModelExpr>;
+inline constexpr bool kIsListOfExprs<std::vector<T>> =
+    std::derived_from<T, Expr> || std::same_as<T, ModelExpr>;
 
 inline Function::Input input_for(const Tensor& tensor) {
   return {Function::Input::Kind::kTensor, tensor.shape(), tensor.is_whole()};
 }
 inline Function::Input input_for(const Weights& weights) {
-  return {.kind = Function::Input::Kind::kWeights, .shape = {weights.layout().trainable}, .size = weights.size};
+  return {.kind = Function::Input::Kind::kWeights,
+          .shape = {weights.layout().trainable},
+          .size = weights.size};
 }
-inline Function::Input input_for(const LazyNumber& /*number*/) { return {Function::Input::Kind::kNumber}; }
+inline Function::Input input_for(const LazyNumber& /*number*/) {
+  return {Function::Input::Kind::kNumber};
+}
 
 /// The arguments of one call, sorted by where they go.
 struct CallArguments {
@@ -117,7 +122,8 @@ const Function& traced(const ModelSpace& space, const void* address,
   Tracer tracer(space);
   const Result result = call(tracer);
   if constexpr (std::derived_from<Result, Expr>) {
-    known = std::move(tracer).finish({result}, std::same_as<Result, WeightsExpr> ? kWeights : kTensor);
+    known =
+        std::move(tracer).finish({result}, std::same_as<Result, WeightsExpr> ? kWeights : kTensor);
   } else {
     known = std::move(tracer).finish(result, kTensor);
   }
@@ -138,11 +144,14 @@ BoundFunction objective_of(Result (*function)(ModelExpr, const BatchExpr&, Param
     const auto run = [&](detail::Tracer& tracer) {
       const ModelExpr trained = tracer.add_model(model.size);
       // Braces run in order, as the arguments of a call need not.
-      return std::apply(function, std::tuple<ModelExpr, BatchExpr, std::remove_cvref_t<Parameters>...>{
-                                      trained, tracer.add_batch(),
-                                      detail::traced_argument<std::remove_cvref_t<Parameters>>(tracer, arguments)...});
+      return std::apply(
+          function,
+          std::tuple<ModelExpr, BatchExpr, std::remove_cvref_t<Parameters>...>{
+              trained, tracer.add_batch(),
+              detail::traced_argument<std::remove_cvref_t<Parameters>>(tracer, arguments)...});
     };
-    return call.objective(detail::traced(*model.space, reinterpret_cast<const void*>(function), call.signature, run));
+    return call.objective(
+        detail::traced(*model.space, reinterpret_cast<const void*>(function), call.signature, run));
   };
 }
 
@@ -152,15 +161,18 @@ template <class Result, class... Parameters, class... Arguments>
 auto computed(Result (*function)(Parameters...), const Arguments&... arguments) {
   detail::CallArguments call;
   (call.add<std::remove_cvref_t<Parameters>>(arguments), ...);
-  if (call.space == nullptr) throw std::invalid_argument("a function needs a Tensor or Weights among its arguments");
+  if (call.space == nullptr)
+    throw std::invalid_argument("a function needs a Tensor or Weights among its arguments");
   const auto run = [&](detail::Tracer& tracer) {
     return std::apply(function, std::tuple<std::remove_cvref_t<Parameters>...>{
-                                    detail::traced_argument<std::remove_cvref_t<Parameters>>(tracer, arguments)...});
+                                    detail::traced_argument<std::remove_cvref_t<Parameters>>(
+                                        tracer, arguments)...});
   };
-  const std::vector<Handle> results =
-      call.results(detail::traced(*call.space, reinterpret_cast<const void*>(function), call.signature, run));
+  const std::vector<Handle> results = call.results(
+      detail::traced(*call.space, reinterpret_cast<const void*>(function), call.signature, run));
   if constexpr (std::derived_from<Result, Expr>) {
-    return std::get<std::conditional_t<std::same_as<Result, WeightsExpr>, Weights, Tensor>>(results.front());
+    return std::get<std::conditional_t<std::same_as<Result, WeightsExpr>, Weights, Tensor>>(
+        results.front());
   } else {
     std::vector<Tensor> tensors;
     for (const Handle& result : results) tensors.push_back(std::get<Tensor>(result));

@@ -4,9 +4,9 @@
 #include <stdexcept>
 #include <vector>
 
+#include "models/ops/arithmetic.h"
 #include "models/ops/tensors.h"
 #include "models/program/linking.h"
-#include "models/ops/arithmetic.h"
 #include "models/training/batches.h"
 #include "models/training/training.h"
 

@@ -32,10 +32,11 @@ Weights noisy_gradient(const Weights& model, const Examples& examples, const Bat
   if (loss.objective) {
     if (!detail::further_results(*loss.objective, *model.space, 1).empty())
       throw std::invalid_argument(
-          "under privacy for examples, a loss can give nothing else, since that would have no noise");
+          "under privacy for examples, a loss can give nothing else, since that would have no "
+          "noise");
     loss.objective->add_handles_to(inputs);
-    has_private_input =
-        has_private_input || std::ranges::any_of(loss.objective->handles.values, &Value::is_private);
+    has_private_input = has_private_input ||
+                        std::ranges::any_of(loss.objective->handles.values, &Value::is_private);
   }
   std::vector<Term> terms;
   for (std::int64_t part = 0; part < parts; ++part) {

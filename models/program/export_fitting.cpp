@@ -4,10 +4,10 @@
 #include <numeric>
 #include <stdexcept>
 
+#include "models/program/named_inputs.h"
 #include "models/scoring/scores.h"
 #include "sim/base/log.h"
 #include "sim/io/strings.h"
-#include "models/program/named_inputs.h"
 
 namespace starling {
 namespace {
@@ -37,8 +37,7 @@ Sizes fit_shape(Sizes wanted, const Sizes& given, const char* what) {
     if (axis != axes.end()) ++axis;
   }
   const Sizes found = without_ones(wanted);
-  if (count_of(wanted) == count_of(given) &&
-      (found == axes || found.size() < 2 || axes.size() < 2))
+  if (count_of(wanted) == count_of(given) && (found == axes || found.size() < 2 || axes.size() < 2))
     return wanted;
   throw std::invalid_argument(text("it takes {} of the shape {}, but the data's have the shape {}",
                                    what, sizes_text(asked), sizes_text(given)));
@@ -81,12 +80,15 @@ std::vector<GraphInput> fit_inputs(ExportedProgram& exported, const Dataset& dat
   if (inputs.size() != (is_custom ? 2 : 1)) {
     throw std::invalid_argument(
         is_custom ? "for task: custom, it must take two tensors, the inputs and their targets"
-                  : text("it takes {} tensors, but must take one; name several columns in data.features, or "
-                         "for a module that takes inputs and targets, and returns its loss, set task: custom",
+                  : text("it takes {} tensors, but must take one; name several columns in "
+                         "data.features, or "
+                         "for a module that takes inputs and targets, and returns its loss, set "
+                         "task: custom",
                          inputs.size()));
   }
-  if (data.columns.empty()) inputs[0].shape = fit_shape(
-      inputs[0].shape, {data.shape.channels, data.shape.height, data.shape.width}, "examples");
+  if (data.columns.empty())
+    inputs[0].shape = fit_shape(
+        inputs[0].shape, {data.shape.channels, data.shape.height, data.shape.width}, "examples");
   const bool is_whole = data.has_whole_features ||
                         (!data.train.pixels.empty() && data.train.normalization.mean.empty());
   if (inputs[0].is_integer() && !is_whole) {
@@ -128,7 +130,8 @@ std::vector<std::string> choose_outputs(ExportedProgram& exported, const Dataset
   return names;
 }
 
-void check_output(const Sizes& sizes, std::int64_t examples, std::int64_t window, const Dataset& data) {
+void check_output(const Sizes& sizes, std::int64_t examples, std::int64_t window,
+                  const Dataset& data) {
   const std::int64_t first = sizes.empty() ? 0 : sizes.front();
   const std::int64_t each = first == examples ? count_of(sizes) / examples : 0;
   std::string wanted;

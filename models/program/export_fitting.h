@@ -22,7 +22,8 @@ std::vector<GraphInput> fit_inputs(ExportedProgram& exported, const Dataset& dat
 /// its loss and then its metrics, whose names this gives.
 std::vector<std::string> choose_outputs(ExportedProgram& exported, const Dataset& data);
 /// Checks the sizes of one of those, for so many examples of `window` tokens each.
-void check_output(const Sizes& sizes, std::int64_t examples, std::int64_t window, const Dataset& data);
+void check_output(const Sizes& sizes, std::int64_t examples, std::int64_t window,
+                  const Dataset& data);
 
 /// A graph with a fixed batch size passes only if none of its ops can have that size built in.
 void require_any_batch_size(const ExportedProgram& exported);

@@ -106,8 +106,10 @@ class LayerGraph {
 
   GraphNode& call(const std::string& op, Arguments arguments, std::optional<Sizes> result) {
     current_ = program_.add_value(std::move(result));
-    return program_.nodes.emplace_back(
-        GraphNode{.op = "aten::" + op, .arguments = std::move(arguments), .results = {current()}, .module = name_});
+    return program_.nodes.emplace_back(GraphNode{.op = "aten::" + op,
+                                                 .arguments = std::move(arguments),
+                                                 .results = {current()},
+                                                 .module = name_});
   }
 
   void reshape(const Sizes& wanted) {

@@ -42,7 +42,8 @@ class Linker {
   LinkedFunction link() && {
     const Function& function = *linked_.function;
     for (int model = 1; model < std::ssize(function.models); ++model)
-      linked_.others.push_back({prefix_of(model), &layout(model), layout(model).module_state.get()});
+      linked_.others.push_back(
+          {prefix_of(model), &layout(model), layout(model).module_state.get()});
     ProgramCopy own = begin(function, "f:");
     for (std::size_t place = 0; place < function.inputs.size(); ++place) {
       const int input = function.program.inputs[place];
@@ -218,10 +219,10 @@ class Linker {
     if (const std::optional<Sizes>& shape = program.example_shapes[start]) {
       Sizes sizes = *shape;
       sizes.insert(sizes.begin(), -1);
-      pass.values[start] = add({.op = "aten::reshape",
-                                .arguments = {{"self", Operand::value(x)},
-                                              {"shape", Operand::wholes(sizes)}}},
-                               shape);
+      pass.values[start] =
+          add({.op = "aten::reshape",
+               .arguments = {{"self", Operand::value(x)}, {"shape", Operand::wholes(sizes)}}},
+              shape);
     }
     if (program.inputs.size() > 1) pass.values[program.inputs[1]] = targets_;
     return pass;

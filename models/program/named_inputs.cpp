@@ -1,11 +1,10 @@
 #include "models/program/named_inputs.h"
 
 #include <algorithm>
+#include <ranges>
 #include <set>
 #include <stdexcept>
-#include <ranges>
 
-#include "sim/io/strings.h"
 #include "sim/io/strings.h"
 
 namespace starling {
@@ -25,18 +24,24 @@ const NamedInput& column_for(const std::string& input, const Dataset& data) {
 }
 
 void require_fit(const GraphInput& input, const NamedInput& column) {
-  const auto fits = [](std::int64_t wanted, std::int64_t given) { return wanted < 0 || wanted == given; };
+  const auto fits = [](std::int64_t wanted, std::int64_t given) {
+    return wanted < 0 || wanted == given;
+  };
   if (!std::ranges::equal(input.shape, column.shape, fits))
-    throw std::invalid_argument(text("it takes {} in another shape than the data has", quote(column.name)));
+    throw std::invalid_argument(
+        text("it takes {} in another shape than the data has", quote(column.name)));
   if (input.is_integer() && !column.is_whole)
-    throw std::invalid_argument(text("it takes integers for {}, but the data has fractions", quote(column.name)));
+    throw std::invalid_argument(
+        text("it takes integers for {}, but the data has fractions", quote(column.name)));
 }
 
 GraphNode* head_of(Program& program) {
-  static const std::set<std::string> copies{"aten::alias", "aten::contiguous", "aten::to", "aten::clone"};
+  static const std::set<std::string> copies{"aten::alias", "aten::contiguous", "aten::to",
+                                            "aten::clone"};
   int value = program.outputs.front();
   for (GraphNode& node : std::views::reverse(program.nodes)) {
-    if (std::ranges::count(node.values_read(), value) > 0 && !copies.contains(node.op)) return nullptr;
+    if (std::ranges::count(node.values_read(), value) > 0 && !copies.contains(node.op))
+      return nullptr;
     if (node.values_made() != std::vector{value}) continue;
     if (!copies.contains(node.op)) {
       const int input = node.argument("input").id();
@@ -95,7 +100,8 @@ void join_named_inputs(ExportedProgram& exported, const Dataset& data) {
         value, program.inputs[place]);
   }
   program.nodes.insert(program.nodes.begin(), nodes.begin(), nodes.end());
-  GraphInput joined{are_sequences ? Sizes{data.shape.height, (is_trimmed ? -1 : 1) * std::int64_t{data.shape.width}}
+  GraphInput joined{are_sequences ? Sizes{data.shape.height,
+                                          (is_trimmed ? -1 : 1) * std::int64_t{data.shape.width}}
                                   : Sizes{data.shape.numbers()}};
   if (are_whole) joined.scalar_type = kInt64Type;
   const auto replace_named = [&](auto& all, const auto& one) {

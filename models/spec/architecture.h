@@ -33,7 +33,8 @@ class Architecture {
   /// The model with the most numbers.
   const Layout& longest() const { return at(longest_size()); }
   int longest_size() const {
-    return static_cast<int>(std::ranges::max_element(sizes_, {}, &Layout::count) - sizes_.begin()) + 1;
+    return static_cast<int>(std::ranges::max_element(sizes_, {}, &Layout::count) - sizes_.begin()) +
+           1;
   }
   /// Adds a group's own model, and gives its size.
   int add(Layout layout, const std::string& shared_digest) {

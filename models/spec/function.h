@@ -85,7 +85,7 @@ struct Function {
   PassFlops own_flops;  ///< Of its products outside the models.
   /// Why it cannot run for several devices in one pass. It is empty if it can.
   std::string why_alone;
-  std::uint64_t id = 0;           ///< A hash of all the rest, by which ops name it.
+  std::uint64_t id = 0;  ///< A hash of all the rest, by which ops name it.
 };
 
 using SharedFunction = std::shared_ptr<const Function>;

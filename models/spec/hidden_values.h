@@ -25,8 +25,9 @@ inline constexpr const char* kFeatures = "features";
 int value_at(const Program& program, const std::string& place);
 /// Its first axis is kEachExample. It is empty for an output that has no such axis.
 Sizes shape_at(const Layout& layout, const std::string& place);
-/// The tensors that the model reads before a place. It throws unless the model can be cut there: the
-/// rest must need nothing from before but that value, and both halves must have something to train.
+/// The tensors that the model reads before a place. It throws unless the model can be cut there:
+/// the rest must need nothing from before but that value, and both halves must have something to
+/// train.
 ParameterSet tensors_before(const Layout& layout, const std::string& place);
 /// The first place before a layer with trained tensors at which the model can be cut.
 std::string first_cut(const Layout& layout);

@@ -4,8 +4,8 @@
 #include <map>
 #include <mutex>
 
-#include "models/spec/architecture.h"
 #include <map>
+#include "models/spec/architecture.h"
 
 #include "models/spec/model_graph.h"
 

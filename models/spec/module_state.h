@@ -1,11 +1,11 @@
 #pragma once
 
+#include <algorithm>
 #include <boost/align/aligned_allocator.hpp>
 #include <cstdint>
 #include <map>
 #include <string>
 #include <vector>
-#include <algorithm>
 
 namespace starling {
 

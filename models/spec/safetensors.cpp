@@ -135,9 +135,10 @@ std::vector<double> numbers_of(const Tensors& tensors, const Block& block, const
                                const std::string& source) {
   const auto kept = state.kept.find(block.name);
   const bool is_floating = kept == state.kept.end() || is_floating_type(kept->second.type);
-  const FileTensor tensor = tensors.contains(block.name) ? tensors.at(block.name)
-                                                     : FileTensor{kept->second.type, block.shape,
-                                                              std::string_view(kept->second.bytes)};
+  const FileTensor tensor =
+      tensors.contains(block.name)
+          ? tensors.at(block.name)
+          : FileTensor{kept->second.type, block.shape, std::string_view(kept->second.bytes)};
   check_numbers(tensor, block.name, is_floating, source);
   return is_floating ? floats_of(tensor, block.name, source) : integers_of(tensor);
 }

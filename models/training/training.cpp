@@ -224,7 +224,9 @@ TrainSettings read_train(Settings& settings, const OptimizerRegistry& optimizers
       .label_smoothing = settings.has("label_smoothing") ? settings.number("label_smoothing") : 0,
       .class_weights = read_class_weights(settings),
       .balances_classes = settings.is("class_weights", "balanced"),
-      .loss = settings.has("loss") ? losses.choose(settings.node("loss"), settings.path("loss")).maker : nullptr};
+      .loss = settings.has("loss")
+                  ? losses.choose(settings.node("loss"), settings.path("loss")).maker
+                  : nullptr};
 }
 
 }  // namespace starling

@@ -46,9 +46,10 @@ void* map_new_file(const std::string& folder, std::size_t bytes) {
     close(file);
   }
   if (block != MAP_FAILED) return block;
-  throw InputError({folder}, "large data is mapped from a file here, but one of " + std::to_string(bytes >> 20U) +
-                   " MiB cannot be made: " + std::generic_category().message(error) +
-                   ". Set STARLING_CACHE to a folder with more room");
+  throw InputError({folder}, "large data is mapped from a file here, but one of " +
+                                 std::to_string(bytes >> 20U) +
+                                 " MiB cannot be made: " + std::generic_category().message(error) +
+                                 ". Set STARLING_CACHE to a folder with more room");
 }
 
 }  // namespace
@@ -59,7 +60,8 @@ MappedAllocations::MappedAllocations(std::string folder, double least_bytes)
 MappedAllocations::~MappedAllocations() { current = outer_; }
 
 void* MappedAllocations::allocate(std::size_t bytes) {
-  if (current == nullptr || static_cast<double>(bytes) < current->least_bytes_) return ::operator new(bytes);
+  if (current == nullptr || static_cast<double>(bytes) < current->least_bytes_)
+    return ::operator new(bytes);
   void* block = map_new_file(current->folder_, bytes);
   const std::scoped_lock lock(MappedBlocks::all().mutex);
   MappedBlocks::all().starts.insert(block);

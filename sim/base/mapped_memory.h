@@ -7,7 +7,8 @@
 namespace starling {
 
 /// While it lives, each MappedVector that this thread makes at least `least_bytes` large lies in a
-/// file without a name in `folder`. The system keeps as much of that in memory as there is room for.
+/// file without a name in `folder`. The system keeps as much of that in memory as there is room
+/// for.
 class MappedAllocations {
  public:
   MappedAllocations(std::string folder, double least_bytes);
@@ -38,8 +39,12 @@ struct MappedAllocator {
   template <class Other>
   explicit MappedAllocator(const MappedAllocator<Other>& /*other*/) {}
 
-  T* allocate(std::size_t count) { return static_cast<T*>(MappedAllocations::allocate(count * sizeof(T))); }
-  void deallocate(T* block, std::size_t count) { MappedAllocations::deallocate(block, count * sizeof(T)); }
+  T* allocate(std::size_t count) {
+    return static_cast<T*>(MappedAllocations::allocate(count * sizeof(T)));
+  }
+  void deallocate(T* block, std::size_t count) {
+    MappedAllocations::deallocate(block, count * sizeof(T));
+  }
   bool operator==(const MappedAllocator&) const = default;
 };
 

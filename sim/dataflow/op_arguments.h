@@ -12,8 +12,8 @@
 namespace starling {
 
 /// An op's parameters as plain words, so that ops can be compared, hashed and sent. Any aggregate
-/// of numbers, enums, containers and such aggregates packs; a pointer does not compile. A member whose
-/// type declares `kIsNoArgument` is left out.
+/// of numbers, enums, containers and such aggregates packs; a pointer does not compile. A member
+/// whose type declares `kIsNoArgument` is left out.
 class OpArguments {
  public:
   OpArguments() = default;

@@ -36,10 +36,26 @@ TEST(RandomWorlds, LeaveOutNothingThatIsRegistered) {
     all += random_world(seed, /*for_dry_run=*/true).yaml();
   // It needs files of its own kind, as do modules, and the tests in tests/python cover those.
   const std::set<std::string> elsewhere{"natural"};
-  for (const char* setting : {"task: regression", "task: multi-label", "freeze: ", "augment: ",
-                              "local_test: ", "level: client", "level: example",
-                              "epsilon: ", "secure_aggregation: ", "backhaul: ", "of: changes",
-                              "label_smoothing: ", "class_weights: ", "drop_last: ", "keep_optimizer: ", "lr: {", "validation: ", "200ms, model: ", "duration_known: false", "duration_known: {error"})
+  for (const char* setting : {"task: regression",
+                              "task: multi-label",
+                              "freeze: ",
+                              "augment: ",
+                              "local_test: ",
+                              "level: client",
+                              "level: example",
+                              "epsilon: ",
+                              "secure_aggregation: ",
+                              "backhaul: ",
+                              "of: changes",
+                              "label_smoothing: ",
+                              "class_weights: ",
+                              "drop_last: ",
+                              "keep_optimizer: ",
+                              "lr: {",
+                              "validation: ",
+                              "200ms, model: ",
+                              "duration_known: false",
+                              "duration_known: {error"})
     EXPECT_NE(all.find(setting), std::string::npos) << setting;
   const Catalog catalog = extended_catalog();
   for (const auto& [kind, names] : catalog.kinds()) {

@@ -123,8 +123,8 @@ class DataCollector final : public Exchanger {
     const Message request = outline_of(ExamplesRequest{});
     const Message expected = outline_of(ExamplesCopy{{.count = peer.examples()}});
     const std::int64_t held = examples().count + (is_new ? peer.examples() : 0);
-    const Time epoch = profile().computing_time(
-        layout(), train_settings().batches().per_epoch(held), held);
+    const Time epoch =
+        profile().computing_time(layout(), train_settings().batches().per_epoch(held), held);
     if (!contact.fits(later(
             epoch,
             is_new ? later(contact.time_to_send(request), contact.time_to_receive(expected)) : 0)))

@@ -40,12 +40,14 @@ struct FedMdServer final : SynchronousServer {
 }  // namespace
 
 void add_fedmd(StrategyRegistry& registry) {
-  Strategy strategy = synchronous_strategy<FedMdServer, FedMdClient>({.sends_model = false, .takes_any_architecture = true});
+  Strategy strategy = synchronous_strategy<FedMdServer, FedMdClient>(
+      {.sends_model = false, .takes_any_architecture = true});
   strategy.needs_public_examples = strategy.needs_logits = true;
   registry.add({"fedmd", "Clients keep their own models, and share their logits on data.public.",
                 "Li and Wang, FedMD: heterogenous federated learning via model distillation, 2019",
                 SynchronousServer::parameters() +
-                    Schema{{"digest_epochs", Type::kInteger, "1", "Passes over the public examples in a round.", kCount}}},
+                    Schema{{"digest_epochs", Type::kInteger, "1",
+                            "Passes over the public examples in a round.", kCount}}},
                strategy);
 }
 

@@ -17,7 +17,8 @@ std::vector<Expr> pulled_loss(ModelExpr model, const BatchExpr& batch, const Exp
 
 /// Prototypes travel with their labels, which are -1 for those that no example went into.
 std::vector<Expr> prototypes(const Expr& sums, const Expr& counts, const Expr& labels) {
-  return {sums / unsqueeze(clamp_min(counts, 1), 1), whole((is_above(counts, 0) * (labels + 1)) - 1)};
+  return {sums / unsqueeze(clamp_min(counts, 1), 1),
+          whole((is_above(counts, 0) * (labels + 1)) - 1)};
 }
 std::vector<Expr> merged(const std::vector<Expr>& rows, const std::vector<Expr>& ids, Expr all) {
   const Expr holders = matches(all, cat(ids, 0));
@@ -32,7 +33,8 @@ struct FedProtoClient final : FederatedClient {
   Task<LocalOutcome> train_locally(LocalRound round, Optimizer fresh) override {
     const Weights trained = co_await train(model_, fresh, round.steps, training_options(round));
     const std::vector<Tensor>& sums = fresh.sums();
-    co_return LocalOutcome{trained, round.steps, {}, computed(prototypes, sums[0], sums[1], labels)};
+    co_return LocalOutcome{
+        trained, round.steps, {}, computed(prototypes, sums[0], sums[1], labels)};
   }
   Labels labels = profile().labels();
 };
@@ -48,12 +50,14 @@ struct FedProtoServer final : SynchronousServer {
 }  // namespace
 
 void add_fedproto(StrategyRegistry& registry) {
-  Strategy strategy = synchronous_strategy<FedProtoServer, FedProtoClient>({.needs_mean = true, .sends_model = false, .takes_any_architecture = true});
+  Strategy strategy = synchronous_strategy<FedProtoServer, FedProtoClient>(
+      {.needs_mean = true, .sends_model = false, .takes_any_architecture = true});
   strategy.needs_labels = strategy.needs_logits = true;
   strategy.check = require_features;
   registry.add({"fedproto", "Clients keep their own models, and share each label's mean features.",
                 "Tan et al., FedProto: federated prototype learning, AAAI 2022",
-                SynchronousServer::parameters() + Schema{{"lambda", Type::kNumber, "1", "The weight of the pull."}}},
+                SynchronousServer::parameters() +
+                    Schema{{"lambda", Type::kNumber, "1", "The weight of the pull."}}},
                strategy);
 }
 

@@ -14,7 +14,9 @@ struct FedDynClient final : FederatedClient {
     return {.extra_l2 = alpha, .correction = {.offset = offset}};
   }
   void on_result_accepted(const Message& result) override { drift = drift + result.part(); }
-  void bequeath(Device& successor) override { dynamic_cast<FedDynClient&>(successor).drift = drift; }
+  void bequeath(Device& successor) override {
+    dynamic_cast<FedDynClient&>(successor).drift = drift;
+  }
 
   Weights drift = 0 * model_;
 };
@@ -28,7 +30,8 @@ struct FedDynServer final : SynchronousServer {
     ++results;
   }
   void advance(const Weights& change) override {
-    drift = without_statistics(combine({{1, drift}, {std::exchange(results, 0) / pool().size(), change}}));
+    drift = without_statistics(
+        combine({{1, drift}, {std::exchange(results, 0) / pool().size(), change}}));
     model_ = add_change(model_, change) + drift;
   }
 
@@ -41,12 +44,12 @@ struct FedDynServer final : SynchronousServer {
 void add_feddyn(StrategyRegistry& registry) {
   Strategy strategy = synchronous_strategy<FedDynServer, FedDynClient>({.needs_mean = true});
   strategy.kept_vectors = 1;
-  registry.add({"feddyn",
-                "fedavg, with a term in each client's loss that moves its optimum to that of all.",
-                "Acar et al., Federated learning based on dynamic regularization, ICLR 2021",
-                SynchronousServer::parameters() +
-                    Schema{{"alpha", Type::kNumber, "0.01", "The weight of that term.", kPositive}}},
-               strategy);
+  registry.add(
+      {"feddyn", "fedavg, with a term in each client's loss that moves its optimum to that of all.",
+       "Acar et al., Federated learning based on dynamic regularization, ICLR 2021",
+       SynchronousServer::parameters() +
+           Schema{{"alpha", Type::kNumber, "0.01", "The weight of that term.", kPositive}}},
+      strategy);
 }
 
 }  // namespace starling

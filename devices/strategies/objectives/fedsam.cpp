@@ -35,13 +35,15 @@ struct FedSamClient final : FederatedClient {
 void add_fedsam(StrategyRegistry& registry) {
   Strategy strategy = synchronous_strategy<SynchronousServer, FedSamClient>();
   strategy.sharing.client_parameters = {"rho"};
-  strategy.exposes_examples = [](const Settings&) { return "it takes two gradients on one minibatch"; };
-  registry.add({"fedsam",
-                "fedavg, with sharpness-aware steps, each of which takes two gradients.",
-                "Qu et al., Generalized federated learning via sharpness aware minimization, ICML 2022",
-                SynchronousServer::parameters() +
-                    Schema{{"rho", Type::kNumber, "0.05", "The length of the step uphill."}}},
-               strategy);
+  strategy.exposes_examples = [](const Settings&) {
+    return "it takes two gradients on one minibatch";
+  };
+  registry.add(
+      {"fedsam", "fedavg, with sharpness-aware steps, each of which takes two gradients.",
+       "Qu et al., Generalized federated learning via sharpness aware minimization, ICML 2022",
+       SynchronousServer::parameters() +
+           Schema{{"rho", Type::kNumber, "0.05", "The length of the step uphill."}}},
+      strategy);
 }
 
 }  // namespace starling

@@ -38,14 +38,15 @@ void add_moon(StrategyRegistry& registry) {
   strategy.kept_vectors = 1;
   strategy.sharing.client_parameters = {"mu", "temperature"};
   strategy.check = require_features;
-  registry.add({"moon",
-                "fedavg, with each client's features drawn towards those of the server's model, and "
-                "away from those of its own last one.",
-                "Li, He and Song, Model-contrastive federated learning, CVPR 2021",
-                SynchronousServer::parameters() +
-                    Schema{{"mu", Type::kNumber, "1", "The weight of the contrastive loss."},
-                           {"temperature", Type::kNumber, "0.5", "It divides the cosines.", kPositive}}},
-               strategy);
+  registry.add(
+      {"moon",
+       "fedavg, with each client's features drawn towards those of the server's model, and "
+       "away from those of its own last one.",
+       "Li, He and Song, Model-contrastive federated learning, CVPR 2021",
+       SynchronousServer::parameters() +
+           Schema{{"mu", Type::kNumber, "1", "The weight of the contrastive loss."},
+                  {"temperature", Type::kNumber, "0.5", "It divides the cosines.", kPositive}}},
+      strategy);
 }
 
 }  // namespace starling

@@ -45,16 +45,18 @@ struct FlexLoraServer final : SynchronousServer {
 }  // namespace
 
 void add_flexlora(StrategyRegistry& registry) {
-  Strategy strategy = synchronous_strategy<FlexLoraServer, FlexLoraClient>({.needs_mean = true, .sends_model = false});
+  Strategy strategy = synchronous_strategy<FlexLoraServer, FlexLoraClient>(
+      {.needs_mean = true, .sends_model = false});
   strategy.is_evaluated = strategy.may_keep_optimizer = false;
   strategy.check = [](const Settings& given, const StrategyScope& scope) {
     const LowRankPairs tried(scope.layout(), given);
   };
-  registry.add({"flexlora", "LoRA at mixed ranks: the server averages the products, and cuts them by SVD.",
-                "Bai et al., Federated fine-tuning of large language models under heterogeneous "
-                "tasks and client resources, NeurIPS 2024",
-                SynchronousServer::parameters() + LowRankPairs::parameters()},
-               strategy);
+  registry.add(
+      {"flexlora", "LoRA at mixed ranks: the server averages the products, and cuts them by SVD.",
+       "Bai et al., Federated fine-tuning of large language models under heterogeneous "
+       "tasks and client resources, NeurIPS 2024",
+       SynchronousServer::parameters() + LowRankPairs::parameters()},
+      strategy);
 }
 
 }  // namespace starling

@@ -3,7 +3,8 @@
 namespace starling {
 namespace {
 
-/// It trains the model j = argmin F(w_j) of all that it got, where F is its loss on all its examples.
+/// It trains the model j = argmin F(w_j) of all that it got, where F is its loss on all its
+/// examples.
 struct IfcaClient final : FederatedClient {
   using FederatedClient::FederatedClient;
   Task<LocalOutcome> train_locally(LocalRound round, Optimizer fresh) override {
@@ -53,10 +54,12 @@ void add_ifca(StrategyRegistry& registry) {
   Strategy strategy = synchronous_strategy<IfcaServer, IfcaClient>({.has_several_models = true});
   strategy.reads_values = [](const Settings&) { return true; };
   strategy.check = require_untrained;
-  registry.add({"ifca", "The server keeps several models, and each client trains its best one.",
-                "Ghosh et al., An efficient framework for clustered federated learning, NeurIPS 2020",
-                SynchronousServer::parameters() + Schema{{"clusters", Type::kInteger, "2", "The models.", from_to(1, 250)}}},
-               strategy);
+  registry.add(
+      {"ifca", "The server keeps several models, and each client trains its best one.",
+       "Ghosh et al., An efficient framework for clustered federated learning, NeurIPS 2020",
+       SynchronousServer::parameters() +
+           Schema{{"clusters", Type::kInteger, "2", "The models.", from_to(1, 250)}}},
+      strategy);
 }
 
 }  // namespace starling

@@ -11,7 +11,8 @@ struct SplitClient final : FederatedClient {
     Weights model = halves.with_body(model_, round.request.tensors.at(0));
     for (std::int64_t step = 0; step < round.steps; ++step, count_steps(1)) {
       const Batch batch = next_batch();
-      const AtTheCut up{co_await compute(model, batch, halves.to_the_cut(), true), batch.step.first};
+      const AtTheCut up{co_await compute(model, batch, halves.to_the_cut(), true),
+                        batch.step.first};
       const std::optional<AtTheCut> down = co_await round.server->ask<AtTheCut>(up);
       if (!down) break;
       const GradientOptions back{halves.body_loss(down->tensors.at(0)), true, true};
@@ -52,10 +53,13 @@ void add_split_learning(StrategyRegistry& registry) {
   Strategy strategy = looping_strategy<SplitServer, SplitClient>({.sends_model = false});
   strategy.check = require_a_cut;
   strategy.exposes_examples = [](const Settings&) { return "it sends activations and labels"; };
-  registry.add({"split-learning", "Clients in turn run a model's first layers, and the server the rest.",
-                "Gupta and Raskar, Distributed learning of deep neural network over multiple agents, 2018",
-                {{"cut", Type::kText, kUnset, "The last layer that clients run; by default, the first that trains."}}},
-               strategy);
+  registry.add(
+      {"split-learning",
+       "Clients in turn run a model's first layers, and the server the rest.",
+       "Gupta and Raskar, Distributed learning of deep neural network over multiple agents, 2018",
+       {{"cut", Type::kText, kUnset,
+         "The last layer that clients run; by default, the first that trains."}}},
+      strategy);
 }
 
 }  // namespace starling

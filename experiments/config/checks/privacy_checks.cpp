@@ -65,8 +65,9 @@ std::string obstacle_to_privacy(const Plan& plan, DeviceId id) {
   if (plan.world.pretraining)
     return "does not cover model.pretrain, which trains on the devices' examples; give model.init";
   // An eager client reads only what its loop has cost, and its change is clipped like any other.
-  if (plan.world.devices->strategy(id).maker->is_eager ? plan.world.devices->choices(id).selection.reads_values
-                                                      : plan.world.devices->reads_values(id))
+  if (plan.world.devices->strategy(id).maker->is_eager
+          ? plan.world.devices->choices(id).selection.reads_values
+          : plan.world.devices->reads_values(id))
     return text(
         "does not hold for {} with these settings, whose choices follow losses that have no noise",
         plan.world.devices->strategy(id).name());

@@ -91,8 +91,10 @@ void check_selection(const Cohort& cohort) {
   if (selection.is_poisson && !rounds)
     settings.fail("selection",
                   text("draws whole rounds, but {} replaces its clients one by one", name));
-  if ((selection.sends_the_model || selection.wants_losses) && !cohort.strategy->maker->is_like_fedavg())
-    settings.fail("selection", text("goes by the losses of one shared model, which {} does not send", name));
+  if ((selection.sends_the_model || selection.wants_losses) &&
+      !cohort.strategy->maker->is_like_fedavg())
+    settings.fail("selection",
+                  text("goes by the losses of one shared model, which {} does not send", name));
   if (selection.sends_the_model && cohort.strategy->maker->sends_sub_models())
     settings.fail("selection",
                   text("sends the whole model, which the clients of {} cannot run", name));
@@ -148,12 +150,13 @@ void check_parameters(const Plan& plan, const Cohort& cohort) {
   if (!strategy.check) return;
   const Node* init = plan.resolved.find("model")->find("init");
   try {
-    strategy.check(settings, {devices, &plan.problem.architecture,
-                              plan.problem.data->task == TaskKind::kClassification, cohort.sizes,
-                              plan.world.pretraining || !(init->is("torch") || init->is("glorot"))});
+    strategy.check(
+        settings,
+        {devices, &plan.problem.architecture, plan.problem.data->task == TaskKind::kClassification,
+         cohort.sizes, plan.world.pretraining || !(init->is("torch") || init->is("glorot"))});
   } catch (const std::invalid_argument& error) {
-    throw InputError(settings.resolved().where,
-                     text("{} does not suit this model: {}", cohort.strategy->name(), error.what()));
+    throw InputError(settings.resolved().where, text("{} does not suit this model: {}",
+                                                     cohort.strategy->name(), error.what()));
   }
 }
 

@@ -156,7 +156,8 @@ void DeviceTable::read_numbers(Settings& settings, int number) {
   group.size = read("size");
   if (settings.has("model")) {
     if (!settings.is("size", std::to_string(around_.largest_size)))
-      settings.fail("size", "is a width of the config's model, and this group has its own; leave it out");
+      settings.fail("size",
+                    "is a width of the config's model, and this group has its own; leave it out");
     group.own_model = around_.add_model(settings);
   }
   group.power = read("power");
@@ -200,7 +201,8 @@ void DeviceTable::read_choices(Settings& settings, Group& group) {
   group.train.options =
       read("train", around_.train, [&](const Node& option, const std::string& path) {
         Settings train(overlaid(around_.train, option), train_schema(), path);
-        group.train.values.push_back(read_train(train, catalog.optimizers, catalog.schedules, catalog.losses));
+        group.train.values.push_back(
+            read_train(train, catalog.optimizers, catalog.schedules, catalog.losses));
         return train.resolved();
       });
   group.partition.options =

@@ -53,7 +53,8 @@ class DeviceTable {
   const Chosen<Strategy>& strategy(DeviceId id) const;
   const TrainSettings& train(DeviceId id) const;
   int size(DeviceId id) const {
-    return group_of(id).own_model > 0 ? group_of(id).own_model : static_cast<int>(number(id, &Group::size));
+    return group_of(id).own_model > 0 ? group_of(id).own_model
+                                      : static_cast<int>(number(id, &Group::size));
   }
   Time step_time(DeviceId id) const { return static_cast<Time>(number(id, &Group::step_time)); }
   NodeCapacity capacity(DeviceId id) const;
@@ -98,7 +99,7 @@ class DeviceTable {
     Varied<std::size_t> partition;
     Varied<Goal> goal;
     std::vector<SharedChoices> choices;  ///< One for each strategy.
-    int own_model = 0;  ///< Its size, if it has one.
+    int own_model = 0;                   ///< Its size, if it has one.
     Spread size, power, max_bits, step_time, speed, uplink, downlink;
     Spread compute_watts, send_energy, receive_energy, battery;
   };

@@ -152,7 +152,8 @@ void choose_evaluated(Plan& plan, const ContactSchedule& schedule) {
     evaluation.measure_consensus = has_comparable_models(plan) && plan.world.has_links;
   for (const DeviceId server : plan.world.leading_servers()) {
     const DeviceId like = plan.world.server(server).like;
-    if (private_parameters_of(plan, like).empty() && plan.world.devices->strategy(like).maker->has_shared_model())
+    if (private_parameters_of(plan, like).empty() &&
+        plan.world.devices->strategy(like).maker->has_shared_model())
       evaluation.evaluated.push_back(server);
   }
   for (DeviceId id = 0; schedule.first_appearance && id < plan.world.devices->count(); ++id)

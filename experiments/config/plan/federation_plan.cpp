@@ -60,7 +60,8 @@ bool has_same_kind_of_server(const Plan& plan, const Cohort& lead, const Cohort&
     return false;
   if (lead.strategy->maker == other.strategy->maker) return true;
   if (strategy.sharing.takes_any_server) {
-    return !leading.sends_sub_models() && leading.is_like_fedavg() && !leading.has(&ServerLoopStrategy::pools_data) &&
+    return !leading.sends_sub_models() && leading.is_like_fedavg() &&
+           !leading.has(&ServerLoopStrategy::pools_data) &&
            passing_models_of(plan, lead).vectors_in_a_message == 1;
   }
   return leading.make_server.target_type() == strategy.make_server.target_type() &&
@@ -115,9 +116,11 @@ void plan_federation(Plan& plan, const std::vector<Cohort>& cohorts) {
   }
   const Strategy& strategy = *lead.strategy->maker;
   const bool takes_any = strategy.has(&SynchronousStrategy::takes_any_architecture);
-  if (sizes.size() > 1 && *sizes.rbegin() > plan.problem.architecture.largest_size() && !takes_any) {
+  if (sizes.size() > 1 && *sizes.rbegin() > plan.problem.architecture.largest_size() &&
+      !takes_any) {
     throw InputError(place_of(plan, "devices", "model"),
-                     lead.strategy->name() + " needs clients of one model; feddf, fedmd and fedproto take several");
+                     lead.strategy->name() +
+                         " needs clients of one model; feddf, fedmd and fedproto take several");
   }
   if (sizes.size() > 1 && !strategy.sends_sub_models() && !takes_any) {
     throw InputError(place_of(plan, "devices", "size"),

@@ -153,19 +153,28 @@ class IdleKeyFinder {
   }
 
   void find_in_eager_training(const std::string& strategy) {
-    const auto is_compiled = [this](DeviceId id) { return !world_->devices->strategy(id).maker->is_eager; };
+    const auto is_compiled = [this](DeviceId id) {
+      return !world_->devices->strategy(id).maker->is_eager;
+    };
     if (std::ranges::all_of(world_->federation.clients, is_compiled)) return;
     using Given = bool (*)(const TrainSettings&);
     const std::vector<std::pair<const char*, Given>> keys{
-        {"optimizer", [](const TrainSettings& train) { return train.rule.kind != UpdateRule::Kind::kSgd || train.rule.nesterov; }},
+        {"optimizer",
+         [](const TrainSettings& train) {
+           return train.rule.kind != UpdateRule::Kind::kSgd || train.rule.nesterov;
+         }},
         {"momentum", [](const TrainSettings& train) { return train.has_momentum_key; }},
         {"l2", [](const TrainSettings& train) { return train.l2 != 0; }},
         {"clip_norm", [](const TrainSettings& train) { return train.rule.clip_norm != 0; }},
         {"label_smoothing", [](const TrainSettings& train) { return train.label_smoothing != 0; }},
-        {"class_weights", [](const TrainSettings& train) { return train.balances_classes || !train.class_weights.empty(); }},
+        {"class_weights",
+         [](const TrainSettings& train) {
+           return train.balances_classes || !train.class_weights.empty();
+         }},
         {"loss", [](const TrainSettings& train) { return train.loss != nullptr; }}};
     for (const auto& [key, is_given] : keys)
-      in_train(key, is_given, is_compiled, text("the fit of {} has its own loss and optimizer", strategy));
+      in_train(key, is_given, is_compiled,
+               text("the fit of {} has its own loss and optimizer", strategy));
   }
 
   Plan* plan_;

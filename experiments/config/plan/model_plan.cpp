@@ -84,9 +84,13 @@ void Planner::read_problem(Settings& top, Plan& plan) {
 }
 
 int Planner::read_model_of_group(Settings& group, std::map<std::string, int>& sizes, Plan& plan) {
-  Plan own{.provenance = plan.provenance, .problem = {.data = plan.problem.data, .seed = plan.problem.seed}, .compute = plan.compute};
+  Plan own{.provenance = plan.provenance,
+           .problem = {.data = plan.problem.data, .seed = plan.problem.seed},
+           .compute = plan.compute};
   const Chosen<ModelMaker> model = read_model(group, own);
-  if (own.world.pretraining) model.settings.fail("pretrain", "can be given only in the config's own model, and then holds for all");
+  if (own.world.pretraining)
+    model.settings.fail("pretrain",
+                        "can be given only in the config's own model, and then holds for all");
   const auto [known, is_new] = sizes.try_emplace(to_flow_yaml(model.settings.resolved()));
   if (!is_new) return known->second;
   Problem& problem = own.problem;
@@ -101,7 +105,10 @@ int Planner::read_model_of_group(Settings& group, std::map<std::string, int>& si
   }
   plan.provenance = std::move(own.provenance);
   // Runs share passes only if all that their back ends hold is alike.
-  const std::string digest = layout.module_state ? text("{}{}", problem.architecture.shared_digest(), model.settings.has("freeze") ? problem.seed : 0) : "";
+  const std::string digest = layout.module_state
+                                 ? text("{}{}", problem.architecture.shared_digest(),
+                                        model.settings.has("freeze") ? problem.seed : 0)
+                                 : "";
   return known->second = plan.problem.architecture.add(std::move(layout), known->first + digest);
 }
 

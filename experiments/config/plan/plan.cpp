@@ -27,7 +27,8 @@ std::function<ExampleIds(DeviceId)> examples_by_node(const WorldPlan& world, con
   return [devices = world.devices, pooled_from, &data](DeviceId id) {
     if (id == kNobody) return devices->trainable();
     if (id < devices->count()) return devices->examples(id);
-    if (pooled_from.at(id).empty() && data.sets.contains(kServerSet)) return data.sets.at(kServerSet);
+    if (pooled_from.at(id).empty() && data.sets.contains(kServerSet))
+      return data.sets.at(kServerSet);
     ExampleIds pooled;
     for (const DeviceId client : pooled_from.at(id)) {
       if (client < devices->count())
@@ -157,20 +158,22 @@ void Planner::read_contacts(Settings& top, Plan& plan) {
 }
 
 void Planner::read_devices(Settings& top, Plan& plan) {
-  std::map<std::string, int> sizes{{to_flow_yaml(top.node("model")), plan.problem.architecture.largest_size()}};
+  std::map<std::string, int> sizes{
+      {to_flow_yaml(top.node("model")), plan.problem.architecture.largest_size()}};
   const auto devices = std::make_shared<DeviceTable>(
       top.node("devices"),
-      DeviceTable::Surroundings{.catalog = catalog_,
-                                .data = plan.problem.data.get(),
-                                .largest_size = plan.problem.architecture.largest_size(),
-                                .seed = plan.problem.seed,
-                                .contacts = plan.world.contacts.get(),
-                                .strategy = top.node("strategy"),
-                                .train = top.node("train"),
-                                .partition = *top.node("data").find("partition"),
-                                .local_test = plan.evaluation.local_test,
-                                .privacy = plan.world.privacy,
-                                .add_model = [&](Settings& group) { return read_model_of_group(group, sizes, plan); }});
+      DeviceTable::Surroundings{
+          .catalog = catalog_,
+          .data = plan.problem.data.get(),
+          .largest_size = plan.problem.architecture.largest_size(),
+          .seed = plan.problem.seed,
+          .contacts = plan.world.contacts.get(),
+          .strategy = top.node("strategy"),
+          .train = top.node("train"),
+          .partition = *top.node("data").find("partition"),
+          .local_test = plan.evaluation.local_test,
+          .privacy = plan.world.privacy,
+          .add_model = [&](Settings& group) { return read_model_of_group(group, sizes, plan); }});
   plan.world.devices = devices;
   AvailabilityPlan& availability = plan.world.availability;
   if (availability.join) availability.open = availability.join(devices->roster(), devices->count());

@@ -49,7 +49,7 @@ struct EvaluationPlan {
   TaskMetrics metrics;
   std::string common_metric;  ///< The main one of the scores on the test set that all share.
   std::vector<std::string> further_tests;  ///< The names in data.tests.
-  double local_test = 0;      ///< The share of its examples that each device holds out.
+  double local_test = 0;  ///< The share of its examples that each device holds out.
 
   std::string column_of_group(int group) const {
     return "group_" + std::to_string(group) + "_" + common_metric;
@@ -65,7 +65,8 @@ struct EvaluationPlan {
   std::vector<std::string> columns_of_further_tests() const {
     std::vector<std::string> columns;
     for (const std::string& name : further_tests) {
-      for (const std::string& score : scores_of_further_tests()) columns.push_back(name + "_" + score);
+      for (const std::string& score : scores_of_further_tests())
+        columns.push_back(name + "_" + score);
     }
     return columns;
   }

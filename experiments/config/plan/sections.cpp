@@ -3,16 +3,16 @@
 #include <cmath>
 #include <numeric>
 
+#include "experiments/cluster/machine.h"
 #include "experiments/config/plan/plan.h"
 #include "experiments/config/schemas.h"
+#include "models/data/sets/published.h"
+#include "models/data/splits/further_sets.h"
 #include "models/data/tables/data_table.h"
 #include "models/data/task_setting.h"
+#include "sim/base/mapped_memory.h"
 #include "sim/io/files.h"
 #include "sim/io/strings.h"
-#include "models/data/splits/further_sets.h"
-#include "models/data/sets/published.h"
-#include "sim/base/mapped_memory.h"
-#include "experiments/cluster/machine.h"
 
 namespace starling {
 namespace {
@@ -70,8 +70,9 @@ void read_pretraining(Settings& model, const Catalog& catalog, Plan& plan) {
                     model.path("pretrain"));
   Labels all(data.classes);
   std::iota(all.begin(), all.end(), 0);
-  plan.world.pretraining = {{kNobody, all, settings.integer("examples")},
-                            read_train(settings, catalog.optimizers, catalog.schedules, catalog.losses)};
+  plan.world.pretraining = {
+      {kNobody, all, settings.integer("examples")},
+      read_train(settings, catalog.optimizers, catalog.schedules, catalog.losses)};
   model.resolve("pretrain", settings.resolved());
 }
 
@@ -222,7 +223,9 @@ void Planner::read_data(Settings& top, Plan& plan) {
     plan.evaluation.local_test = data.settings.number("local_test");
   const auto& dataset = datasets_.get(to_flow_yaml(unpartitioned), [&] {
     constexpr double kLargeData = 1 << 30;
-    const MappedAllocations mapped(cache_folder(), std::min(kLargeData, plan.runtime.memory_limit.value_or(machine_memory()) / 4));
+    const MappedAllocations mapped(
+        cache_folder(),
+        std::min(kLargeData, plan.runtime.memory_limit.value_or(machine_memory()) / 4));
     Dataset loaded = (*data.maker)(settings);
     prepare(loaded, settings);
     return std::make_shared<const Dataset>(std::move(loaded));

@@ -73,7 +73,8 @@ bool WorldPlan::has_batteries() const {
 }
 
 bool WorldPlan::has_timed_steps() const {
-  if (has_server() && (federation.server_step_time > 0 || std::isfinite(federation.server_speed.value_or(kUnlimited))))
+  if (has_server() && (federation.server_step_time > 0 ||
+                       std::isfinite(federation.server_speed.value_or(kUnlimited))))
     return true;
   for (DeviceId id = 0; id < devices->count(); ++id) {
     if (devices->step_time(id) > 0 || std::isfinite(devices->speed(id))) return true;

@@ -69,9 +69,13 @@ bool is_starlings_column(const std::string& name) {
 
 void check_score_names(const Plan& plan) {
   for (const std::string& column : plan.evaluation.columns_of_further_tests()) {
-    if (!is_starlings_column(column) && !is_known_score(column) && !plan.evaluation.metrics.has(column)) continue;
-    throw InputError(plan.resolved.find("data")->where,
-                     text("one of data.tests needs another name, since the results already have a column {}", column));
+    if (!is_starlings_column(column) && !is_known_score(column) &&
+        !plan.evaluation.metrics.has(column))
+      continue;
+    throw InputError(
+        plan.resolved.find("data")->where,
+        text("one of data.tests needs another name, since the results already have a column {}",
+             column));
   }
   for (const std::string& name : plan.problem.architecture.at(1).metric_names) {
     if (!is_starlings_column(name)) continue;

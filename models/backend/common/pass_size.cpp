@@ -5,8 +5,8 @@
 #include <ranges>
 
 #include "models/spec/model_graph.h"
-#include "sim/io/strings.h"
 #include "models/spec/module_state.h"
+#include "sim/io/strings.h"
 
 namespace starling {
 namespace {
@@ -69,7 +69,8 @@ std::optional<Work::Obstacle> obstacle_to_batching(const Layout& layout) {
   const ModelGraph& graph = *layout.graph;
   if (!graph.sizes_by_data.empty())
     return {{graph.sizes_by_data, "the size of its result depends on the data"}};
-  if (graph.inputs.front().is_trimmed()) return {{"data.features", "its examples differ in length"}};
+  if (graph.inputs.front().is_trimmed())
+    return {{"data.features", "its examples differ in length"}};
   for (const Program* program : {&graph.training, &graph.evaluation}) {
     if (std::string why = program->why_eager(); !why.empty()) return {{"model", std::move(why)}};
     if (!program->writes_in_place.empty())

@@ -11,8 +11,8 @@ namespace starling {
 /// the model alone, so the draws are the same however a pass is sized. A pass never splits them.
 std::int64_t examples_in_a_piece(const Layout& layout, const Loss& loss);
 
-/// The fewest that a pass takes together. An objective may do anything with a minibatch, and so gets
-/// all of it.
+/// The fewest that a pass takes together. An objective may do anything with a minibatch, and so
+/// gets all of it.
 std::int64_t examples_at_once(const Layout& layout, const Loss& loss);
 
 /// What makes the whole model run device by device, if anything does.

@@ -84,8 +84,11 @@ void read_features(const NpyArray& x, const Settings& settings, RawExamples& int
   }
   if (is_in_order && x.holds_floats() && into.remainders.empty()) {
     const std::span<const float> added = append_whole(x, into.numbers);
-    const std::int64_t wrong = std::ranges::find_if_not(added, [](float each) { return std::isfinite(each); }) - added.begin();
-    if (wrong < std::ssize(added)) finite_number(x, wrong / shape.numbers(), wrong % shape.numbers());
+    const std::int64_t wrong =
+        std::ranges::find_if_not(added, [](float each) { return std::isfinite(each); }) -
+        added.begin();
+    if (wrong < std::ssize(added))
+      finite_number(x, wrong / shape.numbers(), wrong % shape.numbers());
     return;
   }
   const std::int64_t count = x.shape()[0] * shape.numbers();
@@ -103,24 +106,30 @@ void read_features(const NpyArray& x, const Settings& settings, RawExamples& int
   }
 }
 
-void read_named_features(const std::vector<std::pair<std::string, NpyArray>>& arrays, RawData& data, RawExamples& into) {
+void read_named_features(const std::vector<std::pair<std::string, NpyArray>>& arrays, RawData& data,
+                         RawExamples& into) {
   const NpyArray& first = arrays.front().second;
   std::vector<NamedInput> inputs;
   std::vector<std::vector<std::int64_t>> places;
   for (const auto& [name, x] : arrays) {
     require_numbers(x);
     if (x.shape()[0] != first.shape()[0])
-      throw InputError({x.source()}, text("it has {} examples, but {} has {}", x.shape()[0], first.source(), first.shape()[0]));
+      throw InputError({x.source()}, text("it has {} examples, but {} has {}", x.shape()[0],
+                                          first.source(), first.shape()[0]));
     std::vector<std::size_t> axes(x.shape().size() - 1);
     std::iota(axes.begin(), axes.end(), 1);
     places.push_back(x.places_along(axes));
     const bool are_pixels = x.holds_bytes() && axes.size() > 1;
-    inputs.push_back({name, {x.shape().begin() + 1, x.shape().end()},
+    inputs.push_back({name,
+                      {x.shape().begin() + 1, x.shape().end()},
                       inputs.empty() ? 0 : inputs.back().offset + inputs.back().count,
-                      std::ssize(places.back()), !x.holds_fractions() && !are_pixels});
+                      std::ssize(places.back()),
+                      !x.holds_fractions() && !are_pixels});
   }
   if (!data.named_inputs.empty() && data.named_inputs != inputs)
-    throw InputError({first.source()}, "its features differ in shape or type from those that were read before; pad all rows to one length");
+    throw InputError({first.source()},
+                     "its features differ in shape or type from those that were read before; pad "
+                     "all rows to one length");
   data.named_inputs = inputs;
   into.shape = shape_of(inputs);
   make_room(into.numbers, first.shape()[0] * into.shape.numbers());
@@ -131,8 +140,11 @@ void read_named_features(const std::vector<std::pair<std::string, NpyArray>>& ar
       for (const std::int64_t place : places[column]) {
         const double number = finite_number(x, example, place);
         if (is_whole && std::abs(number) >= 0x1p24)
-          throw InputError({x.source()}, text("example {} holds {:.0f}, but whole numbers must be below 16777216", example, number));
-        into.numbers.push_back(static_cast<float>(x.holds_bytes() && !is_whole ? number / 255 : number));
+          throw InputError({x.source()},
+                           text("example {} holds {:.0f}, but whole numbers must be below 16777216",
+                                example, number));
+        into.numbers.push_back(
+            static_cast<float>(x.holds_bytes() && !is_whole ? number / 255 : number));
       }
     }
   }

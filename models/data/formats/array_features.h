@@ -13,6 +13,7 @@ namespace starling {
 void read_features(const NpyArray& x, const Settings& settings, RawExamples& into);
 
 /// The same for several arrays, each with the name by which a module takes it.
-void read_named_features(const std::vector<std::pair<std::string, NpyArray>>& arrays, RawData& data, RawExamples& into);
+void read_named_features(const std::vector<std::pair<std::string, NpyArray>>& arrays, RawData& data,
+                         RawExamples& into);
 
 }  // namespace starling

@@ -117,7 +117,8 @@ std::string Bundle::read(const std::string& name) {
 
 SharedBytes Bundle::map(const std::string& name) {
   SharedBytes content = members_.at(name).map ? members_.at(name).map() : SharedBytes();
-  if (content.view.empty() || content.view.starts_with("\x1f\x8b")) return SharedBytes::of(read(name));
+  if (content.view.empty() || content.view.starts_with("\x1f\x8b"))
+    return SharedBytes::of(read(name));
   hashes_.emplace_back(place_of(name), sha256(content.view));
   return content;
 }

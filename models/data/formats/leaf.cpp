@@ -14,8 +14,7 @@ namespace {
 
 using LeafJson = nlohmann::json;
 
-void add_leaf_numbers(const LeafJson& value, int depth, auto& numbers,
-                      const std::string& source) {
+void add_leaf_numbers(const LeafJson& value, int depth, auto& numbers, const std::string& source) {
   if (value.is_array() && depth < 4) {
     for (const LeafJson& item : value) add_leaf_numbers(item, depth + 1, numbers, source);
     return;

@@ -75,7 +75,8 @@ std::vector<std::int64_t> NpyArray::places_along(std::span<const std::size_t> ax
   std::vector<std::int64_t> places{0};
   for (const std::size_t axis : axes) {
     for (const std::int64_t outer : std::exchange(places, {})) {
-      for (std::int64_t i = 0; i < shape_[axis]; ++i) places.push_back(outer + (i * strides_[axis]));
+      for (std::int64_t i = 0; i < shape_[axis]; ++i)
+        places.push_back(outer + (i * strides_[axis]));
     }
   }
   return places;

@@ -1,10 +1,10 @@
 #pragma once
 
 #include <cstdint>
+#include <span>
 #include <string>
 #include <vector>
 #include "models/data/formats/mapped_file.h"
-#include <span>
 
 namespace starling {
 

@@ -1,6 +1,8 @@
 #include <algorithm>
 #include <array>
 #include <cmath>
+#include <set>
+#include "models/data/formats/array_features.h"
 #include "models/data/formats/folders/file_roles.h"
 #include "models/data/formats/npy.h"
 #include "models/data/formats/readers.h"
@@ -9,8 +11,6 @@
 #include "models/data/task_setting.h"
 #include "models/data/tokens.h"
 #include "sim/io/strings.h"
-#include "models/data/formats/array_features.h"
-#include <set>
 
 namespace starling {
 namespace {
@@ -38,10 +38,12 @@ std::vector<std::string> names_of_features(const Settings& settings) {
   std::vector<std::string> names;
   for (const Node& item : settings.node("features").items)
     names.push_back(checked({.type = Type::kText}, item, settings.path("features")).text);
-  if (names.empty() || !settings.node("features").is_list() || std::set(names.begin(), names.end()).size() < names.size())
+  if (names.empty() || !settings.node("features").is_list() ||
+      std::set(names.begin(), names.end()).size() < names.size())
     settings.fail("features", "must be all, or a list of different names of arrays");
   for (const char* key : {"x", "shape", "channels"}) {
-    if (settings.has(key)) settings.fail(key, "is for one array of features, but data.features names its own");
+    if (settings.has(key))
+      settings.fail(key, "is for one array of features, but data.features names its own");
   }
   return names;
 }
@@ -112,7 +114,9 @@ bool read_npz_part(Bundle& bundle, const Settings& settings, const std::string& 
     return NpyArray(bundle.map(name), bundle.place_of(name));
   };
   const std::vector<std::string> names = names_of_features(settings);
-  const auto x = find("x", names.empty() ? std::vector<std::string>{"x", "images", "data", "features"} : std::vector{names.front()});
+  const auto x =
+      find("x", names.empty() ? std::vector<std::string>{"x", "images", "data", "features"}
+                              : std::vector{names.front()});
   const auto y = find("y", {"y", "labels", "label", "targets", "target"});
   std::vector<std::string> words_for_users{"users", "user", "devices", "device"};
   for (const std::string& name : names) std::erase(words_for_users, name);
@@ -126,7 +130,9 @@ bool read_npz_part(Bundle& bundle, const Settings& settings, const std::string& 
   std::vector<std::pair<std::string, NpyArray>> named;
   for (const std::string& name : names) {
     const auto member = find_array(bundle, {name}, part);
-    if (!member) throw InputError({bundle.source()}, text("beside {} it has no array {}; it has {}", *x, quote(name), joined(bundle.names())));
+    if (!member)
+      throw InputError({bundle.source()}, text("beside {} it has no array {}; it has {}", *x,
+                                               quote(name), joined(bundle.names())));
     named.emplace_back(name, member == x ? features : load(*member));
   }
   names.empty() ? read_features(features, settings, into) : read_named_features(named, data, into);
@@ -226,7 +232,9 @@ void add_npz(DatasetRegistry& registry) {
                            {"y", kText, kUnset, "Another name for y."},
                            {"users", kText, kUnset, "Another name for users."},
                            {"features", kStructure, kUnset,
- "A list of arrays that a module takes by name, such as [input_ids, attention_mask]. Or all, which keeps even a feature that looks like a row number."},
+                            "A list of arrays that a module takes by name, such as [input_ids, "
+                            "attention_mask]. Or all, which keeps even a feature that looks like a "
+                            "row number."},
                            layout_parameter(),
                            {"channels", kChoice, kUnset,
                             "Where 4-axis images have theirs, if the shape does not show it.",

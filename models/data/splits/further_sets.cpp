@@ -21,13 +21,16 @@ bool is_a_path(const Node& given) {
 Node checked_path(const Node& given, const std::string& key, const char* wanted) {
   Node path = checked({.type = Type::kPath}, given, key);
   if (std::error_code ignored; !std::filesystem::exists(path.text, ignored))
-    throw InputError(given.where, text("{} must be {}, but there is no file {}", key, wanted, quote(path.text)));
+    throw InputError(given.where,
+                     text("{} must be {}, but there is no file {}", key, wanted, quote(path.text)));
   return path;
 }
 
-void append_set(RawExamples& given, const std::string& name, RawExamples& train, const std::string& source) {
+void append_set(RawExamples& given, const std::string& name, RawExamples& train,
+                const std::string& source) {
   if (given.shape != train.shape || given.pixels.empty() != train.pixels.empty())
-    throw InputError({source}, text("its training examples and those of {} differ in shape or type", name));
+    throw InputError({source},
+                     text("its training examples and those of {} differ in shape or type", name));
   const std::int64_t first_row = train.rows_in_files();
   if (train.rows.empty()) {
     train.rows.resize(train.size());
@@ -58,23 +61,25 @@ void append_set(RawExamples& given, const std::string& name, RawExamples& train,
 }  // namespace
 
 Schema further_set_parameters() {
-  return {{kValidationSet, Type::kStructure, "0",
-           "This share of each label's training examples is held out, the same for every seed, and "
-           "scored in val_accuracy. Of windows it is the end of each recording. Or give a path."},
-          {kPublicSet, Type::kStructure, kUnset,
-           "Examples that every device and server may use: such a share, or a path."},
-          {kServerSet, Type::kStructure, kUnset, "The server's own examples: such a share, or a path."},
-          {"tests", Type::kStructure, kUnset,
-           "A map from names to the paths of further test sets, each scored in NAME_accuracy."}};
+  return {
+      {kValidationSet, Type::kStructure, "0",
+       "This share of each label's training examples is held out, the same for every seed, and "
+       "scored in val_accuracy. Of windows it is the end of each recording. Or give a path."},
+      {kPublicSet, Type::kStructure, kUnset,
+       "Examples that every device and server may use: such a share, or a path."},
+      {kServerSet, Type::kStructure, kUnset, "The server's own examples: such a share, or a path."},
+      {"tests", Type::kStructure, kUnset,
+       "A map from names to the paths of further test sets, each scored in NAME_accuracy."}};
 }
 
 void resolve_further_sets(Settings& settings) {
   for (const char* key : kKeysWithAShare) {
     if (!settings.has(key)) continue;
     const Node& given = settings.node(key);
-    settings.resolve(key, is_a_path(given)
-                              ? checked_path(given, settings.path(key), "a share, such as 0.1, or a path")
-                              : checked({.type = Type::kNumber, .range = kBelowOne}, given, settings.path(key)));
+    settings.resolve(
+        key, is_a_path(given)
+                 ? checked_path(given, settings.path(key), "a share, such as 0.1, or a path")
+                 : checked({.type = Type::kNumber, .range = kBelowOne}, given, settings.path(key)));
   }
   if (!settings.has("tests")) return;
   if (!settings.node("tests").is_map()) settings.fail("tests", "must be a map from names to paths");
@@ -87,7 +92,8 @@ void resolve_further_sets(Settings& settings) {
 
 double share_in(const Settings& settings, const char* key) {
   if (!settings.has(key) || is_a_path(settings.node(key))) return 0;
-  return read_number({.type = Type::kNumber, .range = kBelowOne}, settings.node(key), settings.path(key));
+  return read_number({.type = Type::kNumber, .range = kBelowOne}, settings.node(key),
+                     settings.path(key));
 }
 
 std::map<std::string, std::string> paths_of_further_sets(const Settings& settings) {
@@ -96,7 +102,8 @@ std::map<std::string, std::string> paths_of_further_sets(const Settings& setting
     if (settings.has(key) && is_a_path(settings.node(key))) paths[key] = settings.text(key);
   }
   if (!settings.has("tests")) return paths;
-  for (const Node& given : settings.node("tests").items) paths[std::string(kTestSetPrefix) + given.key] = given.text;
+  for (const Node& given : settings.node("tests").items)
+    paths[std::string(kTestSetPrefix) + given.key] = given.text;
   return paths;
 }
 
@@ -122,7 +129,8 @@ GivenSets place_given_sets(RawData& raw, const Settings& settings, const std::st
     if (raw.test.size() == 0) {
       raw.test = std::exchange(raw.validation, {});
     } else if (share_in(settings, kValidationSet) > 0 || raw.further.contains(kValidationSet)) {
-      log_warning(source + ": its validation examples are left out, since data.validation is given");
+      log_warning(source +
+                  ": its validation examples are left out, since data.validation is given");
     } else {
       place(kValidationSet, raw.validation);
     }

@@ -12,7 +12,9 @@ namespace starling {
 namespace {
 
 bool shares_out(const Settings& settings) {
-  return share_in(settings, kValidationSet) + share_in(settings, kPublicSet) + share_in(settings, kServerSet) > 0;
+  return share_in(settings, kValidationSet) + share_in(settings, kPublicSet) +
+             share_in(settings, kServerSet) >
+         0;
 }
 
 bool measures_constants(const Settings& settings) {
@@ -22,7 +24,8 @@ bool measures_constants(const Settings& settings) {
 }
 
 /// Takes a share of all `count` training examples from those that are left.
-void draw_set(const char* key, std::int64_t count, const Split& train, const Settings& settings, SetAside& aside) {
+void draw_set(const char* key, std::int64_t count, const Split& train, const Settings& settings,
+              SetAside& aside) {
   std::vector<ExampleIds> ranked;
   for (const ExampleIds& examples : train.by_label) {
     ranked.push_back(on_side(aside.sides, Side::kTrain, examples));
@@ -30,13 +33,15 @@ void draw_set(const char* key, std::int64_t count, const Split& train, const Set
     std::ranges::reverse(ranked.back());
   }
   const ExampleIds open = on_side(aside.sides, Side::kTrain, train.usable());
-  const double share = share_in(settings, key) * (static_cast<double>(count) / static_cast<double>(open.size()));
+  const double share =
+      share_in(settings, key) * (static_cast<double>(count) / static_cast<double>(open.size()));
   const Sides sides = hold_out(aside.kin, ranked, share);
   for (const ExampleId example : open) aside.sides[example] = sides[example];
   const ExampleIds& held = aside.sets[key] = on_side(sides, Side::kHeldOut, open);
   const std::int64_t left = share < 1 ? std::ranges::count(aside.sides, Side::kTrain) : 0;
   if (held.empty() || left == 0)
-    settings.fail(key, text("holds out {} of the {} training examples, and leaves {}", held.size(), count, left));
+    settings.fail(key, text("holds out {} of the {} training examples, and leaves {}", held.size(),
+                            count, left));
 }
 
 std::int64_t examples_in(const GivenSets& given) {

@@ -4,10 +4,10 @@
 #include <optional>
 #include <vector>
 
+#include <map>
 #include "models/data/dataset.h"
 #include "models/data/raw_examples.h"
 #include "models/data/splits/further_sets.h"
-#include <map>
 
 // Every split that Starling makes is made here: the test set, the validation set, and what devices
 // hold out. An example has one side, whoever holds it, and none that is trained on is a copy of
@@ -61,8 +61,8 @@ Sides hold_out(const Kinship& kin, const std::vector<ExampleIds>& ranked, double
 /// Those of `examples` that are on that side, in their order.
 ExampleIds on_side(const Sides& sides, Side side, ExampleIds examples);
 
-/// What the further sets and `local_test` take from the training examples, as far as that is the same
-/// for every seed and partition.
+/// What the further sets and `local_test` take from the training examples, as far as that is the
+/// same for every seed and partition.
 struct SetAside {
   Kinship kin;  ///< It is empty unless a share is held out.
   Sides sides;  ///< Whether each example is in one of the `sets`. It is empty if there are none.

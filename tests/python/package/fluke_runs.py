@@ -26,8 +26,13 @@ def run(name, keys, clients, rounds, epochs):
     if "STARLING_FLUKE" not in os.environ:
         pytest.skip("STARLING_FLUKE does not name a folder with fluke")
     start = loops.network()
-    stand_ins = {each: MagicMock(DictConfig=dict, ListConfig=list, Metric=object) for each in UNUSED.split()}
-    with patch.dict(sys.modules, stand_ins), patch.object(sys, "path", [os.environ["STARLING_FLUKE"], *sys.path]):
+    stand_ins = {
+        each: MagicMock(DictConfig=dict, ListConfig=list, Metric=object) for each in UNUSED.split()
+    }
+    with (
+        patch.dict(sys.modules, stand_ins),
+        patch.object(sys, "path", [os.environ["STARLING_FLUKE"], *sys.path]),
+    ):
         method = importlib.import_module(f"fluke.algorithms.{name}")
         if name == "fedsam":
             # It never clears the gradient between steps, and so climbs along the sum of two.
@@ -48,9 +53,16 @@ def _run(method, name, start, keys, clients, rounds, epochs):
     from fluke.server import Server
 
     def part(role):
-        return next((getattr(method, each) for each in method.__all__ if each.endswith(role)), Server)
+        return next(
+            (getattr(method, each) for each in method.__all__ if each.endswith(role)), Server
+        )
 
-    rule = DDict(name=getattr(method, "SAMOptimizer", torch.optim.SGD), lr=loops.LR, momentum=loops.MOMENTUM, weight_decay=loops.L2)
+    rule = DDict(
+        name=getattr(method, "SAMOptimizer", torch.optim.SGD),
+        lr=loops.LR,
+        momentum=loops.MOMENTUM,
+        weight_decay=loops.L2,
+    )
     members = [
         part("Client")(
             index=k,

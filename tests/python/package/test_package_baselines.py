@@ -8,47 +8,12 @@ import pytest
 import torch
 from baseline_loops import CLIENTS, PUBLIC, ROUNDS, TEST, flat, network
 from conftest import ROOT
-
-import starling
+from own_steps import TRAIN, WORLD, assert_agrees, minibatches, run
 
 pytestmark = pytest.mark.usefixtures("program")
 
-TRAIN = {"lr": loops.LR, "momentum": loops.MOMENTUM, "l2": loops.L2, "batch_size": 8, "epochs": 2}
-WORLD = {
-    "model": network(),
-    "data": {"train": CLIENTS, "test": TEST},
-    "devices": {"count": len(CLIENTS)},
-    "train": TRAIN,
-    "runtime": {"dtype": "float64"},
-    "network": {"precision": "float64"},
-    "stop": {"rounds": ROUNDS},
-    "output": {"models": True},
-}
 WITH_PUBLIC = {"data": WORLD["data"] | {"public": PUBLIC}}
 MIXED = {"devices": [{"count": 2}, {"count": 1, "model": network(4, seed=1)}]}
-SEEN = {}
-
-
-@starling.strategy("note-batches")
-class NoteBatches(starling.EagerClient):
-    def fit(self, net, batches, round):
-        SEEN[round.number, self.id] = list(batches)
-
-
-def run(strategy, **changes):
-    return starling.run(WORLD | {"strategy": strategy} | changes, report=False)
-
-
-def minibatches(**changes):
-    """Every strategy's clients get the same ones."""
-    run("note-batches", train={"batch_size": 8, "epochs": 2}, **changes)
-    return [[SEEN[number, k] for k in range(len(CLIENTS))] for number in range(ROUNDS)]
-
-
-def assert_agrees(state, expected, start=None):
-    gaps = [(state[name] - each).abs().max() for name, each in expected.state_dict().items()]
-    assert max(gaps) < 1e-9
-    assert (flat(expected) - flat(start or network())).abs().max() > 0.05
 
 
 @pytest.mark.parametrize(
@@ -83,7 +48,9 @@ def test_fedproto_joins_different_architectures_by_their_prototypes(strategy):
 
 def test_fedmd_digests_the_consensus():
     expected = loops.fedmd(minibatches(**WITH_PUBLIC), mixed_networks(), 2)
-    assert_clients_agree(run({"name": "fedmd", "digest_epochs": 2}, **MIXED, **WITH_PUBLIC), expected)
+    assert_clients_agree(
+        run({"name": "fedmd", "digest_epochs": 2}, **MIXED, **WITH_PUBLIC), expected
+    )
 
 
 def test_feddf_distils_all_clients_into_each_architecture():
@@ -129,9 +96,11 @@ def test_split_learning_sends_activations_up_and_their_gradients_down():
     assert sorted(order) == sorted([0, 1, 2] * ROUNDS)
     expected = loops.split_learning([(k, [CLIENTS[k]] * 2) for k in order])
     assert_agrees(results.state_dict(device="server"), expected)
-    for end, numbers in (("from", loops.HIDDEN * 8 + 8), ("to", loops.HIDDEN * 8)):
-        sizes = transfers[transfers["kind"] == "at_the_cut"].groupby(end)["payload_bytes"].first()
-        assert list(sizes[["0", "1", "2"]]) == [count * numbers for count in loops.COUNTS]
+    for end, numbers in (("from", loops.HIDDEN + 1), ("to", loops.HIDDEN)):
+        sizes = transfers[transfers["kind"] == "at_the_cut"].groupby(end)["bytes"].first()
+        headers = sizes[["0", "1", "2"]] - [8 * numbers * count for count in loops.COUNTS]
+        assert headers.nunique() == 1
+        assert 0 < headers.min() < 100
 
 
 def test_flexlora_averages_products_and_charges_each_rank_its_own_bytes():
@@ -150,8 +119,10 @@ def test_flexlora_averages_products_and_charges_each_rank_its_own_bytes():
     assert_agrees(net.state_dict(), expected, loops.Adapted())
     transfers = results.table("transfers")
     for kind, end in (("global_model", "to"), ("update", "from")):
-        sizes = transfers[transfers["kind"] == kind].groupby(end)["payload_bytes"].first()
-        assert list(sizes - sizes.min()) == [8 * (rank - 1) * (loops.FEATURES + 8) for rank in ranks]
+        sizes = transfers[transfers["kind"] == kind].groupby(end)["bytes"].first()
+        assert list(sizes - sizes.min()) == [
+            8 * (rank - 1) * (loops.FEATURES + 8) for rank in ranks
+        ]
 
 
 @pytest.mark.parametrize(
@@ -188,7 +159,9 @@ def test_they_agree_with_fluke(name, keys, theirs, rounds):
 
 def test_each_is_a_short_file():
     folders = [ROOT / "devices/strategies" / name for name in ("objectives", "knowledge", "parts")]
-    lengths = {path.stem: len(path.read_text().splitlines()) for each in folders for path in each.iterdir()}
+    lengths = {
+        path.stem: len(path.read_text().splitlines()) for each in folders for path in each.iterdir()
+    }
     assert len(lengths) == 10
     assert max(lengths.values()) <= 60, lengths
     for name in ("moon", "fedproto"):

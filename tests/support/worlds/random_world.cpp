@@ -149,7 +149,8 @@ class WorldDraw {
                      draws_.any(catalog_->partitions, {"natural"})));
     if (draws_.one_in(5)) world_.keys["data"].insert(1, "augment: {crop: 1, flip: true}, ");
     if (is_small && draws_.one_in(4)) add_other_task();
-    if (takes("factor_a")) set("model", "{name: \"layers\", layers: [{dense: 2}, {dense: 4}, relu]}");
+    if (takes("factor_a"))
+      set("model", "{name: \"layers\", layers: [{dense: 2}, {dense: 4}, relu]}");
     if (is_small && draws_.one_in(6))
       world_.keys["model"].insert(1, draws_.pick({"freeze: [0.*], ", "freeze: ['*bias*'], "}));
     const std::string optimizer =
@@ -303,9 +304,12 @@ class WorldDraw {
     if (draws_.one_in(6)) set("train.keep_optimizer", "true");
     if (draws_.one_in(6)) set("train.lr", "{'*': 0.01, '*bias': 0.005}");
     std::string& devices = world_.keys["devices"];
-    if (world_.strategy.has(&SynchronousStrategy::takes_any_architecture) && !world_.keys.contains("task") && draws_.one_in(2)) {
-      devices = text("[{}, {{count: 2, step_time: 200ms, model: {{name: layers, layers: [{{dense: 3}}, tanh, {{dense: 6}}, relu]}}}}]",
-                     devices.starts_with('[') ? devices.substr(1, devices.size() - 2) : devices);
+    if (world_.strategy.has(&SynchronousStrategy::takes_any_architecture) &&
+        !world_.keys.contains("task") && draws_.one_in(2)) {
+      devices = text(
+          "[{}, {{count: 2, step_time: 200ms, model: {{name: layers, layers: [{{dense: 3}}, tanh, "
+          "{{dense: 6}}, relu]}}}}]",
+          devices.starts_with('[') ? devices.substr(1, devices.size() - 2) : devices);
     }
   }
 
@@ -372,10 +376,11 @@ RandomWorld random_world(int seed, bool for_dry_run) {
 
 std::optional<RandomWorld> convex_world(int seed) {
   const RandomWorld first = WorldDraw(seed, 0).convex();
-  const std::vector<std::string> left_out{"passive", "DROppCL test", "Q. Net", "moon", "fedlc", "fedsam", "feddf", "split-learning"};
+  const std::vector<std::string> left_out{"passive", "DROppCL test", "Q. Net", "moon",
+                                          "fedlc",   "fedsam",       "feddf",  "split-learning"};
   const auto* rounds = first.strategy.as<SynchronousStrategy>();
-  if ((rounds != nullptr && !rounds->sends_model) || first.strategy.sends_sub_models() || first.strategy.private_parameters ||
-      std::ranges::count(left_out, first.strategy_name) > 0)
+  if ((rounds != nullptr && !rounds->sends_model) || first.strategy.sends_sub_models() ||
+      first.strategy.private_parameters || std::ranges::count(left_out, first.strategy_name) > 0)
     return std::nullopt;
   return first_accepted(seed, [](WorldDraw draw) { return draw.convex(); });
 }

@@ -24,7 +24,8 @@ struct RandomWorld {
 RandomWorld random_world(int seed, bool for_dry_run);
 
 /// A strongly convex problem whose optimum is a fixed point of the drawn algorithm. There is none
-/// for a strategy that does not train, that has an objective of its own, or that needs a model with hidden layers.
+/// for a strategy that does not train, that has an objective of its own, or that needs a model with
+/// hidden layers.
 std::optional<RandomWorld> convex_world(int seed);
 
 /// The seeds of one of `parts` tests. STARLING_WORLDS, as COUNT or FIRST-LAST, replaces `usual`.

@@ -3,8 +3,8 @@
 #include <nanobind/stl/vector.h>
 #include <set>
 #include "tools/python/binding/conversions.h"
-#include "tools/python/binding/parts.h"
 #include "tools/python/binding/functions.h"
+#include "tools/python/binding/parts.h"
 
 // What a hook may know of its own device, and have it compute.
 
@@ -20,7 +20,8 @@ LocalTrainingOptions training_options_from(nb::handle given, const Trainer& trai
   if (given[3].is_none()) return options;
   const auto transform = nb::cast<FunctionHandle>(given[3][0]);
   const Function& function = *transform.function;
-  if (transform.draws() || function.results.size() != 1 || function.results[0].kind != Function::Result::Kind::kWeights)
+  if (transform.draws() || function.results.size() != 1 ||
+      function.results[0].kind != Function::Result::Kind::kWeights)
     throw std::invalid_argument("a transform must give one gradient, and draw no random numbers");
   options.correction.hook = TracedOp::kOp.code;
   options.correction.hook_arguments = OpArguments::of(
@@ -77,7 +78,8 @@ void bind_knowledge(nb::module_& module) {
       const nb::gil_scoped_release released;
       return device.read_numbers(numbers);
     }();
-    return nb::make_tuple(nb::bytes(read.data(), read.size() * sizeof(double)), numbers.space->number_bits,
+    return nb::make_tuple(nb::bytes(read.data(), read.size() * sizeof(double)),
+                          numbers.space->number_bits,
                           is_tensor ? nb::list() : blocks_of(numbers.layout()));
   });
   module.def("log_metric", [](Serial actor, const std::string& name, nb::handle given) {
@@ -95,10 +97,12 @@ void bind_knowledge(nb::module_& module) {
 
 void bind_training(nb::module_& module) {
   constexpr auto kOf = [](Serial actor) -> Trainer& { return HookCall::device_of(actor); };
-  module.def("steps_in",
+  module.def(
+      "steps_in",
       [=](Serial actor, std::optional<std::int64_t> epochs, bool is_public) {
         const Trainer& trainer = kOf(actor);
-        const std::int64_t each = is_public ? trainer.steps_per_epoch(trainer.public_examples()) : trainer.steps_per_epoch();
+        const std::int64_t each = is_public ? trainer.steps_per_epoch(trainer.public_examples())
+                                            : trainer.steps_per_epoch();
         return epochs ? *epochs * each : trainer.train_settings().steps_in_a_round(each);
       },
       nb::arg(), nb::arg().none(), nb::arg());
@@ -106,8 +110,9 @@ void bind_training(nb::module_& module) {
     return seconds_of(kOf(actor).time_for(checked_steps(steps)));
   });
   module.def("train", [=](Serial actor, std::int64_t steps, nb::handle options) {
-    HookCall::wait_for("train", outcome_of(kOf(actor).train_own_model(
-                                    checked_steps(steps), training_options_from(options, kOf(actor)))));
+    HookCall::wait_for("train",
+                       outcome_of(kOf(actor).train_own_model(
+                           checked_steps(steps), training_options_from(options, kOf(actor)))));
   });
   module.def(
       "train_in_round", [](Serial call, nb::handle model, std::int64_t steps, nb::handle options) {
@@ -131,7 +136,8 @@ void bind_training(nb::module_& module) {
   });
 }
 
-Task<Outcome> gradient_on(Trainer* trainer, Weights model, std::optional<Batch> batch, BoundFunction objective) {
+Task<Outcome> gradient_on(Trainer* trainer, Weights model, std::optional<Batch> batch,
+                          BoundFunction objective) {
   const GradientOptions options{std::move(objective)};
   if (!batch) co_return Outcome(co_await trainer->gradient_of(options.objective, model));
   const Gradients made = co_await trainer->differentiate(model, *batch, options);
@@ -140,25 +146,45 @@ Task<Outcome> gradient_on(Trainer* trainer, Weights model, std::optional<Batch> 
 
 void bind_passes(nb::module_& module) {
   constexpr auto kOf = [](Serial actor) -> Trainer& { return HookCall::device_of(actor); };
-  constexpr auto kExamples = [](Trainer& trainer, bool is_public) { return is_public ? trainer.public_examples() : trainer.examples(); };
+  constexpr auto kExamples = [](Trainer& trainer, bool is_public) {
+    return is_public ? trainer.public_examples() : trainer.examples();
+  };
   module.def("next_batch", [=](Serial actor) { return to_python(kOf(actor).next_batch()); });
-  module.def("compute_gradient", [=](Serial actor, nb::handle model, const BatchHandle* batch, nb::handle loss) {
-    HookCall::wait_for("gradient", gradient_on(&kOf(actor), weights_from(model),
-                                               batch != nullptr ? std::optional(own(*batch)) : std::nullopt, objective_from(loss)));
-  }, nb::arg(), nb::arg(), nb::arg().none(), nb::arg().none());
-  module.def("outputs", [=](Serial actor, nb::handle model, bool is_public, const std::string& place) {
-    HookCall::wait_for("outputs", outcome_of(kOf(actor).outputs(weights_from(model), kExamples(kOf(actor), is_public), place)));
+  module.def(
+      "compute_gradient",
+      [=](Serial actor, nb::handle model, const BatchHandle* batch, nb::handle loss) {
+        HookCall::wait_for("gradient",
+                           gradient_on(&kOf(actor), weights_from(model),
+                                       batch != nullptr ? std::optional(own(*batch)) : std::nullopt,
+                                       objective_from(loss)));
+      },
+      nb::arg(), nb::arg(), nb::arg().none(), nb::arg().none());
+  module.def("outputs",
+             [=](Serial actor, nb::handle model, bool is_public, const std::string& place) {
+               HookCall::wait_for(
+                   "outputs", outcome_of(kOf(actor).outputs(
+                                  weights_from(model), kExamples(kOf(actor), is_public), place)));
+             });
+  module.def(
+      "compute",
+      [=](Serial actor, nb::handle model, const BatchHandle* batch, bool is_public,
+          nb::handle function) {
+        const Batch given =
+            batch != nullptr ? own(*batch) : Batch{kExamples(kOf(actor), is_public)};
+        HookCall::wait_for("compute", outcome_of(kOf(actor).compute(weights_from(model), given,
+                                                                    objective_from(function))));
+      },
+      nb::arg(), nb::arg(), nb::arg().none(), nb::arg(), nb::arg());
+  module.def("sums", [](Serial call) {
+    return to_python(HookCall::scope_of<ClientRound>(call).optimizer->sums());
   });
-  module.def("compute", [=](Serial actor, nb::handle model, const BatchHandle* batch, bool is_public, nb::handle function) {
-    const Batch given = batch != nullptr ? own(*batch) : Batch{kExamples(kOf(actor), is_public)};
-    HookCall::wait_for("compute", outcome_of(kOf(actor).compute(weights_from(model), given, objective_from(function))));
-  }, nb::arg(), nb::arg(), nb::arg().none(), nb::arg(), nb::arg());
-  module.def("sums", [](Serial call) { return to_python(HookCall::scope_of<ClientRound>(call).optimizer->sums()); });
-  module.def("train_eagerly", [](Serial call, nb::handle model, std::int64_t steps, std::string words) {
-    Value& state = *HookCall::scope_of<ClientRound>(call).eager_state;
-    Trainer& client = *HookCall::running().actor().device();
-    HookCall::wait_for("fit", outcome_of(client.train_eagerly(weights_from(model), steps, std::move(words), state)));
-  });
+  module.def("train_eagerly",
+             [](Serial call, nb::handle model, std::int64_t steps, std::string words) {
+               Value& state = *HookCall::scope_of<ClientRound>(call).eager_state;
+               Trainer& client = *HookCall::running().actor().device();
+               HookCall::wait_for("fit", outcome_of(client.train_eagerly(weights_from(model), steps,
+                                                                         std::move(words), state)));
+             });
 }
 
 }  // namespace

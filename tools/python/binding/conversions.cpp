@@ -45,7 +45,8 @@ const Batch& own(const BatchHandle& handle) {
 
 const Tensor& tensor_from(nb::handle object) {
   if (nb::isinstance<TensorHandle>(object)) return own(*nb::inst_ptr<TensorHandle>(object));
-  throw nb::type_error(text("expected starling.Tensor, but got {}", nb::inst_name(object).c_str()).c_str());
+  throw nb::type_error(
+      text("expected starling.Tensor, but got {}", nb::inst_name(object).c_str()).c_str());
 }
 
 Time time_from(double seconds) {

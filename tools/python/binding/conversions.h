@@ -1,8 +1,8 @@
 #pragma once
 
+#include "models/ops/tensors.h"
 #include "models/program/export_archive.h"
 #include "tools/python/binding/hook_call.h"
-#include "models/ops/tensors.h"
 
 // What crosses between a hook and the engine. A handle belongs to the actor whose hook got it.
 

@@ -26,11 +26,12 @@ nb::object object_of(const auto& handle) { return to_python(handle); }
 }  // namespace
 
 std::uint16_t declare_python_message(const std::string& name, nb::handle members) {
-  const std::array<DeclaredMessage::Item, 5> types{0.0, Weights(), ModelChange(), LazyNumber(), Tensor()};
+  const std::array<DeclaredMessage::Item, 5> types{0.0, Weights(), ModelChange(), LazyNumber(),
+                                                   Tensor()};
   DeclaredMessage declared{declare_message(name)};
   for (const nb::handle member : members)
-    declared.members.push_back(
-        {types.at(nb::cast<std::size_t>(member[0])), nb::cast<bool>(member[1]), nb::cast<bool>(member[2])});
+    declared.members.push_back({types.at(nb::cast<std::size_t>(member[0])),
+                                nb::cast<bool>(member[1]), nb::cast<bool>(member[2])});
   declared_messages()[declared.kind] = declared;
   return static_cast<std::uint16_t>(declared.kind);
 }

@@ -25,23 +25,28 @@ namespace {
 using InputTuple = std::tuple<int, Sizes, bool, bool, int>;
 
 InputTuple tuple_of(const Function::Input& input) {
-  return {static_cast<int>(input.kind), input.shape, input.is_whole, input.wants_gradient, input.size};
+  return {static_cast<int>(input.kind), input.shape, input.is_whole, input.wants_gradient,
+          input.size};
 }
 
-FunctionHandle load_exported_function(nb::handle members, std::string name, const std::vector<InputTuple>& inputs,
-                    const std::vector<std::tuple<int, Sizes, bool>>& results, std::vector<int> models,
-                    const std::array<double, 6>& flops) {
-  Function described{.name = std::move(name), .models = std::move(models),
+FunctionHandle load_exported_function(nb::handle members, std::string name,
+                                      const std::vector<InputTuple>& inputs,
+                                      const std::vector<std::tuple<int, Sizes, bool>>& results,
+                                      std::vector<int> models, const std::array<double, 6>& flops) {
+  Function described{.name = std::move(name),
+                     .models = std::move(models),
                      .own_flops = {{flops[0], flops[1], flops[2]}, {flops[3], flops[4], flops[5]}}};
   for (const auto& [kind, shape, is_whole, wants_gradient, size] : inputs)
-    described.inputs.push_back({static_cast<Function::Input::Kind>(kind), shape, is_whole, wants_gradient, size});
+    described.inputs.push_back(
+        {static_cast<Function::Input::Kind>(kind), shape, is_whole, wants_gradient, size});
   for (const auto& [kind, shape, is_whole] : results)
     described.results.push_back({static_cast<Function::Result::Kind>(kind), shape, is_whole});
   return {load_function(archive_from(members), std::move(described))};
 }
 
 detail::CallArguments arguments_from(nb::handle handles, std::vector<double> numbers) {
-  detail::CallArguments call{.numbers = std::move(numbers), .space = HookCall::running().actor().outline().space};
+  detail::CallArguments call{.numbers = std::move(numbers),
+                             .space = HookCall::running().actor().outline().space};
   for (const nb::handle handle : handles) {
     if (nb::isinstance<NumberHandle>(handle)) {
       call.add_handle(own(*nb::inst_ptr<NumberHandle>(handle)));
@@ -54,7 +59,8 @@ detail::CallArguments arguments_from(nb::handle handles, std::vector<double> num
   return call;
 }
 
-nb::list call_exported(const FunctionHandle& called, nb::handle handles, std::vector<double> numbers) {
+nb::list call_exported(const FunctionHandle& called, nb::handle handles,
+                       std::vector<double> numbers) {
   const detail::CallArguments call = arguments_from(handles, std::move(numbers));
   Device* device = HookCall::running().actor().device();
   const bool draws = called.draws();
@@ -70,8 +76,11 @@ nb::list call_exported(const FunctionHandle& called, nb::handle handles, std::ve
 /// It is valid for as long as Python keeps it.
 struct ModelForm {
   ModelForm(const Layout& layout, const Dataset& data)
-      : model(layout), features(tuple_of(features_input(layout, data))), targets(tuple_of(targets_input(layout, data))),
-        task(name_of(data.task)), columns(columns_of(data)) {}
+      : model(layout),
+        features(tuple_of(features_input(layout, data))),
+        targets(tuple_of(targets_input(layout, data))),
+        task(name_of(data.task)),
+        columns(columns_of(data)) {}
 
   EagerModel model;
   InputTuple features, targets;
@@ -81,23 +90,29 @@ struct ModelForm {
 
 /// Two models are the same if this is, as long as a ModelForm keeps the first one's graph alive.
 nb::tuple identity_of(const Layout& layout, const Dataset& data) {
-  return nb::make_tuple(std::bit_cast<std::uintptr_t>(layout.graph.get()), std::bit_cast<std::uintptr_t>(layout.module_state.get()),
+  return nb::make_tuple(std::bit_cast<std::uintptr_t>(layout.graph.get()),
+                        std::bit_cast<std::uintptr_t>(layout.module_state.get()),
                         static_cast<int>(data.task), data.shape.numbers(), data.targets_each);
 }
 
 void bind_model_forms(nb::module_& module) {
   using Form = const ModelForm&;
   nb::class_<ModelForm>(module, "ModelForm")
-      .def_static("of", [](nb::handle given) {
-        const Weights& weights = weights_from(given);
-        return std::make_unique<ModelForm>(weights.layout(), *weights.space->data);
-      })
-      .def_static("identity_of", [](nb::handle given) {
-        const Weights& weights = weights_from(given);
-        return identity_of(weights.layout(), *weights.space->data);
-      })
-      .def_static("of_fit", [] { return std::make_unique<ModelForm>(layout_of_eager_fit(), data_of_eager_fit()); })
-      .def_static("identity_of_fit", [] { return identity_of(layout_of_eager_fit(), data_of_eager_fit()); })
+      .def_static("of",
+                  [](nb::handle given) {
+                    const Weights& weights = weights_from(given);
+                    return std::make_unique<ModelForm>(weights.layout(), *weights.space->data);
+                  })
+      .def_static("identity_of",
+                  [](nb::handle given) {
+                    const Weights& weights = weights_from(given);
+                    return identity_of(weights.layout(), *weights.space->data);
+                  })
+      .def_static(
+          "of_fit",
+          [] { return std::make_unique<ModelForm>(layout_of_eager_fit(), data_of_eager_fit()); })
+      .def_static("identity_of_fit",
+                  [] { return identity_of(layout_of_eager_fit(), data_of_eager_fit()); })
       .def_ro("features", &ModelForm::features)
       .def_ro("targets", &ModelForm::targets)
       .def_ro("task", &ModelForm::task)
@@ -106,13 +121,14 @@ void bind_model_forms(nb::module_& module) {
       .def_prop_ro("digest", [](Form form) { return form.model.layout().digest; })
       .def_prop_ro("ending", [](Form form) { return form.model.layout().graph->training.ending; })
       .def_prop_ro("blocks", [](Form form) { return blocks_of(form.model.layout()); })
-      .def_prop_ro("kept", [](Form form) {
-        nb::list names;
-        if (const auto& state = form.model.layout().module_state) {
-          for (const auto& [name, tensor] : state->kept) names.append(name);
-        }
-        return names;
-      })
+      .def_prop_ro("kept",
+                   [](Form form) {
+                     nb::list names;
+                     if (const auto& state = form.model.layout().module_state) {
+                       for (const auto& [name, tensor] : state->kept) names.append(name);
+                     }
+                     return names;
+                   })
       .def("shape_at", [](Form form, const std::string& place) {
         Sizes shape = shape_at(form.model.layout(), place);
         // A sequence that is trimmed is traced at its full length.
@@ -124,11 +140,15 @@ void bind_model_forms(nb::module_& module) {
 }
 
 void add_loss(Catalog& catalog, nb::handle declared) {
-  catalog.losses.add({nb::cast<std::string>(declared.attr("name")), "A loss that was given in Python."},
-      [trace = share(declared.attr("trace"))](const Function::Input& output, const Function::Input& targets, TaskKind task) {
+  catalog.losses.add(
+      {nb::cast<std::string>(declared.attr("name")), "A loss that was given in Python."},
+      [trace = share(declared.attr("trace"))](const Function::Input& output,
+                                              const Function::Input& targets, TaskKind task) {
         const InterpreterLock lock;
-        const nb::object traced = (*trace)(tuple_of(output), tuple_of(targets), std::string(name_of(task)));
-        if (nb::isinstance<nb::str>(traced)) throw std::invalid_argument(nb::cast<std::string>(traced));
+        const nb::object traced =
+            (*trace)(tuple_of(output), tuple_of(targets), std::string(name_of(task)));
+        if (nb::isinstance<nb::str>(traced))
+          throw std::invalid_argument(nb::cast<std::string>(traced));
         return nb::cast<const FunctionHandle&>(traced).function;
       });
   note_code(catalog, declared);
@@ -137,30 +157,37 @@ void add_loss(Catalog& catalog, nb::handle declared) {
 }  // namespace
 
 bool FunctionHandle::draws() const {
-  return std::ranges::any_of(function->program.nodes, [](const GraphNode& node) { return node.stream != 0; });
+  return std::ranges::any_of(function->program.nodes,
+                             [](const GraphNode& node) { return node.stream != 0; });
 }
 
 BoundFunction objective_from(nb::handle bound) {
   if (bound.is_none()) return {};
   detail::CallArguments call = arguments_from(bound[2], nb::cast<std::vector<double>>(bound[3]));
-  for (const nb::handle model : nb::object(bound[1])) call.frozen.push_back(weights_from(model).value);
-  return [objective = call.objective(*nb::cast<const FunctionHandle&>(bound[0]).function)](const Weights&) { return objective; };
+  for (const nb::handle model : nb::object(bound[1]))
+    call.frozen.push_back(weights_from(model).value);
+  return [objective = call.objective(*nb::cast<const FunctionHandle&>(bound[0]).function)](
+             const Weights&) { return objective; };
 }
 
 nb::list blocks_of(const Layout& layout) {
   nb::list blocks;
-  for (const Block& block : layout.blocks) blocks.append(nb::make_tuple(block.name, block.shape, block.offset < layout.trainable));
+  for (const Block& block : layout.blocks)
+    blocks.append(nb::make_tuple(block.name, block.shape, block.offset < layout.trainable));
   return blocks;
 }
 
 nb::list columns_of(const Dataset& data) {
   nb::list columns;
-  for (const NamedInput& column : data.columns) columns.append(nb::make_tuple(column.name, column.shape, column.is_whole));
+  for (const NamedInput& column : data.columns)
+    columns.append(nb::make_tuple(column.name, column.shape, column.is_whole));
   return columns;
 }
 
 void bind_functions(nb::module_& module, nb::class_<Catalog>& catalog) {
-  nb::class_<FunctionHandle>(module, "Function").def_static("load", load_exported_function).def("__call__", call_exported);
+  nb::class_<FunctionHandle>(module, "Function")
+      .def_static("load", load_exported_function)
+      .def("__call__", call_exported);
   bind_model_forms(module);
   catalog.def("add_loss", add_loss);
 }

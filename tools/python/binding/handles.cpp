@@ -41,10 +41,7 @@ void bind_weights(nb::module_& module) {
       .def("__mul__", scaled, nb::is_operator())
       .def("__rmul__", scaled, nb::is_operator())
       .def(
-          "__truediv__",
-          [](Handle a, double divisor) {
-            return scaled(a, inverse(divisor));
-          },
+          "__truediv__", [](Handle a, double divisor) { return scaled(a, inverse(divisor)); },
           nb::is_operator())
       .def("__neg__", [](Handle a) { return scaled(a, -1); })
       .def("__copy__", [](nb::object a) { return a; })
@@ -97,18 +94,34 @@ void bind_built_in_ops(nb::module_& module) {
 
 void bind_tensors(nb::module_& module) {
   using Handle = const TensorHandle&;
-  constexpr auto kScaled = [](Handle a, double factor) { return result_of([&] { return factor * own(a); }); };
-  nb::class_<TensorHandle>(module, "Tensor",
+  constexpr auto kScaled = [](Handle a, double factor) {
+    return result_of([&] { return factor * own(a); });
+  };
+  nb::class_<TensorHandle>(
+      module, "Tensor",
       "A handle to numbers of any shape, such as prototypes, logits or a part of a model. Handles "
       "add, subtract and scale, and a function with @starling.op does anything else.")
       .def_prop_ro("shape", [](Handle a) { return nb::tuple(nb::cast(a.tensor.shape())); })
-      .def_prop_ro("is_whole", [](Handle a) { return a.tensor.is_whole(); }, "Whether it holds integers, such as labels.")
-      .def("__add__", [](Handle a, Handle b) { return result_of([&] { return own(a) + own(b); }); }, nb::is_operator())
-      .def("__sub__", [](Handle a, Handle b) { return result_of([&] { return own(a) - own(b); }); }, nb::is_operator())
-      .def("__radd__", [=](Handle a, int start) { return start == 0 ? kScaled(a, 1) : nb::object(nb::not_implemented()); }, nb::is_operator())
+      .def_prop_ro(
+          "is_whole", [](Handle a) { return a.tensor.is_whole(); },
+          "Whether it holds integers, such as labels.")
+      .def(
+          "__add__", [](Handle a, Handle b) { return result_of([&] { return own(a) + own(b); }); },
+          nb::is_operator())
+      .def(
+          "__sub__", [](Handle a, Handle b) { return result_of([&] { return own(a) - own(b); }); },
+          nb::is_operator())
+      .def(
+          "__radd__",
+          [=](Handle a, int start) {
+            return start == 0 ? kScaled(a, 1) : nb::object(nb::not_implemented());
+          },
+          nb::is_operator())
       .def("__mul__", kScaled, nb::is_operator())
       .def("__rmul__", kScaled, nb::is_operator())
-      .def("__truediv__", [=](Handle a, double divisor) { return kScaled(a, inverse(divisor)); }, nb::is_operator())
+      .def(
+          "__truediv__", [=](Handle a, double divisor) { return kScaled(a, inverse(divisor)); },
+          nb::is_operator())
       .def("__neg__", [=](Handle a) { return kScaled(a, -1); })
       .def("__copy__", [](nb::object a) { return a; })
       .def("__deepcopy__", [](nb::object a, nb::handle /*seen*/) { return a; })
@@ -136,11 +149,14 @@ void bind_tensors(nb::module_& module) {
     const Weights& model = weights_from(given);
     return result_of([&] { return part_of(model, ParameterSet::named(model.layout(), patterns)); });
   });
-  module.def("with_part", [](nb::handle given, const std::vector<std::string>& patterns, nb::handle part) {
-    const Weights& model = weights_from(given);
-    const Tensor& numbers = tensor_from(part);
-    return result_of([&] { return with_part(model, ParameterSet::named(model.layout(), patterns), numbers); });
-  });
+  module.def("with_part",
+             [](nb::handle given, const std::vector<std::string>& patterns, nb::handle part) {
+               const Weights& model = weights_from(given);
+               const Tensor& numbers = tensor_from(part);
+               return result_of([&] {
+                 return with_part(model, ParameterSet::named(model.layout(), patterns), numbers);
+               });
+             });
 }
 
 }  // namespace

@@ -52,8 +52,8 @@ struct Hook {
 };
 
 /// What a hook can wait for.
-using Outcome = std::variant<std::monostate, Weights, LazyNumber, Tensor, std::vector<Tensor>, std::optional<Message>,
-                             std::vector<DeviceId>, std::vector<Reply>>;
+using Outcome = std::variant<std::monostate, Weights, LazyNumber, Tensor, std::vector<Tensor>,
+                             std::optional<Message>, std::vector<DeviceId>, std::vector<Reply>>;
 
 /// Drives a hook, which may be a coroutine. Python's lock is held only while Python code runs.
 class HookCall {

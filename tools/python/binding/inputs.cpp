@@ -1,17 +1,17 @@
 #include <nanobind/ndarray.h>
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/vector.h>
+#include <list>
 #include "models/backend/torch/import/exported_model.h"
 #include "models/backend/torch/import/module_probe.h"
 #include "models/data/description.h"
 #include "models/data/formats/readers.h"
 #include "models/data/sets/published.h"
+#include "models/data/splits/further_sets.h"
 #include "models/data/task_setting.h"
 #include "tools/python/binding/conversions.h"
-#include "tools/python/binding/parts.h"
 #include "tools/python/binding/functions.h"
-#include "models/data/splits/further_sets.h"
-#include <list>
+#include "tools/python/binding/parts.h"
 
 // A config's modules and data become names in the catalog, and go through the readers of files.
 
@@ -59,7 +59,8 @@ void add_module(Catalog& catalog, const std::string& name, nb::object capture, b
         (*capture)(seed, nb::make_tuple(data.shape.channels, data.shape.height, data.shape.width),
                    std::string(name_of(data.task)), has_labels || data.vocabulary > 0,
                    !data.train.pixels.empty() && data.train.normalization.mean.empty(),
-                   bytes_of(rows.features), bytes_of(rows.targets), columns_of(data), !data.train.lengths.empty());
+                   bytes_of(rows.features), bytes_of(rows.targets), columns_of(data),
+                   !data.train.lengths.empty());
     const ArchiveFiles files = archive_from(captured[0]);
     auto digest = nb::cast<std::string>(captured[1]);
     auto shared_digest = nb::cast<std::string>(captured[2]);
@@ -88,18 +89,22 @@ Bundle bundle_from(nb::handle files, std::string source) {
 
 /// `draw(rows, key)` gives an array of floats, or else the words for what it has raised.
 Redraw redraw_by(nb::handle given) {
-  const auto draw = [python = share(given.attr("draw"))](std::span<const std::int64_t> rows, std::uint64_t key, std::span<float> into) {
+  const auto draw = [python = share(given.attr("draw"))](std::span<const std::int64_t> rows,
+                                                         std::uint64_t key, std::span<float> into) {
     const InterpreterLock lock;
     const nb::object drawn = (*python)(std::vector(rows.begin(), rows.end()), key);
     if (nb::isinstance<nb::str>(drawn)) throw std::runtime_error(nb::cast<std::string>(drawn));
-    std::copy_n(nb::cast<nb::ndarray<const float, nb::c_contig>>(drawn).data(), into.size(), into.begin());
+    std::copy_n(nb::cast<nb::ndarray<const float, nb::c_contig>>(drawn).data(), into.size(),
+                into.begin());
   };
-  return {draw, nb::cast<std::int64_t>(given.attr("rows")), "its Dataset gives other examples each time that it is read"};
+  return {draw, nb::cast<std::int64_t>(given.attr("rows")),
+          "its Dataset gives other examples each time that it is read"};
 }
 
 /// `format` is npz or csv. `sets` has train, test and the names of RawData::further, each as the
 /// files of a folder in that format.
-void add_data(Catalog& catalog, const std::string& name, const std::string& format, nb::dict sets, nb::handle redrawn) {
+void add_data(Catalog& catalog, const std::string& name, const std::string& format, nb::dict sets,
+              nb::handle redrawn) {
   Schema parameters = builtin_datasets().find(format)->parameters;
   std::erase_if(parameters, [](const Parameter& each) { return each.name.ends_with("path"); });
   const ExampleReader read = format == "csv" ? read_csv_tables : read_npz_arrays;
@@ -142,7 +147,8 @@ void bind_inputs(nb::class_<Catalog>& catalog) {
       .def("names", &ModuleProbe::names)
       .def("has_tuned_path", &ModuleProbe::has_tuned_path)
       .def("run", run_probe);
-  catalog.def("add_module", add_module).def("add_data", add_data, nb::arg(), nb::arg(), nb::arg(), nb::arg().none());
+  catalog.def("add_module", add_module)
+      .def("add_data", add_data, nb::arg(), nb::arg(), nb::arg(), nb::arg().none());
 }
 
 }  // namespace starling::python

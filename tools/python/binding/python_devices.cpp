@@ -127,17 +127,17 @@ class PythonClient final : public InPython<FederatedClient> {
     ClientRound scope{&round, &fresh, &eager_state_};
     const std::int64_t counted = tally().steps;
     LocalOutcome outcome;
-    co_await play(
-        {"_fit", &scope,
-         [&] {
-           const TrainingRequest& request = round.request;
-           return nb::make_tuple(request.round, to_python(request.model), to_list(request.extras),
-                                 round.steps, round.lr, to_python(request.tensors));
-         },
-         [&](nb::handle given) {
- outcome.trained = weights_from(given[0]);
- sort_extras(given[1], outcome.extras, outcome.tensors);
-}});
+    co_await play({"_fit", &scope,
+                   [&] {
+                     const TrainingRequest& request = round.request;
+                     return nb::make_tuple(request.round, to_python(request.model),
+                                           to_list(request.extras), round.steps, round.lr,
+                                           to_python(request.tensors));
+                   },
+                   [&](nb::handle given) {
+                     outcome.trained = weights_from(given[0]);
+                     sort_extras(given[1], outcome.extras, outcome.tensors);
+                   }});
     // Steps by hand on its own model were counted when that was set.
     if (outcome.trained.value.id() != model_.value.id())
       count_steps(steps_by_hand(outcome.trained, round.request.model));
@@ -167,8 +167,9 @@ class PythonSynchronousServer final : public InPython<SynchronousServer> {
 
  private:
   void invite(const std::vector<DeviceId>& clients, TrainingRequest request) override {
-    call_at_once({.method = "_extras",
-                  .on_return = [&](nb::handle given) { sort_extras(given, request.extras, request.tensors); }});
+    call_at_once({.method = "_extras", .on_return = [&](nb::handle given) {
+                    sort_extras(given, request.extras, request.tensors);
+                  }});
     SynchronousServer::invite(clients, std::move(request));
   }
 
@@ -186,7 +187,9 @@ class PythonSynchronousServer final : public InPython<SynchronousServer> {
       co_await play({"_aggregate",
                      {},
                      [this] { return to_python(std::exchange(uploads_, {})); },
-                     [&](nb::handle given) { if (!given.is_none()) change = weights_from(given); }});
+                     [&](nb::handle given) {
+                       if (!given.is_none()) change = weights_from(given);
+                     }});
     }
     if (change) co_await play({"_advance", {}, [&] { return to_python(*change); }});
   }

@@ -108,7 +108,9 @@ void make_eager(Strategy& strategy) {
   strategy.may_keep_optimizer = false;
   // Its time is known only once it has run.
   strategy.reads_values = [](const Settings&) { return true; };
-  strategy.exposes_examples = [](const Settings&) { return "its fit is a loop in Python, whose gradients Starling cannot clip"; };
+  strategy.exposes_examples = [](const Settings&) {
+    return "its fit is a loop in Python, whose gradients Starling cannot clip";
+  };
 }
 
 void keep_models_at_home(Strategy& strategy) {

@@ -7,7 +7,16 @@ from . import _loading
 
 # isort: split
 
-from ._arithmetic import add_change, exact, mean, part_of, squared_distance, tensor, with_part, with_statistics
+from ._arithmetic import (
+    add_change,
+    exact,
+    mean,
+    part_of,
+    squared_distance,
+    tensor,
+    with_part,
+    with_statistics,
+)
 from ._core import Minibatch, Number, Tensor, Weights
 from ._declarations import aggregator, strategy
 from ._devices import Contact, Device, Profile

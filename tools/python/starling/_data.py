@@ -56,13 +56,18 @@ def _take_sets(settings: dict[str, Any]) -> dict[str, Any]:
     return sets
 
 
-def read_data(given: Mapping[str, Any]) -> tuple[GivenData, dict[str, Any], dict[str, Files], Redrawn | None]:
+def read_data(
+    given: Mapping[str, Any],
+) -> tuple[GivenData, dict[str, Any], dict[str, Files], Redrawn | None]:
     """Also gives the keys that are left for the engine, and the files of each set."""
     settings = dict(given)
     if clash := {"name", "format", "path", "test_path"} & set(settings):
         raise ConfigError(f"data has examples in train, so it takes no {min(clash)}")
     with _generators.borrowed():
-        sets = {key: _read_split(each, f"data.{key}", settings) for key, each in _take_sets(settings).items()}
+        sets = {
+            key: _read_split(each, f"data.{key}", settings)
+            for key, each in _take_sets(settings).items()
+        }
     sets = {key: split for key, split in sets.items() if split or key != "test"}
     train, test = sets["train"], sets.get("test")
     if empty := [key for key, split in sets.items() if not split]:
@@ -76,7 +81,12 @@ def read_data(given: Mapping[str, Any]) -> tuple[GivenData, dict[str, Any], dict
         raise ConfigError("data has both tables and arrays; give all its examples in one form")
     if isinstance(parts[0], Table):
         _settle_columns(parts, settings)
-        return GivenData("csv"), settings, {key: _table_files(split) for key, split in sets.items()}, None
+        return (
+            GivenData("csv"),
+            settings,
+            {key: _table_files(split) for key, split in sets.items()},
+            None,
+        )
     data = _settle_arrays(parts, settings)
     files = {key: _array_files(split) for key, split in sets.items()}
     if not any(part.read_again for part in train.values()):
@@ -147,7 +157,8 @@ def _lists_devices(given: Any) -> bool:
     if is_pair(first):
         x = next(iter(first[0].values())) if isinstance(first[0], Mapping) else first[0]
         return bool(
-            getattr(x, "ndim", 0) >= 2 and (isinstance(first[1], list) or getattr(first[1], "ndim", 0))
+            getattr(x, "ndim", 0) >= 2
+            and (isinstance(first[1], list) or getattr(first[1], "ndim", 0))
         )
     if isinstance(first, list | tuple):
         return not first or all(isinstance(item, list | tuple | Mapping) for item in first)
@@ -171,10 +182,18 @@ def _array_files(split: dict[Owner, Arrays]) -> Files:
     parts = list(split.values())
     targets = [part.y.reshape(len(part.y), -1) for part in parts]
     if isinstance(parts[0].x, dict):
-        arrays = {name: [part.x[name] for part in parts] for name in parts[0].x} | {_TARGETS: targets}
+        arrays = {name: [part.x[name] for part in parts] for name in parts[0].x} | {
+            _TARGETS: targets
+        }
     else:
         # The reader knows rows and images. A module gets any other shape back.
-        arrays = {"x": [part.x if 2 <= part.x.ndim <= 4 else part.x.reshape(len(part.x), -1) for part in parts], "y": targets}
+        arrays = {
+            "x": [
+                part.x if 2 <= part.x.ndim <= 4 else part.x.reshape(len(part.x), -1)
+                for part in parts
+            ],
+            "y": targets,
+        }
     if all(part.users is not None for part in parts):
         arrays["users"] = [part.users for part in parts]
     elif None not in split:

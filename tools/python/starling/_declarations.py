@@ -52,10 +52,16 @@ class _Part:
         self._require_hooks(base, own)
         hints = get_type_hints(kind, include_extras=True)
         given = EagerClient.__annotations__ if self.is_eager else ()
-        annotated = {name: (hints[name], getattr(kind, name, NO_DEFAULT)) for name in hints if name not in given}
+        annotated = {
+            name: (hints[name], getattr(kind, name, NO_DEFAULT))
+            for name in hints
+            if name not in given
+        }
         self.parameters = parameters_from(kind.__name__, annotated)
         if taken := [each.name for each in self.parameters if hasattr(base, each.name)]:
-            raise TypeError(f"{kind.__name__}.{taken[0]} would hide that of starling.{base.__name__}")
+            raise TypeError(
+                f"{kind.__name__}.{taken[0]} would hide that of starling.{base.__name__}"
+            )
         if self.is_eager:
             _eager_client.kinds[strategy] = kind
 
@@ -74,13 +80,17 @@ class _Part:
         if self.is_eager and inspect.iscoroutinefunction(self.kind.fit):
             raise TypeError(f"{title}.fit is an ordinary loop, and must not be async")
         if self.is_eager and (others := own & set(_HOOKS[Client][1:])):
-            raise TypeError(f"nothing calls {title}.{min(others)}, which only a starling.Client has")
+            raise TypeError(
+                f"nothing calls {title}.{min(others)}, which only a starling.Client has"
+            )
         if not self.overrides and any(name[0] != "_" for name in own):
             raise TypeError(f"{title} has none of the hooks {', '.join(hooks)}")
 
     def make(self, actor: int) -> Participant:
         values = {
-            each.name: each.value((_core.setting_text if each.is_text else _core.setting_number)(actor, each.name))
+            each.name: each.value(
+                (_core.setting_text if each.is_text else _core.setting_number)(actor, each.name)
+            )
             for each in self.parameters
         }
         if self.kind not in _class_state.watched:
@@ -209,7 +219,9 @@ def strategy(
         parts = [_Part(each, name) for each in (kind, client, server, selector) if each is not None]
         if not sends_model:
             _require_tensors_alone(parts, base)
-        declaration = _Strategy(name, kind, parts, _base_for(parts, base), evaluated, patterns, sends_model)
+        declaration = _Strategy(
+            name, kind, parts, _base_for(parts, base), evaluated, patterns, sends_model
+        )
         if base is not None and (fault := _core.fault_of_base(declaration)):
             raise ConfigError(fault)
         _declare(declaration)
@@ -219,7 +231,9 @@ def strategy(
 
 
 def _require_tensors_alone(parts: list[_Part], base: str | None) -> None:
-    has_server = any(part.role == "SynchronousServer" and "aggregate" in part.overrides for part in parts)
+    has_server = any(
+        part.role == "SynchronousServer" and "aggregate" in part.overrides for part in parts
+    )
     if base or not has_server or any(part.is_eager for part in parts):
         raise TypeError(
             "with sends_model=False, a strategy needs a SynchronousServer whose aggregate takes the "

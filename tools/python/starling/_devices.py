@@ -155,11 +155,17 @@ class Participant:
         if isinstance(handle, Number):
             return _core.read(self._actor, handle)
         content, bits, blocks = _core.read_numbers(self._actor, handle)
-        numbers = torch.tensor(np.frombuffer(content), dtype=torch.double if bits == 64 else torch.float)
+        numbers = torch.tensor(
+            np.frombuffer(content), dtype=torch.double if bits == 64 else torch.float
+        )
         if isinstance(handle, Tensor):
-            return numbers.view(handle.shape).long() if handle.is_whole else numbers.view(handle.shape)
+            return (
+                numbers.view(handle.shape).long() if handle.is_whole else numbers.view(handle.shape)
+            )
         parts = numbers.split([math.prod(shape) for _, shape, _ in blocks])
-        return {name: part.view(shape) for (name, shape, _), part in zip(blocks, parts, strict=True)}
+        return {
+            name: part.view(shape) for (name, shape, _), part in zip(blocks, parts, strict=True)
+        }
 
     def log_metric(self, name: str, value: float | Number) -> None:
         """Adds a row to metrics.csv. It costs nothing, and never waits for a `Number`."""
@@ -213,12 +219,16 @@ class Learner(Participant):
         """Its next minibatch, on which it can then make any number of passes. It takes no time."""
         return _core.next_batch(self._actor)
 
-    def gradient(self, model: Weights, batch: Minibatch | None = None, *, loss: AnyLoss | None = None) -> Awaitable[Weights]:
+    def gradient(
+        self, model: Weights, batch: Minibatch | None = None, *, loss: AnyLoss | None = None
+    ) -> Awaitable[Weights]:
         """Gives any model's gradient on a minibatch, by default its next, and takes that time."""
         _core.compute_gradient(self._actor, model, batch, objective(loss, model))
         return _waiting.outcome()
 
-    def outputs(self, model: Weights, place: str = "", *, public: bool = False) -> Awaitable[Tensor]:
+    def outputs(
+        self, model: Weights, place: str = "", *, public: bool = False
+    ) -> Awaitable[Tensor]:
         """Gives a model's logits in evaluation mode, with a row for each of its own examples.
 
         Args:
@@ -229,7 +239,14 @@ class Learner(Participant):
         _core.outputs(self._actor, model, public, place)
         return _waiting.outcome()
 
-    def compute(self, function: AnyLoss, model: Weights, batch: Minibatch | None = None, *, public: bool = False) -> Awaitable[Any]:
+    def compute(
+        self,
+        function: AnyLoss,
+        model: Weights,
+        batch: Minibatch | None = None,
+        *,
+        public: bool = False,
+    ) -> Awaitable[Any]:
         """Gives the `Tensor`, or the tuple of them, that a function with `@starling.loss` makes.
 
         The model is in evaluation mode. Without `batch`, the function gets all of the device's

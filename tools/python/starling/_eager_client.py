@@ -43,7 +43,9 @@ class Batches:
 
     def __iter__(self) -> Iterator[tuple[Any, torch.Tensor]]:
         if self._left == 0:
-            raise ValueError("batches has all the epochs of a round, and is used up; set train.epochs")
+            raise ValueError(
+                "batches has all the epochs of a round, and is used up; set train.epochs"
+            )
         return self
 
     def __next__(self) -> tuple[Any, torch.Tensor]:
@@ -92,7 +94,9 @@ class Driver(Client):
         return trained
 
 
-def _fitted(call: str, weights: torch.Tensor, state: torch.Tensor | None) -> tuple[torch.Tensor, torch.Tensor]:
+def _fitted(
+    call: str, weights: torch.Tensor, state: torch.Tensor | None
+) -> tuple[torch.Tensor, torch.Tensor]:
     strategy, parameters, number, profile, facts = json.loads(call)
     given = parameters | {"id": number, "profile": Profile(*profile)}
     template, round = Template.of_the_fit(weights), EagerRound(*facts)

@@ -105,14 +105,20 @@ def read_examples(given: Any, key: str, settings: Mapping[str, Any]) -> Arrays |
 
     def read_again(index: int) -> tuple[Any, Any]:
         row = given[index]
-        x, y = row if isinstance(row, tuple | list) else (row[examples.columns[0]], row[examples.columns[1]])
+        x, y = (
+            row
+            if isinstance(row, tuple | list)
+            else (row[examples.columns[0]], row[examples.columns[1]])
+        )
         is_grey = _is_picture(x) and examples.x.ndim == 4 and x.mode in _GREY_MODES
         return _array(x.convert("RGB") if is_grey else x), _array(y)
 
     return replace(examples, read_again=read_again)
 
 
-def _from_rows(given: Any, rows: Sequence[Any], key: str, settings: Mapping[str, Any]) -> Arrays | Table:
+def _from_rows(
+    given: Any, rows: Sequence[Any], key: str, settings: Mapping[str, Any]
+) -> Arrays | Table:
     if isinstance(rows[0], Mapping):
         return _from_records(given, rows, key, settings)
     for index, row in enumerate(rows):
@@ -120,7 +126,9 @@ def _from_rows(given: Any, rows: Sequence[Any], key: str, settings: Mapping[str,
             raise ConfigError(f"{key}: example {index} must be a pair (x, y), or a dict")
     if not isinstance(rows[0][0], Mapping):
         return _stack(rows, key)
-    return _named({name: [x[name] for x, _ in rows] for name in rows[0][0]}, [y for _, y in rows], key)
+    return _named(
+        {name: [x[name] for x, _ in rows] for name in rows[0][0]}, [y for _, y in rows], key
+    )
 
 
 def _changes_when_read_again(given: Any, rows: list[Any], tries: int) -> bool:
@@ -188,11 +196,18 @@ def _column(values: Any) -> Any:
 
 
 def _named(features: Mapping[str, Any], targets: Any, key: str) -> Arrays:
-    arrays = Arrays({str(name): _column(values) for name, values in features.items()}, _column(targets))
+    arrays = Arrays(
+        {str(name): _column(values) for name, values in features.items()}, _column(targets)
+    )
     for name, column in arrays.x.items():
         if len(column) != len(arrays.y) or not len(column):
-            raise ConfigError(f"{key} has {len(column)} examples of {name}, and {len(arrays.y)} targets")
-        if any(part.dtype.kind not in "biuf" for part in (column if isinstance(column, list) else [column])):
+            raise ConfigError(
+                f"{key} has {len(column)} examples of {name}, and {len(arrays.y)} targets"
+            )
+        if any(
+            part.dtype.kind not in "biuf"
+            for part in (column if isinstance(column, list) else [column])
+        ):
             raise ConfigError(f"{key}: its feature {name} must be numbers; tokenize text first")
     return arrays
 
@@ -242,10 +257,14 @@ def _from_records(
 ) -> Arrays | Table:
     """A row's arrays or images are its features. Rows of plain values make a table."""
     first = rows[0]
-    usual = "labels" if "labels" in first and "label" not in first and is_tokenized(first) else "label"
+    usual = (
+        "labels" if "labels" in first and "label" not in first and is_tokenized(first) else "label"
+    )
     label, device = settings.get("label", usual), settings.get("device")
     others = [*listed(label), device, *listed(settings.get("ignore"))]
-    found = [name for name in _OF_A_TOKENIZER if name in first] if is_tokenized(first) else list(first)
+    found = (
+        [name for name in _OF_A_TOKENIZER if name in first] if is_tokenized(first) else list(first)
+    )
     names = [name for name in listed(settings.get("features", found)) if name not in others]
     arrays = [name for name in names if name in first and _array(first[name]).ndim > 0]
     indicators = _label_indicators(given, rows, label)

@@ -57,7 +57,11 @@ class LocalRound:
         """
         _training.require_one_length(steps, epochs)
         if steps is None:
-            steps = _core.steps_in(self._actor, epochs, public) if public or epochs is not None else self.steps
+            steps = (
+                _core.steps_in(self._actor, epochs, public)
+                if public or epochs is not None
+                else self.steps
+            )
         start = self.model if model is None else model
         given = _training.options(start, gain, l2, offset, transform, loss, public)
         _core.train_in_round(self._call, start, steps, given)

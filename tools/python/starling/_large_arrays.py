@@ -51,8 +51,16 @@ def kept_rows(rows: Iterable[Any]) -> list[Any]:
     def kept(value: Any) -> Any:
         nonlocal held, free
         if type(value) in (tuple, dict):
-            return tuple(map(kept, value)) if type(value) is tuple else dict(zip(value, map(kept, value.values()), strict=True))
-        is_tensor = type(value) is torch.Tensor and value.layout == torch.strided and value.dtype != torch.bfloat16
+            return (
+                tuple(map(kept, value))
+                if type(value) is tuple
+                else dict(zip(value, map(kept, value.values()), strict=True))
+            )
+        is_tensor = (
+            type(value) is torch.Tensor
+            and value.layout == torch.strided
+            and value.dtype != torch.bfloat16
+        )
         if not is_tensor and not (type(value) is np.ndarray and value.dtype != object):
             return value
         if (held := held + value.nbytes) < LARGE or not value.ndim:

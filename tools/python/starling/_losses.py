@@ -61,13 +61,17 @@ class Loss(Traced):
             return trace, (float,)
         for varying in ((float,), ()):
             key = shared, given.key(varying)
-            if trace := self._known(key) or self._trace(key, self._tracer(models, given, varying).compiled):
+            if trace := self._known(key) or self._trace(
+                key, self._tracer(models, given, varying).compiled
+            ):
                 return trace, varying
         tracer = self._tracer(models, given, (float,))
         tracer.compiled()
         facts = [(form.features, form.targets, form.blocks) for form in tracer.forms]
         call = _call_name(self.function, facts, given.key((float,)))
-        trace = self._trace((shared, given.key((float,)), "in Python"), lambda: tracer.in_python(call))
+        trace = self._trace(
+            (shared, given.key((float,)), "in Python"), lambda: tracer.in_python(call)
+        )
         assert trace is not None
         return trace, (float,)
 

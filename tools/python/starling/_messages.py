@@ -99,7 +99,8 @@ def declare_all() -> None:
     """The engine's table of names may change only while nothing runs."""
     for kind in _by_name.values():
         kind.code = _core.declare_message(
-            kind.name, [(_ENGINE_TYPES[each.type], each.is_list, each.may_be_absent) for each in kind.members]
+            kind.name,
+            [(_ENGINE_TYPES[each.type], each.is_list, each.may_be_absent) for each in kind.members],
         )
 
 

@@ -13,7 +13,11 @@ _MASK = "attention_mask"
 
 
 def _lengths(rows: Any) -> Any:
-    return np.array([len(row) for row in rows]) if isinstance(rows, list) else np.full(len(rows), rows.shape[1])
+    return (
+        np.array([len(row) for row in rows])
+        if isinstance(rows, list)
+        else np.full(len(rows), rows.shape[1])
+    )
 
 
 def _padded(rows: Any, length: int, filling: int, dtype: Any) -> Any:
@@ -53,11 +57,19 @@ def pad_all(parts: Sequence[Arrays]) -> None:
     for name, lengths in ragged.items():
         if not lengths or any(all(map(np.array_equal, lengths, other)) for other in shown):
             continue
-        mask = name.replace("input_ids", _MASK) if name.endswith("input_ids") else _MASK if not shown else f"{name}_mask"
+        mask = (
+            name.replace("input_ids", _MASK)
+            if name.endswith("input_ids")
+            else _MASK
+            if not shown
+            else f"{name}_mask"
+        )
         if mask in parts[0].x:
             raise ConfigError(f"the rows of {name} and of {mask} differ in length")
         shown.append(lengths)
         for part, own in zip(parts, lengths, strict=True):
             part.x[mask] = (np.arange(part.x[name].shape[1]) < own[:, None]).astype(np.int8)
-    for part, targets in zip(parts, _pad([part.y for part in parts], IGNORED_TARGET, "the targets")[0], strict=True):
+    for part, targets in zip(
+        parts, _pad([part.y for part in parts], IGNORED_TARGET, "the targets")[0], strict=True
+    ):
         part.y = targets

@@ -27,7 +27,9 @@ class Redrawn:
                 drawn = np.stack([self._row(row) for row in rows])
         except Exception as error:
             return _errors.record(error)
-        return np.ascontiguousarray(np.moveaxis(drawn, 3, 1) if self._has_channels_last else drawn, np.float32)
+        return np.ascontiguousarray(
+            np.moveaxis(drawn, 3, 1) if self._has_channels_last else drawn, np.float32
+        )
 
     def _row(self, row: int) -> Any:
         owner = bisect.bisect(self._starts, row) - 1
@@ -36,5 +38,7 @@ class Redrawn:
             return part.x[index]
         x, y = part.read_again(index)
         if x.shape != part.x.shape[1:] or not np.array_equal(y, part.y[index]):
-            raise ValueError(f"example {index} has another shape or target than when it was first read")
+            raise ValueError(
+                f"example {index} has another shape or target than when it was first read"
+            )
         return x

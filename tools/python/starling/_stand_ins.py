@@ -26,7 +26,9 @@ def columns_in(x: torch.Tensor, columns: Sequence[Column]) -> dict[str, torch.Te
         parts: Sequence[torch.Tensor] = x.unbind(1)
     else:
         flat = x.split([math.prod(shape) for _, shape, _ in columns], 1)
-        parts = [each.reshape(-1, *shape) for each, (_, shape, _) in zip(flat, columns, strict=True)]
+        parts = [
+            each.reshape(-1, *shape) for each, (_, shape, _) in zip(flat, columns, strict=True)
+        ]
     real = x.dtype if x.is_floating_point() else torch.float
     return {
         name: part.to(torch.long if is_whole else real).contiguous()
@@ -64,7 +66,9 @@ class Batch:
     places: torch.Tensor
     """Where each stands among those that it was drawn from, as in the rows of `outputs`."""
 
-    def __init__(self, tensors: Sequence[torch.Tensor], form: _core.ModelForm, calls: Calls) -> None:
+    def __init__(
+        self, tensors: Sequence[torch.Tensor], form: _core.ModelForm, calls: Calls
+    ) -> None:
         self.x, self.y, self.places = tensors[:3]
         self._form, self._calls = form, calls
         self._inputs: dict[str, torch.Tensor] = {}

@@ -13,7 +13,8 @@ bool may_be_bounded(const Program& program) {
   static const std::set<std::string> bounding{
       "sigmoid", "special_expit", "hardsigmoid", "softmax",     "_softmax",     "special_softmax",
       "exp",     "div",           "reciprocal",  "clamp",       "clip",         "hardtanh",
-      "tanh",    "erf",           "pow",         "true_divide", "special_ndtr", "relu6", "eager"};
+      "tanh",    "erf",           "pow",         "true_divide", "special_ndtr", "relu6",
+      "eager"};
   std::set<int> in_tail{program.outputs.front()};
   for (const GraphNode& node : std::views::reverse(program.nodes)) {
     const auto is_in_tail = [&](int value) { return in_tail.contains(value); };

@@ -9,10 +9,10 @@
 #include "models/backend/torch/runtime/flop_counter.h"
 #include "models/backend/torch/runtime/process_settings.h"
 #include "models/program/export_fitting.h"
+#include "models/program/named_inputs.h"
 #include "models/scoring/scores.h"
 #include "models/spec/model_graph.h"
 #include "sim/io/strings.h"
-#include "models/program/named_inputs.h"
 
 namespace starling {
 namespace {
@@ -37,7 +37,8 @@ class Trial {
   /// Fills in what each node of one program costs for one more example, and gives the numbers that
   /// they all make for it.
   std::int64_t measure(Program& measured, bool is_training) {
-    const std::vector<GraphNode>& nodes = (is_training ? graph_->training : graph_->evaluation).nodes;
+    const std::vector<GraphNode>& nodes =
+        (is_training ? graph_->training : graph_->evaluation).nodes;
     std::vector<std::int64_t> flops(nodes.size());
     std::int64_t activations = 0;
     FlopCounter counter;
@@ -88,7 +89,8 @@ class Trial {
       return node.argument("scale_grad_by_freq").integer != 0;
     };
     // What runs in Python draws by itself, and so cannot be compared from one length to the next.
-    graph.mixes_examples = graph.stages || !graph.training.why_eager().empty() || !begin_alike(training_outputs_) ||
+    graph.mixes_examples = graph.stages || !graph.training.why_eager().empty() ||
+                           !begin_alike(training_outputs_) ||
                            std::ranges::any_of(graph_->training.nodes, counts_tokens) ||
                            std::ranges::any_of(graph_->evaluation.nodes, always_draws);
   }
@@ -125,7 +127,9 @@ class Trial {
            op->schema().returns()[0].alias_info() != nullptr;
   }
 
-  std::int64_t window() const { return inputs_.front().size(2) * data_->window() / data_->shape.numbers(); }
+  std::int64_t window() const {
+    return inputs_.front().size(2) * data_->window() / data_->shape.numbers();
+  }
 
   /// Gives the first output.
   at::Tensor run(std::int64_t examples, const PassOptions& options) const {
@@ -225,7 +229,8 @@ std::vector<at::Tensor> trial_inputs(const ModelGraph& graph, const Dataset& dat
   if (!data.columns.empty()) {
     if (graph.inputs.front().is_trimmed()) {
       const std::vector<int>& lengths = data.train.lengths;
-      const double mean = std::accumulate(lengths.begin(), lengths.end(), 0.0) / static_cast<double>(lengths.size());
+      const double mean = std::accumulate(lengths.begin(), lengths.end(), 0.0) /
+                          static_cast<double>(lengths.size());
       features = features.view({kTrialExamples, data.shape.height, -1})
                      .slice(2, 0, std::max<std::int64_t>(std::llround(mean), 2))
                      .reshape({kTrialExamples, -1});

@@ -19,7 +19,8 @@ class GraphRunner {
   const Interpreter& training() const { return training_.interpreter(); }
   Outputs outputs(const at::Tensor& weights, const std::vector<at::Tensor>& inputs,
                   const PassOptions& options) const {
-    return (options.is_training ? training_ : evaluation_).outputs(weights, shaped(inputs), options);
+    return (options.is_training ? training_ : evaluation_)
+        .outputs(weights, shaped(inputs), options);
   }
   /// These two are for a graph that has EvaluationStages.
   Outputs first_stage(const at::Tensor& weights, const std::vector<at::Tensor>& inputs,

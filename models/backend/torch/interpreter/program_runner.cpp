@@ -2,8 +2,8 @@
 
 #include <ATen/ATen.h>
 #include <c10/core/GradMode.h>
-#include <set>
 #include <torch/csrc/autograd/autograd.h>
+#include <set>
 
 namespace starling {
 
@@ -35,7 +35,8 @@ void ProgramRunner::bind(const TensorSource& source, const at::TensorOptions& op
     return found == values.end() ? -1 : found->second;
   };
   if (source.state != nullptr) {
-    for (const auto& [name, tensor] : *shared_.emplace_back(shared_tensors(*source.state, options))) {
+    for (const auto& [name, tensor] :
+         *shared_.emplace_back(shared_tensors(*source.state, options))) {
       const int value = value_of(name);
       if (value < 0) continue;
       shared_values_[value] = tensor;
@@ -131,7 +132,8 @@ ProgramRunner::Outputs ProgramRunner::outputs(const at::Tensor& weights, const I
   const Forward made = forward(numbers, inputs, options);
   for (std::size_t i = 0; options.is_training && i < inputs.blocks.size(); ++i) {
     if (layout_->blocks[i].offset >= layout_->trainable && made.blocks[i].defined())
-      inputs.blocks[i].variable_data().sub_(made.blocks[i].detach().view_as(inputs.blocks[i]), kStatisticsRate);
+      inputs.blocks[i].variable_data().sub_(made.blocks[i].detach().view_as(inputs.blocks[i]),
+                                            kStatisticsRate);
   }
   return made.outputs;
 }

@@ -52,7 +52,7 @@ class ProgramRunner {
   /// Where the program reads the tensors of one vector. A value is negative if it has none.
   struct Vector {
     const Layout* layout = nullptr;
-    std::vector<int> values;         ///< By block.
+    std::vector<int> values;          ///< By block.
     std::vector<int> untuned_values;  ///< Only those that some node of ATen's reads.
   };
 

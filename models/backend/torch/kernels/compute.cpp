@@ -82,9 +82,7 @@ class TorchBackend final : public Backend, public Batching {
     const auto* tensor = std::any_cast<at::Tensor>(&value);
     return tensor != nullptr ? static_cast<std::int64_t>(tensor->nbytes()) : 0;
   }
-  std::vector<std::string> new_definitions() override {
-    return pack_functions_but(announced_);
-  }
+  std::vector<std::string> new_definitions() override { return pack_functions_but(announced_); }
   void define(std::string_view definition) override {
     defined_.push_back(unpack_function(definition));
   }

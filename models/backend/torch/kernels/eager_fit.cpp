@@ -5,12 +5,12 @@
 #include <c10/core/AutogradState.h>
 #include <torch/library.h>
 
+#include <ATen/ThreadLocalState.h>
 #include "models/backend/torch/interpreter/aten_calls.h"
 #include "models/backend/torch/kernels/kernels.h"
 #include "models/backend/torch/runtime/flop_counter.h"
 #include "models/backend/torch/runtime/process_settings.h"
 #include "models/backend/torch/training/model_passes.h"
-#include <ATen/ThreadLocalState.h>
 
 namespace starling {
 namespace {
@@ -48,7 +48,8 @@ class RunningFit {
       Sizes sizes = input.shape;
       if (input.is_trimmed()) sizes.back() = -1;
       sizes.insert(sizes.begin(), all.count);
-      return given.reshape(sizes).to(scalar_type_of(input.scalar_type, context_->runtime->arithmetic()));
+      return given.reshape(sizes).to(
+          scalar_type_of(input.scalar_type, context_->runtime->arithmetic()));
     };
     at::Tensor targets = (chunk.targets.defined() ? chunk.targets : chunk.labels).select(1, 0);
     if (data.task == TaskKind::kNextToken) targets = targets.to(at::kLong);
@@ -72,7 +73,8 @@ class RunningFit {
 /// The package defines starling::fit, and so the namespace.
 c10::OperatorHandle fit_in_python() {
   [[maybe_unused]] static const auto* const library = [] {
-    auto* made = new torch::Library(torch::Library::FRAGMENT, "starling", std::nullopt, __FILE__, __LINE__);
+    auto* made =
+        new torch::Library(torch::Library::FRAGMENT, "starling", std::nullopt, __FILE__, __LINE__);
     made->def("next_minibatch() -> Tensor[]", [] { return RunningFit::of_this_thread().next(); });
     return made;
   }();
@@ -83,9 +85,10 @@ std::vector<Outputs> eager_fit_kernel(const KernelContext& context, const Calls&
   const auto op = calls.arguments<EagerFitOp>();
   const Runtime& runtime = *context.runtime;
   RunningFit fit(context, op.steps, calls.input<SharedExamples>(1)->ids);
-  torch::jit::Stack stack{op.call, calls.input(0).to(runtime.arithmetic(), false, /*copy=*/true),
-                          calls.inputs() > 2 ? c10::IValue(calls.input(2)) : c10::IValue(),
-                          static_cast<std::int64_t>(subkey(op.steps.batches.key, ~op.steps.batches.first) >> 1U)};
+  torch::jit::Stack stack{
+      op.call, calls.input(0).to(runtime.arithmetic(), false, /*copy=*/true),
+      calls.inputs() > 2 ? c10::IValue(calls.input(2)) : c10::IValue(),
+      static_cast<std::int64_t>(subkey(op.steps.batches.key, ~op.steps.batches.first) >> 1U)};
   double flops = 0;
   {
     // Python's generators are the process's, and so fits take turns.
@@ -99,11 +102,13 @@ std::vector<Outputs> eager_fit_kernel(const KernelContext& context, const Calls&
     FlopCounter counter;
     python.callBoxed(stack);
     runtime.throw_if_given_up();
-    if (const std::string& fault = stack[2].toStringRef(); !fault.empty()) throw std::runtime_error(fault);
+    if (const std::string& fault = stack[2].toStringRef(); !fault.empty())
+      throw std::runtime_error(fault);
     flops = static_cast<double>(counter.take());
   }
   const at::Tensor weights = stack[0].toTensor().to(runtime.options());
-  context.divergence->require_finite(calls, weights.unsqueeze(0), "its weights became infinite or NaN");
+  context.divergence->require_finite(calls, weights.unsqueeze(0),
+                                     "its weights became infinite or NaN");
   if (WorkCounter* counter = context.work_of(calls[0])) {
     const Work::Obstacle obstacle{"eager", "the client's fit is a loop in Python"};
     Work work{.steps = fit.steps, .passes = fit.steps, .examples = fit.seen, .flops = flops};

@@ -1,7 +1,7 @@
 #pragma once
 
-#include "models/spec/layout.h"
 #include "models/data/dataset.h"
+#include "models/spec/layout.h"
 
 namespace starling {
 

@@ -91,7 +91,8 @@ Batching::Kind traced_kind(const KernelContext& context, const Op& given) {
   Batching::Kind kind = context.kind_holding(
       function.id, (std::ssize(function.inputs) + std::ssize(function.program.nodes)) * longest);
   if (!linked.why_alone.empty()) kind.most = 1;
-  if (std::ranges::count(function.results, Function::Result::Kind::kNumber, &Function::Result::kind) > 0)
+  if (std::ranges::count(function.results, Function::Result::Kind::kNumber,
+                         &Function::Result::kind) > 0)
     kind.priority = Batching::Priority::kReadOut;
   return kind;
 }
@@ -105,10 +106,10 @@ std::vector<Outputs> forward_kernel(const KernelContext& context, const Calls& c
   const FunctionInputs inputs = function_inputs(context, calls, 2, whole.losses);
   const at::Tensor weights = context.runtime->for_training(calls.rows(0));
   const std::int64_t length = std::ssize(whole.examples.front());
-  const std::int64_t count =
-      ops.front().is_per_example
-          ? context.runtime->pass_sizes().evaluation_chunk(context.layout(whole.size), weights.size(0))
-          : std::max<std::int64_t>(length, 1);
+  const std::int64_t count = ops.front().is_per_example
+                                 ? context.runtime->pass_sizes().evaluation_chunk(
+                                       context.layout(whole.size), weights.size(0))
+                                 : std::max<std::int64_t>(length, 1);
   std::vector<std::vector<at::Tensor>> parts;
   for (std::int64_t first = 0; first == 0 || first < length; first += count) {
     MinibatchPerModel some = whole;
@@ -163,11 +164,13 @@ FunctionInputs function_inputs(const KernelContext& context, const Calls& calls,
     using enum FunctionInput::Kind;
     at::Tensor& given = inputs.given.emplace_back();
     if (input.kind == kTensor) given = next_rows();
-    if (input.kind == kWeights) given = next_rows().narrow(1, 0, context.layout(input.size).trainable);
+    if (input.kind == kWeights)
+      given = next_rows().narrow(1, 0, context.layout(input.size).trainable);
     if (input.kind == kNumbers)
       given = from_host([&](std::size_t member) { return losses[member].objective->numbers; });
     if (input.kind != kNumber) continue;
-    given = from_host([&](std::size_t member) { return calls.input<std::vector<double>>(first, member); });
+    given = from_host(
+        [&](std::size_t member) { return calls.input<std::vector<double>>(first, member); });
     ++first;
   }
   if (!objective.task_loss.class_weights.empty()) {
@@ -181,10 +184,12 @@ FunctionInputs function_inputs(const KernelContext& context, const Calls& calls,
       return mask;
     }));
   }
-  for (std::size_t member = 0; member < calls.size() && function->reads(FunctionInput::Kind::kPlaces); ++member) {
+  for (std::size_t member = 0;
+       member < calls.size() && function->reads(FunctionInput::Kind::kPlaces); ++member) {
     auto places = std::make_shared<std::unordered_map<ExampleId, std::int64_t>>();
     const ExampleIds& all = calls.input<SharedExamples>(1, member)->ids;
-    for (std::int64_t place = 0; place < std::ssize(all); ++place) places->emplace(all[place], place);
+    for (std::int64_t place = 0; place < std::ssize(all); ++place)
+      places->emplace(all[place], place);
     inputs.places.push_back(std::move(places));
   }
   return inputs;

@@ -7,11 +7,11 @@
 
 #include "models/backend/common/test_sample.h"
 #include "models/backend/torch/runtime/runtime.h"
+#include "models/backend/torch/training/function_passes.h"
 #include "models/backend/torch/training/model_passes.h"
 #include "models/codecs/codec.h"
 #include "sim/base/random.h"
 #include "sim/dataflow/op.h"
-#include "models/backend/torch/training/function_passes.h"
 
 // A flat vector ends with its running statistics, which most ops must not see.
 

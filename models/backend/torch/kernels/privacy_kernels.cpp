@@ -34,7 +34,8 @@ at::Tensor clipped_sum_on_tuned_kernels(const KernelContext& context, const Clip
 
 /// Each example counts as a model of its own, and all of those share one pass.
 at::Tensor clipped_sum_by_autograd(const KernelContext& context, const ClippedGradientsOp& op,
-                                   const at::Tensor& weights, const FunctionInputs& inputs, const ExampleIds& sample) {
+                                   const at::Tensor& weights, const FunctionInputs& inputs,
+                                   const ExampleIds& sample) {
   const std::size_t most =
       context.runtime->pass_sizes().most_clipped(context.layout(op.size), op.loss);
   at::Tensor sum = at::zeros_like(weights);
@@ -68,9 +69,10 @@ std::vector<Outputs> clipped_gradients_kernel(const KernelContext& context, cons
   if (!obstacle && !(chain && TunedLoss<float>::takes(data.task) &&
                      chain->layers.back().output.numbers() == data.outputs()))
     obstacle = {"privacy", "the tuned kernels clip only the gradients of a plain stack of layers"};
-  const at::Tensor sum = obstacle
-                             ? clipped_sum_by_autograd(context, op, weights, function_inputs(context, calls, 2, {op.loss}), sample)
-                             : clipped_sum_on_tuned_kernels(context, op, *chain, weights, sample);
+  const at::Tensor sum =
+      obstacle ? clipped_sum_by_autograd(context, op, weights,
+                                         function_inputs(context, calls, 2, {op.loss}), sample)
+               : clipped_sum_on_tuned_kernels(context, op, *chain, weights, sample);
   if (WorkCounter* counter = context.work_of(calls[0])) {
     const double flops =
         static_cast<double>(sample.size()) * context.train->flops_of_step(op.size, op.loss, 1);

@@ -1,5 +1,5 @@
-#include "models/backend/torch/kernels/kernels.h"
 #include <numeric>
+#include "models/backend/torch/kernels/kernels.h"
 
 namespace starling {
 namespace {

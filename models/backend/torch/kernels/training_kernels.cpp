@@ -20,7 +20,8 @@ Stepper stepper_for(const KernelContext& context, const Calls& calls, std::vecto
 }
 
 std::vector<Outputs> finish_steps(const KernelContext& context, const Calls& calls,
-                                  const Stepper& stepper, const std::vector<at::Tensor>& sums = {}) {
+                                  const Stepper& stepper,
+                                  const std::vector<at::Tensor>& sums = {}) {
   std::vector<at::Tensor> results = stepper.results();
   context.divergence->require_finite(calls, results.front(), kWeightsDiverged);
   for (const at::Tensor& sum : sums) results.push_back(stored_result(context, calls, sum));
@@ -64,7 +65,8 @@ void add_to_sums(std::vector<at::Tensor>& sums, const std::vector<at::Tensor>& r
       sums[i].narrow(0, 0, results[i].size(0)).add_(results[i]);
     } else {
       const bool is_narrow = results[i].is_floating_point() && results[i].element_size() < 4;
-      const at::ScalarType type = results[i].is_floating_point() ? results[i].scalar_type() : at::kLong;
+      const at::ScalarType type =
+          results[i].is_floating_point() ? results[i].scalar_type() : at::kLong;
       sums.push_back(results[i].to(is_narrow ? at::kFloat : type, false, /*copy=*/true));
     }
   }
@@ -127,7 +129,8 @@ std::vector<Outputs> train_in_order(const KernelContext& context, const Calls& c
 at::Tensor try_single_step(const KernelContext& context, const Calls& calls) {
   if (!context.runtime->is_tuned()) return {};
   const auto op = calls.arguments<TrainOp>();
-  if (op.gradients.batches.count != 1 || !is_plain_sgd(op) || op.gradients.loss.objective) return {};
+  if (op.gradients.batches.count != 1 || !is_plain_sgd(op) || op.gradients.loss.objective)
+    return {};
   const at::Tensor& weights = calls.input(0);
   BatchReader batches(calls.input<SharedExamples>(1)->ids, op.gradients.batches);
   TunedPasses::Step next;
@@ -192,7 +195,6 @@ std::vector<Outputs> apply_kernel(const KernelContext& context, const Calls& cal
   return finish_steps(context, calls, stepper);
 }
 
-
 ApplyOp shared_part(ApplyOp op) {
   op.rule.lr = 0;
   op.rule.schedule = {};
@@ -244,14 +246,16 @@ void count_pass(const KernelContext& context, const Calls& calls,
   if (context.work_of(calls[0]) == nullptr) return;
   const Loss& loss = minibatches.losses.front();
   const Work each = context.train->shortfall(minibatches.size, loss, scales_loss);
-  for (const auto& models : context.train->passes_for(minibatches.size, minibatches.examples, loss, SharedPass::kGradients)) {
+  for (const auto& models : context.train->passes_for(minibatches.size, minibatches.examples, loss,
+                                                      SharedPass::kGradients)) {
     std::map<WorkCounter*, Work> parts;
     std::int64_t length = 0;
     for (const std::size_t model : models) {
       Work& part = parts[context.work_of(calls[model])];
       ++part.steps;
       part.examples += std::ssize(minibatches.examples[model]);
-      part.flops += context.train->flops_of_step(minibatches.size, loss, std::ssize(minibatches.examples[model]));
+      part.flops += context.train->flops_of_step(minibatches.size, loss,
+                                                 std::ssize(minibatches.examples[model]));
       length = std::max(length, std::ssize(minibatches.examples[model]));
     }
     for (auto& [counter, part] : parts) {

@@ -84,7 +84,8 @@ void DeviceExamples::trim(Chunk& chunk, const ExamplesPerModel& examples, Stretc
   // PyTorch exports a dynamic axis for lengths from 2 on.
   std::int64_t length = std::min(2, data_->shape.width);
   for (const std::span<const ExampleId> own : examples) {
-    for (const ExampleId example : own | std::views::drop(stretch.first) | std::views::take(stretch.count))
+    for (const ExampleId example :
+         own | std::views::drop(stretch.first) | std::views::take(stretch.count))
       length = std::max<std::int64_t>(length, split_->lengths[example]);
   }
   chunk.features = chunk.features.narrow(-1, 0, length);
@@ -100,13 +101,14 @@ void DeviceExamples::redraw(const at::Tensor& features, const MinibatchPerModel&
                             std::int64_t first) const {
   for (std::int64_t model = 0; model < features.size(1); ++model) {
     std::vector<std::int64_t> rows;
-    for (const ExampleId example : minibatches.examples[model] | std::views::drop(first) |
-                                       std::views::take(features.size(0)))
+    for (const ExampleId example :
+         minibatches.examples[model] | std::views::drop(first) | std::views::take(features.size(0)))
       rows.push_back(data_->row_of(example));
     // A minibatch has either a device's examples, or those of one further set.
     if (rows.empty() || std::ranges::max(rows) >= data_->redraw->rows) continue;
     std::vector<float> numbers(rows.size() * data_->shape.numbers());
-    data_->redraw->draw(rows, subkey(static_cast<RandomKey>(minibatches.keys[model]), -1 - first), numbers);
+    data_->redraw->draw(rows, subkey(static_cast<RandomKey>(minibatches.keys[model]), -1 - first),
+                        numbers);
     const at::Tensor own = features.select(1, model).narrow(0, 0, std::ssize(rows));
     own.copy_(runtime_->upload(numbers, runtime_->arithmetic()).view(own.sizes()));
     if (!split_->pixels.empty()) own.mul_(1.0 / 255);

@@ -1,8 +1,8 @@
 #include "models/backend/torch/runtime/flop_counter.h"
 
 #include <ATen/core/dispatch/Dispatcher.h>
-#include <map>
 #include <torch/library.h>
+#include <map>
 #include <utility>
 
 namespace starling {
@@ -22,8 +22,8 @@ std::int64_t of_product(Arguments given, const c10::IValue& result) {
   return result.toTensor().numel() * given[Left].toTensor().size(-1);
 }
 
-std::int64_t of_filters(const at::Tensor& input, const at::Tensor& filters, const at::Tensor& output,
-                        bool is_transposed) {
+std::int64_t of_filters(const at::Tensor& input, const at::Tensor& filters,
+                        const at::Tensor& output, bool is_transposed) {
   return (is_transposed ? input : output).numel() * filters.numel() / filters.size(0);
 }
 
@@ -34,7 +34,8 @@ std::int64_t of_convolution(Arguments given, const c10::IValue& result) {
 std::int64_t of_convolution_backward(Arguments given, const c10::IValue& /*result*/) {
   const c10::List<bool> wanted = given[10].toBoolList();
   return ((wanted[0] ? 1 : 0) + (wanted[1] ? 1 : 0)) *
-         of_filters(given[1].toTensor(), given[2].toTensor(), given[0].toTensor(), given[7].toBool());
+         of_filters(given[1].toTensor(), given[2].toTensor(), given[0].toTensor(),
+                    given[7].toBool());
 }
 
 /// The arguments from `Query` on are the query, the key and the value.
@@ -42,7 +43,8 @@ template <std::size_t Query, int Passes>
 std::int64_t of_attention(Arguments given, const c10::IValue& /*result*/) {
   const at::Tensor& query = given[Query].toTensor();
   const at::Tensor& value = given[Query + 2].toTensor();
-  return Passes * query.numel() / query.size(-1) * value.size(-2) * (query.size(-1) + value.size(-1));
+  return Passes * query.numel() / query.size(-1) * value.size(-2) *
+         (query.size(-1) + value.size(-1));
 }
 
 /// Every step of every sequence meets each matrix once.
@@ -50,7 +52,8 @@ template <int Passes>
 std::int64_t of_recurrence(Arguments given, const c10::IValue& /*result*/) {
   std::int64_t weights = 0;
   if (given[1].isTensorList()) {
-    for (const at::Tensor& each : given[1].toTensorVector()) weights += each.dim() == 2 ? each.numel() : 0;
+    for (const at::Tensor& each : given[1].toTensorVector())
+      weights += each.dim() == 2 ? each.numel() : 0;
   } else {
     weights = given[1].toTensor().numel() + given[2].toTensor().numel();
   }
@@ -93,7 +96,8 @@ c10::DispatchKey counting_key() {
     // They are never freed, since LibTorch's dispatcher may be gone by then.
     auto* others = new torch::Library(torch::Library::IMPL, "_", kCountingKey, __FILE__, __LINE__);
     others->fallback(torch::CppFunction::makeFallthrough());
-    auto* counted = new torch::Library(torch::Library::IMPL, "aten", kCountingKey, __FILE__, __LINE__);
+    auto* counted =
+        new torch::Library(torch::Library::IMPL, "aten", kCountingKey, __FILE__, __LINE__);
     for (const auto& [name, formula] : formulas())
       counted->impl(name.c_str(), torch::CppFunction::makeFromBoxedFunction<count_and_call>());
     return true;

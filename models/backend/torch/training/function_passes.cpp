@@ -96,11 +96,10 @@ std::vector<at::Tensor> FunctionPasses::batch_for(const LinkedFunction& whole,
   const std::int64_t length = std::ssize(minibatches.examples.front());
   if (length == 0) return batch;
   const DeviceExamples::Stretch all{0, length};
-  DeviceExamples::Chunk chunk = options.is_training
-                                    ? examples_->for_training(minibatches, all, options.piece_length)
-                                    : examples_->for_evaluation(minibatches.examples, all);
-  if (whole.takes_any_length)
-    examples_->trim(chunk, minibatches.examples, all);
+  DeviceExamples::Chunk chunk =
+      options.is_training ? examples_->for_training(minibatches, all, options.piece_length)
+                          : examples_->for_evaluation(minibatches.examples, all);
+  if (whole.takes_any_length) examples_->trim(chunk, minibatches.examples, all);
   for (std::size_t place = 0; place < batch.size(); ++place) {
     const InputKind kind = function.inputs[place].kind;
     if (kind == InputKind::kFeatures) {
@@ -140,11 +139,14 @@ auto FunctionPasses::with_pass(const MinibatchPerModel& minibatches, const at::T
   const bool is_written = !whole.program.writes_in_place.empty();
   for (std::size_t place = 0; place < given.size(); ++place) {
     if (!inputs.given[place].defined()) continue;
-    const Function::Input* input = place < function.inputs.size() ? &function.inputs[place] : nullptr;
+    const Function::Input* input =
+        place < function.inputs.size() ? &function.inputs[place] : nullptr;
     Sizes sizes = input != nullptr ? input->shape : Sizes{-1};
     sizes.insert(sizes.begin(), weights.size(0));
     const bool is_whole = input != nullptr && input->is_whole;
-    given[place] = inputs.given[place].to(is_whole ? at::kLong : weights.scalar_type(), false, is_written).reshape(sizes);
+    given[place] = inputs.given[place]
+                       .to(is_whole ? at::kLong : weights.scalar_type(), false, is_written)
+                       .reshape(sizes);
     if (input != nullptr && input->wants_gradient)
       pass.leaves.push_back(given[place] = given[place].detach().requires_grad_());
   }
@@ -153,10 +155,12 @@ auto FunctionPasses::with_pass(const MinibatchPerModel& minibatches, const at::T
     if (!given[place].defined()) return {};
     if (place >= function.inputs.size() || !is_of_the_batch(function.inputs[place]))
       return running.hide_models(given[place]);
-    return shaped_input(running, given[place], as_graph_input(function.inputs[place], given[place]));
+    return shaped_input(running, given[place],
+                        as_graph_input(function.inputs[place], given[place]));
   };
   try {
-    return body(runner(loss, is_training, weights.scalar_type(), weights.size(0) == 1), pass, options);
+    return body(runner(loss, is_training, weights.scalar_type(), weights.size(0) == 1), pass,
+                options);
   } catch (const NodeError& error) {
     throw NodeError(text("in its {} {}, {}", function.models.empty() ? "op" : "function",
                          function.name, error.what()));
@@ -179,7 +183,8 @@ FunctionPasses::Results FunctionPasses::gradient(const MinibatchPerModel& miniba
                   return program.gradient(weights, given, options, loss);
                 });
   Results results{made.gradient};
-  std::ranges::transform(made.outputs | std::views::drop(1), std::back_inserter(results.others), flat_rows);
+  std::ranges::transform(made.outputs | std::views::drop(1), std::back_inserter(results.others),
+                         flat_rows);
   std::ranges::transform(made.of_leaves, std::back_inserter(results.others), flat_rows);
   return results;
 }

@@ -3,9 +3,9 @@
 #include <map>
 #include <memory>
 #include <mutex>
-#include <vector>
-#include <unordered_map>
 #include <numeric>
+#include <unordered_map>
+#include <vector>
 
 #include "models/backend/common/minibatches.h"
 #include "models/backend/torch/interpreter/program_runner.h"
@@ -13,7 +13,8 @@
 
 namespace starling {
 
-/// What some calls give a function besides a model and a batch. Each tensor has a row for each call.
+/// What some calls give a function besides a model and a batch. Each tensor has a row for each
+/// call.
 struct FunctionInputs {
   /// Those of some of the calls, which may be named more than once.
   FunctionInputs of(const std::vector<std::size_t>& calls) const;
@@ -45,8 +46,8 @@ class FunctionPasses {
   const LinkedFunction& linked(const Objective& objective, bool is_training) const {
     return *prepared(objective, is_training).linked;
   }
-  /// Of the objective of the minibatches' losses, without l2. The minibatches must be of one length.
-  /// See ModelPasses::gradient for `loss_scale`.
+  /// Of the objective of the minibatches' losses, without l2. The minibatches must be of one
+  /// length. See ModelPasses::gradient for `loss_scale`.
   Results gradient(const MinibatchPerModel& minibatches, const at::Tensor& weights,
                    const FunctionInputs& inputs, const at::Tensor& loss_scale) const;
   /// The same without a gradient. A function without models takes minibatches without examples.
@@ -69,7 +70,8 @@ class FunctionPasses {
   auto with_pass(const MinibatchPerModel& minibatches, const at::Tensor& weights,
                  const FunctionInputs& inputs, bool is_training, const Body& body) const;
   /// As [examples, models, ...], by input of the function. Others than the batch's are undefined.
-  std::vector<at::Tensor> batch_for(const LinkedFunction& whole, const MinibatchPerModel& minibatches,
+  std::vector<at::Tensor> batch_for(const LinkedFunction& whole,
+                                    const MinibatchPerModel& minibatches,
                                     const FunctionInputs& inputs, const PassOptions& options) const;
 
   const Runtime* runtime_;

@@ -91,7 +91,8 @@ std::vector<std::vector<std::size_t>> ModelPasses::passes_for(int size,
 }
 
 double ModelPasses::flops_of_step(int size, const Loss& loss, std::int64_t examples) const {
-  if (loss.objective) return functions_.linked(*loss.objective, true).flops.gradient.of(1, examples);
+  if (loss.objective)
+    return functions_.linked(*loss.objective, true).flops.gradient.of(1, examples);
   return static_cast<double>(examples) *
          static_cast<double>(problem_->architecture.at(size).gradient_flops);
 }
@@ -169,7 +170,8 @@ at::Tensor ModelPasses::chunk_gradient(const MinibatchPerModel& minibatches,
     if (!std::ranges::all_of(minibatches.losses, &Labels::empty, &Loss::only_labels))
       outputs.front() =
           outputs.front() * logit_mask(*runtime_, minibatches.losses, outputs.front());
-    const TaskLosses task_losses(*problem_->data, chunk, outputs, runtime_->arithmetic(), options.counted_places);
+    const TaskLosses task_losses(*problem_->data, chunk, outputs, runtime_->arithmetic(),
+                                 options.counted_places);
     const PerModel lengths(*runtime_, weights.size(0), [&](std::int64_t model) {
       return divisor_of(minibatches.examples[model], task_losses);
     });
@@ -191,7 +193,8 @@ at::Tensor ModelPasses::counted_places(const Layout& layout, const ExamplesPerMo
   const std::int64_t length = chunk.targets.size(2);
   std::vector<std::int64_t> places;
   for (std::int64_t row = 0; row < chunk.targets.size(0); ++row) {
-    const std::span<const float> targets = targets_of(*problem_->data, *split_, examples[0][first + row]);
+    const std::span<const float> targets =
+        targets_of(*problem_->data, *split_, examples[0][first + row]);
     for (std::int64_t place = 0; place < length; ++place) {
       if (targets[place] != kIgnoredTarget) places.push_back((row * length) + place);
     }
@@ -321,7 +324,8 @@ at::Tensor ModelPasses::records_of(int size, const at::Tensor& weights,
     }
     const std::vector<at::Tensor> outputs =
         graph.outputs(weights, inputs_of(layout, chunk), options);
-    records.push_back(TaskLosses(data, chunk, outputs, runtime_->arithmetic(), options.counted_places).records());
+    records.push_back(
+        TaskLosses(data, chunk, outputs, runtime_->arithmetic(), options.counted_places).records());
   }
   if (!pool) return at::cat(records, 1);
   const DeviceExamples::Chunk all{.labels = at::cat(labels),
@@ -350,8 +354,9 @@ std::vector<Predictions> ModelPasses::predict_in_one_pass(int size, const at::Te
   const auto length = static_cast<std::int64_t>(longest(examples));
   if (length == 0) return predictions;
   const bool is_trimmed = problem_->architecture.at(size).graph->inputs.front().is_trimmed();
-  const at::Tensor made = is_trimmed ? records_by_length(size, weights, examples.front(), flip_labels)
-                                     : records_of(size, weights, examples, flip_labels);
+  const at::Tensor made = is_trimmed
+                              ? records_by_length(size, weights, examples.front(), flip_labels)
+                              : records_of(size, weights, examples, flip_labels);
   const std::int64_t width = made.size(2);
   const std::vector<double> records = Runtime::to_host(made);
   for (std::size_t model = 0; model < examples.size(); ++model) {

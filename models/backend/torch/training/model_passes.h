@@ -2,9 +2,9 @@
 
 #include "models/backend/torch/import/trials.h"
 #include "models/backend/torch/runtime/device_examples.h"
+#include "models/backend/torch/training/function_passes.h"
 #include "models/backend/torch/training/tuned_passes.h"
 #include "models/scoring/scores.h"
-#include "models/backend/torch/training/function_passes.h"
 
 namespace starling {
 
@@ -42,8 +42,8 @@ class ModelPasses {
   const TunedPasses& tuned() const { return tuned_; }
   const FunctionPasses& functions() const { return functions_; }
   const DeviceExamples& examples() const { return examples_; }
-  /// The models that share a pass. All do, unless the graph mixes examples or there is an objective,
-  /// which rules out padding, or the graph gives other numbers under vmap.
+  /// The models that share a pass. All do, unless the graph mixes examples or there is an
+  /// objective, which rules out padding, or the graph gives other numbers under vmap.
   std::vector<std::vector<std::size_t>> passes_for(int size, const ExamplesPerModel& examples,
                                                    const Loss& loss, SharedPass kind) const;
   /// The FLOPs of a gradient on that many examples.

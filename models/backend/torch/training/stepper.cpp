@@ -150,7 +150,8 @@ void Stepper::step_with_tensors(const at::Tensor& gradient) const {
 }
 
 bool Stepper::has_tuned_update() const {
-  return !runtime_->obstacle() && rule_.precision == UpdateRule::Precision::kFull && rule_.rate_shares.empty() &&
+  return !runtime_->obstacle() && rule_.precision == UpdateRule::Precision::kFull &&
+         rule_.rate_shares.empty() &&
          (rule_.kind == UpdateRule::Kind::kSgd || rule_.kind == UpdateRule::Kind::kAdam);
 }
 

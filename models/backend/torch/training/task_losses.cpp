@@ -14,7 +14,8 @@ at::Tensor cross_entropies(const at::Tensor& logits, const at::Tensor& labels) {
 }  // namespace
 
 TaskLosses::TaskLosses(const Dataset& data, const DeviceExamples::Chunk& chunk,
-                     const std::vector<at::Tensor>& outputs, at::ScalarType type, at::Tensor counted_places)
+                       const std::vector<at::Tensor>& outputs, at::ScalarType type,
+                       at::Tensor counted_places)
     : task_(data.task), labels_(chunk.labels.t()), counted_places_(std::move(counted_places)) {
   if (chunk.targets.defined()) targets_ = chunk.targets.transpose(0, 1);
   const std::int64_t models = labels_.size(0);
@@ -25,7 +26,8 @@ TaskLosses::TaskLosses(const Dataset& data, const DeviceExamples::Chunk& chunk,
       // A mean over the examples counts for each of them.
       output = output.reshape({models, -1, 1}).expand({-1, examples, -1});
     } else if (task_ == TaskKind::kNextToken) {
-      if (!counted_places_.defined()) output = output.reshape({models, examples, -1, output.size(-1)});
+      if (!counted_places_.defined())
+        output = output.reshape({models, examples, -1, output.size(-1)});
       const bool has_all = counted_places_.defined() || output.size(2) == targets_.size(2);
       places_ = has_all ? data.targets_each : output.size(2);
     } else {
@@ -45,7 +47,8 @@ at::Tensor TaskLosses::true_tokens() const {
 
 at::Tensor TaskLosses::mean_over_places(const at::Tensor& numbers) const {
   const at::Tensor wide = numbers.to(outputs_.front().dtype());
-  if (!counted_places_.defined()) return wide.size(2) == places_ ? wide.mean(2) : wide.sum(2) / places_;
+  if (!counted_places_.defined())
+    return wide.size(2) == places_ ? wide.mean(2) : wide.sum(2) / places_;
   const at::Tensor all = wide.new_zeros({1, targets_.numel()}).index_copy(1, counted_places_, wide);
   return all.view(targets_.sizes()).sum(2) / places_;
 }
@@ -91,10 +94,13 @@ at::Tensor TaskLosses::records() const {
 at::Tensor mean_task_loss(TaskKind task, const at::Tensor& output, const at::Tensor& target,
                           const at::Tensor& class_weights, double label_smoothing) {
   const std::int64_t examples = target.size(0);
-  const at::Tensor weights = class_weights.defined() ? class_weights.to(output.dtype()) : at::Tensor();
-  if (task == TaskKind::kRegression) return (output.reshape(target.sizes()) - target).square().mean();
+  const at::Tensor weights =
+      class_weights.defined() ? class_weights.to(output.dtype()) : at::Tensor();
+  if (task == TaskKind::kRegression)
+    return (output.reshape(target.sizes()) - target).square().mean();
   if (task == TaskKind::kMultiLabel) {
-    const at::Tensor soft = (target.to(output.dtype()) * (1 - label_smoothing)) + (label_smoothing / 2);
+    const at::Tensor soft =
+        (target.to(output.dtype()) * (1 - label_smoothing)) + (label_smoothing / 2);
     return at::binary_cross_entropy_with_logits(output.reshape(target.sizes()), soft, weights);
   }
   at::Tensor logits = output.reshape({examples, -1});

@@ -15,7 +15,7 @@ class TaskLosses {
  public:
   /// Each output has the models along its first axis. Sums are done in `type`.
   TaskLosses(const Dataset& data, const DeviceExamples::Chunk& chunk,
-            const std::vector<at::Tensor>& outputs, at::ScalarType type,
+             const std::vector<at::Tensor>& outputs, at::ScalarType type,
              at::Tensor counted_places = {});
 
   /// As [models, examples]. In next-token it is a mean over all the places, where a target that is

@@ -29,7 +29,8 @@ std::optional<Work::Obstacle> TunedPasses::obstacle(const Loss& loss, bool scale
   if (loss.activation_bits > 0 || loss.activation_gain != 1)
     return {{"strategy", "the tuned kernels neither round nor scale activations"}};
   if (problem_->data->redraw) return {{"eager", problem_->data->redraw->why}};
-  if (!loss.only_labels.empty() && !loss.objective) return {{"strategy", "the tuned kernels do not mask logits"}};
+  if (!loss.only_labels.empty() && !loss.objective)
+    return {{"strategy", "the tuned kernels do not mask logits"}};
   if (scales_loss) return {{"train.optimizer", "the tuned kernels have no float16 passes"}};
   return std::nullopt;
 }

@@ -80,7 +80,9 @@ class Arguments:
 
     __slots__ = ("_has_models", "_leaves", "_structure")
 
-    def __init__(self, arguments: Sequence[Any], named: Mapping[str, Any], has_models: bool) -> None:
+    def __init__(
+        self, arguments: Sequence[Any], named: Mapping[str, Any], has_models: bool
+    ) -> None:
         self._leaves: list[Any] = []
         self._structure = _flatten((arguments, named), self._leaves)
         self._has_models = has_models
@@ -109,8 +111,10 @@ class Arguments:
     def key(self, varying: Types) -> Hashable:
         """All that a graph depends on, if Python's numbers of those types are its inputs."""
         return self._structure, *[
-            _blank_of(leaf) if type(leaf) in _HANDLES
-            else type(leaf) if type(leaf) in varying
+            _blank_of(leaf)
+            if type(leaf) in _HANDLES
+            else type(leaf)
+            if type(leaf) in varying
             else repr(leaf)
             for leaf in self._leaves
         ]

@@ -20,10 +20,16 @@ def _name_of(kind: type) -> str:
     return f"{kind.__module__}.{kind.__qualname__}"
 
 
-def _tensor(content: bytearray, like: tuple[Any, ...], requires_grad: bool, is_parameter: bool) -> torch.Tensor:
+def _tensor(
+    content: bytearray, like: tuple[Any, ...], requires_grad: bool, is_parameter: bool
+) -> torch.Tensor:
     shape, dtype, device = like
     numbers = torch.frombuffer(content, dtype=dtype).view(shape).to(device)
-    return torch.nn.Parameter(numbers, requires_grad) if is_parameter else numbers.requires_grad_(requires_grad)
+    return (
+        torch.nn.Parameter(numbers, requires_grad)
+        if is_parameter
+        else numbers.requires_grad_(requires_grad)
+    )
 
 
 class _Writer(pickle.Pickler):
@@ -42,7 +48,9 @@ class _Writer(pickle.Pickler):
 
     def reducer_override(self, thing: Any) -> Any:
         """PyTorch's own way is slow, and stores all the memory that a view is a part of."""
-        is_plain = type(thing) in (torch.Tensor, torch.nn.Parameter) and thing.layout == torch.strided
+        is_plain = (
+            type(thing) in (torch.Tensor, torch.nn.Parameter) and thing.layout == torch.strided
+        )
         if not is_plain or not thing.numel():
             return NotImplemented
         content = bytearray(thing.detach().cpu().reshape(-1).view(torch.uint8).numpy())
@@ -63,12 +71,16 @@ class _Reader(pickle.Unpickler):
         return self._parts[name] if is_of_net else _classes[name]
 
 
-def stored(attributes: Mapping[str, Any], left_out: Iterable[str], net: torch.nn.Module) -> torch.Tensor:
+def stored(
+    attributes: Mapping[str, Any], left_out: Iterable[str], net: torch.nn.Module
+) -> torch.Tensor:
     own = {name: attributes[name] for name in attributes if name not in set(left_out)}
     try:
         _Writer(file := io.BytesIO(), net).dump(own)
     except (pickle.PicklingError, AttributeError, TypeError) as error:
-        raise TypeError(f"a client's attributes are kept between fits by pickle, which fails: {error}") from error
+        raise TypeError(
+            f"a client's attributes are kept between fits by pickle, which fails: {error}"
+        ) from error
     return torch.frombuffer(bytearray(file.getbuffer()), dtype=torch.uint8)
 
 

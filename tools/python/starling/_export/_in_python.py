@@ -112,7 +112,9 @@ def _call(tensors: Tensors, buffers: Tensors, call: str, why: str, key: int) -> 
     callee, first = callees[call], tensors[0]
     if torch._subclasses.fake_tensor.is_fake(first):
         return [
-            first.new_empty([size if size >= 0 else -size * first.size(0) for size in shape], dtype=dtype)
+            first.new_empty(
+                [size if size >= 0 else -size * first.size(0) for size in shape], dtype=dtype
+            )
             for shape, dtype in callee.outline
         ]
     if torch.is_grad_enabled():

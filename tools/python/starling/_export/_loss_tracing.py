@@ -71,9 +71,13 @@ class LossTracer:
                 return None
             calls = GraphCalls(self.forms, self._examples[0])
             try:
-                return self._loaded(lambda given: self._results(given, calls, False), outline, flops)
+                return self._loaded(
+                    lambda given: self._results(given, calls, False), outline, flops
+                )
             except Exception as error:
-                self._obstacles.add(f"cannot be turned into a graph: {gist_and_place(error)}{cure_for(error)}")
+                self._obstacles.add(
+                    f"cannot be turned into a graph: {gist_and_place(error)}{cure_for(error)}"
+                )
         return None
 
     def in_python(self, call: str) -> Trace:
@@ -107,7 +111,9 @@ class LossTracer:
                 return torch.tensor(self.numbers, dtype=torch.float64)
             if not form.is_whole:
                 return torch.rand(sizes, requires_grad=form.wants_gradient)
-            return torch.arange(np.prod(sizes)).view(sizes) % (2 if form.kind == InputKind.TARGETS else 1)
+            return torch.arange(np.prod(sizes)).view(sizes) % (
+                2 if form.kind == InputKind.TARGETS else 1
+            )
 
         return [made_up(form) for form in self.inputs]
 
@@ -126,10 +132,16 @@ class LossTracer:
                 calls.forward(step.model, "", step.end, given[0])
             else:
                 calls.loss(calls.values[step.of_step], given[1])
-        blocks = [calls.parameter(model, name) for model, form in enumerate(self.forms) for name, _, _ in form.blocks]
+        blocks = [
+            calls.parameter(model, name)
+            for model, form in enumerate(self.forms)
+            for name, _, _ in form.blocks
+        ]
         return [*given, *calls.values, *blocks]
 
-    def _measured(self, run: Callable[[Tensors], Tensors]) -> tuple[_in_python.Outline, list[float]]:
+    def _measured(
+        self, run: Callable[[Tensors], Tensors]
+    ) -> tuple[_in_python.Outline, list[float]]:
         """The FLOPs are a fixed part, one for each example and one for each pair, for both passes."""
 
         def trial(examples: int) -> _Trial:
@@ -154,8 +166,12 @@ class LossTracer:
         outline = _in_python.outline_of(first.results, trials[1].results, self._examples[:2])
         return outline, terms.T.flatten().tolist()
 
-    def _loaded(self, graph: Callable[[Tensors], Any], outline: _in_python.Outline, flops: list[float]) -> Trace:
+    def _loaded(
+        self, graph: Callable[[Tensors], Any], outline: _in_python.Outline, flops: list[float]
+    ) -> Trace:
         program = program_of_function(graph, self.source, self.inputs, self._examples[0])
-        results = [Result(ResultKind.TENSOR, shape, not kind.is_floating_point) for shape, kind in outline]
+        results = [
+            Result(ResultKind.TENSOR, shape, not kind.is_floating_point) for shape, kind in outline
+        ]
         name = self.title.rpartition(" ")[2]
         return loaded(program, name, self.inputs, results, self.sizes, flops)

@@ -18,7 +18,9 @@ for _schema in (
 
 # The engine writes the models in their place, so these give only shapes.
 @torch.library.register_fake("starling::forward")  # type: ignore[untyped-decorator]
-def _forward(x: torch.Tensor, model: int, start: str, end: str, rows: int, shape: list[int]) -> torch.Tensor:
+def _forward(
+    x: torch.Tensor, model: int, start: str, end: str, rows: int, shape: list[int]
+) -> torch.Tensor:
     return x.new_empty([x.size(0), *shape[1:]] if shape else [], dtype=torch.float)
 
 
@@ -44,10 +46,14 @@ def _block_shape(form: _core.ModelForm, name: str) -> list[int]:
     return next(shape for own, shape, _ in form.blocks if own == name)
 
 
-def run_model(form: _core.ModelForm, blocks: Tensors, inputs: Tensors, is_training: bool, end: str) -> torch.Tensor:
+def run_model(
+    form: _core.ModelForm, blocks: Tensors, inputs: Tensors, is_training: bool, end: str
+) -> torch.Tensor:
     """Its dropout draws from PyTorch's generator."""
     key = int(torch.randint(2**62, ())) if is_training else 0
-    output: torch.Tensor = torch.ops.starling.run_model(form.address, blocks, inputs, is_training, end, key)
+    output: torch.Tensor = torch.ops.starling.run_model(
+        form.address, blocks, inputs, is_training, end, key
+    )
     return output.mean() if form.task == "custom" and not end else output
 
 
@@ -57,7 +63,11 @@ class GraphCalls:
 
     def forward(self, model: int, start: str, end: str, x: torch.Tensor) -> torch.Tensor:
         count = x.size(0)
-        rows = -max(round(count.node.hint / self._examples), 1) if isinstance(count, torch.SymInt) else count
+        rows = (
+            -max(round(count.node.hint / self._examples), 1)
+            if isinstance(count, torch.SymInt)
+            else count
+        )
         shape = _shape_at(self._forms[model], end)
         result: torch.Tensor = torch.ops.starling.forward(x, model, start, end, rows, shape)
         return result
@@ -122,7 +132,9 @@ def _place_among(tensors: Tensors, tensor: torch.Tensor) -> int | None:
     return next((place for place, each in enumerate(tensors) if each is tensor), None)
 
 
-def made_ahead(steps: Sequence[Step], forms: Sequence[_core.ModelForm], batch: Tensors, examples: int) -> list[torch.Tensor]:
+def made_ahead(
+    steps: Sequence[Step], forms: Sequence[_core.ModelForm], batch: Tensors, examples: int
+) -> list[torch.Tensor]:
     """In a graph: the values of the steps, and then the blocks of every model."""
     calls, values = GraphCalls(forms, examples), list[torch.Tensor]()
     for step in steps:
@@ -132,13 +144,23 @@ def made_ahead(steps: Sequence[Step], forms: Sequence[_core.ModelForm], batch: T
                 if step.of_step is None
                 else calls.loss(values[step.of_step], batch[1])
             )
-    return values + [calls.parameter(model, name) for model, form in enumerate(forms) for name, _, _ in form.blocks]
+    return values + [
+        calls.parameter(model, name)
+        for model, form in enumerate(forms)
+        for name, _, _ in form.blocks
+    ]
 
 
 class PythonCalls:
     """It hands out what `made_ahead` gave, and runs a model itself for anything else."""
 
-    def __init__(self, forms: Sequence[_core.ModelForm], batch: Tensors, steps: Sequence[Step], ahead: Tensors) -> None:
+    def __init__(
+        self,
+        forms: Sequence[_core.ModelForm],
+        batch: Tensors,
+        steps: Sequence[Step],
+        ahead: Tensors,
+    ) -> None:
         self._forms, self._batch, self._values = forms, batch, ahead[: len(steps)]
         self._unused = dict(enumerate(steps))
         self._is_training = torch.is_grad_enabled()

@@ -27,7 +27,9 @@ def _edition() -> bytes:
     return repr((torch.__version__, marks)).encode()
 
 
-def key_of(module: torch.nn.Module, scratch: torch.nn.Module, batch: Batch, longest: int | None) -> str:
+def key_of(
+    module: torch.nn.Module, scratch: torch.nn.Module, batch: Batch, longest: int | None
+) -> str:
     """`scratch` is a copy of the module that may be run. Saved numbers do not count."""
     forms = [(each.shape, each.dtype) for each in batch]
     places = [

@@ -25,7 +25,9 @@ class NotCompiledError(Exception):
     """No graph computes what the module does, but it may run in Python."""
 
 
-def compiled(make: Copies, batch: Batch, name: str, longest: int | None = None) -> tuple[bytes, bool]:
+def compiled(
+    make: Copies, batch: Batch, name: str, longest: int | None = None
+) -> tuple[bytes, bool]:
     """Gives a .pt2 file, and whether forward() compares the batch's size with a bound.
 
     With `longest`, the inputs are sequences that may have any length up to that.
@@ -72,7 +74,9 @@ def _for_evaluation(make: Copies) -> torch.nn.Module:
     return module
 
 
-def _program(module: torch.nn.Module, batch: Batch, name: str, longest: int | None, is_training: bool) -> Any:
+def _program(
+    module: torch.nn.Module, batch: Batch, name: str, longest: int | None, is_training: bool
+) -> Any:
     lengths = {1: torch.export.Dim("length", min=2, max=longest)} if longest else {}
     shapes = tuple({0: torch.export.Dim.DYNAMIC, **lengths} for _ in batch)
     try:
@@ -92,7 +96,11 @@ def _sizes_at_bounds(programs: list[Any]) -> list[int]:
         lengths = {str(size) for each in inputs for size in getattr(each, "shape", ())[1:]}
         ranges = program.range_constraints.items()
         conditions += [str(bounds) for symbol, bounds in ranges if str(symbol) not in lengths]
-        conditions += [each for each in getattr(program, "_guards_code", ()) if "size()[1]" not in each or "size()[0]" in each]
+        conditions += [
+            each
+            for each in getattr(program, "_guards_code", ())
+            if "size()[1]" not in each or "size()[0]" in each
+        ]
     numbers = {int(each) for each in re.findall(r"(?<![\w\[])\d+", " ".join(conditions))}
     bounds = sorted(each for each in numbers if 1 < each <= _LARGEST_BATCH_TRIED)
     return [size for bound in bounds[:_MOST_BOUNDS_TRIED] for size in (bound, bound + 1)]

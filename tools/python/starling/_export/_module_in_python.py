@@ -25,7 +25,9 @@ def _distinct(module: torch.nn.Module) -> dict[str, torch.Tensor]:
     """A tensor with several names comes under its first."""
     names: dict[int, str] = {}
     tensors = saved_tensors(module)
-    return {name: each for name, each in tensors.items() if names.setdefault(id(each), name) == name}
+    return {
+        name: each for name, each in tensors.items() if names.setdefault(id(each), name) == name
+    }
 
 
 class _Bound:
@@ -65,12 +67,22 @@ class _Mode:
             few, more = (_pytree.tree_flatten(module(*rows_of(batch, size))) for size in _SIZES)
         self._leaves, self._structure = [torch.is_tensor(each) for each in few[0]], few[1]
         tensors = _distinct(module)
-        counting = {f"{path}.num_batches_tracked" for path, part in module.named_modules() if counts_batches(part)}
+        counting = {
+            f"{path}.num_batches_tracked"
+            for path, part in module.named_modules()
+            if counts_batches(part)
+        }
         self._unread = {name for name in tensors if name.endswith("num_batches_tracked")} - counting
-        self._changed = [name for name, each in tensors.items() if name not in self._unread and not are_equal(each, start[name])]
+        self._changed = [
+            name
+            for name, each in tensors.items()
+            if name not in self._unread and not are_equal(each, start[name])
+        ]
         self._others = [name for name in tensors if name not in self._changed]
         results = [[each for each in leaves if torch.is_tensor(each)] for leaves, _ in (few, more)]
-        _in_python.callees[call] = _in_python.Callee(self._prepare, _in_python.outline_of(results[0], results[1], _SIZES))
+        _in_python.callees[call] = _in_python.Callee(
+            self._prepare, _in_python.outline_of(results[0], results[1], _SIZES)
+        )
 
     def _prepare(self, given: Tensors, buffers: Tensors) -> Callable[[], Tensors]:
         inputs, others = given[: self._inputs], given[self._inputs :]
@@ -79,7 +91,10 @@ class _Mode:
             self._copies[key] = _Bound(self._make().to(*key), self._others + self._changed)
         bound = self._copies[key]
         pairs = zip(self._others, others, strict=True)
-        tensors = [*(each.clone() if name in self._unread else each for name, each in pairs), *buffers]
+        tensors = [
+            *(each.clone() if name in self._unread else each for name, each in pairs),
+            *buffers,
+        ]
         bound.take(tensors)
 
         def run() -> Tensors:
@@ -87,8 +102,12 @@ class _Mode:
             outputs = _pytree.tree_leaves(bound.module(*inputs))
             assigned = {place: now.detach().clone() for place, now in bound.assigned(tensors)}
             for place, (name, each) in enumerate(zip(self._others, others, strict=True)):
-                if each._version != versions[place] or (place in assigned and name not in self._unread):
-                    raise ValueError(f"forward() changes {name}, which it did not when it was tried")
+                if each._version != versions[place] or (
+                    place in assigned and name not in self._unread
+                ):
+                    raise ValueError(
+                        f"forward() changes {name}, which it did not when it was tried"
+                    )
             for place, now in assigned.items():
                 tensors[place].data.copy_(now)
             return [each for each in outputs if torch.is_tensor(each)]
@@ -117,7 +136,9 @@ class _Mode:
         return program_of(module, rows_of(batch, 2), shapes)
 
 
-def programs_in_python(in_training: Copies, in_evaluation: Copies, batch: Batch, why: str) -> dict[str, Any]:
+def programs_in_python(
+    in_training: Copies, in_evaluation: Copies, batch: Batch, why: str
+) -> dict[str, Any]:
     """The words by which they call it cover its code, and so a run's id does too."""
     module = in_training()
     kinds = dict.fromkeys(map(type, module.modules()))

@@ -70,10 +70,17 @@ def varied(example: Batch) -> Batch:
 
 
 def _real_type(module: torch.nn.Module) -> torch.dtype:
-    return next((each.dtype for each in module.parameters() if each.is_floating_point()), torch.float)
+    return next(
+        (each.dtype for each in module.parameters() if each.is_floating_point()), torch.float
+    )
 
 
-def fitting_named_batch(module: torch.nn.Module, examples: Examples, columns: Sequence[Column], given: Sequence[GivenData]) -> Batch:
+def fitting_named_batch(
+    module: torch.nn.Module,
+    examples: Examples,
+    columns: Sequence[Column],
+    given: Sequence[GivenData],
+) -> Batch:
     real, named = _real_type(module), columns_in(examples.features, columns).values()
     batch = tuple(each.to(real) if each.is_floating_point() else each for each in named)
     if examples.task != "custom":

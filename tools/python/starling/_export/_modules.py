@@ -63,6 +63,7 @@ def capture(
     has_lengths: bool,
 ) -> tuple[Members, str, str]:
     """The engine calls it with all from `seed` on, once it has read the data."""
+
     def original() -> torch.nn.Module:
         return model if isinstance(model, torch.nn.Module) else _made_by(model, name, seed)
 
@@ -134,7 +135,9 @@ def _made_by(function: Callable[[], object], name: str, seed: int) -> torch.nn.M
     return module
 
 
-def _copies_of(module: torch.nn.Module, name: str, has_own_loss: bool, features: Sequence[str] = ()) -> Copies:
+def _copies_of(
+    module: torch.nn.Module, name: str, has_own_loss: bool, features: Sequence[str] = ()
+) -> Copies:
     def make() -> torch.nn.Module:
         copy = training_copy(module, name)
         if features:

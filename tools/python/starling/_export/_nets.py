@@ -80,17 +80,25 @@ class Template:
         # The config may have frozen more of it, and taken its numbers from a file.
         kept = {name: tensors[name] for name in form.kept if name in tensors.keys() - travelling}
         for name, tensor in kept.items():
-            tensor.requires_grad_(False).data = torch.ops.starling.kept_tensor(form.address, name, like)
+            tensor.requires_grad_(False).data = torch.ops.starling.kept_tensor(
+                form.address, name, like
+            )
         for path, part in module.named_modules():
             if f"{path}.running_mean" in kept:
                 part.register_forward_pre_hook(_stay_in_evaluation)
-        self._frozen = {name: each for name, each in kept.items() if isinstance(each, torch.nn.Parameter)}
+        self._frozen = {
+            name: each for name, each in kept.items() if isinstance(each, torch.nn.Parameter)
+        }
 
     def with_weights(self, weights: torch.Tensor) -> torch.nn.Module:
         parts = weights.split([math.prod(shape) for _, shape, _ in self._blocks])
-        memo: Memo = {id(each): torch.nn.Parameter(each.detach(), False) for each in self._frozen.values()}
+        memo: Memo = {
+            id(each): torch.nn.Parameter(each.detach(), False) for each in self._frozen.values()
+        }
         self._versions = [each._version for each in self._frozen.values()]
-        for own, part, (_, shape, trains) in zip(self._travelling, parts, self._blocks, strict=True):
+        for own, part, (_, shape, trains) in zip(
+            self._travelling, parts, self._blocks, strict=True
+        ):
             numbers = part.view(shape).to(own.dtype, copy=True)
             memo[id(own)] = torch.nn.Parameter(numbers) if trains else numbers
         return copy_of(self.module, memo)
