@@ -6,5 +6,5 @@
 #include "devices/api/delegator.h"
 #include "devices/api/graph_devices.h"
 #include "devices/federation/synchronous_server.h"
-#include "models/ops/halves.h"
-#include "models/ops/low_rank.h"
+#include "models/ops/tracing/halves.h"
+#include "models/ops/tracing/low_rank.h"

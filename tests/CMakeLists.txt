@@ -226,7 +226,7 @@ endfunction()
 
 # These spend their time on what surrounds the simulator, such as MPI, a browser or a compiler.
 set(long_topics bundle cluster import init install mpi_standard replay report scheduler split views
-  package_docs package_guest package_split)
+  package_docs package_guest package_pretrained package_split)
 
 function(starling_python_tests group topics)
   foreach(topic IN LISTS topics)
@@ -243,7 +243,7 @@ set(topics api bundle cluster data data_formats data_layouts exported figures im
 starling_python_tests(program "${topics}")
 starling_python_test(python.torchvision STARLING_VISION_PYTHON exported torchvision)
 if(STARLING_PYTHON_PACKAGE)
-  file(GLOB topics CONFIGURE_DEPENDS python/package/test_package_*.py)
+  file(GLOB_RECURSE topics CONFIGURE_DEPENDS python/package/test_package_*.py)
   list(TRANSFORM topics REPLACE ".*/test_(.*)[.]py" "\\1")
   starling_python_tests(package "${topics}"
     PYTHONPATH=${PROJECT_BINARY_DIR}/python:${PROJECT_SOURCE_DIR}/docs/python)

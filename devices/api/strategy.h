@@ -217,7 +217,9 @@ auto make(Extra... extra) {
 void require_features(const Settings& settings, const StrategyScope& scope);
 /// The same for one that draws further models with shuffled().
 void require_untrained(const Settings& settings, const StrategyScope& scope);
-/// The same for one that makes ModelHalves at its parameter `cut`.
+/// The same for one that makes LowRankPairs.
+void require_low_rank_pairs(const Settings& settings, const StrategyScope& scope);
+/// The same for one that makes ModelHalves.
 void require_a_cut(const Settings& settings, const StrategyScope& scope);
 
 /// Declares `aggregator`, for a strategy that uses SharedChoices::aggregator.

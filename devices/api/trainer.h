@@ -3,7 +3,7 @@
 
 #include "devices/api/participant.h"
 #include "models/ops/statistics.h"
-#include "models/ops/tracing.h"
+#include "models/ops/tracing/tracing.h"
 
 namespace starling {
 

@@ -1,7 +1,8 @@
 #include "devices/strategies/families.h"
 
 #include "devices/api/delivery.h"
-#include "models/ops/halves.h"
+#include "models/ops/tracing/halves.h"
+#include "models/ops/tracing/low_rank.h"
 #include "models/spec/hidden_values.h"
 #include "sim/io/strings.h"
 
@@ -29,8 +30,12 @@ void require_untrained(const Settings& /*settings*/, const StrategyScope& scope)
         "model.init and model.pretrain");
 }
 
+void require_low_rank_pairs(const Settings& settings, const StrategyScope& scope) {
+  const LowRankPairs tried(scope.layout(), settings);
+}
+
 void require_a_cut(const Settings& settings, const StrategyScope& scope) {
-  const ModelHalves tried(scope.layout(), settings.text("cut"));
+  const ModelHalves tried(scope.layout(), settings);
 }
 
 StrategyRegistry builtin_strategies() {

@@ -27,4 +27,5 @@ def clipped_mean(
     vectors: list[starling.Weights], weights: list[float], bound: float = 1.0
 ) -> starling.Weights:
     """The mean, after each vector has been shortened to at most `bound`."""
-    return starling.mean([clip(vector, bound) for vector in vectors], weights)
+    clipped: list[starling.Weights] = [clip(vector, bound) for vector in vectors]
+    return starling.mean(clipped, weights)

@@ -58,6 +58,13 @@ def sample(name):
     return Path(os.environ["STARLING_SAMPLES"]) / name
 
 
+def packages():
+    """The folder with those of requirements.txt."""
+    if "STARLING_PACKAGES" not in os.environ:
+        pytest.skip("STARLING_PACKAGES does not name the folder that tools/python/packages prints")
+    return os.environ["STARLING_PACKAGES"]
+
+
 class Starling:
     """The program, in a folder of its own."""
 

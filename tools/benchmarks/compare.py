@@ -11,7 +11,16 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from timing import Contender, use_two_cores
-from workloads import CONFIGS, PYTHON_JOBS, WORKLOADS, run_folder, simulated_seconds, summary
+from workloads import (
+    CONFIGS,
+    METHODS,
+    PRETRAINED,
+    PYTHON_JOBS,
+    WORKLOADS,
+    run_folder,
+    simulated_seconds,
+    summary,
+)
 
 PEERS = Path(__file__).resolve().parent / "peers"
 ACCURACY_TOLERANCE = 0.03  # The peers draw other batches and, but for niid, other weights.
@@ -64,6 +73,8 @@ class Bench:
             return self.federated_peers(name)
         if name in ("dropout", "batchnorm", "transformer"):
             return self.loop("fedavg_pytorch.py", "--job", name)
+        if name in METHODS:
+            return self.loop("methods_pytorch.py", "--method", name)
         if name == "dp-sgd":
             return [Contender("Opacus, threads=2", self.isolated("dp_sgd_opacus.py"))]
         if name == "exported":
@@ -123,23 +134,33 @@ class Bench:
         )
         return agree(accuracies)
 
-    def race_from_python(self, name: str, repeats: int) -> bool:
-        """The same for a job of the package. Each side also times its one call, without imports."""
+    def sides_in_python(self, name: str, in_own_cache: list[str]) -> list[Contender]:
+        if name in PRETRAINED:
+            loop = [sys.executable, str(PEERS / "pretrained.py"), PRETRAINED[name]]
+            ours = [*in_own_cache, *loop, "--out", str(self.out)]
+            return [
+                Contender("new module", ours),
+                Contender("cached", ours),
+                Contender("PyTorch, threads=2", loop),
+            ]
         config, strategy = PYTHON_JOBS[name]
         subprocess.run([self.starling, "check", CONFIGS / config], check=True, capture_output=True)
         script = [sys.executable, str(PEERS / "from_python.py"), config, str(self.out)]
+        if strategy is None:
+            module = [*in_own_cache, *script, "--module", "fedavg"]
+            return [Contender("new module", module), Contender("cached", module), self.flower()]
+        written = Contender("written in Python", [*script, "--strategy", f"my-{strategy}"])
+        if strategy == "plain":
+            return [written, *self.loop("eager_pytorch.py")]
+        return [written, Contender("built in", [*script, "--strategy", strategy])]
+
+    def race_from_python(self, name: str, repeats: int) -> bool:
+        """The same for a job of the package. Each side also times its one call, without imports."""
         # A cache of its own shows what a module's first run takes, and leaves the user's alone.
-        cache = self.out.parent / "cache"
-        if strategy:
-            sides = [
-                Contender("written in Python", [*script, "--strategy", f"my-{strategy}"]),
-                Contender("built in", [*script, "--strategy", strategy]),
-            ]
-        else:
+        if not (cache := self.out.parent / "cache").exists():
             cache.mkdir()
             (cache / "data").symlink_to(Path(self.data).parent)
-            module = ["env", f"STARLING_CACHE={cache}", *script, "--module", "fedavg"]
-            sides = [Contender("new module", module), Contender("cached", module), self.flower()]
+        sides = self.sides_in_python(name, ["env", f"STARLING_CACHE={cache}"])
         calls: dict[str, list[float]] = {each.name: [] for each in sides}
         for _ in range(repeats):
             shutil.rmtree(cache / "modules", ignore_errors=True)
@@ -177,7 +198,7 @@ def main() -> None:
         "--peers-python", required=True, help="a Python with Flower, pfl and Opacus"
     )
     parser.add_argument("--repeats", type=int, default=3)
-    jobs = [*WORKLOADS, *PYTHON_JOBS]
+    jobs = [*WORKLOADS, *PYTHON_JOBS, *PRETRAINED]
     parser.add_argument("jobs", nargs="*", choices=jobs, help="default: all")
     arguments = parser.parse_args()
     use_two_cores()

@@ -10,7 +10,7 @@ from typing import Any
 
 import yaml
 from mpi_jobs import NOTE_PID, mpirun, signal_midway
-from published_data import write_all_of_fashion_mnist, write_pfedme_synthetic
+from published_data import all_images, fetched, write_all_for_training, write_pfedme_synthetic
 from workloads import CONFIGS
 
 SECONDS = {"crowd": 10, "asynchronous": 30, "families": 60}
@@ -38,6 +38,8 @@ def shortened(name: str) -> dict[str, Any]:
         train["steps"] = 2
     else:
         config["stop"] = {"time": f"{SECONDS.get(name, 600)}s"}
+    if name == "published/mcmahan":
+        config["data"]["name"] = "fashion-mnist"  # It has the same form, and is already at hand.
     if not sweep:
         config.pop("sweep", None)
     if "task" not in config and name != "published/accountants":
@@ -50,8 +52,9 @@ def write_inputs(name: str, starling: str, cache: Path, folder: Path) -> None:
         runpy.run_path(shutil.copy(CONFIGS / "exported/quantile.py", str(folder)))
     elif name == "published/pfedme":
         write_pfedme_synthetic(folder / "pfedme.npz")
-    elif name == "published/pfllib":
-        write_all_of_fashion_mnist(folder / "pfllib.npz", starling, cache)
+    elif name in ("published/pfllib", "published/fedvls"):
+        images = all_images(fetched("fashion-mnist", starling, cache))
+        write_all_for_training(folder / f"{Path(name).name}.npz", images)
 
 
 def tables_in(out: Path) -> dict[Path, bytes]:

@@ -61,6 +61,19 @@ def layers(*stack: str) -> str:
     return f"model={{name: layers, layers: [{', '.join(stack)}]}}"
 
 
+METHODS = "moon feddyn fedsam fedlc fedproto feddf fedmd ifca split-learning flexlora".split()  # noqa: SIM905
+
+
+def method(name: str) -> Workload:
+    if name == "flexlora":
+        return Workload(
+            "methods.yaml",
+            (EXPORTED, "strategy={name: flexlora, ranks: [2, 4, 8]}"),
+            exports="lora",
+        )
+    return Workload("methods.yaml", (f"strategy={name}",), 2 * 1000 * two_nn_flops(10))
+
+
 WORKLOADS = {
     "fedavg": Workload("fedavg.yaml", test_flops=21 * 10_000 * two_nn_flops(10)),
     "droppcl": droppcl(),
@@ -105,14 +118,18 @@ WORKLOADS = {
         2 * 256 * TRANSFORMER_FLOPS,
         "transformer",
     ),
+    **{name: method(name) for name in METHODS},
 }
 
 PYTHON_JOBS = {
     "python-module": ("fedavg.yaml", None),
     "python-fedprox": ("fedavg.yaml", "fedprox"),
     "python-gossip": ("crowd.yaml", "gossip"),
+    "python-moon": ("methods.yaml", "moon"),
+    "python-eager": ("fedavg.yaml", "plain"),
 }
 """Each has a config, and the strategy that it runs both as it is built in and as docs/python has it."""
+PRETRAINED = {"distilgpt2": "distilgpt2", "distilbert": "distilbert-base-uncased"}
 
 
 def summary(out: Path) -> dict[str, str]:

@@ -1,10 +1,14 @@
-"""Writes the data that two published tables need."""
+"""Writes the data that some published tables need."""
 
+import gzip
 import subprocess
 from pathlib import Path
 
 import numpy as np
 from numpy.typing import NDArray
+
+Images = tuple[NDArray[np.uint8], NDArray[np.uint8]]
+"""Pixels and labels."""
 
 
 def write_pfedme_synthetic(path: Path) -> None:
@@ -42,18 +46,38 @@ def write_pfedme_synthetic(path: Path) -> None:
     )
 
 
-def write_all_of_fashion_mnist(path: Path, starling: str, cache: Path) -> None:
-    """All 70,000 images are for training. A run needs a test set, so ten of them repeat there."""
+def fetched(name: str, starling: str, cache: Path) -> Path:
+    """The folder of a named data set."""
     config = Path(__file__).resolve().parents[2] / "configs" / "fedavg.yaml"
-    subprocess.run([starling, "check", config], check=True, stdout=subprocess.DEVNULL)
+    command = [starling, "check", str(config), "--set", f"data.name={name}"]
+    subprocess.run(command, check=True, stdout=subprocess.DEVNULL)
+    return cache / "data" / name
+
+
+def all_images(folder: Path) -> Images:
+    """The training and the test images of MNIST or Fashion-MNIST together."""
+
+    def content(name: str) -> bytes:
+        plain, packed = folder / name, folder / f"{name}.gz"
+        return plain.read_bytes() if plain.exists() else gzip.decompress(packed.read_bytes())
 
     def read(kind: str, header_bytes: int) -> NDArray[np.uint8]:
-        files = [
-            cache / "data" / "fashion-mnist" / f"{split}-{kind}-ubyte"
-            for split in ("train", "t10k")
-        ]
-        return np.concatenate([np.fromfile(file, np.uint8, offset=header_bytes) for file in files])
+        files = [content(f"{split}-{kind}-ubyte") for split in ("train", "t10k")]
+        return np.concatenate(
+            [np.frombuffer(file, np.uint8, offset=header_bytes) for file in files]
+        )
 
-    images, labels = read("images-idx3", 16).reshape(-1, 28, 28), read("labels-idx1", 8)
-    firsts = np.unique(labels, return_index=True)[1]
-    np.savez(path, x_train=images, y_train=labels, x_test=images[firsts], y_test=labels[firsts])
+    return read("images-idx3", 16).reshape(-1, 28, 28), read("labels-idx1", 8)
+
+
+def write_all_for_training(path: Path, images: Images) -> None:
+    """A run needs a test set, so ten of them repeat there."""
+    x, y = images
+    firsts = np.unique(y, return_index=True)[1]
+    np.savez(path, x_train=x, y_train=y, x_test=x[firsts], y_test=y[firsts])
+
+
+def write_a_quarter_for_tests(path: Path, images: Images) -> None:
+    x, y = images
+    test, train = np.split(np.random.RandomState(0).permutation(len(y)), [len(y) // 4])
+    np.savez(path, x_train=x[train], y_train=y[train], x_test=x[test], y_test=y[test])

@@ -1,5 +1,7 @@
 """Published figures, and how a study's results are shown beside them. docs/validation.md cites them."""
 
+import itertools
+import math
 import statistics
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -77,6 +79,23 @@ PFLLIB = [
     Cell("`fedrep`", 5, 97.56, None, PERSONAL),
 ]
 DP_SGD = [Cell("DP-SGD", 0, 86.0, 1, "accuracy")]
+FEDVLS = [
+    Cell("Dirichlet 0.5, `fedavg`", 0, 98.96, 1.5),
+    Cell("Dirichlet 0.5, `moon`", 1, 99.18, 1.5),
+    Cell("Dirichlet 0.5, `fedlc`", 2, 98.97, 1.5),
+    Cell("Dirichlet 0.5, `fedsam`", 3, 99.21, 1.5),
+    Cell("Dirichlet 0.1, `fedavg`", 4, 96.69, 3),
+    Cell("Dirichlet 0.1, `moon`", 5, 96.94, 3),
+    Cell("Dirichlet 0.1, `fedlc`", 6, 95.59, 3),
+    Cell("Dirichlet 0.1, `fedsam`", 7, 97.24, 3),
+]
+# Rounds to 97%. Each has as many settings of mcmahan.yaml as its grid has rates.
+MCMAHAN = {
+    "IID, batches of 10": 87,
+    "IID, full batches": 1474,
+    "Two shards, batches of 10": 664,
+    "Two shards, full batches": 1796,
+}
 
 
 def show_cells(cells: Sequence[Cell], settings: list[Runs]) -> list[bool]:
@@ -91,6 +110,28 @@ def show_cells(cells: Sequence[Cell], settings: list[Runs]) -> list[bool]:
         verdict = "" if cell.band is None else f"{'yes' if verdicts[-1] else 'NO'} ({cell.band})"
         print(
             f"| {cell.name} | {ours:.2f}{spread} | {cell.published} | {runs[0]['rounds']} | {len(runs)} | {verdict} |"
+        )
+    return verdicts
+
+
+def _rounds_to_97(runs: Runs) -> float:
+    if all(run["status"] == "ok" and float(run["accuracy"]) >= 0.97 for run in runs):
+        return statistics.mean(int(run["rounds"]) for run in runs)
+    return math.inf
+
+
+def show_mcmahan(settings: list[Runs]) -> list[bool]:
+    print(
+        "| Cell | At each rate | Best | Published | Within a factor of two |\n" + "|---" * 5 + "|"
+    )
+    verdicts = []
+    grids = itertools.batched(settings, len(settings) // len(MCMAHAN), strict=True)
+    for (name, published), grid in zip(MCMAHAN.items(), grids, strict=True):
+        rounds = [_rounds_to_97(runs) for runs in grid]
+        verdicts.append(published / 2 <= min(rounds) <= published * 2)
+        each = ", ".join(f"{count:.0f}".replace("inf", "never") for count in rounds)
+        print(
+            f"| {name} | {each} | {min(rounds):.0f} | {published} | {'yes' if verdicts[-1] else 'NO'} |"
         )
     return verdicts
 

@@ -22,19 +22,28 @@ TABLES: dict[str, tuple[str, Callable[[list[tables.Runs]], list[bool]]]] = {
     "pfedme": ("published/pfedme", partial(tables.show_cells, tables.PFEDME)),
     "pfllib": ("published/pfllib", partial(tables.show_cells, tables.PFLLIB)),
     "dp-sgd": ("published/dp-sgd", partial(tables.show_cells, tables.DP_SGD)),
+    "fedvls": ("published/fedvls", partial(tables.show_cells, tables.FEDVLS)),
+    "mcmahan": ("published/mcmahan", tables.show_mcmahan),
 }
 
 
 def made_data(arguments: argparse.Namespace, out: Path) -> list[str]:
     """Writes the table's data beside its results, if it has its own, and gives the setting for it."""
-    if arguments.table not in ("pfedme", "pfllib"):
-        return []
+    if arguments.table not in ("pfedme", "pfllib", "fedvls"):
+        return [f"data.path='{arguments.data}'"] if arguments.data else []
     path = out.resolve().with_name(f"{out.resolve().name}-data.npz")
     path.parent.mkdir(parents=True, exist_ok=True)
+
+    def images(name: str) -> published_data.Images:
+        folder = arguments.data or published_data.fetched(name, arguments.starling, arguments.cache)
+        return published_data.all_images(folder)
+
     if arguments.table == "pfedme":
         published_data.write_pfedme_synthetic(path)
+    elif arguments.table == "pfllib":
+        published_data.write_all_for_training(path, images("fashion-mnist"))
     else:
-        published_data.write_all_of_fashion_mnist(path, arguments.starling, arguments.cache)
+        published_data.write_a_quarter_for_tests(path, images("mnist"))
     return [f"data.path='{path}'"]
 
 
@@ -64,6 +73,11 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument("table", choices=TABLES)
     parser.add_argument("out", nargs="?", help="finished runs in it are kept")
     parser.add_argument("--seeds", type=int, help="run this many, from 0")
+    parser.add_argument(
+        "--data",
+        type=lambda name: Path(name).resolve(),
+        help="a folder with your own copy of its IDX files",
+    )
     length = parser.add_mutually_exclusive_group()
     length.add_argument("--rounds", type=int, help="cut the runs short")
     length.add_argument("--minutes", type=float, help="add as many rounds as this time allows")

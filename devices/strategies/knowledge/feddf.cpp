@@ -24,17 +24,15 @@ struct FedDfServer final : SynchronousServer {
     const Weights& change = result.change.numbers;
     const Weights& start = models[change.size] = model_for(client);
     teachers.push_back(add_change(start, change));
-    changes.try_emplace(change.size, choices().aggregator)
-        .first->second.add(change, result.examples);
+    changes.try_emplace(change.size, changes_).first->second.add(change, result.examples);
   }
   Task<> conclude_round() override {
     std::vector<Tensor> logits;
     for (const Weights& teacher : std::exchange(teachers, {}))
       logits.push_back(co_await outputs(teacher, public_examples()));
     for (auto& [size, own] : std::exchange(changes, {})) {
-      const LocalTrainingOptions options{.extra_l2 = -train_settings().l2,
-                                         .objective = objective_of(distilled, mean(logits)),
-                                         .examples = public_examples()};
+      LocalTrainingOptions options{.extra_l2 = -train_settings().l2, .examples = public_examples()};
+      options.objective = objective_of(distilled, mean(logits));
       Optimizer adam(UpdateRule::adam(settings().number("server_lr")));
       const Weights average = add_change(models.at(size), own.take().value());
       models[size] = co_await train(average, adam, settings().integer("server_steps"), options);
@@ -51,14 +49,12 @@ void add_feddf(StrategyRegistry& registry) {
   Strategy strategy = synchronous_strategy<FedDfServer>(
       {.has_several_models = true, .takes_any_architecture = true});
   strategy.needs_public_examples = strategy.needs_logits = true;
-  const Schema own{
-      {"server_steps", Type::kInteger, "100", "Of distillation, in each round.", kCount},
-      {"server_lr", Type::kNumber, "0.001", "Adam's rate in those.", kPositive}};
-  registry.add({"feddf", "fedavg, whose server then distils its clients' models on data.public.",
-                "Lin, Kong, Stich and Jaggi, Ensemble distillation for robust model fusion in "
-                "federated learning, NeurIPS 2020",
-                SynchronousServer::parameters() + own},
-               strategy);
+  const Schema own{{"server_steps", Type::kInteger, "100", "Of each round's distillation.", kCount},
+                   {"server_lr", Type::kNumber, "0.001", "Adam's rate in those.", kPositive}};
+  const char* summary = "fedavg, whose server then distils its clients' models on data.public.";
+  const char* paper =
+      "Lin et al., Ensemble distillation for robust model fusion in federated learning, 2020";
+  registry.add({"feddf", summary, paper, SynchronousServer::parameters() + own}, strategy);
 }
 
 }  // namespace starling

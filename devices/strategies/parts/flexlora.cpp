@@ -48,9 +48,7 @@ void add_flexlora(StrategyRegistry& registry) {
   Strategy strategy = synchronous_strategy<FlexLoraServer, FlexLoraClient>(
       {.needs_mean = true, .sends_model = false});
   strategy.is_evaluated = strategy.may_keep_optimizer = false;
-  strategy.check = [](const Settings& given, const StrategyScope& scope) {
-    const LowRankPairs tried(scope.layout(), given);
-  };
+  strategy.check = require_low_rank_pairs;
   registry.add(
       {"flexlora", "LoRA at mixed ranks: the server averages the products, and cuts them by SVD.",
        "Bai et al., Federated fine-tuning of large language models under heterogeneous "

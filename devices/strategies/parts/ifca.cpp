@@ -3,8 +3,7 @@
 namespace starling {
 namespace {
 
-/// It trains the model j = argmin F(w_j) of all that it got, where F is its loss on all its
-/// examples.
+/// Of the models that it gets, it trains j = argmin F(w_j), where F is its loss on its examples.
 struct IfcaClient final : FederatedClient {
   using FederatedClient::FederatedClient;
   Task<LocalOutcome> train_locally(LocalRound round, Optimizer fresh) override {
@@ -26,9 +25,7 @@ struct IfcaServer final : SynchronousServer {
       models.push_back(shuffled(model_, draw_key("clusters")));
     changes.resize(models.size(), changes_);
   }
-  Weights model_for(DeviceId client) const override {
-    return models[clusters.contains(client) ? clusters.at(client) : 0];
-  }
+  Weights model_for(DeviceId client) const override { return models[clusters[client]]; }
   void invite(const std::vector<DeviceId>& clients, TrainingRequest request) override {
     for (const Weights& other : std::span(models).subspan(1)) request.extras.push_back({other});
     SynchronousServer::invite(clients, request);
@@ -45,7 +42,7 @@ struct IfcaServer final : SynchronousServer {
   }
   std::vector<Weights> models{model_};
   std::vector<Aggregator> changes;
-  std::map<DeviceId, std::size_t> clusters;
+  mutable std::map<DeviceId, std::size_t> clusters;  ///< A client starts in the first.
 };
 
 }  // namespace
@@ -54,12 +51,10 @@ void add_ifca(StrategyRegistry& registry) {
   Strategy strategy = synchronous_strategy<IfcaServer, IfcaClient>({.has_several_models = true});
   strategy.reads_values = [](const Settings&) { return true; };
   strategy.check = require_untrained;
-  registry.add(
-      {"ifca", "The server keeps several models, and each client trains its best one.",
-       "Ghosh et al., An efficient framework for clustered federated learning, NeurIPS 2020",
-       SynchronousServer::parameters() +
-           Schema{{"clusters", Type::kInteger, "2", "The models.", from_to(1, 250)}}},
-      strategy);
+  const Schema own{{"clusters", Type::kInteger, "2", "The number of models.", from_to(1, 250)}};
+  const char* summary = "The server keeps several models, and each client trains its best one.";
+  const char* paper = "Ghosh et al., An efficient framework for clustered federated learning, 2020";
+  registry.add({"ifca", summary, paper, SynchronousServer::parameters() + own}, strategy);
 }
 
 }  // namespace starling

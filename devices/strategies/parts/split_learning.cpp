@@ -11,9 +11,8 @@ struct SplitClient final : FederatedClient {
     Weights model = halves.with_body(model_, round.request.tensors.at(0));
     for (std::int64_t step = 0; step < round.steps; ++step, count_steps(1)) {
       const Batch batch = next_batch();
-      const AtTheCut up{co_await compute(model, batch, halves.to_the_cut(), true),
-                        batch.step.first};
-      const std::optional<AtTheCut> down = co_await round.server->ask<AtTheCut>(up);
+      const std::vector<Tensor> up = co_await compute(model, batch, halves.to_the_cut(), true);
+      const auto down = co_await round.server->ask<AtTheCut>(AtTheCut{up, batch.step.first});
       if (!down) break;
       const GradientOptions back{halves.body_loss(down->tensors.at(0)), true, true};
       const Gradients made = co_await differentiate(model, batch, back);
@@ -21,7 +20,7 @@ struct SplitClient final : FederatedClient {
     }
     co_return LocalOutcome{.trained = model, .tensors = {halves.body_of(model)}};
   }
-  ModelHalves halves{layout(), settings().text("cut")};
+  ModelHalves halves{layout(), settings()};
   Optimizer kept{train_settings().rule};
 };
 
@@ -29,13 +28,12 @@ struct SplitClient final : FederatedClient {
 struct SplitServer final : Server {
   using Server::Server;
   Task<> run() override {
-    for (;; co_await finish_round()) {
+    for (;; co_await finish_round())
       for (const DeviceId client : co_await choose_clients(pool().size())) {
         const TrainingRequest turn{.round = round(), .tensors = {halves.body_of(model_)}};
         for (const auto& [id, result] : co_await pool().poll<TrainingResult>({client}, turn))
           model_ = halves.with_body(model_, result.tensors.at(0));
       }
-    }
   }
   Task<std::optional<Message>> serve(Contact /*contact*/, Message request) override {
     const AtTheCut up = request.expect<AtTheCut>();
@@ -44,7 +42,7 @@ struct SplitServer final : Server {
     model_ = halves.with_body(optimizer_.in_round(round()).apply(model_, made.of_model), model_);
     co_return pack(AtTheCut{made.of_tensors});
   }
-  ModelHalves halves{layout(), settings().text("cut")};
+  ModelHalves halves{layout(), settings()};
 };
 
 }  // namespace
@@ -53,13 +51,10 @@ void add_split_learning(StrategyRegistry& registry) {
   Strategy strategy = looping_strategy<SplitServer, SplitClient>({.sends_model = false});
   strategy.check = require_a_cut;
   strategy.exposes_examples = [](const Settings&) { return "it sends activations and labels"; };
-  registry.add(
-      {"split-learning",
-       "Clients in turn run a model's first layers, and the server the rest.",
-       "Gupta and Raskar, Distributed learning of deep neural network over multiple agents, 2018",
-       {{"cut", Type::kText, kUnset,
-         "The last layer that clients run; by default, the first that trains."}}},
-      strategy);
+  const char* summary = "Clients in turn run a model's first layers, and the server the rest.";
+  const char* paper =
+      "Gupta and Raskar, Distributed learning of deep neural network over multiple agents, 2018";
+  registry.add({"split-learning", summary, paper, ModelHalves::parameters()}, strategy);
 }
 
 }  // namespace starling

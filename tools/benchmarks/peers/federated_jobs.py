@@ -6,6 +6,7 @@ is reused for all clients, images are channels-last, and an update is one multi-
 
 import argparse
 import csv
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
@@ -62,6 +63,8 @@ JOBS = {
         tested_per_label=100,
         evaluates_each_round=False,
     ),
+    "methods": Job("2nn", 20, 10, 10, 32, 0.05, examples_each=1000, tested_per_label=100),
+    "lora": Job("lora", 20, 10, 10, 32, 0.05, examples_each=1000, tested_per_label=100),
     "transformer": Job(
         "transformer",
         10,
@@ -111,10 +114,24 @@ def convolutions(model: str) -> list[nn.Module]:
     ]
 
 
+class Adapted(nn.Module):
+    """A frozen dense layer with LoRA's two matrices beside it."""
+
+    def __init__(self, inputs: int, outputs: int, rank: int) -> None:
+        super().__init__()
+        self.base = nn.Linear(inputs, outputs).requires_grad_(False)
+        self.lora_A, self.lora_B = nn.Linear(inputs, rank, False), nn.Linear(rank, outputs, False)
+
+    def forward(self, x: Tensor) -> Tensor:
+        return torch.add(self.base(x), self.lora_B(self.lora_A(x)))
+
+
 def make_model(job: Job) -> nn.Module:
     torch.manual_seed(0)
     if job.model == "transformer":
         return Decoder()
+    if job.model == "lora":
+        return nn.Sequential(Adapted(784, 200, 8), nn.ReLU(), nn.Linear(200, 10))
     if job.model in ("2nn", "dropout"):
         dropout = [nn.Dropout(0.2)] if job.model == "dropout" else []
         return nn.Sequential(
@@ -215,13 +232,19 @@ def train_client(job: Job, model: nn.Module, data: Data, client: int) -> None:
                 torch._foreach_add_(parameters, change, alpha=-job.lr)
 
 
-def train_round(job: Job, model: nn.Module, data: Data, clients: list[int]) -> None:
+def train_round(
+    job: Job,
+    model: nn.Module,
+    data: Data,
+    clients: list[int],
+    train: Callable[[Job, nn.Module, Data, int], None] = train_client,
+) -> None:
     weights = [each for each in model.state_dict().values() if each.is_floating_point()]
     server = [weight.clone() for weight in weights]
     mean = [torch.zeros_like(weight) for weight in weights]
     examples = sum(len(data.shards[client]) for client in clients)
     for client in clients:
         torch._foreach_copy_(weights, server)
-        train_client(job, model, data, client)
+        train(job, model, data, client)
         torch._foreach_add_(mean, weights, alpha=len(data.shards[client]) / examples)
     torch._foreach_copy_(weights, mean)

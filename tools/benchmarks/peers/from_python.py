@@ -25,7 +25,7 @@ def main() -> None:
     if given.module:
         changes["model"] = make_model(JOBS[given.module])
     if given.strategy:
-        changes["strategy.name"] = given.strategy
+        changes["strategy" if given.config == "methods.yaml" else "strategy.name"] = given.strategy
         runpy.run_path(str(ROOT / f"docs/python/{given.strategy.removeprefix('my-')}.py"))
 
     config = ROOT / "configs" / given.config

@@ -2,7 +2,7 @@
 
 #include <nanobind/nanobind.h>
 
-#include "models/ops/tracing.h"
+#include "models/ops/tracing/tracing.h"
 
 namespace starling::python {
 

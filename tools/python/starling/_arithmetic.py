@@ -2,17 +2,19 @@
 
 import math
 from collections.abc import Iterable
-from typing import Any, TypeVar
+from typing import Any, overload
 
 import torch
 
 from . import _core
 from ._core import Number, Tensor, Weights
 
-Numbers = TypeVar("Numbers", Weights, Tensor)
 
-
-def mean(vectors: Iterable[Numbers], weights: Iterable[float] | None = None) -> Numbers:
+@overload
+def mean(vectors: Iterable[Weights], weights: Iterable[float] | None = None) -> Weights: ...
+@overload
+def mean(vectors: Iterable[Tensor], weights: Iterable[float] | None = None) -> Tensor: ...
+def mean(vectors: Iterable[Any], weights: Iterable[float] | None = None) -> Weights | Tensor:
     """The mean of some models, changes or tensors, in proportion to `weights` if those are given."""
     items = list(vectors)
     shares = [1.0] * len(items) if weights is None else [float(weight) for weight in weights]

@@ -10,11 +10,19 @@ from urllib.parse import quote
 import numpy as np
 
 from ._errors import ConfigError
-from ._examples import Arrays, Table, is_array, is_pair, is_tokenized, listed, read_examples
+from ._examples import (
+    Arrays,
+    Redrawn,
+    Table,
+    is_array,
+    is_pair,
+    is_tokenized,
+    listed,
+    read_examples,
+)
 from ._export import _generators, _hugging_face
 from ._large_arrays import npy_file
 from ._padding import pad_all
-from ._redrawing import Redrawn
 
 SETS = ("train", "test", "validation", "public", "server")
 """The keys of data that may hold examples, as each of data.tests may."""

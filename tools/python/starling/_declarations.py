@@ -11,7 +11,7 @@ from typing import Any, TypeVar, get_type_hints
 from . import _core, _eager_client
 from ._code import _class_state
 from ._code._fingerprint import Fingerprint, fingerprint
-from ._devices import Device, Participant
+from ._devices import Device, Learner, Participant
 from ._eager_client import EagerClient
 from ._errors import ConfigError
 from ._federated import Client, Selector, Server, SynchronousServer
@@ -58,7 +58,9 @@ class _Part:
             if name not in given
         }
         self.parameters = parameters_from(kind.__name__, annotated)
-        if taken := [each.name for each in self.parameters if hasattr(base, each.name)]:
+        # Only the strategy itself calls a Learner's methods, so it may give up one, such as loss.
+        names = [each.name for each in self.parameters if each.name not in vars(Learner)]
+        if taken := [name for name in names if hasattr(base, name)]:
             raise TypeError(
                 f"{kind.__name__}.{taken[0]} would hide that of starling.{base.__name__}"
             )

@@ -1,21 +1,23 @@
 """What every device can do, and devices that act at contacts."""
 
+import functools
 import math
 import random
-from collections.abc import Awaitable
+from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any, TypeVar, overload
 
 import numpy as np
 import torch
 
-from . import _core, _training, _waiting
+from . import _core, _waiting
 from ._core import Minibatch, Number, Tensor, Weights
-from ._losses import objective
+from ._losses import BoundLoss, Loss, objective
 from ._messages import decode, encode
-from ._training import AnyLoss, Transform
+from ._ops import Op
 
+Transform = Callable[..., Any]
+AnyLoss = BoundLoss | Loss
 Offer = TypeVar("Offer")
 
 
@@ -126,17 +128,17 @@ class Participant:
     def model(self, model: Weights) -> None:
         _core.set_model(self._actor, model)
 
-    @cached_property
+    @functools.cached_property
     def profile(self) -> Profile:
         """Its own examples, size and speed."""
         return Profile(*_core.profile(self._actor))
 
-    @cached_property
+    @functools.cached_property
     def tensors(self) -> dict[str, slice]:
         """Where each named tensor of the model lies in the flat tensor that an op gets."""
         return {name: slice(at, at + count) for name, at, count in _core.tensors(self._actor)}
 
-    @cached_property
+    @functools.cached_property
     def random(self) -> random.Random:
         """Its own stream from the run's seed. Draw from no other, or runs will not repeat."""
         return random.Random(_core.draw_key(self._actor))
@@ -162,7 +164,7 @@ class Participant:
             return (
                 numbers.view(handle.shape).long() if handle.is_whole else numbers.view(handle.shape)
             )
-        parts = numbers.split([math.prod(shape) for _, shape, _ in blocks])
+        parts = torch.split(numbers, [math.prod(shape) for _, shape, _ in blocks])
         return {
             name: part.view(shape) for (name, shape, _), part in zip(blocks, parts, strict=True)
         }
@@ -179,6 +181,34 @@ class Participant:
         """Lets virtual time pass."""
         _core.pause(self._actor, seconds)
         return _waiting.outcome()
+
+
+def require_one_length(steps: int | None, epochs: int | None) -> None:
+    if steps is not None and epochs is not None:
+        raise ValueError("give steps or epochs, not both")
+
+
+def _hook(transform: Transform | None, model: Weights) -> Any:
+    if transform is None:
+        return None
+    named: dict[str, Any] = {}
+    if isinstance(transform, functools.partial) and not transform.args:
+        named, transform = transform.keywords, transform.func
+    if not isinstance(transform, Op):
+        raise TypeError("transform must be an op, or a functools.partial of one with named values")
+    return transform._as_transform(model, named)
+
+
+def training_options(
+    model: Weights,
+    gain: float,
+    l2: float,
+    offset: Weights | None,
+    transform: Transform | None,
+    loss: AnyLoss | None,
+    public: bool,
+) -> tuple[Any, ...]:
+    return gain, l2, offset, _hook(transform, model), objective(loss, model), public
 
 
 class Learner(Participant):
@@ -208,10 +238,10 @@ class Learner(Participant):
             loss: A function with `@starling.loss`, in place of the task's loss.
             public: Trains on `data.public` in place of its own examples.
         """
-        _training.require_one_length(steps, epochs)
+        require_one_length(steps, epochs)
         if steps is None:
             steps = _core.steps_in(self._actor, epochs, public)
-        given = _training.options(self.model, gain, l2, offset, transform, loss, public)
+        given = training_options(self.model, gain, l2, offset, transform, loss, public)
         _core.train(self._actor, steps, given)
         return _waiting.outcome()
 

@@ -1,9 +1,10 @@
 """Reads one set of examples, in whatever form PyTorch, NumPy, pandas or Hugging Face has it."""
 
+import bisect
 import sys
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from itertools import islice
+from itertools import accumulate, islice
 from numbers import Number
 from typing import TYPE_CHECKING, Any
 
@@ -11,7 +12,7 @@ import numpy as np
 import torch
 from torch.utils.data import DataLoader, IterableDataset, TensorDataset
 
-from ._errors import ConfigError
+from ._errors import ConfigError, record
 from ._export import _generators, _hugging_face
 from ._large_arrays import kept_rows, stacked
 
@@ -331,3 +332,38 @@ def _table_of_records(given: Any, rows: Sequence[Any], label: Any, indicators: A
     columns = [f"{label}={name}" for name in _hugging_face.class_names(given, label, in_lists=True)]
     targets = pd.DataFrame(indicators, columns=columns)
     return Table(pd.concat([frame.drop(columns=label), targets], axis=1), columns)
+
+
+class Redrawn:
+    """Reads a Dataset with a random transform again for every minibatch, as a DataLoader would.
+
+    Its rows are in the order in which the engine has read them.
+    """
+
+    def __init__(self, parts: Sequence[Arrays], has_channels_last: bool) -> None:
+        self._parts, self._has_channels_last = parts, has_channels_last
+        self._starts = [0, *accumulate(len(part.y) for part in parts)]
+        self.rows = self._starts[-1]
+
+    def draw(self, rows: Sequence[int], key: int) -> Any:
+        """It gives the words for an exception in place of raising it."""
+        try:
+            with _generators.seeded(key):
+                drawn = np.stack([self._row(row) for row in rows])
+        except Exception as error:
+            return record(error)
+        return np.ascontiguousarray(
+            np.moveaxis(drawn, 3, 1) if self._has_channels_last else drawn, np.float32
+        )
+
+    def _row(self, row: int) -> Any:
+        owner = bisect.bisect(self._starts, row) - 1
+        part, index = self._parts[owner], row - self._starts[owner]
+        if part.read_again is None:
+            return part.x[index]
+        x, y = part.read_again(index)
+        if x.shape != part.x.shape[1:] or not np.array_equal(y, part.y[index]):
+            raise ValueError(
+                f"example {index} has another shape or target than when it was first read"
+            )
+        return x

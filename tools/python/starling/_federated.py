@@ -5,12 +5,19 @@ from collections.abc import Awaitable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from . import _core, _training, _waiting
+from . import _core, _waiting
 from ._arithmetic import add_change, mean
 from ._core import Tensor, Weights
-from ._devices import Learner, Peer, Profile
+from ._devices import (
+    AnyLoss,
+    Learner,
+    Peer,
+    Profile,
+    Transform,
+    require_one_length,
+    training_options,
+)
 from ._messages import Update, decode, encode
-from ._training import AnyLoss, Transform
 
 
 @dataclass(frozen=True)
@@ -55,7 +62,7 @@ class LocalRound:
         By default it trains the server's model for the round's steps. The other arguments are those
         of `Device.train`.
         """
-        _training.require_one_length(steps, epochs)
+        require_one_length(steps, epochs)
         if steps is None:
             steps = (
                 _core.steps_in(self._actor, epochs, public)
@@ -63,7 +70,7 @@ class LocalRound:
                 else self.steps
             )
         start = self.model if model is None else model
-        given = _training.options(start, gain, l2, offset, transform, loss, public)
+        given = training_options(start, gain, l2, offset, transform, loss, public)
         _core.train_in_round(self._call, start, steps, given)
         return _waiting.outcome()
 

@@ -25,7 +25,7 @@ def columns_in(x: torch.Tensor, columns: Sequence[Column]) -> dict[str, torch.Te
     if x.ndim == 3:
         parts: Sequence[torch.Tensor] = x.unbind(1)
     else:
-        flat = x.split([math.prod(shape) for _, shape, _ in columns], 1)
+        flat = torch.split(x, [math.prod(shape) for _, shape, _ in columns], 1)
         parts = [
             each.reshape(-1, *shape) for each, (_, shape, _) in zip(flat, columns, strict=True)
         ]

@@ -47,7 +47,7 @@ class Traced:
     """A user's function, with a graph for each kind of arguments that it has been given."""
 
     def __init__(self, function: Callable[..., Any], noun: str) -> None:
-        functools.update_wrapper(self, function)
+        functools.update_wrapper(self, function)  # type: ignore[arg-type]
         self.function = function
         self._title = f"the {noun} {getattr(function, '__name__', type(function).__name__)}"
 

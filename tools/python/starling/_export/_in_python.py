@@ -10,7 +10,7 @@ import torch
 
 from .. import _errors
 from . import _generators
-from ._fixed_draws import FixedDraws
+from ._generators import FixedDraws
 
 Tensors = Sequence[torch.Tensor]
 Outline = list[tuple[list[int], torch.dtype]]
@@ -118,7 +118,7 @@ def _call(tensors: Tensors, buffers: Tensors, call: str, why: str, key: int) -> 
             for shape, dtype in callee.outline
         ]
     if torch.is_grad_enabled():
-        return list(_Pass.apply(callee, buffers, key, *tensors))  # type: ignore[no-untyped-call]
+        return list(_Pass.apply(callee, buffers, key, *tensors))
     with _turn(key):
         return list(callee.prepare(tensors, buffers)())
 

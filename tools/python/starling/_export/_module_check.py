@@ -11,7 +11,7 @@ import torch
 from .. import _core
 from . import _generators, _in_python
 from ._exporting import Batch, Members
-from ._fixed_draws import FixedDraws
+from ._generators import FixedDraws
 from ._module_copy import are_equal, gradients_of, restore, saved_tensors, snapshot_of
 from ._module_inputs import rows_of
 from ._module_outputs import tensors_in

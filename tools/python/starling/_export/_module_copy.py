@@ -127,7 +127,7 @@ def restore(module: torch.nn.Module, snapshot: dict[str, torch.Tensor]) -> None:
             each.detach().copy_(snapshot[name])
 
 
-def gradients_of(loss: torch.Tensor, leaves: list[torch.Tensor]) -> list[torch.Tensor | None]:
+def gradients_of(loss: torch.Tensor, leaves: Sequence[torch.Tensor]) -> list[torch.Tensor | None]:
     """It takes backward(), since torch.autograd.grad fails on re-entrant checkpoints."""
     loss.backward()  # type: ignore[no-untyped-call]
     gradients = [each.grad for each in leaves]

@@ -13,7 +13,7 @@ from ._module_copy import Memo, copy_of, saved_tensors
 
 makers: dict[str, Callable[[], torch.nn.Module]] = {}
 """Each gives a new copy of a module of this call, and is listed under the digest of its graph."""
-_templates: dict[Hashable, "Template"] = {}
+_templates: dict[tuple[Hashable, ...], "Template"] = {}
 
 
 def forget_all() -> None:
@@ -91,7 +91,7 @@ class Template:
         }
 
     def with_weights(self, weights: torch.Tensor) -> torch.nn.Module:
-        parts = weights.split([math.prod(shape) for _, shape, _ in self._blocks])
+        parts = torch.split(weights, [math.prod(shape) for _, shape, _ in self._blocks])
         memo: Memo = {
             id(each): torch.nn.Parameter(each.detach(), False) for each in self._frozen.values()
         }

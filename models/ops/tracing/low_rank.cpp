@@ -1,6 +1,6 @@
-#include "models/ops/low_rank.h"
+#include "models/ops/tracing/low_rank.h"
 
-#include "models/ops/tracing.h"
+#include "models/ops/tracing/tracing.h"
 #include "sim/io/strings.h"
 
 namespace starling {

@@ -11,6 +11,7 @@ from unittest.mock import MagicMock, patch
 import baseline_loops as loops
 import pytest
 import torch
+from conftest import packages
 
 UNUSED = (
     "cerberus clearml clearml.task datasets diskcache hydra omegaconf omegaconf.dictconfig omegaconf.listconfig "
@@ -23,15 +24,13 @@ UNUSED = (
 
 def run(name, keys, clients, rounds, epochs):
     """Gives the server's model and the clients'."""
-    if "STARLING_FLUKE" not in os.environ:
-        pytest.skip("STARLING_FLUKE does not name a folder with fluke")
     start = loops.network()
     stand_ins = {
         each: MagicMock(DictConfig=dict, ListConfig=list, Metric=object) for each in UNUSED.split()
     }
     with (
         patch.dict(sys.modules, stand_ins),
-        patch.object(sys, "path", [os.environ["STARLING_FLUKE"], *sys.path]),
+        patch.object(sys, "path", [packages(), *sys.path]),
     ):
         method = importlib.import_module(f"fluke.algorithms.{name}")
         if name == "fedsam":

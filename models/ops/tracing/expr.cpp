@@ -1,9 +1,9 @@
-#include "models/ops/expr.h"
+#include "models/ops/tracing/expr.h"
 
 #include <numeric>
 #include <ranges>
 
-#include "models/ops/tracer.h"
+#include "models/ops/tracing/tracer.h"
 #include "sim/io/strings.h"
 
 namespace starling {

@@ -1,6 +1,6 @@
-#include "models/ops/halves.h"
+#include "models/ops/tracing/halves.h"
 
-#include "models/ops/tracing.h"
+#include "models/ops/tracing/tracing.h"
 
 namespace starling {
 namespace {
@@ -22,8 +22,14 @@ Expr loss_of_body(ModelExpr model, const BatchExpr& batch, const std::string& cu
 
 }  // namespace
 
-ModelHalves::ModelHalves(const Layout& layout, const std::string& cut)
-    : cut_(cut.empty() ? first_cut(layout) : cut), body_(tensors_before(layout, cut_)) {
+Schema ModelHalves::parameters() {
+  return {{"cut", Type::kText, kUnset,
+           "The last layer that clients run; by default, the first that trains."}};
+}
+
+ModelHalves::ModelHalves(const Layout& layout, const Settings& settings)
+    : cut_(settings.has("cut") ? settings.text("cut") : first_cut(layout)),
+      body_(tensors_before(layout, cut_)) {
   if (layout.graph->inputs.size() > 1)
     throw std::invalid_argument("a module that computes its own loss cannot be cut");
 }

@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "models/ops/functions.h"
-#include "models/ops/tracer.h"
+#include "models/ops/tracing/tracer.h"
 
 namespace starling {
 

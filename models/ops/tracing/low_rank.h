@@ -16,7 +16,7 @@ class LowRankPairs {
     ParameterSet a, b;
   };
 
-  /// The keys `factors` and `ranks`.
+  /// The keys `ranks`, `factor_a` and `factor_b`.
   static Schema parameters();
   /// A model that has no pair, or one whose shapes do not fit, is a std::invalid_argument.
   LowRankPairs(const Layout& layout, const Settings& settings);

@@ -5,15 +5,17 @@
 #include <vector>
 
 #include "models/ops/training.h"
+#include "sim/settings/settings.h"
 
 namespace starling {
 
 /// A model that is cut in two, so that one device can run its body and another its head.
 class ModelHalves {
  public:
-  /// `cut` is a place as in models/spec/hidden_values.h. If it is empty, the body has the first
-  /// layer that trains. A model that cannot be cut there is a std::invalid_argument.
-  ModelHalves(const Layout& layout, const std::string& cut);
+  /// The key `cut`, which names a place as in models/spec/hidden_values.h.
+  static Schema parameters();
+  /// A model that cannot be cut there is a std::invalid_argument.
+  ModelHalves(const Layout& layout, const Settings& settings);
 
   /// The body's tensors, which no codec then takes.
   Tensor body_of(const Weights& model) const { return exact(part_of(model, body_)); }

@@ -1,4 +1,4 @@
-#include "models/ops/tracing.h"
+#include "models/ops/tracing/tracing.h"
 
 #include <numeric>
 

@@ -2,8 +2,8 @@
 
 #include <vector>
 
-#include "models/ops/expr.h"
 #include "models/ops/handles.h"
+#include "models/ops/tracing/expr.h"
 
 namespace starling::detail {
 

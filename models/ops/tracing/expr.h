@@ -14,9 +14,10 @@ namespace detail {
 class Tracer;
 }  // namespace detail
 
-/// A tensor within a function that is being traced; see models/ops/tracing.h. It has a shape but no
-/// numbers, and arithmetic on it broadcasts as in PyTorch. An axis that runs over the examples of a
-/// batch has the size kEachExample. Shapes that do not fit are a std::invalid_argument.
+/// A tensor within a function that is being traced; see models/ops/tracing/tracing.h. It has a
+/// shape but no numbers, and arithmetic on it broadcasts as in PyTorch. An axis that runs over the
+/// examples of a batch has the size kEachExample. Shapes that do not fit are a
+/// std::invalid_argument.
 struct Expr {
   /// An axis below 0 counts from the end, here and in the functions below.
   std::int64_t size(std::int64_t axis) const;

@@ -1,4 +1,4 @@
-#include "models/ops/tracer.h"
+#include "models/ops/tracing/tracer.h"
 
 #include <mutex>
 
