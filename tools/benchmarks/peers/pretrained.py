@@ -16,7 +16,7 @@ import transformers
 from torch import Tensor, nn
 
 Rows = list[dict[str, Any]]
-CLIENTS, EXAMPLES_EACH, BATCH_SIZE, ROUNDS, LR = 4, 32, 8, 2, 0.02
+CLIENTS, EXAMPLES_EACH, BATCH_SIZE, ROUNDS = 4, 32, 8, 2
 WORDS = "the a film book meal was not very quite rather so and but long short slow new old"
 
 
@@ -24,6 +24,7 @@ WORDS = "the a film book meal was not very quite rather so and but long short sl
 class Job:
     model: nn.Module
     task: str
+    lr: float
     shares: list[Rows]
     test: Rows
 
@@ -57,7 +58,8 @@ def make_job(name: str, examples_each: int = EXAMPLES_EACH, **settings: Any) -> 
         return {"input_ids": tokens + answer, "labels": [-100] * len(tokens) + answer}
 
     *shares, test = ([row() for _ in range(examples_each)] for _ in range(CLIENTS + 1))
-    return Job(model, "next-token" if is_causal else "classification", shares, test)
+    task, lr = ("next-token", 0.5) if is_causal else ("classification", 0.02)
+    return Job(model, task, lr, shares, test)
 
 
 def collated(rows: Rows) -> dict[str, Tensor]:
@@ -88,7 +90,7 @@ def plain_round(job: Job, batch_size: int) -> None:
     for share in job.shares:
         with torch.no_grad():
             torch._foreach_copy_(trained, server)
-        optimizer, rows = torch.optim.SGD(trained, LR), random.sample(share, len(share))
+        optimizer, rows = torch.optim.SGD(trained, job.lr), random.sample(share, len(share))
         for first in range(0, len(rows), batch_size):
             optimizer.zero_grad()
             job.model(**collated(rows[first : first + batch_size])).loss.backward()
@@ -104,7 +106,7 @@ def config_of(job: Job, batch_size: int, rounds: int) -> dict[str, Any]:
         "task": job.task,
         "model": job.model,
         "data": {"train": job.shares, "test": job.test},
-        "train": {"lr": LR, "batch_size": batch_size},
+        "train": {"lr": job.lr, "batch_size": batch_size},
         "devices": {"count": len(job.shares)},
         "strategy": "fedavg",
         "evaluate": {"every_rounds": 1},

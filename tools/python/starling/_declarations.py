@@ -128,8 +128,13 @@ class _Strategy:
         return list({each.name: each for part in self.parts for each in part.parameters}.values())
 
     def fingerprint(self) -> Fingerprint:
-        kinds = [part.kind for part in self.parts]
-        return fingerprint(*kinds, self.base, self.evaluated, self.private, self.sends_model)
+        facts = self.base, self.evaluated, self.private, self.sends_model
+        hooked = [part.kind for part in self.parts if not part.is_eager]
+        has_eager = len(hooked) < len(self.parts)
+        whole = fingerprint(*(part.kind for part in self.parts), *facts, is_seeded=has_eager)
+        if has_eager and hooked and not whole.unseen_input:
+            return whole._replace(unseen_input=fingerprint(*hooked).unseen_input)
+        return whole
 
     def add_to(self, catalog: _core.Catalog) -> None:
         catalog.add_strategy(self)

@@ -29,7 +29,8 @@ def _form_of(model: Weights) -> Hashable:
 
 def _call_name(function: Any, *facts: Any) -> str:
     """It is the same in any process, so that a checkpoint's graph is found again."""
-    return hashlib.sha256(repr((fingerprint(function).digest, facts)).encode()).hexdigest()
+    code = fingerprint(function, is_users_own=False).digest
+    return hashlib.sha256(repr((code, facts)).encode()).hexdigest()
 
 
 class Loss(Traced):
@@ -146,16 +147,20 @@ class TaskLoss:
     function: Callable[[torch.Tensor, torch.Tensor], torch.Tensor]
 
     def fingerprint(self) -> Fingerprint:
-        return fingerprint(self.function)
+        return fingerprint(self.function, is_users_own=False, is_seeded=True)
 
     def trace(self, output: Any, targets: Any, task: str) -> _core.Function | str:
         """It gives the words for an exception in place of raising it."""
 
         def body(tensors: Tensors, _calls: Calls, _has_plain_numbers: bool) -> torch.Tensor:
-            value = self.function(*_as_pytorch_has_them(tensors[0], tensors[1], task))
+            given = tensors[:2]
+            # PyTorch wants a loss's own weights to have the output's type.
+            if weights := [each for each in getattr(self.function, "buffers", list)() if each.is_floating_point()]:
+                given = [each.to(weights[0].dtype) if each.is_floating_point() else each for each in given]
+            value = self.function(*_as_pytorch_has_them(given[0], given[1], task))
             if not isinstance(value, torch.Tensor) or value.ndim:
                 raise TypeError("train.loss must give a tensor of one number, such as a mean")
-            return value
+            return value.to(tensors[0].dtype)
 
         try:
             if not output[1]:

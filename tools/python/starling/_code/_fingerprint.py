@@ -50,8 +50,8 @@ def _name_of(thing: type | types.FunctionType) -> str:
 
 
 class Hasher:
-    def __init__(self, own_package: str) -> None:
-        self._own_package = own_package
+    def __init__(self, own_package: str, is_seeded: bool = False) -> None:
+        self._own_package, self._is_seeded = own_package, is_seeded
         # Each thing is kept with its number, so that no other takes its id.
         self._seen: ChainMap[int, tuple[int, Any]] = ChainMap()
         self._count = 0
@@ -178,7 +178,8 @@ class Hasher:
         if isinstance(thing, enum.Enum):
             return [type(thing), thing.name, thing.value]
         if thing is random._inst or thing is np.random.mtrand._rand:
-            self._unseen.add("a global random generator. Draw from self.random")
+            if not self._is_seeded:
+                self._unseen.add("a global random generator. Draw from self.random")
             return []
         return self._wrapped(thing) or self._as_pickled(thing)
 
@@ -235,7 +236,10 @@ class Hasher:
         return value
 
 
-def fingerprint(*things: Any) -> Fingerprint:
-    """The first is a class or a function, whose package is followed even if it is installed."""
-    hasher = Hasher(things[0].__module__.partition(".")[0])
+def fingerprint(*things: Any, is_users_own: bool = True, is_seeded: bool = False) -> Fingerprint:
+    """The package of a user's own first class or function is followed, even if it is installed.
+
+    Code `is_seeded` if the global generators are set from the run's seed whenever it runs.
+    """
+    hasher = Hasher(things[0].__module__.partition(".")[0] if is_users_own else "", is_seeded)
     return Fingerprint(hasher.digest(things).hex(), hasher.unseen_input())

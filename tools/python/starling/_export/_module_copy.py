@@ -3,6 +3,7 @@
 import copy
 import itertools
 import types
+from collections.abc import Sequence
 from typing import Any
 
 import torch
