@@ -169,6 +169,7 @@ add_library(learning_test_objects OBJECT
   experiments/idle_settings_test.cpp
   experiments/lost_work_test.cpp
   experiments/notes_test.cpp
+  experiments/own_loss_test.cpp
   experiments/promises_test.cpp
   experiments/resume_test.cpp
   experiments/score_rules_test.cpp

@@ -138,6 +138,7 @@ std::string markdown_reference(const Catalog& catalog) {
   for (const Description& section : config_sections()) add(section);
   for (const auto& [word, names] : catalog.kinds()) {
     const Schema shared = names->parameters_of({});
+    if (names->descriptions().empty()) continue;
     page += text("## {}\n\n{}{}", word, shared.empty() ? "" : "All of these also take:\n\n",
                  markdown_table(shared));
     for (const Description& entry : names->descriptions()) add(entry);

@@ -166,7 +166,11 @@ class Simulation {
     const EvaluationPlan& evaluation = plan_->evaluation;
     for (const DeviceId id : evaluation.evaluated) record(id, world_.model_to_score(id));
     for (const DeviceId server : plan_->world.leading_servers()) {
-      if (!evaluation.is_evaluated(server)) record(server, world_.model_to_score(server));
+      const DeviceId like = plan_->world.server(server).like;
+      // Any other server's own model has not been trained.
+      if (!evaluation.is_evaluated(server) &&
+          plan_->world.devices->strategy(like).maker->has_shared_model())
+        record(server, world_.model_to_score(server));
     }
     for (const Audience& audience : evaluation.audiences) {
       for (const DeviceId id : audience.devices) {

@@ -127,6 +127,7 @@ struct Dataset {
   /// It is empty unless the features are named. If those are all sequences of one length, `shape`
   /// has a row for each.
   std::vector<NamedInput> columns;
+  bool has_shifted_labels = false;  ///< The targets came one place later, as Hugging Face has them.
   Augmentation augmentation;
   std::optional<Redraw> redraw;
   std::vector<std::string> users;  ///< Without those that have only test examples.

@@ -24,22 +24,23 @@ Shape shape_of(const std::vector<NamedInput>& inputs) {
   return {static_cast<int>(inputs.back().offset + inputs.back().count)};
 }
 
-void shift_labels(RawData& raw) {
+bool shift_labels(RawData& raw) {
   const std::int64_t window = raw.targets_each;
-  if (!are_sequences(raw.named_inputs) || raw.train.shape.width != window) return;
+  if (!are_sequences(raw.named_inputs) || raw.train.shape.width != window) return false;
   const NamedInput* tokens = input_named(raw.named_inputs, "input_ids");
   const std::int64_t offset = tokens != nullptr ? tokens->offset : 0;
   for (const RawExamples* split : {&raw.train, &raw.test}) {
     for (std::int64_t at = 0; at < std::ssize(split->targets); ++at) {
       const float token =
           split->numbers[(at / window * split->shape.numbers()) + offset + (at % window)];
-      if (split->targets[at] != token && split->targets[at] != kIgnoredTarget) return;
+      if (split->targets[at] != token && split->targets[at] != kIgnoredTarget) return false;
     }
   }
   for (RawExamples* split : {&raw.train, &raw.test}) {
     for (auto row = split->targets.begin(); row != split->targets.end(); row += window)
       *std::shift_left(row, row + window, 1) = kIgnoredTarget;
   }
+  return true;
 }
 
 void measure_lengths(Dataset& data) {

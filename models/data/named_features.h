@@ -11,8 +11,8 @@ namespace starling {
 Shape shape_of(const std::vector<NamedInput>& inputs);
 
 /// For next-token. If each target is the token at its own place, as Hugging Face's labels are, it
-/// moves to the place before.
-void shift_labels(RawData& raw);
+/// moves to the place before. It says whether they did.
+bool shift_labels(RawData& raw);
 
 /// Fills Split::lengths, if the features are sequences with a mask.
 void measure_lengths(Dataset& data);

@@ -340,7 +340,7 @@ Dataset assemble(RawData raw, const Settings& settings, const std::vector<const 
   if (settings.has("characters") && raw.description.tokens != "characters")
     settings.fail("characters", "is for text whose tokens are characters");
   std::vector<Label> labels = settle_labels(raw, data, source);
-  if (data.task == TaskKind::kNextToken && !raw.named_inputs.empty()) shift_labels(raw);
+  data.has_shifted_labels = data.task == TaskKind::kNextToken && shift_labels(raw);
   leave_out_padding(raw, settings, source);
   if (data.task == TaskKind::kNextToken || !raw.description.tokens.empty())
     check_windows_of_tokens(raw, settings, source);

@@ -67,7 +67,8 @@ LazyNumber number_in(const Tensor& tensor);
 /// Some of a model's numbers: `rows` runs of `count`, each `stride` after the one before.
 struct ModelSlice {
   auto view_of(const auto& numbers) const {
-    return numbers.narrow(0, offset, ((rows - 1) * stride) + count).unfold(0, count, stride);
+    return numbers.narrow(0, offset, ((rows - 1) * stride) + count)
+        .unfold(0, count, std::max(stride, count));
   }
 
   std::int64_t offset = 0;

@@ -66,7 +66,7 @@ class WorldUnderTest {
   void expect_statistics_to_stay_apart() {
     // Losses go by the statistics, and secure aggregation has to mask them.
     if (!plan_.problem.architecture.at(1).has_statistics() || reads_values(plan_) ||
-        world_.keys.contains("strategy.secure_aggregation") ||
+        has_teachers(world_.strategy_name) || world_.keys.contains("strategy.secure_aggregation") ||
         plan_.problem.architecture.at(1).layers.empty())
       return;
     // A minibatch of one example has no variance, so the running statistics normalize it.
@@ -114,7 +114,7 @@ class WorldUnderTest {
   void expect_no_negative_variance() {
     const Architecture architecture = experiment_.plan().problem.architecture;
     for (const auto& [name, bytes] : models_of(results_)) {
-      const StoredWeights model = from_safetensors(bytes, architecture, name);
+      const StoredWeights model = saved_model(bytes, architecture, name);
       for (const Block& block : architecture.at(model.size).blocks) {
         if (!block.name.ends_with("running_var")) continue;
         EXPECT_GE(std::ranges::min(std::span(model.numbers).subspan(block.offset, block.count())),
@@ -196,7 +196,7 @@ class WorldUnderTest {
     const std::array codecs{"float32", "top-k, share: 1", "random-k, share: 1"};
     const bool feeds_back = seed_ % 2 == 0 && !strategy.sends_sub_models() &&
                             !strategy.has(&GraphStrategy::has_own_feedback) &&
-                            !strategy.sends_models();
+                            !strategy.sends_models() && strategy.is_like_fedavg();
     coded.keys["strategy.uplink"] =
         text("{{name: {}, error_feedback: {}}}",
              codecs.at(strategy.as<DelegatingStrategy>() != nullptr ? 0 : seed_ % 3), feeds_back);

@@ -19,8 +19,9 @@ TEST(RunningStatistics, NoStrategyAggregatorOrCodecSeesThem) {
   Experiment experiment(kCommonWorld);
   std::vector<Assignments> runs;
   for (const StrategyInWorld& each : every_strategy(experiment.catalog)) {
-    // This one goes by losses, which the statistics rightly change.
-    if (each.name != "dyn mixed dropout") runs.push_back(each.assignments);
+    // The first two go by losses, which the statistics rightly change. The third needs its model.
+    const std::set<std::string> others{"dyn mixed dropout", "ifca", "flexlora"};
+    if (!others.contains(each.name) && !has_teachers(each.name)) runs.push_back(each.assignments);
   }
   runs.push_back({"strategy={name: gradient replay, kappa: 8}", "contacts=ring", "stop.rounds=3"});
   for (const auto& [key, names] :

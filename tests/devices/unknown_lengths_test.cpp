@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "sim/io/strings.h"
+#include "tests/support/worlds/catalog_worlds.h"
 #include "tests/support/worlds/world_checks.h"
 
 namespace starling::unknown_lengths_test {
@@ -26,6 +27,9 @@ Assignments world_for(const std::string& name, const Strategy& strategy) {
   if (name.starts_with("fl-"))
     world.emplace_back("devices.strategy={cycle: [fl-server, fl-client]}");
   if (strategy.is_personal) world.emplace_back("data.local_test=0.1");
+  if (strategy.needs_public_examples) world.emplace_back("data.public=0.1");
+  if (name == "feddf") world.emplace_back("strategy.server_steps=3");
+  if (name == "flexlora") world = world + kLowRankModel;
   if (strategy.pace() == Pace::kContacts && !strategy.make_server) return world;
   world.insert(world.end(), {"contacts=ring", "stop.time=20s", "stop.rounds=20"});
   if (!strategy.has(&GraphStrategy::needs_steady_links))

@@ -62,6 +62,7 @@ Assignments companions_of(const std::string& label) {
                                              "train.steps=4", "train.batch_size=2"}},
       {"federated: partial_work", unequal + Assignments{"strategy.deadline=1s"}},
       {"passive: uplink", {"devices=[{count: 3}, {count: 3, strategy: gossip}]"}},
+      {"local: uplink", {"devices=[{count: 3}, {count: 3, strategy: gossip}]"}},
       {"by-loss: secure_aggregation",
        {"strategy={name: by-loss}", "privacy=null", "availability=null"}},
       {"trimmed-mean: share",

@@ -37,8 +37,11 @@ TEST(Scores, CoverTheSameDevicesAndExamplesUnderEveryStrategy) {
            {late_joiners(experiment), "devices.goal={cycle: [own, all]}",
             "data.partition={kind: label-count, labels: 1}"},
            {users(experiment), "evaluate.metric=personal_accuracy"}}) {
-    const Table expected =
-        experiment.run(data + Assignments{"strategy=local", "stop.rounds=1"}).table("accuracy");
+    const auto alone = [&](const Assignments& more) {
+      return experiment.run(data + more + Assignments{"strategy=local", "stop.rounds=1"})
+          .table("accuracy");
+    };
+    const Table usual = alone({});
     int compared = 0;
     for (const auto& [name, strategy, world] : every_strategy(experiment.catalog)) {
       // Some of these devices only serve others.
@@ -47,6 +50,8 @@ TEST(Scores, CoverTheSameDevicesAndExamplesUnderEveryStrategy) {
                               strategy->as<ContactStrategy>()->partner.empty());
       if (!all_learn || !is_accepted(experiment, data + world)) continue;
       ++compared;
+      const bool has_other_start = strategy->needs_public_examples || name == "flexlora";
+      const Table expected = has_other_start ? alone(world) : usual;
       const Table scores = experiment.run(data + world).table("accuracy");
       std::vector<std::string> columns{"evaluated"};
       if (name != "per-fedavg")

@@ -33,7 +33,9 @@ TEST(Codes, NeverChange) {
       {16, "aggregate"}, {17, "distance"}, {18, "loss"}, {19, "join"},
       {20, "noise"}, {21, "statistics"}, {22, "replace"}, {23, "traced"}, {24, "freeze"},
       {25, "score"}, {26, "clip"}, {27, "clipped_gradients"}, {28, "mask"}, {29, "masked_sum"},
-      {30, "unmask"}, {31, "complete"}, {32, "count_beyond"}, {33, "encode"}, {34, "decode"}}));
+      {30, "unmask"}, {31, "complete"}, {32, "count_beyond"}, {33, "encode"}, {34, "decode"},
+      {35, "constant"}, {36, "part"}, {37, "with_part"}, {38, "shuffle"}, {39, "forward"},
+      {40, "eager_fit"}}));
   EXPECT_EQ(codes_in(codec_table()), (Codes{
       {1, "float16"}, {2, "float32"}, {3, "float64"}, {4, "uniform"}, {5, "uniform64"},
       {6, "bfloat16"}, {7, "qsgd"}, {8, "top-k"}, {9, "random-k"},
@@ -45,7 +47,7 @@ TEST(Codes, NeverChange) {
       {13, "acknowledgement"}, {14, "model"}, {15, "loss_request"}, {16, "loss_report"},
       {17, "key_request"}, {18, "public_keys"}, {19, "neighbours_keys"}, {20, "sealed_shares"},
       {21, "unmasking_request"}, {22, "opened_shares"}, {23, "local_training"},
-      {24, "result_request"}}));
+      {24, "result_request"}, {25, "at_the_cut"}}));
   // clang-format on
 }
 

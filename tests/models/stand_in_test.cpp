@@ -82,8 +82,8 @@ void expect_no_wait_for_a_step_or_message(Assignments settings) {
 
 TEST(StandIn, NoStrategyWaitsForAStepOrAMessage) {
   const Catalog catalog;
-  // The first two never train or send. The third decides by its losses, and has a test of its own.
-  const std::set<std::string> others{"passive", "DROppCL test", "dyn mixed dropout"};
+  // The first two never train or send. The others decide by their losses, and so must wait.
+  const std::set<std::string> others{"passive", "DROppCL test", "dyn mixed dropout", "ifca"};
   for (const Description& strategy : catalog.strategies.descriptions()) {
     if (!others.contains(strategy.name))
       expect_no_wait_for_a_step_or_message(settings_for(strategy.name));

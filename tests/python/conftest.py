@@ -59,9 +59,9 @@ def sample(name):
 
 
 def packages():
-    """The folder with those of requirements.txt."""
+    """The folder with those of tools/setup/oracles.txt."""
     if "STARLING_PACKAGES" not in os.environ:
-        pytest.skip("STARLING_PACKAGES does not name the folder that tools/python/packages prints")
+        pytest.skip("STARLING_PACKAGES does not name a folder with the packages of oracles.txt")
     return os.environ["STARLING_PACKAGES"]
 
 

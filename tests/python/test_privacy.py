@@ -2,7 +2,6 @@
 
 import copy
 import importlib
-import os
 
 import pytest
 import torch
@@ -15,9 +14,7 @@ COUNT = 12
 
 @pytest.fixture
 def opacus(monkeypatch):
-    if "STARLING_OPACUS" not in os.environ:
-        pytest.skip("STARLING_OPACUS does not name a folder that has Opacus")
-    monkeypatch.syspath_prepend(os.environ["STARLING_OPACUS"])
+    monkeypatch.syspath_prepend(packages())
     return importlib.import_module("opacus")
 
 

@@ -12,7 +12,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from conftest import PROGRAM, rows
+from conftest import PROGRAM, packages, rows
 
 VIEWS = {"transfers": True, "contacts": True, "timeline": True, "tensorboard": True}
 DATA = {"name": "synthetic", "examples": 200, "test_examples": 50, "validation": 0.1}
@@ -128,9 +128,7 @@ def test_a_server_gets_as_many_threads_as_it_has_messages_at_once(starling, tmp_
 @pytest.fixture
 def scalars(monkeypatch):
     """Reads the only run of a folder with TensorBoard's own reader."""
-    if "STARLING_TENSORBOARD" not in os.environ:
-        pytest.skip("STARLING_TENSORBOARD does not name a folder that has TensorBoard")
-    monkeypatch.syspath_prepend(os.environ["STARLING_TENSORBOARD"])
+    monkeypatch.syspath_prepend(packages())
     events = importlib.import_module("tensorboard.backend.event_processing.event_accumulator")
 
     def read(out):

@@ -25,6 +25,22 @@ testing::AssertionResult are_equal(const Files& some, const Files& others) {
   return testing::AssertionResult(some.size() == others.size()) << "a file is missing";
 }
 
+StoredWeights saved_model(const std::string& bytes, const Architecture& architecture,
+                          const std::string& name) {
+  for (int size = architecture.last_size(); size > architecture.largest_size(); --size) {
+    try {
+      return {size, from_safetensors(bytes, Architecture({architecture.at(size)}), name).numbers};
+    } catch (const InputError&) {
+      continue;
+    }
+  }
+  return from_safetensors(bytes, architecture, name);
+}
+
+bool has_teachers(const std::string& strategy) {
+  return strategy == "moon" || strategy == "feddf" || strategy == "fedmd";
+}
+
 SavedModels saved_models(Experiment& experiment, const Assignments& assignments) {
   const Architecture architecture = experiment.plan(assignments).problem.architecture;
   const Results results = experiment.run(assignments + Assignments{"output.models=true"});
@@ -32,7 +48,7 @@ SavedModels saved_models(Experiment& experiment, const Assignments& assignments)
   SavedModels models;
   for (const auto& [path, bytes] : results.files) {
     if (path.ends_with(".safetensors"))
-      models[std::filesystem::path(path).stem()] = from_safetensors(bytes, architecture, path);
+      models[std::filesystem::path(path).stem()] = saved_model(bytes, architecture, path);
   }
   return models;
 }

@@ -243,6 +243,7 @@ void register_stand_in() {
   aten.impl("resize_", resize_empty);
   aten.impl("_copy_from", copy_from);
   aten.impl("as_strided", at::native::as_strided_tensorimpl);
+  aten.impl("unfold", at::native::unfold);
   aten.impl("view", at::native::view);
   aten.impl("_reshape_alias", at::native::_reshape_alias);
   // CUDA has kernels of its own for these, where other devices would get a loop or nothing.

@@ -136,7 +136,8 @@ class Bench:
 
     def sides_in_python(self, name: str, in_own_cache: list[str]) -> list[Contender]:
         if name in PRETRAINED:
-            loop = [sys.executable, str(PEERS / "pretrained.py"), PRETRAINED[name]]
+            path = "PYTHONPATH={PYTHONPATH}:{STARLING_PACKAGES}".format_map(os.environ)
+            loop = ["env", path, sys.executable, str(PEERS / "pretrained.py"), PRETRAINED[name]]
             ours = [*in_own_cache, *loop, "--out", str(self.out)]
             return [
                 Contender("new module", ours),

@@ -71,7 +71,7 @@ def method(name: str) -> Workload:
             (EXPORTED, "strategy={name: flexlora, ranks: [2, 4, 8]}"),
             exports="lora",
         )
-    return Workload("methods.yaml", (f"strategy={name}",), 2 * 1000 * two_nn_flops(10))
+    return Workload("methods.yaml", (f"strategy={name}",), 2 * 10_000 * two_nn_flops(10))
 
 
 WORKLOADS = {

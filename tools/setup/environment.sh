@@ -94,16 +94,15 @@ use_environment() {
   } 9>"$STARLING_CACHE/envs/.lock"
 }
 
-# Sets ORACLES to a folder of packages that the tests compare with, for the environment python.
-# They come without their dependencies, which would bring another PyTorch.
+# Sets ORACLES to a folder with the packages of oracles.txt, for the environment python.
 use_oracles() {
-  local hash packages=(opacus==1.6.0 opt_einsum==3.4.0 tensorboard==2.22.0 protobuf==7.37.1 absl-py==2.5.1)
-  hash=$(sha256sum <<<"${packages[*]}")
+  local hash list=$STARLING_ROOT/tools/setup/oracles.txt
+  hash=$(sha256sum <"$list")
   ORACLES=$STARLING_CACHE/envs/oracles-${hash:0:8}
   [[ -e $ORACLES/.complete ]] && return
   use_environment python
   "$ENVIRONMENT/bin/python" -m pip install --quiet --root-user-action ignore --no-deps --upgrade \
-    --target "$ORACLES" "${packages[@]}" || die "could not install ${packages[*]}"
+    --target "$ORACLES" --requirement "$list" || die "could not install the packages of $list"
   touch "$ORACLES/.complete"
 }
 

@@ -77,7 +77,16 @@ def write_all_for_training(path: Path, images: Images) -> None:
     np.savez(path, x_train=x, y_train=y, x_test=x[firsts], y_test=y[firsts])
 
 
-def write_a_quarter_for_tests(path: Path, images: Images) -> None:
+def write_training_examples_as_tests(path: Path, images: Images) -> None:
+    """A quarter of the images is held out, as the validation set."""
     x, y = images
-    test, train = np.split(np.random.RandomState(0).permutation(len(y)), [len(y) // 4])
-    np.savez(path, x_train=x[train], y_train=y[train], x_test=x[test], y_test=y[test])
+    held, own = np.split(np.random.RandomState(0).permutation(len(y)), [len(y) // 4])
+    np.savez(
+        path,
+        x_train=x[own],
+        y_train=y[own],
+        x_test=x[own],
+        y_test=y[own],
+        x_val=x[held],
+        y_val=y[held],
+    )

@@ -43,7 +43,7 @@ def made_data(arguments: argparse.Namespace, out: Path) -> list[str]:
     elif arguments.table == "pfllib":
         published_data.write_all_for_training(path, images("fashion-mnist"))
     else:
-        published_data.write_a_quarter_for_tests(path, images("mnist"))
+        published_data.write_training_examples_as_tests(path, images("mnist"))
     return [f"data.path='{path}'"]
 
 

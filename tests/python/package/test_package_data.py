@@ -148,10 +148,13 @@ def test_targets_may_be_numbers_and_examples_may_have_any_shape():
     assert mse.iloc[-1] < mse.iloc[0]
 
 
-def test_a_random_transform_is_refused_and_a_shuffled_stream_is_not():
-    noisy = Indexed(X, Y, lambda x, y: (x + torch.randn_like(x), y))
-    with pytest.raises(starling.ConfigError, match="data.augment"):
-        run({"train": noisy})
+def test_a_stream_with_a_random_transform_is_refused_and_a_shuffled_one_is_not():
+    class Noisy(Streamed):
+        def __iter__(self):
+            return zip(self.x + torch.randn_like(self.x), self.y, strict=True)
+
+    with pytest.raises(starling.ConfigError, match="only from a Dataset with an index"):
+        run({"train": Noisy(X, Y)})
 
     class Shuffled(Streamed):
         def __iter__(self):
@@ -168,10 +171,15 @@ RANDOM_ROWS = {
 
 
 @pytest.mark.parametrize("change", RANDOM_ROWS)
-def test_any_example_that_changes_is_refused_but_one_draw_is_taken(change):
+def test_features_that_change_are_drawn_again_and_labels_that_do_are_refused(change):
     changing = Indexed(X.repeat(20, 1, 1, 1), Y.repeat(20), RANDOM_ROWS[change])
-    with pytest.raises(starling.ConfigError, match=r"one fixed draw, as list\(dataset\)"):
-        run({"train": changing})
+    config = FEDERATED | {"data": {"train": changing}, "stop": {"rounds": 1}}
+    if change == "labels":
+        with pytest.raises(starling.ConfigError, match=r"one fixed draw, as list\(dataset\)"):
+            starling.check(config)
+    else:
+        (profile,) = starling.run(config, profile=True).path.glob("runs/*/profile.json")
+        assert "other examples each time" in profile.read_text()
     assert list(run({"train": list(changing)}, **{"stop.rounds": 1}).summary.status) == ["ok"]
 
 
@@ -244,7 +252,7 @@ def test_a_modules_own_loss_is_dealt_its_examples_by_their_labels():
 
 
 def test_examples_under_another_key_are_refused_at_once():
-    with pytest.raises(starling.ConfigError, match=r"^data.validation has an array .{0,100}$"):
+    with pytest.raises(starling.ConfigError, match="^data.validation cannot be set alone"):
         run({"train": (X, Y)}, **{"data.validation": (X, Y)})
     with pytest.raises(starling.ConfigError, match=r"^train.lr has an array of the shape"):
         run({"train": (X, Y)}, **{"train.lr": torch.zeros(2_000_000)})

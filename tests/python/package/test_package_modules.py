@@ -259,13 +259,25 @@ def hooked():
     return module
 
 
-REFUSED = {
+IN_PYTHON = {
     "backward pass of its own, ReversalBackward": lambda: Plain(lambda self, x: Reversal.apply(x)),
     "draws from random": lambda: Plain(lambda self, x: x * random.random()),
+    "torch.export cannot turn": lambda: Plain(lambda self, x: x if x.sum() > 0 else -x),
+}
+
+
+@pytest.mark.parametrize("cause", IN_PYTHON)
+def test_a_module_that_no_graph_holds_runs_in_python_and_cannot_be_exported(cause):
+    config = IMAGES | {"model": IN_PYTHON[cause]()}
+    results = starling.run(config, profile=True, threads=1)
+    assert cause in next(results.path.glob("runs/*/profile.json")).read_text()
+    assert results.accuracy.equals(starling.run(config, threads=3).accuracy)
+    with pytest.raises(starling.ConfigError, match=cause):
+        starling.export(config["model"], torch.rand(4, 1, 8, 8), "model.pt2")
+
+
+REFUSED = {
     "hook on a gradient": hooked,
-    "torch.export cannot turn module Plain": lambda: Plain(
-        lambda self, x: x if x.sum() > 0 else -x
-    ),
     r"does not take this data. On a batch of the shape \[3, 1, 8, 8\]": lambda: nn.Linear(5, 3),
     "must give 3 logits": lambda: nn.Linear(64, 7),
     "do not add up to 1 over the classes": lambda: Plain(lambda self, x: x.sigmoid()),

@@ -149,7 +149,7 @@ def test_an_op_that_gives_nan_makes_its_run_diverge():
 
 
 REFUSED = {
-    "must give tensors of one number or of the shape .27., but gives .3.": lambda x: x[:3],
+    "expected starling.Weights, but got a Tensor of the shape .3.": lambda x: x[:3],
     "draws from random": lambda x: x * random.random(),
     "randperm": lambda x: x[torch.randperm(27)],
     "data-dependent": lambda x: x if x.sum() > 0 else -x,

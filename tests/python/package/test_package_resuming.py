@@ -169,7 +169,8 @@ def test_an_installed_helper_counts_by_its_files(fingerprint_of, monkeypatch, tm
 
 def test_every_strategy_of_the_manual_can_be_resumed():
     for path in (Path(__file__).parents[3] / "docs/python").glob("*.py"):
-        importlib.import_module(path.stem)
+        if "@starling.strategy" in path.read_text():
+            importlib.import_module(path.stem)
     manual = [
         each
         for each in _declarations.declared.values()

@@ -3,6 +3,7 @@
 #include <gtest/gtest.h>
 #include "sim/io/strings.h"
 #include "tests/support/assertions.h"
+#include "tests/support/saved_models.h"
 #include "tests/support/worlds/catalog_worlds.h"
 
 namespace starling {
@@ -35,10 +36,9 @@ void expect_near(const Results& results, const Results& reference, const Archite
   EXPECT_LE(largest_difference(losses(results), losses(reference)), tolerance);
   for (const auto& [name, bytes] : reference.files) {
     if (!name.ends_with(".safetensors")) continue;
-    EXPECT_LE(
-        largest_difference(from_safetensors(results.files.at(name), architecture, name).numbers,
-                           from_safetensors(bytes, architecture, name).numbers),
-        tolerance)
+    EXPECT_LE(largest_difference(saved_model(results.files.at(name), architecture, name).numbers,
+                                 saved_model(bytes, architecture, name).numbers),
+              tolerance)
         << name;
   }
 }
@@ -83,7 +83,9 @@ Assignments settings_for(const std::string& strategy) {
     chosen.emplace_back("devices={count: 4, strategy: {cycle: [fl-client, fl-server]}}");
   if (strategy == "heterofl" || strategy == "fedrolex")
     chosen.insert(chosen.end(), {"devices.size={cycle: [1, 2]}"});
-  // Ten epochs for the head would fill a window of ops, at whose end the losses are read.
+  // Many steps, such as ten epochs for the head, would fill a window of ops, at whose end the
+  // losses are read.
+  if (strategy == "split-learning") chosen.emplace_back("devices.count=1");
   if (strategy == "fedrep") chosen.emplace_back("strategy.head_epochs=1");
   static const Catalog catalog = extended_catalog();
   if (catalog.strategies.choose(Node::string(strategy), "").maker->is_personal)

@@ -4,8 +4,9 @@
 
 namespace starling {
 
-const Assignments kLowRankModel{"model={name: layers, layers: [{dense: 2}, {dense: 6}, relu]}",
-                                "strategy.factor_a=0.weight", "strategy.factor_b=1.weight"};
+const Assignments kLowRankModel{
+    "model={name: layers, layers: [{dense: 2}, {dense: 6}, relu], sizes: 3}",
+    "strategy.factor_a=0.weight", "strategy.factor_b=1.weight"};
 
 std::vector<StrategyInWorld> every_strategy(const Catalog& catalog) {
   std::vector<StrategyInWorld> all;

@@ -376,10 +376,9 @@ RandomWorld random_world(int seed, bool for_dry_run) {
 
 std::optional<RandomWorld> convex_world(int seed) {
   const RandomWorld first = WorldDraw(seed, 0).convex();
-  const std::vector<std::string> left_out{"passive", "DROppCL test", "Q. Net", "moon",
-                                          "fedlc",   "fedsam",       "feddf",  "split-learning"};
-  const auto* rounds = first.strategy.as<SynchronousStrategy>();
-  if ((rounds != nullptr && !rounds->sends_model) || first.strategy.sends_sub_models() ||
+  const std::vector<std::string> left_out{"passive", "DROppCL test", "Q. Net",
+                                          "moon",    "fedlc",        "fedsam"};
+  if (!first.strategy.is_like_fedavg() || first.strategy.sends_sub_models() ||
       first.strategy.private_parameters || std::ranges::count(left_out, first.strategy_name) > 0)
     return std::nullopt;
   return first_accepted(seed, [](WorldDraw draw) { return draw.convex(); });

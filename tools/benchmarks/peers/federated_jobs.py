@@ -63,8 +63,8 @@ JOBS = {
         tested_per_label=100,
         evaluates_each_round=False,
     ),
-    "methods": Job("2nn", 20, 10, 10, 32, 0.05, examples_each=1000, tested_per_label=100),
-    "lora": Job("lora", 20, 10, 10, 32, 0.05, examples_each=1000, tested_per_label=100),
+    "methods": Job("2nn", 20, 10, 10, 32, 0.05, examples_each=1024),
+    "lora": Job("lora", 20, 10, 10, 32, 0.05, examples_each=1024),
     "transformer": Job(
         "transformer",
         10,

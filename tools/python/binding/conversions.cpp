@@ -29,6 +29,14 @@ const LazyNumber& own(const NumberHandle& handle) {
 
 const Weights& weights_from(nb::handle object) {
   if (nb::isinstance<WeightsHandle>(object)) return own(*nb::inst_ptr<WeightsHandle>(object));
+  if (nb::isinstance<TensorHandle>(object)) {
+    throw nb::type_error(
+        text(
+            "expected starling.Weights, but got a Tensor of the shape {}. An op gives Weights only "
+            "for a result that is as long as the model",
+            shape_text(tensor_from(object).shape()))
+            .c_str());
+  }
   throw nb::type_error(
       text("expected starling.Weights, but got {}", nb::inst_name(object).c_str()).c_str());
 }

@@ -80,19 +80,22 @@ struct ModelForm {
         features(tuple_of(features_input(layout, data))),
         targets(tuple_of(targets_input(layout, data))),
         task(name_of(data.task)),
-        columns(columns_of(data)) {}
+        columns(columns_of(data)),
+        has_shifted_labels(data.has_shifted_labels) {}
 
   EagerModel model;
   InputTuple features, targets;
   std::string task;
   nb::list columns;
+  bool has_shifted_labels;
 };
 
 /// Two models are the same if this is, as long as a ModelForm keeps the first one's graph alive.
 nb::tuple identity_of(const Layout& layout, const Dataset& data) {
   return nb::make_tuple(std::bit_cast<std::uintptr_t>(layout.graph.get()),
                         std::bit_cast<std::uintptr_t>(layout.module_state.get()),
-                        static_cast<int>(data.task), data.shape.numbers(), data.targets_each);
+                        static_cast<int>(data.task), data.shape.numbers(), data.targets_each,
+                        data.has_shifted_labels);
 }
 
 void bind_model_forms(nb::module_& module) {
@@ -116,6 +119,7 @@ void bind_model_forms(nb::module_& module) {
       .def_ro("features", &ModelForm::features)
       .def_ro("targets", &ModelForm::targets)
       .def_ro("task", &ModelForm::task)
+      .def_ro("has_shifted_labels", &ModelForm::has_shifted_labels)
       .def_ro("columns", &ModelForm::columns)
       .def_prop_ro("address", [](Form form) { return form.model.address(); })
       .def_prop_ro("digest", [](Form form) { return form.model.layout().digest; })

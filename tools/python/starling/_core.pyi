@@ -77,6 +77,7 @@ class ModelForm:
     targets: _Input
     task: str
     columns: list[tuple[str, list[int], bool]]
+    has_shifted_labels: bool
     address: int
     digest: str
     ending: str

@@ -14,7 +14,7 @@ from ._export import _client_state, _generators
 from ._export._in_python import library
 from ._export._nets import Template
 from ._federated import Client, LocalRound
-from ._stand_ins import columns_in
+from ._stand_ins import as_given, columns_in
 
 
 @dataclass(frozen=True)
@@ -37,6 +37,7 @@ class Batches:
 
     def __init__(self, steps: int, form: _core.ModelForm) -> None:
         self._steps, self._left, self._columns = steps, steps, form.columns
+        self._form = form
 
     def __len__(self) -> int:
         return self._steps
@@ -53,7 +54,7 @@ class Batches:
             raise StopIteration
         self._left -= 1
         x, y = torch.ops.starling.next_minibatch()
-        return (columns_in(x, self._columns) if self._columns else x), y
+        return (columns_in(x, self._columns) if self._columns else x), as_given(y, self._form)
 
 
 class EagerClient:

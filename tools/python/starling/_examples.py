@@ -96,13 +96,14 @@ def read_examples(given: Any, key: str, settings: Mapping[str, Any]) -> Arrays |
     examples = _from_rows(given, rows, key, settings)
     if not changes:
         return examples
+    refusal = ConfigError(
+        f"{key} gives other examples each time that it is read, as with a random transform. "
+        "Starling can draw anew only from a Dataset with an index, one array of features and fixed "
+        "targets. Give one fixed draw, as list(dataset)"
+    )
     is_indexed = hasattr(given, "__getitem__") and not isinstance(given, IterableDataset)
     if not is_indexed or isinstance(examples, Table) or isinstance(examples.x, dict):
-        raise ConfigError(
-            f"{key} gives other examples each time that it is read, as with a random transform. "
-            "Starling can draw anew only from a Dataset with an index and one array of features. "
-            "Give one fixed draw, as list(dataset)"
-        )
+        raise refusal
 
     def read_again(index: int) -> tuple[Any, Any]:
         row = given[index]
@@ -114,6 +115,11 @@ def read_examples(given: Any, key: str, settings: Mapping[str, Any]) -> Arrays |
         is_grey = _is_picture(x) and examples.x.ndim == 4 and x.mode in _GREY_MODES
         return _array(x.convert("RGB") if is_grey else x), _array(y)
 
+    if not all(
+        np.array_equal(read_again(index)[1], examples.y[index])
+        for index in range(min(len(rows), 50))
+    ):
+        raise refusal
     return replace(examples, read_again=read_again)
 
 

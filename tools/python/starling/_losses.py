@@ -68,7 +68,10 @@ class Loss(Traced):
                 return trace, varying
         tracer = self._tracer(models, given, (float,))
         tracer.compiled()
-        facts = [(form.features, form.targets, form.blocks) for form in tracer.forms]
+        facts = [
+            (form.features, form.targets, form.blocks, form.has_shifted_labels)
+            for form in tracer.forms
+        ]
         call = _call_name(self.function, facts, given.key((float,)))
         trace = self._trace(
             (shared, given.key((float,)), "in Python"), lambda: tracer.in_python(call)
@@ -155,8 +158,15 @@ class TaskLoss:
         def body(tensors: Tensors, _calls: Calls, _has_plain_numbers: bool) -> torch.Tensor:
             given = tensors[:2]
             # PyTorch wants a loss's own weights to have the output's type.
-            if weights := [each for each in getattr(self.function, "buffers", list)() if each.is_floating_point()]:
-                given = [each.to(weights[0].dtype) if each.is_floating_point() else each for each in given]
+            if weights := [
+                each
+                for each in getattr(self.function, "buffers", list)()
+                if each.is_floating_point()
+            ]:
+                given = [
+                    each.to(weights[0].dtype) if each.is_floating_point() else each
+                    for each in given
+                ]
             value = self.function(*_as_pytorch_has_them(given[0], given[1], task))
             if not isinstance(value, torch.Tensor) or value.ndim:
                 raise TypeError("train.loss must give a tensor of one number, such as a mean")

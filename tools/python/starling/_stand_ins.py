@@ -48,6 +48,11 @@ def joined(named: Mapping[str, torch.Tensor], form: _core.ModelForm) -> torch.Te
     return torch.cat([part.reshape(part.size(0), -1) for part in parts], 1)
 
 
+def as_given(targets: torch.Tensor, form: _core.ModelForm) -> torch.Tensor:
+    """Code that is written for Hugging Face's labels shifts them itself, so it gets them unshifted."""
+    return targets.roll(1, -1) if form.has_shifted_labels else targets
+
+
 def ended(logits: torch.Tensor, ending: str) -> torch.Tensor:
     """The engine runs a module only up to its logits, and `ending` names what came after them."""
     if not ending:
@@ -62,14 +67,15 @@ class Batch:
     x: torch.Tensor
     """Their features, as a model takes them."""
     y: torch.Tensor
-    """Their labels or targets."""
+    """Their labels or targets, as the data has them."""
     places: torch.Tensor
     """Where each stands among those that it was drawn from, as in the rows of `outputs`."""
 
     def __init__(
         self, tensors: Sequence[torch.Tensor], form: _core.ModelForm, calls: Calls
     ) -> None:
-        self.x, self.y, self.places = tensors[:3]
+        self.x, self._targets, self.places = tensors[:3]
+        self.y = as_given(self._targets, form)
         self._form, self._calls = form, calls
         self._inputs: dict[str, torch.Tensor] = {}
         self._logits: list[tuple[torch.Tensor, torch.Tensor]] = []
@@ -88,7 +94,11 @@ class Batch:
         if logits is None:
             inverse = {"sigmoid": torch.logit, "softmax": torch.log}.get(self._form.ending)
             logits = inverse(output) if inverse else output
-        return self._calls.loss(logits, self.y if target is None else target)
+        if target is None or target is self.y:
+            target = self._targets
+        elif self._form.has_shifted_labels:
+            target = torch.nn.functional.pad(target[..., 1:], (0, 1), value=-100)
+        return self._calls.loss(logits, target)
 
 
 class Model:

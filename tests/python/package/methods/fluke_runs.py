@@ -3,13 +3,11 @@
 import copy
 import functools
 import importlib
-import os
 import sys
 import warnings
 from unittest.mock import MagicMock, patch
 
 import baseline_loops as loops
-import pytest
 import torch
 from conftest import packages
 

@@ -1,6 +1,7 @@
 """What runs in Python: an eager client's loop, and a Dataset's random transform."""
 
 import copy
+import os
 import random
 import subprocess
 import sys
@@ -261,3 +262,39 @@ def test_pictures_that_are_drawn_again_keep_their_channels_and_scale():
     ][0]:
         gaps = (x[:, None] - torch.cat([originals, originals.flip(3)])).flatten(2).abs().amax(2)
         assert gaps.amin(1).max() < 1e-6
+
+
+WORLD_CHOICES = {
+    "model": ["logistic", "2nn", normed],
+    "strategy.uplink": [None, "float32", {"name": "random-k", "share": 0.5}],
+    "strategy.clients_per_round": [2, 6],
+    "strategy.aggregator": ["mean", "median"],
+    "strategy.deadline": [None, "10min"],
+    "network.loss": [0, 0.1],
+    "availability": [None, {"kind": "on-off", "mean_on": "20s", "mean_off": "2s"}],
+    "faults": [None, {"kind": "flip-labels", "share": 0.3}],
+    "data.partition": ["iid", {"kind": "dirichlet", "min_examples": 2}],
+    "train.batch_size": [5, "full"],
+    "train.schedule": [None, {"name": "cosine", "length": 4}],
+    "train.drop_last": [True, None],
+    "runtime.batch": [False, True],
+}
+
+
+@pytest.mark.parametrize("seed", range(int(os.environ.get("STARLING_EAGER_WORLDS", 6))))
+def test_a_plain_loop_matches_fedavg_in_a_seeded_world(seed):
+    draw = random.Random(seed)
+    world = {key: draw.choice(options) for key, options in WORLD_CHOICES.items()}
+    world |= {"seed": seed, "runtime.dtype": "float64", "network.precision": "float64"}
+    if world["train.batch_size"] == "full":
+        del world["train.drop_last"]
+
+    def run_as(name, **options):
+        return starling.run(
+            FEDERATED | {"strategy": {"name": name}}, set=world, report=False, **options
+        )
+
+    eager = run_as("plain-pytorch", threads=1)
+    assert eager.summary["steps"][0] > 0
+    assert_same(eager, run_as("fedavg"), tolerance=1e-6)
+    assert_same(eager, run_as("plain-pytorch", threads=3), tolerance=1e-12)

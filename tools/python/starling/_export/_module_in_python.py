@@ -142,7 +142,11 @@ def programs_in_python(
     """The words by which they call it cover its code, and so a run's id does too."""
     module = in_training()
     kinds = dict.fromkeys(map(type, module.modules()))
-    facts = fingerprint(*kinds, is_users_own=False).digest, attributes_of(module), behaviour_of(module, batch)
+    facts = (
+        fingerprint(*kinds, is_users_own=False).digest,
+        attributes_of(module),
+        behaviour_of(module, batch),
+    )
     call = hashlib.sha256(repr((facts, [each.shape[1:] for each in batch])).encode()).hexdigest()
     return {
         mode: _Mode(make, batch, f"{mode} {call}", why, mode == "train").program(batch)
