@@ -5,6 +5,7 @@ import importlib
 
 import pytest
 import torch
+from conftest import packages
 from exporting import export, largest_gap, loss_of, prepare
 from safetensors.torch import load_file
 from torch import nn

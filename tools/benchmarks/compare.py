@@ -152,6 +152,7 @@ class Bench:
             return [Contender("new module", module), Contender("cached", module), self.flower()]
         written = Contender("written in Python", [*script, "--strategy", f"my-{strategy}"])
         if strategy == "plain":
+            written.command += ["--module", "fedavg"]
             return [written, *self.loop("eager_pytorch.py")]
         return [written, Contender("built in", [*script, "--strategy", strategy])]
 

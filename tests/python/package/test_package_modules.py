@@ -306,3 +306,32 @@ def test_targets_that_could_broadcast_need_an_example():
     assert "valid" in starling.check(
         config | {"model": {"name": Absolute(10, 1), "example": example}}
     )
+
+
+def test_large_products_give_what_libtorchs_do():
+    class Wide(nn.Module):
+        def __init__(self):
+            super().__init__()
+            torch.manual_seed(0)
+            self.first, self.frozen = nn.Linear(1, 256), nn.Linear(256, 256).requires_grad_(False)
+            self.second, self.out = nn.Linear(256, 256), nn.Linear(256, 3)
+            self.matrix, self.bias = (
+                nn.Parameter(torch.randn(256, 256) / 16),
+                nn.Parameter(torch.zeros(256)),
+            )
+
+        def forward(self, x):
+            rows = self.second(self.frozen(self.first(x.flatten(1)[..., None]).tanh())).tanh()
+            mixed = torch.addmm(self.bias, rows.flatten(0, 1), self.matrix)
+            return self.out(mixed.view(rows.shape).mean(1))
+
+    config = IMAGES | {"model": Wide(), "output": {"models": True}, "stop": {"rounds": 1}}
+    tuned, plain = (
+        starling.run(config, set={"runtime.kernels": kernels}).state_dict(device="server")
+        for kernels in ("tuned", "library")
+    )
+    torch.testing.assert_close(tuned, plain, rtol=0, atol=2e-6)
+    start = Wide().state_dict()
+    assert all(
+        (tuned[name] - start[name]).abs().max() > 5e-5 for name in start if "frozen" not in name
+    )

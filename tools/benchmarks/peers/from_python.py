@@ -11,7 +11,7 @@ from federated_jobs import JOBS, make_model
 
 import starling
 
-ROOT = Path(__file__).resolve().parents[2]
+ROOT = Path(__file__).resolve().parents[3]
 
 
 def main() -> None:

@@ -144,6 +144,10 @@ ModuleState divide_tensors(std::vector<ExportedTensor> tensors, const std::set<s
   std::ranges::stable_partition(tensors, is_trained);
   ModuleState state;
   std::vector<double> start;
+  std::int64_t trained = 0;
+  for (const ExportedTensor& tensor : tensors | std::views::filter(is_trained))
+    trained += c10::multiply_integers(tensor.saved.shape);
+  start.reserve(std::clamp<std::int64_t>(trained, 0, LayoutBuilder::kMostNumbers));
   for (ExportedTensor& tensor : tensors) {
     const std::string& name = tensor.names.front();
     const bool changes = changed.contains(name) && !frozen.contains(name);

@@ -200,11 +200,14 @@ void try_out(Layout& layout, const Dataset& data) {
     try {
       turn_probabilities_into_logits(layout, data);
       graph = *layout.graph;
-      if (graph.inputs.front().is_trimmed() && !Trial(layout, data).ignores_padding()) {
+      auto tried = std::make_unique<Trial>(layout, data);
+      if (graph.inputs.front().is_trimmed() && !tried->ignores_padding()) {
+        tried.reset();
         graph.inputs.front().shape.back() = data.shape.width;
         attach_graph(layout, graph);
+        tried = std::make_unique<Trial>(layout, data);
       }
-      Trial trial(layout, data);
+      Trial& trial = *tried;
       layout.activations = trial.measure(graph.training, true);
       trial.measure(graph.evaluation, false);
       trial.find_mixing(graph);
@@ -261,8 +264,11 @@ std::vector<at::Tensor> first_examples(const std::vector<at::Tensor>& inputs, st
 
 at::Tensor trial_weights(const Layout& layout) {
   const at::Tensor weights = Runtime::upload_to(at::kCPU, *layout.start, at::kFloat).unsqueeze(0);
-  weights.narrow(1, 0, layout.trainable)
-      .add_(at::arange(layout.trainable, at::kFloat).sin_(), 0.01);
+  // Sines take long, so a large model gets the same ones again and again.
+  constexpr std::int64_t kPeriod = 65521;
+  const at::Tensor noise = at::arange(std::min(kPeriod, layout.trainable), at::kFloat).sin_();
+  for (const at::Tensor& part : weights[0].narrow(0, 0, layout.trainable).split(kPeriod))
+    part.add_(noise.narrow(0, 0, part.size(0)), 0.01);
   return weights;
 }
 

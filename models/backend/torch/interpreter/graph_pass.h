@@ -21,7 +21,7 @@ struct PassOptions {
   std::int64_t piece_length = std::numeric_limits<int>::max();
   std::int64_t first_piece = 0;
   /// For comparing one model with PyTorch: dropout keeps everything, every coin that can comes up
-  /// 1, and other draws follow a fixed sequence. starling/_fixed_draws.py does the same.
+  /// 1, and other draws follow a fixed sequence. The package's FixedDraws does the same.
   bool has_fixed_draws = false;
   at::Tensor mask;  ///< Undefined unless there is padding; see task_losses.h.
   /// If it is defined, a language model's head gives a row only for these places, which are counted
@@ -44,6 +44,7 @@ class GraphPass {
   const PassOptions& options() const { return *options_; }
   std::int64_t models() const { return models_; }
   std::int64_t examples() const { return examples_; }
+  bool is_tuned() const { return is_tuned_; }
   /// Of the weights.
   const at::TensorOptions& tensor_options() const { return tensor_options_; }
   /// For sums: at least float32.

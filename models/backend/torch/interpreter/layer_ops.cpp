@@ -16,9 +16,21 @@ bool own_size(GraphPass& /*pass*/, const GraphNode& /*node*/, torch::jit::Stack&
 bool own_linear(GraphPass& pass, const GraphNode& node, torch::jit::Stack& stack) {
   if (const at::Tensor& places = pass.options().counted_places; node.is_head && places.defined())
     stack[0] = stack[0].toTensor().flatten(0, 1).index_select(0, places);
-  if (pass.models() == 1) return false;
-  stack = {
-      linear_of_each(pass, stack[0].toTensor(), stack[1].toTensor(), optional_tensor(stack[2]))};
+  const auto linear = pass.models() == 1 ? large_linear : linear_of_each;
+  at::Tensor result =
+      linear(pass, stack[0].toTensor(), stack[1].toTensor(), optional_tensor(stack[2]));
+  if (!result.defined()) return false;
+  stack = {std::move(result)};
+  return true;
+}
+
+/// GPT-2 writes its dense layers so.
+bool own_addmm(GraphPass& pass, const GraphNode& /*node*/, torch::jit::Stack& stack) {
+  if (!stack[3].toScalar().equal(1) || !stack[4].toScalar().equal(1)) return false;
+  at::Tensor result =
+      large_linear(pass, stack[1].toTensor(), stack[2].toTensor().t(), stack[0].toTensor());
+  if (!result.defined()) return false;
+  stack = {std::move(result)};
   return true;
 }
 
@@ -157,6 +169,7 @@ void add_layer_ops(OwnOps& ops) {
   ops.insert({{"starling::task_loss", own_task_loss}, {"starling::eager", own_eager}});
   ops.insert({{"aten::sym_size.int", own_size},
               {"aten::linear", own_linear},
+              {"aten::addmm", own_addmm},
               {"aten::embedding", own_embedding},
               {"aten::copy", own_copy},
               {"aten::relu", own_relu},

@@ -26,6 +26,10 @@ inline at::Tensor optional_tensor(const c10::IValue& argument) {
   return argument.isNone() ? at::Tensor() : argument.toTensor();
 }
 
+/// As at::linear, on oneDNN, which on some CPUs is twice as fast as LibTorch's matrix library. It
+/// is undefined unless the product is large, in float32, and of one model on a CPU.
+at::Tensor large_linear(const GraphPass& pass, const at::Tensor& x, const at::Tensor& weight,
+                        const at::Tensor& bias);
 /// As at::linear, but faster where each model has its own weight.
 at::Tensor linear_of_each(const GraphPass& pass, const at::Tensor& x, const at::Tensor& weight,
                           const at::Tensor& bias);

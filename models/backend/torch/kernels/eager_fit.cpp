@@ -81,6 +81,14 @@ c10::OperatorHandle fit_in_python() {
   return c10::Dispatcher::singleton().findSchemaOrThrow("starling::fit", "");
 }
 
+/// Threads slow a small step down, and the other cores have evaluations and messages to work on.
+bool gains_from_threads(const Layout& layout, const GradientOp& op) {
+  constexpr double kFewestFlops = 1e8;
+  const auto seen = static_cast<double>(op.batches.examples_seen(op.examples));
+  return static_cast<double>(layout.gradient_flops) * seen >=
+         kFewestFlops * static_cast<double>(op.batches.count);
+}
+
 std::vector<Outputs> eager_fit_kernel(const KernelContext& context, const Calls& calls) {
   const auto op = calls.arguments<EagerFitOp>();
   const Runtime& runtime = *context.runtime;
@@ -95,7 +103,8 @@ std::vector<Outputs> eager_fit_kernel(const KernelContext& context, const Calls&
     static std::mutex turn;
     const std::scoped_lock lock(turn);
     const c10::OperatorHandle python = fit_in_python();
-    const ThreadsOfHost threads;
+    std::optional<ThreadsOfHost> threads;
+    if (gains_from_threads(fit.layout(), op.steps)) threads.emplace();
     const at::ThreadLocalStateGuard restored{at::ThreadLocalState()};
     // On a GPU, a backward pass would otherwise run on a thread whose FLOPs nobody counts.
     c10::AutogradState::get_tls_state().set_multithreading_enabled(false);

@@ -1,6 +1,7 @@
 #include "models/backend/torch/runtime/process_settings.h"
 
 #include <c10/core/CPUAllocator.h>
+#include <sys/mman.h>
 #include <algorithm>
 #include <array>
 #include <mutex>
@@ -56,7 +57,14 @@ class BufferPool final : public c10::Allocator {
   /// These go through `new`, which mimalloc serves from huge pages if it is linked in.
   static void* allocate_block(std::size_t length) {
     count_allocation(length);
-    return operator new(length, std::align_val_t{kAlignment});
+    void* block = operator new(length, std::align_val_t{kAlignment});
+    // Python's process has no mimalloc, and small pages would take a quarter of a large model's
+    // time.
+    constexpr std::size_t kHugePage = std::size_t{2} << 20U;
+    void* first = block;
+    if (std::size_t rest = length; std::align(kHugePage, kHugePage, first, rest) != nullptr)
+      madvise(first, rest / kHugePage * kHugePage, MADV_HUGEPAGE);
+    return block;
   }
   static void free_block(void* block) { operator delete(block, std::align_val_t{kAlignment}); }
 

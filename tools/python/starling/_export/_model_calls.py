@@ -51,7 +51,7 @@ def run_model(
 ) -> torch.Tensor:
     """Its dropout draws from PyTorch's generator."""
     key = int(torch.randint(2**62, ())) if is_training else 0
-    output: torch.Tensor = torch.ops.starling.run_model(
+    output: torch.Tensor = torch.ops.starling.run_model.default(
         form.address, blocks, inputs, is_training, end, key
     )
     return output.mean() if form.task == "custom" and not end else output

@@ -38,7 +38,10 @@ class _DataHasher(Hasher):
             return [thing.__code__, thing.__defaults__]
         if isinstance(thing, type | types.ModuleType | logging.Logger):
             return [getattr(thing, "__name__", "")]
-        if type(thing) is dict or isinstance(thing, torch.Tensor):
+        if type(thing) is dict:
+            # Python's hashes differ from process to process, and Hugging Face's configs keep one.
+            return [item for item in thing.items() if item[0] != "_original_object_hash"]
+        if isinstance(thing, torch.Tensor):
             return self._state(thing)
         return [type(thing), getattr(thing, "__dict__", None), *self._state_if_any(thing)]
 

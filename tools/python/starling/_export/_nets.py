@@ -32,8 +32,9 @@ class Net(torch.nn.Module):
 
     def __init__(self, blocks: Sequence[tuple[str, Sequence[int], bool]]) -> None:
         super().__init__()
-        self._places = [name.rpartition(".")[::2] for name, _, _ in blocks]
-        for (path, name), (_, shape, trains) in zip(self._places, blocks, strict=True):
+        self._places: list[tuple[dict[str, Any], str]] = []
+        for whole_name, shape, trains in blocks:
+            path, _, name = whole_name.rpartition(".")
             owner: torch.nn.Module = self
             for part in filter(None, path.split(".")):
                 owner = owner._modules.setdefault(part, torch.nn.Module())  # type: ignore[assignment]
@@ -41,6 +42,7 @@ class Net(torch.nn.Module):
                 owner.register_parameter(name, torch.nn.Parameter(torch.empty(shape)))
             else:
                 owner.register_buffer(name, torch.empty(shape))
+            self._places.append((owner._parameters if trains else owner._buffers, name))
 
     def forward(self, *inputs: torch.Tensor, **named: torch.Tensor) -> torch.Tensor:
         form = _form_of_the_fit()
@@ -51,7 +53,7 @@ class Net(torch.nn.Module):
         return self._until("features", _form_of_the_fit(), inputs, named)
 
     def _until(self, end: str, form: _core.ModelForm, inputs: Any, named: Any) -> torch.Tensor:
-        blocks = [getattr(self.get_submodule(path), name) for path, name in self._places]
+        blocks = [holder[name] for holder, name in self._places]
         given = [joined(named, form), *inputs] if named else inputs
         return run_model(form, blocks, given, self.training, end)
 
