@@ -70,9 +70,10 @@ def test_the_page_on_flower():
     assert names["results"].summary.accuracy[0] == 1
 
 
-def test_the_page_on_strategies_quotes_the_tested_examples():
+@pytest.mark.parametrize("page", ["python-strategies", "python-losses"])
+def test_the_pages_on_strategies_quote_the_tested_examples(page):
     sources = "".join(path.read_text() for path in (ROOT / "docs/python").glob("*.py"))
-    quoted = blocks("docs/python-strategies.md")
+    quoted = blocks(f"docs/{page}.md")
     assert quoted and [block for block in quoted if block not in sources] == []
 
 
