@@ -45,6 +45,15 @@ std::vector<std::string> assumptions_of(const Plan& plan) {
         "A server always reaches its clients while they are online, wherever they are "
         "(server.reach).");
   }
+  const Architecture& models = plan.problem.architecture;
+  const auto runs_in_python = [&](int size) {
+    return models.at(size).graph && !models.at(size).graph->training.why_eager().empty();
+  };
+  if (std::ranges::any_of(std::views::iota(1, models.last_size() + 1), runs_in_python)) {
+    sentences.emplace_back(
+        "Each step of a module that runs in Python is charged the mean FLOPs of some trial passes, "
+        "whichever branches it takes.");
+  }
   return sentences;
 }
 

@@ -128,6 +128,8 @@ struct Dataset {
   /// has a row for each.
   std::vector<NamedInput> columns;
   bool has_shifted_labels = false;  ///< The targets came one place later, as Hugging Face has them.
+  /// Of one example's targets, if they came from Python, whose code will expect that shape again.
+  std::optional<std::vector<std::int64_t>> target_shape;
   Augmentation augmentation;
   std::optional<Redraw> redraw;
   std::vector<std::string> users;  ///< Without those that have only test examples.

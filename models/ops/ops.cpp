@@ -20,7 +20,10 @@ void detail::require_size(const Weights& weights, int size) {
   if (weights.size == size) return;
   if (weights.size < 0 || size < 0)
     throw std::invalid_argument("a tensor was used where numbers of another length belong");
-  throw std::invalid_argument(text("weights of size {} were used as size {}", weights.size, size));
+  throw std::invalid_argument(
+      text("weights of size {} were used as size {}; models of different widths or architectures "
+           "cannot be mixed",
+           weights.size, size));
 }
 
 Weights detail::sum_of(const Coefficients& coefficients, const WeightsList& terms) {

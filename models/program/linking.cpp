@@ -335,6 +335,13 @@ Function::Input features_input(const Layout& layout, const Dataset& data) {
 Function::Input targets_input(const Layout& layout, const Dataset& data) {
   constexpr auto kKind = Function::Input::Kind::kTargets;
   if (data.task == TaskKind::kClassification) return batch_input(kKind, {}, true);
+  if (data.task == TaskKind::kRegression) {
+    // With any other shape, output - target could broadcast without a word.
+    const Sizes output = shape_at(layout, "");
+    const Sizes shape =
+        data.target_shape.value_or(Sizes(output.begin() + (output.empty() ? 0 : 1), output.end()));
+    if (count_of(shape) == data.targets_each) return batch_input(kKind, shape, false);
+  }
   if (data.task != TaskKind::kCustom)
     return batch_input(kKind, {data.targets_each}, data.task == TaskKind::kNextToken);
   const GraphInput& input = layout.graph->inputs.at(1);

@@ -44,13 +44,17 @@ int features_of(const Program& program) {
   throw std::invalid_argument("the model has no dense layer or convolution that gets features");
 }
 
+void require_graph(const Program& program) {
+  if (const std::string why = program.why_eager(); !why.empty())
+    throw std::invalid_argument(
+        "the model's hidden values cannot be reached, since it runs in Python: " + why);
+}
+
 }  // namespace
 
 int value_at(const Program& program, const std::string& place) {
   if (place.empty()) return program.outputs.front();
-  if (const std::string why = program.why_eager(); !why.empty())
-    throw std::invalid_argument(
-        "the model's hidden values cannot be reached, since it runs in Python: " + why);
+  require_graph(program);
   if (place == kFeatures) return features_of(program);
   constexpr std::string_view kBefore = "before ";
   const bool is_input = place.starts_with(kBefore);
@@ -129,6 +133,7 @@ ParameterSet tensors_before(const Layout& layout, const std::string& place) {
 }
 
 std::string first_cut(const Layout& layout) {
+  require_graph(layout.graph->training);
   for (const GraphNode& node : layout.graph->training.nodes) {
     if (node.flops == 0) continue;
     try {

@@ -87,6 +87,8 @@ std::int64_t gradient_flops(const GraphNode& node, const std::vector<bool>& need
   }
   const std::int64_t needed =
       std::ranges::count_if(factors, [&](int value) { return needs_gradient[value]; });
+  if (node.flops_of_both_passes && node.records_gradient && needed > 0)
+    return *node.flops_of_both_passes;
   return node.flops * (1 + (node.records_gradient ? std::min<std::int64_t>(needed, 2) : 0));
 }
 

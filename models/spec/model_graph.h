@@ -74,6 +74,9 @@ struct GraphNode {
   /// subkey(piece, stream). These count from 1.
   int stream = 0;
   std::int64_t flops = 0;  ///< As in Layout::forward_flops.
+  /// With its backward pass, if that was measured, since no formula tells it for a call into
+  /// Python.
+  std::optional<std::int64_t> flops_of_both_passes;
 
   /// Of kind kNone if it is left out.
   const Operand& argument(std::string_view name) const;

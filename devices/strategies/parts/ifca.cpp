@@ -11,7 +11,8 @@ struct IfcaClient final : FederatedClient {
     for (const ModelChange& other : round.request.extras) models.push_back(other.numbers);
     std::vector<double> losses;
     for (const Weights& model : models) losses.push_back(read_number(co_await measure_loss(model)));
-    const auto best = std::ranges::min_element(losses) - losses.begin();
+    auto best = Random(draw_key("tie")).below(std::ssize(losses));  // New LoRA adapters all tie.
+    for (int j = 0; j < std::ssize(losses); ++j) best = losses[j] < losses[best] ? j : best;
     const Weights trained = co_await train(models[best], fresh, round.steps, {});
     log_metric("cluster", static_cast<double>(best));
     co_return LocalOutcome{trained, round.steps, {}, {}, {static_cast<double>(best)}, models[best]};
@@ -23,7 +24,6 @@ struct IfcaServer final : SynchronousServer {
   explicit IfcaServer(const DeviceSetup& setup) : SynchronousServer(setup) {
     while (std::ssize(models) < settings().count("clusters"))
       models.push_back(shuffled(model_, draw_key("clusters")));
-    changes.resize(models.size(), changes_);
   }
   Weights model_for(DeviceId client) const override { return models[clusters[client]]; }
   void invite(const std::vector<DeviceId>& clients, TrainingRequest request) override {
@@ -41,7 +41,7 @@ struct IfcaServer final : SynchronousServer {
     co_return;
   }
   std::vector<Weights> models{model_};
-  std::vector<Aggregator> changes;
+  std::vector<Aggregator> changes = std::vector(settings().count("clusters"), changes_);
   mutable std::map<DeviceId, std::size_t> clusters;  ///< A client starts in the first.
 };
 

@@ -82,6 +82,12 @@ void check_training(const Plan& plan, const Cohort& cohort) {
   for (const TrainSettings* train : cohort.trains) {
     check_task_loss(plan, *train);
     check_rates(plan, cohort, train->rule);
+    if (train->balances_classes && strategy.as<ServerLoopStrategy>() != nullptr &&
+        strategy.sends_only_tensors())
+      refuse_key(place_of(plan, "train", "class_weights"), "class_weights",
+                 text("cannot be balanced under {}, whose server computes the loss and has no "
+                      "examples of its own; give a list",
+                      cohort.strategy->name()));
     if (train->keeps_optimizer && strategy.needs_sgd)
       refuse_key(place_of(plan, "train", "keep_optimizer"), "keep_optimizer",
                  text("would break {}, whose formulas take each round to start afresh",

@@ -1,4 +1,5 @@
 #include <nanobind/ndarray.h>
+#include <nanobind/stl/optional.h>
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/vector.h>
 #include <list>
@@ -104,12 +105,13 @@ Redraw redraw_by(nb::handle given) {
 /// `format` is npz or csv. `sets` has train, test and the names of RawData::further, each as the
 /// files of a folder in that format.
 void add_data(Catalog& catalog, const std::string& name, const std::string& format, nb::dict sets,
-              nb::handle redrawn) {
+              nb::handle redrawn, const std::optional<Sizes>& target_shape) {
   Schema parameters = builtin_datasets().find(format)->parameters;
   std::erase_if(parameters, [](const Parameter& each) { return each.name.ends_with("path"); });
   const ExampleReader read = format == "csv" ? read_csv_tables : read_npz_arrays;
   const auto redraw = redrawn.is_none() ? std::nullopt : std::optional(redraw_by(redrawn));
-  const auto make = [read, redraw, sets = share(std::move(sets))](const Settings& settings) {
+  const auto make = [read, redraw, target_shape,
+                     sets = share(std::move(sets))](const Settings& settings) {
     std::list<std::pair<std::string, Bundle>> bundles;
     {
       const InterpreterLock lock;
@@ -130,6 +132,7 @@ void add_data(Catalog& catalog, const std::string& name, const std::string& form
     }
     Dataset data = assemble(std::move(raw), settings, sources, read);
     data.redraw = redraw;
+    data.target_shape = target_shape;
     return data;
   };
   catalog.datasets.add({name, "Examples that were given in Python.", "", parameters}, make);
@@ -148,7 +151,8 @@ void bind_inputs(nb::class_<Catalog>& catalog) {
       .def("has_tuned_path", &ModuleProbe::has_tuned_path)
       .def("run", run_probe);
   catalog.def("add_module", add_module)
-      .def("add_data", add_data, nb::arg(), nb::arg(), nb::arg(), nb::arg().none());
+      .def("add_data", add_data, nb::arg(), nb::arg(), nb::arg(), nb::arg().none(),
+           nb::arg().none());
 }
 
 }  // namespace starling::python

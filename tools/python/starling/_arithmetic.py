@@ -30,6 +30,11 @@ def tensor(numbers: Any) -> Tensor:
     """A handle to known numbers: a PyTorch tensor, an array or nested lists."""
     is_whole = not torch.as_tensor(numbers).is_floating_point()
     values = torch.as_tensor(numbers, dtype=torch.float64)
+    if is_whole and (values.abs() > 2**24).any():
+        raise ValueError(
+            "a Tensor's whole numbers must lie within ±2**24, since they are stored as floats. "
+            "Send a larger one as an int of a message"
+        )
     return _core.constant(values.shape, values.flatten().tolist(), is_whole)
 
 

@@ -129,5 +129,5 @@ class ConfigWriter:
         data, settings, sets, redrawn = read_data(values)
         self._data.append(data)
         name = self._new_name("given table" if data.format == "csv" else "given arrays")
-        self._catalog.add_data(name, data.format, sets, redrawn)
+        self._catalog.add_data(name, data.format, sets, redrawn, data.target_shape)
         return {"name": name, **settings}

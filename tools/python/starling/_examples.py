@@ -120,6 +120,17 @@ def read_examples(given: Any, key: str, settings: Mapping[str, Any]) -> Arrays |
         for index in range(min(len(rows), 50))
     ):
         raise refusal
+
+    def seeded_draws() -> list[int]:
+        with _generators.seeded(0):
+            return [_content(read_again(index)[0]) for index in range(min(tries, len(rows)))]
+
+    if seeded_draws() != seeded_draws():
+        raise ConfigError(
+            f"{key} draws from a generator of its own, or counts its readings, so a run could "
+            "neither repeat nor resume. Draw from the global generator of torch, NumPy or random, "
+            "which Starling seeds, or give one fixed draw, as list(dataset)"
+        )
     return replace(examples, read_again=read_again)
 
 

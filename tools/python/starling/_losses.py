@@ -1,5 +1,6 @@
 """Losses of one's own: those of a strategy, and those that `train.loss` names."""
 
+import copy
 import hashlib
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass
@@ -11,6 +12,7 @@ from . import _core, _errors
 from ._code._fingerprint import Fingerprint, fingerprint
 from ._code._op_reads import reads_of
 from ._core import Weights
+from ._examples import IGNORED_TARGET
 from ._export._arguments import EACH_EXAMPLE, Arguments, Input, InputKind, Types
 from ._export._functions import Trace, Traced
 from ._export._in_python import Tensors
@@ -132,14 +134,24 @@ def loss(function: Callable[..., Any]) -> Loss:
     return Loss(function)
 
 
-def _as_pytorch_has_them(output: torch.Tensor, target: torch.Tensor, task: str) -> Tensors:
+def _as_pytorchs_take_them(output: torch.Tensor, target: torch.Tensor, task: str) -> Tensors:
     """Where their shapes differ, PyTorch's losses would fail or, worse, broadcast."""
-    if task == "next-token":
-        return output.flatten(0, -2), target.flatten() if output.ndim > 2 else target[:, -1]
     rows = output.reshape(output.size(0), -1)
     if task != "classification":
-        return rows, target
+        return rows, target.reshape(rows.shape)
     return (rows, target) if rows.size(1) > 1 else (rows[:, 0], target.to(rows.dtype))
+
+
+def _paired(function: Any, output: torch.Tensor, target: torch.Tensor, task: str) -> Tensors:
+    """A user's own function gets both in the shapes that their own loop would give it."""
+    is_pytorchs = str(getattr(function, "__module__", "")).startswith("torch.")
+    if task != "next-token":
+        return _as_pytorchs_take_them(output, target, task) if is_pytorchs else (output, target)
+    rows, tokens = output.flatten(0, -2), target.flatten() if output.ndim > 2 else target[:, -1]
+    if is_pytorchs and getattr(function, "ignore_index", None) == IGNORED_TARGET:
+        return rows, tokens
+    counts = tokens != IGNORED_TARGET
+    return rows[counts], tokens[counts]
 
 
 @dataclass
@@ -154,29 +166,42 @@ class TaskLoss:
 
     def trace(self, output: Any, targets: Any, task: str) -> _core.Function | str:
         """It gives the words for an exception in place of raising it."""
+        is_module = isinstance(self.function, torch.nn.Module)
+        function: Any = copy.deepcopy(self.function) if is_module else self.function
 
         def body(tensors: Tensors, _calls: Calls, _has_plain_numbers: bool) -> torch.Tensor:
             given = tensors[:2]
             # PyTorch wants a loss's own weights to have the output's type.
-            if weights := [
-                each
-                for each in getattr(self.function, "buffers", list)()
-                if each.is_floating_point()
-            ]:
+            buffers = function.buffers() if is_module else ()
+            if weights := [each for each in buffers if each.is_floating_point()]:
                 given = [
                     each.to(weights[0].dtype) if each.is_floating_point() else each
                     for each in given
                 ]
-            value = self.function(*_as_pytorch_has_them(given[0], given[1], task))
+            value = function(*_paired(function, given[0], given[1], task))
             if not isinstance(value, torch.Tensor) or value.ndim:
                 raise TypeError("train.loss must give a tensor of one number, such as a mean")
             return value.to(tensors[0].dtype)
 
+        def state_after_a_call(tracer: LossTracer) -> str:
+            tracer.try_once()
+            return fingerprint(function, is_users_own=False).digest
+
         try:
             if not output[1]:
                 raise ValueError("train.loss needs an output whose first axis is the examples")
-            source = getattr(self.function, "forward", self.function)
+            if is_module and any(each.requires_grad for each in function.parameters()):
+                raise ValueError(
+                    "train.loss has parameters, which nothing would train. Freeze them with "
+                    "requires_grad_(False), or put them in a model that computes its own loss"
+                )
+            source = getattr(function, "forward", function)
             tracer = LossTracer(f"the {self.name}", source, body, [Input(*output), Input(*targets)])
+            if state_after_a_call(tracer) != state_after_a_call(tracer):
+                raise ValueError(
+                    "train.loss changes something with each call, such as a counter, but all devices "
+                    "share it. Write it with @starling.loss, and pass what changes as an argument"
+                )
             call = _call_name(self.function, output, targets, task)
             return (tracer.compiled() or tracer.in_python(call)).function
         except Exception as error:

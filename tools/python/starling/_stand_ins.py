@@ -67,7 +67,7 @@ class Batch:
     x: torch.Tensor
     """Their features, as a model takes them."""
     y: torch.Tensor
-    """Their labels or targets, as the data has them."""
+    """Their targets. Classes are numbered from 0, and other targets have the shape that you gave."""
     places: torch.Tensor
     """Where each stands among those that it was drawn from, as in the rows of `outputs`."""
 

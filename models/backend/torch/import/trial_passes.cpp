@@ -61,6 +61,30 @@ class Trial {
     return std::max<std::int64_t>(activations / (kMoreExamples - kFewExamples), 1);
   }
 
+  /// A module in Python may take another branch in each pass, so its cost is a mean over many.
+  void measure_python(Program& training) const {
+    constexpr std::int64_t kMostPasses = 200;
+    constexpr std::int64_t kFewestPasses = 4;
+    constexpr double kMostFlops = 1e11;
+    std::int64_t passes = 0;
+    std::int64_t forward = 0;
+    std::int64_t backward = 0;
+    FlopCounter counter;
+    while (passes < kFewestPasses ||
+           (passes < kMostPasses && static_cast<double>(forward + backward) < kMostFlops)) {
+      const std::vector<at::Tensor> inputs = examples_from(passes++);
+      runner_.gradient(weights_, inputs, {.is_training = true, .keys = {passes}},
+                       [&](const GraphRunner::Outputs& outputs) {
+                         forward += counter.take();
+                         return outputs.front().sum();
+                       });
+      backward += counter.take();
+    }
+    GraphNode& call = *std::ranges::find(training.nodes, "starling::eager", &GraphNode::op);
+    call.flops = forward / (passes * kMoreExamples);
+    call.flops_of_both_passes = (forward + backward) / (passes * kMoreExamples);
+  }
+
   /// Whether more padding leaves a sequence's outputs as they are.
   bool ignores_padding() const {
     constexpr std::int64_t kMorePlaces = 3;
@@ -125,6 +149,13 @@ class Trial {
     const std::optional<c10::OperatorHandle> op = find_op(node);
     return op && !op->schema().returns().empty() &&
            op->schema().returns()[0].alias_info() != nullptr;
+  }
+
+  /// A few of the trial's examples, from that one on and round again.
+  std::vector<at::Tensor> examples_from(std::int64_t first) const {
+    std::vector<at::Tensor> rolled;
+    for (const at::Tensor& input : inputs_) rolled.push_back(input.roll({-first}, {0}));
+    return first_examples(rolled, kMoreExamples);
   }
 
   std::int64_t window() const {
@@ -212,6 +243,7 @@ void try_out(Layout& layout, const Dataset& data) {
       trial.measure(graph.evaluation, false);
       trial.find_mixing(graph);
       trial.require_gradient();
+      if (!graph.training.why_eager().empty()) trial.measure_python(graph.training);
       if (data.task == TaskKind::kNextToken) trial.require_causality();
       if (data.task == TaskKind::kNextToken) mark_head(graph);
     } catch (const NodeError& error) {

@@ -11,6 +11,7 @@
 #include "models/backend/torch/runtime/flop_counter.h"
 #include "models/backend/torch/runtime/process_settings.h"
 #include "models/backend/torch/training/model_passes.h"
+#include "models/program/linking.h"
 
 namespace starling {
 namespace {
@@ -54,6 +55,11 @@ class RunningFit {
     at::Tensor targets = (chunk.targets.defined() ? chunk.targets : chunk.labels).select(1, 0);
     if (data.task == TaskKind::kNextToken) targets = targets.to(at::kLong);
     if (data.task == TaskKind::kCustom) targets = shaped(targets, inputs.back());
+    if (data.task == TaskKind::kRegression) {
+      Sizes shape = targets_input(*layout_, data).shape;
+      shape.front() = all.count;
+      targets = targets.reshape(shape);
+    }
     return {shaped(examples.features_for(inputs.front(), chunk), inputs.front()), targets};
   }
 

@@ -38,6 +38,13 @@ at::Tensor checked_result(const KernelContext& context, const Calls& calls, cons
       !stored.to(rows.dtype()).equal(rows))
     throw std::invalid_argument(
         "it makes whole numbers that are too large for 16 bits; set runtime.dtype to float32");
+  if (!rows.is_floating_point()) {
+    constexpr std::int64_t kLargestExact = 1 << 24;
+    const at::Tensor is_beyond = rows.to(at::kLong).abs().gt(kLargestExact);
+    context.divergence->require_finite(
+        calls, stored.masked_fill(is_beyond, INFINITY),
+        "it made a whole number beyond 2^24, which a Tensor cannot hold");
+  }
   return stored;
 }
 

@@ -56,6 +56,42 @@ at::Tensor clipped_sum_by_autograd(const KernelContext& context, const ClippedGr
   return sum;
 }
 
+/// Each example's loss is computed alone, so a term over several, or a weighted mean, would vanish
+/// without a word. A loss that draws cannot be compared, and passes.
+void require_mean_of_examples(const KernelContext& context, const ClippedGradientsOp& op,
+                              const at::Tensor& weights, const FunctionInputs& inputs,
+                              const ExampleIds& own) {
+  const FunctionPasses& functions = context.train->functions();
+  const TaskKind task = context.problem->data->task;
+  // For these two, a mean over targets is known to become one for each example.
+  if (task == TaskKind::kNextToken || task == TaskKind::kCustom || own.size() < 2 ||
+      !functions.is_among_first_uses(*op.loss.objective))
+    return;
+  constexpr std::size_t kExamples = 8;
+  ExampleIds few;
+  for (std::size_t i = 0; i < std::min(kExamples, own.size()); ++i)
+    few.push_back(own[i * own.size() / std::min(kExamples, own.size())]);
+  const bool is_in_python = !functions.linked(*op.loss.objective, true).program.why_eager().empty();
+  const auto outcome = [&](std::span<const ExampleId> examples, std::int64_t key) {
+    const MinibatchPerModel batch{op.size, {examples}, {op.loss}, {key}};
+    // Evaluation has no dropout, but code in Python may need its gradients.
+    return (is_in_python ? functions.gradient(batch, weights, inputs, {}).gradient
+                         : functions.results(batch, weights, inputs, false).front())
+        .to(at::kDouble);
+  };
+  const at::Tensor together = outcome(few, 0);
+  if (!together.equal(outcome(few, 1))) return;
+  at::Tensor apart = at::zeros_like(together);
+  for (const ExampleId& example : few) apart += outcome({&example, 1}, 0) / std::ssize(few);
+  const double tolerance = weights.element_size() < 4 ? 0.05 : 1e-3;
+  if (Runtime::to_host((apart - together).norm() <= (tolerance * together.norm()) + 1e-6).front() ==
+      0)
+    throw std::invalid_argument(
+        "its loss is not the mean of a loss for each example, as with class weights, a sum, or a "
+        "term that compares examples. Privacy for examples takes each alone, and so would train on "
+        "another loss. Write it as such a mean, or use privacy for clients");
+}
+
 std::vector<Outputs> clipped_gradients_kernel(const KernelContext& context, const Calls& calls) {
   const auto op = calls.arguments<ClippedGradientsOp>();
   const Layout& layout = context.layout(op.size);
@@ -69,10 +105,12 @@ std::vector<Outputs> clipped_gradients_kernel(const KernelContext& context, cons
   if (!obstacle && !(chain && TunedLoss<float>::takes(data.task) &&
                      chain->layers.back().output.numbers() == data.outputs()))
     obstacle = {"privacy", "the tuned kernels clip only the gradients of a plain stack of layers"};
-  const at::Tensor sum =
-      obstacle ? clipped_sum_by_autograd(context, op, weights,
-                                         function_inputs(context, calls, 2, {op.loss}), sample)
-               : clipped_sum_on_tuned_kernels(context, op, *chain, weights, sample);
+  const FunctionInputs inputs = function_inputs(context, calls, 2, {op.loss});
+  if (op.loss.objective)
+    require_mean_of_examples(context, op, weights, inputs, calls.input<SharedExamples>(1)->ids);
+  const at::Tensor sum = obstacle
+                             ? clipped_sum_by_autograd(context, op, weights, inputs, sample)
+                             : clipped_sum_on_tuned_kernels(context, op, *chain, weights, sample);
   if (WorkCounter* counter = context.work_of(calls[0])) {
     const double flops =
         static_cast<double>(sample.size()) * context.train->flops_of_step(op.size, op.loss, 1);

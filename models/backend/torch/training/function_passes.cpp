@@ -66,6 +66,13 @@ FunctionPasses::Prepared& FunctionPasses::prepared(const Objective& objective,
   return made;
 }
 
+bool FunctionPasses::is_among_first_uses(const Objective& objective) const {
+  constexpr std::int64_t kFirstUses = 16;
+  Prepared& made = prepared(objective, true);
+  const std::scoped_lock lock(mutex_);
+  return ++made.uses <= kFirstUses;
+}
+
 const ProgramRunner& FunctionPasses::runner(const Loss& loss, bool is_training, at::ScalarType type,
                                             bool is_alone) const {
   static const Layout kNoModel;

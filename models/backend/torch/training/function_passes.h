@@ -53,6 +53,8 @@ class FunctionPasses {
   /// The same without a gradient. A function without models takes minibatches without examples.
   std::vector<at::Tensor> results(const MinibatchPerModel& minibatches, const at::Tensor& weights,
                                   const FunctionInputs& inputs, bool is_training) const;
+  /// It counts its calls, for a check that is too slow for every step.
+  bool is_among_first_uses(const Objective& objective) const;
   /// The nodes of training passes that were not on tuned kernels, or ran model by model.
   const Interpreter& interpreter(const Loss& loss, at::ScalarType type, bool is_alone) const;
 
@@ -60,6 +62,7 @@ class FunctionPasses {
   struct Prepared {
     std::unique_ptr<const LinkedFunction> linked;
     std::map<std::pair<at::ScalarType, bool>, ProgramRunner> runners;
+    std::int64_t uses = 0;
   };
 
   Prepared& prepared(const Objective& objective, bool is_training) const;

@@ -10,6 +10,8 @@ from baseline_loops import CLIENTS, PUBLIC, ROUNDS, TEST, flat, network
 from conftest import ROOT
 from own_steps import TRAIN, WORLD, assert_agrees, minibatches, run
 
+import starling
+
 pytestmark = pytest.mark.usefixtures("program")
 
 WITH_PUBLIC = {"data": WORLD["data"] | {"public": PUBLIC}}
@@ -166,3 +168,21 @@ def test_each_is_a_short_file():
     assert max(lengths.values()) <= 60, lengths
     for name in ("moon", "fedproto"):
         assert len((ROOT / f"docs/python/{name}.py").read_text().splitlines()) < 30
+
+
+def test_ifca_divides_clients_among_adapters_that_start_alike():
+    (net := loops.Adapted()).head.requires_grad_(False)
+    net.lora_B.weight.data.zero_()
+    many = {"data": {"train": CLIENTS * 4, "test": TEST}, "devices": {"count": 12}}
+    assert set(run("ifca", model=net, **many).metrics["value"]) == {0, 1}
+
+
+def test_split_learning_refuses_weights_that_its_server_cannot_know():
+    with pytest.raises(starling.ConfigError, match="whose server computes the loss"):
+        run("split-learning", train=TRAIN | {"class_weights": "balanced"})
+
+
+@pytest.mark.parametrize("name", ["fedproto", "fedmd", "feddf", "ifca"])
+def test_a_server_without_a_model_of_its_own_saves_none(name):
+    saved = run(name, **WITH_PUBLIC).path.glob("runs/*/models/*")
+    assert sorted(each.stem for each in saved) == ["0", "1", "2"]

@@ -298,3 +298,9 @@ def test_a_plain_loop_matches_fedavg_in_a_seeded_world(seed):
     assert eager.summary["steps"][0] > 0
     assert_same(eager, run_as("fedavg"), tolerance=1e-6)
     assert_same(eager, run_as("plain-pytorch", threads=3), tolerance=1e-12)
+
+
+def test_a_dataset_with_a_generator_of_its_own_is_refused():
+    own = np.random.default_rng(0)
+    with pytest.raises(starling.ConfigError, match="a generator of its own"):
+        run("fedavg", data={"train": Jittered(*loops.TEST, lambda x: x + own.normal())})

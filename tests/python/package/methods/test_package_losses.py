@@ -444,3 +444,114 @@ def test_a_validation_set_and_further_tests_are_scored_apart():
     for prefix, (x, y) in {"val": PUBLIC, **further["tests"]}.items():
         share = (net(x).argmax(1) == y).double().mean().item()
         assert results.accuracy[f"{prefix}_accuracy"].iloc[-1] == pytest.approx(share, abs=1e-6)
+
+
+@pytest.mark.parametrize("way", ["own-loss", "eager", "train.loss"])
+@pytest.mark.parametrize(
+    ("of_output", "of_target"), [((), ()), ((1,), ()), ((), (1,)), ((1,), (1,))]
+)
+def test_targets_keep_the_shape_in_which_they_were_given(way, of_output, of_target):
+    def squares(output, target):
+        assert (output.shape[1:], target.shape[1:]) == (of_output, of_target)
+        return (output.flatten() - target.flatten()).square().mean()
+
+    @starling.strategy("eager")
+    class Eager(starling.EagerClient):
+        def fit(self, net, batches, round):
+            loops.steps(
+                net,
+                torch.optim.SGD(net.parameters(), round.lr),
+                batches,
+                lambda net, x, y: squares(net(x), y),
+            )
+
+    client_of(lambda model, batch, *_: squares(model(batch.x), batch.y))
+    torch.manual_seed(0)
+    net = nn.Sequential(nn.Linear(6, 1), nn.Identity() if of_output else nn.Flatten(0)).double()
+    x, y = TEST[0], (TEST[1] / 4).view(-1, *of_target)
+    keys = {
+        "task": "regression",
+        "model": net,
+        "data": {"train": (x, y), "test": (x, y)},
+        "devices": {"count": 1},
+    }
+    train = BATCHES | {"lr": 0.1}
+    own = (
+        run("fedavg", **keys, train=train | {"loss": squares})
+        if way == "train.loss"
+        else run(way, **keys, train=train)
+    )
+    assert own.summary["mse"][0] == pytest.approx(
+        run("fedavg", **keys, train=train).summary["mse"][0]
+    )
+
+
+@pytest.mark.parametrize(
+    ("function", "keys"),
+    [(pairs, {}), (mixup, {}), (by_label, {}), (None, {"loss": nn.CrossEntropyLoss(WEIGHTS)})],
+)
+def test_privacy_for_examples_refuses_a_loss_that_it_would_change(function, keys):
+    private = {"level": "example", "clip": 1, "noise": 1}
+    with pytest.raises(starling.RunError, match="not the mean of a loss for each example"):
+        run(client_of(function) if function else "fedavg", train=TRAIN | keys, privacy=private)
+
+
+class WarmsUp(nn.Module):
+    calls = 0
+
+    def forward(self, output, target):
+        self.calls += 1
+        return F.cross_entropy(output, target) * min(1, self.calls / 10)
+
+
+@pytest.mark.parametrize(
+    ("loss", "words"),
+    [
+        (WarmsUp(), "changes something with each call"),
+        (nn.Bilinear(4, 4, 1), "nothing would train"),
+    ],
+)
+def test_a_loss_with_state_or_parameters_is_refused(loss, words):
+    with pytest.raises(ValueError, match=words):
+        run("fedavg", train=TRAIN | {"loss": loss})
+
+
+def test_whole_numbers_are_never_rounded():
+    def making(make):
+        @starling.strategy("whole")
+        class Whole(starling.Client):
+            async def fit(self, round):
+                assert self.read(make()).tolist() == [2**24 - 1]
+                return await round.train()
+
+        return starling.run(FEDERATED | {"strategy": "whole"}, report=False)
+
+    making(lambda: starling.tensor([2**24 - 1]))
+    with pytest.raises(ValueError, match="must lie within"):
+        making(lambda: starling.tensor([2**24 + 1]))
+    tripled = starling.op(lambda numbers: 3 * numbers)
+    results = making(lambda: tripled(starling.tensor([2**23 + 1])))
+    assert "a whole number beyond 2^24" in results.summary["error"][0]
+
+
+@pytest.mark.parametrize("chance", [0, 0.5, 1])
+def test_a_module_in_python_is_charged_its_mean_flops(chance):
+    class Skipping(nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.first, self.block, self.head = (
+                nn.Linear(6, 30),
+                nn.Linear(30, 30),
+                nn.Linear(30, 4),
+            )
+
+        def forward(self, x):
+            x = self.first(x)
+            return self.head(x if random.random() < chance and self.training else self.block(x))
+
+    results = run("fedavg", model=Skipping())
+    each = 2 * (2 * 6 * 30 + 3 * 30 * 4 + (1 - chance) * 3 * 30 * 30)
+    examples = sum(loops.COUNTS) * 2 * loops.ROUNDS
+    # The share of 200 trial passes has a deviation of 0.035.
+    assert results.summary["flops"][0] == pytest.approx(examples * each, rel=0.15 * (chance == 0.5))
+    assert "mean FLOPs" in results.notes.to_string()

@@ -108,6 +108,18 @@ def test_a_causal_model_learns_only_the_answers(transformers, strategy):
     )
 
 
+def test_a_loss_of_ones_own_gets_only_the_tokens_that_count(transformers):
+    def picked(logits, tokens):
+        return -logits.log_softmax(1).gather(1, tokens[:, None]).mean()
+
+    torch.manual_seed(0)
+    model = transformers.LlamaForCausalLM(transformers.LlamaConfig(**SMALL, intermediate_size=8))
+    train = {"lr": LR, "batch_size": "full", "loss": picked}
+    assert_gives_its_own_losses(
+        model, "next-token", lambda text: [-100, -100, *text[2:]], train=train
+    )
+
+
 def test_a_tagger_computes_its_own_loss_and_has_its_own_padding(transformers):
     torch.manual_seed(0)
     settings = transformers.RobertaConfig(

@@ -1,6 +1,7 @@
 """Turns a loss into a graph, or else into a graph that calls it in Python."""
 
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
@@ -60,6 +61,15 @@ class LossTracer:
         self._obstacles = Obstacles(self.title)
         self._steps: list[Step] = []
         self._examples = _SIZES_TRIED[0]
+
+    def try_once(self) -> None:
+        with (
+            on_the_cpu(),
+            _generators.borrowed(),
+            torch.enable_grad(),
+            suppress(_GradientTakenError),
+        ):
+            self._with_stand_ins(self._made_up(_SIZES_TRIED[1][0]))
 
     def compiled(self) -> Trace | None:
         with on_the_cpu(), _generators.borrowed(), torch.enable_grad():
