@@ -10,7 +10,13 @@ from typing import Any
 
 import yaml
 from mpi_jobs import NOTE_PID, mpirun, signal_midway
-from published_data import all_images, fetched, write_all_for_training, write_pfedme_synthetic
+from published_data import (
+    all_images,
+    fetched,
+    write_all_for_training,
+    write_fedvls_split,
+    write_pfedme_synthetic,
+)
 from workloads import CONFIGS
 
 SECONDS = {"crowd": 10, "asynchronous": 30, "families": 60}
@@ -52,9 +58,12 @@ def write_inputs(name: str, starling: str, cache: Path, folder: Path) -> None:
         runpy.run_path(shutil.copy(CONFIGS / "exported/quantile.py", str(folder)))
     elif name == "published/pfedme":
         write_pfedme_synthetic(folder / "pfedme.npz")
-    elif name in ("published/pfllib", "published/fedvls"):
+    elif name == "published/pfllib":
         images = all_images(fetched("fashion-mnist", starling, cache))
-        write_all_for_training(folder / f"{Path(name).name}.npz", images)
+        write_all_for_training(folder / "pfllib.npz", images)
+    elif name == "published/fedvls":
+        images = all_images(fetched("fashion-mnist", starling, cache))
+        write_fedvls_split(folder / "fedvls.npz", images, 0.5)
 
 
 def tables_in(out: Path) -> dict[Path, bytes]:

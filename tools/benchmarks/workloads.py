@@ -68,7 +68,7 @@ def method(name: str) -> Workload:
     if name == "flexlora":
         return Workload(
             "methods.yaml",
-            (EXPORTED, "strategy={name: flexlora, ranks: [2, 4, 8]}"),
+            (EXPORTED, "strategy={name: flexlora, ranks: [2, 4, 8]}", "train.lr=0.01"),
             exports="lora",
         )
     return Workload("methods.yaml", (f"strategy={name}",), 2 * 10_000 * two_nn_flops(10))

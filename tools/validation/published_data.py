@@ -77,14 +77,29 @@ def write_all_for_training(path: Path, images: Images) -> None:
     np.savez(path, x_train=x, y_train=y, x_test=x[firsts], y_test=y[firsts])
 
 
-def write_training_examples_as_tests(path: Path, images: Images) -> None:
-    """A quarter of the images is held out, as the validation set."""
-    x, y = images
-    held, own = np.split(np.random.RandomState(0).permutation(len(y)), [len(y) // 4])
+def write_fedvls_split(path: Path, images: Images, alpha: float) -> None:
+    """The figures depend on the draw, so it is the authors': NumPy's, seed 1.
+
+    The training examples are also the test set, and the other quarter is the validation set.
+    """
+    clients, fewest = 10, 256
+    (x, y), random = images, np.random.RandomState(1)
+    held, own = np.split(random.permutation(len(y)), [len(y) // 4])
+    sizes, users = np.zeros(clients), np.zeros(len(own), int)
+    while sizes.min() < fewest:
+        sizes[:] = 0
+        for label in np.unique(y):
+            random.shuffle(places := np.flatnonzero(y[own] == label))
+            # A client that has its even share gets no further labels.
+            shares = random.dirichlet(np.full(clients, alpha)) * (sizes < len(own) / clients)
+            ends = (np.cumsum(shares / shares.sum()) * len(places)).astype(int)
+            users[places] = np.searchsorted(ends[:-1], np.arange(len(places)), side="right")
+            sizes += np.bincount(users[places], minlength=clients)
     np.savez(
         path,
         x_train=x[own],
         y_train=y[own],
+        users_train=users,
         x_test=x[own],
         y_test=y[own],
         x_val=x[held],

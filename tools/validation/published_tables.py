@@ -79,15 +79,17 @@ PFLLIB = [
     Cell("`fedrep`", 5, 97.56, None, PERSONAL),
 ]
 DP_SGD = [Cell("DP-SGD", 0, 86.0, 1, "accuracy")]
-FEDVLS = [
-    Cell("Dirichlet 0.5, `fedavg`", 0, 98.96, 1.5),
-    Cell("Dirichlet 0.5, `moon`", 1, 99.18, 1.5),
-    Cell("Dirichlet 0.5, `fedlc`", 2, 98.97, 1.5),
-    Cell("Dirichlet 0.5, `fedsam`", 3, 99.21, 1.5),
-    Cell("Dirichlet 0.1, `fedavg`", 4, 96.69, 3),
-    Cell("Dirichlet 0.1, `moon`", 5, 96.94, 3),
-    Cell("Dirichlet 0.1, `fedlc`", 6, 95.59, 3),
-    Cell("Dirichlet 0.1, `fedsam`", 7, 97.24, 3),
+FEDVLS_MILD = [
+    Cell("`fedavg`", 0, 98.96, 1.5),
+    Cell("`moon`", 1, 99.18, 1.5),
+    Cell("`fedlc`", 2, 98.97, 1.5),
+    Cell("`fedsam`", 3, 99.21, 1.5),
+]
+FEDVLS_SKEWED = [
+    Cell("`fedavg`", 0, 96.69, 3),
+    Cell("`moon`", 1, 96.94, 3),
+    Cell("`fedlc`", 2, 95.59, 3),
+    Cell("`fedsam`", 3, 97.24, 3),
 ]
 # Rounds to 97%. Each has as many settings of mcmahan.yaml as its grid has rates.
 MCMAHAN = {

@@ -22,14 +22,15 @@ TABLES: dict[str, tuple[str, Callable[[list[tables.Runs]], list[bool]]]] = {
     "pfedme": ("published/pfedme", partial(tables.show_cells, tables.PFEDME)),
     "pfllib": ("published/pfllib", partial(tables.show_cells, tables.PFLLIB)),
     "dp-sgd": ("published/dp-sgd", partial(tables.show_cells, tables.DP_SGD)),
-    "fedvls": ("published/fedvls", partial(tables.show_cells, tables.FEDVLS)),
+    "fedvls-0.5": ("published/fedvls", partial(tables.show_cells, tables.FEDVLS_MILD)),
+    "fedvls-0.1": ("published/fedvls", partial(tables.show_cells, tables.FEDVLS_SKEWED)),
     "mcmahan": ("published/mcmahan", tables.show_mcmahan),
 }
 
 
 def made_data(arguments: argparse.Namespace, out: Path) -> list[str]:
     """Writes the table's data beside its results, if it has its own, and gives the setting for it."""
-    if arguments.table not in ("pfedme", "pfllib", "fedvls"):
+    if not arguments.table.startswith(("pfedme", "pfllib", "fedvls")):
         return [f"data.path='{arguments.data}'"] if arguments.data else []
     path = out.resolve().with_name(f"{out.resolve().name}-data.npz")
     path.parent.mkdir(parents=True, exist_ok=True)
@@ -43,7 +44,8 @@ def made_data(arguments: argparse.Namespace, out: Path) -> list[str]:
     elif arguments.table == "pfllib":
         published_data.write_all_for_training(path, images("fashion-mnist"))
     else:
-        published_data.write_training_examples_as_tests(path, images("mnist"))
+        alpha = float(arguments.table.removeprefix("fedvls-"))
+        published_data.write_fedvls_split(path, images("mnist"), alpha)
     return [f"data.path='{path}'"]
 
 
@@ -87,7 +89,8 @@ def parse_arguments() -> argparse.Namespace:
 def main() -> None:
     arguments = parse_arguments()
     config, show = TABLES[arguments.table]
-    out = Path(arguments.out or f"results/{Path(config).name}")
+    name = arguments.table if arguments.table.startswith("fedvls") else Path(config).name
+    out = Path(arguments.out or f"results/{name}")
     settings = made_data(arguments, out)
     if arguments.seeds:
         settings.append(f"sweep.seed={list(range(arguments.seeds))}")

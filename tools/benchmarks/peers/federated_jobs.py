@@ -64,7 +64,7 @@ JOBS = {
         evaluates_each_round=False,
     ),
     "methods": Job("2nn", 20, 10, 10, 32, 0.05, examples_each=1024),
-    "lora": Job("lora", 20, 10, 10, 32, 0.05, examples_each=1024),
+    "lora": Job("lora", 20, 10, 10, 32, 0.01, examples_each=1024),
     "transformer": Job(
         "transformer",
         10,

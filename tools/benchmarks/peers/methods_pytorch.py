@@ -32,10 +32,12 @@ def add(own: list[Tensor], others: list[Tensor], factor: float) -> None:
     torch._foreach_add_(own, others, alpha=factor)
 
 
-def trained(start: nn.Sequential, batches: Batches, loss: Loss = plain) -> nn.Sequential:
+def trained(
+    start: nn.Sequential, batches: Batches, loss: Loss = plain, lr: float = JOB.lr
+) -> nn.Sequential:
     own = weights(net := copy.deepcopy(start))
     for x, y in batches:
-        add(own, list(torch.autograd.grad(loss(net, x, y), own)), -JOB.lr)
+        add(own, list(torch.autograd.grad(loss(net, x, y), own)), -lr)
     return net
 
 
@@ -213,7 +215,7 @@ class World:
         def train(client: int) -> nn.Sequential:
             (a, b, *_), rank = weights(own := copy.deepcopy(net)), RANKS[client % len(RANKS)]
             a.data[rank:], b.data[:, rank:] = 0, 0
-            return trained(own, self.batches(client))
+            return trained(own, self.batches(client), lr=JOBS["lora"].lr)
 
         for _ in ROUNDS:
             nets = [train(client) for client in CLIENTS]
