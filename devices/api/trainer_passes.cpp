@@ -72,7 +72,7 @@ Task<Tensor> Trainer::outputs(Weights model, Examples examples, std::string plac
   co_return made.front();
 }
 
-// NOLINTNEXTLINE(cppcoreguidelines-avoid-reference-coroutine-parameters): the caller awaits it.
+// NOLINTBEGIN(cppcoreguidelines-avoid-reference-coroutine-parameters): the caller awaits it.
 Task<Weights> Trainer::train_eagerly(Weights model, std::int64_t steps, std::string call,
                                      Value& state) {
   const ModelSpace& space = *model.space;
@@ -93,5 +93,6 @@ Task<Weights> Trainer::train_eagerly(Weights model, std::int64_t steps, std::str
   state = made[1];
   co_return Weights{made[0], model.size, &space, model.lineage.trained(taken)};
 }
+// NOLINTEND(cppcoreguidelines-avoid-reference-coroutine-parameters)
 
 }  // namespace starling

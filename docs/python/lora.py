@@ -30,8 +30,9 @@ def example(form: tuple[str, str], n: int) -> dict[str, list[int]]:
 
 def make_model() -> torch.nn.Module:
     adapters = peft.LoraConfig(r=8, task_type="CAUSAL_LM", fan_in_fan_out=True)
-    model: torch.nn.Module = transformers.AutoModelForCausalLM.from_pretrained(NAME)
-    return peft.get_peft_model(model, adapters)
+    base = transformers.AutoModelForCausalLM.from_pretrained(NAME)
+    model: torch.nn.Module = peft.get_peft_model(base, adapters)
+    return model
 
 
 numbers = random.Random(0).sample(range(1, 99), 40)

@@ -44,6 +44,14 @@ int features_of(const Program& program) {
   throw std::invalid_argument("the model has no dense layer or convolution that gets features");
 }
 
+ParameterSet blocks_named(const Layout& layout, const std::set<std::string>& names) {
+  ParameterSet named;
+  for (int block = 0; block < std::ssize(layout.blocks); ++block) {
+    if (names.contains(layout.blocks[block].name)) named.blocks.push_back(block);
+  }
+  return named;
+}
+
 void require_graph(const Program& program) {
   if (const std::string why = program.why_eager(); !why.empty())
     throw std::invalid_argument(
@@ -123,10 +131,7 @@ ParameterSet tensors_before(const Layout& layout, const std::string& place) {
       is_past = is_past || value == cut;
     }
   }
-  ParameterSet before;
-  for (int block = 0; block < std::ssize(layout.blocks); ++block) {
-    if (early.contains(layout.blocks[block].name)) before.blocks.push_back(block);
-  }
+  ParameterSet before = blocks_named(layout, early);
   const std::int64_t after = before.trained_outside(layout);
   if (after == 0 || after == layout.trainable) refuse("one half would have nothing to train");
   return before;

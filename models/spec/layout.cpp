@@ -4,9 +4,7 @@
 #include <map>
 #include <mutex>
 
-#include <map>
 #include "models/spec/architecture.h"
-
 #include "models/spec/model_graph.h"
 
 namespace starling {

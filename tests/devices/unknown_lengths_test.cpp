@@ -29,7 +29,7 @@ Assignments world_for(const std::string& name, const Strategy& strategy) {
   if (strategy.is_personal) world.emplace_back("data.local_test=0.1");
   if (strategy.needs_public_examples) world.emplace_back("data.public=0.1");
   if (name == "feddf") world.emplace_back("strategy.server_steps=3");
-  if (name == "flexlora") world = world + kLowRankModel;
+  if (name == "flexlora") world = world + kLowRankModel + Assignments{"model.sizes=4"};
   if (strategy.pace() == Pace::kContacts && !strategy.make_server) return world;
   world.insert(world.end(), {"contacts=ring", "stop.time=20s", "stop.rounds=20"});
   if (!strategy.has(&GraphStrategy::needs_steady_links))

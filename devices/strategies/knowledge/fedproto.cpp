@@ -17,7 +17,8 @@ std::vector<Expr> pulled_loss(ModelExpr model, const BatchExpr& batch, const Exp
 std::vector<Expr> prototypes(const Expr& sums, const Expr& counts, const Expr& ids) {
   return {sums / unsqueeze(clamp_min(counts, 1), 1), whole((is_above(counts, 0) * (ids + 1)) - 1)};
 }
-std::vector<Expr> merged(const std::vector<Expr>& rows, const std::vector<Expr>& ids, Expr all) {
+std::vector<Expr> merged(const std::vector<Expr>& rows, const std::vector<Expr>& ids,
+                         const Expr& all) {
   const Expr holders = matches(all, cat(ids, 0));
   return prototypes(matmul(holders, cat(rows, 0)), sum(holders, 1), all);
 }

@@ -110,7 +110,7 @@ def test_a_module_works_with_every_strategy_and_codec_or_is_refused(starling, tm
     keys |= {"contacts": "ring", "stop": {"time": "3s"}, "train": {"batch_size": 4}, "output": {}}
     keys |= {"devices": {"count": 4, "step_time": "400ms"}, "network": {"latency": "300ms"}}
     keys |= {"runtime": {"dtype": "float64"}}
-    keys["data"]["local_test"] = 0.2
+    keys["data"] |= {"local_test": 0.2, "public": 0.2}
     reference = starling("describe", "--all").stdout
     strategies, codecs = (
         re.findall(
@@ -137,7 +137,7 @@ def test_a_module_works_with_every_strategy_and_codec_or_is_refused(starling, tm
             accepted.append(world)
         else:
             assert re.search(
-                "several sizes|ReLU layers|has no effect|[Uu]se uniform|fl-(client|server)",
+                "several sizes|not suit this model|ReLU layers|has no effect|[Uu]se uniform|fl-(client|server)",
                 checked.stderr,
             ), checked.stderr
     assert len(accepted) > 30
