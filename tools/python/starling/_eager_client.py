@@ -36,8 +36,7 @@ class Batches:
     """
 
     def __init__(self, steps: int, form: _core.ModelForm) -> None:
-        self._steps, self._left, self._columns = steps, steps, form.columns
-        self._form = form
+        self._steps, self._left, self._form = steps, steps, form
 
     def __len__(self) -> int:
         return self._steps
@@ -54,7 +53,8 @@ class Batches:
             raise StopIteration
         self._left -= 1
         x, y = torch.ops.starling.next_minibatch()
-        return (columns_in(x, self._columns) if self._columns else x), as_given(y, self._form)
+        columns = self._form.columns
+        return (columns_in(x, columns) if columns else x), as_given(y, self._form)
 
 
 class EagerClient:
