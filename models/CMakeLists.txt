@@ -31,8 +31,8 @@ set_target_properties(starling_cpu_sanitized PROPERTIES EXPORT_COMPILE_COMMANDS 
 set_source_files_properties(backend/cpu/kernels.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 
 add_library(starling_torch STATIC)
-starling_sources(starling_torch backend/torch/runtime backend/torch/interpreter backend/torch/training
-  backend/torch/kernels backend/torch/import)
+starling_sources(starling_torch backend/torch/runtime backend/torch/tracing backend/torch/interpreter
+  backend/torch/training backend/torch/kernels backend/torch/import)
 # The folder of the other libraries' headers may hold another LibTorch, so this one's comes first.
 target_link_libraries(starling_torch PRIVATE torch starling_cpu PUBLIC starling_models)
 target_compile_definitions(starling_torch PRIVATE STARLING_TORCH_VERSION="${Torch_VERSION}")

@@ -6,7 +6,6 @@
 #include "experiments/memory/estimates.h"
 #include "models/backend/common/pass_size.h"
 #include "models/ops/aggregation.h"
-#include "models/program/lowering.h"
 #include "sim/base/log.h"
 #include "sim/io/strings.h"
 
@@ -77,14 +76,14 @@ class WorkingMemory {
         op.batches.size == kFullBatch ? op.examples : std::min(op.batches.size, op.examples));
   }
 
-  /// Outside the tuned kernels, each example of a pass has a gradient of its own.
+  /// In LibTorch's kernels, each example of a pass has a gradient of its own.
   double of_clipping(const protection::ClippedGradientsOp& op) const {
     const Layout& layout = problem_->architecture.at(op.size);
     const auto all = static_cast<double>(op.end - op.first);
     // Over a run, some Poisson sample is well above their mean.
     const auto sampled = static_cast<std::int64_t>(
         std::min(all, (op.share * all) + (2 * std::sqrt(op.share * all)) + 1));
-    if (is_tuned_ && chain_for_clipping(layout)) return of_training(op.size, op.loss, sampled);
+    if (is_tuned_) return of_training(op.size, op.loss, std::min(sampled, examples_clipped_at_once(layout)));
     const auto at_once = std::min<std::size_t>(sampled, sizes_.most_clipped(layout, op.loss));
     return number_bytes_ * static_cast<double>(at_once) *
            static_cast<double>((3 * layout.count) +

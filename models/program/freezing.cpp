@@ -4,7 +4,7 @@
 #include <span>
 
 #include "models/codecs/codec.h"
-#include "models/program/lowering.h"
+#include "models/program/model_flops.h"
 #include "models/spec/module_state.h"
 #include "sim/io/strings.h"
 
@@ -77,7 +77,7 @@ Layout frozen_layout(const Layout& whole, const Settings& model, const std::vect
   if (layout.trainable == 0) model.fail("freeze", "leaves no parameter to train");
   layout.module_state = std::make_shared<const ModuleState>(std::move(state));
   layout.start = std::make_shared<const std::vector<double>>(std::move(carried));
-  attach_graph(layout, std::move(graph));
+  layout.graph = std::make_shared<const ModelGraph>(std::move(graph));
   count_flops(layout);
   return layout;
 }

@@ -1,4 +1,4 @@
-#include "models/program/lowering.h"
+#include "models/program/layer_graph.h"
 
 #include <utility>
 

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <stdexcept>
 #include <utility>
-#include "models/program/lowering.h"
+#include "models/program/layer_graph.h"
 #include "sim/io/strings.h"
 
 namespace starling {
@@ -103,7 +103,7 @@ Layout LayoutBuilder::finish() {
   layout_.trainable = layout_.count;
   for (Layer& layer : layout_.layers) layer.statistics += static_cast<int>(layout_.blocks.size());
   for (const Block& block : statistics_) add_block(block);
-  attach_graph(layout_, graph_of_layers(layout_));
+  layout_.graph = std::make_shared<const ModelGraph>(graph_of_layers(layout_));
   return layout_;
 }
 

@@ -77,7 +77,6 @@ struct Layer {
 
 struct ModuleState;
 struct ModelGraph;
-struct Chain;
 
 /// A model at one size. Its vector holds the parameters, then any running statistics.
 struct Layout {
@@ -97,7 +96,6 @@ struct Layout {
   std::shared_ptr<const ModuleState> module_state;  ///< Set for a module, or if a part is frozen.
 
   std::shared_ptr<const ModelGraph> graph;  ///< What it computes.
-  std::shared_ptr<const Chain> chain;  ///< The whole graph, if it is one and nothing is frozen.
   std::shared_ptr<const std::vector<double>> start;  ///< Its initial vector, if that is not drawn.
   std::vector<std::string> metric_names;  ///< What a module with its own loss gives besides that.
   std::string digest;  ///< Of a model that its name and its settings do not determine.

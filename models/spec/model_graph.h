@@ -158,6 +158,9 @@ struct ModelGraph {
   /// What it gives for an example depends on the others of the minibatch, other than through a
   /// batch norm. A minibatch is then neither padded nor cut into pieces.
   bool mixes_examples = false;
+  /// Whatever draws random numbers in training has a row for each example. A pass may then take any
+  /// of a minibatch's examples, and not only whole pieces.
+  bool draws_by_example = true;
   std::optional<EvaluationStages> stages;  ///< Set if its evaluation mixes them too.
   /// A node that gives a size which depends on the data, if there is one.
   std::string sizes_by_data;

@@ -82,18 +82,35 @@ std::optional<Work::Obstacle> obstacle_to_batching(const Layout& layout) {
 std::int64_t examples_in_a_piece(const Layout& layout, const Loss& loss) {
   // Batch statistics and the largest activation are of the whole minibatch.
   if (layout.has_statistics() || loss.activation_bits > 0 || mixes_examples(layout))
-    return std::numeric_limits<int>::max();
+    return kWholeMinibatch;
   return examples_for_a_core(layout);
 }
 
 std::int64_t examples_at_once(const Layout& layout, const Loss& loss) {
-  return loss.objective ? std::numeric_limits<int>::max() : examples_in_a_piece(layout, loss);
+  return loss.objective ? kWholeMinibatch : examples_in_a_piece(layout, loss);
+}
+
+std::int64_t examples_in_the_cache(const Layout& layout) {
+  // Each pass reads the weights and adds to their gradient, and must be worth that.
+  constexpr std::int64_t kFewestExamples = 32;
+  constexpr std::int64_t kNumbers = 1 << 18;
+  const std::int64_t frozen = layout.module_state ? layout.module_state->numbers() : 0;
+  const std::int64_t fitting = std::max(kNumbers, 2 * (layout.count + frozen)) / (layout.activations + layout.input.numbers());
+  return std::min(std::max(fitting, kFewestExamples), examples_for_a_core(layout));
+}
+
+std::int64_t examples_clipped_at_once(const Layout& layout) {
+  // At worst each has a whole gradient of its own. Every count up to this may need a pass.
+  constexpr std::int64_t kMostExamples = 64;
+  constexpr std::int64_t kNumbers = 1 << 24;
+  return std::clamp<std::int64_t>(kNumbers / layout.count, 1, std::min(examples_in_the_cache(layout), kMostExamples));
 }
 
 PassSizes::PassSizes(const ComputeSettings& settings)
     : numbers_(
           std::min(settings.batch_memory / (settings.number_bits() == 64 ? 8 : 4), kLongestTensor)),
-      fills_memory_(settings.runs_in_windows()) {}
+      fills_memory_(settings.runs_in_windows()),
+      is_compiled_(settings.tuned_kernels && !fills_memory_) {}
 
 std::size_t PassSizes::most_ops(std::int64_t numbers_each) const {
   constexpr std::int64_t kMostOps = 1024;
@@ -140,6 +157,7 @@ std::int64_t PassSizes::training_chunk(const Layout& layout, const Loss& loss,
 
 std::int64_t PassSizes::evaluation_chunk(const Layout& layout, std::int64_t models) const {
   // Random draws follow the chunks, so a model that may make some has the same ones on every path.
+  if (is_compiled_ && !mixes_examples(layout)) return examples_in_the_cache(layout);
   if (!fills_memory_ || mixes_examples(layout)) return examples_for_a_core(layout);
   const std::int64_t left =
       std::max((numbers_ / models) - evaluation_cost_of_weights(layout), numbers_ / models / 2);

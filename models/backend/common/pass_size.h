@@ -7,6 +7,9 @@
 
 namespace starling {
 
+/// As a count of examples, it stands for all of any minibatch.
+inline constexpr std::int64_t kWholeMinibatch = std::numeric_limits<int>::max();
+
 /// How many examples share one stream of random numbers for dropout and augmentation. It depends on
 /// the model alone, so the draws are the same however a pass is sized. A pass never splits them.
 std::int64_t examples_in_a_piece(const Layout& layout, const Loss& loss);
@@ -14,6 +17,10 @@ std::int64_t examples_in_a_piece(const Layout& layout, const Loss& loss);
 /// The fewest that a pass takes together. An objective may do anything with a minibatch, and so
 /// gets all of it.
 std::int64_t examples_at_once(const Layout& layout, const Loss& loss);
+
+/// How many a compiled pass takes, where it is free to choose.
+std::int64_t examples_in_the_cache(const Layout& layout);
+std::int64_t examples_clipped_at_once(const Layout& layout);
 
 /// What makes the whole model run device by device, if anything does.
 std::optional<Work::Obstacle> obstacle_to_batching(const Layout& layout);
@@ -43,6 +50,7 @@ class PassSizes {
  private:
   std::int64_t numbers_;
   bool fills_memory_;
+  bool is_compiled_;
 };
 
 /// About how long one core takes for an op, by its FLOPs and its bytes. It serves to share out

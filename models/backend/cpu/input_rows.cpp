@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "models/keyed_streams.h"
 #include "sim/base/prefetch.h"
 
 namespace starling {
@@ -11,8 +12,8 @@ void InputRows<T>::shift_and_mirror(const Minibatch& batch, std::int64_t example
                                     T* row) const {
   const auto [crop, flip] = data_->augmentation;
   const auto draw = [&](ImageDraw purpose) {
-    return static_cast<T>(augmentation_draw(batch.draws.key, purpose, example,
-                                            std::ssize(batch.examples), batch.draws.piece_length));
+    return static_cast<T>(augmentation_draw(batch.key, purpose, example,
+                                            std::ssize(batch.examples), batch.piece_length));
   };
   const auto places = static_cast<T>((2 * crop) + 1);
   const int down = static_cast<int>(draw(ImageDraw::kRow) * places) - crop;
@@ -47,13 +48,12 @@ void InputRows<T>::normalize(T* row) const {
 }
 
 template <class T>
-const T* InputRows<T>::read(const Minibatch& batch, std::int64_t first, std::int64_t count,
-                            bool is_training, bool is_in_cache) {
+void InputRows<T>::read(const Minibatch& batch, std::int64_t first, std::int64_t count,
+                            bool is_training, bool is_in_cache, T* row) {
   constexpr std::int64_t kFetchedAhead = 3;
   const std::int64_t features = data_->shape.numbers();
   const std::span<const ExampleId> examples = batch.examples.subspan(first, count);
-  const bool is_changed = is_training && augments();
-  T* row = with_room(rows_, count * features);
+  const bool is_changed = is_training && (data_->augmentation.crop > 0 || data_->augmentation.flip);
   for (std::int64_t i = 0; i < count; ++i, row += features) {
     T* image = is_changed ? with_room(image_, features) : row;
     if (split_->pixels.empty()) {
@@ -69,7 +69,6 @@ const T* InputRows<T>::read(const Minibatch& batch, std::int64_t first, std::int
     if (is_changed) shift_and_mirror(batch, first + i, image, row);
     if (!split_->normalization.mean.empty()) normalize(row);
   }
-  return rows_.data();
 }
 
 template class InputRows<float>;

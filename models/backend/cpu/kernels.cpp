@@ -5,6 +5,7 @@
 #include <bit>
 #include <cmath>
 #include <numbers>
+#include <type_traits>
 #include <utility>
 
 #include "sim/base/random.h"
@@ -22,11 +23,12 @@ HWY_BEFORE_NAMESPACE();
 #include "models/backend/cpu/simd/vectors.h"
 #include "models/backend/cpu/simd/lookahead.h"
 #include "models/backend/cpu/simd/bfloat16_kernels.h"
-#include "models/backend/cpu/simd/convolution_kernels.h"
+#include "models/backend/cpu/simd/channel_kernels.h"
 #include "models/backend/cpu/simd/elementwise_kernels.h"
 #include "models/backend/cpu/simd/matrix_kernels.h"
 #include "models/backend/cpu/simd/pixel_kernels.h"
-#include "models/backend/cpu/simd/pooling_kernels.h"
+#include "models/backend/cpu/simd/vector_math.h"
+#include "models/backend/cpu/simd/loop_kernel.h"
 #include "models/backend/cpu/simd/winograd_kernels.h"
 // clang-format on
 
@@ -35,30 +37,26 @@ namespace starling::HWY_NAMESPACE {
 template <class T>
 CpuKernels<T> kernel_set() {
   using Matrices = MatrixKernels<T>;
-  using Pools = PoolingKernels<T>;
+  using Channels = ChannelKernels<T>;
+  using Winograd = WinogradKernels<T>;
   using Each = ElementwiseKernels<T>;
   return {
       .name = HWY_TARGET == HWY_AVX3 ? "avx512" : (HWY_TARGET == HWY_AVX2 ? "avx2" : "portable"),
       .lanes = Vectors<T>::kLanes,
-      .affine = Matrices::affine,
-      .strip = Tiles::kProductVectors * Vectors<T>::kLanes,
-      .pack = Matrices::pack,
-      .packed_affine = Matrices::packed_affine,
+      .strip = Tiles::kVectors * Vectors<T>::kLanes,
+      .band = Tiles::rows_for(Tiles::kVectors),
       .product = Matrices::product,
-      .band = Tiles::kProductRows,
+      .dot_products = Matrices::dot_products,
+      .copy_rows = Matrices::copy_rows,
+      .transpose = Matrices::transpose,
       .pixel_forward = PixelKernels<T>::forward,
       .pixel_backward = PixelKernels<T>::backward,
-      .stencil = ConvolutionKernels<T>::stencil,
-      .correlation = ConvolutionKernels<T>::correlation,
-      .to_tiles = WinogradKernels<T>::to_tiles,
-      .from_tiles = WinogradKernels<T>::from_tiles,
-      .pool = Pools::pool,
-      .sum_errors = Pools::sum_errors,
-      .unpool = Pools::unpool,
-      .moments = Pools::moments,
+      .images = {Channels::depthwise, Channels::spread_depthwise, Channels::correlate_depthwise,
+                 Channels::pool, Channels::unpool, Winograd::transform_tiles, Winograd::evaluate,
+                 Winograd::interpolate},
+      .loop = LoopKernel<T>::run,
+      .uniform_draws = Each::uniform_draws,
       .dropout_factors = Each::dropout_factors,
-      .tanh = Each::tanh,
-      .exponentials = Each::exponentials,
       .update = Each::update,
       .round = Each::round,
       .mix = Each::mix,

@@ -3,125 +3,19 @@
 #include <cstdint>
 #include <vector>
 
+#include "models/backend/cpu/images/geometry.h"
+#include "models/backend/cpu/loop.h"
+#include "models/backend/cpu/product.h"
+
 namespace starling {
 
-/// Memory that the next step will read. The matrix kernels bring a line of it into the cache on
-/// each turn of their inner loops, so that a small step does not start by waiting for main memory.
-struct Lookahead {
-  struct Stretch {
-    const char* next = nullptr;
-    const char* end = nullptr;
-  };
-  Stretch* first = nullptr;
-  Stretch* end = nullptr;
-};
+/// Up to this depth, a product spends more on its result than on its factors.
+inline constexpr Index kShallowProduct = 32;
 
-/// c = beta c + alpha a b, where b (depth × columns) and c (rows × columns) are row-major, and
-/// a's element (i, k) is a[i * a_row_stride + k * a_depth_stride]. A beta of 0 ignores what c held.
-template <class T>
-struct Product {
-  std::int64_t rows, columns, depth;
-  const T* a;
-  std::int64_t a_row_stride, a_depth_stride;
-  const T* b;
-  T* c;
-  T alpha, beta;
-  Lookahead* lookahead = nullptr;
-  bool rounds_to_bfloat16 = false;
-};
-
-/// out = x weightᵀ + bias for row-major x (rows × depth) and weight (columns × depth).
-template <class T>
-struct Affine {
-  std::int64_t rows, columns, depth;
-  const T* x;
-  const T* weight;
-  const T* bias;
-  T* out;
-  Lookahead* lookahead = nullptr;
-};
-
-inline constexpr int kMostPixelOutputs = 12;
-inline constexpr std::int64_t kPixelMultiple = 16;
-
-/// A dense layer that reads images as the bytes that they are stored in. With so few outputs,
-/// converting a pixel at each use costs less than moving a converted copy through the cache.
-template <class T>
-struct PixelLayer {
-  std::int64_t rows;
-  std::int64_t outputs;  ///< At most kMostPixelOutputs.
-  std::int64_t pixels;   ///< A multiple of kPixelMultiple.
-  const std::uint8_t* const* images;
-  const T* weight;
-  Lookahead* lookahead = nullptr;
-};
-
-// Images are kept with a pixel's examples side by side in memory. Whole vectors are then busy
-// however few channels or examples there are. Kernels may read up to a vector past a line's end.
-
-/// Images whose lines are `line` numbers apart. The ith starts at data + offsets[i].
-template <class T>
-struct Planes {
-  T* data;
-  const std::int64_t* offsets;
-  std::int64_t line;
-};
-
-/// c[i] = bias[i] + Σ_k a(i, k) b[k], over `lines` lines of `width` numbers, which fill whole
-/// vectors. With no bias, it adds to c, whose planes may overlap.
-template <class T>
-struct Stencil {
-  std::int64_t rows, depth, lines, width;
-  const T* a;
-  std::int64_t a_row_stride, a_depth_stride;
-  Planes<const T> b;
-  Planes<T> c;
-  const T* bias;
-};
-
-/// out(i, j) = beta out(i, j) + alpha <a[i], b[j]>, over `lines` lines of `width` numbers.
-template <class T>
-struct Correlation {
-  std::int64_t rows, columns, lines, width;
-  Planes<const T> a, b;
-  T* out;
-  T alpha, beta;
-};
-
-/// Some of Winograd's tiles, of one channel. Transformed, a place of theirs is a row of `tiles` ×
-/// `group` numbers, and the next place is `stride` further on.
-template <class T>
-struct TileTransform {
-  std::int64_t tiles, group;
-  const std::int64_t* places;  ///< Of each tile's pixels in the plane, or -1 for one outside it.
-  std::int64_t stride;
-  std::int64_t ahead;  ///< From the plane to one that is wanted in the cache soon.
-};
-
-/// What follows a convolution, for one channel: scale x + shift, then ReLU if it `rectifies`, and
-/// then the largest or the mean of each window. That gives `lines` × `columns` pixels.
-template <class T>
-struct Pooling {
-  std::int64_t lines, columns;
-  std::int64_t group;  ///< The numbers of one pixel.
-  std::int64_t window_height, window_width;
-  bool rectifies, averages;
-  T scale, shift;
-  T* in;
-  std::int64_t in_line;
-  T* out;
-  std::int64_t out_line;
-};
-
-/// Over a channel, with e the error of scale x + shift: Σ e, and Σ e (x - centre).
-template <class T>
-struct ErrorSums {
-  T plain = 0, weighted = 0;
-};
-
-template <class T>
-struct Moments {
-  T mean, variance;
+/// Draws of a keyed stream, from a keyed_state() on, and with `step` added for each.
+struct DrawRun {
+  std::uint64_t state, step;
+  Index count;
 };
 
 /// m += (1 - beta1)(g - m);  v += (1 - beta2)(g² - v);  w = decay w - step m / (root_gain √v + ε)
@@ -159,38 +53,50 @@ struct Bfloat16Kernels {
   float (*largest_magnitude)(const std::uint16_t* bits, std::int64_t count);
 };
 
-/// The inner loops of the CPU fast path, for one instruction set. Libraries pack both matrices of a
+template <class T>
+struct ImageKernels {
+  /// The bias may be null.
+  void (*depthwise)(const Depthwise&, const T* images, const T* filters, const T* bias, T* out);
+  /// These two add to the gradients of the images and of the filters.
+  void (*spread_depthwise)(const Depthwise&, const T* errors, const T* filters, T* sums);
+  void (*correlate_depthwise)(const Depthwise&, const T* images, const T* errors, T* sums);
+
+  /// `winners` says which of its sources each largest number was. It may be null.
+  void (*pool)(const PixelSources&, Index images, const T* in, T* out, T* winners);
+  void (*unpool)(const PixelSources&, Index images, const T* errors, const T* winners, T* in);
+
+  /// Winograd's Bᵀ d B, for tiles of the input.
+  void (*transform_tiles)(const Squares&, const T* images, T* places);
+  /// G g Gᵀ for filters, and A e Aᵀ for the errors of outputs. They differ only in their side.
+  void (*evaluate)(int side, const Squares&, const T* squares, T* places);
+  /// Aᵀ m A for outputs, and Gᵀ m G for the gradients of filters. The bias may be null.
+  void (*interpolate)(int side, const Squares&, const T* places, const T* bias, T* squares);
+};
+
+/// The inner loops of compiled steps, for one instruction set. Libraries pack both matrices of a
 /// product first, which costs more than the product itself at a batch of 10; these seldom do.
 template <class T>
 struct CpuKernels {
   const char* name;
-  std::int64_t lanes;
-  void (*affine)(const Affine<T>&);
-  std::int64_t strip;
-  /// For many rows it pays to lay the weight out for packed_affine, in (columns + strip) × depth
-  /// numbers. There must be at least `strip` columns.
-  void (*pack)(const Affine<T>&, T* packed);
-  void (*packed_affine)(const Affine<T>&);
+  Index lanes;
+  Index strip, band;  ///< The most columns that a product makes at a time, and its rows then.
+  /// One block of multiply(), whose b_column is 1.
   void (*product)(const Product<T>&);
-  std::int64_t band;  ///< The rows that a product makes at a time.
+  /// For a product whose steps lie side by side in both factors. It does not read their table.
+  void (*dot_products)(const Product<T>&);
+  void (*copy_rows)(const T* b, const DepthStep* steps, Index rows, Index columns, T* to,
+                    Index to_stride);
+  void (*transpose)(const Transposition<T>&);
   void (*pixel_forward)(const PixelLayer<T>&, const T* bias, T* out);
   /// target = beta weight + alpha errorᵀ images, where `target` may be the weight.
   void (*pixel_backward)(const PixelLayer<T>&, const T* error, T alpha, T beta, T* target);
-  void (*stencil)(const Stencil<T>&);
-  void (*correlation)(const Correlation<T>&);
-  void (*to_tiles)(const TileTransform<T>&, const T* plane, T* transformed);
-  void (*from_tiles)(const TileTransform<T>&, const T* transformed, T bias, T* plane);
-  void (*pool)(const Pooling<T>&);
-  /// `error` is that of `out`, and is laid out as `out` is.
-  ErrorSums<T> (*sum_errors)(const Pooling<T>&, const T* error, T centre);
-  /// Replaces each x that is in a window by scale e + slope x + intercept, and gives Σ e.
-  T (*unpool)(const Pooling<T>&, const T* error, T slope, T intercept);
-  Moments<T> (*moments)(const T* plane, std::int64_t lines, std::int64_t width, std::int64_t line);
-  /// For the draws that follow a keyed_state(): 0 for each below `rate`, and else 1 / (1 - rate).
-  void (*dropout_factors)(std::uint64_t state, double rate, std::int64_t count, T* out);
-  void (*tanh)(const T* x, std::int64_t count, T* out);
-  /// Each is what std::exp gives.
-  void (*exponentials)(const T* x, std::int64_t count, T* out);
+  ImageKernels<T> images;
+  /// It moves `starts`, which are those of the accesses. Each literal fills Loop::kSplatBytes.
+  void (*loop)(const Loop&, T** starts, const T* literals);
+  /// In [0, 1), with 24 bits.
+  void (*uniform_draws)(DrawRun, T* out);
+  /// 0 for each of those draws that is below `rate`, and else 1 / (1 - rate).
+  void (*dropout_factors)(DrawRun, double rate, T* out);
   /// Steps `count` of the weights from `first` on. `gradient` starts with that of the first.
   void (*update)(const Update<T>&, std::int64_t first, std::int64_t count, const T* gradient);
   void (*round)(Rounding, T* numbers, std::int64_t count);

@@ -29,12 +29,12 @@ using Numbers = nb::ndarray<const double, nb::c_contig, nb::device::cpu>;
 nb::list run_probe(const ModuleProbe& probe,
                    const nb::ndarray<nb::c_contig, nb::device::cpu>& vector,
                    const std::vector<Numbers>& inputs, std::int64_t main_output, bool is_training,
-                   bool is_tuned) {
+                   bool is_compiled) {
   ModuleProbe::Pass pass{.vector = {static_cast<std::byte*>(vector.data()), vector.nbytes()},
                          .examples = static_cast<std::int64_t>(inputs.at(0).shape(0)),
                          .main_output = main_output,
                          .is_training = is_training,
-                         .is_tuned = is_tuned};
+                         .is_compiled = is_compiled};
   for (const Numbers& input : inputs) pass.inputs.emplace_back(input.data(), input.size());
   const std::vector<std::vector<double>> results = [&] {
     const nb::gil_scoped_release released;
@@ -148,7 +148,6 @@ void bind_inputs(nb::class_<Catalog>& catalog) {
              new (place) ModuleProbe(archive_from(members), is_double);
            })
       .def("names", &ModuleProbe::names)
-      .def("has_tuned_path", &ModuleProbe::has_tuned_path)
       .def("run", run_probe);
   catalog.def("add_module", add_module)
       .def("add_data", add_data, nb::arg(), nb::arg(), nb::arg(), nb::arg().none(),

@@ -4,8 +4,6 @@ namespace starling::HWY_NAMESPACE {
 
 /// See Bfloat16Kernels. A bfloat16 is the upper half of a float.
 struct Bfloat16Loops {
-  using Index = std::int64_t;
-
   static float widened(std::uint16_t bits) {
     return std::bit_cast<float>(std::uint32_t{bits} << 16U);
   }

@@ -6,52 +6,22 @@ namespace starling::HWY_NAMESPACE {
 template <class T>
 struct ElementwiseKernels {
   using V = Vectors<T>;
-  using Index = V::Index;
   using Vector = V::Vector;
 
-  static void exponentials(const T* __restrict x, Index count, T* __restrict out) {
-    if constexpr (sizeof(T) == 4) {
-      for (Index i = 0; i < count; ++i) out[i] = exponential_or_zero(x[i]);
-      for (Index i = 0; i < count; ++i) {
-        if (out[i] == 0) out[i] = __builtin_expf(x[i]);
-      }
-    } else {
-      for (Index i = 0; i < count; ++i) out[i] = __builtin_exp(x[i]);
-    }
+  static void uniform_draws(DrawRun run, T* out) {
+    for (Index i = 0; i < run.count; ++i, run.state += run.step)
+      out[i] = static_cast<T>(draw_of(run.state)) * static_cast<T>(0x1p-24);
   }
 
-  /// It is worked out in doubles, as 2^k e^r. Where it lies so near halfway between two floats that
-  /// the C library might round it the other way, or is out of the usual range, this gives 0.
-  static float exponential_or_zero(float x) {
-    static constexpr std::array<double, 9> kFactorials{40'320, 5'040, 720, 120, 24, 6, 2, 1, 1};
-    constexpr double kRounder = 0x1.8p52;
-    constexpr double kDoubt = 0x1p-32;
-    const double shifted = (x * std::numbers::log2e) + kRounder;
-    const double r = x - ((shifted - kRounder) * std::numbers::ln2);
-    double series = 1.0 / 362'880;
-#pragma GCC unroll 9
-    for (const double factorial : kFactorials) series = (series * r) + (1 / factorial);
-    const double power =
-        __builtin_bit_cast(double, __builtin_bit_cast(std::uint64_t, series) +
-                                       (__builtin_bit_cast(std::uint64_t, shifted) << 52U));
-    const auto above = static_cast<float>(power * (1 + kDoubt));
-    const auto below = static_cast<float>(power * (1 - kDoubt));
-    return above == below && __builtin_fabsf(x) < 80 ? above : 0;
-  }
-
-  static void tanh(const T* x, Index count, T* out) {
-    for (Index i = 0; i < count; i += V::kLanes)
-      V::store(out + i, hn::Tanh(typename V::Tag(), hn::LoadN(typename V::Tag(), x + i, count - i)),
-               count - i);
-  }
-
-  static void dropout_factors(std::uint64_t state, double rate, Index count, T* out) {
+  static void dropout_factors(DrawRun run, double rate, T* out) {
     const auto least_kept = static_cast<std::int32_t>(std::ceil(static_cast<T>(rate) * 0x1p24));
     const auto factor = static_cast<T>(1 / (1 - rate));
-    for (Index i = 0; i < count; ++i, state += starling::detail::kGoldenGamma) {
-      const auto draw = static_cast<std::int32_t>(starling::detail::scramble(state) >> 40U);
-      out[i] = draw >= least_kept ? factor : 0;
-    }
+    for (Index i = 0; i < run.count; ++i, run.state += run.step)
+      out[i] = draw_of(run.state) >= least_kept ? factor : 0;
+  }
+
+  static std::int32_t draw_of(std::uint64_t state) {
+    return static_cast<std::int32_t>(starling::detail::scramble(state) >> 40U);
   }
 
   static void round(Rounding rounding, T* numbers, Index count) {
@@ -66,7 +36,7 @@ struct ElementwiseKernels {
                                    : hn::IfThenElse(hn::Abs(exact) < V::all(65'520),
                                                     hn::PromoteTo(wide, hn::DemoteTo(half, exact)),
                                                     exact * V::all(INFINITY));
-        V::store(numbers + i, rounded, count - i);
+        typename V::Part(count - i).store(numbers + i, rounded);
       }
     }
   }

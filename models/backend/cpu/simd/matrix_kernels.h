@@ -6,199 +6,214 @@ namespace starling::HWY_NAMESPACE {
 
 /// The matrix products of CpuKernels.
 template <class T>
-struct MatrixKernels {
+class MatrixKernels {
   using V = Vectors<T>;
-  using Index = V::Index;
   using Vector = V::Vector;
-  using Mask = V::Mask;
+  using Part = V::Part;
   static constexpr Index kLanes = V::kLanes;
 
-  template <int Rows, int Columns>
-  [[gnu::noinline]] static void affine_tile(const Affine<T>& job, Index row, Index column) {
-    const Index depth = job.depth;
-    const T* x = job.x + (row * depth);
-    const T* weight = job.weight + (column * depth);
-    Vector sums[Rows][Columns] = {};
-    const auto add = [&](Index k, const auto& keep) {
-      Vector weights[Columns];
-#pragma GCC unroll 8
-      for (int j = 0; j < Columns; ++j) weights[j] = keep(V::load(weight + (j * depth) + k));
-#pragma GCC unroll 8
-      for (int i = 0; i < Rows; ++i) {
-        const Vector inputs = V::load(x + (i * depth) + k);
-#pragma GCC unroll 8
-        for (int j = 0; j < Columns; ++j) sums[i][j] += inputs * weights[j];
-      }
-    };
-    if (const Index ragged = depth % kLanes; ragged != 0) {
-      const Mask fresh = V::last_lanes(ragged);
-      add(depth - kLanes, [&](Vector all) { return hn::IfThenElseZero(fresh, all); });
-    }
-    LookaheadShare ahead(job.lookahead, depth / kLanes);
-    for (Index k = 0; k + kLanes <= depth; k += kLanes) {
-      ahead.fetch_a_line();
-      add(k, [](Vector all) { return all; });
-    }
-    T totals[(Rows * Columns) + kLanes];
-    V::template sum_lanes_of_each<Rows * Columns>(&sums[0][0], totals);
-    T* out = job.out + (row * job.columns) + column;
-#pragma GCC unroll 8
-    for (int i = 0; i < Rows; ++i) {
-#pragma GCC unroll 8
-      for (int j = 0; j < Columns; ++j) {
-        out[(i * job.columns) + j] = totals[(i * Columns) + j] + job.bias[column + j];
+ public:
+  static void product(const Product<T>& job) {
+    // A shallow product is bound by reading and writing c, which is fastest along its rows. A deep
+    // one is bound by reading b, and a strip of that fits in the nearest cache.
+    const bool is_banded = job.depth <= kShallowProduct && job.columns > Tiles::kVectors * kLanes;
+    const Index band = is_banded ? Tiles::rows_for(Tiles::kVectors) : job.rows;
+    // Where masks cost something, only a ragged vector of its own has one.
+    const Index vectors = Tiles::kMasksAreFree ? parts_of(job.columns, kLanes) : job.columns / kLanes;
+    for (Index first = 0; first < job.rows; first += band) {
+      const Index rows = std::min(band, job.rows - first);
+      V::template in_even_tiles<Tiles::kVectors>(vectors, [&](auto width, Index vector) {
+        strip<width(), Tiles::kMasksAreFree>(job, first, rows, vector * kLanes);
+      });
+      if constexpr (!Tiles::kMasksAreFree) {
+        if (vectors * kLanes < job.columns) strip<1, true>(job, first, rows, vectors * kLanes);
       }
     }
   }
 
-  static void narrow_affine(const Affine<T>& job) {
-    for (Index i = 0; i < job.rows; ++i) {
-      for (Index j = 0; j < job.columns; ++j) {
-        T sum = job.bias[j];
-        for (Index k = 0; k < job.depth; ++k) {
-          sum += job.x[(i * job.depth) + k] * job.weight[(j * job.depth) + k];
+  static void dot_products(const Product<T>& job) {
+    // Few columns stay in the cache while the rows pass, and otherwise the rows do.
+    const Index band = job.columns < kLanes ? 4 * Tiles::kDotRows : job.rows;
+    for (Index first = 0; first < job.rows; first += band) {
+      V::template in_even_tiles<Tiles::kDotColumns>(job.columns, [&](auto columns, Index column) {
+        constexpr int kColumns = columns();
+        V::template in_even_tiles<Tiles::kDotRows>(std::min(band, job.rows - first), [&](auto rows, Index row) {
+          dot_tile<rows(), kColumns>(job, first + row, column);
+        });
+      });
+    }
+  }
+
+  static void copy_rows(const T* from, const DepthStep* steps, Index rows, Index columns, T* to,
+                        Index to_stride) {
+    constexpr Index kAhead = 8;
+    for (Index k = 0; k < rows; ++k, to += to_stride) {
+      const T* later = from + steps[std::min(k + kAhead, rows - 1)].b;
+      for (Index j = 0; j < columns; j += kLanes) {
+        __builtin_prefetch(later + j);
+        V::store(to + j, Part(columns - j).load(from + steps[k].b + j));
+      }
+    }
+  }
+
+  static void transpose(const Transposition<T>& job) {
+    // A band's rows are read as streams, and each row of the result gets several lines at a time.
+    constexpr Index kBand = 2 * kLanes;
+    for (Index first = 0; first < job.rows; first += kBand) {
+      for (Index column = 0; column < job.columns; column += kLanes) {
+        for (Index row = first; row < std::min(first + kBand, job.rows); row += kLanes) {
+          if (row + kLanes <= job.rows && column + kLanes <= job.columns) {
+            transpose_block<true>(job, row, column);
+          } else {
+            transpose_block<false>(job, row, column);
+          }
         }
-        job.out[(i * job.columns) + j] = sum;
       }
     }
   }
 
-  static void affine(const Affine<T>& job) {
-    if (job.depth < kLanes) {
-      narrow_affine(job);
-      return;
-    }
-    for (Index column = 0; column < job.columns;) {
-      column +=
-          V::template with_tile<Tiles::kAffineColumns>(job.columns - column, [&](auto columns) {
-            for (Index row = 0; row < job.rows;) {
-              row += V::template with_tile<Tiles::kAffineRows>(job.rows - row, [&](auto rows) {
-                affine_tile<rows(), columns()>(job, row, column);
-              });
-            }
-          });
-    }
+ private:
+  template <int Width, bool Ragged>
+  static void strip(const Product<T>& job, Index first, Index rows, Index column) {
+    // Doubles serve to check, and are not worth the compiler's time for every tile.
+    constexpr int kMostRows = sizeof(T) == 8 ? 4 : Tiles::rows_for(Width);
+    V::template in_even_tiles<kMostRows>(rows, [&](auto count, Index row) {
+      product_tile<count(), Width, Ragged>(job, first + row, column);
+    });
   }
 
   template <int Rows, int Width, bool Ragged>
-  [[gnu::noinline]] static void product_tile(const Product<T>& job, Index row, Index column,
-                                             const T* b, Index b_stride) {
-    const Index columns = job.columns;
-    const Index row_stride = job.a_row_stride;
-    const T* a = job.a + (row * row_stride);
-
+  [[gnu::noinline]] static void product_tile(const Product<T>& job, Index row, Index column) {
+    const Part last(job.columns - column - ((Width - 1) * kLanes));
+    const auto load = [&](const T* from, int j) __attribute__((always_inline)) {
+      return Ragged && j == Width - 1 ? last.load(from + (j * kLanes)) : V::load(from + (j * kLanes));
+    };
+    const T* a[Rows];
+#pragma GCC unroll 16
+    for (int i = 0; i < Rows; ++i) a[i] = job.a + job.a_rows[row + i];
+    const T* const b = job.b + column;
     Vector sums[Rows][Width] = {};
-    LookaheadShare ahead(job.lookahead, job.depth);
-    for (Index k = job.depth; k > 0; --k, a += job.a_depth_stride, b += b_stride) {
-      ahead.fetch_a_line();
+    for (const DepthStep *step = job.steps, *end = step + job.depth; step != end; ++step) {
       Vector strip[Width];
 #pragma GCC unroll 8
-      for (int j = 0; j < Width; ++j) strip[j] = V::load(b + (j * kLanes));
-#pragma GCC unroll 8
+      for (int j = 0; j < Width; ++j) strip[j] = load(b + step->b, j);
+#pragma GCC unroll 16
       for (int i = 0; i < Rows; ++i) {
+        const Vector factor = V::all(a[i][step->a]);
 #pragma GCC unroll 8
-        for (int j = 0; j < Width; ++j) sums[i][j] += V::all(a[i * row_stride]) * strip[j];
+        for (int j = 0; j < Width; ++j) sums[i][j] = hn::MulAdd(factor, strip[j], sums[i][j]);
       }
     }
-    T* c = job.c + (row * columns) + column;
-    const T alpha = job.alpha;
-    const T beta = job.beta;
-    const bool rounds = job.rounds_to_bfloat16;
-#pragma GCC unroll 8
-    for (int i = 0; i < Rows; ++i) {
-#pragma GCC unroll 8
-      for (int j = 0; j < Width; ++j) {
-        T* place = c + (i * columns) + (j * kLanes);
-        Vector result = V::all(alpha) * sums[i][j];
-        if (beta != 0) result = hn::MulAdd(V::all(beta), V::load(place), result);
-        if (rounds) result = V::to_bfloat16(result);
-        if constexpr (Ragged)
-          result = hn::IfThenElse(V::last_lanes(columns % kLanes), result, V::load(place));
-        V::store(place, result);
-      }
-    }
-  }
 
-  static void narrow_product(const Product<T>& job) {
-    for (Index i = 0; i < job.rows; ++i) {
-      for (Index j = 0; j < job.columns; ++j) {
-        T sum = 0;
-        for (Index k = 0; k < job.depth; ++k) {
-          sum += job.a[(i * job.a_row_stride) + (k * job.a_depth_stride)] *
-                 job.b[(k * job.columns) + j];
+    T* const c = job.c + column;
+    const Index* const c_rows = job.c_rows + row;
+    const auto store = [&](const auto& result_of) __attribute__((always_inline)) {
+#pragma GCC unroll 16
+      for (int i = 0; i < Rows; ++i) {
+        T* const own = c + c_rows[i];
+#pragma GCC unroll 8
+        for (int j = 0; j < Width; ++j) {
+          if (Ragged && j == Width - 1) {
+            last.store(own + (j * kLanes), result_of(i, j));
+          } else {
+            V::store(own + (j * kLanes), result_of(i, j));
+          }
         }
-        T& result = job.c[(i * job.columns) + j];
-        result = (job.alpha * sum) + (job.beta != 0 ? job.beta * result : 0);
-        if (job.rounds_to_bfloat16) result = hn::GetLane(V::to_bfloat16(V::all(result)));
       }
-    }
-  }
-
-  static void product(const Product<T>& job) {
-    if (job.columns < kLanes) {
-      narrow_product(job);
+    };
+    const Vector alpha = V::all(job.alpha);
+    if (job.d == nullptr) {
+      store([&](int i, int j) __attribute__((always_inline)) { return alpha * sums[i][j]; });
       return;
     }
-    // A shallow product is bound by reading and writing c, which is fastest along its rows. A deep
-    // one is bound by reading b, and a strip of that fits in the nearest cache.
-    constexpr Index kDeep = 32;
-    const Index band = job.depth > kDeep ? job.rows : Tiles::kProductRows;
-    for (Index first = 0; first < job.rows; first += band) {
-      const Index last = first + band < job.rows ? first + band : job.rows;
-      Index column = 0;
-      while (column + kLanes <= job.columns) {
-        column += kLanes * V::template with_tile<Tiles::kProductVectors>(
-                               (job.columns - column) / kLanes, [&](auto width) {
-                                 product_strip<width(), false>(job, first, last, column,
-                                                               job.b + column, job.columns);
-                               });
-      }
-      if (column < job.columns)
-        product_strip<1, true>(job, first, last, job.columns - kLanes, job.b + job.columns - kLanes,
-                               job.columns);
-    }
-  }
-
-  template <int Width, bool Ragged>
-  static void product_strip(const Product<T>& job, Index row, Index last_row, Index column,
-                            const T* b, Index b_stride) {
-    while (row < last_row)
-      row += V::template with_tile<Tiles::kProductRows>(last_row - row, [&](auto rows) {
-        product_tile<rows(), Width, Ragged>(job, row, column, b, b_stride);
-      });
-  }
-
-  /// Calls `body(vectors, first column, place in the packed weight)`. The last strip may overlap
-  /// the one before.
-  template <class Body>
-  static void for_each_strip(const Affine<T>& job, const Body& body) {
-    for (Index done = 0; done < job.columns;) {
-      done += kLanes * V::template with_tile<Tiles::kProductVectors>(
-                           (job.columns - done + kLanes - 1) / kLanes, [&](auto width) {
-                             const Index last_start = job.columns - (width() * kLanes);
-                             body(width, done < last_start ? done : last_start, done * job.depth);
-                           });
-    }
-  }
-
-  static void pack(const Affine<T>& job, T* packed) {
-    for_each_strip(job, [&](auto width, Index column, Index place) {
-      for (Index k = 0; k < job.depth; ++k) {
-        for (Index j = 0; j < width() * kLanes; ++j)
-          packed[place++] = job.weight[((column + j) * job.depth) + k];
-      }
+    const T* const d = job.d + column;
+    const Index* const d_rows = job.d_rows + row;
+    const Vector beta = V::all(job.beta);
+    const bool rounds = job.rounds_to_bfloat16;
+    store([&](int i, int j) __attribute__((always_inline)) {
+      const Vector sum = hn::MulAdd(beta, load(d + d_rows[i], j), alpha * sums[i][j]);
+      return rounds ? V::to_bfloat16(sum) : sum;
     });
   }
 
-  static void packed_affine(const Affine<T>& job) {
-    const Product<T> product{job.rows, job.columns, job.depth, job.x, job.depth,
-                             1,        nullptr,     job.out,   1,     0};
-    for_each_strip(job, [&](auto width, Index column, Index place) {
-      product_strip<width(), false>(product, 0, job.rows, column, job.weight + place,
-                                    width() * kLanes);
-    });
-    for (Index i = 0; i < job.rows; ++i) {
-      for (Index j = 0; j < job.columns; ++j) job.out[(i * job.columns) + j] += job.bias[j];
+  template <int Rows, int Columns>
+  [[gnu::noinline]] static void dot_tile(const Product<T>& job, Index row, Index column) {
+    const Index depth = job.depth;
+    const T* a[Rows];
+#pragma GCC unroll 8
+    for (int i = 0; i < Rows; ++i) a[i] = job.a + job.a_rows[row + i];
+    const T* b = job.b + (column * job.b_column);
+    Vector sums[Rows][Columns] = {};
+    const auto add = [&](Index k, const auto& load) __attribute__((always_inline)) {
+      Vector right[Columns];
+#pragma GCC unroll 8
+      for (int j = 0; j < Columns; ++j) right[j] = load(b + (j * job.b_column) + k);
+#pragma GCC unroll 8
+      for (int i = 0; i < Rows; ++i) {
+        const Vector left = load(a[i] + k);
+#pragma GCC unroll 8
+        for (int j = 0; j < Columns; ++j) sums[i][j] = hn::MulAdd(left, right[j], sums[i][j]);
+      }
+    };
+    if (const Index ragged = depth % kLanes; ragged != 0)
+      add(depth - ragged, [last = Part(ragged)](const T* from) { return last.load(from); });
+    LookaheadShare ahead(job.lookahead, depth / kLanes);
+    for (Index k = 0; k + kLanes <= depth; k += kLanes) {
+      ahead.fetch_a_line();
+      add(k, [](const T* from) { return V::load(from); });
+    }
+    T totals[(Rows * Columns) + kLanes];
+    V::template sum_lanes_of_each<Rows * Columns>(&sums[0][0], totals);
+    const hn::CappedTag<T, 4> few;
+#pragma GCC unroll 8
+    for (int i = 0; i < Rows; ++i) {
+#pragma GCC unroll 4
+      for (Index j = 0; j < Columns; j += hn::MaxLanes(few)) {
+        auto sum = hn::Set(few, job.alpha) * hn::LoadU(few, totals + (i * Columns) + j);
+        if (job.d != nullptr) {
+          const auto added = hn::LoadN(few, job.d + job.d_rows[row + i] + column + j, Columns - j);
+          sum = hn::MulAdd(hn::Set(few, job.beta), added, sum);
+        }
+        hn::StoreN(sum, few, job.c + job.c_rows[row + i] + column + j, Columns - j);
+      }
+    }
+  }
+
+  template <bool Whole>
+  static void transpose_block(const Transposition<T>& job, Index row, Index column) {
+    const typename V::Tag tag;
+    const Index rows = Whole ? kLanes : job.rows - row;
+    const Index columns = Whole ? kLanes : job.columns - column;
+    const Part read(columns);
+    const Part written(rows);
+    const T* from = job.from + (row * job.from_stride) + column;
+    Vector lines[kLanes];
+#pragma GCC unroll 16
+    for (Index i = 0; i < kLanes; ++i)
+      lines[i] = i < rows ? read.load(from + (i * job.from_stride)) : Vector{};
+#pragma GCC unroll 4
+    for (Index stage = 1; stage < kLanes; stage *= 2) {
+      Vector mixed[kLanes];
+#pragma GCC unroll 8
+      for (Index i = 0; i < kLanes / 2; ++i) {
+        mixed[2 * i] = hn::InterleaveWholeLower(tag, lines[i], lines[i + (kLanes / 2)]);
+        mixed[(2 * i) + 1] = hn::InterleaveWholeUpper(tag, lines[i], lines[i + (kLanes / 2)]);
+      }
+#pragma GCC unroll 16
+      for (Index i = 0; i < kLanes; ++i) lines[i] = mixed[i];
+    }
+    const Vector alpha = V::all(job.alpha);
+    const Vector beta = V::all(job.beta);
+    T* const to = job.to;
+    const T* const before = job.before;
+    const Index stride = job.to_stride;
+#pragma GCC unroll 16
+    for (Index j = 0; j < kLanes; ++j) {
+      if (j >= columns) break;
+      const Index place = ((column + j) * stride) + row;
+      Vector result = alpha * lines[j];
+      if (before != nullptr) result = hn::MulAdd(beta, written.load(before + place), result);
+      written.store(to + place, result);
     }
   }
 };

@@ -4,7 +4,7 @@ namespace starling::HWY_NAMESPACE {
 
 // NOLINTBEGIN(modernize-avoid-c-arrays)
 
-/// See PixelLayer. These add in the order of MatrixKernels' affine and product.
+/// See PixelLayer.
 template <class T>
 class PixelKernels {
  public:
@@ -24,7 +24,6 @@ class PixelKernels {
 
  private:
   using V = Vectors<T>;
-  using Index = V::Index;
   using Vector = V::Vector;
   static constexpr Index kLanes = V::kLanes;
   /// The vectors of pixels for which a sum for every output fits in the registers.

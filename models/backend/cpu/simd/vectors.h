@@ -7,12 +7,15 @@ namespace hn = hwy::HWY_NAMESPACE;
 /// Shapes of tiles whose sums fit in the registers.
 struct Tiles {
   static constexpr int kBytes = HWY_MAX_BYTES;
-  static constexpr int kAffineRows = kBytes > 16 ? 5 : 3;
-  static constexpr int kAffineColumns = kBytes == 64 ? 4 : (kBytes == 32 ? 2 : 3);
-  static constexpr int kCorrelationColumns = kBytes > 16 ? 6 : 3;
-  static constexpr int kStencilRows = kBytes > 16 ? 6 : 4;
-  static constexpr int kProductRows = kBytes == 64 ? 5 : (kBytes == 32 ? 6 : 4);
-  static constexpr int kProductVectors = kBytes == 64 ? 4 : 2;
+  static constexpr bool kMasksAreFree = HWY_TARGET <= HWY_AVX3;
+  static constexpr int kDotRows = kBytes > 16 ? 5 : 3;
+  static constexpr int kDotColumns = kBytes == 64 ? 4 : 2;
+  static constexpr int kVectors = kBytes == 64 ? 4 : 2;
+
+  /// Each row also takes a register for its address.
+  static constexpr int rows_for(int vectors) {
+    return std::min(((kBytes == 64 ? 32 : 16) - vectors - 1) / vectors, 10);
+  }
 };
 
 // The compiler keeps plain arrays of vectors in registers.
@@ -21,7 +24,6 @@ struct Tiles {
 /// Short names for Highway's widest vectors, and the loops that the kernels share.
 template <class T>
 struct Vectors {
-  using Index = std::int64_t;
   using Tag = hn::ScalableTag<T>;
   using Vector = hn::Vec<Tag>;
   using Mask = hn::Mask<Tag>;
@@ -30,20 +32,37 @@ struct Vectors {
   static Vector all(T number) { return hn::Set(Tag(), number); }
   static Vector load(const T* from) { return hn::LoadU(Tag(), from); }
   static void store(T* to, Vector vector) { hn::StoreU(vector, Tag(), to); }
-  /// Stores the first `count` lanes, or all.
-  static void store(T* to, Vector vector, Index count) {
-    if (count >= kLanes) {
-      store(to, vector);
-    } else {
-      hn::BlendedStore(vector, first_lanes(count), Tag(), to);
-    }
-  }
+  /// A loop that copies with this is not turned into a call, which short rows would not be worth.
+  static Vector load_apart(const T* from) { return load(from) * all(1); }
 
-  static Mask first_lanes(Index count) {
-    return hn::FirstN(Tag(), count < kLanes ? count : kLanes);
-  }
-  /// A row's ragged end is handled as its last whole vector, of which only these lanes are new.
-  static Mask last_lanes(Index count) { return hn::Not(first_lanes(kLanes - count)); }
+  /// The first `count` lanes of a vector, or all of them. It touches no memory beyond those.
+  class Part {
+   public:
+    explicit Part(Index count)
+        : count_(std::min(count, kLanes)), mask_(hn::FirstN(Tag(), count_)) {}
+
+    [[gnu::always_inline]] Vector load(const T* from) const {
+      if constexpr (Tiles::kMasksAreFree) return hn::MaskedLoad(mask_, Tag(), from);
+      return count_ == kLanes ? Vectors::load(from) : hn::LoadN(Tag(), from, count_);
+    }
+    [[gnu::always_inline]] void store(T* to, Vector vector) const {
+      if constexpr (Tiles::kMasksAreFree) {
+        hn::BlendedStore(vector, mask_, Tag(), to);
+      } else if (count_ == kLanes) {
+        Vectors::store(to, vector);
+      } else {
+        store_some(to, vector, count_);
+      }
+    }
+
+   private:
+    [[gnu::noinline]] static void store_some(T* to, Vector vector, Index count) {
+      hn::StoreN(vector, Tag(), to, count);
+    }
+
+    Index count_;
+    Mask mask_;
+  };
 
   /// To the nearest, and away from zero in a tie, which takes half the instructions of a tie to
   /// even.
@@ -84,10 +103,10 @@ struct Vectors {
   }
 
   /// Calls `body` with the largest tile size up to Most that `left` can fill, and returns it.
-  template <int Most, class Body>
-  static int with_tile(Index left, const Body& body) {
-    if constexpr (Most > 1) {
-      if (left < Most) return with_tile<Most - 1>(left, body);
+  template <int Most, int Least = 1, class Body>
+  [[gnu::always_inline]] static int with_tile(Index left, const Body& body) {
+    if constexpr (Most > Least) {
+      if (left < Most) return with_tile<Most - 1, Least>(left, body);
     }
     body(std::integral_constant<int, Most>());
     return Most;
@@ -96,10 +115,11 @@ struct Vectors {
   /// Covers `count` with tiles of nearly equal size up to Most, calling `body(size, first)`.
   template <int Most, class Body>
   static void in_even_tiles(Index count, const Body& body) {
-    for (Index first = 0; first < count;) {
-      const Index tiles = (count - first + Most - 1) / Most;
-      first += with_tile<Most>((count - first + tiles - 1) / tiles,
-                               [&](auto size) { body(size, first); });
+    Index tiles = parts_of(count, Most);
+    Index size = Most;
+    for (Index first = 0; first < count; --tiles) {
+      while ((size - 1) * tiles >= count - first) --size;
+      first += with_tile<Most>(size, [&](auto tile) { body(tile, first); });
     }
   }
 };

@@ -4,72 +4,147 @@ namespace starling::HWY_NAMESPACE {
 
 // NOLINTBEGIN(modernize-avoid-c-arrays)
 
-/// The transforms of Winograd's tiles; see winograd.h.
+/// The transforms of Winograd's method; see ImageKernels. Each works down and then across.
 template <class T>
-struct WinogradKernels {
+class WinogradKernels {
   using V = Vectors<T>;
-  using Index = V::Index;
   using Vector = V::Vector;
+  using Part = V::Part;
+  using Six = std::array<Vector, kTileSide>;
 
-  /// Bᵀ d B, where Bᵀ d is (d₀ - d₂, d₁ + d₂, d₂ - d₁, d₁ - d₃).
-  static void to_tiles(const TileTransform<T>& given, const T* plane, T* transformed) {
-    const TileTransform<T> job = given;
-    const Index* places = job.places;
-    for (Index tile = 0; tile < job.tiles; ++tile, places += 16) {
-      // Each store may spill into the next tile's place, which is written after it.
-      for (Index at = 0; at < job.group; at += V::kLanes) {
-        Vector rows[4][4];
+ public:
+  static void transform_tiles(const Squares& job, const T* images, T* places) {
+    to_places<kTileSide>(job, images, places, [](const Six& d) __attribute__((always_inline)) {
+      constexpr double kNear = kNearPoint * kNearPoint;
+      constexpr double kFar = kFarPoint * kFarPoint;
+      // Each row is the polynomial that is 1 at its own point, and 0 at the others.
+      const auto pair = [&](double point, double own, double other) __attribute__((always_inline)) {
+        const double share = 1 / (2 * own * (own - other));
+        const Vector even = add_times(-other * share, d[2], times(share, d[4]));
+        const Vector odd = add_times(-other * share * point, d[1], times(share * point, d[3]));
+        return std::pair{even + odd, even - odd};
+      };
+      const auto [near_plus, near_minus] = pair(kNearPoint, kNear, kFar);
+      const auto [far_plus, far_minus] = pair(kFarPoint, kFar, kNear);
+      return Six{add_times(1 / (kNear * kFar), d[4], add_times(-(kNear + kFar) / (kNear * kFar), d[2], d[0])),
+                 near_plus,
+                 near_minus,
+                 far_plus,
+                 far_minus,
+                 add_times(kNear * kFar, d[1], add_times(-(kNear + kFar), d[3], d[5]))};
+    });
+  }
+
+  static void evaluate(int side, const Squares& job, const T* squares, T* places) {
+    V::template with_tile<kTileSide - 1, 2>(side, [&](auto size) {
+      constexpr int kSide = size();
+      to_places<kSide>(job, squares, places, [](const Six& g) __attribute__((always_inline)) {
+        const auto pair = [&](double point) __attribute__((always_inline)) {
+          Vector sums[2] = {g[0], g[1]};
 #pragma GCC unroll 4
-        for (int x = 0; x < 4; ++x) {
-          Vector d[4];
-#pragma GCC unroll 4
-          for (int y = 0; y < 4; ++y) {
-            const Index place = places[(4 * y) + x];
-            d[y] = place < 0 ? Vector{} : V::load(plane + place + at);
-            if (x >= 2) __builtin_prefetch(plane + place + at + job.ahead);
+          for (int i = 2; i < kSide; ++i)
+            sums[i % 2] = add_times(power(point, i / 2 * 2), g[i], sums[i % 2]);
+          const Vector odd = times(point, sums[1]);
+          return std::pair{sums[0] + odd, sums[0] - odd};
+        };
+        const auto [near_plus, near_minus] = pair(kNearPoint);
+        const auto [far_plus, far_minus] = pair(kFarPoint);
+        return Six{g[0], near_plus, near_minus, far_plus, far_minus, g[kSide - 1]};
+      });
+    });
+  }
+
+  static void interpolate(int side, const Squares& job, const T* places, const T* bias, T* squares) {
+    V::template with_tile<kTileSide - 1, 2>(side, [&](auto size) { from_places<size()>(job, places, bias, squares); });
+  }
+
+ private:
+  static constexpr double power(double base, int exponent) {
+    double result = 1;
+    for (int i = 0; i < exponent; ++i) result *= base;
+    return result;
+  }
+  [[gnu::always_inline]] static Vector times(double factor, Vector x) { return V::all(static_cast<T>(factor)) * x; }
+  [[gnu::always_inline]] static Vector add_times(double factor, Vector x, Vector sum) {
+    return hn::MulAdd(V::all(static_cast<T>(factor)), x, sum);
+  }
+
+  template <int Side, class Transform>
+  [[gnu::noinline]] static void to_places(const Squares job, const T* from, T* places, const Transform& transform) {
+    for (Index i = 0; i < job.count; ++i) {
+      const Squares::Square square = job.squares[i];
+      const bool is_whole = Side == kTileSide || (square.rows == Side && square.columns == Side);
+      for (Index channel = 0; channel < job.channels; channel += V::kLanes) {
+        const Part part(job.channels - channel);
+        const T* column = from + square.corner + channel;
+        Six across[kTileSide];
+#pragma GCC unroll 6
+        for (int x = 0; x < Side; ++x, column += job.pixel) {
+          Six down;
+#pragma GCC unroll 6
+          for (int y = 0; y < Side; ++y) {
+            const bool is_inside = is_whole || (y < square.rows && x < square.columns);
+            down[y] = is_inside ? part.load(column + (y * job.line)) : Vector{};
           }
-          rows[0][x] = d[0] - d[2];
-          rows[1][x] = d[1] + d[2];
-          rows[2][x] = d[2] - d[1];
-          rows[3][x] = d[1] - d[3];
+          down = transform(down);
+#pragma GCC unroll 6
+          for (int y = 0; y < kTileSide; ++y) across[y][x] = down[y];
         }
-        T* out = transformed + (tile * job.group) + at;
-#pragma GCC unroll 4
-        for (const auto& d : rows) {
-          V::store(out, d[0] - d[2]);
-          V::store(out + job.stride, d[1] + d[2]);
-          V::store(out + (2 * job.stride), d[2] - d[1]);
-          V::store(out + (3 * job.stride), d[1] - d[3]);
-          out += 4 * job.stride;
+        T* out = places + (i * job.row) + channel;
+#pragma GCC unroll 6
+        for (const Six& line : across) {
+          const Six made = transform(line);
+#pragma GCC unroll 6
+          for (int x = 0; x < kTileSide; ++x, out += job.place) V::store(out, made[x]);
         }
       }
     }
   }
 
-  /// Aᵀ m A, where Aᵀ m is (m₀ + m₁ + m₂, m₁ - m₂ - m₃).
-  static void from_tiles(const TileTransform<T>& given, const T* transformed, T bias, T* plane) {
-    const TileTransform<T> job = given;
-    const Index* places = job.places;
-    for (Index tile = 0; tile < job.tiles; ++tile, places += 4) {
-      for (Index at = 0; at < job.group; at += V::kLanes) {
-        const T* in = transformed + (tile * job.group) + at;
-        Vector columns[2][4];
+  /// The transpose of evaluating.
+  template <int Side>
+  [[gnu::always_inline]] static Six gather(const Six& m) {
+    const Vector near[2] = {m[1] + m[2], m[1] - m[2]};
+    const Vector far[2] = {m[3] + m[4], m[3] - m[4]};
+    Six y;
+    y[0] = m[0] + near[0] + far[0];
 #pragma GCC unroll 4
-        for (int y = 0; y < 4; ++y, in += 4 * job.stride) {
-          const Vector second = V::load(in + job.stride);
-          const Vector third = V::load(in + (2 * job.stride));
-          columns[0][y] = V::load(in) + second + third;
-          columns[1][y] = second - third - V::load(in + (3 * job.stride));
+    for (int i = 1; i < Side; ++i) {
+      const Vector of_far = i == Side - 1 ? add_times(power(kFarPoint, i), far[i % 2], m[5])
+                                          : times(power(kFarPoint, i), far[i % 2]);
+      y[i] = add_times(power(kNearPoint, i), near[i % 2], of_far);
+    }
+    return y;
+  }
+
+  template <int Side>
+  [[gnu::noinline]] static void from_places(const Squares job, const T* places, const T* bias, T* to) {
+    for (Index i = 0; i < job.count; ++i) {
+      const Squares::Square square = job.squares[i];
+      const bool is_whole = square.rows == Side && square.columns == Side;
+      for (Index channel = 0; channel < job.channels; channel += V::kLanes) {
+        const Part part(job.channels - channel);
+        const T* in = places + (i * job.row) + channel;
+        Six down[Side];
+#pragma GCC unroll 6
+        for (int y = 0; y < kTileSide; ++y) {
+          Six across;
+#pragma GCC unroll 6
+          for (int x = 0; x < kTileSide; ++x, in += job.place) across[x] = V::load(in);
+          across = gather<Side>(across);
+#pragma GCC unroll 6
+          for (int x = 0; x < Side; ++x) down[x][y] = across[x];
         }
-#pragma GCC unroll 2
-        for (int x = 0; x < 2; ++x) {
-          const Vector* m = columns[x];
-          __builtin_prefetch(plane + places[x] + at + job.ahead);
-          __builtin_prefetch(plane + places[2 + x] + at + job.ahead);
-          if (places[x] >= 0)
-            V::store(plane + places[x] + at, m[0] + m[1] + m[2] + V::all(bias), job.group - at);
-          if (places[2 + x] >= 0)
-            V::store(plane + places[2 + x] + at, m[1] - m[2] - m[3] + V::all(bias), job.group - at);
+        const Vector added = bias != nullptr ? part.load(bias + channel) : Vector{};
+        T* column = to + square.corner + channel;
+#pragma GCC unroll 6
+        for (int x = 0; x < Side; ++x, column += job.pixel) {
+          const Six made = gather<Side>(down[x]);
+#pragma GCC unroll 6
+          for (int y = 0; y < Side; ++y) {
+            if (is_whole || (y < square.rows && x < square.columns))
+              part.store(column + (y * job.line), made[y] + added);
+          }
         }
       }
     }

@@ -19,7 +19,7 @@ bool are_close(const at::Tensor& one, const at::Tensor& other, double floor) {
 class SharingTrial {
  public:
   SharingTrial(const Layout& layout, const Dataset& data, SharedPass kind, at::ScalarType type)
-      : layout_(&layout), runner_(layout, at::TensorOptions(type), false), kind_(kind) {
+      : layout_(&layout), runner_(layout, at::TensorOptions(type)), kind_(kind) {
     const bool is_of_singles = kind == SharedPass::kExamples;
     const std::int64_t models = is_of_singles ? 3 : 2;
     const std::int64_t longest = is_of_singles ? 1 : 5;

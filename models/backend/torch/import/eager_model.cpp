@@ -70,8 +70,7 @@ class EagerModel::Runners {
     if (!known.runner) {
       known.program = is_training ? layout_->graph->training : layout_->graph->evaluation;
       known.program.outputs = {value_at(known.program, end)};
-      known.runner.emplace(known.program, *layout_, std::span<const TensorSource>(), options,
-                           false);
+      known.runner.emplace(known.program, *layout_, std::span<const TensorSource>(), options);
     }
     return *known.runner;
   }

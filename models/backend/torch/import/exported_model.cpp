@@ -11,7 +11,7 @@
 #include "models/program/export_archive.h"
 #include "models/program/export_fitting.h"
 #include "models/program/layout_builder.h"
-#include "models/program/lowering.h"
+#include "models/spec/model_graph.h"
 #include "models/spec/architecture.h"
 #include "sim/io/files.h"
 #include "sim/io/strings.h"
@@ -210,7 +210,7 @@ Layout layout_of(ExportArchive archive, const std::string& source, const Setting
       state.kept[name] = std::move(given);
   }
   layout.module_state = std::make_shared<const ModuleState>(std::move(state));
-  attach_graph(layout, std::move(graph));
+  layout.graph = std::make_shared<const ModelGraph>(std::move(graph));
   try_out(layout, data);
   return layout;
 }
@@ -242,7 +242,7 @@ Layout layout_as_exported(const ArchiveFiles& files) {
   Layout layout;
   layout.module_state = std::make_shared<const ModuleState>(
       divide_tensors(std::move(archive.tensors), {}, changed_buffers(graph.training), layout));
-  attach_graph(layout, std::move(graph));
+  layout.graph = std::make_shared<const ModelGraph>(std::move(graph));
   return layout;
 }
 

@@ -27,7 +27,7 @@ class ModuleProbe {
     /// The gradient is of the sum of this output's numbers, the ith of which is times cos(i²).
     std::int64_t main_output = 0;
     bool is_training = false;
-    bool is_tuned = false;
+    bool is_compiled = false;  ///< If it can be.
   };
 
   /// What cannot run, here or in a pass, is a std::invalid_argument.
@@ -35,8 +35,6 @@ class ModuleProbe {
 
   /// Of the tensors that each device has its own of.
   std::vector<std::string> names() const;
-  /// Whether any node runs on the tuned kernels. Their dropout has no fixed draws.
-  bool has_tuned_path(bool is_training) const;
   /// Gives the outputs.
   std::vector<std::vector<double>> run(const Pass& pass) const;
 

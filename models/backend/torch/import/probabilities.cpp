@@ -3,7 +3,7 @@
 #include <ATen/ATen.h>
 #include <ranges>
 #include "models/backend/torch/interpreter/graph_runner.h"
-#include "models/program/lowering.h"
+#include "models/spec/model_graph.h"
 
 namespace starling {
 namespace {
@@ -31,7 +31,7 @@ bool may_be_bounded(const Program& program) {
 /// Logits may lie between 0 and 1 by chance, but not for weights that are far apart.
 std::optional<at::Tensor> outputs_if_within_0_and_1(const Layout& layout, const Dataset& data,
                                                     bool is_training) {
-  const GraphRunner runner(layout, at::TensorOptions(at::kFloat), false);
+  const GraphRunner runner(layout, at::TensorOptions(at::kFloat));
   const std::vector<at::Tensor> inputs = trial_inputs(*layout.graph, data);
   std::optional<at::Tensor> first;
   for (const auto& [gain, shift] : {std::pair{1, 0}, {-1, 0}, {4, 0}, {1, 1}, {1, -2}}) {
@@ -96,7 +96,7 @@ void turn_probabilities_into_logits(Layout& layout, const Dataset& data) {
     output = logarithm(*program, output);
     program->ending = "softmax";
   }
-  attach_graph(layout, std::move(graph));
+  layout.graph = std::make_shared<const ModelGraph>(std::move(graph));
 }
 
 }  // namespace starling

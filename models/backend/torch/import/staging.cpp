@@ -132,7 +132,7 @@ class Stager {
         half_((examples_ - 1) / 2),
         seen_(program_->example_shapes.size()),
         reach_(seen_.size(), Reach::kNothing) {
-    const GraphRunner runner(layout, at::TensorOptions(at::kFloat), false);
+    const GraphRunner runner(layout, at::TensorOptions(at::kFloat));
     observe(runner, 0, half_, &Sightings::first);
     observe(runner, half_, examples_, &Sightings::second);
     wanted_ = observe(runner, 0, examples_, &Sightings::whole);
@@ -303,7 +303,7 @@ class Stager {
     graph.stages = stages;
     Layout layout = *layout_;
     layout.graph = std::make_shared<const ModelGraph>(std::move(graph));
-    const GraphRunner runner(layout, at::TensorOptions(at::kFloat), false);
+    const GraphRunner runner(layout, at::TensorOptions(at::kFloat));
     Pool pool(stages);
     pool.add(runner.first_stage(weights_, inputs_between(0, half_), options_from(0)));
     pool.add(runner.first_stage(weights_, inputs_between(half_, examples_), options_from(half_)));

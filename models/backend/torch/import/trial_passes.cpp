@@ -9,6 +9,7 @@
 #include "models/backend/torch/runtime/flop_counter.h"
 #include "models/backend/torch/runtime/process_settings.h"
 #include "models/program/export_fitting.h"
+#include "models/program/model_flops.h"
 #include "models/program/named_inputs.h"
 #include "models/scoring/scores.h"
 #include "models/spec/model_graph.h"
@@ -30,7 +31,7 @@ class Trial {
       : data_(&data),
         layout_(&layout),
         graph_(layout.graph.get()),
-        runner_(layout, at::TensorOptions(at::kFloat), false),
+        runner_(layout, at::TensorOptions(at::kFloat)),
         weights_(trial_weights(layout)),
         inputs_(trial_inputs(*layout.graph, data)) {}
 
@@ -117,6 +118,10 @@ class Trial {
                            !begin_alike(training_outputs_) ||
                            std::ranges::any_of(graph_->training.nodes, counts_tokens) ||
                            std::ranges::any_of(graph_->evaluation.nodes, always_draws);
+    graph.draws_by_example = std::ranges::all_of(graph.training.nodes, [&](const GraphNode& node) {
+      const int made = node.stream > 0 ? node.values_made().front() : -1;
+      return made < 0 || graph.training.example_shapes[made] || graph.training.sequence_shapes.contains(made);
+    });
   }
 
   void require_gradient() const {
@@ -180,22 +185,6 @@ class Trial {
   std::vector<at::Tensor> training_outputs_, evaluated_;
 };
 
-/// A chain's shapes tell all that a trial would, and a trial would add to a short run's time.
-void describe_chain(Layout& layout, ModelGraph& graph, const Dataset& data) {
-  Sizes output = *graph.training.example_shapes[graph.training.outputs.front()];
-  output.insert(output.begin(), kFewExamples);
-  check_output(output, kFewExamples, data.window(), data);
-  for (Program* program : {&graph.training, &graph.evaluation}) {
-    auto layer = layout.chain->layers.begin();
-    for (GraphNode& node : program->nodes) {
-      if (node.op != "aten::linear" && node.op != "aten::conv2d") continue;
-      layer = std::find_if(layer, layout.chain->layers.end(), std::mem_fn(&ChainLayer::flops));
-      node.flops = (layer++)->flops();
-    }
-  }
-  for (const ChainLayer& each : layout.chain->layers) layout.activations += each.output.numbers();
-}
-
 ExampleRows stored_rows(const Split& split) {
   const auto* pixels = split.pixels.data();
   const at::Tensor stored =
@@ -225,9 +214,6 @@ at::Tensor trial_examples(const Dataset& data) {
 
 void try_out(Layout& layout, const Dataset& data) {
   ModelGraph graph = *layout.graph;
-  if (layout.chain) {
-    describe_chain(layout, graph, data);
-  } else {
     try {
       turn_probabilities_into_logits(layout, data);
       graph = *layout.graph;
@@ -235,7 +221,7 @@ void try_out(Layout& layout, const Dataset& data) {
       if (graph.inputs.front().is_trimmed() && !tried->ignores_padding()) {
         tried.reset();
         graph.inputs.front().shape.back() = data.shape.width;
-        attach_graph(layout, graph);
+        layout.graph = std::make_shared<const ModelGraph>(graph);
         tried = std::make_unique<Trial>(layout, data);
       }
       Trial& trial = *tried;
@@ -252,8 +238,7 @@ void try_out(Layout& layout, const Dataset& data) {
       throw std::invalid_argument(text("its gradient cannot be computed: {}",
                                        split(error.what_without_backtrace(), '\n').front()));
     }
-  }
-  attach_graph(layout, std::move(graph));
+  layout.graph = std::make_shared<const ModelGraph>(std::move(graph));
   count_flops(layout);
 }
 

@@ -14,13 +14,12 @@
 
 namespace starling {
 
-GraphPass::GraphPass(const PassOptions& options, const at::Tensor& weights, std::int64_t examples,
-                     bool is_tuned)
+GraphPass::GraphPass(const PassOptions& options, const at::Tensor& weights, std::int64_t examples)
     : options_(&options),
       tensor_options_(at::TensorOptions(weights.device()).dtype(weights.dtype())),
       models_(weights.size(0)),
       examples_(examples),
-      is_tuned_(is_tuned) {
+      recorder_(compiler::Recorder::active()) {
   if (models_ == 1) return;
   level_ = at::functorch::initAndPushDynamicLayer(at::functorch::TransformType::Vmap, models_,
                                                   at::functorch::RandomnessType::Error);
@@ -35,7 +34,7 @@ at::ScalarType GraphPass::arithmetic() const {
 }
 
 bool GraphPass::may_fuse() const {
-  return models_ == 1 && tensor_options_.device().is_cpu() && !options_->observer;
+  return models_ == 1 && tensor_options_.device().is_cpu() && !options_->observer && recorder_ == nullptr;
 }
 
 bool GraphPass::is_per_model(const at::Tensor& tensor) const {
@@ -71,6 +70,7 @@ at::Tensor GraphPass::uniform(std::int64_t stream, at::IntArrayRef sizes) {
     const at::Tensor places = at::arange(c10::multiply_integers(sizes), at::kDouble) + 1;
     return (places * std::numbers::phi).frac().to(arithmetic()).view(sizes);
   }
+  if (recorder_ != nullptr) return recorder_->draw({stream, examples_}, sizes);
   if (!keys_.defined()) {
     keys_ = options_->keys.empty()
                 ? at::zeros({models_}, tensor_options_.dtype(at::kLong))
@@ -91,12 +91,13 @@ at::Tensor GraphPass::drop(const at::Tensor& x, double rate, std::int64_t stream
                            at::IntArrayRef sizes) {
   if (rate == 0) return x;
   if (rate == 1) return x * 0;
-  if (!is_tuned_ || options_->has_fixed_draws) return x * kept(rate, stream, sizes) / (1 - rate);
+  if (recorder_ != nullptr && !options_->has_fixed_draws) return x * recorder_->draw({stream, examples_, rate}, sizes, x);
+  if (!options_->is_tuned || options_->has_fixed_draws) return x * kept(rate, stream, sizes) / (1 - rate);
   const at::Tensor factors = at::empty(sizes, tensor_options_);
   with_numbers(factors, [&]<class T>(T* next) {
     const std::int64_t key = options_->keys.empty() ? 0 : options_->keys.front();
     for_each_piece(stream, factors.numel(), [&](std::int64_t own, std::int64_t count) {
-      cpu_kernels<T>().dropout_factors(keyed_state(key, own, 0), rate, count, next);
+      cpu_kernels<T>().dropout_factors({keyed_state(key, own, 0), detail::kGoldenGamma, count}, rate, next);
       next += count;
     });
   });

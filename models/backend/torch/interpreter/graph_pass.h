@@ -6,6 +6,7 @@
 #include <map>
 #include <memory>
 
+#include "models/backend/torch/tracing/recorder.h"
 #include "models/ops/ops.h"
 #include "models/spec/model_graph.h"
 #include "models/spec/module_state.h"
@@ -23,6 +24,8 @@ struct PassOptions {
   /// For comparing one model with PyTorch: dropout keeps everything, every coin that can comes up
   /// 1, and other draws follow a fixed sequence. The package's FixedDraws does the same.
   bool has_fixed_draws = false;
+  /// It is one model's on the CPU, and may use other kernels than LibTorch's usual ones.
+  bool is_tuned = false;
   at::Tensor mask;  ///< Undefined unless there is padding; see task_losses.h.
   /// If it is defined, a language model's head gives a row only for these places, which are counted
   /// through all the examples.
@@ -35,8 +38,7 @@ struct PassOptions {
 /// vmap: a tensor then seems to be one model's, and hides an axis that runs over the models.
 class GraphPass {
  public:
-  GraphPass(const PassOptions& options, const at::Tensor& weights, std::int64_t examples,
-            bool is_tuned);
+  GraphPass(const PassOptions& options, const at::Tensor& weights, std::int64_t examples);
   ~GraphPass();
   GraphPass(const GraphPass&) = delete;
   GraphPass& operator=(const GraphPass&) = delete;
@@ -44,13 +46,14 @@ class GraphPass {
   const PassOptions& options() const { return *options_; }
   std::int64_t models() const { return models_; }
   std::int64_t examples() const { return examples_; }
-  bool is_tuned() const { return is_tuned_; }
+  /// Null unless the pass is being traced.
+  compiler::Recorder* recorder() const { return recorder_; }
   /// Of the weights.
   const at::TensorOptions& tensor_options() const { return tensor_options_; }
   /// For sums: at least float32.
   at::ScalarType arithmetic() const;
   /// Whether LibTorch's fused attention and recurrence may run. They have no rules for vmap, and on
-  /// a GPU some add in an order that changes from call to call.
+  /// a GPU some add in an order that changes from call to call. Compiled, their parts are faster.
   bool may_fuse() const;
 
   /// Whether it differs between the models.
@@ -78,7 +81,7 @@ class GraphPass {
   at::TensorOptions tensor_options_;
   std::int64_t models_;
   std::int64_t examples_;
-  bool is_tuned_;
+  compiler::Recorder* recorder_;
   std::int64_t level_ = 0;  ///< Of vmap.
   at::Tensor keys_;
 };

@@ -2,14 +2,14 @@
 
 namespace starling {
 
-GraphRunner::GraphRunner(const Layout& layout, const at::TensorOptions& options, bool is_tuned)
+GraphRunner::GraphRunner(const Layout& layout, const at::TensorOptions& options)
     : layout_(&layout),
-      training_(layout.graph->training, layout, {}, options, is_tuned),
-      evaluation_(layout.graph->evaluation, layout, {}, options, is_tuned) {
+      training_(layout.graph->training, layout, {}, options),
+      evaluation_(layout.graph->evaluation, layout, {}, options) {
   if (!layout.graph->stages) return;
   const std::span<const TensorSource> none;
-  first_stage_.emplace(layout.graph->stages->first, layout, none, options, is_tuned);
-  last_stage_.emplace(layout.graph->stages->last, layout, none, options, false);
+  first_stage_.emplace(layout.graph->stages->first, layout, none, options);
+  last_stage_.emplace(layout.graph->stages->last, layout, none, options);
 }
 
 ProgramRunner::Inputs GraphRunner::shaped(const std::vector<at::Tensor>& given) const {

@@ -1,10 +1,12 @@
 #pragma once
 
+#include <mutex>
 #include <optional>
 #include <vector>
 
 #include "models/backend/torch/interpreter/pool.h"
 #include "models/backend/torch/interpreter/program_runner.h"
+#include "models/spec/architecture.h"
 
 namespace starling {
 
@@ -13,8 +15,8 @@ class GraphRunner {
  public:
   using Outputs = ProgramRunner::Outputs;
 
-  /// The layout must outlive it. With `is_tuned` it takes one model at a time.
-  GraphRunner(const Layout& layout, const at::TensorOptions& options, bool is_tuned);
+  /// The layout must outlive it.
+  GraphRunner(const Layout& layout, const at::TensorOptions& options);
 
   const Interpreter& training() const { return training_.interpreter(); }
   Outputs outputs(const at::Tensor& weights, const std::vector<at::Tensor>& inputs,
@@ -42,6 +44,24 @@ class GraphRunner {
   const Layout* layout_;
   ProgramRunner training_, evaluation_;
   std::optional<ProgramRunner> first_stage_, last_stage_;
+};
+
+/// The runners of a run's models on one device, each made when it is first needed.
+class GraphRunners {
+ public:
+  /// The architecture must outlive it.
+  GraphRunners(const Architecture& architecture, at::Device device) : architecture_(&architecture), device_(device) {}
+
+  const GraphRunner& at(int size, at::ScalarType type) const {
+    const std::scoped_lock lock(mutex_);
+    return runners_.try_emplace({size, type}, architecture_->at(size), at::TensorOptions(device_).dtype(type)).first->second;
+  }
+
+ private:
+  const Architecture* architecture_;
+  at::Device device_;
+  mutable std::mutex mutex_;
+  mutable std::map<std::pair<int, at::ScalarType>, GraphRunner> runners_;
 };
 
 /// `given` [examples, models, ...] as one model's input within a pass.

@@ -72,25 +72,8 @@ bool is_fault_of_the_device(const c10::Error& error) {
 
 }  // namespace
 
-Interpreter::Interpreter(const Program& program, const at::TensorOptions& options,
-                         std::vector<LoweredNodes> lowered)
-    : program_(&program), type_(options.dtype().toScalarType()), lowered_(std::move(lowered)) {
-  std::map<std::size_t, std::size_t> chain_of;
-  for (std::size_t chain = 0; chain < lowered_.size(); ++chain) {
-    for (const std::size_t place : lowered_[chain].nodes) chain_of[place] = chain;
-  }
-  for (std::size_t place = 0; place < program.nodes.size(); ++place) {
-    const auto chain = chain_of.find(place);
-    if (chain != chain_of.end() && lowered_[chain->second].nodes.front() != place) continue;
-    Step& step = steps_.emplace_back();
-    step.node = &program.nodes[place];
-    if (chain != chain_of.end()) {
-      step.chain = chain->second;
-    } else {
-      step.call.emplace(*step.node, options);
-      step.own = find_own_op(*step.node);
-    }
-  }
+Interpreter::Interpreter(const Program& program, const at::TensorOptions& options) : program_(&program) {
+  for (const GraphNode& node : program.nodes) steps_.emplace_back(&node, AtenCall(node, options), find_own_op(node));
   find_last_reads();
 }
 
@@ -98,19 +81,10 @@ void Interpreter::find_last_reads() {
   std::set<int> needed(program_->outputs.begin(), program_->outputs.end());
   needed.insert(program_->overwritten_tensors.begin(), program_->overwritten_tensors.end());
   for (Step& step : std::views::reverse(steps_)) {
-    for (const int value :
-         step.call ? step.node->values_read() : std::vector{lowered_[step.chain].input}) {
+    for (const int value : step.node->values_read()) {
       if (needed.insert(value).second) step.last_reads.push_back(value);
     }
   }
-}
-
-std::vector<const GraphNode*> Interpreter::untuned_nodes() const {
-  std::vector<const GraphNode*> nodes;
-  for (const Step& step : steps_) {
-    if (step.call) nodes.push_back(step.node);
-  }
-  return nodes;
 }
 
 std::vector<const GraphNode*> Interpreter::unbatched_nodes() const {
@@ -119,24 +93,6 @@ std::vector<const GraphNode*> Interpreter::unbatched_nodes() const {
     if (step.is_unbatched) nodes.push_back(step.node);
   }
   return nodes;
-}
-
-std::shared_ptr<Interpreter::Workspace> Interpreter::borrow_workspace() const {
-  const std::scoped_lock lock(mutex_);
-  if (idle_.empty()) {
-    Workspace& made = *idle_.emplace_back(std::make_unique<Workspace>());
-    for (const LoweredNodes& nodes : lowered_) made.push_back(TunedNodes::make(nodes.chain, type_));
-  }
-  Workspace* lent = idle_.back().release();
-  idle_.pop_back();
-  return {lent, [this](Workspace* used) {
-            const std::scoped_lock returning(mutex_);
-            idle_.emplace_back(used);
-          }};
-}
-
-void Interpreter::compute(const Step& step, GraphPass& pass, torch::jit::Stack& stack) {
-  if (step.own == nullptr || !step.own(pass, *step.node, stack)) step.call->call(stack);
 }
 
 void Interpreter::compute_for_each(const Step& step, const GraphPass& pass,
@@ -149,7 +105,7 @@ void Interpreter::compute_for_each(const Step& step, const GraphPass& pass,
         return pass.is_per_model(tensor) ? pass.show_models(tensor)[model] : tensor;
       }));
     }
-    step.call->call(own);
+    step.call.call(own);
     results.resize(own.size());
     for (std::size_t i = 0; i < own.size(); ++i) results[i].push_back(std::move(own[i]));
   }
@@ -162,13 +118,15 @@ void Interpreter::compute_for_all(const Step& step, GraphPass& pass, torch::jit:
     FallbackListener listener;
     const c10::WarningUtils::WarningHandlerGuard listening(&listener);
     torch::jit::Stack attempt = stack;
+    bool is_left_to_aten = false;
     try {
-      compute(step, pass, attempt);
+      is_left_to_aten = step.own == nullptr || !step.own(pass, *step.node, attempt);
+      if (is_left_to_aten) step.call.call(attempt);
       if (listener.has_heard) step.is_unbatched = true;
       stack = std::move(attempt);
       return;
     } catch (const c10::Error& error) {
-      if (is_fault_of_the_device(error) || step.own != nullptr) throw;
+      if (is_fault_of_the_device(error) || !is_left_to_aten) throw;
     }
   }
   compute_for_each(step, pass, stack);
@@ -177,11 +135,11 @@ void Interpreter::compute_for_all(const Step& step, GraphPass& pass, torch::jit:
 
 void Interpreter::run_node(const Step& step, GraphPass& pass, std::vector<c10::IValue>& values) {
   const GraphNode& node = *step.node;
-  torch::jit::Stack stack = step.call->arguments(values);
+  torch::jit::Stack stack = step.call.arguments(values);
   const at::ScalarType working = pass.tensor_options().dtype().toScalarType();
   const at::ScalarType first_type = node.keeps_type ? stack[0].toTensor().scalar_type() : working;
   if (pass.models() == 1) {
-    compute(step, pass, stack);
+    if (step.own == nullptr || !step.own(pass, node, stack)) step.call.call(stack);
   } else {
     compute_for_all(step, pass, stack);
   }
@@ -198,22 +156,12 @@ void Interpreter::run_node(const Step& step, GraphPass& pass, std::vector<c10::I
     store(node.results[i], std::move(stack[i]), values);
 }
 
-void Interpreter::run(GraphPass& pass, std::vector<c10::IValue>& values, Workspace& workspace,
-                      const TunedNodes::Numbers& numbers) const {
+void Interpreter::run(GraphPass& pass, std::vector<c10::IValue>& values) const {
   const bool records_gradient = c10::GradMode::is_enabled();
   for (const Step& step : steps_) {
     const c10::AutoGradMode mode(records_gradient && step.node->records_gradient);
     try {
-      if (step.call) {
-        run_node(step, pass, values);
-      } else {
-        const LoweredNodes& nodes = lowered_[step.chain];
-        Sizes sizes = *program_->example_shapes[nodes.output];
-        sizes.insert(sizes.begin(), -1);
-        values[nodes.output] = workspace[step.chain]
-                                   ->run(values[nodes.input].toTensor(), numbers, pass.options())
-                                   .view(sizes);
-      }
+      run_node(step, pass, values);
     } catch (const c10::Error& error) {
       if (is_fault_of_the_device(error)) throw;
       throw NodeError(text("{} failed: {}", step.node->description(),

@@ -52,7 +52,7 @@ at::Tensor large_linear(const GraphPass& pass, const at::Tensor& x, const at::Te
   const auto is_plain = [](const at::Tensor& each) {
     return each.is_cpu() && each.scalar_type() == at::kFloat && !each.is_sparse();
   };
-  if (!pass.is_tuned() || pass.models() > 1 || !onednn_linear() || !is_plain(x) ||
+  if (!pass.options().is_tuned || pass.recorder() != nullptr || !onednn_linear() || !is_plain(x) ||
       !is_plain(weight) || weight.dim() != 2 || x.dim() == 0 || x.size(-1) != weight.size(1) ||
       x.numel() * weight.size(0) < kSmallest ||
       !(weight.is_contiguous() || weight.t().is_contiguous()) ||

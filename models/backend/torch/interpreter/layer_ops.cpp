@@ -182,6 +182,7 @@ OwnOp find_own_op(const GraphNode& node) {
     add_layer_ops(all);
     add_random_ops(all);
     add_sequence_ops(all);
+    add_traced_ops(all);
     return all;
   }();
   const auto found = ops.find(node.overload.empty() ? node.op : node.op + "." + node.overload);

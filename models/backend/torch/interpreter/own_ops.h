@@ -20,6 +20,7 @@ OwnOp find_own_op(const GraphNode& node);
 void add_layer_ops(OwnOps& ops);
 void add_random_ops(OwnOps& ops);
 void add_sequence_ops(OwnOps& ops);
+void add_traced_ops(OwnOps& ops);
 
 /// Undefined for None.
 inline at::Tensor optional_tensor(const c10::IValue& argument) {

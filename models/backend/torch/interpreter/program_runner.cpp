@@ -7,6 +7,22 @@
 
 namespace starling {
 
+std::unique_ptr<const compiler::CompiledPass> compile_program(
+    const Program& program, at::ScalarType type, int given_regions,
+    const std::function<compiler::CompiledPass::Traced(compiler::Recorder&)>& trace) {
+  const bool minds_strides = !program.writes_in_place.empty() || std::ranges::any_of(program.nodes, [](const GraphNode& node) {
+    return node.op.find("stride") != std::string::npos;
+  });
+  return std::make_unique<const compiler::CompiledPass>(type, given_regions, minds_strides, [&](compiler::Recorder& recorder) {
+    if (const std::string why = program.why_eager(); !why.empty()) throw compiler::Untraceable(why);
+    try {
+      return trace(recorder);
+    } catch (const NodeError& error) {
+      throw compiler::Untraceable(error.what());
+    }
+  });
+}
+
 at::Tensor part_of(const at::Tensor& weights, const Block& block) {
   Sizes sizes = block.shape;
   sizes.insert(sizes.begin(), weights.size(0));
@@ -14,14 +30,8 @@ at::Tensor part_of(const at::Tensor& weights, const Block& block) {
 }
 
 ProgramRunner::ProgramRunner(const Program& program, const Layout& layout,
-                             std::span<const TensorSource> others, const at::TensorOptions& options,
-                             bool is_tuned)
-    : layout_(&layout),
-      is_tuned_(is_tuned),
-      interpreter_(program, options,
-                   is_tuned ? lower(program, layout) : std::vector<LoweredNodes>()),
-      shared_values_(program.example_shapes.size()),
-      shared_numbers_(shared_values_.size()) {
+                             std::span<const TensorSource> others, const at::TensorOptions& options)
+    : layout_(&layout), interpreter_(program, options), shared_values_(program.example_shapes.size()) {
   bind({"", &layout, layout.module_state.get()}, options);
   for (const TensorSource& source : others) bind(source, options);
 }
@@ -38,45 +48,25 @@ void ProgramRunner::bind(const TensorSource& source, const at::TensorOptions& op
     for (const auto& [name, tensor] :
          *shared_.emplace_back(shared_tensors(*source.state, options))) {
       const int value = value_of(name);
-      if (value < 0) continue;
-      shared_values_[value] = tensor;
-      shared_numbers_[value] = tensor.const_data_ptr();
+      if (value >= 0) shared_values_[value] = tensor;
     }
   }
   if (source.layout == nullptr) return;
-  std::set<int> untuned(program.outputs.begin(), program.outputs.end());
-  for (const GraphNode* node : interpreter_.untuned_nodes()) {
-    for (const int value : node->values_read()) untuned.insert(value);
-  }
+  std::set<int> read(program.outputs.begin(), program.outputs.end());
+  for (const GraphNode& node : program.nodes) std::ranges::copy(node.values_read(), std::inserter(read, read.end()));
   Vector& vector = vectors_.emplace_back(source.layout);
   for (const Block& block : source.layout->blocks) {
-    const int value = vector.values.emplace_back(value_of(block.name));
-    vector.untuned_values.push_back(untuned.contains(value) ? value : -1);
+    const int value = value_of(block.name);
+    vector.values.push_back(read.contains(value) ? value : -1);
   }
 }
 
-std::vector<const void*> ProgramRunner::frozen_numbers(const Inputs& inputs) const {
-  if (!interpreter_.has_tuned_nodes()) return {};
-  std::vector<const void*> numbers = shared_numbers_;
-  for (std::size_t model = 0; model < inputs.frozen.size(); ++model) {
-    const Vector& vector = vectors_.at(model + 1);
-    const at::Tensor& given = inputs.frozen[model];
-    for (std::size_t i = 0; i < vector.values.size(); ++i) {
-      if (vector.values[i] < 0) continue;
-      numbers[vector.values[i]] = static_cast<const char*>(given.const_data_ptr()) +
-                                  (vector.layout->blocks[i].offset * given.element_size());
-    }
-  }
-  return numbers;
-}
-
-ProgramRunner::Forward ProgramRunner::forward(const TunedNodes::Numbers& numbers,
+ProgramRunner::Forward ProgramRunner::forward(const at::Tensor& weights,
                                               const Inputs& inputs,
                                               const PassOptions& options) const {
   const Program& program = interpreter_.program();
-  const std::vector<int>& own_values = vectors_.front().untuned_values;
-  Forward result{.blocks = std::vector<at::Tensor>(layout_->blocks.size()),
-                 .workspace = interpreter_.borrow_workspace()};
+  const std::vector<int>& own_values = vectors_.front().values;
+  Forward result{.blocks = std::vector<at::Tensor>(layout_->blocks.size())};
   // Leaves are made first, since that cannot be done under vmap.
   for (std::size_t i = 0; i < own_values.size(); ++i) {
     if (own_values[i] < 0) continue;
@@ -85,16 +75,20 @@ ProgramRunner::Forward ProgramRunner::forward(const TunedNodes::Numbers& numbers
       continue;
     }
     const Block& block = layout_->blocks[i];
-    result.blocks[i] = part_of(numbers.weights, block).detach();
+    result.blocks[i] = part_of(weights, block).detach();
     if (c10::GradMode::is_enabled() && block.offset < layout_->trainable)
       result.blocks[i].requires_grad_();
   }
-  GraphPass pass(options, numbers.weights, inputs.examples, is_tuned_);
+  GraphPass pass(options, weights, inputs.examples);
   std::vector<c10::IValue> values = shared_values_;
+  // What is made of large frozen weights must not become a constant of each compiled pass.
+  for (c10::IValue& value : pass.recorder() != nullptr ? std::span(values) : std::span<c10::IValue>()) {
+    if (value.isTensor() && value.toTensor().is_floating_point()) value = pass.recorder()->share(value.toTensor());
+  }
   for (std::size_t model = 0; model < vectors_.size(); ++model) {
     const Vector& vector = vectors_[model];
     for (std::size_t i = 0; i < vector.values.size(); ++i) {
-      if (vector.untuned_values[i] < 0) continue;
+      if (vector.values[i] < 0) continue;
       c10::IValue& value = values[vector.values[i]];
       const at::Tensor own = pass.hide_models(
           model == 0 ? result.blocks[i]
@@ -107,7 +101,7 @@ ProgramRunner::Forward ProgramRunner::forward(const TunedNodes::Numbers& numbers
     values[value] = values[value].toTensor().clone();
   for (std::size_t i = 0; i < program.inputs.size(); ++i)
     values[program.inputs[i]] = inputs.at(pass, i);
-  interpreter_.run(pass, values, *result.workspace, numbers);
+  interpreter_.run(pass, values);
   for (const int value : program.outputs)
     result.outputs.push_back(pass.show_models(values[value].toTensor()));
   for (std::size_t i = 0; i < own_values.size(); ++i) {
@@ -125,11 +119,7 @@ ProgramRunner::Forward ProgramRunner::forward(const TunedNodes::Numbers& numbers
 
 ProgramRunner::Outputs ProgramRunner::outputs(const at::Tensor& weights, const Inputs& inputs,
                                               const PassOptions& options) const {
-  const std::vector<const void*> frozen = frozen_numbers(inputs);
-  TunedNodes::Numbers numbers{weights, frozen};
-  // A tuned batch norm that learns needs somewhere to leave its statistics.
-  if (options.is_training && layout_->has_statistics()) numbers.gradient = at::zeros_like(weights);
-  const Forward made = forward(numbers, inputs, options);
+  const Forward made = forward(weights, inputs, options);
   for (std::size_t i = 0; options.is_training && i < inputs.blocks.size(); ++i) {
     if (layout_->blocks[i].offset >= layout_->trainable && made.blocks[i].defined())
       inputs.blocks[i].variable_data().sub_(made.blocks[i].detach().view_as(inputs.blocks[i]),
@@ -142,18 +132,12 @@ ProgramRunner::Differentiated ProgramRunner::gradient(const at::Tensor& weights,
                                                       const Inputs& inputs,
                                                       const PassOptions& options,
                                                       const LossOf& loss) const {
-  const std::vector<const void*> frozen = frozen_numbers(inputs);
-  TunedNodes::Numbers numbers{weights, frozen};
   std::vector<at::Tensor> leaves = inputs.leaves;
-  if (interpreter_.has_tuned_nodes()) {
-    numbers.gradient = at::zeros_like(weights);
-    numbers.anchor = leaves.emplace_back(at::empty({0}, weights.options()).requires_grad_());
-  }
   Differentiated result;
   Forward made;
   {
     const c10::AutoGradMode recording(true);
-    made = forward(numbers, inputs, options);
+    made = forward(weights, inputs, options);
     std::vector<at::Tensor*> trained;
     for (at::Tensor& block : made.blocks) {
       if (!block.defined() || !block.requires_grad()) continue;
@@ -168,18 +152,19 @@ ProgramRunner::Differentiated ProgramRunner::gradient(const at::Tensor& weights,
       result.of_leaves.push_back(gradients[i].defined() ? gradients[i] : at::zeros_like(leaves[i]));
   }
   const std::int64_t models = weights.size(0);
+  compiler::Recorder* const recorder = compiler::Recorder::active();
   for (std::size_t i = 0; i < made.blocks.size(); ++i) {
     at::Tensor& part = made.blocks[i];
     const Block& block = layout_->blocks[i];
-    if (part.defined() && part.is_sparse()) part = part.to_dense();
-    if (numbers.gradient.defined()) {
-      if (part.defined()) part_of(numbers.gradient, block).add_(part);
-    } else {
-      part = part.defined() ? part.reshape({models, -1})
-                            : at::zeros({models, block.count()}, weights.options());
+    if (recorder == nullptr) {
+      if (part.defined() && part.is_sparse()) part = part.to_dense();
+      part = part.defined() ? part.reshape({models, -1}) : at::zeros({models, block.count()}, weights.options());
+    } else if (block.count() > 0) {
+      compiler::sink(part.defined() ? recorder->read(part) : recorder->graph.literal(0, {block.count()}), block.offset,
+                     block.offset >= layout_->trainable);
     }
   }
-  result.gradient = numbers.gradient.defined() ? numbers.gradient : at::cat(made.blocks, 1);
+  if (recorder == nullptr) result.gradient = at::cat(made.blocks, 1);
   result.outputs = std::move(made.outputs);
   return result;
 }

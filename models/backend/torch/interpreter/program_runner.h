@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "models/backend/torch/interpreter/interpreter.h"
+#include "models/backend/torch/tracing/compiled_pass.h"
 #include "models/program/linking.h"
 
 namespace starling {
@@ -33,14 +34,15 @@ class ProgramRunner {
   };
 
   struct Differentiated {
-    at::Tensor gradient;  ///< With running statistics as UpdateRule wants them.
+    /// With running statistics as UpdateRule wants them. In a trace it goes to the graph's sinks.
+    at::Tensor gradient;
     Outputs outputs;
     std::vector<at::Tensor> of_leaves;
   };
 
-  /// All that it is given must outlive it. With `is_tuned` it takes one model at a time.
+  /// All that it is given must outlive it.
   ProgramRunner(const Program& program, const Layout& layout, std::span<const TensorSource> others,
-                const at::TensorOptions& options, bool is_tuned);
+                const at::TensorOptions& options);
 
   const Interpreter& interpreter() const { return interpreter_; }
   Outputs outputs(const at::Tensor& weights, const Inputs& inputs,
@@ -52,30 +54,30 @@ class ProgramRunner {
   /// Where the program reads the tensors of one vector. A value is negative if it has none.
   struct Vector {
     const Layout* layout = nullptr;
-    std::vector<int> values;          ///< By block.
-    std::vector<int> untuned_values;  ///< Only those that some node of ATen's reads.
+    std::vector<int> values;  ///< By block.
   };
 
   /// What a forward pass leaves for the backward one.
   struct Forward {
     Outputs outputs;
     std::vector<at::Tensor> blocks;  ///< A leaf for each trained one, and otherwise its gradient.
-    std::shared_ptr<Interpreter::Workspace> workspace;
   };
 
   void bind(const TensorSource& source, const at::TensorOptions& options);
-  std::vector<const void*> frozen_numbers(const Inputs& inputs) const;
-  Forward forward(const TunedNodes::Numbers& numbers, const Inputs& inputs,
+  Forward forward(const at::Tensor& weights, const Inputs& inputs,
                   const PassOptions& options) const;
 
   const Layout* layout_;
-  bool is_tuned_;
   Interpreter interpreter_;
   std::vector<std::shared_ptr<const SharedTensors>> shared_;
   std::vector<c10::IValue> shared_values_;
-  std::vector<const void*> shared_numbers_;
   std::vector<Vector> vectors_;  ///< The model's own comes first.
 };
+
+/// A pass that runs this program, in the way that `trace` does.
+std::unique_ptr<const compiler::CompiledPass> compile_program(
+    const Program& program, at::ScalarType type, int given_regions,
+    const std::function<compiler::CompiledPass::Traced(compiler::Recorder&)>& trace);
 
 /// As [models, ...], without a copy.
 at::Tensor part_of(const at::Tensor& weights, const Block& block);

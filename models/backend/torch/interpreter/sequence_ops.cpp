@@ -53,9 +53,13 @@ class Recurrence {
       state = {hidden.squeeze(0), cell.squeeze(0)};
       return outputs;
     }
+    // Only a GRU treats its two biases differently. Otherwise one sum serves all the steps.
+    at::Tensor input_bias = has_biases_ ? parameters_[2] : at::Tensor();
+    at::Tensor hidden_bias = has_biases_ ? parameters_[3] : at::Tensor();
+    if (has_biases_ && *op_ != "aten::gru") input_bias = input_bias + std::exchange(hidden_bias, {});
     std::vector<at::Tensor> outputs;
-    for (const at::Tensor& from_input : affine(x, 0).unbind(1)) {
-      advance(from_input, affine(state[0], 1), state);
+    for (const at::Tensor& from_input : linear_of_each(*pass_, x, parameters_[0], input_bias).unbind(1)) {
+      advance(from_input, linear_of_each(*pass_, state[0], parameters_[1], hidden_bias), state);
       if (projects) state[0] = linear_of_each(*pass_, state[0], parameters_.back(), {});
       outputs.push_back(state[0]);
     }
@@ -63,11 +67,6 @@ class Recurrence {
   }
 
  private:
-  at::Tensor affine(const at::Tensor& x, std::size_t which) const {
-    return linear_of_each(*pass_, x, parameters_[which],
-                          has_biases_ ? parameters_[which + 2] : at::Tensor());
-  }
-
   void advance(const at::Tensor& from_input, const at::Tensor& from_hidden,
                std::vector<at::Tensor>& state) const {
     if (*op_ == "aten::lstm") {

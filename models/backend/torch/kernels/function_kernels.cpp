@@ -58,8 +58,9 @@ std::vector<Outputs> traced_kernel(const KernelContext& context, const Calls& ca
   const SharedFunction function = published_function(none.losses.front().objective->function);
   const at::Tensor no_weights =
       at::empty({std::ssize(none.keys), 0}, runtime.options().dtype(runtime.arithmetic()));
-  const std::vector<at::Tensor> results = context.train->functions().results(
-      none, no_weights, function_inputs(context, calls, 0, none.losses), true);
+  const FunctionPasses& functions = context.train->functions();
+  const FunctionInputs inputs = function_inputs(context, calls, 0, none.losses);
+  const std::vector<at::Tensor> results = functions.results(functions.pass_on(none, no_weights, inputs, true), inputs, true);
   const char* cause = lasting(text("its op {} gave infinity or NaN", function->name));
   std::vector<Outputs> outputs(calls.size());
   for (std::size_t place = 0; place < results.size(); ++place) {
@@ -123,7 +124,7 @@ std::vector<Outputs> forward_kernel(const KernelContext& context, const Calls& c
     for (std::span<const ExampleId>& own : some.examples)
       own = own.subspan(first, std::min(count, length - first));
     const std::vector<at::Tensor> made =
-        context.train->functions().results(some, weights, inputs, ops.front().is_training);
+        context.train->results(some, weights, inputs, ops.front().is_training);
     parts.resize(made.size());
     for (std::size_t i = 0; i < made.size(); ++i) parts[i].push_back(made[i]);
   }

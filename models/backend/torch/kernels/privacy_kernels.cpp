@@ -1,9 +1,7 @@
 #include <ATen/ATen.h>
-#include "models/backend/cpu/clipping_network.h"
 #include "models/backend/torch/kernels/kernels.h"
 #include "models/backend/torch/runtime/keyed_draws.h"
 #include "models/privacy/accountant.h"
-#include "models/program/lowering.h"
 #include "sim/io/strings.h"
 
 namespace starling {
@@ -15,21 +13,6 @@ constexpr std::int64_t kModulus = std::int64_t{1} << 32U;
 /// Of the draws for dropout and augmentation. It does not depend on who else is in the sample.
 std::int64_t key_of_example(const ClippedGradientsOp& op, ExampleId example) {
   return static_cast<std::int64_t>(subkey(op.key, example));
-}
-
-at::Tensor clipped_sum_on_tuned_kernels(const KernelContext& context, const ClippedGradientsOp& op,
-                                        const Chain& chain, const at::Tensor& weights,
-                                        const ExampleIds& sample) {
-  std::vector<Minibatch> singles;
-  for (const ExampleId& example : sample)
-    singles.push_back({{&example, 1}, 0, op.loss.flip_labels, {key_of_example(op, example)}});
-  const Dataset& data = *context.problem->data;
-  at::Tensor sum = at::zeros_like(weights);
-  with_numbers(weights, [&]<class T>(T* numbers) {
-    ClippingNetwork<T>(chain, numbers, data, data.train)
-        .add_clipped_gradients(singles, op.limit, sum.data_ptr<T>());
-  });
-  return sum;
 }
 
 /// Each example counts as a model of its own, and all of those share one pass.
@@ -75,8 +58,8 @@ void require_mean_of_examples(const KernelContext& context, const ClippedGradien
   const auto outcome = [&](std::span<const ExampleId> examples, std::int64_t key) {
     const MinibatchPerModel batch{op.size, {examples}, {op.loss}, {key}};
     // Evaluation has no dropout, but code in Python may need its gradients.
-    return (is_in_python ? functions.gradient(batch, weights, inputs, {}).gradient
-                         : functions.results(batch, weights, inputs, false).front())
+    const FunctionPasses::Pass pass = functions.pass_on(batch, weights, inputs, is_in_python);
+    return (is_in_python ? functions.gradient(pass, inputs, {}).gradient : functions.results(pass, inputs, false).front())
         .to(at::kDouble);
   };
   const at::Tensor together = outcome(few, 0);
@@ -94,29 +77,23 @@ void require_mean_of_examples(const KernelContext& context, const ClippedGradien
 
 std::vector<Outputs> clipped_gradients_kernel(const KernelContext& context, const Calls& calls) {
   const auto op = calls.arguments<ClippedGradientsOp>();
-  const Layout& layout = context.layout(op.size);
-  const Dataset& data = *context.problem->data;
   const ExampleIds sample = poisson_sample(op, calls.input<SharedExamples>(1)->ids);
   const at::Tensor weights = context.runtime->for_training(calls.rows(0));
-  std::optional<Work::Obstacle> obstacle = context.train->tuned().obstacle(op.loss, false);
-  if (!obstacle && op.loss.objective)
-    obstacle = {"privacy", "the tuned kernels clip only the gradients of the task's plain loss"};
-  const std::optional<Chain> chain = obstacle ? std::nullopt : chain_for_clipping(layout);
-  if (!obstacle && !(chain && TunedLoss<float>::takes(data.task) &&
-                     chain->layers.back().output.numbers() == data.outputs()))
-    obstacle = {"privacy", "the tuned kernels clip only the gradients of a plain stack of layers"};
   const FunctionInputs inputs = function_inputs(context, calls, 2, {op.loss});
   if (op.loss.objective)
     require_mean_of_examples(context, op, weights, inputs, calls.input<SharedExamples>(1)->ids);
-  const at::Tensor sum = obstacle
-                             ? clipped_sum_by_autograd(context, op, weights, inputs, sample)
-                             : clipped_sum_on_tuned_kernels(context, op, *chain, weights, sample);
+  std::vector<std::int64_t> keys;
+  for (const ExampleId example : sample) keys.push_back(key_of_example(op, example));
+  const std::optional<at::Tensor> compiled = context.train->compiled().clipped_sum(op.size, op.loss, weights, inputs, sample, keys, op.limit);
+  const at::Tensor sum = compiled ? *compiled : clipped_sum_by_autograd(context, op, weights, inputs, sample);
   if (WorkCounter* counter = context.work_of(calls[0])) {
     const double flops =
         static_cast<double>(sample.size()) * context.train->flops_of_step(op.size, op.loss, 1);
     const std::int64_t steps = op.first == 0 ? 1 : 0;
     Work work{.steps = steps, .passes = steps, .examples = std::ssize(sample), .flops = flops};
-    if (obstacle) work.untuned_flops[*obstacle] = flops;
+    for (const auto& [obstacle, each] : context.train->shortfall(op.size, op.loss, false).untuned_flops) {
+      if (!sample.empty()) work.untuned_flops[obstacle] = each * static_cast<double>(sample.size());
+    }
     counter->add(work);
   }
   context.divergence->require_finite(calls, sum, "its gradient became infinite or NaN");

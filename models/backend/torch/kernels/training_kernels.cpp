@@ -107,11 +107,12 @@ std::vector<Outputs> train_in_order(const KernelContext& context, const Calls& c
     if (models < stepper.weights().size(0)) inputs = inputs.first(models);
     stepper.keep_stepping(models);
     const at::Tensor loss_scale = stepper.loss_scale();
-    if (has_hook || !context.train->tuned().try_step(minibatches, stepper)) {
+    std::optional<std::vector<at::Tensor>> results;
+    if (!has_hook) results = context.train->compiled().step(minibatches, stepper, inputs);
+    if (!results) {
       auto [gradient, others] =
           context.train->gradient(minibatches, stepper.weights(), inputs, loss_scale);
-      others.resize(sums_given);
-      add_to_sums(sums, others);
+      results = std::move(others);
       if (has_hook) {
         if (op.has_offset)
           gradient.slice(1, 0, trained).add_(offsets.narrow(0, 0, models).slice(1, 0, trained));
@@ -119,6 +120,8 @@ std::vector<Outputs> train_in_order(const KernelContext& context, const Calls& c
       }
       stepper.step(gradient);
     }
+    results->resize(sums_given);
+    add_to_sums(sums, *results);
     count_pass(context, calls, minibatches, loss_scale.defined());
   }
   return finish_steps(context, calls, stepper, sums);
@@ -133,15 +136,14 @@ at::Tensor try_single_step(const KernelContext& context, const Calls& calls) {
     return {};
   const at::Tensor& weights = calls.input(0);
   BatchReader batches(calls.input<SharedExamples>(1)->ids, op.gradients.batches);
-  TunedPasses::Step next;
+  CompiledPasses::Step next;
   if (const OpCall* call = calls[0].next) {
     next.weights = std::any_cast<at::Tensor>(&call->inputs[0].data);
     if (op.gradients.batches.per_epoch(op.gradients.examples) == 1)
       next.examples = std::any_cast<const SharedExamples&>(call->inputs[1].data)->ids;
   }
   at::Tensor out = calls.may_overwrite(0) ? weights : empty_on_cpu(weights);
-  const double lr = op.updates.rule.lr * op.updates.rule.schedule.at(op.updates.steps_before);
-  if (!context.train->tuned().try_descend(op.gradients, {&weights, batches.at(0)}, lr, out, next))
+  if (!context.train->compiled().try_descend(op, {&weights, batches.at(0)}, out, next))
     return {};
   if (context.work_of(calls[0]) != nullptr)
     count_pass(context, calls, {op.gradients.size, {batches.at(0)}, {op.gradients.loss}}, false);

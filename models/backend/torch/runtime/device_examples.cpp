@@ -58,29 +58,41 @@ DeviceExamples::DeviceExamples(const Runtime& runtime, const Dataset& data, cons
   deviation_ = runtime.upload(normal.deviation, runtime.arithmetic()).unsqueeze(1);
 }
 
-DeviceExamples::Chunk DeviceExamples::gather(const ExamplesPerModel& examples,
-                                             Stretch stretch) const {
+at::Tensor DeviceExamples::rows_of(const ExamplesPerModel& examples, Stretch stretch) const {
   const std::size_t end = std::min<std::size_t>(stretch.first + stretch.count, longest(examples));
   ExampleIds ids;
   for (std::size_t i = stretch.first; i < end; ++i) {
     for (const std::span<const ExampleId> own : examples)
       ids.push_back(own.empty() ? 0 : own[i < own.size() ? i : 0]);
   }
-  const at::Tensor rows = runtime_->upload(ids, runtime_->integer()).to(at::kLong);
+  return runtime_->upload(ids, runtime_->integer()).to(at::kLong);
+}
+
+DeviceExamples::Chunk DeviceExamples::targets_at(const at::Tensor& rows, std::int64_t models, bool only_labels) const {
+  Chunk chunk{.labels = labels_.index_select(0, rows).to(at::kLong).view({-1, models})};
+  if (targets_.defined() && !only_labels)
+    chunk.targets = targets_.of(rows).to(runtime_->arithmetic()).view({-1, models, data_->targets_each});
+  return chunk;
+}
+
+DeviceExamples::Chunk DeviceExamples::targets_of_all(const ExamplesPerModel& examples) const {
+  return targets_at(rows_of(examples, {0, static_cast<std::int64_t>(longest(examples))}), std::ssize(examples), data_->task == TaskKind::kCustom);
+}
+
+DeviceExamples::Chunk DeviceExamples::gather(const ExamplesPerModel& examples, Stretch stretch) const {
+  const at::Tensor rows = rows_of(examples, stretch);
   const Shape& shape = data_->shape;
   const std::int64_t models = std::ssize(examples);
   const at::Tensor features = features_->of(rows)
                                   .to(runtime_->arithmetic())
                                   .view({-1, models, shape.channels, shape.height, shape.width});
   if (!split_->pixels.empty()) features.mul_(1.0 / 255);
-  Chunk chunk{features, labels_.index_select(0, rows).to(at::kLong).view({-1, models})};
-  if (targets_.defined())
-    chunk.targets =
-        targets_.of(rows).to(runtime_->arithmetic()).view({-1, models, data_->targets_each});
+  Chunk chunk = targets_at(rows, models, false);
+  chunk.features = features;
   return chunk;
 }
 
-void DeviceExamples::trim(Chunk& chunk, const ExamplesPerModel& examples, Stretch stretch) const {
+std::int64_t DeviceExamples::longest_of(const ExamplesPerModel& examples, Stretch stretch) const {
   // PyTorch exports a dynamic axis for lengths from 2 on.
   std::int64_t length = std::min(2, data_->shape.width);
   for (const std::span<const ExampleId> own : examples) {
@@ -88,8 +100,19 @@ void DeviceExamples::trim(Chunk& chunk, const ExamplesPerModel& examples, Stretc
          own | std::views::drop(stretch.first) | std::views::take(stretch.count))
       length = std::max<std::int64_t>(length, split_->lengths[example]);
   }
+  return length;
+}
+
+void DeviceExamples::trim(Chunk& chunk, std::int64_t length) const {
   chunk.features = chunk.features.narrow(-1, 0, length);
   if (data_->task == TaskKind::kNextToken) chunk.targets = chunk.targets.narrow(-1, 0, length);
+}
+
+std::vector<at::Tensor> DeviceExamples::inputs_for(const ModelGraph& graph, const Chunk& chunk) const {
+  std::vector<at::Tensor> inputs{features_for(graph.inputs.front(), chunk)};
+  // A copy, since the module may write into its inputs.
+  if (data_->task == TaskKind::kCustom) inputs.push_back(chunk.targets.clone());
+  return inputs;
 }
 
 at::Tensor DeviceExamples::features_for(const GraphInput& input, const Chunk& chunk) const {

@@ -41,11 +41,24 @@ class DeviceExamples {
 
   DeviceExamples(const Runtime& runtime, const Dataset& data, const Split& split);
 
-  /// Cuts sequences down to the longest of those in that stretch.
-  void trim(Chunk& chunk, const ExamplesPerModel& examples, Stretch stretch) const;
+  bool have_targets() const { return targets_.defined(); }
+  /// Whether a model gets the stored bytes over 255, in training and in evaluation.
+  bool are_plain_pixels() const {
+    return !split_->pixels.empty() && !mean_.defined() && data_->augmentation.crop == 0 && !data_->augmentation.flip;
+  }
+
+  /// The length of the longest sequence in that stretch.
+  std::int64_t longest_of(const ExamplesPerModel& examples, Stretch stretch) const;
+  /// Cuts sequences down to that length.
+  void trim(Chunk& chunk, std::int64_t length) const;
+  void trim(Chunk& chunk, const ExamplesPerModel& examples, Stretch stretch) const { trim(chunk, longest_of(examples, stretch)); }
+  /// All the inputs of a model.
+  std::vector<at::Tensor> inputs_for(const ModelGraph& graph, const Chunk& chunk) const;
   /// The features as this input of a model takes them.
   at::Tensor features_for(const GraphInput& input, const Chunk& chunk) const;
 
+  /// Without their features, and without the targets that only a module's own loss reads.
+  Chunk targets_of_all(const ExamplesPerModel& examples) const;
   /// Without a mask, since the caller drops what the padding gives.
   Chunk for_evaluation(const ExamplesPerModel& examples, Stretch stretch) const;
   /// Augmented, and with labels flipped where a loss says so. See examples_in_a_piece().
@@ -53,6 +66,9 @@ class DeviceExamples {
                      std::int64_t piece_length) const;
 
  private:
+  /// As one list, with the models side by side.
+  at::Tensor rows_of(const ExamplesPerModel& examples, Stretch stretch) const;
+  Chunk targets_at(const at::Tensor& rows, std::int64_t models, bool only_labels) const;
   Chunk gather(const ExamplesPerModel& examples, Stretch stretch) const;
   void redraw(const at::Tensor& features, const MinibatchPerModel& minibatches,
               std::int64_t first) const;

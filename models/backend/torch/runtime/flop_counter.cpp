@@ -86,8 +86,7 @@ void count_and_call(const c10::OperatorHandle& op, torch::jit::Stack* stack) {
   const std::vector<c10::IValue> given(last.begin(), last.end());
   const c10::impl::ExcludeDispatchKeyGuard once(kCountingKey);
   op.callBoxed(stack);
-  const c10::IValue& first = torch::jit::peek(*stack, 0, op.schema().returns().size());
-  flops_of_thread += 2 * formulas().at(op.schema().name())(given, first);
+  flops_of_thread += flops_of_call(op.schema().name(), given, torch::jit::last(*stack, op.schema().returns().size()));
 }
 
 /// It registers the kernels when they are first needed, which spares most runs the time.
@@ -106,6 +105,11 @@ c10::DispatchKey counting_key() {
 }
 
 }  // namespace
+
+std::int64_t flops_of_call(const std::string& op, Arguments arguments, Arguments results) {
+  const auto formula = formulas().find(op);
+  return formula == formulas().end() ? 0 : 2 * formula->second(arguments, results.front());
+}
 
 FlopCounter::FlopCounter() : watching_(counting_key()), taken_(flops_of_thread) {}
 

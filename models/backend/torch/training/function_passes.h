@@ -46,36 +46,41 @@ class FunctionPasses {
   const LinkedFunction& linked(const Objective& objective, bool is_training) const {
     return *prepared(objective, is_training).linked;
   }
-  /// Of the objective of the minibatches' losses, without l2. The minibatches must be of one
-  /// length. See ModelPasses::gradient for `loss_scale`.
-  Results gradient(const MinibatchPerModel& minibatches, const at::Tensor& weights,
-                   const FunctionInputs& inputs, const at::Tensor& loss_scale) const;
-  /// The same without a gradient. A function without models takes minibatches without examples.
-  std::vector<at::Tensor> results(const MinibatchPerModel& minibatches, const at::Tensor& weights,
-                                  const FunctionInputs& inputs, bool is_training) const;
+  /// The tensors of one pass, which is of the objective of `loss`.
+  struct Pass {
+    int size = 0;
+    const Loss* loss = nullptr;
+    DeviceExamples::Chunk batch;  ///< Its tensors are undefined if there are no examples.
+    at::Tensor weights;
+    at::Tensor places;  ///< As [examples, models], if the function asks.
+    std::vector<std::int64_t> keys;
+  };
+  /// The minibatches must be of one length, and outlive it. A function without models takes
+  /// minibatches without examples.
+  Pass pass_on(const MinibatchPerModel& minibatches, const at::Tensor& weights, const FunctionInputs& inputs, bool is_training) const;
+
+  /// It is without l2. See ModelPasses::gradient for `loss_scale`.
+  Results gradient(const Pass& pass, const FunctionInputs& inputs, const at::Tensor& loss_scale) const;
+  /// The same without a gradient.
+  std::vector<at::Tensor> results(const Pass& pass, const FunctionInputs& inputs, bool is_training) const;
   /// It counts its calls, for a check that is too slow for every step.
   bool is_among_first_uses(const Objective& objective) const;
-  /// The nodes of training passes that were not on tuned kernels, or ran model by model.
-  const Interpreter& interpreter(const Loss& loss, at::ScalarType type, bool is_alone) const;
+  const Interpreter& interpreter(const Loss& loss, at::ScalarType type) const { return runner(loss, true, type).interpreter(); }
 
  private:
   struct Prepared {
     std::unique_ptr<const LinkedFunction> linked;
-    std::map<std::pair<at::ScalarType, bool>, ProgramRunner> runners;
+    std::map<at::ScalarType, ProgramRunner> runners;
     std::int64_t uses = 0;
   };
 
   Prepared& prepared(const Objective& objective, bool is_training) const;
-  const ProgramRunner& runner(const Loss& loss, bool is_training, at::ScalarType type,
-                              bool is_alone) const;
+  const ProgramRunner& runner(const Loss& loss, bool is_training, at::ScalarType type) const;
   /// Calls `body(runner, inputs, options)`.
   template <class Body>
-  auto with_pass(const MinibatchPerModel& minibatches, const at::Tensor& weights,
-                 const FunctionInputs& inputs, bool is_training, const Body& body) const;
+  auto with_program(const Pass& tensors, const FunctionInputs& inputs, bool is_training, const Body& body) const;
   /// As [examples, models, ...], by input of the function. Others than the batch's are undefined.
-  std::vector<at::Tensor> batch_for(const LinkedFunction& whole,
-                                    const MinibatchPerModel& minibatches,
-                                    const FunctionInputs& inputs, const PassOptions& options) const;
+  std::vector<at::Tensor> batch_for(const Function& function, const Pass& pass) const;
 
   const Runtime* runtime_;
   const Problem* problem_;

@@ -41,20 +41,9 @@ ModelPasses::ModelPasses(const Runtime& runtime, const Problem& problem, const S
       problem_(&problem),
       split_(&split),
       examples_(runtime, *problem.data, split),
-      tuned_(runtime, problem, split),
-      functions_(runtime, problem, examples_) {}
-
-ModelPasses::~ModelPasses() = default;
-
-const GraphRunner& ModelPasses::runner(int size, at::ScalarType type, bool is_tuned) const {
-  const std::scoped_lock lock(mutex_);
-  std::unique_ptr<GraphRunner>& made = runners_[{size, type, is_tuned}];
-  if (!made) {
-    made = std::make_unique<GraphRunner>(problem_->architecture.at(size),
-                                         runtime_->options().dtype(type), is_tuned);
-  }
-  return *made;
-}
+      runners_(problem.architecture, runtime.device()),
+      functions_(runtime, problem, examples_),
+      compiled_(runtime, problem, split, examples_, runners_, functions_) {}
 
 const std::string& ModelPasses::fault_under_vmap(int size, SharedPass kind) const {
   const std::scoped_lock lock(checking_);
@@ -99,7 +88,7 @@ double ModelPasses::flops_of_step(int size, const Loss& loss, std::int64_t examp
 
 Work ModelPasses::shortfall(int size, const Loss& loss, bool scales_loss) const {
   const Layout& layout = problem_->architecture.at(size);
-  const std::optional<Work::Obstacle> obstacle = tuned_.obstacle(loss, scales_loss);
+  const std::optional<Work::Obstacle> obstacle = compiled_.obstacle(scales_loss);
   Work work;
   const LinkedFunction* linked =
       loss.objective ? &functions_.linked(*loss.objective, true) : nullptr;
@@ -109,56 +98,24 @@ Work ModelPasses::shortfall(int size, const Loss& loss, bool scales_loss) const 
     if (runtime_->is_batched()) work.unbatched.insert({"eager", why});
     return work;
   }
-  if (obstacle) work.untuned_flops[*obstacle] = flops_of_step(size, loss, 1);
+  if (!obstacle) return {.untuned_flops = compiled_.left_to_the_library(flops_of_step(size, loss, 1))};
+  work.untuned_flops[*obstacle] = flops_of_step(size, loss, 1);
   if (linked != nullptr && !linked->why_alone.empty() && runtime_->is_batched())
     work.unbatched.insert({linked->function->name, linked->why_alone});
   if (const std::optional<Work::Obstacle> alone = obstacle_to_batching(layout)) {
     if (runtime_->is_batched()) work.unbatched.insert(*alone);
   }
-  if (tuned_.runs_whole(size, loss, scales_loss)) return work;
   if (runtime_->is_batched() && work.unbatched.empty()) {
     if (const std::string& fault = fault_under_vmap(size, SharedPass::kGradients); !fault.empty())
       work.unbatched.insert({"model", fault});
   }
 
   const at::ScalarType type = scales_loss ? at::kHalf : runtime_->training_type();
-  const Interpreter& interpreter = linked != nullptr ? functions_.interpreter(loss, type, !obstacle)
-                                                     : runner(size, type, !obstacle).training();
+  const Interpreter& interpreter = linked != nullptr ? functions_.interpreter(loss, type)
+                                                     : runners_.at(size, type).training();
   for (const GraphNode* node : interpreter.unbatched_nodes())
     work.unbatched.insert({node->op, "PyTorch has no rule to compute it for many models at once"});
-  if (obstacle) return work;
-  const std::vector<bool> needs_gradient = values_with_gradients(program, layout);
-  for (const GraphNode* node : interpreter.untuned_nodes()) {
-    if (node->flops == 0) continue;
-    work.untuned_flops[{node->op, "no tuned kernel takes this op with these arguments"}] +=
-        static_cast<double>(gradient_flops(*node, needs_gradient));
-  }
   return work;
-}
-
-std::vector<at::Tensor> ModelPasses::inputs_of(const Layout& layout,
-                                               const DeviceExamples::Chunk& chunk) const {
-  std::vector<at::Tensor> inputs{examples_.features_for(layout.graph->inputs.front(), chunk)};
-  // A copy, since the module may write into its inputs.
-  if (problem_->data->task == TaskKind::kCustom) inputs.push_back(chunk.targets.clone());
-  return inputs;
-}
-
-double ModelPasses::divisor_of(std::span<const ExampleId> examples,
-                               const TaskLosses& task_losses) const {
-  const Dataset& data = *problem_->data;
-  if (data.task != TaskKind::kNextToken) return static_cast<double>(examples.size());
-  std::int64_t counted = 0;
-  for (const ExampleId example : examples)
-    counted += counted_targets(targets_of(data, *split_, example).last(task_losses.places()));
-  return static_cast<double>(std::max<std::int64_t>(counted, 1)) /
-         static_cast<double>(task_losses.places());
-}
-
-bool ModelPasses::have_no_target(std::span<const ExampleId> examples) const {
-  return std::ranges::all_of(examples, [&](ExampleId example) {
-    return counted_targets(targets_of(*problem_->data, *split_, example)) == 0;
-  });
 }
 
 at::Tensor ModelPasses::chunk_gradient(const MinibatchPerModel& minibatches,
@@ -173,34 +130,20 @@ at::Tensor ModelPasses::chunk_gradient(const MinibatchPerModel& minibatches,
     const TaskLosses task_losses(*problem_->data, chunk, outputs, runtime_->arithmetic(),
                                  options.counted_places);
     const PerModel lengths(*runtime_, weights.size(0), [&](std::int64_t model) {
-      return divisor_of(minibatches.examples[model], task_losses);
+      return divisor_of_losses(*problem_->data, *split_, minibatches.examples[model], task_losses.places());
     });
     at::Tensor each = task_losses.losses();
     if (chunk.mask.defined()) each = each * chunk.mask.t();
     if (loss_scale.defined()) each = each * loss_scale;
     return lengths.divide(each.sum(1, /*keepdim=*/true)).sum();
   };
-  const bool is_tuned =
-      weights.size(0) == 1 && !tuned_.obstacle(options.loss, loss_scale.defined());
-  return runner(minibatches.size, weights.scalar_type(), is_tuned)
-      .gradient(weights, inputs_of(layout, chunk), options, loss);
+  return runners_.at(minibatches.size, weights.scalar_type()).gradient(weights, examples_.inputs_for(*layout.graph, chunk), options, loss);
 }
 
-at::Tensor ModelPasses::counted_places(const Layout& layout, const ExamplesPerModel& examples,
-                                       std::int64_t first,
-                                       const DeviceExamples::Chunk& chunk) const {
+at::Tensor ModelPasses::places_counted(const Layout& layout, const ExamplesPerModel& examples, std::int64_t first, const DeviceExamples::Chunk& chunk) const {
   if (examples.size() > 1 || !layout.graph->has_head) return {};
-  const std::int64_t length = chunk.targets.size(2);
-  std::vector<std::int64_t> places;
-  for (std::int64_t row = 0; row < chunk.targets.size(0); ++row) {
-    const std::span<const float> targets =
-        targets_of(*problem_->data, *split_, examples[0][first + row]);
-    for (std::int64_t place = 0; place < length; ++place) {
-      if (targets[place] != kIgnoredTarget) places.push_back((row * length) + place);
-    }
-  }
-  const bool saves_nothing = places.empty() || std::ssize(places) == chunk.targets.numel();
-  return saves_nothing ? at::Tensor() : runtime_->upload(places, at::kLong);
+  const std::vector<std::int64_t> places = counted_places(*problem_->data, *split_, examples[0].subspan(first, chunk.targets.size(0)), chunk.targets.size(2));
+  return places.empty() ? at::Tensor() : runtime_->upload(places, at::kLong);
 }
 
 at::Tensor ModelPasses::gradient_of_task(const MinibatchPerModel& minibatches,
@@ -208,7 +151,7 @@ at::Tensor ModelPasses::gradient_of_task(const MinibatchPerModel& minibatches,
                                          const at::Tensor& loss_scale) const {
   const Layout& layout = problem_->architecture.at(minibatches.size);
   PassOptions options{
-      .is_training = true, .loss = minibatches.losses.front(), .keys = minibatches.keys};
+      .is_training = true, .loss = minibatches.losses.front(), .keys = minibatches.keys, .is_tuned = runtime_->tunes_interpreted(working)};
   options.piece_length = examples_in_a_piece(layout, options.loss);
   const auto length = static_cast<std::int64_t>(longest(minibatches.examples));
   const std::int64_t count =
@@ -221,7 +164,7 @@ at::Tensor ModelPasses::gradient_of_task(const MinibatchPerModel& minibatches,
       examples_.trim(chunk, minibatches.examples, {first, count});
     options.first_piece = first / options.piece_length;
     options.mask = chunk.mask;
-    options.counted_places = counted_places(layout, minibatches.examples, first, chunk);
+    options.counted_places = places_counted(layout, minibatches.examples, first, chunk);
     const at::Tensor part =
         chunk_gradient(minibatches, working, loss_scale, chunk, options).to(runtime_->arithmetic());
     result = result.defined() ? result.add_(part) : part;
@@ -236,7 +179,7 @@ ModelPasses::Results ModelPasses::gradient_in_one_pass(const MinibatchPerModel& 
   const Layout& layout = problem_->architecture.at(minibatches.size);
   const at::Tensor working = loss_scale.defined() ? weights.to(at::kHalf) : weights;
   Results results = minibatches.losses.front().objective
-                        ? functions_.gradient(minibatches, working, inputs, loss_scale)
+                        ? functions_.gradient(functions_.pass_on(minibatches, working, inputs, true), inputs, loss_scale)
                         : Results{gradient_of_task(minibatches, working, loss_scale)};
   results.gradient = results.gradient.to(runtime_->arithmetic());
   const at::Tensor trained = results.gradient.slice(1, 0, layout.trainable);
@@ -244,7 +187,7 @@ ModelPasses::Results ModelPasses::gradient_in_one_pass(const MinibatchPerModel& 
   // A module's own mean over no targets is 0 / 0, and there is nothing to learn from it.
   for (std::int64_t model = 0; problem_->data->task == TaskKind::kCustom && model < trained.size(0);
        ++model) {
-    if (have_no_target(minibatches.examples[model])) trained[model].nan_to_num_(0, 0, 0);
+    if (have_no_target(*problem_->data, *split_, minibatches.examples[model])) trained[model].nan_to_num_(0, 0, 0);
   }
   const PerModel l2(*runtime_, weights.size(0),
                     [&](std::int64_t model) { return minibatches.losses[model].l2; });
@@ -256,12 +199,16 @@ ModelPasses::Results ModelPasses::gradient(const MinibatchPerModel& minibatches,
                                            const at::Tensor& weights, const FunctionInputs& inputs,
                                            const at::Tensor& loss_scale) const {
   const at::Tensor working = runtime_->for_training(weights);
-  Results results =
-      tuned_.runs_whole(minibatches.size, minibatches.losses.front(), loss_scale.defined())
-          ? Results{tuned_.gradient(minibatches, working)}
-          : gradient_in_passes(minibatches, working, inputs, loss_scale, SharedPass::kGradients);
-  results.gradient = results.gradient.to(weights.dtype());
-  return results;
+  std::optional<Results> results;
+  if (!loss_scale.defined()) results = compiled_.gradient(minibatches, working, inputs);
+  if (!results) results = gradient_in_passes(minibatches, working, inputs, loss_scale, SharedPass::kGradients);
+  results->gradient = results->gradient.to(weights.dtype());
+  return std::move(*results);
+}
+
+std::vector<at::Tensor> ModelPasses::results(const MinibatchPerModel& minibatches, const at::Tensor& weights, const FunctionInputs& inputs, bool is_training) const {
+  if (auto made = compiled_.results(minibatches, weights, inputs, is_training)) return std::move(*made);
+  return functions_.results(functions_.pass_on(minibatches, weights, inputs, is_training), inputs, is_training);
 }
 
 ModelPasses::Results ModelPasses::gradient_in_passes(const MinibatchPerModel& minibatches,
@@ -292,46 +239,41 @@ ModelPasses::Results ModelPasses::gradient_in_passes(const MinibatchPerModel& mi
   return results;
 }
 
+std::vector<at::Tensor> ModelPasses::evaluate(int size, const at::Tensor& weights, const ExamplesPerModel& examples, DeviceExamples::Stretch stretch, bool flip_labels) const {
+  runtime_->throw_if_given_up();
+  if (auto made = compiled_.evaluate(size, weights, examples.front(), stretch, flip_labels)) return std::move(*made);
+  const Layout& layout = problem_->architecture.at(size);
+  const Dataset& data = *problem_->data;
+  DeviceExamples::Chunk chunk = examples_.for_evaluation(examples, stretch);
+  if (flip_labels) chunk.labels = (data.classes - 1) - chunk.labels;
+  if (layout.graph->inputs.front().is_trimmed()) examples_.trim(chunk, examples, stretch);
+  const PassOptions options{.first_piece = stretch.first / stretch.count,
+                            .is_tuned = runtime_->tunes_interpreted(weights),
+                            .counted_places = places_counted(layout, examples, stretch.first, chunk)};
+  const GraphRunner& runner = runners_.at(size, weights.scalar_type());
+  const std::vector<at::Tensor> inputs = examples_.inputs_for(*layout.graph, chunk);
+  if (layout.graph->stages) return runner.first_stage(weights, inputs, options);
+  return {TaskLosses(data, chunk, runner.outputs(weights, inputs, options), runtime_->arithmetic(), options.counted_places).records()};
+}
+
 at::Tensor ModelPasses::records_of(int size, const at::Tensor& weights,
                                    const ExamplesPerModel& examples, bool flip_labels) const {
   const Layout& layout = problem_->architecture.at(size);
   const Dataset& data = *problem_->data;
   const auto length = static_cast<std::int64_t>(longest(examples));
   const std::int64_t count = runtime_->pass_sizes().evaluation_chunk(layout, weights.size(0));
-  const GraphRunner& graph = runner(size, weights.scalar_type(), !runtime_->obstacle());
-  std::optional<Pool> pool;
-  if (layout.graph->stages) {
-    if (length > most_examples_scored(layout))
-      throw std::runtime_error(text("{}, not {}", why_too_many_to_score(layout), length));
-    pool.emplace(*layout.graph->stages);
+  if (!layout.graph->stages) {
+    std::vector<at::Tensor> records;
+    for (std::int64_t first = 0; first < length; first += count) records.push_back(evaluate(size, weights, examples, {first, count}, flip_labels).front());
+    return records.size() == 1 ? records.front() : at::cat(records, 1);
   }
-  std::vector<at::Tensor> records;
-  std::vector<at::Tensor> labels;
-  std::vector<at::Tensor> targets;
-  for (std::int64_t first = 0; first < length; first += count) {
-    runtime_->throw_if_given_up();
-    DeviceExamples::Chunk chunk = examples_.for_evaluation(examples, {first, count});
-    if (flip_labels) chunk.labels = (data.classes - 1) - chunk.labels;
-    if (layout.graph->inputs.front().is_trimmed()) examples_.trim(chunk, examples, {first, count});
-    const PassOptions options{.first_piece = first / count,
-                              .counted_places = counted_places(layout, examples, first, chunk)};
-    if (pool) {
-      pool->add(graph.first_stage(weights, inputs_of(layout, chunk), options));
-      labels.push_back(chunk.labels);
-      if (chunk.targets.defined() && data.task != TaskKind::kCustom)
-        targets.push_back(chunk.targets);
-      continue;
-    }
-    const std::vector<at::Tensor> outputs =
-        graph.outputs(weights, inputs_of(layout, chunk), options);
-    records.push_back(
-        TaskLosses(data, chunk, outputs, runtime_->arithmetic(), options.counted_places).records());
-  }
-  if (!pool) return at::cat(records, 1);
-  const DeviceExamples::Chunk all{.labels = at::cat(labels),
-                                  .targets = targets.empty() ? at::Tensor() : at::cat(targets)};
-  return TaskLosses(data, all, graph.last_stage(weights, *pool, length, {}), runtime_->arithmetic())
-      .records();
+  if (length > most_examples_scored(layout))
+    throw std::runtime_error(text("{}, not {}", why_too_many_to_score(layout), length));
+  Pool pool(*layout.graph->stages);
+  for (std::int64_t first = 0; first < length; first += count) pool.add(evaluate(size, weights, examples, {first, count}, flip_labels));
+  DeviceExamples::Chunk all = examples_.targets_of_all(examples);
+  if (flip_labels) all.labels = (data.classes - 1) - all.labels;
+  return TaskLosses(data, all, runners_.at(size, weights.scalar_type()).last_stage(weights, pool, length, {}), runtime_->arithmetic()).records();
 }
 
 at::Tensor ModelPasses::records_by_length(int size, const at::Tensor& weights,
@@ -370,7 +312,7 @@ std::vector<Predictions> ModelPasses::predict_in_one_pass(int size, const at::Te
       if (data.task == TaskKind::kNextToken) own.weights.push_back(*next++);
       if (data.task == TaskKind::kCustom) {
         const bool is_empty =
-            std::isnan(own.losses.back()) && have_no_target({&examples[model][i], 1});
+            std::isnan(own.losses.back()) && have_no_target(data, *split_, {&examples[model][i], 1});
         own.weights.push_back(is_empty ? 0 : 1);
       }
       own.outputs.insert(own.outputs.end(), next, end);
@@ -383,8 +325,6 @@ std::vector<Predictions> ModelPasses::predict(int size, const at::Tensor& weight
                                               const ExamplesPerModel& examples,
                                               bool flip_labels) const {
   const at::Tensor working = runtime_->for_training(weights);
-  if (tuned_.runs_whole(size, {}, false))
-    return {tuned_.predict(size, working, examples.front(), flip_labels)};
   const auto passes = passes_for(size, examples, {}, SharedPass::kEvaluations);
   if (passes.size() == 1) return predict_in_one_pass(size, working, examples, flip_labels);
   std::vector<Predictions> predictions(examples.size());

@@ -3,21 +3,16 @@
 #include "models/backend/torch/import/trials.h"
 #include "models/backend/torch/runtime/device_examples.h"
 #include "models/backend/torch/training/function_passes.h"
-#include "models/backend/torch/training/tuned_passes.h"
+#include "models/backend/torch/training/compiled_passes.h"
 #include "models/scoring/scores.h"
 
 namespace starling {
 
-class GraphRunner;
-class TaskLosses;
-struct PassOptions;
-
-/// Gradients and predictions on one split of the data, for weights [models, count]. A model that is
-/// tuned from end to end goes to TunedPasses, and any other through its graph and autograd.
+/// Gradients and predictions on one split of the data, for weights [models, count]. They are
+/// compiled where they can be, and otherwise interpreted, with autograd.
 class ModelPasses {
  public:
   ModelPasses(const Runtime& runtime, const Problem& problem, const Split& split);
-  ~ModelPasses();
 
   using Results = FunctionPasses::Results;
 
@@ -39,7 +34,10 @@ class ModelPasses {
                                    const ExamplesPerModel& examples,
                                    bool flip_labels = false) const;
 
-  const TunedPasses& tuned() const { return tuned_; }
+  /// What the objective of the minibatches' losses gives, as in FunctionPasses::results().
+  std::vector<at::Tensor> results(const MinibatchPerModel& minibatches, const at::Tensor& weights, const FunctionInputs& inputs, bool is_training) const;
+
+  const CompiledPasses& compiled() const { return compiled_; }
   const FunctionPasses& functions() const { return functions_; }
   const DeviceExamples& examples() const { return examples_; }
   /// The models that share a pass. All do, unless the graph mixes examples or there is an
@@ -48,13 +46,11 @@ class ModelPasses {
                                                    const Loss& loss, SharedPass kind) const;
   /// The FLOPs of a gradient on that many examples.
   double flops_of_step(int size, const Loss& loss, std::int64_t examples) const;
-  /// For one example of steps that have been taken: the FLOPs that were not on tuned kernels, and
+  /// For one example of the step that this thread has just taken: the FLOPs that were not on tuned kernels, and
   /// what ran model by model.
   Work shortfall(int size, const Loss& loss, bool scales_loss) const;
 
  private:
-  const GraphRunner& runner(int size, at::ScalarType type, bool is_tuned) const;
-  std::vector<at::Tensor> inputs_of(const Layout& layout, const DeviceExamples::Chunk& chunk) const;
   /// It is found on first use, so that a run tries only the paths that it takes.
   const std::string& fault_under_vmap(int size, SharedPass kind) const;
   Results gradient_in_passes(const MinibatchPerModel& minibatches, const at::Tensor& working,
@@ -65,14 +61,13 @@ class ModelPasses {
   at::Tensor gradient_of_task(const MinibatchPerModel& minibatches, const at::Tensor& working,
                               const at::Tensor& loss_scale) const;
   /// See PassOptions::counted_places. It is undefined where all places are computed.
-  at::Tensor counted_places(const Layout& layout, const ExamplesPerModel& examples,
+  at::Tensor places_counted(const Layout& layout, const ExamplesPerModel& examples,
                             std::int64_t first, const DeviceExamples::Chunk& chunk) const;
   at::Tensor chunk_gradient(const MinibatchPerModel& minibatches, const at::Tensor& weights,
                             const at::Tensor& loss_scale, const DeviceExamples::Chunk& chunk,
                             const PassOptions& options) const;
-  /// What the sum of TaskLosses::losses() over these examples is divided by.
-  double divisor_of(std::span<const ExampleId> examples, const TaskLosses& task_losses) const;
-  bool have_no_target(std::span<const ExampleId> examples) const;
+  /// What CompiledPasses::evaluate() gives, for any models.
+  std::vector<at::Tensor> evaluate(int size, const at::Tensor& weights, const ExamplesPerModel& examples, DeviceExamples::Stretch stretch, bool flip_labels) const;
   /// As TaskLosses::records() for all the examples.
   at::Tensor records_of(int size, const at::Tensor& weights, const ExamplesPerModel& examples,
                         bool flip_labels) const;
@@ -88,10 +83,9 @@ class ModelPasses {
   const Problem* problem_;
   const Split* split_;
   DeviceExamples examples_;
-  TunedPasses tuned_;
+  GraphRunners runners_;
   FunctionPasses functions_;
-  mutable std::mutex mutex_;
-  mutable std::map<std::tuple<int, at::ScalarType, bool>, std::unique_ptr<GraphRunner>> runners_;
+  CompiledPasses compiled_;
   mutable std::mutex checking_;
   mutable std::map<std::pair<int, SharedPass>, std::string> faults_;
 };

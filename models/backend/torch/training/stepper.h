@@ -32,6 +32,7 @@ class Stepper {
     const ApplyOp& op = ops_[model];
     return op.rule.lr * op.rule.schedule.at(op.steps_before + steps_);
   }
+  double statistics_rate() const { return rule_.statistics_rate; }
   /// It may overwrite the gradient if there are offsets.
   void step(const at::Tensor& gradient);
   /// Whether next_update() says all that a step does, so that it can be part of the backward pass.

@@ -94,10 +94,9 @@ class _Comparison:
             if len(batch[0]) == _BATCH_SIZES[0]:
                 raise
             return ""
-        paths = {self._probe.has_tuned_path(is_training)}
-        for is_tuned in paths | {False} if len(batch[0]) == _BATCH_SIZES[0] else paths:
+        for is_compiled in (False, True) if len(batch[0]) == _BATCH_SIZES[0] else (True,):
             try:
-                found = self._in_starling(start, batch, main, is_training, is_tuned)
+                found = self._in_starling(start, batch, main, is_training, is_compiled)
             except _CannotRunError:
                 if len(batch[0]) > 1:
                     raise
@@ -143,12 +142,12 @@ class _Comparison:
         }
 
     def _in_starling(
-        self, start: Findings, batch: Batch, main: int, is_training: bool, is_tuned: bool
+        self, start: Findings, batch: Batch, main: int, is_training: bool, is_compiled: bool
     ) -> Findings:
         vector = torch.cat([start[name].to(self._type).flatten() for name in self._names])
         inputs = [each.double().contiguous().numpy() for each in batch]
         with _in_the_engine(), _in_python.with_fixed_draws():
-            outputs = self._probe.run(vector.numpy(), inputs, main, is_training, is_tuned)
+            outputs = self._probe.run(vector.numpy(), inputs, main, is_training, is_compiled)
         findings = _named([torch.tensor(np.frombuffer(each)) for each in outputs], main)
         parts = torch.split(vector, [start[name].numel() for name in self._names])
         tensors = saved_tensors(self._module)

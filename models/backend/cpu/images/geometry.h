@@ -1,0 +1,76 @@
+#pragma once
+
+#include <array>
+#include <vector>
+
+#include "models/backend/cpu/aligned_vector.h"
+
+// Images are kept pixel by pixel, with their channels last. Vectors run along the channels.
+
+namespace starling {
+
+struct ImageSize {
+  Index height = 1, width = 1, channels = 1;
+
+  Index pixels() const { return height * width; }
+  Index line() const { return width * channels; }
+  Index numbers() const { return height * line(); }
+};
+
+/// Each pair is down and across.
+struct SlidingWindow {
+  using Pair = std::array<Index, 2>;
+  Pair size{1, 1}, stride{1, 1}, padding{0, 0}, dilation{1, 1};
+
+  Index taps() const { return size[0] * size[1]; }
+  Index span(std::size_t axis) const { return ((size[axis] - 1) * dilation[axis]) + 1; }
+};
+
+struct ConvolutionShape {
+  Index images = 1, groups = 1;
+  ImageSize input, output;
+  SlidingWindow window;
+
+  bool is_depthwise() const {
+    return groups > 1 && groups == input.channels && groups == output.channels;
+  }
+};
+
+/// A convolution in which each channel has one filter of its own.
+struct Depthwise {
+  Index pixels, channels, taps;
+  const Index* corners;  ///< Of each output pixel's window in the padded input.
+  const Index* offsets;  ///< Of each tap from that corner.
+};
+
+/// Which pixels of an input each pixel of the output is made from. That describes any pooling, and
+/// also an enlargement by nearest neighbours.
+struct PixelSources {
+  ImageSize input, output;
+  std::vector<Index> ends;     ///< For each output pixel, where its sources end.
+  std::vector<Index> sources;  ///< As offsets in the input.
+  /// What each output pixel's sum is multiplied by. Without these, it takes the largest source.
+  std::vector<double> shares;
+  bool uses_each_once = false;
+};
+
+/// Some small squares of pixels, such as tiles or filters, and their 6 × 6 places in Winograd's
+/// method. Each place is a matrix with a row for each square.
+struct Squares {
+  struct Square {
+    Index corner;
+    int rows, columns;  ///< The rest of it lies outside the image.
+  };
+  const Square* squares;
+  Index count, channels;
+  Index line, pixel;  ///< How far apart its pixels lie, down and across.
+  Index place, row;   ///< How far apart the matrices and their rows lie. Rows fill whole vectors.
+};
+
+/// Winograd's method evaluates polynomials at 0, at plus and minus these two, and at infinity. They
+/// round less than the usual 1 and 2.
+inline constexpr double kNearPoint = 0.625;
+inline constexpr double kFarPoint = 1.5;
+inline constexpr int kTileSide = 6;
+
+}  // namespace starling

@@ -1,0 +1,239 @@
+// kernels.cpp includes this once for each instruction set, so it has no include guard.
+
+namespace starling::HWY_NAMESPACE {
+
+// NOLINTBEGIN(modernize-avoid-c-arrays)
+
+/// Runs a Loop.
+template <class T>
+class LoopKernel {
+  using V = Vectors<T>;
+  using Math = VectorMath<T>;
+  using Vector = V::Vector;
+  using Part = V::Part;
+  using Instruction = Loop::Instruction;
+  static constexpr Index kLanes = V::kLanes;
+  static constexpr Index kStride = Loop::kSplatVectors * kLanes;
+
+ public:
+  static void run(const Loop& loop, T** starts, const T* literals) {
+    alignas(64) T temporaries[Loop::kBytesOfTemporaries / sizeof(T)];
+    T* slots[Loop::kMostSlots];
+    const T* loaded[Loop::kMostSlots];
+    const Index accesses = std::ssize(loop.accesses);
+    T** next = slots + accesses;
+    for (Index i = 0; i < std::ssize(loop.literals); ++i)
+      *next++ = const_cast<T*>(literals) + (i * (Loop::kSplatBytes / sizeof(T)));
+    const Index each = rounded_up(loop.tile_rows * loop.tile_columns, Loop::kSplatBytes / sizeof(T));
+    for (Index i = 0; i < loop.temporaries; ++i) *next++ = temporaries + (i * each);
+    for (Index i = 0; i < accesses; ++i) loaded[i] = nullptr;
+
+    Index counters[Loop::kMostOuterAxes];
+    for (std::size_t axis = 0; axis < loop.outer_sizes.size(); ++axis) counters[axis] = 0;
+    do {
+      for (Index column = 0; column < loop.columns; column += loop.tile_columns) {
+        for (Index row = 0; row < loop.rows; row += loop.tile_rows) {
+          for (Index i = 0; i < accesses; ++i) {
+            const Loop::Access& access = loop.accesses[i];
+            slots[i] = starts[i] + (row * access.row_stride) + (column * access.column_stride);
+          }
+          const Tile tile{std::min(loop.tile_rows, loop.rows - row),
+                          std::min(loop.tile_columns, loop.columns - column)};
+          for (const Instruction& instruction : loop.instructions)
+            execute(loop, instruction, tile, slots, loaded);
+        }
+      }
+    } while (advance(loop, counters, starts));
+  }
+
+ private:
+  struct Tile {
+    Index rows, columns;
+  };
+
+  static bool advance(const Loop& loop, Index* counters, T** starts) {
+    for (Index axis = std::ssize(loop.outer_sizes) - 1; axis >= 0; --axis) {
+      const bool goes_on = ++counters[axis] < loop.outer_sizes[axis];
+      const Index steps = goes_on ? 1 : 1 - std::exchange(counters[axis], 0);
+      for (std::size_t i = 0; i < loop.accesses.size(); ++i)
+        starts[i] += steps * loop.accesses[i].outer_strides[axis];
+      if (goes_on) return true;
+    }
+    return false;
+  }
+
+  [[gnu::always_inline]] static void execute(const Loop& loop, const Instruction& instruction,
+                                             Tile tile, T* const* slots, const T** loaded) {
+    const int source = instruction.operands[0];
+    T* const result = slots[instruction.result];
+    switch (instruction.kind) {
+      using enum Instruction::Kind;
+      case kMap:
+        map(instruction, slots, tile.rows * tile.columns);
+        break;
+      case kSplat:
+        for (Index i = 0; i < kStride; i += kLanes) V::store(result + i, V::all(*slots[source]));
+        break;
+      case kLoadOnce:
+        if (std::exchange(loaded[source], slots[source]) == slots[source]) break;
+        [[fallthrough]];
+      case kLoad:
+        copy(tile, slots[source], loop.accesses[source].row_stride,
+             loop.accesses[source].column_stride, result, tile.columns, 1);
+        break;
+      case kStore:
+        copy(tile, slots[source], tile.columns, 1, result,
+             loop.accesses[instruction.result].row_stride,
+             loop.accesses[instruction.result].column_stride);
+        break;
+      case kSum:
+        reduce<false>(tile, slots[source], loop.accesses[instruction.result], result);
+        break;
+      case kLargest:
+        reduce<true>(tile, slots[source], loop.accesses[instruction.result], result);
+        break;
+    }
+  }
+
+  [[gnu::noinline]] static void copy(Tile tile, const T* from, Index from_row, Index from_column,
+                                     T* to, Index to_row, Index to_column) {
+    const Index whole = tile.columns / kLanes * kLanes;
+    const Part last(tile.columns - whole);
+    if (to_column == 1 && from_column == 1) {
+      for (Index i = 0; i < tile.rows; ++i, from += from_row, to += to_row) {
+        for (Index j = 0; j < whole; j += kLanes) V::store(to + j, V::load_apart(from + j));
+        if (whole < tile.columns) last.store(to + whole, last.load(from + whole));
+      }
+    } else if (to_column == 1 && from_column == 0) {
+      for (Index i = 0; i < tile.rows; ++i, from += from_row, to += to_row) {
+        const Vector same = V::all(*from);
+        for (Index j = 0; j < whole; j += kLanes) V::store(to + j, same);
+        if (whole < tile.columns) last.store(to + whole, same);
+      }
+    } else if (to_column == 1 && from_row == 1 && tile.rows > 2) {
+      MatrixKernels<T>::transpose({tile.columns, tile.rows, from, from_column, to, to_row});
+    } else {
+      for (Index i = 0; i < tile.rows; ++i, from += from_row, to += to_row) {
+        for (Index j = 0; j < tile.columns; ++j) to[j * to_column] = from[j * from_column];
+      }
+    }
+  }
+
+  template <bool Largest>
+  [[gnu::noinline]] static void reduce(Tile tile, const T* from, const Loop::Access& access, T* to) {
+    const auto join = [](Vector a, Vector b) { return Largest ? Math::maximum(a, b) : a + b; };
+    const Vector nothing = V::all(Largest ? -INFINITY : 0);
+    // Joins `count` vectors that are `stride` apart, in four chains that do not wait for each other.
+    const auto fold = [&](const T* next, Index count, Index stride, const auto& load) {
+      Vector chains[4] = {nothing, nothing, nothing, nothing};
+      for (; count >= 4; count -= 4, next += 4 * stride) {
+#pragma GCC unroll 4
+        for (int i = 0; i < 4; ++i) chains[i] = join(chains[i], load(next + (i * stride)));
+      }
+      for (; count > 0; --count, next += stride) chains[0] = join(chains[0], load(next));
+      return join(join(chains[0], chains[1]), join(chains[2], chains[3]));
+    };
+    if (access.column_stride != 0) {
+      const Index together = access.row_stride == 0 ? tile.rows : 1;
+      for (Index i = 0; i < tile.rows; i += together, from += tile.columns, to += access.row_stride) {
+        for (Index j = 0; j < tile.columns; j += kLanes) {
+          const Part part(tile.columns - j);
+          const auto load = [&](const T* place) { return part.load(place); };
+          const Vector own = together == 1 ? load(from + j) : fold(from + j, together, tile.columns, load);
+          part.store(to + j, join(load(to + j), own));
+        }
+      }
+      return;
+    }
+    if (access.row_stride == 0) tile = {1, tile.rows * tile.columns};
+    const Index whole = tile.columns / kLanes;
+    const Index ragged = tile.columns % kLanes;
+    for (Index i = 0; i < tile.rows; ++i, from += tile.columns, to += access.row_stride) {
+      Vector own = hn::LoadNOr(nothing, typename V::Tag(), from + (whole * kLanes), ragged);
+      if (whole > 0) own = join(own, fold(from, whole, kLanes, [](const T* place) { return V::load(place); }));
+      if constexpr (Largest) {
+        const bool is_sound = hn::AllFalse(typename V::Tag(), hn::IsNaN(own));
+        *to = is_sound ? std::max(*to, hn::ReduceMax(typename V::Tag(), own)) : NAN;
+      } else {
+        *to += V::sum_lanes(own);
+      }
+    }
+  }
+
+  template <class Function>
+  [[gnu::always_inline]] static void each(const Instruction& instruction, T* const* slots,
+                                          Index count, const Function& function) {
+    T* out = slots[instruction.result];
+    const T* a = slots[instruction.operands[0]];
+    const T* b = slots[instruction.operands[1]];
+    const T* c = slots[instruction.operands[2]];
+    const Index a_step = instruction.is_splat[0] ? 0 : kStride;
+    const Index b_step = instruction.is_splat[1] ? 0 : kStride;
+    const Index c_step = instruction.is_splat[2] ? 0 : kStride;
+    const auto result_of = [&](Index i, const auto& load) __attribute__((always_inline)) {
+      if constexpr (std::is_invocable_v<Function, Vector>) {
+        return function(load(a + i));
+      } else if constexpr (std::is_invocable_v<Function, Vector, Vector>) {
+        return function(load(a + i), load(b + i));
+      } else {
+        return function(load(a + i), load(b + i), load(c + i));
+      }
+    };
+    for (; count >= kStride; count -= kStride, out += kStride, a += a_step, b += b_step, c += c_step) {
+      Vector results[Loop::kSplatVectors];
+#pragma GCC unroll 4
+      for (Index i = 0; i < Loop::kSplatVectors; ++i)
+        results[i] = result_of(i * kLanes, [](const T* from) { return V::load(from); });
+#pragma GCC unroll 4
+      for (Index i = 0; i < Loop::kSplatVectors; ++i) V::store(out + (i * kLanes), results[i]);
+    }
+#pragma GCC unroll 1
+    for (Index i = 0; i < count; i += kLanes) {
+      // The other lanes are ones, which no function takes the slow way for.
+      const auto load = [&](const T* from) { return hn::LoadNOr(V::all(1), typename V::Tag(), from, count - i); };
+      Part(count - i).store(out + i, result_of(i, load));
+    }
+  }
+
+  [[gnu::always_inline]] static void map(const Instruction& instruction, T* const* slots, Index count) {
+    using X = Vector;
+    const auto with = [&](const auto& function) __attribute__((always_inline)) {
+      each(instruction, slots, count, function);
+    };
+    const auto flags = [](V::Mask mask) { return hn::IfThenElseZero(mask, V::all(1)); };
+    // clang-format off
+    switch (instruction.op) {
+      using enum MapOp;
+      case kCopy: with([](X a) { return a; }); break;
+      case kAdd: with([](X a, X b) { return a + b; }); break;
+      case kSubtract: with([](X a, X b) { return a - b; }); break;
+      case kMultiply: with([](X a, X b) { return a * b; }); break;
+      case kDivide: with([](X a, X b) { return a / b; }); break;
+      case kMultiplyAdd: with([](X a, X b, X c) { return hn::MulAdd(a, b, c); }); break;
+      case kMaximum: with([](X a, X b) { return Math::maximum(a, b); }); break;
+      case kMinimum: with([](X a, X b) { return Math::minimum(a, b); }); break;
+      case kAbsolute: with([](X a) { return hn::Abs(a); }); break;
+      case kSquareRoot: with([](X a) { return hn::Sqrt(a); }); break;
+      case kExp: with([](X a) { return Math::exp(a); }); break;
+      case kExpm1: with([](X a) { return Math::expm1(a); }); break;
+      case kLog: with([](X a) { return Math::log(a); }); break;
+      case kLog1p: with([](X a) { return Math::log1p(a); }); break;
+      case kTanh: with([](X a) { return Math::tanh(a); }); break;
+      case kSigmoid: with([](X a) { return Math::sigmoid(a); }); break;
+      case kNormalCdf: with([](X a) { return Math::normal_cdf(a); }); break;
+      case kFloor: with([](X a) { return hn::Floor(a); }); break;
+      case kRound: with([](X a) { return hn::Round(a); }); break;
+      case kTruncate: with([](X a) { return hn::Trunc(a); }); break;
+      case kLess: with([&](X a, X b) { return flags(a < b); }); break;
+      case kLessOrEqual: with([&](X a, X b) { return flags(a <= b); }); break;
+      case kEqual: with([&](X a, X b) { return flags(a == b); }); break;
+      case kSelect: with([](X a, X b, X c) { return hn::IfThenElse(a == X{}, c, b); }); break;
+      case kKeepIfLess: with([](X a, X b, X c) { return hn::IfThenZeroElse(b <= a, c); }); break;
+    }
+    // clang-format on
+  }
+};
+
+// NOLINTEND(modernize-avoid-c-arrays)
+
+}  // namespace starling::HWY_NAMESPACE
