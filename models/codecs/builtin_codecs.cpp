@@ -178,16 +178,16 @@ int index_bits(std::int64_t count) {
 }
 
 std::string encode_sparse(Numbers numbers, const Encoding& encoding, Random random) {
-  std::vector<std::uint32_t> kept(numbers.size());
-  std::iota(kept.begin(), kept.end(), 0);
+  std::vector<std::uint32_t> kept;
   if (encoding.codec == Codec::kTopK) {
+    kept.resize(numbers.size());
+    std::iota(kept.begin(), kept.end(), 0);
     std::ranges::nth_element(kept, kept.begin() + encoding.detail, {},
                              [&](std::uint32_t i) { return std::pair(-std::abs(numbers[i]), i); });
+    kept.resize(encoding.detail);
   } else {
-    for (std::int64_t i = 0; i < encoding.detail; ++i)
-      std::swap(kept[i], kept[i + random.below(std::ssize(kept) - i)]);
+    kept = places_at_random(std::ssize(numbers), encoding.detail, random);
   }
-  kept.resize(encoding.detail);
   std::ranges::sort(kept);
   std::string values;
   for (const std::uint32_t index : kept) append_float(values, numbers[index], encoding.bits / 8);
@@ -277,6 +277,18 @@ void describe_builtin_codecs(CodeTable<CodecDescriptor>& table) {
         whole_numbers(kExamples, "examples", 8), whole_numbers(kMasked, "masked", 32),
         whole_numbers(kOpaque, "opaque", 8)})
     table.add(codec);
+}
+
+std::vector<std::uint32_t> places_at_random(std::int64_t count, std::int64_t kept, Random random) {
+  // A shuffle's first steps. Each entry is how far a place has moved, so that they all start as 0.
+  std::vector<std::uint32_t> moved(count);
+  std::vector<std::uint32_t> places(kept);
+  for (std::uint32_t i = 0; i < kept; ++i) {
+    const auto other = static_cast<std::uint32_t>(i + random.below(count - i));
+    places[i] = other + moved[other];
+    moved[other] = i + moved[i] - other;
+  }
+  return places;
 }
 
 double half_of_levels(int bits) { return (std::ldexp(1.0, bits) - 1) / 2; }

@@ -19,4 +19,7 @@ double qsgd_levels(const Encoding& encoding);
 /// M as it travels: rounded up if the encoding's scale is too narrow to hold `largest`.
 double wire_scale(double largest, const Encoding& encoding);
 
+/// The places that random-k keeps, in the order of its draws.
+std::vector<std::uint32_t> places_at_random(std::int64_t count, std::int64_t kept, Random random);
+
 }  // namespace starling

@@ -40,14 +40,18 @@ void for_each_run(const Layout& whole, const std::vector<std::vector<int>>& unit
                   const Visit& visit) {
   for (const Block& block : whole.blocks) {
     const std::int64_t row_length = block.inner * block.columns;
-    const auto visit_row = [&](std::int64_t row) {
-      const std::int64_t first = block.offset + (row * row_length);
-      if (block.column_layer == kWholeAxis) {
-        visit(first, row_length);
-        return;
+    std::vector<std::pair<std::int64_t, std::int64_t>> runs;
+    if (block.column_layer == kWholeAxis) {
+      runs.emplace_back(0, row_length);
+    } else {
+      for (const int column : units[block.column_layer]) {
+        const std::int64_t start = column * block.inner;
+        if (runs.empty() || runs.back().first + runs.back().second != start) runs.emplace_back(start, 0);
+        runs.back().second += block.inner;
       }
-      for (const int column : units[block.column_layer])
-        visit(first + (column * block.inner), block.inner);
+    }
+    const auto visit_row = [&](std::int64_t row) {
+      for (const auto& [start, length] : runs) visit(block.offset + (row * row_length) + start, length);
     };
     if (block.row_layer != kWholeAxis) {
       for (const int row : units[block.row_layer]) visit_row(row);

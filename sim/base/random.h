@@ -16,10 +16,12 @@ using RandomKey = std::uint64_t;
 namespace detail {
 
 inline constexpr std::uint64_t kGoldenGamma = 0x9e3779b97f4a7c15;
+inline constexpr std::uint64_t kFirstMixer = 0xbf58476d1ce4e5b9;
+inline constexpr std::uint64_t kSecondMixer = 0x94d049bb133111eb;
 
 constexpr std::uint64_t scramble(std::uint64_t word) {
-  word = (word ^ (word >> 30U)) * 0xbf58476d1ce4e5b9;
-  word = (word ^ (word >> 27U)) * 0x94d049bb133111eb;
+  word = (word ^ (word >> 30U)) * kFirstMixer;
+  word = (word ^ (word >> 27U)) * kSecondMixer;
   return word ^ (word >> 31U);
 }
 

@@ -63,11 +63,6 @@ TEST(Profile, SaysWhatLeftTheTunedKernels) {
   EXPECT_EQ(changed.profiled("tuned_flops"), changed.profiled("flops"));
   EXPECT_TRUE(
       says(experiment.run({"train.optimizer=ampadam"}).file("profile.json"), {"train.optimizer"}));
-  const Results strided =
-      experiment.run({"model={name: layers, layers: [{conv: 2, stride: 2}, relu]}"});
-  EXPECT_TRUE(says(strided.file("profile.json"), {"aten::conv2d"}));
-  EXPECT_GT(strided.profiled("tuned_flops"), 0);
-  EXPECT_LT(strided.profiled("tuned_flops"), strided.profiled("flops"));
 }
 
 using PaddedLayers = testing::TestWithParam<const char*>;

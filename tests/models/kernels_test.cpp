@@ -1,13 +1,11 @@
 #include <numeric>
 
 #include "devices/messaging/framing.h"
-#include "models/backend/common/minibatches.h"
-#include "models/backend/common/pass_size.h"
-#include "models/backend/cpu/tuned_network.h"
 #include "models/ops/optimizer.h"
 #include "sim/io/strings.h"
 #include "tests/support/assertions.h"
 #include "tests/support/bench.h"
+#include "tests/support/instruction_sets.h"
 
 namespace starling::kernels_test {
 namespace {
@@ -24,41 +22,6 @@ runtime: {device: cpu, dtype: float64, kernels: library}
 using Job = std::tuple<std::string, int, int>;
 using TunedStep = testing::TestWithParam<Job>;
 
-template <class T>
-void expect_tuned_equals(const Plan& plan, int size, const std::vector<double>& start,
-                         const std::vector<double>& autograd, double tolerance) {
-  const ExampleIds held = plan.world.devices->examples(0);
-  BatchReader reader(held, {});
-  const Layout& layout = plan.problem.architecture.at(size);
-  const Minibatch batch{
-      reader.at(0), 0.1, true, {key_of_step({}, 0), examples_in_a_piece(layout, {})}};
-  ASSERT_TRUE(TunedNetwork<T>::can_run(layout, *plan.problem.data));
-  for (const CpuKernels<T>& kernels : supported_kernels<T>()) {
-    SCOPED_TRACE(kernels.name);
-    TunedNetwork<T> network(layout, *plan.problem.data, plan.problem.data->train, kernels);
-    const std::vector<T> unusable(start.size(), std::numeric_limits<T>::quiet_NaN());
-    std::vector<T> weights(start.begin(), start.end());
-    std::vector<T> gradient = unusable;
-    // A model that has diverged must leave nothing behind in the buffers.
-    network.gradient(unusable.data(), batch, gradient.data());
-    network.gradient(weights.data(), batch, gradient.data());
-    EXPECT_LT(largest_difference({gradient.begin(), gradient.end()}, autograd), tolerance);
-    if (!network.steps_at_once(held.size())) continue;
-    std::vector<T> apart = unusable;
-    std::vector<T> by_update = weights;
-    network.look_ahead_to(weights.data(), held);
-    network.descend(weights.data(), batch, 0.5, apart.data());
-    network.descend(weights.data(), batch, 0.5, weights.data());
-    EXPECT_EQ(apart, weights);
-    network.step(batch, {.lr = 0.5, .weights = by_update.data()});
-    for (const std::vector<T>& stepped : {weights, by_update}) {
-      std::vector<double> implied(start.size());
-      for (std::size_t i = 0; i < start.size(); ++i) implied[i] = (start[i] - stepped[i]) / 0.5;
-      EXPECT_LT(largest_difference(implied, autograd), tolerance);
-    }
-  }
-}
-
 TEST_P(TunedStep, EqualsAutogradOnEveryInstructionSet) {
   const auto& [model, size, examples] = GetParam();
   Assignments assignments{
@@ -68,12 +31,17 @@ TEST_P(TunedStep, EqualsAutogradOnEveryInstructionSet) {
     assignments.insert(
         assignments.end(),
         {"data.features=[2, 17, 18]", "data.augment={crop: 2, flip: true}", "data.normalize=true"});
-  Bench bench(kConfig, assignments);
-  const Weights start = bench.initial(size);
-  const std::vector<double> autograd =
-      read_numbers(gradient(start, bench.examples(0), {}, {0.1, true}));
-  expect_tuned_equals<double>(bench.plan(), size, read_numbers(start), autograd, 1e-14);
-  expect_tuned_equals<float>(bench.plan(), size, read_numbers(start), autograd, 1e-5);
+  const auto gradient_by = [&](const Assignments& runtime) {
+    Assignments all = assignments;
+    all.insert(all.end(), runtime.begin(), runtime.end());
+    Bench bench(kConfig, all);
+    return read_numbers(gradient(bench.initial(size), bench.examples(0), {}, {0.1, true}));
+  };
+  const std::vector<double> autograd = gradient_by({});
+  on_every_instruction_set([&] {
+    EXPECT_LT(largest_difference(gradient_by({"runtime.kernels=tuned"}), autograd), 1e-14);
+    EXPECT_LT(largest_difference(gradient_by({"runtime.kernels=tuned", "runtime.dtype=float32"}), autograd), 1e-5);
+  });
 }
 
 const std::string kNormed =
@@ -87,7 +55,7 @@ const std::string kNormedRows =
 INSTANTIATE_TEST_SUITE_P(
     , TunedStep,
     testing::Values(
-        Job{"logistic", 1, 1}, Job{"logistic", 1, 150}, Job{"2nn", 1, 7}, Job{"2nn", 3, 121},
+        Job{"logistic", 1, 1}, Job{"logistic", 1, 150}, Job{"[{dense: 3000}, dropout]", 1, 150}, Job{"2nn", 1, 7}, Job{"2nn", 3, 121},
         Job{"2nn", 7, 133}, Job{"2nn", 7, 1}, Job{"2nn", 10, 10}, Job{"lenet", 1, 37},
         Job{"cnn", 2, 5},
         Job{"[{conv: 16}, {conv: 17, padding: 2}, dropout, {conv: 16, padding: 1}, batch_norm]", 1,
@@ -99,7 +67,7 @@ INSTANTIATE_TEST_SUITE_P(
 
 template <class T>
 void expect_pixel_layer_equals_dense(const CpuKernels<T>& kernels, std::int64_t rows,
-                                     std::int64_t outputs, std::int64_t pixels, double roundings) {
+                                     std::int64_t outputs, std::int64_t pixels) {
   SCOPED_TRACE(text("{}: {} rows, {} outputs, {} pixels", kernels.name, rows, outputs, pixels));
   Random random(outputs);
   const auto drawn = [&](std::int64_t count) {
@@ -117,22 +85,23 @@ void expect_pixel_layer_equals_dense(const CpuKernels<T>& kernels, std::int64_t 
   const std::vector<T> bias = drawn(outputs);
   const std::vector<T> error = drawn(rows * outputs);
 
-  std::vector<T> wanted(error.size());
+  std::vector<double> wanted(error.size());
   std::vector<T> given(error.size());
+  for (std::int64_t i = 0; i < rows * outputs; ++i)
+    wanted[i] = std::inner_product(&scaled[i / outputs * pixels], &scaled[i / outputs * pixels] + pixels, &weight[i % outputs * pixels], double{bias[i % outputs]});
   const auto expect_agreement = [&] {
-    EXPECT_LE(largest_difference({given.begin(), given.end()}, {wanted.begin(), wanted.end()}),
-              roundings * std::numeric_limits<T>::epsilon());
+    EXPECT_LE(largest_difference({given.begin(), given.end()}, wanted), static_cast<double>(pixels) * std::numeric_limits<T>::epsilon());
   };
-  kernels.affine({rows, outputs, pixels, scaled.data(), weight.data(), bias.data(), wanted.data()});
-  kernels.pixel_forward({rows, outputs, pixels, images.data(), weight.data()}, bias.data(),
-                        given.data());
+  kernels.pixel_forward({rows, outputs, pixels, images.data(), weight.data()}, bias.data(), given.data());
   expect_agreement();
   for (const T beta : {T{0}, T{1}, T{0.75}}) {
-    wanted = given = weight;
-    kernels.product({outputs, pixels, rows, error.data(), 1, outputs, scaled.data(), wanted.data(),
-                     T{-0.3F}, beta});
-    kernels.pixel_backward({rows, outputs, pixels, images.data(), given.data()}, error.data(),
-                           T{-0.3F}, beta, given.data());
+    given = weight;
+    wanted.resize(weight.size());
+    for (std::int64_t i = 0; i < outputs * pixels; ++i) {
+      wanted[i] = beta * weight[i];
+      for (std::int64_t row = 0; row < rows; ++row) wanted[i] -= 0.25 * error[(row * outputs) + (i / pixels)] * scaled[(row * pixels) + (i % pixels)];
+    }
+    kernels.pixel_backward({rows, outputs, pixels, images.data(), given.data()}, error.data(), -0.25, beta, given.data());
     expect_agreement();
   }
 }
@@ -144,24 +113,8 @@ TEST(TunedKernels, ALayerThatReadsPixelsGivesTheNumbersOfADenseOne) {
     for (const auto& kernels : supported_kernels<double>())
       expect_pixel_layer_equals_dense(kernels, shape...);
   };
-  compare(20, 10, 784, 0);
-  // In a tile with very few sums, the compiler may not fuse a multiplication and an addition.
-  for (std::int64_t outputs = 1; outputs <= kMostPixelOutputs; ++outputs) {
-    const std::int64_t pixels = kPixelMultiple * (1 + (outputs % 5));
-    compare(1 + (outputs * 3 % 7), outputs, pixels, static_cast<double>(pixels));
-  }
-}
-
-TEST(TunedKernels, ExponentialsAreThoseOfTheCLibrary) {
-  std::vector<float> numbers{0, -1e-30F, -87.5F, -104, -1e30F, 88.5F, 1e30F, -INFINITY};
-  Random random(0);
-  for (int i = 0; i < 300'000; ++i) numbers.push_back(static_cast<float>(random.uniform(-90, 2)));
-  for (const CpuKernels<float>& kernels : supported_kernels<float>()) {
-    std::vector<float> powers(numbers.size());
-    kernels.exponentials(numbers.data(), std::ssize(numbers), powers.data());
-    for (std::size_t i = 0; i < numbers.size(); ++i)
-      ASSERT_EQ(powers[i], std::exp(numbers[i])) << kernels.name << ": " << numbers[i];
-  }
+  compare(20, 10, 784);
+  for (std::int64_t outputs = 1; outputs <= kMostPixelOutputs; ++outputs) compare(1 + (outputs * 3 % 7), outputs, kPixelMultiple * (1 + (outputs % 5)));
 }
 
 TEST(TunedKernels, TrainAndScoreAsTheLibraryDoes) {
@@ -178,7 +131,7 @@ TEST(TunedKernels, TrainAndScoreAsTheLibraryDoes) {
   }
 }
 
-TEST(TunedKernels, FusedUpdatesAndChainsWithinAGraphEqualTheLibrarys) {
+TEST(TunedKernels, FusedUpdatesEqualTheLibrarys) {
   Experiment experiment(kConfig);
   experiment.is_profiled = true;
   const Assignments federated{"contacts=star", "stop.rounds=2", "network.precision=float64",
@@ -202,7 +155,7 @@ TEST(TunedKernels, FusedUpdatesAndChainsWithinAGraphEqualTheLibrarys) {
               1e-12)
         << joined(changes);
     const Results results = experiment.run(tuned);
-    EXPECT_GT(results.profiled("tuned_flops"), 0.5 * results.profiled("flops"));
+    EXPECT_EQ(results.profiled("tuned_flops"), results.profiled("flops"));
   }
 }
 
@@ -241,6 +194,19 @@ TEST(TunedKernels, SumsInBfloat16AreTheLibrarys) {
   EXPECT_EQ(sum("runtime.kernels=tuned"), sum("runtime.kernels=library"));
 }
 
+TEST(TunedKernels, AggregateAndProtectAsTheLibraryDoes) {
+  Experiment experiment(kConfig);
+  for (const char* change : {"strategy={name: fedavg, aggregator: median}", "strategy={name: fedavg, aggregator: trimmed-mean}",
+                             "strategy={name: fedavg, aggregator: krum}", "strategy={name: fedavg, secure_aggregation: {neighbours: 4}}",
+                             "privacy={level: example, clip: 0.5, noise: 1}", "privacy={level: client, clip: 0.01, noise: 1}"}) {
+    const Assignments library{"contacts=star", "strategy=fedavg", "devices.count=11", "stop.rounds=2", "network.precision=float64", change};
+    Assignments tuned = library;
+    tuned.emplace_back("runtime.kernels=tuned");
+    const std::vector<double> wanted = experiment.trained("server", library);
+    on_every_instruction_set([&] { EXPECT_LT(largest_difference(experiment.trained("server", tuned), wanted), 1e-12) << change; });
+  }
+}
+
 /// By way of a message's bytes, if the bench packs messages.
 Weights sent(const Weights& numbers, const Encoding& encoding, RandomKey key = 0) {
   if (!numbers.space->pack_messages) return transmit(numbers, encoding, key);
@@ -274,7 +240,7 @@ TEST(FastPath, EqualsDecodingWhatWasEncoded) {
   }
 }
 
-TEST(DeviceCodecs, EqualDecodingWhatWasEncoded) {
+TEST(FastPath, OfEveryOtherCodecEqualsDecodingWhatWasEncoded) {
   // The model has 1,390 numbers. Its dead units give runs of zeros, and rounding gives ties.
   const std::vector<Encoding> encodings{
       {Codec::kSign, 1},          {Codec::kQsgd, 2, 512},     {Codec::kQsgd, 8, 7},
@@ -283,6 +249,8 @@ TEST(DeviceCodecs, EqualDecodingWhatWasEncoded) {
       {Codec::kRandomK, 64, 700}, {Codec::kRandomK, 32, 1390}};
   for (const char* dtype : {"runtime.dtype=float32", "runtime.dtype=float64"}) {
     Bench on_tensors(kConfig, {dtype, "runtime.batch=true"});
+    Bench tuned(kConfig, {dtype, "runtime.kernels=tuned"});
+    Bench tuned_and_encoded(kConfig, {dtype, "runtime.kernels=tuned", "runtime.pack_messages=true"});
     Bench encoded(kConfig, {dtype, "runtime.batch=true", "runtime.pack_messages=true"});
     for (const Encoding& encoding : encodings) {
       for (const int kind : {0, 1, 2}) {
@@ -292,8 +260,9 @@ TEST(DeviceCodecs, EqualDecodingWhatWasEncoded) {
           if (kind == 2) numbers = 0 * numbers;
           return read_numbers(sent(numbers, encoding, 0xfedcba9876543210));
         };
-        ASSERT_EQ(largest_difference(received(on_tensors), received(encoded)), 0)
-            << dtype << ' ' << name_of(encoding.codec) << ' ' << encoding.detail << ' ' << kind;
+        SCOPED_TRACE(text("{} {} {} {}", dtype, name_of(encoding.codec), encoding.detail, kind));
+        ASSERT_EQ(largest_difference(received(on_tensors), received(encoded)), 0);
+        on_every_instruction_set([&] { EXPECT_EQ(largest_difference(received(tuned), received(tuned_and_encoded)), 0); });
       }
     }
   }

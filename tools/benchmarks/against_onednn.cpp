@@ -1,177 +1,165 @@
-// Times the three products of a layer's training step on the tuned kernels and on oneDNN, on one
+// Times the three products of a layer's training step on Starling's kernels and on oneDNN, on one
 // thread. oneDNN chooses its own layouts, and is not charged for converting to them.
-
 #include <algorithm>
 #include <chrono>
 #include <cmath>
 #include <cstdio>
 #include <dnnl.hpp>
 #include <functional>
+#include <string_view>
 
-#include "models/backend/cpu/winograd.h"
+#include "models/backend/cpu/compiler/image_operations.h"
+#include "models/backend/cpu/compiler/operations.h"
+#include "models/backend/cpu/compiler/plan.h"
 
 namespace starling {
 namespace {
 
+using Memory = dnnl::memory;
+using Pass = std::function<void()>;
+
+/// A dense layer is a convolution of one pixel.
 struct TimedLayer {
   const char* name;
-  std::int64_t examples;
-  int inputs, outputs;
-  int side = 0;  ///< Of a convolution's input; 0 for a dense layer.
-  int kernel = 0;
-  int padding = 0;
+  Index examples, inputs, outputs;
+  SlidingWindow::Pair size{1, 1}, kernel{1, 1};
+  Index stride = 1, padding = 0, groups = 1;
 
-  int output_side() const { return side + (2 * padding) - kernel + 1; }
-  double flops() const {
-    const double uses = side == 0 ? 1 : output_side() * output_side() * kernel * kernel;
-    return 6.0 * static_cast<double>(examples) * inputs * outputs * uses;
+  SlidingWindow window() const { return {kernel, {stride, stride}, {kernel[0] > 1 ? padding : 0, padding}}; }
+  Memory::dims input() const { return {examples, inputs, size[0], size[1]}; }
+  Memory::dims filters() const { return {outputs, inputs / groups, kernel[0], kernel[1]}; }
+  Memory::dims output() const {
+    const auto length = [&](std::size_t axis) { return ((size[axis] + (2 * window().padding[axis]) - kernel[axis]) / stride) + 1; };
+    return {examples, outputs, length(0), length(1)};
   }
+  double flops() const { return 6 * static_cast<double>(examples * outputs * output()[2] * output()[3] * filters()[1] * window().taps()); }
 };
 
-using Step = std::function<void()>;
-
-Step tuned_dense(const TimedLayer& layer) {
-  const auto [name, rows, in, out, side, kernel, padding] = layer;
-  return [=, x = AlignedVector<float>(rows * in), earlier = AlignedVector<float>(rows * in),
-          y = AlignedVector<float>(rows * out), bias = AlignedVector<float>(out),
-          weight = AlignedVector<float>(std::int64_t{in} * out)]() mutable {
-    const CpuKernels<float>& kernels = cpu_kernels<float>();
-    kernels.affine({rows, out, in, x.data(), weight.data(), bias.data(), y.data()});
-    kernels.product({rows, in, out, y.data(), out, 1, weight.data(), earlier.data(), 1, 0});
-    kernels.product({out, in, rows, y.data(), 1, out, x.data(), weight.data(), -1, 1});
+Pass compiled(const TimedLayer& layer) {
+  using namespace compiler;
+  const auto extents = [](const Memory::dims& sizes) { return Extents(sizes.begin(), sizes.end()); };
+  ConvolutionShape shape = convolution_shape(extents(layer.input()), extents(layer.output()), layer.window(), layer.groups);
+  shape.has_examples_last = suits_examples_last(shape, false, cpu_kernels<float>().lanes);
+  Graph graph;
+  const auto images = [&](int region, const Memory::dims& sizes) {
+    View view = graph.given(region, extents(sizes));
+    view.strides = dense_strides(view.sizes, shape.has_examples_last ? Extents{1, 2, 3, 0} : Extents{0, 2, 3, 1});
+    return view;
+  };
+  const View filters = graph.given(kWeights, extents(layer.filters()));
+  const View input = images(kWeights + 1, layer.input());
+  const View errors = images(kWeights + 2, layer.output());
+  for (const View& result : {convolve(shape, input, filters, {}), gradient_of_images(shape, errors, filters)})
+    graph.results.push_back(result.permuted(result.order()));
+  sink(gradient_of_filters(shape, input, errors), 0);
+  const auto plan = std::make_shared<const Plan<float>>(graph, std::nullopt, cpu_kernels<float>());
+  std::vector<AlignedVector<float>> regions;
+  for (const Index count : {plan->bytes() / Index{sizeof(float)}, filters.count(), input.count(), errors.count()}) regions.emplace_back(count);
+  return [plan, regions]() mutable {
+    GradientSink<float> gradient(cpu_kernels<float>());
+    gradient.blend_into({regions[kWeights].data(), regions[kWeights].data(), -1, 1}, {});
+    Frame<float> frame{.sink = &gradient};
+    for (const AlignedVector<float>& region : regions) frame.regions.push_back(region.data());
+    plan->run(frame);
   };
 }
 
-Step onednn_dense(const TimedLayer& layer) {
-  const auto [name, rows, in, out, side, kernel, padding] = layer;
-  return [=, x = AlignedVector<float>(rows * in), earlier = AlignedVector<float>(rows * in),
-          y = AlignedVector<float>(rows * out),
-          weight = AlignedVector<float>(std::int64_t{in} * out)]() mutable {
-    dnnl::sgemm('N', 'T', rows, out, in, 1, x.data(), in, weight.data(), in, 0, y.data(), out);
-    dnnl::sgemm('N', 'N', rows, in, out, 1, y.data(), out, weight.data(), in, 0, earlier.data(),
-                in);
-    dnnl::sgemm('T', 'N', out, in, rows, -1, y.data(), out, x.data(), in, 1, weight.data(), in);
-  };
-}
-
-Step tuned_convolution(const TimedLayer& layer) {
-  const CpuKernels<float>& kernels = cpu_kernels<float>();
-  const int side = layer.output_side();
-  const ImageGroup in({layer.inputs, layer.side, layer.side}, layer.padding, layer.examples,
-                      kernels.lanes);
-  const ImageGroup out({layer.outputs, side, side}, 0, layer.examples, kernels.lanes);
-  const std::vector<std::int64_t> taps = in.taps({layer.kernel, layer.kernel});
-  const std::int64_t depth = std::ssize(taps);
-  const std::int64_t filters = layer.outputs;
-  const ChainLayer described{.input = in.shape,
-                             .output = out.shape,
-                             .window = {layer.kernel, layer.kernel, 1, layer.padding}};
-  return [=, &kernels, winograd = Winograd<float>(described, kernels),
-          x = AlignedVector<float>(in.numbers), earlier = AlignedVector<float>(in.numbers),
-          y = AlignedVector<float>(out.numbers), bias = AlignedVector<float>(filters),
-          weight = AlignedVector<float>(filters * depth)]() mutable {
-    const Planes<const float> inputs{x.data(), taps.data(), in.line};
-    const Planes<const float> errors{y.data(), out.planes.data(), out.line};
-    if (Winograd<float>::suits(described)) {
-      winograd.forward(weight.data(), bias.data(), in, x.data(), out, y.data());
-      winograd.backward(out, y.data(), in, earlier.data());
-      winograd.add_gradient(in, x.data(), out, y.data(), -1, 1, weight.data());
-      return;
+/// Primitives, each with memory of its own for all that it takes.
+class Primitives {
+ public:
+  void add(const dnnl::primitive_desc& described) {
+    auto& arguments = calls_.emplace_back(dnnl::primitive(described), std::unordered_map<int, Memory>()).second;
+    for (const int role : {DNNL_ARG_SRC, DNNL_ARG_WEIGHTS, DNNL_ARG_DST, DNNL_ARG_DIFF_SRC, DNNL_ARG_DIFF_WEIGHTS, DNNL_ARG_DIFF_DST}) {
+      const Memory::desc shape = described.query_md(dnnl::query::exec_arg_md, role);
+      if (shape.is_zero()) continue;
+      std::fill_n(static_cast<char*>((arguments[role] = Memory(shape, engine)).get_data_handle()), shape.get_size(), 0);
     }
-    kernels.stencil({filters,
-                     depth,
-                     side,
-                     out.line,
-                     weight.data(),
-                     depth,
-                     1,
-                     inputs,
-                     {y.data(), out.planes.data(), out.line},
-                     bias.data()});
-    std::ranges::fill(earlier, 0);
-    kernels.stencil({depth,
-                     filters,
-                     side,
-                     out.line,
-                     weight.data(),
-                     1,
-                     depth,
-                     errors,
-                     {earlier.data(), taps.data(), in.line},
-                     nullptr});
-    kernels.correlation({filters, depth, side, out.line, errors, inputs, weight.data(), -1, 1});
-  };
-}
+  }
+  void operator()() const {
+    for (const auto& [primitive, arguments] : calls_) primitive.execute(stream_, arguments);
+  }
 
-Step onednn_convolution(const TimedLayer& layer) {
-  using Memory = dnnl::memory;
-  const dnnl::engine engine(dnnl::engine::kind::cpu, 0);
-  const auto any = [](const Memory::dims& sizes) {
-    return Memory::desc(sizes, Memory::data_type::f32, Memory::format_tag::any);
-  };
-  const Memory::desc x = any({layer.examples, layer.inputs, layer.side, layer.side});
-  const Memory::desc w = any({layer.outputs, layer.inputs, layer.kernel, layer.kernel});
-  const Memory::desc y =
-      any({layer.examples, layer.outputs, layer.output_side(), layer.output_side()});
-  const Memory::dims stride{1, 1};
-  const Memory::dims pad{layer.padding, layer.padding};
-  constexpr auto kDirect = dnnl::algorithm::convolution_direct;
-  const dnnl::convolution_forward::primitive_desc forward(engine, dnnl::prop_kind::forward_training,
-                                                          kDirect, x, w, y, stride, pad, pad);
-  const dnnl::convolution_backward_data::primitive_desc to_inputs(engine, kDirect, x, w, y, stride,
-                                                                  pad, pad, forward);
-  const dnnl::convolution_backward_weights::primitive_desc to_weights(engine, kDirect, x, w, y,
-                                                                      stride, pad, pad, forward);
+  dnnl::engine engine{dnnl::engine::kind::cpu, 0};
 
-  std::vector<std::pair<dnnl::primitive, std::unordered_map<int, Memory>>> calls;
-  const auto add = [&](const dnnl::primitive_desc& product, std::initializer_list<int> roles) {
-    auto& arguments =
-        calls.emplace_back(dnnl::primitive(product), std::unordered_map<int, Memory>()).second;
-    for (const int role : roles) {
-      const Memory& made = arguments[role] =
-          Memory(product.query_md(dnnl::query::exec_arg_md, role), engine);
-      std::fill_n(static_cast<char*>(made.get_data_handle()), made.get_desc().get_size(), 0);
-    }
-  };
-  add(forward, {DNNL_ARG_SRC, DNNL_ARG_WEIGHTS, DNNL_ARG_DST});
-  add(to_inputs, {DNNL_ARG_DIFF_DST, DNNL_ARG_WEIGHTS, DNNL_ARG_DIFF_SRC});
-  add(to_weights, {DNNL_ARG_SRC, DNNL_ARG_DIFF_DST, DNNL_ARG_DIFF_WEIGHTS});
-  return [calls, engine, stream = dnnl::stream(engine)] {
-    for (const auto& [product, arguments] : calls) product.execute(stream, arguments);
-  };
+ private:
+  dnnl::stream stream_{engine};
+  std::vector<std::pair<dnnl::primitive, std::unordered_map<int, Memory>>> calls_;
+};
+
+Pass by_onednn(const TimedLayer& layer) {
+  Primitives calls;
+  const dnnl::engine& engine = calls.engine;
+  const auto any = [](const Memory::dims& sizes) { return Memory::desc(sizes, Memory::data_type::f32, Memory::format_tag::any); };
+  if (layer.size == SlidingWindow().size) {
+    const Memory::desc x = any({layer.examples, layer.inputs});
+    const Memory::desc w = any({layer.outputs, layer.inputs});
+    const Memory::desc y = any({layer.examples, layer.outputs});
+    const dnnl::inner_product_forward::primitive_desc forward(engine, dnnl::prop_kind::forward_training, x, w, y);
+    calls.add(forward);
+    calls.add(dnnl::inner_product_backward_data::primitive_desc(engine, x, w, y, forward));
+    calls.add(dnnl::inner_product_backward_weights::primitive_desc(engine, x, w, y, forward));
+    return calls;
+  }
+  Memory::dims filters = layer.filters();
+  filters.front() /= layer.groups;
+  if (layer.groups > 1) filters.insert(filters.begin(), layer.groups);
+  const Memory::desc x = any(layer.input());
+  const Memory::desc w = any(filters);
+  const Memory::desc y = any(layer.output());
+  const Memory::dims stride{layer.stride, layer.stride};
+  const Memory::dims pad{layer.window().padding[0], layer.padding};
+  constexpr auto kAuto = dnnl::algorithm::convolution_auto;
+  const dnnl::convolution_forward::primitive_desc forward(engine, dnnl::prop_kind::forward_training, kAuto, x, w, y, stride, pad, pad);
+  calls.add(forward);
+  calls.add(dnnl::convolution_backward_data::primitive_desc(engine, kAuto, x, w, y, stride, pad, pad, forward));
+  calls.add(dnnl::convolution_backward_weights::primitive_desc(engine, kAuto, x, w, y, stride, pad, pad, forward));
+  return calls;
 }
 
 /// The two take turns, and each gets its fastest time.
 void race(const TimedLayer& layer) {
-  const std::array steps = layer.side == 0
-                               ? std::array{tuned_dense(layer), onednn_dense(layer)}
-                               : std::array{tuned_convolution(layer), onednn_convolution(layer)};
+  const std::array passes{compiled(layer), by_onednn(layer)};
   std::array<double, 2> rates{};
-  const auto turns = std::max<std::int64_t>(5, std::llround(5e10 / layer.flops()));
-  for (std::int64_t turn = 0; turn < 2 * turns; ++turn) {
+  const auto turns = std::clamp<Index>(std::llround(1e10 / layer.flops()), 5, 1000);
+  for (Index turn = 0; turn < 2 * turns; ++turn) {
     const auto start = std::chrono::steady_clock::now();
-    steps.at(turn % 2)();
+    passes.at(turn % 2)();
     const std::chrono::duration<double, std::nano> taken = std::chrono::steady_clock::now() - start;
     rates.at(turn % 2) = std::max(rates.at(turn % 2), layer.flops() / taken.count());
   }
-  std::printf("%-34s %8.0f %8.0f\n", layer.name, rates[0], rates[1]);
+  std::printf("%-44s %8.0f %8.0f\n", layer.name, rates[0], rates[1]);
 }
 
 }  // namespace
 }  // namespace starling
 
-int main() {  // NOLINT(bugprone-exception-escape)
-  std::printf("%-34s %8s %8s\n", "GFLOP/s", "tuned", "oneDNN");
+/// An argument picks the layers whose names have it.
+int main(int count, char** arguments) {  // NOLINT(bugprone-exception-escape)
+  std::printf("%-44s %8s %8s\n", "GFLOP/s", "Starling", "oneDNN");
   for (const starling::TimedLayer& layer : std::initializer_list<starling::TimedLayer>{
            {"dense 784 to 200, batch 10", 10, 784, 200},
            {"dense 9,216 to 128, batch 10", 10, 9216, 128},
-           {"5x5, 1 to 6 at 28, batch 16", 16, 1, 6, 28, 5},
-           {"5x5, 6 to 16 at 12, batch 16", 16, 6, 16, 12, 5},
-           {"3x3, 16 to 32 at 14, batch 32", 32, 16, 32, 14, 3, 1},
-           {"3x3, 32 to 64 at 26, batch 10", 10, 32, 64, 26, 3},
-           {"5x5, 32 to 64 at 14, batch 10", 10, 32, 64, 14, 5, 2},
-           {"3x3, 64 to 64 at 32, batch 32", 32, 64, 64, 32, 3, 1},
-           {"3x3, 128 to 128 at 16, batch 32", 32, 128, 128, 16, 3, 1},
-           {"3x3, 512 to 512 at 4, batch 32", 32, 512, 512, 4, 3, 1}})
-    starling::race(layer);
+           {"dense 128 to 128, batch 16", 16, 128, 128},
+           {"dense 768 to 3,072, batch 1,024", 1024, 768, 3072},
+           {"1x1, 64 to 128 at 16, batch 20", 20, 64, 128, {16, 16}},
+           {"5x5, 1 to 6 at 28, batch 32", 32, 1, 6, {28, 28}, {5, 5}},
+           {"5x5, 6 to 16 at 12, batch 32", 32, 6, 16, {12, 12}, {5, 5}},
+           {"5x5, 32 to 64 at 14, batch 10", 10, 32, 64, {14, 14}, {5, 5}, 1, 2},
+           {"3x3, 3 to 32 at 32, batch 20", 20, 3, 32, {32, 32}, {3, 3}, 1, 1},
+           {"3x3, 16 to 16 at 32, batch 8", 8, 16, 16, {32, 32}, {3, 3}, 1, 1},
+           {"3x3, 16 to 32 at 14, batch 32", 32, 16, 32, {14, 14}, {3, 3}, 1, 1},
+           {"3x3, 32 to 64 at 26, batch 10", 10, 32, 64, {26, 26}, {3, 3}},
+           {"3x3, 64 to 64 at 32, batch 16", 16, 64, 64, {32, 32}, {3, 3}, 1, 1},
+           {"3x3, 128 to 128 at 16, batch 16", 16, 128, 128, {16, 16}, {3, 3}, 1, 1},
+           {"3x3, 256 to 256 at 8, batch 16", 16, 256, 256, {8, 8}, {3, 3}, 1, 1},
+           {"3x3, 512 to 512 at 4, batch 16", 16, 512, 512, {4, 4}, {3, 3}, 1, 1},
+           {"stride 2, 3x3, 16 to 32 at 32, batch 20", 20, 16, 32, {32, 32}, {3, 3}, 2, 1},
+           {"stride 2, 3x3, 256 to 512 at 8, batch 16", 16, 256, 512, {8, 8}, {3, 3}, 2, 1},
+           {"stride 2, 7x7, 3 to 64 at 64, batch 8", 8, 3, 64, {64, 64}, {7, 7}, 2, 3},
+           {"depthwise 3x3, 64 at 16, batch 20", 20, 64, 64, {16, 16}, {3, 3}, 1, 1, 64},
+           {"depthwise, stride 2, 3x3, 32 at 32, batch 20", 20, 32, 32, {32, 32}, {3, 3}, 2, 1, 32},
+           {"4 groups, 3x3, 64 to 64 at 16, batch 16", 16, 64, 64, {16, 16}, {3, 3}, 1, 1, 4},
+           {"1-D of 9, 32 to 64 at 60, batch 10", 10, 32, 64, {1, 60}, {1, 9}}}) {
+    if (count < 2 || std::string_view(layer.name).find(arguments[1]) != std::string_view::npos) starling::race(layer);
+  }
 }

@@ -21,14 +21,16 @@
 
 HWY_BEFORE_NAMESPACE();
 #include "models/backend/cpu/simd/vectors.h"
+#include "models/backend/cpu/simd/vector_math.h"
 #include "models/backend/cpu/simd/lookahead.h"
 #include "models/backend/cpu/simd/bfloat16_kernels.h"
 #include "models/backend/cpu/simd/channel_kernels.h"
 #include "models/backend/cpu/simd/elementwise_kernels.h"
 #include "models/backend/cpu/simd/matrix_kernels.h"
 #include "models/backend/cpu/simd/pixel_kernels.h"
-#include "models/backend/cpu/simd/vector_math.h"
 #include "models/backend/cpu/simd/loop_kernel.h"
+#include "models/backend/cpu/simd/message_kernels.h"
+#include "models/backend/cpu/simd/robust_kernels.h"
 #include "models/backend/cpu/simd/winograd_kernels.h"
 // clang-format on
 
@@ -39,6 +41,7 @@ CpuKernels<T> kernel_set() {
   using Matrices = MatrixKernels<T>;
   using Channels = ChannelKernels<T>;
   using Winograd = WinogradKernels<T>;
+  using Messages = MessageLoops<T>;
   using Each = ElementwiseKernels<T>;
   return {
       .name = HWY_TARGET == HWY_AVX3 ? "avx512" : (HWY_TARGET == HWY_AVX2 ? "avx2" : "portable"),
@@ -63,6 +66,10 @@ CpuKernels<T> kernel_set() {
       .scale_pixels = Each::scale_pixels,
       .largest_magnitude = Each::largest_magnitude,
       .quantize = Each::quantize,
+      .messages = {Messages::sum_of_squares, Messages::sum_of_magnitudes, Messages::keep_signs, Messages::round_at_random,
+                   Messages::keep_largest, Messages::add_noise, Messages::to_whole_numbers, Messages::add_masks},
+      .trimmed_means = RobustKernels<T>::trimmed_means,
+      .add_squared_distances = RobustKernels<T>::add_squared_distances,
       .bfloat16 = {Bfloat16Loops::widen, Bfloat16Loops::narrow, Bfloat16Loops::mix,
                    Bfloat16Loops::largest_magnitude}};
 }

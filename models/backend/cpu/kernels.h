@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <span>
 #include <vector>
 
 #include "models/backend/cpu/images/geometry.h"
@@ -27,7 +28,8 @@ struct AdamStep {
 /// The type in which weights are kept between steps, if it is narrower than that of the arithmetic.
 enum class Rounding : std::uint8_t { kNone, kBfloat16, kFloat16 };
 
-/// One optimizer step, in place. The gradient first gains l2 times the weights, and the offset.
+/// One optimizer step, in place. The gradient is first multiplied by `gain`, and then
+/// gains l2 times the weights, and the offset.
 template <class T>
 struct Update {
   enum class Kind : std::uint8_t { kSgd, kMomentum, kNesterov, kAdam };
@@ -35,7 +37,7 @@ struct Update {
   Kind kind{};
   T lr = 0, momentum = 0;
   AdamStep<T> adam{};
-  T l2 = 0;
+  T gain = 1, l2 = 0;
   const T* offset = nullptr;
   T* weights = nullptr;
   T* mean = nullptr;  ///< Also the buffer of momentum.
@@ -61,8 +63,9 @@ struct ImageKernels {
   void (*spread_depthwise)(const Depthwise&, const T* errors, const T* filters, T* sums);
   void (*correlate_depthwise)(const Depthwise&, const T* images, const T* errors, T* sums);
 
-  /// `winners` says which of its sources each largest number was. It may be null.
-  void (*pool)(const PixelSources&, Index images, const T* in, T* out, T* winners);
+  /// `winners` says which of its sources each largest number was. It may be null. With `slopes`,
+  /// which has a row of channels for each image, the winner is the number that is largest times that.
+  void (*pool)(const PixelSources&, Index images, const T* in, const T* slopes, T* out, T* winners);
   void (*unpool)(const PixelSources&, Index images, const T* errors, const T* winners, T* in);
 
   /// Winograd's Bᵀ d B, for tiles of the input.
@@ -73,6 +76,30 @@ struct ImageKernels {
   void (*interpolate)(int side, const Squares&, const T* places, const T* bias, T* squares);
 };
 
+/// What codecs and privacy do to a vector, in place. The numbers are finite, except in the sums.
+template <class T>
+struct MessageKernels {
+  double (*sum_of_squares)(const T* numbers, Index count);
+  double (*sum_of_magnitudes)(const T* numbers, Index count);
+  void (*keep_signs)(T* numbers, Index count, T scale);
+  /// QSGD, for one bucket.
+  void (*round_at_random)(T* numbers, DrawRun, double norm, double levels);
+  /// Of equal magnitudes, the earlier are kept. `room` has space for the numbers and one more vector.
+  void (*keep_largest)(T* numbers, Index count, Index kept, T absent, T* room);
+  /// By Box and Muller's method, from draws of so many bits.
+  void (*add_noise)(T* numbers, DrawRun of_radius, DrawRun of_angle, int bits, double deviation);
+  /// See protection::Masking. Without draws it rounds towards zero.
+  void (*to_whole_numbers)(const T* numbers, DrawRun, bool has_draws, double range, double scale, std::int64_t* out);
+  /// Modulo 2³². Each key stands for a stream of masks.
+  void (*add_masks)(std::int64_t* numbers, Index count, std::span<const std::uint64_t> added, std::span<const std::uint64_t> subtracted);
+};
+
+struct RowPair {
+  int low, high;
+};
+/// So much of each row is sorted at a time.
+inline constexpr Index kSortedBytes = 256;
+
 /// The inner loops of compiled steps, for one instruction set. Libraries pack both matrices of a
 /// product first, which costs more than the product itself at a batch of 10; these seldom do.
 template <class T>
@@ -82,8 +109,7 @@ struct CpuKernels {
   Index strip, band;  ///< The most columns that a product makes at a time, and its rows then.
   /// One block of multiply(), whose b_column is 1.
   void (*product)(const Product<T>&);
-  /// For a product whose steps lie side by side in both factors. It does not read their table.
-  void (*dot_products)(const Product<T>&);
+  void (*dot_products)(const Product<T>&, const DotRuns&);
   void (*copy_rows)(const T* b, const DepthStep* steps, Index rows, Index columns, T* to,
                     Index to_stride);
   void (*transpose)(const Transposition<T>&);
@@ -107,6 +133,11 @@ struct CpuKernels {
   T (*largest_magnitude)(const T* numbers, std::int64_t count);
   /// Moves each number to its level; see codec.h.
   void (*quantize)(T* numbers, std::int64_t count, double half_of_levels, double scale);
+  MessageKernels<T> messages;
+  /// It puts each pair of rows in order, in `band`, which has kSortedBytes for each.
+  void (*trimmed_means)(std::span<const T* const> rows, Index columns, std::span<const RowPair> exchanges, Index trimmed, T* band, T* out);
+  /// Over the columns from `first` to `end`, on and above the diagonal of a square matrix.
+  void (*add_squared_distances)(std::span<const T* const> rows, Index first, Index end, double* out);
   Bfloat16Kernels bfloat16;
 };
 
@@ -114,14 +145,12 @@ struct CpuKernels {
 template <class T>
 const std::vector<CpuKernels<T>>& supported_kernels();
 
+/// The place among those of the set in use. Only tests and benchmarks change it, between runs.
+inline std::size_t chosen_kernels = 0;
+
 template <class T>
 const CpuKernels<T>& cpu_kernels() {
-  return supported_kernels<T>().front();
+  return supported_kernels<T>()[chosen_kernels];
 }
-
-/// Sorts each column of a row-major matrix of floats or doubles, none of which may be NaN. It
-/// exchanges stretches of whole rows, so it suits few rows and many columns.
-template <class T>
-void sort_columns(T* matrix, std::int64_t rows, std::int64_t columns);
 
 }  // namespace starling

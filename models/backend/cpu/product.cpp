@@ -21,6 +21,7 @@ Product<T> steps_from(const Product<T>& job, Index first, Index count) {
   part.steps += first;
   part.rounds_to_bfloat16 = job.rounds_to_bfloat16 && first + count == job.depth;
   if (first == 0) return part;
+  part.row_bias = nullptr;
   part.d = job.c;
   part.d_rows = job.c_rows;
   part.beta = 1;
@@ -44,7 +45,7 @@ void multiply_by_panels(const CpuKernels<T>& kernels, const Product<T>& job) {
       kernels.copy_rows(job.b + column, job.steps, job.depth, part.columns, panel.data(), strip);
     } else {
       kernels.transpose({part.columns, job.depth, job.b + job.steps->b + (column * job.b_column),
-                         job.b_column, panel.data(), strip});
+                         job.b_column, {panel.data()}, strip});
     }
     part.b = panel.data();
     part.b_column = 1;
@@ -63,7 +64,7 @@ void multiply(const CpuKernels<T>& kernels, const Product<T>& job) {
   constexpr Index kFewestRows = 48;
   constexpr Index kNumbersNearby = 1 << 14;
   const bool has_panels =
-      job.b_column != 1 || (job.rows >= kFewestRows && job.columns > kernels.strip &&
+      job.b_column != 1 || (!job.is_in_cache && job.rows >= kFewestRows && job.columns > kernels.strip &&
                             job.depth > kShallowProduct && job.depth * job.columns > kNumbersNearby);
   const Index depth = even_part(job.depth, kDeepestBlock);
   if (!has_panels && depth == job.depth) {
@@ -87,14 +88,17 @@ void multiply(const CpuKernels<T>& kernels, const Product<T>& job) {
 template void multiply(const CpuKernels<float>&, const Product<float>&);
 template void multiply(const CpuKernels<double>&, const Product<double>&);
 
-bool prefers_dot_products(Index rows, Index columns, Index depth, Index lanes) {
+ProductMethod quickest_method(Index rows, Index columns, Index depth, Index lanes, bool may_transpose) {
   // The costs are in multiply-adds of whole vectors.
-  constexpr Index kSummingLanes = 3;
+  constexpr Index kSummingLanes = 4;
   constexpr Index kTransposingAVector = 6;
   const Index by_dots = rows * columns * (parts_of(depth, lanes) + kSummingLanes);
   const Index by_panels = depth * parts_of(columns, lanes) * (rows + kTransposingAVector);
-  // Dot products are not blocked for the cache.
-  return by_dots < by_panels && (rows * depth <= kNumbersInABlock || columns < lanes);
+  const Index transposed = parts_of(rows, lanes) * ((depth * columns * 11 / 10) + ((depth + columns) * kTransposingAVector));
+  // Neither of the last two is blocked for the cache.
+  const bool fits = rows * depth <= kNumbersInABlock;
+  if (may_transpose && fits && transposed < std::min(by_dots, by_panels)) return ProductMethod::kTransposed;
+  return by_dots < by_panels && (fits || columns < lanes) ? ProductMethod::kDots : ProductMethod::kPanels;
 }
 
 std::vector<Index> evenly_spaced(Index count, Index stride) {

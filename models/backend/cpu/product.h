@@ -20,6 +20,20 @@ struct Lookahead {
   Stretch* end = nullptr;
 };
 
+/// Where a result goes: target = alpha result + beta before. `before` may be the target, or null.
+template <class T>
+struct Blend {
+  T* target = nullptr;
+  const T* before = nullptr;
+  T alpha = 1, beta = 0;
+
+  Blend from(Index offset) const { return {target + offset, before != nullptr ? before + offset : nullptr, alpha, beta}; }
+  /// For a further part of the same result.
+  Blend continued() const { return {target, target, alpha, 1}; }
+  /// Whether a result of zeros leaves the target as it is.
+  bool only_adds() const { return before == target && beta == 1; }
+};
+
 /// Where one term of a product's sums lies in each of its two factors.
 struct DepthStep {
   Index a, b;
@@ -43,6 +57,8 @@ struct Product {
   const T* d = nullptr;  ///< Null if nothing is added.
   const Index* d_rows = nullptr;
   T alpha = 1, beta = 1;
+  const T* row_bias = nullptr;  ///< If it is set, each row's sums start from a number of their own.
+  bool is_in_cache = false;     ///< No copy of b would be quicker to read.
   Index b_column = 1;  ///< If it is not 1, the steps must lie side by side in b.
   bool rounds_to_bfloat16 = false;
   Lookahead* lookahead = nullptr;
@@ -53,20 +69,28 @@ struct Product {
     part.a_rows += first;
     part.c_rows += first;
     if (d != nullptr) part.d_rows += first;
+    if (row_bias != nullptr) part.row_bias += first;
     return part;
   }
 };
 
-/// to[j to_stride + i] = alpha from[i from_stride + j] + beta before[j to_stride + i]
+/// Makes a Product one of dot products: the terms of each sum are `runs` stretches of its depth,
+/// which lie side by side in both factors.
+struct DotRuns {
+  const Index* b_columns = nullptr;
+  Index runs = 1;
+  DepthStep stride{};
+};
+
+/// The result has from[i from_stride + j] in row j and column i.
 template <class T>
 struct Transposition {
   Index rows, columns;
   const T* from;
   Index from_stride;
-  T* to;
+  Blend<T> to;
   Index to_stride;
-  T alpha = 1, beta = 0;
-  const T* before = nullptr;  ///< Null if nothing is added.
+  Index before_stride = to_stride;
 };
 
 inline constexpr int kMostPixelOutputs = 12;
@@ -88,9 +112,14 @@ struct PixelLayer {
 template <class T>
 void multiply(const CpuKernels<T>& kernels, const Product<T>& job);
 
-/// For a b whose steps lie side by side: whether CpuKernels::dot_products is quicker than
-/// multiply(), which must transpose b first.
-bool prefers_dot_products(Index rows, Index columns, Index depth, Index lanes);
+/// The ways to multiply by a b whose steps lie side by side, as a dense layer's weights do.
+enum class ProductMethod : std::uint8_t {
+  kPanels,      ///< multiply(), which transposes b.
+  kDots,        ///< CpuKernels::dot_products.
+  kTransposed,  ///< bᵀ aᵀ, with vectors along the rows. It transposes a and the result.
+};
+/// `may_transpose` says whether the last is open.
+ProductMethod quickest_method(Index rows, Index columns, Index depth, Index lanes, bool may_transpose);
 
 /// `count` offsets that are `stride` apart.
 std::vector<Index> evenly_spaced(Index count, Index stride);

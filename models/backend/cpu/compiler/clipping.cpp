@@ -81,7 +81,7 @@ struct GradientPart {
 /// Whether the products of its rows with each other cost less than writing and reading it.
 bool has_cheap_norm(const Node& source) {
   constexpr Index kMultiplyAddsForAnAccess = 32;
-  if (source.inputs.size() != 2) return false;
+  if (source.kind == Node::Kind::kConvolution || source.inputs.size() != 2) return false;
   const View& result = source.outputs[0];
   const bool is_product = source.kind == Node::Kind::kProduct;
   const Index depth = is_product ? source.inputs[0].size(-1) : source.inputs[1].count();

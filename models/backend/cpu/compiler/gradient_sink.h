@@ -9,29 +9,16 @@ namespace starling::compiler {
 template <class T>
 class GradientSink {
  public:
-  /// target = alpha gradient + beta before, where `before` may be the target, or null.
-  struct Blend {
-    T* target = nullptr;
-    const T* before = nullptr;
-    T alpha = 1, beta = 0;
-
-    Blend from(Index offset) const {
-      return {target + offset, before != nullptr ? before + offset : nullptr, alpha, beta};
-    }
-    /// Whether a gradient of zeros leaves the target as it is.
-    bool only_adds() const { return before == target && beta == 1; }
-  };
-
   explicit GradientSink(const CpuKernels<T>& kernels) : kernels_(&kernels) {}
 
-  void blend_into(const Blend& trained, const Blend& statistics, Rounding rounding = Rounding::kNone) {
+  void blend_into(const Blend<T>& trained, const Blend<T>& statistics, Rounding rounding = Rounding::kNone) {
     trained_ = trained;
     statistics_ = statistics;
     rounding_ = rounding;
     update_ = nullptr;
   }
   /// `alpha` times what a step gives is the gradient of this update, which must outlive the run.
-  void update_by(const Update<T>& update, T alpha, const Blend& statistics) {
+  void update_by(const Update<T>& update, T alpha, const Blend<T>& statistics) {
     blend_into({.alpha = alpha}, statistics, update.rounding);
     update_ = &update;
   }
@@ -40,24 +27,24 @@ class GradientSink {
   bool prefers_small_stretches() const { return update_ != nullptr || rounding_ != Rounding::kNone; }
   /// Whether a product may finish the job alone, with rounds_to_bfloat16.
   bool only_rounds_to_bfloat16() const { return update_ == nullptr && rounding_ == Rounding::kBfloat16; }
-  Blend blend_at(Index offset) const { return trained_.from(offset); }
+  Blend<T> blend_at(Index offset) const { return trained_.from(offset); }
 
   /// `make(blend)` must write the stretch.
   template <class Make>
   void write(const SinkPlace& place, const Make& make) {
     if (update_ != nullptr && !place.is_statistic) {
-      make(Blend{with_room(stretch_, place.count), nullptr, trained_.alpha});
+      make(Blend<T>{with_room(stretch_, place.count), nullptr, trained_.alpha});
       kernels_->update(*update_, place.offset, place.count, stretch_.data());
       return;
     }
-    const Blend blend = (place.is_statistic ? statistics_ : trained_).from(place.offset);
+    const Blend<T> blend = (place.is_statistic ? statistics_ : trained_).from(place.offset);
     make(blend);
     if (rounding_ != Rounding::kNone) kernels_->round(rounding_, blend.target, place.count);
   }
 
  private:
   const CpuKernels<T>* kernels_;
-  Blend trained_, statistics_;
+  Blend<T> trained_, statistics_;
   Rounding rounding_{};
   const Update<T>* update_ = nullptr;
   AlignedVector<T> stretch_;

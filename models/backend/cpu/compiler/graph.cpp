@@ -70,14 +70,24 @@ View Graph::copy(const View& source, const Extents& order) {
   return add({.inputs = {source}, .outputs = {allocate(source.sizes, order)}});
 }
 
-View Graph::in_order(const View& view, const Extents& order) {
-  if (view.permuted(order).is_contiguous()) return view;
-  const Extents strides = dense_strides(view.sizes, order);
-  const auto [first, end] = copies_.equal_range(view.buffer);
-  for (const auto& [source, made] : std::ranges::subrange(first, end) | std::views::values) {
-    if (source == view && made.strides == strides) return made;
+View Graph::map_once(MapOp op, const View& source, const Extents& order) {
+  const auto [first, end] = maps_.equal_range(source.buffer);
+  for (const std::size_t place : std::ranges::subrange(first, end) | std::views::values) {
+    const Node& node = nodes[place];
+    if (node.op == op && node.inputs[0] == source && node.outputs[0].permuted(order).is_contiguous()) return node.outputs[0];
   }
-  return copies_.emplace(view.buffer, std::pair(view, copy(view, order)))->second.second;
+  maps_.emplace(source.buffer, nodes.size());
+  return add({.op = op, .inputs = {source}, .outputs = {allocate(source.sizes, order)}});
+}
+
+int Graph::count_use(const View& view) {
+  const auto [first, end] = uses_.equal_range(view.buffer);
+  const auto known = std::find_if(first, end, [&](const auto& use) { return use.second.first == view; });
+  return ++(known != end ? known : uses_.emplace(view.buffer, std::pair(view, 0)))->second.second;
+}
+
+View Graph::in_order(const View& view, const Extents& order) {
+  return view.permuted(order).is_contiguous() ? view : map_once(MapOp::kCopy, view, order);
 }
 
 View Graph::reshape(const View& view, const Extents& sizes) {
@@ -129,7 +139,7 @@ void Graph::drop_dead_nodes() {
     kept.push_back(std::move(node));
   }
   nodes.clear();
-  copies_.clear();
+  maps_.clear();
   std::ranges::fill(writers_, kNoWriter);
   for (Node& node : std::views::reverse(kept)) add(std::move(node));
 }

@@ -52,7 +52,7 @@ struct Node {
     kLargest,
     kProduct,      ///< Σ a b over pairs of inputs [..., m, k] and [..., k, n], plus any odd last one.
     kConvolution,  ///< Its inputs are as in Convolution::Operands.
-    kPool,         ///< If it takes the largest, a second output says which those were.
+    kPool,         ///< See ImageKernels::pool for its second input and output.
     kUnpool,
     kGather,   ///< Rows of a table, by their indices.
     kScatter,  ///< Adds rows to a table of zeros, by their indices.
@@ -69,6 +69,7 @@ struct Node {
   struct OfPool {
     std::shared_ptr<const PixelSources> sources;
     Index images = 0;
+    bool has_examples_last = false;
   };
   struct OfRows {
     Index rows = 0;                ///< Of the table.
@@ -109,6 +110,10 @@ class Graph {
   View add(Node node);
 
   View copy(const View& source, const Extents& order);
+  /// An op of one operand, unless the same has been written down before.
+  View map_once(MapOp op, const View& source, const Extents& order);
+  /// How often it has been called for this view, this call included.
+  int count_use(const View& view);
   /// It copies only if the view has gaps or another order, and then only once.
   View in_order(const View& view, const Extents& order);
   View contiguous(const View& view) { return in_order(view, plain_order(view.axes())); }
@@ -139,7 +144,8 @@ class Graph {
   void note_writer(const Node& node, int place);
 
   std::vector<int> writers_;
-  std::multimap<int, std::pair<View, View>> copies_;  ///< By the buffer of the source.
+  std::multimap<int, std::size_t> maps_;  ///< The places of those of map_once(), by their source.
+  std::multimap<int, std::pair<View, int>> uses_;
 };
 
 }  // namespace starling::compiler

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <ranges>
 #include <stdexcept>
 
 namespace starling::compiler {
@@ -15,6 +16,7 @@ struct Slot {
   Home home{};
   int index = 0;
   bool is_splat = false;
+  bool has_one_for_each_row = false;  ///< Of a splat.
 
   bool operator==(const Slot&) const = default;
 };
@@ -28,8 +30,8 @@ struct Operation {
 
 class LoopPlanner {
  public:
-  LoopPlanner(const Graph& graph, const Group& group, const std::vector<int>& readers)
-      : graph_(&graph), sizes_(group.sizes) {
+  LoopPlanner(const Graph& graph, const Group& group, const std::vector<int>& readers, Index number_bytes)
+      : graph_(&graph), number_bytes_(number_bytes), sizes_(group.sizes) {
     sizes_.insert(sizes_.begin(), std::max<Index>(2 - std::ssize(sizes_), 0), 1);
     std::map<int, int> own_readers;
     for (const Node* node : group.nodes) {
@@ -42,7 +44,7 @@ class LoopPlanner {
     }
   }
 
-  PlannedLoop finish(Index number_bytes) {
+  PlannedLoop finish() {
     Loop& loop = planned_.loop;
     const Index last = std::ssize(sizes_) - 1;
     loop.columns = sizes_[last];
@@ -62,7 +64,8 @@ class LoopPlanner {
     if (loop.accesses.size() + loop.literals.size() + loop.temporaries > Loop::kMostSlots ||
         loop.outer_sizes.size() > Loop::kMostOuterAxes)
       throw std::invalid_argument("one of its loops has too many operands or axes");
-    choose_tile_size(number_bytes);
+    choose_tile_size();
+    share_out_fetching();
     find_overwrites();
     return std::move(planned_);
   }
@@ -99,6 +102,19 @@ class LoopPlanner {
     return view.is_dense_along(-1) && (!has_rows() || (has_whole_rows() && view.strides[row_axis_] == sizes_.back()));
   }
 
+  /// A map can then take them one by one, as they lie.
+  bool has_long_rows() const {
+    constexpr Index kFewestBytes = 256;
+    return has_rows() && has_whole_rows() && sizes_.back() * number_bytes_ >= kFewestBytes;
+  }
+  bool is_direct(const View& view) const { return is_flat(view) || (has_long_rows() && view.is_dense_along(-1)); }
+
+  Index row_stride_of(const Slot& slot) const {
+    if (slot.home == Slot::Home::kAccess) return has_rows() ? planned_.accesses[slot.index].strides[row_axis_] : 0;
+    if (!slot.is_splat) return sizes_.back();
+    return slot.has_one_for_each_row ? Loop::kSplatBytes / number_bytes_ : 0;
+  }
+
   Slot access_to(const View& view) {
     auto found = std::ranges::find(planned_.accesses, view);
     if (found == planned_.accesses.end()) found = planned_.accesses.insert(found, view);
@@ -118,12 +134,13 @@ class LoopPlanner {
     if (const auto made = made_.find(input.buffer); made != made_.end()) return made->second;
     const View view = input.reshaped(sizes_).value();
     const Slot access = access_to(view);
-    if (is_flat(view)) return access;
+    if (is_direct(view)) return access;
     if (const auto known = loaded_.find(access.index); known != loaded_.end()) return known->second;
     const bool repeats_down = !has_rows() || view.strides[row_axis_] == 0;
-    const bool is_splat = repeats_down && view.strides.back() == 0;
+    const bool is_splat = (repeats_down || has_long_rows()) && view.strides.back() == 0;
     const Kind kind = is_splat ? Kind::kSplat : (has_rows() && repeats_down ? Kind::kLoadOnce : Kind::kLoad);
     operations_.push_back({kind, {}, new_temporary(is_splat), {access}});
+    operations_.back().result.has_one_for_each_row = is_splat && !repeats_down;
     return loaded_[access.index] = operations_.back().result;
   }
 
@@ -137,19 +154,19 @@ class LoopPlanner {
       planned_.totals.emplace_back(output, is_sum ? 0 : -INFINITY);
       return;
     }
-    const bool is_direct = is_stored && is_flat(output);
+    const bool goes_straight = is_stored && is_direct(output);
     const Slot source = operation.operands.front();
     const bool is_copy = node.op == MapOp::kCopy && !source.is_splat;
-    if (is_copy && !is_direct) {
+    if (is_copy && !goes_straight) {
       operation.result = source;
     } else if (is_copy && !operations_.empty() && operations_.back().kind == Kind::kLoad &&
                operations_.back().result == source && !made_.contains(node.inputs[0].buffer) && !is_named(source)) {
       operation.result = loaded_[operations_.back().operands[0].index] = operations_.back().result = access_to(output);
     } else {
-      operation.result = is_direct ? access_to(output) : new_temporary();
+      operation.result = goes_straight ? access_to(output) : new_temporary();
       operations_.push_back(operation);
     }
-    if (is_stored && !is_direct) operations_.push_back({Kind::kStore, {}, access_to(output), {operation.result}});
+    if (is_stored && !goes_straight) operations_.push_back({Kind::kStore, {}, access_to(output), {operation.result}});
     if (graph_->writer_of(output) == &node) made_[output.buffer] = operation.result;
   }
 
@@ -185,25 +202,43 @@ class LoopPlanner {
       for (std::size_t i = 0; i < operation.operands.size(); ++i) {
         made.operands.at(i) = number_of(operation.operands[i]);
         made.is_splat.at(i) = operation.operands[i].is_splat;
+        made.row_strides.at(i) = row_stride_of(operation.operands[i]);
       }
+      made.row_strides.back() = row_stride_of(operation.result);
+      const auto lies_apart = [&](const Slot& slot) { return slot.is_splat ? slot.has_one_for_each_row : row_stride_of(slot) != sizes_.back(); };
+      made.goes_by_row = has_long_rows() && (operation.kind == Kind::kSplat ? operation.result.has_one_for_each_row
+                                                                            : lies_apart(operation.result) || std::ranges::any_of(operation.operands, lies_apart));
     }
     loop.temporaries = static_cast<int>(busy_until.size());
   }
 
-  void choose_tile_size(Index number_bytes) {
+  void choose_tile_size() {
     constexpr Index kBytesInCache = 28 << 10;
     constexpr Index kLargestTileBytes = 4 << 10;
+    constexpr Index kSmallestTileBytes = 256;
     Loop& loop = planned_.loop;
-    const Index flat = std::ranges::count_if(planned_.accesses, [&](const View& view) { return is_flat(view); });
-    // A tile has at least one row, or one square to transpose.
-    const Index bytes = std::min(kBytesInCache / std::max<Index>(loop.temporaries + flat, 1), kLargestTileBytes);
-    const Index numbers = std::max(bytes / Loop::kSplatBytes, Index{1}) * Loop::kSplatBytes / number_bytes;
+    const Index streams = std::ranges::count_if(planned_.accesses, [&](const View& view) { return is_flat(view); });
+    const Index bytes = std::min(kBytesInCache / std::max<Index>(loop.temporaries + streams, 1), kLargestTileBytes);
+    const Index numbers = std::max<Index>(bytes / kSmallestTileBytes, 1) * kSmallestTileBytes / number_bytes_;
     loop.tile_columns = std::min(loop.columns, has_rows() ? most_columns_ : numbers);
     Index rows = std::max<Index>(numbers / loop.tile_columns, 1);
     if (rows > kTransposedRows) rows -= rows % kTransposedRows;
     loop.tile_rows = std::min(loop.rows, rows);
-    if (loop.temporaries * rounded_up(loop.tile_rows * loop.tile_columns * number_bytes, Loop::kSplatBytes) > Loop::kBytesOfTemporaries)
+    if (loop.temporaries * loop.bytes_of_a_temporary(number_bytes_) > Loop::kBytesOfTemporaries)
       throw std::invalid_argument("one of its loops has too many temporaries");
+  }
+
+  /// Instructions take turns at their operands, so the processor cannot see far enough ahead. Each
+  /// map fetches the next tile of one, those that are written last.
+  void share_out_fetching() {
+    constexpr Index kFewestBytes = 64 << 10;
+    Loop& loop = planned_.loop;
+    auto maps = loop.instructions | std::views::filter([](const auto& instruction) { return instruction.kind == Kind::kMap; });
+    auto next = maps.begin();
+    for (int access = 0; access < std::ssize(planned_.accesses) && next != maps.end(); ++access) {
+      const View& view = planned_.accesses[access];
+      if (view.is_contiguous() && is_flat(view) && view.count() * number_bytes_ >= kFewestBytes) (next++)->fetched = static_cast<std::int16_t>(access);
+    }
   }
 
   void find_overwrites() {
@@ -225,6 +260,7 @@ class LoopPlanner {
   }
 
   const Graph* graph_;
+  Index number_bytes_;
   Extents sizes_;
   Index row_axis_ = -1;
   Index most_columns_ = kLongRow;
@@ -238,7 +274,7 @@ class LoopPlanner {
 }  // namespace
 
 PlannedLoop plan_loop(const Graph& graph, const Group& group, const std::vector<int>& readers, Index number_bytes) {
-  return LoopPlanner(graph, group, readers).finish(number_bytes);
+  return LoopPlanner(graph, group, readers, number_bytes).finish();
 }
 
 }  // namespace starling::compiler

@@ -67,7 +67,11 @@ View map(MapOp op, std::vector<View> operands) {
     if (std::ranges::any_of(operands, [&](const View& view) { return view.strides[axis] != 0; })) continue;
     for (View& operand : operands) operand.sizes[axis] = 1;
   }
-  const View result = graph->allocate(operands.front().sizes, common_order(operands));
+  // A backward pass often needs such a function of the same numbers, and reads it sooner than it would compute it.
+  const bool is_costly = op >= MapOp::kExp && op <= MapOp::kNormalCdf;
+  const Extents order = common_order(operands);
+  if (is_costly) return graph->map_once(op, operands.front(), order).expanded(sizes);
+  const View result = graph->allocate(operands.front().sizes, order);
   return graph->add({.op = op, .inputs = std::move(operands), .outputs = {result}}).expanded(sizes);
 }
 
@@ -87,7 +91,9 @@ View product(const View& a, const View& b) {
   sizes.back() = b.size(-1);
   if (a.size(-1) != b.size(-2)) throw std::invalid_argument("two matrices cannot be multiplied");
   if (a.is(0) || b.is(0) || a.count() == 0 || b.count() == 0) return graph.literal(0, sizes);
-  const bool is_usable = !b.is_literal() && (b.is_dense_along(-1) || b.is_dense_along(-2));
+  // A recurrence uses one matrix again and again, which is then worth transposing once.
+  constexpr int kFewUses = 2;
+  const bool is_usable = !b.is_literal() && (b.is_dense_along(-1) || (b.is_dense_along(-2) && graph.count_use(b) <= kFewUses));
   return graph.add({.kind = Node::Kind::kProduct,
                     .inputs = {a.is_literal() ? graph.contiguous(a) : a, is_usable ? b : graph.contiguous(b)},
                     .outputs = {graph.allocate(sizes)}});
@@ -143,10 +149,7 @@ void check_indices(const View& indices, const Node::OfRows& table) {
 }
 
 void sink(const View& gradient, Index offset, bool is_statistic) {
-  View source = gradient;
-  merge_axes(std::array{&source});
-  const bool is_transposed = source.axes() == 2 && source.strides[0] == 1;
-  if (!is_transposed && !source.is(0)) source = gradient.graph->contiguous(source);
+  const View source = gradient.is(0) ? gradient : gradient.graph->contiguous(gradient);
   gradient.graph->add({.kind = Node::Kind::kSink, .inputs = {source}, .sink = SinkPlace{offset, gradient.count(), is_statistic}});
 }
 

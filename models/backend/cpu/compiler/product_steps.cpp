@@ -19,6 +19,27 @@ std::vector<Index> offsets_along(const View& view, const Extents& axes) {
   return offsets;
 }
 
+/// Nothing unless the offsets are evenly spaced.
+std::optional<Index> even_stride(const std::vector<Index>& offsets) {
+  const Index stride = offsets.size() > 1 ? offsets[1] : 0;
+  return offsets == evenly_spaced(std::ssize(offsets), stride) ? std::optional(stride) : std::nullopt;
+}
+
+/// The key is the size and the stride of each of its axes.
+template <class T, class Make>
+std::shared_ptr<const std::vector<Index>> table_of(StepContext<T>& context, const std::vector<Index>& key, const Make& make) {
+  auto& table = context.row_tables[key];
+  if (!table) table = std::make_shared<const std::vector<Index>>(make());
+  return table;
+}
+
+template <class T>
+std::shared_ptr<const std::vector<DepthStep>> depth_table(StepContext<T>& context, Index depth, DepthStep stride) {
+  auto& table = context.depth_tables[{depth, stride.a, stride.b}];
+  if (!table) table = std::make_shared<const std::vector<DepthStep>>(evenly_spaced(depth, stride));
+  return table;
+}
+
 template <class T>
 class ProductStep final : public Step<T> {
  public:
@@ -37,9 +58,7 @@ class ProductStep final : public Step<T> {
     const auto rows_of = [&](const View& view) {
       std::vector<Index> key;
       for (const Index axis : row_axes) key.insert(key.end(), {view.sizes[axis], view.strides[axis]});
-      auto& table = context.row_tables[key];
-      if (!table) table = std::make_shared<const std::vector<Index>>(offsets_along(view, row_axes));
-      return row_tables_.emplace_back(table)->data();
+      return row_tables_.emplace_back(table_of(context, key, [&] { return offsets_along(view, row_axes); }))->data();
     };
     plan_depth(node, context);
     job_ = {.columns = b.size(-1),
@@ -50,9 +69,17 @@ class ProductStep final : public Step<T> {
             .d_rows = rows_of(d),
             .b_column = b.is_dense_along(-1) ? 1 : b.stride(-1)};
     job_.rows = std::ssize(*row_tables_.front());
-    by_dots_ = node.inputs.size() < 4 && a.is_dense_along(-1) && b.is_dense_along(-2) && job_.depth > 1 &&
-               (job_.columns == 1 || job_.b_column != 1) &&
-               prefers_dot_products(job_.rows, job_.columns, job_.depth, kernels_->lanes);
+    if (node.inputs.size() < 4 && a.is_dense_along(-1) && b.is_dense_along(-2) && job_.depth > 1 && (job_.columns == 1 || job_.b_column != 1)) {
+      const std::array strides{even_stride(*row_tables_[0]), even_stride(*row_tables_[1]), even_stride(*row_tables_[2])};
+      const bool are_even = std::ranges::all_of(strides, &std::optional<Index>::has_value);
+      method_ = quickest_method(job_.rows, job_.columns, job_.depth, kernels_->lanes, are_even && !sink_);
+      row_tables_.push_back(table_of(context, {job_.columns, b.stride(-1)}, [&] { return evenly_spaced(job_.columns, b.stride(-1)); }));
+      if (method_ == ProductMethod::kTransposed) {
+        strides_ = {*strides[0], *strides[1], *strides[2]};
+        row_tables_.push_back(table_of(context, {job_.columns, padded_rows()}, [&] { return evenly_spaced(job_.columns, padded_rows()); }));
+        steps_ = depth_table(context, job_.depth, {1, padded_rows()});
+      }
+    }
     starts_ = {offsets_along(a, batch_axes), offsets_along(b, batch_axes), offsets_along(c, batch_axes), offsets_along(d, batch_axes)};
     a_ = context.memory->of(a);
     b_ = context.memory->of(b);
@@ -72,19 +99,41 @@ class ProductStep final : public Step<T> {
       }
       job.c = frame.at(c_) + starts_[2][matrix];
       if (d_) job.d = frame.at(*d_) + starts_[3][matrix];
-      compute(job);
+      if (method_ == ProductMethod::kTransposed) {
+        compute_transposed(job, frame.scratch);
+      } else {
+        compute(job);
+      }
     }
   }
 
+  Index scratch() const override { return method_ == ProductMethod::kTransposed ? (job_.depth + job_.columns) * padded_rows() : 0; }
+
  private:
+  Index padded_rows() const { return rounded_up(job_.rows, kernels_->lanes); }
+
+  void compute_transposed(const Product<T>& job, T* room) const {
+    T* const result = room + (job.depth * padded_rows());
+    kernels_->transpose({job.rows, job.depth, job.a, strides_[0], {room}, padded_rows()});
+    multiply(*kernels_, {.rows = job.columns,
+                         .columns = job.rows,
+                         .depth = job.depth,
+                         .a = job.b,
+                         .a_rows = row_tables_[3]->data(),
+                         .b = room,
+                         .steps = steps_->data(),
+                         .c = result,
+                         .c_rows = row_tables_[4]->data(),
+                         .is_in_cache = true});
+    kernels_->transpose({job.columns, job.rows, result, padded_rows(), {job.c, job.d, 1, 1}, strides_[1], strides_[2]});
+  }
+
   void plan_depth(const Node& node, StepContext<T>& context) {
     const auto steps_of = [&](std::size_t term) {
       return evenly_spaced(node.inputs[term].size(-1), {node.inputs[term].stride(-1), node.inputs[term + 1].stride(-2)});
     };
     if (node.inputs.size() < 4) {
-      auto& table = context.depth_tables[{node.inputs[0].size(-1), node.inputs[0].stride(-1), node.inputs[1].stride(-2)}];
-      if (!table) table = std::make_shared<const std::vector<DepthStep>>(steps_of(0));
-      steps_ = table;
+      steps_ = depth_table(context, node.inputs[0].size(-1), {node.inputs[0].stride(-1), node.inputs[1].stride(-2)});
       return;
     }
     const auto from_first = [&](std::size_t input) {
@@ -98,15 +147,15 @@ class ProductStep final : public Step<T> {
   }
 
   void compute(const Product<T>& job) const {
-    if (by_dots_) {
-      kernels_->dot_products(job);
+    if (method_ == ProductMethod::kDots) {
+      kernels_->dot_products(job, {row_tables_[3]->data()});
     } else {
       multiply(*kernels_, job);
     }
   }
 
   void write_to(GradientSink<T>& sink, const Product<T>& whole) const {
-    const auto blend_in = [&](Product<T> job, const GradientSink<T>::Blend& blend) {
+    const auto blend_in = [&](Product<T> job, const Blend<T>& blend) {
       job.c = blend.target;
       job.d = blend.before;
       job.c_rows = job.d_rows = job_.c_rows;
@@ -114,7 +163,7 @@ class ProductStep final : public Step<T> {
       job.beta = blend.beta;
       compute(job);
     };
-    if (sink.only_rounds_to_bfloat16() && !by_dots_) {
+    if (sink.only_rounds_to_bfloat16() && method_ == ProductMethod::kPanels) {
       Product<T> job = whole;
       job.rounds_to_bfloat16 = true;
       blend_in(job, sink.blend_at(sink_->offset));
@@ -134,10 +183,12 @@ class ProductStep final : public Step<T> {
   const CpuKernels<T>* kernels_;
   std::optional<SinkPlace> sink_;
   Product<T> job_;
-  bool by_dots_ = false;
+  ProductMethod method_ = ProductMethod::kPanels;
+  std::array<Index, 3> strides_{};  ///< Of the rows of a, c and d, if it is transposed.
   Address a_, b_, c_;
   std::optional<Address> d_;
   std::array<std::vector<Index>, 4> starts_;  ///< Of each matrix, in a, b, c and d.
+  /// The rows of a, c and d, and where needed the columns of b and the rows of the transposed result.
   std::vector<std::shared_ptr<const std::vector<Index>>> row_tables_;
   std::shared_ptr<const std::vector<DepthStep>> steps_;
 };

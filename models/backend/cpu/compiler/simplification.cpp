@@ -92,7 +92,9 @@ const Node* sole_source_of(const Graph& graph, const Node& sink, const std::vect
   if (writer == nullptr || !graph.is_whole(gradient) || readers[gradient.buffer] != 1) return nullptr;
   const bool is_plain_product = writer->kind == Node::Kind::kProduct && !writer->has_addend() &&
                                 writer->outputs[0].count() == writer->outputs[0].size(-1) * writer->outputs[0].size(-2);
-  return is_plain_product || writer->kind == Node::Kind::kScatter ? writer : nullptr;
+  const auto* convolution = std::get_if<Node::OfConvolution>(&writer->detail);
+  const bool is_of_filters = convolution != nullptr && convolution->role == ConvolutionRole::kFilterGradient;
+  return is_plain_product || is_of_filters || writer->kind == Node::Kind::kScatter ? writer : nullptr;
 }
 
 void fuse_sinks(Graph& graph) {

@@ -53,11 +53,21 @@ std::unique_ptr<const Step<T>> step_of(Body body, Index scratch = 0) {
 
 /// target = beta before
 template <class T>
-void blend_zeros(const CpuKernels<T>& kernels, const typename GradientSink<T>::Blend& blend, Index count) {
+void blend_zeros(const CpuKernels<T>& kernels, const Blend<T>& blend, Index count) {
   if (blend.before == nullptr) {
     std::fill_n(blend.target, count, 0);
   } else if (!blend.only_adds()) {
     kernels.mix(blend.beta, blend.before, 0, blend.before, count, blend.target);
+  }
+}
+
+/// Has `make` write to the sink, if the node has one, and otherwise to its output.
+template <class T, class Make>
+void deliver(const Frame<T>& frame, const std::optional<SinkPlace>& sink, T* output, const Make& make) {
+  if (sink) {
+    frame.sink->write(*sink, make);
+  } else {
+    make(Blend<T>{output});
   }
 }
 
@@ -74,9 +84,10 @@ class StepMaker {
     auto method = Convolution<T>::make(role, shape, *kernels_);
     const Index scratch = method->scratch();
     return step_of<T>(
-        [in = in_, out = out_, method = std::move(method)](const Frame<T>& frame, Index repeat) {
-          method->run({in.at(0, frame, repeat), in.at(1, frame, repeat), in.at(2, frame, repeat),
-                       out.at(0, frame, repeat), frame.scratch});
+        [in = in_, out = out_, sink = node_->sink, method = std::move(method)](const Frame<T>& frame, Index repeat) {
+          deliver(frame, sink, out.at(0, frame, repeat), [&](const Blend<T>& blend) {
+            method->run({in.at(0, frame, repeat), in.at(1, frame, repeat), in.at(2, frame, repeat), blend, frame.scratch});
+          });
         },
         scratch);
   }
@@ -85,7 +96,7 @@ class StepMaker {
     return step_of<T>([in = in_, out = out_, pooling = std::get<Node::OfPool>(node_->detail),
                        is_forward = node_->kind == Node::Kind::kPool, &kernels = kernels_->images](const Frame<T>& frame, Index repeat) {
       if (is_forward) {
-        kernels.pool(*pooling.sources, pooling.images, in.at(0, frame, repeat), out.at(0, frame, repeat), out.at(1, frame, repeat));
+        kernels.pool(*pooling.sources, pooling.images, in.at(0, frame, repeat), in.at(1, frame, repeat), out.at(0, frame, repeat), out.at(1, frame, repeat));
       } else {
         kernels.unpool(*pooling.sources, pooling.images, in.at(0, frame, repeat), in.at(1, frame, repeat), out.at(0, frame, repeat));
       }
@@ -108,7 +119,7 @@ class StepMaker {
   Made scatter() const {
     return step_of<T>([in = in_, out = out_, kernels = kernels_, sink = node_->sink, table = std::get<Node::OfRows>(node_->detail),
                        count = node_->inputs[1].count(), columns = node_->inputs[0].size(1)](const Frame<T>& frame, Index repeat) {
-      const auto add_rows = [&](const GradientSink<T>::Blend& blend) {
+      const auto add_rows = [&](const Blend<T>& blend) {
         blend_zeros(*kernels, blend, table.rows * columns);
         const T* rows = in.at(0, frame, repeat);
         const T* indices = in.at(1, frame, repeat);
@@ -118,11 +129,7 @@ class StepMaker {
           if (index != table.skipped) kernels->mix(1, row, blend.alpha, rows + (i * columns), columns, row);
         }
       };
-      if (sink) {
-        frame.sink->write(*sink, add_rows);
-      } else {
-        add_rows({out.at(0, frame, repeat)});
-      }
+      deliver(frame, sink, out.at(0, frame, repeat), add_rows);
     });
   }
 
@@ -187,24 +194,19 @@ class StepMaker {
   }
 
   Made sink() const {
-    return step_of<T>([in = in_, kernels = kernels_, place = *node_->sink, source = node_->inputs[0]](const Frame<T>& frame, Index /*repeat*/) {
+    return step_of<T>([in = in_, kernels = kernels_, place = *node_->sink, is_zero = node_->inputs[0].is_literal()](const Frame<T>& frame, Index /*repeat*/) {
       const T* gradient = in.at(0, frame, 0);
-      const bool is_transposed = !source.is_literal() && source.axes() == 2;
-      const Index line = is_transposed ? source.sizes[1] : 1;
       constexpr Index kNumbersInCache = 4096;
-      const Index most = frame.sink->prefers_small_stretches() ? line * rounded_up(parts_of(kNumbersInCache, line), kernels->lanes) : place.count;
+      const Index most = frame.sink->prefers_small_stretches() ? kNumbersInCache : place.count;
       for (Index first = 0; first < place.count; first += most) {
         const Index count = std::min(most, place.count - first);
-        frame.sink->write({place.offset + first, count, place.is_statistic}, [&](const GradientSink<T>::Blend& blend) {
-          const auto& [target, before, alpha, beta] = blend;
-          if (source.is_literal()) {
+        frame.sink->write({place.offset + first, count, place.is_statistic}, [&](const Blend<T>& blend) {
+          if (is_zero) {
             blend_zeros(*kernels, blend, count);
-          } else if (is_transposed) {
-            kernels->transpose({line, count / line, gradient + (first / line), source.strides[1], target, line, alpha, beta, before});
-          } else if (before == nullptr) {
-            kernels->mix(alpha, gradient + first, 0, gradient + first, count, target);
+          } else if (blend.before == nullptr) {
+            kernels->mix(blend.alpha, gradient + first, 0, gradient + first, count, blend.target);
           } else {
-            kernels->mix(alpha, gradient + first, beta, before, count, target);
+            kernels->mix(blend.alpha, gradient + first, blend.beta, blend.before, count, blend.target);
           }
         });
       }

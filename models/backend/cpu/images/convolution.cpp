@@ -4,6 +4,7 @@
 #include <optional>
 
 #include "models/backend/cpu/images/padded_images.h"
+#include "models/backend/cpu/images/planar_convolution.h"
 #include "models/backend/cpu/images/winograd.h"
 
 namespace starling {
@@ -42,25 +43,29 @@ class DirectConvolution final : public Convolution<T> {
       if (shape.input.channels % kernels.lanes != 0) take_pixels_by_column();
       return;
     }
-    for (Index tap = 0; tap < std::ssize(taps_); ++tap) {
-      for (Index channel = 0; channel < inputs_; ++channel) {
-        in_window_.push_back(taps_[tap] + channel);
-        in_filters_.push_back(((channel * std::ssize(taps_)) + tap) * shape.output.channels);
-      }
+    for (Index channel = 0; channel < inputs_; ++channel) {
+      for (const Index tap : taps_) in_window_.push_back(tap + channel);
     }
     const bool is_forward = role == ConvolutionRole::kOutput;
+    in_filters_ = evenly_spaced(std::ssize(in_window_), is_forward ? 1 : shape.output.channels);
     std::ranges::transform(is_forward ? in_window_ : corners_, is_forward ? in_filters_ : pixels_,
                            std::back_inserter(steps_),
                            [](Index a, Index b) { return DepthStep{a, b}; });
     if (is_forward) same_row_.resize(corners_.size());
   }
 
-  Index scratch() const override { return padded_.scratch(); }
+  Index scratch() const override { return padded_.scratch() + (role_ == ConvolutionRole::kOutput ? 0 : weights() * shape_.output.channels); }
 
   void run(const Operands& given) const override {
+    // The filters, or their gradient, with the channels that are written side by side.
+    T* const filters = given.scratch + padded_.scratch();
+    const Index taps = std::ssize(taps_);
     if (role_ == ConvolutionRole::kInputGradient) {
-      padded_.write(given.result, shape_.images, given.scratch,
-                    [&](T* sums, Index first, Index count) { spread(given, sums, first, count); });
+      for (Index first = 0; first < shape_.output.channels * weights(); first += weights())
+        kernels_->transpose({inputs_, taps, given.second + first, taps, {filters + first}, inputs_});
+      padded_.write(given.result.target, shape_.images, given.scratch, [&](T* sums, Index first, Index count) {
+        spread(given.first + (first * shape_.output.numbers()), filters, count, sums);
+      });
       return;
     }
     padded_.read(given.first, shape_.images, given.scratch,
@@ -68,11 +73,16 @@ class DirectConvolution final : public Convolution<T> {
                    for (Index group = 0; group < shape_.groups; ++group)
                      multiply(*kernels_, of_windows(given, images, first, count, group));
                  });
+    if (role_ == ConvolutionRole::kFilterGradient)
+      kernels_->transpose({weights(), shape_.output.channels, filters, shape_.output.channels, given.result, weights()});
   }
 
  private:
   /// Each block reads all the filters, and must be worth that.
   static constexpr Index kFewestPixels = 256;
+
+  /// Of one filter.
+  Index weights() const { return inputs_ * std::ssize(taps_); }
 
   /// A load waits for an earlier store that overlaps it in part, as neighbours in a line do.
   void take_pixels_by_column() {
@@ -96,8 +106,9 @@ class DirectConvolution final : public Convolution<T> {
       job.rows = pixels;
       job.depth = std::ssize(steps_);
       job.a_rows = corners_.data();
-      job.b = given.second + column;
-      job.c = given.result + before;
+      job.b = given.second + (column * weights());
+      job.b_column = weights();
+      job.c = given.result.target + before;
       job.c_rows = pixels_.data();
       job.d = given.bias != nullptr ? given.bias + column : nullptr;
       job.d_rows = same_row_.data();
@@ -107,14 +118,14 @@ class DirectConvolution final : public Convolution<T> {
     job.depth = pixels;
     job.a_rows = in_window_.data();
     job.b = given.second + before;
-    job.c = given.result + column;
+    job.c = given.scratch + padded_.scratch() + column;
     job.c_rows = job.d_rows = in_filters_.data();
     job.d = first > 0 ? job.c : nullptr;
     return job;
   }
 
   /// Adds each pixel's errors, through the filters, to its window.
-  void spread(const Operands& given, T* sums, Index first, Index count) const {
+  void spread(const T* errors, const T* filters, Index count, T* sums) const {
     // The taps of a line may lie side by side in both, and then make one long row.
     const Index joined =
         shape_.groups == 1 && shape_.window.dilation[1] == 1 ? shape_.window.size[1] : 1;
@@ -125,9 +136,9 @@ class DirectConvolution final : public Convolution<T> {
                  {.rows = count * shape_.output.pixels(),
                   .columns = joined * inputs_,
                   .depth = outputs_,
-                  .a = given.first + (first * shape_.output.numbers()) + (group * outputs_),
+                  .a = errors + (group * outputs_),
                   .a_rows = pixels_.data(),
-                  .b = given.second + (((group * outputs_ * std::ssize(taps_)) + tap) * inputs_),
+                  .b = filters + (((group * outputs_ * std::ssize(taps_)) + tap) * inputs_),
                   .steps = steps_.data(),
                   .c = target,
                   .c_rows = corners_.data(),
@@ -162,7 +173,7 @@ class DepthwiseConvolution final : public Convolution<T> {
     if (mirrors_filters) std::ranges::reverse(taps_);
   }
 
-  Index scratch() const override { return padded_.scratch(); }
+  Index scratch() const override { return padded_.scratch() + (std::ssize(taps_) * shape_.groups); }
 
   void run(const Convolution<T>::Operands& given) const override {
     const Index each = shape_.output.numbers();
@@ -170,21 +181,24 @@ class DepthwiseConvolution final : public Convolution<T> {
       return Depthwise{images * shape_.output.pixels(), shape_.groups, std::ssize(taps_),
                        corners_.data(), taps_.data()};
     };
+    const Index taps = std::ssize(taps_);
+    T* const filters = given.scratch + padded_.scratch();
+    if (role_ != ConvolutionRole::kFilterGradient) kernels_->transpose({shape_.groups, taps, given.second, taps, {filters}, shape_.groups});
     if (role_ == ConvolutionRole::kInputGradient) {
-      padded_.write(given.result, shape_.images, given.scratch, [&](T* sums, Index first, Index count) {
-        kernels_->images.spread_depthwise(job(count), given.first + (first * each), given.second, sums);
+      padded_.write(given.result.target, shape_.images, given.scratch, [&](T* sums, Index first, Index count) {
+        kernels_->images.spread_depthwise(job(count), given.first + (first * each), filters, sums);
       });
     } else if (role_ == ConvolutionRole::kOutput) {
       padded_.read(given.first, shape_.images, given.scratch, [&](const T* images, Index first, Index count) {
-        kernels_->images.depthwise(job(count), images, given.second, given.bias,
-                                   given.result + (first * each));
+        kernels_->images.depthwise(job(count), images, filters, given.bias, given.result.target + (first * each));
       });
     } else {
-      std::fill_n(given.result, std::ssize(taps_) * shape_.groups, 0);
+      std::fill_n(filters, taps * shape_.groups, 0);
       padded_.read(given.first, shape_.images, given.scratch, [&](const T* images, Index first, Index count) {
         kernels_->images.correlate_depthwise(job(count), images, given.second + (first * each),
-                                             given.result);
+filters);
       });
+      kernels_->transpose({taps, shape_.groups, filters, shape_.groups, given.result, taps});
     }
   }
 
@@ -202,6 +216,7 @@ template <class T>
 std::unique_ptr<const Convolution<T>> Convolution<T>::make(ConvolutionRole role,
                                                            const ConvolutionShape& shape,
                                                            const CpuKernels<T>& kernels) {
+  if (shape.has_examples_last) return make_planar_convolution(role, shape, kernels);
   const std::optional<ConvolutionShape> as_output =
       role == ConvolutionRole::kInputGradient ? mirrored(shape) : std::nullopt;
   const ConvolutionRole own_role = as_output ? ConvolutionRole::kOutput : role;
@@ -212,6 +227,17 @@ std::unique_ptr<const Convolution<T>> Convolution<T>::make(ConvolutionRole role,
       winograd_work(own, kernels.lanes) < direct_work(role, shape, kernels.lanes))
     return make_winograd(own_role, own, as_output.has_value(), kernels);
   return std::make_unique<DirectConvolution<T>>(role, shape, kernels);
+}
+
+bool suits_examples_last(const ConvolutionShape& shape, bool input_has_them_last, Index lanes) {
+  const Index line = shape.images * shape.output.width;
+  if (shape.groups > 1 || shape.window.stride[1] > 1 || shape.images == 1 ||
+      winograd_work(shape, lanes) < direct_work(ConvolutionRole::kOutput, shape, lanes) * 3 / 4)
+    return false;
+  const auto lanes_used = [&](Index count) { return static_cast<double>(count) / static_cast<double>(rounded_up(count, lanes)); };
+  // A change of layout costs two copies, and wide layers are best with their channels last.
+  const bool stays = input_has_them_last && shape.input.channels < lanes;
+  return lanes_used(line) * (stays ? 1.25 : 0.75) > lanes_used(shape.output.channels);
 }
 
 template class Convolution<float>;

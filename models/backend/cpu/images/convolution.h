@@ -7,14 +7,15 @@
 
 namespace starling {
 
-/// The three products of a convolution in a training step. Filters are laid out so that the
-/// channels which are written lie side by side.
+/// The three products of a convolution in a training step. Filters are laid out as in PyTorch.
 enum class ConvolutionRole : std::uint8_t {
-  kOutput,          ///< From the input, and filters [input channel, y, x, output channel].
-  kInputGradient,   ///< From the output's errors, and filters [output channel, y, x, input channel],
-                    ///< or [y, x, channel] if it is depthwise.
-  kFilterGradient,  ///< From the input and the output's errors. It is laid out as for kOutput.
+  kOutput,          ///< From the input and the filters.
+  kInputGradient,   ///< From the output's errors and the filters.
+  kFilterGradient,  ///< From the input and the output's errors.
 };
+
+/// Whether ConvolutionShape::has_examples_last would fill the vectors better.
+bool suits_examples_last(const ConvolutionShape& shape, bool input_has_them_last, Index lanes);
 
 /// One of those, planned for one shape. Any number of threads may run it at once.
 template <class T>
@@ -24,7 +25,7 @@ class Convolution {
     const T* first;
     const T* second;
     const T* bias;  ///< It may be null, and is only for kOutput.
-    T* result;
+    Blend<T> result;  ///< Only the gradient of filters is blended.
     T* scratch;
   };
 

@@ -30,6 +30,9 @@ struct ConvolutionShape {
   Index images = 1, groups = 1;
   ImageSize input, output;
   SlidingWindow window;
+  /// Images are kept channel by channel instead, with a pixel's examples side by side. It then has
+  /// no groups, and a stride of 1 across.
+  bool has_examples_last = false;
 
   bool is_depthwise() const {
     return groups > 1 && groups == input.channels && groups == output.channels;
@@ -52,6 +55,7 @@ struct PixelSources {
   /// What each output pixel's sum is multiplied by. Without these, it takes the largest source.
   std::vector<double> shares;
   bool uses_each_once = false;
+  Index sources_each = 0;  ///< It is 0 unless all have equally many.
 };
 
 /// Some small squares of pixels, such as tiles or filters, and their 6 × 6 places in Winograd's

@@ -20,14 +20,18 @@ Index tiles_of_an_image(const ConvolutionShape& shape) {
 /// A matrix for each place of a tile.
 struct PlaceMatrices {
   PlaceMatrices() = default;
-  /// They lie an odd number of cache lines apart, so that they do not all fall on the same sets.
-  PlaceMatrices(Index rows, Index columns)
-      : row(rounded_up(columns, kLine)), place((rows * row) | kLine) {}
-
-  Index numbers() const { return kPlaces * place; }
+  /// What lies furthest apart is an odd number of cache lines, so that it does not all fall on the
+  /// same sets. With `is_by_row`, the places of a row lie side by side.
+  PlaceMatrices(Index rows, Index columns, bool is_by_row) {
+    const Index padded = rounded_up(columns, kLine);
+    const Index outer = ((is_by_row ? kPlaces : rows) * padded) | kLine;
+    row = is_by_row ? outer : padded;
+    place = is_by_row ? padded : outer;
+    numbers = (is_by_row ? rows : kPlaces) * outer;
+  }
 
   static constexpr Index kLine = 16;
-  Index row = 0, place = 0;
+  Index row = 0, place = 0, numbers = 0;
 };
 
 /// It takes a band of tiles at a time, and within that a strip of output channels and a block of
@@ -45,7 +49,9 @@ class Winograd final : public Convolution<T> {
         kernels_(&kernels),
         filter_side_(static_cast<int>(shape.window.size[0])),
         side_(static_cast<int>(outputs_across(shape))),
-        direction_(mirrors_filters ? -1 : 1),
+        mirrors_filters_(mirrors_filters),
+        inputs_(shape.input.channels / shape.groups),
+        outputs_(shape.output.channels / shape.groups),
         padded_(shape,
                 {rounded_up(shape.output.height, side_) + filter_side_ - 1,
                  rounded_up(shape.output.width, side_) + filter_side_ - 1},
@@ -54,14 +60,13 @@ class Winograd final : public Convolution<T> {
         has_one_band_(band_ == shape.images * tiles_of_an_image(shape)) {
     constexpr Index kBlockOfOneBand = 32;
     constexpr Index kLargestBlock = 256;
-    const Index inputs = shape.input.channels;
-    strip_ = kernels.lanes * even_part(parts_of(shape.output.channels, kernels.lanes),
+    strip_ = kernels.lanes * even_part(parts_of(outputs_, kernels.lanes),
                                        kernels.strip / kernels.lanes);
-    block_ = even_part(inputs, has_one_band_ ? kBlockOfOneBand : kLargestBlock);
-    of_inputs_ = {band_, inputs};
-    of_outputs_ = {band_, strip_};
-    of_filters_ = {block_, strip_};
-    rows_ = evenly_spaced(std::max(band_, block_), of_outputs_.row);
+    block_ = even_part(inputs_, has_one_band_ ? kBlockOfOneBand : kLargestBlock);
+    of_inputs_ = {band_, shape.input.channels, false};
+    of_outputs_ = {band_, strip_, true};
+    of_filters_ = {block_, strip_, false};
+    rows_ = is_forward_ ? evenly_spaced(band_, of_outputs_.row) : evenly_spaced(block_, of_filters_.row);
     a_rows_ = is_forward_ ? evenly_spaced(band_, of_inputs_.row) : evenly_spaced(block_, 1);
     steps_ = is_forward_ ? evenly_spaced(block_, {1, of_filters_.row})
                          : evenly_spaced(band_, {of_inputs_.row, of_outputs_.row});
@@ -69,15 +74,15 @@ class Winograd final : public Convolution<T> {
   }
 
   Index scratch() const override {
-    const Index kept = parts_of(shape_.output.channels, strip_) * parts_of(shape_.input.channels, block_);
-    return padded_.scratch() + of_inputs_.numbers() + of_outputs_.numbers() +
-           ((has_one_band_ ? 1 : kept) * of_filters_.numbers());
+    const Index kept = shape_.groups * parts_of(outputs_, strip_) * parts_of(inputs_, block_);
+    return padded_.scratch() + (block_ * taps() * strip_) + of_inputs_.numbers + of_outputs_.numbers +
+           ((has_one_band_ ? 1 : kept) * of_filters_.numbers);
   }
 
   void run(const Operands& given) const override {
-    Band band{.inputs = given.scratch + padded_.scratch()};
-    band.outputs = band.inputs + of_inputs_.numbers();
-    band.filters = band.outputs + of_outputs_.numbers();
+    Band band{.block = given.scratch + padded_.scratch()};
+    band.inputs = band.block + (block_ * taps() * strip_);
+    band.outputs = band.inputs + of_inputs_.numbers;
     padded_.read(given.first, shape_.images, given.scratch, [&](const T* images, Index first, Index count) {
       const Index tiles = count * tiles_of_an_image(shape_);
       for (band.tile = 0; band.tile < tiles; band.tile += band_) {
@@ -89,29 +94,31 @@ class Winograd final : public Convolution<T> {
             {&input_tiles_[band.tile], band.tiles, shape_.input.channels, padded_.size().line(),
              shape_.input.channels, of_inputs_.place, of_inputs_.row},
             images, band.inputs);
-        run_band(given, band);
+        band.filters = band.outputs + of_outputs_.numbers;
+        for (band.group = 0; band.group < shape_.groups; ++band.group) run_group(given, band);
       }
     });
   }
 
  private:
   struct Band {
+    T* block = nullptr;  ///< Some filters as [input channel, tap, output channel].
     T* inputs = nullptr;
     T* outputs = nullptr;
     T* filters = nullptr;
-    Index tile = 0, tiles = 0;
+    Index tile = 0, tiles = 0, group = 0;
     Index before = 0;  ///< The numbers of the output that earlier blocks of images have.
     bool is_first = false, is_last = false;
   };
 
   /// Small filters stay in the cache beside a small band. Large ones must be worth their fetching.
   Index most_tiles() const {
-    constexpr Index kNumbersOfAPlace = 2048;
+    constexpr Index kNumbersOfAPlace = 2560;
     constexpr Index kLargestSmallFilter = 64 * 64;
     const Index inputs = shape_.input.channels;
     const Index outputs = shape_.output.channels;
     if (inputs * outputs > kLargestSmallFilter) return 96;
-    return std::max<Index>(kNumbersOfAPlace / (inputs + outputs), 24);
+    return std::max<Index>(kNumbersOfAPlace / (inputs + outputs), 30);
   }
 
   void find_squares() {
@@ -126,47 +133,74 @@ class Winograd final : public Convolution<T> {
         }
       }
     }
-    const Index taps = shape_.window.taps();
-    for (Index channel = 0; channel < shape_.input.channels; ++channel) {
-      filters_.push_back({((channel * taps) + (direction_ < 0 ? taps - 1 : 0)) * channels,
-                          filter_side_, filter_side_});
+    for (Index channel = 0; channel < block_; ++channel)
+      filters_.push_back({((channel * taps()) + (mirrors_filters_ ? taps() - 1 : 0)) * strip_, filter_side_, filter_side_});
+  }
+
+  Index taps() const { return shape_.window.taps(); }
+
+  /// Some of the filters, as the stretches of memory that they lie in.
+  struct FilterRows {
+    Index first, count, length, stride;
+  };
+  /// `column` and `channel` count within the group.
+  FilterRows rows_of(Index group, Index column, Index channel) const {
+    const Index columns = std::min(strip_, outputs_ - column);
+    const Index channels = std::min(block_, inputs_ - channel);
+    const Index before = group * inputs_ * outputs_;
+    if (mirrors_filters_) return {(before + (channel * outputs_) + column) * taps(), channels, columns * taps(), outputs_ * taps()};
+    return {(before + (column * inputs_) + channel) * taps(), columns, channels * taps(), inputs_ * taps()};
+  }
+
+  void gather_block(const T* filters, const FilterRows& rows, T* block) const {
+    if (!mirrors_filters_) kernels_->transpose({rows.count, rows.length, filters + rows.first, rows.stride, {block}, strip_});
+    for (Index row = 0; mirrors_filters_ && row < rows.count; ++row) {
+      kernels_->transpose({rows.length / taps(), taps(), filters + rows.first + (row * rows.stride), taps(), {block + (row * taps() * strip_)}, strip_});
     }
   }
 
-  void run_band(const Operands& given, const Band& band) const {
+  /// The filters that are next read or written. They are fetched while the places are multiplied.
+  FilterRows needed_after(const Band& band, Index column, Index channel) const {
+    if (!has_one_band_ || !is_forward_) return band.is_last && !is_forward_ ? rows_of(band.group, column, channel) : FilterRows{};
+    if (channel + block_ < inputs_) return rows_of(band.group, column, channel + block_);
+    return column + strip_ < outputs_ ? rows_of(band.group, column + strip_, 0) : FilterRows{};
+  }
+
+  void run_group(const Operands& given, Band& band) const {
     const ImageKernels<T>& images = kernels_->images;
     const Index outputs = shape_.output.channels;
-    T* filters = band.filters;
-    for (Index column = 0; column < outputs; column += strip_) {
-      const Index columns = std::min(strip_, outputs - column);
+    const Index before = band.group * outputs_;
+    for (Index column = 0; column < outputs_; column += strip_) {
+      const Index columns = std::min(strip_, outputs_ - column);
       const Squares tiles{&output_tiles_[band.tile], band.tiles,        columns,
                           shape_.output.line(),      outputs,           of_outputs_.place,
                           of_outputs_.row};
-      if (!is_forward_) images.evaluate(side_, tiles, given.second + band.before + column, band.outputs);
-      for (Index channel = 0; channel < shape_.input.channels; channel += block_) {
-        const Squares block{&filters_[channel],
-                            std::min(block_, shape_.input.channels - channel),
-                            columns,
-                            direction_ * filter_side_ * outputs,
-                            direction_ * outputs,
-                            of_filters_.place,
-                            of_filters_.row};
-        if (is_forward_ && band.is_first)
-          images.evaluate(filter_side_, block, given.second + column, filters);
-        multiply_places(band, channel, block, filters);
-        if (!is_forward_ && band.is_last)
-          images.interpolate(filter_side_, block, filters, nullptr, given.result + column);
-        if (!has_one_band_) filters += of_filters_.numbers();
+      if (!is_forward_) images.evaluate(side_, tiles, given.second + band.before + before + column, band.outputs);
+      for (Index channel = 0; channel < inputs_; channel += block_) {
+        const Index pixel = mirrors_filters_ ? -strip_ : strip_;
+        const Squares block{filters_.data(), std::min(block_, inputs_ - channel), columns, filter_side_ * pixel, pixel, of_filters_.place, of_filters_.row};
+        const FilterRows rows = rows_of(band.group, column, channel);
+        if (is_forward_ && band.is_first) {
+          gather_block(given.second, rows, band.block);
+          images.evaluate(filter_side_, block, band.block, band.filters);
+        }
+        const T* own = is_forward_ ? given.second : (given.result.before != nullptr ? given.result.before : given.result.target);
+        multiply_places(band, channel, block, own, needed_after(band, column, channel));
+        if (!is_forward_ && band.is_last) {
+          images.interpolate(filter_side_, block, band.filters, nullptr, band.block);
+          kernels_->transpose({rows.length, rows.count, band.block, strip_, given.result.from(rows.first), rows.stride});
+        }
+        if (!has_one_band_) band.filters += of_filters_.numbers;
       }
       if (is_forward_) {
         images.interpolate(side_, tiles, band.outputs,
-                           given.bias != nullptr ? given.bias + column : nullptr,
-                           given.result + band.before + column);
+                           given.bias != nullptr ? given.bias + before + column : nullptr,
+                           given.result.target + band.before + before + column);
       }
     }
   }
 
-  void multiply_places(const Band& band, Index channel, const Squares& block, T* filters) const {
+  void multiply_places(const Band& band, Index channel, const Squares& block, const T* all_filters, const FilterRows& needed) const {
     Product<T> job{.rows = is_forward_ ? band.tiles : block.count,
                    .columns = rounded_up(block.channels, kernels_->lanes),
                    .depth = is_forward_ ? block.count : band.tiles,
@@ -177,11 +211,14 @@ class Winograd final : public Convolution<T> {
     const bool adds = is_forward_ ? channel > 0 : !band.is_first;
     for (Index place = 0; place < kPlaces; ++place) {
       T* outputs = band.outputs + (place * of_outputs_.place);
-      T* weights = filters + (place * of_filters_.place);
-      job.a = band.inputs + (place * of_inputs_.place) + channel;
+      T* weights = band.filters + (place * of_filters_.place);
+      job.a = band.inputs + (place * of_inputs_.place) + (band.group * inputs_) + channel;
       job.b = is_forward_ ? weights : outputs;
       job.c = is_forward_ ? outputs : weights;
       job.d = adds ? job.c : nullptr;
+      for (Index row = place; row < needed.count; row += kPlaces) {
+        for (Index i = 0; i < needed.length; i += PlaceMatrices::kLine) __builtin_prefetch(all_filters + needed.first + (row * needed.stride) + i, 0, 2);
+      }
       kernels_->product(job);
     }
   }
@@ -190,7 +227,8 @@ class Winograd final : public Convolution<T> {
   ConvolutionShape shape_;
   const CpuKernels<T>* kernels_;
   int filter_side_, side_;
-  Index direction_;
+  bool mirrors_filters_;
+  Index inputs_, outputs_;  ///< The channels of a group.
   PaddedImages padded_;
   Index band_;
   bool has_one_band_;
@@ -205,24 +243,25 @@ class Winograd final : public Convolution<T> {
 
 double direct_work(ConvolutionRole role, const ConvolutionShape& shape, Index lanes) {
   const auto [height, width] = shape.window.size;
-  const Index each_line = role == ConvolutionRole::kInputGradient
-                              ? parts_of(width * shape.input.channels, lanes) * shape.output.channels
-                              : width * shape.input.channels * parts_of(shape.output.channels, lanes);
+  const Index inputs = shape.input.channels / shape.groups;
+  const Index outputs = shape.output.channels / shape.groups;
+  const Index each_line = shape.groups * (role == ConvolutionRole::kInputGradient ? parts_of(width * inputs, lanes) * outputs
+                                                                                  : width * inputs * parts_of(outputs, lanes));
   return static_cast<double>(shape.images * shape.output.pixels() * height * each_line);
 }
 
 double winograd_work(const ConvolutionShape& shape, Index lanes) {
   const SlidingWindow& window = shape.window;
   constexpr SlidingWindow::Pair kOnes{1, 1};
-  if (shape.groups > 1 || window.stride != kOnes || window.dilation != kOnes ||
+  if (window.stride != kOnes || window.dilation != kOnes ||
       window.size[0] != window.size[1] || (window.size[0] != 3 && window.size[0] != 5))
     return INFINITY;
   // Its products are shallow, and so slower than a direct one.
   constexpr Index kEachProduct = kPlaces * 5 / 4;
   constexpr Index kEachTransform = 300;
   const Index tiles = shape.images * tiles_of_an_image(shape);
-  const Index outputs = parts_of(shape.output.channels, lanes);
-  const Index pairs = shape.input.channels * outputs;
+  const Index outputs = shape.groups * parts_of(shape.output.channels / shape.groups, lanes);
+  const Index pairs = shape.input.channels / shape.groups * outputs;
   const Index transforms = (tiles * (parts_of(shape.input.channels, lanes) + outputs)) + pairs;
   return static_cast<double>((tiles * pairs * kEachProduct) + (transforms * kEachTransform));
 }

@@ -49,66 +49,91 @@ class ChannelKernels {
     }
   }
 
-  static void pool(const PixelSources& job, Index images, const T* in, T* out, T* winners) {
-    const Index channels = job.input.channels;
-    const Index* const sources = job.sources.data();
-    for (Index image = 0; image < images; ++image, in += job.input.numbers()) {
-      for_each_vector(job, image, [&](Index pixel, Index first, Index end, Index at, Index channel) {
-        const Part part(channels - channel);
-        Vector result = part.load(in + sources[first] + channel);
-        if (!job.shares.empty()) {
-          for (Index i = first + 1; i < end; ++i) result += part.load(in + sources[i] + channel);
-          part.store(out + at, result * V::all(static_cast<T>(job.shares[pixel])));
-          return;
-        }
-        // As in PyTorch, the first of equal numbers wins, and NaN beats all.
-        Vector winner{};
-        Vector place{};
-        for (Index i = first + 1; i < end; ++i) {
-          const Vector other = part.load(in + sources[i] + channel);
-          const auto wins = hn::Or(other > result, hn::IsNaN(other));
-          place += V::all(1);
-          result = hn::IfThenElse(wins, other, result);
-          winner = hn::IfThenElse(wins, place, winner);
-        }
-        part.store(out + at, result);
-        if (winners != nullptr) part.store(winners + at, winner);
+  static void pool(const PixelSources& job, Index images, const T* in, const T* slopes, T* out, T* winners) {
+    const double* const shares = job.shares.empty() ? nullptr : job.shares.data();
+    if (shares != nullptr) {
+      for_each_window<0>(job, images, [=](const Window& window, Index count) {
+        Vector total{};
+        for (Index i = 0; i < count; ++i) total += window.part.load(in + window.source(i));
+        window.part.store(out + window.place, total * V::all(static_cast<T>(shares[window.pixel])));
       });
+      return;
     }
+    for_windows_of_any_size(job, images, [=](const Window& window, Index count) __attribute__((always_inline)) {
+      const Vector slope = slopes != nullptr ? window.part.load(slopes + window.in_image_row) : V::all(1);
+      Vector chosen = window.part.load(in + window.source(0));
+      Vector winner{};
+#pragma GCC unroll 4
+      for (Index i = 1; i < count; ++i) {
+        // As in PyTorch, the first of equal numbers wins, and NaN beats all.
+        const Vector other = window.part.load(in + window.source(i));
+        const auto wins = hn::Or(other * slope > chosen * slope, hn::IsNaN(other));
+        winner = hn::IfThenElse(wins, V::all(static_cast<T>(i)), winner);
+        chosen = hn::IfThenElse(wins, other, chosen);
+      }
+      window.part.store(out + window.place, chosen);
+      if (winners != nullptr) window.part.store(winners + window.place, winner);
+    });
   }
 
   static void unpool(const PixelSources& job, Index images, const T* errors, const T* winners, T* in) {
-    const Index channels = job.input.channels;
-    const Index* const sources = job.sources.data();
+    const double* const shares = job.shares.data();
     const bool adds = !job.uses_each_once;
+    // Images are cleared one by one, and so are still in the cache when they are added to.
     for (Index image = 0; image < images; ++image, in += job.input.numbers()) {
       if (adds) std::fill_n(in, job.input.numbers(), 0);
-      for_each_vector(job, image, [&](Index pixel, Index first, Index end, Index at, Index channel) {
-        const Part part(channels - channel);
-        Vector error = part.load(errors + at);
-        if (winners == nullptr) error *= V::all(static_cast<T>(job.shares[pixel]));
-        Vector to_winner = winners != nullptr ? part.load(winners + at) : Vector{};
-        const Vector step = V::all(winners != nullptr ? 1 : 0);
-        for (Index i = first; i < end; ++i, to_winner -= step) {
-          T* place = in + sources[i] + channel;
-          const Vector share = hn::IfThenElseZero(to_winner == Vector{}, error);
-          part.store(place, adds ? share + part.load(place) : share);
+      const Index before = image * job.output.numbers();
+      for_windows_of_any_size(job, 1, [=](const Window& window, Index count) __attribute__((always_inline)) {
+        const Vector error = window.part.load(errors + before + window.place);
+        const Vector other = winners != nullptr ? window.part.load(winners + before + window.place) : V::all(static_cast<T>(shares[window.pixel]));
+#pragma GCC unroll 4
+        for (Index i = 0; i < count; ++i) {
+          T* place = in + window.source(i);
+          const Vector share = winners != nullptr ? hn::IfThenElseZero(other == V::all(static_cast<T>(i)), error) : error * other;
+          window.part.store(place, adds ? share + window.part.load(place) : share);
         }
       });
     }
   }
 
  private:
-  /// Calls `visit(pixel, first source, end of its sources, place in the output, channel)`.
-  template <class Visit>
-  [[gnu::always_inline]] static void for_each_vector(const PixelSources& job, Index image, const Visit& visit) {
+  /// One vector of the channels of a pixel of the output.
+  struct Window {
+    Index source(Index i) const { return start + sources[i]; }
+
+    Part part;
+    Index pixel, place, start, in_image_row;
+    const Index* sources;
+  };
+
+  /// Calls `visit(window, its count of sources)`. A `Count` of 0 stands for any.
+  template <int Count, class Visit>
+  [[gnu::noinline]] static void for_each_window(const PixelSources& job, Index images, const Visit visit) {
     const Index channels = job.output.channels;
     const Index pixels = job.output.pixels();
+    const Index each = job.input.numbers();
     const Index* const ends = job.ends.data();
-    Index at = image * pixels * channels;
-    for (Index pixel = 0, first = 0; pixel < pixels; first = ends[pixel++], at += channels) {
-      for (Index channel = 0; channel < channels; channel += kLanes)
-        visit(pixel, first, ends[pixel], at + channel, channel);
+    const Index* const sources = job.sources.data();
+    const Index whole = channels / kLanes * kLanes;
+    const Part all(kLanes);
+    const Part last(channels - whole);
+    for (Index image = 0, place = 0; image < images; ++image) {
+      for (Index pixel = 0, first = 0; pixel < pixels; ++pixel, place += channels) {
+        const Index count = Count > 0 ? Count : ends[pixel] - first;
+        for (Index channel = 0; channel < whole; channel += kLanes)
+          visit(Window{all, pixel, place + channel, (image * each) + channel, (image * channels) + channel, sources + first}, count);
+        if (whole < channels) visit(Window{last, pixel, place + whole, (image * each) + whole, (image * channels) + whole, sources + first}, count);
+        first += count;
+      }
+    }
+  }
+
+  template <class Visit>
+  static void for_windows_of_any_size(const PixelSources& job, Index images, const Visit& visit) {
+    if (job.sources_each == 4) {
+      for_each_window<4>(job, images, visit);
+    } else {
+      for_each_window<0>(job, images, visit);
     }
   }
 

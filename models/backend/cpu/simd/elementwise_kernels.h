@@ -46,16 +46,17 @@ struct ElementwiseKernels {
   [[gnu::always_inline]] static void for_each_gradient(const Update<T>& job, Index first,
                                                        Index count, const T* gradient,
                                                        const Step& step) {
+    const T gain = job.gain;
     const T l2 = job.l2;
     const T* weights = job.weights + first;
     if (job.offset == nullptr) {
 #pragma GCC ivdep
-      for (Index i = 0; i < count; ++i) step(i, gradient[i] + (l2 * weights[i]));
+      for (Index i = 0; i < count; ++i) step(i, (gain * gradient[i]) + (l2 * weights[i]));
       return;
     }
     const T* offset = job.offset + first;
 #pragma GCC ivdep
-    for (Index i = 0; i < count; ++i) step(i, gradient[i] + (l2 * weights[i]) + offset[i]);
+    for (Index i = 0; i < count; ++i) step(i, (gain * gradient[i]) + (l2 * weights[i]) + offset[i]);
   }
 
   static void update(const Update<T>& job, Index first, Index count, const T* gradient) {

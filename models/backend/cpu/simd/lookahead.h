@@ -26,6 +26,10 @@ class LookaheadShare {
     next_ += step_;
   }
 
+  void fetch_lines(std::int64_t turns) {
+    for (; step_ > 0 && turns > 0; --turns) fetch_a_line();
+  }
+
  private:
   static constexpr std::int64_t kCacheLine = 64;
 

@@ -13,7 +13,8 @@ class LoopKernel {
   using Part = V::Part;
   using Instruction = Loop::Instruction;
   static constexpr Index kLanes = V::kLanes;
-  static constexpr Index kStride = Loop::kSplatVectors * kLanes;
+  static constexpr Index kUnrolled = 4;
+  static constexpr Index kStride = kUnrolled * kLanes;
 
  public:
   static void run(const Loop& loop, T** starts, const T* literals) {
@@ -24,7 +25,7 @@ class LoopKernel {
     T** next = slots + accesses;
     for (Index i = 0; i < std::ssize(loop.literals); ++i)
       *next++ = const_cast<T*>(literals) + (i * (Loop::kSplatBytes / sizeof(T)));
-    const Index each = rounded_up(loop.tile_rows * loop.tile_columns, Loop::kSplatBytes / sizeof(T));
+    const Index each = loop.bytes_of_a_temporary(sizeof(T)) / Index{sizeof(T)};
     for (Index i = 0; i < loop.temporaries; ++i) *next++ = temporaries + (i * each);
     for (Index i = 0; i < accesses; ++i) loaded[i] = nullptr;
 
@@ -66,31 +67,33 @@ class LoopKernel {
                                              Tile tile, T* const* slots, const T** loaded) {
     const int source = instruction.operands[0];
     T* const result = slots[instruction.result];
+    const Index from_row = instruction.goes_by_row ? instruction.row_strides[0] : tile.columns;
     switch (instruction.kind) {
       using enum Instruction::Kind;
       case kMap:
-        map(instruction, slots, tile.rows * tile.columns);
+        map(instruction, slots, instruction.goes_by_row ? tile : Tile{1, tile.rows * tile.columns});
         break;
       case kSplat:
-        for (Index i = 0; i < kStride; i += kLanes) V::store(result + i, V::all(*slots[source]));
+        for (Index i = 0; i < (instruction.goes_by_row ? tile.rows : 1); ++i)
+          V::store(result + (i * instruction.row_strides[3]), V::all(slots[source][i * instruction.row_strides[0]]));
         break;
       case kLoadOnce:
         if (std::exchange(loaded[source], slots[source]) == slots[source]) break;
         [[fallthrough]];
       case kLoad:
         copy(tile, slots[source], loop.accesses[source].row_stride,
-             loop.accesses[source].column_stride, result, tile.columns, 1);
+             loop.accesses[source].column_stride, result, instruction.goes_by_row ? instruction.row_strides[3] : tile.columns, 1);
         break;
       case kStore:
-        copy(tile, slots[source], tile.columns, 1, result,
+        copy(tile, slots[source], from_row, 1, result,
              loop.accesses[instruction.result].row_stride,
              loop.accesses[instruction.result].column_stride);
         break;
       case kSum:
-        reduce<false>(tile, slots[source], loop.accesses[instruction.result], result);
+        reduce<false>(tile, slots[source], from_row, loop.accesses[instruction.result], result);
         break;
       case kLargest:
-        reduce<true>(tile, slots[source], loop.accesses[instruction.result], result);
+        reduce<true>(tile, slots[source], from_row, loop.accesses[instruction.result], result);
         break;
     }
   }
@@ -111,7 +114,7 @@ class LoopKernel {
         if (whole < tile.columns) last.store(to + whole, same);
       }
     } else if (to_column == 1 && from_row == 1 && tile.rows > 2) {
-      MatrixKernels<T>::transpose({tile.columns, tile.rows, from, from_column, to, to_row});
+      MatrixKernels<T>::transpose({tile.columns, tile.rows, from, from_column, {to}, to_row});
     } else {
       for (Index i = 0; i < tile.rows; ++i, from += from_row, to += to_row) {
         for (Index j = 0; j < tile.columns; ++j) to[j * to_column] = from[j * from_column];
@@ -120,7 +123,7 @@ class LoopKernel {
   }
 
   template <bool Largest>
-  [[gnu::noinline]] static void reduce(Tile tile, const T* from, const Loop::Access& access, T* to) {
+  [[gnu::noinline]] static void reduce(Tile tile, const T* from, Index from_row, const Loop::Access& access, T* to) {
     const auto join = [](Vector a, Vector b) { return Largest ? Math::maximum(a, b) : a + b; };
     const Vector nothing = V::all(Largest ? -INFINITY : 0);
     // Joins `count` vectors that are `stride` apart, in four chains that do not wait for each other.
@@ -135,22 +138,33 @@ class LoopKernel {
     };
     if (access.column_stride != 0) {
       const Index together = access.row_stride == 0 ? tile.rows : 1;
-      for (Index i = 0; i < tile.rows; i += together, from += tile.columns, to += access.row_stride) {
+      for (Index i = 0; i < tile.rows; i += together, from += from_row, to += access.row_stride) {
         for (Index j = 0; j < tile.columns; j += kLanes) {
           const Part part(tile.columns - j);
           const auto load = [&](const T* place) { return part.load(place); };
-          const Vector own = together == 1 ? load(from + j) : fold(from + j, together, tile.columns, load);
+          const Vector own = together == 1 ? load(from + j) : fold(from + j, together, from_row, load);
           part.store(to + j, join(load(to + j), own));
         }
       }
       return;
     }
-    if (access.row_stride == 0) tile = {1, tile.rows * tile.columns};
+    if (access.row_stride == 0 && from_row == tile.columns) tile = {1, tile.rows * tile.columns};
     const Index whole = tile.columns / kLanes;
     const Index ragged = tile.columns % kLanes;
-    for (Index i = 0; i < tile.rows; ++i, from += tile.columns, to += access.row_stride) {
-      Vector own = hn::LoadNOr(nothing, typename V::Tag(), from + (whole * kLanes), ragged);
-      if (whole > 0) own = join(own, fold(from, whole, kLanes, [](const T* place) { return V::load(place); }));
+    const auto row_of = [&](const T* row) __attribute__((always_inline)) {
+      const Vector own = fold(row, whole, kLanes, [](const T* place) { return V::load(place); });
+      return ragged == 0 ? own : join(own, hn::LoadNOr(nothing, typename V::Tag(), row + (whole * kLanes), ragged));
+    };
+    Index i = 0;
+    // The lanes of several rows are summed together.
+    for (; !Largest && access.row_stride == 1 && i + 4 <= tile.rows; i += 4, from += 4 * from_row, to += 4) {
+      const Vector rows[4] = {row_of(from), row_of(from + from_row), row_of(from + (2 * from_row)), row_of(from + (3 * from_row))};
+      T sums[4 + kLanes];
+      V::template sum_lanes_of_each<4>(rows, sums);
+      for (int j = 0; j < 4; ++j) to[j] += sums[j];
+    }
+    for (; i < tile.rows; ++i, from += from_row, to += access.row_stride) {
+      const Vector own = row_of(from);
       if constexpr (Largest) {
         const bool is_sound = hn::AllFalse(typename V::Tag(), hn::IsNaN(own));
         *to = is_sound ? std::max(*to, hn::ReduceMax(typename V::Tag(), own)) : NAN;
@@ -161,44 +175,50 @@ class LoopKernel {
   }
 
   template <class Function>
-  [[gnu::always_inline]] static void each(const Instruction& instruction, T* const* slots,
-                                          Index count, const Function& function) {
-    T* out = slots[instruction.result];
-    const T* a = slots[instruction.operands[0]];
-    const T* b = slots[instruction.operands[1]];
-    const T* c = slots[instruction.operands[2]];
-    const Index a_step = instruction.is_splat[0] ? 0 : kStride;
-    const Index b_step = instruction.is_splat[1] ? 0 : kStride;
-    const Index c_step = instruction.is_splat[2] ? 0 : kStride;
-    const auto result_of = [&](Index i, const auto& load) __attribute__((always_inline)) {
-      if constexpr (std::is_invocable_v<Function, Vector>) {
-        return function(load(a + i));
-      } else if constexpr (std::is_invocable_v<Function, Vector, Vector>) {
-        return function(load(a + i), load(b + i));
-      } else {
-        return function(load(a + i), load(b + i), load(c + i));
+  [[gnu::always_inline]] static void each(const Instruction& instruction, T* const* slots, Tile tile, const Function& function) {
+    const Index a_step = instruction.is_splat[0] ? 0 : kLanes;
+    const Index b_step = instruction.is_splat[1] ? 0 : kLanes;
+    const Index c_step = instruction.is_splat[2] ? 0 : kLanes;
+    const std::array<Index, 4> strides = instruction.row_strides;
+    const T* ahead = instruction.fetched < 0 ? nullptr : slots[instruction.fetched] + (tile.rows * tile.columns);
+    for (Index row = 0; row < tile.rows; ++row) {
+      const T* a = slots[instruction.operands[0]] + (row * strides[0]);
+      const T* b = slots[instruction.operands[1]] + (row * strides[1]);
+      const T* c = slots[instruction.operands[2]] + (row * strides[2]);
+      T* out = slots[instruction.result] + (row * strides[3]);
+      const auto next = [&](const auto& load) __attribute__((always_inline)) {
+        if constexpr (std::is_invocable_v<Function, Vector>) {
+          return function(load(std::exchange(a, a + a_step)));
+        } else if constexpr (std::is_invocable_v<Function, Vector, Vector>) {
+          return function(load(std::exchange(a, a + a_step)), load(std::exchange(b, b + b_step)));
+        } else {
+          return function(load(std::exchange(a, a + a_step)), load(std::exchange(b, b + b_step)), load(std::exchange(c, c + c_step)));
+        }
+      };
+      Index left = tile.columns;
+      for (; left >= kStride; left -= kStride, out += kStride) {
+        if (ahead != nullptr) {
+          for (Index i = 0; i < kStride; i += 64 / sizeof(T)) __builtin_prefetch(ahead + i);
+          ahead += kStride;
+        }
+        Vector results[kUnrolled];
+#pragma GCC unroll 4
+        for (Vector& result : results) result = next([](const T* from) { return V::load(from); });
+#pragma GCC unroll 4
+        for (Index i = 0; i < kUnrolled; ++i) V::store(out + (i * kLanes), results[i]);
       }
-    };
-    for (; count >= kStride; count -= kStride, out += kStride, a += a_step, b += b_step, c += c_step) {
-      Vector results[Loop::kSplatVectors];
-#pragma GCC unroll 4
-      for (Index i = 0; i < Loop::kSplatVectors; ++i)
-        results[i] = result_of(i * kLanes, [](const T* from) { return V::load(from); });
-#pragma GCC unroll 4
-      for (Index i = 0; i < Loop::kSplatVectors; ++i) V::store(out + (i * kLanes), results[i]);
-    }
 #pragma GCC unroll 1
-    for (Index i = 0; i < count; i += kLanes) {
-      // The other lanes are ones, which no function takes the slow way for.
-      const auto load = [&](const T* from) { return hn::LoadNOr(V::all(1), typename V::Tag(), from, count - i); };
-      Part(count - i).store(out + i, result_of(i, load));
+      for (; left > 0; left -= kLanes, out += kLanes) {
+        // The other lanes are ones, which no function takes the slow way for.
+        Part(left).store(out, next([&](const T* from) { return hn::LoadNOr(V::all(1), typename V::Tag(), from, left); }));
+      }
     }
   }
 
-  [[gnu::always_inline]] static void map(const Instruction& instruction, T* const* slots, Index count) {
+  [[gnu::always_inline]] static void map(const Instruction& instruction, T* const* slots, Tile tile) {
     using X = Vector;
     const auto with = [&](const auto& function) __attribute__((always_inline)) {
-      each(instruction, slots, count, function);
+      each(instruction, slots, tile, function);
     };
     const auto flags = [](V::Mask mask) { return hn::IfThenElseZero(mask, V::all(1)); };
     // clang-format off

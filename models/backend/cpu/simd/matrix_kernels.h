@@ -16,8 +16,9 @@ class MatrixKernels {
   static void product(const Product<T>& job) {
     // A shallow product is bound by reading and writing c, which is fastest along its rows. A deep
     // one is bound by reading b, and a strip of that fits in the nearest cache.
+    constexpr Index kBandTiles = 4;
     const bool is_banded = job.depth <= kShallowProduct && job.columns > Tiles::kVectors * kLanes;
-    const Index band = is_banded ? Tiles::rows_for(Tiles::kVectors) : job.rows;
+    const Index band = is_banded ? kBandTiles * Tiles::rows_for(Tiles::kVectors) : job.rows;
     // Where masks cost something, only a ragged vector of its own has one.
     const Index vectors = Tiles::kMasksAreFree ? parts_of(job.columns, kLanes) : job.columns / kLanes;
     for (Index first = 0; first < job.rows; first += band) {
@@ -31,14 +32,15 @@ class MatrixKernels {
     }
   }
 
-  static void dot_products(const Product<T>& job) {
+  static void dot_products(const Product<T>& job, const DotRuns& runs) {
     // Few columns stay in the cache while the rows pass, and otherwise the rows do.
     const Index band = job.columns < kLanes ? 4 * Tiles::kDotRows : job.rows;
     for (Index first = 0; first < job.rows; first += band) {
       V::template in_even_tiles<Tiles::kDotColumns>(job.columns, [&](auto columns, Index column) {
         constexpr int kColumns = columns();
         V::template in_even_tiles<Tiles::kDotRows>(std::min(band, job.rows - first), [&](auto rows, Index row) {
-          dot_tile<rows(), kColumns>(job, first + row, column);
+          LookaheadShare(job.lookahead, job.depth / kLanes).fetch_lines(job.depth / kLanes);
+          dot_tile<rows(), kColumns>(job, runs, first + row, column);
         });
       });
     }
@@ -77,14 +79,23 @@ class MatrixKernels {
   static void strip(const Product<T>& job, Index first, Index rows, Index column) {
     // Doubles serve to check, and are not worth the compiler's time for every tile.
     constexpr int kMostRows = sizeof(T) == 8 ? 4 : Tiles::rows_for(Width);
-    V::template in_even_tiles<kMostRows>(rows, [&](auto count, Index row) {
-      product_tile<count(), Width, Ragged>(job, first + row, column);
-    });
+    // The tiles are of two sizes, which differ by one.
+    const Index tiles = parts_of(rows, kMostRows);
+    const Index size = tiles == 1 ? rows : static_cast<std::uint32_t>(rows) / static_cast<std::uint32_t>(tiles);
+    const Index middle = first + ((rows - (size * tiles)) * (size + 1));
+    for (const auto& [count, from, end] : {std::array{size + 1, first, middle}, std::array{size, middle, first + rows}}) {
+      if (from < end) V::template with_tile<kMostRows>(count, [&](auto own) { product_tiles<own(), Width, Ragged>(job, from, end, column); });
+    }
   }
 
   template <int Rows, int Width, bool Ragged>
-  [[gnu::noinline]] static void product_tile(const Product<T>& job, Index row, Index column) {
+  [[gnu::noinline]] static void product_tiles(const Product<T>& job, Index first, Index end, Index column) {
     const Part last(job.columns - column - ((Width - 1) * kLanes));
+    for (Index row = first; row < end; row += Rows) product_tile<Rows, Width, Ragged>(job, row, column, last);
+  }
+
+  template <int Rows, int Width, bool Ragged>
+  [[gnu::always_inline]] static void product_tile(const Product<T>& job, Index row, Index column, Part last) {
     const auto load = [&](const T* from, int j) __attribute__((always_inline)) {
       return Ragged && j == Width - 1 ? last.load(from + (j * kLanes)) : V::load(from + (j * kLanes));
     };
@@ -93,6 +104,13 @@ class MatrixKernels {
     for (int i = 0; i < Rows; ++i) a[i] = job.a + job.a_rows[row + i];
     const T* const b = job.b + column;
     Vector sums[Rows][Width] = {};
+    if (job.row_bias != nullptr) {
+#pragma GCC unroll 16
+      for (int i = 0; i < Rows; ++i) {
+#pragma GCC unroll 8
+        for (int j = 0; j < Width; ++j) sums[i][j] = V::all(job.row_bias[row + i]);
+      }
+    }
     for (const DepthStep *step = job.steps, *end = step + job.depth; step != end; ++step) {
       Vector strip[Width];
 #pragma GCC unroll 8
@@ -137,17 +155,19 @@ class MatrixKernels {
   }
 
   template <int Rows, int Columns>
-  [[gnu::noinline]] static void dot_tile(const Product<T>& job, Index row, Index column) {
+  [[gnu::noinline]] static void dot_tile(const Product<T>& job, const DotRuns& runs, Index row, Index column) {
     const Index depth = job.depth;
     const T* a[Rows];
 #pragma GCC unroll 8
     for (int i = 0; i < Rows; ++i) a[i] = job.a + job.a_rows[row + i];
-    const T* b = job.b + (column * job.b_column);
+    const T* b[Columns];
+#pragma GCC unroll 8
+    for (int j = 0; j < Columns; ++j) b[j] = job.b + runs.b_columns[column + j];
     Vector sums[Rows][Columns] = {};
     const auto add = [&](Index k, const auto& load) __attribute__((always_inline)) {
       Vector right[Columns];
 #pragma GCC unroll 8
-      for (int j = 0; j < Columns; ++j) right[j] = load(b + (j * job.b_column) + k);
+      for (int j = 0; j < Columns; ++j) right[j] = load(b[j] + k);
 #pragma GCC unroll 8
       for (int i = 0; i < Rows; ++i) {
         const Vector left = load(a[i] + k);
@@ -155,12 +175,13 @@ class MatrixKernels {
         for (int j = 0; j < Columns; ++j) sums[i][j] = hn::MulAdd(left, right[j], sums[i][j]);
       }
     };
-    if (const Index ragged = depth % kLanes; ragged != 0)
-      add(depth - ragged, [last = Part(ragged)](const T* from) { return last.load(from); });
-    LookaheadShare ahead(job.lookahead, depth / kLanes);
-    for (Index k = 0; k + kLanes <= depth; k += kLanes) {
-      ahead.fetch_a_line();
-      add(k, [](const T* from) { return V::load(from); });
+    const Index ragged = depth % kLanes;
+    for (Index left = runs.runs; left > 0; --left) {
+      if (ragged != 0) add(depth - ragged, [last = Part(ragged)](const T* from) { return last.load(from); });
+      for (Index k = 0; k + kLanes <= depth; k += kLanes) add(k, [](const T* from) { return V::load(from); });
+      if (left == 1) break;
+      for (const T*& next : a) next += runs.stride.a;
+      for (const T*& next : b) next += runs.stride.b;
     }
     T totals[(Rows * Columns) + kLanes];
     V::template sum_lanes_of_each<Rows * Columns>(&sums[0][0], totals);
@@ -202,18 +223,17 @@ class MatrixKernels {
 #pragma GCC unroll 16
       for (Index i = 0; i < kLanes; ++i) lines[i] = mixed[i];
     }
-    const Vector alpha = V::all(job.alpha);
-    const Vector beta = V::all(job.beta);
-    T* const to = job.to;
-    const T* const before = job.before;
+    const Blend<T> to = job.to;
+    T* target = to.target + (column * job.to_stride) + row;
     const Index stride = job.to_stride;
+    const Index before_stride = job.before_stride;
 #pragma GCC unroll 16
-    for (Index j = 0; j < kLanes; ++j) {
+    for (Index j = 0; j < kLanes; ++j, target += stride) {
       if (j >= columns) break;
-      const Index place = ((column + j) * stride) + row;
-      Vector result = alpha * lines[j];
-      if (before != nullptr) result = hn::MulAdd(beta, written.load(before + place), result);
-      written.store(to + place, result);
+      Vector result = V::all(to.alpha) * lines[j];
+      if (to.before != nullptr)
+        result = hn::MulAdd(V::all(to.beta), written.load(to.before + ((column + j) * before_stride) + row), result);
+      written.store(target, result);
     }
   }
 };

@@ -34,34 +34,49 @@ struct VectorMath {
   static Vector minimum(Vector a, Vector b) {
     return hn::IfThenElse(hn::Or(b < a, hn::IsNaN(b)), b, a);
   }
-  /// It leaves NaN as it is.
-  static Vector within(Vector x, T limit) {
-    return hn::IfThenElse(hn::Abs(x) > V::all(limit), hn::CopySign(V::all(limit), x), x);
+  /// It leaves NaN as it is. So do x86's own instructions, if it is their second operand.
+  static Vector within(Vector x, T low, T high) {
+    if constexpr (HWY_ARCH_X86) return hn::Min(V::all(high), hn::Max(V::all(low), x));
+    return minimum(maximum(x, V::all(low)), V::all(high));
   }
 
-  /// As 2ⁿ eʳ. Masks give minus infinity all the time, which Highway's function does not take.
+  /// For floats: a whole n and a small p such that eˣ = 2ⁿ (1 + p). Masks give minus infinity all
+  /// the time, which Highway's own function does not take.
+  [[gnu::always_inline]] static std::pair<Vector, Vector> split_power(Vector x) {
+    constexpr T kHighPartOfLn2 = 0.693359375F;
+    const Vector n = hn::Round(x * V::all(std::numbers::log2e_v<T>));
+    Vector r = hn::NegMulAdd(n, V::all(kHighPartOfLn2), x);
+    r = hn::NegMulAdd(n, V::all(std::numbers::ln2 - kHighPartOfLn2), r);
+    Vector series = V::all(T{1} / 5040);
+#pragma GCC unroll 8
+    for (const T factorial : {720.0F, 120.0F, 24.0F, 6.0F, 2.0F, 1.0F}) series = hn::MulAdd(series, r, V::all(1 / factorial));
+    return {n, series * r};
+  }
+  [[gnu::always_inline]] static Vector times_power_of_two(Vector x, Vector n) {
+    if constexpr (HWY_TARGET <= HWY_AVX3) return hn::MulByFloorPow2(x, n);
+    // In two halves, each of which is a normal number.
+    const hn::RebindToSigned<Tag> bits;
+    const auto power = [&](auto exponent) { return hn::BitCast(Tag(), hn::ShiftLeft<23>(exponent + hn::Set(bits, 127))); };
+    const auto whole = hn::ConvertInRangeTo(bits, n);
+    const auto half = hn::ShiftRight<1>(whole);
+    return x * power(half) * power(whole - half);
+  }
+
   [[gnu::always_inline]] static Vector exp(Vector x) {
     if constexpr (kIsDouble) {
       return lane_by_lane(x, [](T lane) { return std::exp(lane); });
     } else {
-      constexpr T kHighPartOfLn2 = 0.693359375F;
-      x = within(x, 110);
-      const Vector n = hn::Round(x * V::all(std::numbers::log2e_v<T>));
-      Vector r = hn::NegMulAdd(n, V::all(kHighPartOfLn2), x);
-      r = hn::NegMulAdd(n, V::all(std::numbers::ln2 - kHighPartOfLn2), r);
-      Vector series = V::all(T{1} / 5040);
-#pragma GCC unroll 8
-      for (const T factorial : {720.0F, 120.0F, 24.0F, 6.0F, 2.0F, 1.0F, 1.0F})
-        series = hn::MulAdd(series, r, V::all(1 / factorial));
-      if constexpr (HWY_TARGET <= HWY_AVX3) return hn::MulByFloorPow2(series, n);
-      return hn::MulByPow2(series, hn::NearestInt(n));
+      const auto [n, rest] = split_power(within(x, -110, 110));
+      return times_power_of_two(rest + V::all(1), n);
     }
   }
-
-  static Vector expm1(Vector x) {
-    return where_within(
-        x, -1e30, 80, [](Vector y) { return hn::Expm1(Tag(), y); },
-        [](T lane) { return std::expm1(lane); });
+  [[gnu::always_inline]] static Vector expm1(Vector x) {
+    return where_within(x, -INFINITY, 80, [](auto y) { return small_expm1(within(y, -80, 80)); }, [](T lane) { return std::expm1(lane); });
+  }
+  [[gnu::always_inline]] static Vector small_expm1(Vector x) {
+    const auto [n, rest] = split_power(x);
+    const Vector power = times_power_of_two(V::all(1), n);
+    return hn::MulAdd(power, rest, power - V::all(1));
   }
   static Vector log(Vector x) {
     return where_within(
@@ -77,7 +92,8 @@ struct VectorMath {
     if constexpr (kIsDouble) {
       return lane_by_lane(x, [](T lane) { return std::tanh(lane); });
     } else {
-      return hn::IfThenElse(hn::IsNaN(x), x, hn::Tanh(Tag(), x));
+      const Vector grown = small_expm1(within(x + x, -20, 20));
+      return grown / (grown + V::all(2));
     }
   }
   [[gnu::always_inline]] static Vector sigmoid(Vector x) {

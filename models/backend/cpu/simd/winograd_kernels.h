@@ -78,7 +78,8 @@ class WinogradKernels {
         const Part part(job.channels - channel);
         const T* column = from + square.corner + channel;
         Six across[kTileSide];
-#pragma GCC unroll 6
+        // Unrolled, these loops would need more registers than there are, for numbers and addresses.
+#pragma GCC unroll 1
         for (int x = 0; x < Side; ++x, column += job.pixel) {
           Six down;
 #pragma GCC unroll 6
@@ -91,7 +92,7 @@ class WinogradKernels {
           for (int y = 0; y < kTileSide; ++y) across[y][x] = down[y];
         }
         T* out = places + (i * job.row) + channel;
-#pragma GCC unroll 6
+#pragma GCC unroll 1
         for (const Six& line : across) {
           const Six made = transform(line);
 #pragma GCC unroll 6
@@ -126,7 +127,7 @@ class WinogradKernels {
         const Part part(job.channels - channel);
         const T* in = places + (i * job.row) + channel;
         Six down[Side];
-#pragma GCC unroll 6
+#pragma GCC unroll 1
         for (int y = 0; y < kTileSide; ++y) {
           Six across;
 #pragma GCC unroll 6
@@ -137,7 +138,7 @@ class WinogradKernels {
         }
         const Vector added = bias != nullptr ? part.load(bias + channel) : Vector{};
         T* column = to + square.corner + channel;
-#pragma GCC unroll 6
+#pragma GCC unroll 1
         for (int x = 0; x < Side; ++x, column += job.pixel) {
           const Six made = gather<Side>(down[x]);
 #pragma GCC unroll 6

@@ -1,6 +1,6 @@
 #include <ATen/ATen.h>
 #include <limits>
-#include "models/backend/cpu/kernels.h"
+#include "models/backend/cpu/robust_statistics.h"
 #include "models/backend/torch/kernels/kernels.h"
 
 // The robust rules leave out vectors that are not finite. How many those are stays on the device,
@@ -15,7 +15,7 @@ constexpr const char* kOutvoted = "half or more of what it aggregates is infinit
 constexpr double kShareSlack = 1e-9;
 
 /// An input whose making diverged has no data, and becomes a row of infinities.
-at::Tensor votes_of(const Runtime& runtime, const OpCall& call) {
+std::vector<at::Tensor> votes_of(const Runtime& runtime, const OpCall& call) {
   const auto any =
       std::ranges::find_if(call.inputs, [](const auto& input) { return input.data.has_value(); });
   if (any == call.inputs.end()) throw Diverged(kOutvoted);
@@ -25,26 +25,30 @@ at::Tensor votes_of(const Runtime& runtime, const OpCall& call) {
                        ? std::any_cast<at::Tensor>(input.data)
                        : at::full_like(std::any_cast<const at::Tensor&>(any->data), kAboveAll));
   }
-  return at::stack(rows).to(runtime.arithmetic());
+  for (at::Tensor& row : rows) row = row.to(runtime.arithmetic());
+  return rows;
 }
 
 /// Which votes are finite, and what follows from that. The counts are doubles on the device.
 struct Electorate {
-  Electorate(const at::Tensor& votes, double share)
-      : is_unsound(votes.abs().amax(1, /*keepdim=*/true).lt(kAboveAll).logical_not_()),
+  /// The largest of each vote, as a column.
+  Electorate(const at::Tensor& magnitudes, double share)
+      : is_unsound(magnitudes.lt(kAboveAll).logical_not_()),
         sound(is_unsound.logical_not().sum(at::kDouble)),
         suspect((sound * share).add_(kShareSlack).floor_()),
-        ranks(at::arange(votes.size(0), sound.options())) {}
+        ranks(at::arange(magnitudes.size(0), sound.options())),
+        trimmed(at::minimum(suspect.clamp_min(share > 0 ? 1 : 0), (sound - 1).div_(2).floor_())) {}
 
   at::Tensor is_unsound;
   at::Tensor sound;
   at::Tensor suspect;
   at::Tensor ranks;
+  at::Tensor trimmed;  ///< At each end, by a trimmed mean.
 };
 
 /// Between all pairs of rows. Products of float32 numbers are exact in float64, which leaves room
 /// for the cancellation in |a|² + |b|² - 2 a·b. Rows of float64 have no such room.
-at::Tensor squared_distances(const at::Tensor& votes) {
+at::Tensor distances_by_tensors(const at::Tensor& votes) {
   if (votes.scalar_type() == at::kDouble) {
     std::vector<at::Tensor> rows;
     for (const at::Tensor& row : votes.unbind()) rows.push_back((votes - row).square_().sum(1));
@@ -61,54 +65,57 @@ at::Tensor squared_distances(const at::Tensor& votes) {
   return (half + half.t()).clamp_min_(0);
 }
 
-/// It may overwrite `votes`.
-at::Tensor with_columns_sorted(const at::Tensor& votes) {
-  if (!votes.is_cpu()) return std::get<0>(votes.sort(0));
-  with_numbers(votes, [&](auto* numbers) { sort_columns(numbers, votes.size(0), votes.size(1)); });
-  return votes;
-}
-
-at::Tensor krum(const KernelContext& context, const at::Tensor& votes, const Electorate& voters) {
-  votes.masked_fill_(voters.is_unsound, 0);
-  const at::Tensor distances =
-      squared_distances(trained_part(context, votes))
-          .masked_fill_(voters.is_unsound | voters.is_unsound.t(), kAboveAll);
+/// The place of the vote that Krum takes.
+at::Tensor krum(const at::Tensor& distances, const Electorate& voters) {
+  distances.masked_fill_(voters.is_unsound | voters.is_unsound.t(), kAboveAll);
   const at::Tensor neighbours = (voters.sound - voters.suspect - 2).clamp_min_(1);
   // The nearest to each is itself, at no distance.
-  const at::Tensor scores =
-      std::get<0>(distances.sort(1)).masked_fill_(voters.ranks > neighbours, 0).sum(1);
-  return votes.index_select(0, scores.argmin().view(1));
+  return std::get<0>(distances.sort(1)).masked_fill_(voters.ranks > neighbours, 0).sum(1).argmin();
 }
 
-at::Tensor trimmed_mean(const at::Tensor& votes, const Electorate& voters, double share) {
-  const at::Tensor sorted = with_columns_sorted(votes.masked_fill_(voters.is_unsound, kAboveAll));
-  const std::int64_t count = votes.size(0);
-  const std::int64_t fewest = share > 0 ? 1 : 0;
-  const std::int64_t if_all_sound = std::min(
-      std::max(static_cast<std::int64_t>((share * static_cast<double>(count)) + kShareSlack),
-               fewest),
-      (count - 1) / 2);
-  // A masked sum rounds differently, so it is used only where a vote is left out.
-  const at::Tensor of_all =
-      sorted.narrow(0, if_all_sound, count - (2 * if_all_sound)).mean(0, /*keepdim=*/true);
-  const at::Tensor trimmed =
-      at::minimum(voters.suspect.clamp_min(fewest), (voters.sound - 1).div_(2).floor_());
-  const at::Tensor is_outside = (voters.ranks < trimmed) | (voters.ranks >= voters.sound - trimmed);
-  const at::Tensor of_sound = sorted.masked_fill_(is_outside.unsqueeze(1), 0)
-                                  .sum(0, /*keepdim=*/true)
-                                  .div_(voters.sound - (2 * trimmed));
-  return at::where(voters.sound == count, of_all, of_sound);
+at::Tensor aggregate_by_tensors(const KernelContext& context, const at::Tensor& votes, const AggregationRule& rule) {
+  const Electorate voters(votes.abs().amax(1, /*keepdim=*/true), rule.share);
+  at::Tensor chosen;
+  if (rule.kind == AggregationRule::Kind::kKrum) {
+    votes.masked_fill_(voters.is_unsound, 0);
+    chosen = votes.index_select(0, krum(distances_by_tensors(trained_part(context, votes)), voters).view(1));
+  } else {
+    const at::Tensor is_outside = (voters.ranks < voters.trimmed) | (voters.ranks >= voters.sound - voters.trimmed);
+    chosen = std::get<0>(votes.masked_fill_(voters.is_unsound, kAboveAll).sort(0))
+                 .masked_fill_(is_outside.unsqueeze(1), 0)
+                 .sum(0, /*keepdim=*/true)
+                 .div_(voters.sound - (2 * voters.trimmed));
+  }
+  return chosen.masked_fill_(2 * voters.sound <= votes.size(0), kAboveAll);
+}
+
+/// It reads the votes where they lie.
+at::Tensor aggregate_on_tuned_kernels(const KernelContext& context, const std::vector<at::Tensor>& votes, const AggregationRule& rule) {
+  return with_numbers(votes.front(), [&]<class T>(T* /*first*/) {
+    std::vector<const T*> sound;
+    for (const at::Tensor& vote : votes) {
+      if (std::isfinite(cpu_kernels<T>().largest_magnitude(vote.const_data_ptr<T>(), vote.numel()))) sound.push_back(vote.const_data_ptr<T>());
+    }
+    if (2 * sound.size() <= votes.size()) throw Diverged(kOutvoted);
+    const Electorate voters(at::zeros({std::ssize(sound), 1}), rule.share);
+    at::Tensor chosen = at::empty_like(votes.front()).unsqueeze(0);
+    if (rule.kind == AggregationRule::Kind::kKrum) {
+      const std::vector<double> distances = squared_distances<T>(sound, trained_part(context, chosen).numel());
+      const at::Tensor best = krum(context.runtime->upload(distances, at::kDouble).view({std::ssize(sound), -1}), voters);
+      std::copy_n(sound[best.item<std::int64_t>()], chosen.numel(), chosen.data_ptr<T>());
+    } else {
+      trimmed_means<T>(sound, chosen.numel(), voters.trimmed.item<std::int64_t>(), chosen.data_ptr<T>());
+    }
+    return chosen;
+  });
 }
 
 std::vector<Outputs> aggregate_kernel(const KernelContext& context, const Calls& calls) {
   const auto rule = calls.arguments<AggregationRule>();
-  const at::Tensor votes = votes_of(*context.runtime, calls[0]);
-  const Electorate voters(votes, rule.share);
-  const at::Tensor chosen = rule.kind == AggregationRule::Kind::kKrum
-                                ? krum(context, votes, voters)
-                                : trimmed_mean(votes, voters, rule.share);
-  const at::Tensor result = chosen.masked_fill_(2 * voters.sound <= votes.size(0), kAboveAll)
-                                .to(context.runtime->options());
+  const std::vector<at::Tensor> votes = votes_of(*context.runtime, calls[0]);
+  const at::Tensor chosen = context.runtime->obstacle() ? aggregate_by_tensors(context, at::stack(votes), rule)
+                                                        : aggregate_on_tuned_kernels(context, votes, rule);
+  const at::Tensor result = chosen.to(context.runtime->options());
   context.divergence->require_finite(calls, result, kOutvoted);
   return calls.results({result});
 }

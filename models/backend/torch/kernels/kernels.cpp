@@ -33,15 +33,6 @@ Kernel kernel_from(std::string_view name, TensorOp op, bool moves_statistics = f
       }};
 }
 
-double largest_magnitude(const Runtime& runtime, const at::Tensor& rows) {
-  if (runtime.is_tuned_in_bfloat16() && rows.scalar_type() == at::kBFloat16)
-    return cpu_kernels<float>().bfloat16.largest_magnitude(bits_of(rows), rows.numel());
-  if (!runtime.is_tuned()) return rows.abs().max().item<double>();
-  return with_numbers(rows, [&]<class T>(T* numbers) -> double {
-    return cpu_kernels<T>().largest_magnitude(numbers, rows.numel());
-  });
-}
-
 /// Ops that have a kernel of their own then replace theirs.
 template <class... Ops>
 void add_stated_kernels(std::map<OpCode, Kernel>& table, OpList<Ops...> /*ops*/) {
@@ -51,6 +42,15 @@ void add_stated_kernels(std::map<OpCode, Kernel>& table, OpList<Ops...> /*ops*/)
 }
 
 }  // namespace
+
+double largest_magnitude(const Runtime& runtime, const at::Tensor& rows) {
+  if (runtime.is_tuned_in_bfloat16() && rows.scalar_type() == at::kBFloat16)
+    return cpu_kernels<float>().bfloat16.largest_magnitude(bits_of(rows), rows.numel());
+  if (!runtime.is_tuned()) return rows.abs().max().item<double>();
+  return with_numbers(rows, [&]<class T>(T* numbers) -> double {
+    return cpu_kernels<T>().largest_magnitude(numbers, rows.numel());
+  });
+}
 
 at::Tensor empty_on_cpu(const at::Tensor& like) {
   return at::detail::empty_cpu(like.sizes(), like.scalar_type());

@@ -69,6 +69,9 @@ class Calls {
   std::span<OpCall> calls_;
 };
 
+/// Infinite or NaN if any number is. It waits for the device.
+double largest_magnitude(const Runtime& runtime, const at::Tensor& rows);
+
 /// Finds values that are no longer finite. Where ops run in windows, it leaves each one's largest
 /// magnitude on the device, so that nothing waits, and settle() reads them all. Elsewhere it throws
 /// Diverged at once.
@@ -154,6 +157,10 @@ inline bool has_tensor_form(const Encoding& encoding) { return encoding.codec <=
 /// gives what encode_payload() and decode_payload() do, which also explains `absent`.
 void apply_codec(const Runtime& runtime, const at::Tensor& rows, const Encoding& encoding,
                  const std::vector<RandomKey>& keys, double absent = 0);
+
+/// The same for one message on the tuned kernels. One that is not finite stays so, unless the codec
+/// is sparse.
+void apply_tuned_codec(const Runtime& runtime, const at::Tensor& row, const Encoding& encoding, RandomKey key, double absent);
 
 /// What the calls give the objectives of their losses, if they have any. Their handles are the
 /// inputs from `first` on.

@@ -1,6 +1,5 @@
 #include <ATen/ATen.h>
 #include <cmath>
-#include "models/backend/cpu/kernels.h"
 #include "models/backend/torch/kernels/kernels.h"
 #include "models/codecs/builtin_codecs.h"
 #include "sim/base/invariant.h"
@@ -10,11 +9,11 @@ namespace {
 
 constexpr const char* kUnsendable = "its message is not finite";
 
-/// These go through the real encoder, on the host. For one message on the CPU it is the faster way
-/// to compress, and there is no device to wait for.
+/// These go through the real encoder, on the host. For one message on the CPU that is faster than
+/// LibTorch's tensor ops, and there is no device to wait for.
 bool is_really_encoded(const Runtime& runtime, const Encoding& encoding) {
   return !has_tensor_form(encoding) ||
-         (!runtime.runs_in_windows() && !encoding.is_floating() && !encoding.is_uniform());
+         (!runtime.runs_in_windows() && runtime.obstacle() && !encoding.is_floating() && !encoding.is_uniform());
 }
 
 /// Empty if the numbers are not finite.
@@ -26,16 +25,6 @@ std::optional<std::string> payload_of(const KernelContext& context, const OpCall
     return encode_payload(values, encoding, key);
   context.divergence->report(call, kUnsendable);
   return std::nullopt;
-}
-
-void quantize_on_tuned_kernels(const at::Tensor& row, const Encoding& encoding) {
-  with_numbers(row, [&]<class T>(T* numbers) {
-    const double scale =
-        wire_scale(cpu_kernels<T>().largest_magnitude(numbers, row.numel()), encoding);
-    if (!std::isfinite(scale)) throw Diverged(kUnsendable);
-    if (scale > 0)
-      cpu_kernels<T>().quantize(numbers, row.numel(), half_of_levels(encoding.bits), scale);
-  });
 }
 
 std::vector<at::Tensor> blocks_that_travel(const at::Tensor& rows, const Layout& layout,
@@ -82,8 +71,10 @@ std::vector<Outputs> transmit_kernel(const KernelContext& context, const Calls& 
     if (is_really_encoded(runtime, op.encoding)) {
       if (const auto payload = payload_of(context, calls[0], piece, encoding, op.key))
         piece.copy_(runtime.from_host(decode_payload(*payload, count, encoding, absent)));
-    } else if (runtime.is_tuned() && encoding.is_uniform()) {
-      quantize_on_tuned_kernels(piece, encoding);
+    } else if (!runtime.obstacle()) {
+      const at::Tensor wide = runtime.for_training(piece);
+      apply_tuned_codec(runtime, wide, encoding, op.key, absent);
+      if (!wide.is_same(piece)) piece.copy_(wide);
     } else {
       apply_codec(runtime, piece, encoding, keys, absent);
     }

@@ -1,6 +1,7 @@
 #include <ATen/ATen.h>
 #include "models/backend/torch/kernels/kernels.h"
 #include "models/backend/torch/runtime/keyed_draws.h"
+#include "models/keyed_streams.h"
 #include "models/privacy/accountant.h"
 #include "sim/io/strings.h"
 
@@ -100,26 +101,39 @@ std::vector<Outputs> clipped_gradients_kernel(const KernelContext& context, cons
   return calls.results({sum.to(context.runtime->options())});
 }
 
-/// The streams depend only on their keys, so the host makes them without seeing the numbers.
-at::Tensor with_masks(const Runtime& runtime, const at::Tensor& whole_numbers, const Masks& masks) {
-  std::vector<std::int64_t> total(whole_numbers.numel());
-  for (const auto& [keys, sign] : {std::pair{&masks.added, 1}, {&masks.subtracted, -1}}) {
-    for (RandomKey state : *keys) {
-      for (std::int64_t& number : total)
-        number += sign *
-                  static_cast<std::int64_t>(detail::scramble(state += detail::kGoldenGamma) >> 32U);
-    }
-  }
-  return (whole_numbers + runtime.upload(total, at::kLong)).bitwise_and_(kModulus - 1);
+/// The streams depend only on their keys, so the host makes them without seeing the numbers. It may
+/// overwrite those.
+at::Tensor with_masks(const at::Tensor& whole_numbers, const Masks& masks) {
+  const at::Tensor sums = whole_numbers.is_cpu() ? whole_numbers : at::zeros(whole_numbers.sizes(), at::kLong);
+  cpu_kernels<float>().messages.add_masks(sums.data_ptr<std::int64_t>(), sums.numel(), masks.added, masks.subtracted);
+  if (whole_numbers.is_cpu()) return sums;
+  const std::int64_t* first = sums.const_data_ptr<std::int64_t>();
+  return (whole_numbers + Runtime::upload_to(whole_numbers.device(), std::vector(first, first + sums.numel()), at::kLong)).bitwise_and_(kModulus - 1);
 }
 
-void require_within(const at::Tensor& numbers, double range) {
-  const double largest = Runtime::to_host(numbers.abs().amax(1)).front();
+void require_within(const Runtime& runtime, const at::Tensor& numbers, double range) {
+  const double largest = runtime.is_tuned() ? largest_magnitude(runtime, numbers) : Runtime::to_host(numbers.abs().amax(1)).front();
   if (largest <= range || !std::isfinite(largest)) return;
   throw std::invalid_argument(
       text("its change has a number of size {:.3g}, but secure aggregation takes only those up to "
            "{}. Raise strategy.secure_aggregation.range",
            largest, range));
+}
+
+at::Tensor as_whole_numbers(const Runtime& runtime, const at::Tensor& row, const Masking& masking) {
+  const auto key = static_cast<std::int64_t>(masking.rounding_key);
+  if (runtime.is_tuned()) {
+    at::Tensor whole = at::empty(row.sizes(), at::kLong);
+    with_numbers(row, [&]<class T>(T* numbers) {
+      cpu_kernels<T>().messages.to_whole_numbers(numbers, {keyed_state(key, 0, 0), detail::kGoldenGamma, row.numel()},
+                                                 !masking.rounds_towards_zero, masking.range, masking.scale, whole.data_ptr<std::int64_t>());
+    });
+    return whole;
+  }
+  const at::Tensor scaled = row.to(at::kDouble).clamp(-masking.range, masking.range).mul_(masking.scale);
+  if (!masking.rounds_towards_zero)
+    scaled.add_(keyed_uniform(runtime.upload(std::vector{key}, at::kLong), 0, scaled.numel(), at::kDouble)).floor_();
+  return scaled.to(at::kLong);
 }
 
 std::vector<Outputs> count_beyond_kernel(const KernelContext& /*context*/, const Calls& calls) {
@@ -131,26 +145,17 @@ std::vector<Outputs> mask_kernel(const KernelContext& context, const Calls& call
   const Runtime& runtime = *context.runtime;
   const Masking masking = calls.arguments<MaskOp>().masking;
   context.divergence->require_finite(calls, calls.rows(0), "its message is not finite");
-  if (!masking.cuts_off) require_within(calls.rows(0), masking.range);
-  const at::Tensor scaled =
-      calls.rows(0).to(at::kDouble).clamp(-masking.range, masking.range).mul_(masking.scale);
-  if (masking.rounds_towards_zero) {
-    scaled.trunc_();
-  } else {
-    const std::vector keys{static_cast<std::int64_t>(masking.rounding_key)};
-    scaled.add_(keyed_uniform(runtime.upload(keys, at::kLong), 0, scaled.numel(), at::kDouble))
-        .floor_();
-  }
-  return calls.results({with_masks(runtime, scaled.to(at::kLong), masking.masks)});
+  if (!masking.cuts_off) require_within(runtime, calls.rows(0), masking.range);
+  return calls.results({with_masks(as_whole_numbers(runtime, calls.rows(0), masking), masking.masks)});
 }
 
 std::vector<Outputs> masked_sum_kernel(const KernelContext& /*context*/, const Calls& calls) {
-  return calls.results({(calls.rows(0) + calls.rows(1)).bitwise_and_(kModulus - 1)});
+  return calls.results({calls.writable_rows(0).add_(calls.rows(1)).bitwise_and_(kModulus - 1)});
 }
 
 std::vector<Outputs> unmask_kernel(const KernelContext& context, const Calls& calls) {
   const auto op = calls.arguments<UnmaskOp>();
-  const at::Tensor shifted = with_masks(*context.runtime, calls.rows(0) + (kModulus / 2), op.masks);
+  const at::Tensor shifted = with_masks(calls.rows(0) + (kModulus / 2), op.masks);
   return calls.results(
       {shifted.sub_(kModulus / 2).to(at::kDouble).mul_(op.factor).to(context.runtime->options())});
 }

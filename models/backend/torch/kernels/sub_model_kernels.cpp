@@ -104,9 +104,13 @@ std::vector<Outputs> fill_kernel(const KernelContext& context, const Calls& call
 
 std::vector<Outputs> coverage_kernel(const KernelContext& context, const Calls& calls) {
   const std::vector<SubModel> cuts = calls.all_arguments<SubModel>();
-  return calls.results({at::zeros({std::ssize(cuts), context.layout(cuts.front().whole_size).count},
-                                  context.runtime->options())
-                            .scatter_(1, places_of(context, cuts), 1)});
+  const Layout& whole = context.layout(cuts.front().whole_size);
+  const at::Tensor covered = at::zeros({std::ssize(cuts), whole.count}, context.runtime->options());
+  if (!context.runtime->is_tuned()) return calls.results({covered.scatter_(1, places_of(context, cuts), 1)});
+  with_numbers(covered, [&](auto* all) {
+    for_each_run(whole, units_of(context, cuts.front()), [&](std::int64_t first, std::int64_t length) { std::fill_n(all + first, length, 1); });
+  });
+  return calls.results({covered});
 }
 
 /// New units start as they would in a new model, but no old unit or output listens to them yet.

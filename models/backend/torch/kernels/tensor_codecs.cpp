@@ -72,10 +72,9 @@ at::Tensor largest_places(const at::Tensor& rows, std::int64_t kept) {
 /// The places depend only on the key, so the host draws them without seeing the numbers.
 at::Tensor random_places(const Runtime& runtime, const at::Tensor& rows, std::int64_t kept,
                          const std::vector<RandomKey>& keys) {
-  std::vector<int> places;
+  std::vector<std::int64_t> places;
   for (const RandomKey key : keys) {
-    std::ranges::copy(Random(key).sample(static_cast<int>(rows.size(1)), static_cast<int>(kept)),
-                      std::back_inserter(places));
+    std::ranges::copy(places_at_random(rows.size(1), kept, Random(key)), std::back_inserter(places));
   }
   return at::zeros(rows.sizes(), rows.options().dtype(at::kBool))
       .scatter_(1, runtime.upload(places, at::kLong).view({-1, kept}), true);

@@ -3,6 +3,7 @@
 #include "models/backend/cpu/kernels.h"
 #include "models/backend/torch/kernels/kernels.h"
 #include "models/backend/torch/runtime/keyed_draws.h"
+#include "models/keyed_streams.h"
 #include "models/backend/torch/runtime/per_model.h"
 
 namespace starling {
@@ -128,12 +129,19 @@ std::vector<Outputs> noise_kernel(const KernelContext& context, const Calls& cal
   for (const NoiseOp& each : calls.all_arguments<NoiseOp>())
     keys.push_back(static_cast<std::int64_t>(each.key));
   const std::int64_t count = context.layout(op.size).trainable;
+  const at::Tensor noisy = calls.writable_rows(0);
+  if (runtime.is_tuned()) {
+    const auto draws = [&](std::int64_t stream) { return DrawRun{keyed_state(keys.front(), stream, 0), detail::kGoldenGamma, count}; };
+    with_numbers(noisy, [&]<class T>(T* numbers) {
+      cpu_kernels<T>().messages.add_noise(numbers, draws(0), draws(1), op.has_full_precision ? 53 : 24, op.deviation);
+    });
+    return calls.results({noisy});
+  }
   const auto uniform = [&, sent = runtime.upload(keys, at::kLong)](std::int64_t stream) {
     if (op.has_full_precision) return keyed_uniform_of_53_bits(sent, stream, count);
     return keyed_uniform(sent, stream, count, runtime.arithmetic());
   };
   const at::Tensor radius = uniform(0).neg_().log1p_().mul_(-2).sqrt_();  // Box and Muller.
-  const at::Tensor noisy = calls.writable_rows(0);
   PerModel(runtime, 1, [&](std::int64_t /*model*/) {
     return op.deviation;
   }).add_times(noisy.slice(1, 0, count), radius * uniform(1).mul_(2 * std::numbers::pi).cos_());

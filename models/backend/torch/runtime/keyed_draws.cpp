@@ -7,8 +7,6 @@
 namespace starling {
 namespace {
 
-constexpr std::uint64_t kGamma = 0x9e3779b97f4a7c15;
-
 std::int64_t as_signed(std::uint64_t bits) { return static_cast<std::int64_t>(bits); }
 
 /// Tensors have only signed shifts, so the sign bits are masked off.
@@ -19,14 +17,14 @@ at::Tensor high_bits(const at::Tensor& words, unsigned shift) {
 
 /// All of the scrambling but its last step, which leaves the top 31 bits as they are.
 at::Tensor mixed(at::Tensor states) {
-  states.bitwise_xor_(high_bits(states, 30)).mul_(as_signed(0xbf58476d1ce4e5b9));
-  states.bitwise_xor_(high_bits(states, 27)).mul_(as_signed(0x94d049bb133111eb));
+  states.bitwise_xor_(high_bits(states, 30)).mul_(as_signed(detail::kFirstMixer));
+  states.bitwise_xor_(high_bits(states, 27)).mul_(as_signed(detail::kSecondMixer));
   return states;
 }
 
 at::Tensor stream_words(const at::Tensor& keys, std::int64_t stream, std::int64_t count) {
   return mixed(at::arange(count, keys.options())
-                   .mul_(as_signed(kGamma))
+                   .mul_(as_signed(detail::kGoldenGamma))
                    .add_(as_signed(subkey(0, stream)))
                    .add(keys.unsqueeze(1)));
 }
@@ -49,7 +47,7 @@ at::Tensor keyed_uniform_of_53_bits(const at::Tensor& keys, std::int64_t stream,
 }
 
 at::Tensor uniform_of_random(const at::Tensor& keys, const at::Tensor& places) {
-  return as_fractions(mixed(places.add(1).mul_(as_signed(kGamma)).add_(keys)));
+  return as_fractions(mixed(places.add(1).mul_(as_signed(detail::kGoldenGamma)).add_(keys)));
 }
 
 }  // namespace starling

@@ -36,7 +36,7 @@ View gelu_backward(const Call& call) {
 }
 
 View threshold_backward(const Call& call) {
-  const std::optional<View> pooled = call.number(2) == 0 ? rectified_before_unpooling(call[0], call[1]) : std::nullopt;
+  const std::optional<View> pooled = call.number(2) == 0 ? rectified_before_unpooling(call.recorder, call[0], call[1]) : std::nullopt;
   return pooled ? *pooled : keep_if_less(call[2], call[1], call[0]);
 }
 

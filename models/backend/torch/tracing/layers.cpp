@@ -45,6 +45,8 @@ class ConvolutionCall {
     }
     TORCH_CHECK(given[1] == (is_transposed_ ? filters.size(0) : filters.size(1) * groups), "filters have other channels than their input");
     shape_ = convolution_shape(is_transposed_ ? made : given, is_transposed_ ? given : made, window, groups);
+    const Index lanes = call.recorder.type() == at::kDouble ? cpu_kernels<double>().lanes : cpu_kernels<float>().lanes;
+    shape_.has_examples_last = !is_transposed_ && suits_examples_last(shape_, has_examples_last(as_images(call.recorder.read(input))), lanes);
   }
 
   static bool takes(const at::Tensor& input) { return input.dim() == 3 || input.dim() == 4; }

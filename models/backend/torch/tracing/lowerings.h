@@ -84,6 +84,8 @@ Results lower(Recorder& recorder, const c10::FunctionSchema& schema, const torch
 /// The sum of two arrays that are zeros but for different parts, without adding.
 std::optional<View> merged_assemblies(Recorder& recorder, const View& one, const View& other);
 /// ReLU's backward pass on what a pooling gave, which is smaller, if `errors` come from one.
-std::optional<View> rectified_before_unpooling(const View& errors, const View& rectified);
+std::optional<View> rectified_before_unpooling(Recorder& recorder, const View& errors, const View& rectified);
+/// If `errors` are zeros but at the numbers of `x` that won a pooling: those errors, and those numbers.
+std::optional<std::pair<View, View>> at_the_winners(const View& errors, const View& x);
 
 }  // namespace starling::compiler

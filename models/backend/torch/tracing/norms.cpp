@@ -72,8 +72,9 @@ class ChannelNorm {
     const View weight = by_channel(gain, 1);
     const View middle = spread(centre);
     const View narrowing = spread(inverse);
-    const View plain = sum(errors, axes_);
-    const View weighted = sum(errors * (x_ - middle), axes_) * narrowing;
+    const auto [some_errors, some_x] = at_the_winners(errors, x_).value_or(std::pair(errors, x_));
+    const View plain = sum(with_axes_of_x(some_errors), axes_);
+    const View weighted = sum(with_axes_of_x(some_errors) * (with_axes_of_x(some_x) - middle), axes_) * narrowing;
     const auto of_parameter = [&](const View& sums) { return x_.graph->reshape(sum(sums, {0}), {x_.size(1)}); };
     const View of_gain = of_parameter(weighted);
     const View of_bias = of_parameter(plain);
@@ -89,6 +90,14 @@ class ChannelNorm {
     Extents sizes(x_.axes(), 1);
     sizes[1] = x_.size(1);
     return numbers ? x_.graph->reshape(*numbers, sizes) : x_.graph->literal(if_absent);
+  }
+
+  View with_axes_of_x(const View& images) const {
+    if (images.axes() == x_.axes()) return images;
+    Extents sizes = x_.sizes;
+    std::fill(sizes.begin() + 2, sizes.end(), 1);
+    sizes.back() = images.size(2) * images.size(3);
+    return x_.graph->reshape(images, sizes);
   }
 
   /// Means, from sums for each channel.

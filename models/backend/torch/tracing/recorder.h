@@ -75,6 +75,8 @@ class Recorder {
   std::map<std::string, double> library_flops;   ///< By op.
   Notes<Assembly> assemblies;                    ///< Zeros, but for these parts.
   Notes<View> exponentials, sums_along_last_axis;
+  /// For the winners of a pooling that a ReLU was moved behind: what that was given, before and after.
+  Notes<std::pair<View, View>> moved_relus;
 
  private:
   struct Binding {

@@ -9,6 +9,9 @@
 namespace starling {
 namespace {
 
+/// torch.nn.utils.clip_grad_norm_ adds this to a norm.
+constexpr double kNormSlack = 1e-6;
+
 struct OwnOptimizer {
   UpdateRule::Kind code;
   std::string name;
@@ -94,10 +97,12 @@ void Stepper::step(const at::Tensor& gradient) {
   if (offsets_.defined() && !may_skip_the_gradient())
     gradient.slice(1, 0, trained).add_(offsets_.slice(1, 0, trained));
   if (has_tuned_update()) {
-    const at::Tensor g = clipped(gradient.slice(1, 0, trained).to(weights_.dtype()));
+    const at::Tensor g = gradient.slice(1, 0, trained).to(weights_.dtype());
     with_numbers(g, [&]<class T>(T* numbers) {
       Update<T> update = next_update<T>();
       if (!may_skip_the_gradient()) update.offset = nullptr;
+      if (rule_.clip_norm > 0)
+        update.gain = T(std::min(rule_.clip_norm / (std::sqrt(cpu_kernels<T>().messages.sum_of_squares(numbers, trained)) + kNormSlack), 1.0));
       cpu_kernels<T>().update(update, 0, trained, numbers);
     });
     step_statistics(weights_, gradient);
@@ -192,7 +197,7 @@ template Update<double> Stepper::next_update() const;
 at::Tensor Stepper::clipped(const at::Tensor& gradient) const {
   if (rule_.clip_norm == 0) return gradient;
   return gradient * gradient.norm(2, 1, /*keepdim=*/true)
-                        .add_(1e-6)
+                        .add_(kNormSlack)
                         .reciprocal_()
                         .mul_(rule_.clip_norm)
                         .clamp_max_(1);
