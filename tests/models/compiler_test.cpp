@@ -231,9 +231,10 @@ TEST(TunedPasses, FunctionsKeepInfinitiesAndNaNAndRoundLittle) {
   const at::Tensor odd = at::tensor({0.0F, 1e-30F, 1e-6F, 0.3F, 1.0F, 20.0F, 87.0F, 89.0F, 1e30F, INFINITY, NAN});
   const at::Tensor numbers = at::cat({odd, -odd, at::linspace(-30, 30, 1001)});
   on_every_instruction_set([&] {
-    for (const Map function : std::initializer_list<Map>{at::exp, at::expm1, at::log, at::log1p, at::tanh, at::sigmoid, at::sqrt, at::relu, at::round, at::max}) {
-      const at::Tensor made = compile_and_run([&](const Tensors& x) { return function(x[0]); }, {numbers}).results.back();
-      EXPECT_TRUE(at::allclose(made, function(numbers.to(at::kDouble)).to(at::kFloat), 5e-7, 1e-37, /*equal_nan=*/true));
+    for (const Map function : std::initializer_list<Map>{at::exp, at::expm1, at::log, at::log1p, at::tanh, at::sigmoid, at::sqrt, at::relu, at::round, [](const at::Tensor& x) { return x.amax(); }}) {
+      const Compiled made = compile_and_run([&](const Tensors& x) { return function(x[0]); }, {numbers});
+      ASSERT_EQ(made.obstacle, "");
+      EXPECT_TRUE(at::allclose(made.results.back(), function(numbers.to(at::kDouble)).to(at::kFloat), 5e-7, 1e-37, /*equal_nan=*/true));
     }
   });
 }

@@ -110,6 +110,53 @@ def word_bag() -> nn.Module:
     return nn.Sequential(mean, nn.Linear(64, 64), nn.ReLU(), nn.Linear(64, CLASSES))
 
 
+def squeezed_bottlenecks() -> nn.Module:
+    def block(inputs: int, outputs: int, side: int, stride: int) -> nn.Module:
+        wide = 3 * inputs
+        squeeze = nn.AdaptiveAvgPool2d(1), nn.Conv2d(wide, inputs // 4, 1), nn.SiLU()
+        gate = nn.Sequential(*squeeze, nn.Conv2d(inputs // 4, wide, 1), nn.Sigmoid())
+        body = nn.Sequential(
+            *(nn.Conv2d(inputs, wide, 1, bias=False), nn.BatchNorm2d(wide), nn.Hardswish()),
+            nn.Conv2d(wide, wide, side, stride, side // 2, groups=wide, bias=False),
+            *(nn.BatchNorm2d(wide), nn.SiLU(), Joined(torch.mul, nn.Identity(), gate)),
+            *(nn.Conv2d(wide, outputs, 1, bias=False), nn.BatchNorm2d(outputs)),
+        )
+        return Joined(torch.add, body, nn.Identity()) if stride == 1 else body
+
+    blocks = block(24, 24, 3, 1), block(24, 40, 5, 2), block(40, 40, 5, 1), block(40, 80, 3, 2)
+    return nn.Sequential(nn.Conv2d(3, 24, 3, 2, 1), nn.Hardswish(), *blocks, *pooled_classifier(80))
+
+
+def inception() -> nn.Module:
+    def stage(inputs: int, each: int) -> list[nn.Module]:
+        def narrowed(side: int, dilation: int) -> nn.Module:
+            wide = nn.Conv2d(each, each, side, padding=dilation * (side // 2), dilation=dilation)
+            return nn.Sequential(nn.Conv2d(inputs, each, 1), nn.LeakyReLU(0.1), wide)
+
+        branches = nn.Conv2d(inputs, each, 1), narrowed(3, 1), narrowed(5, 1), narrowed(3, 2)
+        joined = Joined(lambda *made: torch.cat(made, 1), *branches)
+        return [joined, nn.GroupNorm(4, 4 * each), nn.ELU(), nn.AvgPool2d(2)]
+
+    stem = nn.Conv2d(1, 20, 5, padding=2), nn.Mish()
+    return nn.Sequential(*stem, *stage(20, 12), *stage(48, 28), nn.Flatten(), nn.Linear(112 * 49, CLASSES))
+
+
+def two_way_gru() -> nn.Module:
+    gru = nn.GRU(6, 48, num_layers=2, batch_first=True, bidirectional=True)
+    return nn.Sequential(applied(lambda made: made[0].amax(1), gru), nn.Dropout(0.2), nn.Linear(96, CLASSES))
+
+
+def gated_mixer() -> nn.Module:
+    def mixing(width: int, hidden: int) -> nn.Module:
+        gated = nn.Linear(width, 2 * hidden), nn.GLU(), nn.Linear(hidden, width)
+        summed = Joined(torch.add, nn.Identity(), nn.Sequential(nn.LayerNorm(width), *gated))
+        return applied(lambda x: x.transpose(1, 2), summed)
+
+    blocks = [each for _ in range(3) for each in (mixing(72, 144), mixing(40, 56))]
+    pooled = applied(lambda x: x.mean(1).tanh())
+    return nn.Sequential(nn.Embedding(5000, 72), *blocks, pooled, nn.Linear(72, CLASSES))
+
+
 IMAGE = (3, 32, 32)
 TUNED_ON = {
     "resnet20-gn": ModelJob(partial(resnet, [16] * 4 + [32] * 3 + [64] * 3, partial(nn.GroupNorm, 2)), IMAGE, 20, 3),
@@ -122,5 +169,10 @@ TUNED_ON = {
     "word-bag": ModelJob(word_bag, (25,), 10, 30, vocabulary=30_000),
 }
 """The kernels were profiled on these."""
-UNSEEN: dict[str, ModelJob] = {}
+UNSEEN = {
+    "bottlenecks": ModelJob(squeezed_bottlenecks, (3, 48, 48), 12, 4),
+    "inception": ModelJob(inception, (1, 28, 28), 24, 4),
+    "two-way-gru": ModelJob(two_way_gru, (50, 6), 32, 5),
+    "gated-mixer": ModelJob(gated_mixer, (40,), 8, 12, vocabulary=5000),
+}
 """These were written after the kernels, to show what another model may expect."""

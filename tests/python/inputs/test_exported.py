@@ -86,6 +86,28 @@ def test_torchvision_five_steps_end_where_pytorchs_do(starling, name):
     expect_pytorchs_steps(starling, name, lr=0.001, dtype=dtype)
 
 
+def expect_compiled_as_interpreted(starling, **keys):
+    """Gives the profile of the compiled run."""
+    keys |= {"devices": {"count": 2}, "train": {"lr": 0.01, "batch_size": 5, "momentum": 0.5}}
+    keys |= {"network": {"precision": "float64"}}
+    ends = []
+    for kernels in ("library", "tuned"):
+        runtime = {"kernels": kernels, "dtype": "float64", "device": "cpu"}
+        profile = profile_of(starling, **keys, runtime=runtime)
+        loss = float(rows(starling.folder / "out/summary.csv")[0]["loss"])
+        ends.append((load_file(starling.saved("server")), loss))
+    assert largest_gap(ends[0][0], ends[1][0]) < 1e-9
+    assert ends[0][1] == pytest.approx(ends[1][1], rel=1e-9)
+    return profile
+
+
+@pytest.mark.parametrize("name", [*PLAIN, *(pytest.param(n, id=f"torchvision-{n}") for n in VISION)])
+def test_a_compiled_step_is_the_interpreted_one(starling, name):
+    *_, keys = prepare(starling.folder, name, 23, rate=0.25)
+    profile = expect_compiled_as_interpreted(starling, **keys)
+    assert profile["tuned_flops"] == profile["flops"], profile["untuned"]
+
+
 @pytest.mark.parametrize("name", PLAIN)
 def test_threads_and_batching_give_the_same_with_dropout(starling, name):
     profile = expect_the_same_on_every_executor(starling, name)
@@ -169,6 +191,20 @@ def keys_for(folder, module, **options):
     *_, keys = prepare(folder, "mlp", 12)
     export(module, (torch.zeros(4, 3, 8, 8),), folder / "model.pt2", **options)
     return keys
+
+
+def test_an_op_without_a_tuned_kernel_is_a_call_within_the_compiled_step(starling, tmp_path):
+    volume = nn.Sequential(nn.Unflatten(1, (1, 3, 8, 8)), nn.Conv3d(1, 1, 3, padding=1), nn.Flatten())
+    profile = expect_compiled_as_interpreted(starling, **keys_for(tmp_path, Custom(volume)))
+    assert 0 < profile["tuned_flops"] < profile["flops"]
+    assert all("convolution" in each["what"] for each in profile["untuned"])
+
+
+def test_a_step_that_depends_on_its_numbers_is_interpreted(starling, tmp_path):
+    keys = keys_for(tmp_path, Custom(lambda x: x * x.sigmoid().cumprod(1)))
+    profile = expect_compiled_as_interpreted(starling, **keys)
+    assert profile["tuned_flops"] == 0
+    assert "cannot be compiled" in profile["untuned"][0]["why"]
 
 
 def test_an_op_without_a_batching_rule_runs_device_by_device(starling, tmp_path):

@@ -55,6 +55,15 @@ def fedavg_in_pytorch(make, shares, gradients_of):
     return mean
 
 
+def expect_compiled_as_interpreted(config, make):
+    ends = []
+    for kernels in ("tuned", "library"):
+        keys = {"runtime": {"kernels": kernels, "dtype": "float64"}, "network": {"precision": "float64"}}
+        results = starling.run(config | keys | {"model": make()}, threads=1, report=False)
+        ends.append((results.state_dict(device="server"), results.accuracy.loss.iloc[-1]))
+    torch.testing.assert_close(ends[0], ends[1], rtol=1e-9, atol=1e-9)
+
+
 def refusals_of(stem, blocks, seed=0):
     """By path. On any other path, it asserts that Starling gives what PyTorch does."""
     x, y = examples_for(stem, sum(LENGTHS), seed)
@@ -89,6 +98,8 @@ def refusals_of(stem, blocks, seed=0):
         with torch.no_grad():
             loss = float(F.cross_entropy(module(x.clone()), y))
         assert results.accuracy.loss.iloc[-1] == pytest.approx(loss, rel=1e-4), path
+        if path != "batched":
+            expect_compiled_as_interpreted(config | keys, make)
     return refusals
 
 
