@@ -83,7 +83,8 @@ class WorkingMemory {
     // Over a run, some Poisson sample is well above their mean.
     const auto sampled = static_cast<std::int64_t>(
         std::min(all, (op.share * all) + (2 * std::sqrt(op.share * all)) + 1));
-    if (is_tuned_) return of_training(op.size, op.loss, std::min(sampled, examples_clipped_at_once(layout)));
+    if (is_tuned_)
+      return of_training(op.size, op.loss, std::min(sampled, examples_clipped_at_once(layout)));
     const auto at_once = std::min<std::size_t>(sampled, sizes_.most_clipped(layout, op.loss));
     return number_bytes_ * static_cast<double>(at_once) *
            static_cast<double>((3 * layout.count) +

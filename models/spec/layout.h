@@ -95,7 +95,7 @@ struct Layout {
   std::vector<std::string> counters;  ///< Integer tensors that PyTorch expects, but never reads.
   std::shared_ptr<const ModuleState> module_state;  ///< Set for a module, or if a part is frozen.
 
-  std::shared_ptr<const ModelGraph> graph;  ///< What it computes.
+  std::shared_ptr<const ModelGraph> graph;           ///< What it computes.
   std::shared_ptr<const std::vector<double>> start;  ///< Its initial vector, if that is not drawn.
   std::vector<std::string> metric_names;  ///< What a module with its own loss gives besides that.
   std::string digest;  ///< Of a model that its name and its settings do not determine.

@@ -46,12 +46,14 @@ void for_each_run(const Layout& whole, const std::vector<std::vector<int>>& unit
     } else {
       for (const int column : units[block.column_layer]) {
         const std::int64_t start = column * block.inner;
-        if (runs.empty() || runs.back().first + runs.back().second != start) runs.emplace_back(start, 0);
+        if (runs.empty() || runs.back().first + runs.back().second != start)
+          runs.emplace_back(start, 0);
         runs.back().second += block.inner;
       }
     }
     const auto visit_row = [&](std::int64_t row) {
-      for (const auto& [start, length] : runs) visit(block.offset + (row * row_length) + start, length);
+      for (const auto& [start, length] : runs)
+        visit(block.offset + (row * row_length) + start, length);
     };
     if (block.row_layer != kWholeAxis) {
       for (const int row : units[block.row_layer]) visit_row(row);

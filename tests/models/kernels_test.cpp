@@ -40,7 +40,9 @@ TEST_P(TunedStep, EqualsAutogradOnEveryInstructionSet) {
   const std::vector<double> autograd = gradient_by({});
   on_every_instruction_set([&] {
     EXPECT_LT(largest_difference(gradient_by({"runtime.kernels=tuned"}), autograd), 1e-14);
-    EXPECT_LT(largest_difference(gradient_by({"runtime.kernels=tuned", "runtime.dtype=float32"}), autograd), 1e-5);
+    EXPECT_LT(largest_difference(gradient_by({"runtime.kernels=tuned", "runtime.dtype=float32"}),
+                                 autograd),
+              1e-5);
   });
 }
 
@@ -55,9 +57,9 @@ const std::string kNormedRows =
 INSTANTIATE_TEST_SUITE_P(
     , TunedStep,
     testing::Values(
-        Job{"logistic", 1, 1}, Job{"logistic", 1, 150}, Job{"[{dense: 3000}, dropout]", 1, 150}, Job{"2nn", 1, 7}, Job{"2nn", 3, 121},
-        Job{"2nn", 7, 133}, Job{"2nn", 7, 1}, Job{"2nn", 10, 10}, Job{"lenet", 1, 37},
-        Job{"cnn", 2, 5},
+        Job{"logistic", 1, 1}, Job{"logistic", 1, 150}, Job{"[{dense: 3000}, dropout]", 1, 150},
+        Job{"2nn", 1, 7}, Job{"2nn", 3, 121}, Job{"2nn", 7, 133}, Job{"2nn", 7, 1},
+        Job{"2nn", 10, 10}, Job{"lenet", 1, 37}, Job{"cnn", 2, 5},
         Job{"[{conv: 16}, {conv: 17, padding: 2}, dropout, {conv: 16, padding: 1}, batch_norm]", 1,
             19},
         Job{kNormed, 1, 1}, Job{kNormed, 1, 19}, Job{kNormed, 1, 32}, Job{kDropped, 1, 10},
@@ -88,20 +90,27 @@ void expect_pixel_layer_equals_dense(const CpuKernels<T>& kernels, std::int64_t 
   std::vector<double> wanted(error.size());
   std::vector<T> given(error.size());
   for (std::int64_t i = 0; i < rows * outputs; ++i)
-    wanted[i] = std::inner_product(&scaled[i / outputs * pixels], &scaled[i / outputs * pixels] + pixels, &weight[i % outputs * pixels], double{bias[i % outputs]});
+    wanted[i] =
+        std::inner_product(&scaled[i / outputs * pixels], &scaled[i / outputs * pixels] + pixels,
+                           &weight[i % outputs * pixels], double{bias[i % outputs]});
   const auto expect_agreement = [&] {
-    EXPECT_LE(largest_difference({given.begin(), given.end()}, wanted), static_cast<double>(pixels) * std::numeric_limits<T>::epsilon());
+    EXPECT_LE(largest_difference({given.begin(), given.end()}, wanted),
+              static_cast<double>(pixels) * std::numeric_limits<T>::epsilon());
   };
-  kernels.pixel_forward({rows, outputs, pixels, images.data(), weight.data()}, bias.data(), given.data());
+  kernels.pixel_forward({rows, outputs, pixels, images.data(), weight.data()}, bias.data(),
+                        given.data());
   expect_agreement();
   for (const T beta : {T{0}, T{1}, T{0.75}}) {
     given = weight;
     wanted.resize(weight.size());
     for (std::int64_t i = 0; i < outputs * pixels; ++i) {
       wanted[i] = beta * weight[i];
-      for (std::int64_t row = 0; row < rows; ++row) wanted[i] -= 0.25 * error[(row * outputs) + (i / pixels)] * scaled[(row * pixels) + (i % pixels)];
+      for (std::int64_t row = 0; row < rows; ++row)
+        wanted[i] -=
+            0.25 * error[(row * outputs) + (i / pixels)] * scaled[(row * pixels) + (i % pixels)];
     }
-    kernels.pixel_backward({rows, outputs, pixels, images.data(), given.data()}, error.data(), -0.25, beta, given.data());
+    kernels.pixel_backward({rows, outputs, pixels, images.data(), given.data()}, error.data(),
+                           -0.25, beta, given.data());
     expect_agreement();
   }
 }
@@ -114,7 +123,8 @@ TEST(TunedKernels, ALayerThatReadsPixelsGivesTheNumbersOfADenseOne) {
       expect_pixel_layer_equals_dense(kernels, shape...);
   };
   compare(20, 10, 784);
-  for (std::int64_t outputs = 1; outputs <= kMostPixelOutputs; ++outputs) compare(1 + (outputs * 3 % 7), outputs, kPixelMultiple * (1 + (outputs % 5)));
+  for (std::int64_t outputs = 1; outputs <= kMostPixelOutputs; ++outputs)
+    compare(1 + (outputs * 3 % 7), outputs, kPixelMultiple * (1 + (outputs % 5)));
 }
 
 TEST(TunedKernels, TrainAndScoreAsTheLibraryDoes) {
@@ -196,14 +206,20 @@ TEST(TunedKernels, SumsInBfloat16AreTheLibrarys) {
 
 TEST(TunedKernels, AggregateAndProtectAsTheLibraryDoes) {
   Experiment experiment(kConfig);
-  for (const char* change : {"strategy={name: fedavg, aggregator: median}", "strategy={name: fedavg, aggregator: trimmed-mean}",
-                             "strategy={name: fedavg, aggregator: krum}", "strategy={name: fedavg, secure_aggregation: {neighbours: 4}}",
-                             "privacy={level: example, clip: 0.5, noise: 1}", "privacy={level: client, clip: 0.01, noise: 1}"}) {
-    const Assignments library{"contacts=star", "strategy=fedavg", "devices.count=11", "stop.rounds=2", "network.precision=float64", change};
+  for (const char* change : {"strategy={name: fedavg, aggregator: median}",
+                             "strategy={name: fedavg, aggregator: trimmed-mean}",
+                             "strategy={name: fedavg, aggregator: krum}",
+                             "strategy={name: fedavg, secure_aggregation: {neighbours: 4}}",
+                             "privacy={level: example, clip: 0.5, noise: 1}",
+                             "privacy={level: client, clip: 0.01, noise: 1}"}) {
+    const Assignments library{"contacts=star", "strategy=fedavg",           "devices.count=11",
+                              "stop.rounds=2", "network.precision=float64", change};
     Assignments tuned = library;
     tuned.emplace_back("runtime.kernels=tuned");
     const std::vector<double> wanted = experiment.trained("server", library);
-    on_every_instruction_set([&] { EXPECT_LT(largest_difference(experiment.trained("server", tuned), wanted), 1e-12) << change; });
+    on_every_instruction_set([&] {
+      EXPECT_LT(largest_difference(experiment.trained("server", tuned), wanted), 1e-12) << change;
+    });
   }
 }
 
@@ -250,7 +266,8 @@ TEST(FastPath, OfEveryOtherCodecEqualsDecodingWhatWasEncoded) {
   for (const char* dtype : {"runtime.dtype=float32", "runtime.dtype=float64"}) {
     Bench on_tensors(kConfig, {dtype, "runtime.batch=true"});
     Bench tuned(kConfig, {dtype, "runtime.kernels=tuned"});
-    Bench tuned_and_encoded(kConfig, {dtype, "runtime.kernels=tuned", "runtime.pack_messages=true"});
+    Bench tuned_and_encoded(kConfig,
+                            {dtype, "runtime.kernels=tuned", "runtime.pack_messages=true"});
     Bench encoded(kConfig, {dtype, "runtime.batch=true", "runtime.pack_messages=true"});
     for (const Encoding& encoding : encodings) {
       for (const int kind : {0, 1, 2}) {
@@ -262,7 +279,9 @@ TEST(FastPath, OfEveryOtherCodecEqualsDecodingWhatWasEncoded) {
         };
         SCOPED_TRACE(text("{} {} {} {}", dtype, name_of(encoding.codec), encoding.detail, kind));
         ASSERT_EQ(largest_difference(received(on_tensors), received(encoded)), 0);
-        on_every_instruction_set([&] { EXPECT_EQ(largest_difference(received(tuned), received(tuned_and_encoded)), 0); });
+        on_every_instruction_set([&] {
+          EXPECT_EQ(largest_difference(received(tuned), received(tuned_and_encoded)), 0);
+        });
       }
     }
   }

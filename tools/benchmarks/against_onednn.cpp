@@ -25,36 +25,50 @@ struct TimedLayer {
   SlidingWindow::Pair size{1, 1}, kernel{1, 1};
   Index stride = 1, padding = 0, groups = 1;
 
-  SlidingWindow window() const { return {kernel, {stride, stride}, {kernel[0] > 1 ? padding : 0, padding}}; }
+  SlidingWindow window() const {
+    return {kernel, {stride, stride}, {kernel[0] > 1 ? padding : 0, padding}};
+  }
   Memory::dims input() const { return {examples, inputs, size[0], size[1]}; }
   Memory::dims filters() const { return {outputs, inputs / groups, kernel[0], kernel[1]}; }
   Memory::dims output() const {
-    const auto length = [&](std::size_t axis) { return ((size[axis] + (2 * window().padding[axis]) - kernel[axis]) / stride) + 1; };
+    const auto length = [&](std::size_t axis) {
+      return ((size[axis] + (2 * window().padding[axis]) - kernel[axis]) / stride) + 1;
+    };
     return {examples, outputs, length(0), length(1)};
   }
-  double flops() const { return 6 * static_cast<double>(examples * outputs * output()[2] * output()[3] * filters()[1] * window().taps()); }
+  double flops() const {
+    return 6 * static_cast<double>(examples * outputs * output()[2] * output()[3] * filters()[1] *
+                                   window().taps());
+  }
 };
 
 Pass compiled(const TimedLayer& layer) {
   using namespace compiler;
-  const auto extents = [](const Memory::dims& sizes) { return Extents(sizes.begin(), sizes.end()); };
-  ConvolutionShape shape = convolution_shape(extents(layer.input()), extents(layer.output()), layer.window(), layer.groups);
+  const auto extents = [](const Memory::dims& sizes) {
+    return Extents(sizes.begin(), sizes.end());
+  };
+  ConvolutionShape shape = convolution_shape(extents(layer.input()), extents(layer.output()),
+                                             layer.window(), layer.groups);
   shape.has_examples_last = suits_examples_last(shape, false, cpu_kernels<float>().lanes);
   Graph graph;
   const auto images = [&](int region, const Memory::dims& sizes) {
     View view = graph.given(region, extents(sizes));
-    view.strides = dense_strides(view.sizes, shape.has_examples_last ? Extents{1, 2, 3, 0} : Extents{0, 2, 3, 1});
+    view.strides = dense_strides(
+        view.sizes, shape.has_examples_last ? Extents{1, 2, 3, 0} : Extents{0, 2, 3, 1});
     return view;
   };
   const View filters = graph.given(kWeights, extents(layer.filters()));
   const View input = images(kWeights + 1, layer.input());
   const View errors = images(kWeights + 2, layer.output());
-  for (const View& result : {convolve(shape, input, filters, {}), gradient_of_images(shape, errors, filters)})
+  for (const View& result :
+       {convolve(shape, input, filters, {}), gradient_of_images(shape, errors, filters)})
     graph.results.push_back(result.permuted(result.order()));
   sink(gradient_of_filters(shape, input, errors), 0);
   const auto plan = std::make_shared<const Plan<float>>(graph, std::nullopt, cpu_kernels<float>());
   std::vector<AlignedVector<float>> regions;
-  for (const Index count : {plan->bytes() / Index{sizeof(float)}, filters.count(), input.count(), errors.count()}) regions.emplace_back(count);
+  for (const Index count :
+       {plan->bytes() / Index{sizeof(float)}, filters.count(), input.count(), errors.count()})
+    regions.emplace_back(count);
   return [plan, regions]() mutable {
     GradientSink<float> gradient(cpu_kernels<float>());
     gradient.blend_into({regions[kWeights].data(), regions[kWeights].data(), -1, 1}, {});
@@ -68,11 +82,14 @@ Pass compiled(const TimedLayer& layer) {
 class Primitives {
  public:
   void add(const dnnl::primitive_desc& described) {
-    auto& arguments = calls_.emplace_back(dnnl::primitive(described), std::unordered_map<int, Memory>()).second;
-    for (const int role : {DNNL_ARG_SRC, DNNL_ARG_WEIGHTS, DNNL_ARG_DST, DNNL_ARG_DIFF_SRC, DNNL_ARG_DIFF_WEIGHTS, DNNL_ARG_DIFF_DST}) {
+    auto& arguments =
+        calls_.emplace_back(dnnl::primitive(described), std::unordered_map<int, Memory>()).second;
+    for (const int role : {DNNL_ARG_SRC, DNNL_ARG_WEIGHTS, DNNL_ARG_DST, DNNL_ARG_DIFF_SRC,
+                           DNNL_ARG_DIFF_WEIGHTS, DNNL_ARG_DIFF_DST}) {
       const Memory::desc shape = described.query_md(dnnl::query::exec_arg_md, role);
       if (shape.is_zero()) continue;
-      std::fill_n(static_cast<char*>((arguments[role] = Memory(shape, engine)).get_data_handle()), shape.get_size(), 0);
+      std::fill_n(static_cast<char*>((arguments[role] = Memory(shape, engine)).get_data_handle()),
+                  shape.get_size(), 0);
     }
   }
   void operator()() const {
@@ -89,12 +106,15 @@ class Primitives {
 Pass by_onednn(const TimedLayer& layer) {
   Primitives calls;
   const dnnl::engine& engine = calls.engine;
-  const auto any = [](const Memory::dims& sizes) { return Memory::desc(sizes, Memory::data_type::f32, Memory::format_tag::any); };
+  const auto any = [](const Memory::dims& sizes) {
+    return Memory::desc(sizes, Memory::data_type::f32, Memory::format_tag::any);
+  };
   if (layer.size == SlidingWindow().size) {
     const Memory::desc x = any({layer.examples, layer.inputs});
     const Memory::desc w = any({layer.outputs, layer.inputs});
     const Memory::desc y = any({layer.examples, layer.outputs});
-    const dnnl::inner_product_forward::primitive_desc forward(engine, dnnl::prop_kind::forward_training, x, w, y);
+    const dnnl::inner_product_forward::primitive_desc forward(
+        engine, dnnl::prop_kind::forward_training, x, w, y);
     calls.add(forward);
     calls.add(dnnl::inner_product_backward_data::primitive_desc(engine, x, w, y, forward));
     calls.add(dnnl::inner_product_backward_weights::primitive_desc(engine, x, w, y, forward));
@@ -109,10 +129,13 @@ Pass by_onednn(const TimedLayer& layer) {
   const Memory::dims stride{layer.stride, layer.stride};
   const Memory::dims pad{layer.window().padding[0], layer.padding};
   constexpr auto kAuto = dnnl::algorithm::convolution_auto;
-  const dnnl::convolution_forward::primitive_desc forward(engine, dnnl::prop_kind::forward_training, kAuto, x, w, y, stride, pad, pad);
+  const dnnl::convolution_forward::primitive_desc forward(engine, dnnl::prop_kind::forward_training,
+                                                          kAuto, x, w, y, stride, pad, pad);
   calls.add(forward);
-  calls.add(dnnl::convolution_backward_data::primitive_desc(engine, kAuto, x, w, y, stride, pad, pad, forward));
-  calls.add(dnnl::convolution_backward_weights::primitive_desc(engine, kAuto, x, w, y, stride, pad, pad, forward));
+  calls.add(dnnl::convolution_backward_data::primitive_desc(engine, kAuto, x, w, y, stride, pad,
+                                                            pad, forward));
+  calls.add(dnnl::convolution_backward_weights::primitive_desc(engine, kAuto, x, w, y, stride, pad,
+                                                               pad, forward));
   return calls;
 }
 
@@ -160,6 +183,7 @@ int main(int count, char** arguments) {  // NOLINT(bugprone-exception-escape)
            {"depthwise, stride 2, 3x3, 32 at 32, batch 20", 20, 32, 32, {32, 32}, {3, 3}, 2, 1, 32},
            {"4 groups, 3x3, 64 to 64 at 16, batch 16", 16, 64, 64, {16, 16}, {3, 3}, 1, 1, 4},
            {"1-D of 9, 32 to 64 at 60, batch 10", 10, 32, 64, {1, 60}, {1, 9}}}) {
-    if (count < 2 || std::string_view(layer.name).find(arguments[1]) != std::string_view::npos) starling::race(layer);
+    if (count < 2 || std::string_view(layer.name).find(arguments[1]) != std::string_view::npos)
+      starling::race(layer);
   }
 }

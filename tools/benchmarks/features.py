@@ -45,13 +45,24 @@ def features(program: str) -> Iterator[tuple[str, tuple[str, ...]]]:
         yield f"privacy for each {level}", (f"privacy={{level: {level}, clip: 1, noise: 1}}",)
     yield "secure aggregation", ("strategy.secure_aggregation={neighbours: 8}",)
     for family, settings in FAMILIES.items():
-        yield f"{family}, {settings[0].split('=')[1].removeprefix('{name: ').split(',')[0]}", settings
+        yield (
+            f"{family}, {settings[0].split('=')[1].removeprefix('{name: ').split(',')[0]}",
+            settings,
+        )
 
 
 def milliseconds_a_step(program: str, out: Path, settings: tuple[str, ...]) -> float:
     assignments = [word for each in (*PLAIN, *settings) for word in ("--set", each)]
     options = ["--threads", "1", "--device", "cpu", "--force", "--no-report", "--quiet"]
-    command = [program, "run", str(CONFIGS / "fedavg.yaml"), *assignments, "--out", str(out), *options]
+    command = [
+        program,
+        "run",
+        str(CONFIGS / "fedavg.yaml"),
+        *assignments,
+        "--out",
+        str(out),
+        *options,
+    ]
     subprocess.run(command, check=True, stdout=subprocess.DEVNULL)
     return 1000 * simulated_seconds(out) / float(summary(out)["steps"])
 
@@ -68,7 +79,10 @@ def main() -> None:
             if given.pattern not in name:
                 continue
             turns = [
-                [milliseconds_a_step(given.starling, Path(scratch, "out"), each) for each in ((), settings)]
+                [
+                    milliseconds_a_step(given.starling, Path(scratch, "out"), each)
+                    for each in ((), settings)
+                ]
                 for _ in range(given.repeats)
             ]
             plain, changed = map(statistics.median, zip(*turns, strict=True))

@@ -65,7 +65,9 @@ def resnet(widths: list[int], norm: Callable[[int], nn.Module]) -> nn.Module:
     layers = [normed(3, widths[0], 3), nn.ReLU()]
     for inputs, outputs in pairwise(widths):
         stride = 1 if inputs == outputs else 2
-        body = nn.Sequential(normed(inputs, outputs, 3, stride), nn.ReLU(), normed(outputs, outputs, 3))
+        body = nn.Sequential(
+            normed(inputs, outputs, 3, stride), nn.ReLU(), normed(outputs, outputs, 3)
+        )
         shortcut = nn.Identity() if stride == 1 else normed(inputs, outputs, 1, stride)
         layers += [Joined(torch.add, body, shortcut), nn.ReLU()]
     return nn.Sequential(*layers, *pooled_classifier(widths[-1]))
@@ -86,12 +88,16 @@ def conv1d() -> nn.Module:
 
 
 def char_lstm() -> nn.Module:
-    last_step = applied(lambda made: made[0][:, -1], nn.LSTM(8, 256, num_layers=2, batch_first=True))
+    last_step = applied(
+        lambda made: made[0][:, -1], nn.LSTM(8, 256, num_layers=2, batch_first=True)
+    )
     return nn.Sequential(nn.Embedding(80, 8), last_step, nn.Linear(256, CLASSES))
 
 
 def small_vit() -> nn.Module:
-    layer = nn.TransformerEncoderLayer(64, 4, 128, activation="gelu", batch_first=True, norm_first=True)
+    layer = nn.TransformerEncoderLayer(
+        64, 4, 128, activation="gelu", batch_first=True, norm_first=True
+    )
     return nn.Sequential(
         applied(lambda patches: patches.flatten(2).transpose(1, 2), nn.Conv2d(3, 64, 4, stride=4)),
         Shifted(64, 64),
@@ -138,12 +144,16 @@ def inception() -> nn.Module:
         return [joined, nn.GroupNorm(4, 4 * each), nn.ELU(), nn.AvgPool2d(2)]
 
     stem = nn.Conv2d(1, 20, 5, padding=2), nn.Mish()
-    return nn.Sequential(*stem, *stage(20, 12), *stage(48, 28), nn.Flatten(), nn.Linear(112 * 49, CLASSES))
+    return nn.Sequential(
+        *stem, *stage(20, 12), *stage(48, 28), nn.Flatten(), nn.Linear(112 * 49, CLASSES)
+    )
 
 
 def two_way_gru() -> nn.Module:
     gru = nn.GRU(6, 48, num_layers=2, batch_first=True, bidirectional=True)
-    return nn.Sequential(applied(lambda made: made[0].amax(1), gru), nn.Dropout(0.2), nn.Linear(96, CLASSES))
+    return nn.Sequential(
+        applied(lambda made: made[0].amax(1), gru), nn.Dropout(0.2), nn.Linear(96, CLASSES)
+    )
 
 
 def gated_mixer() -> nn.Module:
@@ -159,8 +169,12 @@ def gated_mixer() -> nn.Module:
 
 IMAGE = (3, 32, 32)
 TUNED_ON = {
-    "resnet20-gn": ModelJob(partial(resnet, [16] * 4 + [32] * 3 + [64] * 3, partial(nn.GroupNorm, 2)), IMAGE, 20, 3),
-    "resnet18-bn": ModelJob(partial(resnet, [64, 64, 64, 128, 128, 256, 256, 512, 512], nn.BatchNorm2d), IMAGE, 16, 1),
+    "resnet20-gn": ModelJob(
+        partial(resnet, [16] * 4 + [32] * 3 + [64] * 3, partial(nn.GroupNorm, 2)), IMAGE, 20, 3
+    ),
+    "resnet18-bn": ModelJob(
+        partial(resnet, [64, 64, 64, 128, 128, 256, 256, 512, 512], nn.BatchNorm2d), IMAGE, 16, 1
+    ),
     "separable": ModelJob(separable, IMAGE, 20, 4),
     "conv1d": ModelJob(conv1d, (9, 128), 10, 50),
     "char-lstm": ModelJob(char_lstm, (80,), 10, 2, vocabulary=80),

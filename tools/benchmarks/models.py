@@ -90,8 +90,14 @@ def race(name: str, job: ModelJob, program: str, folder: Path, repeats: int) -> 
     }
 
     def from_python(rounds: int) -> None:
-        keys = {"model": module, "data": {"train": (x, y), "test": test, "partition": "iid"}, "stop": {"rounds": rounds}}
-        starling.run(config | keys, out=folder / "out", force=True, threads=1, report=False, progress=False)
+        keys = {
+            "model": module,
+            "data": {"train": (x, y), "test": test, "partition": "iid"},
+            "stop": {"rounds": rounds},
+        }
+        starling.run(
+            config | keys, out=folder / "out", force=True, threads=1, report=False, progress=False
+        )
 
     def from_command_line(rounds: int) -> None:
         options = ["--threads", "1", "--out", "out", "--force", "--no-report", "--quiet"]
@@ -101,7 +107,10 @@ def race(name: str, job: ModelJob, program: str, folder: Path, repeats: int) -> 
     first_call = cpu_seconds(lambda: from_python(1))
     starling.export(module, x[:2], folder / "model.pt2")
     np.savez(folder / "data.npz", x_train=x, y_train=y, x_test=test[0], y_test=test[1])
-    files = {"model": {"name": "exported", "path": "model.pt2"}, "data": {"format": "npz", "path": "data.npz", "partition": "iid"}}
+    files = {
+        "model": {"name": "exported", "path": "model.pt2"},
+        "data": {"format": "npz", "path": "data.npz", "partition": "iid"},
+    }
     (folder / "job.yaml").write_text(yaml.safe_dump(config | files))
     shares = list(zip(x.chunk(CLIENTS), y.chunk(CLIENTS), strict=True))
     timers = {
@@ -111,16 +120,24 @@ def race(name: str, job: ModelJob, program: str, folder: Path, repeats: int) -> 
         "JAX": timer_of_peer(rounds_in_jax(module, shares, job.batch, RATE)),
     }
     turns = [{side: timer() for side, timer in timers.items()} for _ in range(repeats)]
-    return Row(name, first_call, {side: statistics.median(turn[side] for turn in turns) for side in timers})
+    return Row(
+        name, first_call, {side: statistics.median(turn[side] for turn in turns) for side in timers}
+    )
 
 
 def show(title: str, rows: list[Row]) -> None:
     print(f"\n{title}, in CPU milliseconds a round")
-    print(f"{'':16}{''.join(f'{side:>9}' for side in rows[0].seconds)}  over PyTorch  over JAX  first call s")
+    print(
+        f"{'':16}{''.join(f'{side:>9}' for side in rows[0].seconds)}  over PyTorch  over JAX  first call s"
+    )
     for row in sorted(rows, key=Row.worst_ratio):
         times = "".join(f"{1000 * each:9.1f}" for each in row.seconds.values())
-        print(f"{row.name:16}{times}{row.ratio_to('PyTorch'):14.2f}{row.ratio_to('JAX'):10.2f}{row.first_call:14.1f}")
-    means = [statistics.geometric_mean(row.ratio_to(peer) for row in rows) for peer in ("PyTorch", "JAX")]
+        print(
+            f"{row.name:16}{times}{row.ratio_to('PyTorch'):14.2f}{row.ratio_to('JAX'):10.2f}{row.first_call:14.1f}"
+        )
+    means = [
+        statistics.geometric_mean(row.ratio_to(peer) for row in rows) for peer in ("PyTorch", "JAX")
+    ]
     print(f"{'geometric mean':52}{means[0]:14.2f}{means[1]:10.2f}", flush=True)
 
 

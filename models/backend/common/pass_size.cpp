@@ -95,7 +95,8 @@ std::int64_t examples_in_the_cache(const Layout& layout) {
   constexpr std::int64_t kFewestExamples = 32;
   constexpr std::int64_t kNumbers = 1 << 18;
   const std::int64_t frozen = layout.module_state ? layout.module_state->numbers() : 0;
-  const std::int64_t fitting = std::max(kNumbers, 2 * (layout.count + frozen)) / (layout.activations + layout.input.numbers());
+  const std::int64_t fitting = std::max(kNumbers, 2 * (layout.count + frozen)) /
+                               (layout.activations + layout.input.numbers());
   return std::min(std::max(fitting, kFewestExamples), examples_for_a_core(layout));
 }
 
@@ -103,7 +104,8 @@ std::int64_t examples_clipped_at_once(const Layout& layout) {
   // At worst each has a whole gradient of its own. Every count up to this may need a pass.
   constexpr std::int64_t kMostExamples = 64;
   constexpr std::int64_t kNumbers = 1 << 24;
-  return std::clamp<std::int64_t>(kNumbers / layout.count, 1, std::min(examples_in_the_cache(layout), kMostExamples));
+  return std::clamp<std::int64_t>(kNumbers / layout.count, 1,
+                                  std::min(examples_in_the_cache(layout), kMostExamples));
 }
 
 PassSizes::PassSizes(const ComputeSettings& settings)

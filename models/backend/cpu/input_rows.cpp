@@ -12,8 +12,8 @@ void InputRows<T>::shift_and_mirror(const Minibatch& batch, std::int64_t example
                                     T* row) const {
   const auto [crop, flip] = data_->augmentation;
   const auto draw = [&](ImageDraw purpose) {
-    return static_cast<T>(augmentation_draw(batch.key, purpose, example,
-                                            std::ssize(batch.examples), batch.piece_length));
+    return static_cast<T>(augmentation_draw(batch.key, purpose, example, std::ssize(batch.examples),
+                                            batch.piece_length));
   };
   const auto places = static_cast<T>((2 * crop) + 1);
   const int down = static_cast<int>(draw(ImageDraw::kRow) * places) - crop;
@@ -49,7 +49,7 @@ void InputRows<T>::normalize(T* row) const {
 
 template <class T>
 void InputRows<T>::read(const Minibatch& batch, std::int64_t first, std::int64_t count,
-                            bool is_training, bool is_in_cache, T* row) {
+                        bool is_training, bool is_in_cache, T* row) {
   constexpr std::int64_t kFetchedAhead = 3;
   const std::int64_t features = data_->shape.numbers();
   const std::span<const ExampleId> examples = batch.examples.subspan(first, count);

@@ -64,9 +64,13 @@ struct ImageKernels {
   void (*correlate_depthwise)(const Depthwise&, const T* images, const T* errors, T* sums);
 
   /// `winners` says which of its sources each largest number was. It may be null. With `slopes`,
-  /// which has a row of channels for each image, the winner is the number that is largest times that.
+  /// which has a row of channels for each image, the winner is the number that is largest times
+  /// that.
   void (*pool)(const PixelSources&, Index images, const T* in, const T* slopes, T* out, T* winners);
   void (*unpool)(const PixelSources&, Index images, const T* errors, const T* winners, T* in);
+  /// The windows must use each pixel once.
+  void (*unpool_through_norm)(const PixelSources&, Index images, const T* errors, const T* winners,
+                              const NormGradient<T>&, T* in);
 
   /// Winograd's Bᵀ d B, for tiles of the input.
   void (*transform_tiles)(const Squares&, const T* images, T* places);
@@ -84,14 +88,17 @@ struct MessageKernels {
   void (*keep_signs)(T* numbers, Index count, T scale);
   /// QSGD, for one bucket.
   void (*round_at_random)(T* numbers, DrawRun, double norm, double levels);
-  /// Of equal magnitudes, the earlier are kept. `room` has space for the numbers and one more vector.
+  /// Of equal magnitudes, the earlier are kept. `room` has space for the numbers and one more
+  /// vector.
   void (*keep_largest)(T* numbers, Index count, Index kept, T absent, T* room);
   /// By Box and Muller's method, from draws of so many bits.
   void (*add_noise)(T* numbers, DrawRun of_radius, DrawRun of_angle, int bits, double deviation);
   /// See protection::Masking. Without draws it rounds towards zero.
-  void (*to_whole_numbers)(const T* numbers, DrawRun, bool has_draws, double range, double scale, std::int64_t* out);
+  void (*to_whole_numbers)(const T* numbers, DrawRun, bool has_draws, double range, double scale,
+                           std::int64_t* out);
   /// Modulo 2³². Each key stands for a stream of masks.
-  void (*add_masks)(std::int64_t* numbers, Index count, std::span<const std::uint64_t> added, std::span<const std::uint64_t> subtracted);
+  void (*add_masks)(std::int64_t* numbers, Index count, std::span<const std::uint64_t> added,
+                    std::span<const std::uint64_t> subtracted);
 };
 
 struct RowPair {
@@ -135,9 +142,11 @@ struct CpuKernels {
   void (*quantize)(T* numbers, std::int64_t count, double half_of_levels, double scale);
   MessageKernels<T> messages;
   /// It puts each pair of rows in order, in `band`, which has kSortedBytes for each.
-  void (*trimmed_means)(std::span<const T* const> rows, Index columns, std::span<const RowPair> exchanges, Index trimmed, T* band, T* out);
+  void (*trimmed_means)(std::span<const T* const> rows, Index columns,
+                        std::span<const RowPair> exchanges, Index trimmed, T* band, T* out);
   /// Over the columns from `first` to `end`, on and above the diagonal of a square matrix.
-  void (*add_squared_distances)(std::span<const T* const> rows, Index first, Index end, double* out);
+  void (*add_squared_distances)(std::span<const T* const> rows, Index first, Index end,
+                                double* out);
   Bfloat16Kernels bfloat16;
 };
 

@@ -40,9 +40,9 @@ enum class MapOp : std::uint8_t {
 /// they pass to each other stays in the nearest cache.
 ///
 /// An instruction names its operands by slot. The slots are the accesses, then the literals, and
-/// then the temporaries. A map needs the numbers of each row side by side, or else a splat, which is
-/// one number in a whole vector. An access that is laid out otherwise, or whose rows are short, is
-/// loaded into a temporary, or stored from one.
+/// then the temporaries. A map needs the numbers of each row side by side, or else a splat, which
+/// is one number in a whole vector. An access that is laid out otherwise, or whose rows are short,
+/// is loaded into a temporary, or stored from one.
 struct Loop {
   static constexpr int kMostSlots = 192;
   static constexpr int kMostOuterAxes = 16;
@@ -71,13 +71,15 @@ struct Loop {
     std::array<bool, 3> is_splat{};
     /// Otherwise all of them have a tile's numbers side by side, and it is one long row.
     bool goes_by_row = false;
-    std::int16_t fetched = -1;  ///< An access whose next tile it brings into the cache.
+    std::int16_t fetched = -1;           ///< An access whose next tile it brings into the cache.
     std::array<Index, 4> row_strides{};  ///< Of the operands, and of the result.
   };
 
   /// They lie an odd number of cache lines apart. At whole pages, a load would wait for a store to
   /// another temporary.
-  Index bytes_of_a_temporary(Index number_bytes) const { return rounded_up(tile_rows * tile_columns * number_bytes, kSplatBytes) | kSplatBytes; }
+  Index bytes_of_a_temporary(Index number_bytes) const {
+    return rounded_up(tile_rows * tile_columns * number_bytes, kSplatBytes) | kSplatBytes;
+  }
 
   std::vector<Index> outer_sizes;
   Index rows = 1, columns = 1;

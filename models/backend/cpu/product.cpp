@@ -35,17 +35,24 @@ void multiply_by_panels(const CpuKernels<T>& kernels, const Product<T>& job) {
   alignas(64) std::array<T, kDeepestBlock * kWidestPanelBytes / sizeof(T)> panel;
   std::array<DepthStep, kDeepestBlock> steps;
   // NOLINTEND(cppcoreguidelines-pro-type-member-init)
-  const Index strip =
-      kernels.lanes * even_part(parts_of(job.columns, kernels.lanes), kernels.strip / kernels.lanes);
+  const Index vectors = parts_of(job.columns, kernels.lanes);
+  const Index strips = parts_of(vectors, kernels.strip / kernels.lanes);
+  const Index strip = kernels.lanes * parts_of(vectors, strips);
   for (Index k = 0; k < job.depth; ++k) steps[k] = {job.steps[k].a, k * strip};
-  for (Index column = 0; column < job.columns; column += strip) {
+  for (Index i = 0; i < strips; ++i) {
+    // The strips are of even widths, since a narrow one would wait for its loads.
+    const Index column = kernels.lanes * (i * vectors / strips);
     Product<T> part = job;
-    part.columns = std::min(strip, job.columns - column);
+    part.columns = std::min(kernels.lanes * ((i + 1) * vectors / strips), job.columns) - column;
     if (job.b_column == 1) {
       kernels.copy_rows(job.b + column, job.steps, job.depth, part.columns, panel.data(), strip);
     } else {
-      kernels.transpose({part.columns, job.depth, job.b + job.steps->b + (column * job.b_column),
-                         job.b_column, {panel.data()}, strip});
+      kernels.transpose({part.columns,
+                         job.depth,
+                         job.b + job.steps->b + (column * job.b_column),
+                         job.b_column,
+                         {panel.data()},
+                         strip});
     }
     part.b = panel.data();
     part.b_column = 1;
@@ -64,8 +71,9 @@ void multiply(const CpuKernels<T>& kernels, const Product<T>& job) {
   constexpr Index kFewestRows = 48;
   constexpr Index kNumbersNearby = 1 << 14;
   const bool has_panels =
-      job.b_column != 1 || (!job.is_in_cache && job.rows >= kFewestRows && job.columns > kernels.strip &&
-                            job.depth > kShallowProduct && job.depth * job.columns > kNumbersNearby);
+      job.b_column != 1 ||
+      (!job.is_in_cache && job.rows >= kFewestRows && job.columns > kernels.strip &&
+       job.depth > kShallowProduct && job.depth * job.columns > kNumbersNearby);
   const Index depth = even_part(job.depth, kDeepestBlock);
   if (!has_panels && depth == job.depth) {
     kernels.product(job);
@@ -88,17 +96,21 @@ void multiply(const CpuKernels<T>& kernels, const Product<T>& job) {
 template void multiply(const CpuKernels<float>&, const Product<float>&);
 template void multiply(const CpuKernels<double>&, const Product<double>&);
 
-ProductMethod quickest_method(Index rows, Index columns, Index depth, Index lanes, bool may_transpose) {
+ProductMethod quickest_method(Index rows, Index columns, Index depth, Index lanes,
+                              bool may_transpose) {
   // The costs are in multiply-adds of whole vectors.
   constexpr Index kSummingLanes = 4;
   constexpr Index kTransposingAVector = 6;
   const Index by_dots = rows * columns * (parts_of(depth, lanes) + kSummingLanes);
   const Index by_panels = depth * parts_of(columns, lanes) * (rows + kTransposingAVector);
-  const Index transposed = parts_of(rows, lanes) * ((depth * columns * 11 / 10) + ((depth + columns) * kTransposingAVector));
+  const Index transposed = parts_of(rows, lanes) * ((depth * columns * 11 / 10) +
+                                                    ((depth + columns) * kTransposingAVector));
   // Neither of the last two is blocked for the cache.
   const bool fits = rows * depth <= kNumbersInABlock;
-  if (may_transpose && fits && transposed < std::min(by_dots, by_panels)) return ProductMethod::kTransposed;
-  return by_dots < by_panels && (fits || columns < lanes) ? ProductMethod::kDots : ProductMethod::kPanels;
+  if (may_transpose && fits && transposed < std::min(by_dots, by_panels))
+    return ProductMethod::kTransposed;
+  return by_dots < by_panels && (fits || columns < lanes) ? ProductMethod::kDots
+                                                          : ProductMethod::kPanels;
 }
 
 std::vector<Index> evenly_spaced(Index count, Index stride) {

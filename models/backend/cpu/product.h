@@ -27,7 +27,9 @@ struct Blend {
   const T* before = nullptr;
   T alpha = 1, beta = 0;
 
-  Blend from(Index offset) const { return {target + offset, before != nullptr ? before + offset : nullptr, alpha, beta}; }
+  Blend from(Index offset) const {
+    return {target + offset, before != nullptr ? before + offset : nullptr, alpha, beta};
+  }
   /// For a further part of the same result.
   Blend continued() const { return {target, target, alpha, 1}; }
   /// Whether a result of zeros leaves the target as it is.
@@ -59,7 +61,7 @@ struct Product {
   T alpha = 1, beta = 1;
   const T* row_bias = nullptr;  ///< If it is set, each row's sums start from a number of their own.
   bool is_in_cache = false;     ///< No copy of b would be quicker to read.
-  Index b_column = 1;  ///< If it is not 1, the steps must lie side by side in b.
+  Index b_column = 1;           ///< If it is not 1, the steps must lie side by side in b.
   bool rounds_to_bfloat16 = false;
   Lookahead* lookahead = nullptr;
 
@@ -119,7 +121,8 @@ enum class ProductMethod : std::uint8_t {
   kTransposed,  ///< bᵀ aᵀ, with vectors along the rows. It transposes a and the result.
 };
 /// `may_transpose` says whether the last is open.
-ProductMethod quickest_method(Index rows, Index columns, Index depth, Index lanes, bool may_transpose);
+ProductMethod quickest_method(Index rows, Index columns, Index depth, Index lanes,
+                              bool may_transpose);
 
 /// `count` offsets that are `stride` apart.
 std::vector<Index> evenly_spaced(Index count, Index stride);

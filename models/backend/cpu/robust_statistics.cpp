@@ -42,7 +42,9 @@ std::vector<RowPair> exchanges_for(int rows, Index trimmed) {
 template <class T>
 void trimmed_means(std::span<const T* const> rows, Index columns, Index trimmed, T* out) {
   AlignedVector<T> band(rows.size() * kSortedBytes / sizeof(T));
-  cpu_kernels<T>().trimmed_means(rows, columns, exchanges_for(static_cast<int>(rows.size()), trimmed), trimmed, band.data(), out);
+  cpu_kernels<T>().trimmed_means(rows, columns,
+                                 exchanges_for(static_cast<int>(rows.size()), trimmed), trimmed,
+                                 band.data(), out);
 }
 
 template <class T>
@@ -52,7 +54,8 @@ std::vector<double> squared_distances(std::span<const T* const> rows, Index colu
   const Index count = std::ssize(rows);
   std::vector<double> distances(count * count);
   for (Index first = 0; first < columns; first += kBand)
-    cpu_kernels<T>().add_squared_distances(rows, first, std::min(first + kBand, columns), distances.data());
+    cpu_kernels<T>().add_squared_distances(rows, first, std::min(first + kBand, columns),
+                                           distances.data());
   for (Index i = 0; i < count; ++i) {
     for (Index j = 0; j < i; ++j) distances[(i * count) + j] = distances[(j * count) + i];
   }

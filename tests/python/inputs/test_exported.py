@@ -101,7 +101,9 @@ def expect_compiled_as_interpreted(starling, **keys):
     return profile
 
 
-@pytest.mark.parametrize("name", [*PLAIN, *(pytest.param(n, id=f"torchvision-{n}") for n in VISION)])
+@pytest.mark.parametrize(
+    "name", [*PLAIN, *(pytest.param(n, id=f"torchvision-{n}") for n in VISION)]
+)
 def test_a_compiled_step_is_the_interpreted_one(starling, name):
     *_, keys = prepare(starling.folder, name, 23, rate=0.25)
     profile = expect_compiled_as_interpreted(starling, **keys)
@@ -194,7 +196,9 @@ def keys_for(folder, module, **options):
 
 
 def test_an_op_without_a_tuned_kernel_is_a_call_within_the_compiled_step(starling, tmp_path):
-    volume = nn.Sequential(nn.Unflatten(1, (1, 3, 8, 8)), nn.Conv3d(1, 1, 3, padding=1), nn.Flatten())
+    volume = nn.Sequential(
+        nn.Unflatten(1, (1, 3, 8, 8)), nn.Conv3d(1, 1, 3, padding=1), nn.Flatten()
+    )
     profile = expect_compiled_as_interpreted(starling, **keys_for(tmp_path, Custom(volume)))
     assert 0 < profile["tuned_flops"] < profile["flops"]
     assert all("convolution" in each["what"] for each in profile["untuned"])

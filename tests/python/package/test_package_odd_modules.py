@@ -58,7 +58,10 @@ def fedavg_in_pytorch(make, shares, gradients_of):
 def expect_compiled_as_interpreted(config, make):
     ends = []
     for kernels in ("tuned", "library"):
-        keys = {"runtime": {"kernels": kernels, "dtype": "float64"}, "network": {"precision": "float64"}}
+        keys = {
+            "runtime": {"kernels": kernels, "dtype": "float64"},
+            "network": {"precision": "float64"},
+        }
         results = starling.run(config | keys | {"model": make()}, threads=1, report=False)
         ends.append((results.state_dict(device="server"), results.accuracy.loss.iloc[-1]))
     torch.testing.assert_close(ends[0], ends[1], rtol=1e-9, atol=1e-9)

@@ -32,7 +32,9 @@ def convolve(
 ) -> Array:
     axes = x.ndim - 2
     margins = [(each, each) for each in padding or [0] * axes]
-    y = lax.conv_general_dilated(x, filters, stride or [1] * axes, margins, rhs_dilation=dilation, feature_group_count=groups)
+    y = lax.conv_general_dilated(
+        x, filters, stride or [1] * axes, margins, rhs_dilation=dilation, feature_group_count=groups
+    )
     return y if bias is None else y + by_channel(bias, y)
 
 
@@ -70,7 +72,9 @@ def gru_cell(state: Array, given: Array, hidden: Array) -> Array:
     return fresh + jax.nn.sigmoid(given[1] + hidden[1]) * (state[0] - fresh), state[1]
 
 
-def recur(cell: Callable[..., Array], x: Array, _: Array, weights: list[Array], *flags: Any) -> list[Array]:
+def recur(
+    cell: Callable[..., Array], x: Array, _: Array, weights: list[Array], *flags: Any
+) -> list[Array]:
     """It starts from zeros, has biases, takes the examples first, and gives only its outputs."""
     layers, directions = flags[1], 2 if flags[4] else 1
 
@@ -95,7 +99,9 @@ def drop(key: Array, x: Array, rate: float, *_: Any) -> Array:
     return x * jax.random.bernoulli(key, 1 - rate, x.shape) / (1 - rate) if rate else x
 
 
-def attend(key: Array, query: Array, keys: Array, values: Array, _: None = None, rate: float = 0) -> Array:
+def attend(
+    key: Array, query: Array, keys: Array, values: Array, _: None = None, rate: float = 0
+) -> Array:
     shares = jax.nn.softmax(query @ keys.swapaxes(-1, -2) / query.shape[-1] ** 0.5)
     return drop(key, shares, rate) @ values
 
@@ -129,18 +135,30 @@ OPS: dict[str, Callable[..., Any]] = {
     "getitem": operator.getitem,
     "zeros": lambda *_: None,
 }
-RANDOM_OPS: dict[str, Callable[..., Any]] = {"dropout": drop, "scaled_dot_product_attention": attend}
+RANDOM_OPS: dict[str, Callable[..., Any]] = {
+    "dropout": drop,
+    "scaled_dot_product_attention": attend,
+}
 RESHAPING = ("view", "reshape", "flatten", "unflatten", "squeeze", "unsqueeze", "contiguous")
 
 
-def translated(module: torch.nn.Module, batch: torch.Tensor) -> tuple[Callable[..., Array], dict[str, Array]]:
+def translated(
+    module: torch.nn.Module, batch: torch.Tensor
+) -> tuple[Callable[..., Array], dict[str, Array]]:
     """Gives `forward(parameters, x, key)`, and the parameters."""
     program = torch.export.export(module, (batch,))
     signature = program.graph_signature
-    parameters = {name: jnp.asarray(module.get_parameter(path).detach().numpy()) for name, path in signature.inputs_to_parameters.items()}
+    parameters = {
+        name: jnp.asarray(module.get_parameter(path).detach().numpy())
+        for name, path in signature.inputs_to_parameters.items()
+    }
 
     def forward(parameters: dict[str, Array], x: Array, key: Array) -> Array:
-        values = {**dict.fromkeys(signature.inputs_to_buffers, 0), **parameters, signature.user_inputs[0]: x}
+        values = {
+            **dict.fromkeys(signature.inputs_to_buffers, 0),
+            **parameters,
+            signature.user_inputs[0]: x,
+        }
         for place, node in enumerate(program.graph.nodes):
             if node.op != "call_function":
                 continue

@@ -9,14 +9,21 @@ import torch
 from jax_translation import Array, translated
 
 
-def rounds_in_jax(module: torch.nn.Module, shares: list[tuple[torch.Tensor, torch.Tensor]], batch: int, rate: float) -> list[Callable[[], None]]:
+def rounds_in_jax(
+    module: torch.nn.Module,
+    shares: list[tuple[torch.Tensor, torch.Tensor]],
+    batch: int,
+    rate: float,
+) -> list[Callable[[], None]]:
     """Two ways to take a round. XLA's convolutions can be slow within a loop, so one compiles only the step."""
     sample = shares[0][0][:batch]
     forward, start = translated(module, sample)
     clients = [(jnp.asarray(x.numpy()), jnp.asarray(y.numpy())) for x, y in shares]
     if not any(isinstance(each, torch.nn.Dropout) for each in module.modules()):
         logits = forward(start, jnp.asarray(sample.numpy()), None)
-        np.testing.assert_allclose(logits, module(sample).detach(), atol=1e-3, err_msg="JAX has another model")
+        np.testing.assert_allclose(
+            logits, module(sample).detach(), atol=1e-3, err_msg="JAX has another model"
+        )
 
     def loss(parameters: Array, x: Array, y: Array, key: Array) -> Array:
         logarithms = jax.nn.log_softmax(forward(parameters, x, key))
@@ -43,7 +50,14 @@ def rounds_in_jax(module: torch.nn.Module, shares: list[tuple[torch.Tensor, torc
     def round_by(train: Callable[..., Array]) -> Callable[[], None]:
         def take() -> None:
             keys = jax.random.split(jax.random.key(0), len(clients))
-            jax.block_until_ready(mean([train(start, minibatches(*own, key)) for own, key in zip(clients, keys, strict=True)]))
+            jax.block_until_ready(
+                mean(
+                    [
+                        train(start, minibatches(*own, key))
+                        for own, key in zip(clients, keys, strict=True)
+                    ]
+                )
+            )
 
         return take
 

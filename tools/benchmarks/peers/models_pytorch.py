@@ -7,7 +7,9 @@ import torch
 from torch import Tensor, nn
 
 
-def rounds_in_pytorch(module: nn.Module, shares: list[tuple[Tensor, Tensor]], batch: int, rate: float) -> list[Callable[[], None]]:
+def rounds_in_pytorch(
+    module: nn.Module, shares: list[tuple[Tensor, Tensor]], batch: int, rate: float
+) -> list[Callable[[], None]]:
     """The ways to take a round. Images may have their channels first or last."""
     ways = [round_of(copy.deepcopy(module), shares, batch, rate)]
     if shares[0][0].dim() == 4:
@@ -17,7 +19,9 @@ def rounds_in_pytorch(module: nn.Module, shares: list[tuple[Tensor, Tensor]], ba
     return ways
 
 
-def round_of(module: nn.Module, shares: list[tuple[Tensor, Tensor]], batch: int, rate: float) -> Callable[[], None]:
+def round_of(
+    module: nn.Module, shares: list[tuple[Tensor, Tensor]], batch: int, rate: float
+) -> Callable[[], None]:
     own = [each for each in module.state_dict().values() if each.is_floating_point()]
     server = [each.clone() for each in own]
     optimizer = torch.optim.SGD(module.parameters(), lr=rate, foreach=True)

@@ -14,11 +14,13 @@ class Batching {
   Batching(Graph& graph, Index examples, std::span<const int> of_each)
       : graph_(&graph), examples_(examples), strides_(graph.buffers.size()) {
     for (std::size_t buffer = 0; buffer < strides_.size(); ++buffer) {
-      if (std::ranges::count(of_each, graph.buffers[buffer].region) > 0) strides_[buffer] = graph.buffers[buffer].count;
+      if (std::ranges::count(of_each, graph.buffers[buffer].region) > 0)
+        strides_[buffer] = graph.buffers[buffer].count;
     }
     for (const Node& node : graph.nodes) {
       if (node.kind != Node::Kind::kDraw && !any_varies(node.inputs)) continue;
-      for (const View& output : node.outputs) strides_[output.buffer] = graph.buffers[output.buffer].count;
+      for (const View& output : node.outputs)
+        strides_[output.buffer] = graph.buffers[output.buffer].count;
     }
     for (Node& node : graph.nodes) {
       if (any_varies(node.inputs) || any_varies(node.outputs)) repeat(node);
@@ -48,7 +50,8 @@ class Batching {
     if (auto* pooling = std::get_if<Node::OfPool>(&node.detail))
       return std::ranges::all_of(node.inputs, runs_on) ? &pooling->images : nullptr;
     auto* convolution = std::get_if<Node::OfConvolution>(&node.detail);
-    if (convolution == nullptr || convolution->role == ConvolutionRole::kFilterGradient) return nullptr;
+    if (convolution == nullptr || convolution->role == ConvolutionRole::kFilterGradient)
+      return nullptr;
     const bool shares_filters = !any_varies({node.inputs.begin() + 1, node.inputs.end()});
     return shares_filters && runs_on(node.inputs[0]) ? &convolution->shape.images : nullptr;
   }
@@ -92,27 +95,34 @@ bool has_cheap_norm(const Node& source) {
 /// As [examples, 1, 1].
 View sum_of_squares(const View& numbers) {
   const Extents all = plain_order(numbers.axes());
-  return numbers.graph->reshape(sum(numbers * numbers, {all.begin() + 1, all.end()}), {numbers.size(0), 1, 1});
+  return numbers.graph->reshape(sum(numbers * numbers, {all.begin() + 1, all.end()}),
+                                {numbers.size(0), 1, 1});
 }
 
 /// The gradient is the sum of an outer product for each row of these two [examples, rows, ...]. An
 /// embedding has an index in place of the first.
 std::pair<View, View> rows_of(const Node& source, const Batching& batching) {
   Graph& graph = *source.inputs[0].graph;
-  const auto as_matrix = [&](const View& view) { return batching.for_all(view.reshaped({view.size(-2), view.size(-1)}).value()); };
-  if (source.kind == Node::Kind::kProduct) return {as_matrix(source.inputs[0]).transposed(), as_matrix(source.inputs[1])};
+  const auto as_matrix = [&](const View& view) {
+    return batching.for_all(view.reshaped({view.size(-2), view.size(-1)}).value());
+  };
+  if (source.kind == Node::Kind::kProduct)
+    return {as_matrix(source.inputs[0]).transposed(), as_matrix(source.inputs[1])};
   const View& list = source.inputs[1];
   const View indices = batching.for_all(list.reshaped({list.count(), 1}).value());
   const std::optional<Index> skipped = std::get<Node::OfRows>(source.detail).skipped;
   const View rows = as_matrix(source.inputs[0]);
-  return {indices, skipped ? select(equal(indices, graph.literal(static_cast<double>(*skipped))), 0, rows) : rows};
+  return {indices,
+          skipped ? select(equal(indices, graph.literal(static_cast<double>(*skipped))), 0, rows)
+                  : rows};
 }
 
 View squared_norms(const GradientPart& part, const Batching& batching) {
   if (!part.factors) return sum_of_squares(batching.for_all(part.whole));
   const auto [left, right] = rows_of(*part.factors, batching);
   const bool is_product = part.factors->kind == Node::Kind::kProduct;
-  if (right.size(1) == 1) return is_product ? sum_of_squares(left) * sum_of_squares(right) : sum_of_squares(right);
+  if (right.size(1) == 1)
+    return is_product ? sum_of_squares(left) * sum_of_squares(right) : sum_of_squares(right);
   const View alike = is_product ? product(left, left.transposed()) : equal(left, left.transposed());
   return maximum(sum(alike * product(right, right.transposed()), {1, 2}), 0);
 }
@@ -126,15 +136,19 @@ View scaled_sum(const GradientPart& part, const Batching& batching, const View& 
     return sum(each * factors.reshaped(sizes).value(), {0});
   }
   const auto [left, right] = rows_of(*part.factors, batching);
-  const auto stacked = [&](const View& rows) { return graph.reshape(rows, {rows.size(0) * rows.size(1), rows.size(2)}); };
+  const auto stacked = [&](const View& rows) {
+    return graph.reshape(rows, {rows.size(0) * rows.size(1), rows.size(2)});
+  };
   if (part.factors->kind == Node::Kind::kScatter)
-    return scatter_rows(stacked(right * factors), left, std::get<Node::OfRows>(part.factors->detail));
+    return scatter_rows(stacked(right * factors), left,
+                        std::get<Node::OfRows>(part.factors->detail));
   return product(stacked(left * factors).transposed(), stacked(right));
 }
 
 }  // namespace
 
-void clip_each_example(Graph& graph, Index examples, std::span<const int> of_each, const View& limit) {
+void clip_each_example(Graph& graph, Index examples, std::span<const int> of_each,
+                       const View& limit) {
   simplify(graph);
   const std::vector<int> readers = graph.count_readers();
   std::vector<GradientPart> parts;
@@ -146,7 +160,8 @@ void clip_each_example(Graph& graph, Index examples, std::span<const int> of_eac
   }
   // The graph knows its writers by their places, so the old sinks are left for dead.
   for (Node& node : graph.nodes) {
-    if (node.kind == Node::Kind::kSink) node = {.inputs = {graph.literal(0)}, .outputs = {graph.allocate({})}};
+    if (node.kind == Node::Kind::kSink)
+      node = {.inputs = {graph.literal(0)}, .outputs = {graph.allocate({})}};
   }
   const Batching batching(graph, examples, of_each);
   View squares = graph.literal(0, {examples, 1, 1});
@@ -155,7 +170,8 @@ void clip_each_example(Graph& graph, Index examples, std::span<const int> of_eac
   }
   const View factors = 1 / maximum(square_root(squares) / limit, 1);
   for (const GradientPart& part : parts)
-    sink(part.whole.is(0) ? part.whole : scaled_sum(part, batching, factors), part.place.offset, part.place.is_statistic);
+    sink(part.whole.is(0) ? part.whole : scaled_sum(part, batching, factors), part.place.offset,
+         part.place.is_statistic);
 }
 
 }  // namespace starling::compiler

@@ -11,6 +11,7 @@ namespace starling::compiler {
 /// No example can affect another's part, since each node is only repeated. A dense layer's or an
 /// embedding's gradient is not formed for single examples, where its norm follows more cheaply from
 /// those of its factors (Goodfellow, 2015; Li, Tramèr, Liang and Hashimoto, ICLR 2022).
-void clip_each_example(Graph& graph, Index examples, std::span<const int> of_each, const View& limit);
+void clip_each_example(Graph& graph, Index examples, std::span<const int> of_each,
+                       const View& limit);
 
 }  // namespace starling::compiler

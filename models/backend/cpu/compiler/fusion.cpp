@@ -12,7 +12,8 @@ namespace starling::compiler {
 namespace {
 
 void put_in_memory_order(Node& loop) {
-  const Extents order = (loop.kind == Node::Kind::kMap ? loop.outputs : loop.inputs).front().order();
+  const Extents order =
+      (loop.kind == Node::Kind::kMap ? loop.outputs : loop.inputs).front().order();
   boost::container::small_vector<View*, 4> views;
   for (std::vector<View>* some : {&loop.inputs, &loop.outputs}) {
     for (View& view : *some) views.push_back(&(view = view.permuted(order)));
@@ -35,7 +36,8 @@ std::vector<std::vector<int>> find_successors(const Graph& graph) {
       if (input.is_literal()) continue;
       follow(writers[input.buffer]);
       if (node.kind == Node::Kind::kCheck) checks[input.buffer].push_back(place);
-      if (node.kind == Node::Kind::kGather || node.kind == Node::Kind::kScatter) follow(checks[input.buffer]);
+      if (node.kind == Node::Kind::kGather || node.kind == Node::Kind::kScatter)
+        follow(checks[input.buffer]);
       if (graph.buffers[input.buffer].region == kWeights) weight_readers.push_back(place);
     }
     for (const View& output : node.outputs) {
@@ -46,7 +48,8 @@ std::vector<std::vector<int>> find_successors(const Graph& graph) {
   for (int place = 0; place < std::ssize(graph.nodes); ++place) {
     const std::optional<SinkPlace>& sink = graph.nodes[place].sink;
     for (const int reader : sink ? weight_readers : std::vector<int>()) {
-      if (reader != place && reads_weights(graph, graph.nodes[reader], *sink)) successors[reader].push_back(place);
+      if (reader != place && reads_weights(graph, graph.nodes[reader], *sink))
+        successors[reader].push_back(place);
     }
   }
   return successors;
@@ -54,7 +57,8 @@ std::vector<std::vector<int>> find_successors(const Graph& graph) {
 
 /// As they were written down, except that what makes little of much, or only moves it, runs as soon
 /// as it can. Its input is then still in the cache, and is soon free.
-std::vector<int> running_order(const Graph& graph, const std::vector<std::vector<int>>& successors) {
+std::vector<int> running_order(const Graph& graph,
+                               const std::vector<std::vector<int>>& successors) {
   const auto is_urgent = [&](const Node& node) {
     const bool writes_a_part = node.is_map(MapOp::kCopy) && !graph.is_whole(node.outputs[0]);
     return node.sink || (node.is_loop() && (node.kind != Node::Kind::kMap || writes_a_part) &&
@@ -77,7 +81,8 @@ std::vector<int> running_order(const Graph& graph, const std::vector<std::vector
       offer(later);
     }
   }
-  if (order.size() != successors.size()) throw std::invalid_argument("its gradients read each other's weights");
+  if (order.size() != successors.size())
+    throw std::invalid_argument("its gradients read each other's weights");
   return order;
 }
 
@@ -107,10 +112,12 @@ class Fusion {
   void place(int index) {
     const Node& node = graph_->nodes[index];
     Index first_needed = -1;
-    for (const int later : (*successors_)[index]) first_needed = std::max(first_needed, group_of_[later]);
+    for (const int later : (*successors_)[index])
+      first_needed = std::max(first_needed, group_of_[later]);
     Index chosen = -1;
     if (node.is_loop()) {
-      if (first_needed >= 0 && passes_tiles(index, first_needed) && try_join(node, first_needed)) chosen = first_needed;
+      if (first_needed >= 0 && passes_tiles(index, first_needed) && try_join(node, first_needed))
+        chosen = first_needed;
       constexpr Index kNeighbours = 6;
       const Index end = std::max(first_needed, std::ssize(groups_) - 1 - kNeighbours);
       for (Index group = std::ssize(groups_) - 1; chosen < 0 && group > end; --group) {
@@ -133,9 +140,12 @@ class Fusion {
     const Node& node = graph_->nodes[index];
     const View& made = node.outputs[0];
     if (node.kind != Node::Kind::kMap || graph_->writer_of(made) != &node) return false;
-    const auto is_in_step = [&](const View& input) { return input.buffer != made.buffer || graph_->is_whole(input); };
+    const auto is_in_step = [&](const View& input) {
+      return input.buffer != made.buffer || graph_->is_whole(input);
+    };
     return std::ranges::all_of((*successors_)[index], [&](int later) {
-      return group_of_[later] != group || std::ranges::all_of(graph_->nodes[later].inputs, is_in_step);
+      return group_of_[later] != group ||
+             std::ranges::all_of(graph_->nodes[later].inputs, is_in_step);
     });
   }
 
@@ -156,7 +166,8 @@ class Fusion {
     constexpr std::size_t kMostNodes = Loop::kMostSlots / 6;
     Group& group = groups_[place];
     const Node& other = *group.nodes.front();
-    if (!other.is_loop() || group.nodes.size() == kMostNodes || other.inputs[0].count() != node.inputs[0].count())
+    if (!other.is_loop() || group.nodes.size() == kMostNodes ||
+        other.inputs[0].count() != node.inputs[0].count())
       return false;
     const std::optional<Extents> sizes = common_sizes(group.sizes, node.inputs[0].sizes);
     if (!sizes) return false;
@@ -179,7 +190,8 @@ std::vector<Group> fuse(Graph& graph) {
   }
   const std::vector<std::vector<int>> successors = find_successors(graph);
   Fusion fusion(graph, successors);
-  for (const int index : running_order(graph, successors) | std::views::reverse) fusion.place(index);
+  for (const int index : running_order(graph, successors) | std::views::reverse)
+    fusion.place(index);
   return fusion.finish();
 }
 

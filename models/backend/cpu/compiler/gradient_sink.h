@@ -11,7 +11,8 @@ class GradientSink {
  public:
   explicit GradientSink(const CpuKernels<T>& kernels) : kernels_(&kernels) {}
 
-  void blend_into(const Blend<T>& trained, const Blend<T>& statistics, Rounding rounding = Rounding::kNone) {
+  void blend_into(const Blend<T>& trained, const Blend<T>& statistics,
+                  Rounding rounding = Rounding::kNone) {
     trained_ = trained;
     statistics_ = statistics;
     rounding_ = rounding;
@@ -24,9 +25,13 @@ class GradientSink {
   }
 
   /// Whether it passes over what is written again, so that a stretch should fit in the cache.
-  bool prefers_small_stretches() const { return update_ != nullptr || rounding_ != Rounding::kNone; }
+  bool prefers_small_stretches() const {
+    return update_ != nullptr || rounding_ != Rounding::kNone;
+  }
   /// Whether a product may finish the job alone, with rounds_to_bfloat16.
-  bool only_rounds_to_bfloat16() const { return update_ == nullptr && rounding_ == Rounding::kBfloat16; }
+  bool only_rounds_to_bfloat16() const {
+    return update_ == nullptr && rounding_ == Rounding::kBfloat16;
+  }
   Blend<T> blend_at(Index offset) const { return trained_.from(offset); }
 
   /// `make(blend)` must write the stretch.

@@ -6,7 +6,8 @@
 namespace starling::compiler {
 namespace {
 
-/// A view of a copy as one of its source. `copy` and `source` have merged axes, in the copy's order.
+/// A view of a copy as one of its source. `copy` and `source` have merged axes, in the copy's
+/// order.
 std::optional<View> in_the_source(const View& view, const View& copy, const View& source) {
   View moved = source;
   moved.sizes = view.sizes;
@@ -19,7 +20,8 @@ std::optional<View> in_the_source(const View& view, const View& copy, const View
   for (Index axis = 0; axis < view.axes(); ++axis) {
     const Index stride = view.strides[axis];
     if (view.sizes[axis] == 1 || stride == 0) continue;
-    const auto run = std::ranges::find_if(copy.strides, [&](Index own) { return own <= stride; }) - copy.strides.begin();
+    const auto run = std::ranges::find_if(copy.strides, [&](Index own) { return own <= stride; }) -
+                     copy.strides.begin();
     if (run == copy.axes() || stride % copy.strides[run] != 0) return std::nullopt;
     const Index steps = stride / copy.strides[run];
     furthest[run] += (view.sizes[axis] - 1) * steps;
@@ -55,7 +57,8 @@ View Graph::literal(double number, const Extents& sizes) {
 void Graph::note_writer(const Node& node, int place) {
   for (const View& output : node.outputs) {
     int& writer = writers_[output.buffer];
-    const bool is_alone = writer == kNoWriter && output.distinct_count() == buffers[output.buffer].count;
+    const bool is_alone =
+        writer == kNoWriter && output.distinct_count() == buffers[output.buffer].count;
     writer = is_alone ? place : kSeveralWriters;
   }
 }
@@ -74,7 +77,9 @@ View Graph::map_once(MapOp op, const View& source, const Extents& order) {
   const auto [first, end] = maps_.equal_range(source.buffer);
   for (const std::size_t place : std::ranges::subrange(first, end) | std::views::values) {
     const Node& node = nodes[place];
-    if (node.op == op && node.inputs[0] == source && node.outputs[0].permuted(order).is_contiguous()) return node.outputs[0];
+    if (node.op == op && node.inputs[0] == source &&
+        node.outputs[0].permuted(order).is_contiguous())
+      return node.outputs[0];
   }
   maps_.emplace(source.buffer, nodes.size());
   return add({.op = op, .inputs = {source}, .outputs = {allocate(source.sizes, order)}});
@@ -82,7 +87,8 @@ View Graph::map_once(MapOp op, const View& source, const Extents& order) {
 
 int Graph::count_use(const View& view) {
   const auto [first, end] = uses_.equal_range(view.buffer);
-  const auto known = std::find_if(first, end, [&](const auto& use) { return use.second.first == view; });
+  const auto known =
+      std::find_if(first, end, [&](const auto& use) { return use.second.first == view; });
   return ++(known != end ? known : uses_.emplace(view.buffer, std::pair(view, 0)))->second.second;
 }
 

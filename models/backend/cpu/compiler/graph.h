@@ -48,15 +48,16 @@ struct SinkPlace {
 struct Node {
   enum class Kind : std::uint8_t {
     kMap,
-    kSum,  ///< Its output has a stride of 0 along the axes that it reduces, as has that of the next.
+    kSum,  ///< Its output has a stride of 0 along the axes that it reduces, as has that of the
+           ///< next.
     kLargest,
-    kProduct,      ///< Σ a b over pairs of inputs [..., m, k] and [..., k, n], plus any odd last one.
+    kProduct,  ///< Σ a b over pairs of inputs [..., m, k] and [..., k, n], plus any odd last one.
     kConvolution,  ///< Its inputs are as in Convolution::Operands.
     kPool,         ///< See ImageKernels::pool for its second input and output.
-    kUnpool,
-    kGather,   ///< Rows of a table, by their indices.
-    kScatter,  ///< Adds rows to a table of zeros, by their indices.
-    kCheck,    ///< Of indices. It has no output.
+    kUnpool,       ///< Any inputs after the errors and the winners are a NormGradient.
+    kGather,       ///< Rows of a table, by their indices.
+    kScatter,      ///< Adds rows to a table of zeros, by their indices.
+    kCheck,        ///< Of indices. It has no output.
     kDraw,
     kCall,
     kSink,
@@ -88,7 +89,9 @@ struct Node {
   Kind kind{};
   MapOp op{};
   std::vector<View> inputs, outputs;
-  std::variant<std::monostate, OfConvolution, OfPool, OfRows, OfDraw, std::shared_ptr<const LibraryCall>> detail;
+  std::variant<std::monostate, OfConvolution, OfPool, OfRows, OfDraw,
+               std::shared_ptr<const LibraryCall>>
+      detail;
   std::optional<SinkPlace> sink;  ///< Where its result goes, in place of an output.
   bool overwrites = false;        ///< It must follow the earlier writers of its output's buffer.
   Index repeats = 1;              ///< It runs so many times, with each view's repeat_stride added.

@@ -11,9 +11,11 @@ namespace starling::compiler {
 bool has_examples_last(const View& images);
 
 /// Between images of these sizes.
-ConvolutionShape convolution_shape(const Extents& input, const Extents& output, const SlidingWindow& window, Index groups);
+ConvolutionShape convolution_shape(const Extents& input, const Extents& output,
+                                   const SlidingWindow& window, Index groups);
 
-View convolve(const ConvolutionShape& shape, const View& images, const View& filters, const std::optional<View>& bias);
+View convolve(const ConvolutionShape& shape, const View& images, const View& filters,
+              const std::optional<View>& bias);
 View gradient_of_images(const ConvolutionShape& shape, const View& errors, const View& filters);
 View gradient_of_filters(const ConvolutionShape& shape, const View& images, const View& errors);
 
@@ -25,10 +27,12 @@ struct SourceLine {
 };
 using SourceLines = std::array<std::vector<SourceLine>, 2>;
 
-Node::OfPool pooling(Extents input, const SourceLines& lines, bool takes_largest, bool has_examples_last);
-/// Gives the output and, if it takes the largest, which those were. With `slopes` [images, channels], it
-/// takes the numbers that are largest times those, and the channels must be last.
-std::vector<View> pool(const Node::OfPool& pooling, const View& images, const std::optional<View>& slopes = {});
+Node::OfPool pooling(Extents input, const SourceLines& lines, bool takes_largest,
+                     bool has_examples_last);
+/// Gives the output and, if it takes the largest, which those were. With `slopes` [images,
+/// channels], it takes the numbers that are largest times those, and the channels must be last.
+std::vector<View> pool(const Node::OfPool& pooling, const View& images,
+                       const std::optional<View>& slopes = {});
 View unpool(const Node::OfPool& pooling, const View& errors, const std::optional<View>& winners);
 
 }  // namespace starling::compiler

@@ -30,7 +30,8 @@ struct Operation {
 
 class LoopPlanner {
  public:
-  LoopPlanner(const Graph& graph, const Group& group, const std::vector<int>& readers, Index number_bytes)
+  LoopPlanner(const Graph& graph, const Group& group, const std::vector<int>& readers,
+              Index number_bytes)
       : graph_(&graph), number_bytes_(number_bytes), sizes_(group.sizes) {
     sizes_.insert(sizes_.begin(), std::max<Index>(2 - std::ssize(sizes_), 0), 1);
     std::map<int, int> own_readers;
@@ -99,7 +100,8 @@ class LoopPlanner {
 
   /// Whether a tile of it lies in memory as a temporary would.
   bool is_flat(const View& view) const {
-    return view.is_dense_along(-1) && (!has_rows() || (has_whole_rows() && view.strides[row_axis_] == sizes_.back()));
+    return view.is_dense_along(-1) &&
+           (!has_rows() || (has_whole_rows() && view.strides[row_axis_] == sizes_.back()));
   }
 
   /// A map can then take them one by one, as they lie.
@@ -107,10 +109,13 @@ class LoopPlanner {
     constexpr Index kFewestBytes = 256;
     return has_rows() && has_whole_rows() && sizes_.back() * number_bytes_ >= kFewestBytes;
   }
-  bool is_direct(const View& view) const { return is_flat(view) || (has_long_rows() && view.is_dense_along(-1)); }
+  bool is_direct(const View& view) const {
+    return is_flat(view) || (has_long_rows() && view.is_dense_along(-1));
+  }
 
   Index row_stride_of(const Slot& slot) const {
-    if (slot.home == Slot::Home::kAccess) return has_rows() ? planned_.accesses[slot.index].strides[row_axis_] : 0;
+    if (slot.home == Slot::Home::kAccess)
+      return has_rows() ? planned_.accesses[slot.index].strides[row_axis_] : 0;
     if (!slot.is_splat) return sizes_.back();
     return slot.has_one_for_each_row ? Loop::kSplatBytes / number_bytes_ : 0;
   }
@@ -120,7 +125,9 @@ class LoopPlanner {
     if (found == planned_.accesses.end()) found = planned_.accesses.insert(found, view);
     return {Slot::Home::kAccess, static_cast<int>(found - planned_.accesses.begin())};
   }
-  Slot new_temporary(bool is_splat = false) { return {Slot::Home::kTemporary, temporaries_++, is_splat}; }
+  Slot new_temporary(bool is_splat = false) {
+    return {Slot::Home::kTemporary, temporaries_++, is_splat};
+  }
 
   Slot literal(double number) {
     std::vector<double>& literals = planned_.loop.literals;
@@ -138,7 +145,8 @@ class LoopPlanner {
     if (const auto known = loaded_.find(access.index); known != loaded_.end()) return known->second;
     const bool repeats_down = !has_rows() || view.strides[row_axis_] == 0;
     const bool is_splat = (repeats_down || has_long_rows()) && view.strides.back() == 0;
-    const Kind kind = is_splat ? Kind::kSplat : (has_rows() && repeats_down ? Kind::kLoadOnce : Kind::kLoad);
+    const Kind kind =
+        is_splat ? Kind::kSplat : (has_rows() && repeats_down ? Kind::kLoadOnce : Kind::kLoad);
     operations_.push_back({kind, {}, new_temporary(is_splat), {access}});
     operations_.back().result.has_one_for_each_row = is_splat && !repeats_down;
     return loaded_[access.index] = operations_.back().result;
@@ -150,7 +158,8 @@ class LoopPlanner {
     for (const View& input : node.inputs) operation.operands.push_back(operand(input));
     if (node.kind != Node::Kind::kMap) {
       const bool is_sum = node.kind == Node::Kind::kSum;
-      operations_.push_back({is_sum ? Kind::kSum : Kind::kLargest, {}, access_to(output), operation.operands});
+      operations_.push_back(
+          {is_sum ? Kind::kSum : Kind::kLargest, {}, access_to(output), operation.operands});
       planned_.totals.emplace_back(output, is_sum ? 0 : -INFINITY);
       return;
     }
@@ -160,13 +169,16 @@ class LoopPlanner {
     if (is_copy && !goes_straight) {
       operation.result = source;
     } else if (is_copy && !operations_.empty() && operations_.back().kind == Kind::kLoad &&
-               operations_.back().result == source && !made_.contains(node.inputs[0].buffer) && !is_named(source)) {
-      operation.result = loaded_[operations_.back().operands[0].index] = operations_.back().result = access_to(output);
+               operations_.back().result == source && !made_.contains(node.inputs[0].buffer) &&
+               !is_named(source)) {
+      operation.result = loaded_[operations_.back().operands[0].index] = operations_.back().result =
+          access_to(output);
     } else {
       operation.result = goes_straight ? access_to(output) : new_temporary();
       operations_.push_back(operation);
     }
-    if (is_stored && !goes_straight) operations_.push_back({Kind::kStore, {}, access_to(output), {operation.result}});
+    if (is_stored && !goes_straight)
+      operations_.push_back({Kind::kStore, {}, access_to(output), {operation.result}});
     if (graph_->writer_of(output) == &node) made_[output.buffer] = operation.result;
   }
 
@@ -186,28 +198,38 @@ class LoopPlanner {
     std::vector<Index> busy_until;
     const auto number_of = [&](const Slot& slot) {
       const std::size_t literals = slot.home == Slot::Home::kAccess ? 0 : loop.accesses.size();
-      return static_cast<std::uint8_t>(literals + (slot.home == Slot::Home::kTemporary ? loop.literals.size() + places[slot.index] : slot.index));
+      return static_cast<std::uint8_t>(literals + (slot.home == Slot::Home::kTemporary
+                                                       ? loop.literals.size() + places[slot.index]
+                                                       : slot.index));
     };
     for (Index now = 0; now < std::ssize(operations_); ++now) {
       const Operation& operation = operations_[now];
       if (const Slot& result = operation.result; result.home == Slot::Home::kTemporary) {
-        // A map may write over what it reads, unless that is a splat, which it reads again and again.
+        // A map may write over what it reads, unless that is a splat, which it reads again and
+        // again.
         const bool is_kept = operation.kind == Kind::kLoadOnce;
-        auto idle = std::ranges::find_if(busy_until, [&](Index end) { return !is_kept && end <= now; });
+        auto idle =
+            std::ranges::find_if(busy_until, [&](Index end) { return !is_kept && end <= now; });
         if (idle == busy_until.end()) idle = busy_until.insert(idle, 0);
         *idle = is_kept ? std::ssize(operations_) : last_use_of(result) + (result.is_splat ? 1 : 0);
         places[result.index] = static_cast<int>(idle - busy_until.begin());
       }
-      Loop::Instruction& made = loop.instructions.emplace_back(operation.kind, operation.op, number_of(operation.result));
+      Loop::Instruction& made =
+          loop.instructions.emplace_back(operation.kind, operation.op, number_of(operation.result));
       for (std::size_t i = 0; i < operation.operands.size(); ++i) {
         made.operands.at(i) = number_of(operation.operands[i]);
         made.is_splat.at(i) = operation.operands[i].is_splat;
         made.row_strides.at(i) = row_stride_of(operation.operands[i]);
       }
       made.row_strides.back() = row_stride_of(operation.result);
-      const auto lies_apart = [&](const Slot& slot) { return slot.is_splat ? slot.has_one_for_each_row : row_stride_of(slot) != sizes_.back(); };
-      made.goes_by_row = has_long_rows() && (operation.kind == Kind::kSplat ? operation.result.has_one_for_each_row
-                                                                            : lies_apart(operation.result) || std::ranges::any_of(operation.operands, lies_apart));
+      const auto lies_apart = [&](const Slot& slot) {
+        return slot.is_splat ? slot.has_one_for_each_row : row_stride_of(slot) != sizes_.back();
+      };
+      made.goes_by_row =
+          has_long_rows() && (operation.kind == Kind::kSplat
+                                  ? operation.result.has_one_for_each_row
+                                  : lies_apart(operation.result) ||
+                                        std::ranges::any_of(operation.operands, lies_apart));
     }
     loop.temporaries = static_cast<int>(busy_until.size());
   }
@@ -217,9 +239,12 @@ class LoopPlanner {
     constexpr Index kLargestTileBytes = 4 << 10;
     constexpr Index kSmallestTileBytes = 256;
     Loop& loop = planned_.loop;
-    const Index streams = std::ranges::count_if(planned_.accesses, [&](const View& view) { return is_flat(view); });
-    const Index bytes = std::min(kBytesInCache / std::max<Index>(loop.temporaries + streams, 1), kLargestTileBytes);
-    const Index numbers = std::max<Index>(bytes / kSmallestTileBytes, 1) * kSmallestTileBytes / number_bytes_;
+    const Index streams =
+        std::ranges::count_if(planned_.accesses, [&](const View& view) { return is_flat(view); });
+    const Index bytes =
+        std::min(kBytesInCache / std::max<Index>(loop.temporaries + streams, 1), kLargestTileBytes);
+    const Index numbers =
+        std::max<Index>(bytes / kSmallestTileBytes, 1) * kSmallestTileBytes / number_bytes_;
     loop.tile_columns = std::min(loop.columns, has_rows() ? most_columns_ : numbers);
     Index rows = std::max<Index>(numbers / loop.tile_columns, 1);
     if (rows > kTransposedRows) rows -= rows % kTransposedRows;
@@ -233,18 +258,22 @@ class LoopPlanner {
   void share_out_fetching() {
     constexpr Index kFewestBytes = 64 << 10;
     Loop& loop = planned_.loop;
-    auto maps = loop.instructions | std::views::filter([](const auto& instruction) { return instruction.kind == Kind::kMap; });
+    auto maps = loop.instructions | std::views::filter([](const auto& instruction) {
+                  return instruction.kind == Kind::kMap;
+                });
     auto next = maps.begin();
     for (int access = 0; access < std::ssize(planned_.accesses) && next != maps.end(); ++access) {
       const View& view = planned_.accesses[access];
-      if (view.is_contiguous() && is_flat(view) && view.count() * number_bytes_ >= kFewestBytes) (next++)->fetched = static_cast<std::int16_t>(access);
+      if (view.is_contiguous() && is_flat(view) && view.count() * number_bytes_ >= kFewestBytes)
+        (next++)->fetched = static_cast<std::int16_t>(access);
     }
   }
 
   void find_overwrites() {
     const std::vector<View>& accesses = planned_.accesses;
     const auto is_plain = [&](const View& view) {
-      return graph_->is_whole(view) && is_flat(view) && std::ranges::count(accesses, view.buffer, &View::buffer) == 1;
+      return graph_->is_whole(view) && is_flat(view) &&
+             std::ranges::count(accesses, view.buffer, &View::buffer) == 1;
     };
     for (Index now = 0; now < std::ssize(operations_); ++now) {
       const Slot& result = operations_[now].result;
@@ -253,7 +282,8 @@ class LoopPlanner {
         continue;
       for (int read = 0; read < std::ssize(accesses); ++read) {
         const Index last_use = last_use_of({Slot::Home::kAccess, read});
-        if (last_use >= 0 && last_use <= now && !made_.contains(accesses[read].buffer) && is_plain(accesses[read]))
+        if (last_use >= 0 && last_use <= now && !made_.contains(accesses[read].buffer) &&
+            is_plain(accesses[read]))
           planned_.may_overwrite.emplace_back(accesses[result.index].buffer, accesses[read].buffer);
       }
     }
@@ -273,7 +303,8 @@ class LoopPlanner {
 
 }  // namespace
 
-PlannedLoop plan_loop(const Graph& graph, const Group& group, const std::vector<int>& readers, Index number_bytes) {
+PlannedLoop plan_loop(const Graph& graph, const Group& group, const std::vector<int>& readers,
+                      Index number_bytes) {
   return LoopPlanner(graph, group, readers, number_bytes).finish();
 }
 

@@ -16,6 +16,7 @@ struct PlannedLoop {
 };
 
 /// `readers` is as Graph::count_readers() gives it. What only the group reads is never stored.
-PlannedLoop plan_loop(const Graph& graph, const Group& group, const std::vector<int>& readers, Index number_bytes);
+PlannedLoop plan_loop(const Graph& graph, const Group& group, const std::vector<int>& readers,
+                      Index number_bytes);
 
 }  // namespace starling::compiler

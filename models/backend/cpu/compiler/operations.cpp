@@ -17,7 +17,8 @@ std::optional<View> known_result(MapOp op, const std::vector<View>& operands) {
   if (a.is_literal() && b.is_literal()) {
     const double x = a.literal;
     const double y = b.literal;
-    return View(op == kAdd ? x + y : (op == kSubtract ? x - y : (op == kMultiply ? x * y : x / y))).expanded(a.sizes);
+    return View(op == kAdd ? x + y : (op == kSubtract ? x - y : (op == kMultiply ? x * y : x / y)))
+        .expanded(a.sizes);
   }
   const double neutral = op == kAdd || op == kSubtract ? 0 : 1;
   if (b.is(neutral)) return a;
@@ -42,7 +43,8 @@ View reduce(Node::Kind kind, const View& numbers, const Extents& axes) {
   Extents sizes = numbers.sizes;
   double repeats = 1;
   for (const Index axis : axes) {
-    if (kind == Node::Kind::kSum && numbers.strides[axis] == 0) repeats *= static_cast<double>(sizes[axis]);
+    if (kind == Node::Kind::kSum && numbers.strides[axis] == 0)
+      repeats *= static_cast<double>(sizes[axis]);
     kept[axis] = sizes[axis] = 1;
   }
   if (numbers.count() == 0) return graph.literal(0, sizes);
@@ -55,7 +57,8 @@ View reduce(Node::Kind kind, const View& numbers, const Extents& axes) {
 }  // namespace
 
 View map(MapOp op, std::vector<View> operands) {
-  Graph* const graph = std::ranges::max(operands, {}, [](const View& view) { return view.graph != nullptr; }).graph;
+  Graph* const graph =
+      std::ranges::max(operands, {}, [](const View& view) { return view.graph != nullptr; }).graph;
   const Extents sizes = broadcast_sizes(operands);
   for (View& operand : operands) operand = operand.expanded(sizes);
   if (std::optional<View> known = known_result(op, operands)) {
@@ -64,10 +67,12 @@ View map(MapOp op, std::vector<View> operands) {
   }
   if (operands.front().count() == 0) return graph->literal(0, sizes);
   for (Index axis = 0; axis < std::ssize(sizes); ++axis) {
-    if (std::ranges::any_of(operands, [&](const View& view) { return view.strides[axis] != 0; })) continue;
+    if (std::ranges::any_of(operands, [&](const View& view) { return view.strides[axis] != 0; }))
+      continue;
     for (View& operand : operands) operand.sizes[axis] = 1;
   }
-  // A backward pass often needs such a function of the same numbers, and reads it sooner than it would compute it.
+  // A backward pass often needs such a function of the same numbers, and reads it sooner than it
+  // would compute it.
   const bool is_costly = op >= MapOp::kExp && op <= MapOp::kNormalCdf;
   const Extents order = common_order(operands);
   if (is_costly) return graph->map_once(op, operands.front(), order).expanded(sizes);
@@ -83,7 +88,9 @@ View mean(const View& terms, const Extents& axes) {
   return sum(terms, axes) * (1 / count);
 }
 
-View largest(const View& numbers, const Extents& axes) { return reduce(Node::Kind::kLargest, numbers, axes); }
+View largest(const View& numbers, const Extents& axes) {
+  return reduce(Node::Kind::kLargest, numbers, axes);
+}
 
 View product(const View& a, const View& b) {
   Graph& graph = *a.graph;
@@ -93,10 +100,13 @@ View product(const View& a, const View& b) {
   if (a.is(0) || b.is(0) || a.count() == 0 || b.count() == 0) return graph.literal(0, sizes);
   // A recurrence uses one matrix again and again, which is then worth transposing once.
   constexpr int kFewUses = 2;
-  const bool is_usable = !b.is_literal() && (b.is_dense_along(-1) || (b.is_dense_along(-2) && graph.count_use(b) <= kFewUses));
-  return graph.add({.kind = Node::Kind::kProduct,
-                    .inputs = {a.is_literal() ? graph.contiguous(a) : a, is_usable ? b : graph.contiguous(b)},
-                    .outputs = {graph.allocate(sizes)}});
+  const bool is_usable =
+      !b.is_literal() &&
+      (b.is_dense_along(-1) || (b.is_dense_along(-2) && graph.count_use(b) <= kFewUses));
+  return graph.add(
+      {.kind = Node::Kind::kProduct,
+       .inputs = {a.is_literal() ? graph.contiguous(a) : a, is_usable ? b : graph.contiguous(b)},
+       .outputs = {graph.allocate(sizes)}});
 }
 
 View assemble(const Assembly& assembly, double rest) {
@@ -108,7 +118,8 @@ View assemble(const Assembly& assembly, double rest) {
   // Slices that are stacked are best kept whole, unless they are to lie side by side.
   if (model.sizes[axis] == 1 && axis + 1 < model.axes()) {
     const auto place = std::ranges::find(order, axis);
-    if (const auto next = std::ranges::find(order, axis + 1); next < place) std::rotate(next, place, place + 1);
+    if (const auto next = std::ranges::find(order, axis + 1); next < place)
+      std::rotate(next, place, place + 1);
   }
   const View whole = graph.allocate(assembly.sizes, order);
   Index done = 0;
@@ -129,9 +140,11 @@ View gather_rows(const View& table, const View& indices) {
   Graph& graph = *table.graph;
   const View list = graph.contiguous(indices);
   check_indices(list, {table.size(0)});
-  return graph.add({.kind = Node::Kind::kGather,
-                    .inputs = {table.is_dense_along(1) && !table.is_literal() ? table : graph.contiguous(table), list},
-                    .outputs = {graph.allocate({indices.count(), table.size(1)})}});
+  return graph.add(
+      {.kind = Node::Kind::kGather,
+       .inputs = {table.is_dense_along(1) && !table.is_literal() ? table : graph.contiguous(table),
+                  list},
+       .outputs = {graph.allocate({indices.count(), table.size(1)})}});
 }
 
 View scatter_rows(const View& rows, const View& indices, const Node::OfRows& table) {
@@ -145,12 +158,16 @@ View scatter_rows(const View& rows, const View& indices, const Node::OfRows& tab
 }
 
 void check_indices(const View& indices, const Node::OfRows& table) {
-  indices.graph->add({.kind = Node::Kind::kCheck, .inputs = {indices.graph->contiguous(indices)}, .detail = table});
+  indices.graph->add({.kind = Node::Kind::kCheck,
+                      .inputs = {indices.graph->contiguous(indices)},
+                      .detail = table});
 }
 
 void sink(const View& gradient, Index offset, bool is_statistic) {
   const View source = gradient.is(0) ? gradient : gradient.graph->contiguous(gradient);
-  gradient.graph->add({.kind = Node::Kind::kSink, .inputs = {source}, .sink = SinkPlace{offset, gradient.count(), is_statistic}});
+  gradient.graph->add({.kind = Node::Kind::kSink,
+                       .inputs = {source},
+                       .sink = SinkPlace{offset, gradient.count(), is_statistic}});
 }
 
 }  // namespace starling::compiler

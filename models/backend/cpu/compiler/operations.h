@@ -2,8 +2,8 @@
 
 #include "models/backend/cpu/compiler/graph.h"
 
-// Arithmetic on views, which writes nodes into their graph. Operands broadcast as in NumPy. A result
-// is laid out as its operands are, and repeats along the axes where they all do.
+// Arithmetic on views, which writes nodes into their graph. Operands broadcast as in NumPy. A
+// result is laid out as its operands are, and repeats along the axes where they all do.
 
 namespace starling::compiler {
 
@@ -20,8 +20,12 @@ inline View square_root(const View& a) { return map(MapOp::kSquareRoot, {a}); }
 inline View exponential(const View& a) { return map(MapOp::kExp, {a}); }
 inline View less(const View& a, const View& b) { return map(MapOp::kLess, {a, b}); }
 inline View equal(const View& a, const View& b) { return map(MapOp::kEqual, {a, b}); }
-inline View select(const View& flag, const View& a, const View& b) { return map(MapOp::kSelect, {flag, a, b}); }
-inline View keep_if_less(const View& a, const View& b, const View& kept) { return map(MapOp::kKeepIfLess, {a, b, kept}); }
+inline View select(const View& flag, const View& a, const View& b) {
+  return map(MapOp::kSelect, {flag, a, b});
+}
+inline View keep_if_less(const View& a, const View& b, const View& kept) {
+  return map(MapOp::kKeepIfLess, {a, b, kept});
+}
 
 // These keep the axes that they reduce, with a size of 1.
 

@@ -7,13 +7,16 @@
 namespace starling::compiler {
 namespace {
 
-bool reads_buffer(const Node& node, const View& view) { return std::ranges::count(node.inputs, view.buffer, &View::buffer) > 0; }
+bool reads_buffer(const Node& node, const View& view) {
+  return std::ranges::count(node.inputs, view.buffer, &View::buffer) > 0;
+}
 
 bool only_pixel_layers_read(const Graph& graph, const View& images) {
   return std::ranges::count(graph.results, images.buffer, &View::buffer) == 0 &&
          std::ranges::all_of(graph.nodes, [&](const Node& node) {
            return !reads_buffer(node, images) ||
-                  (suits_pixel_layer(node, images.buffer) && node.inputs[node.sink ? 1 : 0].sizes == images.sizes);
+                  (suits_pixel_layer(node, images.buffer) &&
+                   node.inputs[node.sink ? 1 : 0].sizes == images.sizes);
          });
 }
 
@@ -28,7 +31,8 @@ Plan<T>::Plan(Graph& graph, const std::optional<View>& images, const CpuKernels<
   const std::vector<int> readers = graph.count_readers();
   std::vector<std::optional<PlannedLoop>> loops(groups.size());
   for (std::size_t i = 0; i < groups.size(); ++i) {
-    if (groups[i].nodes.front()->is_loop()) loops[i] = plan_loop(graph, groups[i], readers, sizeof(T));
+    if (groups[i].nodes.front()->is_loop())
+      loops[i] = plan_loop(graph, groups[i], readers, sizeof(T));
   }
   const MemoryPlan memory(graph, groups, loops, sizeof(T));
   StepContext<T> context{&memory, &kernels};
@@ -40,7 +44,8 @@ Plan<T>::Plan(Graph& graph, const std::optional<View>& images, const CpuKernels<
     } else if (reads_pixels_ && reads_buffer(node, *images)) {
       step = make_pixel_step(node, context);
     } else {
-      step = node.kind == Node::Kind::kProduct ? make_product_step(node, context) : make_step(node, context);
+      step = node.kind == Node::Kind::kProduct ? make_product_step(node, context)
+                                               : make_step(node, context);
     }
     scratch_ = std::max(scratch_, step->scratch());
     steps_.emplace_back(std::move(step), node.repeats);

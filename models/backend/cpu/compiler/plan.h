@@ -21,7 +21,9 @@ class Plan {
 
   void run(Frame<T>& frame) const;
   /// One of the graph's results, after a run.
-  const T* result(const Frame<T>& frame, std::size_t place) const { return frame.at(results_[place]); }
+  const T* result(const Frame<T>& frame, std::size_t place) const {
+    return frame.at(results_[place]);
+  }
 
  private:
   std::vector<std::pair<std::unique_ptr<const Step<T>>, Index>> steps_;  ///< With their repeats.

@@ -12,7 +12,8 @@ std::vector<Index> offsets_along(const View& view, const Extents& axes) {
     std::vector<Index> more;
     more.reserve(offsets.size() * view.sizes[axis]);
     for (const Index offset : offsets) {
-      for (Index i = 0; i < view.sizes[axis]; ++i) more.push_back(offset + (i * view.strides[axis]));
+      for (Index i = 0; i < view.sizes[axis]; ++i)
+        more.push_back(offset + (i * view.strides[axis]));
     }
     offsets = std::move(more);
   }
@@ -22,19 +23,23 @@ std::vector<Index> offsets_along(const View& view, const Extents& axes) {
 /// Nothing unless the offsets are evenly spaced.
 std::optional<Index> even_stride(const std::vector<Index>& offsets) {
   const Index stride = offsets.size() > 1 ? offsets[1] : 0;
-  return offsets == evenly_spaced(std::ssize(offsets), stride) ? std::optional(stride) : std::nullopt;
+  return offsets == evenly_spaced(std::ssize(offsets), stride) ? std::optional(stride)
+                                                               : std::nullopt;
 }
 
 /// The key is the size and the stride of each of its axes.
 template <class T, class Make>
-std::shared_ptr<const std::vector<Index>> table_of(StepContext<T>& context, const std::vector<Index>& key, const Make& make) {
+std::shared_ptr<const std::vector<Index>> table_of(StepContext<T>& context,
+                                                   const std::vector<Index>& key,
+                                                   const Make& make) {
   auto& table = context.row_tables[key];
   if (!table) table = std::make_shared<const std::vector<Index>>(make());
   return table;
 }
 
 template <class T>
-std::shared_ptr<const std::vector<DepthStep>> depth_table(StepContext<T>& context, Index depth, DepthStep stride) {
+std::shared_ptr<const std::vector<DepthStep>> depth_table(StepContext<T>& context, Index depth,
+                                                          DepthStep stride) {
   auto& table = context.depth_tables[{depth, stride.a, stride.b}];
   if (!table) table = std::make_shared<const std::vector<DepthStep>>(evenly_spaced(depth, stride));
   return table;
@@ -43,7 +48,8 @@ std::shared_ptr<const std::vector<DepthStep>> depth_table(StepContext<T>& contex
 template <class T>
 class ProductStep final : public Step<T> {
  public:
-  ProductStep(const Node& node, StepContext<T>& context) : kernels_(context.kernels), sink_(node.sink) {
+  ProductStep(const Node& node, StepContext<T>& context)
+      : kernels_(context.kernels), sink_(node.sink) {
     const View& a = node.inputs[0];
     const View& b = node.inputs[1];
     View c = a;
@@ -53,12 +59,16 @@ class ProductStep final : public Step<T> {
     // Matrices that share their b are the rows of one.
     Extents row_axes;
     Extents batch_axes;
-    for (Index axis = 0; axis < a.axes() - 2; ++axis) (b.strides[axis] == 0 ? row_axes : batch_axes).push_back(axis);
+    for (Index axis = 0; axis < a.axes() - 2; ++axis)
+      (b.strides[axis] == 0 ? row_axes : batch_axes).push_back(axis);
     row_axes.push_back(a.axes() - 2);
     const auto rows_of = [&](const View& view) {
       std::vector<Index> key;
-      for (const Index axis : row_axes) key.insert(key.end(), {view.sizes[axis], view.strides[axis]});
-      return row_tables_.emplace_back(table_of(context, key, [&] { return offsets_along(view, row_axes); }))->data();
+      for (const Index axis : row_axes)
+        key.insert(key.end(), {view.sizes[axis], view.strides[axis]});
+      return row_tables_
+          .emplace_back(table_of(context, key, [&] { return offsets_along(view, row_axes); }))
+          ->data();
     };
     plan_depth(node, context);
     job_ = {.columns = b.size(-1),
@@ -69,18 +79,24 @@ class ProductStep final : public Step<T> {
             .d_rows = rows_of(d),
             .b_column = b.is_dense_along(-1) ? 1 : b.stride(-1)};
     job_.rows = std::ssize(*row_tables_.front());
-    if (node.inputs.size() < 4 && a.is_dense_along(-1) && b.is_dense_along(-2) && job_.depth > 1 && (job_.columns == 1 || job_.b_column != 1)) {
-      const std::array strides{even_stride(*row_tables_[0]), even_stride(*row_tables_[1]), even_stride(*row_tables_[2])};
+    if (node.inputs.size() < 4 && a.is_dense_along(-1) && b.is_dense_along(-2) && job_.depth > 1 &&
+        (job_.columns == 1 || job_.b_column != 1)) {
+      const std::array strides{even_stride(*row_tables_[0]), even_stride(*row_tables_[1]),
+                               even_stride(*row_tables_[2])};
       const bool are_even = std::ranges::all_of(strides, &std::optional<Index>::has_value);
-      method_ = quickest_method(job_.rows, job_.columns, job_.depth, kernels_->lanes, are_even && !sink_);
-      row_tables_.push_back(table_of(context, {job_.columns, b.stride(-1)}, [&] { return evenly_spaced(job_.columns, b.stride(-1)); }));
+      method_ =
+          quickest_method(job_.rows, job_.columns, job_.depth, kernels_->lanes, are_even && !sink_);
+      row_tables_.push_back(table_of(context, {job_.columns, b.stride(-1)},
+                                     [&] { return evenly_spaced(job_.columns, b.stride(-1)); }));
       if (method_ == ProductMethod::kTransposed) {
         strides_ = {*strides[0], *strides[1], *strides[2]};
-        row_tables_.push_back(table_of(context, {job_.columns, padded_rows()}, [&] { return evenly_spaced(job_.columns, padded_rows()); }));
+        row_tables_.push_back(table_of(context, {job_.columns, padded_rows()},
+                                       [&] { return evenly_spaced(job_.columns, padded_rows()); }));
         steps_ = depth_table(context, job_.depth, {1, padded_rows()});
       }
     }
-    starts_ = {offsets_along(a, batch_axes), offsets_along(b, batch_axes), offsets_along(c, batch_axes), offsets_along(d, batch_axes)};
+    starts_ = {offsets_along(a, batch_axes), offsets_along(b, batch_axes),
+               offsets_along(c, batch_axes), offsets_along(d, batch_axes)};
     a_ = context.memory->of(a);
     b_ = context.memory->of(b);
     if (!sink_) c_ = context.memory->of(node.outputs[0]);
@@ -107,7 +123,9 @@ class ProductStep final : public Step<T> {
     }
   }
 
-  Index scratch() const override { return method_ == ProductMethod::kTransposed ? (job_.depth + job_.columns) * padded_rows() : 0; }
+  Index scratch() const override {
+    return method_ == ProductMethod::kTransposed ? (job_.depth + job_.columns) * padded_rows() : 0;
+  }
 
  private:
   Index padded_rows() const { return rounded_up(job_.rows, kernels_->lanes); }
@@ -125,23 +143,34 @@ class ProductStep final : public Step<T> {
                          .c = result,
                          .c_rows = row_tables_[4]->data(),
                          .is_in_cache = true});
-    kernels_->transpose({job.columns, job.rows, result, padded_rows(), {job.c, job.d, 1, 1}, strides_[1], strides_[2]});
+    kernels_->transpose({job.columns,
+                         job.rows,
+                         result,
+                         padded_rows(),
+                         {job.c, job.d, 1, 1},
+                         strides_[1],
+                         strides_[2]});
   }
 
   void plan_depth(const Node& node, StepContext<T>& context) {
     const auto steps_of = [&](std::size_t term) {
-      return evenly_spaced(node.inputs[term].size(-1), {node.inputs[term].stride(-1), node.inputs[term + 1].stride(-2)});
+      return evenly_spaced(node.inputs[term].size(-1),
+                           {node.inputs[term].stride(-1), node.inputs[term + 1].stride(-2)});
     };
     if (node.inputs.size() < 4) {
-      steps_ = depth_table(context, node.inputs[0].size(-1), {node.inputs[0].stride(-1), node.inputs[1].stride(-2)});
+      steps_ = depth_table(context, node.inputs[0].size(-1),
+                           {node.inputs[0].stride(-1), node.inputs[1].stride(-2)});
       return;
     }
     const auto from_first = [&](std::size_t input) {
-      return (context.memory->of(node.inputs[input]).offset - context.memory->of(node.inputs[input % 2]).offset) / Index{sizeof(T)};
+      return (context.memory->of(node.inputs[input]).offset -
+              context.memory->of(node.inputs[input % 2]).offset) /
+             Index{sizeof(T)};
     };
     std::vector<DepthStep> all;
     for (std::size_t term = 0; term + 1 < node.inputs.size(); term += 2) {
-      for (const DepthStep& step : steps_of(term)) all.push_back({from_first(term) + step.a, from_first(term + 1) + step.b});
+      for (const DepthStep& step : steps_of(term))
+        all.push_back({from_first(term) + step.a, from_first(term + 1) + step.b});
     }
     steps_ = std::make_shared<const std::vector<DepthStep>>(std::move(all));
   }
@@ -170,9 +199,12 @@ class ProductStep final : public Step<T> {
       return;
     }
     // A deep product reads b for each band, so it is made whole.
-    const bool is_banded = sink.prefers_small_stretches() && whole.depth <= kShallowProduct && whole.b_column == 1;
+    const bool is_banded =
+        sink.prefers_small_stretches() && whole.depth <= kShallowProduct && whole.b_column == 1;
     constexpr Index kFewestNumbers = 2048;
-    const Index band = is_banded ? rounded_up(parts_of(kFewestNumbers, whole.columns), kernels_->band) : whole.rows;
+    const Index band = is_banded
+                           ? rounded_up(parts_of(kFewestNumbers, whole.columns), kernels_->band)
+                           : whole.rows;
     for (Index first = 0; first < whole.rows; first += band) {
       const Product<T> job = whole.rows_from(first, std::min(band, whole.rows - first));
       sink.write({sink_->offset + (first * job.columns), job.rows * job.columns},
@@ -188,7 +220,8 @@ class ProductStep final : public Step<T> {
   Address a_, b_, c_;
   std::optional<Address> d_;
   std::array<std::vector<Index>, 4> starts_;  ///< Of each matrix, in a, b, c and d.
-  /// The rows of a, c and d, and where needed the columns of b and the rows of the transposed result.
+  /// The rows of a, c and d, and where needed the columns of b and the rows of the transposed
+  /// result.
   std::vector<std::shared_ptr<const std::vector<Index>>> row_tables_;
   std::shared_ptr<const std::vector<DepthStep>> steps_;
 };
@@ -196,10 +229,12 @@ class ProductStep final : public Step<T> {
 template <class T>
 class PixelStep final : public Step<T> {
  public:
-  PixelStep(const Node& node, const StepContext<T>& context) : kernels_(context.kernels), sink_(node.sink) {
+  PixelStep(const Node& node, const StepContext<T>& context)
+      : kernels_(context.kernels), sink_(node.sink) {
     const View& a = node.inputs[0];
     const View& b = node.inputs[1];
-    layer_ = sink_ ? PixelLayer<T>{b.size(0), a.size(0), b.size(1)} : PixelLayer<T>{a.size(0), b.size(1), a.size(1)};
+    layer_ = sink_ ? PixelLayer<T>{b.size(0), a.size(0), b.size(1)}
+                   : PixelLayer<T>{a.size(0), b.size(1), a.size(1)};
     other_ = context.memory->of(sink_ ? a : b);
     if (!sink_) output_ = context.memory->of(node.outputs[0]);
     if (node.has_addend()) bias_ = context.memory->of(node.inputs.back());
@@ -217,7 +252,8 @@ class PixelStep final : public Step<T> {
     }
     frame.sink->write(*sink_, [&](const auto& blend) {
       layer.weight = blend.before;
-      kernels_->pixel_backward(layer, frame.at(other_), blend.alpha, blend.before != nullptr ? blend.beta : 0, blend.target);
+      kernels_->pixel_backward(layer, frame.at(other_), blend.alpha,
+                               blend.before != nullptr ? blend.beta : 0, blend.target);
     });
   }
 
@@ -237,11 +273,13 @@ std::unique_ptr<const Step<T>> make_product_step(const Node& node, StepContext<T
 }
 
 bool suits_pixel_layer(const Node& node, int features) {
-  if (node.kind != Node::Kind::kProduct || node.inputs.size() > 3 || node.inputs[0].axes() != 2) return false;
+  if (node.kind != Node::Kind::kProduct || node.inputs.size() > 3 || node.inputs[0].axes() != 2)
+    return false;
   const View& images = node.inputs[node.sink ? 1 : 0];
   const View& other = node.inputs[node.sink ? 0 : 1];
   const View& last = node.inputs.back();
-  const bool has_only_a_bias = !node.has_addend() || ((last.size(0) == 1 || last.stride(0) == 0) && last.buffer != features);
+  const bool has_only_a_bias =
+      !node.has_addend() || ((last.size(0) == 1 || last.stride(0) == 0) && last.buffer != features);
   return images.buffer == features && other.buffer != features && images.graph->is_whole(images) &&
          images.size(1) % kPixelMultiple == 0 && other.transposed().is_contiguous() &&
          other.size(node.sink ? 0 : 1) <= kMostPixelOutputs && has_only_a_bias;
@@ -255,6 +293,7 @@ std::unique_ptr<const Step<T>> make_pixel_step(const Node& node, const StepConte
 template std::unique_ptr<const Step<float>> make_product_step(const Node&, StepContext<float>&);
 template std::unique_ptr<const Step<double>> make_product_step(const Node&, StepContext<double>&);
 template std::unique_ptr<const Step<float>> make_pixel_step(const Node&, const StepContext<float>&);
-template std::unique_ptr<const Step<double>> make_pixel_step(const Node&, const StepContext<double>&);
+template std::unique_ptr<const Step<double>> make_pixel_step(const Node&,
+                                                             const StepContext<double>&);
 
 }  // namespace starling::compiler

@@ -31,7 +31,9 @@ class Folding {
     }
     for (const int side : {0, 1}) {
       const Node* const writer = side == 0 ? first : second;
-      if (writer == nullptr || !writer->is_map(MapOp::kMultiply) || writer->outputs[0] != addition.inputs[side]) continue;
+      if (writer == nullptr || !writer->is_map(MapOp::kMultiply) ||
+          writer->outputs[0] != addition.inputs[side])
+        continue;
       addition.op = MapOp::kMultiplyAdd;
       addition.inputs = {writer->inputs[0], writer->inputs[1], addition.inputs[1 - side]};
       return;
@@ -56,7 +58,9 @@ class Folding {
       const View& a = one.inputs[factor];
       const View& b = other.inputs[factor];
       for (Index axis = 0; axis < a.axes(); ++axis) {
-        if (axis != a.axes() + depth_axis && a.sizes[axis] > 1 && a.strides[axis] != b.strides[axis]) return false;
+        if (axis != a.axes() + depth_axis && a.sizes[axis] > 1 &&
+            a.strides[axis] != b.strides[axis])
+          return false;
       }
       return graph_->buffers[a.buffer].region == graph_->buffers[b.buffer].region;
     };
@@ -68,7 +72,9 @@ class Folding {
   static void take_over(Node& addition, Node& product) {
     View output = product.outputs[0];
     output.buffer = addition.outputs[0].buffer;
-    addition = {.kind = Node::Kind::kProduct, .inputs = std::exchange(product.inputs, {}), .outputs = {output}};
+    addition = {.kind = Node::Kind::kProduct,
+                .inputs = std::exchange(product.inputs, {}),
+                .outputs = {output}};
   }
 
   Graph* graph_;
@@ -89,12 +95,16 @@ void simplify(Graph& graph) {
 const Node* sole_source_of(const Graph& graph, const Node& sink, const std::vector<int>& readers) {
   const View& gradient = sink.inputs.front();
   const Node* writer = graph.writer_of(gradient);
-  if (writer == nullptr || !graph.is_whole(gradient) || readers[gradient.buffer] != 1) return nullptr;
-  const bool is_plain_product = writer->kind == Node::Kind::kProduct && !writer->has_addend() &&
-                                writer->outputs[0].count() == writer->outputs[0].size(-1) * writer->outputs[0].size(-2);
+  if (writer == nullptr || !graph.is_whole(gradient) || readers[gradient.buffer] != 1)
+    return nullptr;
+  const bool is_plain_product =
+      writer->kind == Node::Kind::kProduct && !writer->has_addend() &&
+      writer->outputs[0].count() == writer->outputs[0].size(-1) * writer->outputs[0].size(-2);
   const auto* convolution = std::get_if<Node::OfConvolution>(&writer->detail);
-  const bool is_of_filters = convolution != nullptr && convolution->role == ConvolutionRole::kFilterGradient;
-  return is_plain_product || is_of_filters || writer->kind == Node::Kind::kScatter ? writer : nullptr;
+  const bool is_of_filters =
+      convolution != nullptr && convolution->role == ConvolutionRole::kFilterGradient;
+  return is_plain_product || is_of_filters || writer->kind == Node::Kind::kScatter ? writer
+                                                                                   : nullptr;
 }
 
 void fuse_sinks(Graph& graph) {
@@ -102,7 +112,9 @@ void fuse_sinks(Graph& graph) {
   for (Node& node : graph.nodes) {
     if (node.kind != Node::Kind::kSink) continue;
     const Node* source = sole_source_of(graph, node, readers);
-    if (source == nullptr || source->repeats > 1 || node.sink->is_statistic || reads_weights(graph, *source, *node.sink)) continue;
+    if (source == nullptr || source->repeats > 1 || node.sink->is_statistic ||
+        reads_weights(graph, *source, *node.sink))
+      continue;
     node.kind = source->kind;
     node.inputs = source->inputs;
     node.detail = source->detail;

@@ -6,7 +6,9 @@
 
 namespace starling::compiler {
 
-Index View::count() const { return std::accumulate(sizes.begin(), sizes.end(), Index{1}, std::multiplies()); }
+Index View::count() const {
+  return std::accumulate(sizes.begin(), sizes.end(), Index{1}, std::multiplies());
+}
 
 bool View::is_contiguous() const {
   Index wanted = 1;
@@ -17,7 +19,9 @@ bool View::is_contiguous() const {
 }
 
 bool View::operator==(const View& other) const {
-  if (buffer != other.buffer || literal != other.literal || offset != other.offset || sizes != other.sizes) return false;
+  if (buffer != other.buffer || literal != other.literal || offset != other.offset ||
+      sizes != other.sizes)
+    return false;
   for (Index axis = 0; axis < axes(); ++axis) {
     if (sizes[axis] > 1 && strides[axis] != other.strides[axis]) return false;
   }
@@ -166,7 +170,8 @@ void merge_axes(std::span<View* const> views) {
     const auto runs_on = [&](const View* view) {
       return view->strides[axis] == view->sizes[axis + 1] * view->strides[axis + 1];
     };
-    if (!is_lone && (axis + 1 == views.front()->axes() || !std::ranges::all_of(views, runs_on))) continue;
+    if (!is_lone && (axis + 1 == views.front()->axes() || !std::ranges::all_of(views, runs_on)))
+      continue;
     for (View* view : views) {
       if (!is_lone) view->sizes[axis + 1] *= view->sizes[axis];
       view->sizes.erase(view->sizes.begin() + axis);

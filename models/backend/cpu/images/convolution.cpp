@@ -54,7 +54,10 @@ class DirectConvolution final : public Convolution<T> {
     if (is_forward) same_row_.resize(corners_.size());
   }
 
-  Index scratch() const override { return padded_.scratch() + (role_ == ConvolutionRole::kOutput ? 0 : weights() * shape_.output.channels); }
+  Index scratch() const override {
+    return padded_.scratch() +
+           (role_ == ConvolutionRole::kOutput ? 0 : weights() * shape_.output.channels);
+  }
 
   void run(const Operands& given) const override {
     // The filters, or their gradient, with the channels that are written side by side.
@@ -62,10 +65,12 @@ class DirectConvolution final : public Convolution<T> {
     const Index taps = std::ssize(taps_);
     if (role_ == ConvolutionRole::kInputGradient) {
       for (Index first = 0; first < shape_.output.channels * weights(); first += weights())
-        kernels_->transpose({inputs_, taps, given.second + first, taps, {filters + first}, inputs_});
-      padded_.write(given.result.target, shape_.images, given.scratch, [&](T* sums, Index first, Index count) {
-        spread(given.first + (first * shape_.output.numbers()), filters, count, sums);
-      });
+        kernels_->transpose(
+            {inputs_, taps, given.second + first, taps, {filters + first}, inputs_});
+      padded_.write(given.result.target, shape_.images, given.scratch,
+                    [&](T* sums, Index first, Index count) {
+                      spread(given.first + (first * shape_.output.numbers()), filters, count, sums);
+                    });
       return;
     }
     padded_.read(given.first, shape_.images, given.scratch,
@@ -74,7 +79,8 @@ class DirectConvolution final : public Convolution<T> {
                      multiply(*kernels_, of_windows(given, images, first, count, group));
                  });
     if (role_ == ConvolutionRole::kFilterGradient)
-      kernels_->transpose({weights(), shape_.output.channels, filters, shape_.output.channels, given.result, weights()});
+      kernels_->transpose({weights(), shape_.output.channels, filters, shape_.output.channels,
+                           given.result, weights()});
   }
 
  private:
@@ -183,21 +189,27 @@ class DepthwiseConvolution final : public Convolution<T> {
     };
     const Index taps = std::ssize(taps_);
     T* const filters = given.scratch + padded_.scratch();
-    if (role_ != ConvolutionRole::kFilterGradient) kernels_->transpose({shape_.groups, taps, given.second, taps, {filters}, shape_.groups});
+    if (role_ != ConvolutionRole::kFilterGradient)
+      kernels_->transpose({shape_.groups, taps, given.second, taps, {filters}, shape_.groups});
     if (role_ == ConvolutionRole::kInputGradient) {
-      padded_.write(given.result.target, shape_.images, given.scratch, [&](T* sums, Index first, Index count) {
-        kernels_->images.spread_depthwise(job(count), given.first + (first * each), filters, sums);
-      });
+      padded_.write(given.result.target, shape_.images, given.scratch,
+                    [&](T* sums, Index first, Index count) {
+                      kernels_->images.spread_depthwise(job(count), given.first + (first * each),
+                                                        filters, sums);
+                    });
     } else if (role_ == ConvolutionRole::kOutput) {
-      padded_.read(given.first, shape_.images, given.scratch, [&](const T* images, Index first, Index count) {
-        kernels_->images.depthwise(job(count), images, filters, given.bias, given.result.target + (first * each));
-      });
+      padded_.read(given.first, shape_.images, given.scratch,
+                   [&](const T* images, Index first, Index count) {
+                     kernels_->images.depthwise(job(count), images, filters, given.bias,
+                                                given.result.target + (first * each));
+                   });
     } else {
       std::fill_n(filters, taps * shape_.groups, 0);
-      padded_.read(given.first, shape_.images, given.scratch, [&](const T* images, Index first, Index count) {
-        kernels_->images.correlate_depthwise(job(count), images, given.second + (first * each),
-filters);
-      });
+      padded_.read(given.first, shape_.images, given.scratch,
+                   [&](const T* images, Index first, Index count) {
+                     kernels_->images.correlate_depthwise(job(count), images,
+                                                          given.second + (first * each), filters);
+                   });
       kernels_->transpose({taps, shape_.groups, filters, shape_.groups, given.result, taps});
     }
   }
@@ -234,7 +246,9 @@ bool suits_examples_last(const ConvolutionShape& shape, bool input_has_them_last
   if (shape.groups > 1 || shape.window.stride[1] > 1 || shape.images == 1 ||
       winograd_work(shape, lanes) < direct_work(ConvolutionRole::kOutput, shape, lanes) * 3 / 4)
     return false;
-  const auto lanes_used = [&](Index count) { return static_cast<double>(count) / static_cast<double>(rounded_up(count, lanes)); };
+  const auto lanes_used = [&](Index count) {
+    return static_cast<double>(count) / static_cast<double>(rounded_up(count, lanes));
+  };
   // A change of layout costs two copies, and wide layers are best with their channels last.
   const bool stays = input_has_them_last && shape.input.channels < lanes;
   return lanes_used(line) * (stays ? 1.25 : 0.75) > lanes_used(shape.output.channels);

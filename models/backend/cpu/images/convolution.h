@@ -24,7 +24,7 @@ class Convolution {
   struct Operands {
     const T* first;
     const T* second;
-    const T* bias;  ///< It may be null, and is only for kOutput.
+    const T* bias;    ///< It may be null, and is only for kOutput.
     Blend<T> result;  ///< Only the gradient of filters is blended.
     T* scratch;
   };

@@ -58,6 +58,13 @@ struct PixelSources {
   Index sources_each = 0;  ///< It is 0 unless all have equally many.
 };
 
+/// The gradient of a norm's input x is errors × scale + x × slope + intercept. Those three have a
+/// row of channels for each image.
+template <class T>
+struct NormGradient {
+  const T *x, *scale, *slope, *intercept;
+};
+
 /// Some small squares of pixels, such as tiles or filters, and their 6 × 6 places in Winograd's
 /// method. Each place is a matrix with a row for each square.
 struct Squares {

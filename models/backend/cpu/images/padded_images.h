@@ -17,15 +17,15 @@ class PaddedImages {
         padded_{std::max(reach[0], input_.height + padding_[0]),
                 std::max(reach[1], input_.width + padding_[1]), input_.channels} {
     constexpr Index kNumbersInCache = 1 << 14;
-    block_ = even_part(shape.images, std::max({fewest, kNumbersInCache / padded_.numbers(), Index{1}}));
+    block_ =
+        even_part(shape.images, std::max({fewest, kNumbersInCache / padded_.numbers(), Index{1}}));
   }
   /// For the windows of the convolution itself.
   PaddedImages(const ConvolutionShape& shape, Index fewest)
-      : PaddedImages(
-            shape,
-            {((shape.output.height - 1) * shape.window.stride[0]) + shape.window.span(0),
-             ((shape.output.width - 1) * shape.window.stride[1]) + shape.window.span(1)},
-            fewest) {}
+      : PaddedImages(shape,
+                     {((shape.output.height - 1) * shape.window.stride[0]) + shape.window.span(0),
+                      ((shape.output.width - 1) * shape.window.stride[1]) + shape.window.span(1)},
+                     fewest) {}
 
   const ImageSize& size() const { return padded_; }
   Index block() const { return block_; }

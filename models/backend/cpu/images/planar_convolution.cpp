@@ -12,23 +12,27 @@ ConvolutionShape as_planes(ConvolutionShape shape) {
   return shape;
 }
 
-/// Vectors run along a line of pixels and examples, so they are full however few channels there are.
+/// Vectors run along a line of pixels and examples, so they are full however few channels there
+/// are.
 template <class T>
 class PlanarConvolution final : public Convolution<T> {
  public:
-  PlanarConvolution(ConvolutionRole role, const ConvolutionShape& shape, const CpuKernels<T>& kernels)
+  PlanarConvolution(ConvolutionRole role, const ConvolutionShape& shape,
+                    const CpuKernels<T>& kernels)
       : role_(role),
         planes_(as_planes(shape)),
         kernels_(&kernels),
         padded_(planes_, planes_.images),
         outputs_(evenly_spaced(shape.output.channels, planes_.output.numbers())) {
     for (Index channel = 0; channel < planes_.images; ++channel) {
-      for (const Index tap : padded_.taps(shape.window)) taps_.push_back(padded_.at(channel, 0, 0) + tap);
+      for (const Index tap : padded_.taps(shape.window))
+        taps_.push_back(padded_.at(channel, 0, 0) + tap);
     }
     filters_ = evenly_spaced(std::ssize(outputs_), std::ssize(taps_));
     weights_ = evenly_spaced(std::ssize(taps_), 1);
     const bool is_forward = role == ConvolutionRole::kOutput;
-    std::ranges::transform(is_forward ? weights_ : filters_, is_forward ? taps_ : outputs_, std::back_inserter(steps_),
+    std::ranges::transform(is_forward ? weights_ : filters_, is_forward ? taps_ : outputs_,
+                           std::back_inserter(steps_),
                            [](Index a, Index b) { return DepthStep{a, b}; });
   }
 
@@ -36,19 +40,23 @@ class PlanarConvolution final : public Convolution<T> {
 
   void run(const Convolution<T>::Operands& given) const override {
     if (role_ == ConvolutionRole::kInputGradient) {
-      padded_.write(given.result.target, planes_.images, given.scratch, [&](T* sums, Index /*first*/, Index /*count*/) {
-        for (Index y = 0; y < planes_.output.height; ++y) spread(given.first + (y * line()), given.second, sums + input_line(y));
-      });
+      padded_.write(given.result.target, planes_.images, given.scratch,
+                    [&](T* sums, Index /*first*/, Index /*count*/) {
+                      for (Index y = 0; y < planes_.output.height; ++y)
+                        spread(given.first + (y * line()), given.second, sums + input_line(y));
+                    });
       return;
     }
-    padded_.read(given.first, planes_.images, given.scratch, [&](const T* images, Index /*first*/, Index /*count*/) {
-      if (role_ == ConvolutionRole::kFilterGradient) {
-        correlate(images, given.second, given.result);
-        return;
-      }
-      for (Index y = 0; y < planes_.output.height; ++y)
-        convolve(images + input_line(y), given.second, given.bias, given.result.target + (y * line()));
-    });
+    padded_.read(given.first, planes_.images, given.scratch,
+                 [&](const T* images, Index /*first*/, Index /*count*/) {
+                   if (role_ == ConvolutionRole::kFilterGradient) {
+                     correlate(images, given.second, given.result);
+                     return;
+                   }
+                   for (Index y = 0; y < planes_.output.height; ++y)
+                     convolve(images + input_line(y), given.second, given.bias,
+                              given.result.target + (y * line()));
+                 });
   }
 
  private:
@@ -89,19 +97,20 @@ class PlanarConvolution final : public Convolution<T> {
     constexpr Index kNumbersInABand = 1280;
     const Index band = even_part(planes_.output.height, parts_of(kNumbersInABand, line()));
     for (Index y = 0; y < planes_.output.height; y += band, result = result.continued()) {
-      kernels_->dot_products({.rows = std::ssize(outputs_),
-                              .columns = std::ssize(taps_),
-                              .depth = line(),
-                              .a = errors + (y * line()),
-                              .a_rows = outputs_.data(),
-                              .b = images + input_line(y),
-                              .c = result.target,
-                              .c_rows = filters_.data(),
-                              .d = result.before,
-                              .d_rows = filters_.data(),
-                              .alpha = result.alpha,
-                              .beta = result.beta},
-                             {taps_.data(), std::min(band, planes_.output.height - y), {line(), input_line(1)}});
+      kernels_->dot_products(
+          {.rows = std::ssize(outputs_),
+           .columns = std::ssize(taps_),
+           .depth = line(),
+           .a = errors + (y * line()),
+           .a_rows = outputs_.data(),
+           .b = images + input_line(y),
+           .c = result.target,
+           .c_rows = filters_.data(),
+           .d = result.before,
+           .d_rows = filters_.data(),
+           .alpha = result.alpha,
+           .beta = result.beta},
+          {taps_.data(), std::min(band, planes_.output.height - y), {line(), input_line(1)}});
     }
   }
 
@@ -118,11 +127,15 @@ class PlanarConvolution final : public Convolution<T> {
 }  // namespace
 
 template <class T>
-std::unique_ptr<const Convolution<T>> make_planar_convolution(ConvolutionRole role, const ConvolutionShape& shape, const CpuKernels<T>& kernels) {
+std::unique_ptr<const Convolution<T>> make_planar_convolution(ConvolutionRole role,
+                                                              const ConvolutionShape& shape,
+                                                              const CpuKernels<T>& kernels) {
   return std::make_unique<PlanarConvolution<T>>(role, shape, kernels);
 }
 
-template std::unique_ptr<const Convolution<float>> make_planar_convolution(ConvolutionRole, const ConvolutionShape&, const CpuKernels<float>&);
-template std::unique_ptr<const Convolution<double>> make_planar_convolution(ConvolutionRole, const ConvolutionShape&, const CpuKernels<double>&);
+template std::unique_ptr<const Convolution<float>> make_planar_convolution(
+    ConvolutionRole, const ConvolutionShape&, const CpuKernels<float>&);
+template std::unique_ptr<const Convolution<double>> make_planar_convolution(
+    ConvolutionRole, const ConvolutionShape&, const CpuKernels<double>&);
 
 }  // namespace starling

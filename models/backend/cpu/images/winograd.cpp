@@ -60,13 +60,14 @@ class Winograd final : public Convolution<T> {
         has_one_band_(band_ == shape.images * tiles_of_an_image(shape)) {
     constexpr Index kBlockOfOneBand = 32;
     constexpr Index kLargestBlock = 256;
-    strip_ = kernels.lanes * even_part(parts_of(outputs_, kernels.lanes),
-                                       kernels.strip / kernels.lanes);
+    strip_ =
+        kernels.lanes * even_part(parts_of(outputs_, kernels.lanes), kernels.strip / kernels.lanes);
     block_ = even_part(inputs_, has_one_band_ ? kBlockOfOneBand : kLargestBlock);
     of_inputs_ = {band_, shape.input.channels, false};
     of_outputs_ = {band_, strip_, true};
     of_filters_ = {block_, strip_, false};
-    rows_ = is_forward_ ? evenly_spaced(band_, of_outputs_.row) : evenly_spaced(block_, of_filters_.row);
+    rows_ = is_forward_ ? evenly_spaced(band_, of_outputs_.row)
+                        : evenly_spaced(block_, of_filters_.row);
     a_rows_ = is_forward_ ? evenly_spaced(band_, of_inputs_.row) : evenly_spaced(block_, 1);
     steps_ = is_forward_ ? evenly_spaced(block_, {1, of_filters_.row})
                          : evenly_spaced(band_, {of_inputs_.row, of_outputs_.row});
@@ -75,29 +76,30 @@ class Winograd final : public Convolution<T> {
 
   Index scratch() const override {
     const Index kept = shape_.groups * parts_of(outputs_, strip_) * parts_of(inputs_, block_);
-    return padded_.scratch() + (block_ * taps() * strip_) + of_inputs_.numbers + of_outputs_.numbers +
-           ((has_one_band_ ? 1 : kept) * of_filters_.numbers);
+    return padded_.scratch() + (block_ * taps() * strip_) + of_inputs_.numbers +
+           of_outputs_.numbers + ((has_one_band_ ? 1 : kept) * of_filters_.numbers);
   }
 
   void run(const Operands& given) const override {
     Band band{.block = given.scratch + padded_.scratch()};
     band.inputs = band.block + (block_ * taps() * strip_);
     band.outputs = band.inputs + of_inputs_.numbers;
-    padded_.read(given.first, shape_.images, given.scratch, [&](const T* images, Index first, Index count) {
-      const Index tiles = count * tiles_of_an_image(shape_);
-      for (band.tile = 0; band.tile < tiles; band.tile += band_) {
-        band.tiles = std::min(band_, tiles - band.tile);
-        band.before = first * shape_.output.numbers();
-        band.is_first = first == 0 && band.tile == 0;
-        band.is_last = first + count == shape_.images && band.tile + band.tiles == tiles;
-        kernels_->images.transform_tiles(
-            {&input_tiles_[band.tile], band.tiles, shape_.input.channels, padded_.size().line(),
-             shape_.input.channels, of_inputs_.place, of_inputs_.row},
-            images, band.inputs);
-        band.filters = band.outputs + of_outputs_.numbers;
-        for (band.group = 0; band.group < shape_.groups; ++band.group) run_group(given, band);
-      }
-    });
+    padded_.read(
+        given.first, shape_.images, given.scratch, [&](const T* images, Index first, Index count) {
+          const Index tiles = count * tiles_of_an_image(shape_);
+          for (band.tile = 0; band.tile < tiles; band.tile += band_) {
+            band.tiles = std::min(band_, tiles - band.tile);
+            band.before = first * shape_.output.numbers();
+            band.is_first = first == 0 && band.tile == 0;
+            band.is_last = first + count == shape_.images && band.tile + band.tiles == tiles;
+            kernels_->images.transform_tiles(
+                {&input_tiles_[band.tile], band.tiles, shape_.input.channels, padded_.size().line(),
+                 shape_.input.channels, of_inputs_.place, of_inputs_.row},
+                images, band.inputs);
+            band.filters = band.outputs + of_outputs_.numbers;
+            for (band.group = 0; band.group < shape_.groups; ++band.group) run_group(given, band);
+          }
+        });
   }
 
  private:
@@ -134,7 +136,8 @@ class Winograd final : public Convolution<T> {
       }
     }
     for (Index channel = 0; channel < block_; ++channel)
-      filters_.push_back({((channel * taps()) + (mirrors_filters_ ? taps() - 1 : 0)) * strip_, filter_side_, filter_side_});
+      filters_.push_back({((channel * taps()) + (mirrors_filters_ ? taps() - 1 : 0)) * strip_,
+                          filter_side_, filter_side_});
   }
 
   Index taps() const { return shape_.window.taps(); }
@@ -148,20 +151,31 @@ class Winograd final : public Convolution<T> {
     const Index columns = std::min(strip_, outputs_ - column);
     const Index channels = std::min(block_, inputs_ - channel);
     const Index before = group * inputs_ * outputs_;
-    if (mirrors_filters_) return {(before + (channel * outputs_) + column) * taps(), channels, columns * taps(), outputs_ * taps()};
-    return {(before + (column * inputs_) + channel) * taps(), columns, channels * taps(), inputs_ * taps()};
+    if (mirrors_filters_)
+      return {(before + (channel * outputs_) + column) * taps(), channels, columns * taps(),
+              outputs_ * taps()};
+    return {(before + (column * inputs_) + channel) * taps(), columns, channels * taps(),
+            inputs_ * taps()};
   }
 
   void gather_block(const T* filters, const FilterRows& rows, T* block) const {
-    if (!mirrors_filters_) kernels_->transpose({rows.count, rows.length, filters + rows.first, rows.stride, {block}, strip_});
+    if (!mirrors_filters_)
+      kernels_->transpose(
+          {rows.count, rows.length, filters + rows.first, rows.stride, {block}, strip_});
     for (Index row = 0; mirrors_filters_ && row < rows.count; ++row) {
-      kernels_->transpose({rows.length / taps(), taps(), filters + rows.first + (row * rows.stride), taps(), {block + (row * taps() * strip_)}, strip_});
+      kernels_->transpose({rows.length / taps(),
+                           taps(),
+                           filters + rows.first + (row * rows.stride),
+                           taps(),
+                           {block + (row * taps() * strip_)},
+                           strip_});
     }
   }
 
   /// The filters that are next read or written. They are fetched while the places are multiplied.
   FilterRows needed_after(const Band& band, Index column, Index channel) const {
-    if (!has_one_band_ || !is_forward_) return band.is_last && !is_forward_ ? rows_of(band.group, column, channel) : FilterRows{};
+    if (!has_one_band_ || !is_forward_)
+      return band.is_last && !is_forward_ ? rows_of(band.group, column, channel) : FilterRows{};
     if (channel + block_ < inputs_) return rows_of(band.group, column, channel + block_);
     return column + strip_ < outputs_ ? rows_of(band.group, column + strip_, 0) : FilterRows{};
   }
@@ -172,23 +186,30 @@ class Winograd final : public Convolution<T> {
     const Index before = band.group * outputs_;
     for (Index column = 0; column < outputs_; column += strip_) {
       const Index columns = std::min(strip_, outputs_ - column);
-      const Squares tiles{&output_tiles_[band.tile], band.tiles,        columns,
-                          shape_.output.line(),      outputs,           of_outputs_.place,
-                          of_outputs_.row};
-      if (!is_forward_) images.evaluate(side_, tiles, given.second + band.before + before + column, band.outputs);
+      const Squares tiles{
+          &output_tiles_[band.tile], band.tiles,     columns, shape_.output.line(), outputs,
+          of_outputs_.place,         of_outputs_.row};
+      if (!is_forward_)
+        images.evaluate(side_, tiles, given.second + band.before + before + column, band.outputs);
       for (Index channel = 0; channel < inputs_; channel += block_) {
         const Index pixel = mirrors_filters_ ? -strip_ : strip_;
-        const Squares block{filters_.data(), std::min(block_, inputs_ - channel), columns, filter_side_ * pixel, pixel, of_filters_.place, of_filters_.row};
+        const Squares block{filters_.data(), std::min(block_, inputs_ - channel),
+                            columns,         filter_side_ * pixel,
+                            pixel,           of_filters_.place,
+                            of_filters_.row};
         const FilterRows rows = rows_of(band.group, column, channel);
         if (is_forward_ && band.is_first) {
           gather_block(given.second, rows, band.block);
           images.evaluate(filter_side_, block, band.block, band.filters);
         }
-        const T* own = is_forward_ ? given.second : (given.result.before != nullptr ? given.result.before : given.result.target);
+        const T* own = is_forward_ ? given.second
+                                   : (given.result.before != nullptr ? given.result.before
+                                                                     : given.result.target);
         multiply_places(band, channel, block, own, needed_after(band, column, channel));
         if (!is_forward_ && band.is_last) {
           images.interpolate(filter_side_, block, band.filters, nullptr, band.block);
-          kernels_->transpose({rows.length, rows.count, band.block, strip_, given.result.from(rows.first), rows.stride});
+          kernels_->transpose({rows.length, rows.count, band.block, strip_,
+                               given.result.from(rows.first), rows.stride});
         }
         if (!has_one_band_) band.filters += of_filters_.numbers;
       }
@@ -200,7 +221,8 @@ class Winograd final : public Convolution<T> {
     }
   }
 
-  void multiply_places(const Band& band, Index channel, const Squares& block, const T* all_filters, const FilterRows& needed) const {
+  void multiply_places(const Band& band, Index channel, const Squares& block, const T* all_filters,
+                       const FilterRows& needed) const {
     Product<T> job{.rows = is_forward_ ? band.tiles : block.count,
                    .columns = rounded_up(block.channels, kernels_->lanes),
                    .depth = is_forward_ ? block.count : band.tiles,
@@ -217,7 +239,8 @@ class Winograd final : public Convolution<T> {
       job.c = is_forward_ ? outputs : weights;
       job.d = adds ? job.c : nullptr;
       for (Index row = place; row < needed.count; row += kPlaces) {
-        for (Index i = 0; i < needed.length; i += PlaceMatrices::kLine) __builtin_prefetch(all_filters + needed.first + (row * needed.stride) + i, 0, 2);
+        for (Index i = 0; i < needed.length; i += PlaceMatrices::kLine)
+          __builtin_prefetch(all_filters + needed.first + (row * needed.stride) + i, 0, 2);
       }
       kernels_->product(job);
     }
@@ -245,16 +268,17 @@ double direct_work(ConvolutionRole role, const ConvolutionShape& shape, Index la
   const auto [height, width] = shape.window.size;
   const Index inputs = shape.input.channels / shape.groups;
   const Index outputs = shape.output.channels / shape.groups;
-  const Index each_line = shape.groups * (role == ConvolutionRole::kInputGradient ? parts_of(width * inputs, lanes) * outputs
-                                                                                  : width * inputs * parts_of(outputs, lanes));
+  const Index each_line = shape.groups * (role == ConvolutionRole::kInputGradient
+                                              ? parts_of(width * inputs, lanes) * outputs
+                                              : width * inputs * parts_of(outputs, lanes));
   return static_cast<double>(shape.images * shape.output.pixels() * height * each_line);
 }
 
 double winograd_work(const ConvolutionShape& shape, Index lanes) {
   const SlidingWindow& window = shape.window;
   constexpr SlidingWindow::Pair kOnes{1, 1};
-  if (window.stride != kOnes || window.dilation != kOnes ||
-      window.size[0] != window.size[1] || (window.size[0] != 3 && window.size[0] != 5))
+  if (window.stride != kOnes || window.dilation != kOnes || window.size[0] != window.size[1] ||
+      (window.size[0] != 3 && window.size[0] != 5))
     return INFINITY;
   // Its products are shallow, and so slower than a direct one.
   constexpr Index kEachProduct = kPlaces * 5 / 4;
@@ -274,7 +298,11 @@ std::unique_ptr<const Convolution<T>> make_winograd(ConvolutionRole role,
   return std::make_unique<Winograd<T>>(role, shape, mirrors_filters, kernels);
 }
 
-template std::unique_ptr<const Convolution<float>> make_winograd(ConvolutionRole, const ConvolutionShape&, bool, const CpuKernels<float>&);
-template std::unique_ptr<const Convolution<double>> make_winograd(ConvolutionRole, const ConvolutionShape&, bool, const CpuKernels<double>&);
+template std::unique_ptr<const Convolution<float>> make_winograd(ConvolutionRole,
+                                                                 const ConvolutionShape&, bool,
+                                                                 const CpuKernels<float>&);
+template std::unique_ptr<const Convolution<double>> make_winograd(ConvolutionRole,
+                                                                  const ConvolutionShape&, bool,
+                                                                  const CpuKernels<double>&);
 
 }  // namespace starling

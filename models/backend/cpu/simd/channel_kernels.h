@@ -13,7 +13,8 @@ class ChannelKernels {
   static constexpr Index kLanes = V::kLanes;
 
  public:
-  static void depthwise(const Depthwise& job, const T* images, const T* filters, const T* bias, T* out) {
+  static void depthwise(const Depthwise& job, const T* images, const T* filters, const T* bias,
+                        T* out) {
     constexpr int kPixels = 8;
     Index pixel = 0;
     for (; pixel + kPixels <= job.pixels; pixel += kPixels)
@@ -30,7 +31,8 @@ class ChannelKernels {
         T* corner = sums + job.corners[pixel] + channel;
         for (Index tap = 0; tap < job.taps; ++tap) {
           T* place = corner + job.offsets[tap];
-          part.store(place, hn::MulAdd(error, part.load(filters + (tap * job.channels) + channel), part.load(place)));
+          part.store(place, hn::MulAdd(error, part.load(filters + (tap * job.channels) + channel),
+                                       part.load(place)));
         }
       }
     }
@@ -49,7 +51,8 @@ class ChannelKernels {
     }
   }
 
-  static void pool(const PixelSources& job, Index images, const T* in, const T* slopes, T* out, T* winners) {
+  static void pool(const PixelSources& job, Index images, const T* in, const T* slopes, T* out,
+                   T* winners) {
     const double* const shares = job.shares.empty() ? nullptr : job.shares.data();
     if (shares != nullptr) {
       for_each_window<0>(job, images, [=](const Window& window, Index count) {
@@ -59,41 +62,71 @@ class ChannelKernels {
       });
       return;
     }
-    for_windows_of_any_size(job, images, [=](const Window& window, Index count) __attribute__((always_inline)) {
-      const Vector slope = slopes != nullptr ? window.part.load(slopes + window.in_image_row) : V::all(1);
-      Vector chosen = window.part.load(in + window.source(0));
-      Vector winner{};
+    for_windows_of_any_size(
+        job, images, [=](const Window& window, Index count) __attribute__((always_inline)) {
+          const Vector slope =
+              slopes != nullptr ? window.part.load(slopes + window.in_image_row) : V::all(1);
+          Vector chosen = window.part.load(in + window.source(0));
+          Vector winner{};
 #pragma GCC unroll 4
-      for (Index i = 1; i < count; ++i) {
-        // As in PyTorch, the first of equal numbers wins, and NaN beats all.
-        const Vector other = window.part.load(in + window.source(i));
-        const auto wins = hn::Or(other * slope > chosen * slope, hn::IsNaN(other));
-        winner = hn::IfThenElse(wins, V::all(static_cast<T>(i)), winner);
-        chosen = hn::IfThenElse(wins, other, chosen);
-      }
-      window.part.store(out + window.place, chosen);
-      if (winners != nullptr) window.part.store(winners + window.place, winner);
-    });
+          for (Index i = 1; i < count; ++i) {
+            // As in PyTorch, the first of equal numbers wins, and NaN beats all.
+            const Vector other = window.part.load(in + window.source(i));
+            const auto wins = hn::Or(other * slope > chosen * slope, hn::IsNaN(other));
+            winner = hn::IfThenElse(wins, V::all(static_cast<T>(i)), winner);
+            chosen = hn::IfThenElse(wins, other, chosen);
+          }
+          window.part.store(out + window.place, chosen);
+          if (winners != nullptr) window.part.store(winners + window.place, winner);
+        });
   }
 
-  static void unpool(const PixelSources& job, Index images, const T* errors, const T* winners, T* in) {
+  static void unpool(const PixelSources& job, Index images, const T* errors, const T* winners,
+                     T* in) {
     const double* const shares = job.shares.data();
     const bool adds = !job.uses_each_once;
     // Images are cleared one by one, and so are still in the cache when they are added to.
     for (Index image = 0; image < images; ++image, in += job.input.numbers()) {
       if (adds) std::fill_n(in, job.input.numbers(), 0);
       const Index before = image * job.output.numbers();
-      for_windows_of_any_size(job, 1, [=](const Window& window, Index count) __attribute__((always_inline)) {
-        const Vector error = window.part.load(errors + before + window.place);
-        const Vector other = winners != nullptr ? window.part.load(winners + before + window.place) : V::all(static_cast<T>(shares[window.pixel]));
+      for_windows_of_any_size(
+          job, 1, [=](const Window& window, Index count) __attribute__((always_inline)) {
+            const Vector error = window.part.load(errors + before + window.place);
+            const Vector other = winners != nullptr
+                                     ? window.part.load(winners + before + window.place)
+                                     : V::all(static_cast<T>(shares[window.pixel]));
 #pragma GCC unroll 4
-        for (Index i = 0; i < count; ++i) {
-          T* place = in + window.source(i);
-          const Vector share = winners != nullptr ? hn::IfThenElseZero(other == V::all(static_cast<T>(i)), error) : error * other;
-          window.part.store(place, adds ? share + window.part.load(place) : share);
-        }
-      });
+            for (Index i = 0; i < count; ++i) {
+              T* place = in + window.source(i);
+              const Vector share =
+                  winners != nullptr ? hn::IfThenElseZero(other == V::all(static_cast<T>(i)), error)
+                                     : error * other;
+              window.part.store(place, adds ? share + window.part.load(place) : share);
+            }
+          });
     }
+  }
+
+  static void unpool_through_norm(const PixelSources& job, Index images, const T* errors,
+                                  const T* winners, const NormGradient<T>& given, T* in) {
+    for_windows_of_any_size(
+        job, images,
+        [=, norm = given](const Window& window, Index count) __attribute__((always_inline)) {
+          const Part part = window.part;
+          const Vector winner = part.load(winners + window.place);
+          const Vector slope = part.load(norm.slope + window.in_image_row);
+          const Vector of_losers = part.load(norm.intercept + window.in_image_row);
+          const Vector of_winner =
+              hn::MulAdd(part.load(errors + window.place),
+                         part.load(norm.scale + window.in_image_row), of_losers);
+#pragma GCC unroll 4
+          for (Index i = 0; i < count; ++i) {
+            const Vector added =
+                hn::IfThenElse(winner == V::all(static_cast<T>(i)), of_winner, of_losers);
+            part.store(in + window.source(i),
+                       hn::MulAdd(part.load(norm.x + window.source(i)), slope, added));
+          }
+        });
   }
 
  private:
@@ -108,7 +141,8 @@ class ChannelKernels {
 
   /// Calls `visit(window, its count of sources)`. A `Count` of 0 stands for any.
   template <int Count, class Visit>
-  [[gnu::noinline]] static void for_each_window(const PixelSources& job, Index images, const Visit visit) {
+  [[gnu::noinline]] static void for_each_window(const PixelSources& job, Index images,
+                                                const Visit visit) {
     const Index channels = job.output.channels;
     const Index pixels = job.output.pixels();
     const Index each = job.input.numbers();
@@ -121,8 +155,13 @@ class ChannelKernels {
       for (Index pixel = 0, first = 0; pixel < pixels; ++pixel, place += channels) {
         const Index count = Count > 0 ? Count : ends[pixel] - first;
         for (Index channel = 0; channel < whole; channel += kLanes)
-          visit(Window{all, pixel, place + channel, (image * each) + channel, (image * channels) + channel, sources + first}, count);
-        if (whole < channels) visit(Window{last, pixel, place + whole, (image * each) + whole, (image * channels) + whole, sources + first}, count);
+          visit(Window{all, pixel, place + channel, (image * each) + channel,
+                       (image * channels) + channel, sources + first},
+                count);
+        if (whole < channels)
+          visit(Window{last, pixel, place + whole, (image * each) + whole,
+                       (image * channels) + whole, sources + first},
+                count);
         first += count;
       }
     }
@@ -151,10 +190,12 @@ class ChannelKernels {
         const Vector weight = part.load(filters + (tap * job.channels) + channel);
         const Index offset = job.offsets[tap] + channel;
 #pragma GCC unroll 8
-        for (int i = 0; i < Pixels; ++i) sums[i] = hn::MulAdd(weight, part.load(corners[i] + offset), sums[i]);
+        for (int i = 0; i < Pixels; ++i)
+          sums[i] = hn::MulAdd(weight, part.load(corners[i] + offset), sums[i]);
       }
 #pragma GCC unroll 8
-      for (int i = 0; i < Pixels; ++i) part.store(out + ((pixel + i) * job.channels) + channel, sums[i]);
+      for (int i = 0; i < Pixels; ++i)
+        part.store(out + ((pixel + i) * job.channels) + channel, sums[i]);
     }
   }
 

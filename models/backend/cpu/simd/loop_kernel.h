@@ -75,18 +75,19 @@ class LoopKernel {
         break;
       case kSplat:
         for (Index i = 0; i < (instruction.goes_by_row ? tile.rows : 1); ++i)
-          V::store(result + (i * instruction.row_strides[3]), V::all(slots[source][i * instruction.row_strides[0]]));
+          V::store(result + (i * instruction.row_strides[3]),
+                   V::all(slots[source][i * instruction.row_strides[0]]));
         break;
       case kLoadOnce:
         if (std::exchange(loaded[source], slots[source]) == slots[source]) break;
         [[fallthrough]];
       case kLoad:
         copy(tile, slots[source], loop.accesses[source].row_stride,
-             loop.accesses[source].column_stride, result, instruction.goes_by_row ? instruction.row_strides[3] : tile.columns, 1);
+             loop.accesses[source].column_stride, result,
+             instruction.goes_by_row ? instruction.row_strides[3] : tile.columns, 1);
         break;
       case kStore:
-        copy(tile, slots[source], from_row, 1, result,
-             loop.accesses[instruction.result].row_stride,
+        copy(tile, slots[source], from_row, 1, result, loop.accesses[instruction.result].row_stride,
              loop.accesses[instruction.result].column_stride);
         break;
       case kSum:
@@ -123,10 +124,12 @@ class LoopKernel {
   }
 
   template <bool Largest>
-  [[gnu::noinline]] static void reduce(Tile tile, const T* from, Index from_row, const Loop::Access& access, T* to) {
+  [[gnu::noinline]] static void reduce(Tile tile, const T* from, Index from_row,
+                                       const Loop::Access& access, T* to) {
     const auto join = [](Vector a, Vector b) { return Largest ? Math::maximum(a, b) : a + b; };
     const Vector nothing = V::all(Largest ? -INFINITY : 0);
-    // Joins `count` vectors that are `stride` apart, in four chains that do not wait for each other.
+    // Joins `count` vectors that are `stride` apart, in four chains that do not wait for each
+    // other.
     const auto fold = [&](const T* next, Index count, Index stride, const auto& load) {
       Vector chains[4] = {nothing, nothing, nothing, nothing};
       for (; count >= 4; count -= 4, next += 4 * stride) {
@@ -142,7 +145,8 @@ class LoopKernel {
         for (Index j = 0; j < tile.columns; j += kLanes) {
           const Part part(tile.columns - j);
           const auto load = [&](const T* place) { return part.load(place); };
-          const Vector own = together == 1 ? load(from + j) : fold(from + j, together, from_row, load);
+          const Vector own =
+              together == 1 ? load(from + j) : fold(from + j, together, from_row, load);
           part.store(to + j, join(load(to + j), own));
         }
       }
@@ -153,12 +157,16 @@ class LoopKernel {
     const Index ragged = tile.columns % kLanes;
     const auto row_of = [&](const T* row) __attribute__((always_inline)) {
       const Vector own = fold(row, whole, kLanes, [](const T* place) { return V::load(place); });
-      return ragged == 0 ? own : join(own, hn::LoadNOr(nothing, typename V::Tag(), row + (whole * kLanes), ragged));
+      return ragged == 0 ? own
+                         : join(own, hn::LoadNOr(nothing, typename V::Tag(), row + (whole * kLanes),
+                                                 ragged));
     };
     Index i = 0;
     // The lanes of several rows are summed together.
-    for (; !Largest && access.row_stride == 1 && i + 4 <= tile.rows; i += 4, from += 4 * from_row, to += 4) {
-      const Vector rows[4] = {row_of(from), row_of(from + from_row), row_of(from + (2 * from_row)), row_of(from + (3 * from_row))};
+    for (; !Largest && access.row_stride == 1 && i + 4 <= tile.rows;
+         i += 4, from += 4 * from_row, to += 4) {
+      const Vector rows[4] = {row_of(from), row_of(from + from_row), row_of(from + (2 * from_row)),
+                              row_of(from + (3 * from_row))};
       T sums[4 + kLanes];
       V::template sum_lanes_of_each<4>(rows, sums);
       for (int j = 0; j < 4; ++j) to[j] += sums[j];
@@ -175,12 +183,14 @@ class LoopKernel {
   }
 
   template <class Function>
-  [[gnu::always_inline]] static void each(const Instruction& instruction, T* const* slots, Tile tile, const Function& function) {
+  [[gnu::always_inline]] static void each(const Instruction& instruction, T* const* slots,
+                                          Tile tile, const Function& function) {
     const Index a_step = instruction.is_splat[0] ? 0 : kLanes;
     const Index b_step = instruction.is_splat[1] ? 0 : kLanes;
     const Index c_step = instruction.is_splat[2] ? 0 : kLanes;
     const std::array<Index, 4> strides = instruction.row_strides;
-    const T* ahead = instruction.fetched < 0 ? nullptr : slots[instruction.fetched] + (tile.rows * tile.columns);
+    const T* ahead =
+        instruction.fetched < 0 ? nullptr : slots[instruction.fetched] + (tile.rows * tile.columns);
     for (Index row = 0; row < tile.rows; ++row) {
       const T* a = slots[instruction.operands[0]] + (row * strides[0]);
       const T* b = slots[instruction.operands[1]] + (row * strides[1]);
@@ -192,7 +202,8 @@ class LoopKernel {
         } else if constexpr (std::is_invocable_v<Function, Vector, Vector>) {
           return function(load(std::exchange(a, a + a_step)), load(std::exchange(b, b + b_step)));
         } else {
-          return function(load(std::exchange(a, a + a_step)), load(std::exchange(b, b + b_step)), load(std::exchange(c, c + c_step)));
+          return function(load(std::exchange(a, a + a_step)), load(std::exchange(b, b + b_step)),
+                          load(std::exchange(c, c + c_step)));
         }
       };
       Index left = tile.columns;
@@ -210,12 +221,15 @@ class LoopKernel {
 #pragma GCC unroll 1
       for (; left > 0; left -= kLanes, out += kLanes) {
         // The other lanes are ones, which no function takes the slow way for.
-        Part(left).store(out, next([&](const T* from) { return hn::LoadNOr(V::all(1), typename V::Tag(), from, left); }));
+        Part(left).store(out, next([&](const T* from) {
+                           return hn::LoadNOr(V::all(1), typename V::Tag(), from, left);
+                         }));
       }
     }
   }
 
-  [[gnu::always_inline]] static void map(const Instruction& instruction, T* const* slots, Tile tile) {
+  [[gnu::always_inline]] static void map(const Instruction& instruction, T* const* slots,
+                                         Tile tile) {
     using X = Vector;
     const auto with = [&](const auto& function) __attribute__((always_inline)) {
       each(instruction, slots, tile, function);

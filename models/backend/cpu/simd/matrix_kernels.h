@@ -20,7 +20,8 @@ class MatrixKernels {
     const bool is_banded = job.depth <= kShallowProduct && job.columns > Tiles::kVectors * kLanes;
     const Index band = is_banded ? kBandTiles * Tiles::rows_for(Tiles::kVectors) : job.rows;
     // Where masks cost something, only a ragged vector of its own has one.
-    const Index vectors = Tiles::kMasksAreFree ? parts_of(job.columns, kLanes) : job.columns / kLanes;
+    const Index vectors =
+        Tiles::kMasksAreFree ? parts_of(job.columns, kLanes) : job.columns / kLanes;
     for (Index first = 0; first < job.rows; first += band) {
       const Index rows = std::min(band, job.rows - first);
       V::template in_even_tiles<Tiles::kVectors>(vectors, [&](auto width, Index vector) {
@@ -38,10 +39,11 @@ class MatrixKernels {
     for (Index first = 0; first < job.rows; first += band) {
       V::template in_even_tiles<Tiles::kDotColumns>(job.columns, [&](auto columns, Index column) {
         constexpr int kColumns = columns();
-        V::template in_even_tiles<Tiles::kDotRows>(std::min(band, job.rows - first), [&](auto rows, Index row) {
-          LookaheadShare(job.lookahead, job.depth / kLanes).fetch_lines(job.depth / kLanes);
-          dot_tile<rows(), kColumns>(job, runs, first + row, column);
-        });
+        V::template in_even_tiles<Tiles::kDotRows>(
+            std::min(band, job.rows - first), [&](auto rows, Index row) {
+              LookaheadShare(job.lookahead, job.depth / kLanes).fetch_lines(job.depth / kLanes);
+              dot_tile<rows(), kColumns>(job, runs, first + row, column);
+            });
       });
     }
   }
@@ -81,23 +83,31 @@ class MatrixKernels {
     constexpr int kMostRows = sizeof(T) == 8 ? 4 : Tiles::rows_for(Width);
     // The tiles are of two sizes, which differ by one.
     const Index tiles = parts_of(rows, kMostRows);
-    const Index size = tiles == 1 ? rows : static_cast<std::uint32_t>(rows) / static_cast<std::uint32_t>(tiles);
+    const Index size =
+        tiles == 1 ? rows : static_cast<std::uint32_t>(rows) / static_cast<std::uint32_t>(tiles);
     const Index middle = first + ((rows - (size * tiles)) * (size + 1));
-    for (const auto& [count, from, end] : {std::array{size + 1, first, middle}, std::array{size, middle, first + rows}}) {
-      if (from < end) V::template with_tile<kMostRows>(count, [&](auto own) { product_tiles<own(), Width, Ragged>(job, from, end, column); });
+    for (const auto& [count, from, end] :
+         {std::array{size + 1, first, middle}, std::array{size, middle, first + rows}}) {
+      if (from < end)
+        V::template with_tile<kMostRows>(
+            count, [&](auto own) { product_tiles<own(), Width, Ragged>(job, from, end, column); });
     }
   }
 
   template <int Rows, int Width, bool Ragged>
-  [[gnu::noinline]] static void product_tiles(const Product<T>& job, Index first, Index end, Index column) {
+  [[gnu::noinline]] static void product_tiles(const Product<T>& job, Index first, Index end,
+                                              Index column) {
     const Part last(job.columns - column - ((Width - 1) * kLanes));
-    for (Index row = first; row < end; row += Rows) product_tile<Rows, Width, Ragged>(job, row, column, last);
+    for (Index row = first; row < end; row += Rows)
+      product_tile<Rows, Width, Ragged>(job, row, column, last);
   }
 
   template <int Rows, int Width, bool Ragged>
-  [[gnu::always_inline]] static void product_tile(const Product<T>& job, Index row, Index column, Part last) {
+  [[gnu::always_inline]] static void product_tile(const Product<T>& job, Index row, Index column,
+                                                  Part last) {
     const auto load = [&](const T* from, int j) __attribute__((always_inline)) {
-      return Ragged && j == Width - 1 ? last.load(from + (j * kLanes)) : V::load(from + (j * kLanes));
+      return Ragged && j == Width - 1 ? last.load(from + (j * kLanes))
+                                      : V::load(from + (j * kLanes));
     };
     const T* a[Rows];
 #pragma GCC unroll 16
@@ -146,8 +156,14 @@ class MatrixKernels {
     }
     const T* const d = job.d + column;
     const Index* const d_rows = job.d_rows + row;
-    const Vector beta = V::all(job.beta);
     const bool rounds = job.rounds_to_bfloat16;
+    if (job.beta == 1 && !rounds) {
+      store([&](int i, int j) __attribute__((always_inline)) {
+        return hn::MulAdd(alpha, sums[i][j], load(d + d_rows[i], j));
+      });
+      return;
+    }
+    const Vector beta = V::all(job.beta);
     store([&](int i, int j) __attribute__((always_inline)) {
       const Vector sum = hn::MulAdd(beta, load(d + d_rows[i], j), alpha * sums[i][j]);
       return rounds ? V::to_bfloat16(sum) : sum;
@@ -155,7 +171,8 @@ class MatrixKernels {
   }
 
   template <int Rows, int Columns>
-  [[gnu::noinline]] static void dot_tile(const Product<T>& job, const DotRuns& runs, Index row, Index column) {
+  [[gnu::noinline]] static void dot_tile(const Product<T>& job, const DotRuns& runs, Index row,
+                                         Index column) {
     const Index depth = job.depth;
     const T* a[Rows];
 #pragma GCC unroll 8
@@ -177,8 +194,10 @@ class MatrixKernels {
     };
     const Index ragged = depth % kLanes;
     for (Index left = runs.runs; left > 0; --left) {
-      if (ragged != 0) add(depth - ragged, [last = Part(ragged)](const T* from) { return last.load(from); });
-      for (Index k = 0; k + kLanes <= depth; k += kLanes) add(k, [](const T* from) { return V::load(from); });
+      if (ragged != 0)
+        add(depth - ragged, [last = Part(ragged)](const T* from) { return last.load(from); });
+      for (Index k = 0; k + kLanes <= depth; k += kLanes)
+        add(k, [](const T* from) { return V::load(from); });
       if (left == 1) break;
       for (const T*& next : a) next += runs.stride.a;
       for (const T*& next : b) next += runs.stride.b;
@@ -232,7 +251,8 @@ class MatrixKernels {
       if (j >= columns) break;
       Vector result = V::all(to.alpha) * lines[j];
       if (to.before != nullptr)
-        result = hn::MulAdd(V::all(to.beta), written.load(to.before + ((column + j) * before_stride) + row), result);
+        result = hn::MulAdd(V::all(to.beta),
+                            written.load(to.before + ((column + j) * before_stride) + row), result);
       written.store(target, result);
     }
   }

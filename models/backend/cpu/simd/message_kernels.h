@@ -30,7 +30,8 @@ class MessageLoops {
     Words states = states_of(draws);
     change_widely(numbers, draws.count, [&](Doubles x) {
       const Doubles exact = hn::Abs(x) / Wide::all(norm) * Wide::all(levels);
-      const Doubles level = hn::Min(hn::Floor(exact + fractions(next_words(states, draws), 53)), Wide::all(levels));
+      const Doubles level =
+          hn::Min(hn::Floor(exact + fractions(next_words(states, draws), 53)), Wide::all(levels));
       const Doubles size = Wide::all(norm) * level / Wide::all(levels);
       return hn::IfThenElse(x < Doubles{}, hn::Neg(size), size);
     });
@@ -53,31 +54,41 @@ class MessageLoops {
         if (std::abs(number) < least || (std::abs(number) == least && ties-- <= 0)) number = absent;
       }
     }
-    for (Index i = first; i < count; ++i) numbers[i] = std::abs(numbers[i]) > least ? numbers[i] : absent;
+    for (Index i = first; i < count; ++i)
+      numbers[i] = std::abs(numbers[i]) > least ? numbers[i] : absent;
   }
 
-  static void add_noise(T* numbers, DrawRun of_radius, DrawRun of_angle, int bits, double deviation) {
+  static void add_noise(T* numbers, DrawRun of_radius, DrawRun of_angle, int bits,
+                        double deviation) {
     const Wide::Tag tag;
     Words radii = states_of(of_radius);
     Words angles = states_of(of_angle);
     change_widely(numbers, of_radius.count, [&](Doubles x) {
-      const Doubles radius = hn::Sqrt(hn::Log(tag, Wide::all(1) - fractions(next_words(radii, of_radius), bits)) * Wide::all(-2));
-      const Doubles angle = fractions(next_words(angles, of_angle), bits) * Wide::all(2 * std::numbers::pi);
+      const Doubles radius =
+          hn::Sqrt(hn::Log(tag, Wide::all(1) - fractions(next_words(radii, of_radius), bits)) *
+                   Wide::all(-2));
+      const Doubles angle =
+          fractions(next_words(angles, of_angle), bits) * Wide::all(2 * std::numbers::pi);
       return x + (Wide::all(deviation) * radius * hn::Cos(tag, angle));
     });
   }
 
-  static void to_whole_numbers(const T* numbers, DrawRun draws, bool has_draws, double range, double scale, std::int64_t* out) {
+  static void to_whole_numbers(const T* numbers, DrawRun draws, bool has_draws, double range,
+                               double scale, std::int64_t* out) {
     const hn::RebindToSigned<Wide::Tag> whole;
     Words states = states_of(draws);
     for (Index i = 0; i < draws.count; i += Wide::kLanes) {
-      const Doubles scaled = hn::Clamp(load_widely(numbers + i, draws.count - i), Wide::all(-range), Wide::all(range)) * Wide::all(scale);
-      const Doubles rounded = has_draws ? hn::Floor(scaled + fractions(next_words(states, draws), 24)) : scaled;
+      const Doubles scaled = hn::Clamp(load_widely(numbers + i, draws.count - i), Wide::all(-range),
+                                       Wide::all(range)) *
+                             Wide::all(scale);
+      const Doubles rounded =
+          has_draws ? hn::Floor(scaled + fractions(next_words(states, draws), 24)) : scaled;
       hn::StoreN(hn::ConvertInRangeTo(whole, rounded), whole, out + i, draws.count - i);
     }
   }
 
-  static void add_masks(std::int64_t* numbers, Index count, std::span<const std::uint64_t> added, std::span<const std::uint64_t> subtracted) {
+  static void add_masks(std::int64_t* numbers, Index count, std::span<const std::uint64_t> added,
+                        std::span<const std::uint64_t> subtracted) {
     // Each word of a stream masks two numbers, and a block of them stays in the nearest cache.
     constexpr Index kBlock = 1024;
     const hn::Repartition<std::uint32_t, WordTag> halves;
@@ -86,7 +97,8 @@ class MessageLoops {
       std::fill_n(sums, kBlock, 0);
       for (const bool adds : {true, false}) {
         for (const std::uint64_t key : adds ? added : subtracted) {
-          const DrawRun run{key + ((1 + (first / 2)) * starling::detail::kGoldenGamma), starling::detail::kGoldenGamma};
+          const DrawRun run{key + ((1 + (first / 2)) * starling::detail::kGoldenGamma),
+                            starling::detail::kGoldenGamma};
           Words states = states_of(run);
           for (Index i = 0; i < kBlock; i += 2 * Wide::kLanes) {
             const auto mask = hn::BitCast(halves, next_words(states, run));
@@ -106,7 +118,8 @@ class MessageLoops {
       return Wide::Part(left).load(from);
     } else {
       const hn::Rebind<T, Wide::Tag> narrow;
-      return hn::PromoteTo(Wide::Tag(), left >= Wide::kLanes ? hn::LoadU(narrow, from) : hn::LoadN(narrow, from, left));
+      return hn::PromoteTo(Wide::Tag(), left >= Wide::kLanes ? hn::LoadU(narrow, from)
+                                                             : hn::LoadN(narrow, from, left));
     }
   }
 
@@ -129,7 +142,8 @@ class MessageLoops {
     Doubles sums[4] = {};
     Index i = 0;
     for (; i + (4 * Wide::kLanes) <= count; i += 4 * Wide::kLanes) {
-      for (Index j = 0; j < 4; ++j) sums[j] += term(load_widely(numbers + i + (j * Wide::kLanes), Wide::kLanes));
+      for (Index j = 0; j < 4; ++j)
+        sums[j] += term(load_widely(numbers + i + (j * Wide::kLanes), Wide::kLanes));
     }
     for (; i < count; i += Wide::kLanes) sums[0] += term(load_widely(numbers + i, count - i));
     return Wide::sum_lanes((sums[0] + sums[1]) + (sums[2] + sums[3]));
@@ -147,7 +161,8 @@ class MessageLoops {
     return words ^ hn::ShiftRight<31>(words);
   }
   [[gnu::always_inline]] static Doubles fractions(Words words, int bits) {
-    return hn::ConvertTo(Wide::Tag(), hn::ShiftRightSame(words, 64 - bits)) * Wide::all(1 / static_cast<double>(std::uint64_t{1} << bits));
+    return hn::ConvertTo(Wide::Tag(), hn::ShiftRightSame(words, 64 - bits)) *
+           Wide::all(1 / static_cast<double>(std::uint64_t{1} << bits));
   }
 
   /// The `rank`th largest, counted from 1. Each round keeps the magnitudes on the right side of a
@@ -158,8 +173,11 @@ class MessageLoops {
     while (count > 2 * kSample) {
       std::array<T, kSample> sample;
       // A stride of the golden ratio falls in step with no pattern of the numbers.
-      for (Index i = 0; i < kSample; ++i) sample[i] = std::abs(numbers[((i + 1) * starling::detail::kGoldenGamma >> 32U) * count >> 32U]);
-      const Index place = std::clamp<Index>((rank * kSample / count) + (2 * rank < count ? 4 : -4), 0, kSample - 1);
+      for (Index i = 0; i < kSample; ++i)
+        sample[i] =
+            std::abs(numbers[((i + 1) * starling::detail::kGoldenGamma >> 32U) * count >> 32U]);
+      const Index place =
+          std::clamp<Index>((rank * kSample / count) + (2 * rank < count ? 4 : -4), 0, kSample - 1);
       std::ranges::nth_element(sample, sample.begin() + place, std::greater());
       const T pivot = sample[place];
       Index above = 0;

@@ -12,14 +12,18 @@ class RobustKernels {
   static constexpr Index kLanes = V::kLanes;
 
  public:
-  static void trimmed_means(std::span<const T* const> rows, Index columns, std::span<const RowPair> exchanges, Index trimmed, T* band, T* out) {
+  static void trimmed_means(std::span<const T* const> rows, Index columns,
+                            std::span<const RowPair> exchanges, Index trimmed, T* band, T* out) {
     constexpr Index kWidth = kSortedBytes / sizeof(T);
     const Index count = std::ssize(rows);
     for (Index first = 0; first < columns; first += kWidth) {
       for (Index row = 0; row < count; ++row) {
         for (Index j = 0; j < kWidth; j += kLanes) {
           __builtin_prefetch(rows[row] + first + j + (2 * kWidth), 0, 2);
-          V::store(band + (row * kWidth) + j, first + j < columns ? typename V::Part(columns - first - j).load(rows[row] + first + j) : Vector{});
+          V::store(band + (row * kWidth) + j,
+                   first + j < columns
+                       ? typename V::Part(columns - first - j).load(rows[row] + first + j)
+                       : Vector{});
         }
       }
       for (const auto [low, high] : exchanges) {
@@ -33,13 +37,16 @@ class RobustKernels {
       }
       for (Index j = 0; j < std::min(kWidth, columns - first); j += kLanes) {
         Vector total{};
-        for (Index row = trimmed; row < count - trimmed; ++row) total += V::load(band + (row * kWidth) + j);
-        typename V::Part(columns - first - j).store(out + first + j, total / V::all(static_cast<T>(count - (2 * trimmed))));
+        for (Index row = trimmed; row < count - trimmed; ++row)
+          total += V::load(band + (row * kWidth) + j);
+        typename V::Part(columns - first - j)
+            .store(out + first + j, total / V::all(static_cast<T>(count - (2 * trimmed))));
       }
     }
   }
 
-  static void add_squared_distances(std::span<const T* const> rows, Index first, Index end, double* out) {
+  static void add_squared_distances(std::span<const T* const> rows, Index first, Index end,
+                                    double* out) {
     const Index count = std::ssize(rows);
     for (Index i = 0; i < count; i += kDown) {
       for (Index j = i; j < count; j += kAcross) distance_tile(rows, i, j, first, end, out);
@@ -51,7 +58,8 @@ class RobustKernels {
   static constexpr int kAcross = Tiles::kBytes == 64 ? 4 : 2;
 
   /// A tile that reaches past the last row takes that row again.
-  static void distance_tile(std::span<const T* const> rows, Index top, Index left, Index first, Index end, double* out) {
+  static void distance_tile(std::span<const T* const> rows, Index top, Index left, Index first,
+                            Index end, double* out) {
     const Index count = std::ssize(rows);
     const T* down[kDown];
     const T* across[kAcross];
@@ -66,16 +74,21 @@ class RobustKernels {
       for (int i = 0; i < kDown; ++i) {
         const Vector own = load(down[i] + k);
 #pragma GCC unroll 4
-        for (int j = 0; j < kAcross; ++j) sums[i][j] = hn::MulAdd(own - others[j], own - others[j], sums[i][j]);
+        for (int j = 0; j < kAcross; ++j)
+          sums[i][j] = hn::MulAdd(own - others[j], own - others[j], sums[i][j]);
       }
     };
     const Index ragged = (end - first) % kLanes;
-    if (ragged > 0) add(end - ragged, [last = typename V::Part(ragged)](const T* from) { return last.load(from); });
-    for (Index k = first; k + kLanes <= end; k += kLanes) add(k, [](const T* from) { return V::load(from); });
+    if (ragged > 0)
+      add(end - ragged,
+          [last = typename V::Part(ragged)](const T* from) { return last.load(from); });
+    for (Index k = first; k + kLanes <= end; k += kLanes)
+      add(k, [](const T* from) { return V::load(from); });
     T totals[(kDown * kAcross) + kLanes];
     V::template sum_lanes_of_each<kDown * kAcross>(&sums[0][0], totals);
     for (Index i = 0; i < std::min<Index>(kDown, count - top); ++i) {
-      for (Index j = 0; j < std::min<Index>(kAcross, count - left); ++j) out[((top + i) * count) + left + j] += totals[(i * kAcross) + j];
+      for (Index j = 0; j < std::min<Index>(kAcross, count - left); ++j)
+        out[((top + i) * count) + left + j] += totals[(i * kAcross) + j];
     }
   }
 };

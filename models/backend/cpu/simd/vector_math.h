@@ -49,14 +49,17 @@ struct VectorMath {
     r = hn::NegMulAdd(n, V::all(std::numbers::ln2 - kHighPartOfLn2), r);
     Vector series = V::all(T{1} / 5040);
 #pragma GCC unroll 8
-    for (const T factorial : {720.0F, 120.0F, 24.0F, 6.0F, 2.0F, 1.0F}) series = hn::MulAdd(series, r, V::all(1 / factorial));
+    for (const T factorial : {720.0F, 120.0F, 24.0F, 6.0F, 2.0F, 1.0F})
+      series = hn::MulAdd(series, r, V::all(1 / factorial));
     return {n, series * r};
   }
   [[gnu::always_inline]] static Vector times_power_of_two(Vector x, Vector n) {
     if constexpr (HWY_TARGET <= HWY_AVX3) return hn::MulByFloorPow2(x, n);
     // In two halves, each of which is a normal number.
     const hn::RebindToSigned<Tag> bits;
-    const auto power = [&](auto exponent) { return hn::BitCast(Tag(), hn::ShiftLeft<23>(exponent + hn::Set(bits, 127))); };
+    const auto power = [&](auto exponent) {
+      return hn::BitCast(Tag(), hn::ShiftLeft<23>(exponent + hn::Set(bits, 127)));
+    };
     const auto whole = hn::ConvertInRangeTo(bits, n);
     const auto half = hn::ShiftRight<1>(whole);
     return x * power(half) * power(whole - half);
@@ -71,7 +74,9 @@ struct VectorMath {
     }
   }
   [[gnu::always_inline]] static Vector expm1(Vector x) {
-    return where_within(x, -INFINITY, 80, [](auto y) { return small_expm1(within(y, -80, 80)); }, [](T lane) { return std::expm1(lane); });
+    return where_within(
+        x, -INFINITY, 80, [](auto y) { return small_expm1(within(y, -80, 80)); },
+        [](T lane) { return std::expm1(lane); });
   }
   [[gnu::always_inline]] static Vector small_expm1(Vector x) {
     const auto [n, rest] = split_power(x);

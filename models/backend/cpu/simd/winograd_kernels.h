@@ -26,7 +26,8 @@ class WinogradKernels {
       };
       const auto [near_plus, near_minus] = pair(kNearPoint, kNear, kFar);
       const auto [far_plus, far_minus] = pair(kFarPoint, kFar, kNear);
-      return Six{add_times(1 / (kNear * kFar), d[4], add_times(-(kNear + kFar) / (kNear * kFar), d[2], d[0])),
+      return Six{add_times(1 / (kNear * kFar), d[4],
+                           add_times(-(kNear + kFar) / (kNear * kFar), d[2], d[0])),
                  near_plus,
                  near_minus,
                  far_plus,
@@ -54,8 +55,10 @@ class WinogradKernels {
     });
   }
 
-  static void interpolate(int side, const Squares& job, const T* places, const T* bias, T* squares) {
-    V::template with_tile<kTileSide - 1, 2>(side, [&](auto size) { from_places<size()>(job, places, bias, squares); });
+  static void interpolate(int side, const Squares& job, const T* places, const T* bias,
+                          T* squares) {
+    V::template with_tile<kTileSide - 1, 2>(
+        side, [&](auto size) { from_places<size()>(job, places, bias, squares); });
   }
 
  private:
@@ -64,13 +67,16 @@ class WinogradKernels {
     for (int i = 0; i < exponent; ++i) result *= base;
     return result;
   }
-  [[gnu::always_inline]] static Vector times(double factor, Vector x) { return V::all(static_cast<T>(factor)) * x; }
+  [[gnu::always_inline]] static Vector times(double factor, Vector x) {
+    return V::all(static_cast<T>(factor)) * x;
+  }
   [[gnu::always_inline]] static Vector add_times(double factor, Vector x, Vector sum) {
     return hn::MulAdd(V::all(static_cast<T>(factor)), x, sum);
   }
 
   template <int Side, class Transform>
-  [[gnu::noinline]] static void to_places(const Squares job, const T* from, T* places, const Transform& transform) {
+  [[gnu::noinline]] static void to_places(const Squares job, const T* from, T* places,
+                                          const Transform& transform) {
     for (Index i = 0; i < job.count; ++i) {
       const Squares::Square square = job.squares[i];
       const bool is_whole = Side == kTileSide || (square.rows == Side && square.columns == Side);
@@ -78,7 +84,8 @@ class WinogradKernels {
         const Part part(job.channels - channel);
         const T* column = from + square.corner + channel;
         Six across[kTileSide];
-        // Unrolled, these loops would need more registers than there are, for numbers and addresses.
+        // Unrolled, these loops would need more registers than there are, for numbers and
+        // addresses.
 #pragma GCC unroll 1
         for (int x = 0; x < Side; ++x, column += job.pixel) {
           Six down;
@@ -119,7 +126,8 @@ class WinogradKernels {
   }
 
   template <int Side>
-  [[gnu::noinline]] static void from_places(const Squares job, const T* places, const T* bias, T* to) {
+  [[gnu::noinline]] static void from_places(const Squares job, const T* places, const T* bias,
+                                            T* to) {
     for (Index i = 0; i < job.count; ++i) {
       const Squares::Square square = job.squares[i];
       const bool is_whole = square.rows == Side && square.columns == Side;

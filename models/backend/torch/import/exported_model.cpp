@@ -11,8 +11,8 @@
 #include "models/program/export_archive.h"
 #include "models/program/export_fitting.h"
 #include "models/program/layout_builder.h"
-#include "models/spec/model_graph.h"
 #include "models/spec/architecture.h"
+#include "models/spec/model_graph.h"
 #include "sim/io/files.h"
 #include "sim/io/strings.h"
 

@@ -12,32 +12,43 @@ namespace starling {
 namespace {
 
 /// Gives the outputs and then, in training, the gradient. That is undefined in a trace.
-std::vector<at::Tensor> probe_pass(const GraphRunner& runner, const ModuleProbe::Pass& pass, const at::Tensor& weights, const std::vector<at::Tensor>& inputs) {
+std::vector<at::Tensor> probe_pass(const GraphRunner& runner, const ModuleProbe::Pass& pass,
+                                   const at::Tensor& weights,
+                                   const std::vector<at::Tensor>& inputs) {
   const PassOptions options{.is_training = pass.is_training, .has_fixed_draws = true};
   if (!pass.is_training) return runner.outputs(weights, inputs, options);
   std::vector<at::Tensor> made;
-  const at::Tensor gradient = runner.gradient(weights, inputs, options, [&](const GraphRunner::Outputs& outputs) {
-    made = outputs;
-    const at::Tensor main = outputs.at(pass.main_output).reshape(-1);
-    if (!main.requires_grad()) throw std::invalid_argument("its output depends on no trained parameter");
-    return (main * at::arange(main.numel(), at::kDouble).square().cos().to(main.dtype())).sum();
-  });
+  const at::Tensor gradient =
+      runner.gradient(weights, inputs, options, [&](const GraphRunner::Outputs& outputs) {
+        made = outputs;
+        const at::Tensor main = outputs.at(pass.main_output).reshape(-1);
+        if (!main.requires_grad())
+          throw std::invalid_argument("its output depends on no trained parameter");
+        return (main * at::arange(main.numel(), at::kDouble).square().cos().to(main.dtype())).sum();
+      });
   if (gradient.defined()) made.push_back(gradient);
   return made;
 }
 
 /// The same by a compiled pass. There are none if it cannot be compiled.
-std::vector<at::Tensor> compiled_probe_pass(const GraphRunner& runner, const Program& program, const ModuleProbe::Pass& pass,
-                                            const at::Tensor& weights, const std::vector<at::Tensor>& inputs) {
+std::vector<at::Tensor> compiled_probe_pass(const GraphRunner& runner, const Program& program,
+                                            const ModuleProbe::Pass& pass,
+                                            const at::Tensor& weights,
+                                            const std::vector<at::Tensor>& inputs) {
   std::vector<const void*> regions{nullptr, weights.const_data_ptr()};
-  const auto compiled = compile_program(program, weights.scalar_type(), static_cast<int>(regions.size() + inputs.size()), [&](compiler::Recorder& recorder) {
-    std::vector<at::Tensor> hollow;
-    for (const at::Tensor& input : inputs) {
-      hollow.push_back(recorder.input(static_cast<int>(regions.size()), input.sizes(), recorder.type()));
-      regions.push_back(input.const_data_ptr());
-    }
-    return compiler::CompiledPass::Traced{probe_pass(runner, pass, recorder.input(compiler::kWeights, weights.sizes(), recorder.type()), hollow)};
-  });
+  const auto compiled = compile_program(
+      program, weights.scalar_type(), static_cast<int>(regions.size() + inputs.size()),
+      [&](compiler::Recorder& recorder) {
+        std::vector<at::Tensor> hollow;
+        for (const at::Tensor& input : inputs) {
+          hollow.push_back(
+              recorder.input(static_cast<int>(regions.size()), input.sizes(), recorder.type()));
+          regions.push_back(input.const_data_ptr());
+        }
+        return compiler::CompiledPass::Traced{probe_pass(
+            runner, pass, recorder.input(compiler::kWeights, weights.sizes(), recorder.type()),
+            hollow)};
+      });
   if (!compiled->obstacle().empty()) return {};
   const at::Tensor gradient = at::empty_like(weights);
   std::vector<at::Tensor> made = with_numbers(gradient, [&]<class T>(T* numbers) {
@@ -82,11 +93,18 @@ std::vector<std::vector<double>> ModuleProbe::run(const Pass& pass) const {
   try {
     const GraphRunner runner(layout_, type);
     std::vector<at::Tensor> made;
-    if (pass.is_compiled) made = compiled_probe_pass(runner, pass.is_training ? layout_.graph->training : layout_.graph->evaluation, pass, weights, inputs);
+    if (pass.is_compiled)
+      made = compiled_probe_pass(
+          runner, pass.is_training ? layout_.graph->training : layout_.graph->evaluation, pass,
+          weights, inputs);
     if (made.empty()) made = probe_pass(runner, pass, weights, inputs);
-    for (const at::Tensor& output : std::span(made).first(made.size() - (pass.is_training ? 1 : 0))) results.push_back(Runtime::to_host(output.detach()));
+    for (const at::Tensor& output : std::span(made).first(made.size() - (pass.is_training ? 1 : 0)))
+      results.push_back(Runtime::to_host(output.detach()));
     if (!pass.is_training) return results;
-    made.back().slice(1, layout_.trainable).mul_(-kStatisticsRate).add_(weights.slice(1, layout_.trainable));
+    made.back()
+        .slice(1, layout_.trainable)
+        .mul_(-kStatisticsRate)
+        .add_(weights.slice(1, layout_.trainable));
     weights.copy_(made.back());
   } catch (const compiler::RunFailure& error) {
     throw std::invalid_argument(error.what());

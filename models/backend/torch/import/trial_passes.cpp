@@ -120,7 +120,8 @@ class Trial {
                            std::ranges::any_of(graph_->evaluation.nodes, always_draws);
     graph.draws_by_example = std::ranges::all_of(graph.training.nodes, [&](const GraphNode& node) {
       const int made = node.stream > 0 ? node.values_made().front() : -1;
-      return made < 0 || graph.training.example_shapes[made] || graph.training.sequence_shapes.contains(made);
+      return made < 0 || graph.training.example_shapes[made] ||
+             graph.training.sequence_shapes.contains(made);
     });
   }
 
@@ -214,30 +215,30 @@ at::Tensor trial_examples(const Dataset& data) {
 
 void try_out(Layout& layout, const Dataset& data) {
   ModelGraph graph = *layout.graph;
-    try {
-      turn_probabilities_into_logits(layout, data);
-      graph = *layout.graph;
-      auto tried = std::make_unique<Trial>(layout, data);
-      if (graph.inputs.front().is_trimmed() && !tried->ignores_padding()) {
-        tried.reset();
-        graph.inputs.front().shape.back() = data.shape.width;
-        layout.graph = std::make_shared<const ModelGraph>(graph);
-        tried = std::make_unique<Trial>(layout, data);
-      }
-      Trial& trial = *tried;
-      layout.activations = trial.measure(graph.training, true);
-      trial.measure(graph.evaluation, false);
-      trial.find_mixing(graph);
-      trial.require_gradient();
-      if (!graph.training.why_eager().empty()) trial.measure_python(graph.training);
-      if (data.task == TaskKind::kNextToken) trial.require_causality();
-      if (data.task == TaskKind::kNextToken) mark_head(graph);
-    } catch (const NodeError& error) {
-      throw std::invalid_argument(text("on examples of this data, {}", error.what()));
-    } catch (const c10::Error& error) {
-      throw std::invalid_argument(text("its gradient cannot be computed: {}",
-                                       split(error.what_without_backtrace(), '\n').front()));
+  try {
+    turn_probabilities_into_logits(layout, data);
+    graph = *layout.graph;
+    auto tried = std::make_unique<Trial>(layout, data);
+    if (graph.inputs.front().is_trimmed() && !tried->ignores_padding()) {
+      tried.reset();
+      graph.inputs.front().shape.back() = data.shape.width;
+      layout.graph = std::make_shared<const ModelGraph>(graph);
+      tried = std::make_unique<Trial>(layout, data);
     }
+    Trial& trial = *tried;
+    layout.activations = trial.measure(graph.training, true);
+    trial.measure(graph.evaluation, false);
+    trial.find_mixing(graph);
+    trial.require_gradient();
+    if (!graph.training.why_eager().empty()) trial.measure_python(graph.training);
+    if (data.task == TaskKind::kNextToken) trial.require_causality();
+    if (data.task == TaskKind::kNextToken) mark_head(graph);
+  } catch (const NodeError& error) {
+    throw std::invalid_argument(text("on examples of this data, {}", error.what()));
+  } catch (const c10::Error& error) {
+    throw std::invalid_argument(text("its gradient cannot be computed: {}",
+                                     split(error.what_without_backtrace(), '\n').front()));
+  }
   layout.graph = std::make_shared<const ModelGraph>(std::move(graph));
   count_flops(layout);
 }

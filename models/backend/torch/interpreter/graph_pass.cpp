@@ -34,7 +34,8 @@ at::ScalarType GraphPass::arithmetic() const {
 }
 
 bool GraphPass::may_fuse() const {
-  return models_ == 1 && tensor_options_.device().is_cpu() && !options_->observer && recorder_ == nullptr;
+  return models_ == 1 && tensor_options_.device().is_cpu() && !options_->observer &&
+         recorder_ == nullptr;
 }
 
 bool GraphPass::is_per_model(const at::Tensor& tensor) const {
@@ -91,13 +92,16 @@ at::Tensor GraphPass::drop(const at::Tensor& x, double rate, std::int64_t stream
                            at::IntArrayRef sizes) {
   if (rate == 0) return x;
   if (rate == 1) return x * 0;
-  if (recorder_ != nullptr && !options_->has_fixed_draws) return x * recorder_->draw({stream, examples_, rate}, sizes, x);
-  if (!options_->is_tuned || options_->has_fixed_draws) return x * kept(rate, stream, sizes) / (1 - rate);
+  if (recorder_ != nullptr && !options_->has_fixed_draws)
+    return x * recorder_->draw({stream, examples_, rate}, sizes, x);
+  if (!options_->is_tuned || options_->has_fixed_draws)
+    return x * kept(rate, stream, sizes) / (1 - rate);
   const at::Tensor factors = at::empty(sizes, tensor_options_);
   with_numbers(factors, [&]<class T>(T* next) {
     const std::int64_t key = options_->keys.empty() ? 0 : options_->keys.front();
     for_each_piece(stream, factors.numel(), [&](std::int64_t own, std::int64_t count) {
-      cpu_kernels<T>().dropout_factors({keyed_state(key, own, 0), detail::kGoldenGamma, count}, rate, next);
+      cpu_kernels<T>().dropout_factors({keyed_state(key, own, 0), detail::kGoldenGamma, count},
+                                       rate, next);
       next += count;
     });
   });

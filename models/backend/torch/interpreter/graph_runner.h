@@ -50,11 +50,14 @@ class GraphRunner {
 class GraphRunners {
  public:
   /// The architecture must outlive it.
-  GraphRunners(const Architecture& architecture, at::Device device) : architecture_(&architecture), device_(device) {}
+  GraphRunners(const Architecture& architecture, at::Device device)
+      : architecture_(&architecture), device_(device) {}
 
   const GraphRunner& at(int size, at::ScalarType type) const {
     const std::scoped_lock lock(mutex_);
-    return runners_.try_emplace({size, type}, architecture_->at(size), at::TensorOptions(device_).dtype(type)).first->second;
+    return runners_
+        .try_emplace({size, type}, architecture_->at(size), at::TensorOptions(device_).dtype(type))
+        .first->second;
   }
 
  private:

@@ -72,8 +72,10 @@ bool is_fault_of_the_device(const c10::Error& error) {
 
 }  // namespace
 
-Interpreter::Interpreter(const Program& program, const at::TensorOptions& options) : program_(&program) {
-  for (const GraphNode& node : program.nodes) steps_.emplace_back(&node, AtenCall(node, options), find_own_op(node));
+Interpreter::Interpreter(const Program& program, const at::TensorOptions& options)
+    : program_(&program) {
+  for (const GraphNode& node : program.nodes)
+    steps_.emplace_back(&node, AtenCall(node, options), find_own_op(node));
   find_last_reads();
 }
 

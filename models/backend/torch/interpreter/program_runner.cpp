@@ -10,17 +10,20 @@ namespace starling {
 std::unique_ptr<const compiler::CompiledPass> compile_program(
     const Program& program, at::ScalarType type, int given_regions,
     const std::function<compiler::CompiledPass::Traced(compiler::Recorder&)>& trace) {
-  const bool minds_strides = !program.writes_in_place.empty() || std::ranges::any_of(program.nodes, [](const GraphNode& node) {
-    return node.op.find("stride") != std::string::npos;
-  });
-  return std::make_unique<const compiler::CompiledPass>(type, given_regions, minds_strides, [&](compiler::Recorder& recorder) {
-    if (const std::string why = program.why_eager(); !why.empty()) throw compiler::Untraceable(why);
-    try {
-      return trace(recorder);
-    } catch (const NodeError& error) {
-      throw compiler::Untraceable(error.what());
-    }
-  });
+  const bool minds_strides = !program.writes_in_place.empty() ||
+                             std::ranges::any_of(program.nodes, [](const GraphNode& node) {
+                               return node.op.find("stride") != std::string::npos;
+                             });
+  return std::make_unique<const compiler::CompiledPass>(
+      type, given_regions, minds_strides, [&](compiler::Recorder& recorder) {
+        if (const std::string why = program.why_eager(); !why.empty())
+          throw compiler::Untraceable(why);
+        try {
+          return trace(recorder);
+        } catch (const NodeError& error) {
+          throw compiler::Untraceable(error.what());
+        }
+      });
 }
 
 at::Tensor part_of(const at::Tensor& weights, const Block& block) {
@@ -31,7 +34,9 @@ at::Tensor part_of(const at::Tensor& weights, const Block& block) {
 
 ProgramRunner::ProgramRunner(const Program& program, const Layout& layout,
                              std::span<const TensorSource> others, const at::TensorOptions& options)
-    : layout_(&layout), interpreter_(program, options), shared_values_(program.example_shapes.size()) {
+    : layout_(&layout),
+      interpreter_(program, options),
+      shared_values_(program.example_shapes.size()) {
   bind({"", &layout, layout.module_state.get()}, options);
   for (const TensorSource& source : others) bind(source, options);
 }
@@ -53,7 +58,8 @@ void ProgramRunner::bind(const TensorSource& source, const at::TensorOptions& op
   }
   if (source.layout == nullptr) return;
   std::set<int> read(program.outputs.begin(), program.outputs.end());
-  for (const GraphNode& node : program.nodes) std::ranges::copy(node.values_read(), std::inserter(read, read.end()));
+  for (const GraphNode& node : program.nodes)
+    std::ranges::copy(node.values_read(), std::inserter(read, read.end()));
   Vector& vector = vectors_.emplace_back(source.layout);
   for (const Block& block : source.layout->blocks) {
     const int value = value_of(block.name);
@@ -61,8 +67,7 @@ void ProgramRunner::bind(const TensorSource& source, const at::TensorOptions& op
   }
 }
 
-ProgramRunner::Forward ProgramRunner::forward(const at::Tensor& weights,
-                                              const Inputs& inputs,
+ProgramRunner::Forward ProgramRunner::forward(const at::Tensor& weights, const Inputs& inputs,
                                               const PassOptions& options) const {
   const Program& program = interpreter_.program();
   const std::vector<int>& own_values = vectors_.front().values;
@@ -82,8 +87,10 @@ ProgramRunner::Forward ProgramRunner::forward(const at::Tensor& weights,
   GraphPass pass(options, weights, inputs.examples);
   std::vector<c10::IValue> values = shared_values_;
   // What is made of large frozen weights must not become a constant of each compiled pass.
-  for (c10::IValue& value : pass.recorder() != nullptr ? std::span(values) : std::span<c10::IValue>()) {
-    if (value.isTensor() && value.toTensor().is_floating_point()) value = pass.recorder()->share(value.toTensor());
+  for (c10::IValue& value :
+       pass.recorder() != nullptr ? std::span(values) : std::span<c10::IValue>()) {
+    if (value.isTensor() && value.toTensor().is_floating_point())
+      value = pass.recorder()->share(value.toTensor());
   }
   for (std::size_t model = 0; model < vectors_.size(); ++model) {
     const Vector& vector = vectors_[model];
@@ -158,10 +165,12 @@ ProgramRunner::Differentiated ProgramRunner::gradient(const at::Tensor& weights,
     const Block& block = layout_->blocks[i];
     if (recorder == nullptr) {
       if (part.defined() && part.is_sparse()) part = part.to_dense();
-      part = part.defined() ? part.reshape({models, -1}) : at::zeros({models, block.count()}, weights.options());
+      part = part.defined() ? part.reshape({models, -1})
+                            : at::zeros({models, block.count()}, weights.options());
     } else if (block.count() > 0) {
-      compiler::sink(part.defined() ? recorder->read(part) : recorder->graph.literal(0, {block.count()}), block.offset,
-                     block.offset >= layout_->trainable);
+      compiler::sink(
+          part.defined() ? recorder->read(part) : recorder->graph.literal(0, {block.count()}),
+          block.offset, block.offset >= layout_->trainable);
     }
   }
   if (recorder == nullptr) result.gradient = at::cat(made.blocks, 1);

@@ -56,9 +56,11 @@ class Recurrence {
     // Only a GRU treats its two biases differently. Otherwise one sum serves all the steps.
     at::Tensor input_bias = has_biases_ ? parameters_[2] : at::Tensor();
     at::Tensor hidden_bias = has_biases_ ? parameters_[3] : at::Tensor();
-    if (has_biases_ && *op_ != "aten::gru") input_bias = input_bias + std::exchange(hidden_bias, {});
+    if (has_biases_ && *op_ != "aten::gru")
+      input_bias = input_bias + std::exchange(hidden_bias, {});
     std::vector<at::Tensor> outputs;
-    for (const at::Tensor& from_input : linear_of_each(*pass_, x, parameters_[0], input_bias).unbind(1)) {
+    for (const at::Tensor& from_input :
+         linear_of_each(*pass_, x, parameters_[0], input_bias).unbind(1)) {
       advance(from_input, linear_of_each(*pass_, state[0], parameters_[1], hidden_bias), state);
       if (projects) state[0] = linear_of_each(*pass_, state[0], parameters_.back(), {});
       outputs.push_back(state[0]);

@@ -10,8 +10,9 @@ namespace {
 
 bool traced_max_pool1d(GraphPass& pass, const GraphNode& /*node*/, torch::jit::Stack& stack) {
   if (pass.recorder() == nullptr) return false;
-  stack = {std::get<0>(at::max_pool1d_with_indices(stack[0].toTensor(), stack[1].toIntVector(), stack[2].toIntVector(),
-                                                   stack[3].toIntVector(), stack[4].toIntVector(), stack[5].toBool()))};
+  stack = {std::get<0>(at::max_pool1d_with_indices(stack[0].toTensor(), stack[1].toIntVector(),
+                                                   stack[2].toIntVector(), stack[3].toIntVector(),
+                                                   stack[4].toIntVector(), stack[5].toBool()))};
   return true;
 }
 
@@ -28,8 +29,9 @@ bool traced_instance_norm(GraphPass& pass, const GraphNode& /*node*/, torch::jit
   if (pass.recorder() == nullptr || !stack[5].toBool()) return false;
   const at::Tensor x = stack[0].toTensor();
   const std::int64_t channels = x.size(1);
-  stack = {std::get<0>(at::native_group_norm(x, optional_tensor(stack[1]), optional_tensor(stack[2]), x.size(0), channels,
-                                             x.numel() / x.size(0) / channels, channels, stack[7].toDouble()))};
+  stack = {std::get<0>(at::native_group_norm(
+      x, optional_tensor(stack[1]), optional_tensor(stack[2]), x.size(0), channels,
+      x.numel() / x.size(0) / channels, channels, stack[7].toDouble()))};
   return true;
 }
 
@@ -38,10 +40,13 @@ bool traced_embedding_bag(GraphPass& pass, const GraphNode& /*node*/, torch::jit
   const at::Tensor tokens = stack[1].toTensor();
   const at::Tensor offsets = stack[2].toTensor();
   const bool averages = stack[4].toInt() == 1;
-  const bool is_plain = !stack[3].toBool() && stack[4].toInt() <= 1 && stack[6].isNone() && !stack[7].toBool() && (stack.size() < 9 || stack[8].isNone());
+  const bool is_plain = !stack[3].toBool() && stack[4].toInt() <= 1 && stack[6].isNone() &&
+                        !stack[7].toBool() && (stack.size() < 9 || stack[8].isNone());
   if (pass.recorder() == nullptr || !is_plain || pass.recorder()->is_hollow(offsets)) return false;
   const std::int64_t bags = offsets.numel();
-  if (bags == 0 || tokens.numel() % bags != 0 || !offsets.equal(at::arange(bags, offsets.options()) * (tokens.numel() / bags))) return false;
+  if (bags == 0 || tokens.numel() % bags != 0 ||
+      !offsets.equal(at::arange(bags, offsets.options()) * (tokens.numel() / bags)))
+    return false;
   const at::Tensor rows = at::embedding(stack[0].toTensor(), tokens.reshape({bags, -1}));
   stack = {averages ? rows.mean(1) : rows.sum(1)};
   return true;

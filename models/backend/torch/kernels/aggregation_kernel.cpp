@@ -73,14 +73,17 @@ at::Tensor krum(const at::Tensor& distances, const Electorate& voters) {
   return std::get<0>(distances.sort(1)).masked_fill_(voters.ranks > neighbours, 0).sum(1).argmin();
 }
 
-at::Tensor aggregate_by_tensors(const KernelContext& context, const at::Tensor& votes, const AggregationRule& rule) {
+at::Tensor aggregate_by_tensors(const KernelContext& context, const at::Tensor& votes,
+                                const AggregationRule& rule) {
   const Electorate voters(votes.abs().amax(1, /*keepdim=*/true), rule.share);
   at::Tensor chosen;
   if (rule.kind == AggregationRule::Kind::kKrum) {
     votes.masked_fill_(voters.is_unsound, 0);
-    chosen = votes.index_select(0, krum(distances_by_tensors(trained_part(context, votes)), voters).view(1));
+    chosen = votes.index_select(
+        0, krum(distances_by_tensors(trained_part(context, votes)), voters).view(1));
   } else {
-    const at::Tensor is_outside = (voters.ranks < voters.trimmed) | (voters.ranks >= voters.sound - voters.trimmed);
+    const at::Tensor is_outside =
+        (voters.ranks < voters.trimmed) | (voters.ranks >= voters.sound - voters.trimmed);
     chosen = std::get<0>(votes.masked_fill_(voters.is_unsound, kAboveAll).sort(0))
                  .masked_fill_(is_outside.unsqueeze(1), 0)
                  .sum(0, /*keepdim=*/true)
@@ -90,21 +93,27 @@ at::Tensor aggregate_by_tensors(const KernelContext& context, const at::Tensor& 
 }
 
 /// It reads the votes where they lie.
-at::Tensor aggregate_on_tuned_kernels(const KernelContext& context, const std::vector<at::Tensor>& votes, const AggregationRule& rule) {
+at::Tensor aggregate_on_tuned_kernels(const KernelContext& context,
+                                      const std::vector<at::Tensor>& votes,
+                                      const AggregationRule& rule) {
   return with_numbers(votes.front(), [&]<class T>(T* /*first*/) {
     std::vector<const T*> sound;
     for (const at::Tensor& vote : votes) {
-      if (std::isfinite(cpu_kernels<T>().largest_magnitude(vote.const_data_ptr<T>(), vote.numel()))) sound.push_back(vote.const_data_ptr<T>());
+      if (std::isfinite(cpu_kernels<T>().largest_magnitude(vote.const_data_ptr<T>(), vote.numel())))
+        sound.push_back(vote.const_data_ptr<T>());
     }
     if (2 * sound.size() <= votes.size()) throw Diverged(kOutvoted);
     const Electorate voters(at::zeros({std::ssize(sound), 1}), rule.share);
     at::Tensor chosen = at::empty_like(votes.front()).unsqueeze(0);
     if (rule.kind == AggregationRule::Kind::kKrum) {
-      const std::vector<double> distances = squared_distances<T>(sound, trained_part(context, chosen).numel());
-      const at::Tensor best = krum(context.runtime->upload(distances, at::kDouble).view({std::ssize(sound), -1}), voters);
+      const std::vector<double> distances =
+          squared_distances<T>(sound, trained_part(context, chosen).numel());
+      const at::Tensor best = krum(
+          context.runtime->upload(distances, at::kDouble).view({std::ssize(sound), -1}), voters);
       std::copy_n(sound[best.item<std::int64_t>()], chosen.numel(), chosen.data_ptr<T>());
     } else {
-      trimmed_means<T>(sound, chosen.numel(), voters.trimmed.item<std::int64_t>(), chosen.data_ptr<T>());
+      trimmed_means<T>(sound, chosen.numel(), voters.trimmed.item<std::int64_t>(),
+                       chosen.data_ptr<T>());
     }
     return chosen;
   });
@@ -113,8 +122,9 @@ at::Tensor aggregate_on_tuned_kernels(const KernelContext& context, const std::v
 std::vector<Outputs> aggregate_kernel(const KernelContext& context, const Calls& calls) {
   const auto rule = calls.arguments<AggregationRule>();
   const std::vector<at::Tensor> votes = votes_of(*context.runtime, calls[0]);
-  const at::Tensor chosen = context.runtime->obstacle() ? aggregate_by_tensors(context, at::stack(votes), rule)
-                                                        : aggregate_on_tuned_kernels(context, votes, rule);
+  const at::Tensor chosen = context.runtime->obstacle()
+                                ? aggregate_by_tensors(context, at::stack(votes), rule)
+                                : aggregate_on_tuned_kernels(context, votes, rule);
   const at::Tensor result = chosen.to(context.runtime->options());
   context.divergence->require_finite(calls, result, kOutvoted);
   return calls.results({result});

@@ -60,7 +60,8 @@ std::vector<Outputs> traced_kernel(const KernelContext& context, const Calls& ca
       at::empty({std::ssize(none.keys), 0}, runtime.options().dtype(runtime.arithmetic()));
   const FunctionPasses& functions = context.train->functions();
   const FunctionInputs inputs = function_inputs(context, calls, 0, none.losses);
-  const std::vector<at::Tensor> results = functions.results(functions.pass_on(none, no_weights, inputs, true), inputs, true);
+  const std::vector<at::Tensor> results =
+      functions.results(functions.pass_on(none, no_weights, inputs, true), inputs, true);
   const char* cause = lasting(text("its op {} gave infinity or NaN", function->name));
   std::vector<Outputs> outputs(calls.size());
   for (std::size_t place = 0; place < results.size(); ++place) {

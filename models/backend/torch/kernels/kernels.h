@@ -160,7 +160,8 @@ void apply_codec(const Runtime& runtime, const at::Tensor& rows, const Encoding&
 
 /// The same for one message on the tuned kernels. One that is not finite stays so, unless the codec
 /// is sparse.
-void apply_tuned_codec(const Runtime& runtime, const at::Tensor& row, const Encoding& encoding, RandomKey key, double absent);
+void apply_tuned_codec(const Runtime& runtime, const at::Tensor& row, const Encoding& encoding,
+                       RandomKey key, double absent);
 
 /// What the calls give the objectives of their losses, if they have any. Their handles are the
 /// inputs from `first` on.

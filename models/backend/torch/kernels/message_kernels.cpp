@@ -12,8 +12,8 @@ constexpr const char* kUnsendable = "its message is not finite";
 /// These go through the real encoder, on the host. For one message on the CPU that is faster than
 /// LibTorch's tensor ops, and there is no device to wait for.
 bool is_really_encoded(const Runtime& runtime, const Encoding& encoding) {
-  return !has_tensor_form(encoding) ||
-         (!runtime.runs_in_windows() && runtime.obstacle() && !encoding.is_floating() && !encoding.is_uniform());
+  return !has_tensor_form(encoding) || (!runtime.runs_in_windows() && runtime.obstacle() &&
+                                        !encoding.is_floating() && !encoding.is_uniform());
 }
 
 /// Empty if the numbers are not finite.

@@ -60,7 +60,8 @@ void require_mean_of_examples(const KernelContext& context, const ClippedGradien
     const MinibatchPerModel batch{op.size, {examples}, {op.loss}, {key}};
     // Evaluation has no dropout, but code in Python may need its gradients.
     const FunctionPasses::Pass pass = functions.pass_on(batch, weights, inputs, is_in_python);
-    return (is_in_python ? functions.gradient(pass, inputs, {}).gradient : functions.results(pass, inputs, false).front())
+    return (is_in_python ? functions.gradient(pass, inputs, {}).gradient
+                         : functions.results(pass, inputs, false).front())
         .to(at::kDouble);
   };
   const at::Tensor together = outcome(few, 0);
@@ -85,14 +86,17 @@ std::vector<Outputs> clipped_gradients_kernel(const KernelContext& context, cons
     require_mean_of_examples(context, op, weights, inputs, calls.input<SharedExamples>(1)->ids);
   std::vector<std::int64_t> keys;
   for (const ExampleId example : sample) keys.push_back(key_of_example(op, example));
-  const std::optional<at::Tensor> compiled = context.train->compiled().clipped_sum(op.size, op.loss, weights, inputs, sample, keys, op.limit);
-  const at::Tensor sum = compiled ? *compiled : clipped_sum_by_autograd(context, op, weights, inputs, sample);
+  const std::optional<at::Tensor> compiled = context.train->compiled().clipped_sum(
+      op.size, op.loss, weights, inputs, sample, keys, op.limit);
+  const at::Tensor sum =
+      compiled ? *compiled : clipped_sum_by_autograd(context, op, weights, inputs, sample);
   if (WorkCounter* counter = context.work_of(calls[0])) {
     const double flops =
         static_cast<double>(sample.size()) * context.train->flops_of_step(op.size, op.loss, 1);
     const std::int64_t steps = op.first == 0 ? 1 : 0;
     Work work{.steps = steps, .passes = steps, .examples = std::ssize(sample), .flops = flops};
-    for (const auto& [obstacle, each] : context.train->shortfall(op.size, op.loss, false).untuned_flops) {
+    for (const auto& [obstacle, each] :
+         context.train->shortfall(op.size, op.loss, false).untuned_flops) {
       if (!sample.empty()) work.untuned_flops[obstacle] = each * static_cast<double>(sample.size());
     }
     counter->add(work);
@@ -104,15 +108,20 @@ std::vector<Outputs> clipped_gradients_kernel(const KernelContext& context, cons
 /// The streams depend only on their keys, so the host makes them without seeing the numbers. It may
 /// overwrite those.
 at::Tensor with_masks(const at::Tensor& whole_numbers, const Masks& masks) {
-  const at::Tensor sums = whole_numbers.is_cpu() ? whole_numbers : at::zeros(whole_numbers.sizes(), at::kLong);
-  cpu_kernels<float>().messages.add_masks(sums.data_ptr<std::int64_t>(), sums.numel(), masks.added, masks.subtracted);
+  const at::Tensor sums =
+      whole_numbers.is_cpu() ? whole_numbers : at::zeros(whole_numbers.sizes(), at::kLong);
+  cpu_kernels<float>().messages.add_masks(sums.data_ptr<std::int64_t>(), sums.numel(), masks.added,
+                                          masks.subtracted);
   if (whole_numbers.is_cpu()) return sums;
   const std::int64_t* first = sums.const_data_ptr<std::int64_t>();
-  return (whole_numbers + Runtime::upload_to(whole_numbers.device(), std::vector(first, first + sums.numel()), at::kLong)).bitwise_and_(kModulus - 1);
+  return (whole_numbers + Runtime::upload_to(whole_numbers.device(),
+                                             std::vector(first, first + sums.numel()), at::kLong))
+      .bitwise_and_(kModulus - 1);
 }
 
 void require_within(const Runtime& runtime, const at::Tensor& numbers, double range) {
-  const double largest = runtime.is_tuned() ? largest_magnitude(runtime, numbers) : Runtime::to_host(numbers.abs().amax(1)).front();
+  const double largest = runtime.is_tuned() ? largest_magnitude(runtime, numbers)
+                                            : Runtime::to_host(numbers.abs().amax(1)).front();
   if (largest <= range || !std::isfinite(largest)) return;
   throw std::invalid_argument(
       text("its change has a number of size {:.3g}, but secure aggregation takes only those up to "
@@ -125,14 +134,20 @@ at::Tensor as_whole_numbers(const Runtime& runtime, const at::Tensor& row, const
   if (runtime.is_tuned()) {
     at::Tensor whole = at::empty(row.sizes(), at::kLong);
     with_numbers(row, [&]<class T>(T* numbers) {
-      cpu_kernels<T>().messages.to_whole_numbers(numbers, {keyed_state(key, 0, 0), detail::kGoldenGamma, row.numel()},
-                                                 !masking.rounds_towards_zero, masking.range, masking.scale, whole.data_ptr<std::int64_t>());
+      cpu_kernels<T>().messages.to_whole_numbers(
+          numbers, {keyed_state(key, 0, 0), detail::kGoldenGamma, row.numel()},
+          !masking.rounds_towards_zero, masking.range, masking.scale,
+          whole.data_ptr<std::int64_t>());
     });
     return whole;
   }
-  const at::Tensor scaled = row.to(at::kDouble).clamp(-masking.range, masking.range).mul_(masking.scale);
+  const at::Tensor scaled =
+      row.to(at::kDouble).clamp(-masking.range, masking.range).mul_(masking.scale);
   if (!masking.rounds_towards_zero)
-    scaled.add_(keyed_uniform(runtime.upload(std::vector{key}, at::kLong), 0, scaled.numel(), at::kDouble)).floor_();
+    scaled
+        .add_(keyed_uniform(runtime.upload(std::vector{key}, at::kLong), 0, scaled.numel(),
+                            at::kDouble))
+        .floor_();
   return scaled.to(at::kLong);
 }
 
@@ -146,7 +161,8 @@ std::vector<Outputs> mask_kernel(const KernelContext& context, const Calls& call
   const Masking masking = calls.arguments<MaskOp>().masking;
   context.divergence->require_finite(calls, calls.rows(0), "its message is not finite");
   if (!masking.cuts_off) require_within(runtime, calls.rows(0), masking.range);
-  return calls.results({with_masks(as_whole_numbers(runtime, calls.rows(0), masking), masking.masks)});
+  return calls.results(
+      {with_masks(as_whole_numbers(runtime, calls.rows(0), masking), masking.masks)});
 }
 
 std::vector<Outputs> masked_sum_kernel(const KernelContext& /*context*/, const Calls& calls) {

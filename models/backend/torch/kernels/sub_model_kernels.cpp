@@ -106,9 +106,12 @@ std::vector<Outputs> coverage_kernel(const KernelContext& context, const Calls& 
   const std::vector<SubModel> cuts = calls.all_arguments<SubModel>();
   const Layout& whole = context.layout(cuts.front().whole_size);
   const at::Tensor covered = at::zeros({std::ssize(cuts), whole.count}, context.runtime->options());
-  if (!context.runtime->is_tuned()) return calls.results({covered.scatter_(1, places_of(context, cuts), 1)});
+  if (!context.runtime->is_tuned())
+    return calls.results({covered.scatter_(1, places_of(context, cuts), 1)});
   with_numbers(covered, [&](auto* all) {
-    for_each_run(whole, units_of(context, cuts.front()), [&](std::int64_t first, std::int64_t length) { std::fill_n(all + first, length, 1); });
+    for_each_run(
+        whole, units_of(context, cuts.front()),
+        [&](std::int64_t first, std::int64_t length) { std::fill_n(all + first, length, 1); });
   });
   return calls.results({covered});
 }

@@ -74,7 +74,8 @@ at::Tensor random_places(const Runtime& runtime, const at::Tensor& rows, std::in
                          const std::vector<RandomKey>& keys) {
   std::vector<std::int64_t> places;
   for (const RandomKey key : keys) {
-    std::ranges::copy(places_at_random(rows.size(1), kept, Random(key)), std::back_inserter(places));
+    std::ranges::copy(places_at_random(rows.size(1), kept, Random(key)),
+                      std::back_inserter(places));
   }
   return at::zeros(rows.sizes(), rows.options().dtype(at::kBool))
       .scatter_(1, runtime.upload(places, at::kLong).view({-1, kept}), true);

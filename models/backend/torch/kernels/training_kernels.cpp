@@ -143,8 +143,7 @@ at::Tensor try_single_step(const KernelContext& context, const Calls& calls) {
       next.examples = std::any_cast<const SharedExamples&>(call->inputs[1].data)->ids;
   }
   at::Tensor out = calls.may_overwrite(0) ? weights : empty_on_cpu(weights);
-  if (!context.train->compiled().try_descend(op, {&weights, batches.at(0)}, out, next))
-    return {};
+  if (!context.train->compiled().try_descend(op, {&weights, batches.at(0)}, out, next)) return {};
   if (context.work_of(calls[0]) != nullptr)
     count_pass(context, calls, {op.gradients.size, {batches.at(0)}, {op.gradients.loss}}, false);
   context.divergence->require_finite(calls, out, kWeightsDiverged);

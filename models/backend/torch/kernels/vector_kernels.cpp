@@ -3,8 +3,8 @@
 #include "models/backend/cpu/kernels.h"
 #include "models/backend/torch/kernels/kernels.h"
 #include "models/backend/torch/runtime/keyed_draws.h"
-#include "models/keyed_streams.h"
 #include "models/backend/torch/runtime/per_model.h"
+#include "models/keyed_streams.h"
 
 namespace starling {
 namespace {
@@ -131,9 +131,12 @@ std::vector<Outputs> noise_kernel(const KernelContext& context, const Calls& cal
   const std::int64_t count = context.layout(op.size).trainable;
   const at::Tensor noisy = calls.writable_rows(0);
   if (runtime.is_tuned()) {
-    const auto draws = [&](std::int64_t stream) { return DrawRun{keyed_state(keys.front(), stream, 0), detail::kGoldenGamma, count}; };
+    const auto draws = [&](std::int64_t stream) {
+      return DrawRun{keyed_state(keys.front(), stream, 0), detail::kGoldenGamma, count};
+    };
     with_numbers(noisy, [&]<class T>(T* numbers) {
-      cpu_kernels<T>().messages.add_noise(numbers, draws(0), draws(1), op.has_full_precision ? 53 : 24, op.deviation);
+      cpu_kernels<T>().messages.add_noise(numbers, draws(0), draws(1),
+                                          op.has_full_precision ? 53 : 24, op.deviation);
     });
     return calls.results({noisy});
   }

@@ -68,18 +68,22 @@ at::Tensor DeviceExamples::rows_of(const ExamplesPerModel& examples, Stretch str
   return runtime_->upload(ids, runtime_->integer()).to(at::kLong);
 }
 
-DeviceExamples::Chunk DeviceExamples::targets_at(const at::Tensor& rows, std::int64_t models, bool only_labels) const {
+DeviceExamples::Chunk DeviceExamples::targets_at(const at::Tensor& rows, std::int64_t models,
+                                                 bool only_labels) const {
   Chunk chunk{.labels = labels_.index_select(0, rows).to(at::kLong).view({-1, models})};
   if (targets_.defined() && !only_labels)
-    chunk.targets = targets_.of(rows).to(runtime_->arithmetic()).view({-1, models, data_->targets_each});
+    chunk.targets =
+        targets_.of(rows).to(runtime_->arithmetic()).view({-1, models, data_->targets_each});
   return chunk;
 }
 
 DeviceExamples::Chunk DeviceExamples::targets_of_all(const ExamplesPerModel& examples) const {
-  return targets_at(rows_of(examples, {0, static_cast<std::int64_t>(longest(examples))}), std::ssize(examples), data_->task == TaskKind::kCustom);
+  return targets_at(rows_of(examples, {0, static_cast<std::int64_t>(longest(examples))}),
+                    std::ssize(examples), data_->task == TaskKind::kCustom);
 }
 
-DeviceExamples::Chunk DeviceExamples::gather(const ExamplesPerModel& examples, Stretch stretch) const {
+DeviceExamples::Chunk DeviceExamples::gather(const ExamplesPerModel& examples,
+                                             Stretch stretch) const {
   const at::Tensor rows = rows_of(examples, stretch);
   const Shape& shape = data_->shape;
   const std::int64_t models = std::ssize(examples);
@@ -108,7 +112,8 @@ void DeviceExamples::trim(Chunk& chunk, std::int64_t length) const {
   if (data_->task == TaskKind::kNextToken) chunk.targets = chunk.targets.narrow(-1, 0, length);
 }
 
-std::vector<at::Tensor> DeviceExamples::inputs_for(const ModelGraph& graph, const Chunk& chunk) const {
+std::vector<at::Tensor> DeviceExamples::inputs_for(const ModelGraph& graph,
+                                                   const Chunk& chunk) const {
   std::vector<at::Tensor> inputs{features_for(graph.inputs.front(), chunk)};
   // A copy, since the module may write into its inputs.
   if (data_->task == TaskKind::kCustom) inputs.push_back(chunk.targets.clone());

@@ -44,14 +44,17 @@ class DeviceExamples {
   bool have_targets() const { return targets_.defined(); }
   /// Whether a model gets the stored bytes over 255, in training and in evaluation.
   bool are_plain_pixels() const {
-    return !split_->pixels.empty() && !mean_.defined() && data_->augmentation.crop == 0 && !data_->augmentation.flip;
+    return !split_->pixels.empty() && !mean_.defined() && data_->augmentation.crop == 0 &&
+           !data_->augmentation.flip;
   }
 
   /// The length of the longest sequence in that stretch.
   std::int64_t longest_of(const ExamplesPerModel& examples, Stretch stretch) const;
   /// Cuts sequences down to that length.
   void trim(Chunk& chunk, std::int64_t length) const;
-  void trim(Chunk& chunk, const ExamplesPerModel& examples, Stretch stretch) const { trim(chunk, longest_of(examples, stretch)); }
+  void trim(Chunk& chunk, const ExamplesPerModel& examples, Stretch stretch) const {
+    trim(chunk, longest_of(examples, stretch));
+  }
   /// All the inputs of a model.
   std::vector<at::Tensor> inputs_for(const ModelGraph& graph, const Chunk& chunk) const;
   /// The features as this input of a model takes them.

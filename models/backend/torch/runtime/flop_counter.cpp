@@ -86,7 +86,8 @@ void count_and_call(const c10::OperatorHandle& op, torch::jit::Stack* stack) {
   const std::vector<c10::IValue> given(last.begin(), last.end());
   const c10::impl::ExcludeDispatchKeyGuard once(kCountingKey);
   op.callBoxed(stack);
-  flops_of_thread += flops_of_call(op.schema().name(), given, torch::jit::last(*stack, op.schema().returns().size()));
+  flops_of_thread += flops_of_call(op.schema().name(), given,
+                                   torch::jit::last(*stack, op.schema().returns().size()));
 }
 
 /// It registers the kernels when they are first needed, which spares most runs the time.

@@ -32,7 +32,9 @@ class Runtime {
   /// Whether those kernels may work on the memory of values as they are stored.
   bool is_tuned() const { return !obstacle_ && options_.dtype() == arithmetic(); }
   /// See PassOptions::is_tuned.
-  bool tunes_interpreted(const at::Tensor& weights) const { return !obstacle_ && weights.scalar_type() == arithmetic(); }
+  bool tunes_interpreted(const at::Tensor& weights) const {
+    return !obstacle_ && weights.scalar_type() == arithmetic();
+  }
   bool is_tuned_in_bfloat16() const { return !obstacle_ && options_.dtype() == at::kBFloat16; }
   /// A value in training_type(), and the other way. Each gives the tensor itself if it has that
   /// type.

@@ -39,7 +39,9 @@ bool compares_exactly(const Call& call) {
   for (const std::size_t side : {0, 1}) {
     if (!call.arguments[side].isTensor()) {
       constexpr double kLargestExact = 1 << 24;
-      if (call.arguments[side].isComplexDouble() || (call.arguments[side].isInt() && std::abs(call.number(side)) >= kLargestExact)) return false;
+      if (call.arguments[side].isComplexDouble() ||
+          (call.arguments[side].isInt() && std::abs(call.number(side)) >= kLargestExact))
+        return false;
     } else if (!call.recorder.is_held_as_numbers(call.tensor(side))) {
       if (!at::isIntegralType(call.tensor(side).scalar_type(), true)) return false;
       ++rounded;
@@ -49,32 +51,45 @@ bool compares_exactly(const Call& call) {
 }
 
 void add_comparisons(Lowerings& table) {
-  const auto add = [&](std::initializer_list<const char*> names, View (*compare)(const View&, const View&)) {
-    table.add(names, [compare](const Call& call) {
-      return compares_exactly(call) ? Results{{compare(call[0], call[1]), at::kBool}} : Results();
-    }, Lowering::Takes::kAny);
+  const auto add = [&](std::initializer_list<const char*> names,
+                       View (*compare)(const View&, const View&)) {
+    table.add(
+        names,
+        [compare](const Call& call) {
+          return compares_exactly(call) ? Results{{compare(call[0], call[1]), at::kBool}}
+                                        : Results();
+        },
+        Lowering::Takes::kAny);
   };
   add({"lt.Tensor", "lt.Scalar"}, less);
   add({"gt.Tensor", "gt.Scalar"}, [](const View& a, const View& b) { return less(b, a); });
-  add({"le.Tensor", "le.Scalar"}, [](const View& a, const View& b) { return map(MapOp::kLessOrEqual, {a, b}); });
-  add({"ge.Tensor", "ge.Scalar"}, [](const View& a, const View& b) { return map(MapOp::kLessOrEqual, {b, a}); });
+  add({"le.Tensor", "le.Scalar"},
+      [](const View& a, const View& b) { return map(MapOp::kLessOrEqual, {a, b}); });
+  add({"ge.Tensor", "ge.Scalar"},
+      [](const View& a, const View& b) { return map(MapOp::kLessOrEqual, {b, a}); });
   add({"eq.Tensor", "eq.Scalar"}, equal);
   add({"ne.Tensor", "ne.Scalar"}, [](const View& a, const View& b) { return 1 - equal(a, b); });
-  table.add({"isnan"}, [](const Call& call) { return Results{{1 - equal(call[0], call[0]), at::kBool}}; });
+  table.add({"isnan"},
+            [](const Call& call) { return Results{{1 - equal(call[0], call[0]), at::kBool}}; });
 }
 
 void add_logic(Lowerings& table) {
   const auto add = [&](std::initializer_list<const char*> names, View (*write)(const Call&)) {
-    table.add(names, [write](const Call& call) {
-      const bool are_flags = std::ranges::all_of(call.arguments, [](const c10::IValue& argument) {
-        return argument.isTensor() && argument.toTensor().scalar_type() == at::kBool;
-      });
-      return are_flags ? Results{{write(call), at::kBool}} : Results();
-    }, Lowering::Takes::kAny);
+    table.add(
+        names,
+        [write](const Call& call) {
+          const bool are_flags =
+              std::ranges::all_of(call.arguments, [](const c10::IValue& argument) {
+                return argument.isTensor() && argument.toTensor().scalar_type() == at::kBool;
+              });
+          return are_flags ? Results{{write(call), at::kBool}} : Results();
+        },
+        Lowering::Takes::kAny);
   };
   add({"logical_not", "bitwise_not"}, [](const Call& call) { return 1 - call[0]; });
   add({"logical_and", "bitwise_and.Tensor"}, [](const Call& call) { return call[0] * call[1]; });
-  add({"logical_or", "bitwise_or.Tensor"}, [](const Call& call) { return maximum(call[0], call[1]); });
+  add({"logical_or", "bitwise_or.Tensor"},
+      [](const Call& call) { return maximum(call[0], call[1]); });
 }
 
 }  // namespace
@@ -82,13 +97,16 @@ void add_logic(Lowerings& table) {
 void add_arithmetic(Lowerings& table) {
   using enum MapOp;
   table.formula({"add.Tensor", "add.Scalar"}, addition);
-  table.formula({"sub.Tensor", "sub.Scalar"}, [](const Call& c) { return c[0] - (c[1] * c.number(2)); });
-  table.formula({"rsub.Tensor", "rsub.Scalar"}, [](const Call& c) { return c[1] - (c[0] * c.number(2)); });
+  table.formula({"sub.Tensor", "sub.Scalar"},
+                [](const Call& c) { return c[0] - (c[1] * c.number(2)); });
+  table.formula({"rsub.Tensor", "rsub.Scalar"},
+                [](const Call& c) { return c[1] - (c[0] * c.number(2)); });
   table.formula({"mul.Tensor", "mul.Scalar"}, [](const Call& c) { return c[0] * c[1]; });
   table.formula({"div.Tensor", "div.Scalar"}, [](const Call& c) { return c[0] / c[1]; });
   table.formula({"addcmul"}, [](const Call& c) { return c[0] + (c[1] * c[2] * c.number(3)); });
   table.formula({"addcdiv"}, [](const Call& c) { return c[0] + (c[1] / c[2] * c.number(3)); });
-  table.formula({"lerp.Tensor", "lerp.Scalar"}, [](const Call& c) { return c[0] + (c[2] * (c[1] - c[0])); });
+  table.formula({"lerp.Tensor", "lerp.Scalar"},
+                [](const Call& c) { return c[0] + (c[2] * (c[1] - c[0])); });
   table.formula({"neg"}, [](const Call& c) { return -c[0]; });
   table.formula({"reciprocal"}, [](const Call& c) { return 1 / c[0]; });
   table.formula({"rsqrt"}, [](const Call& c) { return 1 / square_root(c[0]); });
@@ -104,8 +122,10 @@ void add_arithmetic(Lowerings& table) {
   table.formula({"floor"}, unary<kFloor>);
   table.formula({"round"}, unary<kRound>);
   table.formula({"trunc"}, unary<kTruncate>);
-  table.formula({"maximum", "clamp_min", "clamp_min.Tensor"}, [](const Call& c) { return maximum(c[0], c[1]); });
-  table.formula({"minimum", "clamp_max", "clamp_max.Tensor"}, [](const Call& c) { return minimum(c[0], c[1]); });
+  table.formula({"maximum", "clamp_min", "clamp_min.Tensor"},
+                [](const Call& c) { return maximum(c[0], c[1]); });
+  table.formula({"minimum", "clamp_max", "clamp_max.Tensor"},
+                [](const Call& c) { return minimum(c[0], c[1]); });
   table.formula({"clamp", "clamp.Tensor", "hardtanh"}, clamped);
   table.formula({"where.self"}, [](const Call& c) { return select(c[0], c[1], c[2]); });
   table.add({"masked_fill.Scalar", "masked_fill.Tensor"}, [](const Call& c) {

@@ -18,7 +18,8 @@ class CompiledPass {
 
   /// `trace` is called once, while a Recorder of these arguments is active. If it fails, the pass
   /// has an obstacle, and cannot run.
-  CompiledPass(at::ScalarType type, int given_regions, bool keeps_strides, const std::function<Traced(Recorder&)>& trace);
+  CompiledPass(at::ScalarType type, int given_regions, bool keeps_strides,
+               const std::function<Traced(Recorder&)>& trace);
 
   const std::string& obstacle() const { return obstacle_; }
   /// Of the products that are left to LibTorch, by op.

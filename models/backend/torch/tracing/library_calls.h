@@ -16,7 +16,8 @@ template <class Visit>
 void for_each_tensor(c10::ArrayRef<c10::IValue> values, const Visit& visit) {
   for (std::size_t place = 0; place < values.size(); ++place) {
     const auto offer = [&](const c10::IValue& value, std::optional<std::size_t> item) {
-      if (value.isTensor() && value.toTensor().defined()) visit(value.toTensor(), TensorPlace{place, item});
+      if (value.isTensor() && value.toTensor().defined())
+        visit(value.toTensor(), TensorPlace{place, item});
     };
     offer(values[place], std::nullopt);
     if (!values[place].isList()) continue;
@@ -25,13 +26,19 @@ void for_each_tensor(c10::ArrayRef<c10::IValue> values, const Visit& visit) {
   }
 }
 
+/// The place of the argument that an op writes into and gives back. Any other writing is
+/// Untraceable.
+std::optional<std::size_t> written_argument(const c10::FunctionSchema& schema);
+
 /// Its axes, from the outermost in memory to the innermost.
 Extents order_of(const at::Tensor& tensor);
 
 /// What the op gives with made-up numbers in place of hollow tensors.
-torch::jit::Stack call_on_stand_ins(const Recorder& recorder, const c10::OperatorHandle& op, const torch::jit::Stack& arguments);
+torch::jit::Stack call_on_stand_ins(const Recorder& recorder, const c10::OperatorHandle& op,
+                                    const torch::jit::Stack& arguments);
 
 /// Gives hollow results. An op that writes in place does so into a copy, which is its result.
-torch::jit::Stack record_library_call(Recorder& recorder, const c10::OperatorHandle& op, const torch::jit::Stack& arguments);
+torch::jit::Stack record_library_call(Recorder& recorder, const c10::OperatorHandle& op,
+                                      const torch::jit::Stack& arguments);
 
 }  // namespace starling::compiler

@@ -12,10 +12,12 @@ constexpr Index kMostRows = 1 << 24;
 /// What the argument at that place asks for.
 Extents order_by_format(const Call& call, std::size_t place) {
   const at::Tensor& like = call.tensor(0);
-  const at::MemoryFormat format = call.has(place) ? call.arguments[place].toMemoryFormat() : at::MemoryFormat::Preserve;
+  const at::MemoryFormat format =
+      call.has(place) ? call.arguments[place].toMemoryFormat() : at::MemoryFormat::Preserve;
   if (format == at::MemoryFormat::Preserve) return order_of(like);
   Extents order = plain_order(like.dim());
-  if (format != at::MemoryFormat::Contiguous) std::rotate(order.begin() + 1, order.begin() + 2, order.end());
+  if (format != at::MemoryFormat::Contiguous)
+    std::rotate(order.begin() + 1, order.begin() + 2, order.end());
   return order;
 }
 
@@ -24,41 +26,59 @@ at::ScalarType type_asked_for(const Call& call, std::size_t place) {
 }
 
 /// The argument at that place in another type, if that too can be held as numbers.
-Results converted(const Call& call, std::size_t place, at::ScalarType type, const std::optional<Extents>& order = {}) {
+Results converted(const Call& call, std::size_t place, at::ScalarType type,
+                  const std::optional<Extents>& order = {}) {
   const c10::IValue& given = call.arguments[place];
-  const bool is_held = given.isTensor() ? call.recorder.is_held_as_numbers(given.toTensor())
-                                        : given.isDouble() || given.isBool() || (given.isInt() && std::abs(given.toInt()) < kMostRows);
-  if (type == call.recorder.type() && (is_held || (given.isTensor() && !given.toTensor().is_complex()))) return {{call[place], type, order}};
+  const bool is_held = given.isTensor()
+                           ? call.recorder.is_held_as_numbers(given.toTensor())
+                           : given.isDouble() || given.isBool() ||
+                                 (given.isInt() && std::abs(given.toInt()) < kMostRows);
+  if (type == call.recorder.type() &&
+      (is_held || (given.isTensor() && !given.toTensor().is_complex())))
+    return {{call[place], type, order}};
   if (!is_held || (type != at::kBool && type != at::kLong)) return {};
   const View numbers = call[place];
-  if (given.isTensor() && (given.toTensor().scalar_type() == type || given.toTensor().scalar_type() == at::kBool)) return {{numbers, type, order}};
-  return {{type == at::kBool ? 1 - equal(numbers, 0) : map(MapOp::kTruncate, {numbers}), type, order}};
+  if (given.isTensor() &&
+      (given.toTensor().scalar_type() == type || given.toTensor().scalar_type() == at::kBool))
+    return {{numbers, type, order}};
+  return {
+      {type == at::kBool ? 1 - equal(numbers, 0) : map(MapOp::kTruncate, {numbers}), type, order}};
 }
 
 /// Its second argument, in the place of its first.
 Results filled(const Call& call) {
   Results made = converted(call, 1, call.tensor(0).scalar_type());
-  for (Result& result : made) result.value = result.value->expanded(extents_of(call.tensor(0).sizes()));
+  for (Result& result : made)
+    result.value = result.value->expanded(extents_of(call.tensor(0).sizes()));
   return made;
 }
 
 /// Such a tensor depends on no numbers, so it may as well be one that has them.
 void add_tensors_alike(Lowerings& table) {
   const auto add = [&](std::initializer_list<const char*> names, std::optional<double> number) {
-    table.add(names, [number](const Call& call) {
-      const std::size_t options = number ? 1 : 2;
-      const at::ScalarType type = type_asked_for(call, options);
-      if (type != call.recorder.type()) return Results();
-      const View same = call.recorder.graph.literal(number ? *number : call.number(1), extents_of(call.tensor(0).sizes()));
-      return Results{{same, type, order_by_format(call, options + 4)}};
-    }, Lowering::Takes::kAny);
+    table.add(
+        names,
+        [number](const Call& call) {
+          const std::size_t options = number ? 1 : 2;
+          const at::ScalarType type = type_asked_for(call, options);
+          if (type != call.recorder.type()) return Results();
+          const View same = call.recorder.graph.literal(number ? *number : call.number(1),
+                                                        extents_of(call.tensor(0).sizes()));
+          return Results{{same, type, order_by_format(call, options + 4)}};
+        },
+        Lowering::Takes::kAny);
   };
   add({"zeros_like", "empty_like"}, 0);
   add({"ones_like"}, 1);
   add({"full_like"}, std::nullopt);
-  table.add({"new_zeros", "new_empty"}, [](const Call& call) {
-    return type_asked_for(call, 2) == call.recorder.type() ? Results{call.recorder.graph.literal(0, call.wholes(1))} : Results();
-  }, Lowering::Takes::kAny);
+  table.add(
+      {"new_zeros", "new_empty"},
+      [](const Call& call) {
+        return type_asked_for(call, 2) == call.recorder.type()
+                   ? Results{call.recorder.graph.literal(0, call.wholes(1))}
+                   : Results();
+      },
+      Lowering::Takes::kAny);
 }
 
 Results joined(const Call& call, bool stacks) {
@@ -70,7 +90,8 @@ Results joined(const Call& call, bool stacks) {
     if (tensor.scalar_type() != type || !call.recorder.is_held_as_numbers(tensor)) return {};
     if (tensor.numel() == 0) continue;
     assembly.axis = call.axis(1, tensor.dim() + (stacks ? 1 : 0));
-    const View part = stacks ? call.recorder.read(tensor).unsqueezed(assembly.axis) : call.recorder.read(tensor);
+    const View part =
+        stacks ? call.recorder.read(tensor).unsqueezed(assembly.axis) : call.recorder.read(tensor);
     assembly.parts[std::exchange(length, length + part.sizes[assembly.axis])] = part;
     assembly.sizes = part.sizes;
   }
@@ -97,7 +118,8 @@ Results slice_backward(const Call& call) {
 View select_backward(const Call& call) {
   const Extents sizes = call.wholes(1);
   const Index axis = call.axis(2, std::ssize(sizes));
-  return among_zeros(call.recorder, {sizes, axis, {{call.axis(3, sizes[axis]), call[0].unsqueezed(axis)}}});
+  return among_zeros(call.recorder,
+                     {sizes, axis, {{call.axis(3, sizes[axis]), call[0].unsqueezed(axis)}}});
 }
 
 Results padded(const Call& call) {
@@ -112,12 +134,15 @@ Results padded(const Call& call) {
     const Index kept = made.sizes[axis] + std::min<Index>(before, 0) + std::min<Index>(after, 0);
     if (kept <= 0) return {};
     made = made.narrowed(axis, std::max<Index>(-before, 0), kept);
-    if (made.sizes != sizes) made = assemble({sizes, axis, {{std::max<Index>(before, 0), made}}}, call.number(2));
+    if (made.sizes != sizes)
+      made = assemble({sizes, axis, {{std::max<Index>(before, 0), made}}}, call.number(2));
   }
   return {made};
 }
 
-View as_table(const View& rows) { return rows.graph->reshape(rows, {rows.size(0), rows.count() / rows.size(0)}); }
+View as_table(const View& rows) {
+  return rows.graph->reshape(rows, {rows.size(0), rows.count() / rows.size(0)});
+}
 
 Results picked_rows(const View& table, const View& indices) {
   if (table.size(0) >= kMostRows) return {};
@@ -129,7 +154,8 @@ Results picked_rows(const View& table, const View& indices) {
 Results embedding_backward(const Call& call) {
   if (call.flag(4) || call.whole(2) >= kMostRows) return {};
   const View errors = call[0];
-  const View rows = errors.graph->reshape(errors, {errors.count() / errors.size(-1), errors.size(-1)});
+  const View rows =
+      errors.graph->reshape(errors, {errors.count() / errors.size(-1), errors.size(-1)});
   return {scatter_rows(rows, call[1], {call.whole(2), call.whole(3)})};
 }
 
@@ -151,12 +177,17 @@ void add_indexing(Lowerings& table) {
   table.add({"embedding"}, [](const Call& c) { return picked_rows(c[0], c[1]); });
   table.add({"embedding_dense_backward"}, embedding_backward);
   table.add({"index_select"}, [](const Call& c) {
-    return c.tensor(0).dim() > 0 && c.whole(1) == 0 && c.tensor(2).dim() == 1 ? picked_rows(c[0], c[2]) : Results();
+    return c.tensor(0).dim() > 0 && c.whole(1) == 0 && c.tensor(2).dim() == 1
+               ? picked_rows(c[0], c[2])
+               : Results();
   });
   table.add({"index_add"}, [](const Call& c) {
-    if (c.tensor(3).dim() == 0 || c.whole(1) != 0 || c.tensor(0).size(0) >= kMostRows) return Results();
+    if (c.tensor(3).dim() == 0 || c.whole(1) != 0 || c.tensor(0).size(0) >= kMostRows)
+      return Results();
     const View before = c[0];
-    return Results{before + scatter_rows(as_table(c[3] * c[4]), c[2], {before.size(0)}).reshaped(before.sizes).value()};
+    return Results{
+        before +
+        scatter_rows(as_table(c[3] * c[4]), c[2], {before.size(0)}).reshaped(before.sizes).value()};
   });
   table.add({"gather"}, [](const Call& c) {
     const std::optional<View> named = places_named(c);
@@ -177,24 +208,38 @@ void add_indexing(Lowerings& table) {
 std::optional<View> merged_assemblies(Recorder& recorder, const View& one, const View& other) {
   const Assembly* first = recorder.assemblies.find(one);
   const Assembly* second = recorder.assemblies.find(other);
-  if (first == nullptr || second == nullptr || first->sizes != second->sizes || first->axis != second->axis) return std::nullopt;
+  if (first == nullptr || second == nullptr || first->sizes != second->sizes ||
+      first->axis != second->axis)
+    return std::nullopt;
   Assembly both = *first;
   for (const auto& [start, part] : second->parts) {
     const auto [place, is_new] = both.parts.emplace(start, part);
     if (!is_new && place->second.sizes != part.sizes) return std::nullopt;
     if (!is_new) place->second = place->second + part;
   }
-  const auto overlap = [&](const auto& earlier, const auto& later) { return earlier.first + earlier.second.sizes[both.axis] > later.first; };
+  const auto overlap = [&](const auto& earlier, const auto& later) {
+    return earlier.first + earlier.second.sizes[both.axis] > later.first;
+  };
   if (std::ranges::adjacent_find(both.parts, overlap) != both.parts.end()) return std::nullopt;
   return among_zeros(recorder, both);
 }
 
 void add_movements(Lowerings& table) {
   constexpr auto kAny = Lowering::Takes::kAny;
-  table.add({"clone"}, [](const Call& c) { return converted(c, 0, c.tensor(0).scalar_type(), order_by_format(c, 1)); }, kAny);
-  table.add({"_to_copy"}, [](const Call& c) { return converted(c, 0, type_asked_for(c, 1), order_by_format(c, 6)); }, kAny);
+  table.add(
+      {"clone"},
+      [](const Call& c) {
+        return converted(c, 0, c.tensor(0).scalar_type(), order_by_format(c, 1));
+      },
+      kAny);
+  table.add(
+      {"_to_copy"},
+      [](const Call& c) { return converted(c, 0, type_asked_for(c, 1), order_by_format(c, 6)); },
+      kAny);
   table.add({"copy", "fill.Scalar", "fill.Tensor"}, filled, kAny);
-  table.formula({"zero"}, [](const Call& c) { return c.recorder.graph.literal(0, extents_of(c.tensor(0).sizes())); });
+  table.formula({"zero"}, [](const Call& c) {
+    return c.recorder.graph.literal(0, extents_of(c.tensor(0).sizes()));
+  });
   add_tensors_alike(table);
   table.add({"cat"}, [](const Call& c) { return joined(c, false); }, kAny);
   table.add({"stack"}, [](const Call& c) { return joined(c, true); }, kAny);
@@ -203,7 +248,8 @@ void add_movements(Lowerings& table) {
   table.add({"constant_pad_nd"}, padded);
   table.formula({"flip"}, [](const Call& c) {
     View turned = c[0];
-    for (const Index axis : c.wholes(1).empty() ? Extents() : c.axes(1, turned.axes())) turned = turned.reversed(axis);
+    for (const Index axis : c.wholes(1).empty() ? Extents() : c.axes(1, turned.axes()))
+      turned = turned.reversed(axis);
     return turned;
   });
   add_indexing(table);

@@ -24,10 +24,13 @@ class Recorder {
   template <class Fact>
   class Notes {
    public:
-    void set(const View& value, Fact fact) { facts_.insert_or_assign(value.buffer, std::pair(value, std::move(fact))); }
+    void set(const View& value, Fact fact) {
+      facts_.insert_or_assign(value.buffer, std::pair(value, std::move(fact)));
+    }
     const Fact* find(const View& value) const {
       const auto found = facts_.find(value.buffer);
-      return found != facts_.end() && found->second.first == value ? &found->second.second : nullptr;
+      return found != facts_.end() && found->second.first == value ? &found->second.second
+                                                                   : nullptr;
     }
 
    private:
@@ -71,11 +74,13 @@ class Recorder {
   void record(const c10::OperatorHandle& op, c10::DispatchKeySet keys, torch::jit::Stack& stack);
 
   Graph graph;
-  std::vector<at::Tensor> constants;             ///< By region.
-  std::map<std::string, double> library_flops;   ///< By op.
-  Notes<Assembly> assemblies;                    ///< Zeros, but for these parts.
+  std::vector<at::Tensor> constants;            ///< By region.
+  std::map<std::string, double> library_flops;  ///< By op.
+  Notes<Assembly> assemblies;                   ///< Zeros, but for these parts.
   Notes<View> exponentials, sums_along_last_axis;
-  /// For the winners of a pooling that a ReLU was moved behind: what that was given, before and after.
+  Notes<bool> sums_to_zero_by_channel;  ///< As the gradient of what a batch norm centres does.
+  /// For the winners of a pooling that a ReLU was moved behind: what that was given, before and
+  /// after.
   Notes<std::pair<View, View>> moved_relus;
 
  private:
@@ -93,8 +98,10 @@ class Recorder {
   View capture(const at::Tensor& tensor);
   void hollow_out(const at::Tensor& tensor);
   void assign(const at::Tensor& target, const at::Tensor& source);
-  void record_view(const c10::OperatorHandle& op, c10::DispatchKeySet keys, torch::jit::Stack& stack);
-  bool try_lower(const c10::OperatorHandle& op, const torch::jit::Stack& arguments, torch::jit::Stack& results);
+  void record_view(const c10::OperatorHandle& op, c10::DispatchKeySet keys,
+                   torch::jit::Stack& stack);
+  bool try_lower(const c10::OperatorHandle& op, const torch::jit::Stack& arguments,
+                 torch::jit::Stack& results);
 
   at::ScalarType type_;
   int first_constant_;

@@ -35,8 +35,10 @@ Results moments(const Call& call) {
   const View centre = mean(numbers, axes);
   const View gaps = numbers - centre;
   const Index count = numbers.count() / centre.count();
-  const double freedom = std::max(static_cast<double>(count) - (call.has(2) ? call.number(2) : 1), 0.0);
-  return {without_axes(sum(gaps * gaps, axes) / freedom, axes, call.flag(3)), without_axes(centre, axes, call.flag(3))};
+  const double freedom =
+      std::max(static_cast<double>(count) - (call.has(2) ? call.number(2) : 1), 0.0);
+  return {without_axes(sum(gaps * gaps, axes) / freedom, axes, call.flag(3)),
+          without_axes(centre, axes, call.flag(3))};
 }
 
 /// The number, and the first place that has it. As in PyTorch, NaN wins.
@@ -48,7 +50,8 @@ Results extreme(const Call& call, Reduction reduce) {
   const View earliness = -call.counting(numbers.sizes[axis], axis, numbers.axes());
   const View is_top = equal(numbers, top) + (1 - equal(numbers, numbers));
   const View place = 0 - largest(select(is_top, earliness, -INFINITY), {axis});
-  return {without_axes(top, {axis}, call.flag(2)), {without_axes(place, {axis}, call.flag(2)), at::kLong}};
+  return {without_axes(top, {axis}, call.flag(2)),
+          {without_axes(place, {axis}, call.flag(2)), at::kLong}};
 }
 
 Results softmax(const Call& call, bool takes_logarithm) {
@@ -69,12 +72,15 @@ View log_softmax_backward(const Call& call) {
   const View errors = call[0];
   const Extents axes = call.axes(2, errors.axes());
   const View* shares = call.recorder.exponentials.find(call[1]);
-  const View* total = axes == Extents{errors.axes() - 1} ? call.recorder.sums_along_last_axis.find(errors) : nullptr;
-  return errors - ((shares != nullptr ? *shares : exponential(call[1])) * (total != nullptr ? *total : sum(errors, axes)));
+  const View* total = axes == Extents{errors.axes() - 1}
+                          ? call.recorder.sums_along_last_axis.find(errors)
+                          : nullptr;
+  return errors - ((shares != nullptr ? *shares : exponential(call[1])) *
+                   (total != nullptr ? *total : sum(errors, axes)));
 }
 
-/// The labels of a negative log-likelihood, whose arguments from `first` on are those of its forward
-/// op. Each of these has a row for each example.
+/// The labels of a negative log-likelihood, whose arguments from `first` on are those of its
+/// forward op. Each of these has a row for each example.
 struct Labelling {
   Labelling(const Call& call, std::size_t first) {
     const Index classes = call.tensor(first).size(1);
@@ -93,7 +99,8 @@ Results nll_loss(const Call& call) {
   if (call.tensor(0).dim() != 2) return {};
   const Labelling labels(call, 0);
   const View losses = (0 - sum(select(labels.is_true, call[0], 0), {1})) * labels.weights;
-  if (call.whole(3) == at::Reduction::None) return {losses.squeezed(1), call.recorder.graph.literal(0)};
+  if (call.whole(3) == at::Reduction::None)
+    return {losses.squeezed(1), call.recorder.graph.literal(0)};
   const View weight = sum(labels.weights, {0}).reshaped({}).value();
   const View total = sum(losses, {0}).reshaped({}).value();
   return {call.whole(3) == at::Reduction::Mean ? total / weight : total, weight};
@@ -113,18 +120,25 @@ Results nll_loss_backward(const Call& call) {
 }  // namespace
 
 void add_reductions(Lowerings& table) {
-  for (const auto& [whole, by_axes, reduce] : std::initializer_list<std::tuple<const char*, const char*, Reduction>>{
-           {"sum", "sum.dim_IntList", sum}, {"mean", "mean.dim", mean}, {"max", "amax", largest}, {"min", "amin", smallest}}) {
+  for (const auto& [whole, by_axes, reduce] :
+       std::initializer_list<std::tuple<const char*, const char*, Reduction>>{
+           {"sum", "sum.dim_IntList", sum},
+           {"mean", "mean.dim", mean},
+           {"max", "amax", largest},
+           {"min", "amin", smallest}}) {
     table.add({whole}, [reduce](const Call& c) { return of_all(c, reduce); });
     table.add({by_axes}, [reduce](const Call& c) { return along_axes(c, reduce, 1); });
   }
   table.add({"linalg_vector_norm"}, [](const Call& c) {
-    const Reduction length = [](const View& x, const Extents& axes) { return square_root(sum(x * x, axes)); };
+    const Reduction length = [](const View& x, const Extents& axes) {
+      return square_root(sum(x * x, axes));
+    };
     return c.number(1) == 2 ? along_axes(c, length, 2) : Results();
   });
   table.add({"var_mean.correction"}, moments);
   table.formula({"var.correction"}, [](const Call& c) { return *moments(c).front().value; });
-  table.formula({"std.correction"}, [](const Call& c) { return square_root(*moments(c).front().value); });
+  table.formula({"std.correction"},
+                [](const Call& c) { return square_root(*moments(c).front().value); });
   table.add({"max.dim"}, [](const Call& c) { return extreme(c, largest); });
   table.add({"min.dim"}, [](const Call& c) { return extreme(c, smallest); });
   table.add({"argmax"}, [](const Call& c) {
@@ -133,7 +147,9 @@ void add_reductions(Lowerings& table) {
   });
   table.add({"_softmax"}, [](const Call& c) { return softmax(c, false); });
   table.add({"_log_softmax"}, [](const Call& c) { return softmax(c, true); });
-  table.formula({"_softmax_backward_data"}, [](const Call& c) { return c[1] * (c[0] - sum(c[0] * c[1], c.axes(2, c[0].axes()))); });
+  table.formula({"_softmax_backward_data"}, [](const Call& c) {
+    return c[1] * (c[0] - sum(c[0] * c[1], c.axes(2, c[0].axes())));
+  });
   table.formula({"_log_softmax_backward_data"}, log_softmax_backward);
   table.add({"nll_loss_forward"}, nll_loss);
   table.add({"nll_loss_backward"}, nll_loss_backward);

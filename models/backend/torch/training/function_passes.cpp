@@ -73,42 +73,52 @@ bool FunctionPasses::is_among_first_uses(const Objective& objective) const {
   return ++made.uses <= kFirstUses;
 }
 
-const ProgramRunner& FunctionPasses::runner(const Loss& loss, bool is_training, at::ScalarType type) const {
+const ProgramRunner& FunctionPasses::runner(const Loss& loss, bool is_training,
+                                            at::ScalarType type) const {
   static const Layout kNoModel;
   Prepared& made = prepared(*loss.objective, is_training);
   const LinkedFunction& linked = *made.linked;
   const std::vector<int>& models = linked.function->models;
   const std::scoped_lock lock(mutex_);
   return made.runners
-      .try_emplace(type, linked.program, models.empty() ? kNoModel : problem_->architecture.at(models.front()),
+      .try_emplace(type, linked.program,
+                   models.empty() ? kNoModel : problem_->architecture.at(models.front()),
                    linked.others, runtime_->options().dtype(type))
       .first->second;
 }
 
-FunctionPasses::Pass FunctionPasses::pass_on(const MinibatchPerModel& minibatches, const at::Tensor& weights, const FunctionInputs& inputs, bool is_training) const {
+FunctionPasses::Pass FunctionPasses::pass_on(const MinibatchPerModel& minibatches,
+                                             const at::Tensor& weights,
+                                             const FunctionInputs& inputs, bool is_training) const {
   runtime_->throw_if_given_up();
   const Loss& loss = minibatches.losses.front();
   Pass pass{.size = minibatches.size, .loss = &loss, .weights = weights, .keys = minibatches.keys};
   const std::int64_t length = std::ssize(minibatches.examples.front());
   if (length == 0) return pass;
   const DeviceExamples::Stretch all{0, length};
-  pass.batch = is_training ? examples_->for_training(minibatches, all, examples_in_a_piece(problem_->architecture.at(pass.size), loss))
+  pass.batch = is_training ? examples_->for_training(
+                                 minibatches, all,
+                                 examples_in_a_piece(problem_->architecture.at(pass.size), loss))
                            : examples_->for_evaluation(minibatches.examples, all);
-  if (linked(*loss.objective, is_training).takes_any_length) examples_->trim(pass.batch, minibatches.examples, all);
+  if (linked(*loss.objective, is_training).takes_any_length)
+    examples_->trim(pass.batch, minibatches.examples, all);
   std::vector<std::int64_t> places;
   for (std::size_t model = 0; model < inputs.places.size(); ++model) {
-    for (const ExampleId example : minibatches.examples[model]) places.push_back(inputs.places[model]->at(example));
+    for (const ExampleId example : minibatches.examples[model])
+      places.push_back(inputs.places[model]->at(example));
   }
   if (!places.empty()) pass.places = runtime_->upload(places, at::kLong).view({-1, length}).t();
   return pass;
 }
 
-std::vector<at::Tensor> FunctionPasses::batch_for(const Function& function, const Pass& pass) const {
+std::vector<at::Tensor> FunctionPasses::batch_for(const Function& function,
+                                                  const Pass& pass) const {
   std::vector<at::Tensor> batch(function.inputs.size());
   for (std::size_t place = 0; pass.batch.features.defined() && place < batch.size(); ++place) {
     const InputKind kind = function.inputs[place].kind;
     if (kind == InputKind::kFeatures) {
-      batch[place] = examples_->features_for(problem_->architecture.at(pass.size).graph->inputs.front(), pass.batch);
+      batch[place] = examples_->features_for(
+          problem_->architecture.at(pass.size).graph->inputs.front(), pass.batch);
     } else if (kind == InputKind::kTargets) {
       batch[place] = pass.batch.targets.defined() ? pass.batch.targets : pass.batch.labels;
     } else if (kind == InputKind::kPlaces) {
@@ -119,17 +129,21 @@ std::vector<at::Tensor> FunctionPasses::batch_for(const Function& function, cons
 }
 
 template <class Body>
-auto FunctionPasses::with_program(const Pass& tensors, const FunctionInputs& inputs, bool is_training, const Body& body) const {
+auto FunctionPasses::with_program(const Pass& tensors, const FunctionInputs& inputs,
+                                  bool is_training, const Body& body) const {
   const Loss& loss = *tensors.loss;
   const at::Tensor& weights = tensors.weights;
   const LinkedFunction& whole = linked(*loss.objective, is_training);
   const Function& function = *whole.function;
-  PassOptions options{.is_training = is_training, .keys = tensors.keys, .is_tuned = runtime_->tunes_interpreted(weights)};
+  PassOptions options{.is_training = is_training,
+                      .keys = tensors.keys,
+                      .is_tuned = runtime_->tunes_interpreted(weights)};
   options.loss = {.activation_bits = loss.activation_bits, .activation_gain = loss.activation_gain};
   ProgramRunner::Inputs pass{.examples = 1};
   if (!function.models.empty()) {
     options.piece_length = examples_in_a_piece(problem_->architecture.at(tensors.size), loss);
-    pass.examples = function.examples_in_a_pass(tensors.batch.labels.defined() ? tensors.batch.labels.size(0) : 0);
+    pass.examples = function.examples_in_a_pass(
+        tensors.batch.labels.defined() ? tensors.batch.labels.size(0) : 0);
   }
   std::vector<at::Tensor> given = batch_for(function, tensors);
   given.resize(inputs.given.size());
@@ -156,26 +170,26 @@ auto FunctionPasses::with_program(const Pass& tensors, const FunctionInputs& inp
                         as_graph_input(function.inputs[place], given[place]));
   };
   try {
-    return body(runner(loss, is_training, weights.scalar_type()), pass,
-                options);
+    return body(runner(loss, is_training, weights.scalar_type()), pass, options);
   } catch (const NodeError& error) {
     throw NodeError(text("in its {} {}, {}", function.models.empty() ? "op" : "function",
                          function.name, error.what()));
   }
 }
 
-FunctionPasses::Results FunctionPasses::gradient(const Pass& pass, const FunctionInputs& inputs, const at::Tensor& loss_scale) const {
+FunctionPasses::Results FunctionPasses::gradient(const Pass& pass, const FunctionInputs& inputs,
+                                                 const at::Tensor& loss_scale) const {
   const auto loss = [&](const ProgramRunner::Outputs& outputs) {
     if (!outputs.front().requires_grad())
       throw std::invalid_argument("its loss depends on no trained parameter");
     const at::Tensor each = outputs.front().to(runtime_->arithmetic());
     return (loss_scale.defined() ? each * loss_scale.view(-1) : each).sum();
   };
-  const ProgramRunner::Differentiated made =
-      with_program(pass, inputs, true,
-                [&](const ProgramRunner& program, const auto& given, const PassOptions& options) {
-                  return program.gradient(pass.weights, given, options, loss);
-                });
+  const ProgramRunner::Differentiated made = with_program(
+      pass, inputs, true,
+      [&](const ProgramRunner& program, const auto& given, const PassOptions& options) {
+        return program.gradient(pass.weights, given, options, loss);
+      });
   Results results{made.gradient};
   std::ranges::transform(made.outputs | std::views::drop(1), std::back_inserter(results.others),
                          flat_rows);
@@ -183,12 +197,13 @@ FunctionPasses::Results FunctionPasses::gradient(const Pass& pass, const Functio
   return results;
 }
 
-std::vector<at::Tensor> FunctionPasses::results(const Pass& pass, const FunctionInputs& inputs, bool is_training) const {
-  std::vector<at::Tensor> outputs =
-      with_program(pass, inputs, is_training,
-                [&](const ProgramRunner& program, const auto& given, const PassOptions& options) {
-                  return program.outputs(pass.weights, given, options);
-                });
+std::vector<at::Tensor> FunctionPasses::results(const Pass& pass, const FunctionInputs& inputs,
+                                                bool is_training) const {
+  std::vector<at::Tensor> outputs = with_program(
+      pass, inputs, is_training,
+      [&](const ProgramRunner& program, const auto& given, const PassOptions& options) {
+        return program.outputs(pass.weights, given, options);
+      });
   std::ranges::transform(outputs, outputs.begin(), flat_rows);
   return outputs;
 }

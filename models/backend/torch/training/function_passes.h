@@ -57,15 +57,20 @@ class FunctionPasses {
   };
   /// The minibatches must be of one length, and outlive it. A function without models takes
   /// minibatches without examples.
-  Pass pass_on(const MinibatchPerModel& minibatches, const at::Tensor& weights, const FunctionInputs& inputs, bool is_training) const;
+  Pass pass_on(const MinibatchPerModel& minibatches, const at::Tensor& weights,
+               const FunctionInputs& inputs, bool is_training) const;
 
   /// It is without l2. See ModelPasses::gradient for `loss_scale`.
-  Results gradient(const Pass& pass, const FunctionInputs& inputs, const at::Tensor& loss_scale) const;
+  Results gradient(const Pass& pass, const FunctionInputs& inputs,
+                   const at::Tensor& loss_scale) const;
   /// The same without a gradient.
-  std::vector<at::Tensor> results(const Pass& pass, const FunctionInputs& inputs, bool is_training) const;
+  std::vector<at::Tensor> results(const Pass& pass, const FunctionInputs& inputs,
+                                  bool is_training) const;
   /// It counts its calls, for a check that is too slow for every step.
   bool is_among_first_uses(const Objective& objective) const;
-  const Interpreter& interpreter(const Loss& loss, at::ScalarType type) const { return runner(loss, true, type).interpreter(); }
+  const Interpreter& interpreter(const Loss& loss, at::ScalarType type) const {
+    return runner(loss, true, type).interpreter();
+  }
 
  private:
   struct Prepared {
@@ -78,7 +83,8 @@ class FunctionPasses {
   const ProgramRunner& runner(const Loss& loss, bool is_training, at::ScalarType type) const;
   /// Calls `body(runner, inputs, options)`.
   template <class Body>
-  auto with_program(const Pass& tensors, const FunctionInputs& inputs, bool is_training, const Body& body) const;
+  auto with_program(const Pass& tensors, const FunctionInputs& inputs, bool is_training,
+                    const Body& body) const;
   /// As [examples, models, ...], by input of the function. Others than the batch's are undefined.
   std::vector<at::Tensor> batch_for(const Function& function, const Pass& pass) const;
 

@@ -98,7 +98,8 @@ Work ModelPasses::shortfall(int size, const Loss& loss, bool scales_loss) const 
     if (runtime_->is_batched()) work.unbatched.insert({"eager", why});
     return work;
   }
-  if (!obstacle) return {.untuned_flops = compiled_.left_to_the_library(flops_of_step(size, loss, 1))};
+  if (!obstacle)
+    return {.untuned_flops = compiled_.left_to_the_library(flops_of_step(size, loss, 1))};
   work.untuned_flops[*obstacle] = flops_of_step(size, loss, 1);
   if (linked != nullptr && !linked->why_alone.empty() && runtime_->is_batched())
     work.unbatched.insert({linked->function->name, linked->why_alone});
@@ -111,8 +112,8 @@ Work ModelPasses::shortfall(int size, const Loss& loss, bool scales_loss) const 
   }
 
   const at::ScalarType type = scales_loss ? at::kHalf : runtime_->training_type();
-  const Interpreter& interpreter = linked != nullptr ? functions_.interpreter(loss, type)
-                                                     : runners_.at(size, type).training();
+  const Interpreter& interpreter =
+      linked != nullptr ? functions_.interpreter(loss, type) : runners_.at(size, type).training();
   for (const GraphNode* node : interpreter.unbatched_nodes())
     work.unbatched.insert({node->op, "PyTorch has no rule to compute it for many models at once"});
   return work;
@@ -130,19 +131,25 @@ at::Tensor ModelPasses::chunk_gradient(const MinibatchPerModel& minibatches,
     const TaskLosses task_losses(*problem_->data, chunk, outputs, runtime_->arithmetic(),
                                  options.counted_places);
     const PerModel lengths(*runtime_, weights.size(0), [&](std::int64_t model) {
-      return divisor_of_losses(*problem_->data, *split_, minibatches.examples[model], task_losses.places());
+      return divisor_of_losses(*problem_->data, *split_, minibatches.examples[model],
+                               task_losses.places());
     });
     at::Tensor each = task_losses.losses();
     if (chunk.mask.defined()) each = each * chunk.mask.t();
     if (loss_scale.defined()) each = each * loss_scale;
     return lengths.divide(each.sum(1, /*keepdim=*/true)).sum();
   };
-  return runners_.at(minibatches.size, weights.scalar_type()).gradient(weights, examples_.inputs_for(*layout.graph, chunk), options, loss);
+  return runners_.at(minibatches.size, weights.scalar_type())
+      .gradient(weights, examples_.inputs_for(*layout.graph, chunk), options, loss);
 }
 
-at::Tensor ModelPasses::places_counted(const Layout& layout, const ExamplesPerModel& examples, std::int64_t first, const DeviceExamples::Chunk& chunk) const {
+at::Tensor ModelPasses::places_counted(const Layout& layout, const ExamplesPerModel& examples,
+                                       std::int64_t first,
+                                       const DeviceExamples::Chunk& chunk) const {
   if (examples.size() > 1 || !layout.graph->has_head) return {};
-  const std::vector<std::int64_t> places = counted_places(*problem_->data, *split_, examples[0].subspan(first, chunk.targets.size(0)), chunk.targets.size(2));
+  const std::vector<std::int64_t> places =
+      counted_places(*problem_->data, *split_, examples[0].subspan(first, chunk.targets.size(0)),
+                     chunk.targets.size(2));
   return places.empty() ? at::Tensor() : runtime_->upload(places, at::kLong);
 }
 
@@ -150,8 +157,10 @@ at::Tensor ModelPasses::gradient_of_task(const MinibatchPerModel& minibatches,
                                          const at::Tensor& working,
                                          const at::Tensor& loss_scale) const {
   const Layout& layout = problem_->architecture.at(minibatches.size);
-  PassOptions options{
-      .is_training = true, .loss = minibatches.losses.front(), .keys = minibatches.keys, .is_tuned = runtime_->tunes_interpreted(working)};
+  PassOptions options{.is_training = true,
+                      .loss = minibatches.losses.front(),
+                      .keys = minibatches.keys,
+                      .is_tuned = runtime_->tunes_interpreted(working)};
   options.piece_length = examples_in_a_piece(layout, options.loss);
   const auto length = static_cast<std::int64_t>(longest(minibatches.examples));
   const std::int64_t count =
@@ -178,16 +187,19 @@ ModelPasses::Results ModelPasses::gradient_in_one_pass(const MinibatchPerModel& 
                                                        const at::Tensor& loss_scale) const {
   const Layout& layout = problem_->architecture.at(minibatches.size);
   const at::Tensor working = loss_scale.defined() ? weights.to(at::kHalf) : weights;
-  Results results = minibatches.losses.front().objective
-                        ? functions_.gradient(functions_.pass_on(minibatches, working, inputs, true), inputs, loss_scale)
-                        : Results{gradient_of_task(minibatches, working, loss_scale)};
+  Results results =
+      minibatches.losses.front().objective
+          ? functions_.gradient(functions_.pass_on(minibatches, working, inputs, true), inputs,
+                                loss_scale)
+          : Results{gradient_of_task(minibatches, working, loss_scale)};
   results.gradient = results.gradient.to(runtime_->arithmetic());
   const at::Tensor trained = results.gradient.slice(1, 0, layout.trainable);
   if (loss_scale.defined()) trained.div_(loss_scale);
   // A module's own mean over no targets is 0 / 0, and there is nothing to learn from it.
   for (std::int64_t model = 0; problem_->data->task == TaskKind::kCustom && model < trained.size(0);
        ++model) {
-    if (have_no_target(*problem_->data, *split_, minibatches.examples[model])) trained[model].nan_to_num_(0, 0, 0);
+    if (have_no_target(*problem_->data, *split_, minibatches.examples[model]))
+      trained[model].nan_to_num_(0, 0, 0);
   }
   const PerModel l2(*runtime_, weights.size(0),
                     [&](std::int64_t model) { return minibatches.losses[model].l2; });
@@ -201,14 +213,19 @@ ModelPasses::Results ModelPasses::gradient(const MinibatchPerModel& minibatches,
   const at::Tensor working = runtime_->for_training(weights);
   std::optional<Results> results;
   if (!loss_scale.defined()) results = compiled_.gradient(minibatches, working, inputs);
-  if (!results) results = gradient_in_passes(minibatches, working, inputs, loss_scale, SharedPass::kGradients);
+  if (!results)
+    results = gradient_in_passes(minibatches, working, inputs, loss_scale, SharedPass::kGradients);
   results->gradient = results->gradient.to(weights.dtype());
   return std::move(*results);
 }
 
-std::vector<at::Tensor> ModelPasses::results(const MinibatchPerModel& minibatches, const at::Tensor& weights, const FunctionInputs& inputs, bool is_training) const {
-  if (auto made = compiled_.results(minibatches, weights, inputs, is_training)) return std::move(*made);
-  return functions_.results(functions_.pass_on(minibatches, weights, inputs, is_training), inputs, is_training);
+std::vector<at::Tensor> ModelPasses::results(const MinibatchPerModel& minibatches,
+                                             const at::Tensor& weights,
+                                             const FunctionInputs& inputs, bool is_training) const {
+  if (auto made = compiled_.results(minibatches, weights, inputs, is_training))
+    return std::move(*made);
+  return functions_.results(functions_.pass_on(minibatches, weights, inputs, is_training), inputs,
+                            is_training);
 }
 
 ModelPasses::Results ModelPasses::gradient_in_passes(const MinibatchPerModel& minibatches,
@@ -239,21 +256,28 @@ ModelPasses::Results ModelPasses::gradient_in_passes(const MinibatchPerModel& mi
   return results;
 }
 
-std::vector<at::Tensor> ModelPasses::evaluate(int size, const at::Tensor& weights, const ExamplesPerModel& examples, DeviceExamples::Stretch stretch, bool flip_labels) const {
+std::vector<at::Tensor> ModelPasses::evaluate(int size, const at::Tensor& weights,
+                                              const ExamplesPerModel& examples,
+                                              DeviceExamples::Stretch stretch,
+                                              bool flip_labels) const {
   runtime_->throw_if_given_up();
-  if (auto made = compiled_.evaluate(size, weights, examples.front(), stretch, flip_labels)) return std::move(*made);
+  if (auto made = compiled_.evaluate(size, weights, examples.front(), stretch, flip_labels))
+    return std::move(*made);
   const Layout& layout = problem_->architecture.at(size);
   const Dataset& data = *problem_->data;
   DeviceExamples::Chunk chunk = examples_.for_evaluation(examples, stretch);
   if (flip_labels) chunk.labels = (data.classes - 1) - chunk.labels;
   if (layout.graph->inputs.front().is_trimmed()) examples_.trim(chunk, examples, stretch);
-  const PassOptions options{.first_piece = stretch.first / stretch.count,
-                            .is_tuned = runtime_->tunes_interpreted(weights),
-                            .counted_places = places_counted(layout, examples, stretch.first, chunk)};
+  const PassOptions options{
+      .first_piece = stretch.first / stretch.count,
+      .is_tuned = runtime_->tunes_interpreted(weights),
+      .counted_places = places_counted(layout, examples, stretch.first, chunk)};
   const GraphRunner& runner = runners_.at(size, weights.scalar_type());
   const std::vector<at::Tensor> inputs = examples_.inputs_for(*layout.graph, chunk);
   if (layout.graph->stages) return runner.first_stage(weights, inputs, options);
-  return {TaskLosses(data, chunk, runner.outputs(weights, inputs, options), runtime_->arithmetic(), options.counted_places).records()};
+  return {TaskLosses(data, chunk, runner.outputs(weights, inputs, options), runtime_->arithmetic(),
+                     options.counted_places)
+              .records()};
 }
 
 at::Tensor ModelPasses::records_of(int size, const at::Tensor& weights,
@@ -264,16 +288,21 @@ at::Tensor ModelPasses::records_of(int size, const at::Tensor& weights,
   const std::int64_t count = runtime_->pass_sizes().evaluation_chunk(layout, weights.size(0));
   if (!layout.graph->stages) {
     std::vector<at::Tensor> records;
-    for (std::int64_t first = 0; first < length; first += count) records.push_back(evaluate(size, weights, examples, {first, count}, flip_labels).front());
+    for (std::int64_t first = 0; first < length; first += count)
+      records.push_back(evaluate(size, weights, examples, {first, count}, flip_labels).front());
     return records.size() == 1 ? records.front() : at::cat(records, 1);
   }
   if (length > most_examples_scored(layout))
     throw std::runtime_error(text("{}, not {}", why_too_many_to_score(layout), length));
   Pool pool(*layout.graph->stages);
-  for (std::int64_t first = 0; first < length; first += count) pool.add(evaluate(size, weights, examples, {first, count}, flip_labels));
+  for (std::int64_t first = 0; first < length; first += count)
+    pool.add(evaluate(size, weights, examples, {first, count}, flip_labels));
   DeviceExamples::Chunk all = examples_.targets_of_all(examples);
   if (flip_labels) all.labels = (data.classes - 1) - all.labels;
-  return TaskLosses(data, all, runners_.at(size, weights.scalar_type()).last_stage(weights, pool, length, {}), runtime_->arithmetic()).records();
+  return TaskLosses(data, all,
+                    runners_.at(size, weights.scalar_type()).last_stage(weights, pool, length, {}),
+                    runtime_->arithmetic())
+      .records();
 }
 
 at::Tensor ModelPasses::records_by_length(int size, const at::Tensor& weights,
@@ -311,8 +340,8 @@ std::vector<Predictions> ModelPasses::predict_in_one_pass(int size, const at::Te
         own.labels.push_back(static_cast<std::int64_t>(*next++));
       if (data.task == TaskKind::kNextToken) own.weights.push_back(*next++);
       if (data.task == TaskKind::kCustom) {
-        const bool is_empty =
-            std::isnan(own.losses.back()) && have_no_target(data, *split_, {&examples[model][i], 1});
+        const bool is_empty = std::isnan(own.losses.back()) &&
+                              have_no_target(data, *split_, {&examples[model][i], 1});
         own.weights.push_back(is_empty ? 0 : 1);
       }
       own.outputs.insert(own.outputs.end(), next, end);

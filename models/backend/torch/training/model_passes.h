@@ -2,8 +2,8 @@
 
 #include "models/backend/torch/import/trials.h"
 #include "models/backend/torch/runtime/device_examples.h"
-#include "models/backend/torch/training/function_passes.h"
 #include "models/backend/torch/training/compiled_passes.h"
+#include "models/backend/torch/training/function_passes.h"
 #include "models/scoring/scores.h"
 
 namespace starling {
@@ -35,7 +35,8 @@ class ModelPasses {
                                    bool flip_labels = false) const;
 
   /// What the objective of the minibatches' losses gives, as in FunctionPasses::results().
-  std::vector<at::Tensor> results(const MinibatchPerModel& minibatches, const at::Tensor& weights, const FunctionInputs& inputs, bool is_training) const;
+  std::vector<at::Tensor> results(const MinibatchPerModel& minibatches, const at::Tensor& weights,
+                                  const FunctionInputs& inputs, bool is_training) const;
 
   const CompiledPasses& compiled() const { return compiled_; }
   const FunctionPasses& functions() const { return functions_; }
@@ -46,8 +47,8 @@ class ModelPasses {
                                                    const Loss& loss, SharedPass kind) const;
   /// The FLOPs of a gradient on that many examples.
   double flops_of_step(int size, const Loss& loss, std::int64_t examples) const;
-  /// For one example of the step that this thread has just taken: the FLOPs that were not on tuned kernels, and
-  /// what ran model by model.
+  /// For one example of the step that this thread has just taken: the FLOPs that were not on tuned
+  /// kernels, and what ran model by model.
   Work shortfall(int size, const Loss& loss, bool scales_loss) const;
 
  private:
@@ -67,7 +68,9 @@ class ModelPasses {
                             const at::Tensor& loss_scale, const DeviceExamples::Chunk& chunk,
                             const PassOptions& options) const;
   /// What CompiledPasses::evaluate() gives, for any models.
-  std::vector<at::Tensor> evaluate(int size, const at::Tensor& weights, const ExamplesPerModel& examples, DeviceExamples::Stretch stretch, bool flip_labels) const;
+  std::vector<at::Tensor> evaluate(int size, const at::Tensor& weights,
+                                   const ExamplesPerModel& examples,
+                                   DeviceExamples::Stretch stretch, bool flip_labels) const;
   /// As TaskLosses::records() for all the examples.
   at::Tensor records_of(int size, const at::Tensor& weights, const ExamplesPerModel& examples,
                         bool flip_labels) const;

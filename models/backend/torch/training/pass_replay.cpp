@@ -13,7 +13,8 @@ T* PassReplay<T>::fill(PassRegion region, std::int64_t count) {
 }
 
 template <class T>
-void PassReplay<T>::start(const T* weights, const Loss& loss, const FunctionInputs& inputs, bool is_training) {
+void PassReplay<T>::start(const T* weights, const Loss& loss, const FunctionInputs& inputs,
+                          bool is_training) {
   frame_.regions.resize(kFunctionRegions);
   frame_.regions[compiler::kWeights] = weights;
   function_inputs_.clear();
@@ -29,24 +30,29 @@ void PassReplay<T>::start(const T* weights, const Loss& loss, const FunctionInpu
   is_training_ = is_training;
   if (loss.only_labels.empty()) return;
   T* mask = fill(kLogitMaskRegion, data_->classes);
-  for (Label label = 0; label < data_->classes; ++label) mask[label] = std::ranges::count(loss.only_labels, label) > 0 ? 1 : 0;
+  for (Label label = 0; label < data_->classes; ++label)
+    mask[label] = std::ranges::count(loss.only_labels, label) > 0 ? 1 : 0;
 }
 
 template <class T>
 void PassReplay<T>::read_targets(std::span<const ExampleId> examples) {
   const std::int64_t count = std::ssize(examples);
   std::ranges::transform(examples, fill(kLabelsRegion, count), [&](ExampleId example) {
-    return static_cast<T>(flips_labels_ ? data_->classes - 1 - split_->labels[example] : split_->labels[example]);
+    return static_cast<T>(flips_labels_ ? data_->classes - 1 - split_->labels[example]
+                                        : split_->labels[example]);
   });
   if (places_ != nullptr)
-    std::ranges::transform(examples, fill(kPlacesRegion, count), [&](ExampleId example) { return static_cast<T>(places_->at(example)); });
+    std::ranges::transform(examples, fill(kPlacesRegion, count),
+                           [&](ExampleId example) { return static_cast<T>(places_->at(example)); });
   if (split_->targets.empty()) return;
   T* next = fill(kTargetsRegion, count * data_->targets_each);
-  for (const ExampleId example : examples) next = std::ranges::copy(targets_of(*data_, *split_, example), next).out;
+  for (const ExampleId example : examples)
+    next = std::ranges::copy(targets_of(*data_, *split_, example), next).out;
 }
 
 template <class T>
-void PassReplay<T>::run(const TracedPass& pass, const Part& part, std::span<const std::int64_t> counted) {
+void PassReplay<T>::run(const TracedPass& pass, const Part& part,
+                        std::span<const std::int64_t> counted) {
   const std::span<const ExampleId> examples = part.examples();
   const std::int64_t features = data_->shape.numbers();
   const bool is_in_cache = examples.data() == batch_fetched_;
@@ -58,7 +64,8 @@ void PassReplay<T>::run(const TracedPass& pass, const Part& part, std::span<cons
     }
     frame_.pixels = stored_images_.data();
   } else {
-    reader_.read(part.batch, part.first, part.count, is_training_, is_in_cache, fill(kFeaturesRegion, part.count * features));
+    reader_.read(part.batch, part.first, part.count, is_training_, is_in_cache,
+                 fill(kFeaturesRegion, part.count * features));
   }
   read_targets(examples);
   if (!counted.empty()) std::ranges::copy(counted, fill(kPlacesRegion, std::ssize(counted)));
@@ -71,8 +78,9 @@ void PassReplay<T>::run(const TracedPass& pass, const Part& part, std::span<cons
 }
 
 template <class T>
-void PassReplay<T>::run_singly(const TracedPass& pass, std::span<const ExampleId> examples, std::span<const std::int64_t> keys,
-                               std::span<const double> shares, double limit) {
+void PassReplay<T>::run_singly(const TracedPass& pass, std::span<const ExampleId> examples,
+                               std::span<const std::int64_t> keys, std::span<const double> shares,
+                               double limit) {
   const std::int64_t features = data_->shape.numbers();
   T* row = fill(kFeaturesRegion, std::ssize(examples) * features);
   for (std::size_t i = 0; i < examples.size(); ++i, row += features)

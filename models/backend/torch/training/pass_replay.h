@@ -18,7 +18,10 @@ class PassReplay {
   };
 
   PassReplay(const Dataset& data, const Split& split)
-      : sink(cpu_kernels<T>()), data_(&data), split_(&split), reader_(data, split, cpu_kernels<T>()) {
+      : sink(cpu_kernels<T>()),
+        data_(&data),
+        split_(&split),
+        reader_(data, split, cpu_kernels<T>()) {
     frame_.sink = &sink;
   }
   PassReplay(const PassReplay&) = delete;
@@ -31,7 +34,9 @@ class PassReplay {
   /// For clipping. Each example has a key, and a share that its loss is multiplied by.
   void run_singly(const TracedPass& pass, std::span<const ExampleId> examples,
                   std::span<const std::int64_t> keys, std::span<const double> shares, double limit);
-  std::vector<at::Tensor> results(const TracedPass& pass) const { return pass.compiled->results(frame_); }
+  std::vector<at::Tensor> results(const TracedPass& pass) const {
+    return pass.compiled->results(frame_);
+  }
 
   /// Has the next run bring into the cache what the one after it will read.
   void look_ahead_to(std::span<const T> weights, std::span<const ExampleId> batch);

@@ -27,18 +27,18 @@ struct PassShape {
   std::int64_t length = 0;   ///< Of sequences that are trimmed.
   std::int64_t counted = 0;  ///< See PassOptions::counted_places.
   OpArguments objective;     ///< Its shared_part().
-  Sizes widths;              ///< Of FunctionInputs::given, and below 0 for those that are undefined.
+  Sizes widths;  ///< Of FunctionInputs::given, and below 0 for those that are undefined.
 
   auto operator<=>(const PassShape&) const = default;
 };
 
-/// Where a run gives a pass its inputs, all as numbers of the arithmetic's type. A function's frozen
-/// models and its other inputs follow.
+/// Where a run gives a pass its inputs, all as numbers of the arithmetic's type. A function's
+/// frozen models and its other inputs follow.
 enum PassRegion : std::uint8_t {
   kFeaturesRegion = compiler::kWeights + 1,
   kLabelsRegion,
   kTargetsRegion,
-  kPlacesRegion,  ///< A function's, or the counted ones.
+  kPlacesRegion,      ///< A function's, or the counted ones.
   kLossSharesRegion,  ///< In clipping, what each example's loss is multiplied by.
   kLogitMaskRegion,
   kLimitRegion,
@@ -56,16 +56,23 @@ class PassTracer {
   /// All that it is given must outlive it.
   PassTracer(const Runtime& runtime, const Problem& problem, const DeviceExamples& examples,
              const GraphRunners& runners, const FunctionPasses& functions)
-      : runtime_(&runtime), problem_(&problem), examples_(&examples), runners_(&runners), functions_(&functions) {}
+      : runtime_(&runtime),
+        problem_(&problem),
+        examples_(&examples),
+        runners_(&runners),
+        functions_(&functions) {}
 
   TracedPass trace(const PassShape& shape, const Loss& loss) const;
 
  private:
   using Traced = compiler::CompiledPass::Traced;
 
-  DeviceExamples::Chunk hollow_chunk(compiler::Recorder& recorder, const PassShape& shape, Traced& traced) const;
-  Traced trace_task(compiler::Recorder& recorder, const PassShape& shape, std::int64_t& places) const;
-  Traced trace_function(compiler::Recorder& recorder, const PassShape& shape, const Loss& loss) const;
+  DeviceExamples::Chunk hollow_chunk(compiler::Recorder& recorder, const PassShape& shape,
+                                     Traced& traced) const;
+  Traced trace_task(compiler::Recorder& recorder, const PassShape& shape,
+                    std::int64_t& places) const;
+  Traced trace_function(compiler::Recorder& recorder, const PassShape& shape,
+                        const Loss& loss) const;
 
   const Runtime* runtime_;
   const Problem* problem_;

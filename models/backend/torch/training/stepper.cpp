@@ -102,7 +102,11 @@ void Stepper::step(const at::Tensor& gradient) {
       Update<T> update = next_update<T>();
       if (!may_skip_the_gradient()) update.offset = nullptr;
       if (rule_.clip_norm > 0)
-        update.gain = T(std::min(rule_.clip_norm / (std::sqrt(cpu_kernels<T>().messages.sum_of_squares(numbers, trained)) + kNormSlack), 1.0));
+        update.gain =
+            T(std::min(rule_.clip_norm /
+                           (std::sqrt(cpu_kernels<T>().messages.sum_of_squares(numbers, trained)) +
+                            kNormSlack),
+                       1.0));
       cpu_kernels<T>().update(update, 0, trained, numbers);
     });
     step_statistics(weights_, gradient);

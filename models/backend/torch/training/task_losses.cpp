@@ -93,18 +93,23 @@ at::Tensor TaskLosses::records() const {
   return at::cat(parts, 2);
 }
 
-double divisor_of_losses(const Dataset& data, const Split& split, std::span<const ExampleId> examples, std::int64_t places) {
+double divisor_of_losses(const Dataset& data, const Split& split,
+                         std::span<const ExampleId> examples, std::int64_t places) {
   if (data.task != TaskKind::kNextToken) return static_cast<double>(examples.size());
   std::int64_t counted = 0;
-  for (const ExampleId example : examples) counted += counted_targets(targets_of(data, split, example).last(places));
+  for (const ExampleId example : examples)
+    counted += counted_targets(targets_of(data, split, example).last(places));
   return static_cast<double>(std::max<std::int64_t>(counted, 1)) / static_cast<double>(places);
 }
 
 bool have_no_target(const Dataset& data, const Split& split, std::span<const ExampleId> examples) {
-  return std::ranges::all_of(examples, [&](ExampleId example) { return counted_targets(targets_of(data, split, example)) == 0; });
+  return std::ranges::all_of(examples, [&](ExampleId example) {
+    return counted_targets(targets_of(data, split, example)) == 0;
+  });
 }
 
-std::vector<std::int64_t> counted_places(const Dataset& data, const Split& split, std::span<const ExampleId> examples, std::int64_t length) {
+std::vector<std::int64_t> counted_places(const Dataset& data, const Split& split,
+                                         std::span<const ExampleId> examples, std::int64_t length) {
   std::vector<std::int64_t> places;
   for (std::int64_t row = 0; row < std::ssize(examples); ++row) {
     const std::span<const float> targets = targets_of(data, split, examples[row]);

@@ -42,10 +42,12 @@ class TaskLosses {
 };
 
 /// What the sum of TaskLosses::losses() over these examples is divided by.
-double divisor_of_losses(const Dataset& data, const Split& split, std::span<const ExampleId> examples, std::int64_t places);
+double divisor_of_losses(const Dataset& data, const Split& split,
+                         std::span<const ExampleId> examples, std::int64_t places);
 bool have_no_target(const Dataset& data, const Split& split, std::span<const ExampleId> examples);
 /// See PassOptions::counted_places. There are none where all places may as well be computed.
-std::vector<std::int64_t> counted_places(const Dataset& data, const Split& split, std::span<const ExampleId> examples, std::int64_t length);
+std::vector<std::int64_t> counted_places(const Dataset& data, const Split& split,
+                                         std::span<const ExampleId> examples, std::int64_t length);
 
 /// One model's loss on a whole minibatch, as PyTorch's own losses reduce it. `class_weights` may be
 /// undefined.
