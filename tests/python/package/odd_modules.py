@@ -342,7 +342,16 @@ def of_output(function):
     return block(lambda self, x: function(self.a(x)))
 
 
+def recur_and_stack(self, x):
+    """Each state is read by the next step, and is also a part of the result."""
+    states = [self.inner(x[:, :3].tanh())]
+    states.append(self.inner((states[0] + x[:, 3:]).tanh()))
+    return torch.stack(states, 1).flatten(1)
+
+
 TRAINS = {
+    "stacked states": block(recur_and_stack, inner=lambda: nn.Linear(3, 3)),
+    "projected lstm": over_places(lambda: nn.LSTM(3, 5, proj_size=3, batch_first=True)),
     "forward hook": dense(lambda a: a.register_forward_hook(lambda _, __, out: out * 0.5)),
     "forward pre-hook": dense(lambda a: a.register_forward_pre_hook(lambda _, x: x[0].sin())),
     "hook that looks": block(with_hook(lambda gradient: None)),

@@ -122,7 +122,8 @@ def test_a_drawn_module_is_right_or_refused(seed):
 
 
 @pytest.mark.parametrize(
-    "name", BLOCKS if ASKED else ["lora", "clamp without gradient", "copied", "pruned"]
+    "name",
+    BLOCKS if ASKED else ["lora", "clamp without gradient", "copied", "pruned", "stacked states"],
 )
 def test_a_block_is_right_or_refused(name):
     expect_right_or_refused("numbers", [name])

@@ -33,11 +33,11 @@ def rounds_in_jax(
         gradient = jax.grad(loss)(parameters, *given)
         return jax.tree.map(lambda w, g: w - rate * g, parameters, gradient), None
 
-    @jax.jit
-    def minibatches(x: Array, y: Array, key: Array) -> Array:
+    def shuffled(x: Array, y: Array, key: Array) -> Array:
         rows = jax.random.permutation(key, len(x)).reshape(-1, batch)
         return x[rows], y[rows], jax.random.split(key, len(rows))
 
+    minibatches = jax.jit(shuffled)
     whole_loop = jax.jit(lambda parameters, given: jax.lax.scan(step, parameters, given)[0])
     compiled_step = jax.jit(step)
     mean = jax.jit(lambda models: jax.tree.map(lambda *each: sum(each) / len(each), *models))

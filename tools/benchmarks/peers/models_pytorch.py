@@ -15,7 +15,7 @@ def rounds_in_pytorch(
     if shares[0][0].dim() == 4:
         last = torch.channels_last
         turned = [(x.contiguous(memory_format=last), y) for x, y in shares]
-        ways.append(round_of(copy.deepcopy(module).to(memory_format=last), turned, batch, rate))  # type: ignore[call-overload]
+        ways.append(round_of(copy.deepcopy(module).to(memory_format=last), turned, batch, rate))
     return ways
 
 
@@ -30,9 +30,9 @@ def round_of(
         mean = [torch.zeros_like(each) for each in own]
         for x, y in shares:
             torch._foreach_copy_(own, server)
-            for rows in torch.randperm(len(x)).split(batch):
+            for rows in torch.randperm(len(x)).split(batch):  # type: ignore[no-untyped-call]
                 optimizer.zero_grad()
-                nn.functional.cross_entropy(module(x[rows]), y[rows]).backward()
+                nn.functional.cross_entropy(module(x[rows]), y[rows]).backward()  # type: ignore[no-untyped-call]
                 optimizer.step()
             torch._foreach_add_(mean, own, alpha=1 / len(shares))
         server[:] = mean

@@ -159,7 +159,10 @@ class Results:
         folder = self.path / "runs" / (run or runs[0]) / "models"
         files = {file.stem: file for file in sorted(folder.glob("*.safetensors"))}
         if not files:
-            raise ConfigError(f"{folder.parent} has no saved models; set output.models to true")
+            raise ConfigError(
+                f"{folder.parent} has no saved models; set output.models to true, "
+                "and check in the summary that the run did not diverge"
+            )
         if str(device) not in files and (device is not None or len(files) > 1):
             raise ConfigError(f"device must be one of {_some(list(files))}")
         mapped = load_file(files.get(str(device), next(iter(files.values()))))

@@ -149,7 +149,9 @@ View scaled_sum(const GradientPart& part, const Batching& batching, const View& 
 
 void clip_each_example(Graph& graph, Index examples, std::span<const int> of_each,
                        const View& limit) {
-  simplify(graph);
+  // Products are not joined yet, since their terms may lie apart by other strides once they are
+  // batched.
+  graph.drop_dead_nodes();
   const std::vector<int> readers = graph.count_readers();
   std::vector<GradientPart> parts;
   for (const Node& node : graph.nodes) {

@@ -21,6 +21,19 @@ void put_in_memory_order(Node& loop) {
   merge_axes(views);
 }
 
+/// A sink may update its weights in place.
+void put_sinks_after_readers(const Graph& graph, const std::vector<int>& weight_readers,
+                             std::vector<std::vector<int>>& successors) {
+  for (int place = 0; place < std::ssize(graph.nodes); ++place) {
+    const std::optional<SinkPlace>& sink = graph.nodes[place].sink;
+    if (!sink) continue;
+    for (const int reader : weight_readers) {
+      if (reader != place && reads_weights(graph, graph.nodes[reader], *sink))
+        successors[reader].push_back(place);
+    }
+  }
+}
+
 /// For each node, those that must come after it.
 std::vector<std::vector<int>> find_successors(const Graph& graph) {
   std::vector<std::vector<int>> successors(graph.nodes.size());
@@ -45,13 +58,7 @@ std::vector<std::vector<int>> find_successors(const Graph& graph) {
       writers[output.buffer].push_back(place);
     }
   }
-  for (int place = 0; place < std::ssize(graph.nodes); ++place) {
-    const std::optional<SinkPlace>& sink = graph.nodes[place].sink;
-    for (const int reader : sink ? weight_readers : std::vector<int>()) {
-      if (reader != place && reads_weights(graph, graph.nodes[reader], *sink))
-        successors[reader].push_back(place);
-    }
-  }
+  put_sinks_after_readers(graph, weight_readers, successors);
   return successors;
 }
 

@@ -116,7 +116,7 @@ class Winograd final : public Convolution<T> {
   /// Small filters stay in the cache beside a small band. Large ones must be worth their fetching.
   Index most_tiles() const {
     constexpr Index kNumbersOfAPlace = 2560;
-    constexpr Index kLargestSmallFilter = 64 * 64;
+    constexpr Index kLargestSmallFilter = 4096;
     const Index inputs = shape_.input.channels;
     const Index outputs = shape_.output.channels;
     if (inputs * outputs > kLargestSmallFilter) return 96;
@@ -184,6 +184,8 @@ class Winograd final : public Convolution<T> {
     const ImageKernels<T>& images = kernels_->images;
     const Index outputs = shape_.output.channels;
     const Index before = band.group * outputs_;
+    const T* blended = given.result.before != nullptr ? given.result.before : given.result.target;
+    const T* own = is_forward_ ? given.second : blended;
     for (Index column = 0; column < outputs_; column += strip_) {
       const Index columns = std::min(strip_, outputs_ - column);
       const Squares tiles{
@@ -202,9 +204,6 @@ class Winograd final : public Convolution<T> {
           gather_block(given.second, rows, band.block);
           images.evaluate(filter_side_, block, band.block, band.filters);
         }
-        const T* own = is_forward_ ? given.second
-                                   : (given.result.before != nullptr ? given.result.before
-                                                                     : given.result.target);
         multiply_places(band, channel, block, own, needed_after(band, column, channel));
         if (!is_forward_ && band.is_last) {
           images.interpolate(filter_side_, block, band.filters, nullptr, band.block);

@@ -124,42 +124,56 @@ class LoopKernel {
   }
 
   template <bool Largest>
+  [[gnu::always_inline]] static Vector join(Vector a, Vector b) {
+    return Largest ? Math::maximum(a, b) : a + b;
+  }
+
+  /// Joins `count` vectors that are `stride` apart, in four chains that do not wait for each other.
+  template <bool Largest, class Load>
+  [[gnu::always_inline]] static Vector fold(const T* next, Index count, Index stride,
+                                            const Load& load) {
+    const Vector nothing = V::all(Largest ? -INFINITY : 0);
+    Vector chains[4] = {nothing, nothing, nothing, nothing};
+    for (; count >= 4; count -= 4, next += 4 * stride) {
+#pragma GCC unroll 4
+      for (int i = 0; i < 4; ++i) chains[i] = join<Largest>(chains[i], load(next + (i * stride)));
+    }
+    for (; count > 0; --count, next += stride) chains[0] = join<Largest>(chains[0], load(next));
+    return join<Largest>(join<Largest>(chains[0], chains[1]), join<Largest>(chains[2], chains[3]));
+  }
+
+  template <bool Largest>
+  static void reduce_down_columns(Tile tile, const T* from, Index from_row,
+                                  const Loop::Access& access, T* to) {
+    const Index together = access.row_stride == 0 ? tile.rows : 1;
+    for (Index i = 0; i < tile.rows; i += together, from += from_row, to += access.row_stride) {
+      for (Index j = 0; j < tile.columns; j += kLanes) {
+        const Part part(tile.columns - j);
+        const auto load = [&](const T* place) { return part.load(place); };
+        const Vector own =
+            together == 1 ? load(from + j) : fold<Largest>(from + j, together, from_row, load);
+        part.store(to + j, join<Largest>(load(to + j), own));
+      }
+    }
+  }
+
+  template <bool Largest>
   [[gnu::noinline]] static void reduce(Tile tile, const T* from, Index from_row,
                                        const Loop::Access& access, T* to) {
-    const auto join = [](Vector a, Vector b) { return Largest ? Math::maximum(a, b) : a + b; };
-    const Vector nothing = V::all(Largest ? -INFINITY : 0);
-    // Joins `count` vectors that are `stride` apart, in four chains that do not wait for each
-    // other.
-    const auto fold = [&](const T* next, Index count, Index stride, const auto& load) {
-      Vector chains[4] = {nothing, nothing, nothing, nothing};
-      for (; count >= 4; count -= 4, next += 4 * stride) {
-#pragma GCC unroll 4
-        for (int i = 0; i < 4; ++i) chains[i] = join(chains[i], load(next + (i * stride)));
-      }
-      for (; count > 0; --count, next += stride) chains[0] = join(chains[0], load(next));
-      return join(join(chains[0], chains[1]), join(chains[2], chains[3]));
-    };
     if (access.column_stride != 0) {
-      const Index together = access.row_stride == 0 ? tile.rows : 1;
-      for (Index i = 0; i < tile.rows; i += together, from += from_row, to += access.row_stride) {
-        for (Index j = 0; j < tile.columns; j += kLanes) {
-          const Part part(tile.columns - j);
-          const auto load = [&](const T* place) { return part.load(place); };
-          const Vector own =
-              together == 1 ? load(from + j) : fold(from + j, together, from_row, load);
-          part.store(to + j, join(load(to + j), own));
-        }
-      }
+      reduce_down_columns<Largest>(tile, from, from_row, access, to);
       return;
     }
+    const Vector nothing = V::all(Largest ? -INFINITY : 0);
     if (access.row_stride == 0 && from_row == tile.columns) tile = {1, tile.rows * tile.columns};
     const Index whole = tile.columns / kLanes;
     const Index ragged = tile.columns % kLanes;
     const auto row_of = [&](const T* row) __attribute__((always_inline)) {
-      const Vector own = fold(row, whole, kLanes, [](const T* place) { return V::load(place); });
+      const Vector own =
+          fold<Largest>(row, whole, kLanes, [](const T* place) { return V::load(place); });
       return ragged == 0 ? own
-                         : join(own, hn::LoadNOr(nothing, typename V::Tag(), row + (whole * kLanes),
-                                                 ragged));
+                         : join<Largest>(own, hn::LoadNOr(nothing, typename V::Tag(),
+                                                          row + (whole * kLanes), ragged));
     };
     Index i = 0;
     // The lanes of several rows are summed together.

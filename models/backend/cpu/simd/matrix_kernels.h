@@ -102,7 +102,9 @@ class MatrixKernels {
       product_tile<Rows, Width, Ragged>(job, row, column, last);
   }
 
+  /// It is one function, so that its sums stay in registers.
   template <int Rows, int Width, bool Ragged>
+  // NOLINTNEXTLINE(readability-function-cognitive-complexity)
   [[gnu::always_inline]] static void product_tile(const Product<T>& job, Index row, Index column,
                                                   Part last) {
     const auto load = [&](const T* from, int j) __attribute__((always_inline)) {
@@ -202,7 +204,7 @@ class MatrixKernels {
       for (const T*& next : a) next += runs.stride.a;
       for (const T*& next : b) next += runs.stride.b;
     }
-    T totals[(Rows * Columns) + kLanes];
+    T totals[(Index{Rows} * Columns) + kLanes];
     V::template sum_lanes_of_each<Rows * Columns>(&sums[0][0], totals);
     const hn::CappedTag<T, 4> few;
 #pragma GCC unroll 8

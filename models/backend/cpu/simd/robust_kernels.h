@@ -84,7 +84,7 @@ class RobustKernels {
           [last = typename V::Part(ragged)](const T* from) { return last.load(from); });
     for (Index k = first; k + kLanes <= end; k += kLanes)
       add(k, [](const T* from) { return V::load(from); });
-    T totals[(kDown * kAcross) + kLanes];
+    T totals[(Index{kDown} * kAcross) + kLanes];
     V::template sum_lanes_of_each<kDown * kAcross>(&sums[0][0], totals);
     for (Index i = 0; i < std::min<Index>(kDown, count - top); ++i) {
       for (Index j = 0; j < std::min<Index>(kAcross, count - left); ++j)

@@ -126,6 +126,19 @@ class WinogradKernels {
   }
 
   template <int Side>
+  [[gnu::always_inline]] static void gather_across(const T* in, Index stride, Six (&down)[Side]) {
+#pragma GCC unroll 1
+    for (int y = 0; y < kTileSide; ++y) {
+      Six across;
+#pragma GCC unroll 6
+      for (int x = 0; x < kTileSide; ++x, in += stride) across[x] = V::load(in);
+      across = gather<Side>(across);
+#pragma GCC unroll 6
+      for (int x = 0; x < Side; ++x) down[x][y] = across[x];
+    }
+  }
+
+  template <int Side>
   [[gnu::noinline]] static void from_places(const Squares job, const T* places, const T* bias,
                                             T* to) {
     for (Index i = 0; i < job.count; ++i) {
@@ -135,15 +148,7 @@ class WinogradKernels {
         const Part part(job.channels - channel);
         const T* in = places + (i * job.row) + channel;
         Six down[Side];
-#pragma GCC unroll 1
-        for (int y = 0; y < kTileSide; ++y) {
-          Six across;
-#pragma GCC unroll 6
-          for (int x = 0; x < kTileSide; ++x, in += job.place) across[x] = V::load(in);
-          across = gather<Side>(across);
-#pragma GCC unroll 6
-          for (int x = 0; x < Side; ++x) down[x][y] = across[x];
-        }
+        gather_across<Side>(in, job.place, down);
         const Vector added = bias != nullptr ? part.load(bias + channel) : Vector{};
         T* column = to + square.corner + channel;
 #pragma GCC unroll 1

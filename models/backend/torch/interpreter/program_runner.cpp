@@ -6,6 +6,17 @@
 #include <set>
 
 namespace starling {
+namespace {
+
+/// What is made of large frozen weights must not become a constant of each compiled pass.
+void share_with(compiler::Recorder& recorder, std::span<c10::IValue> values) {
+  for (c10::IValue& value : values) {
+    if (value.isTensor() && value.toTensor().is_floating_point())
+      value = recorder.share(value.toTensor());
+  }
+}
+
+}  // namespace
 
 std::unique_ptr<const compiler::CompiledPass> compile_program(
     const Program& program, at::ScalarType type, int given_regions,
@@ -86,12 +97,7 @@ ProgramRunner::Forward ProgramRunner::forward(const at::Tensor& weights, const I
   }
   GraphPass pass(options, weights, inputs.examples);
   std::vector<c10::IValue> values = shared_values_;
-  // What is made of large frozen weights must not become a constant of each compiled pass.
-  for (c10::IValue& value :
-       pass.recorder() != nullptr ? std::span(values) : std::span<c10::IValue>()) {
-    if (value.isTensor() && value.toTensor().is_floating_point())
-      value = pass.recorder()->share(value.toTensor());
-  }
+  if (pass.recorder() != nullptr) share_with(*pass.recorder(), values);
   for (std::size_t model = 0; model < vectors_.size(); ++model) {
     const Vector& vector = vectors_[model];
     for (std::size_t i = 0; i < vector.values.size(); ++i) {

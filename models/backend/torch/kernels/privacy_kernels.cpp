@@ -108,7 +108,7 @@ std::vector<Outputs> clipped_gradients_kernel(const KernelContext& context, cons
 /// The streams depend only on their keys, so the host makes them without seeing the numbers. It may
 /// overwrite those.
 at::Tensor with_masks(const at::Tensor& whole_numbers, const Masks& masks) {
-  const at::Tensor sums =
+  at::Tensor sums =
       whole_numbers.is_cpu() ? whole_numbers : at::zeros(whole_numbers.sizes(), at::kLong);
   cpu_kernels<float>().messages.add_masks(sums.data_ptr<std::int64_t>(), sums.numel(), masks.added,
                                           masks.subtracted);

@@ -7,6 +7,15 @@
 namespace starling::compiler {
 namespace {
 
+std::vector<Index> places_within(Index length, Index start, Index size, Index dilation) {
+  std::vector<Index> places;
+  for (Index place = start; place < std::min(start + (size * dilation), length);
+       place += dilation) {
+    if (place >= 0) places.push_back(place);
+  }
+  return places;
+}
+
 /// From `first` on, the arguments are the images, the window, its stride and padding, and then
 /// either its dilation and ceil_mode, or ceil_mode, count_include_pad and divisor_override.
 Node::OfPool sliding(const Call& call, std::size_t first, bool takes_largest) {
@@ -26,10 +35,7 @@ Node::OfPool sliding(const Call& call, std::size_t first, bool takes_largest) {
     TORCH_CHECK(count > 0, "a window is larger than its input");
     for (Index start = -padding; std::ssize(lines.at(axis)) < count; start += stride) {
       SourceLine& line = lines.at(axis).emplace_back();
-      for (Index place = start; place < std::min(start + (size * dilation), length);
-           place += dilation) {
-        if (place >= 0) line.places.push_back(place);
-      }
+      line.places = places_within(length, start, size, dilation);
       if (takes_largest) continue;
       line.divisor =
           call.flag(first + 5) ? std::min(size, length + padding - start) : std::ssize(line.places);

@@ -49,7 +49,7 @@ Results extreme(const Call& call, Reduction reduce) {
   const View top = reduce(numbers, {axis});
   const View earliness = -call.counting(numbers.sizes[axis], axis, numbers.axes());
   const View is_top = equal(numbers, top) + (1 - equal(numbers, numbers));
-  const View place = 0 - largest(select(is_top, earliness, -INFINITY), {axis});
+  const View place = 0 - largest(select(is_top, earliness, -HUGE_VAL), {axis});
   return {without_axes(top, {axis}, call.flag(2)),
           {without_axes(place, {axis}, call.flag(2)), at::kLong}};
 }
