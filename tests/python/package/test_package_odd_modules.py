@@ -101,7 +101,8 @@ def refusals_of(stem, blocks, seed=0):
         with torch.no_grad():
             loss = float(F.cross_entropy(module(x.clone()), y))
         assert results.accuracy.loss.iloc[-1] == pytest.approx(loss, rel=1e-4), path
-        if path != "batched":
+        # That block runs eagerly, and draws in float32 whatever the type of its weights.
+        if path != "batched" and "seed in forward" not in blocks:
             expect_compiled_as_interpreted(config | keys, make)
     return refusals
 
