@@ -19,13 +19,17 @@ PLAIN = (
     "stop={rounds: 10}",
 )
 WIDTHS = "devices.size={cycle: [10, 8, 6, 4, 2]}"
-WALKERS = "contacts={kind: random-waypoint, area: [300m, 300m], range: 10m}", "stop={time: 10min}"
+WALKERS = (
+    "contacts={kind: random-waypoint, area: [300m, 300m], range: 10m}",
+    "stop={time: 1min}",
+    "evaluate={per_label: 10, every: 1min}",
+)
 FAMILIES = {
     "corrected steps": ("strategy=scaffold",),
     "server optimizers": ("strategy=fedadam",),
     "asynchronous": ("strategy=fedbuff", "stop={rounds: 100}"),
     "hierarchical": ("strategy={name: hierarchical, edges: 5}",),
-    "personalized": ("strategy=fedper",),
+    "personalized": ("strategy=fedper", "data.local_test=0.25"),
     "own losses": ("strategy=moon",),
     "graphs": ("strategy=d-psgd", "contacts=ring"),
     "gossip": ("strategy=gossip", *WALKERS),

@@ -88,7 +88,8 @@ def test_torchvision_five_steps_end_where_pytorchs_do(starling, name):
 
 def expect_compiled_as_interpreted(starling, **keys):
     """Gives the profile of the compiled run."""
-    keys |= {"devices": {"count": 2}, "train": {"lr": 0.01, "batch_size": 5, "momentum": 0.5}}
+    # A batch norm over a last batch of two would magnify rounding, also between LibTorch's own paths.
+    keys |= {"devices": {"count": 2}, "train": {"lr": 0.01, "batch_size": 6, "momentum": 0.5}}
     keys |= {"network": {"precision": "float64"}}
     ends = []
     for kernels in ("library", "tuned"):

@@ -21,6 +21,8 @@ PATHS = {
     "batched": {"runtime": {"batch": True}},
     "private": {"privacy": {"level": "example", "clip": CLIP, "noise": 0}},
 }
+# These run eagerly, and make float32 numbers whatever the type of their weights.
+ONLY_IN_FLOAT32 = {"seed in forward", "autocast", "cancelled in float64"}
 ASKED = os.environ.get("STARLING_MODULES", "")
 FIRST, _, LAST = ASKED.rpartition("-")
 SEEDS = range(int(FIRST or 0), int(LAST or 4) + bool(FIRST))
@@ -101,8 +103,7 @@ def refusals_of(stem, blocks, seed=0):
         with torch.no_grad():
             loss = float(F.cross_entropy(module(x.clone()), y))
         assert results.accuracy.loss.iloc[-1] == pytest.approx(loss, rel=1e-4), path
-        # That block runs eagerly, and draws in float32 whatever the type of its weights.
-        if path != "batched" and "seed in forward" not in blocks:
+        if path != "batched" and ONLY_IN_FLOAT32.isdisjoint(blocks):
             expect_compiled_as_interpreted(config | keys, make)
     return refusals
 

@@ -25,7 +25,11 @@ class MatrixKernels {
     for (Index first = 0; first < job.rows; first += band) {
       const Index rows = std::min(band, job.rows - first);
       V::template in_even_tiles<Tiles::kVectors>(vectors, [&](auto width, Index vector) {
-        strip<width(), Tiles::kMasksAreFree>(job, first, rows, vector * kLanes);
+        if (Tiles::kMasksAreFree && (vector + width()) * kLanes > job.columns) {
+          strip<width(), Tiles::kMasksAreFree>(job, first, rows, vector * kLanes);
+        } else {
+          strip<width(), false>(job, first, rows, vector * kLanes);
+        }
       });
       if constexpr (!Tiles::kMasksAreFree) {
         if (vectors * kLanes < job.columns) strip<1, true>(job, first, rows, vectors * kLanes);

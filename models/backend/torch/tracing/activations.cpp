@@ -140,7 +140,8 @@ void add_activations(Lowerings& table) {
   });
   table.formula({"hardsigmoid"}, [](const Call& c) { return hard_sigmoid(c[0]); });
   table.formula({"hardsigmoid_backward"}, [](const Call& c) {
-    return keep_if_less(map(MapOp::kAbsolute, {c[1]}), 3, c[0] / 6);
+    // ATen rounds this slope to a float, also for doubles.
+    return keep_if_less(map(MapOp::kAbsolute, {c[1]}), 3, c[0] * double{1.0F / 6});
   });
   table.formula({"hardswish"}, [](const Call& c) { return c[0] * hard_sigmoid(c[0]); });
   table.formula({"hardswish_backward"}, [](const Call& c) {
