@@ -185,10 +185,10 @@ std::string encode_sparse(Numbers numbers, const Encoding& encoding, Random rand
     std::ranges::nth_element(kept, kept.begin() + encoding.detail, {},
                              [&](std::uint32_t i) { return std::pair(-std::abs(numbers[i]), i); });
     kept.resize(encoding.detail);
+    std::ranges::sort(kept);
   } else {
-    kept = places_at_random(std::ssize(numbers), encoding.detail, random);
+    kept = KeptPlaces(std::ssize(numbers), encoding.detail, random).in_order();
   }
-  std::ranges::sort(kept);
   std::string values;
   for (const std::uint32_t index : kept) append_float(values, numbers[index], encoding.bits / 8);
   return values + pack_bits(kept, index_bits(std::ssize(numbers)));
@@ -279,14 +279,24 @@ void describe_builtin_codecs(CodeTable<CodecDescriptor>& table) {
     table.add(codec);
 }
 
-std::vector<std::uint32_t> places_at_random(std::int64_t count, std::int64_t kept, Random random) {
-  // A shuffle's first steps. Each entry is how far a place has moved, so that they all start as 0.
-  std::vector<std::uint32_t> moved(count);
-  std::vector<std::uint32_t> places(kept);
-  for (std::uint32_t i = 0; i < kept; ++i) {
-    const auto other = static_cast<std::uint32_t>(i + random.below(count - i));
-    places[i] = other + moved[other];
-    moved[other] = i + moved[i] - other;
+KeptPlaces::KeptPlaces(std::int64_t count, std::int64_t kept, Random random)
+    : words_((count + 63) / 64) {
+  std::vector<std::uint32_t> others(kept);
+  for (std::int64_t i = 0; i < kept; ++i) others[i] = i + random.below(count - i);
+  // Taken backwards, a shuffle's first swaps are Floyd's algorithm, which needs one bit a place.
+  for (std::int64_t i = kept - 1; i >= 0; --i) {
+    const std::uint64_t other = others[i];
+    const std::uint64_t is_taken = (words_[other / 64] >> (other % 64)) & 1U;
+    const std::uint64_t place = other - (is_taken * (other - i));
+    words_[place / 64] |= std::uint64_t{1} << (place % 64);
+  }
+}
+
+std::vector<std::uint32_t> KeptPlaces::in_order() const {
+  std::vector<std::uint32_t> places;
+  for (std::size_t i = 0; i < words_.size(); ++i) {
+    for (std::uint64_t left = words_[i]; left != 0; left &= left - 1)
+      places.push_back((64 * i) + std::countr_zero(left));
   }
   return places;
 }

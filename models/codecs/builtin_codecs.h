@@ -19,7 +19,17 @@ double qsgd_levels(const Encoding& encoding);
 /// M as it travels: rounded up if the encoding's scale is too narrow to hold `largest`.
 double wire_scale(double largest, const Encoding& encoding);
 
-/// The places that random-k keeps, in the order of its draws.
-std::vector<std::uint32_t> places_at_random(std::int64_t count, std::int64_t kept, Random random);
+/// The places that random-k keeps: those that `kept` steps of a Fisher-Yates shuffle would draw.
+class KeptPlaces {
+ public:
+  KeptPlaces(std::int64_t count, std::int64_t kept, Random random);
+
+  /// One bit for each place, from the lowest bit on.
+  const std::uint64_t* bits() const { return words_.data(); }
+  std::vector<std::uint32_t> in_order() const;
+
+ private:
+  std::vector<std::uint64_t> words_;
+};
 
 }  // namespace starling

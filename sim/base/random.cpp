@@ -25,9 +25,9 @@ double Random::uniform() { return static_cast<double>(bits() >> 11U) * 0x1p-53; 
 std::int64_t Random::below(std::int64_t bound) {
   if (bound <= 0) throw std::invalid_argument("cannot draw from an empty range");
   const auto range = static_cast<std::uint64_t>(bound);
-  const std::uint64_t biased_below = -range % range;
   std::uint64_t drawn = bits();
-  while (drawn < biased_below) drawn = bits();
+  // The first test nearly always fails, and so spares a division.
+  while (drawn < range && drawn < -range % range) drawn = bits();
   return static_cast<std::int64_t>(drawn % range);
 }
 

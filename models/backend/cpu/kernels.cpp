@@ -67,7 +67,7 @@ CpuKernels<T> kernel_set() {
       .largest_magnitude = Each::largest_magnitude,
       .quantize = Each::quantize,
       .messages = {Messages::sum_of_squares, Messages::sum_of_magnitudes, Messages::keep_signs,
-                   Messages::round_at_random, Messages::keep_largest, Messages::add_noise,
+                   Messages::round_at_random, Messages::keep_largest, Messages::keep_marked, Messages::add_noise,
                    Messages::to_whole_numbers, Messages::add_masks},
       .trimmed_means = RobustKernels<T>::trimmed_means,
       .add_squared_distances = RobustKernels<T>::add_squared_distances,

@@ -91,6 +91,8 @@ struct MessageKernels {
   /// Of equal magnitudes, the earlier are kept. `room` has space for the numbers and one more
   /// vector.
   void (*keep_largest)(T* numbers, Index count, Index kept, T absent, T* room);
+  /// `marks` has a bit for each number.
+  void (*keep_marked)(T* numbers, Index count, const std::uint64_t* marks, T absent);
   /// By Box and Muller's method, from draws of so many bits.
   void (*add_noise)(T* numbers, DrawRun of_radius, DrawRun of_angle, int bits, double deviation);
   /// See protection::Masking. Without draws it rounds towards zero.
@@ -146,7 +148,7 @@ struct CpuKernels {
                         std::span<const RowPair> exchanges, Index trimmed, T* band, T* out);
   /// Over the columns from `first` to `end`, on and above the diagonal of a square matrix.
   void (*add_squared_distances)(std::span<const T* const> rows, Index first, Index end,
-                                double* out);
+                                Lookahead* next, double* out);
   Bfloat16Kernels bfloat16;
 };
 

@@ -53,9 +53,16 @@ std::vector<double> squared_distances(std::span<const T* const> rows, Index colu
   constexpr Index kBand = 768;
   const Index count = std::ssize(rows);
   std::vector<double> distances(count * count);
-  for (Index first = 0; first < columns; first += kBand)
-    cpu_kernels<T>().add_squared_distances(rows, first, std::min(first + kBand, columns),
-                                           distances.data());
+  std::vector<Lookahead::Stretch> next_band(count);
+  for (Index first = 0; first < columns; first += kBand) {
+    const Index end = std::min(first + kBand, columns);
+    std::ranges::transform(rows, next_band.begin(), [&](const T* row) {
+      return Lookahead::Stretch{reinterpret_cast<const char*>(row + end),
+                                reinterpret_cast<const char*>(row + std::min(end + kBand, columns))};
+    });
+    Lookahead next{next_band.data(), next_band.data() + count};
+    cpu_kernels<T>().add_squared_distances(rows, first, end, &next, distances.data());
+  }
   for (Index i = 0; i < count; ++i) {
     for (Index j = 0; j < i; ++j) distances[(i * count) + j] = distances[(j * count) + i];
   }

@@ -187,23 +187,9 @@ class MatrixKernels {
 #pragma GCC unroll 8
     for (int j = 0; j < Columns; ++j) b[j] = job.b + runs.b_columns[column + j];
     Vector sums[Rows][Columns] = {};
-    const auto add = [&](Index k, const auto& load) __attribute__((always_inline)) {
-      Vector right[Columns];
-#pragma GCC unroll 8
-      for (int j = 0; j < Columns; ++j) right[j] = load(b[j] + k);
-#pragma GCC unroll 8
-      for (int i = 0; i < Rows; ++i) {
-        const Vector left = load(a[i] + k);
-#pragma GCC unroll 8
-        for (int j = 0; j < Columns; ++j) sums[i][j] = hn::MulAdd(left, right[j], sums[i][j]);
-      }
-    };
-    const Index ragged = depth % kLanes;
     for (Index left = runs.runs; left > 0; --left) {
-      if (ragged != 0)
-        add(depth - ragged, [last = Part(ragged)](const T* from) { return last.load(from); });
-      for (Index k = 0; k + kLanes <= depth; k += kLanes)
-        add(k, [](const T* from) { return V::load(from); });
+      V::fold_pairs(sums, a, b, depth,
+                    [](Vector x, Vector y, Vector sum) { return hn::MulAdd(x, y, sum); });
       if (left == 1) break;
       for (const T*& next : a) next += runs.stride.a;
       for (const T*& next : b) next += runs.stride.b;

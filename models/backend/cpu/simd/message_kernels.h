@@ -38,9 +38,7 @@ class MessageLoops {
   }
 
   static void keep_largest(T* numbers, Index count, Index kept, T absent, T* room) {
-    const T least = nth_magnitude(numbers, count, kept, room);
-    Index ties = kept;
-    for (Index i = 0; i < count; ++i) ties -= std::abs(numbers[i]) > least ? 1 : 0;
+    auto [least, ties] = nth_magnitude(numbers, count, kept, room);
     Index first = 0;
     for (; ties > 0; first += V::kLanes) {
       const Index length = std::min(V::kLanes, count - first);
@@ -56,6 +54,16 @@ class MessageLoops {
     }
     for (Index i = first; i < count; ++i)
       numbers[i] = std::abs(numbers[i]) > least ? numbers[i] : absent;
+  }
+
+  static void keep_marked(T* numbers, Index count, const std::uint64_t* marks, T absent) {
+    for (Index i = 0; i < count; i += V::kLanes) {
+      const std::uint64_t own = marks[i / 64] >> (i % 64);
+      const auto is_kept =
+          hn::LoadMaskBits(typename V::Tag(), reinterpret_cast<const std::uint8_t*>(&own));
+      const typename V::Part part(count - i);
+      part.store(numbers + i, hn::IfThenElse(is_kept, part.load(numbers + i), V::all(absent)));
+    }
   }
 
   static void add_noise(T* numbers, DrawRun of_radius, DrawRun of_angle, int bits,
@@ -165,9 +173,9 @@ class MessageLoops {
            Wide::all(1 / static_cast<double>(std::uint64_t{1} << bits));
   }
 
-  /// The `rank`th largest, counted from 1. Each round keeps the magnitudes on the right side of a
+  /// The `rank`th largest, counted from 1, and its rank among its equals. Each round keeps the magnitudes on the right side of a
   /// pivot, which a sample puts just beyond the one that is sought.
-  static T nth_magnitude(const T* numbers, Index count, Index rank, T* room) {
+  static std::pair<T, Index> nth_magnitude(const T* numbers, Index count, Index rank, T* room) {
     constexpr Index kSample = 128;
     const typename V::Tag tag;
     while (count > 2 * kSample) {
@@ -187,7 +195,7 @@ class MessageLoops {
         above += hn::CountTrue(tag, sizes > V::all(pivot));
         level += hn::CountTrue(tag, sizes == V::all(pivot));
       }
-      if (rank > above && rank <= above + level) return pivot;
+      if (rank > above && rank <= above + level) return {pivot, rank - above};
       Index left = 0;
       for (Index i = 0; i < count; i += V::kLanes) {
         const Vector sizes = hn::Abs(hn::LoadNOr(V::all(NAN), tag, numbers + i, count - i));
@@ -201,7 +209,7 @@ class MessageLoops {
     }
     for (Index i = 0; i < count; ++i) room[i] = std::abs(numbers[i]);
     std::nth_element(room, room + rank - 1, room + count, std::greater());
-    return room[rank - 1];
+    return {room[rank - 1], std::count(room, room + rank, room[rank - 1])};
   }
 };
 

@@ -46,10 +46,14 @@ class RobustKernels {
   }
 
   static void add_squared_distances(std::span<const T* const> rows, Index first, Index end,
-                                    double* out) {
+                                    Lookahead* next, double* out) {
+    constexpr Index kLinesATile = 16;
     const Index count = std::ssize(rows);
     for (Index i = 0; i < count; i += kDown) {
-      for (Index j = i; j < count; j += kAcross) distance_tile(rows, i, j, first, end, out);
+      for (Index j = i; j < count; j += kAcross) {
+        LookaheadShare(next, kLinesATile).fetch_lines(kLinesATile);
+        distance_tile(rows, i, j, first, end, out);
+      }
     }
   }
 
@@ -63,27 +67,11 @@ class RobustKernels {
     const Index count = std::ssize(rows);
     const T* down[kDown];
     const T* across[kAcross];
-    for (Index i = 0; i < kDown; ++i) down[i] = rows[std::min(top + i, count - 1)];
-    for (Index j = 0; j < kAcross; ++j) across[j] = rows[std::min(left + j, count - 1)];
+    for (Index i = 0; i < kDown; ++i) down[i] = rows[std::min(top + i, count - 1)] + first;
+    for (Index j = 0; j < kAcross; ++j) across[j] = rows[std::min(left + j, count - 1)] + first;
     Vector sums[kDown][kAcross] = {};
-    const auto add = [&](Index k, const auto& load) __attribute__((always_inline)) {
-      Vector others[kAcross];
-#pragma GCC unroll 4
-      for (int j = 0; j < kAcross; ++j) others[j] = load(across[j] + k);
-#pragma GCC unroll 4
-      for (int i = 0; i < kDown; ++i) {
-        const Vector own = load(down[i] + k);
-#pragma GCC unroll 4
-        for (int j = 0; j < kAcross; ++j)
-          sums[i][j] = hn::MulAdd(own - others[j], own - others[j], sums[i][j]);
-      }
-    };
-    const Index ragged = (end - first) % kLanes;
-    if (ragged > 0)
-      add(end - ragged,
-          [last = typename V::Part(ragged)](const T* from) { return last.load(from); });
-    for (Index k = first; k + kLanes <= end; k += kLanes)
-      add(k, [](const T* from) { return V::load(from); });
+    V::fold_pairs(sums, down, across, end - first,
+                  [](Vector x, Vector y, Vector sum) { return hn::MulAdd(x - y, x - y, sum); });
     T totals[(Index{kDown} * kAcross) + kLanes];
     V::template sum_lanes_of_each<kDown * kAcross>(&sums[0][0], totals);
     for (Index i = 0; i < std::min<Index>(kDown, count - top); ++i) {

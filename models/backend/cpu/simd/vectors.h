@@ -102,6 +102,28 @@ struct Vectors {
     }
   }
 
+  /// For each row of `a` and each of `b`, folds their first `depth` numbers into a vector of sums:
+  /// sum = fold(from a, from b, sum).
+  template <int Rows, int Columns, class Fold>
+  [[gnu::always_inline]] static void fold_pairs(Vector (&sums)[Rows][Columns], const T* const* a,
+                                                const T* const* b, Index depth, const Fold& fold) {
+    const auto add = [&](Index k, const auto& read) __attribute__((always_inline)) {
+      Vector right[Columns];
+#pragma GCC unroll 8
+      for (int j = 0; j < Columns; ++j) right[j] = read(b[j] + k);
+#pragma GCC unroll 8
+      for (int i = 0; i < Rows; ++i) {
+        const Vector left = read(a[i] + k);
+#pragma GCC unroll 8
+        for (int j = 0; j < Columns; ++j) sums[i][j] = fold(left, right[j], sums[i][j]);
+      }
+    };
+    if (const Index ragged = depth % kLanes; ragged != 0)
+      add(depth - ragged, [last = Part(ragged)](const T* from) { return last.load(from); });
+    for (Index k = 0; k + kLanes <= depth; k += kLanes)
+      add(k, [](const T* from) { return load(from); });
+  }
+
   /// Calls `body` with the largest tile size up to Most that `left` can fill, and returns it.
   template <int Most, int Least = 1, class Body>
   [[gnu::always_inline]] static int with_tile(Index left, const Body& body) {

@@ -79,7 +79,9 @@ std::vector<Outputs> transmit_kernel(const KernelContext& context, const Calls& 
       apply_codec(runtime, piece, encoding, keys, absent);
     }
   }
-  require_finite_arrivals(context, calls, received, op.marks_absent);
+  // What a sparse codec keeps can overflow only where it is rounded to fewer bits.
+  if (!op.encoding.is_sparse() || op.encoding.bits < 8 * std::max<int>(rows.element_size(), 4))
+    require_finite_arrivals(context, calls, received, op.marks_absent);
   if (!op.left_out.empty()) spread_out(received, rows, layout, op.left_out);
   return calls.results({rows});
 }

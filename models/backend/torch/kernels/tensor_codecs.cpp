@@ -74,7 +74,7 @@ at::Tensor random_places(const Runtime& runtime, const at::Tensor& rows, std::in
                          const std::vector<RandomKey>& keys) {
   std::vector<std::int64_t> places;
   for (const RandomKey key : keys) {
-    std::ranges::copy(places_at_random(rows.size(1), kept, Random(key)),
+    std::ranges::copy(KeptPlaces(rows.size(1), kept, Random(key)).in_order(),
                       std::back_inserter(places));
   }
   return at::zeros(rows.sizes(), rows.options().dtype(at::kBool))

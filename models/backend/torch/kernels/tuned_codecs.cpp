@@ -24,16 +24,6 @@ void round_at_random(std::span<T> numbers, const Encoding& encoding, RandomKey k
   }
 }
 
-template <class T>
-void keep_at_random(std::span<T> numbers, const Encoding& encoding, RandomKey key, T absent) {
-  const std::vector<std::uint32_t> places =
-      places_at_random(std::ssize(numbers), encoding.detail, Random(key));
-  std::vector<T> kept(places.size());
-  std::ranges::transform(places, kept.begin(), [&](std::uint32_t place) { return numbers[place]; });
-  std::ranges::fill(numbers, absent);
-  for (std::size_t i = 0; i < places.size(); ++i) numbers[places[i]] = kept[i];
-}
-
 }  // namespace
 
 void apply_tuned_codec(const Runtime& runtime, const at::Tensor& row, const Encoding& encoding,
@@ -56,7 +46,8 @@ void apply_tuned_codec(const Runtime& runtime, const at::Tensor& row, const Enco
       const at::Tensor room = at::empty({count + kernels.lanes}, row.options());
       kernels.messages.keep_largest(numbers, count, encoding.detail, T(absent), room.data_ptr<T>());
     } else if (encoding.codec == Codec::kRandomK) {
-      keep_at_random(std::span(numbers, count), encoding, key, T(absent));
+      const KeptPlaces kept(count, encoding.detail, Random(key));
+      kernels.messages.keep_marked(numbers, count, kept.bits(), T(absent));
     }
   });
   if ((encoding.is_floating() || encoding.is_sparse()) && encoding.bits < 8 * row.element_size())
