@@ -1,6 +1,7 @@
 // The control plane makes small objects that workers free, which glibc's allocator does slowly.
 // mimalloc's own operators abort without a word when memory runs out, so these throw instead.
 #include <mimalloc.h>
+#include <sys/mman.h>
 
 #include <new>
 
@@ -19,6 +20,17 @@ const starling::MemoryCache kFreedPages([] {
   if (starling::memory_is_tight()) mi_option_set(mi_option_purge_delay, 0);
   mi_collect(/*force=*/true);
 });
+
+/// LibTorch fills its tables before mimalloc has started. Without an arena, they would take a
+/// thousand mappings of small pages, and a fifth of the program's start-up.
+void reserve_first_arena() {
+  constexpr std::size_t kBytes = 96 << 20;
+  mi_arena_id_t arena{};
+  if (mi_reserve_os_memory_ex(kBytes, /*commit=*/true, /*allow_large=*/false, /*exclusive=*/false,
+                              &arena) == 0)
+    madvise(mi_arena_area(arena, nullptr), kBytes, MADV_HUGEPAGE);
+}
+[[gnu::used, gnu::section(".preinit_array")]] void (*const kBeforeLibraries)() = reserve_first_arena;
 
 }  // namespace
 
