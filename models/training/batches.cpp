@@ -29,9 +29,12 @@ std::span<const ExampleId> BatchReader::at(std::int64_t step) {
     shuffled_ = *examples_;
     Random(subkey(batches_.key, epoch_)).shuffle(shuffled_);
   }
-  const std::int64_t start = batch % per_epoch * batches_.size;
-  return std::span(shuffled_).subspan(start,
-                                      std::min(batches_.size, std::ssize(shuffled_) - start));
+  const auto batch_from = [&](std::int64_t start) {
+    const std::span rest = std::span(shuffled_).subspan(std::min(start, std::ssize(shuffled_)));
+    return rest.first(std::min(batches_.size, std::ssize(rest)));
+  };
+  upcoming_ = batch_from(((batch % per_epoch) + 1) * batches_.size);
+  return batch_from(batch % per_epoch * batches_.size);
 }
 
 }  // namespace starling

@@ -38,12 +38,15 @@ class BatchReader {
 
   /// The `step`th batch of the stretch; valid until the next call.
   std::span<const ExampleId> at(std::int64_t step);
+  /// The batch after the last one that was given, if it is of the same epoch.
+  std::span<const ExampleId> upcoming() const { return upcoming_; }
 
  private:
   const ExampleIds* examples_;
   Batches batches_;
   std::int64_t epoch_ = -1;
   ExampleIds shuffled_;
+  std::span<const ExampleId> upcoming_;
 };
 
 }  // namespace starling

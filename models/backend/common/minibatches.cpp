@@ -22,6 +22,7 @@ const MinibatchPerModel& MinibatchSchedule::at(std::int64_t step) {
     current_.examples.push_back(readers_[model].at(step));
     current_.keys.push_back(key_of_step(streams_[model], step));
   }
+  current_.upcoming = readers_.front().upcoming();
   current_.losses.resize(current_.examples.size());
   return current_;
 }

@@ -9,6 +9,8 @@ namespace starling {
 namespace {
 
 constexpr Index kDeepestBlock = 256;
+/// A panel of this depth stays in the nearest cache.
+constexpr Index kDeepestPanel = 128;
 /// So many numbers of a stay in the second cache while the panels of b pass.
 constexpr Index kNumbersInABlock = 1 << 17;
 constexpr Index kWidestPanelBytes = 256;
@@ -32,8 +34,8 @@ Product<T> steps_from(const Product<T>& job, Index first, Index count) {
 template <class T>
 void multiply_by_panels(const CpuKernels<T>& kernels, const Product<T>& job) {
   // NOLINTBEGIN(cppcoreguidelines-pro-type-member-init)
-  alignas(64) std::array<T, kDeepestBlock * kWidestPanelBytes / sizeof(T)> panel;
-  std::array<DepthStep, kDeepestBlock> steps;
+  alignas(64) std::array<T, kDeepestPanel * kWidestPanelBytes / sizeof(T)> panel;
+  std::array<DepthStep, kDeepestPanel> steps;
   // NOLINTEND(cppcoreguidelines-pro-type-member-init)
   const Index vectors = parts_of(job.columns, kernels.lanes);
   const Index strips = parts_of(vectors, kernels.strip / kernels.lanes);
@@ -74,7 +76,7 @@ void multiply(const CpuKernels<T>& kernels, const Product<T>& job) {
       job.b_column != 1 ||
       (!job.is_in_cache && job.rows >= kFewestRows && job.columns > kernels.strip &&
        job.depth > kShallowProduct && job.depth * job.columns > kNumbersNearby);
-  const Index depth = even_part(job.depth, kDeepestBlock);
+  const Index depth = even_part(job.depth, has_panels ? kDeepestPanel : kDeepestBlock);
   if (!has_panels && depth == job.depth) {
     kernels.product(job);
     return;

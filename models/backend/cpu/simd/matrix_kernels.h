@@ -156,6 +156,10 @@ class MatrixKernels {
       }
     };
     const Vector alpha = V::all(job.alpha);
+    if (job.d == nullptr && job.alpha == 1) {
+      store([&](int i, int j) __attribute__((always_inline)) { return sums[i][j]; });
+      return;
+    }
     if (job.d == nullptr) {
       store([&](int i, int j) __attribute__((always_inline)) { return alpha * sums[i][j]; });
       return;

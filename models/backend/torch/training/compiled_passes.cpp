@@ -248,6 +248,7 @@ std::optional<CompiledPasses::Tensors> CompiledPasses::step(const MinibatchPerMo
           replay.sink.update_by(update, T(share),
                                 {numbers, numbers, T(-stepper.statistics_rate()), 1});
         }
+        replay.look_ahead_to({}, minibatches.upcoming);
         replay.run(*prepared->pass, {batch, 0, std::ssize(examples)}, prepared->counted);
         stepper.count_step();
         return replay.results(*prepared->pass);
