@@ -181,6 +181,7 @@ int main(int count, char** arguments) {  // NOLINT(bugprone-exception-escape)
            {"stride 2, 7x7, 3 to 64 at 64, batch 8", 8, 3, 64, {64, 64}, {7, 7}, 2, 3},
            {"depthwise 3x3, 64 at 16, batch 20", 20, 64, 64, {16, 16}, {3, 3}, 1, 1, 64},
            {"depthwise, stride 2, 3x3, 32 at 32, batch 20", 20, 32, 32, {32, 32}, {3, 3}, 2, 1, 32},
+           {"depthwise 7x7, 96 at 8, batch 20", 20, 96, 96, {8, 8}, {7, 7}, 1, 3, 96},
            {"4 groups, 3x3, 64 to 64 at 16, batch 16", 16, 64, 64, {16, 16}, {3, 3}, 1, 1, 4},
            {"1-D of 9, 32 to 64 at 60, batch 10", 10, 32, 64, {1, 60}, {1, 9}}}) {
     if (count < 2 || std::string_view(layer.name).find(arguments[1]) != std::string_view::npos)

@@ -30,7 +30,8 @@ void reserve_first_arena() {
                               &arena) == 0)
     madvise(mi_arena_area(arena, nullptr), kBytes, MADV_HUGEPAGE);
 }
-[[gnu::used, gnu::section(".preinit_array")]] void (*const kBeforeLibraries)() = reserve_first_arena;
+[[gnu::used,
+  gnu::section(".preinit_array")]] void (*const kBeforeLibraries)() = reserve_first_arena;
 
 }  // namespace
 

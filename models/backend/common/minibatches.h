@@ -26,7 +26,7 @@ struct MinibatchPerModel {
   ExamplesPerModel examples;
   /// They may differ in `l2`, `flip_labels`, `only_labels` and an objective's numbers.
   std::vector<Loss> losses;
-  std::vector<std::int64_t> keys;  ///< For dropout and augmentation.
+  std::vector<std::int64_t> keys;       ///< For dropout and augmentation.
   std::span<const ExampleId> upcoming;  ///< What the first model will likely read next.
 };
 

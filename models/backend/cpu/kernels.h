@@ -59,8 +59,7 @@ template <class T>
 struct ImageKernels {
   /// The bias may be null.
   void (*depthwise)(const Depthwise&, const T* images, const T* filters, const T* bias, T* out);
-  /// These two add to the gradients of the images and of the filters.
-  void (*spread_depthwise)(const Depthwise&, const T* errors, const T* filters, T* sums);
+  /// It adds to the gradient of the filters.
   void (*correlate_depthwise)(const Depthwise&, const T* images, const T* errors, T* sums);
 
   /// `winners` says which of its sources each largest number was. It may be null. With `slopes`,

@@ -57,8 +57,9 @@ std::vector<double> squared_distances(std::span<const T* const> rows, Index colu
   for (Index first = 0; first < columns; first += kBand) {
     const Index end = std::min(first + kBand, columns);
     std::ranges::transform(rows, next_band.begin(), [&](const T* row) {
-      return Lookahead::Stretch{reinterpret_cast<const char*>(row + end),
-                                reinterpret_cast<const char*>(row + std::min(end + kBand, columns))};
+      return Lookahead::Stretch{
+          reinterpret_cast<const char*>(row + end),
+          reinterpret_cast<const char*>(row + std::min(end + kBand, columns))};
     });
     Lookahead next{next_band.data(), next_band.data() + count};
     cpu_kernels<T>().add_squared_distances(rows, first, end, &next, distances.data());

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <optional>
 
+#include "models/backend/cpu/images/depthwise_convolution.h"
 #include "models/backend/cpu/images/padded_images.h"
 #include "models/backend/cpu/images/planar_convolution.h"
 #include "models/backend/cpu/images/winograd.h"
@@ -165,63 +166,6 @@ class DirectConvolution final : public Convolution<T> {
   std::vector<DepthStep> steps_;
 };
 
-template <class T>
-class DepthwiseConvolution final : public Convolution<T> {
- public:
-  DepthwiseConvolution(ConvolutionRole role, const ConvolutionShape& shape, bool mirrors_filters,
-                       const CpuKernels<T>& kernels)
-      : role_(role),
-        shape_(shape),
-        kernels_(&kernels),
-        padded_(shape, 1),
-        corners_(padded_.corners(shape)),
-        taps_(padded_.taps(shape.window)) {
-    if (mirrors_filters) std::ranges::reverse(taps_);
-  }
-
-  Index scratch() const override { return padded_.scratch() + (std::ssize(taps_) * shape_.groups); }
-
-  void run(const Convolution<T>::Operands& given) const override {
-    const Index each = shape_.output.numbers();
-    const auto job = [&](Index images) {
-      return Depthwise{images * shape_.output.pixels(), shape_.groups, std::ssize(taps_),
-                       corners_.data(), taps_.data()};
-    };
-    const Index taps = std::ssize(taps_);
-    T* const filters = given.scratch + padded_.scratch();
-    if (role_ != ConvolutionRole::kFilterGradient)
-      kernels_->transpose({shape_.groups, taps, given.second, taps, {filters}, shape_.groups});
-    if (role_ == ConvolutionRole::kInputGradient) {
-      padded_.write(given.result.target, shape_.images, given.scratch,
-                    [&](T* sums, Index first, Index count) {
-                      kernels_->images.spread_depthwise(job(count), given.first + (first * each),
-                                                        filters, sums);
-                    });
-    } else if (role_ == ConvolutionRole::kOutput) {
-      padded_.read(given.first, shape_.images, given.scratch,
-                   [&](const T* images, Index first, Index count) {
-                     kernels_->images.depthwise(job(count), images, filters, given.bias,
-                                                given.result.target + (first * each));
-                   });
-    } else {
-      std::fill_n(filters, taps * shape_.groups, 0);
-      padded_.read(given.first, shape_.images, given.scratch,
-                   [&](const T* images, Index first, Index count) {
-                     kernels_->images.correlate_depthwise(job(count), images,
-                                                          given.second + (first * each), filters);
-                   });
-      kernels_->transpose({taps, shape_.groups, filters, shape_.groups, given.result, taps});
-    }
-  }
-
- private:
-  ConvolutionRole role_;
-  ConvolutionShape shape_;
-  const CpuKernels<T>* kernels_;
-  PaddedImages padded_;
-  std::vector<Index> corners_, taps_;
-};
-
 }  // namespace
 
 template <class T>
@@ -229,12 +173,11 @@ std::unique_ptr<const Convolution<T>> Convolution<T>::make(ConvolutionRole role,
                                                            const ConvolutionShape& shape,
                                                            const CpuKernels<T>& kernels) {
   if (shape.has_examples_last) return make_planar_convolution(role, shape, kernels);
+  if (shape.is_depthwise()) return make_depthwise_convolution(role, shape, kernels);
   const std::optional<ConvolutionShape> as_output =
       role == ConvolutionRole::kInputGradient ? mirrored(shape) : std::nullopt;
   const ConvolutionRole own_role = as_output ? ConvolutionRole::kOutput : role;
   const ConvolutionShape& own = as_output ? *as_output : shape;
-  if (shape.is_depthwise())
-    return std::make_unique<DepthwiseConvolution<T>>(own_role, own, as_output.has_value(), kernels);
   if (own_role != ConvolutionRole::kInputGradient &&
       winograd_work(own, kernels.lanes) < direct_work(role, shape, kernels.lanes))
     return make_winograd(own_role, own, as_output.has_value(), kernels);

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <array>
+#include <span>
 #include <vector>
 
 #include "models/backend/cpu/aligned_vector.h"
@@ -39,11 +40,16 @@ struct ConvolutionShape {
   }
 };
 
-/// A convolution in which each channel has one filter of its own.
+/// Some pixels of a convolution in which each channel has one filter of its own. They all have the
+/// same taps: out[places[i]] = Σ images[corners[i] + tap.source] × filters[tap.weight].
 struct Depthwise {
-  Index pixels, channels, taps;
-  const Index* corners;  ///< Of each output pixel's window in the padded input.
-  const Index* offsets;  ///< Of each tap from that corner.
+  struct Tap {
+    Index source, weight;
+    auto operator<=>(const Tap&) const = default;
+  };
+  Index pixels, channels;
+  const Index *places, *corners;
+  std::span<const Tap> taps;
 };
 
 /// Which pixels of an input each pixel of the output is made from. That describes any pooling, and

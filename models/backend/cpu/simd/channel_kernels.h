@@ -15,27 +15,9 @@ class ChannelKernels {
  public:
   static void depthwise(const Depthwise& job, const T* images, const T* filters, const T* bias,
                         T* out) {
-    constexpr int kPixels = 8;
-    Index pixel = 0;
-    for (; pixel + kPixels <= job.pixels; pixel += kPixels)
-      depthwise_tile<kPixels>(job, pixel, images, filters, bias, out);
-    for (; pixel < job.pixels; ++pixel) depthwise_tile<1>(job, pixel, images, filters, bias, out);
-  }
-
-  static void spread_depthwise(const Depthwise& given, const T* errors, const T* filters, T* sums) {
-    const Depthwise job = given;
-    for (Index pixel = 0; pixel < job.pixels; ++pixel, errors += job.channels) {
-      for (Index channel = 0; channel < job.channels; channel += kLanes) {
-        const Part part(job.channels - channel);
-        const Vector error = part.load(errors + channel);
-        T* corner = sums + job.corners[pixel] + channel;
-        for (Index tap = 0; tap < job.taps; ++tap) {
-          T* place = corner + job.offsets[tap];
-          part.store(place, hn::MulAdd(error, part.load(filters + (tap * job.channels) + channel),
-                                       part.load(place)));
-        }
-      }
-    }
+    V::template in_even_tiles<8>(job.pixels, [&](auto pixels, Index first) {
+      depthwise_tile<pixels()>(job, first, images, filters, bias, out);
+    });
   }
 
   static void correlate_depthwise(const Depthwise& job, const T* images, const T* errors, T* sums) {
@@ -44,9 +26,10 @@ class ChannelKernels {
     for (Index first = 0; first < job.pixels; first += band) {
       Depthwise part = job;
       part.pixels = std::min(band, job.pixels - first);
+      part.places += first;
       part.corners += first;
-      V::template in_even_tiles<9>(job.taps, [&](auto taps, Index tap) {
-        correlation_tile<taps()>(part, tap, images, errors + (first * job.channels), sums);
+      V::template in_even_tiles<9>(std::ssize(job.taps), [&](auto taps, Index tap) {
+        correlation_tile<taps()>(part, tap, images, errors, sums);
       });
     }
   }
@@ -186,16 +169,15 @@ class ChannelKernels {
       const Part part(job.channels - channel);
       Vector sums[Pixels];
       for (Vector& sum : sums) sum = bias != nullptr ? part.load(bias + channel) : Vector{};
-      for (Index tap = 0; tap < job.taps; ++tap) {
-        const Vector weight = part.load(filters + (tap * job.channels) + channel);
-        const Index offset = job.offsets[tap] + channel;
+      for (const Depthwise::Tap& tap : job.taps) {
+        const Vector weight = part.load(filters + tap.weight + channel);
+        const Index offset = tap.source + channel;
 #pragma GCC unroll 8
         for (int i = 0; i < Pixels; ++i)
           sums[i] = hn::MulAdd(weight, part.load(corners[i] + offset), sums[i]);
       }
 #pragma GCC unroll 8
-      for (int i = 0; i < Pixels; ++i)
-        part.store(out + ((pixel + i) * job.channels) + channel, sums[i]);
+      for (int i = 0; i < Pixels; ++i) part.store(out + job.places[pixel + i] + channel, sums[i]);
     }
   }
 
@@ -205,17 +187,17 @@ class ChannelKernels {
     for (Index channel = 0; channel < job.channels; channel += kLanes) {
       const Part part(job.channels - channel);
       const T* taps[Taps];
-      for (int i = 0; i < Taps; ++i) taps[i] = images + job.offsets[tap + i] + channel;
+      for (int i = 0; i < Taps; ++i) taps[i] = images + job.taps[tap + i].source + channel;
       Vector sums[Taps] = {};
       for (Index pixel = 0; pixel < job.pixels; ++pixel) {
-        const Vector error = part.load(errors + (pixel * job.channels) + channel);
+        const Vector error = part.load(errors + job.places[pixel] + channel);
 #pragma GCC unroll 9
         for (int i = 0; i < Taps; ++i)
           sums[i] = hn::MulAdd(error, part.load(taps[i] + job.corners[pixel]), sums[i]);
       }
 #pragma GCC unroll 9
       for (int i = 0; i < Taps; ++i) {
-        T* total = totals + ((tap + i) * job.channels) + channel;
+        T* total = totals + job.taps[tap + i].weight + channel;
         part.store(total, part.load(total) + sums[i]);
       }
     }

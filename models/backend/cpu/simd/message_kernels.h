@@ -173,8 +173,9 @@ class MessageLoops {
            Wide::all(1 / static_cast<double>(std::uint64_t{1} << bits));
   }
 
-  /// The `rank`th largest, counted from 1, and its rank among its equals. Each round keeps the magnitudes on the right side of a
-  /// pivot, which a sample puts just beyond the one that is sought.
+  /// The `rank`th largest, counted from 1, and its rank among its equals. Each round keeps the
+  /// magnitudes on the right side of a pivot, which a sample puts just beyond the one that is
+  /// sought.
   static std::pair<T, Index> nth_magnitude(const T* numbers, Index count, Index rank, T* room) {
     constexpr Index kSample = 128;
     const typename V::Tag tag;

@@ -102,7 +102,8 @@ void PassReplay<T>::look_ahead_to(std::span<const T> weights, std::span<const Ex
   const auto need = [&](auto numbers) {
     total += numbers.size_bytes();
     const auto* first = reinterpret_cast<const char*>(numbers.data());
-    if (total <= kMostBytes && !numbers.empty()) needed_next_.push_back({first, first + numbers.size_bytes()});
+    if (total <= kMostBytes && !numbers.empty())
+      needed_next_.push_back({first, first + numbers.size_bytes()});
   };
   need(weights);
   for (const ExampleId example : batch) {
