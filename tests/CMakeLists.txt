@@ -178,6 +178,7 @@ add_library(learning_test_objects OBJECT
   experiments/tasks_test.cpp
   experiments/workloads_test.cpp
   models/batched_training_test.cpp
+  models/clipping_test.cpp
   models/compiler_test.cpp
   models/gpu_test.cpp
   models/kernels_test.cpp

@@ -104,15 +104,17 @@ std::int64_t one_of(Random& random, const std::vector<std::int64_t>& choices) {
 
 using TunedSeeds = testing::TestWithParam<int>;
 
-TEST_P(TunedSeeds, ConvolutionsOfAnyShape) {
-  Random random(GetParam());
+void expect_a_drawn_convolution_as_in_aten(Random random, bool is_depthwise) {
   const bool is_plain = random.below(2) == 0;
   const bool is_transposed = !is_plain && random.below(4) == 0;
-  const std::int64_t groups = one_of(random, {1, 1, 1, 2, 19});
-  const std::int64_t inputs =
-      groups * (groups > 2 ? one_of(random, {1, 1, 2}) : one_of(random, {1, 3, 16, 24, 70}));
-  const std::int64_t outputs =
-      groups * (groups > 2 ? one_of(random, {1, 1, 3}) : one_of(random, {2, 6, 16, 33, 80}));
+  const std::int64_t groups =
+      is_depthwise ? one_of(random, {2, 16, 37}) : one_of(random, {1, 1, 1, 2, 19});
+  const auto channels = [&](const std::vector<std::int64_t>& of_a_wide_group) {
+    if (is_depthwise) return groups;
+    return groups * (groups > 2 ? one_of(random, {1, 2, 3}) : one_of(random, of_a_wide_group));
+  };
+  const std::int64_t inputs = channels({1, 3, 16, 24, 70});
+  const std::int64_t outputs = channels({2, 6, 16, 33, 80});
   const std::int64_t side = one_of(random, {1, 3, 3, 5});
   std::vector<std::int64_t> images{one_of(random, {1, 2, 7}), inputs};
   std::vector filters =
@@ -135,6 +137,14 @@ TEST_P(TunedSeeds, ConvolutionsOfAnyShape) {
                                groups);
       },
       {images, filters, {outputs}});
+}
+
+TEST_P(TunedSeeds, ConvolutionsOfAnyShape) {
+  expect_a_drawn_convolution_as_in_aten(Random(GetParam()), /*is_depthwise=*/false);
+}
+
+TEST_P(TunedSeeds, DepthwiseConvolutionsOfAnyShape) {
+  expect_a_drawn_convolution_as_in_aten(Random(GetParam()), /*is_depthwise=*/true);
 }
 
 TEST_P(TunedSeeds, PoolingsAfterALayerOfEitherLayout) {

@@ -1,7 +1,7 @@
 #include <gtest/gtest.h>
 
 #include <cmath>
-#include "models/codecs/codec.h"
+#include "models/codecs/builtin_codecs.h"
 #include "models/program/layout_builder.h"
 #include "models/spec/segments.h"
 #include "models/training/schedule.h"
@@ -27,6 +27,15 @@ TEST(Codecs, GiveTheirValuesInTheirBytes) {
   EXPECT_EQ(received(kFive, {Codec::kSign, 1}, 4 + 1), (Numbers{1.1F, -1.1F, 1.1F, 1.1F, -1.1F}));
   EXPECT_EQ(received({1.00390625, 1.01171875, -0x1p100}, {Codec::kBfloat16, 16}, 6),
             (Numbers{1, 1.015625, -0x1p100}));
+}
+
+TEST(Codecs, RandomKKeepsWhatAShuffleWouldDraw) {
+  for (const auto& [count, kept] : {std::pair{1, 1}, {64, 63}, {65, 65}, {1000, 1}, {1000, 500}}) {
+    std::vector<int> drawn = Random(count + kept).sample(count, kept);
+    std::ranges::sort(drawn);
+    EXPECT_EQ(KeptPlaces(count, kept, Random(count + kept)).in_order(),
+              std::vector<std::uint32_t>(drawn.begin(), drawn.end()));
+  }
 }
 
 TEST(Codecs, QsgdIsUnbiasedAndRandomKIsUniform) {

@@ -1,6 +1,7 @@
 #include <algorithm>
 
 #include "models/backend/cpu/compiler/steps.h"
+#include "sim/base/invariant.h"
 
 namespace starling::compiler {
 namespace {
@@ -169,6 +170,9 @@ class ProductStep final : public Step<T> {
     };
     std::vector<DepthStep> all;
     for (std::size_t term = 0; term + 1 < node.inputs.size(); term += 2) {
+      invariant(lie_alike(node.inputs[0], node.inputs[term], -1) &&
+                    lie_alike(node.inputs[1], node.inputs[term + 1], -2),
+                "the terms of a product differ only along their depth");
       for (const DepthStep& step : steps_of(term))
         all.push_back({from_first(term) + step.a, from_first(term + 1) + step.b});
     }

@@ -57,12 +57,8 @@ class Folding {
     const auto are_alike = [&](std::size_t factor, Index depth_axis) {
       const View& a = one.inputs[factor];
       const View& b = other.inputs[factor];
-      for (Index axis = 0; axis < a.axes(); ++axis) {
-        if (axis != a.axes() + depth_axis && a.sizes[axis] > 1 &&
-            a.strides[axis] != b.strides[axis])
-          return false;
-      }
-      return graph_->buffers[a.buffer].region == graph_->buffers[b.buffer].region;
+      return lie_alike(a, b, depth_axis) &&
+             graph_->buffers[a.buffer].region == graph_->buffers[b.buffer].region;
     };
     return one.outputs[0].sizes == other.outputs[0].sizes && one.inputs[1].is_dense_along(-1) &&
            are_alike(0, -1) && are_alike(1, -2);

@@ -164,6 +164,14 @@ Extents common_order(std::span<const View> operands) {
   return order;
 }
 
+bool lie_alike(const View& one, const View& other, Index but_for) {
+  for (Index axis = -one.axes(); axis < 0; ++axis) {
+    if (axis != but_for && one.size(axis) > 1 && one.stride(axis) != other.stride(axis))
+      return false;
+  }
+  return true;
+}
+
 void merge_axes(std::span<View* const> views) {
   for (Index axis = views.front()->axes(); axis-- > 0;) {
     const bool is_lone = views.front()->sizes[axis] == 1;

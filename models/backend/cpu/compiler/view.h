@@ -67,6 +67,8 @@ Extents plain_order(Index axes);
 Extents dense_strides(const Extents& sizes, const Extents& order);
 /// For a result of these operands, which have equal sizes. The largest have the most say.
 Extents common_order(std::span<const View> operands);
+/// Whether views of equal sizes have equal strides, but for one axis, which counts from the last.
+bool lie_alike(const View& one, const View& other, Index but_for);
 /// Gives views of equal sizes as few axes as they all allow.
 void merge_axes(std::span<View* const> views);
 
