@@ -104,12 +104,15 @@ double machine_memory() {
 }
 
 std::string processor_name() {
-  std::ifstream info("/proc/cpuinfo");
-  for (std::string line; std::getline(info, line);) {
-    if (line.starts_with("model name"))
-      return std::string(trimmed(line.substr(line.find(':') + 1)));
-  }
-  return "unknown";
+  static const std::string name = []() -> std::string {
+    std::ifstream info("/proc/cpuinfo");
+    for (std::string line; std::getline(info, line);) {
+      if (line.starts_with("model name"))
+        return std::string(trimmed(line.substr(line.find(':') + 1)));
+    }
+    return "unknown";
+  }();
+  return name;
 }
 
 ControlGroupLimits control_group_limits(const fs::path& root) {

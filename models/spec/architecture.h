@@ -2,7 +2,10 @@
 #pragma once
 
 #include <algorithm>
+#include <any>
 #include <functional>
+#include <memory>
+#include <mutex>
 #include <utility>
 #include <vector>
 
@@ -40,13 +43,22 @@ class Architecture {
   int add(Layout layout, const std::string& shared_digest) {
     sizes_.push_back(std::move(layout));
     shared_digest_ += shared_digest;
+    memo_ = std::make_shared<Memo>();
     return last_size();
   }
   /// A hash of a module's graph and untrained tensors, which may differ from seed to seed. Runs can
   /// share their passes only if it is equal.
   const std::string& shared_digest() const { return shared_digest_; }
 
+  /// What a back end has worked out for these layouts. Copies share it, and so do a sweep's runs.
+  struct Memo {
+    std::mutex mutex;
+    std::any content;
+  };
+  Memo& memo() const { return *memo_; }
+
  private:
+  std::shared_ptr<Memo> memo_ = std::make_shared<Memo>();
   std::vector<Layout> sizes_;
   int largest_size_ = 0;
   std::string shared_digest_;

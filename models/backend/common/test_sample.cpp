@@ -1,6 +1,7 @@
 #include "models/backend/common/test_sample.h"
 
 #include <algorithm>
+#include <boost/sort/spreadsort/integer_sort.hpp>
 
 #include "models/backend/common/pass_size.h"
 #include "sim/base/random.h"
@@ -57,7 +58,7 @@ ExampleIds TestSample::examples(const Labels& labels, int user) const {
   ExampleIds examples;
   for (const Label label : labels)
     std::ranges::copy((user >= 0 ? own : pooled_)[label], std::back_inserter(examples));
-  std::ranges::sort(examples);
+  boost::sort::spreadsort::integer_sort(examples.begin(), examples.end());
   return examples;
 }
 

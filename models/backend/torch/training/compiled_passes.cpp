@@ -36,11 +36,6 @@ void descend_into(compiler::GradientSink<T>& sink, T* out, const T* weights, dou
 
 }  // namespace
 
-struct CompiledPasses::Entry {
-  std::once_flag is_traced;
-  TracedPass pass;
-};
-
 struct CompiledPasses::Prepared {
   PassShape shape;
   std::shared_ptr<const TracedPass> pass;
@@ -75,7 +70,8 @@ CompiledPasses::CompiledPasses(const Runtime& runtime, const Problem& problem, c
       split_(&split),
       examples_(&examples),
       functions_(&functions),
-      tracer_(runtime, problem, examples, runners, functions) {
+      tracer_(runtime, problem, examples, runners, functions),
+      of_the_task_(PassStore::shared_by_runs(runtime, problem, split)) {
   static std::atomic<std::uint64_t> last_serial;
   serial_ = ++last_serial;
 }
@@ -115,27 +111,6 @@ std::map<Work::Obstacle, double> CompiledPasses::left_to_the_library(double flop
   return left;
 }
 
-std::shared_ptr<const TracedPass> CompiledPasses::find(const PassShape& shape,
-                                                       const Loss& loss) const {
-  // Sequences of many lengths make many passes. When they grow too many, it starts again.
-  constexpr std::int64_t kMostBytes = 128 << 20;
-  std::unique_lock lock(mutex_);
-  if (bytes_of_passes_ > kMostBytes) {
-    passes_.clear();
-    bytes_of_passes_ = 0;
-  }
-  std::shared_ptr<Entry>& known = passes_[shape];
-  if (!known) known = std::make_shared<Entry>();
-  const std::shared_ptr<Entry> entry = known;
-  lock.unlock();
-  std::call_once(entry->is_traced, [&] {
-    entry->pass = tracer_.trace(shape, loss);
-    const std::scoped_lock counting(mutex_);
-    bytes_of_passes_ += entry->pass.compiled->weight();
-  });
-  return {entry, &entry->pass};
-}
-
 const CompiledPasses::Prepared* CompiledPasses::prepare(PassKind kind, int size, const Loss& loss,
                                                         const FunctionInputs& inputs,
                                                         std::span<const ExampleId> examples,
@@ -165,7 +140,7 @@ const CompiledPasses::Prepared* CompiledPasses::prepare(PassKind kind, int size,
     shape.counted = std::ssize(last.counted);
   }
   if (!last.pass || last.shape != shape) {
-    last.pass = find(shape, loss);
+    last.pass = (loss.objective ? of_objectives_ : *of_the_task_).find(tracer_, shape, loss);
     last.shape = std::move(shape);
   }
   return last.pass->compiled->obstacle().empty() ? &last : nullptr;

@@ -3,7 +3,7 @@
 #include <mutex>
 #include <thread>
 
-#include "models/backend/torch/training/pass_tracer.h"
+#include "models/backend/torch/training/pass_store.h"
 #include "models/backend/torch/training/stepper.h"
 
 namespace starling {
@@ -66,14 +66,12 @@ class CompiledPasses {
  private:
   struct OfThread;
   struct Prepared;
-  struct Entry;
 
   OfThread& of_this_thread() const;
   /// Null if it has an obstacle. It is valid until the thread next asks.
   const Prepared* prepare(PassShape::Kind kind, int size, const Loss& loss,
                           const FunctionInputs& inputs, std::span<const ExampleId> examples,
                           bool is_training = true) const;
-  std::shared_ptr<const TracedPass> find(const PassShape& shape, const Loss& loss) const;
   /// How many examples of a minibatch go through the layers at a time.
   std::int64_t chunk_of(int size, const Loss& loss, std::int64_t examples) const;
   /// What the gradient of the summed losses is multiplied by.
@@ -87,11 +85,11 @@ class CompiledPasses {
   const DeviceExamples* examples_;
   const FunctionPasses* functions_;
   PassTracer tracer_;
-  std::uint64_t serial_;  ///< No other instance has had it.
+  std::shared_ptr<PassStore> of_the_task_;
+  mutable PassStore of_objectives_;  ///< Their functions may not outlive the run.
+  std::uint64_t serial_;             ///< No other instance has had it.
   mutable std::mutex mutex_;
   mutable std::map<std::thread::id, std::unique_ptr<OfThread>> threads_;
-  mutable std::map<PassShape, std::shared_ptr<Entry>> passes_;
-  mutable std::int64_t bytes_of_passes_ = 0;
 };
 
 }  // namespace starling
