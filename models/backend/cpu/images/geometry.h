@@ -76,12 +76,14 @@ struct NormGradient {
 struct Squares {
   struct Square {
     Index corner;
-    int rows, columns;  ///< The rest of it lies outside the image.
+    /// Its rows and columns from the first up to the end lie inside the image.
+    int end_row, end_column, first_row = 0, first_column = 0;
   };
   const Square* squares;
   Index count, channels;
   Index line, pixel;  ///< How far apart its pixels lie, down and across.
   Index place, row;   ///< How far apart the matrices and their rows lie. Rows fill whole vectors.
+  const void* zeros = nullptr;  ///< A line of a square, which is read for one outside the image.
 };
 
 /// Winograd's method evaluates polynomials at 0, at plus and minus these two, and at infinity. They

@@ -9,23 +9,19 @@ namespace starling {
 /// A convolution's input with zeros around it, a block of images at a time.
 class PaddedImages {
  public:
-  /// Windows may read up to `reach`, down and across. A block has `fewest` images, or as many more
-  /// as stay in the cache.
-  PaddedImages(const ConvolutionShape& shape, SlidingWindow::Pair reach, Index fewest)
-      : input_(shape.input),
-        padding_(shape.window.padding),
-        padded_{std::max(reach[0], input_.height + padding_[0]),
-                std::max(reach[1], input_.width + padding_[1]), input_.channels} {
+  /// A block has `fewest` images, or as many more as stay in the cache.
+  PaddedImages(const ConvolutionShape& shape, Index fewest)
+      : input_(shape.input), padding_(shape.window.padding) {
     constexpr Index kNumbersInCache = 1 << 14;
+    const auto length = [&](std::size_t axis, Index input, Index output) {
+      return std::max(((output - 1) * shape.window.stride[axis]) + shape.window.span(axis),
+                      input + padding_[axis]);
+    };
+    padded_ = {length(0, input_.height, shape.output.height),
+               length(1, input_.width, shape.output.width), input_.channels};
     block_ =
         even_part(shape.images, std::max({fewest, kNumbersInCache / padded_.numbers(), Index{1}}));
   }
-  /// For the windows of the convolution itself.
-  PaddedImages(const ConvolutionShape& shape, Index fewest)
-      : PaddedImages(shape,
-                     {((shape.output.height - 1) * shape.window.stride[0]) + shape.window.span(0),
-                      ((shape.output.width - 1) * shape.window.stride[1]) + shape.window.span(1)},
-                     fewest) {}
 
   const ImageSize& size() const { return padded_; }
   Index block() const { return block_; }

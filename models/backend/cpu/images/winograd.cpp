@@ -3,8 +3,6 @@
 #include <algorithm>
 #include <cmath>
 
-#include "models/backend/cpu/images/padded_images.h"
-
 namespace starling {
 namespace {
 
@@ -15,6 +13,14 @@ Index outputs_across(const ConvolutionShape& shape) { return kTileSide + 1 - sha
 Index tiles_of_an_image(const ConvolutionShape& shape) {
   const Index side = outputs_across(shape);
   return parts_of(shape.output.height, side) * parts_of(shape.output.width, side);
+}
+
+Squares::Square square_at(const ImageSize& size, Index image, Index y, Index x, int side) {
+  const auto within = [&](Index place) {
+    return static_cast<int>(std::clamp<Index>(place, 0, side));
+  };
+  return {(image * size.numbers()) + (y * size.line()) + (x * size.channels),
+          within(size.height - y), within(size.width - x), within(-y), within(-x)};
 }
 
 /// A matrix for each place of a tile.
@@ -52,11 +58,9 @@ class Winograd final : public Convolution<T> {
         mirrors_filters_(mirrors_filters),
         inputs_(shape.input.channels / shape.groups),
         outputs_(shape.output.channels / shape.groups),
-        padded_(shape,
-                {rounded_up(shape.output.height, side_) + filter_side_ - 1,
-                 rounded_up(shape.output.width, side_) + filter_side_ - 1},
-                most_tiles() / tiles_of_an_image(shape)),
-        band_(even_part(padded_.block() * tiles_of_an_image(shape), most_tiles())),
+        images_(even_part(shape.images,
+                          parts_of(kBandsAtOnce * most_tiles(), tiles_of_an_image(shape)))),
+        band_(even_part(images_ * tiles_of_an_image(shape), most_tiles())),
         has_one_band_(band_ == shape.images * tiles_of_an_image(shape)) {
     constexpr Index kBlockOfOneBand = 32;
     constexpr Index kLargestBlock = 256;
@@ -71,38 +75,45 @@ class Winograd final : public Convolution<T> {
     a_rows_ = is_forward_ ? evenly_spaced(band_, of_inputs_.row) : evenly_spaced(block_, 1);
     steps_ = is_forward_ ? evenly_spaced(block_, {1, of_filters_.row})
                          : evenly_spaced(band_, {of_inputs_.row, of_outputs_.row});
+    zeros_.resize(kTileSide * std::max(shape.input.channels, shape.output.channels));
     find_squares();
   }
 
   Index scratch() const override {
     const Index kept = shape_.groups * parts_of(outputs_, strip_) * parts_of(inputs_, block_);
-    return padded_.scratch() + (block_ * taps() * strip_) + of_inputs_.numbers +
-           of_outputs_.numbers + ((has_one_band_ ? 1 : kept) * of_filters_.numbers);
+    return (block_ * taps() * strip_) + of_inputs_.numbers + of_outputs_.numbers +
+           ((has_one_band_ ? 1 : kept) * of_filters_.numbers);
   }
 
   void run(const Operands& given) const override {
-    Band band{.block = given.scratch + padded_.scratch()};
+    Band band{.block = given.scratch};
     band.inputs = band.block + (block_ * taps() * strip_);
     band.outputs = band.inputs + of_inputs_.numbers;
-    padded_.read(
-        given.first, shape_.images, given.scratch, [&](const T* images, Index first, Index count) {
-          const Index tiles = count * tiles_of_an_image(shape_);
-          for (band.tile = 0; band.tile < tiles; band.tile += band_) {
-            band.tiles = std::min(band_, tiles - band.tile);
-            band.before = first * shape_.output.numbers();
-            band.is_first = first == 0 && band.tile == 0;
-            band.is_last = first + count == shape_.images && band.tile + band.tiles == tiles;
-            kernels_->images.transform_tiles(
-                {&input_tiles_[band.tile], band.tiles, shape_.input.channels, padded_.size().line(),
-                 shape_.input.channels, of_inputs_.place, of_inputs_.row},
-                images, band.inputs);
-            band.filters = band.outputs + of_outputs_.numbers;
-            for (band.group = 0; band.group < shape_.groups; ++band.group) run_group(given, band);
-          }
-        });
+    for (Index first = 0; first < shape_.images; first += images_) {
+      const Index count = std::min(images_, shape_.images - first);
+      const Index tiles = count * tiles_of_an_image(shape_);
+      for (band.tile = 0; band.tile < tiles; band.tile += band_) {
+        band.tiles = std::min(band_, tiles - band.tile);
+        band.before = first * shape_.output.numbers();
+        band.is_first = first == 0 && band.tile == 0;
+        band.is_last = first + count == shape_.images && band.tile + band.tiles == tiles;
+        kernels_->images.transform_tiles(
+            {&input_tiles_[band.tile], band.tiles, shape_.input.channels, shape_.input.line(),
+             shape_.input.channels, of_inputs_.place, of_inputs_.row, zeros_.data()},
+            given.first + (first * shape_.input.numbers()), band.inputs);
+        band.filters = band.outputs + of_outputs_.numbers;
+        const Index tile = (first * tiles_of_an_image(shape_)) + band.tile;
+        band.soon = {numbers_of(given.first, shape_.input, tile + band.tiles),
+                     is_forward_ ? numbers_of(given.result.target, shape_.output, tile)
+                                 : numbers_of(given.second, shape_.output, tile + band.tiles)};
+        for (band.group = 0; band.group < shape_.groups; ++band.group) run_group(given, band);
+      }
+    }
   }
 
  private:
+  static constexpr Index kBandsAtOnce = 16;
+
   struct Band {
     T* block = nullptr;  ///< Some filters as [input channel, tap, output channel].
     T* inputs = nullptr;
@@ -111,6 +122,8 @@ class Winograd final : public Convolution<T> {
     Index tile = 0, tiles = 0, group = 0;
     Index before = 0;  ///< The numbers of the output that earlier blocks of images have.
     bool is_first = false, is_last = false;
+    /// Images that are read or written next. They are fetched while the places are multiplied.
+    std::array<std::span<const T>, 2> soon;
   };
 
   /// Small filters stay in the cache beside a small band. Large ones must be worth their fetching.
@@ -124,20 +137,29 @@ class Winograd final : public Convolution<T> {
   }
 
   void find_squares() {
-    const auto [height, width, channels] = shape_.output;
-    for (Index image = 0; image < padded_.block(); ++image) {
-      for (Index y = 0; y < height; y += side_) {
-        for (Index x = 0; x < width; x += side_) {
-          input_tiles_.push_back({padded_.at(image, y, x), kTileSide, kTileSide});
-          output_tiles_.push_back({((((image * height) + y) * width) + x) * channels,
-                                   static_cast<int>(std::min<Index>(side_, height - y)),
-                                   static_cast<int>(std::min<Index>(side_, width - x))});
+    for (Index image = 0; image < images_; ++image) {
+      for (Index y = 0; y < shape_.output.height; y += side_) {
+        for (Index x = 0; x < shape_.output.width; x += side_) {
+          input_tiles_.push_back(square_at(shape_.input, image, y - shape_.window.padding[0],
+                                           x - shape_.window.padding[1], kTileSide));
+          output_tiles_.push_back(square_at(shape_.output, image, y, x, side_));
         }
       }
     }
     for (Index channel = 0; channel < block_; ++channel)
       filters_.push_back({((channel * taps()) + (mirrors_filters_ ? taps() - 1 : 0)) * strip_,
                           filter_side_, filter_side_});
+  }
+
+  /// About what a band from this tile of the minibatch on covers, if that fits in the cache.
+  std::span<const T> numbers_of(const T* images, const ImageSize& size, Index tile) const {
+    constexpr Index kMostNumbers = 1 << 16;
+    const Index tiles = tiles_of_an_image(shape_);
+    const auto start = [&](Index own) {
+      return std::min(own, shape_.images * tiles) * size.numbers() / tiles;
+    };
+    const Index count = start(tile + band_) - start(tile);
+    return {images + start(tile), static_cast<std::size_t>(count > kMostNumbers ? 0 : count)};
   }
 
   Index taps() const { return shape_.window.taps(); }
@@ -188,9 +210,9 @@ class Winograd final : public Convolution<T> {
     const T* own = is_forward_ ? given.second : blended;
     for (Index column = 0; column < outputs_; column += strip_) {
       const Index columns = std::min(strip_, outputs_ - column);
-      const Squares tiles{
-          &output_tiles_[band.tile], band.tiles,     columns, shape_.output.line(), outputs,
-          of_outputs_.place,         of_outputs_.row};
+      const Squares tiles{&output_tiles_[band.tile], band.tiles,   columns,
+                          shape_.output.line(),      outputs,      of_outputs_.place,
+                          of_outputs_.row,           zeros_.data()};
       if (!is_forward_)
         images.evaluate(side_, tiles, given.second + band.before + before + column, band.outputs);
       for (Index channel = 0; channel < inputs_; channel += block_) {
@@ -205,6 +227,7 @@ class Winograd final : public Convolution<T> {
           images.evaluate(filter_side_, block, band.block, band.filters);
         }
         multiply_places(band, channel, block, own, needed_after(band, column, channel));
+        band.soon = {};
         if (!is_forward_ && band.is_last) {
           images.interpolate(filter_side_, block, band.filters, nullptr, band.block);
           kernels_->transpose({rows.length, rows.count, band.block, strip_,
@@ -241,6 +264,12 @@ class Winograd final : public Convolution<T> {
         for (Index i = 0; i < needed.length; i += PlaceMatrices::kLine)
           __builtin_prefetch(all_filters + needed.first + (row * needed.stride) + i, 0, 2);
       }
+      for (const std::span<const T> numbers : band.soon) {
+        const Index each = parts_of(std::ssize(numbers), kPlaces);
+        for (Index i = place * each; i < std::min((place + 1) * each, std::ssize(numbers));
+             i += PlaceMatrices::kLine)
+          __builtin_prefetch(&numbers[i], 0, 2);
+      }
       kernels_->product(job);
     }
   }
@@ -251,12 +280,13 @@ class Winograd final : public Convolution<T> {
   int filter_side_, side_;
   bool mirrors_filters_;
   Index inputs_, outputs_;  ///< The channels of a group.
-  PaddedImages padded_;
+  Index images_;            ///< Those that the tables of tiles cover.
   Index band_;
   bool has_one_band_;
   Index strip_ = 0, block_ = 0;
   PlaceMatrices of_inputs_, of_outputs_, of_filters_;
   std::vector<Squares::Square> input_tiles_, output_tiles_, filters_;
+  AlignedVector<T> zeros_;
   std::vector<Index> rows_, a_rows_;
   std::vector<DepthStep> steps_;
 };

@@ -79,21 +79,28 @@ class WinogradKernels {
                                           const Transform& transform) {
     for (Index i = 0; i < job.count; ++i) {
       const Squares::Square square = job.squares[i];
-      const bool is_whole = Side == kTileSide || (square.rows == Side && square.columns == Side);
+      const T* lines[Side];
+#pragma GCC unroll 6
+      for (int y = 0; y < Side; ++y) {
+        lines[y] = y >= square.first_row && y < square.end_row
+                       ? from + (square.corner + (y * job.line))
+                       : static_cast<const T*>(job.zeros);
+      }
       for (Index channel = 0; channel < job.channels; channel += V::kLanes) {
         const Part part(job.channels - channel);
-        const T* column = from + square.corner + channel;
         Six across[kTileSide];
         // Unrolled, these loops would need more registers than there are, for numbers and
         // addresses.
 #pragma GCC unroll 1
-        for (int x = 0; x < Side; ++x, column += job.pixel) {
+        for (int x = 0; x < Side; ++x) {
+          if (x < square.first_column || x >= square.end_column) {
+#pragma GCC unroll 6
+            for (int y = 0; y < kTileSide; ++y) across[y][x] = hn::Zero(typename V::Tag());
+            continue;
+          }
           Six down;
 #pragma GCC unroll 6
-          for (int y = 0; y < Side; ++y) {
-            const bool is_inside = is_whole || (y < square.rows && x < square.columns);
-            down[y] = is_inside ? part.load(column + (y * job.line)) : Vector{};
-          }
+          for (int y = 0; y < Side; ++y) down[y] = part.load(lines[y] + channel + (x * job.pixel));
           down = transform(down);
 #pragma GCC unroll 6
           for (int y = 0; y < kTileSide; ++y) across[y][x] = down[y];
@@ -143,7 +150,7 @@ class WinogradKernels {
                                             T* to) {
     for (Index i = 0; i < job.count; ++i) {
       const Squares::Square square = job.squares[i];
-      const bool is_whole = square.rows == Side && square.columns == Side;
+      const bool is_whole = square.end_row == Side && square.end_column == Side;
       for (Index channel = 0; channel < job.channels; channel += V::kLanes) {
         const Part part(job.channels - channel);
         const T* in = places + (i * job.row) + channel;
@@ -156,7 +163,7 @@ class WinogradKernels {
           const Six made = gather<Side>(down[x]);
 #pragma GCC unroll 6
           for (int y = 0; y < Side; ++y) {
-            if (is_whole || (y < square.rows && x < square.columns))
+            if (is_whole || (y < square.end_row && x < square.end_column))
               part.store(column + (y * job.line), made[y] + added);
           }
         }
