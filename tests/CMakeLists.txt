@@ -240,11 +240,11 @@ function(starling_python_tests group topics)
   set_tests_properties(grouped.${group} PROPERTIES LABELS grouped COST 100)
 endfunction()
 
-set(topics api bundle cluster data data_formats data_layouts exported figures import init install
+set(topics api bundle cluster compiled data data_formats data_layouts exported figures import init install
   licenses models movement mpi_standard pickle_advice privacy release replay report scheduler split
   tools validate views)
 starling_python_tests(program "${topics}")
-starling_python_test(python.torchvision STARLING_VISION_PYTHON exported torchvision)
+starling_python_test(python.torchvision STARLING_VISION_PYTHON "compiled;exported" torchvision)
 if(STARLING_PYTHON_PACKAGE)
   file(GLOB_RECURSE topics CONFIGURE_DEPENDS python/package/test_package_*.py)
   list(TRANSFORM topics REPLACE ".*/test_(.*)[.]py" "\\1")

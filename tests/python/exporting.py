@@ -1,5 +1,6 @@
 """Writes a module and its data as a user would, and trains the same in PyTorch."""
 
+import json
 import warnings
 
 import numpy as np
@@ -81,3 +82,15 @@ def largest_gap(one, other):
     """Starling keeps no count of batches."""
     names = [name for name in one if not name.endswith("num_batches_tracked")]
     return max(float((one[name].double() - other[name].double()).abs().max()) for name in names)
+
+
+def keys_for(folder, module, **options):
+    *_, keys = prepare(folder, "mlp", 12)
+    export(module, (torch.zeros(4, 3, 8, 8),), folder / "model.pt2", **options)
+    return keys
+
+
+def profile_of(starling, **keys):
+    starling("run", starling.config(**keys), "--out=out", "--force", "--no-report", "--profile")
+    (path,) = starling.folder.glob("out/runs/*/profile.json")
+    return json.loads(path.read_text())

@@ -270,3 +270,19 @@ MODULES = {
     "mobilenet": (vision_model("mobilenet_v3_small", dropout=True), "photos classification"),
     "vit": (vision_model("vit"), "photos classification"),
 }
+
+
+VISION = ["resnet18", "mobilenet", "vit"]
+PLAIN = [name for name in MODULES if name not in VISION]
+
+
+class Custom(nn.Module):
+    """A dense layer on 8x8 images, with something before it."""
+
+    def __init__(self, before):
+        super().__init__()
+        self.before, self.gain = before, nn.Parameter(torch.ones(192))
+        self.fc = nn.Linear(192, CLASSES)
+
+    def forward(self, x):
+        return self.fc(self.before(x.flatten(1) * self.gain))

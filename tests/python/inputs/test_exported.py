@@ -1,7 +1,6 @@
 """A module that torch.export saved must train as it does in PyTorch, on every path."""
 
 import copy
-import json
 import os
 import random
 import re
@@ -14,19 +13,19 @@ from pathlib import Path
 import pytest
 import torch
 from conftest import PROGRAM, ROOT, rows, tables
-from exporting import export, largest_gap, loss_of, prepare, train, write_examples
+from exporting import (
+    export,
+    keys_for,
+    largest_gap,
+    loss_of,
+    prepare,
+    profile_of,
+    train,
+    write_examples,
+)
 from safetensors.torch import load_file, save_file
 from torch import nn
-from user_modules import CLASSES, MODULES, VOCABULARY, CharLstm
-
-VISION = ["resnet18", "mobilenet", "vit"]
-PLAIN = [name for name in MODULES if name not in VISION]
-
-
-def profile_of(starling, **keys):
-    starling("run", starling.config(**keys), "--out=out", "--force", "--no-report", "--profile")
-    (path,) = starling.folder.glob("out/runs/*/profile.json")
-    return json.loads(path.read_text())
+from user_modules import CLASSES, PLAIN, VISION, VOCABULARY, CharLstm, Custom
 
 
 def expect_pytorchs_steps(starling, name, lr, dtype="float32"):
@@ -84,31 +83,6 @@ def test_torchvision_five_steps_end_where_pytorchs_do(starling, name):
     # itself if the batch is merely reversed.
     dtype = "float64" if name == "resnet18" else "float32"
     expect_pytorchs_steps(starling, name, lr=0.001, dtype=dtype)
-
-
-def expect_compiled_as_interpreted(starling, **keys):
-    """Gives the profile of the compiled run."""
-    # A batch norm over a last batch of two would magnify rounding, also between LibTorch's own paths.
-    keys |= {"devices": {"count": 2}, "train": {"lr": 0.01, "batch_size": 6, "momentum": 0.5}}
-    keys |= {"network": {"precision": "float64"}}
-    ends = []
-    for kernels in ("library", "tuned"):
-        runtime = {"kernels": kernels, "dtype": "float64", "device": "cpu"}
-        profile = profile_of(starling, **keys, runtime=runtime)
-        loss = float(rows(starling.folder / "out/summary.csv")[0]["loss"])
-        ends.append((load_file(starling.saved("server")), loss))
-    assert largest_gap(ends[0][0], ends[1][0]) < 1e-9
-    assert ends[0][1] == pytest.approx(ends[1][1], rel=1e-9)
-    return profile
-
-
-@pytest.mark.parametrize(
-    "name", [*PLAIN, *(pytest.param(n, id=f"torchvision-{n}") for n in VISION)]
-)
-def test_a_compiled_step_is_the_interpreted_one(starling, name):
-    *_, keys = prepare(starling.folder, name, 23, rate=0.25)
-    profile = expect_compiled_as_interpreted(starling, **keys)
-    assert profile["tuned_flops"] == profile["flops"], profile["untuned"]
 
 
 @pytest.mark.parametrize("name", PLAIN)
@@ -176,40 +150,6 @@ def test_a_module_works_with_every_strategy_and_codec_or_is_refused(starling, tm
         smooth = [row for row in summary if "sign" not in row["strategy"]]
         losses.append([float(row["loss"] or 0) for row in smooth])
     assert losses[0] == pytest.approx(losses[1], abs=1e-6)
-
-
-class Custom(nn.Module):
-    """A dense layer on 8x8 images, with something before it."""
-
-    def __init__(self, before):
-        super().__init__()
-        self.before, self.gain = before, nn.Parameter(torch.ones(192))
-        self.fc = nn.Linear(192, CLASSES)
-
-    def forward(self, x):
-        return self.fc(self.before(x.flatten(1) * self.gain))
-
-
-def keys_for(folder, module, **options):
-    *_, keys = prepare(folder, "mlp", 12)
-    export(module, (torch.zeros(4, 3, 8, 8),), folder / "model.pt2", **options)
-    return keys
-
-
-def test_an_op_without_a_tuned_kernel_is_a_call_within_the_compiled_step(starling, tmp_path):
-    volume = nn.Sequential(
-        nn.Unflatten(1, (1, 3, 8, 8)), nn.Conv3d(1, 1, 3, padding=1), nn.Flatten()
-    )
-    profile = expect_compiled_as_interpreted(starling, **keys_for(tmp_path, Custom(volume)))
-    assert 0 < profile["tuned_flops"] < profile["flops"]
-    assert all("convolution" in each["what"] for each in profile["untuned"])
-
-
-def test_a_step_that_depends_on_its_numbers_is_interpreted(starling, tmp_path):
-    keys = keys_for(tmp_path, Custom(lambda x: x * x.sigmoid().cumprod(1)))
-    profile = expect_compiled_as_interpreted(starling, **keys)
-    assert profile["tuned_flops"] == 0
-    assert "cannot be compiled" in profile["untuned"][0]["why"]
 
 
 def test_an_op_without_a_batching_rule_runs_device_by_device(starling, tmp_path):
@@ -414,7 +354,7 @@ def test_one_graph_serves_both_modes_only_for_torchs_own_classes_or_with_consent
 
     check(nn.Sequential(nn.Flatten(), nn.Dropout(), nn.Linear(192, CLASSES)), 0)
     for module in (Custom(torch.relu), nn.Sequential(Custom(torch.relu))):
-        assert re.search(r"test_exported\.Custom.* model\.one_graph: true", check(module, 2))
+        assert re.search(r"user_modules\.Custom.* model\.one_graph: true", check(module, 2))
     check(Custom(torch.relu), 0, one_graph=True)
 
 
