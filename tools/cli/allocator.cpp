@@ -1,7 +1,6 @@
 // The control plane makes small objects that workers free, which glibc's allocator does slowly.
 // mimalloc's own operators abort without a word when memory runs out, so these throw instead.
 #include <mimalloc.h>
-#include <sys/mman.h>
 
 #include <new>
 
@@ -24,11 +23,8 @@ const starling::MemoryCache kFreedPages([] {
 /// LibTorch fills its tables before mimalloc has started. Without an arena, they would take a
 /// thousand mappings of small pages, and a fifth of the program's start-up.
 void reserve_first_arena() {
-  constexpr std::size_t kBytes = 96 << 20;
-  mi_arena_id_t arena{};
-  if (mi_reserve_os_memory_ex(kBytes, /*commit=*/true, /*allow_large=*/false, /*exclusive=*/false,
-                              &arena) == 0)
-    madvise(mi_arena_area(arena, nullptr), kBytes, MADV_HUGEPAGE);
+  constexpr std::size_t kBytes = 64 << 20;
+  mi_reserve_os_memory(kBytes, /*commit=*/true, /*allow_large=*/false);
 }
 [[gnu::used,
   gnu::section(".preinit_array")]] void (*const kBeforeLibraries)() = reserve_first_arena;
