@@ -141,42 +141,46 @@ class MatrixKernels {
 
     T* const c = job.c + column;
     const Index* const c_rows = job.c_rows + row;
-    const auto store = [&](const auto& result_of) __attribute__((always_inline)) {
+    // Calls `finish(i)` and then stores that row, since rows of c may overlap.
+    const auto store = [&](const auto& finish) __attribute__((always_inline)) {
 #pragma GCC unroll 16
       for (int i = 0; i < Rows; ++i) {
+        finish(i);
         T* const own = c + c_rows[i];
 #pragma GCC unroll 8
         for (int j = 0; j < Width; ++j) {
           if (Ragged && j == Width - 1) {
-            last.store(own + (j * kLanes), result_of(i, j));
+            last.store(own + (j * kLanes), sums[i][j]);
           } else {
-            V::store(own + (j * kLanes), result_of(i, j));
+            V::store(own + (j * kLanes), sums[i][j]);
           }
         }
       }
     };
     const Vector alpha = V::all(job.alpha);
-    if (job.d == nullptr && job.alpha == 1) {
-      store([&](int i, int j) __attribute__((always_inline)) { return sums[i][j]; });
-      return;
-    }
     if (job.d == nullptr) {
-      store([&](int i, int j) __attribute__((always_inline)) { return alpha * sums[i][j]; });
+      store([&, scales = job.alpha != 1](int i) __attribute__((always_inline)) {
+#pragma GCC unroll 8
+        for (int j = 0; j < Width && scales; ++j) sums[i][j] *= alpha;
+      });
       return;
     }
     const T* const d = job.d + column;
     const Index* const d_rows = job.d_rows + row;
+    const auto store_with_d = [&](const auto& join) __attribute__((always_inline)) {
+      store([&](int i) __attribute__((always_inline)) {
+#pragma GCC unroll 8
+        for (int j = 0; j < Width; ++j) sums[i][j] = join(sums[i][j], load(d + d_rows[i], j));
+      });
+    };
     const bool rounds = job.rounds_to_bfloat16;
     if (job.beta == 1 && !rounds) {
-      store([&](int i, int j) __attribute__((always_inline)) {
-        return hn::MulAdd(alpha, sums[i][j], load(d + d_rows[i], j));
-      });
+      store_with_d([&](Vector sum, Vector added) { return hn::MulAdd(alpha, sum, added); });
       return;
     }
-    const Vector beta = V::all(job.beta);
-    store([&](int i, int j) __attribute__((always_inline)) {
-      const Vector sum = hn::MulAdd(beta, load(d + d_rows[i], j), alpha * sums[i][j]);
-      return rounds ? V::to_bfloat16(sum) : sum;
+    store_with_d([&, beta = V::all(job.beta)](Vector sum, Vector added) __attribute__((always_inline)) {
+      const Vector both = hn::MulAdd(beta, added, alpha * sum);
+      return rounds ? V::to_bfloat16(both) : both;
     });
   }
 
