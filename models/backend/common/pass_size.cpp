@@ -90,12 +90,14 @@ std::int64_t examples_at_once(const Layout& layout, const Loss& loss) {
   return loss.objective ? kWholeMinibatch : examples_in_a_piece(layout, loss);
 }
 
-std::int64_t examples_in_the_cache(const Layout& layout) {
-  // Each pass reads the weights and adds to their gradient, and must be worth that.
+std::int64_t examples_in_the_cache(const Layout& layout, bool is_training) {
+  // Each pass reads the weights, and must be worth that. An evaluation keeps nothing for a backward
+  // pass, so more of its examples fit.
+  const std::int64_t times_the_weights = is_training ? 2 : 6;
   constexpr std::int64_t kFewestExamples = 32;
   constexpr std::int64_t kNumbers = 1 << 18;
   const std::int64_t frozen = layout.module_state ? layout.module_state->numbers() : 0;
-  const std::int64_t fitting = std::max(kNumbers, 2 * (layout.count + frozen)) /
+  const std::int64_t fitting = std::max(kNumbers, times_the_weights * (layout.count + frozen)) /
                                (layout.activations + layout.input.numbers());
   return std::min(std::max(fitting, kFewestExamples), examples_for_a_core(layout));
 }
@@ -159,7 +161,8 @@ std::int64_t PassSizes::training_chunk(const Layout& layout, const Loss& loss,
 
 std::int64_t PassSizes::evaluation_chunk(const Layout& layout, std::int64_t models) const {
   // Random draws follow the chunks, so a model that may make some has the same ones on every path.
-  if (is_compiled_ && !mixes_examples(layout)) return examples_in_the_cache(layout);
+  if (is_compiled_ && !mixes_examples(layout))
+    return examples_in_the_cache(layout, /*is_training=*/false);
   if (!fills_memory_ || mixes_examples(layout)) return examples_for_a_core(layout);
   const std::int64_t left =
       std::max((numbers_ / models) - evaluation_cost_of_weights(layout), numbers_ / models / 2);

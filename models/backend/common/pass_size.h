@@ -19,7 +19,7 @@ std::int64_t examples_in_a_piece(const Layout& layout, const Loss& loss);
 std::int64_t examples_at_once(const Layout& layout, const Loss& loss);
 
 /// How many a compiled pass takes, where it is free to choose.
-std::int64_t examples_in_the_cache(const Layout& layout);
+std::int64_t examples_in_the_cache(const Layout& layout, bool is_training = true);
 std::int64_t examples_clipped_at_once(const Layout& layout);
 
 /// What makes the whole model run device by device, if anything does.

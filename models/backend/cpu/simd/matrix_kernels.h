@@ -178,10 +178,11 @@ class MatrixKernels {
       store_with_d([&](Vector sum, Vector added) { return hn::MulAdd(alpha, sum, added); });
       return;
     }
-    store_with_d([&, beta = V::all(job.beta)](Vector sum, Vector added) __attribute__((always_inline)) {
-      const Vector both = hn::MulAdd(beta, added, alpha * sum);
-      return rounds ? V::to_bfloat16(both) : both;
-    });
+    store_with_d([&, beta = V::all(job.beta)](Vector sum, Vector added)
+                     __attribute__((always_inline)) {
+                       const Vector both = hn::MulAdd(beta, added, alpha * sum);
+                       return rounds ? V::to_bfloat16(both) : both;
+                     });
   }
 
   template <int Rows, int Columns>
