@@ -75,6 +75,30 @@ class WinogradKernels {
   }
 
   template <int Side, class Transform>
+  [[gnu::always_inline]] static void transform_down(const T* const* lines, Squares::Square square,
+                                                    Index channel, const Squares& job,
+                                                    const Transform& transform,
+                                                    Six (&across)[kTileSide]) {
+    const Part part(job.channels - channel);
+    // Unrolled, these loops would need more registers than there are, for numbers and
+    // addresses.
+#pragma GCC unroll 1
+    for (int x = 0; x < Side; ++x) {
+      if (x < square.first_column || x >= square.end_column) {
+#pragma GCC unroll 6
+        for (Six& line : across) line[x] = hn::Zero(typename V::Tag());
+        continue;
+      }
+      Six down;
+#pragma GCC unroll 6
+      for (int y = 0; y < Side; ++y) down[y] = part.load(lines[y] + channel + (x * job.pixel));
+      down = transform(down);
+#pragma GCC unroll 6
+      for (int y = 0; y < kTileSide; ++y) across[y][x] = down[y];
+    }
+  }
+
+  template <int Side, class Transform>
   [[gnu::noinline]] static void to_places(const Squares job, const T* from, T* places,
                                           const Transform& transform) {
     for (Index i = 0; i < job.count; ++i) {
@@ -87,24 +111,8 @@ class WinogradKernels {
                        : static_cast<const T*>(job.zeros);
       }
       for (Index channel = 0; channel < job.channels; channel += V::kLanes) {
-        const Part part(job.channels - channel);
         Six across[kTileSide];
-        // Unrolled, these loops would need more registers than there are, for numbers and
-        // addresses.
-#pragma GCC unroll 1
-        for (int x = 0; x < Side; ++x) {
-          if (x < square.first_column || x >= square.end_column) {
-#pragma GCC unroll 6
-            for (int y = 0; y < kTileSide; ++y) across[y][x] = hn::Zero(typename V::Tag());
-            continue;
-          }
-          Six down;
-#pragma GCC unroll 6
-          for (int y = 0; y < Side; ++y) down[y] = part.load(lines[y] + channel + (x * job.pixel));
-          down = transform(down);
-#pragma GCC unroll 6
-          for (int y = 0; y < kTileSide; ++y) across[y][x] = down[y];
-        }
+        transform_down<Side>(lines, square, channel, job, transform, across);
         T* out = places + (i * job.row) + channel;
 #pragma GCC unroll 1
         for (const Six& line : across) {

@@ -80,7 +80,8 @@ std::vector<Outputs> transmit_kernel(const KernelContext& context, const Calls& 
     }
   }
   // What a sparse codec keeps can overflow only where it is rounded to fewer bits.
-  if (!op.encoding.is_sparse() || op.encoding.bits < 8 * std::max<int>(rows.element_size(), 4))
+  if (!op.encoding.is_sparse() ||
+      op.encoding.bits < 8 * std::max<std::int64_t>(rows.element_size(), 4))
     require_finite_arrivals(context, calls, received, op.marks_absent);
   if (!op.left_out.empty()) spread_out(received, rows, layout, op.left_out);
   return calls.results({rows});
