@@ -21,7 +21,7 @@ const starling::MemoryCache kFreedPages([] {
 });
 
 /// LibTorch fills its tables before mimalloc has started. Without an arena, they would take a
-/// thousand mappings of small pages, and a fifth of the program's start-up.
+/// thousand mappings of their own, which slows the program's start.
 void reserve_first_arena() {
   constexpr std::size_t kBytes = 64 << 20;
   mi_reserve_os_memory(kBytes, /*commit=*/true, /*allow_large=*/false);

@@ -23,8 +23,6 @@ class PaddedImages {
         even_part(shape.images, std::max({fewest, kNumbersInCache / padded_.numbers(), Index{1}}));
   }
 
-  const ImageSize& size() const { return padded_; }
-  Index block() const { return block_; }
   /// The numbers of scratch memory that it needs.
   Index scratch() const { return is_needed() ? rounded_up(block_ * padded_.numbers(), 16) : 0; }
 
