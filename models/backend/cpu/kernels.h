@@ -143,7 +143,7 @@ struct CpuKernels {
   void (*quantize)(T* numbers, std::int64_t count, double half_of_levels, double scale);
   MessageKernels<T> messages;
   /// It puts each pair of rows in order, in `band`, which has kSortedBytes for each.
-  void (*trimmed_means)(std::span<const T* const> rows, Index columns,
+  bool (*trimmed_means)(std::span<const T* const> rows, Index columns,
                         std::span<const RowPair> exchanges, Index trimmed, T* band, T* out);
   /// Over the columns from `first` to `end`, on and above the diagonal of a square matrix.
   void (*add_squared_distances)(std::span<const T* const> rows, Index first, Index end,

@@ -14,6 +14,8 @@ constexpr Index kDeepestPanel = 128;
 /// So many numbers of a stay in the second cache while the panels of b pass.
 constexpr Index kNumbersInABlock = 1 << 17;
 constexpr Index kWidestPanelBytes = 256;
+/// What it costs to add up the lanes of a dot product, in multiply-adds of whole vectors.
+constexpr Index kSummingLanes = 4;
 
 /// The part of a product that has these steps. Later parts add to what the first has made.
 template <class T>
@@ -44,23 +46,17 @@ void multiply_by_panels(const CpuKernels<T>& kernels, const Product<T>& job) {
   for (Index i = 0; i < strips; ++i) {
     // The strips are of even widths, since a narrow one would wait for its loads.
     const Index column = kernels.lanes * (i * vectors / strips);
-    Product<T> part = job;
-    part.columns = std::min(kernels.lanes * ((i + 1) * vectors / strips), job.columns) - column;
+    Product<T> part = job.columns_from(
+        column, std::min(kernels.lanes * ((i + 1) * vectors / strips), job.columns) - column);
     if (job.b_column == 1) {
-      kernels.copy_rows(job.b + column, job.steps, job.depth, part.columns, panel.data(), strip);
+      kernels.copy_rows(part.b, job.steps, job.depth, part.columns, panel.data(), strip);
     } else {
-      kernels.transpose({part.columns,
-                         job.depth,
-                         job.b + job.steps->b + (column * job.b_column),
-                         job.b_column,
-                         {panel.data()},
-                         strip});
+      kernels.transpose(
+          {part.columns, job.depth, part.b + job.steps->b, job.b_column, {panel.data()}, strip});
     }
     part.b = panel.data();
     part.b_column = 1;
     part.steps = steps.data();
-    part.c += column;
-    if (job.d != nullptr) part.d += column;
     kernels.product(part);
   }
 }
@@ -101,7 +97,6 @@ template void multiply(const CpuKernels<double>&, const Product<double>&);
 ProductMethod quickest_method(Index rows, Index columns, Index depth, Index lanes,
                               bool may_transpose) {
   // The costs are in multiply-adds of whole vectors.
-  constexpr Index kSummingLanes = 4;
   constexpr Index kTransposingAVector = 6;
   const Index by_dots = rows * columns * (parts_of(depth, lanes) + kSummingLanes);
   const Index by_panels = depth * parts_of(columns, lanes) * (rows + kTransposingAVector);
@@ -113,6 +108,12 @@ ProductMethod quickest_method(Index rows, Index columns, Index depth, Index lane
     return ProductMethod::kTransposed;
   return by_dots < by_panels && (fits || columns < lanes) ? ProductMethod::kDots
                                                           : ProductMethod::kPanels;
+}
+
+Index columns_left_to_dots(Index columns, Index depth, Index lanes) {
+  // They read all of a once more, so they must save a quarter of the vector's cost.
+  const Index left = columns > lanes ? columns % lanes : 0;
+  return 4 * left * (parts_of(depth, lanes) + kSummingLanes) <= 3 * depth ? left : 0;
 }
 
 std::vector<Index> evenly_spaced(Index count, Index stride) {

@@ -74,6 +74,14 @@ struct Product {
     if (row_bias != nullptr) part.row_bias += first;
     return part;
   }
+  Product columns_from(Index first, Index count) const {
+    Product part = *this;
+    part.columns = count;
+    part.b += first * b_column;
+    part.c += first;
+    if (d != nullptr) part.d += first;
+    return part;
+  }
 };
 
 /// Makes a Product one of dot products: the terms of each sum are `runs` stretches of its depth,
@@ -123,6 +131,8 @@ enum class ProductMethod : std::uint8_t {
 /// `may_transpose` says whether the last is open.
 ProductMethod quickest_method(Index rows, Index columns, Index depth, Index lanes,
                               bool may_transpose);
+/// The last columns that are quicker as dot products than as a part of a vector in the panels.
+Index columns_left_to_dots(Index columns, Index depth, Index lanes);
 
 /// `count` offsets that are `stride` apart.
 std::vector<Index> evenly_spaced(Index count, Index stride);

@@ -40,9 +40,9 @@ std::vector<RowPair> exchanges_for(int rows, Index trimmed) {
 }  // namespace
 
 template <class T>
-void trimmed_means(std::span<const T* const> rows, Index columns, Index trimmed, T* out) {
+bool trimmed_means(std::span<const T* const> rows, Index columns, Index trimmed, T* out) {
   AlignedVector<T> band(rows.size() * kSortedBytes / sizeof(T));
-  cpu_kernels<T>().trimmed_means(rows, columns,
+  return cpu_kernels<T>().trimmed_means(rows, columns,
                                  exchanges_for(static_cast<int>(rows.size()), trimmed), trimmed,
                                  band.data(), out);
 }
@@ -70,8 +70,8 @@ std::vector<double> squared_distances(std::span<const T* const> rows, Index colu
   return distances;
 }
 
-template void trimmed_means(std::span<const float* const>, Index, Index, float*);
-template void trimmed_means(std::span<const double* const>, Index, Index, double*);
+template bool trimmed_means(std::span<const float* const>, Index, Index, float*);
+template bool trimmed_means(std::span<const double* const>, Index, Index, double*);
 template std::vector<double> squared_distances(std::span<const float* const>, Index);
 template std::vector<double> squared_distances(std::span<const double* const>, Index);
 

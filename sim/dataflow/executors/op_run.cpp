@@ -1,14 +1,44 @@
 #include "sim/dataflow/executors/op_run.h"
 
 #include <algorithm>
+#include <ranges>
 #include <utility>
 
 #include "sim/base/memory_limit.h"
+#include "sim/base/prefetch.h"
 #include "sim/dataflow/executor.h"
 #include "sim/dataflow/executors/batch_plan.h"
 
 namespace starling {
 namespace {
+
+using Ops = std::span<const std::unique_ptr<Op>>;
+
+/// In a crowd, ops and their slots have left the cache by the time that they run. An op is fetched
+/// first, since it says where its slots are.
+void fetch_ahead(Ops left) {
+  constexpr std::size_t kSlotsAhead = 4;
+  constexpr std::size_t kMostInputs = 2;
+  if (left.size() > 2 * kSlotsAhead) prefetch(*left[2 * kSlotsAhead]);
+  if (left.size() <= kSlotsAhead) return;
+  const Op& op = *left[kSlotsAhead];
+  for (const auto& input : op.inputs | std::views::take(kMostInputs)) prefetch(*input);
+  for (const auto& output : op.outputs) prefetch(*output);
+}
+
+/// The inputs that exist so far of an op that soon follows the first, with the same code. They stay
+/// in their slots too, where a checkpoint looks for them. It has no arguments if there is no such op.
+OpCall preview_of_next_like(Ops left) {
+  constexpr std::size_t kMostAhead = 3;
+  for (const auto& op : left.subspan(1) | std::views::take(kMostAhead)) {
+    if (op->code != left.front()->code) continue;
+    OpCall call{.code = op->code, .arguments = &op->arguments};
+    call.inputs.reserve(op->inputs.size());
+    for (const auto& input : op->inputs) call.inputs.push_back({input->data});
+    return call;
+  }
+  return {};
+}
 
 class SerialExecutor final : public Executor {
  public:
@@ -20,8 +50,12 @@ class SerialExecutor final : public Executor {
     for (std::size_t next = 0; next < ops.size(); ++next) {
       poll_between_ops(*control_, std::span(ops).subspan(next));
       std::unique_ptr<Op>& op = ops[next];
+      fetch_ahead(std::span(ops).subspan(next));
       OpRun run(*op);
+      OpCall preview = preview_of_next_like(std::span(ops).subspan(next));
+      if (preview.arguments != nullptr) run.precede(preview);
       run.compute(*backend_);
+      preview.inputs.clear();
       run.publish();
       control_->progress = std::max<double>(control_->progress, op->progress);
       op.reset();

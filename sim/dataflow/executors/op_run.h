@@ -18,6 +18,7 @@ class OpRun {
   void compute(const Backend& backend);
   /// See OpCall::next. `next` must stay where it is until this one has been computed.
   void precede(const OpRun& next) { call_.next = next.failure_ ? nullptr : &next.call_; }
+  void precede(const OpCall& next) { call_.next = &next; }
   /// See OpCall::owner and OpCall::op_id.
   void place_in_batch(Batching& owner, std::uint64_t number);
   /// Computes ops of one kind, which have been placed, on the back end of the first.

@@ -89,6 +89,8 @@ class ProductStep final : public Step<T> {
           quickest_method(job_.rows, job_.columns, job_.depth, kernels_->lanes, are_even && !sink_);
       row_tables_.push_back(table_of(context, {job_.columns, b.stride(-1)},
                                      [&] { return evenly_spaced(job_.columns, b.stride(-1)); }));
+      if (method_ == ProductMethod::kPanels && !sink_)
+        by_dots_ = columns_left_to_dots(job_.columns, job_.depth, kernels_->lanes);
       if (method_ == ProductMethod::kTransposed) {
         strides_ = {*strides[0], *strides[1], *strides[2]};
         row_tables_.push_back(table_of(context, {job_.columns, padded_rows()},
@@ -182,8 +184,12 @@ class ProductStep final : public Step<T> {
   void compute(const Product<T>& job) const {
     if (method_ == ProductMethod::kDots) {
       kernels_->dot_products(job, {row_tables_[3]->data()});
-    } else {
+    } else if (by_dots_ == 0) {
       multiply(*kernels_, job);
+    } else {
+      const Index whole = job.columns - by_dots_;
+      multiply(*kernels_, job.columns_from(0, whole));
+      kernels_->dot_products(job.columns_from(whole, by_dots_), {row_tables_[3]->data()});
     }
   }
 
@@ -220,6 +226,7 @@ class ProductStep final : public Step<T> {
   std::optional<SinkPlace> sink_;
   Product<T> job_;
   ProductMethod method_ = ProductMethod::kPanels;
+  Index by_dots_ = 0;  ///< The last columns, which the panels leave out.
   std::array<Index, 3> strides_{};  ///< Of the rows of a, c and d, if it is transposed.
   Address a_, b_, c_;
   std::optional<Address> d_;

@@ -12,20 +12,25 @@ class RobustKernels {
   static constexpr Index kLanes = V::kLanes;
 
  public:
-  static void trimmed_means(std::span<const T* const> rows, Index columns,
+  static bool trimmed_means(std::span<const T* const> rows, Index columns,
                             std::span<const RowPair> exchanges, Index trimmed, T* band, T* out) {
     constexpr Index kWidth = kSortedBytes / sizeof(T);
     const Index count = std::ssize(rows);
+    // A finite number minus itself has no bit set, and any other gives NaN.
+    Vector unsound{};
     for (Index first = 0; first < columns; first += kWidth) {
       for (Index row = 0; row < count; ++row) {
         for (Index j = 0; j < kWidth; j += kLanes) {
           __builtin_prefetch(rows[row] + first + j + (2 * kWidth), 0, 2);
-          V::store(band + (row * kWidth) + j,
-                   first + j < columns
-                       ? typename V::Part(columns - first - j).load(rows[row] + first + j)
-                       : Vector{});
+          const Vector numbers =
+              first + j < columns
+                  ? typename V::Part(columns - first - j).load(rows[row] + first + j)
+                  : Vector{};
+          unsound = hn::Or(unsound, hn::Sub(numbers, numbers));
+          V::store(band + (row * kWidth) + j, numbers);
         }
       }
+      if (!hn::AllFalse(typename V::Tag(), hn::IsNaN(unsound))) return false;
       for (const auto [low, high] : exchanges) {
 #pragma GCC unroll 16
         for (Index j = 0; j < kWidth; j += kLanes) {
@@ -43,6 +48,7 @@ class RobustKernels {
             .store(out + first + j, total / V::all(static_cast<T>(count - (2 * trimmed))));
       }
     }
+    return true;
   }
 
   static void add_squared_distances(std::span<const T* const> rows, Index first, Index end,
@@ -58,7 +64,7 @@ class RobustKernels {
   }
 
  private:
-  static constexpr int kDown = 4;
+  static constexpr int kDown = Tiles::kBytes == 64 ? 6 : 4;
   static constexpr int kAcross = Tiles::kBytes == 64 ? 4 : 2;
 
   /// A tile that reaches past the last row takes that row again.

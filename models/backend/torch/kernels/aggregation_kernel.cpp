@@ -92,31 +92,56 @@ at::Tensor aggregate_by_tensors(const KernelContext& context, const at::Tensor& 
   return chosen.masked_fill_(2 * voters.sound <= votes.size(0), kAboveAll);
 }
 
+void require_majority(std::int64_t sound, std::size_t votes) {
+  if (2 * sound <= static_cast<std::int64_t>(votes)) throw Diverged(kOutvoted);
+}
+
+/// The place of the vote that Krum takes, which it judges by their first `trained` numbers.
+template <class T>
+std::int64_t tuned_krum(const Runtime& runtime, const std::vector<const T*>& votes, Index length,
+                        Index trained, double share) {
+  const at::Tensor distances = runtime.upload(squared_distances<T>(votes, trained), at::kDouble)
+                                   .view({std::ssize(votes), -1});
+  std::vector<double> statistics;
+  for (const T* vote : votes)
+    statistics.push_back(cpu_kernels<T>().largest_magnitude(vote + trained, length - trained));
+  const Electorate voters(
+      (distances.diagonal() + runtime.upload(statistics, at::kDouble)).unsqueeze(1), share);
+  require_majority(voters.sound.item<std::int64_t>(), votes.size());
+  return krum(distances, voters).item<std::int64_t>();
+}
+
+template <class T>
+void tuned_trimmed_mean(std::vector<const T*> votes, Index length, double share, T* out) {
+  const auto succeeds = [&] {
+    const Electorate voters(at::zeros({std::ssize(votes), 1}), share);
+    return trimmed_means<T>(votes, length, voters.trimmed.item<std::int64_t>(), out);
+  };
+  for (const std::size_t all = votes.size(); !succeeds();) {
+    std::erase_if(votes, [&](const T* vote) {
+      return !std::isfinite(cpu_kernels<T>().largest_magnitude(vote, length));
+    });
+    require_majority(std::ssize(votes), all);
+  }
+}
+
 /// It reads the votes where they lie.
 at::Tensor aggregate_on_tuned_kernels(const KernelContext& context,
                                       const std::vector<at::Tensor>& votes,
                                       const AggregationRule& rule) {
-  return with_numbers(votes.front(), [&]<class T>(T* /*first*/) {
-    std::vector<const T*> sound;
-    for (const at::Tensor& vote : votes) {
-      if (std::isfinite(cpu_kernels<T>().largest_magnitude(vote.const_data_ptr<T>(), vote.numel())))
-        sound.push_back(vote.const_data_ptr<T>());
-    }
-    if (2 * sound.size() <= votes.size()) throw Diverged(kOutvoted);
-    const Electorate voters(at::zeros({std::ssize(sound), 1}), rule.share);
-    at::Tensor chosen = at::empty_like(votes.front()).unsqueeze(0);
+  const at::Tensor chosen = at::empty_like(votes.front()).unsqueeze(0);
+  with_numbers(chosen, [&]<class T>(T* out) {
+    std::vector<const T*> rows;
+    for (const at::Tensor& vote : votes) rows.push_back(vote.const_data_ptr<T>());
     if (rule.kind == AggregationRule::Kind::kKrum) {
-      const std::vector<double> distances =
-          squared_distances<T>(sound, trained_part(context, chosen).numel());
-      const at::Tensor best = krum(
-          context.runtime->upload(distances, at::kDouble).view({std::ssize(sound), -1}), voters);
-      std::copy_n(sound[best.item<std::int64_t>()], chosen.numel(), chosen.data_ptr<T>());
+      const std::int64_t best = tuned_krum(*context.runtime, rows, chosen.numel(),
+                                           trained_part(context, chosen).numel(), rule.share);
+      std::copy_n(rows[best], chosen.numel(), out);
     } else {
-      trimmed_means<T>(sound, chosen.numel(), voters.trimmed.item<std::int64_t>(),
-                       chosen.data_ptr<T>());
+      tuned_trimmed_mean(std::move(rows), chosen.numel(), rule.share, out);
     }
-    return chosen;
   });
+  return chosen;
 }
 
 std::vector<Outputs> aggregate_kernel(const KernelContext& context, const Calls& calls) {

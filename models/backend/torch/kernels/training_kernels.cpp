@@ -139,8 +139,9 @@ at::Tensor try_single_step(const KernelContext& context, const Calls& calls) {
   CompiledPasses::Step next;
   if (const OpCall* call = calls[0].next) {
     next.weights = std::any_cast<at::Tensor>(&call->inputs[0].data);
-    if (op.gradients.batches.per_epoch(op.gradients.examples) == 1)
-      next.examples = std::any_cast<const SharedExamples&>(call->inputs[1].data)->ids;
+    const auto* examples = std::any_cast<SharedExamples>(&call->inputs[1].data);
+    if (examples != nullptr && op.gradients.batches.per_epoch(op.gradients.examples) == 1)
+      next.examples = (*examples)->ids;
   }
   at::Tensor out = calls.may_overwrite(0) ? weights : empty_on_cpu(weights);
   if (!context.train->compiled().try_descend(op, {&weights, batches.at(0)}, out, next)) return {};

@@ -245,9 +245,10 @@ bool CompiledPasses::try_descend(const TrainOp& op, const Step& step, const at::
   of_this_thread().with_replay(
       *step.weights, loss, kNoFunctionInputs, true,
       [&]<class T>(PassReplay<T>& replay, T* numbers) {
+        std::span<const T> next_weights;
         if (next.weights != nullptr && next.weights->numel() == out.numel())
-          replay.look_ahead_to(std::span(next.weights->const_data_ptr<T>(), out.numel()),
-                               next.examples);
+          next_weights = std::span(next.weights->const_data_ptr<T>(), out.numel());
+        replay.look_ahead_to(next_weights, next.examples);
         descend_into(replay.sink, out.data_ptr<T>(), numbers,
                      rule.lr * rule.schedule.at(op.updates.steps_before),
                      share_of(loss, step.examples, *prepared->pass), loss.l2, rule.statistics_rate,
