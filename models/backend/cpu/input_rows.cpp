@@ -49,7 +49,7 @@ void InputRows<T>::normalize(T* row) const {
 
 template <class T>
 void InputRows<T>::read(const Minibatch& batch, std::int64_t first, std::int64_t count,
-                        bool is_training, bool is_in_cache, T* row) {
+                        bool is_training, T* row) {
   constexpr std::int64_t kFetchedAhead = 3;
   const std::int64_t features = data_->shape.numbers();
   const std::span<const ExampleId> examples = batch.examples.subspan(first, count);
@@ -60,9 +60,10 @@ void InputRows<T>::read(const Minibatch& batch, std::int64_t first, std::int64_t
       std::copy_n(&split_->numbers[split_->windows.first_number(examples[i], features)], features,
                   image);
     } else {
-      // Examples lie far apart, so each would wait for main memory.
+      // Examples lie far apart, so each would wait for memory. Even those that the last step fetched
+      // have left the nearer caches since.
       for (std::int64_t ahead = i == 0 ? 0 : i + kFetchedAhead;
-           !is_in_cache && ahead <= i + kFetchedAhead && ahead < count; ++ahead)
+           ahead <= i + kFetchedAhead && ahead < count; ++ahead)
         prefetch(&split_->pixels[examples[ahead] * features], features);
       kernels_->scale_pixels(&split_->pixels[examples[i] * features], features, image);
     }

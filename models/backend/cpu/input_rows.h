@@ -22,7 +22,7 @@ class InputRows {
   /// Reads `count` of a minibatch's examples, from its `first` on. They are augmented if it
   /// `is_training`.
   void read(const Minibatch& batch, std::int64_t first, std::int64_t count, bool is_training,
-            bool is_in_cache, T* row);
+            T* row);
 
  private:
   void shift_and_mirror(const Minibatch& batch, std::int64_t example, const T* image, T* row) const;

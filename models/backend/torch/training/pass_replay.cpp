@@ -55,8 +55,8 @@ void PassReplay<T>::run(const TracedPass& pass, const Part& part,
                         std::span<const std::int64_t> counted) {
   const std::span<const ExampleId> examples = part.examples();
   const std::int64_t features = data_->shape.numbers();
-  const bool is_in_cache = examples.data() == batch_fetched_;
   if (pass.compiled->plan<T>().reads_pixels()) {
+    const bool is_in_cache = examples.data() == batch_fetched_;
     stored_images_.clear();
     for (const ExampleId example : examples) {
       stored_images_.push_back(&split_->pixels[example * features]);
@@ -64,7 +64,7 @@ void PassReplay<T>::run(const TracedPass& pass, const Part& part,
     }
     frame_.pixels = stored_images_.data();
   } else {
-    reader_.read(part.batch, part.first, part.count, is_training_, is_in_cache,
+    reader_.read(part.batch, part.first, part.count, is_training_,
                  fill(kFeaturesRegion, part.count * features));
   }
   read_targets(examples);
@@ -84,7 +84,7 @@ void PassReplay<T>::run_singly(const TracedPass& pass, std::span<const ExampleId
   const std::int64_t features = data_->shape.numbers();
   T* row = fill(kFeaturesRegion, std::ssize(examples) * features);
   for (std::size_t i = 0; i < examples.size(); ++i, row += features)
-    reader_.read({examples.subspan(i, 1), keys[i]}, 0, 1, true, false, row);
+    reader_.read({examples.subspan(i, 1), keys[i]}, 0, 1, true, row);
   read_targets(examples);
   std::ranges::copy(shares, fill(kLossSharesRegion, std::ssize(shares)));
   *fill(kLimitRegion, 1) = static_cast<T>(limit);
