@@ -98,9 +98,22 @@ class WinogradKernels {
     }
   }
 
+  /// Brings a line of each of the square's pixels into the second cache.
+  template <int Side>
+  [[gnu::always_inline]] static void fetch(const Squares& job, Squares::Square square,
+                                           const T* from) {
+    for (int y = square.first_row; y < std::min(square.end_row, Side); ++y) {
+      for (int x = square.first_column; x < std::min(square.end_column, Side); ++x)
+        __builtin_prefetch(from + (square.corner + (y * job.line) + (x * job.pixel)), 0, 2);
+    }
+  }
+
   template <int Side, class Transform>
   [[gnu::noinline]] static void to_places(const Squares job, const T* from, T* places,
                                           const Transform& transform) {
+    // The processor does not foresee reads of pixels that lie so far apart.
+    constexpr Index kWideBytes = 256;
+    const bool is_wide = job.pixel * Index{sizeof(T)} >= kWideBytes;
     for (Index i = 0; i < job.count; ++i) {
       const Squares::Square square = job.squares[i];
       const T* lines[Side];
@@ -111,6 +124,7 @@ class WinogradKernels {
                        : static_cast<const T*>(job.zeros);
       }
       for (Index channel = 0; channel < job.channels; channel += V::kLanes) {
+        if (is_wide && i + 1 < job.count) fetch<Side>(job, job.squares[i + 1], from + channel);
         Six across[kTileSide];
         transform_down<Side>(lines, square, channel, job, transform, across);
         T* out = places + (i * job.row) + channel;
