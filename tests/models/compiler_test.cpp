@@ -201,6 +201,12 @@ TEST_P(TunedSeeds, ProductsOfAnySizeAndOrder) {
       {{rows * depth}, {depth * columns}, {columns}});
 }
 
+TEST(TunedPasses, TallProductsWhoseLastColumnsFillLittleOfAVector) {
+  for (const std::int64_t columns : {17, 34, 72})
+    expect_as_in_aten([](const Tensors& x) { return at::linear(x[0], x[1], x[2]); },
+                      {{700, 200}, {columns, 200}, {columns}});
+}
+
 const std::vector<Function>& ops_on_two() {
   using X = const Tensors&;
   static const std::vector<Function> ops{

@@ -1,6 +1,8 @@
+#include <cmath>
 #include <numeric>
 
 #include "devices/messaging/framing.h"
+#include "models/backend/cpu/robust_statistics.h"
 #include "models/ops/optimizer.h"
 #include "sim/io/strings.h"
 #include "tests/support/assertions.h"
@@ -221,6 +223,28 @@ TEST(TunedKernels, AggregateAndProtectAsTheLibraryDoes) {
       EXPECT_LT(largest_difference(experiment.trained("server", tuned), wanted), 1e-12) << change;
     });
   }
+}
+
+TEST(TunedKernels, RobustStatisticsFindOneNumberThatIsNotFinite) {
+  constexpr Index kRows = 7;
+  constexpr Index kColumns = 1001;
+  const auto expect_found = [](float bad, Index row, Index column) {
+    std::vector<float> numbers(kRows * kColumns, 3e38F);
+    std::vector<const float*> rows;
+    for (Index each = 0; each < kRows; ++each) rows.push_back(&numbers[each * kColumns]);
+    std::vector<float> means(kColumns);
+    EXPECT_TRUE(trimmed_means<float>(rows, kColumns, 3, means.data()));
+    numbers[(row * kColumns) + column] = bad;
+    EXPECT_FALSE(trimmed_means<float>(rows, kColumns, 3, means.data()));
+    const std::vector<double> distances = squared_distances<float>(rows, kColumns);
+    for (Index each = 0; each < kRows; ++each)
+      EXPECT_EQ(std::isnan(distances[each * (kRows + 1)]), each == row);
+  };
+  on_every_instruction_set([&] {
+    expect_found(NAN, 0, 0);
+    expect_found(INFINITY, kRows - 1, kColumns - 1);
+    expect_found(-INFINITY, 3, 500);
+  });
 }
 
 /// By way of a message's bytes, if the bench packs messages.

@@ -128,7 +128,7 @@ class Bench:
         print(
             f"{fastest.median() / ours.median():.2f} times as fast as {fastest.name}.\n"
             f"Without start-up: {two:.2f} s, which is {one / two:.2f} times as fast as one thread "
-            f"and {flops / rate / two:.0%} of the limit "
+            f"and {flops / rate / two:.0%} of PyTorch's rate on large matrices "
             f"({flops / 1e9:.0f} GFLOP at {rate / 1e9:.0f} GFLOP/s).",
             flush=True,
         )

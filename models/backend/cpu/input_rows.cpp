@@ -60,8 +60,8 @@ void InputRows<T>::read(const Minibatch& batch, std::int64_t first, std::int64_t
       std::copy_n(&split_->numbers[split_->windows.first_number(examples[i], features)], features,
                   image);
     } else {
-      // Examples lie far apart, so each would wait for memory. Even those that the last step fetched
-      // have left the nearer caches since.
+      // Examples lie far apart, so each would wait for memory. Even those that the last step
+      // fetched have left the nearer caches since.
       for (std::int64_t ahead = i == 0 ? 0 : i + kFetchedAhead;
            ahead <= i + kFetchedAhead && ahead < count; ++ahead)
         prefetch(&split_->pixels[examples[ahead] * features], features);

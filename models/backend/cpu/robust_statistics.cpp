@@ -43,8 +43,8 @@ template <class T>
 bool trimmed_means(std::span<const T* const> rows, Index columns, Index trimmed, T* out) {
   AlignedVector<T> band(rows.size() * kSortedBytes / sizeof(T));
   return cpu_kernels<T>().trimmed_means(rows, columns,
-                                 exchanges_for(static_cast<int>(rows.size()), trimmed), trimmed,
-                                 band.data(), out);
+                                        exchanges_for(static_cast<int>(rows.size()), trimmed),
+                                        trimmed, band.data(), out);
 }
 
 template <class T>

@@ -27,7 +27,8 @@ void fetch_ahead(Ops left) {
 }
 
 /// The inputs that exist so far of an op that soon follows the first, with the same code. They stay
-/// in their slots too, where a checkpoint looks for them. It has no arguments if there is no such op.
+/// in their slots too, where a checkpoint looks for them. It has no arguments if there is no such
+/// op.
 OpCall preview_of_next_like(Ops left) {
   constexpr std::size_t kMostAhead = 3;
   for (const auto& op : left.subspan(1) | std::views::take(kMostAhead)) {

@@ -58,7 +58,8 @@ def make_job(name: str, examples_each: int = EXAMPLES_EACH, **settings: Any) -> 
         return {"input_ids": tokens + answer, "labels": [-100] * len(tokens) + answer}
 
     *shares, test = ([row() for _ in range(examples_each)] for _ in range(CLIENTS + 1))
-    task, lr = ("next-token", 0.5) if is_causal else ("classification", 0.02)
+    # At higher rates the last loss depends on the order of the batches, which the two sides draw.
+    task, lr = ("next-token", 0.15) if is_causal else ("classification", 0.02)
     return Job(model, task, lr, shares, test)
 
 

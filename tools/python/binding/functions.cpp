@@ -3,6 +3,7 @@
 #include "tools/python/binding/functions.h"
 
 #include <nanobind/stl/array.h>
+#include <nanobind/stl/optional.h>
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/tuple.h>
 #include <nanobind/stl/unique_ptr.h>
@@ -95,7 +96,8 @@ nb::tuple identity_of(const Layout& layout, const Dataset& data) {
   return nb::make_tuple(std::bit_cast<std::uintptr_t>(layout.graph.get()),
                         std::bit_cast<std::uintptr_t>(layout.module_state.get()),
                         static_cast<int>(data.task), data.shape.numbers(), data.targets_each,
-                        data.has_shifted_labels);
+                        data.has_shifted_labels, nb::repr(nb::cast(data.target_shape)),
+                        nb::repr(columns_of(data)));
 }
 
 void bind_model_forms(nb::module_& module) {

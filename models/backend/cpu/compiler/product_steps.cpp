@@ -226,7 +226,7 @@ class ProductStep final : public Step<T> {
   std::optional<SinkPlace> sink_;
   Product<T> job_;
   ProductMethod method_ = ProductMethod::kPanels;
-  Index by_dots_ = 0;  ///< The last columns, which the panels leave out.
+  Index by_dots_ = 0;               ///< The last columns, which the panels leave out.
   std::array<Index, 3> strides_{};  ///< Of the rows of a, c and d, if it is transposed.
   Address a_, b_, c_;
   std::optional<Address> d_;
