@@ -28,6 +28,7 @@ Options::Options(const Node& given, const std::string& path, std::string purpose
 }
 
 std::size_t Options::pick(const Member& member) const {
+  if (count_ == 1) return 0;  // Most settings have one value, and a division is slow.
   if (!random_) return member.place % count_;
   return Random(random_key(member.seed, purpose_, member.id))
       .below(static_cast<std::int64_t>(count_));

@@ -1,6 +1,7 @@
 #include "experiments/config/plan/sections.h"
 
 #include <algorithm>
+#include <boost/container/flat_set.hpp>
 
 #include "devices/federation/round_parameters.h"
 #include "experiments/config/devices/device_table.h"
@@ -26,9 +27,8 @@ void add_servers(WorldPlan& world, DeviceId like) {
   const std::size_t first = servers.size();
   for (int number = 0; number < std::ssize(arranged); ++number) {
     std::vector<DeviceId>& clients = arranged[number].clients;
-    const auto is_its_own = [&](DeviceId id) { return std::ranges::binary_search(devices, id); };
-    require(std::ranges::all_of(clients, is_its_own), "one has a client of another strategy");
-    std::set<DeviceId> devices_below(clients.begin(), clients.end());
+    boost::container::flat_set<DeviceId> devices_below(clients.begin(), clients.end());
+    require(std::ranges::includes(devices, devices_below), "one has a client of another strategy");
     for (const int below : arranged[number].client_servers) {
       require(below >= 0 && below < number, "one has a client that is not an earlier server");
       servers[first + below].is_leading = false;

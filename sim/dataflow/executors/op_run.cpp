@@ -14,18 +14,6 @@ namespace {
 
 using Ops = std::span<const std::unique_ptr<Op>>;
 
-/// In a crowd, ops and their slots have left the cache by the time that they run. An op is fetched
-/// first, since it says where its slots are.
-void fetch_ahead(Ops left) {
-  constexpr std::size_t kSlotsAhead = 4;
-  constexpr std::size_t kMostInputs = 2;
-  if (left.size() > 2 * kSlotsAhead) prefetch(*left[2 * kSlotsAhead]);
-  if (left.size() <= kSlotsAhead) return;
-  const Op& op = *left[kSlotsAhead];
-  for (const auto& input : op.inputs | std::views::take(kMostInputs)) prefetch(*input);
-  for (const auto& output : op.outputs) prefetch(*output);
-}
-
 /// The inputs that exist so far of an op that soon follows the first, with the same code. They stay
 /// in their slots too, where a checkpoint looks for them. It has no arguments if there is no such
 /// op.
@@ -156,6 +144,19 @@ std::int64_t OpRun::publish() {
     input.reset();
   }
   return freed;
+}
+
+void fetch_ahead(Ops left) {
+  constexpr std::size_t kPartsAhead = 4;
+  constexpr std::size_t kMostInputs = 2;
+  // An op is fetched before its parts, since it says where they are.
+  if (left.size() > 2 * kPartsAhead) prefetch(*left[2 * kPartsAhead]);
+  if (left.size() <= kPartsAhead) return;
+  const Op& op = *left[kPartsAhead];
+  const std::span words(op.arguments.words());
+  if (!words.empty()) prefetch(words.data(), words.size_bytes());
+  for (const auto& input : op.inputs | std::views::take(kMostInputs)) prefetch(*input);
+  for (const auto& output : op.outputs) prefetch(*output);
 }
 
 std::unique_ptr<Executor> make_serial_executor(const Backend& backend, RunControl& control) {

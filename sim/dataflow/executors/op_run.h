@@ -3,6 +3,7 @@
 #include <any>
 #include <cstdint>
 #include <memory>
+#include <span>
 #include <vector>
 
 #include "sim/dataflow/op.h"
@@ -39,5 +40,9 @@ class OpRun {
   std::shared_ptr<const Failure> failure_;
   std::shared_ptr<const Failure> outvoted_;
 };
+
+/// For a loop over ops that has these `left`. In a crowd, they and their slots have left the cache
+/// since they were made.
+void fetch_ahead(std::span<const std::unique_ptr<Op>> left);
 
 }  // namespace starling

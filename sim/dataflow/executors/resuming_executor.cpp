@@ -6,6 +6,7 @@
 #include <utility>
 #include "sim/base/memory_limit.h"
 #include "sim/base/random.h"
+#include "sim/dataflow/executors/op_run.h"
 
 namespace starling {
 namespace {
@@ -77,7 +78,10 @@ class ResumingExecutor final : public ResumableExecutor, SnapshotTaker {
 
   void submit(std::vector<std::unique_ptr<Op>> ops) override {
     const Allocations for_the_cut(Allocations::kWatched);
-    for (const auto& op : ops) take_note_of(*op);
+    for (std::span left(ops); !left.empty(); left = left.subspan(1)) {
+      fetch_ahead(left);
+      take_note_of(*left.front());
+    }
     if (!replaying_) {
       require_inputs(ops);
       inner_->submit(std::move(ops));
