@@ -10,6 +10,13 @@
 namespace starling {
 namespace {
 
+constexpr std::int64_t kSmallOutput = 64 << 10;
+
+bool is_releasable(const Op& op) {
+  return std::ranges::all_of(
+      op.inputs, [](const auto& input) { return input->unreleased_producer == nullptr; });
+}
+
 /// The control plane needs only a slot's first cache line, which has the count of its owners too.
 void note_in_footprint(const Slot* slot) { Footprint::note(slot, 1); }
 
@@ -155,6 +162,7 @@ void Dataflow::release(std::vector<std::unique_ptr<Op>> ops) {
   released_since_sweep_ += std::ranges::count(ops, false, &Op::is_observation);
   if (released_since_sweep_ >= waiting_) {
     drop_dead_ops();
+    add_ops_that_free_memory(ops);
     add_ready_observations(ops);
   }
   executor_->submit(std::move(ops));
@@ -167,12 +175,46 @@ std::unique_ptr<Op> Dataflow::take(Op& op) {
   return std::move(window_[op.place]);
 }
 
+/// An op that nobody needs yet may be the last to hold several outputs of `ops`, as the error of a
+/// codec holds both what was meant and what arrived. Only those outputs are looked at, since the
+/// holders of older values depend on how far the executor has come.
+void Dataflow::add_ops_that_free_memory(std::vector<std::unique_ptr<Op>>& ops) {
+  // Observers hold values too, and evaluating must not regroup a batch.
+  if (executor_->batches()) return;
+  std::unordered_map<const Slot*, std::int64_t> released_holders;
+  const auto note_release = [&](const Op& op) {
+    for (const auto& input : op.inputs) {
+      if (const auto found = released_holders.find(input.get()); found != released_holders.end())
+        ++found->second;
+    }
+    for (const auto& output : op.outputs) {
+      if (output->bytes >= kSmallOutput) released_holders[output.get()] = 1;
+    }
+  };
+  const auto saves_memory = [&](const Op& op) {
+    std::int64_t saved = 0;
+    for (const auto& input : op.inputs) {
+      const auto found = released_holders.find(input.get());
+      if (found != released_holders.end() && input.use_count() == found->second + 1)
+        saved += input->bytes;
+    }
+    for (const auto& output : op.outputs) saved -= output->bytes;
+    return saved > 0;
+  };
+  for (const std::unique_ptr<Op>& op : ops) note_release(*op);
+  if (released_holders.empty()) return;
+  const auto others = std::ssize(ops);
+  for (const std::unique_ptr<Op>& op : window_) {
+    if (op && !op->is_observation && is_releasable(*op) && saves_memory(*op))
+      note_release(*ops.emplace_back(take(*op)));
+  }
+  std::ranges::inplace_merge(ops, ops.begin() + others, {}, &Op::id);
+}
+
 void Dataflow::add_ready_observations(std::vector<std::unique_ptr<Op>>& ops) {
   const auto others = std::ssize(ops);
-  const auto is_released = [](const auto& input) { return input->unreleased_producer == nullptr; };
   for (const std::unique_ptr<Op>& op : window_) {
-    if (op && op->is_observation && std::ranges::all_of(op->inputs, is_released))
-      ops.push_back(take(*op));
+    if (op && op->is_observation && is_releasable(*op)) ops.push_back(take(*op));
   }
   std::ranges::inplace_merge(ops, ops.begin() + others, {}, &Op::id);
 }
@@ -209,7 +251,6 @@ void Dataflow::shrink_window() {
     for (const auto& output : oldest.back()->outputs) bytes += output->bytes;
   }
   // An op that runs before its reader exists holds its memory until then, so large ones wait.
-  constexpr std::int64_t kSmallOutput = 64 << 10;
   const bool are_small = bytes < kSmallOutput * std::ssize(oldest) && !executor_->batches();
   most_waiting_ = are_small ? kShortWindow : kWindow;
   add_ready_observations(oldest);

@@ -115,6 +115,7 @@ class Dataflow {
   std::unique_ptr<Op> take(Op& op);
   void add_ready_observations(std::vector<std::unique_ptr<Op>>& ops);
   void drop_dead_ops();
+  void add_ops_that_free_memory(std::vector<std::unique_ptr<Op>>& ops);
   void shrink_window();
   const Op* waiting_twin(OpCode code, const OpArguments& arguments, const OpInputs& inputs) const;
 

@@ -121,6 +121,29 @@ TEST_P(Executors, AnInterruptEndsAWait) {
 
 INSTANTIATE_TEST_SUITE_P(Threads, Executors, testing::Values(0, 2, 7));
 
+TEST(Dataflow, AnUnreadOpRunsEarlyOnlyIfThatFreesMemory) {
+  for (const bool keeps_an_input : {false, true}) {
+    const MixingBackend backend;
+    RunControl control;
+    const Origin origin;
+    const auto executor = make_serial_executor(backend, control);
+    Dataflow dataflow(executor.get(), origin);
+    const auto large = [&](std::uint64_t salt, const std::vector<Value>& inputs) {
+      return dataflow.add(kSharedMix, OpArguments::of(Mix{salt}), inputs, {1 << 20}).front();
+    };
+    Value meant = large(1, {});
+    Value arrived = large(2, {meant});
+    const Value error = large(3, {meant, arrived});
+    const Value sum = large(4, {arrived});
+    arrived = {};
+    if (!keeps_an_input) meant = {};
+    dataflow.wait({sum});
+    EXPECT_EQ(dataflow.is_ready(error), !keeps_an_input);
+    EXPECT_EQ(*std::any_cast<MixingBackend::Number>(dataflow.read(error)),
+              subkey(subkey(3, 1), static_cast<std::int64_t>(subkey(2, 1))));
+  }
+}
+
 TEST(PoolExecutor, RunsIndependentOpsAtOnce) {
   struct Rendezvous final : Backend {
     std::vector<std::any> run(OpCall& /*call*/) const override {
