@@ -90,7 +90,7 @@ class Bench:
         return [Contender("PyTorch, threads=1", gossip)]
 
     def same_start(self, name: str) -> list[str]:
-        """Two rounds under label skew are too few to forget the initial weights."""
+        """Ten rounds under label skew are too few to forget the initial weights."""
         if name != "niid":
             return []
         weights = self.out.parent / "lenet.safetensors"

@@ -77,8 +77,11 @@ def method(name: str) -> Workload:
 WORKLOADS = {
     "fedavg": Workload("fedavg.yaml", test_flops=21 * 10_000 * two_nn_flops(10)),
     "droppcl": droppcl(),
+    # With the same steps in two rounds, the order of the batches moves the accuracy by 0.03.
     "niid": Workload(
-        "niid-bench.yaml", ("strategy=fedavg", "stop.rounds=2"), 3 * 10_000 * LENET_FLOPS
+        "niid-bench.yaml",
+        ("strategy=fedavg", "stop.rounds=10", "train.epochs=2"),
+        11 * 10_000 * LENET_FLOPS,
     ),
     "crowd": Workload("crowd.yaml", test_flops=10_001 * 200 * 2 * 7840),
     "dropout": Workload(

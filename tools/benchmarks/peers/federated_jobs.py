@@ -38,7 +38,7 @@ class Job:
 
 JOBS = {
     "fedavg": Job("2nn", 20, 100, 10, batch_size=10, lr=0.05),
-    "niid": Job("lenet", 2, 10, 10, epochs=10, batch_size=64, lr=0.01, momentum=0.9, l2=1e-5),
+    "niid": Job("lenet", 10, 10, 10, epochs=2, batch_size=64, lr=0.01, momentum=0.9, l2=1e-5),
     "dropout": Job("dropout", 20, 100, 10, batch_size=10, lr=0.05),
     "batchnorm": Job(
         "batchnorm",
