@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 from conftest import PROGRAM, tables
 from mpi_jobs import NOTE_PID, signal_midway
-from split_configs import faults_of
+from split_configs import all_configs, faults_of, shortened, write_inputs
 
 CACHE = Path(os.environ.get("STARLING_CACHE", Path.home() / ".cache/starling"))
 GOSSIP = {
@@ -41,6 +41,12 @@ def manifest(out):
 @pytest.mark.parametrize("name", ["crowd", "exported/quantile", "families", "secure-aggregation"])
 def test_example_configs(name, tmp_path, mpirun):
     assert faults_of(name, PROGRAM, CACHE, tmp_path, [3]) == []
+
+
+@pytest.mark.parametrize("name", [name for name in all_configs() if "published/" not in name])
+def test_each_example_config_is_valid_when_shortened(name, starling, tmp_path):
+    write_inputs(name, PROGRAM, CACHE, tmp_path)
+    starling("check", starling.config(**shortened(name)))
 
 
 def test_a_rank_that_falls_silent_is_named(starling, tmp_path, expected, mpirun):

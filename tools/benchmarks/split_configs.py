@@ -39,16 +39,18 @@ def shortened(name: str) -> dict[str, Any]:
         config["stop"] = {"rounds": 3}
         for each in together:
             each.pop("stop.rounds", None)
-        train = config.setdefault("train", {})
-        train.pop("epochs", None)
-        train["steps"] = 2
+        # Some strategies have their own number of steps, and refuse another.
+        train = config.get("train", {})
+        if train.pop("epochs", None) or "steps" in train:
+            train["steps"] = 2
     else:
         config["stop"] = {"time": f"{SECONDS.get(name, 600)}s"}
     if name == "published/mcmahan":
         config["data"]["name"] = "fashion-mnist"  # It has the same form, and is already at hand.
     if not sweep:
         config.pop("sweep", None)
-    if "task" not in config and name != "published/accountants":
+    is_sampled = "examples" in config.get("evaluate", {})
+    if "task" not in config and not is_sampled and name != "published/accountants":
         config.setdefault("evaluate", {})["per_label"] = 10
     return config
 
