@@ -88,13 +88,6 @@ struct ReplaceOp {
     std::int64_t count = 0;
   };
   std::vector<Stretch> stretches;
-
-  auto operator()(const auto& numbers, const auto& source) const {
-    auto result = numbers.clone();
-    for (const auto& [offset, count] : stretches)
-      result.narrow(0, offset, count).copy_(source.narrow(0, offset, count));
-    return result;
-  }
 };
 
 inline std::vector<ReplaceOp::Stretch> stretches_of(const ParameterSet& which,

@@ -16,7 +16,7 @@ Labels labels_held(const Profile& profile) {
 }
 
 /// With zeros in the last layer, for the outputs of the labels that the client has no example of.
-Weights without_absent_labels(const Weights& numbers, const Profile& client) {
+Weights without_absent_labels(const Weights& numbers, const Weights& zeros, const Profile& client) {
   ReplaceOp op;
   for (const int place : ParameterSet::last_layer(numbers.layout()).blocks) {
     const Block& block = numbers.layout().blocks[place];
@@ -26,7 +26,7 @@ Weights without_absent_labels(const Weights& numbers, const Profile& client) {
         op.stretches.push_back({block.offset + (label * each), each});
     }
   }
-  return op.stretches.empty() ? numbers : apply_op(op, numbers, 0 * numbers);
+  return op.stretches.empty() ? numbers : apply_op(op, numbers, zeros);
 }
 
 /// By default it is on where it has a meaning, and gives nothing private away.
@@ -46,6 +46,7 @@ class MixedWidthServer final : public SynchronousServer {
  private:
   void invite(const std::vector<DeviceId>& clients, TrainingRequest request) override {
     cuts_.clear();
+    if (masks_losses_) zeros_ = 0 * model_;
     for (const DeviceId client : clients) {
       SubModel& cut =
           cuts_[client] = {size(), pool().profile_of(client).size, 0, Choice != Units::kRandom};
@@ -64,7 +65,7 @@ class MixedWidthServer final : public SynchronousServer {
     const SubModel& cut = cuts_.at(client);
     const auto counted = [&](const Weights& numbers) {
       if (!masks_losses_) return numbers;
-      return without_absent_labels(numbers, pool().profile_of(client));
+      return without_absent_labels(numbers, zeros_, pool().profile_of(client));
     };
     changes_.add(counted(embed(result.change.numbers, cut)), result.examples);
     coverages_.add(counted(coverage(*model_.space, cut)), result.examples);
@@ -75,6 +76,7 @@ class MixedWidthServer final : public SynchronousServer {
   }
 
   bool masks_losses_;
+  Weights zeros_;  ///< All the clients of a round share them.
   std::map<DeviceId, SubModel> cuts_;
   Aggregator coverages_;
 };

@@ -108,6 +108,16 @@ std::vector<Outputs> combine_kernel(const KernelContext& context, const Calls& c
   return sum.dim() == 1 ? only_output(std::move(sum)) : calls.results({sum});
 }
 
+std::vector<Outputs> replace_kernel(const KernelContext& context, const Calls& calls) {
+  const auto op = calls.arguments<ReplaceOp>();
+  const at::Tensor result = calls.writable_rows(0);
+  const at::Tensor source = calls.rows(1);
+  for (const auto& [offset, count] : op.stretches)
+    result.narrow(1, offset, count).copy_(source.narrow(1, offset, count));
+  context.divergence->require_finite(calls, result, "its op replace gave infinity or NaN");
+  return calls.results({result});
+}
+
 std::vector<Outputs> statistics_kernel(const KernelContext& context, const Calls& calls) {
   const auto op = calls.arguments<StatisticsOp>();
   const Layout& layout = context.layout(op.size);
@@ -163,6 +173,7 @@ void add_vector_kernels(std::map<OpCode, Kernel>& table) {
                                              : context.kind_holding(key,
                                                                     4 * context.layout(size).count);
                                 }};
+  table[ReplaceOp::kOp.code] = {replace_kernel};
   table[StatisticsOp::kOp.code] = {
       statistics_kernel, [](const KernelContext& context, const Op& given) {
         const auto op = given.arguments.as<StatisticsOp>();
