@@ -49,6 +49,10 @@ def test_each_example_config_is_valid_when_shortened(name, starling, tmp_path):
     starling("check", starling.config(**shortened(name)))
 
 
+def test_a_config_with_the_default_epoch_is_shortened_too():
+    assert shortened("published/pfllib")["train"]["steps"] == 2
+
+
 def test_a_rank_that_falls_silent_is_named(starling, tmp_path, expected, mpirun):
     command = job(mpirun, OFTEN, "--set=runtime.rank_timeout=2s")
     status, errors = signal_midway(command, tmp_path / "out", 2, signal.SIGSTOP)

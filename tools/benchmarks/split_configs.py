@@ -21,6 +21,8 @@ from workloads import CONFIGS
 
 SECONDS = {"crowd": 10, "asynchronous": 30, "families": 60}
 """Of virtual time, where ten minutes would take too long."""
+OWN_STEPS = {"decentralized", "published/fltrust", "start/gossip"}
+"""Their strategies have their own number of steps, and refuse another."""
 
 
 def all_configs() -> list[str]:
@@ -39,9 +41,9 @@ def shortened(name: str) -> dict[str, Any]:
         config["stop"] = {"rounds": 3}
         for each in together:
             each.pop("stop.rounds", None)
-        # Some strategies have their own number of steps, and refuse another.
-        train = config.get("train", {})
-        if train.pop("epochs", None) or "steps" in train:
+        if name not in OWN_STEPS:
+            train = config.setdefault("train", {})
+            train.pop("epochs", None)
             train["steps"] = 2
     else:
         config["stop"] = {"time": f"{SECONDS.get(name, 600)}s"}
